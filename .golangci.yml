@@ -1,0 +1,104 @@
+version: "2"
+
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, gocritic, misspell, nolintlint, revive, unconvert, unparam, usetesting]
+  settings:
+    misspell:
+      ignore-rules: [cancelled, cancelling]
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)$
+          msg: the reducer has no clock
+    # Imports point down the layers and never back. Each rule also bars whatever would bring a
+    # forbidden package in, so that the rules hold for what is linked, not only for what is imported.
+    depguard:
+      rules:
+        schemas:
+          files: ["**/schemas/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/vmihailenco/msgpack/v5]
+        subjects:
+          files: ["**/subjects/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/nats-io/nats.go, github.com/stagebell/stagebell/schemas]
+        expr:
+          files: ["**/internal/expr/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/stagebell/stagebell/schemas]
+          deny:
+            - { pkg: github.com/stagebell/stagebell/, desc: expr stands only on schemas }
+            - { pkg: github.com/nats-io/, desc: the reducer imports expr }
+        machine:
+          files: ["**/machine/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/stagebell/stagebell/schemas, github.com/stagebell/stagebell/internal/expr, github.com/stagebell/stagebell/machine]
+          deny:
+            - { pkg: github.com/stagebell/stagebell/, desc: machine stands only on expr and schemas }
+            - { pkg: github.com/nats-io/, desc: the reducer imports machine }
+        reducer:
+          files: ["**/coordinator/reducer/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - cmp
+            - crypto/sha256
+            - encoding
+            - errors
+            - fmt
+            - iter
+            - maps
+            - slices
+            - strconv
+            - strings
+            - time
+            - unicode
+            - github.com/stagebell/stagebell/schemas
+            - github.com/stagebell/stagebell/internal/expr
+            - github.com/stagebell/stagebell/machine
+        light:
+          files:
+            - "**/client/*.go"
+            - "**/kvcontext/*.go"
+            - "**/stageworker/*.go"
+            - "**/stageworker/command/*.go"
+            - "**/internal/upload/*.go"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/stagebell/stagebell/schemas
+            - github.com/stagebell/stagebell/subjects
+            - github.com/stagebell/stagebell/stageworker$
+            - github.com/stagebell/stagebell/stageworker/internal/
+            - github.com/stagebell/stagebell/internal/upload
+          deny:
+            - { pkg: github.com/stagebell/stagebell/, desc: "a worker or client links no server, CEL or model SDK" }
+            - { pkg: github.com/nats-io/nats-server, desc: a worker or client links no server }
+            - { pkg: github.com/google/cel-go, desc: a worker or client links no CEL }
+            - { pkg: github.com/openai/, desc: a worker or client links no model SDK }
+            - { pkg: github.com/anthropics/, desc: a worker or client links no model SDK }
+        services:
+          files: ["**/coordinator/**", "**/stageworker/**", "!$test"]
+          list-mode: lax
+          deny:
+            - { pkg: github.com/stagebell/stagebell/mesh, desc: imports point down }
+            - { pkg: github.com/stagebell/stagebell/workflow, desc: imports point down }
+            - { pkg: github.com/stagebell/stagebell/internal/web, desc: imports point down }
+            - { pkg: github.com/stagebell/stagebell/cmd, desc: imports point down }
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path-except: coordinator/reducer/
+      - linters: [forbidigo]
+        path: _test\.go
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/stagebell/stagebell]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,232 @@
+package schemas
+
+// Status is where a run stands.
+type Status string
+
+// The statuses.
+const (
+	StatusRunning   Status = "running"
+	StatusWaiting   Status = "waiting" // for people, events or timers only, here and in every child
+	StatusCompleted Status = "completed"
+	StatusFailed    Status = "failed"
+	StatusCancelled Status = "cancelled"
+)
+
+// Ended reports whether the run has come to its end.
+func (s Status) Ended() bool { return s == StatusCompleted || s == StatusFailed || s == StatusCancelled }
+
+// From is who writes a required field.
+type From string
+
+// The writers.
+const (
+	FromAgent From = "agent"
+	FromUser  From = "user"
+	FromEvent From = "event"
+)
+
+// Given holds values for context fields, each in one of three forms.
+type Given struct {
+	Context Fields            `json:"context,omitempty"` // typed values
+	Text    map[string]string `json:"text,omitempty"`    // read by the field's type
+	// Stored were uploaded with put. A packed one is a typed value; any other is text, or a blob's bytes.
+	Stored map[string]Ref `json:"stored,omitempty"`
+}
+
+// StartRequest is the body of the start subject, and of the API's start.
+type StartRequest struct {
+	Machine string `json:"machine,omitempty"` // on the start subject, the subject names it
+	ID      string `json:"id,omitempty"`
+	Input   string `json:"input,omitempty"`
+	// InputRef replaces an Input that is too large for a message.
+	InputRef *Ref   `json:"inputRef,omitempty"`
+	Thread   string `json:"thread,omitempty"`
+	Given
+	// WaitMS holds the API's reply, a [Run], back until the run ends or this long has passed.
+	// Without it the reply has only the id, machine, status and state.
+	WaitMS int `json:"waitMs,omitempty"`
+}
+
+// AnswerRequest gives user and event fields, all or nothing.
+type AnswerRequest struct {
+	Run   string `json:"run"`
+	Visit int    `json:"visit,omitempty"` // refuse the answer in any other visit
+	Given
+	// Request is unique to this answer. A sender that got no reply sends the same again, with
+	// AgeMS, the time since the first try, and the answer is applied once.
+	Request string `json:"request,omitempty"`
+	AgeMS   int    `json:"ageMs,omitempty"`
+}
+
+// RunRequest names a run to show, wait for or cancel.
+type RunRequest struct {
+	Run string `json:"run"`
+	// WaitMS is how long wait holds its reply, a [Run], back for the run to end.
+	WaitMS int `json:"waitMs,omitempty"`
+}
+
+// Run is a run as its users see it.
+type Run struct {
+	ID      string   `json:"id"`
+	Machine string   `json:"machine"`
+	Status  Status   `json:"status"`
+	State   string   `json:"state"`
+	Path    []string `json:"path"`
+	Output  *string  `json:"output"`
+	// OutputBlob is set when the result is a blob. Output then has its content only if that is text.
+	OutputBlob *Blob     `json:"outputBlob,omitempty"`
+	Context    Fields    `json:"context"` // the present fields
+	Waiting    []Waiting `json:"waiting"` // what it and its descendants wait for
+	Error      *Error    `json:"error,omitempty"`
+
+	Writers  map[string]string `json:"writers,omitempty"` // who wrote each field
+	Blobs    []string          `json:"blobs,omitempty"`   // the fields of Context that are blobs
+	Due      Time              `json:"due,omitempty"`     // the next timer, of it or a descendant
+	Revision int               `json:"revision,omitempty"`
+	Catalog  uint64            `json:"catalog,omitempty"` // see [DefinitionsRequest]
+	Parent   string            `json:"parent,omitempty"`
+	Root     string            `json:"root,omitempty"`
+	Thread   string            `json:"thread,omitempty"`
+	Started  Time              `json:"started,omitempty"`
+	Updated  Time              `json:"updated,omitempty"`
+	Usage    Usage             `json:"usage,omitzero"`
+
+	// Stored holds what did not fit in the reply, under the keys "path", "output" and "context.F".
+	// The Go client loads these, and clears it.
+	Stored map[string]Value `json:"stored,omitempty"`
+}
+
+// Waiting is one thing that a run waits for: a field, or with no Field, the result of calls to an agent.
+type Waiting struct {
+	Run      string   `json:"run"`
+	Visit    int      `json:"visit"`
+	Field    string   `json:"field,omitempty"`
+	From     From     `json:"from"`
+	Type     Type     `json:"type,omitempty"`
+	Label    string   `json:"label,omitempty"`
+	Values   []string `json:"values,omitempty"`
+	Optional bool     `json:"optional,omitempty"`
+	State    string   `json:"state"`
+	Since    Time     `json:"since"`
+	Agent    string   `json:"agent,omitempty"`
+	Calls    int      `json:"calls,omitempty"`    // out to Agent
+	Unserved bool     `json:"unserved,omitempty"` // no worker serves Agent
+}
+
+// Summary is one line of a listing.
+type Summary struct {
+	ID      string `json:"id"`
+	Machine string `json:"machine"`
+	Status  Status `json:"status"`
+	State   string `json:"state"`
+	Started Time   `json:"started"`
+}
+
+// ListRequest asks for a page of runs, newest first.
+type ListRequest struct {
+	Machine string `json:"machine,omitempty"`
+	Status  Status `json:"status,omitempty"`
+	PageRequest
+}
+
+// HistoryRequest asks for a page of a run's events, oldest first.
+type HistoryRequest struct {
+	Run string `json:"run"`
+	PageRequest
+}
+
+// PageRequest asks for one page. The coordinator may return fewer items than Limit.
+type PageRequest struct {
+	Limit  int    `json:"limit,omitempty"`
+	Cursor string `json:"cursor,omitempty"` // the Next of the page before
+}
+
+// Page is part of a longer answer.
+type Page[T any] struct {
+	Items []T    `json:"items"`
+	Next  string `json:"next,omitempty"` // empty on the last page
+}
+
+// Refusal is an inbox message that could not be applied.
+type Refusal struct {
+	V       int    `json:"v"`
+	Time    Time   `json:"time"`
+	Subject string `json:"subject"`
+	Reason  string `json:"reason"`
+	Run     string `json:"run,omitempty"`
+	Machine string `json:"machine,omitempty"`
+	Body    []byte `json:"body"`
+}
+
+// PartRequest names one part of a stored value. As the body of get it is JSON, and the reply is the bytes.
+// For put it is the JSON of the header [PartHeader], and the body is the bytes.
+type PartRequest struct {
+	Run  string `json:"run"` // any run of the tree; for put, it may be one that is yet to start
+	ID   string `json:"id"`  // for put, see [UploadPrefix]
+	Part int    `json:"part"`
+}
+
+const (
+	// PartHeader carries the [PartRequest] of a put.
+	PartHeader = "Stagebell-Part"
+	// VisitHeader names the visit that an answer on a subject is meant for.
+	VisitHeader = "Stagebell-Visit"
+	// UploadPrefix begins the id of every value that a client or worker stores. The rest is random.
+	UploadPrefix = "u"
+)
+
+// ApplyRequest makes definitions the newest of their names, all or nothing. The reply lists an
+// [Applied] for each.
+type ApplyRequest struct {
+	Sources []Source `json:"sources,omitempty"`
+	// SourcesRef replaces Sources that are too large for a message: they are packed, and put with no Run.
+	SourcesRef *Ref `json:"sourcesRef,omitempty"`
+}
+
+// Applied is one revision of a definition.
+type Applied struct {
+	Name     string `json:"name"`
+	Machine  bool   `json:"machine"` // else it is an agent that workers serve
+	Revision int    `json:"revision"`
+	Changed  bool   `json:"changed,omitempty"` // by this request
+	// Source is the packed [Source]; get it with no Run.
+	Source Ref `json:"source"`
+}
+
+// DefinitionsRequest asks for a page of [Applied], by name.
+type DefinitionsRequest struct {
+	Name string `json:"name,omitempty"` // empty is all
+	// Catalog counts the mesh's applies. A run keeps the definitions as of its start. Zero is now.
+	Catalog uint64 `json:"catalog,omitempty"`
+	PageRequest
+}
+
+// AgentStatus is an agent's queue and its workers.
+type AgentStatus struct {
+	Agent   string  `json:"agent"`
+	Queued  int     `json:"queued"`
+	Running int     `json:"running"`
+	Workers []Hello `json:"workers"`
+}
+
+// Code classifies an API error.
+type Code string
+
+// The codes. Only after CodeUnavailable is it worth sending the same request again.
+const (
+	CodeInvalid     Code = "invalid"
+	CodeNotFound    Code = "not_found"
+	CodeRefused     Code = "refused"
+	CodeUnavailable Code = "unavailable"
+)
+
+// CodeHeader is on every API reply that is an [APIError].
+const CodeHeader = "Nats-Service-Error-Code"
+
+// APIError is the reply to a request that was not carried out.
+type APIError struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+func (e *APIError) Error() string { return e.Message }

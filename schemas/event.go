@@ -1,0 +1,120 @@
+package schemas
+
+import (
+	"encoding/json"
+	"slices"
+)
+
+// EventType is the last token of an event's subject. An emit action brings a type of its own.
+type EventType string
+
+// The events that every run can have.
+const (
+	EventStarted      EventType = "started"
+	EventEntered      EventType = "entered"      // State, From, Visit
+	EventDelegate     EventType = "delegate"     // a call went out: Agent, Call, Child, Index, Attempt, ChildRun
+	EventWritten      EventType = "written"      // a call's result or an answer was taken: Agent or By, Fields
+	EventDecided      EventType = "decided"      // a condition's verdict was recorded: Agent, Holds
+	EventWaiting      EventType = "waiting"      // for the Fields of people and other systems, or until Due
+	EventRetrying     EventType = "retrying"     // an attempt failed with Error; the next goes out at Due
+	EventLost         EventType = "lost"         // a call's worker went silent, and another has taken it
+	EventErrored      EventType = "errored"      // a call failed for good, or a state failed: Error
+	EventStopped      EventType = "stopped"      // a call was cancelled
+	EventRefused      EventType = "refused"      // a message changed nothing: Reason
+	EventCompensating EventType = "compensating" // the run is ending, and undoes its saga steps first
+	EventRepaired     EventType = "repaired"     // an operator retried, forked or migrated the run: Reason
+	EventCompleted    EventType = "completed"
+	EventFailed       EventType = "failed"
+	EventCancelled    EventType = "cancelled"
+)
+
+// Reserved reports whether t is one of Stagebell's own types, which no emit action may use.
+func (t EventType) Reserved() bool {
+	return slices.Contains([]EventType{
+		EventStarted, EventEntered, EventDelegate, EventWritten, EventDecided, EventWaiting, EventRetrying,
+		EventLost, EventErrored, EventStopped, EventRefused, EventCompensating, EventRepaired,
+	}, t) || t.Ending()
+}
+
+// Ending reports whether an event of this type is a run's last step.
+func (t EventType) Ending() bool {
+	return t == EventCompleted || t == EventFailed || t == EventCancelled
+}
+
+// Event is one thing that happened to a run. Events name fields but never show their values.
+type Event struct {
+	// V, Run, Machine, Root and Parent are not stored with the event: they are the record's.
+	V       int       `json:"v,omitempty"`
+	Type    EventType `json:"type"`
+	Run     string    `json:"run,omitempty"`
+	Machine string    `json:"machine,omitempty"`
+	Root    string    `json:"root,omitempty"`   // of a child run
+	Parent  string    `json:"parent,omitempty"` // of a child run
+	State   string    `json:"state"`
+	Time    Time      `json:"time"`
+	// Seq counts a run's events from 1. It is 0 for the refusal of a message that reached no live run.
+	Seq int `json:"seq"`
+
+	From  string `json:"from,omitempty"`  // the state that was left
+	Edge  int    `json:"edge,omitempty"`  // the ID of the edge that was taken out of From
+	Visit int    `json:"visit,omitempty"` // the run's count of entries to any state
+
+	Agent    string `json:"agent,omitempty"`    // the agent or machine that is called
+	Call     string `json:"call,omitempty"`     // the attempt's token
+	Child    string `json:"child,omitempty"`    // the sub-agent's own id, or the branch's name
+	Index    *int   `json:"index,omitempty"`    // of the stage, branch, item or iteration, from 0
+	Attempt  int    `json:"attempt,omitempty"`  // from 1
+	ChildRun string `json:"childRun,omitempty"` // when the callee is a machine
+	Undoes   string `json:"undoes,omitempty"`   // the state that this call compensates
+
+	By      string   `json:"by,omitempty"` // "user" or "event"
+	Fields  []string `json:"fields,omitempty"`
+	Holds   *bool    `json:"holds,omitempty"`
+	Request string   `json:"request,omitempty"` // the id of the answer
+	Usage   *Usage   `json:"usage,omitempty"`
+	Trace   *Trace   `json:"trace,omitempty"`
+
+	Due    Time            `json:"due,omitempty"`
+	Reason string          `json:"reason,omitempty"`
+	Error  *Error          `json:"error,omitempty"`
+	Output *string         `json:"output,omitempty"` // of a completed run, unless it is held by reference
+	Data   json.RawMessage `json:"data,omitempty"`   // of an emit action
+}
+
+// Usage is what models have consumed.
+type Usage struct {
+	Requests     int64   `json:"requests,omitempty"`
+	InputTokens  int64   `json:"inputTokens,omitempty"`
+	OutputTokens int64   `json:"outputTokens,omitempty"`
+	Cost         float64 `json:"cost,omitempty"`
+}
+
+// IsZero lets encoders leave out an empty usage.
+func (u Usage) IsZero() bool { return u == Usage{} }
+
+// Tokens is the sum of input and output tokens.
+func (u Usage) Tokens() int64 { return u.InputTokens + u.OutputTokens }
+
+// Plus returns u+v.
+func (u Usage) Plus(v Usage) Usage {
+	return Usage{u.Requests + v.Requests, u.InputTokens + v.InputTokens, u.OutputTokens + v.OutputTokens, u.Cost + v.Cost}
+}
+
+// Beyond returns by how much u exceeds v, which is nothing for a count that does not.
+func (u Usage) Beyond(v Usage) Usage {
+	beyond := Usage{
+		Requests:     max(u.Requests-v.Requests, 0),
+		InputTokens:  max(u.InputTokens-v.InputTokens, 0),
+		OutputTokens: max(u.OutputTokens-v.OutputTokens, 0),
+	}
+	if u.Cost > v.Cost {
+		beyond.Cost = u.Cost - v.Cost
+	}
+	return beyond
+}
+
+// Trace is what a worker wants the history to say about how it answered.
+type Trace struct {
+	Version string   `json:"version,omitempty"` // of the agent's definition
+	Tools   []string `json:"tools,omitempty"`   // that were called, in order
+}

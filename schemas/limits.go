@@ -1,0 +1,23 @@
+package schemas
+
+// Limits. Past one, the answer is a refusal that names it.
+const (
+	MaxDefinitionBytes = 4 << 20
+	MaxStates          = 10_000
+	MaxNesting         = 32 // of agents in a definition, and of child runs
+	MaxValueBytes      = 64 << 20
+	MaxValueDepth      = 100
+	MaxBlobBytes       = 4 << 30
+	MaxItems           = 100_000
+	MaxConcurrency     = 1_000
+	MaxNameLength      = 128
+	MaxErrorBytes      = 8 << 10 // longer error messages are cut
+)
+
+const (
+	// PartBytes is the size of every part but the last of a value held by reference.
+	PartBytes = 512 << 10
+	// MaxMessageBytes bounds a summon, a write, a record and an API message. It leaves room for
+	// headers within the 1 MiB that a NATS server allows by default.
+	MaxMessageBytes = 1000 << 10
+)

@@ -1,0 +1,193 @@
+package schemas
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// Pack encodes one of this package's types, or a plain value, as MessagePack. Equal plain values
+// give equal bytes. Anything else is a programming error, and panics.
+func Pack(v any) []byte {
+	buffer := buffers.Get().(*bytes.Buffer)
+	buffer.Reset()
+	e := msgpack.GetEncoder()
+	defer msgpack.PutEncoder(e)
+	e.Reset(buffer)
+	e.SetCustomStructTag("json")
+	e.SetSortMapKeys(true)
+	e.UseCompactInts(true)
+	if err := e.Encode(v); err != nil {
+		panic(fmt.Sprintf("schemas: cannot pack %T: %v", v, err))
+	}
+	if buffer.Cap() > MaxMessageBytes {
+		return buffer.Bytes()
+	}
+	defer buffers.Put(buffer)
+	return slices.Clone(buffer.Bytes())
+}
+
+// Unpack decodes MessagePack from anyone: time and memory are bounded by the size of data.
+// An *any receives a plain value, except that its strings may hold any bytes.
+func Unpack(data []byte, v any) (err error) {
+	if err := checkPacked(data); err != nil {
+		return err
+	}
+	d := msgpack.GetDecoder()
+	defer msgpack.PutDecoder(d)
+	d.Reset(bytes.NewReader(data))
+	d.SetCustomStructTag("json")
+	if out, ok := v.(*any); ok {
+		*out, err = decodePlain(d)
+		return err
+	}
+	return d.Decode(v)
+}
+
+// EncodeMsgpack implements [msgpack.CustomEncoder]. The library's omitempty would drop false, 0 and "".
+func (v Value) EncodeMsgpack(e *msgpack.Encoder) error {
+	key, held := "v", v.Inline
+	if v.Ref != nil {
+		key, held = "ref", v.Ref
+	} else if v.Log != nil {
+		key, held = "log", v.Log
+	}
+	return errors.Join(e.EncodeMapLen(1), e.EncodeString(key), e.Encode(held))
+}
+
+// DecodeMsgpack implements [msgpack.CustomDecoder].
+func (v *Value) DecodeMsgpack(d *msgpack.Decoder) error {
+	errShape := errors.New(`a value is a map with one key: "v", "ref" or "log"`)
+	if n, err := d.DecodeMapLen(); err != nil || n != 1 {
+		return errShape
+	}
+	key, err := d.DecodeString()
+	if err != nil {
+		return errShape
+	}
+	switch key {
+	case "v":
+		v.Inline, err = decodePlain(d)
+		return err
+	case "ref":
+		return d.Decode(&v.Ref)
+	case "log":
+		return d.Decode(&v.Log)
+	}
+	return errShape
+}
+
+func decodePlain(d *msgpack.Decoder) (any, error) {
+	code, err := d.PeekCode()
+	switch {
+	case err != nil:
+		return nil, err
+	case msgpcode.IsFixedArray(code), code == msgpcode.Array16, code == msgpcode.Array32:
+		return decodeList(d)
+	case msgpcode.IsFixedMap(code), code == msgpcode.Map16, code == msgpcode.Map32:
+		return decodeMap(d)
+	}
+	v, err := d.DecodeInterfaceLoose()
+	if n, unsigned := v.(uint64); unsigned {
+		if n > math.MaxInt64 {
+			return nil, fmt.Errorf("the integer %d does not fit in 64 signed bits", n)
+		}
+		return int64(n), err
+	}
+	return v, err
+}
+
+func decodeList(d *msgpack.Decoder) (any, error) {
+	n, err := d.DecodeArrayLen()
+	list := make([]any, n)
+	for i := 0; i < n && err == nil; i++ {
+		list[i], err = decodePlain(d)
+	}
+	return list, err
+}
+
+func decodeMap(d *msgpack.Decoder) (any, error) {
+	n, err := d.DecodeMapLen()
+	entries := make(map[string]any, n)
+	for i := 0; i < n && err == nil; i++ {
+		var key string
+		if key, err = d.DecodeString(); err == nil {
+			entries[key], err = decodePlain(d)
+		}
+	}
+	return entries, err
+}
+
+var errMalformed = errors.New("it is not one whole MessagePack value")
+
+// checkPacked walks data without allocating. The decoder trusts declared lengths and recurses without
+// bound, so it sees only data whose every declared item is really there, at a sane depth.
+func checkPacked(data []byte) error {
+	rest, err := skipPacked(data, 0)
+	if err == nil && len(rest) > 0 {
+		return errMalformed
+	}
+	return err
+}
+
+// envelopeDepth is room for the structs and wrappers around a user's value.
+const envelopeDepth = 16
+
+func skipPacked(data []byte, depth int) (rest []byte, err error) {
+	if depth > MaxValueDepth+envelopeDepth {
+		return nil, errTooDeep
+	}
+	if len(data) == 0 {
+		return nil, errMalformed
+	}
+	code, rest := data[0], data[1:]
+	var size, items uint64
+	switch {
+	case msgpcode.IsFixedNum(code), code == msgpcode.Nil, code == msgpcode.False, code == msgpcode.True:
+	case msgpcode.IsFixedString(code):
+		size = uint64(code & msgpcode.FixedStrMask)
+	case msgpcode.IsFixedArray(code):
+		items = uint64(code & msgpcode.FixedArrayMask)
+	case msgpcode.IsFixedMap(code):
+		items = 2 * uint64(code&msgpcode.FixedMapMask)
+	case code >= msgpcode.Float && code <= msgpcode.Int64:
+		size = 1 << (code & 3)
+	case code >= msgpcode.Bin8 && code <= msgpcode.Bin32:
+		size, rest = declared(rest, 1<<(code-msgpcode.Bin8))
+	case code >= msgpcode.Str8 && code <= msgpcode.Str32:
+		size, rest = declared(rest, 1<<(code-msgpcode.Str8))
+	case code == msgpcode.Array16, code == msgpcode.Array32:
+		items, rest = declared(rest, 2<<(code-msgpcode.Array16))
+	case code == msgpcode.Map16, code == msgpcode.Map32:
+		items, rest = declared(rest, 2<<(code-msgpcode.Map16))
+		items *= 2
+	default:
+		return nil, errors.New("MessagePack extension types are not allowed")
+	}
+	if size+items > uint64(len(rest)) {
+		return nil, errMalformed
+	}
+	for rest = rest[size:]; items > 0 && err == nil; items-- {
+		rest, err = skipPacked(rest, depth+1)
+	}
+	return rest, err
+}
+
+// declared reads a big-endian length of the given width. A cut one reads as more than there is.
+func declared(data []byte, width int) (n uint64, rest []byte) {
+	if len(data) < width {
+		return 1, nil
+	}
+	for _, b := range data[:width] {
+		n = n<<8 | uint64(b)
+	}
+	return n, data[width:]
+}

@@ -1,0 +1,178 @@
+package schemas
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/big"
+	"strings"
+	"unicode/utf8"
+)
+
+// A plain value is the one form in which users' values travel and are stored: nil, bool, int64,
+// a finite float64, a UTF-8 string, or []any and map[string]any of plain values.
+
+// ErrNotText reports bytes that are not UTF-8 where text is needed.
+var ErrNotText = errors.New("the text is not UTF-8 (only a blob field holds other bytes)")
+
+var errTooDeep = fmt.Errorf("the value is nested more than %d levels deep", MaxValueDepth)
+
+// Plain returns a copy of v as a plain value. Types that are not plain already convert as they
+// would to JSON.
+func Plain(v any) (any, error) { return plain(v, 0) }
+
+func plain(v any, depth int) (out any, err error) {
+	if depth > MaxValueDepth {
+		return nil, errTooDeep
+	}
+	switch v := v.(type) {
+	case nil, bool, int64:
+		return v, nil
+	case int:
+		return int64(v), nil
+	case float64:
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			return nil, fmt.Errorf("%v is not a finite number", v)
+		}
+		return v, nil
+	case string:
+		if !utf8.ValidString(v) {
+			return nil, ErrNotText
+		}
+		return v, nil
+	case []byte:
+		return plain(string(v), depth)
+	case json.Number:
+		return number(v)
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			if list[i], err = plain(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case map[string]any:
+		entries := make(map[string]any, len(v))
+		for key, item := range v {
+			if !utf8.ValidString(key) {
+				return nil, ErrNotText
+			}
+			if entries[key], err = plain(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return entries, nil
+	}
+	data, err := json.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	return parseJSON(data, depth)
+}
+
+// number keeps integers exact, and refuses one that it would have to round.
+func number(n json.Number) (any, error) {
+	if i, err := n.Int64(); err == nil {
+		return i, nil
+	}
+	f, err := n.Float64()
+	if err != nil {
+		return nil, fmt.Errorf("the number %s is out of range", Cut(string(n), 40))
+	}
+	if exact, whole := new(big.Int).SetString(string(n), 10); whole && JSON(f) != string(n) {
+		if rounded, _ := big.NewFloat(f).Int(nil); rounded.Cmp(exact) != 0 {
+			return nil, fmt.Errorf("the integer %s does not fit in 64 bits: send it as a string", Cut(string(n), 40))
+		}
+	}
+	return f, nil
+}
+
+// ParseJSON reads one JSON value as a plain value.
+func ParseJSON(data []byte) (any, error) { return parseJSON(data, 0) }
+
+func parseJSON(data []byte, depth int) (any, error) {
+	var v any
+	if err := DecodeJSON(data, &v); err != nil {
+		return nil, err
+	}
+	return plain(v, depth)
+}
+
+// DecodeJSON reads exactly one JSON value into v, and refuses keys that v does not have. Numbers
+// that land in an `any` are [json.Number]: pass them through [Plain].
+func DecodeJSON(data []byte, v any) error {
+	if !utf8.Valid(data) {
+		return ErrNotText
+	}
+	d := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	d.UseNumber()
+	d.DisallowUnknownFields()
+	if err := d.Decode(v); err != nil {
+		if errors.Is(err, io.EOF) {
+			return errors.New("it is empty")
+		}
+		return err
+	}
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("there is more after the JSON value")
+	}
+	return nil
+}
+
+// JSON writes a plain value on one line, with map keys in order and nothing escaped for HTML.
+func JSON(v any) string {
+	var b strings.Builder
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	if err := e.Encode(v); err != nil {
+		return fmt.Sprint(v) // not a plain value
+	}
+	return strings.TrimSuffix(b.String(), "\n")
+}
+
+// Text is how a plain value reads in a template: a string as it is, null as nothing, the rest as JSON.
+func Text(v any) string {
+	switch v := v.(type) {
+	case nil:
+		return ""
+	case string:
+		return v
+	}
+	return JSON(v)
+}
+
+// Blank reports whether a plain value counts as absent: null, white space, an empty list or map.
+func Blank(v any) bool {
+	switch v := v.(type) {
+	case nil:
+		return true
+	case string:
+		return strings.TrimSpace(v) == ""
+	case []any:
+		return len(v) == 0
+	case map[string]any:
+		return len(v) == 0
+	}
+	return false
+}
+
+// Fields holds plain values by name. It keeps 64-bit integers exact when it is read from JSON.
+type Fields map[string]any
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (f *Fields) UnmarshalJSON(data []byte) error {
+	v, err := ParseJSON(data)
+	if err != nil {
+		return err
+	}
+	entries, ok := v.(map[string]any)
+	if !ok && v != nil {
+		return fmt.Errorf(`expected an object such as {"field": "value"}, not %s`, Cut(string(data), 40))
+	}
+	*f = entries
+	return nil
+}

@@ -1,0 +1,204 @@
+package schemas
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// Value is a user's value as records, summons and writes carry it: in place, or by reference.
+// At most one of its fields is set; the zero Value is null.
+type Value struct {
+	Inline any  `json:"v,omitempty"` // a plain value; in a write, a string may hold any bytes
+	Ref    *Ref `json:"ref,omitempty"`
+	Log    *Log `json:"log,omitempty"` // a list or map that grows
+}
+
+// Ref names immutable bytes that are stored, in parts, under a root run.
+type Ref struct {
+	ID     string `json:"id"`
+	Size   int64  `json:"size"`
+	Format Format `json:"format,omitempty"`
+}
+
+// Format says what the bytes of a [Ref] are.
+type Format string
+
+// The formats.
+const (
+	FormatText   Format = ""       // a string
+	FormatPacked Format = "packed" // MessagePack
+	FormatBlob   Format = "blob"   // the content of a blob
+)
+
+// Log is a sequence that can grow at constant cost: only its newest items are in place.
+type Log struct {
+	Count int   `json:"count"`
+	Bytes int64 `json:"bytes"` // of all items, packed
+	// Prev is a packed Log that holds the items before Tail.
+	Prev *Ref                 `json:"prev,omitempty"`
+	Tail []msgpack.RawMessage `json:"tail,omitempty"`
+	// Merge means that the items are maps, and the value is their union; later keys win.
+	Merge bool `json:"merge,omitempty"`
+}
+
+// IsZero lets encoders leave out an empty log.
+func (l Log) IsZero() bool { return l.Count == 0 }
+
+// A Loader returns one part of a stored value, or [ErrNoValue]. Callers do not change the bytes.
+type Loader func(id string, part int) ([]byte, error)
+
+// ErrNoValue reports a reference to something that is not stored, or not whole.
+var ErrNoValue = errors.New("no such stored value")
+
+// ErrValueTooLarge reports a value past [MaxValueBytes].
+var ErrValueTooLarge = fmt.Errorf("the value is larger than the limit of %d MiB (a blob field holds up to %d GiB)",
+	MaxValueBytes>>20, MaxBlobBytes>>30)
+
+// Parts is the number of parts that the bytes are stored in.
+func (r Ref) Parts() int { return int((r.Size + PartBytes - 1) / PartBytes) }
+
+// Part loads one part, and checks that it has the size that the reference promises.
+func (r Ref) Part(load Loader, part int) ([]byte, error) {
+	if CheckName("value id", r.ID) != nil || part < 0 {
+		return nil, ErrNoValue
+	}
+	data, err := load(r.ID, part)
+	if err == nil && int64(len(data)) != min(PartBytes, r.Size-int64(part)*PartBytes) {
+		return nil, ErrNoValue
+	}
+	return data, err
+}
+
+// Bytes loads all parts. It refuses more than [MaxValueBytes].
+func (r Ref) Bytes(load Loader) ([]byte, error) {
+	if r.Size > MaxValueBytes {
+		return nil, ErrValueTooLarge
+	}
+	if r.Parts() == 1 {
+		return r.Part(load, 0)
+	}
+	data := make([]byte, 0, max(r.Size, 0))
+	for i := range r.Parts() {
+		part, err := r.Part(load, i)
+		if err != nil {
+			return nil, err
+		}
+		data = append(data, part...)
+	}
+	return data, nil
+}
+
+// Unpack loads a packed value into v.
+func (r Ref) Unpack(load Loader, v any) error {
+	data, err := r.Bytes(load)
+	if err != nil {
+		return err
+	}
+	return Unpack(data, v)
+}
+
+// Items loads every item, oldest first.
+func (l Log) Items(load Loader) ([]msgpack.RawMessage, error) {
+	tails := [][]msgpack.RawMessage{l.Tail}
+	for l.Prev != nil {
+		var earlier Log
+		if err := l.Prev.Unpack(load, &earlier); err != nil {
+			return nil, err
+		}
+		l = earlier
+		tails = append(tails, l.Tail)
+	}
+	slices.Reverse(tails)
+	return slices.Concat(tails...), nil
+}
+
+// ReadLog loads and decodes every item of a log, oldest first.
+func ReadLog[T any](l Log, load Loader) ([]T, error) {
+	packed, err := l.Items(load)
+	if err != nil {
+		return nil, err
+	}
+	items := make([]T, len(packed))
+	for i, item := range packed {
+		if err := Unpack(item, &items[i]); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+// Blob returns the blob that v refers to, if it is one.
+func (v Value) Blob() (Blob, bool) {
+	if v.Ref == nil || v.Ref.Format != FormatBlob {
+		return Blob{}, false
+	}
+	return Blob{Ref: v.Ref.ID, Size: v.Ref.Size}, true
+}
+
+// Value is the inverse of [Value.Blob].
+func (b Blob) Value() Value { return Value{Ref: &Ref{ID: b.Ref, Size: b.Size, Format: FormatBlob}} }
+
+// Load returns the plain value, wherever it is held. A blob gives {ref, size}.
+func (v Value) Load(load Loader) (any, error) {
+	switch blob, isBlob := v.Blob(); {
+	case isBlob:
+		return blob.Plain(), nil
+	case v.Log != nil:
+		return v.Log.load(load)
+	case v.Ref == nil:
+		return v.Inline, nil
+	case v.Ref.Format == FormatPacked:
+		var out any
+		err := v.Ref.Unpack(load, &out)
+		return out, err
+	}
+	data, err := v.Ref.Bytes(load)
+	return string(data), err
+}
+
+func (l Log) load(load Loader) (any, error) {
+	items, err := ReadLog[any](l, load)
+	if err != nil || !l.Merge {
+		return items, err
+	}
+	union := map[string]any{}
+	for _, item := range items {
+		patch, _ := item.(map[string]any)
+		maps.Copy(union, patch)
+	}
+	return union, nil
+}
+
+// Size is about how many bytes the value takes when it is loaded.
+func (v Value) Size() int64 {
+	switch {
+	case v.Ref != nil:
+		return v.Ref.Size
+	case v.Log != nil:
+		return v.Log.Bytes
+	}
+	return plainSize(v.Inline)
+}
+
+func plainSize(v any) int64 {
+	size := int64(2)
+	switch v := v.(type) {
+	case string:
+		size += int64(len(v))
+	case int64, float64:
+		size += 7
+	case []any:
+		for _, item := range v {
+			size += plainSize(item)
+		}
+	case map[string]any:
+		for key, item := range v {
+			size += int64(len(key)) + 1 + plainSize(item)
+		}
+	}
+	return size
+}

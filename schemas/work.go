@@ -1,0 +1,148 @@
+package schemas
+
+// Summon is one attempt at a call, as its worker gets it.
+type Summon struct {
+	V       int    `json:"v"`
+	Run     string `json:"run"`
+	Machine string `json:"machine"`
+	State   string `json:"state"`
+	Agent   string `json:"agent"`
+	Token   string `json:"token"`
+	Attempt int    `json:"attempt"`
+	// Key is the same for every attempt at this call, and for no other call.
+	Key    string `json:"key"`
+	Thread string `json:"thread"`
+	Root   string `json:"root,omitempty"` // of a child run
+	// Time is when the attempt went out.
+	Time Time `json:"time"`
+	// Resent marks a summon that was rebuilt from the record: a worker may have the first one.
+	Resent bool `json:"resent,omitempty"`
+
+	Input     Value  `json:"input"` // text, or a blob
+	Objective *Value `json:"objective,omitempty"`
+	// RunInput is sent when the agent may write fields, and to the machine's own functions.
+	RunInput *Value           `json:"runInput,omitempty"`
+	Context  map[string]Value `json:"context,omitempty"` // the present fields that are not private
+	// Requires lists the fields that the agent may write.
+	Requires []Requirement `json:"requires,omitempty"`
+	// Turn is set in a requires state, and counts the agent's turns in this visit from 1.
+	Turn    int    `json:"turn,omitempty"`
+	Refused string `json:"refused,omitempty"` // why the last turn was not enough
+	// Scope is sent only to the machine's own functions.
+	Scope *Scope `json:"scope,omitempty"`
+
+	TimeoutMS int64 `json:"timeoutMs,omitempty"`
+	// Binary means that the output goes to a blob: send it byte for byte, up to [MaxBlobBytes].
+	Binary bool `json:"binary,omitempty"`
+	// Exchanges is how many model requests this turn may make; 0 is no limit.
+	Exchanges       int `json:"exchanges,omitempty"`
+	CheckpointEvery int `json:"checkpointEvery,omitempty"`
+	// Budgeted means that the run or an ancestor has a budget: ask before each model request.
+	Budgeted bool `json:"budgeted,omitempty"`
+}
+
+// Requirement is a field that a summoned agent may write.
+type Requirement struct {
+	Field
+	Required bool   `json:"required"`
+	Label    string `json:"label,omitempty"`
+}
+
+// Scope is what expressions can read, beyond the context and the run's input.
+type Scope struct {
+	Output  Value  `json:"output"`
+	Data    Value  `json:"data"`
+	Error   *Error `json:"error,omitempty"`
+	Index   int    `json:"index"` // of the item or iteration
+	Visits  int    `json:"visits"`
+	Started Time   `json:"started"`
+}
+
+// Op is what a [Write] is for.
+type Op string
+
+// The operations on a write subject.
+const (
+	OpResult  Op = ""        // the call's outcome; also confirms that a cancelled call has stopped
+	OpClaim   Op = "claim"   // may I start this summon?
+	OpAlive   Op = "alive"   // I am still at it; here is my usage
+	OpRelease Op = "release" // I am shutting down, and give the call back
+	OpPut     Op = "put"     // store Bytes as part Part of the value ID
+	OpGet     Op = "get"     // reply with part Part of the value ID
+)
+
+// Write is a worker's request on its write subject. The reply is a [Reply].
+type Write struct {
+	V     int    `json:"v"`
+	Op    Op     `json:"op,omitempty"`
+	Token string `json:"token"`
+	// Holder is unique to this delivery of the summon.
+	Holder string `json:"holder"`
+	// Usage is this holder's total so far.
+	Usage Usage `json:"usage,omitempty"`
+	// Again, on a claim, means that another worker may have had this call.
+	Again bool `json:"again,omitempty"`
+	// Redelivered, on a claim, means that the queue has handed this summon out before.
+	Redelivered bool `json:"redelivered,omitempty"`
+
+	Output *Value           `json:"output,omitempty"`
+	Data   *Value           `json:"data,omitempty"`
+	Set    map[string]Value `json:"set,omitempty"`
+	// Assign replaces where Set would append or merge. Only a machine's own functions may use it.
+	Assign map[string]Value `json:"assign,omitempty"`
+	// Structured means that the agent could have used Set. Without it, and with no Set, the output of a
+	// turn is the value of the first field required from the agent.
+	Structured bool   `json:"structured,omitempty"`
+	Error      *Error `json:"error,omitempty"`
+	Trace      *Trace `json:"trace,omitempty"`
+
+	ID    string `json:"id,omitempty"`
+	Part  int    `json:"part,omitempty"`
+	Bytes []byte `json:"bytes,omitempty"`
+}
+
+// Verdict is the coordinator's answer to a [Write].
+type Verdict string
+
+// The verdicts.
+const (
+	// VerdictGo: start, or go on. To a put or get: done.
+	VerdictGo Verdict = "go"
+	// VerdictDone: the call is closed, by this result or otherwise. Stop, and ack the summon.
+	VerdictDone Verdict = "done"
+	// VerdictTaken: another worker holds the call. Stop and never ack; a claimant naks with RetryMS.
+	VerdictTaken Verdict = "taken"
+	// VerdictLater: not now. Keep the lease, and send the same again after RetryMS.
+	VerdictLater Verdict = "later"
+	// VerdictInvalid: the request is wrong, as Reason says, and the call is still open.
+	VerdictInvalid Verdict = "invalid"
+)
+
+// Reply answers a [Write], after any commit that it caused.
+type Reply struct {
+	Verdict Verdict `json:"verdict"`
+	Reason  string  `json:"reason,omitempty"`
+	RetryMS int     `json:"retryMs,omitempty"`
+	Bytes   []byte  `json:"bytes,omitempty"`
+}
+
+// Hello is how a worker announces itself, for each agent, when it starts and then three times a lease.
+// It is JSON, and the reply is a [Welcome].
+type Hello struct {
+	Worker  string `json:"worker"` // unique to the process
+	Host    string `json:"host,omitempty"`
+	Slots   int    `json:"slots"`
+	Running int    `json:"running"`
+	Leaving bool   `json:"leaving,omitempty"`
+}
+
+// Welcome tells a worker that its agent's queue is ready.
+type Welcome struct {
+	V       int `json:"v"`
+	LeaseMS int `json:"leaseMs"`
+	// Since is when the queue's consumer was made, by the server's clock. A summon that was stored
+	// earlier may have been handed out by an earlier consumer.
+	Since Time `json:"since"`
+	// Now is the mesh's clock, by which [Summon.Time] is set.
+	Now Time `json:"now"`
+}
