@@ -1,0 +1,166 @@
+package schemas
+
+import "encoding/json"
+
+// The types of agent. Workers serve the first three; the others are presets, which compile to machines.
+const (
+	AgentCommand    = "command"
+	AgentReact      = "react"
+	AgentA2A        = "a2a"
+	AgentSequential = "sequential"
+	AgentParallel   = "parallel"
+	AgentLoop       = "loop"
+)
+
+// Agent is one entry of agents. A key with a "for" tag has a meaning only for the types that it lists.
+type Agent struct {
+	// The agent's name. An entry nested in another is known as parent.id.
+	ID string `json:"id"`
+	// What the agent is.
+	Type string `json:"type" enum:"command,react,a2a,sequential,parallel,loop"`
+	// What the agent is good for.
+	Description string `json:"description,omitempty"`
+	// How a call is tried again, where its state does not say.
+	Retry *AgentRetry `json:"retry,omitempty"`
+	// The limit on one attempt, where the calling state sets none.
+	Timeout Duration `json:"timeout,omitempty"`
+
+	// The program and its arguments. No shell reads them.
+	Command []string `json:"command,omitempty" for:"command"`
+	// What the program reads and prints. The default is text.
+	Format string `json:"format,omitempty" for:"command" enum:"text,json"`
+
+	// The address of the remote agent.
+	URL string `json:"url,omitempty" for:"a2a"`
+
+	// The model that answers.
+	Model *Model `json:"model,omitempty" for:"react"`
+	// The model's standing instructions.
+	SystemPrompt string `json:"system_prompt,omitempty" for:"react"`
+	// What the model may call.
+	Tools []Tool `json:"tools,omitempty" for:"react"`
+	// A JSON Schema for the answer, which then becomes the call's data.
+	OutputSchema json.RawMessage `json:"output_schema,omitempty" for:"react"`
+	// Where earlier inputs and outputs of the thread are kept.
+	Memory *Memory `json:"memory,omitempty" for:"react"`
+	// Rules for the text that goes in and comes out.
+	Guardrails *Guardrails `json:"guardrails,omitempty" for:"react"`
+	// The most that one call may spend.
+	Budget *AgentBudget `json:"budget,omitempty" for:"react"`
+
+	// The agents to call: entries of their own, or names.
+	SubAgents []SubAgent `json:"sub_agents,omitzero" for:"sequential,parallel,loop"`
+	// When the sub-agents are done: all (the default), any, settled, or a number of successes.
+	Join Join `json:"join,omitempty" for:"parallel"`
+	// A CEL condition that ends the loop. It is tested after each round.
+	Until string `json:"until,omitempty" for:"loop"`
+	// The most rounds; without until, the number of rounds.
+	MaxIterations int `json:"max_iterations,omitempty" for:"loop" min:"1"`
+
+	// Dir is the folder of the entry's file, where its programs run.
+	Dir string `json:"-"`
+}
+
+// SubAgent is the name of an agent or machine that is defined elsewhere, or a nested entry.
+type SubAgent struct {
+	Name string `json:"-"` // set in place of Agent
+	Agent
+}
+
+// UnmarshalText reads the form that is only a name.
+func (s *SubAgent) UnmarshalText(text []byte) error {
+	s.Name = string(text)
+	return CheckCallee("sub-agent", s.Name)
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (s SubAgent) MarshalJSON() ([]byte, error) {
+	if s.Name != "" {
+		return marshal(s.Name)
+	}
+	return marshal(s.Agent)
+}
+
+// AgentRetry is a retry policy, in the spelling of agents entries.
+type AgentRetry struct {
+	// How many tries, the first included. The default is 1.
+	Attempts int `json:"attempts,omitempty" min:"1"`
+	// The first wait, which then doubles. The default is 1s.
+	Backoff *Duration `json:"backoff,omitempty"`
+	// The longest wait. The default is 5m, or backoff if that is longer.
+	MaxBackoff *Duration `json:"max_backoff,omitempty"`
+}
+
+// Model is a language model and the way to reach it.
+type Model struct {
+	// The API that the model speaks.
+	Provider string `json:"provider" enum:"openai,anthropic"`
+	// The provider's name for the model.
+	Model string `json:"model"`
+	// Another server that speaks the provider's API. It is sent only the key in api_key_env.
+	BaseURL string `json:"base_url,omitempty"`
+	// The name of the environment variable that holds the key.
+	APIKeyEnv string `json:"api_key_env,omitempty"`
+	// The sampling temperature.
+	Temperature *float64 `json:"temperature,omitempty" min:"0"`
+	// The most tokens in one reply.
+	MaxTokens int64 `json:"max_tokens,omitempty" min:"1"`
+	// What a million tokens cost. A cost budget needs it.
+	Price *Price `json:"price,omitempty"`
+}
+
+// Price is the cost of a million tokens.
+type Price struct {
+	Input  float64 `json:"input" min:"0"`  // Of tokens that the model reads.
+	Output float64 `json:"output" min:"0"` // Of tokens that the model writes.
+}
+
+// Tool is something that a model may call.
+type Tool struct {
+	// The name that the model sees.
+	Name string `json:"name"`
+	// What the tool is.
+	Type string `json:"type" enum:"function,mcp,command"`
+	// What the tool does, for the model.
+	Description string `json:"description,omitempty"`
+	// A function that is built in, or registered in Go.
+	Function string `json:"function,omitempty" for:"function"`
+	// The program and its arguments. No shell reads them.
+	Command []string `json:"command,omitempty" for:"mcp,command"`
+	// The address of an MCP server, in place of command.
+	URL string `json:"url,omitempty" for:"mcp"`
+	// A JSON Schema for the tool's arguments.
+	Parameters json.RawMessage `json:"parameters,omitempty" for:"command"`
+}
+
+// Memory holds earlier inputs and outputs, for each thread.
+type Memory struct {
+	// Where it is kept: in the mesh, or in Redis.
+	Type string `json:"type" enum:"kv,redis"`
+	// Agents with the same namespace share their memory. The default is the agent's id.
+	Namespace string `json:"namespace,omitempty"`
+	// How many of the newest entries the model is shown.
+	Last int `json:"last,omitempty" min:"1"`
+	// The address of the Redis server.
+	URL string `json:"url,omitempty" for:"redis"`
+}
+
+// Guardrails are rules for an agent's text, applied in order.
+type Guardrails struct {
+	Input  []Guardrail `json:"input,omitempty"`  // For what the agent is sent.
+	Output []Guardrail `json:"output,omitempty"` // For what it answers.
+}
+
+// Guardrail is exactly one of deny, redact and check.
+type Guardrail struct {
+	Deny   string `json:"deny,omitempty"`   // A regular expression; a match fails the call.
+	Redact string `json:"redact,omitempty"` // A regular expression; matches are masked.
+	Check  string `json:"check,omitempty"`  // A CEL condition on text, which must hold.
+}
+
+// AgentBudget bounds one call of a model agent.
+type AgentBudget struct {
+	Budget
+	// The most model requests. The default is 30.
+	Steps int `json:"steps,omitempty" min:"1"`
+}
