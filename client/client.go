@@ -1,0 +1,187 @@
+// Package client starts, answers, follows and inspects the runs of a mesh.
+//
+// Every request is safe to repeat, and is repeated while no coordinator answers, so a change of
+// leader or a restart of the server is not an error. A request that was not carried out gives a
+// [*schemas.APIError]. After one with [schemas.CodeUnavailable] the outcome is unknown.
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+const (
+	defaultPatience = 15 * time.Second // a change of leader takes up to 10 s
+	firstTimeout    = 2 * time.Second  // of one try; it doubles, so that a slow request can finish
+	firstPause      = 5 * time.Millisecond
+	longestPause    = 250 * time.Millisecond
+	// pollEvery is how long a wait is held, and how soon a lost live event is made up for.
+	pollEvery = 3 * time.Second
+)
+
+// Config is optional in every part.
+type Config struct {
+	// Namespace is the mesh's; the default is "stagebell".
+	Namespace string
+	// Patience is how long a request is repeated while no coordinator answers; the default is 15 s.
+	Patience time.Duration
+}
+
+// Client talks to one mesh. It is safe for concurrent use.
+type Client struct {
+	nc       *nats.Conn
+	ns       subjects.Namespace
+	patience time.Duration
+}
+
+// New returns a client on a connection, which stays the caller's to close.
+func New(nc *nats.Conn, config Config) (*Client, error) {
+	ns, err := subjects.Parse(config.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{nc: nc, ns: ns, patience: cmp.Or(config.Patience, defaultPatience)}, nil
+}
+
+// Connect is [nats.Connect] with [Reconnect].
+func Connect(url string, options ...nats.Option) (*nats.Conn, error) {
+	return nats.Connect(url, append([]nats.Option{Reconnect}, options...)...)
+}
+
+// Reconnect is a [nats.Option] that makes a connection notice a dead server within seconds, and
+// reconnect quickly and without end.
+func Reconnect(o *nats.Options) error {
+	o.MaxReconnect = -1
+	o.ReconnectWait = 100 * time.Millisecond
+	o.PingInterval = 3 * time.Second
+	return nil
+}
+
+// request is one message to the API.
+type request struct {
+	endpoint subjects.Endpoint
+	header   nats.Header
+	// body is called for each try, with the time since the first.
+	body func(age time.Duration) ([]byte, error)
+	// hold is how long the coordinator may keep its reply back.
+	hold time.Duration
+}
+
+func jsonRequest(endpoint subjects.Endpoint, body any) request {
+	return request{endpoint: endpoint, body: func(time.Duration) ([]byte, error) { return json.Marshal(body) }}
+}
+
+// ask sends a request and decodes its JSON reply.
+func ask[T any](ctx context.Context, c *Client, r request) (*T, error) {
+	data, err := c.send(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	reply := new(T)
+	if err := json.Unmarshal(data, reply); err != nil {
+		return nil, fmt.Errorf("cannot read the reply to %s: %w", c.ns.API(r.endpoint), err)
+	}
+	return reply, nil
+}
+
+// send repeats a request until it is answered or patience runs out.
+func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
+	began, timeout, pause := time.Now(), firstTimeout, firstPause
+	for age := time.Duration(0); ; age = time.Since(began) {
+		body, err := r.body(age)
+		if err != nil {
+			return nil, err
+		}
+		reply, err := c.try(ctx, r, body, r.hold+min(timeout, max(c.patience-age, longestPause)))
+		switch {
+		case err == nil:
+			return reply, nil
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case errors.Is(err, context.DeadlineExceeded):
+			timeout *= 2
+		case !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, nats.ErrDisconnected) && !hasCode(err, schemas.CodeUnavailable):
+			return nil, err
+		}
+		if time.Since(began) >= c.patience {
+			return nil, c.unavailable(err)
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return nil, err
+		}
+		pause = min(2*pause, longestPause)
+	}
+}
+
+func (c *Client) try(ctx context.Context, r request, body []byte, timeout time.Duration) ([]byte, error) {
+	if len(body) > schemas.MaxMessageBytes {
+		return nil, invalid(fmt.Errorf("the request is larger than the limit of %d KiB", schemas.MaxMessageBytes>>10))
+	}
+	// A connection that is down would keep the message, and send it after its caller has given up.
+	if c.nc.IsReconnecting() {
+		return nil, nats.ErrDisconnected
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	reply, err := c.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: c.ns.API(r.endpoint), Header: r.header, Data: body})
+	if err != nil {
+		return nil, err
+	}
+	code := reply.Header.Get(schemas.CodeHeader)
+	if code == "" {
+		return reply.Data, nil
+	}
+	refusal := new(schemas.APIError)
+	if err := json.Unmarshal(reply.Data, refusal); err != nil {
+		return nil, fmt.Errorf("cannot read the error (%s) from %s: %w", code, c.ns.API(r.endpoint), err)
+	}
+	return nil, refusal
+}
+
+func (c *Client) unavailable(last error) error {
+	cause := "run `stagebell serve`, or check the server and the namespace"
+	if hasCode(last, schemas.CodeUnavailable) {
+		cause = last.Error()
+	} else if errors.Is(last, nats.ErrDisconnected) {
+		cause = "the NATS server is down; run `stagebell serve`"
+	}
+	return &schemas.APIError{
+		Code:    schemas.CodeUnavailable,
+		Message: fmt.Sprintf("no coordinator answers in namespace %s after %s: %s", c.ns, c.patience, cause),
+	}
+}
+
+func hasCode(err error, code schemas.Code) bool {
+	refusal, ok := errors.AsType[*schemas.APIError](err)
+	return ok && refusal.Code == code
+}
+
+// invalid makes a fault that the client finds look like one that the coordinator finds.
+func invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &schemas.APIError{Code: schemas.CodeInvalid, Message: err.Error()}
+}
+
+func checkRun(id string) error { return invalid(schemas.CheckName("run id", id)) }
+
+func checkMachine(name string) error { return invalid(schemas.CheckCallee("machine", name)) }
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -1,0 +1,208 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/internal/upload"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// inlineBytes is how much of users' values one request carries in place. JSON may take six bytes
+// for one, and the rest of the request needs room too.
+const inlineBytes = schemas.MaxMessageBytes / 8
+
+// sender prepares the values of one request: in place while there is room, else stored under the run.
+type sender struct {
+	ctx  context.Context
+	c    *Client
+	run  string
+	room int
+}
+
+func (c *Client) sender(ctx context.Context, run string) *sender {
+	return &sender{ctx: ctx, c: c, run: run, room: inlineBytes}
+}
+
+// text returns the text itself or a reference. JSON would replace bytes that are not UTF-8, so
+// those always go by reference.
+func (s *sender) text(text string) (string, *schemas.Ref, error) {
+	if len(text) <= s.room && utf8.ValidString(text) {
+		s.room -= len(text)
+		return text, nil, nil
+	}
+	value, err := s.store(strings.NewReader(text), 0)
+	return "", value.Ref, err
+}
+
+func (s *sender) file(r io.Reader) (string, *schemas.Ref, error) {
+	value, err := s.store(r, s.room)
+	if text, small := value.Inline.(string); small {
+		return s.text(text)
+	}
+	return "", value.Ref, err
+}
+
+// packed returns nil if v is to go in place.
+func (s *sender) packed(v any) (*schemas.Ref, error) {
+	data := schemas.Pack(v)
+	if len(data) > schemas.MaxValueBytes {
+		return nil, invalid(schemas.ErrValueTooLarge)
+	}
+	if len(data) <= s.room {
+		s.room -= len(data)
+		return nil, nil
+	}
+	value, err := s.store(bytes.NewReader(data), 0)
+	if err != nil {
+		return nil, err
+	}
+	value.Ref.Format = schemas.FormatPacked
+	return value.Ref, nil
+}
+
+// store allows the size of a blob, since only the coordinator knows a field's type.
+func (s *sender) store(r io.Reader, inline int) (schemas.Value, error) {
+	w := upload.Writer{Put: s.put, Inline: inline, Blob: true}
+	if _, err := io.Copy(&w, r); err != nil {
+		return schemas.Value{}, err
+	}
+	return w.Finish()
+}
+
+func (s *sender) put(id string, part int, data []byte) error {
+	name, err := json.Marshal(schemas.PartRequest{Run: s.run, ID: id, Part: part})
+	if err != nil {
+		return err
+	}
+	_, err = s.c.send(s.ctx, request{
+		endpoint: subjects.APIPut,
+		header:   nats.Header{schemas.PartHeader: {string(name)}},
+		body:     func(time.Duration) ([]byte, error) { return data, nil },
+	})
+	return err
+}
+
+func (s *sender) given(typed map[string]any, texts map[string]string, files map[string]io.Reader) (schemas.Given, error) {
+	if len(typed)+len(texts)+len(files) == 0 {
+		return schemas.Given{}, nil
+	}
+	names := fieldNames(typed, texts, files)
+	for i, name := range names {
+		if err := schemas.CheckName("field", name); err != nil {
+			return schemas.Given{}, invalid(err)
+		}
+		if i > 0 && name == names[i-1] {
+			return schemas.Given{}, invalid(fmt.Errorf("field %s is given twice", name))
+		}
+	}
+	given := schemas.Given{Context: schemas.Fields{}, Text: map[string]string{}, Stored: map[string]schemas.Ref{}}
+	for _, name := range names {
+		var ref *schemas.Ref
+		var err error
+		if text, ok := texts[name]; ok {
+			given.Text[name], ref, err = s.text(text)
+		} else if file, ok := files[name]; ok {
+			given.Text[name], ref, err = s.file(file)
+		} else if given.Context[name], err = schemas.Plain(typed[name]); err != nil {
+			err = invalid(err)
+		} else {
+			ref, err = s.packed(given.Context[name])
+		}
+		if err != nil {
+			return schemas.Given{}, fmt.Errorf("field %s: %w", name, err)
+		}
+		if ref != nil {
+			delete(given.Text, name)
+			delete(given.Context, name)
+			given.Stored[name] = *ref
+		}
+	}
+	return given, nil
+}
+
+// fieldNames is in order, and keeps doubles.
+func fieldNames(typed map[string]any, texts map[string]string, files map[string]io.Reader) []string {
+	names := slices.Collect(maps.Keys(typed))
+	names = slices.AppendSeq(names, maps.Keys(texts))
+	names = slices.AppendSeq(names, maps.Keys(files))
+	slices.Sort(names)
+	return names
+}
+
+// OpenBlob reads a blob of the run's tree, one part at a time. [schemas.BlobOf] gives the blob
+// that a context field holds.
+func (c *Client) OpenBlob(ctx context.Context, run string, blob schemas.Blob) io.Reader {
+	return upload.Open(*blob.Value().Ref, c.loader(ctx, run))
+}
+
+func (c *Client) loader(ctx context.Context, run string) schemas.Loader {
+	return func(id string, part int) ([]byte, error) {
+		if err := checkRun(run); err != nil {
+			return nil, err
+		}
+		return c.send(ctx, jsonRequest(subjects.APIGet, schemas.PartRequest{Run: run, ID: id, Part: part}))
+	}
+}
+
+// complete loads what did not fit in a reply.
+func (c *Client) complete(ctx context.Context, run *schemas.Run) error {
+	if run.Path == nil {
+		run.Path = []string{}
+	}
+	if run.Context == nil {
+		run.Context = schemas.Fields{}
+	}
+	if run.Waiting == nil {
+		run.Waiting = []schemas.Waiting{}
+	}
+	for key, value := range run.Stored {
+		if err := place(run, key, value, c.loader(ctx, run.ID)); err != nil {
+			return fmt.Errorf("cannot load the %s of run %s: %w", key, run.ID, err)
+		}
+	}
+	run.Stored = nil
+	if run.Output != nil || run.OutputBlob == nil || run.OutputBlob.Size > schemas.MaxValueBytes {
+		return nil
+	}
+	data, err := run.OutputBlob.Value().Ref.Bytes(c.loader(ctx, run.ID))
+	if err != nil {
+		return fmt.Errorf("cannot load the output of run %s: %w", run.ID, err)
+	}
+	if utf8.Valid(data) {
+		run.Output = new(string(data))
+	}
+	return nil
+}
+
+func place(run *schemas.Run, key string, value schemas.Value, load schemas.Loader) error {
+	v, err := value.Load(load)
+	if err != nil {
+		return err
+	}
+	if field, ok := strings.CutPrefix(key, "context."); ok {
+		run.Context[field] = v
+	}
+	switch key {
+	case "output":
+		run.Output = new(schemas.Text(v))
+	case "path":
+		states, _ := v.([]any)
+		run.Path = make([]string, len(states))
+		for i, state := range states {
+			run.Path[i] = schemas.Text(state)
+		}
+	}
+	return nil
+}
