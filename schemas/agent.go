@@ -12,7 +12,7 @@ const (
 	AgentLoop       = "loop"
 )
 
-// Agent is one entry of agents. A key with a "for" tag has a meaning only for the types that it lists.
+// Agent is one entry of agents.
 type Agent struct {
 	// The agent's name. An entry nested in another is known as parent.id.
 	ID string `json:"id"`

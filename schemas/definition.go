@@ -5,6 +5,7 @@ import "encoding/json"
 // The types in this file and in agent.go are the definition language. The loader, the stored form and
 // the JSON Schema are all derived from them: a key without omitempty or omitzero is required, an
 // "enum" tag lists the values, "min" and "max" bound a number, and comments become descriptions.
+// Beside a type that its "for" tag does not list a key is ignored, and for an "only" tag it is an error.
 
 // Definition is one YAML document of a definition file.
 type Definition struct {
@@ -43,7 +44,7 @@ type FieldSpec struct {
 	// The values that an enum may take.
 	Values []string `json:"values,omitempty" for:"enum"`
 	// A JSON Schema that the whole value must meet.
-	Schema json.RawMessage `json:"schema,omitempty" for:"json,list,map"`
+	Schema json.RawMessage `json:"schema,omitempty" only:"json,list,map"`
 	// The value at the start of a run.
 	Default any `json:"default,omitempty"`
 	// What the field means, for whoever writes it.
