@@ -1,0 +1,52 @@
+package stageworker
+
+import "time"
+
+const (
+	roundLength = time.Second
+	// roundGrace is how long after a round's end the server's word of it may take to come.
+	roundGrace = 500 * time.Millisecond
+	// pullPause follows a pull that the server refused.
+	pullPause = 200 * time.Millisecond
+)
+
+// credit counts the summons that have been asked for and have not come.
+//
+// A summon does not say which pull it answers, so a lost pull would leave the count too high for ever.
+// Pulls therefore go in rounds: all of a round expire together, and what is still out after that is lost.
+type credit struct {
+	out    int
+	round  uint64
+	ends   time.Time
+	paused time.Time // until
+}
+
+// take returns how many of the free slots to pull for now, and when that pull must expire.
+func (c *credit) take(free, slots int, clock func() time.Time) (batch int, expires time.Duration) {
+	batch = free - c.out
+	// While any credit is out, either the queue is empty or a summon is on its way and will prompt
+	// the next pull. So freed slots can gather without work waiting for them.
+	if batch <= 0 || c.out > 0 && batch <= slots/2 {
+		return 0, 0
+	}
+	now := clock()
+	if now.Before(c.paused) {
+		return 0, 0
+	}
+	if c.out == 0 {
+		c.round, c.ends = c.round+1, now.Add(roundLength)
+	}
+	if expires = c.ends.Sub(now); expires < tick {
+		return 0, 0
+	}
+	c.out += batch
+	return batch, expires
+}
+
+// settle notes that n summons have come, or will not.
+func (c *credit) settle(n int) { c.out = max(c.out-n, 0) }
+
+// forget writes off the round, and with it any word of it that is yet to come.
+func (c *credit) forget() { c.out, c.round = 0, c.round+1 }
+
+func (c *credit) overdue(now time.Time) bool { return c.out > 0 && now.Sub(c.ends) > roundGrace }

@@ -1,0 +1,219 @@
+package stageworker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// timeoutGrace is how long a handler has to notice its timeout before that is reported without it.
+const timeoutGrace = time.Second
+
+type phase uint8
+
+const (
+	claiming phase = iota
+	running
+	reporting
+)
+
+// delivery is one summon in this worker's hands, from its arrival to its ack.
+type delivery struct {
+	call                   Call
+	q                      *queue
+	ackTo, writeTo, holder string
+	epoch                  uint64 // of the connection, when it came
+	again, redelivered     bool
+	ctx                    context.Context // the handler's
+	cancel                 context.CancelCauseFunc
+
+	// Guarded by q.mu.
+	phase               phase
+	stopped             error
+	usage               schemas.Usage
+	heard, beaten       time.Time
+	unanswered          bool   // the last alive is
+	aliveID, progressID uint64 // listeners, from the first beat on
+}
+
+func (d *delivery) prepare() {
+	d.call.delivery = d
+	d.writeTo = d.q.writePrefix + d.call.Run
+	d.holder = numbered(d.q.w.id+"-", d.q.w.holders.Add(1))
+}
+
+func (d *delivery) id() callID { return callID{run: d.call.Run, token: d.call.Token} }
+
+func (d *delivery) pack(write *schemas.Write) []byte {
+	write.V, write.Token, write.Holder = schemas.Version, d.call.Token, d.holder
+	return schemas.Pack(write)
+}
+
+func (d *delivery) ask(ctx context.Context, write *schemas.Write) (schemas.Reply, error) {
+	return d.q.w.link.ask(ctx, d.writeTo, d.pack(write))
+}
+
+// serve takes the delivery to its end. It frees the slot once, and drops the delivery once.
+func (d *delivery) serve() {
+	// Only this goroutine moves the phase on from claiming.
+	if d.phase == claiming && !d.claim() {
+		d.cancel(nil)
+		d.q.drop(d)
+		d.q.free()
+		return
+	}
+	d.run()
+}
+
+// claim asks whether to start. If not, it also settles the summon.
+func (d *delivery) claim() bool {
+	reply, _ := d.ask(d.ctx, &schemas.Write{Op: schemas.OpClaim, Again: d.again, Redelivered: d.redelivered})
+	granted := reply.Verdict == schemas.VerdictGo
+	d.q.mu.Lock()
+	stopped, lease := d.stopped, d.q.welcome.lease()
+	if granted && stopped == nil {
+		d.phase, d.heard = running, time.Now()
+		d.q.mu.Unlock()
+		return true
+	}
+	d.stopped = errLost // no more beats, which would undo a nak's delay
+	d.q.mu.Unlock()
+	switch {
+	case reply.Verdict == schemas.VerdictDone:
+		d.ack()
+	case reply.Verdict == schemas.VerdictTaken:
+		d.nak(max(time.Duration(reply.RetryMS)*time.Millisecond, tick))
+	case errors.Is(stopped, errClosed): // the claim may have been granted, and then the mesh waits to hear
+		d.report(d.pack(&schemas.Write{Error: failure(stopped)}))
+	case errors.Is(stopped, errAborted):
+		d.giveBack(true)
+	case stopped == nil:
+		d.q.log.Error().Str("run", d.call.Run).Str("reason", reply.Reason).Msg("a claim was refused")
+		d.nak(lease)
+	}
+	return false
+}
+
+func (d *delivery) run() {
+	var deadline time.Time
+	var overdue *time.Timer
+	if timeout := d.timeout(); timeout > 0 {
+		deadline = time.Now().Add(timeout)
+		var cancel context.CancelFunc
+		d.ctx, cancel = context.WithDeadline(d.ctx, deadline)
+		defer cancel()
+		overdue = time.AfterFunc(timeout+timeoutGrace, d.reportOverdue)
+	}
+	var write schemas.Write
+	returned := false
+	defer func() { // so that it is reached after runtime.Goexit too
+		if !returned {
+			write = schemas.Write{Error: d.crashed(recover())}
+		}
+		if overdue != nil {
+			overdue.Stop()
+			if !time.Now().Before(deadline) {
+				write = schemas.Write{Error: d.timedOut(), Trace: write.Trace}
+			}
+		}
+		d.finish(&write)
+	}()
+	write = d.call.answer(d.ctx, *d.q.handler.Load())
+	returned = true
+}
+
+func (d *delivery) timeout() time.Duration { return time.Duration(d.call.TimeoutMS) * time.Millisecond }
+
+func (d *delivery) timedOut() *schemas.Error {
+	message := fmt.Sprintf("agent %s gave no result within the timeout of %v", d.q.agent, d.timeout())
+	return &schemas.Error{Kind: schemas.KindTimeout, Message: message}
+}
+
+// reportOverdue reports the timeout of a handler that ignores its context. The handler keeps its slot.
+func (d *delivery) reportOverdue() {
+	d.q.mu.Lock()
+	mine, usage := d.phase == running && d.stopped == nil, d.usage
+	if mine {
+		d.phase = reporting
+	}
+	d.q.mu.Unlock()
+	if mine {
+		d.q.log.Warn().Str("run", d.call.Run).Msg("a handler has ignored its timeout, and keeps its slot until it returns")
+		d.report(d.pack(&schemas.Write{Error: d.timedOut(), Usage: usage}))
+		d.q.drop(d)
+	}
+}
+
+// finish follows the handler's return.
+func (d *delivery) finish(write *schemas.Write) {
+	d.q.mu.Lock()
+	reported, stopped := d.phase == reporting, d.stopped
+	d.phase, write.Usage = reporting, d.usage
+	d.q.mu.Unlock()
+	d.cancel(nil)
+	if reported {
+		d.q.free()
+		return
+	}
+	defer d.q.drop(d)
+	// The slot is kept while large values are stored, which bounds the memory that they take.
+	var body []byte
+	if stopped == nil {
+		body, stopped = d.fit(write)
+	}
+	d.q.free()
+	switch {
+	case stopped == nil:
+		d.report(body)
+	case errors.Is(stopped, errClosed):
+		d.report(d.pack(&schemas.Write{Error: failure(stopped), Usage: write.Usage}))
+	case errors.Is(stopped, errAborted):
+		d.giveBack(true)
+	}
+}
+
+// report sends a result until it has a verdict, however long that takes.
+func (d *delivery) report(body []byte) {
+	w := d.q.w
+	reply, err := w.link.ask(w.reporting, d.writeTo, body)
+	if reply.Verdict == schemas.VerdictInvalid {
+		err = errors.New(reply.Reason)
+	}
+	if err != nil && w.reporting.Err() == nil {
+		refusal := invalid(fmt.Errorf("the mesh refused the result: %w", err))
+		reply, err = d.ask(w.reporting, &schemas.Write{Error: failure(refusal), Usage: d.spend(schemas.Usage{})})
+	}
+	switch reply.Verdict {
+	case schemas.VerdictDone:
+		d.ack()
+	case schemas.VerdictTaken:
+	default:
+		d.q.log.Error().Err(err).Str("run", d.call.Run).Str("reason", reply.Reason).
+			Msg("a result was not stored; the call will go out again")
+	}
+}
+
+// giveBack returns the summon to the queue. With release, its next delivery does not count as a loss.
+func (d *delivery) giveBack(release bool) {
+	d.q.mu.Lock()
+	d.stopped = errLost // no more beats: an alive would take the call again
+	usage := d.usage
+	d.q.mu.Unlock()
+	if release && d.q.w.link.nc.IsConnected() {
+		ctx, cancel := context.WithTimeout(context.Background(), parting)
+		defer cancel()
+		_, _ = d.ask(ctx, &schemas.Write{Op: schemas.OpRelease, Usage: usage})
+	}
+	d.nak(0)
+}
+
+// spend adds to the usage, and returns the total.
+func (d *delivery) spend(usage schemas.Usage) schemas.Usage {
+	d.q.mu.Lock()
+	defer d.q.mu.Unlock()
+	d.usage = d.usage.Plus(usage)
+	return d.usage
+}

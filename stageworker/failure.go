@@ -1,0 +1,75 @@
+package stageworker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/internal/secret"
+)
+
+// Final marks an error that another attempt would not mend, so that the call is not retried.
+// It may be wrapped further. To give an error a kind, return a [*schemas.Error].
+func Final(err error) error {
+	if err == nil {
+		return nil
+	}
+	return finalError{err}
+}
+
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+func invalid(err error) error {
+	return &schemas.Error{Kind: schemas.KindInvalidOutput, Message: err.Error()}
+}
+
+// failure makes an error fit to cross the mesh: bounded text, with no secret in it.
+func failure(err error) *schemas.Error {
+	message := strings.ToValidUTF8(secret.In(os.Environ()).Mask(err.Error()), "\ufffd")
+	if len(message) > schemas.MaxErrorBytes {
+		message = schemas.Cut(message, schemas.MaxErrorBytes-len("…"))
+	}
+	out := &schemas.Error{Kind: schemas.KindFailed, Message: cmp.Or(message, "the handler failed, and did not say why")}
+	if given, ok := errors.AsType[*schemas.Error](err); ok {
+		if out.Final = given.Final; slices.Contains(schemas.Kinds(), given.Kind) {
+			out.Kind = given.Kind
+		}
+	}
+	out.Final = out.Final || errors.As(err, new(finalError))
+	return out
+}
+
+// crashed describes a panic or, with no value, a Goexit. It is called while the stack unwinds.
+func (d *delivery) crashed(value any) *schemas.Error {
+	what := "the handler called runtime.Goexit"
+	if value != nil {
+		what = fmt.Sprintf("panic: %v", value)
+	}
+	// The place comes first, where no cut can reach it.
+	crash := failure(fmt.Errorf("%s: %s", crashSite(), what))
+	d.q.log.Error().Str("run", d.call.Run).Bytes("stack", debug.Stack()).Msg(crash.Message)
+	return crash
+}
+
+// crashSite is the first frame below the runtime's own unwinding.
+func crashSite() string {
+	var stack [32]uintptr
+	frames := runtime.CallersFrames(stack[:runtime.Callers(2, stack[:])])
+	for unwinding := false; ; {
+		frame, more := frames.Next()
+		inRuntime := strings.HasPrefix(frame.Function, "runtime.") || strings.HasPrefix(frame.Function, "internal/runtime/")
+		if unwinding && !inRuntime || !more {
+			return fmt.Sprintf("%s (%s:%d)", path.Base(frame.Function), path.Base(frame.File), frame.Line)
+		}
+		unwinding = unwinding || inRuntime
+	}
+}

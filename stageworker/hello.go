@@ -1,0 +1,111 @@
+package stageworker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// welcome is the coordinator's last answer to a hello.
+type welcome struct {
+	schemas.Welcome
+	asked time.Time
+	// The queue's consumer may have been replaced if either count has moved on since.
+	epoch, doubts uint64
+}
+
+func (w *welcome) lease() time.Duration { return time.Duration(w.LeaseMS) * time.Millisecond }
+
+// clock converts to the mesh's time, erring late.
+func (w *welcome) clock(now time.Time) schemas.Time { return w.Now.Add(now.Sub(w.asked)) }
+
+var errNewer = errors.New("upgrade this worker")
+
+func newer(what string, version int) error {
+	return fmt.Errorf("the %s has protocol version %d, and this worker knows only %d: %w",
+		what, version, schemas.Version, errNewer)
+}
+
+// greet says hello for as long as ctx lasts, and then goodbye.
+func (q *queue) greet(ctx context.Context) {
+	pause, answered, warned := minPause, time.Now(), false
+	for ctx.Err() == nil {
+		wait := pause
+		switch lease, err := q.hello(ctx); {
+		case err == nil:
+			if warned {
+				q.log.Info().Msg("a coordinator answers again")
+			}
+			wait, pause, answered, warned = lease/3, minPause, time.Now().Add(lease/3), false
+		case errors.Is(err, errNewer):
+			q.w.fail(err)
+			return
+		default:
+			pause = min(2*pause, maxPause)
+			if !warned && time.Since(answered) > minPatience {
+				warned = true
+				q.log.Warn().Err(err).Str("namespace", string(q.w.ns)).Msg("no coordinator answers; still trying")
+			}
+		}
+		select {
+		case <-time.After(wait):
+		case <-q.greetNow:
+		case <-ctx.Done():
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), parting)
+	defer cancel()
+	_, _ = q.announce(ctx, true) // unheard, the worker is forgotten after a lease
+}
+
+func (q *queue) announce(ctx context.Context, leaving bool) ([]byte, error) {
+	if !q.w.link.nc.IsConnected() {
+		return nil, errors.New("not connected to NATS")
+	}
+	q.mu.Lock()
+	hello := schemas.Hello{Worker: q.w.id, Host: q.w.host, Slots: q.w.slots, Running: q.busy, Leaving: leaving}
+	q.mu.Unlock()
+	reply, err := q.w.link.nc.RequestWithContext(ctx, q.w.ns.Worker(q.agent), []byte(schemas.JSON(hello)))
+	if err != nil {
+		return nil, err
+	}
+	return reply.Data, nil
+}
+
+func (q *queue) hello(ctx context.Context) (lease time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(ctx, minPatience)
+	defer cancel()
+	q.mu.Lock()
+	next := welcome{asked: time.Now(), epoch: q.w.link.epoch(), doubts: q.doubts}
+	q.mu.Unlock()
+	reply, err := q.announce(ctx, false)
+	if err != nil {
+		return 0, err
+	}
+	err = json.Unmarshal(reply, &next.Welcome)
+	if next.V > schemas.Version {
+		return 0, newer("mesh", next.V)
+	}
+	if err != nil || next.LeaseMS <= 0 {
+		return 0, fmt.Errorf("the reply to a hello is no welcome: %q", schemas.Cut(string(reply), 200))
+	}
+	q.mu.Lock()
+	first := q.welcome.LeaseMS == 0
+	q.welcome = next
+	q.pull()
+	q.mu.Unlock()
+	if first {
+		q.w.welcomed()
+	}
+	return next.lease(), nil
+}
+
+// doubt notes that the consumer may be gone or new, and asks. It is called with q.mu held.
+func (q *queue) doubt() {
+	q.doubts++
+	offer(q.greetNow, struct{}{})
+}

@@ -1,0 +1,203 @@
+package stageworker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// A request is sent again after a wait that doubles between these bounds.
+const (
+	minPause, maxPause       = 20 * time.Millisecond, 250 * time.Millisecond // when nobody listens
+	minPatience, maxPatience = 2 * time.Second, 8 * time.Second              // when nobody answers
+)
+
+// link carries requests and their replies. Unlike the connection's own requests, these need no timer,
+// and a late reply to an earlier try still counts.
+type link struct {
+	nc      *nats.Conn
+	inbox   string // the reply subjects, less their last token
+	sub     *nats.Subscription
+	offline atomic.Bool
+
+	mu   sync.Mutex
+	last uint64
+	open map[uint64]listener
+}
+
+// A listener has either a function, or a channel that also gets nil once it is due.
+type listener struct {
+	hear    func(*nats.Msg)
+	replies chan *nats.Msg
+	due     time.Time
+}
+
+func (l *link) subscribe() (err error) {
+	l.inbox = l.nc.NewInbox() + "."
+	l.sub, err = subscribe(l.nc, l.inbox+"*", l.receive)
+	return err
+}
+
+// subscribe never drops a message: all that comes was asked for, or is tiny.
+func subscribe(nc *nats.Conn, subject string, receive nats.MsgHandler) (*nats.Subscription, error) {
+	sub, err := nc.Subscribe(subject, receive)
+	if err != nil {
+		return nil, err
+	}
+	return sub, sub.SetPendingLimits(-1, -1)
+}
+
+func (l *link) close() {
+	_ = l.sub.Unsubscribe()
+	if l.nc.IsConnected() {
+		_ = l.nc.FlushTimeout(parting) // the last acks
+	}
+}
+
+// epoch changes with each reconnect.
+func (l *link) epoch() uint64 { return l.nc.Stats().Reconnects }
+
+func (l *link) receive(m *nats.Msg) {
+	id := lastNumber(m.Subject)
+	l.mu.Lock()
+	to := l.open[id]
+	l.mu.Unlock()
+	if to.hear != nil {
+		to.hear(m)
+		return
+	}
+	offer(to.replies, m)
+}
+
+func (l *link) listen(to listener) uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.last++
+	l.open[l.last] = to
+	return l.last
+}
+
+func (l *link) forget(id uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.open, id)
+}
+
+// expire wakes the requests that have waited long enough, or all.
+func (l *link) expire(now time.Time, all bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, to := range l.open {
+		if to.replies != nil && len(to.replies) == 0 && (all || now.After(to.due)) {
+			offer(to.replies, nil)
+		}
+	}
+}
+
+// send publishes a request for a listener. Nothing piles up in the connection during an outage:
+// whoever sends also sends again after a reconnect.
+func (l *link) send(subject string, id uint64, body []byte) error {
+	if l.offline.Load() {
+		return nil
+	}
+	return l.nc.PublishRequest(subject, numbered(l.inbox, id), body)
+}
+
+// ask sends a packed write until a verdict other than "later" comes. It fails only when ctx ends or
+// the server would never take the message.
+func (l *link) ask(ctx context.Context, subject string, body []byte) (schemas.Reply, error) {
+	pause, patience := minPause, minPatience
+	to := listener{replies: make(chan *nats.Msg, 2), due: time.Now().Add(patience)}
+	id := l.listen(to)
+	defer l.forget(id)
+	for ctx.Err() == nil {
+		if err := l.send(subject, id, body); errors.Is(err, nats.ErrMaxPayload) {
+			return schemas.Reply{}, err
+		}
+		var m *nats.Msg
+		select {
+		case m = <-to.replies:
+		case <-ctx.Done():
+		}
+		switch reply := readReply(m); {
+		case m == nil:
+			patience = min(2*patience, maxPatience)
+		case reply.Verdict == schemas.VerdictLater:
+			sleep(ctx, max(time.Duration(reply.RetryMS)*time.Millisecond, minPause))
+		case reply.Verdict == "":
+			sleep(ctx, pause)
+			pause = min(2*pause, maxPause)
+		default:
+			return reply, nil
+		}
+		to.due = time.Now().Add(patience)
+		l.mu.Lock()
+		l.open[id] = to
+		l.mu.Unlock()
+		if len(to.replies) > 0 { // it came during the pause; only a verdict is worth keeping
+			if reply := readReply(<-to.replies); reply.Verdict != "" && reply.Verdict != schemas.VerdictLater {
+				return reply, nil
+			}
+		}
+	}
+	return schemas.Reply{}, context.Cause(ctx)
+}
+
+var packedDone = schemas.Pack(schemas.Reply{Verdict: schemas.VerdictDone})
+
+// readReply gives no verdict for anything but a coordinator's reply.
+func readReply(m *nats.Msg) schemas.Reply {
+	if m == nil {
+		return schemas.Reply{}
+	}
+	if bytes.Equal(m.Data, packedDone) {
+		return schemas.Reply{Verdict: schemas.VerdictDone}
+	}
+	var reply schemas.Reply
+	if schemas.Unpack(m.Data, &reply) != nil {
+		return schemas.Reply{}
+	}
+	return reply
+}
+
+// status is the code of a message that the server made in place of a reply, or empty.
+func status(m *nats.Msg) string {
+	if len(m.Data) > 0 || m.Reply != "" {
+		return ""
+	}
+	return m.Header.Get("Status")
+}
+
+func numbered(prefix string, n uint64) string {
+	var buffer [64]byte
+	return string(strconv.AppendUint(append(buffer[:0], prefix...), n, 10))
+}
+
+// lastNumber is the inverse of numbered. It is 0 for another subject.
+func lastNumber(subject string) uint64 {
+	n, _ := strconv.ParseUint(subject[strings.LastIndexByte(subject, '.')+1:], 10, 64)
+	return n
+}
+
+func offer[T any](to chan<- T, v T) {
+	select {
+	case to <- v:
+	default:
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,267 @@
+package stageworker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+const (
+	// freshFor is the age up to which a first delivery starts without a claim.
+	freshFor = 2 * time.Second
+	// heldPerSlot bounds the results that wait for a verdict, so that an outage stops the pulling.
+	heldPerSlot = 16
+)
+
+// queue is a worker's end of one agent's queue: its slots, and the summons that it holds.
+type queue struct {
+	w                   *Worker
+	agent               string
+	handler             atomic.Pointer[Handler]
+	log                 zerolog.Logger
+	pullTo, writePrefix string
+	greetNow            chan struct{}
+
+	// Set by subscribe.
+	base             context.Context
+	inbox            string
+	summons, cancels *nats.Subscription
+
+	mu        sync.Mutex // also guards what changes in each delivery
+	welcome   welcome
+	doubts    uint64
+	sequence  uint64 // the consumer's count of deliveries, as of the last summon
+	credit    credit
+	busy      int // slots
+	held      map[*delivery]struct{}
+	cancelled map[callID]time.Time // lately: a cancel can overtake its summon
+	closing   bool                 // start nothing more
+	closed    bool                 // and add nothing to w.calls
+}
+
+type callID struct{ run, token string }
+
+func newQueue(w *Worker, agent string, h Handler) *queue {
+	q := &queue{
+		w: w, agent: agent, log: w.log.With().Str("agent", agent).Logger(),
+		pullTo: w.ns.Pull(agent), writePrefix: w.ns.Write(agent, ""), greetNow: make(chan struct{}, 1),
+		held: map[*delivery]struct{}{}, cancelled: map[callID]time.Time{},
+	}
+	q.handler.Store(&h)
+	return q
+}
+
+func (q *queue) subscribe(base context.Context) (err error) {
+	nc := q.w.link.nc
+	q.base, q.inbox = base, nc.NewInbox()+"."
+	if q.cancels, err = subscribe(nc, q.w.ns.Cancel(q.agent, "*", "*"), q.cancel); err != nil {
+		return err
+	}
+	context.AfterFunc(q.w.serving, func() { _ = q.cancels.Unsubscribe() })
+	q.summons, err = subscribe(nc, q.inbox+"*", q.receive)
+	return err
+}
+
+// pull asks for as many summons as there is room for. It is called with q.mu held.
+func (q *queue) pull() {
+	if q.closing || q.welcome.LeaseMS == 0 || q.w.link.offline.Load() {
+		return
+	}
+	free := min(q.w.slots-q.busy, heldPerSlot*q.w.slots-len(q.held))
+	if batch, expires := q.credit.take(free, q.w.slots, time.Now); batch > 0 {
+		request := fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, batch, int64(expires))
+		// One that fails is a lost one.
+		_ = q.w.link.nc.PublishRequest(q.pullTo, numbered(q.inbox, q.credit.round), request)
+	}
+}
+
+// pullEnded takes the server's word that a pull will bring no more.
+func (q *queue) pullEnded(m *nats.Msg) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if lastNumber(m.Subject) != q.credit.round {
+		return
+	}
+	if left, err := strconv.Atoi(m.Header.Get("Nats-Pending-Messages")); err == nil {
+		q.credit.settle(left)
+		q.pull()
+		return
+	}
+	q.log.Debug().Str("status", status(m)).Str("reason", m.Header.Get("Description")).Msg("a pull was refused")
+	q.credit.forget()
+	q.credit.paused = time.Now().Add(pullPause)
+	q.doubt()
+}
+
+func (q *queue) receive(m *nats.Msg) {
+	if status(m) != "" {
+		q.pullEnded(m)
+		return
+	}
+	d := &delivery{q: q, ackTo: m.Reply, epoch: q.w.link.epoch(), heard: time.Now()}
+	meta, err := m.Metadata()
+	if err != nil {
+		q.log.Error().Err(err).Msg("ignored a message that is not from the queue")
+		return
+	}
+	if err = readSummon(m.Data, &d.call.Summon); err == nil {
+		d.prepare()
+	}
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.pull()
+	q.credit.settle(1)
+	if meta.Sequence.Consumer <= q.sequence {
+		q.doubt()
+	}
+	q.sequence = meta.Sequence.Consumer
+	switch {
+	case errors.Is(err, errNewer):
+		q.log.Error().Err(err).Str("subject", m.Subject).Msg("left a summon for another worker")
+		d.nak(q.welcome.lease())
+	case err != nil:
+		q.log.Error().Err(err).Str("subject", m.Subject).Msg("dropped a summon that cannot be read")
+		d.tell(ackTerm)
+	default:
+		q.admit(d, meta)
+	}
+}
+
+func readSummon(data []byte, summon *schemas.Summon) error {
+	err := schemas.Unpack(data, summon)
+	if err != nil {
+		var head struct {
+			V int `json:"v"`
+		}
+		_ = schemas.Unpack(data, &head) // a newer one need not have this version's shape
+		summon.V = head.V
+	}
+	if summon.V > schemas.Version {
+		return newer("summon", summon.V)
+	}
+	if err == nil && summon.Token == "" {
+		err = errors.New("it has no token")
+	}
+	if err != nil {
+		return err
+	}
+	return schemas.CheckName("run id", summon.Run)
+}
+
+// admit starts a delivery, or gives it back. It is called with q.mu held.
+func (q *queue) admit(d *delivery, meta *nats.MsgMetadata) {
+	d.redelivered = meta.NumDelivered > 1
+	d.again = d.redelivered || d.call.Resent || schemas.TimeOf(meta.Timestamp) < q.welcome.Since ||
+		q.welcome.epoch != d.epoch || q.welcome.doubts != q.doubts
+	switch {
+	case q.closed:
+		d.nak(0)
+	case q.closing || q.busy >= q.w.slots:
+		q.w.calls.Go(func() { d.giveBack(!d.again) })
+	default:
+		_, cancelled := q.cancelled[d.id()]
+		if !d.again && !cancelled && q.welcome.clock(d.heard).Sub(d.call.Time) <= freshFor {
+			d.phase = running
+		}
+		d.beaten = d.heard
+		d.ctx, d.cancel = context.WithCancelCause(q.base)
+		q.busy++
+		q.held[d] = struct{}{}
+		q.w.calls.Add(2)
+		q.w.dispatch(d)
+	}
+}
+
+// free gives up a slot.
+func (q *queue) free() {
+	q.mu.Lock()
+	q.busy--
+	q.pull()
+	q.mu.Unlock()
+	q.w.calls.Done()
+}
+
+// drop stops keeping a delivery's lease.
+func (q *queue) drop(d *delivery) {
+	q.mu.Lock()
+	delete(q.held, d)
+	d.forgetBeats()
+	q.pull()
+	q.mu.Unlock()
+	q.w.calls.Done()
+}
+
+func (q *queue) cancel(m *nats.Msg) {
+	tokens := subjects.Split(m.Subject)
+	id := callID{run: tokens[2], token: tokens[3]}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.cancelled[id] = time.Now()
+	for d := range q.held {
+		if d.id() == id {
+			d.stop(errClosed)
+		}
+	}
+}
+
+func (q *queue) stopAll(cause error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closing = true
+	for d := range q.held {
+		d.stop(cause)
+	}
+}
+
+func (q *queue) tick(now time.Time, reconnected bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if reconnected {
+		q.doubt()
+	}
+	if reconnected || q.credit.overdue(now) {
+		q.credit.forget()
+	}
+	for d := range q.held {
+		d.keepLease(now, reconnected)
+	}
+	maps.DeleteFunc(q.cancelled, func(_ callID, at time.Time) bool { return now.Sub(at) > freshFor })
+	q.pull()
+}
+
+// close stops the pulling, and gives back what has not started or is still on its way.
+func (q *queue) close() {
+	q.mu.Lock()
+	q.closing = true
+	for d := range q.held {
+		if d.phase == claiming {
+			d.stop(errAborted)
+		}
+	}
+	q.mu.Unlock()
+	if q.summons != nil {
+		drained := q.summons.StatusChanged(nats.SubscriptionClosed)
+		if q.w.link.nc.IsConnected() && q.summons.Drain() == nil {
+			select {
+			case <-drained:
+			case <-time.After(parting):
+			}
+		}
+		_ = q.summons.Unsubscribe()
+	}
+	q.mu.Lock()
+	q.closed = true
+	q.mu.Unlock()
+}
