@@ -1,0 +1,77 @@
+package machine
+
+import (
+	"strings"
+)
+
+// The checks in this file look across definitions.
+
+// checkPrices finds cost budgets that would count nothing for some model under them.
+func (l *loader) checkPrices() {
+	callers := map[string][]*unit{}
+	unpriced := map[*unit]string{} // an agent without a price that the unit is, or leads to
+	var queue []*unit
+	for _, u := range l.units {
+		for _, used := range u.uses {
+			callers[used.name] = append(callers[used.name], u)
+		}
+		if a := u.agent; a != nil && a.Model != nil && a.Model.Price == nil && !u.Damaged(&a.Model) {
+			unpriced[u] = u.callee.Name
+			queue = append(queue, u)
+		}
+	}
+	for i := 0; i < len(queue); i++ {
+		for _, caller := range callers[queue[i].callee.Name] {
+			if _, known := unpriced[caller]; !known {
+				unpriced[caller] = unpriced[queue[i]]
+				queue = append(queue, caller)
+			}
+		}
+	}
+	for _, u := range queue {
+		var cost *float64
+		if u.fsm != nil {
+			cost = &u.fsm.Policy.Budget.Cost
+		} else if u.agent.Budget != nil {
+			cost = &u.agent.Budget.Cost
+		}
+		if cost != nil && *cost > 0 {
+			u.Errorf(cost, "this cost budget cannot hold, because the model of agent %q has no price: give it price: { input, output }, per million tokens",
+				unpriced[u])
+		}
+	}
+}
+
+// checkUses warns of a call that would wait forever because of a slip. A name without a definition
+// is no mistake in itself, since any worker may serve it; it is suspect beside a definition that has
+// nearly that name, and that nothing calls.
+func (l *loader) checkUses() {
+	used := map[string]bool{}
+	for _, u := range l.units {
+		for _, use := range u.uses {
+			used[use.name] = true
+		}
+	}
+	var idle []string
+	for _, u := range l.units {
+		if !used[u.callee.Name] && u.callee.Machine == nil {
+			idle = append(idle, u.callee.Name)
+		}
+	}
+	if idle == nil {
+		return
+	}
+	for _, u := range l.units {
+		for _, use := range u.uses {
+			if l.byName[use.name] != nil {
+				continue
+			}
+			if guess := u.Nearest(use.name, idle); guess != "" {
+				u.Warnf(use.at, "%q is not defined here, so calls wait for some other worker to serve it: did you mean %q, which nothing calls?", use.name, guess)
+			}
+		}
+	}
+}
+
+// ownID is the last part of a nested agent's name.
+func ownID(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }

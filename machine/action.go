@@ -1,0 +1,77 @@
+package machine
+
+import (
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// actions compiles a list of actions, and returns what they do to the presence of fields.
+func (c *compiler) actions(specs *[]schemas.ActionSpec) (actions []Action, effects []effect) {
+	for i := range *specs {
+		spec := &(*specs)[i]
+		if n := c.count(&spec.Assign, &spec.Append, &spec.Emit); !c.Partial(spec) && (n != 1 || spec.Assign == nil && spec.Append == nil && spec.Emit == nil && !c.Damaged(spec)) {
+			c.Errorf(spec, "an action is exactly one of assign, append and emit, with its values: give each an item of its own")
+		}
+		var action Action
+		for j := range spec.Assign {
+			entry := &spec.Assign[j]
+			f := c.field(&entry.Name)
+			tree := c.assigned(&entry.Value, f, 0)
+			action.Assign = append(action.Assign, Binding{entry.Name, tree})
+			if f != nil {
+				effects = append(effects, assignEffect(mention{f, &entry.Name}, tree))
+			}
+		}
+		for j := range spec.Append {
+			entry := &spec.Append[j]
+			f := c.field(&entry.Name)
+			tree := c.tree(&entry.Value, nil, 0)
+			action.Append = append(action.Append, Binding{entry.Name, tree})
+			if f != nil && f.Type != schemas.TypeList && !c.untyped[f] {
+				c.Errorf(&entry.Name, "append adds to a list, but field %q is of type %s: use assign, or make it a list", f.Name, f.Type)
+			} else if f != nil && tree != nil && !schemas.Blank(entry.Value) {
+				effects = append(effects, effect{mention{f, &entry.Name}, "an action appends to it"})
+			}
+		}
+		if spec.Emit != nil && !c.Bad(&spec.Emit) {
+			action.Emit = c.emit(spec.Emit)
+		}
+		actions = append(actions, action)
+	}
+	if c.Damaged(specs) {
+		effects = append(effects, unknownEffect)
+	}
+	return actions, effects
+}
+
+// assigned compiles a value that replaces a field's, and checks it as far as can be done before a run.
+func (c *compiler) assigned(at *any, f *Field, extra expr.Extra) *expr.Tree {
+	tree := c.tree(at, f, extra)
+	if tree == nil || f == nil {
+		return tree
+	}
+	if value, isLiteral := tree.Literal(); isLiteral {
+		c.fit(at, f, value)
+	} else if t, known := tree.Type(); known && !mayFit(t, f.Type) {
+		c.Warnf(at, "this is of type %s and field %q of type %s, so the run would fail here: write exactly one {{ }}, and convert inside it, as in {{ int(output) }} or {{ string(index) }}",
+			t, f.Name, f.Type)
+	}
+	return tree
+}
+
+func mayFit(value, field schemas.Type) bool {
+	numeric := func(t schemas.Type) bool { return t == schemas.TypeInt || t == schemas.TypeNumber }
+	return value == field || value == schemas.TypeJSON || field == schemas.TypeJSON ||
+		holdsText(value) && holdsText(field) || numeric(value) && numeric(field)
+}
+
+func (c *compiler) emit(spec *schemas.EmitSpec) *Emit {
+	emit := &Emit{Type: schemas.EventType(spec.Type)}
+	if c.check(&spec.Type, schemas.CheckName("event type", spec.Type)) && emit.Type.Reserved() {
+		c.Errorf(&spec.Type, "%q is one of Stagebell's own event types: choose another, such as order-%s", spec.Type, spec.Type)
+	}
+	if spec.Data != nil {
+		emit.Data = c.tree(&spec.Data, nil, 0)
+	}
+	return emit
+}

@@ -1,0 +1,205 @@
+package machine
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine/internal/decode"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func (l *loader) declareAgents(f *decode.File, agents []schemas.Agent) {
+	for i := range agents {
+		if a := &agents[i]; !f.Bad(a) {
+			l.declareAgent(f, a, "", 1)
+		}
+	}
+}
+
+// declareAgent declares an entry and those nested in it, and gives each nested one its full name.
+func (l *loader) declareAgent(f *decode.File, a *schemas.Agent, prefix string, depth int) string {
+	u := &unit{File: f, at: &a.ID, agent: a}
+	name := prefix + a.ID
+	if depth > schemas.MaxNesting {
+		u.Errorf(u.at, "agents are nested deeper than the limit of %d: define this one at the top, and call it by name", schemas.MaxNesting)
+		return ""
+	}
+	// A fault in the parent's name has been reported at the parent.
+	if prefix == "" || u.check(u.at, schemas.CheckName("agent id", a.ID)) && schemas.CheckCallee("", prefix[:len(prefix)-1]) == nil {
+		u.check(u.at, schemas.CheckCallee("agent id", name))
+	}
+	if a.ID == "" {
+		name = ""
+	}
+	l.add(u, name)
+	for i := range a.SubAgents {
+		sub := &a.SubAgents[i]
+		if sub.Name == "" && !f.Bad(sub) {
+			f.Alias(&sub.Agent, sub)
+			sub.Name = l.declareAgent(f, &sub.Agent, name+".", depth+1)
+		}
+		if sub.Name != "" {
+			u.uses = append(u.uses, use{sub.Name, sub})
+		}
+	}
+	return name
+}
+
+// storedAgent is the part of an entry that may cross the mesh.
+func storedAgent(name string, a *schemas.Agent) schemas.Agent {
+	return schemas.Agent{
+		ID: name, Type: a.Type, Retry: a.Retry, Timeout: a.Timeout,
+		SubAgents: a.SubAgents, Join: a.Join, Until: a.Until, MaxIterations: a.MaxIterations,
+	}
+}
+
+func (l *loader) agent(u *unit) {
+	a := u.agent
+	u.callee.Timeout = time.Duration(a.Timeout)
+	if r := a.Retry; r != nil {
+		u.callee.Retry = u.retry(r.Attempts, r.Backoff, r.MaxBackoff)
+	}
+	switch {
+	case a.Type == schemas.AgentSequential || a.Type == schemas.AgentParallel || a.Type == schemas.AgentLoop:
+		u.callee.Machine = u.preset()
+	case l.stored:
+	case a.Type == schemas.AgentCommand:
+		u.command(a, &a.Command)
+	case a.Type == schemas.AgentA2A:
+		u.address(a, &a.URL, "http", "https")
+	case a.Type == schemas.AgentReact:
+		u.react(a)
+	}
+}
+
+func (u *unit) retry(attempts int, backoff, maxBackoff *schemas.Duration) *Retry {
+	r := &Retry{Attempts: max(attempts, 1), Backoff: time.Second}
+	if backoff != nil {
+		r.Backoff = time.Duration(*backoff)
+	}
+	r.MaxBackoff = max(5*time.Minute, r.Backoff)
+	if maxBackoff != nil {
+		r.MaxBackoff = time.Duration(*maxBackoff)
+	}
+	if backoff != nil && r.MaxBackoff < r.Backoff {
+		u.Warnf(maxBackoff, "the longest wait, %v, is shorter than the first, so backoff is ignored: raise the one or lower the other", r.MaxBackoff)
+	}
+	r.Backoff = min(r.Backoff, r.MaxBackoff)
+	return r
+}
+
+func (u *unit) command(owner any, command *[]string) {
+	if len(*command) == 0 {
+		u.need(owner, command, "this needs a command: add command: [program, argument, …]")
+	} else if program := &(*command)[0]; strings.TrimSpace(*program) == "" {
+		u.Errorf(program, "the program's name is empty")
+	}
+}
+
+// address never repeats the URL in a finding, since it may hold a password.
+func (u *unit) address(owner any, address *string, schemes ...string) {
+	if !u.Has(address) {
+		u.need(owner, address, "this needs an address: add url: %s://…", schemes[0])
+	} else if parsed, err := url.Parse(*address); err != nil || !slices.Contains(schemes, parsed.Scheme) || parsed.Host == "" {
+		u.Errorf(address, "this is no address: write %s://HOST/…, with a host and one of the schemes %s", schemes[0], decode.List(schemes))
+	}
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+func (u *unit) react(a *schemas.Agent) {
+	if m := a.Model; m == nil {
+		u.need(a, &a.Model, "a react agent needs a model: add model: { provider, model }")
+	} else {
+		if u.Has(&m.Model) && schemas.Blank(m.Model) {
+			u.Errorf(&m.Model, "the model's name is empty")
+		}
+		if u.Has(&m.BaseURL) {
+			u.address(m, &m.BaseURL, "http", "https")
+		}
+		if u.Has(&m.APIKeyEnv) && !variableName.MatchString(m.APIKeyEnv) {
+			u.Errorf(&m.APIKeyEnv, "api_key_env takes the name of an environment variable, such as MY_API_KEY, and not its value")
+		}
+	}
+	u.tools(a.Tools)
+	u.schema(&a.OutputSchema)
+	if m := a.Memory; m != nil {
+		if u.Has(&m.Namespace) {
+			u.check(&m.Namespace, schemas.CheckCallee("namespace", m.Namespace))
+		}
+		if m.Type == "redis" {
+			u.address(m, &m.URL, "redis", "rediss")
+		}
+	}
+	if g := a.Guardrails; g != nil {
+		u.guardrails(g.Input)
+		u.guardrails(g.Output)
+	}
+	if a.Budget != nil {
+		u.budget(&a.Budget.Budget)
+	}
+}
+
+func (u *unit) budget(b *schemas.Budget) {
+	if u.Has(&b.Cost) && b.Cost == 0 {
+		u.Errorf(&b.Cost, "a cost budget must be more than 0: for no limit, leave it out")
+	}
+}
+
+func (u *unit) tools(tools []schemas.Tool) {
+	seen := map[string]bool{}
+	for i := range tools {
+		t := &tools[i]
+		if u.Bad(t) {
+			continue
+		}
+		if schemas.Blank(t.Name) || seen[t.Name] {
+			u.Errorf(&t.Name, "the tool name %q is empty or taken: give each tool a name of its own", t.Name)
+		}
+		seen[t.Name] = true
+		switch {
+		case t.Type == "function" && schemas.Blank(t.Function):
+			u.need(t, &t.Function, "a function tool needs to say which: add function: NAME")
+		case t.Type == "mcp" && u.Has(&t.URL) && u.Has(&t.Command):
+			u.Errorf(decode.Key{Of: &t.URL}, "an MCP server has a command or a url, not both: remove one")
+		case t.Type == "mcp" && u.Has(&t.URL):
+			u.address(t, &t.URL, "http", "https")
+		case t.Type == "mcp" || t.Type == "command":
+			u.command(t, &t.Command)
+		}
+		u.schema(&t.Parameters)
+	}
+}
+
+func (u *unit) guardrails(rules []schemas.Guardrail) {
+	x := &expressions{unit: u, env: expr.NewEnv(expr.Declarations{})}
+	for i := range rules {
+		r := &rules[i]
+		if u.count(&r.Deny, &r.Redact, &r.Check) != 1 && !u.Partial(r) {
+			u.Errorf(r, "a guardrail is exactly one of deny, redact and check: give each an item of its own")
+		}
+		for _, pattern := range []*string{&r.Deny, &r.Redact} {
+			if _, err := regexp.Compile(*pattern); err != nil {
+				u.Errorf(pattern, "%v (the syntax is RE2)", err)
+			} else if u.Has(pattern) && *pattern == "" {
+				u.Errorf(pattern, "the regular expression is empty, and would match any text")
+			}
+		}
+		x.condition(&r.Check, expr.Text)
+	}
+}
+
+// count is how many of the values were written.
+func (u *unit) count(values ...any) int {
+	n := 0
+	for _, at := range values {
+		if u.Has(at) {
+			n++
+		}
+	}
+	return n
+}

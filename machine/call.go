@@ -1,0 +1,161 @@
+package machine
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine/internal/decode"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const defaultConcurrency = 16
+
+func (c *compiler) calls(n *node, extra expr.Extra) {
+	spec := n.spec
+	if c.Has(&spec.Compensate) {
+		n.Compensate = c.actor(&spec.Compensate, n.State)
+	}
+	if c.Has(&spec.Parallel) {
+		c.branches(n)
+	}
+	if !c.Has(&spec.Call) {
+		return
+	}
+	call := c.call(n, &spec.CallSpec, extra)
+	n.Calls = append(n.Calls, call)
+	if c.Has(&spec.ForEach) {
+		n.Items, n.Join, n.Concurrency = c.list(&spec.ForEach), joinOf(spec.Join), cmp.Or(spec.Concurrency, defaultConcurrency)
+		if f := call.Into; f != nil && f.Type != schemas.TypeList && f.Type != schemas.TypeJSON {
+			c.Errorf(&spec.Into, "forEach stores a list of outputs, but field %q is of type %s: make it a list", f.Name, f.Type)
+		}
+	}
+	if loop := spec.Loop; loop != nil {
+		n.Until, n.Max = c.condition(&loop.Until, expr.Iteration), loop.Max
+	}
+}
+
+func (c *compiler) call(n *node, spec *schemas.CallSpec, extra expr.Extra) Call {
+	call := Call{Input: c.template(spec.Input, extra)}
+	if isTemplate(spec.Call) {
+		call.Chosen, call.Choices = c.template(&spec.Call, extra), c.permittedIn[n.State]
+		if call.Choices == nil && !c.Damaged(&c.fsm.Agents) {
+			c.Errorf(&spec.Call, "a name that is chosen at run time needs its choices: list each under fsm.agents, with canTransition: [%s]", n.Name)
+		}
+		for _, name := range call.Choices {
+			c.uses = append(c.uses, use{name, &spec.Call})
+		}
+	} else {
+		call.Callee = c.actor(&spec.Call, n.State)
+	}
+	target := func(at *string, how string) *Field {
+		f := c.field(at)
+		if f != nil {
+			n.work = append(n.work, effect{mention{f, at}, "the call of state " + n.Name + how})
+		}
+		return f
+	}
+	if c.Has(&spec.Into) {
+		call.Into = target(&spec.Into, " stores its output there")
+	}
+	listed := map[*Field]bool{}
+	for i := range spec.Writes {
+		if f := target(&spec.Writes[i], " may write it"); f != nil && !listed[f] {
+			listed[f], call.Writes = true, append(call.Writes, f)
+		}
+	}
+	call.With = c.with(spec, extra)
+	return call
+}
+
+// with checks the values against the called machine, if that is in the same set.
+func (c *compiler) with(spec *schemas.CallSpec, extra expr.Extra) []Binding {
+	var child *Machine
+	if u := c.loader.byName[spec.Call]; u != nil && len(spec.With) > 0 && !u.fieldsUnread() {
+		if child = u.callee.Machine; child == nil && u.agent.Type != "" {
+			c.Warnf(&spec.With, "with is ignored, since %q is no machine: put the values in input", spec.Call)
+		}
+	}
+	var bindings []Binding
+	for i := range spec.With {
+		entry := &spec.With[i]
+		var f *Field
+		if child == nil {
+			c.check(&entry.Name, schemas.CheckName("field name", entry.Name))
+		} else if f = child.Field(entry.Name); f == nil {
+			var inputs []string
+			for _, f := range child.Fields[:min(len(child.Fields), 1000)] {
+				if f.Input {
+					inputs = append(inputs, f.Name)
+				}
+			}
+			c.Errorf(&entry.Name, "machine %q has no input field %q: %s", child.Name, entry.Name, decode.Advice(c.Nearest(entry.Name, inputs), inputs))
+		} else if !f.Input {
+			c.Errorf(&entry.Name, "a caller may not set field %q of machine %q: declare it there with input: true", f.Name, child.Name)
+		}
+		bindings = append(bindings, Binding{entry.Name, c.assigned(&entry.Value, f, extra)})
+	}
+	return bindings
+}
+
+func (c *compiler) branches(n *node) {
+	spec := n.spec
+	if len(spec.Parallel) == 0 {
+		c.Errorf(&spec.Parallel, "parallel lists no calls: add some, or remove it")
+	}
+	n.Join = c.joinOfBranches(&spec.Join, &spec.Parallel, len(spec.Parallel))
+	shared := c.template(spec.Input, 0)
+	stored, written, named := map[string]bool{}, map[string]int{}, map[string]bool{}
+	for i := range spec.Parallel {
+		branch := &spec.Parallel[i]
+		if !c.Has(&branch.Call) {
+			c.need(branch, &branch.Call, "this branch calls nobody: add call: NAME")
+			continue
+		}
+		call := c.call(n, &branch.CallSpec, 0)
+		call.Name, call.Input = branch.Name, cmp.Or(call.Input, shared)
+		n.Calls = append(n.Calls, call)
+		if c.Has(&branch.Name) && c.check(&branch.Name, schemas.CheckName("branch name", branch.Name)) && named[branch.Name] {
+			c.Warnf(&branch.Name, "two branches are named %q, so only their index tells them apart: rename one", branch.Name)
+		}
+		named[branch.Name] = true
+
+		if c.m.Field(branch.Into) != nil && stored[branch.Into] {
+			c.Errorf(&branch.Into, "two parallel calls store into %q, and the slower would overwrite the other: give each a field of its own", branch.Into)
+		}
+		stored[branch.Into] = true
+		for j, name := range branch.Writes {
+			first, twice := written[name]
+			if f := c.m.Field(name); twice && first != i && f != nil && !f.Type.Collects() && !c.untyped[f] {
+				c.Errorf(&branch.Writes[j], "two parallel calls may write %q, and the slower would overwrite the other: give each a field of its own, or make it a list or a map", name)
+			}
+			written[name] = i
+		}
+	}
+	for i := range spec.Parallel {
+		into := &spec.Parallel[i].Into
+		if writer, ok := written[*into]; ok && writer != i {
+			c.Warnf(into, "another parallel call may write %q, so its value depends on which ends first: give each a field of its own", *into)
+		}
+	}
+}
+
+func joinOf(join schemas.Join) Join {
+	if join == schemas.JoinAny {
+		return Join{Need: 1}
+	}
+	need, _ := strconv.Atoi(string(join))
+	return Join{Need: need, Settled: join == schemas.JoinSettled}
+}
+
+// joinOfBranches checks a join, and the number of calls that it is over.
+func (u *unit) joinOfBranches(at *schemas.Join, list any, calls int) Join {
+	if calls > schemas.MaxConcurrency {
+		u.Errorf(list, "this makes %d calls at once, and the limit is %d: use forEach", calls, schemas.MaxConcurrency)
+	}
+	join := joinOf(*at)
+	if join.Need > calls && u.Has(list) && !u.Bad(list) {
+		u.Errorf(at, "join needs %d successes, but there are only %d calls: lower it", join.Need, calls)
+	}
+	return join
+}

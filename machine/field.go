@@ -1,0 +1,140 @@
+package machine
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+
+	"github.com/stagebell/stagebell/machine/internal/decode"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func (u *unit) declareField(entry *schemas.Named[schemas.FieldSpec]) *Field {
+	spec := &entry.Value
+	u.check(&entry.Name, schemas.CheckName("field name", entry.Name))
+	f := &Field{
+		Field: schemas.Field{Name: entry.Name, Type: spec.Type, Values: spec.Values, Description: spec.Description},
+		Input: spec.Input, Private: spec.Private,
+	}
+	// A field whose type is in doubt takes anything, so that its uses add no findings.
+	if f.Type == "" || f.Type == schemas.TypeEnum && !u.enumValues(spec) {
+		f.Type, f.Values = schemas.TypeJSON, nil
+	}
+	if schema := u.schema(&spec.Schema); schema != nil {
+		f.Schema = string(spec.Schema)
+		f.Validate = func(value any) error {
+			if value == nil {
+				return nil
+			}
+			return schemaFaults(f.Name, value, schema.Validate(value))
+		}
+	}
+	if value, ok := u.literal(&spec.Default, f); ok {
+		f.Default = u.fit(&spec.Default, f, value)
+	}
+	return f
+}
+
+func (u *unit) enumValues(spec *schemas.FieldSpec) bool {
+	if len(spec.Values) == 0 {
+		u.need(spec, &spec.Values, "an enum needs its values: add values: [a, b]")
+	}
+	seen := map[string]bool{}
+	for i, value := range spec.Values {
+		if value == "" || value != strings.TrimSpace(value) {
+			u.Errorf(&spec.Values[i], "the value %q could never be written, since answers are trimmed and blank is absent: change it", value)
+		} else if seen[value] {
+			u.Errorf(&spec.Values[i], "the value %q is listed twice: remove one", value)
+		}
+		seen[value] = true
+	}
+	return len(spec.Values) > 0 && !u.Damaged(&spec.Values)
+}
+
+// fit returns a literal as the field stores it, or reports why it cannot.
+func (u *unit) fit(at *any, f *Field, value any) any {
+	fitted, err := f.Fit(value)
+	if text, isText := value.(string); err != nil && isText && f.Type == schemas.TypeEnum {
+		if guess := u.Nearest(text, f.Values); guess != "" {
+			err = fmt.Errorf("%w: %s", err, decode.Advice(guess, nil))
+		}
+	}
+	if err == nil && f.Validate != nil {
+		err = f.Validate(fitted)
+	}
+	u.check(at, err)
+	return fitted
+}
+
+// schema compiles a JSON Schema, if one was written. It follows no reference out of the schema itself.
+func (u *unit) schema(at *json.RawMessage) *jsonschema.Schema {
+	if *at == nil || u.Damaged(at) {
+		return nil
+	}
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(*at))
+	if !u.check(at, err) {
+		return nil
+	}
+	const location = "stagebell:///schema"
+	c := jsonschema.NewCompiler()
+	c.UseLoader(jsonschema.SchemeURLLoader{})
+	if !u.check(at, c.AddResource(location, document)) {
+		return nil
+	}
+	schema, err := c.Compile(location)
+	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
+		err = schemaFaults("schema", document, invalid.Err)
+	} else if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
+		err = fmt.Errorf("it refers to %s, and nothing outside it is loaded: put that part under $defs", strings.TrimPrefix(outside.URL, "stagebell:///"))
+	}
+	if err != nil {
+		u.Errorf(at, "this is no valid JSON Schema: %s", strings.ReplaceAll(err.Error(), location, ""))
+		return nil
+	}
+	return schema
+}
+
+// schemaFaults rewrites a validation error to name each place as an expression would, in a stable order.
+func schemaFaults(name string, value any, err error) error {
+	root, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return err
+	}
+	var faults []string
+	for queue := []*jsonschema.ValidationError{root}; len(queue) > 0; queue = queue[1:] {
+		e := queue[0]
+		if queue = append(queue, e.Causes...); len(e.Causes) > 0 {
+			continue
+		}
+		if extra, ok := e.ErrorKind.(*kind.AdditionalProperties); ok {
+			slices.Sort(extra.Properties)
+		}
+		faults = append(faults, schemas.Cut(fmt.Sprintf("%s: %v", pathIn(name, value, e.InstanceLocation), e.BasicOutput().Error), 300))
+	}
+	slices.Sort(faults)
+	faults = slices.Compact(faults)
+	if most := 10; len(faults) > most {
+		faults = append(faults[:most], fmt.Sprintf("and %d more", len(faults)-most))
+	}
+	return errors.New(strings.Join(faults, "; "))
+}
+
+func pathIn(path string, value any, steps []string) string {
+	for _, step := range steps {
+		list, isList := value.([]any)
+		if i, err := strconv.Atoi(step); isList && err == nil && i < len(list) {
+			path, value = path+"["+step+"]", list[i]
+			continue
+		}
+		entries, _ := value.(map[string]any)
+		path, value = path+"."+step, entries[step]
+	}
+	return path
+}

@@ -1,0 +1,189 @@
+package machine
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine/internal/decode"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+var defaultPolicy = Policy{MaxExchangesPerStage: 30, MaxExchangesPerAgentPerStage: 15, CheckpointEvery: 1, MaxVisits: 100}
+
+// compiler compiles one fsm block. It goes on after an error, with the likeliest meaning or none, so
+// that later checks still find what else is wrong; the machine is then thrown away.
+type compiler struct {
+	expressions
+	loader *loader
+	m      *Machine
+
+	fieldNames, stateNames, agentNames []string
+	nodes                              []*node // one for each state
+	nodeOf                             map[*State]*node
+	permitted                          map[permit]bool
+	permittedIn                        map[*State][]string
+	listed                             map[string]*schemas.Permit
+	untyped                            map[*Field]bool // their type could not be read
+	// unsure means that an edge or a state could not be read, so the graph may not be what was meant.
+	unsure bool
+}
+
+type permit struct {
+	agent string
+	state *State
+}
+
+// declareMachine compiles all that comes before the states.
+func (l *loader) declareMachine(u *unit) *compiler {
+	spec := u.fsm
+	m := &Machine{
+		Name: spec.Name, Version: spec.Version, Policy: u.policy(&spec.Policy),
+		fields: map[string]*Field{}, states: map[string]*State{},
+	}
+	u.callee.Machine = m
+	c := &compiler{expressions: expressions{unit: u}, loader: l, m: m, nodeOf: map[*State]*node{}, untyped: map[*Field]bool{}}
+	for i := range spec.Context {
+		f := u.declareField(&spec.Context[i])
+		c.untyped[f] = f.Type != spec.Context[i].Value.Type
+		m.Fields, m.fields[f.Name], c.fieldNames = append(m.Fields, f), f, append(c.fieldNames, f.Name)
+	}
+	for i, name := range spec.Functions {
+		if m.Functions == nil {
+			m.Functions = map[string]bool{}
+		}
+		if m.Functions[name] {
+			u.Errorf(&spec.Functions[i], "the function %q is listed twice: remove one", name)
+		}
+		u.check(&spec.Functions[i], schemas.CheckCallee("function name", name))
+		m.Functions[name] = true
+	}
+	return c
+}
+
+func (u *unit) policy(spec *schemas.PolicySpec) Policy {
+	u.budget(&spec.Budget)
+	p := Policy{
+		MaxExchangesPerStage:         cmp.Or(spec.MaxExchangesPerStage, defaultPolicy.MaxExchangesPerStage),
+		MaxExchangesPerAgentPerStage: cmp.Or(spec.MaxExchangesPerAgentPerStage, defaultPolicy.MaxExchangesPerAgentPerStage),
+		CheckpointEvery:              cmp.Or(spec.CheckpointEvery, defaultPolicy.CheckpointEvery),
+		MaxVisits:                    defaultPolicy.MaxVisits,
+		BudgetTokens:                 spec.Budget.Tokens,
+		BudgetCost:                   spec.Budget.Cost,
+		Timeout:                      time.Duration(spec.Timeout),
+		Retention:                    time.Duration(spec.Retention),
+	}
+	if spec.MaxVisits != nil {
+		p.MaxVisits = *spec.MaxVisits
+	}
+	return p
+}
+
+// fieldsUnread reports whether the machine's context could not be read, so that any field would seem unknown.
+func (u *unit) fieldsUnread() bool {
+	return u.fsm != nil && (u.Bad(&u.fsm.Context) || u.Partial(u.fsm) && !u.Has(&u.fsm.Context))
+}
+
+func (u *unit) limitStates(at any, n int) bool {
+	if n > schemas.MaxStates {
+		u.Errorf(at, "this makes %d states, and the limit is %d: move some into a machine of their own", n, schemas.MaxStates)
+	}
+	return n <= schemas.MaxStates
+}
+
+func (c *compiler) compile() {
+	spec := c.fsm
+	if len(spec.States) == 0 {
+		c.Errorf(&spec.States, "the machine has no states: add at least one")
+		return
+	}
+	if !c.limitStates(&spec.States, len(spec.States)) || c.fieldsUnread() {
+		return
+	}
+	for i := range spec.States {
+		entry := &spec.States[i]
+		c.check(&entry.Name, schemas.CheckName("state name", entry.Name))
+		n := &node{State: &State{Name: entry.Name}, spec: &entry.Value, index: i}
+		c.m.States, c.m.states[n.Name] = append(c.m.States, n.State), n.State
+		c.nodes, c.nodeOf[n.State], c.stateNames = append(c.nodes, n), n, append(c.stateNames, n.Name)
+	}
+	declarations := expr.Declarations{States: c.stateNames}
+	for _, f := range c.m.Fields {
+		declarations.Fields = append(declarations.Fields, f.Field)
+	}
+	c.env = expr.NewEnv(declarations)
+	c.unsure = c.Partial(&spec.States)
+	c.m.Initial = c.state(&spec.InitialState)
+	c.permits()
+	for _, n := range c.nodes {
+		c.compileState(n)
+	}
+
+	c.countVisits()
+	c.checkReach(c.checkSpins())
+	c.checkEdges()
+	c.checkStale()
+}
+
+// lookUp reports an unknown name, and then returns the nearest one's value, if any.
+func lookUp[T any](u *unit, at *string, what string, known map[string]*T, names []string) *T {
+	if found := known[*at]; found != nil || u.Bad(at) {
+		return found
+	}
+	guess := u.Nearest(*at, names)
+	u.Errorf(at, "unknown %s %q: %s", what, schemas.Cut(*at, 80), decode.Advice(guess, names))
+	return known[guess]
+}
+
+func (c *compiler) state(at *string) *State {
+	return lookUp(c.unit, at, "state", c.m.states, c.stateNames)
+}
+
+func (c *compiler) field(at *string) *Field {
+	return lookUp(c.unit, at, "field", c.m.fields, c.fieldNames)
+}
+
+func (c *compiler) function(at *string) string {
+	if c.Has(at) && !c.m.Functions[*at] && !c.Damaged(&c.fsm.Functions) {
+		c.Errorf(at, "unknown function %q, which fsm.functions must list: %s",
+			schemas.Cut(*at, 80), decode.Advice(c.Nearest(*at, c.fsm.Functions), c.fsm.Functions))
+	}
+	return *at
+}
+
+// permits reads fsm.agents.
+func (c *compiler) permits() {
+	c.permitted, c.permittedIn, c.listed = map[permit]bool{}, map[*State][]string{}, map[string]*schemas.Permit{}
+	for i := range c.fsm.Agents {
+		entry := &c.fsm.Agents[i]
+		c.check(&entry.Name, schemas.CheckCallee("agent name", entry.Name))
+		c.listed[entry.Name], c.agentNames = &entry.Value, append(c.agentNames, entry.Name)
+		for j := range entry.Value.CanTransition {
+			s := c.state(&entry.Value.CanTransition[j])
+			if p := (permit{entry.Name, s}); s != nil && !c.permitted[p] {
+				c.permitted[p], c.permittedIn[s] = true, append(c.permittedIn[s], entry.Name)
+			}
+		}
+	}
+}
+
+// actor checks a name that a state summons, calls or compensates with.
+func (c *compiler) actor(at *string, s *State) string {
+	name := *at
+	if c.Bad(at) || !c.check(at, schemas.CheckCallee("agent name", name)) || c.m.Functions[name] {
+		return name
+	}
+	switch listed := c.listed[name]; {
+	case c.fsm.Agents == nil || c.permitted[permit{name, s}]:
+		c.uses = append(c.uses, use{name, at})
+	case listed == nil:
+		advice := "add it, with canTransition: [" + s.Name + "]"
+		if guess := c.Nearest(name, c.agentNames); guess != "" {
+			advice += ", or " + decode.Advice(guess, nil)
+		}
+		c.Errorf(at, "agent %q acts in state %q, but is not in fsm.agents: %s", name, s.Name, advice)
+	case !c.Damaged(listed):
+		c.Errorf(at, "agent %q may not act in state %q: add %s to its canTransition in fsm.agents", name, s.Name, s.Name)
+	}
+	return name
+}

@@ -1,0 +1,101 @@
+package machine
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Load reads files and folders, and then does what [Parse] does. A folder stands for the .yaml and
+// .yml files directly in it, less *.test.yaml and hidden ones. A file that is named twice is read once.
+func Load(paths ...string) (*Set, Findings) {
+	var (
+		files  []File
+		unread Findings
+		seen   = map[string]bool{}
+	)
+	refuse := func(path string, err error) {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = errors.New("cannot read it: " + pathErr.Err.Error())
+		}
+		unread = append(unread, Finding{File: path, Message: err.Error()})
+	}
+	for _, path := range paths {
+		names, err := expand(path)
+		if err != nil {
+			refuse(path, err)
+		}
+		for _, name := range names {
+			if id := identity(name); !seen[id] {
+				seen[id] = true
+				if data, err := read(name); err != nil {
+					refuse(name, err)
+				} else {
+					files = append(files, File{name, data})
+				}
+			}
+		}
+	}
+	set, findings := Parse(files...)
+	if unread != nil {
+		return &Set{}, append(unread, findings...)
+	}
+	return set, findings
+}
+
+func expand(path string) ([]string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return []string{path}, nil
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, entry := range entries {
+		name := strings.ToLower(entry.Name())
+		ext := filepath.Ext(name)
+		if (ext == ".yaml" || ext == ".yml") && !strings.HasSuffix(name, ".test"+ext) && name[0] != '.' && !entry.IsDir() {
+			names = append(names, filepath.Join(path, entry.Name()))
+		}
+	}
+	if names == nil {
+		return nil, errors.New("the folder has no definitions: they are the .yaml and .yml files directly in it, less *.test.yaml")
+	}
+	return names, nil
+}
+
+// identity is the same for every path that leads to one file.
+func identity(name string) string {
+	name = absolute(name)
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	}
+	return name
+}
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}
+
+// read stops one byte past the limit, which is enough for Parse to refuse the file.
+func read(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, schemas.MaxDefinitionBytes+1))
+}

@@ -1,0 +1,191 @@
+// Package machine loads definitions, checks them, and compiles them to the machines that the reducer runs.
+package machine
+
+import (
+	"time"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Callee is what a name stands for. It is immutable, and safe to share.
+type Callee struct {
+	Name string
+	// Machine is nil for an agent that workers serve.
+	Machine *Machine
+	// Retry and Timeout come from an agents entry, and hold for calls whose state sets none.
+	Retry   *Retry
+	Timeout time.Duration
+}
+
+// Machine is a checked state machine, from an fsm block or from a preset.
+type Machine struct {
+	Name    string
+	Version string
+	Initial *State
+	Fields  []*Field // as declared
+	States  []*State // as declared
+	Policy  Policy   // with defaults filled in
+	// Functions are the agents that are the machine's own code. They see the whole scope, private
+	// fields too, and may write or assign any field.
+	Functions map[string]bool
+
+	fields map[string]*Field
+	states map[string]*State
+}
+
+// Field returns the named field, or nil.
+func (m *Machine) Field(name string) *Field { return m.fields[name] }
+
+// State returns the named state, or nil.
+func (m *Machine) State(name string) *State { return m.states[name] }
+
+// Field is a context field.
+type Field struct {
+	schemas.Field
+	Default any // a plain value that fits the field; nil for none
+	Input   bool
+	Private bool
+	Event   bool // some state requires it from an event
+	// Validate applies the field's schema to a whole value, and names the place of each fault, such
+	// as tags[1]. It is nil if there is no schema.
+	Validate func(value any) error
+}
+
+// Policy bounds a run. A zero MaxVisits, Budget, Timeout or Retention is no limit.
+type Policy struct {
+	MaxExchangesPerStage         int
+	MaxExchangesPerAgentPerStage int
+	CheckpointEvery              int
+	MaxVisits                    int
+	BudgetTokens                 int64
+	BudgetCost                   float64
+	Timeout                      time.Duration
+	Retention                    time.Duration
+}
+
+// Kind is what a state does.
+type Kind int
+
+// The kinds of state.
+const (
+	Decision Kind = iota // nothing; with an after edge, a sleep
+	Requires
+	Single   // one call
+	Loop     // Calls in order, round after round
+	Parallel // Calls at once
+	ForEach  // one call for each item
+	Terminal
+)
+
+// State is one state of a machine. A nil template or expression was not given.
+type State struct {
+	Name        string
+	Kind        Kind
+	Description *expr.Template
+	// Counted means that the state is on a cycle, or that an expression reads its visits. Records
+	// keep no count for other states.
+	Counted bool
+
+	OnEnter, OnExit []Action
+	Hooks           Hooks
+	// Transitions and OnError are in the order to try: by priority, then as declared.
+	Transitions, OnError []*Edge
+
+	Requires []Requirement
+	Input    *expr.Template // of a Requires state; calls have their own
+
+	Calls       []Call
+	Items       *expr.Expr // of ForEach
+	Concurrency int        // of ForEach, with the default filled in
+	Join        Join
+	Until       *expr.Expr // of Loop, tested after each round
+	Max         int        // rounds of Loop
+
+	Retry      *Retry
+	Timeout    *time.Duration // a zero that was written overrides the callee's
+	Compensate string
+
+	Output, Fail *expr.Template // of Terminal
+
+	// Stage is the state's place in a sequential preset, from 0.
+	Stage int
+	// ErrorPrefix goes before the message of an error that ends the run in this state.
+	ErrorPrefix string
+}
+
+// Hooks name functions that are called in turn around a state's work: Enter, Input, the work, Output,
+// Exit, and then the edges. Input's output is the input of the state's calls, and its data their
+// `with`. A terminal state has only Enter.
+type Hooks struct{ Enter, Input, Output, Exit string }
+
+// Requirement is a field that a state waits for.
+type Requirement struct {
+	Field    *Field
+	From     schemas.From
+	Agent    string
+	Required bool
+	Label    *expr.Template
+}
+
+// Call is one call of a state.
+type Call struct {
+	// Callee is empty when Chosen gives the name at run time, which must then be one of Choices.
+	Callee  string
+	Chosen  *expr.Template
+	Choices []string
+	// Name is the branch's name or, in a preset, the sub-agent's own id. Empty means the callee.
+	Name   string
+	Input  *expr.Template
+	Into   *Field
+	With   []Binding
+	Writes []*Field
+}
+
+// Binding gives a name its value.
+type Binding struct {
+	Name  string
+	Value *expr.Tree
+}
+
+// Join says when a fan-out is done.
+type Join struct {
+	Need    int  // successes; 0 is all of them
+	Settled bool // wait for all, and never fail
+}
+
+// Retry says how often a call is tried. Defaults are filled in.
+type Retry struct {
+	Attempts            int
+	Backoff, MaxBackoff time.Duration
+}
+
+// Edge is a transition.
+type Edge struct {
+	// ID numbers a state's edges from 1 as declared: its transitions, then its onError edges.
+	ID           int
+	To           *State
+	Priority     int
+	Guards       []Guard
+	After        time.Duration
+	Timed        bool // it has an after, which may be zero
+	OnTransition []Action
+}
+
+// Guard is an expression, or the name of a function whose output is "true" or "false".
+type Guard struct {
+	Expr     *expr.Expr
+	Function string
+}
+
+// Action is exactly one of assign, append and emit.
+type Action struct {
+	Assign, Append []Binding
+	Emit           *Emit
+}
+
+// Emit is an event of the user's own.
+type Emit struct {
+	Type schemas.EventType
+	Data *expr.Tree
+}

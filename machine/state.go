@@ -1,0 +1,252 @@
+package machine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine/internal/decode"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// node is a state together with what was written for it.
+type node struct {
+	*State
+	spec  *schemas.StateSpec
+	index int
+	// arcs are its edges that lead to a known state: the transitions, then the onError edges, each in the order to try.
+	arcs []arc
+	// asks are the fields that somebody must be asked for.
+	asks []mention
+	// What entering it, its work and leaving it do to the presence of fields.
+	enter, work, exit []effect
+}
+
+// arc is an edge together with what was written for it.
+type arc struct {
+	*Edge
+	spec    *schemas.EdgeSpec
+	to      *node
+	onError bool
+	effects []effect
+}
+
+// mention is a place that names a field.
+type mention struct {
+	field *Field
+	at    any
+}
+
+func (c *compiler) compileState(n *node) {
+	spec := n.spec
+	c.unsure = c.unsure || c.Partial(spec) || c.Bad(&spec.Terminal) || c.Bad(&spec.Transitions) || c.Bad(&spec.OnError)
+	n.Kind = c.kind(n)
+	if !c.Partial(spec) {
+		c.checkKeys(n)
+	}
+
+	var extra expr.Extra
+	if c.Has(&spec.ForEach) {
+		extra |= expr.Item
+	}
+	if c.Has(&spec.Loop) {
+		extra |= expr.Iteration
+	}
+	n.Description = c.text(&spec.Description, extra)
+	c.requirements(n)
+	c.calls(n, extra)
+	n.Output, n.Fail = c.template(spec.Output, 0), c.template(spec.Fail, 0)
+	if spec.Timeout != nil {
+		n.Timeout = (*time.Duration)(spec.Timeout)
+	}
+	if r := spec.Retry; r != nil {
+		n.Retry = c.retry(r.Attempts, r.Backoff, r.MaxBackoff)
+	}
+	h := &spec.Hooks
+	n.Hooks = Hooks{c.function(&h.Enter), c.function(&h.Input), c.function(&h.Output), c.function(&h.Exit)}
+	n.OnEnter, n.enter = c.actions(&spec.OnEnter)
+	n.OnExit, n.exit = c.actions(&spec.OnExit)
+	n.Transitions = c.edges(n, spec.Transitions, false)
+	n.OnError = c.edges(n, spec.OnError, true)
+}
+
+// text compiles a template for which empty is the same as not given.
+func (c *compiler) text(at *string, extra expr.Extra) *expr.Template {
+	if *at == "" {
+		return nil
+	}
+	return c.template(at, extra)
+}
+
+// key is a key of a state, and the address of its value.
+type key struct {
+	name string
+	at   any
+}
+
+func (c *compiler) kind(n *node) Kind {
+	spec, kind := n.spec, Decision
+	var does []key
+	add := func(is bool, k Kind, name string, at any) {
+		if is || c.Bad(at) {
+			kind, does = k, append(does, key{name, at})
+		}
+	}
+	add(spec.Terminal, Terminal, "terminal", &spec.Terminal)
+	add(len(spec.Requires) > 0, Requires, "requires", &spec.Requires)
+	add(c.Has(&spec.Parallel), Parallel, "parallel", &spec.Parallel)
+	add(c.Has(&spec.Call), Single, "call", &spec.Call)
+	if kind == Single && c.Has(&spec.ForEach) {
+		kind, does[len(does)-1] = ForEach, key{"forEach", &spec.ForEach}
+		add(spec.Loop != nil, Loop, "loop", &spec.Loop)
+	} else if kind == Single && spec.Loop != nil {
+		kind = Loop
+	}
+	if len(does) > 1 {
+		c.Errorf(decode.Key{Of: does[1].at}, "state %q has both %s and %s, but a state does one thing: split it in two",
+			n.Name, does[0].name, does[1].name)
+		c.unsure = c.unsure || spec.Terminal
+	}
+	return kind
+}
+
+// checkKeys finds the keys that have no meaning in this kind of state. Where dropping one would lose
+// something that its author counts on, that is an error.
+func (c *compiler) checkKeys(n *node) {
+	s := n.spec
+	calls, parallel, requires := c.Has(&s.Call), c.Has(&s.Parallel), len(s.Requires) > 0 || c.Bad(&s.Requires)
+	terminal := s.Terminal || c.Bad(&s.Terminal)
+	summons := c.Damaged(&s.Requires) || slices.ContainsFunc(s.Requires, func(r schemas.RequirementSpec) bool { return r.From.Kind == "" })
+	hooked := s.Hooks != schemas.HooksSpec{} || slices.ContainsFunc(slices.Concat(s.Transitions, s.OnError), func(e schemas.EdgeSpec) bool {
+		return slices.ContainsFunc(e.Guards, func(g schemas.GuardSpec) bool { return g.Backend == schemas.BackendFunction })
+	})
+	ends := n.Kind == Terminal && s.Terminal
+
+	// Keys that stray for one reason get one finding.
+	stray := func(applies bool, report func(any, string, ...any), why string, keys ...key) {
+		keys = slices.DeleteFunc(keys, func(k key) bool { return applies || !c.Has(k.at) })
+		if len(keys) == 0 {
+			return
+		}
+		names := make([]string, len(keys))
+		for i, k := range keys {
+			names[i] = k.name
+		}
+		report(decode.Key{Of: keys[0].at}, "%s in state %q %s", strings.Join(names, " and "), n.Name, why)
+	}
+	ofCall := []key{{"forEach", &s.ForEach}, {"loop", &s.Loop}, {"into", &s.Into}, {"with", &s.With}, {"writes", &s.Writes}}
+	if parallel {
+		stray(calls, c.Errorf, "cannot go with parallel: give each branch its own, or use call", ofCall...)
+	} else {
+		stray(calls, c.Errorf, "can only go with a call: add call: NAME", append(ofCall, key{"compensate", &s.Compensate})...)
+	}
+	stray(terminal, c.Errorf, "can only go with terminal: true: add that, or move it to a terminal state", key{"output", &s.Output}, key{"fail", &s.Fail})
+	stray(!ends || len(s.Transitions) == 0, c.Errorf, "would never be tried, since the state is terminal: remove the one or the other", key{"transitions", &s.Transitions})
+	stray(!ends || len(s.OnError) == 0, c.Errorf, "would never be tried, since the state is terminal: remove the one or the other", key{"onError", &s.OnError})
+	stray(!ends, c.Warnf, "is ignored, since a terminal state is never left: use onEnter", key{"onExit", &s.OnExit})
+	stray(!ends, c.Warnf, "is ignored, since a terminal state has only the enter hook: remove it",
+		key{"hooks.input", &s.Hooks.Input}, key{"hooks.output", &s.Hooks.Output}, key{"hooks.exit", &s.Hooks.Exit})
+	stray(!ends || s.Fail == nil, c.Warnf, "is ignored, since the state fails: remove output or fail", key{"output", &s.Output})
+	stray(parallel || c.Has(&s.ForEach), c.Warnf, "is ignored without parallel or forEach: remove it", key{"join", &s.Join})
+	stray(c.Has(&s.ForEach), c.Warnf, "is ignored without forEach: remove it", key{"concurrency", &s.Concurrency})
+	stray(calls || parallel || requires, c.Warnf, "is ignored, since nobody is called: remove it", key{"input", &s.Input})
+	works := calls || parallel || summons || hooked
+	stray(works, c.Warnf, "is ignored, since nobody is called: remove it", key{"retry", &s.Retry})
+	stray(works, c.Warnf, "is ignored, since it limits a call and there is none: to limit a wait, add an edge with after", key{"timeout", &s.Timeout})
+}
+
+func (c *compiler) requirements(n *node) {
+	type claim struct {
+		field  *Field
+		writer schemas.Writer
+	}
+	claimed, required := map[claim]bool{}, map[*Field]bool{}
+	for i := range n.spec.Requires {
+		spec := &n.spec.Requires[i]
+		if c.Bad(spec) {
+			continue
+		}
+		r := Requirement{
+			Field: c.field(&spec.Name), From: cmp.Or(spec.From.Kind, schemas.FromAgent),
+			Required: spec.Required == nil || *spec.Required, Label: c.text(&spec.Label, 0),
+		}
+		if c.Has(&spec.From.Agent) {
+			r.Agent = c.actor(&spec.From.Agent, n.State)
+		}
+		if r.Field == nil || c.Damaged(spec) {
+			continue
+		}
+		switch {
+		case r.Field.Name != spec.Name:
+		case claimed[claim{r.Field, spec.From}]:
+			c.Errorf(&spec.Name, "state %q requires %q twice from the same writer: remove one", n.Name, spec.Name)
+		case r.Required && required[r.Field]:
+			c.Errorf(&spec.Name, "state %q requires %q from two writers, and the first to write would answer for both: give each a field of its own, or mark them required: false and test the field in a guard",
+				n.Name, spec.Name)
+		case r.Required && r.From != schemas.FromEvent && !spec.Keep:
+			n.asks = append(n.asks, mention{r.Field, &spec.Name})
+		}
+		claimed[claim{r.Field, spec.From}] = true
+		required[r.Field] = required[r.Field] || r.Required
+		r.Field.Event = r.Field.Event || r.From == schemas.FromEvent
+		n.Requires = append(n.Requires, r)
+		n.work = append(n.work, effect{mention{r.Field, &spec.Name}, "state " + n.Name + " requires it"})
+	}
+	if n.Kind == Requires {
+		n.Input = c.template(n.spec.Input, 0)
+	}
+}
+
+func (c *compiler) edges(n *node, specs []schemas.EdgeSpec, onError bool) []*Edge {
+	var arcs []arc
+	for i := range specs {
+		spec := &specs[i]
+		if c.Bad(spec) {
+			c.unsure = true
+			continue
+		}
+		e := &Edge{ID: i + 1, To: c.state(&spec.ToState), Priority: spec.Priority, Timed: spec.After != nil}
+		if e.Timed {
+			e.After = time.Duration(*spec.After)
+		}
+		if onError {
+			e.ID += len(n.spec.Transitions)
+		}
+		if onError && e.Timed {
+			c.Errorf(decode.Key{Of: &spec.After}, "an onError edge is taken at once, and cannot have after: lead it to a state that sleeps, or use retry with a backoff")
+		}
+		for j := range spec.Guards {
+			e.Guards = append(e.Guards, c.guard(&spec.Guards[j]))
+		}
+		a := arc{Edge: e, spec: spec, to: c.nodeOf[e.To], onError: onError}
+		e.OnTransition, a.effects = c.actions(&spec.OnTransition)
+		if e.To == nil {
+			c.unsure = true
+			continue
+		}
+		arcs = append(arcs, a)
+	}
+	slices.SortStableFunc(arcs, func(a, b arc) int { return cmp.Compare(b.Priority, a.Priority) })
+	var edges []*Edge
+	for _, a := range arcs {
+		edges = append(edges, a.Edge)
+	}
+	if n.Kind != Terminal {
+		n.arcs = append(n.arcs, arcs...)
+	}
+	return edges
+}
+
+func (c *compiler) guard(spec *schemas.GuardSpec) Guard {
+	switch {
+	case c.Damaged(spec):
+		return Guard{}
+	case spec.Backend == schemas.BackendFunction:
+		return Guard{Function: c.function(&spec.Expression)}
+	case !c.Has(&spec.Expression):
+		c.Alias(&spec.Expression, spec)
+	}
+	return Guard{Expr: c.condition(&spec.Expression, 0)}
+}
