@@ -59,7 +59,7 @@ func TestErr(t *testing.T) {
 	}
 }
 
-func TestLimits(t *testing.T) {
+func TestLimitsAndUnreadableText(t *testing.T) {
 	nested := func(depth int) string {
 		return "agents: [" + strings.Repeat("{id: a, type: sequential, sub_agents: [", depth) + strings.Repeat("]}", depth) + "]"
 	}
@@ -77,6 +77,8 @@ func TestLimits(t *testing.T) {
 		{"bytes", strings.Repeat("#", schemas.MaxDefinitionBytes+1), "limit of 4 MiB"},
 		{"aliases", bomb, "limit of 4 MiB"},
 		{"depth", "agents: " + strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "nested too deeply"},
+		{"fence", "```yaml\nagents: []\n```\n", "Markdown fence"},
+		{"no-break space", "fsm:\n  name:\u00a0m\n  initialState: a\n", "f.yaml:2:1: error: this is not valid YAML (mapping values are not allowed in this context): this line has a no-break space"},
 		{"encoding", "agents:\n  - id: caf\xe9 au lait\n", "f.yaml:2:"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -120,7 +122,7 @@ func BenchmarkParse(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/%d", shape.name, states), func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
-					parse(text)
+					_, _ = parse(text)
 				}
 			})
 		}

@@ -115,6 +115,8 @@ var (
 		advice string
 	}{
 		{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+		{regexp.MustCompile("^```"), "remove the Markdown fence around the definition"},
+		{regexp.MustCompile(`\x{a0}`), "this line has a no-break space: type a plain one"},
 		{regexp.MustCompile(`\{\{`), quoteTemplate},
 		{regexp.MustCompile(`[-:\[,] *![^=]`), quoteNot},
 		{regexp.MustCompile(`^[^{]*: .*: `), `quote text that holds ": "`},
@@ -140,6 +142,9 @@ func (f *File) syntax(err error) {
 		}
 	}
 	line := quoted.ReplaceAll(f.line(at.Line), []byte("q"))
+	if at.Line > 1 && bytes.Contains(f.line(at.Line-1), []byte(":\u00a0")) {
+		at, line = Position{at.Line - 1, 1}, f.line(at.Line-1) // the parser notices a line late
+	}
 	for _, cause := range causes {
 		if cause.looks.Match(line) {
 			advice = cause.advice

@@ -183,6 +183,6 @@ func (b *builder) refine(s *schema, field reflect.StructField, required bool) {
 		s.Type, s.Types = "", []string{"string", "number"}
 	}
 	if s.Items != nil && s.Items.Type == "string" {
-		s.Items.Type, s.Items.Types = "", []string{"string", "number", "boolean"}
+		s.Items.Type, s.Items.Types = "", []string{"string", "number", "boolean", "null"}
 	}
 }
