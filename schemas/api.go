@@ -13,7 +13,9 @@ const (
 )
 
 // Ended reports whether the run has come to its end.
-func (s Status) Ended() bool { return s == StatusCompleted || s == StatusFailed || s == StatusCancelled }
+func (s Status) Ended() bool {
+	return s == StatusCompleted || s == StatusFailed || s == StatusCancelled
+}
 
 // From is who writes a required field.
 type From string

@@ -1,0 +1,130 @@
+package coordinator
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	leaderKey   = "leader"
+	leaderLease = 5 * time.Second
+	renewEvery  = time.Second
+	standbyPoll = 250 * time.Millisecond
+)
+
+// seat is the value of the leader's key.
+type seat struct {
+	V      int    `json:"v"`
+	Holder string `json:"holder"` // empty once it has resigned
+	// Watched is the revision up to which the watch has been dealt with. The next leader goes on from it.
+	Watched  schemas.Place `json:"watched"`
+	revision uint64
+}
+
+// campaign leads whenever it can, until the coordinator is closed.
+func (c *Coordinator) campaign() {
+	var seen uint64
+	var since time.Time
+	for {
+		s, err := c.readSeat(c.ctx)
+		if s.revision != seen || err != nil {
+			seen, since = s.revision, time.Now()
+		}
+		if err == nil && (s.Holder == "" || s.Holder == c.id || time.Since(since) > leaderLease || c.gone(s.Holder)) {
+			if s.Holder = c.id; c.writeSeat(c.ctx, &s) == nil {
+				c.lead(s)
+			}
+		} else if errors.Is(err, nats.ErrNoResponders) {
+			err = c.store.Prepare(c.ctx) // the bucket may have been deleted
+		}
+		if err != nil && c.ctx.Err() == nil {
+			c.setbacks.Warn().Err(err).Msg("cannot see who leads")
+		}
+		select {
+		case <-time.After(standbyPoll):
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}
+
+// gone reports whether a coordinator has lost its connection, which saves waiting out its lease.
+func (c *Coordinator) gone(id string) bool {
+	_, err := c.nc.Request(c.ns.Coordinator(id), nil, standbyPoll)
+	return errors.Is(err, nats.ErrNoResponders)
+}
+
+func (c *Coordinator) readSeat(ctx context.Context) (s seat, err error) {
+	ctx, cancel := context.WithTimeout(ctx, renewEvery)
+	defer cancel()
+	entry, err := c.store.Meta().Get(ctx, leaderKey)
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		return seat{}, nil
+	}
+	if err != nil {
+		return seat{}, err
+	}
+	if json.Unmarshal(entry.Value(), &s) != nil || schemas.CheckName("holder", s.Holder) != nil {
+		s.Holder = "" // a seat that nobody can be asked about is free
+	}
+	s.revision = entry.Revision()
+	return s, nil
+}
+
+func (c *Coordinator) writeSeat(ctx context.Context, s *seat) error {
+	ctx, cancel := context.WithTimeout(ctx, renewEvery)
+	defer cancel()
+	s.V = schemas.Version
+	value, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	var revision uint64
+	if s.revision == 0 {
+		revision, err = c.store.Meta().Create(ctx, leaderKey, value)
+	} else {
+		revision, err = c.store.Meta().Update(ctx, leaderKey, value, s.revision)
+	}
+	if err == nil {
+		s.revision = revision
+	}
+	return err
+}
+
+var errDeposed = errors.New("another coordinator leads")
+
+// holdSeat renews the lease until the term ends, and ends the term if it cannot.
+func (l *leader) holdSeat(s *seat) {
+	for l.sleep(renewEvery) {
+		asked := time.Now()
+		s.Watched = l.watched(s.Watched)
+		err := l.writeSeat(l.ctx, s)
+		if kvcontext.IsConflict(err) {
+			// It may have run into a renewal of its own whose reply was lost.
+			if current, err := l.readSeat(l.ctx); err == nil && current.Holder != s.Holder {
+				l.end(errDeposed)
+			} else if err == nil {
+				s.revision = current.revision
+			}
+		}
+		if err == nil {
+			l.renewed.Store(&asked)
+		} else if !l.seated() {
+			l.end(err)
+		}
+	}
+}
+
+// seated reports whether the lease still runs. A leader that wakes from a freeze finds that it does not,
+// and takes no more work.
+func (l *leader) seated() bool {
+	return time.Since(*l.renewed.Load()) < leaderLease && l.ctx.Err() == nil
+}

@@ -1,0 +1,175 @@
+package coordinator
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/stagebell/stagebell/coordinator/internal/index"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// leader is one term of a coordinator's lead. Everything in it is rebuilt from the records when a term
+// begins, so the cure for any doubt, such as a reconnect or a lost stream, is to begin another.
+type leader struct {
+	*Coordinator
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	tasks   tasks
+	term    string
+	began   schemas.Time
+	renewed atomic.Pointer[time.Time]
+	// streams holds when each stream that the term relies on was created.
+	streams map[string]schemas.Time
+
+	index       *index.Index
+	runs        runs
+	watch       mark
+	recovery    recovery
+	unconfirmed unconfirmed
+	leases      leases
+	queues      queues
+	inbox       inbox
+	outbox      outbox
+	waiters     waiters
+	admitted    atomic.Int64 // bytes of requests that are not answered yet
+}
+
+// lead serves one term.
+func (c *Coordinator) lead(s seat) {
+	l := &leader{Coordinator: c, term: rand.Text()[:8], index: index.New(), streams: map[string]schemas.Time{}}
+	l.ctx, l.end = context.WithCancelCause(c.ctx)
+	l.renewed.Store(new(time.Now()))
+	l.runs.init()
+	l.recovery.init()
+	l.outbox.init()
+
+	reconnected := c.nc.StatusChanged(nats.RECONNECTING, nats.CONNECTED)
+	defer c.nc.RemoveStatusListener(reconnected)
+	watched := s.Watched
+	l.tasks.Go(func() { l.holdSeat(&s) })
+	if err := l.begin(watched); err != nil {
+		l.end(err)
+	} else {
+		c.log.Info().Msg("leading")
+		c.led.Do(func() { close(c.leading) })
+	}
+	select {
+	case <-reconnected:
+		l.end(nats.ErrDisconnected)
+	case <-l.ctx.Done():
+	}
+	l.tasks.Wait()
+	l.waiters.dismiss()
+	if c.ctx.Err() == nil {
+		c.log.Warn().Err(context.Cause(l.ctx)).Msg("no longer leading")
+	} else if c.nc.IsConnected() {
+		l.resign(s)
+	}
+}
+
+func (l *leader) begin(watched schemas.Place) error {
+	if err := errors.Join(l.store.Prepare(l.ctx), l.catalog.Refresh(l.ctx)); err != nil {
+		return err
+	}
+	inbox, errInbox := l.inboxInfo(l.ctx)
+	records, errRecords := l.store.Info(l.ctx, l.ns.RunStream())
+	summons, errSummons := l.store.Info(l.ctx, l.ns.SummonStream())
+	if err := errors.Join(errInbox, errRecords, errSummons); err != nil {
+		return err
+	}
+	for _, info := range []*jetstream.StreamInfo{inbox, records, summons} {
+		l.streams[info.Config.Name] = schemas.TimeOf(info.Created)
+	}
+	l.began = l.clock.now()
+	if err := l.startWatch(watched, records); err != nil {
+		return err
+	}
+	l.startInbox(inbox)
+	l.tasks.Go(l.keepTime)
+	l.tasks.Go(l.keepHouse)
+	return errors.Join(
+		l.subscribe(l.ctx, &l.tasks, l.ns.Write("*", "*"), l.takeWrite),
+		l.subscribe(l.ctx, &l.tasks, l.ns.Worker("*"), l.welcome),
+		l.serveCommands(),
+		l.nc.FlushTimeout(leaderLease),
+	)
+}
+
+// resign saves the next leader the wait and the replay. If it fails, they are all that is lost.
+func (l *leader) resign(s seat) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.ctx), renewEvery)
+	defer cancel()
+	l.trimInbox(ctx)
+	_ = l.announce(ctx)
+	s.Holder, s.Watched = "", l.watched(s.Watched)
+	_ = l.writeSeat(ctx, &s)
+}
+
+// keepHouse does what needs doing about once a second, however many runs there are.
+func (l *leader) keepHouse() {
+	var quiet jetstream.StreamState
+	for l.sleep(time.Second) {
+		l.confirmSummons()
+		l.leases.sweep(l.config.Lease)
+		l.trimInbox(l.ctx)
+		_, errInbox := l.sameStream(l.inboxInfo(l.ctx))
+		_, errRecords := l.sameStream(l.store.Info(l.ctx, l.ns.RunStream()))
+		summons, err := l.sameStream(l.store.Info(l.ctx, l.ns.SummonStream()))
+		if err == nil {
+			l.queues.check(summons.State.Consumers)
+			// A queue that has not moved, and has less than the records say, has been purged.
+			if state := summons.State; state.LastSeq == quiet.LastSeq && state.Msgs == quiet.Msgs &&
+				state.Msgs < uint64(l.index.Summons()) && l.recovery.idle() {
+				l.recovery.add(false, l.index.Summoning()...)
+			}
+			quiet = summons.State
+		}
+		if err := errors.Join(errInbox, errRecords, err, l.catalog.Refresh(l.ctx)); err != nil && l.ctx.Err() == nil {
+			l.setbacks.Warn().Err(err).Msg("cannot check the streams")
+		}
+	}
+}
+
+// sameStream ends the term if a stream is gone, or is not the one that the term began with.
+func (l *leader) sameStream(info *jetstream.StreamInfo, err error) (*jetstream.StreamInfo, error) {
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		l.end(err)
+	} else if err == nil && l.streams[info.Config.Name] != schemas.TimeOf(info.Created) {
+		l.end(fmt.Errorf("stream %s has been made anew", info.Config.Name))
+	}
+	return info, err
+}
+
+// sleep reports whether the term outlasted the wait.
+func (l *leader) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-l.ctx.Done():
+		return false
+	}
+}
+
+const (
+	// maxAdmitted bounds the memory that unanswered requests hold. Past it, callers are told to come back.
+	maxAdmitted     = 64 << 20
+	requestOverhead = 4 << 10
+)
+
+// admit counts a request against the limit. If it returns true, release must follow.
+func (l *leader) admit(bytes int) bool {
+	if l.admitted.Add(int64(bytes+requestOverhead)) > maxAdmitted {
+		l.release(bytes)
+		return false
+	}
+	return true
+}
+
+func (l *leader) release(bytes int) { l.admitted.Add(-int64(bytes + requestOverhead)) }

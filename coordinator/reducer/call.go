@@ -1,0 +1,228 @@
+package reducer
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func (r *run) machineOf(name string) *machine.Machine {
+	if callee := r.env.Lookup(name); callee != nil {
+		return callee.Machine
+	}
+	return nil
+}
+
+// openChecked opens a call, unless that would make too deep a child.
+func (r *Revision) openChecked(c schemas.Call) *schemas.Error {
+	if r.Parent != nil && r.Parent.Depth >= schemas.MaxNesting && r.machineOf(c.Callee) != nil {
+		return errorOf(schemas.KindFailed, "a child run of %s would be more than %d deep, which is the limit", c.Callee, schemas.MaxNesting)
+	}
+	r.open(c)
+	return nil
+}
+
+func (r *Revision) open(c schemas.Call) {
+	c.Child = r.machineOf(c.Callee) != nil
+	r.Calls = append(r.Calls, c)
+	r.send(&r.Calls[len(r.Calls)-1])
+}
+
+// send makes the next attempt at a call. It leaves when the revision is committed.
+func (r *Revision) send(c *schemas.Call) {
+	r.Attempts++
+	c.N, c.Attempt, c.Sent = r.Attempts, c.Attempt+1, r.now
+	event := schemas.Event{Type: schemas.EventDelegate}
+	if c.Child {
+		event.ChildRun = r.childID(c)
+		if timeout := r.timeout(c); timeout > 0 {
+			c.Due = r.now.Add(timeout)
+		}
+	}
+	r.noteCall(c, event)
+}
+
+// resume sends the calls that have rested. A new child waits for the one that it replaces to end, or
+// the old one's undoing could overtake the new one's work.
+func (r *Revision) resume() {
+	for i := range r.Calls {
+		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 {
+			key := r.key(c)
+			if !slices.ContainsFunc(r.Stopping, func(old schemas.Call) bool { return old.Child && old.Key == key }) {
+				r.send(c)
+			}
+		}
+	}
+}
+
+// noteCall adds an event about a call to the history.
+func (r *Revision) noteCall(c *schemas.Call, e schemas.Event) {
+	e.Agent, e.Attempt, e.Usage = c.Callee, c.Attempt, c.Usage
+	if c.N != 0 {
+		e.Call = r.Token(c)
+	}
+	if s := r.state(); c.Role == schemas.RoleWork {
+		index := s.Stage + c.Index
+		e.Child, e.Index = branchName(s, c), &index
+	} else if c.Role == schemas.RoleUndo {
+		e.Undoes = c.State
+	}
+	r.note(e)
+}
+
+// find returns the place of the attempt with this token, or -1.
+func (r *run) find(calls []schemas.Call, token string) int {
+	n, _ := strconv.Atoi(token[strings.LastIndexByte(token, '-')+1:])
+	i := slices.IndexFunc(calls, func(c schemas.Call) bool { return c.N == n })
+	if n == 0 || i < 0 || r.Token(&calls[i]) != token {
+		return -1
+	}
+	return i
+}
+
+// OpenCall returns the attempt with this token, if it is out.
+func OpenCall(record *schemas.Record, token string) *schemas.Call {
+	if i := (&run{Record: record}).find(record.Calls, token); i >= 0 {
+		return &record.Calls[i]
+	}
+	return nil
+}
+
+// close removes a call, and returns it.
+func (r *Revision) close(i int) schemas.Call {
+	c := r.Calls[i]
+	r.Calls, r.changed = slices.Delete(r.Calls, i, i+1), true
+	return c
+}
+
+// key is a call's idempotency key. Nothing goes into it that differs between two attempts, or between
+// two children that are attempts at one call.
+func (r *run) key(c *schemas.Call) string {
+	if c.Key != "" {
+		return c.Key
+	}
+	caller, branch := r.ID, strconv.Itoa(c.Index)
+	if r.Parent != nil {
+		caller = r.Parent.Key
+	}
+	if c.Role != schemas.RoleWork {
+		branch = string(c.Role) + " " + c.Callee
+	}
+	return digest([]byte(caller + " " + r.State + " " + strconv.Itoa(r.visits(r.State)) + " " + branch))
+}
+
+func (r *run) childID(c *schemas.Call) string { return digest([]byte(r.ID + " " + r.Token(c))) }
+
+func (r *run) inputOf(c *schemas.Call) schemas.Value {
+	input := c.Input
+	if c.Role == schemas.RoleTurn {
+		input = cmp.Or(input, c.Objective)
+	} else {
+		input = cmp.Or(input, r.Output)
+	}
+	return *cmp.Or(input, &r.Input)
+}
+
+func (r *run) timeout(c *schemas.Call) time.Duration {
+	if s := r.state(); c.Role != schemas.RoleUndo && s.Timeout != nil {
+		return *s.Timeout
+	}
+	if callee := r.env.Lookup(c.Callee); callee != nil {
+		return callee.Timeout
+	}
+	return 0
+}
+
+func (r *run) retry(c *schemas.Call) *machine.Retry {
+	if s := r.env.Machine.State(cmp.Or(c.State, r.State)); s != nil && s.Retry != nil {
+		return s.Retry
+	}
+	if callee := r.env.Lookup(c.Callee); callee != nil {
+		return callee.Retry
+	}
+	return nil
+}
+
+// attemptFailed rests a call for its next attempt or, if there is none, closes it.
+func (r *Revision) attemptFailed(i int, err *schemas.Error) {
+	c := &r.Calls[i]
+	if retry := r.retry(c); retry != nil && c.Attempt < retry.Attempts && !err.Final {
+		due := r.now.Add(backoff(retry, c.Attempt, r.key(c)))
+		r.noteCall(c, schemas.Event{Type: schemas.EventRetrying, Error: err, Due: due})
+		c.N, c.Due, c.Holder, c.Released, c.Lost = 0, due, "", false, 0
+		c.Reported, c.Usage, c.Parked, c.ChildSeq = nil, nil, false, 0
+		if due <= r.now {
+			c.Due = 0
+		}
+		return
+	}
+	closed, cause := r.close(i), err
+	if closed.Role == schemas.RoleWork {
+		if err = r.workFailed(&closed, err); err == nil {
+			return
+		}
+	}
+	r.noteCall(&closed, schemas.Event{Type: schemas.EventErrored, Error: cause})
+	if closed.Role == schemas.RoleUndo {
+		r.notUndone(closed.State)
+	} else {
+		r.raise(err)
+	}
+}
+
+// backoff doubles with each attempt. Up to a fifth more, drawn from the call's key, keeps calls that
+// failed together from returning together.
+func backoff(retry *machine.Retry, attempt int, key string) time.Duration {
+	wait := retry.Backoff
+	for i := 1; i < attempt && wait > 0 && wait < retry.MaxBackoff; i++ {
+		wait += min(wait, retry.MaxBackoff-wait)
+	}
+	draw, _ := strconv.ParseInt(digest([]byte(key + strconv.Itoa(attempt)))[:4], 36, 64)
+	return wait + min(wait/1000*time.Duration(draw%200), retry.MaxBackoff-wait)
+}
+
+// stop cancels the attempt that is out. The run keeps track of it if it is a child, which must end
+// before its parent does, or if it may have to be undone.
+func (r *Revision) stop(c *schemas.Call) {
+	if c.N == 0 {
+		return
+	}
+	event := schemas.Event{Type: schemas.EventStopped}
+	if c.N > r.sent { // it never left
+		r.noteCall(c, event)
+		return
+	}
+	c.Unknown = true
+	stopping := schemas.Call{N: c.N, Callee: c.Callee, Child: c.Child, Key: r.key(c), Reported: c.Reported}
+	if c.Child {
+		event.ChildRun = r.childID(c)
+		r.Stopping = append(r.Stopping, stopping)
+	} else if c.Role == schemas.RoleWork && r.state().Compensate != "" {
+		stopping.Due = r.now.Add(r.env.Lease)
+		gone := func(old schemas.Call) bool { return old.Due != 0 && old.Due <= r.now }
+		r.Stopping = append(slices.DeleteFunc(r.Stopping, gone), stopping)
+	}
+	r.noteCall(c, event)
+}
+
+// cancelCalls closes the calls that match, or with no test, all.
+func (r *Revision) cancelCalls(match func(*schemas.Call) bool) {
+	r.Calls = slices.DeleteFunc(r.Calls, func(c schemas.Call) bool {
+		if match != nil && !match(&c) {
+			return false
+		}
+		r.changed = true
+		if r.state() != nil {
+			r.stop(&c)
+			if c.Role == schemas.RoleWork {
+				r.abandon(&c)
+			}
+		}
+		return true
+	})
+}

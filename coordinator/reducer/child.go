@@ -1,0 +1,115 @@
+package reducer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Report tells a parent where its child stands. It may be repeated, and may overtake an earlier one.
+type Report struct {
+	Token   string
+	Seq     int
+	Status  schemas.Status
+	Usage   schemas.Usage
+	Output  *schemas.Value
+	Context map[string]schemas.Value
+	Error   *schemas.Error
+}
+
+// ReportOf returns a child's report. It shares nothing that the record's next revision changes.
+func ReportOf(child *schemas.Record) Report {
+	m := Report{Token: child.Parent.Token, Seq: child.Seq, Status: child.Status, Usage: child.Usage}
+	if child.Status == schemas.StatusCompleted {
+		m.Output, m.Context = child.Output, maps.Clone(child.Context)
+	} else if child.Status.Ended() {
+		m.Error = errorOf(schemas.KindFailed, "child run %s of %s was cancelled", child.ID, child.Machine)
+		if child.Status == schemas.StatusFailed && child.Error != nil {
+			m.Error = &schemas.Error{Kind: child.Error.Kind, Message: child.Error.Message, Final: child.Error.Final}
+		}
+		if len(child.Uncompensated) > 0 {
+			m.Error.Message += " (not undone in run " + child.ID + ": " + strings.Join(child.Uncompensated, ", ") + ")"
+		}
+	}
+	return m
+}
+
+// apply refuses with [ErrClosed] when the parent no longer wants the child's work.
+func (m Report) apply(r *Revision) error {
+	if !r.exists() {
+		return ErrNoRun
+	}
+	i := r.find(r.Calls, m.Token)
+	if i < 0 {
+		if j := r.find(r.Stopping, m.Token); j >= 0 {
+			r.spend(&r.Stopping[j], m.Usage)
+			if m.Status.Ended() {
+				r.Stopping, r.changed = slices.Delete(r.Stopping, j, j+1), true
+			}
+			r.overBudget()
+		}
+		return ErrClosed
+	}
+	c := &r.Calls[i]
+	r.spend(c, m.Usage)
+	if m.Status.Ended() && c.Role == schemas.RoleTurn {
+		r.exchanged(c.Callee, 1)
+	}
+	switch parked := m.Status == schemas.StatusWaiting; {
+	case m.Error != nil:
+		r.attemptFailed(i, m.Error)
+	case m.Status.Ended():
+		r.succeeded(i, outcome{
+			output: *cmp.Or(m.Output, &schemas.Value{Inline: ""}),
+			data:   func() (any, error) { return r.contextAsData(m.Context) },
+		})
+	case m.Seq > c.ChildSeq && parked != c.Parked:
+		c.Parked, c.ChildSeq, r.changed = parked, m.Seq, true
+	}
+	if r.overBudget() {
+		return ErrClosed
+	}
+	return nil
+}
+
+func (r *run) contextAsData(context map[string]schemas.Value) (data any, err error) {
+	if len(context) == 0 {
+		return nil, nil
+	}
+	fields, size := make(map[string]any, len(context)), int64(0)
+	for _, name := range sortedKeys(context) {
+		if _, isBlob := context[name].Blob(); !isBlob {
+			size += context[name].Size()
+		}
+		if size > schemas.MaxValueBytes {
+			return nil, schemas.ErrValueTooLarge
+		}
+		if fields[name], err = r.values.load(context[name]); err != nil {
+			return nil, err
+		}
+	}
+	return fields, nil
+}
+
+// startOf is the message that starts the child that a call goes to.
+func (r *run) startOf(c *schemas.Call) Start {
+	start := Start{
+		Machine: c.Callee, Catalog: r.Catalog, Input: r.inputOf(c), Thread: r.threadOf(c),
+		Parent: r.parentOf(c), Fields: make(map[string]Offer, len(c.With)),
+	}
+	for name, v := range c.With {
+		start.Fields[name] = Offer{Value: v}
+	}
+	return start
+}
+
+func (r *run) parentOf(c *schemas.Call) *schemas.Parent {
+	parent := &schemas.Parent{Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted()}
+	if r.Parent != nil {
+		parent.Depth += r.Parent.Depth
+	}
+	return parent
+}

@@ -1,0 +1,133 @@
+package reducer
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Effects is what a committed record asks of the world. Commit first, then carry these out, then
+// reply. Each may be carried out again at any time.
+type Effects struct {
+	Summons []Summon
+	// Stops are the events of summons to withdraw. Losing one costs only time: its worker hears
+	// the same from its next sign of life.
+	Stops []schemas.Event
+	// Posts are for other runs: children to start or cancel, and a report to the parent.
+	Posts []Post
+}
+
+// Summon is work for an agent. N is the attempt's number within the run.
+type Summon struct {
+	N int
+	*schemas.Summon
+}
+
+// Post is a message from one run to another.
+type Post struct {
+	Run     string
+	Message Message
+}
+
+// Progress is how far a run's effects have been carried out. The zero value is "nothing is known to be".
+type Progress struct {
+	Attempts int
+	Status   schemas.Status
+}
+
+// ProgressOf returns the progress after all of a record's effects.
+func ProgressOf(record *schemas.Record) Progress { return Progress{record.Attempts, record.Status} }
+
+// EffectsOf returns what a record asks for beyond done. Events are those of the revisions since.
+func EffectsOf(env Env, record *schemas.Record, done Progress, events []schemas.Event) (effects Effects) {
+	r := newRun(env, record)
+	for i := range r.Calls {
+		if c := &r.Calls[i]; c.N > done.Attempts && c.Child {
+			effects.Posts = append(effects.Posts, Post{r.childID(c), r.startOf(c)})
+		} else if c.N > done.Attempts {
+			effects.Summons = append(effects.Summons, Summon{c.N, r.summon(c)})
+		}
+	}
+	stopped := map[string]bool{}
+	for _, e := range events {
+		if e.Type == schemas.EventStopped && e.ChildRun == "" {
+			effects.Stops = append(effects.Stops, e)
+		} else if e.Type == schemas.EventStopped {
+			stopped[e.Call] = true
+		}
+	}
+	for i := range r.Stopping {
+		if c := &r.Stopping[i]; c.Child && (done == Progress{} || stopped[r.Token(c)]) {
+			child := &Start{Machine: c.Callee, Catalog: r.Catalog, Parent: r.parentOf(c)}
+			effects.Posts = append(effects.Posts, Post{r.childID(c), Cancel{Child: child}})
+		}
+	}
+	if r.Parent != nil && r.Status != done.Status {
+		effects.Posts = append(effects.Posts, Post{r.Parent.Run, ReportOf(record)})
+	}
+	return effects
+}
+
+// Due is when a run next needs a [Tick], or 0.
+func Due(env Env, record *schemas.Record) schemas.Time { return (&run{Record: record, env: env}).due() }
+
+func (r *run) summon(c *schemas.Call) *schemas.Summon {
+	m := r.env.Machine
+	function := m.Functions[c.Callee]
+	s := &schemas.Summon{
+		V: schemas.Version, Run: r.ID, Machine: r.Machine, State: cmp.Or(c.State, r.State), Agent: c.Callee,
+		Token: r.Token(c), Attempt: c.Attempt, Key: r.key(c), Thread: cmp.Or(r.threadOf(c), r.Root()), Time: c.Sent,
+		Input: r.inputOf(c), Objective: c.Objective, Requires: r.requirements(c), Turn: c.Turn, Refused: c.Refused,
+		TimeoutMS: (r.timeout(c).Microseconds() + 999) / 1000, Binary: r.binary(c) != nil, Budgeted: r.budgeted(),
+	}
+	if r.Parent != nil {
+		s.Root = r.Parent.Root
+	}
+	if m.Policy.CheckpointEvery > 1 {
+		s.CheckpointEvery = m.Policy.CheckpointEvery
+	}
+	if c.Role == schemas.RoleTurn {
+		left, _, _ := r.exchangesLeft(c.Callee)
+		s.Exchanges = max(left, 1)
+	}
+	if function || s.Requires != nil {
+		s.RunInput = new(r.Input)
+	}
+	if function {
+		s.Scope = &schemas.Scope{
+			Output: r.output(), Data: r.data(), Error: r.Error, Index: c.Index, Visits: r.visits(r.State), Started: r.Started,
+		}
+	}
+	for name, v := range r.Context {
+		if f := m.Field(name); f != nil && (function || !f.Private) {
+			if s.Context == nil {
+				s.Context = make(map[string]schemas.Value, len(r.Context))
+			}
+			s.Context[name] = v
+		}
+	}
+	return s
+}
+
+// threadOf gives each forEach item a thread of its own.
+func (r *run) threadOf(c *schemas.Call) string {
+	if c.Role == schemas.RoleWork && r.state().Kind == machine.ForEach {
+		return r.Root() + "/" + r.key(c)
+	}
+	return r.Thread
+}
+
+func (r *run) requirements(c *schemas.Call) (list []schemas.Requirement) {
+	for _, f := range r.writable(c) {
+		q := schemas.Requirement{Field: f.Field}
+		if c.Role == schemas.RoleTurn {
+			requires := r.state().Requires
+			own := requires[slices.IndexFunc(requires, func(q machine.Requirement) bool { return q.Field == f && q.Agent == c.Callee })]
+			q.Required, q.Label = own.Required, r.label(own.Label, inlineBytes)
+		}
+		list = append(list, q)
+	}
+	return list
+}

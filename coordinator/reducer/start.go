@@ -1,0 +1,163 @@
+package reducer
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Start makes a run. The same start again changes nothing.
+type Start struct {
+	Machine string
+	Input   schemas.Value
+	Thread  string
+	Fields  map[string]Offer
+	// Parent and Catalog are set for a child, whose input has been checked by its parent.
+	Parent  *schemas.Parent
+	Catalog uint64
+}
+
+const maxThreadBytes = 256
+
+func (m Start) apply(r *Revision) error {
+	if r.exists() && (m.Machine != r.Machine || m.Parent != nil || r.Parent != nil) {
+		if m.Parent != nil && r.Parent != nil && m.Parent.Run == r.Parent.Run && m.Parent.Token == r.Parent.Token {
+			return nil
+		}
+		return fmt.Errorf("run %s exists already, as a run of %s", r.ID, r.Machine)
+	}
+	if len(m.Thread) > maxThreadBytes || !utf8.ValidString(m.Thread) {
+		return fmt.Errorf("a thread is text of at most %d bytes", maxThreadBytes)
+	}
+	input := m.Input
+	if m.Parent == nil {
+		var err error
+		if input, err = r.takeText(m.Input); err != nil {
+			return fmt.Errorf("the input: %w", err)
+		}
+	}
+	given, err := r.inputs(r.env.Machine, m.Fields)
+	if err != nil {
+		return err
+	}
+	var origin []byte
+	var blobs map[string]schemas.Ref
+	if m.Parent == nil {
+		if origin, blobs, err = r.origin(m.Thread, input, given); err != nil {
+			return err
+		}
+	}
+	if r.exists() {
+		if !bytes.Equal(origin, r.Origin) || !r.sameBlobs(blobs) {
+			return fmt.Errorf("run %s exists already, with another input, thread or fields: choose another id", r.ID)
+		}
+		return nil
+	}
+	r.create(m.Parent)
+	r.Input, r.Thread, r.Origin, r.OriginBlobs = input, m.Thread, origin, blobs
+	for _, f := range r.env.Machine.Fields {
+		if f.Default != nil {
+			c, _ := r.replace(f, Offer{Value: schemas.Value{Inline: f.Default}}) // checked with the definition
+			r.keep(byDefault, c)
+		}
+	}
+	r.keep(byStart, given...)
+	return nil
+}
+
+func (r *Revision) create(parent *schemas.Parent) {
+	r.V, r.Status, r.Started, r.Parent = schemas.Version, schemas.StatusRunning, r.now, parent
+	if timeout := r.env.Machine.Policy.Timeout; timeout > 0 {
+		r.Deadline = r.now.Add(timeout)
+	}
+	r.note(schemas.Event{Type: schemas.EventStarted})
+}
+
+// inputs checks the fields of a start, which may be a child's.
+func (r *run) inputs(m *machine.Machine, offers map[string]Offer) (changes []change, err error) {
+	for _, name := range sortedKeys(offers) {
+		f := m.Field(name)
+		if f == nil {
+			return nil, unknownField(m, name)
+		}
+		if !f.Input {
+			return nil, fmt.Errorf("a start may not set %s: only fields declared with input: true", name)
+		}
+		c, err := r.replace(f, offers[name])
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, c)
+	}
+	return changes, nil
+}
+
+func unknownField(m *machine.Machine, name string) error {
+	names := make([]string, len(m.Fields))
+	for i, f := range m.Fields {
+		names[i] = f.Name
+	}
+	name = schemas.Cut(name, schemas.MaxNameLength)
+	if nearest := expr.Nearest(name, names); nearest != "" {
+		return fmt.Errorf("%s has no field %q: did you mean %s?", m.Name, name, nearest)
+	}
+	if len(names) == 0 {
+		return fmt.Errorf("%s has no field %q, nor any other", m.Name, name)
+	}
+	return fmt.Errorf("%s has no field %q: it has %s", m.Name, name, schemas.Cut(strings.Join(names, ", "), 200))
+}
+
+// takeText checks text from outside, and holds it. A value that is no string stands for its JSON.
+func (r *run) takeText(v schemas.Value) (schemas.Value, error) {
+	if v.Ref != nil && v.Ref.Format == schemas.FormatBlob {
+		v.Ref = &schemas.Ref{ID: v.Ref.ID, Size: v.Ref.Size}
+	}
+	plain, err := r.plain(v)
+	if err != nil || v.Ref != nil && v.Ref.Format == schemas.FormatText && v.Ref.Size > inlineBytes {
+		return v, err
+	}
+	return r.values.hold(schemas.Text(plain), inlineBytes)
+}
+
+// origin digests what a start says, however its values are held.
+func (r *run) origin(thread string, input schemas.Value, given []change) ([]byte, map[string]schemas.Ref, error) {
+	var blobs map[string]schemas.Ref
+	text, err := r.values.load(input)
+	parts := []any{thread, text}
+	for _, c := range given {
+		var plain any
+		switch {
+		case err != nil || c.value == nil:
+		case c.field.Type == schemas.TypeBlob:
+			if blobs == nil {
+				blobs = map[string]schemas.Ref{}
+			}
+			blobs[c.field.Name], plain = *c.value.Ref, c.value.Ref.Size
+		default:
+			plain, err = r.values.load(*c.value)
+		}
+		parts = append(parts, c.field.Name, plain)
+	}
+	sum := sha256.Sum256(schemas.Pack(parts))
+	return sum[:16], blobs, err
+}
+
+func (r *run) sameBlobs(blobs map[string]schemas.Ref) bool {
+	for name, ref := range blobs {
+		first := r.OriginBlobs[name]
+		for i := 0; ref != first && i < ref.Parts(); i++ {
+			a, errA := ref.Part(r.values.part, i)
+			b, errB := first.Part(r.values.part, i)
+			if errA != nil || errB != nil || !bytes.Equal(a, b) {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,136 @@
+package reducer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Write is a worker's result, claim, sign of life or release. Agent is who the subject says it is.
+type Write struct {
+	Agent string
+	*schemas.Write
+}
+
+// ErrForeign refuses a write from an agent that the call did not go to.
+var ErrForeign = errors.New("the call is another agent's")
+
+// maxLosses is how many workers may go silent with one attempt before it fails.
+const maxLosses = 5
+
+func (m Write) apply(r *Revision) error {
+	if !r.exists() {
+		return ErrNoRun
+	}
+	i := r.find(r.Calls, m.Token)
+	if i < 0 {
+		if j := r.find(r.Stopping, m.Token); j >= 0 && r.Stopping[j].Callee == m.Agent && !r.Stopping[j].Child {
+			r.spend(&r.Stopping[j], m.Usage)
+			if m.Op == schemas.OpResult {
+				r.Stopping, r.changed = slices.Delete(r.Stopping, j, j+1), true
+			}
+		}
+		return ErrClosed
+	}
+	c := &r.Calls[i]
+	if c.Callee != m.Agent || c.Child {
+		return fmt.Errorf("%w: %s may not write for %s", ErrForeign, m.Agent, c.Callee)
+	}
+	if m.Op == schemas.OpClaim {
+		return r.claim(i, m.Write)
+	}
+	if c.Holder != "" && c.Holder != m.Holder {
+		return ErrTaken
+	}
+	r.spend(c, m.Usage)
+	switch m.Op {
+	case schemas.OpRelease:
+		c.Holder, c.Released, c.Reported, r.changed = "", true, nil, true
+	case schemas.OpResult:
+		r.result(i, m.Write)
+	}
+	if r.overBudget() && m.Op != schemas.OpResult {
+		return ErrClosed
+	}
+	return nil
+}
+
+// claim hands an attempt to a worker that may not be its first. Whether the last one is really gone
+// is for the coordinator to say, before it sends this.
+func (r *Revision) claim(i int, w *schemas.Write) error {
+	c := &r.Calls[i]
+	if c.Holder == w.Holder || !w.Again && c.Holder == "" {
+		return nil
+	}
+	lost := w.Redelivered && !c.Released
+	c.Holder, c.Released, c.Reported, c.Unknown, r.changed = w.Holder, false, nil, true, true
+	if !lost {
+		return nil
+	}
+	if c.Lost++; c.Lost < maxLosses {
+		r.noteCall(c, schemas.Event{Type: schemas.EventLost})
+		return nil
+	}
+	r.attemptFailed(i, errorOf(schemas.KindWorkerLost, "%d workers of %s in a row went silent with this call", maxLosses, c.Callee))
+	return ErrClosed
+}
+
+func (r *Revision) result(i int, w *schemas.Write) {
+	c := &r.Calls[i]
+	if c.Role == schemas.RoleTurn && w.Usage.Requests == 0 {
+		r.exchanged(c.Callee, 1)
+	}
+	if w.Error != nil {
+		err := &schemas.Error{Kind: w.Error.Kind, Message: clean(w.Error.Message, schemas.MaxErrorBytes), Final: w.Error.Final}
+		if !slices.Contains(schemas.Kinds(), err.Kind) {
+			err.Kind = schemas.KindFailed
+		}
+		err.Message = cmp.Or(err.Message, c.Callee+" failed, and did not say why")
+		c.Unknown = c.Unknown || err.Kind == schemas.KindTimeout || err.Kind == schemas.KindInvalidOutput
+		r.attemptFailed(i, err)
+		return
+	}
+	if holdsLog(w) {
+		c.Unknown = true
+		r.attemptFailed(i, errorOf(schemas.KindInvalidOutput, "%s: a write holds values or references, never logs", c.Callee))
+		return
+	}
+	o := outcome{set: w.Set, assign: w.Assign, structured: w.Structured, trace: cleanTrace(w.Trace)}
+	if w.Output != nil {
+		o.output = *w.Output
+	}
+	o.data = func() (any, error) { return r.plain(*cmp.Or(w.Data, &schemas.Value{})) }
+	r.succeeded(i, o)
+}
+
+// holdsLog looks for what only the reducer may make: a forged log could be a ring.
+func holdsLog(w *schemas.Write) bool {
+	for _, values := range []map[string]schemas.Value{w.Set, w.Assign} {
+		for _, v := range values {
+			if v.Log != nil {
+				return true
+			}
+		}
+	}
+	return w.Output != nil && w.Output.Log != nil || w.Data != nil && w.Data.Log != nil
+}
+
+func clean(text string, limit int) string {
+	return strings.ToValidUTF8(schemas.Cut(text, limit), "\uFFFD")
+}
+
+func cleanTrace(t *schemas.Trace) *schemas.Trace {
+	const maxTools = 1000
+	if t == nil {
+		return nil
+	}
+	cleaned := &schemas.Trace{Version: clean(t.Version, schemas.MaxNameLength)}
+	for _, tool := range t.Tools[:min(len(t.Tools), maxTools)] {
+		cleaned.Tools = append(cleaned.Tools, clean(tool, schemas.MaxNameLength))
+	}
+	return cleaned
+}

@@ -1,0 +1,183 @@
+package schemas
+
+import (
+	"cmp"
+	"strconv"
+)
+
+// Record is all that is known of a run: the value of its key in the bucket. Whatever can grow
+// without bound is a [Log] or is held by reference, so the record itself stays small.
+type Record struct {
+	V       int    `json:"v"`
+	ID      string `json:"id"`
+	Machine string `json:"machine"`
+	// Catalog pins the definitions: it is the count of the mesh's applies when the run started.
+	Catalog uint64  `json:"catalog,omitempty"`
+	Parent  *Parent `json:"parent,omitempty"`
+	Thread  string  `json:"thread,omitempty"` // empty is the root run's id
+	// Origin is a digest of the start, by which a repeat is told from another start with the same id.
+	// Blobs are too large to digest, and are compared instead.
+	Origin      []byte         `json:"origin,omitempty"`
+	OriginBlobs map[string]Ref `json:"originBlobs,omitempty"`
+
+	Started  Time `json:"started,omitempty"`
+	Updated  Time `json:"updated,omitempty"`
+	Deadline Time `json:"deadline,omitempty"` // of policy.timeout
+
+	Status Status `json:"status,omitempty"`
+	// Ending is the status that the run will have once its children have ended and its saga is undone.
+	Ending Status `json:"ending,omitempty"`
+	State  string `json:"state,omitempty"` // empty until the initial state is entered
+	Visit  Visit  `json:"visit"`
+	Path   Log    `json:"path,omitempty"` // of state names
+	// Visits counts entries to the states that can be entered twice: in all, and since the last answer.
+	Visits map[string][2]int `json:"visits,omitempty"`
+
+	Input Value `json:"input"`
+	// Output and Data are from the last finished call. Once the run has completed, Output is its result.
+	Output  *Value            `json:"output,omitempty"`
+	Data    *Value            `json:"data,omitempty"`
+	Context map[string]Value  `json:"context,omitempty"` // the present fields
+	Writers map[string]string `json:"writers,omitempty"`
+	// Error is the last error of any state. It is the run's own only if the run fails.
+	Error *Error `json:"error,omitempty"`
+	Usage Usage  `json:"usage,omitempty"` // with that of the children
+
+	// Attempts counts the attempts at calls that have gone out, and so numbers them.
+	Attempts int    `json:"attempts,omitempty"`
+	Calls    []Call `json:"calls,omitempty"`
+	// Stopping holds cancelled calls that the run must not end, or undo anything, ahead of.
+	Stopping      []Call   `json:"stopping,omitempty"`
+	Saga          Log      `json:"saga,omitempty"`   // of Calls that undo, oldest first
+	Undone        int      `json:"undone,omitempty"` // compensations that have been started
+	Uncompensated []string `json:"uncompensated,omitempty"`
+
+	Inbox Place `json:"inbox,omitempty"` // of the last answer that came through the inbox
+	Seq   int   `json:"seq,omitempty"`   // of the last event
+	// Events are those that this revision made.
+	Events Log `json:"events,omitempty"`
+}
+
+// Root is the id of the run at the top of the tree, under which the tree's values are stored.
+func (r *Record) Root() string {
+	if r.Parent != nil {
+		return r.Parent.Root
+	}
+	return r.ID
+}
+
+// ThreadName is the thread that the run's agents remember by.
+func (r *Record) ThreadName() string { return cmp.Or(r.Thread, r.Root()) }
+
+// Token names one attempt at a call. The start time sets it apart from the tokens of an earlier,
+// purged run with the same id.
+func (r *Record) Token(c *Call) string {
+	return strconv.FormatInt(int64(r.Started), 36) + "-" + strconv.Itoa(c.N)
+}
+
+// Parent ties a child run to the call that it answers.
+type Parent struct {
+	Run      string `json:"run"`
+	Root     string `json:"root"`
+	Token    string `json:"token"`
+	Key      string `json:"key"` // the call's idempotency key
+	Depth    int    `json:"depth"`
+	Budgeted bool   `json:"budgeted,omitempty"` // some ancestor has a budget
+}
+
+// Place is a position in the inbox. A stream that is made anew counts from 1 again, hence Stream.
+type Place struct {
+	Stream Time   `json:"stream"` // when it was created
+	Seq    uint64 `json:"seq"`
+}
+
+// IsZero lets encoders leave out an empty place.
+func (p Place) IsZero() bool { return p == Place{} }
+
+// Step is how far a visit has come.
+type Step int
+
+// The steps of a visit, in order. StepRecover follows any of them after an error.
+const (
+	StepEnterHook Step = iota
+	StepInputHook
+	StepBegin
+	StepWork
+	StepOutputHook
+	StepExitHook
+	StepRoute
+	StepRecover
+)
+
+// Visit is one stay in a state. Its number is the length of the path.
+type Visit struct {
+	Entered Time `json:"entered,omitempty"`
+	// Aged is the time up to which the visit's timed edges are open. It moves only when every answer
+	// stamped before it has been seen.
+	Aged      Time `json:"aged,omitempty"`
+	Step      Step `json:"step,omitempty"`
+	Leaving   int  `json:"leaving,omitempty"`   // the timed edge to take once the exit hook has run
+	Announced bool `json:"announced,omitempty"` // the waiting event is out
+
+	Answered  []string        `json:"answered,omitempty"`  // user fields
+	Exchanges map[string]int  `json:"exchanges,omitempty"` // by agent; nil until the agents are summoned
+	Decided   map[string]bool `json:"decided,omitempty"`   // by condition function
+
+	// Input and With are what the input hook gave.
+	Input *Value `json:"input,omitempty"`
+	With  *Value `json:"with,omitempty"`
+
+	Total     int `json:"total,omitempty"` // calls to make; in a loop, at most
+	Begun     int `json:"begun,omitempty"`
+	Succeeded int `json:"succeeded,omitempty"`
+	Failed    int `json:"failed,omitempty"`
+	Items     Log `json:"items,omitempty"`   // of forEach that are yet to begin, last first
+	Results   Log `json:"results,omitempty"` // of a fan-out, as they finished
+}
+
+// Role is what a call is for.
+type Role string
+
+// The roles.
+const (
+	RoleWork      Role = ""
+	RoleTurn      Role = "turn" // of an agent in a requires state
+	RoleHook      Role = "hook"
+	RoleCondition Role = "condition"
+	RoleUndo      Role = "undo"
+)
+
+// Call is a call that is open: out with a worker or a child run, or resting between two attempts.
+type Call struct {
+	N       int    `json:"n,omitempty"` // the attempt's number within the run; 0 while it rests
+	Role    Role   `json:"role,omitempty"`
+	Callee  string `json:"callee"`
+	Child   bool   `json:"child,omitempty"` // the callee is a machine
+	Index   int    `json:"index,omitempty"` // among the visit's calls
+	Attempt int    `json:"attempt,omitempty"`
+	Sent    Time   `json:"sent,omitempty"`
+	// Due is when a rest ends, when a child times out, or when a stopping agent is given up on.
+	Due Time `json:"due,omitempty"`
+
+	// Input is nil when it is the default, which the record already holds.
+	Input     *Value           `json:"input,omitempty"`
+	Objective *Value           `json:"objective,omitempty"`
+	With      map[string]Value `json:"with,omitempty"`
+	Turn      int              `json:"turn,omitempty"`
+	Refused   string           `json:"refused,omitempty"`
+
+	// Holder is set once a second worker has claimed the attempt, and bars every other.
+	Holder   string `json:"holder,omitempty"`
+	Released bool   `json:"released,omitempty"` // its last holder gave it back
+	Lost     int    `json:"lost,omitempty"`
+	Unknown  bool   `json:"unknown,omitempty"` // some attempt may have had its effect
+
+	Reported *Usage `json:"reported,omitempty"` // the total of its current holder or child
+	Usage    *Usage `json:"usage,omitempty"`    // of this attempt, over all holders
+	Parked   bool   `json:"parked,omitempty"`   // the child is waiting
+	ChildSeq int    `json:"childSeq,omitempty"` // of the report that set Parked
+
+	// State and Key are kept by a call that outlives its visit: one that is stopping, or one that undoes.
+	State string `json:"state,omitempty"`
+	Key   string `json:"key,omitempty"`
+}
