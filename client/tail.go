@@ -61,8 +61,8 @@ func nextEvent(ctx context.Context, sub *nats.Subscription) (schemas.Event, erro
 	}
 }
 
-// Follow yields every event of a run and its descendants, from the first, and ends when they have
-// all ended. Each run's events come in order, without gaps or doubles, through outages too.
+// Follow yields every event of a run and its descendants, from the first, and ends when the run
+// has. Each run's events come in order, without gaps or doubles, through outages too.
 func (c *Client) Follow(ctx context.Context, run string) iter.Seq2[schemas.Event, error] {
 	return func(yield func(schemas.Event, error) bool) {
 		f := follower{c: c, top: run, yield: yield, runs: map[string]*followed{}, open: map[string]bool{}}
@@ -99,7 +99,7 @@ func (f *follower) follow(ctx context.Context) error {
 	if err := f.catchUp(ctx, f.top); err != nil {
 		return err
 	}
-	for len(f.open) > 0 {
+	for f.open[f.top] {
 		e, err := f.next(ctx, sub)
 		if err == nil {
 			err = f.take(ctx, e)
@@ -110,7 +110,7 @@ func (f *follower) follow(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return f.poll(ctx) // descendants end before their parents, so their histories are whole
 }
 
 // next returns the tree's next live event, unless the tree stays quiet for too long.
@@ -140,9 +140,6 @@ func (f *follower) poll(ctx context.Context) error {
 	for _, run := range slices.Sorted(maps.Keys(f.open)) {
 		if err := f.catchUp(ctx, run); err != nil {
 			return err
-		}
-		if f.runs[run].seq == 0 && !f.open[f.top] {
-			delete(f.open, run) // it was called for, but never started
 		}
 	}
 	return nil

@@ -1,0 +1,184 @@
+package client_test
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// scripted is a server on which the test plays the coordinator, to bring about what a real one
+// does only by chance.
+type scripted struct {
+	*client.Client
+	t  *testing.T
+	nc *nats.Conn
+}
+
+func script(t *testing.T, config client.Config) scripted {
+	t.Parallel()
+	nc := natstest.Connect(t, natstest.Server(t).ClientURL())
+	return scripted{must(client.New(nc, config))(t), t, nc}
+}
+
+// on answers an endpoint. A nil reply is a request that gets lost.
+func on[T any](s scripted, endpoint subjects.Endpoint, reply func(T) any) {
+	must(s.nc.Subscribe(subjects.Default.API(endpoint), func(msg *nats.Msg) {
+		var request T
+		if err := json.Unmarshal(msg.Data, &request); err != nil {
+			s.t.Error(err)
+		}
+		body := reply(request)
+		out := &nats.Msg{Data: []byte(schemas.JSON(body))}
+		if refusal, ok := body.(*schemas.APIError); ok {
+			out.Header = nats.Header{schemas.CodeHeader: {string(refusal.Code)}}
+		}
+		if body != nil {
+			_ = msg.RespondMsg(out)
+		}
+	}))(s.t)
+}
+
+func must[T any](v T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return v
+	}
+}
+
+func wantCode(t *testing.T, err error, code schemas.Code, says string) {
+	t.Helper()
+	refusal, ok := errors.AsType[*schemas.APIError](err)
+	if !ok || refusal.Code != code || !strings.Contains(err.Error(), says) {
+		t.Errorf("got the error %#v (%[1]v), want %s with %q", err, code, says)
+	}
+}
+
+func TestNoCoordinator(t *testing.T) {
+	s := script(t, client.Config{Patience: 50 * time.Millisecond})
+	_, err := s.Show(t.Context(), "r1")
+	wantCode(t, err, schemas.CodeUnavailable, "stagebell serve")
+}
+
+func TestAnAnswerIsRepeatedAsTheSameRequest(t *testing.T) {
+	s := script(t, client.Config{})
+	tries := make(chan schemas.AnswerRequest, 3)
+	on(s, subjects.APIAnswer, func(r schemas.AnswerRequest) any {
+		tries <- r
+		return []any{nil, &schemas.APIError{Code: schemas.CodeUnavailable}, schemas.Summary{}}[len(tries)-1]
+	})
+	if err := s.Answer(t.Context(), client.Answer{Run: "r1", Text: map[string]string{"ok": "yes"}}); err != nil {
+		t.Fatal(err)
+	}
+	first, second, third := <-tries, <-tries, <-tries
+	if first.Request == "" || second.Request != first.Request || third.Request != first.Request {
+		t.Errorf("the requests were %q, %q and %q", first.Request, second.Request, third.Request)
+	}
+	if first.AgeMS != 0 || second.AgeMS < 1000 || third.AgeMS < second.AgeMS {
+		t.Errorf("the ages were %d, %d and %d", first.AgeMS, second.AgeMS, third.AgeMS)
+	}
+}
+
+func TestAStartIsRepeatedWithTheSameID(t *testing.T) {
+	s := script(t, client.Config{})
+	ids := make(chan string, 2)
+	on(s, subjects.APIStart, func(r schemas.StartRequest) any {
+		ids <- r.ID
+		return []any{&schemas.APIError{Code: schemas.CodeUnavailable}, schemas.Run{ID: r.ID}}[len(ids)-1]
+	})
+	id := must(s.Start(t.Context(), client.Start{Machine: "m"}))(t)
+	if first, second := <-ids, <-ids; id == "" || first != id || second != id {
+		t.Errorf("sent %q and %q, and returned %q", first, second, id)
+	}
+}
+
+func TestARefusalIsNotRepeated(t *testing.T) {
+	s := script(t, client.Config{})
+	var tries atomic.Int32
+	on(s, subjects.APICancel, func(schemas.RunRequest) any {
+		tries.Add(1)
+		return &schemas.APIError{Code: schemas.CodeRefused, Message: "too late"}
+	})
+	wantCode(t, s.Cancel(t.Context(), "r1"), schemas.CodeRefused, "too late")
+	if tries.Load() != 1 {
+		t.Errorf("it was sent %d times", tries.Load())
+	}
+}
+
+func TestWaitOutlastsPatience(t *testing.T) {
+	s := script(t, client.Config{Patience: time.Nanosecond})
+	var tries atomic.Int32
+	on(s, subjects.APIWait, func(schemas.RunRequest) any {
+		if tries.Add(1) < 5 {
+			return &schemas.APIError{Code: schemas.CodeUnavailable}
+		}
+		return schemas.Run{Status: schemas.StatusCompleted}
+	})
+	run := must(s.Wait(t.Context(), "r1"))(t)
+	if run.Path == nil || run.Context == nil || run.Waiting == nil {
+		t.Errorf("a nil part in %+v", run)
+	}
+}
+
+func TestListJoinsPagesUpToItsLimit(t *testing.T) {
+	s := script(t, client.Config{})
+	on(s, subjects.APIList, func(r schemas.ListRequest) any {
+		return map[string]schemas.Page[schemas.Summary]{
+			"":  {Items: []schemas.Summary{{ID: "a"}, {ID: "b"}}, Next: "1"},
+			"1": {Next: "2"},
+			"2": {Items: []schemas.Summary{{ID: "c"}, {ID: "d"}}},
+		}[r.Cursor]
+	})
+	for limit, want := range map[int]string{0: "abcd", 1: "a", 3: "abc", 9: "abcd"} {
+		got := ""
+		for _, run := range collect(t, s.List(t.Context(), client.Filter{Limit: limit})) {
+			got += run.ID
+		}
+		if got != want {
+			t.Errorf("the limit %d gave %q, want %q", limit, got, want)
+		}
+	}
+}
+
+func TestFollowMakesUpForLostAndDoubledEvents(t *testing.T) {
+	s := script(t, client.Config{})
+	var events []schemas.Event
+	for i, kind := range []schemas.EventType{"started", "entered", "delegate", "written", "completed"} {
+		events = append(events, schemas.Event{Run: "r1", Type: kind, Seq: i + 1})
+	}
+	var stored atomic.Int32
+	stored.Store(1)
+	on(s, subjects.APIHistory, func(schemas.HistoryRequest) any {
+		return schemas.Page[schemas.Event]{Items: events[:stored.Load()]}
+	})
+	var got []string
+	for e, err := range s.Follow(t.Context(), "r1") {
+		got = append(got, strconv.Itoa(must(e, err)(t).Seq))
+		switch e.Seq {
+		case 1: // the second is lost, and others come twice
+			stored.Store(4)
+			for _, live := range []schemas.Event{events[0], events[2], events[2], {Run: "other", Seq: 1}, events[3]} {
+				_ = s.nc.Publish(subjects.Default.Event("m", live.Run, "any"), []byte(schemas.JSON(live)))
+			}
+		case 4: // the last is never published
+			stored.Store(5)
+		}
+	}
+	if want := []string{"1", "2", "3", "4", "5"}; !slices.Equal(got, want) {
+		t.Errorf("got the events %v, want %v", got, want)
+	}
+}

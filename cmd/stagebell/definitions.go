@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/machine"
+)
+
+// load checks definitions for a command that goes on to use them.
+func (a *app) load(paths []string) (*machine.Set, error) {
+	if len(paths) == 0 {
+		return new(machine.Set), nil
+	}
+	set, findings := machine.Load(paths...)
+	for _, finding := range findings {
+		fmt.Fprintln(a.stderr, finding)
+	}
+	if findings.Err() != nil {
+		return nil, exit{status: exitUsage}
+	}
+	return set, nil
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check PATH...",
+		Short: "Find the mistakes in definitions",
+		Long: `Check prints every finding as file:line:column, and exits with 2 if one is an error.
+A folder means its .yaml and .yml files.`,
+		Example: `  stagebell check digest.yaml
+  stagebell check flows/ --json`,
+		Args:              takes,
+		ValidArgsFunction: completePaths,
+		RunE: action(func(_ *cobra.Command, paths []string) error {
+			set, findings := machine.Load(paths...)
+			for _, finding := range findings {
+				if err := a.print(finding, finding.String()); err != nil {
+					return err
+				}
+			}
+			if findings.Err() != nil {
+				return exit{status: exitUsage}
+			}
+			if !a.json {
+				fmt.Fprintf(a.stdout, "ok: %s, %s\n", count(len(set.Callees)-len(set.Agents), "machine"), count(len(set.Agents), "agent"))
+			}
+			return nil
+		}),
+	}
+	a.jsonFlag(cmd)
+	return cmd
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply PATH...",
+		Short: "Give definitions to a mesh",
+		Long: `Apply checks definitions and makes them the newest of their names, all or nothing. Runs that
+have started keep the revision that they have. Commands and prompts are not sent: workers
+read those from their own files.`,
+		Example:           `  stagebell apply flows/`,
+		Args:              takes,
+		ValidArgsFunction: completePaths,
+		RunE: action(func(cmd *cobra.Command, paths []string) error {
+			set, err := a.load(paths)
+			if err != nil {
+				return err
+			}
+			return a.withClient(0, func(c *client.Client) error {
+				applied, err := c.Apply(cmd.Context(), set.Sources...)
+				if err != nil {
+					return err
+				}
+				t := a.table("NAME", "KIND", "REVISION", "CHANGED")
+				for _, d := range applied {
+					t.row(struct {
+						Name     string `json:"name"`
+						Machine  bool   `json:"machine"`
+						Revision int    `json:"revision"`
+						Changed  bool   `json:"changed"`
+					}{d.Name, d.Machine, d.Revision, d.Changed},
+						d.Name, either(d.Machine, "machine", "agent"), strconv.Itoa(d.Revision), either(d.Changed, "yes", "no"))
+				}
+				return t.flush()
+			})
+		}),
+	}
+	a.jsonFlag(cmd)
+	return cmd
+}

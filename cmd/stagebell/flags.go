@@ -1,0 +1,196 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+func (a *app) meshFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.target.URL, "server", "s", "", "`URL` of the NATS server (default: $NATS_URL, the nats CLI's context, or nats://127.0.0.1:4222)")
+	flags.StringVar(&a.target.Context, "context", "", "`NAME` of a nats CLI context to connect with")
+	flags.StringVar(&a.namespace, "namespace", string(subjects.Default), "`NAME` of the mesh on that server")
+	root.MarkFlagsMutuallyExclusive("server", "context")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		_, err := subjects.Parse(a.namespace)
+		return asUsage(err)
+	}
+}
+
+func (a *app) jsonFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON, one object a line")
+}
+
+func concurrencyFlag(cmd *cobra.Command, n *int, preset int) {
+	cmd.Flags().IntVar(n, "concurrency", preset, "most calls at a time, for each agent")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *n < 1 {
+			return usage("--concurrency is %d: it must be at least 1", *n)
+		}
+		return nil
+	}
+}
+
+// remote makes a command that talks to a mesh, and has --json.
+func (a *app) remote(cmd *cobra.Command, do func(ctx context.Context, c *client.Client, args []string) error) *cobra.Command {
+	a.jsonFlag(cmd)
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		return a.withClient(0, func(c *client.Client) error { return do(cmd.Context(), c, args) })
+	})
+	return cmd
+}
+
+func (a *app) withClient(patience time.Duration, do func(*client.Client) error) error {
+	nc, err := a.target.Dial()
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	c, err := client.New(nc, client.Config{Namespace: a.namespace, Patience: patience})
+	if err != nil {
+		return err
+	}
+	return do(c)
+}
+
+// takes checks the arguments against a command's Use line, such as "start MACHINE [INPUT]".
+func takes(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	for i, name := range names {
+		bare := strings.Trim(name, "[].")
+		switch {
+		case i >= len(args) && name[0] != '[':
+			return fmt.Errorf("%s is missing: stagebell %s", bare, cmd.Use)
+		case i >= len(args), strings.Contains(name, "..."):
+			return nil
+		case bare == "RUN":
+			if err := schemas.CheckName("run id", args[i]); err != nil {
+				return err
+			}
+		case bare == "MACHINE":
+			if err := schemas.CheckCallee("machine", args[i]); err != nil {
+				return err
+			}
+		}
+	}
+	if len(args) > len(names) {
+		return fmt.Errorf("%q is one argument too many (quote text that has spaces): stagebell %s", schemas.Cut(args[len(names)], 40), cmd.Use)
+	}
+	return nil
+}
+
+// pairs reads NAME=VALUE arguments. A value may hold anything.
+func pairs(what string, args []string) (map[string]string, error) {
+	values := map[string]string{}
+	for _, arg := range args {
+		name, value, ok := strings.Cut(arg, "=")
+		if !ok || name == "" {
+			return nil, usage("%s takes FIELD=VALUE, not %q", what, schemas.Cut(arg, 40))
+		}
+		if _, twice := values[name]; twice {
+			return nil, usage("%s gives field %s twice (a list takes a JSON array)", what, name)
+		}
+		values[name] = value
+	}
+	return values, nil
+}
+
+// fileFlags is --file.
+type fileFlags struct {
+	paths []string
+	// usedStdin is set once an argument has claimed standard input.
+	usedStdin bool
+}
+
+func (f *fileFlags) add(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.paths, "file", nil, "give a field a file's content, as `FIELD=PATH`; - is standard input")
+}
+
+// open leaves the files open until the process ends.
+func (f *fileFlags) open() (map[string]io.Reader, error) {
+	paths, err := pairs("--file", f.paths)
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]io.Reader{}
+	for field, path := range paths {
+		if path == "-" {
+			files[field], err = f.stdin()
+		} else {
+			files[field], err = os.Open(path)
+		}
+		if err != nil {
+			return nil, usage("--file %s: %w", field, err)
+		}
+	}
+	return files, nil
+}
+
+func (f *fileFlags) stdin() (io.Reader, error) {
+	if f.usedStdin {
+		return nil, usage("only one argument can be - for standard input")
+	}
+	f.usedStdin = true
+	return os.Stdin, nil
+}
+
+// startFlags describes a run, for run and start.
+type startFlags struct {
+	fileFlags
+	id, thread string
+	set        []string
+}
+
+func (f *startFlags) add(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.id, "id", "", "the run's `ID`; the same id is the same run")
+	cmd.Flags().StringArrayVar(&f.set, "set", nil, "set an input field, as `FIELD=VALUE`")
+	cmd.Flags().StringVar(&f.thread, "thread", "", "`LABEL` under which agents remember (default: the run's id)")
+	f.fileFlags.add(cmd)
+}
+
+// start takes the arguments that follow the machine: none, or the input.
+func (f *startFlags) start(machine string, input []string) (start client.Start, err error) {
+	start = client.Start{Machine: machine, ID: f.id, Thread: f.thread, Input: strings.Join(input, "")}
+	if f.id != "" {
+		if err := schemas.CheckName("run id", f.id); err != nil {
+			return start, asUsage(err)
+		}
+	}
+	if start.Text, err = pairs("--set", f.set); err != nil {
+		return start, err
+	}
+	if start.Files, err = f.open(); err != nil || start.Input != "-" {
+		return start, err
+	}
+	stdin, err := f.stdin()
+	if err != nil {
+		return start, err
+	}
+	// One byte more than fits lets the client refuse it.
+	data, err := io.ReadAll(io.LimitReader(stdin, schemas.MaxValueBytes+1))
+	start.Input = string(data)
+	return start, err
+}
+
+// stateDir returns a folder under $XDG_STATE_HOME/stagebell.
+func stateDir(name string) (string, error) {
+	if base := os.Getenv("XDG_STATE_HOME"); base != "" {
+		return filepath.Join(base, "stagebell", name), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no folder to keep runs in: set XDG_STATE_HOME (%w)", err)
+	}
+	return filepath.Join(home, ".local", "state", "stagebell", name), nil
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+var statuses = []string{
+	string(schemas.StatusRunning), string(schemas.StatusWaiting), string(schemas.StatusCompleted),
+	string(schemas.StatusFailed), string(schemas.StatusCancelled),
+}
+
+// printAll prints items as a table, up to a limit unless that is 0. Row returns the JSON and the cells.
+func printAll[T any](a *app, items iter.Seq2[T, error], limit int, header string, row func(T) (any, []string)) error {
+	t, printed := a.table(strings.Fields(header)...), 0
+	for item, err := range items {
+		if err != nil {
+			if printed > 0 {
+				_ = t.flush()
+			}
+			return err
+		}
+		if limit > 0 && printed == limit {
+			defer fmt.Fprintf(a.stderr, "These are the newest %d; --limit 0 lists all.\n", limit)
+			break
+		}
+		v, cells := row(item)
+		t.row(v, cells...)
+		printed++
+	}
+	return t.flush()
+}
+
+func (a *app) listCommand() *cobra.Command {
+	var machine, status string
+	var limit int
+	var refused bool
+	cmd := a.remote(&cobra.Command{
+		Use:   "list",
+		Short: "List runs, newest first",
+		Long:  `List includes child runs. With --refused it lists the messages that could not be applied instead.`,
+		Example: `  stagebell list --machine expense --status waiting
+  stagebell list --limit 0 --json
+  stagebell list --refused`,
+		Args:              takes,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		PreRunE: func(*cobra.Command, []string) error {
+			if status != "" && !slices.Contains(statuses, status) {
+				return usage("--status is one of %s, not %q", strings.Join(statuses, ", "), status)
+			}
+			if limit < 0 {
+				return usage("--limit is %d: it must be positive, or 0 for all", limit)
+			}
+			return nil
+		},
+	}, func(ctx context.Context, c *client.Client, _ []string) error {
+		if refused {
+			return printAll(a, c.Refused(ctx), limit, "TIME SUBJECT REASON BODY", refusalRow)
+		}
+		filter := client.Filter{Machine: machine, Status: schemas.Status(status)}
+		if limit > 0 {
+			filter.Limit = limit + 1 // to tell whether there are more
+		}
+		return printAll(a, c.List(ctx, filter), limit, "ID MACHINE STATUS STATE STARTED", func(run schemas.Summary) (any, []string) {
+			return run, []string{run.ID, run.Machine, string(run.Status), run.State, clock(run.Started)}
+		})
+	})
+	a.machineFlag(cmd, &machine)
+	cmd.Flags().StringVar(&status, "status", "", "only runs with this `STATUS`: "+strings.Join(statuses, ", "))
+	cmd.Flags().IntVar(&limit, "limit", 50, "list at most `N`; 0 is all")
+	cmd.Flags().BoolVar(&refused, "refused", false, "list refused messages")
+	cmd.MarkFlagsMutuallyExclusive("refused", "status")
+	cmd.MarkFlagsMutuallyExclusive("refused", "machine")
+	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(statuses, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func (a *app) machineFlag(cmd *cobra.Command, machine *string) {
+	cmd.Flags().StringVar(machine, "machine", "", "only runs of the machine with this `NAME`")
+	_ = cmd.RegisterFlagCompletionFunc("machine", a.complete(definitionNames))
+}
+
+// refusalRow prints a body as text if it is text.
+func refusalRow(r schemas.Refusal) (any, []string) {
+	v := struct {
+		schemas.Refusal
+		Body       *string `json:"body,omitempty"`
+		BodyBase64 []byte  `json:"bodyBase64,omitempty"`
+	}{Refusal: r, BodyBase64: r.Body}
+	if utf8.Valid(r.Body) {
+		v.Body, v.BodyBase64 = new(string(r.Body)), nil
+	}
+	return v, []string{clock(r.Time), r.Subject, r.Reason, schemas.Cut(string(r.Body), briefBytes)}
+}
+
+func (a *app) workersCommand() *cobra.Command {
+	return a.remote(&cobra.Command{
+		Use:               "workers",
+		Short:             "List each agent's queue and workers",
+		Example:           `  stagebell workers`,
+		Args:              takes,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, func(ctx context.Context, c *client.Client, _ []string) error {
+		return printAll(a, c.Workers(ctx), 0, "AGENT QUEUED RUNNING WORKERS SLOTS HOSTS", func(s schemas.AgentStatus) (any, []string) {
+			slots, hosts := 0, []string{}
+			for _, worker := range s.Workers {
+				slots, hosts = slots+worker.Slots, append(hosts, worker.Host)
+			}
+			slices.Sort(hosts)
+			if s.Workers == nil {
+				s.Workers = []schemas.Hello{}
+			}
+			return s, []string{
+				s.Agent, strconv.Itoa(s.Queued), strconv.Itoa(s.Running), strconv.Itoa(len(s.Workers)), strconv.Itoa(slots),
+				either(len(s.Workers) > 0, strings.Join(slices.Compact(hosts), ", "), "(no worker serves it)"),
+			}
+		})
+	})
+}

@@ -1,0 +1,159 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+)
+
+// console is stagebell run at a pseudo-terminal.
+type console struct {
+	t       *testing.T
+	cmd     *exec.Cmd
+	tty     *os.File
+	chunks  chan string
+	printed string
+	matched int
+}
+
+func runAtTerminal(t *testing.T, definition string, args ...string) *console {
+	t.Parallel()
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "flow.yaml"), []byte(definition), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c := &console{t: t, cmd: exec.CommandContext(t.Context(), "stagebell", append([]string{"run", "flow.yaml"}, args...)...), chunks: make(chan string, 1000)}
+	c.cmd.Dir, c.cmd.Env = dir, append(os.Environ(), "XDG_STATE_HOME="+dir, "TERM=xterm")
+	var err error
+	if c.tty, err = pty.StartWithSize(c.cmd, &pty.Winsize{Rows: 24, Cols: 100}); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = c.cmd.Wait()
+		c.tty.Close()
+	})
+	go func() {
+		defer close(c.chunks)
+		buffer := make([]byte, 4096)
+		for n, err := c.tty.Read(buffer); err == nil; n, err = c.tty.Read(buffer) {
+			c.chunks <- string(buffer[:n])
+		}
+	}()
+	return c
+}
+
+// sees waits for a match after the last one, and then types.
+func (c *console) sees(pattern, keys string) {
+	c.t.Helper()
+	for re, deadline := regexp.MustCompile(pattern), time.After(patience); ; {
+		if at := re.FindStringIndex(c.printed[c.matched:]); at != nil {
+			c.matched += at[1]
+			_, _ = c.tty.WriteString(keys)
+			return
+		}
+		select {
+		case chunk, open := <-c.chunks:
+			if c.printed += chunk; open {
+				continue
+			}
+		case <-deadline:
+		}
+		c.t.Fatalf("no %s after %q in %q", pattern, c.printed[:c.matched], c.printed[c.matched:])
+	}
+}
+
+func (c *console) exits(want int) {
+	c.t.Helper()
+	for chunk := range c.chunks {
+		c.printed += chunk
+	}
+	if _ = c.cmd.Wait(); c.cmd.ProcessState.ExitCode() != want {
+		c.t.Fatalf("the exit status is %d, want %d, after %q", c.cmd.ProcessState.ExitCode(), want, c.printed)
+	}
+}
+
+const lunch = `
+fsm:
+  name: lunch
+  initialState: menu
+  context:
+    dish:  { type: enum, values: [soup, salad] }
+    bread: { type: bool }
+    seats: { type: int }
+    wish:  { type: string }
+  states:
+    menu: { call: cook, transitions: [{ toState: order }] }
+    order:
+      requires:
+        - { name: dish, from: user, label: "Today: {{ output }}" }
+        - { name: bread, from: user }
+        - { name: seats, from: user }
+        - { name: wish, from: user, required: false }
+      transitions: [{ toState: end }]
+    end: { terminal: true, output: "{{ context.dish }}/{{ context.bread }}/{{ context.seats }}/{{ context.wish }}/{{ input }}" }
+agents:
+  - { id: cook, type: command, command: [cat] }
+`
+
+func TestQuestions(t *testing.T) {
+	c := runAtTerminal(t, lunch, "\x1b]0;leeks\a")
+	c.sees(`✓ +[\d.]+m?s  menu: cook`, "")
+	c.sees(`Today: \\u001b\]0;leeks\\u0007\s+1\) soup\s+2\) salad\s+dish: `, "stew\r")
+	c.sees(`one of soup, salad, not "stew"\s+dish: `, "2\r")
+	c.sees(`bread \(yes/no\): `, "\r")
+	c.sees(`bread is required`, "n\r")
+	c.sees(`seats \(int\): `, "two\r2\r\r")
+	c.sees(`salad/false/2//\\u001b\]0;leeks`, "")
+	c.exits(0)
+	if strings.Contains(c.printed, "\x1b]") {
+		t.Errorf("the input's escape sequence is in %q", c.printed)
+	}
+}
+
+func TestCtrlDLeavesTheRunWaiting(t *testing.T) {
+	c := runAtTerminal(t, lunch, "--id", "noon")
+	c.sees(`dish: `, "\x04")
+	c.sees(`--id noon --answer dish=VALUE`, "")
+	c.exits(exitParked)
+}
+
+func TestCtrlCAtAQuestion(t *testing.T) {
+	c := runAtTerminal(t, lunch)
+	c.sees(`dish: `, "so\x03")
+	c.sees(`The run is kept`, "")
+	c.exits(exitInterrupted)
+}
+
+func TestARunningStageIsShownUntilCtrlC(t *testing.T) {
+	c := runAtTerminal(t, `agents: [{ id: nap, type: command, command: [sleep, "600"] }]`)
+	c.sees(`[⠀-⣿] +[\d.]+m?s  .*nap`, "")
+	c.sees(`\x1b\[J[⠀-⣿] +[\d.]+m?s  .*nap`, "\x03")
+	c.sees(`To resume it`, "")
+	c.exits(exitInterrupted)
+}
+
+func TestATimerDropsTheQuestionAndWhatWasTypedForIt(t *testing.T) {
+	c := runAtTerminal(t, `
+fsm:
+  name: quiz
+  initialState: quick
+  context: { first: { type: string }, second: { type: string } }
+  states:
+    quick: { requires: [{ name: first, from: user }], transitions: [{ toState: end }, { toState: slow, after: 2s }] }
+    slow:  { requires: [{ name: second, from: user }], transitions: [{ toState: end }] }
+    end:   { terminal: true }
+`)
+	c.sees(`first: `, "half")
+	c.sees(`no longer waits`, "")
+	c.sees(`second: `, "whole\r")
+	c.sees(`\{"second":"whole"\}`, "")
+	c.exits(0)
+}

@@ -1,0 +1,92 @@
+// Package service is the processes that run until they are stopped: a coordinator, with or without
+// its own server, and a worker.
+package service
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/stagebell/stagebell/coordinator"
+	"github.com/stagebell/stagebell/internal/agents"
+	"github.com/stagebell/stagebell/mesh"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+// Service is what every kind of process needs. Each logs "ready" once, with its server's URL.
+type Service struct {
+	Namespace   string
+	Handlers    agents.Handlers
+	Concurrency int // for each agent
+	// Sources and Lease are for a coordinator.
+	Sources []schemas.Source
+	Lease   time.Duration
+	Log     zerolog.Logger
+}
+
+// Embedded runs a server on a store, a coordinator and the agents.
+func (s Service) Embedded(stop agents.Stop, listen, dir string) error {
+	m, err := mesh.Start(stop.Drain, mesh.Config{
+		Dir: dir, Listen: listen, Namespace: s.Namespace, Lease: s.Lease, Sources: s.Sources, Log: s.Log,
+	})
+	if err != nil {
+		return unlessStopped(stop, err)
+	}
+	return errors.Join(s.work(stop, m.Conn(), m.URL()), m.Close())
+}
+
+// Coordinator runs a coordinator and the agents on someone else's server, once that is up.
+func (s Service) Coordinator(stop agents.Stop, target Target, replicas int) error {
+	nc, err := target.await(stop.Drain, s.Log)
+	if err != nil {
+		return unlessStopped(stop, err)
+	}
+	defer nc.Close()
+	c, err := coordinator.Start(stop.Drain, nc, coordinator.Config{
+		Namespace: s.Namespace, Replicas: replicas, Lease: s.Lease, Sources: s.Sources, Log: s.Log,
+	})
+	if err != nil {
+		return unlessStopped(stop, err)
+	}
+	defer c.Close()
+	return s.work(stop, nc, urlOf(nc))
+}
+
+// Worker runs only the agents, once the server is up.
+func (s Service) Worker(stop agents.Stop, target Target) error {
+	nc, err := target.await(stop.Drain, s.Log)
+	if err != nil {
+		return unlessStopped(stop, err)
+	}
+	defer nc.Close()
+	return s.work(stop, nc, urlOf(nc))
+}
+
+func (s Service) work(stop agents.Stop, nc *nats.Conn, url string) error {
+	defer context.AfterFunc(stop.Drain, func() {
+		s.Log.Info().Msg("stopping once the running calls have finished; a second signal cancels them")
+	})()
+	config := stageworker.Config{Namespace: s.Namespace, Concurrency: s.Concurrency, Log: s.Log}
+	return s.Handlers.Serve(stop, nc, config, func() {
+		line := s.Log.Info().Str("url", url)
+		if len(s.Handlers) > 0 {
+			line = line.Str("agents", strings.Join(slices.Sorted(maps.Keys(s.Handlers)), ","))
+		}
+		line.Msg("ready")
+	})
+}
+
+// unlessStopped drops the error of a start that was cut short on request.
+func unlessStopped(stop agents.Stop, err error) error {
+	if stop.Drain.Err() != nil {
+		return nil
+	}
+	return err
+}

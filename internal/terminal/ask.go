@@ -1,0 +1,207 @@
+package terminal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// ErrInterrupted is Ctrl-C at a question, where it raises no signal.
+var ErrInterrupted = errors.New("interrupted")
+
+// longestLine is where the line editor stops taking keys.
+const longestLine = 4096
+
+// Ask puts a question until the answer fits the field. Blank skips an optional field, and Ctrl-D
+// gives [io.EOF].
+func (s *Screen) Ask(ctx context.Context, w schemas.Waiting) (string, error) {
+	if err := s.reach(ctx, w); err != nil {
+		return "", err
+	}
+	s.pause(true)
+	defer s.pause(false)
+	fd := int(s.keys.in.Fd())
+	cooked, err := term.MakeRaw(fd)
+	if err != nil {
+		return "", err
+	}
+	defer term.Restore(fd, cooked) //nolint:errcheck // nothing is left to do for a terminal that has gone
+	editor := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{s.keys.reader(ctx), s.out}, w.Field+hint(w)+": ")
+	_ = editor.SetSize(s.size())
+	if w.Label != "" {
+		fmt.Fprintln(editor, Clean(w.Label))
+	}
+	if w.Type == schemas.TypeEnum {
+		for i, value := range w.Values {
+			fmt.Fprintf(editor, "  %s%s\n", number(w, i), Line(value))
+		}
+	}
+	for {
+		line, err := editor.ReadLine()
+		if err != nil {
+			fmt.Fprint(s.out, "\r\n")
+			if ctx.Err() != nil {
+				s.keys.stale = true
+				fmt.Fprint(s.out, "The run no longer waits for this answer.\r\n")
+			}
+			return "", err
+		}
+		text, err := read(w, line)
+		if err == nil {
+			return text, nil
+		}
+		fmt.Fprintln(editor, Line(err.Error()))
+	}
+}
+
+// Refused says why an answer was not taken.
+func (s *Screen) Refused(reason error) { fmt.Fprintln(s, reason) }
+
+// reach waits for the events that lead up to a question, so that their stages stand above it.
+func (s *Screen) reach(ctx context.Context, w schemas.Waiting) error {
+	for {
+		s.mu.Lock()
+		visit, entered := s.visits[w.Run], s.entered
+		s.mu.Unlock()
+		if visit >= w.Visit {
+			return nil
+		}
+		select {
+		case <-entered:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func hint(w schemas.Waiting) string {
+	var hints []string
+	switch w.Type {
+	case schemas.TypeString, schemas.TypeEnum, schemas.TypeBlob:
+	case schemas.TypeBool:
+		hints = append(hints, "yes/no")
+	default:
+		hints = append(hints, string(w.Type))
+	}
+	if w.Optional {
+		hints = append(hints, "optional")
+	}
+	if hints == nil {
+		return ""
+	}
+	return " (" + strings.Join(hints, ", ") + ")"
+}
+
+// numbered reports whether an enum's values can be chosen by their place: none is itself a number.
+func numbered(w schemas.Waiting) bool {
+	return !slices.ContainsFunc(w.Values, func(value string) bool { _, err := strconv.Atoi(value); return err == nil })
+}
+
+func number(w schemas.Waiting, i int) string {
+	if !numbered(w) {
+		return ""
+	}
+	return fmt.Sprintf("%d) ", i+1)
+}
+
+// read checks a typed line, and spells out the short forms.
+func read(w schemas.Waiting, line string) (string, error) {
+	if utf8.RuneCountInString(line) >= longestLine {
+		return "", fmt.Errorf("a typed answer holds less than %d characters: press Ctrl-D, and give it with --answer", longestLine)
+	}
+	short := strings.ToLower(strings.TrimSpace(line))
+	n, _ := strconv.Atoi(short)
+	switch {
+	case w.Type == schemas.TypeEnum && numbered(w) && n >= 1 && n <= len(w.Values):
+		line = w.Values[n-1]
+	case w.Type == schemas.TypeBool && short == "y":
+		line = "yes"
+	case w.Type == schemas.TypeBool && short == "n":
+		line = "no"
+	}
+	field := schemas.Field{Name: w.Field, Type: w.Type, Values: w.Values}
+	value, err := field.Read(line)
+	switch {
+	case err != nil:
+		return "", err
+	case !schemas.Blank(value):
+		return line, nil
+	case w.Optional:
+		return "", nil
+	}
+	return "", fmt.Errorf("%s is required; Ctrl-D leaves the run waiting", w.Field)
+}
+
+// keyboard reads keys in a way that can be given up, which a read of a terminal cannot.
+type keyboard struct {
+	in    *os.File
+	start sync.Once
+	keys  chan byte
+	// stale means that a question was dropped: what was typed for it must not answer the next.
+	stale bool
+}
+
+const (
+	ctrlC = 3
+	// settle is how long the keyboard must be quiet before stale keys count as gone.
+	settle = 50 * time.Millisecond
+)
+
+func (k *keyboard) reader(ctx context.Context) io.Reader {
+	k.start.Do(func() {
+		k.keys = make(chan byte)
+		go func() {
+			defer close(k.keys)
+			for key := make([]byte, 1); ; k.keys <- key[0] {
+				if _, err := io.ReadFull(k.in, key); err != nil {
+					return
+				}
+			}
+		}()
+	})
+	for k.stale {
+		select {
+		case _, k.stale = <-k.keys:
+		case <-time.After(settle):
+			k.stale = false
+		}
+	}
+	return keyReader{ctx, k.keys}
+}
+
+// keyReader gives one key at a time, so that what is typed ahead stays for the next question.
+type keyReader struct {
+	ctx  context.Context
+	keys <-chan byte
+}
+
+func (r keyReader) Read(p []byte) (int, error) {
+	select {
+	case <-r.ctx.Done():
+		return 0, r.ctx.Err()
+	case key, open := <-r.keys:
+		if !open {
+			return 0, io.EOF
+		}
+		if key == ctrlC {
+			return 0, ErrInterrupted
+		}
+		p[0] = key
+		return 1, nil
+	}
+}
