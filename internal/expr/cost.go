@@ -51,12 +51,6 @@ func (ev *evaluation) spendOnSort(n, size, comparisonCost int) {
 	ev.spendEach(size/compareRate, rounds)
 }
 
-// spendOnLoaded pays for an item of a lazy list, which may be decoded anew at each read.
-func (ev *evaluation) spendOnLoaded(item any) {
-	ev.spend(listCost)
-	ev.spendEach(int(schemas.Value{Inline: item}.Size()), byteCost)
-}
-
 // spendOnText pays for making n pieces of text of the given size, and extra bytes more.
 func (ev *evaluation) spendOnText(n, size, extra int) {
 	total := int64(n)*int64(size) + int64(extra)

@@ -33,7 +33,8 @@ type evaluation struct {
 type read struct {
 	*reference
 	held  any
-	value ref.Val // held, once it was needed as a whole
+	value ref.Val         // held, once it was needed as a whole
+	items map[int]ref.Val // those of a lazy list that were read by index
 }
 
 var evaluations = sync.Pool{New: func() any { return &evaluation{byPath: map[string]int{}} }}
@@ -105,6 +106,21 @@ func (r *read) whole() any {
 		r.held = items
 	}
 	return r.held
+}
+
+// item loads an item of a lazy list once, so that reading it again costs what it would in any list.
+func (r *read) item(lazy Lazy, i int) ref.Val {
+	if r.items[i] == nil {
+		item, err := lazy.At(i)
+		if err != nil {
+			abort(err)
+		}
+		if r.items == nil {
+			r.items = map[int]ref.Val{}
+		}
+		r.items[i] = toCEL(item)
+	}
+	return r.items[i]
 }
 
 // lazy returns the list that r refers to, if it is not loaded. r may be nil.

@@ -110,10 +110,11 @@ func (c *compiler) planSelect(s ast.SelectExpr) step {
 	return func(ev *evaluation) ref.Val {
 		v := operand(ev)
 		entries, isMap := v.(traits.Mapper)
+		_, isList := v.(traits.Lister)
 		switch {
 		case failed(v):
 			return v
-		case test:
+		case test && !isList:
 			return types.Bool(isMap && ev.find(entries, key) != nil)
 		case !isMap:
 			return ev.fail("%s is %s, and %s", name, kindOf(v), noFields(kindOf(v), s.FieldName()))
@@ -204,12 +205,7 @@ func (c *compiler) planIndex(e ast.Expr, operand, key step) step {
 		if failure != nil {
 			return failure
 		}
-		item, err := lazy.At(i)
-		if err != nil {
-			abort(err)
-		}
-		ev.spendOnLoaded(item)
-		return toCEL(item)
+		return ev.read(r).item(lazy, i)
 	}
 }
 

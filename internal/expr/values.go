@@ -3,10 +3,12 @@ package expr
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
@@ -47,7 +49,7 @@ func newList(items []ref.Val) traits.Lister { return types.NewRefValList(adapter
 func length(v traits.Sizer) int { return int(v.Size().(types.Int)) }
 
 // items goes through a list, and pays for each item.
-func (ev *evaluation) items(list traits.Lister) func(yield func(ref.Val) bool) {
+func (ev *evaluation) items(list traits.Lister) iter.Seq[ref.Val] {
 	return func(yield func(ref.Val) bool) {
 		for i := range length(list) {
 			if ev.spend(2 * stepCost); !yield(list.Get(types.Int(i))) {
@@ -216,7 +218,12 @@ func (ev *evaluation) plain(v ref.Val, depth int) any {
 	switch v := v.(type) {
 	case types.Null:
 		return nil
-	case types.Bool, types.Int, types.String:
+	case types.String:
+		if !utf8.ValidString(string(v)) { // format() passes bytes on as they are
+			abort(schemas.ErrNotText)
+		}
+		return string(v)
+	case types.Bool, types.Int:
 		return v.Value()
 	case types.Double:
 		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
