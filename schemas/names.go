@@ -29,6 +29,9 @@ func CheckCallee(what, name string) error {
 		return fmt.Errorf("%s %q is longer than %d characters", what, Cut(name, 40), maxCalleeLength)
 	}
 	for part := range strings.SplitSeq(name, ".") {
+		if part == "" && name != "" {
+			return fmt.Errorf("%s %q needs a name on each side of every dot", what, name)
+		}
 		if err := CheckName(what, part); err != nil {
 			return err
 		}

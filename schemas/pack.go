@@ -46,7 +46,7 @@ func Unpack(data []byte, v any) (err error) {
 	d.Reset(bytes.NewReader(data))
 	d.SetCustomStructTag("json")
 	if out, ok := v.(*any); ok {
-		*out, err = decodePlain(d)
+		*out, err = decodePlain(d, 0)
 		return err
 	}
 	return d.Decode(v)
@@ -73,9 +73,10 @@ func (v *Value) DecodeMsgpack(d *msgpack.Decoder) error {
 	if err != nil {
 		return errShape
 	}
+	*v = Value{}
 	switch key {
 	case "v":
-		v.Inline, err = decodePlain(d)
+		v.Inline, err = decodePlain(d, 0)
 		return err
 	case "ref":
 		return d.Decode(&v.Ref)
@@ -85,15 +86,30 @@ func (v *Value) DecodeMsgpack(d *msgpack.Decoder) error {
 	return errShape
 }
 
-func decodePlain(d *msgpack.Decoder) (any, error) {
+// DecodeMsgpack implements [msgpack.CustomDecoder]. The library would give a null item as no bytes at all.
+func (l *Log) DecodeMsgpack(d *msgpack.Decoder) error {
+	type fields Log
+	err := d.Decode((*fields)(l))
+	for i, item := range l.Tail {
+		if len(item) == 0 {
+			l.Tail[i] = msgpack.RawMessage{msgpcode.Nil}
+		}
+	}
+	return err
+}
+
+func decodePlain(d *msgpack.Decoder, depth int) (any, error) {
+	if depth > MaxValueDepth {
+		return nil, errTooDeep
+	}
 	code, err := d.PeekCode()
 	switch {
 	case err != nil:
 		return nil, err
 	case msgpcode.IsFixedArray(code), code == msgpcode.Array16, code == msgpcode.Array32:
-		return decodeList(d)
+		return decodeList(d, depth)
 	case msgpcode.IsFixedMap(code), code == msgpcode.Map16, code == msgpcode.Map32:
-		return decodeMap(d)
+		return decodeMap(d, depth)
 	}
 	v, err := d.DecodeInterfaceLoose()
 	if n, unsigned := v.(uint64); unsigned {
@@ -102,25 +118,28 @@ func decodePlain(d *msgpack.Decoder) (any, error) {
 		}
 		return int64(n), err
 	}
+	if _, float := v.(float64); float && err == nil {
+		return plain(v, depth) // which refuses NaN and infinities
+	}
 	return v, err
 }
 
-func decodeList(d *msgpack.Decoder) (any, error) {
+func decodeList(d *msgpack.Decoder, depth int) (any, error) {
 	n, err := d.DecodeArrayLen()
 	list := make([]any, n)
 	for i := 0; i < n && err == nil; i++ {
-		list[i], err = decodePlain(d)
+		list[i], err = decodePlain(d, depth+1)
 	}
 	return list, err
 }
 
-func decodeMap(d *msgpack.Decoder) (any, error) {
+func decodeMap(d *msgpack.Decoder, depth int) (any, error) {
 	n, err := d.DecodeMapLen()
 	entries := make(map[string]any, n)
 	for i := 0; i < n && err == nil; i++ {
 		var key string
 		if key, err = d.DecodeString(); err == nil {
-			entries[key], err = decodePlain(d)
+			entries[key], err = decodePlain(d, depth+1)
 		}
 	}
 	return entries, err

@@ -83,6 +83,9 @@ func number(n json.Number) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the number %s is out of range", Cut(string(n), 40))
 	}
+	if strings.ContainsAny(string(n), ".eE") {
+		return f, nil // not an integer; and it may have so many digits that math/big would take minutes
+	}
 	if exact, whole := new(big.Int).SetString(string(n), 10); whole && JSON(f) != string(n) {
 		if rounded, _ := big.NewFloat(f).Int(nil); rounded.Cmp(exact) != 0 {
 			return nil, fmt.Errorf("the integer %s does not fit in 64 bits: send it as a string", Cut(string(n), 40))

@@ -78,10 +78,13 @@ func (r Ref) Bytes(load Loader) ([]byte, error) {
 	if r.Size > MaxValueBytes {
 		return nil, ErrValueTooLarge
 	}
+	if r.Size < 0 {
+		return nil, ErrNoValue
+	}
 	if r.Parts() == 1 {
 		return r.Part(load, 0)
 	}
-	data := make([]byte, 0, max(r.Size, 0))
+	data := make([]byte, 0, r.Size)
 	for i := range r.Parts() {
 		part, err := r.Part(load, i)
 		if err != nil {
@@ -104,7 +107,12 @@ func (r Ref) Unpack(load Loader, v any) error {
 // Items loads every item, oldest first.
 func (l Log) Items(load Loader) ([]msgpack.RawMessage, error) {
 	tails := [][]msgpack.RawMessage{l.Tail}
+	seen := map[string]bool{}
 	for l.Prev != nil {
+		if seen[l.Prev.ID] {
+			return nil, fmt.Errorf("%w: the log links to itself", ErrNoValue)
+		}
+		seen[l.Prev.ID] = true
 		var earlier Log
 		if err := l.Prev.Unpack(load, &earlier); err != nil {
 			return nil, err

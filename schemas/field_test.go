@@ -1,0 +1,75 @@
+package schemas_test
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func fieldOfType(typ schemas.Type) *schemas.Field {
+	return &schemas.Field{Name: "f", Type: typ, Values: []string{"Go", "go", "stop"}}
+}
+
+func TestFieldRead(t *testing.T) {
+	for typ, cases := range map[schemas.Type]map[string]any{
+		schemas.TypeString: {" a\n": " a\n", "null": "null", " \n": nil, "\xff": refusal("field f: the text is not UTF-8")},
+		schemas.TypeEnum:   {"\tSTOP\r\n": "stop", "\ufeffgo": "go", "Go": "Go", "": nil, "wait": refusal(`one of Go, go, stop, not "wait"`)},
+		schemas.TypeBool:   {"Yes\n": true, "TRUE": true, "no": false, "False": false, " ": nil, "1": refusal("true or false")},
+		schemas.TypeInt: {
+			"0": int64(0), "\t9007199254740993\n": int64(1<<53 + 1), "3.0": int64(3), "1e3": int64(1000), "null": nil,
+			"3.5": refusal("whole number"), "9007199254740993.0": refusal("whole number"), "1,000": refusal("whole number"),
+			"9223372036854775808": refusal("64 bits"), `"3"`: refusal("whole number"), strings.Repeat("x", 9000): refusal("xxx…"),
+		},
+		schemas.TypeNumber: {"80": 80.0, "-0.5": -0.5, "NaN": refusal("a number"), "1e999": refusal("out of range"), "9007199254740993": refusal("would round")},
+		schemas.TypeList: {
+			`[1, "a"]`: []any{int64(1), "a"}, "[]": nil, "a, b": []any{"a, b"}, "7": []any{"7"}, "[draft] x": []any{"[draft] x"},
+			"[9223372036854775809]": refusal("64 bits"),
+		},
+		schemas.TypeMap:  {`{"a": 1}`: map[string]any{"a": int64(1)}, "{}": nil, "[1]": refusal("a JSON object"), "{a: 1}": refusal("invalid character")},
+		schemas.TypeJSON: {"false": false, `"a"`: "a", `" "`: nil, "[]": nil, "a": refusal("takes JSON")},
+		schemas.TypeBlob: {"\xff\x00": "\xff\x00", "\t\n": "\t\n", "": nil},
+	} {
+		for text, want := range cases {
+			got, err := fieldOfType(typ).Read(text)
+			expectValue(t, fmt.Sprintf("%s from %q", typ, text), got, err, want)
+		}
+	}
+}
+
+func TestFieldFit(t *testing.T) {
+	for _, c := range []struct {
+		typ     schemas.Type
+		v, want any
+	}{
+		{schemas.TypeNumber, int64(2), 2.0},
+		{schemas.TypeNumber, int64(math.MaxInt64), refusal("would round")},
+		{schemas.TypeInt, -2.0, int64(-2)},
+		{schemas.TypeInt, 1e300, refusal("whole number")},
+		{schemas.TypeInt, "2", refusal("whole number")},
+		{schemas.TypeInt, "", nil},
+		{schemas.TypeBool, false, false},
+		{schemas.TypeBool, nil, nil},
+		{schemas.TypeString, int64(2), refusal("field f takes a string, not 2")},
+		{schemas.TypeString, []any{}, refusal("a string")},
+		{schemas.TypeList, "a", refusal("a list")},
+		{schemas.TypeBlob, true, refusal("bytes or text")},
+	} {
+		got, err := fieldOfType(c.typ).Fit(c.v)
+		expectValue(t, fmt.Sprintf("%s from %#v", c.typ, c.v), got, err, c.want)
+	}
+}
+
+func TestBlobOf(t *testing.T) {
+	blob := schemas.Blob{Ref: "a", Size: 3}
+	if got, ok := schemas.BlobOf(blob.Plain()); got != blob || !ok {
+		t.Errorf("got %v, %v", got, ok)
+	}
+	for _, v := range []any{nil, "a", map[string]any{"ref": "a", "size": 3.0}, map[string]any{"ref": "a", "size": int64(3), "more": true}} {
+		if _, ok := schemas.BlobOf(v); ok {
+			t.Errorf("%v passes as a blob", v)
+		}
+	}
+}
