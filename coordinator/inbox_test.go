@@ -1,0 +1,125 @@
+package coordinator_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+func TestBadMessagesAreKeptAndBlockNothing(t *testing.T) {
+	r := newRig(t)
+	r.lead(gate)
+	refused := r.events(schemas.EventRefused)
+	r.start("gate", "open")
+	bad := []struct{ subject, body, reason string }{
+		{"stagebell.input.gat", "x", "did you mean gate"},
+		{"stagebell.input.gate.a.b", "x", "too many tokens"},
+		{"stagebell.input.gate.a/b", "x", "letters, digits"},
+		{"stagebell.input.gate", "\xff", "not UTF-8"},
+		{"stagebell.input.gate.open", "other", "exists already"},
+		{"stagebell.start.gate", "{", "must be JSON"},
+		{"stagebell.start.gate", `{"inptu": "x"}`, "inptu"},
+		{"stagebell.start.gate", `{"context": {"verdict": "go"}}`, "input: true"},
+		{"stagebell.answer.nobody.verdict", "go", "no run"},
+		{"stagebell.answer.open.verdict", "maybe", "one of go, again"},
+		{"stagebell.answer.open", "go", "must be JSON"},
+		{"stagebell.answer.open", `{"notes": "kept?", "verdict": 1}`, "one of go, again"},
+	}
+	for _, message := range bad {
+		r.publish(message.subject, message.body)
+		if e := receive(r, refused); !strings.Contains(e.Reason, message.reason) {
+			t.Errorf("%s %q: the reason is %q, want %q in it", message.subject, message.body, e.Reason, message.reason)
+		}
+	}
+	r.publish("stagebell.answer.open.verdict", " GO\r\n")
+	r.wantOutput("open", "1 ")
+
+	// A refusal that is in a run's history is announced before it is kept; this one is announced after.
+	r.publish("stagebell.answer.open.verdict", "go")
+	receive(r, refused)
+	kept := map[string]bool{}
+	for refusal, err := range r.Refused(r.ctx) {
+		r.check(err)
+		kept[refusal.Subject+string(refusal.Body)] = true
+	}
+	for _, message := range bad {
+		if !kept[message.subject+message.body] {
+			t.Errorf("%s %q was not kept", message.subject, message.body)
+		}
+	}
+}
+
+func TestASecondClickDoesNotAnswerTheNextVisit(t *testing.T) {
+	r := newRig(t)
+	first := r.lead(gate)
+	r.start("gate", "r")
+	first.Close()
+	refused := r.events(schemas.EventRefused)
+	r.publish(ns.Answer("r", "verdict"), "again")
+	r.publish(ns.Answer("r", "verdict"), "again")
+	r.lead("")
+	if e := receive(r, refused); !strings.Contains(e.Reason, "before the run asked") {
+		t.Errorf("the reason is %q", e.Reason)
+	}
+	must(r.js.PublishMsg(r.ctx, &nats.Msg{
+		Subject: ns.Answer("r", "verdict"), Data: []byte("go"), Header: nats.Header{schemas.VisitHeader: {"1"}},
+	}))(t)
+	if e := receive(r, refused); !strings.Contains(e.Reason, "visit 1") {
+		t.Errorf("the reason is %q", e.Reason)
+	}
+	r.publish(ns.Answer("r", "verdict"), "go")
+	r.wantOutput("r", "2 ")
+}
+
+func TestAnAnswerStampedInTimeBeatsATimerThatIsOverdue(t *testing.T) {
+	r := newRig(t)
+	first := r.lead(`
+fsm:
+  name: deadline
+  initialState: ask
+  context: { ok: { type: bool } }
+  states:
+    ask:
+      requires: [{ name: ok, from: user }]
+      transitions: [{ toState: late, after: 3s }, { toState: answered }]
+    answered: { terminal: true, output: answered }
+    late: { terminal: true, output: late }
+`)
+	r.start("deadline", "early")
+	r.start("deadline", "tardy")
+	due := must(r.Show(r.ctx, "tardy"))(t).Due
+	first.Close()
+	r.publish(ns.Answer("early", "ok"), "yes")
+	<-time.After(time.Until(due.Std())) // the deadline itself is what is waited for
+	r.publish(ns.Answer("tardy", "ok"), "yes")
+	r.lead("")
+	r.wantOutput("early", "answered")
+	r.wantOutput("tardy", "late")
+}
+
+func TestAnAnswerThatIsSentAgainIsAppliedOnce(t *testing.T) {
+	r := newRig(t)
+	first := r.lead(gate)
+	r.start("gate", "r")
+	send := func(ageMS int) {
+		request := schemas.AnswerRequest{Run: "r", Request: "q1", AgeMS: ageMS, Given: schemas.Given{Text: map[string]string{"notes": "once"}}}
+		reply := must(r.nc.RequestWithContext(r.ctx, ns.API(subjects.APIAnswer), must(json.Marshal(request))(t)))(t)
+		if code := reply.Header.Get(schemas.CodeHeader); code != "" {
+			t.Fatalf("%s: %s", code, reply.Data)
+		}
+	}
+	send(0)
+	send(5)
+	first.Close()
+	r.lead("")
+	send(500)
+	r.check(r.Answer(r.ctx, client.Answer{Run: "r", Text: map[string]string{"verdict": "go"}}))
+	r.wantOutput("r", `1 ["once"]`)
+}
