@@ -214,7 +214,7 @@ func TestUnknownRun(t *testing.T) {
 func TestTailOneMachine(t *testing.T) {
 	m, c := setup(t)
 	events := must(c.Tail(t.Context(), "hold"))(t)
-	m.Run("same", "elsewhere")
+	m.Run("copy", "elsewhere")
 	id := m.Run("hold", "here").ID
 	var types []schemas.EventType
 	for e, err := range events {

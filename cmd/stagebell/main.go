@@ -137,6 +137,6 @@ func onSignals(ctx context.Context) agents.Stop {
 }
 
 func logger(w io.Writer, level zerolog.Level) zerolog.Logger {
-	console := zerolog.ConsoleWriter{Out: w, NoColor: true, TimeFormat: "2006-01-02T15:04:05Z07:00"}
+	console := zerolog.ConsoleWriter{Out: w, NoColor: true, FieldsOrder: []string{"url"}, TimeFormat: "2006-01-02T15:04:05Z07:00"}
 	return zerolog.New(console).Level(level).With().Timestamp().Logger()
 }
