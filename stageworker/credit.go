@@ -8,6 +8,8 @@ const (
 	roundGrace = 500 * time.Millisecond
 	// pullPause follows a pull that the server refused.
 	pullPause = 200 * time.Millisecond
+	// lull is how long no summon must have come for the queue to count as idle.
+	lull = 20 * time.Millisecond
 )
 
 // credit counts the summons that have been asked for and have not come.
@@ -19,6 +21,9 @@ type credit struct {
 	round  uint64
 	ends   time.Time
 	paused time.Time // until
+	// When the last summon came, and whether more were queued behind it.
+	lastCame time.Time
+	backlog  bool
 }
 
 // take returns how many of the free slots to pull for now, and when that pull must expire.
@@ -43,8 +48,16 @@ func (c *credit) take(free, slots int, clock func() time.Time) (batch int, expir
 	return batch, expires
 }
 
-// settle notes that n summons have come, or will not.
-func (c *credit) settle(n int) { c.out = max(c.out-n, 0) }
+func (c *credit) came(at time.Time, backlog bool) {
+	c.out, c.lastCame, c.backlog = max(c.out-1, 0), at, backlog
+}
+
+func (c *credit) expired(n int) { c.out, c.backlog = max(c.out-n, 0), false }
+
+// flowing reports whether a summon may well be on its way.
+func (c *credit) flowing(now time.Time) bool {
+	return c.out > 0 && (c.backlog || now.Sub(c.lastCame) < lull)
+}
 
 // forget writes off the round, and with it any word of it that is yet to come.
 func (c *credit) forget() { c.out, c.round = 0, c.round+1 }

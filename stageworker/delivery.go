@@ -87,7 +87,7 @@ func (d *delivery) claim() bool {
 	case reply.Verdict == schemas.VerdictTaken:
 		d.nak(max(time.Duration(reply.RetryMS)*time.Millisecond, tick))
 	case errors.Is(stopped, errClosed): // the claim may have been granted, and then the mesh waits to hear
-		d.report(d.pack(&schemas.Write{Error: failure(stopped)}))
+		d.confirm()
 	case errors.Is(stopped, errAborted):
 		d.giveBack(true)
 	case stopped == nil:
@@ -169,7 +169,7 @@ func (d *delivery) finish(write *schemas.Write) {
 	case stopped == nil:
 		d.report(body)
 	case errors.Is(stopped, errClosed):
-		d.report(d.pack(&schemas.Write{Error: failure(stopped), Usage: write.Usage}))
+		d.confirm()
 	case errors.Is(stopped, errAborted):
 		d.giveBack(true)
 	}
@@ -194,6 +194,11 @@ func (d *delivery) report(body []byte) {
 		d.q.log.Error().Err(err).Str("run", d.call.Run).Str("reason", reply.Reason).
 			Msg("a result was not stored; the call will go out again")
 	}
+}
+
+// confirm tells the mesh that the work on a closed call has stopped.
+func (d *delivery) confirm() {
+	d.report(d.pack(&schemas.Write{Error: failure(Final(errClosed)), Usage: d.spend(schemas.Usage{})}))
 }
 
 // giveBack returns the summon to the queue. With release, its next delivery does not count as a loss.

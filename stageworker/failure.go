@@ -60,16 +60,19 @@ func (d *delivery) crashed(value any) *schemas.Error {
 	return crash
 }
 
-// crashSite is the first frame below the runtime's own unwinding.
-func crashSite() string {
-	var stack [32]uintptr
+// crashSite is the caller of the first panic: a library may have recovered it and panicked again.
+func crashSite() (site string) {
+	var stack [64]uintptr
 	frames := runtime.CallersFrames(stack[:runtime.Callers(2, stack[:])])
-	for unwinding := false; ; {
-		frame, more := frames.Next()
-		inRuntime := strings.HasPrefix(frame.Function, "runtime.") || strings.HasPrefix(frame.Function, "internal/runtime/")
-		if unwinding && !inRuntime || !more {
-			return fmt.Sprintf("%s (%s:%d)", path.Base(frame.Function), path.Base(frame.File), frame.Line)
+	for more, unwinding := true, false; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		switch name := frame.Function; {
+		case name == "runtime.gopanic", name == "runtime.Goexit":
+			unwinding = true
+		case unwinding && !strings.HasPrefix(strings.TrimPrefix(name, "internal/"), "runtime"):
+			site, unwinding = fmt.Sprintf("%s (%s:%d)", path.Base(name), path.Base(frame.File), frame.Line), false
 		}
-		unwinding = unwinding || inRuntime
 	}
+	return site
 }

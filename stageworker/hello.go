@@ -57,41 +57,35 @@ func (q *queue) greet(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), parting)
-	defer cancel()
-	_, _ = q.announce(ctx, true) // unheard, the worker is forgotten after a lease
+	// Unheard, the worker is forgotten after a lease.
+	_ = q.w.link.nc.Publish(q.w.ns.Worker(q.agent), q.greeting(true))
 }
 
-func (q *queue) announce(ctx context.Context, leaving bool) ([]byte, error) {
-	if !q.w.link.nc.IsConnected() {
-		return nil, errors.New("not connected to NATS")
-	}
+func (q *queue) greeting(leaving bool) []byte {
 	q.mu.Lock()
-	hello := schemas.Hello{Worker: q.w.id, Host: q.w.host, Slots: q.w.slots, Running: q.busy, Leaving: leaving}
-	q.mu.Unlock()
-	reply, err := q.w.link.nc.RequestWithContext(ctx, q.w.ns.Worker(q.agent), []byte(schemas.JSON(hello)))
-	if err != nil {
-		return nil, err
-	}
-	return reply.Data, nil
+	defer q.mu.Unlock()
+	return []byte(schemas.JSON(schemas.Hello{Worker: q.w.id, Host: q.w.host, Slots: q.w.slots, Running: q.busy, Leaving: leaving}))
 }
 
 func (q *queue) hello(ctx context.Context) (lease time.Duration, err error) {
+	if !q.w.link.nc.IsConnected() {
+		return 0, errors.New("not connected to NATS")
+	}
 	ctx, cancel := context.WithTimeout(ctx, minPatience)
 	defer cancel()
 	q.mu.Lock()
 	next := welcome{asked: time.Now(), epoch: q.w.link.epoch(), doubts: q.doubts}
 	q.mu.Unlock()
-	reply, err := q.announce(ctx, false)
+	reply, err := q.w.link.nc.RequestWithContext(ctx, q.w.ns.Worker(q.agent), q.greeting(false))
 	if err != nil {
 		return 0, err
 	}
-	err = json.Unmarshal(reply, &next.Welcome)
+	err = json.Unmarshal(reply.Data, &next.Welcome)
 	if next.V > schemas.Version {
 		return 0, newer("mesh", next.V)
 	}
 	if err != nil || next.LeaseMS <= 0 {
-		return 0, fmt.Errorf("the reply to a hello is no welcome: %q", schemas.Cut(string(reply), 200))
+		return 0, fmt.Errorf("the reply to a hello is no welcome: %q", schemas.Cut(string(reply.Data), 200))
 	}
 	q.mu.Lock()
 	first := q.welcome.LeaseMS == 0

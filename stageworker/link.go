@@ -59,7 +59,7 @@ func subscribe(nc *nats.Conn, subject string, receive nats.MsgHandler) (*nats.Su
 func (l *link) close() {
 	_ = l.sub.Unsubscribe()
 	if l.nc.IsConnected() {
-		_ = l.nc.FlushTimeout(parting) // the last acks
+		_ = l.nc.FlushTimeout(parting) // the last acks, and the goodbyes
 	}
 }
 

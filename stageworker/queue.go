@@ -94,7 +94,7 @@ func (q *queue) pullEnded(m *nats.Msg) {
 		return
 	}
 	if left, err := strconv.Atoi(m.Header.Get("Nats-Pending-Messages")); err == nil {
-		q.credit.settle(left)
+		q.credit.expired(left)
 		q.pull()
 		return
 	}
@@ -122,7 +122,7 @@ func (q *queue) receive(m *nats.Msg) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.pull()
-	q.credit.settle(1)
+	q.credit.came(d.heard, meta.NumPending > 0)
 	if meta.Sequence.Consumer <= q.sequence {
 		q.doubt()
 	}
@@ -249,6 +249,13 @@ func (q *queue) close() {
 		if d.phase == claiming {
 			d.stop(errAborted)
 		}
+	}
+	// A pull cannot be withdrawn. A summon that the server has picked for one, and then finds no
+	// subscriber for, goes out again as if its worker had died. So let busy pulls run out first.
+	for q.credit.flowing(time.Now()) && q.w.link.nc.IsConnected() {
+		q.mu.Unlock()
+		time.Sleep(lull / 10)
+		q.mu.Lock()
 	}
 	q.mu.Unlock()
 	if q.summons != nil {

@@ -35,7 +35,7 @@ const DefaultConcurrency = 64
 const (
 	// tick is the resolution of every deadline but a call's own timeout.
 	tick = 50 * time.Millisecond
-	// parting bounds each courtesy of a worker that is going: a release, a goodbye, the last flush.
+	// parting bounds each courtesy of a worker that is going: a release, or a last flush.
 	parting = time.Second
 )
 
