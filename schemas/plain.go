@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"math/big"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -161,6 +163,23 @@ func Blank(v any) bool {
 		return len(v) == 0
 	}
 	return false
+}
+
+// Combine returns a list with more items, or a map with more keys. It changes neither, and if more is
+// no list or map, returns old.
+func Combine(old, more any) any {
+	switch more := more.(type) {
+	case []any:
+		items, _ := old.([]any)
+		return slices.Concat(items, more)
+	case map[string]any:
+		entries, _ := old.(map[string]any)
+		union := make(map[string]any, len(entries)+len(more))
+		maps.Copy(union, entries)
+		maps.Copy(union, more)
+		return union
+	}
+	return old
 }
 
 // Fields holds plain values by name. It keeps 64-bit integers exact when it is read from JSON.

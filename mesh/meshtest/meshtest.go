@@ -78,6 +78,9 @@ func (m *Mesh) Apply(yaml string) {
 // Handle serves an agent until the test ends.
 func (m *Mesh) Handle(agent string, handler stageworker.Handler) { m.worker().Handle(agent, handler) }
 
+// Worker is the one that [Mesh.Handle] uses, such as for a workflow's Apply.
+func (m *Mesh) Worker() *stageworker.Worker { return m.worker() }
+
 // Run starts a machine and returns the run once it has ended, whether or not it completed.
 func (m *Mesh) Run(machine, input string) *schemas.Run {
 	m.t.Helper()

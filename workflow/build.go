@@ -1,0 +1,180 @@
+package workflow
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+// Check returns what `stagebell check` would find in the workflow and its children, all at once, each
+// at the line that declares its state or variable. Apply, Serve and Run check first.
+func (w *Workflow) Check() machine.Findings { return w.build().findings }
+
+// Machine returns the compiled machine, such as for drawing it, or the errors of [Workflow.Check].
+func (w *Workflow) Machine() (*machine.Machine, error) {
+	b := w.build()
+	if err := b.findings.Err(); err != nil {
+		return nil, err
+	}
+	return b.set.Callee(w.name).Machine, nil
+}
+
+// build is a workflow and its children as definitions, with the handlers that they need.
+type build struct {
+	set      *machine.Set
+	handlers map[string]stageworker.Handler
+	findings machine.Findings
+}
+
+func (w *Workflow) build() *build {
+	b := &build{handlers: map[string]stageworker.Handler{}}
+	var files []machine.File
+	places := map[string][]place{} // by file, then line
+	for i, member := range w.family() {
+		maps.Copy(b.handlers, member.agents)
+		var text bytes.Buffer
+		canonical, err := schemas.Definition{FSM: b.fsm(member)}.Canonical()
+		if err = cmp.Or(err, json.Indent(&text, canonical, "", " ")); err != nil {
+			b.report(member.place, "a default, or the data of an event, is no JSON value: %v", err)
+			continue
+		}
+		files = append(files, machine.File{Name: fmt.Sprint(member.name, "#", i), Data: text.Bytes()})
+		places[files[len(files)-1].Name] = member.places(text.String())
+	}
+	set, findings := machine.Parse(files...)
+	for _, f := range findings {
+		if lines := places[f.File]; f.Line < len(lines) {
+			f.File, f.Line, f.Column = lines[f.Line].file, lines[f.Line].line, 1
+		}
+		b.findings = append(b.findings, f)
+	}
+	slices.SortStableFunc(b.findings, func(x, y machine.Finding) int {
+		return cmp.Or(cmp.Compare(x.File, y.File), cmp.Compare(x.Line, y.Line))
+	})
+	b.set = set
+	return b
+}
+
+// places maps each line of the indented definition, from 1, to the declaration that it comes from.
+func (w *Workflow) places(text string) []place {
+	places, at, section, entry := []place{w.place}, w.place, "", 0
+	for line := range strings.Lines(text) {
+		switch {
+		case strings.HasPrefix(line, `  "`): // a key of fsm
+			at, section, entry = w.place, strings.Split(line, `"`)[1], 0
+		case strings.HasPrefix(line, `   "`) && section == "context":
+			at, entry = w.vars[entry].place, entry+1
+		case strings.HasPrefix(line, `   "`) && section == "states":
+			at, entry = w.states[entry].place, entry+1
+		}
+		places = append(places, at)
+	}
+	return places
+}
+
+func (b *build) report(at place, format string, args ...any) {
+	b.findings = append(b.findings, machine.Finding{File: at.file, Line: at.line, Column: 1, Message: fmt.Sprintf(format, args...)})
+}
+
+func (b *build) fsm(w *Workflow) *schemas.FSM {
+	fsm := &schemas.FSM{Name: w.name, Policy: w.policy}
+	for _, v := range w.vars {
+		fsm.Context = append(fsm.Context, schemas.Named[schemas.FieldSpec]{Name: v.name, Value: v.spec})
+	}
+	for _, s := range w.states {
+		fsm.InitialState = cmp.Or(fsm.InitialState, s.name)
+		fsm.States = append(fsm.States, schemas.Named[schemas.StateSpec]{Name: s.name, Value: stateBuild{b, fsm, s}.spec()})
+	}
+	return fsm
+}
+
+type stateBuild struct {
+	*build
+	fsm   *schemas.FSM
+	state *State
+}
+
+// bind serves a function under a name made of its place, and returns the name. No function has none.
+func (b stateBuild) bind(r role, detail string, action Action) string {
+	if action == nil {
+		return ""
+	}
+	base := strings.TrimSuffix(b.fsm.Name+"."+b.state.name+"."+string(r)+"-"+detail, "-")
+	name := base
+	for n := 2; b.handlers[name] != nil; n++ {
+		name = base + "." + strconv.Itoa(n)
+	}
+	b.handlers[name], b.fsm.Functions = action.handler(r), append(b.fsm.Functions, name)
+	return name
+}
+
+func (b stateBuild) spec() schemas.StateSpec {
+	s := b.state
+	spec := s.spec
+	if len(s.work) > 1 {
+		b.report(s.place, "state %s has more than one of Do, Call and Child: give each a state of its own, or use Parallel", s.name)
+	}
+	if s.mapInput != nil && (spec.ForEach != "" || spec.Loop != nil) {
+		b.report(s.place, "state %s has MapInput, which runs once, so every call would get the same input: use Input", s.name)
+	}
+	var work Work
+	if len(s.work) > 0 {
+		work = s.work[0]
+	}
+	work.input, work.into = s.input, s.into
+	spec.CallSpec = b.call(work)
+	for _, branch := range s.branches {
+		spec.Parallel = append(spec.Parallel, schemas.BranchSpec{Name: strings.ReplaceAll(branch.name, ".", "-"), CallSpec: b.call(branch)})
+	}
+	if len(s.work) > 0 && spec.Call == "" {
+		b.report(s.place, "state %s is given nothing to do: its function is nil, or its callee has no name", s.name)
+	}
+	spec.Hooks = schemas.HooksSpec{
+		Enter: b.bind(roleEnter, "", s.enter.action()), Input: b.bind(roleInput, "", s.mapInput),
+		Output: b.bind(roleOutput, "", s.mapOutput.action()), Exit: b.bind(roleExit, "", s.exit.action()),
+	}
+	spec.Compensate = cmp.Or(b.bind(roleUndo, "", s.undo.action()), spec.Compensate)
+	spec.Transitions, spec.OnError = b.edges(s.edges, ""), b.edges(s.onError, "-on-error")
+	return spec
+}
+
+func (b stateBuild) call(work Work) schemas.CallSpec {
+	spec := schemas.CallSpec{Call: cmp.Or(b.bind(roleAction, work.name, work.action), work.name), Input: work.input}
+	if work.into != nil {
+		spec.Into = work.into.field().name
+	}
+	return spec
+}
+
+// edges puts fallbacks after all others, whatever their priorities.
+func (b stateBuild) edges(edges []edge, suffix string) (specs []schemas.EdgeSpec) {
+	var fallbacks []schemas.EdgeSpec
+	lowest := 0
+	for _, e := range edges {
+		if e.condition != nil {
+			name := b.bind(roleCondition, e.spec.ToState+suffix, e.condition.action())
+			e.spec.Guards = append(slices.Clip(e.spec.Guards), schemas.GuardSpec{Backend: schemas.BackendFunction, Expression: name})
+		} else if e.conditional {
+			b.report(b.state.place, "the condition from %s to %s is nil", b.state.name, e.spec.ToState)
+		}
+		if e.fallback {
+			fallbacks = append(fallbacks, e.spec)
+		} else {
+			specs, lowest = append(specs, e.spec), min(lowest, e.spec.Priority)
+		}
+	}
+	for _, spec := range fallbacks {
+		spec.Priority = lowest
+		specs = append(specs, spec)
+	}
+	return specs
+}

@@ -1,0 +1,176 @@
+package workflow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/mesh"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+// Apply has a worker serve the functions of the workflow and its children, and makes the workflow the
+// mesh's newest revision of its name. Call it again after a change: new runs take the new revision, and
+// running ones keep theirs.
+func (w *Workflow) Apply(ctx context.Context, c *client.Client, worker *stageworker.Worker) error {
+	return w.build().apply(ctx, c, worker)
+}
+
+func (b *build) apply(ctx context.Context, c *client.Client, worker *stageworker.Worker) error {
+	if err := b.findings.Err(); err != nil {
+		return err
+	}
+	for name, handler := range b.handlers {
+		worker.Handle(name, handler)
+	}
+	_, err := c.Apply(ctx, b.set.Sources...)
+	return err
+}
+
+// Serve applies the workflow and serves its functions until ctx ends, and then finishes those under way.
+func (w *Workflow) Serve(ctx context.Context, nc *nats.Conn, config stageworker.Config) error {
+	c, err := client.New(nc, client.Config{Namespace: config.Namespace})
+	if err != nil {
+		return err
+	}
+	worker := stageworker.New(nc, config)
+	if err := w.Apply(ctx, c, worker); err != nil {
+		return err
+	}
+	return worker.Run(ctx)
+}
+
+// Result is how a run on an embedded mesh went.
+type Result struct {
+	Output  string
+	Run     *schemas.Run
+	History []schemas.Event
+}
+
+// ErrWaiting reports a run that [Workflow.Run] cannot take further.
+var ErrWaiting = errors.New("the run waits")
+
+// horizon is how soon a timer must be due for Run to wait for it.
+const horizon = time.Minute
+
+// Run carries out one run on a mesh of its own, which is gone afterwards. Values of input variables are
+// set at the start. Each of the others answers the first Ask or Await for its variable, in a child too.
+//
+// If the run fails, the error is its [*schemas.Error]. If it waits for something else, with no timer due
+// within a minute, the error is [ErrWaiting]. Both come with a Result.
+func (w *Workflow) Run(ctx context.Context, input string, values ...Value) (result *Result, err error) {
+	b := w.build()
+	if err := errors.Join(b.findings.Err(), b.unserved()); err != nil {
+		return nil, err
+	}
+	m, err := mesh.Start(ctx, mesh.Config{})
+	if err != nil {
+		return nil, err
+	}
+	defer m.Close()
+	worker := stageworker.New(m.Conn(), stageworker.Config{})
+	if err := b.apply(ctx, m.Client(), worker); err != nil {
+		return nil, err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return worker.Run(context.WithoutCancel(ctx)) })
+	group.Go(func() (err error) {
+		defer worker.Abort()
+		result, err = w.drive(ctx, m.Client(), input, slices.Clone(values))
+		return err
+	})
+	err = group.Wait()
+	return result, err
+}
+
+// unserved names the agents that only a shared mesh could have.
+func (b *build) unserved() error {
+	var missing []string
+	for _, callee := range b.set.Callees {
+		for _, name := range callee.Machine.Callees() {
+			if b.handlers[name] == nil && b.set.Callee(name) == nil && !slices.Contains(missing, name) {
+				missing = append(missing, name)
+			}
+		}
+	}
+	if missing == nil {
+		return nil
+	}
+	return fmt.Errorf("nothing serves %s: give the workflow a handler with Agent", strings.Join(missing, ", "))
+}
+
+func (w *Workflow) drive(ctx context.Context, c *client.Client, input string, values []Value) (*Result, error) {
+	start := client.Start{Machine: w.name, Input: input}
+	values = slices.DeleteFunc(values, func(v Value) bool {
+		atStart := v.v.owner == w && v.v.spec.Input
+		if atStart {
+			v.give(&start.Context, &start.Files)
+		}
+		return atStart
+	})
+	id, err := c.Start(ctx, start)
+	if err != nil {
+		return nil, err
+	}
+	answerable := func(wait schemas.Waiting) bool {
+		return wait.From != schemas.FromAgent && slices.ContainsFunc(values, func(v Value) bool { return v.v.name == wait.Field })
+	}
+	for {
+		run, err := c.Until(ctx, id, func(run *schemas.Run) bool {
+			timerSoon := run.Due != 0 && time.Until(run.Due.Std()) <= horizon
+			return run.Status == schemas.StatusWaiting && !timerSoon || slices.ContainsFunc(run.Waiting, answerable)
+		})
+		if err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(run.Waiting, answerable)
+		if i < 0 {
+			return resultOf(ctx, c, run)
+		}
+		j := slices.IndexFunc(values, func(v Value) bool { return v.v.name == run.Waiting[i].Field })
+		answer := client.Answer{Run: run.Waiting[i].Run, Visit: run.Waiting[i].Visit}
+		values[j].give(&answer.Context, &answer.Files)
+		if err := c.Answer(ctx, answer); err != nil {
+			return nil, err
+		}
+		values = slices.Delete(values, j, j+1)
+	}
+}
+
+func (v Value) give(typed *map[string]any, files *map[string]io.Reader) {
+	if data, isBlob := v.value.([]byte); isBlob {
+		put(files, v.v.name, io.Reader(strings.NewReader(string(data))))
+	} else {
+		put(typed, v.v.name, v.value)
+	}
+}
+
+func resultOf(ctx context.Context, c *client.Client, run *schemas.Run) (*Result, error) {
+	result := &Result{Run: run}
+	for event, err := range c.History(ctx, run.ID) {
+		if err != nil {
+			return nil, err
+		}
+		result.History = append(result.History, event)
+	}
+	switch {
+	case run.Error != nil:
+		return result, run.Error
+	case len(run.Waiting) > 0:
+		return result, fmt.Errorf("%w in state %s for %s", ErrWaiting, run.Waiting[0].State, run.Waiting[0].Field)
+	case run.Status != schemas.StatusCompleted:
+		return result, fmt.Errorf("%w in state %s until %s", ErrWaiting, run.State, run.Due.Std().Format(time.RFC3339))
+	case run.Output != nil:
+		result.Output = *run.Output
+	}
+	return result, nil
+}

@@ -1,0 +1,222 @@
+package workflow
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Action is a state's work. What it returns is the state's output. An error or a panic fails the attempt.
+type Action func(ctx context.Context, s *Step) (output string, err error)
+
+// Hook runs around a state's work, or undoes it. It may set variables, and leaves the output alone.
+type Hook func(ctx context.Context, s *Step) error
+
+// State is one state of a workflow. It does one kind of work, or none, and then takes the first edge
+// that holds. Its methods return the state, so that they chain.
+//
+// The order in a visit is OnEnter, MapInput, the work, MapOutput, OnExit, and then the conditions.
+type State struct {
+	name  string
+	place place
+	spec  schemas.StateSpec // all but the calls, the hooks and the edges
+
+	work, branches []Work
+	input          *string
+	into           Field
+
+	enter, mapOutput, exit, undo Hook
+	mapInput                     Action
+	edges, onError               []edge
+}
+
+// Work is a call: to a function, an agent or another workflow.
+type Work struct {
+	name   string
+	action Action
+	child  *Workflow
+	input  *string
+	into   Field
+}
+
+// Do is a function as a branch of [State.Parallel].
+func Do(branch string, action Action) Work { return Work{name: branch, action: action} }
+
+// Call is an agent or machine as a branch of [State.Parallel].
+func Call(name string) Work { return Work{name: name} }
+
+// Child is another workflow as a branch of [State.Parallel].
+func Child(child *Workflow) Work { return Work{name: child.name, child: child} }
+
+// Input sets the branch's input, as a template.
+func (w Work) Input(template string) Work {
+	w.input = &template
+	return w
+}
+
+// Into stores the branch's output in a variable, read by the variable's type.
+func (w Work) Into(v Field) Work {
+	w.into = v
+	return w
+}
+
+// Do makes a function the state's work.
+func (s *State) Do(action Action) *State { return s.does(Do("", action)) }
+
+// Call makes an agent, or a machine that is applied to the mesh, the state's work.
+func (s *State) Call(name string) *State { return s.does(Call(name)) }
+
+// Child makes a run of another workflow the state's work. It is applied and served with this one.
+func (s *State) Child(child *Workflow) *State { return s.does(Child(child)) }
+
+func (s *State) does(work Work) *State {
+	s.work = append(s.work, work)
+	return s
+}
+
+// Parallel makes calls at once. The state's output is theirs, joined by a blank line, and its data lists them.
+func (s *State) Parallel(branches ...Work) *State {
+	s.branches, s.spec.Parallel = append(s.branches, branches...), []schemas.BranchSpec{}
+	return s
+}
+
+// ForEach does the state's work once for each item of a list, given as a CEL expression such as
+// [Var.Expr] returns. The item is the input.
+func (s *State) ForEach(list string) *State {
+	s.spec.ForEach = list
+	return s
+}
+
+// Concurrency is how many items of ForEach run at once. The default is 16.
+func (s *State) Concurrency(n int) *State {
+	s.spec.Concurrency = n
+	return s
+}
+
+// Join ends a Parallel or ForEach once n calls have succeeded, and cancels the rest. The default is all.
+func (s *State) Join(n int) *State {
+	s.spec.Join = schemas.Join(strconv.Itoa(n))
+	return s
+}
+
+// Settled makes a Parallel or ForEach wait for every call, and never fail.
+func (s *State) Settled() *State {
+	s.spec.Join = schemas.JoinSettled
+	return s
+}
+
+// Loop repeats the state's work, each output being the next input, until a CEL condition holds. Reaching
+// limit first is the error loop_exhausted. With no condition, limit is the count.
+func (s *State) Loop(limit int, until string) *State {
+	s.spec.Loop = &schemas.LoopSpec{Max: limit, Until: until}
+	return s
+}
+
+// Ask waits for a person to give a variable. Each visit asks anew. The label is a template.
+func (s *State) Ask(v Field, label string) *State {
+	s.spec.OnEnter = append(s.spec.OnEnter, clearing(v))
+	return s.requires(v, schemas.Writer{Kind: schemas.FromUser}, label)
+}
+
+// Await waits for another system to give a variable. An event that comes early is kept.
+func (s *State) Await(v Field) *State {
+	return s.requires(v, schemas.Writer{Kind: schemas.FromEvent}, "")
+}
+
+// Require summons an agent to give a variable, with the state's description as its objective.
+func (s *State) Require(v Field, agent string) *State {
+	return s.requires(v, schemas.Writer{Agent: agent}, "")
+}
+
+func (s *State) requires(v Field, from schemas.Writer, label string) *State {
+	s.spec.Requires = append(s.spec.Requires, schemas.RequirementSpec{Name: v.field().name, From: from, Label: label})
+	return s
+}
+
+// Describe says what the state is for, as a template. Agents get it as their objective.
+func (s *State) Describe(template string) *State {
+	s.spec.Description = template
+	return s
+}
+
+// Input sets the input of the state's work, as a template. The default is the last output or, before
+// any, the run's input.
+func (s *State) Input(template string) *State {
+	s.input = &template
+	return s
+}
+
+// Into stores the state's output in a variable, read by the variable's type.
+func (s *State) Into(v Field) *State {
+	s.into = v
+	return s
+}
+
+// MapInput works out the input of the state's work. For a child, it may also use [Var.Pass].
+func (s *State) MapInput(mapper Action) *State {
+	s.mapInput = mapper
+	return s
+}
+
+// MapOutput takes what it needs from the work's output and data. A child's data is its variables.
+func (s *State) MapOutput(mapper Hook) *State {
+	s.mapOutput = mapper
+	return s
+}
+
+// OnEnter runs first in each visit, also in a terminal state.
+func (s *State) OnEnter(hook Hook) *State {
+	s.enter = hook
+	return s
+}
+
+// OnExit runs after the work and before the conditions. An error edge skips it.
+func (s *State) OnExit(hook Hook) *State {
+	s.exit = hook
+	return s
+}
+
+// Undo makes the state a saga step: if the run fails or is cancelled, the hook runs with the work's output
+// as its input or, if it is unknown whether the work was done, with the work's own input.
+func (s *State) Undo(hook Hook) *State {
+	s.undo, s.spec.Compensate = hook, ""
+	return s
+}
+
+// UndoBy is [State.Undo] by an agent or machine.
+func (s *State) UndoBy(name string) *State {
+	s.undo, s.spec.Compensate = nil, name
+	return s
+}
+
+// Timeout limits each attempt at each of the state's calls and functions.
+func (s *State) Timeout(d time.Duration) *State {
+	s.spec.Timeout = new(schemas.Duration(d))
+	return s
+}
+
+// Retry gives each of the state's calls and functions this many attempts in all. The wait doubles from backoff.
+func (s *State) Retry(attempts int, backoff time.Duration) *State {
+	s.spec.Retry = &schemas.RetrySpec{Attempts: attempts, Backoff: new(schemas.Duration(backoff))}
+	return s
+}
+
+// Emit publishes an event of the given type on entry. Templates in data are expanded at any depth.
+func (s *State) Emit(eventType string, data any) *State {
+	s.spec.OnEnter = append(s.spec.OnEnter, schemas.ActionSpec{Emit: &schemas.EmitSpec{Type: eventType, Data: data}})
+	return s
+}
+
+// Output sets a terminal state's result, as a template.
+func (s *State) Output(template string) *State {
+	s.spec.Output = &template
+	return s
+}
+
+// Fail makes a terminal state fail the run, with a template as its message.
+func (s *State) Fail(template string) *State {
+	s.spec.Fail = &template
+	return s
+}
