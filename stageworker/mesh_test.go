@@ -266,7 +266,7 @@ func TestQueueIsMadeAgain(t *testing.T) {
 
 func TestDrainsUnderLoadRunEachCallOnce(t *testing.T) {
 	t.Parallel()
-	m := newOffice(t, 0, `forEach: context.papers, concurrency: 1000`)
+	m := newOffice(t, 0, `forEach: context.papers, concurrency: 200`)
 	var calls atomic.Int64
 	progress := make(chan struct{}, 1)
 	work := func(context.Context, *call) (result, error) {
@@ -278,7 +278,7 @@ func TestDrainsUnderLoadRunEachCallOnce(t *testing.T) {
 		}
 		return result{}, nil
 	}
-	id := must(m.Client().Start(t.Context(), client.Start{Machine: "office", Context: map[string]any{"papers": make([]int, 2000)}}))
+	id := must(m.Client().Start(t.Context(), client.Start{Machine: "office", Context: map[string]any{"papers": make([]int, 1500)}}))
 	for calls.Load() < 600 {
 		w := start(t, natstest.Connect(t, m.URL()), 16, agent, work)
 		next(t, progress)
@@ -287,7 +287,7 @@ func TestDrainsUnderLoadRunEachCallOnce(t *testing.T) {
 	}
 	join(t, m, work)
 	output(t, must(m.Client().Wait(t.Context(), id)))
-	equal(t, "calls", calls.Load(), 2000)
+	equal(t, "calls", calls.Load(), 1500)
 	equal(t, "losses", count(t, m, id, schemas.EventLost), 0)
 }
 

@@ -169,7 +169,7 @@ func (q *queue) admit(d *delivery, meta *nats.MsgMetadata) {
 	case q.closed:
 		d.nak(0)
 	case q.closing || q.busy >= q.w.slots:
-		q.w.calls.Go(func() { d.giveBack(!d.again) })
+		q.w.calls.Go(func() { d.giveBack(!d.redelivered) }) // an earlier loss stays one
 	default:
 		_, cancelled := q.cancelled[d.id()]
 		if !d.again && !cancelled && q.welcome.clock(d.heard).Sub(d.call.Time) <= freshFor {
