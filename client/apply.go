@@ -2,23 +2,29 @@ package client
 
 import (
 	"context"
+	"time"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
 
+// checkPerByte is the time allowed for checking large sources, which a repeat would only check again.
+const checkPerByte = 5 * time.Microsecond
+
 // Apply makes definitions the newest of their names, all or nothing. Runs that have started keep
-// the revisions that they have. Package machine makes sources from files.
+// the revisions that they have. Package machine makes sources from files. If a reply was lost and
+// the request repeated, Changed is false for what the first try changed.
 func (c *Client) Apply(ctx context.Context, sources ...schemas.Source) ([]schemas.Applied, error) {
 	ref, err := c.sender(ctx, "").packed(sources)
 	if err != nil {
 		return nil, err
 	}
-	body := schemas.ApplyRequest{SourcesRef: ref}
-	if ref == nil {
-		body.Sources = sources
+	r := jsonRequest(subjects.APIApply, schemas.ApplyRequest{Sources: sources})
+	if ref != nil {
+		r = jsonRequest(subjects.APIApply, schemas.ApplyRequest{SourcesRef: ref})
+		r.hold = time.Duration(ref.Size) * checkPerByte
 	}
-	applied, err := ask[[]schemas.Applied](ctx, c, jsonRequest(subjects.APIApply, body))
+	applied, err := ask[[]schemas.Applied](ctx, c, r)
 	if err != nil {
 		return nil, err
 	}

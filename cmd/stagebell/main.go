@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/rs/zerolog"
@@ -90,6 +91,12 @@ bad definition; 3 "run" has parked on something that it cannot supply.`,
 		SilenceUsage:  true,
 	}
 	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if strings.HasPrefix(err.Error(), "unknown shorthand") {
+			return fmt.Errorf("%w (put -- before text that begins with -)", err)
+		}
+		return err
+	})
 	a.meshFlags(root)
 	cobra.EnableCommandSorting = false
 	group := func(title string, commands ...*cobra.Command) {
@@ -100,7 +107,7 @@ bad definition; 3 "run" has parked on something that it cannot supply.`,
 		}
 	}
 	group("Processes", a.runCommand(), a.serveCommand(), a.workerCommand())
-	group("Definitions", a.checkCommand(), a.applyCommand())
+	group("Definitions", a.checkCommand(), a.applyCommand(), a.graphCommand())
 	group("Runs", a.startCommand(), a.answerCommand(), a.waitCommand(), a.cancelCommand())
 	group("Inspection", a.showCommand(), a.historyCommand(), a.listCommand(), a.tailCommand(), a.workersCommand())
 	return root

@@ -17,11 +17,12 @@ func (r *Run) parked(ctx context.Context, run *schemas.Run, supply *Supply) bool
 	if !r.looksParked(run) {
 		return false
 	}
-	if run.Status == schemas.StatusWaiting {
+	inChild := func(w schemas.Waiting) bool { return w.Run != run.ID }
+	if run.Status == schemas.StatusWaiting && !slices.ContainsFunc(run.Waiting, inChild) {
 		return true
 	}
-	// It calls an agent that is not served here, so it counts as running, just as it would with a
-	// start or a result on its way between a parent and a child. Rule that out.
+	// A tree is not read at one instant, and what it waits for leaves out a start or a result that is
+	// on its way between a parent and a child. It is at rest if two readings agree and find none.
 	before, err := r.countEvents(ctx, run.ID, false)
 	if err != nil {
 		return false
@@ -40,13 +41,14 @@ func (r *Run) looksParked(run *schemas.Run) bool {
 	return len(run.Waiting) > 0 && !timerSoon && !slices.ContainsFunc(run.Waiting, served)
 }
 
-var errMoving = errors.New("a message is on its way between a parent and a child")
+var errMoving = errors.New("the run is not at rest")
 
 // countEvents counts over a run and the children that it waits for or has cancelled. It fails if one
-// of them is yet to hear of its start or its cancellation, or has a result that its parent lacks.
+// of them calls an agent that is served here, is yet to hear of its start or its cancellation, or has
+// a result that its parent lacks.
 func (r *Run) countEvents(ctx context.Context, id string, cancelled bool) (int, error) {
 	count, heard := 0, !cancelled
-	children, stopped := map[string]string{}, map[string]bool{} // by the call's token
+	calls := map[string]schemas.Event{} // the delegate or stopped event of each call without a result
 	for e, err := range r.Client.History(ctx, id) {
 		if err != nil {
 			return 0, err
@@ -61,27 +63,29 @@ func (r *Run) countEvents(ctx context.Context, id string, cancelled bool) (int, 
 		case schemas.EventCompensating:
 			heard = true
 		case schemas.EventStopped:
-			heard, stopped[e.Call], children[e.Call] = true, true, e.ChildRun
+			heard, calls[e.Call] = true, e
 		case schemas.EventDelegate:
-			heard, children[e.Call] = !cancelled || e.Undoes != "", e.ChildRun
-		case schemas.EventWritten, schemas.EventErrored, schemas.EventRetrying:
-			if !stopped[e.Call] {
-				delete(children, e.Call)
+			heard, calls[e.Call] = !cancelled || e.Undoes != "", e
+		case schemas.EventWritten, schemas.EventDecided, schemas.EventRefused, schemas.EventErrored, schemas.EventRetrying:
+			if calls[e.Call].Type != schemas.EventStopped {
+				delete(calls, e.Call)
 			}
 		}
 	}
 	if !heard {
 		return 0, errMoving
 	}
-	for call, child := range children {
-		if child == "" {
-			continue
+	for _, call := range calls {
+		stopped := call.Type == schemas.EventStopped
+		if call.ChildRun != "" {
+			n, err := r.countEvents(ctx, call.ChildRun, stopped)
+			if err != nil {
+				return 0, err
+			}
+			count += n
+		} else if !stopped && r.job.Handlers[call.Agent] != nil {
+			return 0, errMoving // Waiting is cut short in a very wide tree
 		}
-		n, err := r.countEvents(ctx, child, stopped[call])
-		if err != nil {
-			return 0, err
-		}
-		count += n
 	}
 	return count, nil
 }

@@ -143,7 +143,7 @@ func (s *Screen) runningLines() []string {
 		return nil
 	}
 	stages := slices.SortedFunc(maps.Values(s.running), func(a, b stage) int {
-		return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(a.name, b.name))
+		return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(len(a.name), len(b.name)), cmp.Compare(a.name, b.name))
 	})
 	now := time.Now()
 	mark := string(spinner[now.UnixNano()/int64(frameEvery)%int64(len(spinner))])
