@@ -1,0 +1,126 @@
+//go:build unix
+
+package rig
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/natstest"
+)
+
+// What processes print, for [Process.Expect].
+const (
+	ServerReady = "Server is ready" // nats-server
+	Ready       = "INF ready"       // stagebell serve and stagebell worker
+	Leading     = "INF leading"     // a coordinator, at the start of each term
+)
+
+// Mesh is one NATS server or a cluster. Its constructors return once every server listens.
+type Mesh struct {
+	// URL names every server.
+	URL     string
+	Servers []*Process
+	t       testing.TB
+	started int
+}
+
+// Single starts one nats-server that syncs every commit, and no coordinator.
+func Single(t testing.TB) *Mesh {
+	t.Helper()
+	address, dir := Address(t), t.TempDir()
+	config := Write(t, dir, "nats.conf", fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always }\n", address, dir))
+	server := Command{Path: Built(t, "nats-server"), Args: []string{"--config", config}}
+	return At(t, "nats://"+address, server.Start(t, "the server").Expect(ServerReady))
+}
+
+// Cluster starts three nodes on deploy/nats.conf, and no coordinator.
+func Cluster(t testing.TB) *Mesh {
+	t.Helper()
+	routes := []string{Address(t), Address(t), Address(t)}
+	var urls []string
+	var nodes []*Process
+	for i, route := range routes {
+		name, address := fmt.Sprint("node-", i+1), Address(t)
+		node := Command{Path: Built(t, "nats-server"), Args: []string{"--config", filepath.Join("deploy", "nats.conf")}, Env: []string{
+			"NODE_NAME=" + name, "STORE_DIR=" + strconv.Quote(t.TempDir()), "CLIENT_ADDRESS=" + address, "CLUSTER_ADDRESS=" + route,
+			`CLUSTER_ROUTES=["nats://` + strings.Join(routes, `", "nats://`) + `"]`,
+		}}
+		urls, nodes = append(urls, "nats://"+address), append(nodes, node.Start(t, name).Expect(ServerReady))
+	}
+	return At(t, strings.Join(urls, ","), nodes...)
+}
+
+// Embedded starts `stagebell serve` on a store: the mesh's one server, and its coordinator.
+func Embedded(t testing.TB, store string, args ...string) *Mesh {
+	t.Helper()
+	address := Address(t)
+	serve := Stagebell(t, append([]string{"serve", "--listen", address, "--data", store}, args...)...)
+	return At(t, "nats://"+address, serve.Start(t, "serve").Expect(Ready))
+}
+
+// At is a mesh whose servers the test has started itself.
+func At(t testing.TB, url string, servers ...*Process) *Mesh {
+	return &Mesh{t: t, URL: url, Servers: servers}
+}
+
+// Stagebell is the stagebell command, pointed at the mesh.
+func (m *Mesh) Stagebell(args ...string) Command {
+	m.t.Helper()
+	return Stagebell(m.t, append([]string{"--server", m.URL}, args...)...)
+}
+
+// NATS is the nats CLI, pointed at the mesh. Without that program the test is skipped.
+func (m *Mesh) NATS(args ...string) Command {
+	m.t.Helper()
+	return Command{Path: natstest.Program(m.t, "nats"), Args: append([]string{"--server", m.URL}, args...)}
+}
+
+// Coordinator starts `stagebell serve --no-workers`, and returns once it leads or stands by.
+func (m *Mesh) Coordinator(args ...string) *Process {
+	m.t.Helper()
+	return m.start("coordinator", append([]string{"serve", "--no-workers"}, args...))
+}
+
+// Worker starts `stagebell worker`, and returns once a coordinator has welcomed it.
+func (m *Mesh) Worker(args ...string) *Process {
+	m.t.Helper()
+	return m.start("worker", append([]string{"worker"}, args...))
+}
+
+func (m *Mesh) start(role string, args []string) *Process {
+	m.t.Helper()
+	m.started++
+	return m.Stagebell(args...).Start(m.t, fmt.Sprint(role, " ", m.started)).Expect(Ready)
+}
+
+// Conn opens a connection that outlasts restarts, once a server listens.
+func (m *Mesh) Conn() (nc *nats.Conn) {
+	m.t.Helper()
+	Await(m.t, "a connection to "+m.URL, func() bool {
+		var err error
+		nc, err = client.Connect(m.URL)
+		return err == nil
+	})
+	m.t.Cleanup(nc.Close)
+	return nc
+}
+
+// Client returns a client that outlasts restarts, and a context for it that ends after [Patience].
+func (m *Mesh) Client() (context.Context, *client.Client) {
+	m.t.Helper()
+	c, err := client.New(m.Conn(), client.Config{Patience: Patience})
+	if err != nil {
+		m.t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(m.t.Context(), Patience)
+	m.t.Cleanup(cancel)
+	return ctx, c
+}
