@@ -214,5 +214,8 @@ func (l *leader) putPart(ctx context.Context, r *call) {
 	if err == nil {
 		err = l.store.Upload(ctx, root, request.ID, request.Part, r.data)
 	}
+	if errors.Is(err, kvcontext.ErrPartDiffers) {
+		err = invalid(err)
+	}
 	r.answer(struct{}{}, err)
 }

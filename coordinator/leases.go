@@ -39,10 +39,8 @@ func (w *workerRequest) mayClaim(a *actor) error {
 	if call == nil || call.Callee != w.agent {
 		return nil // the reducer says why not
 	}
-	w.leases.mu.Lock()
-	last, known := w.leases.heard[leaseKey{w.run, w.write.Token}]
-	w.leases.mu.Unlock()
-	if known && last.holder != w.write.Holder && time.Since(last.at) < silence(w.config.Lease) {
+	known, others := w.heard()
+	if others {
 		return deferral{taken(silence(w.config.Lease))}
 	}
 	wait := w.began.Add(grace(w.config.Lease)).Sub(w.clock.now())
@@ -50,6 +48,22 @@ func (w *workerRequest) mayClaim(a *actor) error {
 		return deferral{later(wait)}
 	}
 	return nil
+}
+
+// mayRelease stops a worker from giving back what another holds.
+func (w *workerRequest) mayRelease(*actor) error {
+	if _, others := w.heard(); others {
+		return deferral{taken(silence(w.config.Lease))}
+	}
+	return nil
+}
+
+// heard reports whether anyone has spoken for the call, and whether that is another worker, and alive.
+func (w *workerRequest) heard() (known, others bool) {
+	w.leases.mu.Lock()
+	defer w.leases.mu.Unlock()
+	last, known := w.leases.heard[leaseKey{w.run, w.write.Token}]
+	return known, known && last.holder != w.write.Holder && time.Since(last.at) < silence(w.config.Lease)
 }
 
 // renew notes a sign of life, and reports false if the call is another's. The record's holder decides;

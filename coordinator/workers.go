@@ -89,6 +89,7 @@ func (r *roster) names() []string {
 type queues struct {
 	mu     sync.Mutex
 	since  map[string]schemas.Time
+	lost   bool
 	making singleflight.Group
 }
 
@@ -97,7 +98,7 @@ func (q *queues) check(consumers int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if consumers < len(q.since) {
-		q.since = nil
+		q.since, q.lost = nil, true
 	}
 }
 
@@ -141,8 +142,12 @@ func (l *leader) queue(agent string) (schemas.Time, error) {
 	if q.since == nil {
 		q.since = map[string]schemas.Time{}
 	}
-	q.since[agent] = schemas.TimeOf(made.(jetstream.Consumer).CachedInfo().Created)
-	return q.since[agent], nil
+	// Unless one has gone missing, no earlier consumer can have had a summon of this term.
+	if since = schemas.TimeOf(made.(jetstream.Consumer).CachedInfo().Created); !q.lost {
+		since = min(since, l.began)
+	}
+	q.since[agent] = since
+	return since, nil
 }
 
 // listWorkers reports on every agent that is defined, served or summoned.

@@ -41,6 +41,8 @@ func (l *leader) takeWrite(msg *nats.Msg) {
 	item := letter{message: reducer.Write{Agent: w.agent, Write: &w.write}, done: w.applied}
 	if w.write.Op == schemas.OpClaim {
 		item.gate = w.mayClaim
+	} else if w.write.Op == schemas.OpRelease {
+		item.gate = w.mayRelease
 	}
 	l.post(w.run, item)
 }
@@ -126,7 +128,9 @@ func (w *workerRequest) transfer(root string) {
 	} else if reply.Bytes, err = w.store.Loader(w.ctx, root)(w.write.ID, w.write.Part); errors.Is(err, schemas.ErrNoValue) {
 		reply, err = &schemas.Reply{Verdict: schemas.VerdictInvalid, Reason: err.Error()}, nil
 	}
-	if err != nil {
+	if errors.Is(err, kvcontext.ErrPartDiffers) {
+		reply = &schemas.Reply{Verdict: schemas.VerdictInvalid, Reason: err.Error()}
+	} else if err != nil {
 		reply = later(250 * time.Millisecond)
 	}
 	w.reply(reply)

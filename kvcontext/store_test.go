@@ -99,9 +99,9 @@ func TestABatchGivesEachWriteItsOwnSequence(t *testing.T) {
 
 func TestAnUploadedPartNeverChanges(t *testing.T) {
 	s := open(t)
-	for _, data := range []string{"first", "other"} {
-		if err := s.Upload(t.Context(), "root", "u1", 0, []byte(data)); err != nil {
-			t.Fatal(err)
+	for _, data := range []string{"first", "first", "other"} {
+		if err := s.Upload(t.Context(), "root", "u1", 0, []byte(data)); (err != nil) != (data == "other") {
+			t.Fatalf("%s gave %v", data, err)
 		}
 	}
 	s.cache = newCache()

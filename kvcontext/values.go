@@ -1,6 +1,7 @@
 package kvcontext
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -49,12 +50,18 @@ func CheckUpload(id string, part int, data []byte) error {
 	return nil
 }
 
-// Upload stores one part that has passed [CheckUpload]. A part never changes: a second upload is ignored.
+// ErrPartDiffers refuses a second upload of a part with other bytes.
+var ErrPartDiffers = errors.New("that part is stored already, with other bytes")
+
+// Upload stores one part that has passed [CheckUpload]. A part never changes.
 func (s *Store) Upload(ctx context.Context, root, id string, part int, data []byte) error {
 	subject := s.ns.Value(root, id, part)
 	_, err := s.values.write(ctx, &nats.Msg{Subject: subject, Header: expecting(0), Data: data})
 	if errors.Is(err, ErrConflict) { // the first may still be in flight
-		_, err = s.Loader(ctx, root)(id, part)
+		var first []byte
+		if first, err = s.Loader(ctx, root)(id, part); err == nil && !bytes.Equal(first, data) {
+			return ErrPartDiffers
+		}
 	} else if err == nil {
 		s.cache.add(subject, data)
 	}

@@ -1,0 +1,30 @@
+// Package tool holds what a model agent can call: Go functions, commands, MCP servers and web.fetch.
+package tool
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Tool is one thing that a model can call.
+type Tool struct {
+	// Name is any text. The agent maps it to one that providers accept.
+	Name        string
+	Description string
+	// Parameters is the JSON Schema of an object. The agent checks arguments against it before Run.
+	Parameters json.RawMessage
+	// ReadOnly promises that a call has no effect, so that running it again after a crash is harmless.
+	ReadOnly bool
+	// Run returns the text for the model. An error or a panic goes back to the model too.
+	Run func(ctx context.Context, call Call) (string, error)
+}
+
+// Call is one use of a tool.
+type Call struct {
+	Arguments json.RawMessage // an object
+	// Key is the same if this use is run again after a crash, and differs for every other.
+	Key string
+	// Run, State and Attempt are those of the agent's own call.
+	Run, State string
+	Attempt    int
+}
