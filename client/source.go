@@ -1,0 +1,34 @@
+package client
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// Source returns a definition as the mesh stores it, for package machine to compile. With a run's
+// Catalog it is the revision that the run has, and with 0 the newest.
+func (c *Client) Source(ctx context.Context, name string, catalog uint64) (schemas.Source, error) {
+	var source schemas.Source
+	if err := checkMachine(name); err != nil {
+		return source, err
+	}
+	request := jsonRequest(subjects.APIDefinitions, schemas.DefinitionsRequest{Name: name, Catalog: catalog})
+	page, err := ask[schemas.Page[schemas.Applied]](ctx, c, request)
+	if err != nil {
+		return source, err
+	}
+	if len(page.Items) != 1 {
+		return source, fmt.Errorf("the mesh gave %d definitions of %s", len(page.Items), name)
+	}
+	// Definitions belong to no run.
+	load := func(id string, part int) ([]byte, error) {
+		return c.send(ctx, jsonRequest(subjects.APIGet, schemas.PartRequest{ID: id, Part: part}))
+	}
+	if err := page.Items[0].Source.Unpack(load, &source); err != nil {
+		return schemas.Source{}, fmt.Errorf("cannot load the definition of %s: %w", name, err)
+	}
+	return source, nil
+}
