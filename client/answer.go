@@ -66,6 +66,10 @@ func (c *Client) Route(ctx context.Context, answer Answer) (Answer, error) {
 			routed.Visit = w.Visit
 		}
 	}
+	if run.Partial && len(runs) == 1 {
+		return answer, &schemas.APIError{Code: schemas.CodeRefused, Message: fmt.Sprintf(
+			"run %s has too many descendants to tell whether only %s waits for %s; answer by its id", run.ID, runs[0], strings.Join(fields, " or "))}
+	}
 	slices.Sort(runs)
 	if runs = slices.Compact(runs); len(runs) > 1 {
 		return answer, &schemas.APIError{Code: schemas.CodeRefused, Message: fmt.Sprintf(

@@ -113,11 +113,7 @@ func (c *Coordinator) setUp(ctx context.Context) (err error) {
 		_, _ = c.nc.Request(c.ns.API(subjects.APIApply), []byte("{}"), time.Second)
 	}
 	pong := func(msg *nats.Msg) { _ = msg.Respond(nil) } // a lost reply counts as alive too
-	return errors.Join(
-		c.subscribe(c.ctx, &c.tasks, c.ns.Coordinator(c.id), pong),
-		c.subscribe(c.ctx, &c.tasks, c.ns.Worker("*"), c.hear),
-		c.serveQueries(),
-	)
+	return errors.Join(c.subscribe(c.ctx, &c.tasks, c.ns.Coordinator(c.id), pong), c.serveQueries())
 }
 
 // Leading is closed once this coordinator has become the leader.

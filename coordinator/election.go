@@ -33,7 +33,7 @@ type seat struct {
 func (c *Coordinator) campaign() {
 	var seen uint64
 	var since time.Time
-	for {
+	for listening := false; ; {
 		s, err := c.readSeat(c.ctx)
 		if s.revision != seen || err != nil {
 			seen, since = s.revision, time.Now()
@@ -48,6 +48,8 @@ func (c *Coordinator) campaign() {
 		if err != nil && c.ctx.Err() == nil {
 			c.setbacks.Warn().Err(err).Msg("cannot see who leads")
 		}
+		// Not before now: a hello that nobody hears is sent again at once, but one that is only heard, late.
+		listening = listening || c.subscribe(c.ctx, &c.tasks, c.ns.Worker("*"), c.hear) == nil
 		select {
 		case <-time.After(standbyPoll):
 		case <-c.ctx.Done():

@@ -120,6 +120,9 @@ func (l *leader) announce(ctx context.Context) error {
 	pending := slices.Clone(l.outbox.pending)
 	l.outbox.mu.Unlock()
 	for revisions := range slices.Chunk(pending, 4*pace) {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		var msgs []*nats.Msg
 		for _, r := range revisions {
 			l.outbox.mu.Lock()
@@ -138,7 +141,8 @@ func (l *leader) announce(ctx context.Context) error {
 			last.Header = nats.Header{revisionHeader: {l.place(revisions[len(revisions)-1].seq)}}
 			msgs[len(msgs)-1] = &last
 		}
-		if err := l.store.Announce(ctx, msgs); err != nil {
+		// The end of the term must not leave it unknown whether they were stored.
+		if err := l.store.Announce(context.WithoutCancel(ctx), msgs); err != nil {
 			return err
 		}
 		l.outbox.mu.Lock()

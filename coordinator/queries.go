@@ -54,7 +54,7 @@ func (c *Coordinator) show(ctx context.Context, request *schemas.RunRequest) (*s
 // JSON may take six bytes for one, and the reply must fit in a message.
 const (
 	viewRoom       = 96 << 10
-	waitsRoom      = 256 << 10
+	waitsRoom      = 384 << 10
 	maxDescendants = 2000
 )
 
@@ -78,6 +78,7 @@ func (c *Coordinator) addWaits(ctx context.Context, view *schemas.Run, env *envi
 		for _, w := range waits {
 			w.Unserved = w.From == schemas.FromAgent && len(c.roster.workers(w.Agent)) == 0
 			if room -= len(encodeJSON(&w)); room < 0 && len(view.Waiting) > 0 {
+				view.Partial = true
 				return nil
 			}
 			view.Waiting = append(view.Waiting, w)
@@ -87,7 +88,7 @@ func (c *Coordinator) addWaits(ctx context.Context, view *schemas.Run, env *envi
 		}
 		queue = append(queue, children...)
 		for record = nil; record == nil; queue = queue[1:] {
-			if len(queue) == 0 || seen == maxDescendants {
+			if view.Partial = len(queue) > 0 && seen == maxDescendants; len(queue) == 0 || view.Partial {
 				return nil
 			}
 			revision, err := c.store.Newest(ctx, queue[0])

@@ -104,10 +104,12 @@ func (q *queues) check(consumers int) {
 
 func (l *leader) welcome(msg *nats.Msg) {
 	agent, hello, ok := readHello(msg)
+	if ok {
+		l.roster.note(agent, hello)
+	}
 	if !ok || hello.Leaving || !l.seated() || !l.admit(0) {
 		return
 	}
-	l.roster.note(agent, hello) // so that it is served by the time that it is welcomed
 	l.tasks.Go(func() {
 		defer l.release(0)
 		since, err := l.queue(agent)

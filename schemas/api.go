@@ -81,6 +81,9 @@ type Run struct {
 	Waiting    []Waiting `json:"waiting"` // what it and its descendants wait for
 	Error      *Error    `json:"error,omitempty"`
 
+	// Partial means that the tree is too wide to list: Waiting and Due cover only the nearest descendants.
+	Partial bool `json:"partial,omitempty"`
+
 	Writers  map[string]string `json:"writers,omitempty"` // who wrote each field
 	Blobs    []string          `json:"blobs,omitempty"`   // the fields of Context that are blobs
 	Due      Time              `json:"due,omitempty"`     // the next timer, of it or a descendant
