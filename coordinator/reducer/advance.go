@@ -39,15 +39,21 @@ func (r *Revision) step() (moved bool, err *schemas.Error) {
 	case s == nil:
 		r.fail(errorOf(schemas.KindFailed, "%s has no state %q", r.Machine, r.State))
 		return true, nil
+	case visit.Entered == 0 && r.now != 0: // another program has put the run here
+		r.arrive(s, "", 0)
+		return true, nil
 	case visit.Step == schemas.StepRecover:
 		return r.recover(s)
 	case visit.Step == schemas.StepBegin:
 		visit.Step, r.changed = schemas.StepWork, true
 		return true, r.begin(s)
 	case visit.Step == schemas.StepWork:
-		if done, err := r.work(s); done || err != nil {
-			visit.Step, r.changed = schemas.StepOutputHook, true
+		if done, err := r.work(s); err != nil {
 			return true, err
+		} else if done {
+			visit.Step, r.changed = schemas.StepOutputHook, true
+			r.reconsider()
+			return true, nil
 		}
 	case visit.Step < schemas.StepRoute:
 		name := hook(s, visit.Step)
@@ -61,12 +67,14 @@ func (r *Revision) step() (moved bool, err *schemas.Error) {
 }
 
 func hook(s *machine.State, step schemas.Step) string {
-	switch step {
-	case schemas.StepEnterHook:
+	switch {
+	case step == schemas.StepEnterHook:
 		return s.Hooks.Enter
-	case schemas.StepInputHook:
+	case s.Kind == machine.Terminal:
+		return ""
+	case step == schemas.StepInputHook:
 		return s.Hooks.Input
-	case schemas.StepOutputHook:
+	case step == schemas.StepOutputHook:
 		return s.Hooks.Output
 	default:
 		return s.Hooks.Exit
@@ -82,26 +90,29 @@ func (r *Revision) ask(role schemas.Role, function string) {
 
 func (r *Revision) enter(s *machine.State, edge int) *schemas.Error {
 	limit := r.env.Machine.Policy.MaxVisits
-	count := r.Visits[s.Name]
 	if r.edges++; r.edges > maxEdges {
 		r.fail(errorOf(schemas.KindVisitLimit, "%d edges fired without a park, the last towards %s (this limit holds whatever policy.maxVisits is)", maxEdges, s.Name))
 		return nil
 	}
-	if limit > 0 && count[1] >= limit {
+	if limit > 0 && r.Visits[s.Name][1] >= limit {
 		r.fail(errorOf(schemas.KindVisitLimit, "state %s would be entered more than %d times, the limit of policy.maxVisits", s.Name, limit))
 		return nil
 	}
-	if s.Counted {
+	r.arrive(s, r.State, edge)
+	return r.act(s.OnEnter)
+}
+
+// arrive begins a visit.
+func (r *Revision) arrive(s *machine.State, from string, edge int) {
+	if count := r.Visits[s.Name]; s.Counted {
 		if r.Visits == nil {
 			r.Visits = map[string][2]int{}
 		}
 		r.Visits[s.Name] = [2]int{count[0] + 1, count[1] + 1}
 	}
-	from := r.State
 	r.State, r.Visit = s.Name, schemas.Visit{Entered: r.now}
 	r.values.push(&r.Path, inlineBytes/2, schemas.Pack(s.Name))
 	r.note(schemas.Event{Type: schemas.EventEntered, From: from, Edge: edge, Visit: r.Path.Count})
-	return r.act(s.OnEnter)
 }
 
 // begin sets up a state's work.
@@ -148,7 +159,9 @@ func (r *Revision) park() {
 	}
 	var fields []string
 	for _, q := range r.openFields() {
-		fields = append(fields, q.Field.Name)
+		if !slices.Contains(fields, q.Field.Name) {
+			fields = append(fields, q.Field.Name)
+		}
 	}
 	if announce || fields != nil && !r.Visit.Announced {
 		r.Visit.Announced = true

@@ -93,23 +93,28 @@ func (r *Revision) answer(m Answer) error {
 	return nil
 }
 
-// mayAnswer says as whom a field can be answered now, or why it cannot.
+// mayAnswer says as whom a field can be answered now, or why it cannot. A field that is also an
+// event's may come at any time, though a person is asked for it.
 func (r *run) mayAnswer(f *machine.Field, stamp schemas.Time) (from schemas.From, required bool, err error) {
 	requires := r.state().Requires
 	i := slices.IndexFunc(requires, func(q machine.Requirement) bool { return q.Field == f && q.From == schemas.FromUser })
 	switch {
-	case i < 0 && !f.Event:
+	case i < 0:
 		err = fmt.Errorf("the run does not wait for a person or an event to give %s: it is in state %s", f.Name, r.State)
-	case i >= 0 && slices.Contains(r.Visit.Answered, f.Name):
+	case slices.Contains(r.Visit.Answered, f.Name):
 		err = fmt.Errorf("%s has already been answered in state %s", f.Name, r.State)
-	case i >= 0 && stamp < r.Visit.Entered:
+	case stamp < r.Visit.Entered || r.Visit.Step < schemas.StepWork:
 		err = fmt.Errorf("the answer for %s was sent before the run asked for it in state %s", f.Name, r.State)
-	case i >= 0 && (r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0):
+	case r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0:
 		err = fmt.Errorf("the run no longer waits for %s: it is leaving state %s", f.Name, r.State)
-	case i >= 0:
+	default:
 		return schemas.FromUser, requires[i].Required, nil
-	case r.present(f.Name) && !f.Type.Collects():
-		err = fmt.Errorf("%s already has a value, and is no list or map", f.Name)
 	}
-	return schemas.FromEvent, true, err
+	switch {
+	case !f.Event:
+		return "", false, err
+	case r.present(f.Name) && !f.Type.Collects():
+		return "", false, fmt.Errorf("%s already has a value, and is no list or map", f.Name)
+	}
+	return schemas.FromEvent, true, nil
 }

@@ -41,7 +41,7 @@ func (r *Revision) send(c *schemas.Call) {
 	if c.Child {
 		event.ChildRun = r.childID(c)
 		if timeout := r.timeout(c); timeout > 0 {
-			c.Due = r.now.Add(timeout)
+			c.Due = r.now.Add(max(timeout, time.Microsecond))
 		}
 	}
 	r.noteCall(c, event)
@@ -119,13 +119,13 @@ func (r *run) key(c *schemas.Call) string {
 func (r *run) childID(c *schemas.Call) string { return digest([]byte(r.ID + " " + r.Token(c))) }
 
 func (r *run) inputOf(c *schemas.Call) schemas.Value {
-	input := c.Input
-	if c.Role == schemas.RoleTurn {
-		input = cmp.Or(input, c.Objective)
-	} else {
-		input = cmp.Or(input, r.Output)
+	switch c.Role {
+	case schemas.RoleWork:
+		return *cmp.Or(c.Input, r.Visit.Input, r.Output, &r.Input)
+	case schemas.RoleTurn:
+		return *cmp.Or(c.Input, r.Visit.Input, c.Objective, &r.Input)
 	}
-	return *cmp.Or(input, &r.Input)
+	return *cmp.Or(c.Input, r.Output, &r.Input)
 }
 
 func (r *run) timeout(c *schemas.Call) time.Duration {
@@ -198,7 +198,7 @@ func (r *Revision) stop(c *schemas.Call) {
 		return
 	}
 	c.Unknown = true
-	stopping := schemas.Call{N: c.N, Callee: c.Callee, Child: c.Child, Key: r.key(c), Reported: c.Reported}
+	stopping := schemas.Call{N: c.N, Callee: c.Callee, Child: c.Child, Key: r.key(c), Holder: c.Holder, Reported: c.Reported}
 	if c.Child {
 		event.ChildRun = r.childID(c)
 		r.Stopping = append(r.Stopping, stopping)
@@ -208,6 +208,15 @@ func (r *Revision) stop(c *schemas.Call) {
 		r.Stopping = append(slices.DeleteFunc(r.Stopping, gone), stopping)
 	}
 	r.noteCall(c, event)
+}
+
+// heardFromStopping counts what a cancelled call has spent, and forgets the call once it has stopped.
+func (r *Revision) heardFromStopping(i int, total schemas.Usage, stopped bool) {
+	r.spend(&r.Stopping[i], total)
+	if stopped {
+		r.Stopping, r.changed = slices.Delete(r.Stopping, i, i+1), true
+	}
+	r.overBudget()
 }
 
 // cancelCalls closes the calls that match, or with no test, all.

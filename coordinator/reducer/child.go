@@ -3,7 +3,6 @@ package reducer
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/schemas"
@@ -45,11 +44,7 @@ func (m Report) apply(r *Revision) error {
 	i := r.find(r.Calls, m.Token)
 	if i < 0 {
 		if j := r.find(r.Stopping, m.Token); j >= 0 {
-			r.spend(&r.Stopping[j], m.Usage)
-			if m.Status.Ended() {
-				r.Stopping, r.changed = slices.Delete(r.Stopping, j, j+1), true
-			}
-			r.overBudget()
+			r.heardFromStopping(j, m.Usage, m.Status.Ended())
 		}
 		return ErrClosed
 	}
@@ -66,7 +61,8 @@ func (m Report) apply(r *Revision) error {
 			output: *cmp.Or(m.Output, &schemas.Value{Inline: ""}),
 			data:   func() (any, error) { return r.contextAsData(m.Context) },
 		})
-	case m.Seq > c.ChildSeq && parked != c.Parked:
+	case m.Seq > c.ChildSeq, m.Seq == c.ChildSeq && c.Parked && !parked:
+		// A run always parks with an event, but wakes without one when its own child does.
 		c.Parked, c.ChildSeq, r.changed = parked, m.Seq, true
 	}
 	if r.overBudget() {

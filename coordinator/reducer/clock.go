@@ -22,54 +22,39 @@ func (m Tick) apply(r *Revision) error {
 	return nil
 }
 
+// age takes the deadlines up to until one at a time, so that a late wake goes the way that punctual
+// ones would have. Deadlines that it sets count from now, and so are not among them.
 func (r *Revision) age(until schemas.Time) {
-	edgeDue := r.nextTimedEdge()
-	if r.live() && r.Deadline != 0 && r.Deadline <= until {
-		if edgeDue != 0 && edgeDue < r.Deadline {
-			r.age(edgeDue) // it came first, and may end the run in time
-			r.advance()
-		}
-		if r.live() {
-			r.fail(errorOf(schemas.KindTimeout, "the run took longer than policy.timeout (%s)", r.env.Machine.Policy.Timeout))
-		}
-	} else if edgeDue != 0 && edgeDue <= until {
-		r.openTimedEdges(until)
-	}
-	waited := func(c schemas.Call) bool { return c.Due != 0 && c.Due <= until }
-	if slices.ContainsFunc(r.Stopping, waited) {
-		r.Stopping, r.changed = slices.DeleteFunc(r.Stopping, waited), true
-	}
-	for {
-		i := slices.IndexFunc(r.Calls, waited)
-		if i < 0 {
-			return
-		}
-		if c := &r.Calls[i]; c.N == 0 {
-			c.Due, r.changed = 0, true // rested; it goes out when the run next advances
-		} else {
-			r.stop(c)
-			c.Unknown = true
-			r.attemptFailed(i, errorOf(schemas.KindTimeout, "%s took longer than its timeout (%s)", c.Callee, r.timeout(c)))
-		}
+	for due := r.due(); due != 0 && due <= until && r.values.fault == nil; due = r.due() {
+		r.expire(due)
+		r.advance()
 	}
 }
 
-// openTimedEdges opens the edges that are due one deadline at a time, so that a late wake takes the
-// edge that a punctual one would have.
-func (r *Revision) openTimedEdges(until schemas.Time) {
-	for visit := r.Path.Count; r.Path.Count == visit; r.advance() {
-		due := r.nextTimedEdge()
-		if due == 0 || due > until {
-			return
-		}
-		r.Visit.Aged, r.changed = due, true
+// expire deals with one thing that is due. Of two at the same time, the wider one comes first.
+func (r *Revision) expire(due schemas.Time) {
+	r.changed = true
+	isDue := func(c schemas.Call) bool { return c.Due == due }
+	switch i := slices.IndexFunc(r.Calls, isDue); {
+	case r.live() && r.Deadline == due:
+		r.fail(errorOf(schemas.KindTimeout, "the run took longer than policy.timeout (%s)", r.env.Machine.Policy.Timeout))
+	case r.nextTimedEdge() == due:
+		r.Visit.Aged = due
+	case i < 0:
+		r.Stopping = slices.DeleteFunc(r.Stopping, isDue)
+	case r.Calls[i].N == 0:
+		r.Calls[i].Due = 0 // rested; it goes out when the run next advances
+	default:
+		c := &r.Calls[i]
+		r.stop(c)
+		r.attemptFailed(i, errorOf(schemas.KindTimeout, "%s took longer than its timeout (%s)", c.Callee, r.timeout(c)))
 	}
 }
 
 // nextTimedEdge is when the next of the state's timed edges opens, or 0.
 func (r *run) nextTimedEdge() (due schemas.Time) {
 	s := r.state()
-	if s == nil || !r.live() || r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0 {
+	if s == nil || !r.live() || r.Visit.Entered == 0 || r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0 {
 		return 0
 	}
 	for _, e := range s.Transitions {

@@ -35,10 +35,13 @@ type Post struct {
 type Progress struct {
 	Attempts int
 	Status   schemas.Status
+	Usage    schemas.Usage
 }
 
 // ProgressOf returns the progress after all of a record's effects.
-func ProgressOf(record *schemas.Record) Progress { return Progress{record.Attempts, record.Status} }
+func ProgressOf(record *schemas.Record) Progress {
+	return Progress{record.Attempts, record.Status, record.Usage}
+}
 
 // EffectsOf returns what a record asks for beyond done. Events are those of the revisions since.
 func EffectsOf(env Env, record *schemas.Record, done Progress, events []schemas.Event) (effects Effects) {
@@ -64,7 +67,7 @@ func EffectsOf(env Env, record *schemas.Record, done Progress, events []schemas.
 			effects.Posts = append(effects.Posts, Post{r.childID(c), Cancel{Child: child}})
 		}
 	}
-	if r.Parent != nil && r.Status != done.Status {
+	if r.Parent != nil && (r.Status != done.Status || r.Parent.Budgeted && r.Usage != done.Usage) {
 		effects.Posts = append(effects.Posts, Post{r.Parent.Run, ReportOf(record)})
 	}
 	return effects

@@ -74,6 +74,7 @@ func (r *Revision) fail(err *schemas.Error) {
 
 func (r *Revision) end(status schemas.Status) {
 	r.cancelCalls(nil)
+	r.dropInto()
 	r.Ending, r.changed = status, true
 	if status == schemas.StatusCompleted {
 		r.Saga = schemas.Log{}

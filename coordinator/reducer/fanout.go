@@ -55,10 +55,7 @@ func (r *Revision) fanOut(s *machine.State) (done bool, err *schemas.Error) {
 			}
 		}
 		if err := r.openWork(s, seen, inlineFor(width)); err != nil {
-			c := schemas.Call{Index: seen.index, Callee: declared(s, seen.index).Callee}
-			if err = r.branchFailed(s, &c, err); err != nil {
-				return false, err
-			}
+			return false, err
 		}
 	}
 	r.cancelCalls(nil)
@@ -90,7 +87,13 @@ func (r *Revision) branchFailed(s *machine.State, c *schemas.Call, err *schemas.
 }
 
 func (r *Revision) keepResult(s *machine.State, c *schemas.Call, output schemas.Value, data any) error {
-	plain, err := r.values.load(output)
+	var plain any
+	var err error
+	if r.binary(c) != nil {
+		plain, err = r.values.load(output)
+	} else {
+		plain, err = r.values.text(output) // a child's result may be a blob
+	}
 	if err != nil {
 		return err
 	}
@@ -129,6 +132,25 @@ func (r *run) results() (results, outputs []any, err error) {
 		}
 	}
 	return results, outputs, err
+}
+
+// lazyResults lets a guard count a fan-out's results, after each of them, without loading any.
+type lazyResults struct{ *run }
+
+func (l lazyResults) Len() int { return l.Visit.Results.Count }
+
+func (l lazyResults) At(i int) (any, error) { return itemOf(l, i) }
+
+func (l lazyResults) All() ([]any, error) {
+	results, _, err := l.results()
+	return results, err
+}
+
+// dropInto clears the field of a forEach that will not finish. Other calls clear theirs one by one.
+func (r *Revision) dropInto() {
+	if s := r.state(); s != nil && s.Kind == machine.ForEach && s.Calls[0].Into != nil && r.Visit.Step <= schemas.StepWork {
+		r.keep("", change{field: s.Calls[0].Into})
+	}
 }
 
 func joinOutputs(outputs []any) string {

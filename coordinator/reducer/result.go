@@ -37,10 +37,12 @@ func (r *Revision) succeeded(i int, o outcome) {
 	case schemas.RoleCondition:
 		misfit = r.conditionReturned(c, o)
 	case schemas.RoleUndo:
-		r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Trace: o.trace})
+		misfit = r.undoReturned(c, o)
 	}
 	if misfit == nil {
-		r.close(i)
+		if r.close(i).Role == schemas.RoleHook {
+			r.reconsider()
+		}
 		return
 	}
 	c.Unknown = true // the callee did its work, even though its result is no use
@@ -70,7 +72,19 @@ func (r *Revision) hookReturned(c *schemas.Call, o outcome) error {
 		}
 	}
 	r.Visit.Step++
-	r.Visit.Decided = nil
+	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...), Trace: o.trace})
+	return nil
+}
+
+// undoReturned keeps what a function writes. An agent has no fields here, and has undone its step
+// whatever it says.
+func (r *Revision) undoReturned(c *schemas.Call, o outcome) (err error) {
+	var changes []change
+	if r.env.Machine.Functions[c.Callee] {
+		if changes, err = r.writes(c, o); err != nil {
+			return err
+		}
+	}
 	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...), Trace: o.trace})
 	return nil
 }
@@ -119,7 +133,7 @@ func (r *run) writes(c *schemas.Call, o outcome) (changes []change, err error) {
 	for _, name := range slices.Concat(sortedKeys(o.assign), sortedKeys(o.set)) {
 		f := r.env.Machine.Field(name)
 		if allowed := r.writable(c); !function && !slices.Contains(allowed, f) {
-			return nil, notYours(c.Callee, name, r.State, allowed)
+			return nil, notYours(name, r.State, allowed)
 		} else if f == nil {
 			return nil, unknownField(r.env.Machine, name)
 		}
@@ -136,11 +150,11 @@ func (r *run) writes(c *schemas.Call, o outcome) (changes []change, err error) {
 	return changes, nil
 }
 
-func notYours(agent, field, state string, allowed []*machine.Field) error {
+func notYours(field, state string, allowed []*machine.Field) error {
 	names := make([]string, len(allowed))
 	for i, f := range allowed {
 		names[i] = f.Name
 	}
-	return fmt.Errorf("%s may not write %q in state %s, where it may write %s", agent, schemas.Cut(field, schemas.MaxNameLength),
+	return fmt.Errorf("%q may not be written in state %s, where this agent may write %s", schemas.Cut(field, schemas.MaxNameLength),
 		state, cmp.Or(strings.Join(names, ", "), "nothing (see `writes`)"))
 }

@@ -41,6 +41,9 @@ type run struct {
 // Open begins the next revision of a record. For a run that does not exist yet, the record has only
 // its ID, Machine and Catalog.
 func Open(env Env, record *schemas.Record) *Revision {
+	if record.Input == (schemas.Value{}) { // another program may leave it out
+		record.Input.Inline = ""
+	}
 	return &Revision{run: newRun(env, record), sent: record.Attempts}
 }
 

@@ -73,15 +73,16 @@ func (r *Revision) reconsider() {
 func (r *Revision) leave(s *machine.State, e *machine.Edge) *schemas.Error {
 	visit := &r.Visit
 	if visit.Step == schemas.StepExitHook && s.Hooks.Exit != "" {
+		r.cancelCalls(func(c *schemas.Call) bool { return c.Role != schemas.RoleHook })
 		visit.Leaving, r.changed = e.ID, true
 		return nil
 	}
+	r.cancelCalls(nil) // first, since their default input is the output that gather replaces
 	if r.fanningOut() {
 		if err := r.gather(s); err != nil {
 			return err
 		}
 	}
-	r.cancelCalls(nil)
 	if visit.Step < schemas.StepExitHook && s.Hooks.Exit != "" {
 		visit.Step, visit.Leaving, r.changed = schemas.StepExitHook, e.ID, true
 		return nil
@@ -102,14 +103,12 @@ func (r *Revision) fire(e *machine.Edge, onExit []machine.Action) *schemas.Error
 // raise makes err the state's error, for its onError edges or else the run's end.
 func (r *Revision) raise(err *schemas.Error) {
 	s := r.state()
-	if s != nil && s.Kind == machine.ForEach && s.Calls[0].Into != nil && r.Visit.Step <= schemas.StepOutputHook {
-		r.keep("", change{field: s.Calls[0].Into})
-	}
 	if s == nil || len(s.OnError) == 0 || r.Visit.Step == schemas.StepRecover {
 		r.fail(err)
 		return
 	}
 	r.cancelCalls(nil)
+	r.dropInto()
 	r.Error = r.own(err)
 	r.Visit.Step, r.Visit.Leaving, r.Visit.Decided = schemas.StepRecover, 0, nil
 	r.note(schemas.Event{Type: schemas.EventErrored, Error: r.Error})

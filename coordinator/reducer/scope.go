@@ -74,14 +74,13 @@ func (s scope) Var(name string) (any, error) {
 }
 
 func (s scope) last(name string) (any, error) {
-	if s.midway {
-		results, outputs, err := s.results()
-		if name == "data" {
-			return results, err
-		}
+	switch {
+	case s.midway && name == "data":
+		return lazyResults{s.run}, nil
+	case s.midway:
+		_, outputs, err := s.results()
 		return joinOutputs(outputs), err
-	}
-	if name == "data" {
+	case name == "data":
 		return s.values.load(s.data())
 	}
 	return s.values.text(s.output())

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -204,7 +205,11 @@ func (l lazyList) At(i int) (item any, err error) {
 		}
 		return lazyList{l.values, &earlier}.At(i)
 	}
-	items, err := l.All()
+	return itemOf(l, i)
+}
+
+func itemOf(list expr.Lazy, i int) (any, error) {
+	items, err := list.All()
 	if err != nil || i >= len(items) {
 		return nil, errors.Join(err, schemas.ErrNoValue)
 	}

@@ -54,7 +54,7 @@ func (r *Revision) openTurn(s *machine.State, c schemas.Call) *schemas.Error {
 	if c.Objective, err = seen.expand(s.Description, inline); err != nil {
 		return asError(schemas.KindExpression, err)
 	}
-	if c.Input = r.Visit.Input; c.Input == nil {
+	if r.Visit.Input == nil {
 		if c.Input, err = seen.expand(s.Input, inline); err != nil {
 			return asError(schemas.KindExpression, err)
 		}
@@ -95,7 +95,7 @@ func (r *Revision) turnEnded(c schemas.Call, o outcome) *schemas.Error {
 		r.noteCall(&c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...), Trace: o.trace})
 		r.reconsider()
 	} else {
-		why = "Your write was refused, and none of it was stored: " + schemas.Cut(refusal.Error(), 1000) + "."
+		why = "The write was refused, and none of it was stored: " + schemas.Cut(refusal.Error(), 1000) + "."
 		r.noteCall(&c, schemas.Event{Type: schemas.EventRefused, Reason: why, Trace: o.trace})
 	}
 	absent := strings.Join(r.absent(s, c.Callee), ", ")
@@ -109,7 +109,7 @@ func (r *Revision) turnEnded(c schemas.Call, o outcome) *schemas.Error {
 		return nil
 	}
 	if left, setting, limit := r.exchangesLeft(c.Callee); left <= 0 {
-		return errorOf(schemas.KindExchangeLimit, "%s has used up the %d exchanges of policy.%s in state %s. It was last told: %s",
+		return errorOf(schemas.KindExchangeLimit, "%s has used up the %d exchanges of policy.%s in state %s. %s",
 			c.Callee, limit, setting, s.Name, why)
 	}
 	return r.openTurn(s, schemas.Call{Callee: c.Callee, Turn: c.Turn + 1, Refused: why})

@@ -32,41 +32,47 @@ func (r *Revision) repeat(s *machine.State) (done bool, err *schemas.Error) {
 		return false, r.openWork(s, scope{run: r.run, index: visit.Begun - 1}, inlineBytes)
 	}
 	if s.Until != nil {
-		return false, errorOf(schemas.KindLoopExhausted, "the loop in %s reached its max of %d, and this still does not hold: %s",
-			s.Name, s.Max, s.Until.Explain(scope{run: r.run}))
+		setting := "loop.max"
+		if s.Calls[0].Name != "" { // only a preset names the calls of a loop
+			setting = "max_iterations"
+		}
+		return false, errorOf(schemas.KindLoopExhausted, "the loop has reached its %s of %d, and this still does not hold: %s",
+			setting, s.Max, s.Until.Explain(scope{run: r.run}))
 	}
 	return true, nil
 }
 
-// openWork works out whom a state's call goes to and with what, and sends it.
+// openWork works out whom a state's call goes to and with what, and sends it. An error is the state's.
 func (r *Revision) openWork(s *machine.State, seen scope, inline int) *schemas.Error {
 	c := schemas.Call{Index: seen.index}
-	if err := r.prepare(&c, s, seen, inline); err != nil {
-		if into := declared(s, c.Index).Into; into != nil {
-			r.keep("", change{field: into})
-		}
-		return asError(schemas.KindExpression, err)
+	err := asError(schemas.KindExpression, r.prepare(&c, s, seen, inline))
+	if err == nil {
+		err = r.openChecked(c)
 	}
-	return r.openChecked(c)
+	if err != nil {
+		return r.workFailed(&c, err)
+	}
+	return nil
 }
 
 func (r *Revision) prepare(c *schemas.Call, s *machine.State, seen scope, inline int) (err error) {
 	call := declared(s, c.Index)
 	if c.Callee = call.Callee; call.Chosen != nil {
-		if c.Callee, err = call.Chosen.Text(seen); err != nil {
+		name, err := call.Chosen.Text(seen)
+		if err != nil {
 			return err
 		}
-		if c.Callee = strings.TrimSpace(c.Callee); !slices.Contains(call.Choices, c.Callee) {
+		if name = strings.TrimSpace(name); !slices.Contains(call.Choices, name) {
 			return fmt.Errorf("%s gave %q, but fsm.agents allows only these in state %s: %s",
-				call.Chosen, schemas.Cut(c.Callee, 80), s.Name, strings.Join(call.Choices, ", "))
+				call.Chosen, schemas.Cut(name, 80), s.Name, strings.Join(call.Choices, ", "))
 		}
+		c.Callee = name
 	}
 	if c.Objective, err = seen.expand(s.Description, inline); err != nil {
 		return err
 	}
 	switch {
-	case r.Visit.Input != nil:
-		c.Input = r.Visit.Input
+	case r.Visit.Input != nil: // the record holds it once, for all the calls
 	case call.Input != nil:
 		c.Input, err = seen.expand(call.Input, inline)
 	case s.Kind == machine.ForEach:
@@ -105,7 +111,7 @@ func (r *Revision) prepareWith(c *schemas.Call, call *machine.Call, seen scope, 
 		}
 	}
 	child := r.machineOf(c.Callee)
-	if len(offers) == 0 || child == nil && call.Chosen != nil {
+	if len(offers) == 0 || child == nil && (call.Chosen != nil || r.env.Lookup(c.Callee) != nil) {
 		return nil
 	}
 	if child == nil {

@@ -28,11 +28,8 @@ func (m Write) apply(r *Revision) error {
 	}
 	i := r.find(r.Calls, m.Token)
 	if i < 0 {
-		if j := r.find(r.Stopping, m.Token); j >= 0 && r.Stopping[j].Callee == m.Agent && !r.Stopping[j].Child {
-			r.spend(&r.Stopping[j], m.Usage)
-			if m.Op == schemas.OpResult {
-				r.Stopping, r.changed = slices.Delete(r.Stopping, j, j+1), true
-			}
+		if j := r.find(r.Stopping, m.Token); j >= 0 && m.mayHold(&r.Stopping[j]) {
+			r.heardFromStopping(j, m.Usage, m.Op == schemas.OpResult || m.Op == schemas.OpRelease)
 		}
 		return ErrClosed
 	}
@@ -43,13 +40,13 @@ func (m Write) apply(r *Revision) error {
 	if m.Op == schemas.OpClaim {
 		return r.claim(i, m.Write)
 	}
-	if c.Holder != "" && c.Holder != m.Holder {
+	if !m.mayHold(c) {
 		return ErrTaken
 	}
 	r.spend(c, m.Usage)
 	switch m.Op {
 	case schemas.OpRelease:
-		c.Holder, c.Released, c.Reported, r.changed = "", true, nil, true
+		c.Holder, c.Released, c.Lost, r.changed = "", true, 0, true
 	case schemas.OpResult:
 		r.result(i, m.Write)
 	}
@@ -59,11 +56,15 @@ func (m Write) apply(r *Revision) error {
 	return nil
 }
 
+func (m Write) mayHold(c *schemas.Call) bool {
+	return c.Callee == m.Agent && !c.Child && (c.Holder == "" || c.Holder == m.Holder)
+}
+
 // claim hands an attempt to a worker that may not be its first. Whether the last one is really gone
 // is for the coordinator to say, before it sends this.
 func (r *Revision) claim(i int, w *schemas.Write) error {
 	c := &r.Calls[i]
-	if c.Holder == w.Holder || !w.Again && c.Holder == "" {
+	if c.Holder == w.Holder || !w.Again && c.Holder == "" && !c.Released {
 		return nil
 	}
 	lost := w.Redelivered && !c.Released
