@@ -46,17 +46,30 @@ func (l *label) list(n int, item func(i int) string) {
 	}
 }
 
-func describeState(s *machine.State) []line {
+// namer says how a state shows a name that it calls.
+type namer func(name string) string
+
+// namesIn gives the machine's own functions a "()", and drops the part of their name that only says where they are.
+func namesIn(m *machine.Machine, s *machine.State) namer {
+	return func(name string) string {
+		if !m.Functions[name] {
+			return name
+		}
+		return strings.TrimPrefix(name, m.Name+"."+s.Name+".") + "()"
+	}
+}
+
+func describeState(s *machine.State, show namer) []line {
 	var l label
 	hook := func(when, function string) {
 		if function != "" {
-			l.add(toneDetail, "%s %s()", when, function)
+			l.add(toneDetail, "%s: %s", when, show(function))
 		}
 	}
 	l.add(toneName, "%s", s.Name)
 	hook("enter", s.Hooks.Enter)
 	hook("input", s.Hooks.Input)
-	l.work(s)
+	l.work(s, show)
 	hook("output", s.Hooks.Output)
 	hook("exit", s.Hooks.Exit)
 	var limits []string
@@ -68,12 +81,12 @@ func describeState(s *machine.State) []line {
 	}
 	l.add(toneDetail, "%s", strings.Join(limits, ", "))
 	if s.Compensate != "" {
-		l.add(toneDetail, "undo: %s", s.Compensate)
+		l.add(toneDetail, "undo: %s", show(s.Compensate))
 	}
 	return l
 }
 
-func (l *label) work(s *machine.State) {
+func (l *label) work(s *machine.State, show namer) {
 	switch s.Kind {
 	case machine.Requires:
 		l.list(len(s.Requires), func(i int) string { return describeRequirement(s.Requires[i]) })
@@ -96,7 +109,7 @@ func (l *label) work(s *machine.State) {
 			l.add(toneDetail, "fails: %s", s.Fail)
 		}
 	}
-	l.list(len(s.Calls), func(i int) string { return describeCall(s.Calls[i]) })
+	l.list(len(s.Calls), func(i int) string { return describeCall(s.Calls[i], show) })
 }
 
 func describeRequirement(r machine.Requirement) string {
@@ -113,8 +126,8 @@ func describeRequirement(r machine.Requirement) string {
 	return r.Field.Name + " from " + writer
 }
 
-func describeCall(c machine.Call) string {
-	text := "call " + c.Callee
+func describeCall(c machine.Call, show namer) string {
+	text := "call " + show(c.Callee)
 	if c.Chosen != nil {
 		text = "call " + c.Chosen.String() + "\n(" + strings.Join(c.Choices, " or ") + ")"
 	}
@@ -140,7 +153,7 @@ func describeJoin(j machine.Join) string {
 }
 
 // describeEdges labels edges that are tried in turn.
-func describeEdges(edges []*machine.Edge, onError bool) iter.Seq2[*machine.Edge, edge] {
+func describeEdges(edges []*machine.Edge, onError bool, show namer) iter.Seq2[*machine.Edge, edge] {
 	return func(yield func(*machine.Edge, edge) bool) {
 		guarded := false // some earlier edge is
 		for _, e := range edges {
@@ -159,7 +172,7 @@ func describeEdges(edges []*machine.Edge, onError bool) iter.Seq2[*machine.Edge,
 			case fallback:
 				l.add(toneDetail, "otherwise")
 			}
-			l.list(len(e.Guards), func(i int) string { return describeGuard(e.Guards, i) })
+			l.list(len(e.Guards), func(i int) string { return describeGuard(e.Guards, i, show) })
 			if e.Priority != 0 && edges[0].Priority != edges[len(edges)-1].Priority {
 				l.add(toneDetail, "priority %d", e.Priority)
 			}
@@ -171,8 +184,8 @@ func describeEdges(edges []*machine.Edge, onError bool) iter.Seq2[*machine.Edge,
 	}
 }
 
-func describeGuard(guards []machine.Guard, i int) string {
-	text := guards[i].Function + "()"
+func describeGuard(guards []machine.Guard, i int, show namer) string {
+	text := show(guards[i].Function)
 	if guards[i].Expr != nil {
 		text = strings.TrimSpace(guards[i].Expr.String())
 	}

@@ -56,14 +56,14 @@ func newPicture(m *machine.Machine, marks Marks) *picture {
 	index := make(map[*machine.State]int, len(m.States))
 	for _, s := range m.States {
 		mark := marks.States[s.Name]
-		n := node{StateMark: mark, name: s.Name, role: roleOf(s), lines: append(describeState(s), wrap(toneNote, mark.Note)...)}
+		n := node{StateMark: mark, name: s.Name, role: roleOf(s), lines: append(describeState(s, namesIn(m, s)), wrap(toneNote, mark.Note)...)}
 		index[s], p.nodes, p.traced = len(p.nodes), append(p.nodes, n), p.traced || mark.Visited
 	}
 	p.nodes[0].Visited = p.traced
 	p.edges = []edge{{to: index[m.Initial], cause: causeDone, taken: marks.States[m.Initial.Name].Visited}}
 	for _, s := range m.States {
 		for i, list := range [][]*machine.Edge{s.Transitions, s.OnError} {
-			for e, drawn := range describeEdges(list, i == 1) {
+			for e, drawn := range describeEdges(list, i == 1, namesIn(m, s)) {
 				times := marks.Edges[Edge{s.Name, e.ID, e.To.Name}]
 				if times > 1 {
 					drawn.lines = append(drawn.lines, line{toneNote, fmt.Sprintf("%d times", times)})

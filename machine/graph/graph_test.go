@@ -52,7 +52,7 @@ func TestLabelsSayWhatHappens(t *testing.T) {
 		"identify\nisbn from cataloguer\ntags from cataloguer (optional)",
 		"survey\nparallel, join any\ncall north\ncall south as annex",
 		"choose\nlender from a user\naccepted from a user",
-		"order\ncall {{ context.lender }}\n(north or south)\nexit audit()\n2 attempts",
+		"order\ncall {{ context.lender }}\n(north or south)\nexit: audit()\n2 attempts",
 		"label\nfor each of context.tags\n16 at a time, join settled\ncall labels → offers",
 		"track\nloop, at most ×9\nuntil output == 'here' ||\niteration > 5\ncall courier\nundo: recall",
 		"lent\nreturned from an event",
@@ -62,6 +62,14 @@ func TestLabelsSayWhatHappens(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
+	}
+}
+
+func TestFunctionsLoseTheirOwnStatesName(t *testing.T) {
+	m := compile(t, `fsm: {name: m, initialState: a, functions: [m.a.do, m.b.undo], states: {
+		a: {call: m.a.do, compensate: m.b.undo, transitions: [{toState: b}]}, b: {terminal: true}}}`)
+	if got, want := draw(t, m, graph.Marks{}).texts()[1], "a\ncall do()\nundo: m.b.undo()"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
