@@ -71,11 +71,12 @@ func (r *run) opened(e *machine.Edge) bool {
 
 // due is the run's earliest deadline, or 0.
 func (r *run) due() schemas.Time {
+	if r.Status.Ended() {
+		return 0
+	}
 	due := r.nextTimedEdge()
 	if r.live() {
 		due = earliest(due, r.Deadline)
-	} else if r.Status.Ended() {
-		return 0
 	} else {
 		for i := range r.Stopping {
 			due = earliest(due, r.Stopping[i].Due)

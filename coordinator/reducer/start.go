@@ -1,9 +1,9 @@
 package reducer
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -54,7 +54,7 @@ func (m Start) apply(r *Revision) error {
 		}
 	}
 	if r.exists() {
-		if !bytes.Equal(origin, r.Origin) || !r.sameBlobs(blobs) {
+		if !slices.Equal(origin, r.Origin) || !r.sameBlobs(blobs) {
 			return fmt.Errorf("run %s exists already, with another input, thread or fields: choose another id", r.ID)
 		}
 		return nil
@@ -154,7 +154,7 @@ func (r *run) sameBlobs(blobs map[string]schemas.Ref) bool {
 		for i := 0; ref != first && i < ref.Parts(); i++ {
 			a, errA := ref.Part(r.values.part, i)
 			b, errB := first.Part(r.values.part, i)
-			if errA != nil || errB != nil || !bytes.Equal(a, b) {
+			if errA != nil || errB != nil || string(a) != string(b) {
 				return false
 			}
 		}
