@@ -69,7 +69,7 @@ func TestOrders(t *testing.T) {
 				Start: client.Start{Machine: "order", Input: "2 teapots", Text: c.set}, HasInput: true,
 				Sources: set.Sources, Handlers: must(agents.New(set.Agents)), Stores: t.TempDir(),
 			}))
-			defer r.Close(false) //nolint:errcheck // the folder goes with the test
+			defer r.Close(false)
 			run := must(r.Drive(t.Context(), &local.Supply{Machine: set.Callee("order").Machine, Answers: c.answers}, nil))
 			if run.Status != c.status || !slices.Equal(run.Path, strings.Fields(c.path)) {
 				t.Errorf("want %s by %s, got %s", c.status, c.path, schemas.JSON(run))

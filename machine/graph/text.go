@@ -59,7 +59,7 @@ func fitting(text string) int {
 			}
 			return end
 		}
-		if _, end = chars.Positions(); strings.Contains(".,(-_/、。，", chars.Str()) && columns > lineColumns/3 {
+		if _, end = chars.Positions(); strings.ContainsAny(chars.Str(), ".,(-_/、。，") && columns > lineColumns/3 {
 			punctuation = end
 		}
 	}
