@@ -131,6 +131,10 @@ type Tool struct {
 	URL string `json:"url,omitempty" for:"mcp"`
 	// A JSON Schema for the tool's arguments.
 	Parameters json.RawMessage `json:"parameters,omitempty" for:"command"`
+	// Hosts that web.fetch may reach although they are not public: HOST or HOST:PORT.
+	Allow []string `json:"allow,omitempty" for:"function"`
+	// What an MCP server's program gets beyond a basic environment: NAME to pass a variable on, or NAME=value.
+	Env []string `json:"env,omitempty" for:"mcp"`
 }
 
 // Memory holds earlier inputs and outputs, for each thread.
