@@ -17,6 +17,8 @@ type Tool struct {
 	ReadOnly bool
 	// Run returns the text for the model. An error or a panic goes back to the model too.
 	Run func(ctx context.Context, call Call) (string, error)
+
+	fault error // why Func could not make it; Open reports it
 }
 
 // Call is one use of a tool.

@@ -1,0 +1,55 @@
+package tool
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/internal/process"
+)
+
+const maxOutputBytes = 16 << 20
+
+func command(entry schemas.Tool, dir string) Tool {
+	t := Tool{Name: entry.Name, Description: entry.Description, Parameters: entry.Parameters}
+	if len(t.Parameters) == 0 {
+		t.Parameters = json.RawMessage(`{"type":"object","properties":{}}`)
+	}
+	t.Run = func(ctx context.Context, call Call) (string, error) {
+		var stdin bytes.Buffer
+		if err := json.Compact(&stdin, call.arguments()); err != nil {
+			return "", fmt.Errorf("the arguments: %w", err)
+		}
+		stdin.WriteByte('\n')
+		var stdout output
+		err := process.Program{Args: entry.Command, Dir: dir, Stdin: &stdin, Stdout: &stdout, Env: []string{
+			"STAGEBELL_RUN=" + call.Run,
+			"STAGEBELL_STATE=" + call.State,
+			"STAGEBELL_ATTEMPT=" + strconv.Itoa(call.Attempt),
+			"STAGEBELL_KEY=" + call.Key,
+		}}.Run(ctx)
+		if err != nil {
+			return "", err
+		}
+		if !utf8.Valid(stdout) {
+			return "", fmt.Errorf("%s succeeded, but its output cannot be given: %w", entry.Command[0], schemas.ErrNotText)
+		}
+		return strings.TrimSuffix(string(stdout), "\n"), nil
+	}
+	return t
+}
+
+type output []byte
+
+func (o *output) Write(data []byte) (int, error) {
+	if len(*o)+len(data) > maxOutputBytes {
+		return 0, fmt.Errorf("the program was stopped, since it printed more than %d MiB", maxOutputBytes>>20)
+	}
+	*o = append(*o, data...)
+	return len(data), nil
+}

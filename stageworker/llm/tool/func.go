@@ -1,0 +1,74 @@
+package tool
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Func makes a tool of a Go function. In is a struct, or a map with string keys, and gives the
+// schema: a field is required unless it is omitempty or omitzero, and its `jsonschema` tag describes it.
+// Integers arrive exactly, and a number that lands in an `any` is a [json.Number]. The model gets a
+// string result as it is, and any other as JSON.
+//
+// If In can have no schema, [Open] says so.
+func Func[In, Out any](name, description string, f func(ctx context.Context, in In) (Out, error)) Tool {
+	t := Tool{Name: name, Description: description}
+	t.Parameters, t.fault = parameters(reflect.TypeFor[In]())
+	t.Run = func(ctx context.Context, call Call) (string, error) {
+		var in In
+		if err := schemas.DecodeJSON(call.arguments(), &in); err != nil {
+			return "", fmt.Errorf("the arguments: %w", err)
+		}
+		out, err := f(context.WithValue(ctx, keyInContext{}, call.Key), in)
+		if err != nil {
+			return "", err
+		}
+		plain, err := schemas.Plain(out)
+		if err != nil {
+			return "", fmt.Errorf("the function ran, but its result cannot be given: %w", err)
+		}
+		return schemas.Text(plain), nil
+	}
+	return t
+}
+
+type keyInContext struct{}
+
+// KeyOf returns [Call.Key] inside a function that was given to [Func], and "" elsewhere.
+func KeyOf(ctx context.Context) string {
+	key, _ := ctx.Value(keyInContext{}).(string)
+	return key
+}
+
+func parameters(in reflect.Type) (json.RawMessage, error) {
+	if in.Kind() == reflect.Pointer {
+		in = in.Elem()
+	}
+	schema, err := jsonschema.ForType(in, &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[json.RawMessage](): {},
+		reflect.TypeFor[json.Number]():     {Type: "number"},
+	}})
+	if err != nil {
+		return nil, fmt.Errorf("its arguments can have no schema: %w", err)
+	}
+	if schema.Type != "object" {
+		return nil, fmt.Errorf("its arguments are a %v: a model sends an object, so take a struct", in)
+	}
+	if schema.Properties == nil {
+		schema.Properties = map[string]*jsonschema.Schema{} // OpenAI refuses an object without them
+	}
+	return json.Marshal(schema)
+}
+
+func (c Call) arguments() json.RawMessage {
+	if len(c.Arguments) == 0 {
+		return json.RawMessage("{}")
+	}
+	return c.Arguments
+}

@@ -1,0 +1,214 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/stageworker/llm/tool/internal/fetch"
+	"github.com/stagebell/stagebell/stageworker/llm/tool/internal/mcpclient"
+)
+
+const (
+	webFetch = "web.fetch"
+	// separator stands between the name of an MCP server's entry and that of its tool.
+	separator = "__"
+)
+
+// Set is the tools of one agent. It is safe for concurrent use.
+type Set struct{ sources []source }
+
+// source is what one entry gives: a tool, or a server's tools.
+type source struct {
+	name   string
+	tool   Tool
+	server *mcpclient.Client
+}
+
+// Open checks entries, reports all that is wrong with them, and starts nothing. Programs run in dir.
+// An entry of type function names web.fetch or one of functions; those that no entry names are not offered.
+func Open(entries []schemas.Tool, dir string, functions []Tool) (*Set, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	var faults []error
+	registered := map[string]Tool{}
+	for _, f := range functions {
+		if _, taken := registered[f.Name]; taken {
+			faults = append(faults, fmt.Errorf("the function %s is registered twice", f.Name))
+		}
+		registered[f.Name] = f
+	}
+	s := &Set{}
+	for i, entry := range entries {
+		from, err := open(entry, dir, registered)
+		if err = cmp.Or(err, clash(entries[:i], entry)); err != nil {
+			faults = append(faults, fmt.Errorf("tool %s: %w", entry.Name, err))
+		}
+		s.sources = append(s.sources, from)
+	}
+	if len(faults) > 0 {
+		return nil, errors.Join(faults...)
+	}
+	return s, nil
+}
+
+func open(entry schemas.Tool, dir string, functions map[string]Tool) (from source, err error) {
+	from.name = entry.Name
+	hasCommand := len(entry.Command) > 0 && entry.Command[0] != ""
+	switch {
+	case schemas.Blank(entry.Name):
+		err = errors.New("it has no name")
+	case entry.Type == "function":
+		from.tool, err = function(entry, functions)
+	case entry.Type == "command" && hasCommand:
+		from.tool = command(entry, dir)
+	case entry.Type == "command":
+		err = errors.New("it has no command: give it [program, args…]")
+	case entry.Type != "mcp":
+		err = fmt.Errorf("its type is %q: use function, command or mcp", entry.Type)
+	case hasCommand == (entry.URL != ""):
+		err = errors.New("an MCP server has either a command or a url")
+	case hasCommand:
+		from.server, err = mcpclient.Stdio(entry.Command, dir, entry.Env)
+	case len(entry.Env) > 0:
+		err = errors.New("env is for a server that has a command: remove it")
+	default:
+		from.server, err = mcpclient.HTTP(entry.URL)
+	}
+	return from, err
+}
+
+// clash refuses names that could ever give two tools one name, whatever the servers turn out to offer.
+func clash(earlier []schemas.Tool, entry schemas.Tool) error {
+	covers := func(server, other schemas.Tool) bool {
+		if other.Type == "mcp" {
+			other.Name += separator
+		}
+		return server.Type == "mcp" && strings.HasPrefix(other.Name, server.Name+separator)
+	}
+	for _, other := range earlier {
+		if other.Name == entry.Name {
+			return errors.New("its name is taken")
+		}
+		if covers(entry, other) || covers(other, entry) {
+			return fmt.Errorf("its name could clash with %s, since an MCP server's tools are named SERVER%sTOOL: rename one", other.Name, separator)
+		}
+	}
+	return nil
+}
+
+func function(entry schemas.Tool, functions map[string]Tool) (Tool, error) {
+	t, registered := functions[entry.Function]
+	switch {
+	case !registered && entry.Function == webFetch:
+		fetcher, err := fetch.New(entry.Allow)
+		if err != nil {
+			return Tool{}, err
+		}
+		t = fetchTool(fetcher)
+	case !registered:
+		known := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq([]string{webFetch}, maps.Keys(functions)))))
+		return Tool{}, fmt.Errorf("the function %q is unknown: this worker has %s; others are registered in Go", entry.Function, strings.Join(known, ", "))
+	case len(entry.Allow) > 0:
+		return Tool{}, fmt.Errorf("allow is only for the built-in %s: remove it", webFetch)
+	case t.fault != nil:
+		return Tool{}, fmt.Errorf("function %s: %w", t.Name, t.fault)
+	case t.Run == nil:
+		return Tool{}, fmt.Errorf("function %s has no Run", t.Name)
+	}
+	t.Name, t.Description = entry.Name, cmp.Or(entry.Description, t.Description)
+	return t, nil
+}
+
+func fetchTool(fetcher *fetch.Fetcher) Tool {
+	type arguments struct {
+		URL string `json:"url" jsonschema:"An http or https URL."`
+	}
+	t := Func(webFetch, "Fetch a web page and return its text, as Markdown if it is HTML.",
+		func(ctx context.Context, in arguments) (string, error) { return fetcher.Fetch(ctx, in.URL) })
+	t.ReadOnly = true
+	return t
+}
+
+// Tools returns the tools in the order of their entries. It starts or connects to MCP servers that
+// are not running; their tools are named ENTRY__TOOL, and go on working after a server is restarted.
+// The text of a tool's error has no secret of the environment in it.
+func (s *Set) Tools(ctx context.Context) ([]Tool, error) {
+	lists := make([][]Tool, len(s.sources))
+	var group errgroup.Group
+	for i, from := range s.sources {
+		if from.server == nil {
+			lists[i] = []Tool{from.tool}
+			continue
+		}
+		group.Go(func() (err error) {
+			lists[i], err = from.served(ctx)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, masked(err)
+	}
+	tools := slices.Concat(lists...)
+	for i, t := range tools {
+		tools[i].Run = func(ctx context.Context, call Call) (string, error) {
+			text, err := t.Run(ctx, call)
+			return text, masked(err)
+		}
+	}
+	return tools, nil
+}
+
+func (from source) served(ctx context.Context) (tools []Tool, err error) {
+	offered, err := from.server.Tools(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("tool %s: %w", from.name, err)
+	}
+	for _, t := range offered {
+		tools = append(tools, Tool{
+			Name: from.name + separator + t.Name, Description: t.Description, Parameters: t.Parameters, ReadOnly: t.ReadOnly,
+			Run: func(ctx context.Context, call Call) (string, error) {
+				return from.server.Call(ctx, t.Name, call.arguments(), call.Key)
+			},
+		})
+	}
+	return tools, nil
+}
+
+// Close ends the MCP servers' programs and sessions, and returns once they are gone.
+func (s *Set) Close() error {
+	var closing sync.WaitGroup
+	for _, from := range s.sources {
+		if from.server != nil {
+			closing.Go(from.server.Close)
+		}
+	}
+	closing.Wait()
+	return nil
+}
+
+func masked(err error) error {
+	if err == nil {
+		return nil
+	}
+	return maskedError{err}
+}
+
+type maskedError struct{ error }
+
+func (e maskedError) Error() string { return secret.In(os.Environ()).Mask(e.error.Error()) }
+
+func (e maskedError) Unwrap() error { return e.error }
