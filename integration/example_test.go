@@ -69,6 +69,7 @@ func TestReviewExample(t *testing.T) {
 			in:   "\ufeff\r\nThis  first line was wrapped by some editor, just prior\r\nto its end. \r\n \r\n\r\nYours,\r\nthe\tauthor\r\n\r\n",
 			want: "This first line was wrapped by some editor, just before its end.\n\nYours,\nthe author", reworks: 1,
 		},
+		"pasted from a page":     {in: "Call\u00a0prior\u00a0to noon.", want: "Call before noon.", reworks: 1},
 		"carriage returns alone": {in: "One.\r\rTwo.\r", want: "One.\n\nTwo."},
 		"markdown":               {in: markdown + "\n\nPrior to that, no.", want: markdown + "\n\nBefore that, no.", reworks: 1},
 		"what looks like code": {

@@ -15,6 +15,7 @@ function take(line,    prose) {
 	}
 	if (fence == "" && line ~ /^  ?[A-Za-z]/ && (gap || !begun)) sub(/^ +/, "", line)
 	if (prose = is_prose(line)) {
+		gsub(/\302\240/, " ", line) # a no-break space
 		gsub(/[ \t]+/, " ", line)
 		sub(/ $/, "", line)
 	}
