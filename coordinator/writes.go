@@ -66,6 +66,8 @@ func (w *workerRequest) read() error {
 		return nil
 	case schemas.OpPut:
 		return kvcontext.CheckUpload(w.write.ID, w.write.Part, w.write.Bytes)
+	case schemas.OpRecall, schemas.OpRemember:
+		return checkMemory(&w.write)
 	}
 	return fmt.Errorf("there is no op %q", schemas.Cut(string(w.write.Op), 40))
 }
@@ -88,6 +90,8 @@ func (w *workerRequest) applied(a *actor, refusal error) {
 	case op == schemas.OpPut, op == schemas.OpGet:
 		root := a.record.Root()
 		w.tasks.Go(func() { w.transfer(root) })
+	case op == schemas.OpRecall, op == schemas.OpRemember:
+		w.useMemory(a)
 	case op == schemas.OpRelease:
 		w.leases.drop(w.run, &w.write)
 		w.reply(&schemas.Reply{Verdict: schemas.VerdictGo})

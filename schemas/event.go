@@ -81,6 +81,18 @@ type Event struct {
 	Data   json.RawMessage `json:"data,omitempty"`   // of an emit action
 }
 
+// Token is a piece of a call's output as it streams. It is not stored, and any piece may be missed.
+type Token struct {
+	V       int    `json:"v"`
+	Run     string `json:"run"`
+	Root    string `json:"root,omitempty"` // of a child run
+	Machine string `json:"machine"`
+	State   string `json:"state"`
+	Agent   string `json:"agent"`
+	Call    string `json:"call"` // as in the attempt's events
+	Text    string `json:"text"`
+}
+
 // Usage is what models have consumed.
 type Usage struct {
 	Requests     int64   `json:"requests,omitempty"`

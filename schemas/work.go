@@ -1,5 +1,7 @@
 package schemas
 
+import "fmt"
+
 // Summon is one attempt at a call, as its worker gets it.
 type Summon struct {
 	V       int    `json:"v"`
@@ -69,6 +71,9 @@ const (
 	OpRelease Op = "release" // I am shutting down, and give the call back
 	OpPut     Op = "put"     // store Bytes as part Part of the value ID
 	OpGet     Op = "get"     // reply with part Part of the value ID
+
+	OpRecall   Op = "recall"   // reply with the newest entries of this call's thread
+	OpRemember Op = "remember" // keep this call's entry in its thread
 )
 
 // Write is a worker's request on its write subject. The reply is a [Reply].
@@ -99,6 +104,44 @@ type Write struct {
 	ID    string `json:"id,omitempty"`
 	Part  int    `json:"part,omitempty"`
 	Bytes []byte `json:"bytes,omitempty"`
+
+	Memory *MemoryRequest `json:"memory,omitempty"`
+}
+
+// The limits of a thread's memory, in each namespace.
+const (
+	MaxMemoryEntries = 1_000     // older ones are forgotten
+	MaxMemoryBytes   = 128 << 10 // of an input, and of an output
+)
+
+// MemoryRequest is a recall or a remember. The thread and the key are those of the write's call.
+type MemoryRequest struct {
+	Namespace string `json:"namespace"`
+	// Last is how many entries to recall.
+	Last int `json:"last,omitempty"`
+	// Before goes on with a recall: it is the key of the oldest entry so far.
+	Before string `json:"before,omitempty"`
+	// Input and Output are what to remember.
+	Input  string `json:"input,omitempty"`
+	Output string `json:"output,omitempty"`
+}
+
+// MemoryEntry is what one call was given, and what it answered.
+type MemoryEntry struct {
+	Key    string `json:"key"`
+	Input  string `json:"input"`
+	Output string `json:"output"`
+}
+
+// Cut returns the entry within [MaxMemoryBytes]. A text that was longer ends in a mark that says so.
+func (e MemoryEntry) Cut() MemoryEntry {
+	for _, text := range [...]*string{&e.Input, &e.Output} {
+		if len(*text) > MaxMemoryBytes {
+			mark := fmt.Sprintf(" [cut from %d bytes]", len(*text))
+			*text = Cut(*text, MaxMemoryBytes-len("…")-len(mark)) + mark
+		}
+	}
+	return e
 }
 
 // Verdict is the coordinator's answer to a [Write].
@@ -106,7 +149,7 @@ type Verdict string
 
 // The verdicts.
 const (
-	// VerdictGo: start, or go on. To a put or get: done.
+	// VerdictGo: start, or go on. To a put, get, recall or remember: done.
 	VerdictGo Verdict = "go"
 	// VerdictDone: the call is closed, by this result or otherwise. Stop, and ack the summon.
 	VerdictDone Verdict = "done"
@@ -124,6 +167,9 @@ type Reply struct {
 	Reason  string  `json:"reason,omitempty"`
 	RetryMS int     `json:"retryMs,omitempty"`
 	Bytes   []byte  `json:"bytes,omitempty"`
+	// Entries answer a recall, newest first. More means that the next did not fit in the message.
+	Entries []MemoryEntry `json:"entries,omitempty"`
+	More    bool          `json:"more,omitempty"`
 }
 
 // Hello is how a worker announces itself, for each agent, when it starts and then three times a lease.

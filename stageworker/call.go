@@ -142,20 +142,25 @@ func (c *Call) uploader(blob bool) *upload.Writer {
 	return c.delivery.uploader(ctx, inlineBytes, blob)
 }
 
-// outputWriter remembers a failure, so that a handler which overlooks it cannot report part of an output.
+// outputWriter says what a failure was a failure of.
 type outputWriter struct {
 	to   *upload.Writer
 	what string
-	err  error
 }
 
 func (w *outputWriter) Write(data []byte) (int, error) {
-	if w.err != nil {
-		return 0, w.err
-	}
 	n, err := w.to.Write(data)
-	if err != nil {
-		w.err = invalid(fmt.Errorf("%s: %w", w.what, err))
+	return n, w.explain(err)
+}
+
+func (w *outputWriter) finish() (schemas.Value, error) {
+	value, err := w.to.Finish()
+	return value, w.explain(err)
+}
+
+func (w *outputWriter) explain(err error) error {
+	if err == nil {
+		return nil
 	}
-	return n, w.err
+	return invalid(fmt.Errorf("%s: %w", w.what, err))
 }

@@ -29,6 +29,8 @@ type delivery struct {
 	again, redelivered     bool
 	ctx                    context.Context // the handler's
 	cancel                 context.CancelCauseFunc
+	journal                journal
+	stream                 stream
 
 	// Guarded by q.mu.
 	phase               phase
@@ -134,6 +136,7 @@ func (d *delivery) timedOut() *schemas.Error {
 
 // reportOverdue reports the timeout of a handler that ignores its context. The handler keeps its slot.
 func (d *delivery) reportOverdue() {
+	d.publish(true)
 	d.q.mu.Lock()
 	mine, usage := d.phase == running && d.stopped == nil, d.usage
 	if mine {
@@ -149,6 +152,7 @@ func (d *delivery) reportOverdue() {
 
 // finish follows the handler's return.
 func (d *delivery) finish(write *schemas.Write) {
+	d.publish(true)
 	d.q.mu.Lock()
 	reported, stopped := d.phase == reporting, d.stopped
 	d.phase, write.Usage = reporting, d.usage
@@ -170,7 +174,7 @@ func (d *delivery) finish(write *schemas.Write) {
 		d.report(body)
 	case errors.Is(stopped, errClosed):
 		d.confirm()
-	case errors.Is(stopped, errAborted):
+	case errors.Is(stopped, errAborted), errors.Is(stopped, errOvertaken):
 		d.giveBack(true)
 	}
 }

@@ -15,6 +15,8 @@ var (
 	errClosed  = errors.New("the call was cancelled")
 	errLost    = errors.New("this worker has lost the call's lease")
 	errAborted = errors.New("the worker is shutting down")
+	// errOvertaken gives the call back, so that its next holder starts from the journal as it really is.
+	errOvertaken = errors.New("a former holder of the call has saved that checkpoint")
 )
 
 // What JetStream takes on a summon's reply subject.

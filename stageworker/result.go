@@ -73,10 +73,10 @@ func (c *Call) encodeOutput(output string) (schemas.Value, error) {
 	if c.output == nil && (!c.Binary || len(output) <= schemas.MaxValueBytes) {
 		return schemas.Value{Inline: output}, nil
 	}
-	if _, err := io.Copy(c.OutputWriter(), inParts(output)); err != nil || c.output.err != nil {
-		return schemas.Value{}, c.output.err
+	if _, err := io.Copy(c.OutputWriter(), inParts(output)); err != nil {
+		return schemas.Value{}, err
 	}
-	return c.output.to.Finish()
+	return c.output.finish()
 }
 
 // inParts hides the reader's WriteTo, which would copy the whole text at once.
@@ -109,7 +109,7 @@ func (c *Call) encodeField(v any) (schemas.Value, error) {
 		if _, err := io.Copy(&to, v); err != nil {
 			return schemas.Value{}, err
 		}
-		return to.to.Finish()
+		return to.finish()
 	}
 	plain, err := schemas.Plain(v)
 	if err != nil {

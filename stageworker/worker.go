@@ -57,6 +57,7 @@ type Worker struct {
 	log      zerolog.Logger
 	id, host string
 
+	unsent  unsent
 	holders atomic.Uint64
 	spare   chan *delivery // received from by goroutines that have finished a call
 	calls   sync.WaitGroup // counts each taken slot and each held summon
@@ -250,6 +251,7 @@ func (w *Worker) watch(ctx context.Context) {
 			}
 		case <-ticker.C:
 			w.retire()
+			w.unsent.publish()
 		}
 		if w.link.nc.IsClosed() {
 			w.fail(fmt.Errorf("the worker has lost the mesh: %w", nats.ErrConnectionClosed))

@@ -18,6 +18,12 @@ func (n Namespace) MetaBucket() string { return string(n) + "_meta" }
 // RunStream is the stream behind [Namespace.RunBucket].
 func (n Namespace) RunStream() string { return "KV_" + n.RunBucket() }
 
+// MemoryBucket is the KV bucket with what agents remember.
+func (n Namespace) MemoryBucket() string { return string(n) + "_memory" }
+
+// MemoryStream is the stream behind [Namespace.MemoryBucket].
+func (n Namespace) MemoryStream() string { return "KV_" + n.MemoryBucket() }
+
 // ValueStream holds values by reference.
 func (n Namespace) ValueStream() string { return string(n) + "_VALUES" }
 
@@ -53,6 +59,10 @@ func (n Namespace) Streams(replicas int) []jetstream.StreamConfig {
 			Discard: jetstream.DiscardNew,
 		},
 		{Name: n.ValueStream(), Subjects: []string{string(n) + ".value.>"}, AllowAtomicPublish: true, AllowDirect: true},
+		{
+			Name: n.MemoryStream(), Subjects: []string{n.Memory(">")}, MaxMsgsPerSubject: 1,
+			AllowDirect: true, Discard: jetstream.DiscardNew,
+		},
 		{Name: n.CatalogStream(), Subjects: []string{n.Catalog()}},
 		{Name: n.InboxStream(), Subjects: []string{
 			string(n) + "." + KindInput + ".>", string(n) + "." + KindStart + ".>", string(n) + "." + KindAnswer + ".>",

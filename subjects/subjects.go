@@ -5,6 +5,8 @@
 package subjects
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"strconv"
 	"strings"
 
@@ -87,6 +89,9 @@ func (n Namespace) Event(machine, run string, t schemas.EventType) string {
 	return string(n) + ".event." + Token(machine) + "." + run + "." + string(t)
 }
 
+// Tokens carries a run's [schemas.Token]s, live.
+func (n Namespace) Tokens(run string) string { return string(n) + ".token." + run }
+
 // Outbox keeps endings and emitted events for other systems.
 func (n Namespace) Outbox(machine string, t schemas.EventType) string {
 	return string(n) + ".outbox." + Token(machine) + "." + string(t)
@@ -97,6 +102,26 @@ func (n Namespace) Refused() string { return string(n) + ".refused" }
 
 // Record holds the revisions of one run.
 func (n Namespace) Record(run string) string { return "$KV." + n.RunBucket() + "." + run }
+
+// Memory holds one key of [Namespace.MemoryBucket].
+func (n Namespace) Memory(key string) string { return "$KV." + n.MemoryBucket() + "." + key }
+
+// MemoryKey names a thread's memory in one namespace of agents. It begins with its [MemoryFamily] and a dot.
+func MemoryKey(thread, namespace string) string {
+	return MemoryFamily(thread) + "." + hash(hash(thread)+namespace)
+}
+
+// MemoryFamily is shared by the threads that are the same up to their first "/", as a root run's own
+// thread and those of its forEach items are.
+func MemoryFamily(thread string) string {
+	family, _, _ := strings.Cut(thread, "/")
+	return hash(family)
+}
+
+func hash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
+}
 
 // Value holds one part of a value under its root run. Definitions have the root "".
 func (n Namespace) Value(root, id string, part int) string {

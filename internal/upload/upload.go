@@ -21,10 +21,19 @@ type Writer struct {
 	ref    schemas.Ref
 	part   int
 	buffer []byte
+	err    error
 }
 
-// Write implements [io.Writer].
-func (w *Writer) Write(data []byte) (int, error) {
+// Write implements [io.Writer]. After one failure every Write and Finish fails, so that a caller who
+// overlooks it cannot end up with part of a value.
+func (w *Writer) Write(data []byte) (n int, err error) {
+	if w.err == nil {
+		n, w.err = w.write(data)
+	}
+	return n, w.err
+}
+
+func (w *Writer) write(data []byte) (int, error) {
 	switch w.ref.Size += int64(len(data)); {
 	case w.ref.Size > schemas.MaxBlobBytes:
 		return 0, fmt.Errorf("the blob is larger than the limit of %d GiB", schemas.MaxBlobBytes>>30)
@@ -54,12 +63,15 @@ func (w *Writer) flush() error {
 
 // Finish returns what was written: a string in place, or a reference in the text format.
 func (w *Writer) Finish() (schemas.Value, error) {
+	if w.err != nil {
+		return schemas.Value{}, w.err
+	}
 	if w.ref.Size <= int64(w.Inline) {
 		return schemas.Value{Inline: string(w.buffer)}, nil
 	}
 	if len(w.buffer) > 0 {
-		if err := w.flush(); err != nil {
-			return schemas.Value{}, err
+		if w.err = w.flush(); w.err != nil {
+			return schemas.Value{}, w.err
 		}
 	}
 	return schemas.Value{Ref: &w.ref}, nil

@@ -100,6 +100,13 @@ func TestAFailureToStoreIsReported(t *testing.T) {
 	if _, err := w.Write(make([]byte, schemas.PartBytes)); !errors.Is(err, errFull) {
 		t.Errorf("Write: %v", err)
 	}
+	w.Put = func(string, int, []byte) error { return nil }
+	if _, err := w.Write([]byte("more")); !errors.Is(err, errFull) {
+		t.Errorf("a later Write: %v", err)
+	}
+	if _, err := w.Finish(); !errors.Is(err, errFull) {
+		t.Errorf("Finish after a failed Write: %v", err)
+	}
 	w = upload.Writer{Put: failing}
 	if _, err := w.Write([]byte("a")); err != nil {
 		t.Fatal(err)

@@ -1,0 +1,129 @@
+package kvcontext
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// Memory is one thread's entries in one namespace of agents. Its key lists the calls that have an
+// entry, and each entry has a key below that one.
+type Memory struct {
+	store   *Store
+	subject string
+}
+
+// memoryValue is either the list or an entry.
+type memoryValue struct {
+	V      int      `json:"v"`
+	Calls  []string `json:"calls,omitempty"` // their idempotency keys, oldest first
+	Input  string   `json:"input,omitempty"`
+	Output string   `json:"output,omitempty"`
+}
+
+// listLocks make a thread's writers take turns, or n of them would need n² tries. Compare-and-set is
+// what keeps the list right.
+var listLocks [256]sync.Mutex
+
+// Memory returns a thread's memory, which is empty until something is remembered.
+func (s *Store) Memory(thread, namespace string) Memory {
+	return Memory{s, s.ns.Memory(subjects.MemoryKey(thread, namespace))}
+}
+
+// Forget removes the memory of a root run's own threads: the one named after it, and those of its
+// forEach items. A thread that was named at the start stays.
+func (s *Store) Forget(ctx context.Context, root string) error {
+	return s.purgeMemory(ctx, s.ns.Memory(subjects.MemoryFamily(root)+".>"))
+}
+
+func (s *Store) purgeMemory(ctx context.Context, filter string) error {
+	stream, err := s.js.Stream(ctx, s.ns.MemoryStream())
+	if err != nil {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSubject(filter))
+}
+
+// Remember adds an entry, or replaces the text of the one with its key. After an error, call it again.
+func (m Memory) Remember(ctx context.Context, entry schemas.MemoryEntry) error {
+	// The entry comes first, so that whatever is listed can be read.
+	if err := m.put(ctx, m.entry(entry.Key), nil, memoryValue{Input: entry.Input, Output: entry.Output}); err != nil {
+		return err
+	}
+	lock := &listLocks[crc32.ChecksumIEEE([]byte(m.subject))%uint32(len(listLocks))]
+	lock.Lock()
+	defer lock.Unlock()
+	list, seq, err := m.get(ctx, m.subject)
+	if err != nil || slices.Contains(list.Calls, entry.Key) {
+		return err
+	}
+	if len(list.Calls) >= schemas.MaxMemoryEntries {
+		if err := m.store.purgeMemory(ctx, m.entry(list.Calls[0])); err != nil {
+			return err
+		}
+		list.Calls = list.Calls[1:]
+	}
+	list.Calls = append(list.Calls, entry.Key)
+	return m.put(ctx, m.subject, expecting(seq), list)
+}
+
+// Recall returns the last entries, newest first, but for the one with the key except. If they would not
+// fit in a message it reports more: ask again with before, the key of the oldest so far.
+func (m Memory) Recall(ctx context.Context, last int, before, except string) (entries []schemas.MemoryEntry, more bool, err error) {
+	const envelope = 256 // for the reply, and for each entry in it
+	list, _, err := m.get(ctx, m.subject)
+	if err != nil {
+		return nil, false, err
+	}
+	if before != "" {
+		list.Calls = list.Calls[:max(slices.Index(list.Calls, before), 0)]
+	}
+	room := schemas.MaxMessageBytes - envelope
+	for _, key := range slices.Backward(list.Calls) {
+		if len(entries) == last {
+			break
+		}
+		if key == except {
+			continue
+		}
+		value, seq, err := m.get(ctx, m.entry(key))
+		if err != nil {
+			return nil, false, err
+		}
+		if room -= len(value.Input) + len(value.Output) + envelope; room < 0 {
+			return entries, true, nil
+		}
+		if seq != 0 { // else it is the oldest, and on its way out
+			entries = append(entries, schemas.MemoryEntry{Key: key, Input: value.Input, Output: value.Output})
+		}
+	}
+	return entries, false, nil
+}
+
+func (m Memory) entry(key string) string { return m.subject + "." + key }
+
+func (m Memory) get(ctx context.Context, subject string) (value memoryValue, seq uint64, err error) {
+	stored, err := m.store.Read(ctx, m.store.ns.MemoryStream(), Query{LastFor: subject})
+	if err != nil || len(stored.Data) == 0 {
+		return value, stored.Seq, err
+	}
+	if err = schemas.Unpack(stored.Data, &value); err != nil || value.V < 1 || value.V > schemas.Version {
+		err = errors.Join(fmt.Errorf("%w: %s is not memory of version 1 to %d", ErrIncompatible, subject, schemas.Version), err)
+	}
+	return value, stored.Seq, err
+}
+
+func (m Memory) put(ctx context.Context, subject string, header nats.Header, value memoryValue) error {
+	value.V = schemas.Version
+	_, err := m.store.js.PublishMsg(ctx, &nats.Msg{Subject: subject, Header: header, Data: schemas.Pack(&value)})
+	return err
+}

@@ -1,0 +1,135 @@
+package stageworker
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/stagebell/stagebell/internal/upload"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// inlineEntry leaves room in a part for the rest of a journalEntry.
+const inlineEntry = schemas.PartBytes - 1<<10
+
+// journal is a delivery's place in its call's checkpoints, which are the parts of one stored value.
+type journal struct {
+	mu      sync.Mutex
+	counted bool
+	earlier int // entries from before this delivery
+	own     int
+}
+
+type journalEntry struct {
+	V int `json:"v"`
+	// Holder makes two holders' entries differ, so that the mesh refuses the second even with equal data.
+	Holder string       `json:"holder"`
+	Data   []byte       `json:"data,omitempty"`
+	Ref    *schemas.Ref `json:"ref,omitempty"` // in place of Data
+}
+
+// Checkpoint appends an entry to the call's journal, and returns once it is on disk. Save what is new
+// since the last entry, not all again. An error means stop: return it. It is safe for concurrent use.
+func (c *Call) Checkpoint(data []byte) error {
+	d := c.delivery
+	if d == nil {
+		return nil
+	}
+	j := &d.journal
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !j.counted {
+		if _, err := d.earlierEntries(); err != nil {
+			return err
+		}
+	}
+	if err := d.putEntry(j.earlier+j.own, data); err != nil {
+		return fmt.Errorf("saving a checkpoint: %w", err)
+	}
+	j.own++
+	return nil
+}
+
+// Checkpoints returns, oldest first, the entries that earlier workers, attempts and turns of this call
+// saved: those with the same Run and Key. The first to hold a call has none, and asks nobody.
+func (c *Call) Checkpoints() ([][]byte, error) {
+	d := c.delivery
+	if d == nil {
+		return nil, nil
+	}
+	d.journal.mu.Lock()
+	defer d.journal.mu.Unlock()
+	entries, err := d.earlierEntries()
+	if err != nil {
+		return nil, err
+	}
+	var saved [][]byte
+	for i, entry := range entries {
+		if entry.Ref != nil {
+			if entry.Data, err = io.ReadAll(upload.Open(*entry.Ref, d.get)); err != nil {
+				return nil, fmt.Errorf("reading checkpoint %d: %w", i+1, err)
+			}
+		}
+		saved = append(saved, entry.Data)
+	}
+	return saved, nil
+}
+
+func (d *delivery) journalID() string {
+	sum := sha256.Sum256([]byte(d.call.Run + " " + d.call.Key))
+	return fmt.Sprintf("%s-journal-%x", schemas.UploadPrefix, sum[:16])
+}
+
+// earlierEntries is called with the journal's lock held.
+func (d *delivery) earlierEntries() (entries []journalEntry, err error) {
+	j := &d.journal
+	if first := !d.again && d.call.Attempt <= 1 && d.call.Turn <= 1; first {
+		j.counted = true
+	}
+	for !j.counted || len(entries) < j.earlier {
+		var entry journalEntry
+		part, err := d.get(d.journalID(), len(entries))
+		if errors.Is(err, schemas.ErrNoValue) && !j.counted {
+			j.counted, j.earlier = true, len(entries)
+			break
+		}
+		if err == nil {
+			err = schemas.Unpack(part, &entry)
+		}
+		if entry.V > schemas.Version {
+			err = newer("checkpoint", entry.V)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("reading checkpoint %d: %w", len(entries)+1, err)
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+func (d *delivery) putEntry(place int, data []byte) error {
+	const most = schemas.MaxBlobBytes / schemas.PartBytes
+	if place >= most {
+		return Final(fmt.Errorf("a call may save at most %d", most))
+	}
+	entry := journalEntry{V: schemas.Version, Holder: d.holder, Data: data}
+	if len(data) > inlineEntry {
+		to := d.uploader(d.ctx, 0, true)
+		_, _ = to.Write(data) // Finish reports a failure
+		value, err := to.Finish()
+		if err != nil {
+			return err
+		}
+		entry.Data, entry.Ref = nil, value.Ref
+	}
+	reply, err := d.request(d.ctx, &schemas.Write{Op: schemas.OpPut, ID: d.journalID(), Part: place, Bytes: schemas.Pack(&entry)})
+	if reply.Verdict == schemas.VerdictInvalid {
+		d.q.mu.Lock()
+		defer d.q.mu.Unlock()
+		d.stop(errOvertaken)
+		return errOvertaken
+	}
+	return err
+}

@@ -1,0 +1,61 @@
+// Package memory keeps the earlier inputs and outputs of model agents, by namespace and thread, in the
+// mesh or in Redis. Both hold a thread's newest [schemas.MaxMemoryEntries] entries, each cut by
+// [schemas.MemoryEntry.Cut].
+package memory
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+const defaultLast = 20
+
+// Entry is one call's input and output.
+type Entry = schemas.MemoryEntry
+
+// Store is one agent's memory. It is safe for concurrent use.
+type Store interface {
+	// Recall returns the last entries of the call's thread, oldest first, less its own.
+	Recall(ctx context.Context, call *stageworker.Call) ([]Entry, error)
+	// Remember keeps an entry under the call's Key. A second one for that key replaces the text of the
+	// first, since it is the last attempt whose answer counts.
+	Remember(ctx context.Context, call *stageworker.Call, entry Entry) error
+	Close() error
+}
+
+// Open checks an agent's memory settings. It connects to nothing.
+func Open(entry schemas.Memory, agent string) (Store, error) {
+	s := scope{namespace: cmp.Or(entry.Namespace, agent), last: cmp.Or(entry.Last, defaultLast)}
+	if s.last < 1 || s.last > schemas.MaxMemoryEntries {
+		return nil, fmt.Errorf("memory.last is %d: it must be from 1 to %d", s.last, schemas.MaxMemoryEntries)
+	}
+	switch entry.Type {
+	case "kv", "":
+		return inMesh(s), nil
+	case "redis":
+		return openRedis(entry.URL, s)
+	}
+	return nil, fmt.Errorf("memory.type is %q: it must be kv or redis", entry.Type)
+}
+
+type scope struct {
+	namespace string
+	last      int
+}
+
+// inMesh goes through the call, and so ends with the call's own context.
+type inMesh scope
+
+func (m inMesh) Recall(_ context.Context, call *stageworker.Call) ([]Entry, error) {
+	return call.Recall(m.namespace, m.last)
+}
+
+func (m inMesh) Remember(_ context.Context, call *stageworker.Call, entry Entry) error {
+	return call.Remember(m.namespace, entry.Input, entry.Output)
+}
+
+func (inMesh) Close() error { return nil }

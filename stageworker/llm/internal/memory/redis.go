@@ -1,0 +1,93 @@
+package memory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// A thread has a list of its calls' keys, newest first, and a hash of their entries.
+var (
+	// The arguments are the call's key, its entry, and how many to keep.
+	remember = redis.NewScript(`
+if redis.call('HSET', KEYS[2], ARGV[1], ARGV[2]) == 1 and redis.call('LPUSH', KEYS[1], ARGV[1]) > tonumber(ARGV[3]) then
+  redis.call('HDEL', KEYS[2], redis.call('RPOP', KEYS[1]))
+end
+return 1`)
+	// The arguments are the call's key, and how many others to return.
+	recall = redis.NewScript(`
+local found = {}
+for _, key in ipairs(redis.call('LRANGE', KEYS[1], 0, ARGV[2])) do
+  if key ~= ARGV[1] and #found < tonumber(ARGV[2]) then
+    found[#found + 1] = redis.call('HGET', KEYS[2], key) or nil
+  end
+end
+return found`)
+)
+
+type inRedis struct {
+	scope
+	client  *redis.Client
+	secrets secret.Set
+}
+
+type storedEntry struct {
+	V     int   `json:"v"`
+	Entry Entry `json:"entry"`
+}
+
+func openRedis(url string, s scope) (Store, error) {
+	options, err := redis.ParseURL(url)
+	if err != nil { // it may quote the password
+		return nil, errors.New("memory.url must be like redis://[USER:PASSWORD@]HOST:PORT[/DB], or rediss:// for TLS, " +
+			"with any punctuation in the password percent-encoded")
+	}
+	options.ContextTimeoutEnabled = true
+	return &inRedis{scope: s, client: redis.NewClient(options), secrets: secret.Set{}.With(options.Password)}, nil
+}
+
+// keys has the thread in braces, which puts both in one slot of a Redis cluster.
+func (r *inRedis) keys(call *stageworker.Call) []string {
+	prefix := call.Namespace() + ":memory:{" + subjects.MemoryKey(call.Thread, r.namespace) + "}:"
+	return []string{prefix + "calls", prefix + "entries"}
+}
+
+func (r *inRedis) Recall(ctx context.Context, call *stageworker.Call) ([]Entry, error) {
+	found, err := recall.Run(ctx, r.client, r.keys(call), call.Key, r.last).StringSlice()
+	if err != nil {
+		return nil, r.failed(err)
+	}
+	var entries []Entry
+	for _, data := range slices.Backward(found) {
+		var stored storedEntry
+		if schemas.Unpack([]byte(data), &stored) != nil || stored.V < 1 || stored.V > schemas.Version {
+			return nil, r.failed(fmt.Errorf("an entry is not of version 1 to %d", schemas.Version))
+		}
+		entries = append(entries, stored.Entry)
+	}
+	return entries, nil
+}
+
+func (r *inRedis) Remember(ctx context.Context, call *stageworker.Call, entry Entry) error {
+	entry.Key = call.Key
+	data := schemas.Pack(&storedEntry{V: schemas.Version, Entry: entry.Cut()})
+	if err := remember.Run(ctx, r.client, r.keys(call), call.Key, data, schemas.MaxMemoryEntries).Err(); err != nil {
+		return r.failed(err)
+	}
+	return nil
+}
+
+func (r *inRedis) Close() error { return r.client.Close() }
+
+// failed masks the password: a server that does not know a command repeats its arguments.
+func (r *inRedis) failed(err error) error {
+	return fmt.Errorf("memory in Redis at %s: %s", r.client.Options().Addr, r.secrets.Mask(err.Error()))
+}
