@@ -49,6 +49,10 @@ func plain(v any, depth int) (out any, err error) {
 		return plain(string(v), depth)
 	case json.Number:
 		return number(v)
+	case json.RawMessage:
+		if v != nil {
+			return parseJSON(v, depth)
+		}
 	case []any:
 		list := make([]any, len(v))
 		for i, item := range v {
@@ -72,6 +76,10 @@ func plain(v any, depth int) (out any, err error) {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return nil, err
+	}
+	// Marshal writes this escape for a byte that is not UTF-8, and a real U+FFFD as itself.
+	if bytes.Contains(bytes.ReplaceAll(data, []byte(`\\`), nil), []byte(`\ufffd`)) {
+		return nil, ErrNotText
 	}
 	return parseJSON(data, depth)
 }

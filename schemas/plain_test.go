@@ -49,6 +49,12 @@ func TestPlain(t *testing.T) {
 		{[]any{math.NaN()}, refusal("finite")},
 		{"\xff", refusal("UTF-8")},
 		{map[string]any{"\xff": 1}, refusal("UTF-8")},
+		{[]string{"a\xff"}, refusal("UTF-8")},
+		{struct{ Path string }{"\\\xff"}, refusal("UTF-8")},
+		{map[string]int{"\xff": 1}, refusal("UTF-8")},
+		{[]string{"\ufffd", `\ufffd`}, []any{"\ufffd", `\ufffd`}},
+		{json.RawMessage(`"\ufffd"`), "\ufffd"},
+		{json.RawMessage(nil), nil},
 		{make(chan int), refusal("unsupported")},
 	} {
 		got, err := schemas.Plain(c[0])
