@@ -1,0 +1,176 @@
+package wire
+
+import (
+	"cmp"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/stagebell/stagebell/stageworker/llm/model"
+)
+
+const maxMessage = 600 // in characters
+
+// public is an error as it may be stored and shown: one short line, with no secret in it.
+func (e *Endpoint) public(err error) error {
+	failure := model.Error{Message: err.Error()}
+	if known, ok := errors.AsType[*model.Error](err); ok {
+		failure = *known
+	}
+	words := strings.FieldsFunc(e.Secrets.Mask(failure.Message), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	message := []rune(strings.Join(words, " "))
+	if len(message) > maxMessage {
+		message = append(message[:maxMessage], '…')
+	}
+	failure.Message = e.URL.Host + ": " + string(message)
+	return &failure
+}
+
+// disconnected is a failure of the connection.
+func disconnected(err error) error {
+	if known, ok := errors.AsType[*model.Error](err); ok {
+		return known
+	}
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return &model.Error{Message: err.Error(), Transient: !distrusted && !errors.Is(err, http.ErrSchemeMismatch)}
+}
+
+// rejection is a response that is not 2xx.
+type rejection struct {
+	failure
+	status int
+}
+
+type failure = model.Error
+
+func (r *rejection) Unwrap() error { return &r.failure }
+
+func rejected(response *http.Response, body []byte) error {
+	status := response.StatusCode
+	r := &rejection{status: status, failure: parse(body).judge(status)}
+	if to, err := response.Location(); err == nil && status/100 == 3 {
+		r.Message = fmt.Sprintf("a redirect to %s://%s is not followed; if that address is right, make it the base URL", to.Scheme, to.Host)
+		r.Final = true
+	}
+	r.Message = strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", status, r.Message), ": ")
+	if advice, err := strconv.ParseBool(response.Header.Get("X-Should-Retry")); err == nil && !r.Final {
+		r.Transient = advice
+	}
+	if r.Transient {
+		r.RetryAfter = retryAfter(response.Header)
+	}
+	return r
+}
+
+// Reported is an error that arrived under a 200.
+func Reported(event []byte) error {
+	p := parse(event)
+	status, err := strconv.Atoi(string(p.Code))
+	switch {
+	case err == nil && status >= 400 && status < 600:
+	case p.is("authentication_error", "permission_error", "invalid_api_key", "not_found_error", "model_not_found"):
+		status = http.StatusForbidden
+	case p.is("invalid_request_error", "context_length_exceeded", "request_too_large"):
+		status = http.StatusBadRequest
+	default: // the request was accepted, so the fault is likely the server's
+		status = http.StatusInternalServerError
+	}
+	judged := p.judge(status)
+	return &judged
+}
+
+// problem is an error body. Servers differ on which fields there are and on their types.
+type problem struct {
+	Message string
+	Type    string
+	Code    Arguments // a word or a number
+	Details struct {
+		Code string `json:"error_code"`
+	}
+	Error json.RawMessage
+}
+
+func parse(body []byte) (p problem) {
+	if !json.Valid(body) {
+		return problem{Message: string(body)}
+	}
+	var list []json.RawMessage
+	if json.Unmarshal(body, &list) == nil && len(list) > 0 { // Gemini's
+		body = list[0]
+	}
+	_ = json.Unmarshal(body, &p) // a field of another type is skipped
+	if Present(p.Error) {
+		inner := p.Error
+		p.Type = ""
+		if json.Unmarshal(inner, &p.Message) != nil {
+			_ = json.Unmarshal(inner, &p)
+		}
+	}
+	if p.Message == "" {
+		// Escapes are undone, since they would hide a secret from the mask.
+		p.Message = string(recode(string(body)))
+	}
+	return p
+}
+
+// Present reports whether an optional field has a value.
+func Present(field json.RawMessage) bool { return len(field) > 0 && string(field) != "null" }
+
+func (p problem) is(kinds ...string) bool {
+	return slices.Contains(kinds, p.Type) || slices.Contains(kinds, string(p.Code)) || slices.Contains(kinds, p.Details.Code)
+}
+
+func (p problem) judge(status int) model.Error {
+	quota := status == http.StatusPaymentRequired ||
+		p.is("insufficient_quota", "billing_error", "billing_hard_limit_reached", "enforced_spend_limit_reached") ||
+		// Anthropic tells a spend limit and an empty account from other 400s only in words.
+		status == http.StatusBadRequest && (strings.Contains(p.Message, "usage limit") || strings.Contains(p.Message, "credit balance"))
+	refusal := p.is("content_filter", "invalid_prompt") || strings.Contains(string(p.Code), "_policy")
+
+	judged := model.Error{Message: p.Message}
+	if kind := cmp.Or(p.Details.Code, string(p.Code), p.Type); kind != "" && kind != strconv.Itoa(status) {
+		judged.Message += " (" + kind + ")"
+	}
+	switch {
+	case quota, refusal, status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound:
+		judged.Final = true
+	case status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests, status >= 500:
+		judged.Transient = true
+	}
+	return judged
+}
+
+func retryAfter(header http.Header) time.Duration {
+	const longest = 365 * 24 * time.Hour // keeps the arithmetic from overflowing
+	number := func(name string, unit time.Duration) (time.Duration, bool) {
+		n, err := strconv.ParseFloat(header.Get(name), 64)
+		return time.Duration(min(n*float64(unit), float64(longest))), err == nil && n >= 0
+	}
+	if wait, ok := number("Retry-After-Ms", time.Millisecond); ok {
+		return wait
+	}
+	if wait, ok := number("Retry-After", time.Second); ok {
+		return wait
+	}
+	until, err := http.ParseTime(header.Get("Retry-After"))
+	if err != nil {
+		return 0
+	}
+	// The date is by the server's clock, which ours may not match.
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return min(max(until.Sub(now), 0), longest)
+}
