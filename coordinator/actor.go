@@ -164,19 +164,17 @@ func (a *actor) fold(letters []letter, refusals []error) (record *schemas.Record
 		}
 	}
 	changes, err = revision.Close()
-	return record, changes, errors.Join(err, a.env.fault)
+	if err = errors.Join(err, a.env.fault); err == nil && record.Catalog != a.env.catalog {
+		a.env, err = a.environment(a.ctx, record) // it has been migrated
+	}
+	return record, changes, err
 }
 
 // blank returns the record that a start would fill in, or nil for a message that makes no run.
 func (a *actor) blank(m reducer.Message) (record *schemas.Record, err error) {
-	start, isStart := m.(reducer.Start)
-	if cancel, isCancel := m.(reducer.Cancel); isCancel && cancel.Child != nil {
-		start, isStart = *cancel.Child, true
-	}
-	if !isStart {
+	if record = reducer.Seed(a.id, m); record == nil {
 		return nil, nil
 	}
-	record = &schemas.Record{ID: a.id, Machine: start.Machine, Catalog: start.Catalog, Parent: start.Parent}
 	if a.env, err = a.environment(a.ctx, record); err != nil {
 		return nil, err
 	}

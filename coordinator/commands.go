@@ -19,13 +19,16 @@ import (
 // serveCommands offers what only the leader can answer.
 func (l *leader) serveCommands() error {
 	all := endpoints{
-		subjects.APIStart:  l.start,
-		subjects.APIAnswer: l.answer,
-		subjects.APICancel: l.cancel,
-		subjects.APIWait:   l.wait,
-		subjects.APIList:   query(l.ctx, &l.tasks, l.list),
-		subjects.APIApply:  query(l.ctx, &l.tasks, l.apply),
-		subjects.APIPut:    blocking(l.ctx, &l.tasks, l.putPart),
+		subjects.APIStart:   l.start,
+		subjects.APIAnswer:  l.answer,
+		subjects.APICancel:  l.cancel,
+		subjects.APIWait:    l.wait,
+		subjects.APIRetry:   l.retry,
+		subjects.APIFork:    blocking(l.ctx, &l.tasks, l.fork),
+		subjects.APIMigrate: query(l.ctx, &l.tasks, l.migrate),
+		subjects.APIList:    query(l.ctx, &l.tasks, l.list),
+		subjects.APIApply:   query(l.ctx, &l.tasks, l.apply),
+		subjects.APIPut:     blocking(l.ctx, &l.tasks, l.putPart),
 	}
 	for endpoint, handle := range all {
 		all[endpoint] = func(r *call) {

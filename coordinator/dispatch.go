@@ -98,23 +98,10 @@ func (a *actor) withdraw(stop schemas.Event) {
 // shows the call, and the next leader starts or cancels the child again, which then reports again.
 func (l *leader) forward(p reducer.Post) {
 	item := letter{message: p.Message}
-	var parent *schemas.Parent
-	switch m := p.Message.(type) {
-	case reducer.Start:
-		parent = m.Parent
-	case reducer.Cancel:
-		parent = m.Child.Parent
-	}
-	if parent != nil {
+	if _, isReport := p.Message.(reducer.Report); !isReport {
 		item.done = func(child *actor, refusal error) {
-			if child.record != nil && child.record.Parent != nil && child.record.Parent.Run == parent.Run {
-				if child.record.Status != schemas.StatusRunning {
-					l.post(parent.Run, letter{message: reducer.ReportOf(child.record)})
-				}
-			} else if refusal != nil && !errors.Is(refusal, kvcontext.ErrUnreadable) {
-				l.post(parent.Run, letter{message: reducer.Report{
-					Token: parent.Token, Status: schemas.StatusFailed, Error: &schemas.Error{Kind: schemas.KindFailed, Message: refusal.Error()},
-				}})
+			if receipt, ok := reducer.Receipt(p, child.record, refusal); ok && !errors.Is(refusal, kvcontext.ErrUnreadable) {
+				l.forward(receipt)
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 type environment struct {
 	reducer.Env
 	revision int // of the machine
+	catalog  uint64
 	// fault is set when a definition could not be looked up. What the reducer made of that is void.
 	fault error
 }
@@ -41,7 +42,7 @@ func (c *Coordinator) environment(ctx context.Context, record *schemas.Record) (
 		return nil, err
 	}
 	record.Catalog = version
-	e := &environment{revision: definition.Revision}
+	e := &environment{revision: definition.Revision, catalog: version}
 	e.Env = reducer.Env{Machine: runnable, Load: c.store.Loader(ctx, record.Root()), Lease: c.config.Lease}
 	e.Lookup = func(name string) *machine.Callee {
 		definition := c.catalog.Find(name, version)

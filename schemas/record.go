@@ -52,6 +52,9 @@ type Record struct {
 	Undone        int      `json:"undone,omitempty"` // compensations that have been started
 	Uncompensated []string `json:"uncompensated,omitempty"`
 
+	// Purging means that the run and its tree are being removed.
+	Purging bool `json:"purging,omitempty"`
+
 	Inbox Place `json:"inbox,omitempty"` // of the last answer that came through the inbox
 	Seq   int   `json:"seq,omitempty"`   // of the last event
 	// Events are those that this revision made.
@@ -116,7 +119,9 @@ type Visit struct {
 	// stamped before it has been seen.
 	Aged      Time `json:"aged,omitempty"`
 	Step      Step `json:"step,omitempty"`
-	Leaving   int  `json:"leaving,omitempty"`   // the timed edge to take once the exit hook has run
+	Entering  bool `json:"entering,omitempty"`  // onEnter has not run to its end
+	Leaving   int  `json:"leaving,omitempty"`   // the edge that is being taken
+	Acted     int  `json:"acted,omitempty"`     // the actions of that entry or edge that have run
 	Announced bool `json:"announced,omitempty"` // the waiting event is out
 
 	Answered  []string        `json:"answered,omitempty"`  // user fields
@@ -133,6 +138,19 @@ type Visit struct {
 	Failed    int `json:"failed,omitempty"`
 	Items     Log `json:"items,omitempty"`   // of forEach that are yet to begin, last first
 	Results   Log `json:"results,omitempty"` // of a fan-out, as they finished
+
+	// The rest is for a retry. Halt is where the visit stood at its first error.
+	Halt     *Halt `json:"halt,omitempty"`
+	AllItems Log   `json:"allItems,omitempty"` // Items as they were at first
+	Halted   Log   `json:"halted,omitempty"`   // of Calls to children that failed, or were stopped by the error
+	Redo     Log   `json:"redo,omitempty"`     // of Calls of a fan-out that are yet to begin again, last first
+}
+
+// Halt is the part of a [Visit] that an error overwrites.
+type Halt struct {
+	Step    Step `json:"step,omitempty"`
+	Leaving int  `json:"leaving,omitempty"`
+	Acted   int  `json:"acted,omitempty"`
 }
 
 // Role is what a call is for.
@@ -153,6 +171,7 @@ type Call struct {
 	Role    Role   `json:"role,omitempty"`
 	Callee  string `json:"callee"`
 	Child   bool   `json:"child,omitempty"` // the callee is a machine
+	Run     string `json:"run,omitempty"`   // a child that a retry takes on, in place of a new one
 	Index   int    `json:"index,omitempty"` // among the visit's calls
 	Attempt int    `json:"attempt,omitempty"`
 	Sent    Time   `json:"sent,omitempty"`

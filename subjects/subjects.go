@@ -155,6 +155,9 @@ const (
 	APIStart       Endpoint = "control.start"    // StartRequest, Run
 	APIAnswer      Endpoint = "control.answer"   // AnswerRequest, Summary
 	APICancel      Endpoint = "control.cancel"   // RunRequest, Summary
+	APIRetry       Endpoint = "control.retry"    // RetryRequest, Summary
+	APIFork        Endpoint = "control.fork"     // ForkRequest, Summary
+	APIMigrate     Endpoint = "control.migrate"  // MigrateRequest, Migration
 )
 
 // API is the subject of an endpoint.

@@ -10,9 +10,10 @@ import (
 // maxEmitBytes lets an emitted event travel as one message.
 const maxEmitBytes = 512 << 10
 
+// act runs the actions that the visit has not run yet.
 func (r *Revision) act(actions []machine.Action) *schemas.Error {
-	for _, a := range actions {
-		var err error
+	for ; r.Visit.Acted < len(actions); r.Visit.Acted++ {
+		a, err := actions[r.Visit.Acted], error(nil)
 		switch {
 		case a.Emit != nil:
 			err = r.emit(a.Emit)

@@ -35,7 +35,8 @@ func (r *Revision) step() (moved bool, err *schemas.Error) {
 	s, visit := r.state(), &r.Visit
 	switch {
 	case r.State == "":
-		return true, r.enter(r.env.Machine.Initial, 0)
+		r.enter(r.env.Machine.Initial, 0)
+		return true, nil
 	case s == nil:
 		r.fail(errorOf(schemas.KindFailed, "%s has no state %q", r.Machine, r.State))
 		return true, nil
@@ -44,9 +45,16 @@ func (r *Revision) step() (moved bool, err *schemas.Error) {
 		return true, nil
 	case visit.Step == schemas.StepRecover:
 		return r.recover(s)
+	case visit.Entering:
+		if err = r.act(s.OnEnter); err == nil {
+			visit.Entering, visit.Acted = false, 0
+		}
+		return true, err
 	case visit.Step == schemas.StepBegin:
-		visit.Step, r.changed = schemas.StepWork, true
-		return true, r.begin(s)
+		if err = r.begin(s); err == nil {
+			visit.Step, r.changed = schemas.StepWork, true
+		}
+		return true, err
 	case visit.Step == schemas.StepWork:
 		if done, err := r.work(s); err != nil {
 			return true, err
@@ -88,18 +96,25 @@ func (r *Revision) ask(role schemas.Role, function string) {
 	}
 }
 
-func (r *Revision) enter(s *machine.State, edge int) *schemas.Error {
+func (r *Revision) enter(s *machine.State, edge int) {
 	limit := r.env.Machine.Policy.MaxVisits
 	if r.edges++; r.edges > maxEdges {
 		r.fail(errorOf(schemas.KindVisitLimit, "%d edges fired without a park, the last towards %s (this limit holds whatever policy.maxVisits is)", maxEdges, s.Name))
-		return nil
+		return
 	}
 	if limit > 0 && r.Visits[s.Name][1] >= limit {
 		r.fail(errorOf(schemas.KindVisitLimit, "state %s would be entered more than %d times, the limit of policy.maxVisits", s.Name, limit))
-		return nil
+		return
 	}
 	r.arrive(s, r.State, edge)
-	return r.act(s.OnEnter)
+	r.Visit.Entering = true
+}
+
+// resetVisits begins the count for policy.maxVisits anew.
+func (r *Revision) resetVisits() {
+	for state, count := range r.Visits {
+		r.Visits[state] = [2]int{count[0], 0}
+	}
 }
 
 // arrive begins a visit.

@@ -86,9 +86,7 @@ func (r *Revision) answer(m Answer) error {
 			r.note(schemas.Event{Type: schemas.EventWritten, By: string(from), Fields: names, Request: m.Request})
 		}
 	}
-	for state, count := range r.Visits {
-		r.Visits[state] = [2]int{count[0], 0}
-	}
+	r.resetVisits()
 	r.reconsider()
 	return nil
 }

@@ -28,7 +28,11 @@ func (r *Revision) openChecked(c schemas.Call) *schemas.Error {
 }
 
 func (r *Revision) open(c schemas.Call) {
-	c.Child = r.machineOf(c.Callee) != nil
+	if c.Child = r.machineOf(c.Callee) != nil; c.Child && len(r.halted) > 0 {
+		if old, same := r.halted[r.startKey(&c)]; same {
+			c.Run, c.Reported = old.Run, old.Reported
+		}
+	}
 	r.Calls = append(r.Calls, c)
 	r.send(&r.Calls[len(r.Calls)-1])
 }
@@ -116,7 +120,12 @@ func (r *run) key(c *schemas.Call) string {
 	return digest([]byte(caller + " " + r.State + " " + strconv.Itoa(r.visits(r.State)) + " " + branch))
 }
 
-func (r *run) childID(c *schemas.Call) string { return digest([]byte(r.ID + " " + r.Token(c))) }
+func (r *run) childID(c *schemas.Call) string {
+	if c.Run != "" {
+		return c.Run
+	}
+	return digest([]byte(r.ID + " " + r.Token(c)))
+}
 
 func (r *run) inputOf(c *schemas.Call) schemas.Value {
 	switch c.Role {
@@ -155,13 +164,14 @@ func (r *Revision) attemptFailed(i int, err *schemas.Error) {
 		due := r.now.Add(backoff(retry, c.Attempt, r.key(c)))
 		r.noteCall(c, schemas.Event{Type: schemas.EventRetrying, Error: err, Due: due})
 		c.N, c.Due, c.Holder, c.Released, c.Lost = 0, due, "", false, 0
-		c.Reported, c.Usage, c.Parked, c.ChildSeq = nil, nil, false, 0
+		c.Reported, c.Usage, c.Parked, c.ChildSeq, c.Run = nil, nil, false, 0, ""
 		if due <= r.now {
 			c.Due = 0
 		}
 		return
 	}
 	closed, cause := r.close(i), err
+	r.keepHalted(&closed)
 	if closed.Role == schemas.RoleWork {
 		if err = r.workFailed(&closed, err); err == nil {
 			return
@@ -198,7 +208,7 @@ func (r *Revision) stop(c *schemas.Call) {
 		return
 	}
 	c.Unknown = true
-	stopping := schemas.Call{N: c.N, Callee: c.Callee, Child: c.Child, Key: r.key(c), Holder: c.Holder, Reported: c.Reported}
+	stopping := schemas.Call{N: c.N, Callee: c.Callee, Child: c.Child, Run: c.Run, Key: r.key(c), Holder: c.Holder, Reported: c.Reported}
 	if c.Child {
 		event.ChildRun = r.childID(c)
 		r.Stopping = append(r.Stopping, stopping)

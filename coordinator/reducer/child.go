@@ -2,6 +2,7 @@ package reducer
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"strings"
 
@@ -17,6 +18,8 @@ type Report struct {
 	Output  *schemas.Value
 	Context map[string]schemas.Value
 	Error   *schemas.Error
+	// Anew says that the child cannot be taken on again, so a new one must do its work.
+	Anew bool
 }
 
 // ReportOf returns a child's report. It shares nothing that the record's next revision changes.
@@ -36,6 +39,31 @@ func ReportOf(child *schemas.Record) Report {
 	return m
 }
 
+// Receipt returns what a parent is to hear once its post has been applied, if anything. A child that is
+// started or cancelled again reports again, and one that cannot start fails its call. Child is nil if
+// there is no such run.
+func Receipt(p Post, child *schemas.Record, refusal error) (receipt Post, ok bool) {
+	seed := Seed(p.Run, p.Message)
+	if seed == nil || seed.Parent == nil {
+		return Post{}, false
+	}
+	report := Report{Token: seed.Parent.Token, Status: schemas.StatusFailed}
+	switch own := child != nil && child.Parent != nil && child.Parent.Run == seed.Parent.Run; {
+	case errors.Is(refusal, errNotResumed):
+		report.Anew = true
+	case own && child.Status != schemas.StatusRunning:
+		report = ReportOf(child)
+		if _, cancelled := p.Message.(Cancel); cancelled && child.Status.Ended() {
+			report.Token = seed.Parent.Token // it may not have been taken on yet
+		}
+	case own || refusal == nil:
+		return Post{}, false
+	default:
+		report.Error = asError(schemas.KindFailed, refusal)
+	}
+	return Post{seed.Parent.Run, report}, true
+}
+
 // apply refuses with [ErrClosed] when the parent no longer wants the child's work.
 func (m Report) apply(r *Revision) error {
 	if !r.exists() {
@@ -49,6 +77,11 @@ func (m Report) apply(r *Revision) error {
 		return ErrClosed
 	}
 	c := &r.Calls[i]
+	if m.Anew {
+		c.Run, c.Reported, c.Attempt = "", nil, c.Attempt-1
+		r.send(c)
+		return nil
+	}
 	r.spend(c, m.Usage)
 	if m.Status.Ended() && c.Role == schemas.RoleTurn {
 		r.exchanged(c.Callee, 1)
@@ -94,7 +127,7 @@ func (r *run) contextAsData(context map[string]schemas.Value) (data any, err err
 func (r *run) startOf(c *schemas.Call) Start {
 	start := Start{
 		Machine: c.Callee, Catalog: r.Catalog, Input: r.inputOf(c), Thread: r.threadOf(c),
-		Parent: r.parentOf(c), Fields: make(map[string]Offer, len(c.With)),
+		Parent: r.parentOf(c), Resume: c.Run != "", Fields: make(map[string]Offer, len(c.With)),
 	}
 	for name, v := range c.With {
 		start.Fields[name] = Offer{Value: v}

@@ -69,9 +69,14 @@ func (r *run) opened(e *machine.Edge) bool {
 	return r.Visit.Entered.Add(e.After) <= max(r.Visit.Aged, r.Visit.Entered)
 }
 
-// due is the run's earliest deadline, or 0.
+// due is the run's earliest deadline, or 0. An ended run's is when it is to be purged.
 func (r *run) due() schemas.Time {
-	if r.Status.Ended() {
+	switch retention := r.env.Machine.Policy.Retention; {
+	case r.Purging:
+		return r.Updated
+	case r.Status.Ended() && retention > 0 && r.Parent == nil:
+		return r.Updated.Add(retention)
+	case r.Status.Ended():
 		return 0
 	}
 	due := r.nextTimedEdge()

@@ -1,6 +1,7 @@
 package reducer
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/stagebell/stagebell/machine"
@@ -26,6 +27,27 @@ func (m Cancel) apply(r *Revision) error {
 		return r.over()
 	}
 	r.end(schemas.StatusCancelled)
+	return nil
+}
+
+// Purge marks an ended root run for removal, after which nothing revives it.
+type Purge struct {
+	// Expired makes it do nothing to a run that its policy.retention still keeps.
+	Expired bool
+}
+
+func (m Purge) apply(r *Revision) error {
+	switch due := r.due(); {
+	case !r.exists():
+		return ErrNoRun
+	case m.Expired && (!r.Status.Ended() || due == 0 || due > r.now), r.Purging:
+		return nil
+	case r.Parent != nil:
+		return fmt.Errorf("run %s is a child, whose values are its tree's: purge its root, %s", r.ID, r.Parent.Root)
+	case !r.Status.Ended():
+		return fmt.Errorf("run %s is still %s: cancel it first", r.ID, r.Status)
+	}
+	r.Purging, r.changed = true, true
 	return nil
 }
 
@@ -73,11 +95,10 @@ func (r *Revision) fail(err *schemas.Error) {
 }
 
 func (r *Revision) end(status schemas.Status) {
-	r.cancelCalls(nil)
-	r.dropInto()
+	r.halt()
 	r.Ending, r.changed = status, true
 	if status == schemas.StatusCompleted {
-		r.Saga = schemas.Log{}
+		r.Saga, r.Visit.Halt = schemas.Log{}, nil
 	} else if r.Saga.Count > 0 {
 		r.note(schemas.Event{Type: schemas.EventCompensating})
 	}

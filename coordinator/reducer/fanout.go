@@ -26,17 +26,26 @@ func (r *Revision) listItems(s *machine.State) *schemas.Error {
 	if len(items) > 0 && s.Join.Need > len(items) {
 		return errorOf(schemas.KindFailed, "join needs %d successes, but forEach has only %d items", s.Join.Need, len(items))
 	}
-	r.Visit.Total = len(items)
+	r.Visit.Total, r.Visit.Items = len(items), stack(&r.values, items)
+	if r.Visit.Items.Bytes > inlineBytes/4 { // so that the copy below is only a reference
+		r.values.push(&r.Visit.Items, 0)
+	}
+	r.Visit.AllItems = r.Visit.Items
+	return nil
+}
+
+// stack returns a log from which items pop in their order.
+func stack[T any](values *store, items []T) (log schemas.Log) {
 	var chunk [][]byte
 	size := 0
 	for i, item := range slices.Backward(items) {
 		chunk = append(chunk, schemas.Pack(item))
 		if size += len(chunk[len(chunk)-1]); size > inlineBytes || i == 0 {
-			r.values.push(&r.Visit.Items, inlineBytes, chunk...)
+			values.push(&log, inlineBytes, chunk...)
 			chunk, size = nil, 0
 		}
 	}
-	return nil
+	return log
 }
 
 // fanOut keeps the state's slots full until its join is met.
@@ -49,10 +58,12 @@ func (r *Revision) fanOut(s *machine.State) (done bool, err *schemas.Error) {
 		}
 		seen := scope{run: r.run, index: visit.Begun}
 		visit.Begun, r.changed = visit.Begun+1, true
-		if s.Kind == machine.ForEach {
-			if cause := r.values.pop(&visit.Items, &seen.item); cause != nil {
-				return false, errorOf(schemas.KindFailed, "item %d cannot be read: %v", seen.index, cause)
-			}
+		cause := r.takeRedo(&seen.index)
+		if s.Kind == machine.ForEach && cause == nil {
+			cause = r.values.pop(&visit.Items, &seen.item)
+		}
+		if cause != nil {
+			return false, errorOf(schemas.KindFailed, "item %d cannot be read: %v", seen.index, cause)
 		}
 		if err := r.openWork(s, seen, inlineFor(width)); err != nil {
 			return false, err
@@ -116,15 +127,7 @@ func (r *Revision) pushResult(s *machine.State, c *schemas.Call, result map[stri
 // results returns a fan-out's results so far in declared order, and the outputs among them.
 func (r *run) results() (results, outputs []any, err error) {
 	results, err = schemas.ReadLog[any](r.Visit.Results, r.values.part)
-	entry := func(result any, key string) any {
-		entries, _ := result.(map[string]any)
-		return entries[key]
-	}
-	index := func(result any) int64 {
-		i, _ := entry(result, "index").(int64)
-		return i
-	}
-	slices.SortFunc(results, func(a, b any) int { return cmp.Compare(index(a), index(b)) })
+	slices.SortFunc(results, func(a, b any) int { return cmp.Compare(indexOf(a), indexOf(b)) })
 	outputs = make([]any, 0, len(results))
 	for _, result := range results {
 		if output, isText := entry(result, "output").(string); isText {
@@ -132,6 +135,16 @@ func (r *run) results() (results, outputs []any, err error) {
 		}
 	}
 	return results, outputs, err
+}
+
+func entry(result any, key string) any {
+	entries, _ := result.(map[string]any)
+	return entries[key]
+}
+
+func indexOf(result any) int {
+	i, _ := entry(result, "index").(int64)
+	return int(i)
 }
 
 // lazyResults lets a guard count a fan-out's results, after each of them, without loading any.

@@ -91,13 +91,14 @@ func (r *Revision) leave(s *machine.State, e *machine.Edge) *schemas.Error {
 }
 
 func (r *Revision) fire(e *machine.Edge, onExit []machine.Action) *schemas.Error {
-	if err := r.act(onExit); err != nil {
-		return err
+	if r.Visit.Step != schemas.StepRecover {
+		r.Visit.Step, r.Visit.Leaving = schemas.StepRoute, e.ID
 	}
-	if err := r.act(e.OnTransition); err != nil {
-		return err
+	err := r.act(slices.Concat(onExit, e.OnTransition))
+	if err == nil {
+		r.enter(e.To, e.ID)
 	}
-	return r.enter(e.To, e.ID)
+	return err
 }
 
 // raise makes err the state's error, for its onError edges or else the run's end.
@@ -107,10 +108,9 @@ func (r *Revision) raise(err *schemas.Error) {
 		r.fail(err)
 		return
 	}
-	r.cancelCalls(nil)
-	r.dropInto()
+	r.halt()
 	r.Error = r.own(err)
-	r.Visit.Step, r.Visit.Leaving, r.Visit.Decided = schemas.StepRecover, 0, nil
+	r.Visit.Step, r.Visit.Leaving, r.Visit.Acted, r.Visit.Decided = schemas.StepRecover, 0, 0, nil
 	r.note(schemas.Event{Type: schemas.EventErrored, Error: r.Error})
 }
 

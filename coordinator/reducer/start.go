@@ -21,6 +21,8 @@ type Start struct {
 	// Parent and Catalog are set for a child, whose input has been checked by its parent.
 	Parent  *schemas.Parent
 	Catalog uint64
+	// Resume takes on a child that has ended, since its parent is retried.
+	Resume bool
 }
 
 const maxThreadBytes = 256
@@ -30,7 +32,13 @@ func (m Start) apply(r *Revision) error {
 		if m.Parent != nil && r.Parent != nil && m.Parent.Run == r.Parent.Run && m.Parent.Token == r.Parent.Token {
 			return nil
 		}
+		if m.Resume && r.Parent != nil && m.Parent.Run == r.Parent.Run {
+			return r.rejoin(m.Parent)
+		}
 		return fmt.Errorf("run %s exists already, as a run of %s", r.ID, r.Machine)
+	}
+	if m.Resume {
+		return errNotResumed
 	}
 	if len(m.Thread) > maxThreadBytes || !utf8.ValidString(m.Thread) {
 		return fmt.Errorf("a thread is text of at most %d bytes", maxThreadBytes)
@@ -62,21 +70,44 @@ func (m Start) apply(r *Revision) error {
 	r.create(m.Parent)
 	r.Input, r.Thread, r.Origin, r.OriginBlobs = input, m.Thread, origin, blobs
 	for _, f := range r.env.Machine.Fields {
-		if f.Default != nil {
-			c, _ := r.replace(f, Offer{Value: schemas.Value{Inline: f.Default}}) // checked with the definition
-			r.keep(byDefault, c)
-		}
+		r.setDefault(f)
 	}
 	r.keep(byStart, given...)
 	return nil
 }
 
+func (r *Revision) setDefault(f *machine.Field) {
+	if f.Default != nil {
+		c, _ := r.replace(f, Offer{Value: schemas.Value{Inline: f.Default}}) // checked with the definition
+		r.keep(byDefault, c)
+	}
+}
+
+// Seed returns the record that a message fills in if its run does not exist yet, or nil if it makes no run.
+func Seed(id string, m Message) *schemas.Record {
+	switch m := m.(type) {
+	case Start:
+		return &schemas.Record{ID: id, Machine: m.Machine, Catalog: m.Catalog, Parent: m.Parent}
+	case Cancel:
+		if m.Child != nil {
+			return Seed(id, *m.Child)
+		}
+	case Fork:
+		return &schemas.Record{ID: id, Machine: m.From.Machine, Catalog: m.From.Catalog}
+	}
+	return nil
+}
+
 func (r *Revision) create(parent *schemas.Parent) {
 	r.V, r.Status, r.Started, r.Parent = schemas.Version, schemas.StatusRunning, r.now, parent
-	if timeout := r.env.Machine.Policy.Timeout; timeout > 0 {
-		r.Deadline = r.now.Add(timeout)
-	}
+	r.setDeadline(r.now)
 	r.note(schemas.Event{Type: schemas.EventStarted})
+}
+
+func (r *Revision) setDeadline(from schemas.Time) {
+	if r.Deadline = 0; r.env.Machine.Policy.Timeout > 0 {
+		r.Deadline = from.Add(r.env.Machine.Policy.Timeout)
+	}
 }
 
 // inputs checks the fields of a start, which may be a child's.

@@ -36,7 +36,9 @@ func (r *run) openFields() (open []machine.Requirement) {
 
 // summonAgents gives a first turn to each agent that has an absent field.
 func (r *Revision) summonAgents(s *machine.State) *schemas.Error {
-	r.Visit.Exchanges, r.changed = map[string]int{"": 0}, true
+	if r.changed = true; r.Visit.Exchanges == nil {
+		r.Visit.Exchanges = map[string]int{"": 0}
+	}
 	for _, q := range s.Requires {
 		if _, summoned := r.Visit.Exchanges[q.Agent]; q.From == schemas.FromAgent && !summoned && !r.present(q.Field.Name) {
 			r.Visit.Exchanges[q.Agent] = 0

@@ -64,20 +64,12 @@ func (w *World) Write(s *schemas.Summon, write schemas.Write) error {
 	return refusal
 }
 
-// Deliver applies a post, whether or not it is still in Posts. A child that is started or cancelled
-// again reports again, and one that cannot start fails its call.
+// Deliver applies a post, whether or not it is still in Posts.
 func (w *World) Deliver(p reducer.Post) {
-	refusal, start := w.Apply(p.Run, p.Message), startIn(p.Message)
-	if start == nil || start.Parent == nil {
-		return
-	}
-	if child, err := w.Record(p.Run); err == nil && child.Status != schemas.StatusRunning {
-		w.Posts = append(w.Posts, reducer.Post{Run: start.Parent.Run, Message: reducer.ReportOf(child)})
-	} else if err != nil && refusal != nil {
-		w.Posts = append(w.Posts, reducer.Post{Run: start.Parent.Run, Message: reducer.Report{
-			Token: start.Parent.Token, Status: schemas.StatusFailed,
-			Error: &schemas.Error{Kind: schemas.KindFailed, Message: refusal.Error()},
-		}})
+	refusal := w.Apply(p.Run, p.Message)
+	record, _ := w.Record(p.Run) // nil if it was not made
+	if receipt, ok := reducer.Receipt(p, record, refusal); ok {
+		w.Posts = append(w.Posts, receipt)
 	}
 }
 

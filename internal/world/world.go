@@ -70,8 +70,8 @@ func (w *World) revise(id string, messages []reducer.Message) (refusals []error,
 	done := reducer.Progress{Status: schemas.StatusRunning}
 	if err == nil {
 		done = reducer.ProgressOf(record)
-	} else if start := startIn(messages[0]); start != nil && errors.Is(err, reducer.ErrNoRun) {
-		record = &schemas.Record{ID: id, Machine: start.Machine, Parent: start.Parent}
+	} else if seed := reducer.Seed(id, messages[0]); seed != nil && errors.Is(err, reducer.ErrNoRun) {
+		record = seed
 	} else {
 		return nil, err
 	}
@@ -99,17 +99,6 @@ func (w *World) revise(id string, messages []reducer.Message) (refusals []error,
 		w.OnCommit(record, changes)
 	}
 	return refusals, nil
-}
-
-// startIn returns what a message would make a run from, or nil.
-func startIn(m reducer.Message) *reducer.Start {
-	switch m := m.(type) {
-	case reducer.Start:
-		return &m
-	case reducer.Cancel:
-		return m.Child
-	}
-	return nil
 }
 
 func (w *World) env(record *schemas.Record) (reducer.Env, error) {

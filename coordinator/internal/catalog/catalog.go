@@ -122,6 +122,32 @@ func (c *Catalog) List(version uint64) (list []schemas.Applied) {
 	return list
 }
 
+// Differs reports whether a name, or anything that it calls at any depth, has changed between two versions.
+func (c *Catalog) Differs(ctx context.Context, name string, from, to uint64) (bool, error) {
+	seen := map[string]bool{name: true}
+	for names := []string{name}; len(names) > 0; names = names[1:] {
+		old, current := c.Find(names[0], from), c.Find(names[0], to)
+		if old == nil || current == nil || old.Source != current.Source {
+			if old != current {
+				return true, nil
+			}
+			continue
+		}
+		callee, _, err := c.Compile(ctx, old)
+		if err != nil {
+			return false, err
+		}
+		if callee.Machine != nil {
+			for _, next := range callee.Machine.Callees() {
+				if !seen[next] {
+					names, seen[next] = append(names, next), true
+				}
+			}
+		}
+	}
+	return false, nil
+}
+
 // InvalidError reports a source that does not pass the check.
 type InvalidError struct{ error }
 
