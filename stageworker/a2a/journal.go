@@ -1,0 +1,83 @@
+package a2a
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+
+	protocol "github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/google/uuid"
+
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+const entryVersion = 1
+
+// entry is a checkpoint: the remote task that an attempt follows.
+type entry struct {
+	V     int             `json:"v"`
+	Turn  int             `json:"turn"`
+	Token string          `json:"token"` // of the attempt
+	Task  protocol.TaskID `json:"task"`
+	// Number counts the turn's tasks, from 1.
+	Number int `json:"number"`
+	// Ended says that the attempt saw the task's end. If there is another attempt, that end would not do.
+	Ended bool `json:"ended,omitempty"`
+}
+
+// journal knows this turn's newest task.
+type journal struct {
+	call *stageworker.Call
+	last entry
+}
+
+func readJournal(call *stageworker.Call) (*journal, error) {
+	saved, err := call.Checkpoints()
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{call: call}
+	for _, data := range saved {
+		var e entry
+		if err := json.Unmarshal(data, &e); err != nil || e.V != entryVersion {
+			return nil, stageworker.Final(fmt.Errorf("the call has a checkpoint that is not of version %d of the a2a agent", entryVersion))
+		}
+		if e.Turn == call.Turn {
+			j.last = e
+		}
+	}
+	return j, nil
+}
+
+// sameAttempt reports whether the last task is this attempt's own, perhaps from another worker.
+func (j *journal) sameAttempt() bool { return j.last.Token == j.call.Token }
+
+// inherited is the task to go on with, if there is one.
+func (j *journal) inherited() protocol.TaskID {
+	if j.last.Ended && !j.sameAttempt() {
+		return ""
+	}
+	return j.last.Task
+}
+
+// messageID is the same until the message is known to have made a task. So an agent can tell a message
+// that was sent twice from a new try after a failure.
+func (j *journal) messageID() string {
+	return uuid.NewHash(sha256.New(), uuid.Nil, fmt.Appendf(nil, "%s %d %d", j.call.Key, j.call.Turn, j.last.Number), 8).String()
+}
+
+func (j *journal) save(task protocol.TaskID, ended bool) error {
+	e := entry{V: entryVersion, Turn: j.call.Turn, Token: j.call.Token, Task: task, Number: j.last.Number, Ended: ended}
+	if task != j.last.Task {
+		e.Number++
+	}
+	if e == j.last {
+		return nil
+	}
+	j.last = e
+	data, err := json.Marshal(e)
+	if err != nil {
+		return err
+	}
+	return j.call.Checkpoint(data)
+}

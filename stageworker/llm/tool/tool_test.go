@@ -1,0 +1,165 @@
+package tool_test
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/peertools"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/llm/tool"
+)
+
+func open(t *testing.T, entries []schemas.Tool, functions ...tool.Tool) map[string]tool.Tool {
+	t.Helper()
+	set, err := tool.Open(entries, t.TempDir(), functions)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = set.Close() })
+	tools, err := set.Tools(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	byName := map[string]tool.Tool{}
+	for _, each := range tools {
+		byName[each.Name] = each
+	}
+	return byName
+}
+
+// run returns the result, or the error after "error: ".
+func run(t *testing.T, it tool.Tool, arguments string) string {
+	t.Helper()
+	text, err := it.Run(t.Context(), tool.Call{Arguments: json.RawMessage(arguments), Key: "k1", Run: "r1", State: "s1", Attempt: 2})
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	return text
+}
+
+func TestFunc(t *testing.T) {
+	type order struct {
+		ID   int64 `json:"id" jsonschema:"The order."`
+		Note any   `json:"note,omitempty"`
+	}
+	f := tool.Func("orders.find", "Finds one.", func(ctx context.Context, in order) ([]any, error) {
+		return []any{in.ID, in.Note, tool.KeyOf(ctx)}, nil
+	})
+	unnamed := tool.Func("other", "", func(context.Context, struct{}) (string, error) { return "as <it> is", nil })
+	tools := open(t, []schemas.Tool{{Name: "find", Type: "function", Function: "orders.find"}}, f, unnamed)
+	find := tools["find"]
+	const schema = `{"type":"object","properties":{"id":{"type":"integer","description":"The order."},"note":true},"required":["id"],"additionalProperties":false}`
+	if len(tools) != 1 || find.Description != "Finds one." || string(find.Parameters) != schema {
+		t.Errorf("of %d tools, find is %q with %s", len(tools), find.Description, find.Parameters)
+	}
+	if got := run(t, find, `{"id": 9007199254740993, "note": 9007199254740995}`); got != `[9007199254740993,9007199254740995,"k1"]` {
+		t.Error(got)
+	}
+	if got := run(t, find, `{"id": 1.5}`); !strings.HasPrefix(got, "error: the arguments") {
+		t.Error(got)
+	}
+	if got := run(t, unnamed, ""); got != "as <it> is" || !strings.Contains(string(unnamed.Parameters), `"properties":{}`) {
+		t.Errorf("%s, with %s", got, unnamed.Parameters)
+	}
+}
+
+func TestOpenReportsEveryFault(t *testing.T) {
+	scalar := tool.Func("scalar", "", func(context.Context, int) (int, error) { return 0, nil })
+	server := []string{"server"}
+	faults := map[string][]schemas.Tool{
+		`"web.get" is unknown: this worker has scalar, web.fetch`: {{Name: "a", Type: "function", Function: "web.get"}},
+
+		"so take a struct":           {{Name: "b", Type: "function", Function: "scalar"}},
+		"allow is only for":          {{Name: "c", Type: "function", Function: "scalar", Allow: []string{"host"}}},
+		"with no scheme":             {{Name: "d", Type: "function", Function: "web.fetch", Allow: []string{"http://host"}}},
+		"it has no command":          {{Name: "e", Type: "command"}},
+		"either a command or a url":  {{Name: "f", Type: "mcp"}},
+		"begins with http://":        {{Name: "g", Type: "mcp", URL: "file:///server"}},
+		"NOT_SET_HERE, which is not": {{Name: "h", Type: "mcp", Command: server, Env: []string{"NOT_SET_HERE"}}},
+		"i: its name is taken":       {{Name: "i", Type: "command", Command: server}, {Name: "i", Type: "command", Command: server}},
+		"j__x: its name could clash": {{Name: "j", Type: "mcp", Command: server}, {Name: "j__x", Type: "command", Command: server}},
+		"k: its name could clash":    {{Name: "k_", Type: "mcp", Command: server}, {Name: "k", Type: "mcp", Command: server}},
+	}
+	var all []schemas.Tool
+	for _, entries := range faults {
+		all = append(all, entries...)
+	}
+	_, err := tool.Open(all, "", []tool.Tool{scalar})
+	for want := range faults {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q is missing from %v", want, err)
+		}
+	}
+}
+
+func TestCommand(t *testing.T) {
+	sh := natstest.Program(t, "sh")
+	t.Setenv("SHOP_TOKEN", "tok-12345")
+	for script, want := range map[string]string{
+		`cat; echo $STAGEBELL_KEY $STAGEBELL_RUN $STAGEBELL_STATE $STAGEBELL_ATTEMPT`: "{\"id\":9007199254740993}\nk1 r1 s1 2",
+
+		`echo bad $SHOP_TOKEN >&2; exit 3`: "error: " + sh + ": exit status 3: bad ***",
+		`yes`:                              "error: the program was stopped, since it printed more than 16 MiB",
+		`printf '\377'`:                    "error: " + sh + " succeeded, but its output cannot be given: " + schemas.ErrNotText.Error(),
+	} {
+		it := open(t, []schemas.Tool{{Name: "it", Type: "command", Command: []string{sh, "-c", script}}})["it"]
+		if got := run(t, it, "{\n \"id\": 9007199254740993\n}"); got != want {
+			t.Errorf("%s: got %q", script, got)
+		}
+	}
+}
+
+func TestWebFetchNeedsLeaveForLoopback(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("inside")) }))
+	defer server.Close()
+	tools := open(t, []schemas.Tool{
+		{Name: "guarded", Type: "function", Function: "web.fetch"},
+		{Name: "allowed", Type: "function", Function: "web.fetch", Allow: []string{"127.0.0.1"}},
+	})
+	arguments := `{"url": "` + server.URL + `"}`
+	if got := run(t, tools["allowed"], arguments); got != "inside" || !tools["allowed"].ReadOnly {
+		t.Error(got)
+	}
+	if got := run(t, tools["guarded"], arguments); !strings.Contains(got, "not in this tool's allow list") {
+		t.Error(got)
+	}
+}
+
+func TestTheReferenceMCPServer(t *testing.T) {
+	for _, name := range []string{"OPENAI_API_KEY", "NATS_URL", "ODDLY_NAMED"} {
+		t.Setenv(name, "withheld-value")
+	}
+	t.Setenv("ASKED_TOKEN", "asked-value")
+	tools := open(t, []schemas.Tool{
+		{Name: "one", Type: "mcp", Command: peertools.MCPServer(t), Env: []string{"ASKED_TOKEN", "MODE=given-value"}},
+		{Name: "two", Type: "mcp", Command: peertools.MCPServer(t)},
+	})
+	for _, c := range []struct{ tool, arguments, want string }{
+		{"one__echo", `{"message": "ahoy"}`, "Echo: ahoy"},
+		{"two__get-sum", `{"a": 2, "b": 5}`, "is 7"},
+		{"two__get-sum", `{"a": "two"}`, "error: "},
+		{"one__get-tiny-image", `{}`, "[image, image/png, "},
+		{"one__get-resource-links", `{"count": 1}`, "[link to resource "},
+		{"one__get-env", `{}`, "asked-value"},
+		{"one__get-env", `{}`, "given-value"},
+	} {
+		it, offered := tools[c.tool]
+		if !offered {
+			t.Fatalf("%s is not among the %d tools", c.tool, len(tools))
+		}
+		if got := run(t, it, c.arguments); !strings.Contains(got, c.want) || strings.Contains(got, "withheld-value") {
+			t.Errorf("%s lacks %q, or has what was to be withheld", c.tool, c.want)
+		}
+	}
+	if strings.Contains(run(t, tools["two__get-env"], "{}"), "asked-value") {
+		t.Error("one server got the other's variable")
+	}
+	if !tools["one__echo"].ReadOnly || tools["one__toggle-simulated-logging"].ReadOnly {
+		t.Error("readOnlyHint is not passed on")
+	}
+}
