@@ -7,6 +7,7 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -33,47 +34,103 @@ func (a *app) historyCommand() *cobra.Command {
 }
 
 func (a *app) tailCommand() *cobra.Command {
-	var machine string
+	t := &tail{app: a}
 	cmd := a.remote(&cobra.Command{
 		Use:   "tail [RUN]",
-		Short: "Print events as they happen",
+		Short: "Print events, and what models write, as they happen",
 		Long: `Tail prints the events of all runs from now on. Given a RUN, it prints every event of that run
-and its descendants from the first, and exits when the run has ended.`,
+and its descendants from the first, and exits when the run has ended. What models write is not
+stored, so only what they write from now on is printed.`,
 		Example: `  stagebell tail --machine expense
   stagebell tail trip-9 --json`,
 		Args:              takes,
 		ValidArgsFunction: a.completeFirst(runIDs),
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		ctx = onSignals(ctx).Drain
+		var updates iter.Seq2[client.Update, error]
+		var err error
 		if len(args) > 0 {
-			return a.printEvents(ctx, c.Follow(ctx, args[0]), machine)
+			updates, err = c.FollowTokens(ctx, args[0])
+		} else if updates, err = c.TailTokens(ctx, t.machine); err == nil {
+			fmt.Fprintln(a.stderr, "listening for events")
 		}
-		events, err := c.Tail(ctx, machine)
 		if err != nil {
 			return err
 		}
-		fmt.Fprintln(a.stderr, "listening for events")
-		return a.printEvents(ctx, events, machine)
+		return t.printUpdates(ctx, updates)
 	})
-	a.machineFlag(cmd, &machine)
+	a.machineFlag(cmd, &t.machine)
+	cmd.Flags().BoolVar(&t.noTokens, "no-tokens", false, "leave out what models write")
 	return cmd
 }
 
-func (a *app) printEvents(ctx context.Context, events iter.Seq2[schemas.Event, error], machine string) error {
-	for e, err := range events {
+type tail struct {
+	*app
+	machine  string
+	noTokens bool
+	open     string // the call whose text is on the unfinished last line
+}
+
+func (t *tail) printUpdates(ctx context.Context, updates iter.Seq2[client.Update, error]) error {
+	defer t.endLine()
+	for u, err := range updates {
 		switch {
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, client.ErrMissedEvents):
-			fmt.Fprintln(a.stderr, err)
+			t.endLine()
+			_, err = fmt.Fprintln(t.stderr, err)
 		case err != nil:
+		case u.Token != nil:
+			err = t.printToken(*u.Token)
+		default:
+			err = t.printEvent(*u.Event)
+		}
+		if err != nil {
 			return err
-		case machine == "" || e.Machine == machine:
-			line := fmt.Sprintf("%s  %s  %s  %-9s  %s  %s", e.Time.Std().Local().Format(eventClock), e.Run, e.Machine, e.Type, e.State, describeEvent(e))
-			if err := a.print(e, terminal.Line(strings.TrimSpace(line))); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
+}
+
+func (t *tail) printEvent(e schemas.Event) error {
+	if t.machine != "" && e.Machine != t.machine {
+		return nil
+	}
+	t.endLine()
+	return t.print(e, eventLine(e))
+}
+
+func eventLine(e schemas.Event) string {
+	line := fmt.Sprintf("%s  %s  %s  %-9s  %s  %s", e.Time.Std().Local().Format(eventClock), e.Run, e.Machine, e.Type, e.State, describeEvent(e))
+	return terminal.Line(strings.TrimSpace(line))
+}
+
+// printToken goes on where the call's last piece ended or, if anything came between, under a new heading.
+func (t *tail) printToken(token schemas.Token) error {
+	const kind, newline = "token", "\n  " + terminal.Margin
+	if t.noTokens || t.machine != "" && token.Machine != t.machine {
+		return nil
+	}
+	if t.json {
+		return t.print(struct {
+			Type string `json:"type"`
+			schemas.Token
+		}{kind, token}, "")
+	}
+	text := strings.ReplaceAll(terminal.Clean(token.Text), "\n", newline)
+	if call := token.Run + " " + token.Call; call != t.open {
+		t.endLine()
+		heading := schemas.Event{Type: kind, Time: schemas.TimeOf(time.Now()), Run: token.Run, Machine: token.Machine, State: token.State, Agent: token.Agent}
+		t.open, text = call, eventLine(heading)+newline+text
+	}
+	_, err := fmt.Fprint(t.stdout, text)
+	return err
+}
+
+func (t *tail) endLine() {
+	if t.open != "" {
+		t.open = ""
+		fmt.Fprintln(t.stdout)
+	}
 }

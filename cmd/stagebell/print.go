@@ -156,6 +156,13 @@ func describeEvent(e schemas.Event) string {
 	if e.Holds != nil {
 		add(true, "holds %t", *e.Holds)
 	}
+	if e.Usage != nil {
+		add(true, "%s%s", either(e.Type.Ending(), "in total ", either(e.Type == schemas.EventLost, "so far ", "")), describeUsage(*e.Usage))
+	}
+	if e.Trace != nil {
+		add(len(e.Trace.Tools) > 0, "tools %s", describeTools(e.Trace.Tools))
+		add(e.Trace.Version != "", "version %s", e.Trace.Version)
+	}
 	add(e.Due != 0, "due %s", clock(e.Due))
 	add(e.Reason != "", "%s", e.Reason)
 	if e.Error != nil {

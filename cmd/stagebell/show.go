@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,7 +23,7 @@ func (a *app) showCommand() *cobra.Command {
 	var field string
 	cmd := a.remote(&cobra.Command{
 		Use:   "show RUN",
-		Short: "Show where a run is, its context, and why it waits",
+		Short: "Show where a run is, its context, why it waits, and what it has cost",
 		Long:  `Show cuts long values short. --json prints them whole, and --field prints one, byte for byte.`,
 		Example: `  stagebell show trip-9
   stagebell show trip-9 --field receipt > hotel.pdf`,
@@ -35,10 +36,20 @@ func (a *app) showCommand() *cobra.Command {
 			return err
 		case field != "":
 			return a.showField(ctx, c, run, field)
-		case a.json:
-			return a.print(run, "")
 		}
-		return a.showRun(run)
+		var stages []client.StageUsage
+		if !run.Usage.IsZero() { // else a long history would be read for nothing
+			if stages, err = c.Usage(ctx, run.ID); err != nil {
+				return err
+			}
+		}
+		if a.json {
+			return a.print(struct {
+				*schemas.Run
+				Stages []client.StageUsage `json:"stages,omitempty"`
+			}{run, stages}, "")
+		}
+		return cmp.Or(a.showRun(run), a.showUsage(run.Usage, stages))
 	})
 	cmd.Flags().StringVar(&field, "field", "", "print only the value of this `FIELD`")
 	return cmd

@@ -2,30 +2,41 @@ package local
 
 import (
 	"context"
+	"iter"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
 
+// Watcher gets each event of a run and its descendants, from the first, and their tokens.
+type Watcher interface {
+	See(schemas.Event)
+	Hear(schemas.Token)
+}
+
 // Drive serves the run's agents and supplies its fields until it ends, or until nothing in this
-// process can move it. No command is left running when it returns. See, unless it is nil, gets each
-// event of the run and its descendants, from the first.
-func (r *Run) Drive(ctx context.Context, supply *Supply, see func(schemas.Event)) (*schemas.Run, error) {
+// process can move it. No command is left running when it returns. The watcher may be nil.
+func (r *Run) Drive(ctx context.Context, supply *Supply, watcher Watcher) (*schemas.Run, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	working, stop := context.WithCancel(ctx)
 	defer stop()
 	following, stopFollowing := context.WithCancel(ctx)
 	defer stopFollowing()
+	if watcher != nil { // before any agent can stream
+		updates, err := r.Client.FollowTokens(following, r.ID)
+		if err != nil {
+			return nil, err
+		}
+		group.Go(func() error { return watch(following, updates, watcher) })
+	}
 	group.Go(func() error {
 		config := stageworker.Config{Concurrency: r.job.Concurrency, Log: r.job.Log}
 		return r.job.Handlers.Serve(agents.Stop{Drain: working, Abort: working}, r.mesh.Conn(), config, func() {})
 	})
-	if see != nil {
-		group.Go(func() error { return r.follow(following, see) })
-	}
 	var run *schemas.Run
 	group.Go(func() (err error) {
 		defer stop()
@@ -40,15 +51,18 @@ func (r *Run) Drive(ctx context.Context, supply *Supply, see func(schemas.Event)
 	return run, nil
 }
 
-func (r *Run) follow(ctx context.Context, see func(schemas.Event)) error {
-	for e, err := range r.Client.Follow(ctx, r.ID) {
-		if ctx.Err() != nil {
-			break
-		}
-		if err != nil {
+func watch(ctx context.Context, updates iter.Seq2[client.Update, error], watcher Watcher) error {
+	for u, err := range updates {
+		switch {
+		case u.Token != nil: // a parked run's last words are shown too
+			watcher.Hear(*u.Token)
+		case ctx.Err() != nil:
+			return nil
+		case err != nil:
 			return err
+		default:
+			watcher.See(*u.Event)
 		}
-		see(e)
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ const (
 var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 
 // Screen shows a run's stages: a line for each that has finished, and under them those that are
-// running, with their times. It is safe for concurrent use.
+// running, with their times and the text that they stream. It is safe for concurrent use.
 type Screen struct {
 	out     *os.File
 	animate bool // the terminal can move its cursor
@@ -32,6 +32,8 @@ type Screen struct {
 
 	mu       sync.Mutex
 	running  map[stageKey]stage
+	speaking map[stageKey]speech
+	speakers map[string]int // how many calls to each agent have spoken since all were silent
 	visits   map[string]int // the newest of each live run
 	entered  chan struct{}  // closed and replaced when visits changes
 	finished strings.Builder
@@ -52,6 +54,7 @@ func NewScreen(in, out *os.File) *Screen {
 	s := &Screen{
 		out: out, animate: os.Getenv("TERM") != "dumb", keys: &keyboard{in: in}, stop: make(chan struct{}),
 		running: map[stageKey]stage{}, visits: map[string]int{}, entered: make(chan struct{}),
+		speaking: map[stageKey]speech{}, speakers: map[string]int{},
 	}
 	go func() {
 		for frames := time.Tick(frameEvery); ; {
@@ -71,6 +74,11 @@ func NewScreen(in, out *os.File) *Screen {
 // Close leaves only the finished stages on the screen.
 func (s *Screen) Close() {
 	close(s.stop)
+	s.mu.Lock()
+	for key := range s.speaking {
+		s.hush(key)
+	}
+	s.mu.Unlock()
 	s.pause(false)
 	s.pause(true)
 }
@@ -128,6 +136,7 @@ func why(e schemas.Event) string {
 
 func (s *Screen) finish(e schemas.Event, mark, note string) {
 	key := stageKey{e.Run, e.Call}
+	s.hush(key)
 	if stage, ok := s.running[key]; ok && e.Call != "" {
 		delete(s.running, key)
 		s.finished.WriteString(stage.line(mark, e.Time, note) + "\n")
@@ -142,19 +151,23 @@ func (s *Screen) runningLines() []string {
 	if !s.animate {
 		return nil
 	}
-	stages := slices.SortedFunc(maps.Values(s.running), func(a, b stage) int {
+	stages := slices.SortedFunc(maps.Keys(s.running), func(i, j stageKey) int {
+		a, b := s.running[i], s.running[j]
 		return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(len(a.name), len(b.name)), cmp.Compare(a.name, b.name))
 	})
 	now := time.Now()
 	mark := string(spinner[now.UnixNano()/int64(frameEvery)%int64(len(spinner))])
 	width, height := s.size()
 	var lines []string
-	for i, stage := range stages {
-		if i == min(liveLines, height-2) {
+	for i, key := range stages {
+		if i == liveLines || len(lines) >= height-3 {
 			return append(lines, fmt.Sprintf("  and %d more", len(stages)-i))
 		}
 		// A line that wrapped could not be erased again.
-		lines = append(lines, schemas.Cut(stage.line(mark, schemas.TimeOf(now), ""), max(width-2, 1)))
+		lines = append(lines, schemas.Cut(s.running[key].line(mark, schemas.TimeOf(now), ""), max(width-2, 1)))
+		if p := s.speaking[key]; p.text != "" {
+			lines = append(lines, schemas.Cut(p.line(p.text), max(width-2, 1)))
+		}
 	}
 	return lines
 }
