@@ -39,9 +39,10 @@ func (l *leader) takeWrite(msg *nats.Msg) {
 		return
 	}
 	item := letter{message: reducer.Write{Agent: w.agent, Write: &w.write}, done: w.applied}
-	if w.write.Op == schemas.OpClaim {
+	switch w.write.Op {
+	case schemas.OpClaim:
 		item.gate = w.mayClaim
-	} else if w.write.Op == schemas.OpRelease {
+	case schemas.OpRelease:
 		item.gate = w.mayRelease
 	}
 	l.post(w.run, item)

@@ -68,10 +68,10 @@ func output(t *testing.T, run *schemas.Run) string {
 	return *run.Output
 }
 
-func count(t *testing.T, m *meshtest.Mesh, run string, kind schemas.EventType) (n int) {
+func losses(t *testing.T, m *meshtest.Mesh, run string) (n int) {
 	for event, err := range m.Client().History(t.Context(), run) {
 		check(t, err)
-		if event.Type == kind {
+		if event.Type == schemas.EventLost {
 			n++
 		}
 	}
@@ -223,7 +223,7 @@ func TestAnotherWorkerTakesOver(t *testing.T) {
 			wait, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
 			equal(t, "output", output(t, must(m.Client().Wait(wait, id))), "attempt 1")
-			equal(t, "losses", count(t, m, id, schemas.EventLost), c.losses)
+			equal(t, "losses", losses(t, m, id), c.losses)
 		})
 	}
 }
@@ -249,7 +249,7 @@ func TestRestartOfTheMeshRunsNoCallAgain(t *testing.T) {
 	defer cancel()
 	for _, id := range ids {
 		equal(t, "output", output(t, must(m.Client().Wait(wait, id))), "filed")
-		equal(t, "losses", count(t, m, id, schemas.EventLost), 0)
+		equal(t, "losses", losses(t, m, id), 0)
 	}
 	equal(t, "calls started again", len(g.entered), 0)
 }
@@ -288,7 +288,7 @@ func TestDrainsUnderLoadRunEachCallOnce(t *testing.T) {
 	join(t, m, work)
 	output(t, must(m.Client().Wait(t.Context(), id)))
 	equal(t, "calls", calls.Load(), 1500)
-	equal(t, "losses", count(t, m, id, schemas.EventLost), 0)
+	equal(t, "losses", losses(t, m, id), 0)
 }
 
 func TestHandleWhileRunningWithAnInboxPrefix(t *testing.T) {

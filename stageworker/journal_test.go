@@ -1,0 +1,110 @@
+package stageworker_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/mesh/meshtest"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func TestCheckpointsOutliveAttemptsAndWorkers(t *testing.T) {
+	t.Parallel()
+	m := newOffice(t, shortLease, "retry: {attempts: 2, backoff: 1ms}")
+	entries := [][]byte{
+		{0xff, 0}, nil, bytes.Repeat([]byte("a"), schemas.PartBytes-1<<10), bytes.Repeat([]byte("bc"), schemas.PartBytes+1), []byte("last"),
+	}
+	saved := make(chan struct{})
+	first := join(t, m, func(ctx context.Context, c *call) (result, error) {
+		if c.Attempt == 1 {
+			return result{}, errors.Join(c.Checkpoint(entries[0]), c.Checkpoint(entries[1]), errors.New("try again"))
+		}
+		for _, entry := range entries[2:] { // without having read the journal
+			check(t, c.Checkpoint(entry))
+		}
+		equal(t, "earlier entries", len(must(c.Checkpoints())), 2)
+		close(saved)
+		<-ctx.Done()
+		return result{}, ctx.Err()
+	})
+	id := begin(t, m)
+	next(t, saved)
+	join(t, m, func(_ context.Context, c *call) (result, error) {
+		got, err := c.Checkpoints()
+		return result{Output: fmt.Sprint(len(got), slices.EqualFunc(got, entries, bytes.Equal))}, err
+	})
+	first.nc.Close()
+	equal(t, "what the next worker read", output(t, must(m.Client().Wait(t.Context(), id))), "5 true")
+}
+
+func TestCheckpointsPassBetweenTurnsButNotCalls(t *testing.T) {
+	t.Parallel()
+	m := meshtest.New(t)
+	m.Apply(`
+fsm:
+  name: office
+  initialState: file
+  context: {shelf: {type: string}}
+  states:
+    file: {call: clerk, transitions: [{toState: shelve}]}
+    shelve: {requires: [{name: shelf, from: {agent: clerk}}], transitions: [{toState: end}]}
+    end: {terminal: true, output: "{{ context.shelf }}"}`)
+	m.Handle(agent, func(_ context.Context, c *call) (result, error) {
+		if c.Turn == 3 {
+			saved, err := c.Checkpoints()
+			return result{Output: string(bytes.Join(saved, []byte(",")))}, err
+		}
+		return result{}, c.Checkpoint(fmt.Append(nil, c.State, c.Turn))
+	})
+	equal(t, "journal", output(t, m.Run("office", "")), "shelve1,shelve2")
+}
+
+func TestAFreshCallAsksForNoCheckpoints(t *testing.T) {
+	t.Parallel()
+	m := newOffice(t, 10*time.Minute, "")
+	join(t, m, func(_ context.Context, c *call) (result, error) {
+		saved, err := c.Checkpoints()
+		return result{Output: fmt.Sprint(len(saved))}, errors.Join(err, c.Checkpoint(nil))
+	})
+	writes := make(chan *nats.Msg, 100)
+	must(m.Conn().ChanSubscribe(ns.Write(agent, "*"), writes))
+	equal(t, "entries", output(t, m.Run("office", "")), "0")
+	for w := (schemas.Write{Op: schemas.OpClaim}); w.Op != schemas.OpResult; {
+		w = schemas.Write{}
+		check(t, schemas.Unpack(next(t, writes).Data, &w))
+		equal(t, "is a get", w.Op == schemas.OpGet, false)
+	}
+}
+
+func TestALateCheckpointOfAFormerHolderRestartsTheCall(t *testing.T) {
+	t.Parallel()
+	m := newOffice(t, 0, "")
+	writes := make(chan *nats.Msg, 100)
+	must(m.Conn().ChanSubscribe(ns.Write(agent, "*"), writes))
+	refusals := make(chan error, 1)
+	join(t, m, func(_ context.Context, c *call) (result, error) {
+		if saved, err := c.Checkpoints(); err != nil || len(saved) > 0 {
+			return result{Output: fmt.Sprintf("%s in attempt %d", saved, c.Attempt)}, err
+		}
+		check(t, c.Checkpoint([]byte("one")))
+		var late schemas.Write
+		for late.Op != schemas.OpPut {
+			check(t, schemas.Unpack((<-writes).Data, &late))
+		}
+		late.Part, late.Bytes = 1, schemas.Pack(map[string]any{"v": 1, "holder": "former", "data": []byte("two")})
+		must(m.Conn().Request(ns.Write(agent, c.Run), schemas.Pack(&late), patience))
+		refusals <- c.Checkpoint([]byte("two"))
+		return result{Output: "went on regardless"}, nil
+	})
+	run := m.Run("office", "")
+	contains(t, fmt.Sprint(next(t, refusals)), "former holder")
+	equal(t, "output", output(t, run), "[one two] in attempt 1")
+	equal(t, "losses", losses(t, m, run.ID), 0)
+}
