@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/stagebell/stagebell/machine"
@@ -44,7 +43,7 @@ func (w *Workflow) build() *build {
 		var text bytes.Buffer
 		canonical, err := schemas.Definition{FSM: b.fsm(member)}.Canonical()
 		if err = cmp.Or(err, json.Indent(&text, canonical, "", " ")); err != nil {
-			b.report(member.place, "a default, or the data of an event, is no JSON value: %v", err)
+			b.report(member.place, "a default, a schema, a value of With or the data of an event is no JSON value: %v", err)
 			continue
 		}
 		files = append(files, machine.File{Name: fmt.Sprint(member.name, "#", i), Data: text.Bytes()})
@@ -94,7 +93,37 @@ func (b *build) fsm(w *Workflow) *schemas.FSM {
 		fsm.InitialState = cmp.Or(fsm.InitialState, s.name)
 		fsm.States = append(fsm.States, schemas.Named[schemas.StateSpec]{Name: s.name, Value: stateBuild{b, fsm, s}.spec()})
 	}
+	if slices.ContainsFunc(w.states, func(s *State) bool { return len(s.work) > 0 && s.work[0].choices != nil }) {
+		fsm.Agents = w.permits()
+	}
 	return fsm
+}
+
+// permits lists every callee with its states. A machine that chooses a name at run time must have that list.
+func (w *Workflow) permits() (permits schemas.Ordered[schemas.Permit]) {
+	states := map[string][]string{}
+	for _, s := range w.states {
+		names := []string{s.spec.Compensate}
+		for _, work := range slices.Concat(s.work, s.branches) {
+			if work.choices != nil {
+				names = append(names, work.choices...)
+			} else if !work.function {
+				names = append(names, work.name)
+			}
+		}
+		for _, r := range s.spec.Requires {
+			names = append(names, r.From.Agent)
+		}
+		for _, name := range names {
+			if name != "" && !slices.Contains(states[name], s.name) {
+				states[name] = append(states[name], s.name)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(states)) {
+		permits = append(permits, schemas.Named[schemas.Permit]{Name: name, Value: schemas.Permit{CanTransition: states[name]}})
+	}
+	return permits
 }
 
 type stateBuild struct {
@@ -104,14 +133,15 @@ type stateBuild struct {
 }
 
 // bind serves a function under a name made of its place, and returns the name. No function has none.
+// Names are never numbered: a build that added one function would then give old runs another's code.
 func (b stateBuild) bind(r role, detail string, action Action) string {
 	if action == nil {
 		return ""
 	}
-	base := strings.TrimSuffix(b.fsm.Name+"."+b.state.name+"."+string(r)+"-"+detail, "-")
-	name := base
-	for n := 2; b.handlers[name] != nil; n++ {
-		name = base + "." + strconv.Itoa(n)
+	name := strings.TrimSuffix(b.fsm.Name+"."+b.state.name+"."+string(r)+"-"+detail, "-")
+	if b.handlers[name] != nil {
+		b.report(b.state.place, "two functions are bound as %s: tell conditions apart with Named, and branches by their names", name)
+		return name
 	}
 	b.handlers[name], b.fsm.Functions = action.handler(r), append(b.fsm.Functions, name)
 	return name
@@ -126,17 +156,22 @@ func (b stateBuild) spec() schemas.StateSpec {
 	if s.mapInput != nil && (spec.ForEach != "" || spec.Loop != nil) {
 		b.report(s.place, "state %s has MapInput, which runs once, so every call would get the same input: use Input", s.name)
 	}
+	for _, method := range s.twice {
+		b.report(s.place, "state %s has %s twice: call both from one function", s.name, method)
+	}
+	for _, work := range slices.Concat(s.work, s.branches) {
+		if work.action == nil && (work.function || work.name == "") {
+			b.report(s.place, "state %s is given nothing to do: a function or child is nil, or a callee has no name", s.name)
+		}
+	}
 	var work Work
 	if len(s.work) > 0 {
 		work = s.work[0]
 	}
-	work.input, work.into = s.input, s.into
+	work.spec = s.call.spec
 	spec.CallSpec = b.call(work)
 	for _, branch := range s.branches {
 		spec.Parallel = append(spec.Parallel, schemas.BranchSpec{Name: strings.ReplaceAll(branch.name, ".", "-"), CallSpec: b.call(branch)})
-	}
-	if len(s.work) > 0 && spec.Call == "" {
-		b.report(s.place, "state %s is given nothing to do: its function is nil, or its callee has no name", s.name)
 	}
 	spec.Hooks = schemas.HooksSpec{
 		Enter: b.bind(roleEnter, "", s.enter.action()), Input: b.bind(roleInput, "", s.mapInput),
@@ -148,11 +183,8 @@ func (b stateBuild) spec() schemas.StateSpec {
 }
 
 func (b stateBuild) call(work Work) schemas.CallSpec {
-	spec := schemas.CallSpec{Call: cmp.Or(b.bind(roleAction, work.name, work.action), work.name), Input: work.input}
-	if work.into != nil {
-		spec.Into = work.into.field().name
-	}
-	return spec
+	work.spec.Call = cmp.Or(b.bind(roleAction, work.name, work.action), work.name)
+	return work.spec
 }
 
 // edges puts fallbacks after all others, whatever their priorities.
@@ -160,11 +192,18 @@ func (b stateBuild) edges(edges []edge, suffix string) (specs []schemas.EdgeSpec
 	var fallbacks []schemas.EdgeSpec
 	lowest := 0
 	for _, e := range edges {
-		if e.condition != nil {
-			name := b.bind(roleCondition, e.spec.ToState+suffix, e.condition.action())
+		switch {
+		case e.condition != nil:
+			r, detail := roleCondition, e.spec.ToState+suffix
+			if e.name != "" {
+				r, detail = roleNamedCondition, e.name
+			}
+			name := b.bind(r, detail, e.condition.action())
 			e.spec.Guards = append(slices.Clip(e.spec.Guards), schemas.GuardSpec{Backend: schemas.BackendFunction, Expression: name})
-		} else if e.conditional {
+		case e.conditional:
 			b.report(b.state.place, "the condition from %s to %s is nil", b.state.name, e.spec.ToState)
+		case e.name != "":
+			b.report(b.state.place, "the edge from %s to %s is Named, but has no Go condition", b.state.name, e.spec.ToState)
 		}
 		if e.fallback {
 			fallbacks = append(fallbacks, e.spec)

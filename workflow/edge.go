@@ -15,6 +15,7 @@ type Condition func(s *Step) bool
 type edge struct {
 	spec      schemas.EdgeSpec
 	condition Condition
+	name      string
 	// conditional tells a nil condition from none.
 	conditional, fallback bool
 }
@@ -34,6 +35,10 @@ func Only(condition string) EdgeOption {
 func OnlyWhen(condition Condition) EdgeOption {
 	return func(e *edge) { e.condition, e.conditional = condition, true }
 }
+
+// Named names an edge's Go condition. Graphs and histories then show "if-NAME" in place of "to-STATE", and
+// the function is bound by that name. Conditions that lead to the same state need it.
+func Named(name string) EdgeOption { return func(e *edge) { e.name = name } }
 
 // Clear empties variables as the edge is taken, so that a later state waits for them again.
 func Clear(vars ...Field) EdgeOption {
@@ -55,7 +60,8 @@ func newEdge(to string, options []EdgeOption, own ...EdgeOption) edge {
 	return e
 }
 
-// When goes to a state if a Go function says so. The function is bound by the two states' names.
+// When goes to a state if a Go function says so. The function is bound by the two states' names,
+// unless it is [Named].
 func (s *State) When(condition Condition, to string, options ...EdgeOption) *State {
 	s.edges = append(s.edges, newEdge(to, options, OnlyWhen(condition)))
 	return s

@@ -69,7 +69,7 @@ const horizon = time.Minute
 // within a minute, the error is [ErrWaiting]. Both come with a Result.
 func (w *Workflow) Run(ctx context.Context, input string, values ...Value) (result *Result, err error) {
 	b := w.build()
-	if err := errors.Join(b.findings.Err(), b.unserved()); err != nil {
+	if err := errors.Join(b.findings.Err(), b.unserved(), w.unusable(values)); err != nil {
 		return nil, err
 	}
 	m, err := mesh.Start(ctx, mesh.Config{})
@@ -108,21 +108,38 @@ func (b *build) unserved() error {
 	return fmt.Errorf("nothing serves %s: give the workflow a handler with Agent", strings.Join(missing, ", "))
 }
 
+// unusable names the values that no run could take.
+func (w *Workflow) unusable(values []Value) (err error) {
+	family := w.family()
+	for _, v := range values {
+		asked := slices.Contains(family, v.v.owner) && slices.ContainsFunc(v.v.owner.states, func(s *State) bool { return s.takes(v.v) })
+		if !asked && !v.starts(w) {
+			err = errors.Join(err, fmt.Errorf("the value of %s has no use: it is no Input of %s, and no state has an Ask or Await for it", v.v.name, w.name))
+		}
+	}
+	return err
+}
+
+func (v Value) starts(w *Workflow) bool { return v.v.owner == w && v.v.spec.Input }
+
+func (v Value) answers(wait schemas.Waiting) bool {
+	return wait.From != schemas.FromAgent && wait.Field == v.v.name && v.v.owner.named[wait.State].takes(v.v)
+}
+
 func (w *Workflow) drive(ctx context.Context, c *client.Client, input string, values []Value) (*Result, error) {
 	start := client.Start{Machine: w.name, Input: input}
 	values = slices.DeleteFunc(values, func(v Value) bool {
-		atStart := v.v.owner == w && v.v.spec.Input
-		if atStart {
+		if v.starts(w) {
 			v.give(&start.Context, &start.Files)
 		}
-		return atStart
+		return v.starts(w)
 	})
 	id, err := c.Start(ctx, start)
 	if err != nil {
 		return nil, err
 	}
 	answerable := func(wait schemas.Waiting) bool {
-		return wait.From != schemas.FromAgent && slices.ContainsFunc(values, func(v Value) bool { return v.v.name == wait.Field })
+		return slices.ContainsFunc(values, func(v Value) bool { return v.answers(wait) })
 	}
 	for {
 		run, err := c.Until(ctx, id, func(run *schemas.Run) bool {
@@ -136,7 +153,7 @@ func (w *Workflow) drive(ctx context.Context, c *client.Client, input string, va
 		if i < 0 {
 			return resultOf(ctx, c, run)
 		}
-		j := slices.IndexFunc(values, func(v Value) bool { return v.v.name == run.Waiting[i].Field })
+		j := slices.IndexFunc(values, func(v Value) bool { return v.answers(run.Waiting[i]) })
 		answer := client.Answer{Run: run.Waiting[i].Run, Visit: run.Waiting[i].Visit}
 		values[j].give(&answer.Context, &answer.Files)
 		if err := c.Answer(ctx, answer); err != nil {

@@ -24,42 +24,12 @@ type State struct {
 	spec  schemas.StateSpec // all but the calls, the hooks and the edges
 
 	work, branches []Work
-	input          *string
-	into           Field
+	call           Work // what is said of the work, whichever it is
 
 	enter, mapOutput, exit, undo Hook
 	mapInput                     Action
 	edges, onError               []edge
-}
-
-// Work is a call: to a function, an agent or another workflow.
-type Work struct {
-	name   string
-	action Action
-	child  *Workflow
-	input  *string
-	into   Field
-}
-
-// Do is a function as a branch of [State.Parallel].
-func Do(branch string, action Action) Work { return Work{name: branch, action: action} }
-
-// Call is an agent or machine as a branch of [State.Parallel].
-func Call(name string) Work { return Work{name: name} }
-
-// Child is another workflow as a branch of [State.Parallel].
-func Child(child *Workflow) Work { return Work{name: child.name, child: child} }
-
-// Input sets the branch's input, as a template.
-func (w Work) Input(template string) Work {
-	w.input = &template
-	return w
-}
-
-// Into stores the branch's output in a variable, read by the variable's type.
-func (w Work) Into(v Field) Work {
-	w.into = v
-	return w
+	twice                        []string // the methods that take one function, and were given another
 }
 
 // Do makes a function the state's work.
@@ -67,6 +37,12 @@ func (s *State) Do(action Action) *State { return s.does(Do("", action)) }
 
 // Call makes an agent, or a machine that is applied to the mesh, the state's work.
 func (s *State) Call(name string) *State { return s.does(Call(name)) }
+
+// CallOneOf is [State.Call] with a name that is chosen at run time, by a template. Any name that is not
+// among the choices is the error expression.
+func (s *State) CallOneOf(template string, choices ...string) *State {
+	return s.does(Work{name: template, choices: choices})
+}
 
 // Child makes a run of another workflow the state's work. It is applied and served with this one.
 func (s *State) Child(child *Workflow) *State { return s.does(Child(child)) }
@@ -108,30 +84,10 @@ func (s *State) Settled() *State {
 }
 
 // Loop repeats the state's work, each output being the next input, until a CEL condition holds. Reaching
-// limit first is the error loop_exhausted. With no condition, limit is the count.
+// limit first is the error loop_exhausted. With no condition, limit is the count. To repeat while a Go
+// condition holds, lead [State.When] back to the state.
 func (s *State) Loop(limit int, until string) *State {
 	s.spec.Loop = &schemas.LoopSpec{Max: limit, Until: until}
-	return s
-}
-
-// Ask waits for a person to give a variable. Each visit asks anew. The label is a template.
-func (s *State) Ask(v Field, label string) *State {
-	s.spec.OnEnter = append(s.spec.OnEnter, clearing(v))
-	return s.requires(v, schemas.Writer{Kind: schemas.FromUser}, label)
-}
-
-// Await waits for another system to give a variable. An event that comes early is kept.
-func (s *State) Await(v Field) *State {
-	return s.requires(v, schemas.Writer{Kind: schemas.FromEvent}, "")
-}
-
-// Require summons an agent to give a variable, with the state's description as its objective.
-func (s *State) Require(v Field, agent string) *State {
-	return s.requires(v, schemas.Writer{Agent: agent}, "")
-}
-
-func (s *State) requires(v Field, from schemas.Writer, label string) *State {
-	s.spec.Requires = append(s.spec.Requires, schemas.RequirementSpec{Name: v.field().name, From: from, Label: label})
 	return s
 }
 
@@ -144,36 +100,59 @@ func (s *State) Describe(template string) *State {
 // Input sets the input of the state's work, as a template. The default is the last output or, before
 // any, the run's input.
 func (s *State) Input(template string) *State {
-	s.input = &template
+	s.call = s.call.Input(template)
 	return s
 }
 
 // Into stores the state's output in a variable, read by the variable's type.
 func (s *State) Into(v Field) *State {
-	s.into = v
+	s.call = s.call.Into(v)
 	return s
+}
+
+// With sets an input field of the machine that the state calls. Templates in value are expanded at any depth.
+func (s *State) With(field string, value any) *State {
+	s.call = s.call.With(field, value)
+	return s
+}
+
+// Writes lets the agent that the state calls write variables. A function needs no such leave.
+func (s *State) Writes(vars ...Field) *State {
+	s.call = s.call.Writes(vars...)
+	return s
+}
+
+// once notes a method that would replace what it was given before.
+func (s *State) once(method string, given bool) {
+	if given {
+		s.twice = append(s.twice, method)
+	}
 }
 
 // MapInput works out the input of the state's work. For a child, it may also use [Var.Pass].
 func (s *State) MapInput(mapper Action) *State {
+	s.once("MapInput", s.mapInput != nil)
 	s.mapInput = mapper
 	return s
 }
 
 // MapOutput takes what it needs from the work's output and data. A child's data is its variables.
 func (s *State) MapOutput(mapper Hook) *State {
+	s.once("MapOutput", s.mapOutput != nil)
 	s.mapOutput = mapper
 	return s
 }
 
 // OnEnter runs first in each visit, also in a terminal state.
 func (s *State) OnEnter(hook Hook) *State {
+	s.once("OnEnter", s.enter != nil)
 	s.enter = hook
 	return s
 }
 
 // OnExit runs after the work and before the conditions. An error edge skips it.
 func (s *State) OnExit(hook Hook) *State {
+	s.once("OnExit", s.exit != nil)
 	s.exit = hook
 	return s
 }
@@ -181,13 +160,15 @@ func (s *State) OnExit(hook Hook) *State {
 // Undo makes the state a saga step: if the run fails or is cancelled, the hook runs with the work's output
 // as its input or, if it is unknown whether the work was done, with the work's own input.
 func (s *State) Undo(hook Hook) *State {
-	s.undo, s.spec.Compensate = hook, ""
+	s.once("Undo", s.undo != nil || s.spec.Compensate != "")
+	s.undo = hook
 	return s
 }
 
 // UndoBy is [State.Undo] by an agent or machine.
 func (s *State) UndoBy(name string) *State {
-	s.undo, s.spec.Compensate = nil, name
+	s.once("Undo", s.undo != nil || s.spec.Compensate != "")
+	s.spec.Compensate = name
 	return s
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -28,13 +29,14 @@ type Step struct {
 type role string
 
 const (
-	roleAction    role = "do"
-	roleEnter     role = "enter"
-	roleInput     role = "input"
-	roleOutput    role = "output"
-	roleExit      role = "exit"
-	roleUndo      role = "undo"
-	roleCondition role = "to"
+	roleAction         role = "do"
+	roleEnter          role = "enter"
+	roleInput          role = "input"
+	roleOutput         role = "output"
+	roleExit           role = "exit"
+	roleUndo           role = "undo"
+	roleCondition      role = "to"
+	roleNamedCondition role = "if"
 )
 
 // aborted carries the failure of a Step's method up to the function's caller.
@@ -62,11 +64,8 @@ func (a Action) handler(r role) stageworker.Handler {
 		}()
 		s := &Step{call: call, role: r}
 		output, err := a(ctx, s)
-		if s.result.Output = output; r == roleInput {
-			s.result.Data = nil
-			if s.passed != nil {
-				s.result.Data = s.passed
-			}
+		if s.result.Output = output; s.passed != nil {
+			s.result.Data = s.passed
 		}
 		return s.result, err
 	}
@@ -93,6 +92,9 @@ func (s *Step) Input() string { return must(s.call.Input()) }
 // RunInput is the input that the run started with.
 func (s *Step) RunInput() string { return must(s.call.RunInput()) }
 
+// Started is when the run started.
+func (s *Step) Started() time.Time { return s.call.Scope.Started.Std() }
+
 // Output is the output of the last work that finished, which in MapOutput, OnExit and conditions is this state's.
 func (s *Step) Output() string { return schemas.Text(must(s.call.Load(s.call.Scope.Output))) }
 
@@ -112,6 +114,9 @@ type Branch struct {
 
 // SetData gives an action's output its data.
 func (s *Step) SetData(data any) {
+	if s.role != roleAction {
+		misuse("only an action has data to set: use a variable")
+	}
 	s.result.Data = data
 }
 
@@ -179,7 +184,7 @@ func (s *Step) pass(v *variable, value any) {
 
 // changed returns a copy of a variable's new value, so that the function cannot change it afterwards.
 func (s *Step) changed(v *variable, value any) any {
-	if s.check(v); s.role == roleCondition {
+	if s.check(v); s.role == roleCondition || s.role == roleNamedCondition {
 		misuse("a condition may not change %s: use OnExit", v.name)
 	}
 	if bytes, isBlob := value.([]byte); isBlob && len(bytes) > 0 {

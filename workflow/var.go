@@ -77,6 +77,18 @@ func (v Var[T]) Private() Var[T] {
 	return v
 }
 
+// Describe says what the variable means, to the agents that are to write it.
+func (v Var[T]) Describe(text string) Var[T] {
+	v.v.spec.Description = text
+	return v
+}
+
+// Schema is a JSON Schema that the whole value of a struct, slice or map must meet, whoever writes it.
+func (v Var[T]) Schema(schema string) Var[T] {
+	v.v.spec.Schema = json.RawMessage(schema)
+	return v
+}
+
 // Default is the variable's value at the start.
 func (v Var[T]) Default(value T) Var[T] {
 	if v.v.spec.Default = value; v.v.spec.Type == schemas.TypeBlob {

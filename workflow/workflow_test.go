@@ -152,9 +152,16 @@ func TestFindingsComeAtOnceWithTheirGoLines(t *testing.T) {
 	w.State("a").Do(say("")).If(verdict.Is("yse"), "b").Then("dne")
 	w.State("b").Do(say("")).Call("also").When(nil, "done")
 	w.End("done")
+	yes, nothing := func(*step) bool { return true }, func(context.Context, *step) error { return nil }
+	w.State("c").When(yes, "a").When(yes, "a")
+	w.State("d").Parallel(workflow.Do("hollow", nil), workflow.Child(nil)).Then("done", workflow.Named("idle"))
+	w.State("e").OnExit(nothing).OnExit(nothing).Then("done")
 
 	findings := w.Check()
-	for text, offset := range map[string]int{"perhaps": 2, "yse": 3, "dne": 3, "more than one": 4, "is nil": 4} {
+	for text, offset := range map[string]int{
+		"perhaps": 2, "yse": 3, "dne": 3, "more than one": 4, "is nil": 4,
+		"bound as faulty.c.to-a": 7, "nothing to do": 8, "no Go condition": 8, "OnExit twice": 9,
+	} {
 		if !slices.ContainsFunc(findings, func(f machine.Finding) bool {
 			return filepath.Base(f.File) == "workflow_test.go" && f.Line == line+offset && strings.Contains(f.Message, text)
 		}) {
@@ -172,6 +179,10 @@ func TestRunSaysWhatItCannotSupply(t *testing.T) {
 	w.State("ask").Ask(workflow.NewVar[bool](w, "ok"), "").Then("done")
 	w.End("done")
 	if result, err := w.Run(t.Context(), ""); !errors.Is(err, workflow.ErrWaiting) || result.Run.State != "ask" {
+		t.Errorf("got %v", err)
+	}
+	amount := workflow.NewVar[int](w, "amount")
+	if _, err := w.Run(t.Context(), "", amount.Of(1)); err == nil || !strings.Contains(err.Error(), "amount has no use") {
 		t.Errorf("got %v", err)
 	}
 	w.State("ask").After(time.Hour, "tell")

@@ -13,6 +13,7 @@ import (
 type desk struct {
 	*workflow.Workflow
 	shop   *shop
+	refund *refund
 	intent workflow.Var[string]
 	order  workflow.Var[Order]
 	// reply is what a person at the shop writes when the desk cannot answer.
@@ -22,12 +23,11 @@ type desk struct {
 func newDesk(shop *shop) *desk {
 	w := workflow.New("desk")
 	d := &desk{
-		Workflow: w, shop: shop,
+		Workflow: w, shop: shop, refund: newRefund(shop),
 		intent: workflow.NewEnum(w, "intent", "status", "refund", "complaint", "other"),
 		order:  workflow.NewVar[Order](w, "order"),
 		reply:  workflow.NewVar[string](w, "reply"),
 	}
-	refund := newRefund(shop)
 
 	w.State("classify").Do(classify).Into(d.intent).
 		If(d.intent.Is("complaint"), "complaint").
@@ -37,8 +37,8 @@ func newDesk(shop *shop) *desk {
 
 	w.State("find-order").Do(d.findOrder).Timeout(5*time.Second).Retry(3, time.Second).
 		If(d.intent.Is("status"), "done").
-		When(d.orderIs("packing"), "refund").
-		When(d.orderIs("delivered"), "await-return").
+		When(d.orderIs("packing"), "refund", workflow.Named("not-sent")).
+		When(d.orderIs("delivered"), "await-return", workflow.Named("delivered")).
 		Then("escalate").
 		OnError("escalate")
 
@@ -46,9 +46,9 @@ func newDesk(shop *shop) *desk {
 		Then("refund").
 		OnError("escalate")
 
-	w.State("refund").Child(refund.Workflow).
+	w.State("refund").Child(d.refund.Workflow).
 		MapInput(func(_ context.Context, s *workflow.Step) (string, error) {
-			refund.cents.Pass(s, d.order.Get(s).Cents)
+			d.refund.cents.Pass(s, d.order.Get(s).Cents)
 			return d.order.Get(s).ID, nil
 		}).
 		MapOutput(func(_ context.Context, s *workflow.Step) error {

@@ -46,3 +46,11 @@ func TestEveryKindOfMessage(t *testing.T) {
 		})
 	}
 }
+
+func TestPictures(t *testing.T) {
+	for name, label := range map[string]string{"desk": "if-delivered()", "refund": "close-order"} {
+		if picture, err := newDesk(newShop()).draw(name); err != nil || !strings.Contains(picture, label) {
+			t.Errorf("the picture of %s lacks %q: %v", name, label, err)
+		}
+	}
+}

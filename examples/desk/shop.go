@@ -17,7 +17,7 @@ type Order struct {
 	Cents  int    `json:"cents"`
 }
 
-// shop stands in for the shop's own systems.
+// shop stands in for the shop's own systems. Each copy of this program has one to itself.
 type shop struct {
 	mu      sync.Mutex
 	orders  map[string]Order

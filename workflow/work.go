@@ -1,0 +1,58 @@
+package workflow
+
+import (
+	"slices"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Work is a call: to a function, an agent or another workflow.
+type Work struct {
+	name   string
+	action Action
+	child  *Workflow
+	// function tells a nil action from none.
+	function bool
+	choices  []string
+	spec     schemas.CallSpec // all but the callee
+}
+
+// Do is a function as a branch of [State.Parallel].
+func Do(branch string, action Action) Work { return Work{name: branch, action: action, function: true} }
+
+// Call is an agent or machine as a branch of [State.Parallel].
+func Call(name string) Work { return Work{name: name} }
+
+// Child is another workflow as a branch of [State.Parallel].
+func Child(child *Workflow) Work {
+	if child == nil {
+		return Work{}
+	}
+	return Work{name: child.name, child: child}
+}
+
+// Input sets the branch's input, as a template.
+func (w Work) Input(template string) Work {
+	w.spec.Input = &template
+	return w
+}
+
+// Into stores the branch's output in a variable, read by the variable's type.
+func (w Work) Into(v Field) Work {
+	w.spec.Into = v.field().name
+	return w
+}
+
+// With is [State.With] for a branch.
+func (w Work) With(field string, value any) Work {
+	w.spec.With = append(slices.Clip(w.spec.With), schemas.Named[any]{Name: field, Value: value})
+	return w
+}
+
+// Writes is [State.Writes] for a branch.
+func (w Work) Writes(vars ...Field) Work {
+	for _, v := range vars {
+		w.spec.Writes = append(slices.Clip(w.spec.Writes), v.field().name)
+	}
+	return w
+}
