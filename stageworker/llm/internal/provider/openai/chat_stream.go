@@ -41,8 +41,7 @@ type chatStream struct {
 	open  map[callKey]*openCall
 }
 
-// callKey finds a call by its index, which is -1 if it has none, and its id. With no id, it finds the
-// latest call at the index.
+// callKey finds the latest call that fits what a fragment gives. An index of -1 or an empty id fits any.
 type callKey struct {
 	index int
 	id    string
@@ -124,9 +123,6 @@ func (s *chatStream) addFragment(fragment chatCall) {
 	s.draft.Unseen += len(name) + len(arguments)
 	key := callKey{*cmp.Or(fragment.Index, new(-1)), fragment.ID}
 	call := s.open[key]
-	if call == nil && fragment.Index == nil && name == "" && key.id == "" && len(s.calls) > 0 {
-		call = s.calls[len(s.calls)-1]
-	}
 	if call != nil && name != "" && call.name != "" {
 		call.renamed = true
 	}
@@ -158,7 +154,9 @@ func (s *chatStream) start(key callKey, name string) *openCall {
 	}
 	call := &openCall{id: key.id, name: name}
 	s.calls = append(s.calls, call)
-	s.open[key], s.open[callKey{index: key.index}] = call, call
+	for _, k := range []callKey{key, {key.index, ""}, {-1, key.id}, {-1, ""}} {
+		s.open[k] = call
+	}
 	return call
 }
 
