@@ -150,8 +150,9 @@ func (c *Client) try(ctx context.Context, r request, body []byte, timeout time.D
 func (c *Client) unavailable(last error) error {
 	cause := "run `stagebell serve`, or check the server and the namespace"
 	if hasCode(last, schemas.CodeUnavailable) {
-		cause = last.Error()
-	} else if errors.Is(last, nats.ErrDisconnected) {
+		return &schemas.APIError{Code: schemas.CodeUnavailable, Message: fmt.Sprintf("the mesh is still unavailable after %s: %v", c.patience, last)}
+	}
+	if errors.Is(last, nats.ErrDisconnected) {
 		cause = "the NATS server is down; run `stagebell serve`"
 	}
 	return &schemas.APIError{

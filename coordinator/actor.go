@@ -4,7 +4,6 @@ import (
 	"container/list"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 
 	"github.com/stagebell/stagebell/coordinator/reducer"
@@ -81,7 +80,8 @@ func (a *actor) setback(err error) {
 }
 
 // revise makes one revision of the letters.
-func (a *actor) revise(letters []letter, refusals []error, reload bool) error {
+func (a *actor) revise(letters []letter, refusals []error, reload bool) (err error) {
+	defer a.contain(&err)
 	fresh := reload || !a.loaded && !a.index.Lacks(a.id)
 	if fresh {
 		if err := a.load(); err != nil {
@@ -90,7 +90,7 @@ func (a *actor) revise(letters []letter, refusals []error, reload bool) error {
 	}
 	a.loaded = true
 	record, changes, err := a.fold(letters, refusals)
-	if errors.Is(err, reducer.ErrTooLarge) || errors.As(err, new(reducerPanic)) {
+	if errors.Is(err, reducer.ErrTooLarge) || errors.Is(err, errPanic) {
 		record, changes, err = a.giveUp(err, refusals)
 	}
 	if err != nil {
@@ -129,17 +129,9 @@ func (a *actor) load() error {
 	return nil
 }
 
-// reducerPanic is a fault of Stagebell's own, which must cost no more than the one run.
-type reducerPanic struct{ error }
-
 // fold applies the letters to the record in place.
 func (a *actor) fold(letters []letter, refusals []error) (record *schemas.Record, changes reducer.Changes, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			a.log.Error().Str("run", a.id).Bytes("stack", debug.Stack()).Msgf("the reducer panicked: %v", cause)
-			err = reducerPanic{fmt.Errorf("the coordinator could not follow the record: %v", cause)}
-		}
-	}()
+	defer a.contain(&err)
 	if record = a.record; record == nil {
 		if record, err = a.blank(letters[0].message); record == nil {
 			for i := range refusals {
@@ -188,7 +180,7 @@ func (a *actor) giveUp(cause error, refusals []error) (*schemas.Record, reducer.
 		return nil, reducer.Changes{}, err
 	}
 	record, changes, err := a.fold([]letter{{message: reducer.Fail{Cause: cause}}}, make([]error, 1))
-	if errors.Is(err, reducer.ErrTooLarge) || errors.As(err, new(reducerPanic)) {
+	if errors.Is(err, reducer.ErrTooLarge) || errors.Is(err, errPanic) {
 		return nil, changes, fmt.Errorf("run %s: %w: %w", a.id, kvcontext.ErrUnreadable, cause)
 	}
 	for i := range refusals {

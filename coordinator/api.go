@@ -137,7 +137,13 @@ func blocking(ctx context.Context, owner *tasks, f func(context.Context, *call))
 			return
 		}
 		owner.Go(func() {
-			defer func() { <-slots }()
+			var err error
+			defer func() {
+				if <-slots; err != nil {
+					r.fail(err)
+				}
+			}()
+			defer r.c.contain(&err)
 			ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 			defer cancel()
 			f(ctx, r)

@@ -2,11 +2,9 @@ package coordinator
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/internal/index"
@@ -72,9 +70,6 @@ func (l *leader) start(r *call) {
 	if !r.decode(&request) {
 		return
 	}
-	if request.ID == "" {
-		request.ID = strings.ToLower(rand.Text())
-	}
 	start, err := startOf(&request)
 	if err != nil {
 		r.fail(invalid(err))
@@ -115,31 +110,37 @@ func (l *leader) answer(r *call) {
 		r.fail(invalid(err))
 		return
 	}
+	size, received := len(r.data), time.Now()
+	if !l.admit(size) {
+		r.fail(errBusy)
+		return
+	}
 	stamp := l.clock.now().Add(-time.Duration(max(request.AgeMS, 0)) * time.Millisecond)
 	item := letter{message: reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: request.Request}}
-	if request.Request != "" {
+	l.tasks.Go(func() {
+		// Answers that are in the inbox already go first.
+		inbox, err := l.inboxInfo(l.ctx)
+		if err == nil {
+			err = l.inbox.posted.await(l.ctx, l.lastAnswer(request.Run, inbox.State.LastSeq))
+		}
+		if l.release(size); err != nil {
+			r.fail(err)
+			return
+		}
+		// Its sender may have sent it again, and either may get here first.
+		item.first = request.AgeMS > 0 || time.Since(received) > time.Second
 		item.gate = func(a *actor) error {
-			if request.AgeMS > 0 || a.contested {
+			if request.Request != "" && len(a.record.Requests) == reducer.KeptRequests && (item.first || a.contested) {
 				return a.findAnswer(request.Request, stamp)
 			}
 			return nil
 		}
-		item.first = request.AgeMS > 0
-	}
-	if l.inbox.posted.reached.Load() >= l.inbox.backlog {
 		l.command(r, request.Run, item, r.summarise)
-	} else if l.admit(len(r.data)) { // answers that waited for a coordinator go first
-		l.tasks.Go(func() {
-			err := l.inbox.posted.await(l.ctx, l.lastAnswer(request.Run, l.inbox.backlog))
-			if l.release(len(r.data)); err == nil {
-				l.command(r, request.Run, item, r.summarise)
-			}
-		})
-	}
+	})
 }
 
-// findAnswer returns errRepeat if the history shows that an answer has been applied. The record cannot
-// say, since it would have to keep the id of every answer.
+// findAnswer returns errRepeat if the history shows that an answer has been applied. It is for when the
+// record may no longer say.
 func (a *actor) findAnswer(request string, sent schemas.Time) error {
 	const slack = time.Minute // for clocks, and for requests that were slow to arrive
 	since := sent.Add(-slack)
@@ -170,6 +171,9 @@ func (l *leader) list(ctx context.Context, request *schemas.ListRequest) (*schem
 	known := request.Status == "" || request.Status == schemas.StatusRunning || request.Status == schemas.StatusWaiting
 	if !known && !request.Status.Ended() {
 		return nil, invalid(fmt.Errorf("there is no status %q: use running, waiting, completed, failed or cancelled", schemas.Cut(string(request.Status), 40)))
+	}
+	if request.Machine != "" && l.catalog.Find(request.Machine, l.catalog.Version()) == nil {
+		return nil, l.unknownMachine(request.Machine, l.catalog.Version())
 	}
 	var after *schemas.Summary
 	if request.Cursor != "" {

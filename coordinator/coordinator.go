@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -101,6 +102,9 @@ func (c *Coordinator) setUp(ctx context.Context) (err error) {
 		return err
 	}
 	c.catalog = catalog.New(c.store, c.ns)
+	if err := c.persist(ctx, "reading the definitions", func() error { return c.catalog.Refresh(ctx) }); err != nil {
+		return err
+	}
 	if len(c.config.Sources) > 0 {
 		err := c.persist(ctx, "applying the definitions", func() error {
 			_, err := c.catalog.Apply(ctx, c.config.Sources)
@@ -151,6 +155,17 @@ func lasting(err error) bool {
 	return errors.Is(err, kvcontext.ErrIncompatible) || errors.Is(err, kvcontext.ErrUnreadable) ||
 		errors.Is(err, schemas.ErrNoValue) || errors.As(err, new(catalog.InvalidError)) || errors.As(err, new(*schemas.APIError))
 }
+
+// contain turns a panic into an error, so that a record which no release would write costs only its own run.
+// Defer it directly.
+func (c *Coordinator) contain(err *error) {
+	if cause := recover(); cause != nil {
+		c.setbacks.Error().Bytes("stack", debug.Stack()).Msgf("panic: %v", cause)
+		*err = fmt.Errorf("%w: %w: %v", kvcontext.ErrUnreadable, errPanic, cause)
+	}
+}
+
+var errPanic = errors.New("the coordinator could not follow it")
 
 // subscribe listens until ctx ends.
 func (c *Coordinator) subscribe(ctx context.Context, owner *tasks, subject string, handle nats.MsgHandler) error {

@@ -29,8 +29,6 @@ const (
 type inbox struct {
 	posted mark
 	window *semaphore.Weighted
-	// backlog is the last message that was there when the term began.
-	backlog uint64
 
 	mu      sync.Mutex
 	open    map[uint64]struct{} // posted, and not yet applied
@@ -39,7 +37,7 @@ type inbox struct {
 
 func (l *leader) startInbox(info *jetstream.StreamInfo) {
 	in := &l.inbox
-	in.window, in.open, in.backlog = semaphore.NewWeighted(inboxWindow), map[uint64]struct{}{}, info.State.LastSeq
+	in.window, in.open = semaphore.NewWeighted(inboxWindow), map[uint64]struct{}{}
 	if in.trimmed = info.State.LastSeq; info.State.Msgs > 0 {
 		in.trimmed = info.State.FirstSeq - 1
 	}

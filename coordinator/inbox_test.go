@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/coordinator/reducer"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -115,11 +116,29 @@ func TestAnAnswerThatIsSentAgainIsAppliedOnce(t *testing.T) {
 			t.Fatalf("%s: %s", code, reply.Data)
 		}
 	}
-	send(0)
 	send(5)
+	send(0)
 	first.Close()
 	r.lead("")
 	send(500)
+	for range reducer.KeptRequests { // until only the history knows it
+		r.check(r.Answer(r.ctx, client.Answer{Run: "r", Text: map[string]string{"notes": "x"}}))
+	}
+	send(900)
 	r.check(r.Answer(r.ctx, client.Answer{Run: "r", Text: map[string]string{"verdict": "go"}}))
-	r.wantOutput("r", `1 ["once"]`)
+	r.wantOutput("r", `1 ["once"`+strings.Repeat(`,"x"`, reducer.KeptRequests)+"]")
+}
+
+func TestAnAnswerByRequestDoesNotOvertakeOneInTheInbox(t *testing.T) {
+	r := newRig(t)
+	first := r.lead(gate)
+	r.start("gate", "r")
+	first.Close()
+	for range 3000 {
+		r.check(r.nc.Publish(ns.Input("gate", ""), nil))
+	}
+	r.publish(ns.Answer("r", "notes"), "early")
+	r.lead("")
+	r.check(r.Answer(r.ctx, client.Answer{Run: "r", Text: map[string]string{"verdict": "go"}}))
+	r.wantOutput("r", `1 ["early"]`)
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -69,8 +70,14 @@ func (c *Coordinator) lead(s seat) {
 	l.waiters.dismiss()
 	if c.ctx.Err() == nil {
 		c.log.Warn().Err(context.Cause(l.ctx)).Msg("no longer leading")
-	} else if c.nc.IsConnected() {
+	}
+	// One that cannot lead for a lasting reason must let another try.
+	if unfit := lasting(context.Cause(l.ctx)); (unfit || c.ctx.Err() != nil) && c.nc.IsConnected() {
 		l.resign(s)
+		select {
+		case <-time.After(leaderLease):
+		case <-c.ctx.Done():
+		}
 	}
 }
 
@@ -124,17 +131,30 @@ func (l *leader) keepHouse() {
 		summons, err := l.sameStream(l.store.Info(l.ctx, l.ns.SummonStream()))
 		if err == nil {
 			l.queues.check(summons.State.Consumers)
-			// A queue that has not moved, and has less than the records say, has been purged.
-			if state := summons.State; state.LastSeq == quiet.LastSeq && state.Msgs == quiet.Msgs &&
-				state.Msgs < uint64(l.index.Summons()) && l.recovery.idle() {
-				l.recovery.add(false, l.index.Summoning()...)
-			}
+			l.findPurged(summons, quiet)
 			quiet = summons.State
 		}
 		if err := errors.Join(errInbox, errRecords, err, l.catalog.Refresh(l.ctx)); err != nil && l.ctx.Err() == nil {
 			l.setbacks.Warn().Err(err).Msg("cannot check the streams")
 		}
 	}
+}
+
+// findPurged resends what a queue that holds less than the records say has lost: everything, if the queue
+// has not moved since it was last seen, and otherwise whatever is older than its oldest summon.
+func (l *leader) findPurged(queue *jetstream.StreamInfo, last jetstream.StreamState) {
+	state, before := queue.State, uint64(math.MaxUint64)
+	if state.Msgs >= uint64(l.index.Summons()) || !l.recovery.idle() {
+		return
+	}
+	if state.LastSeq != last.LastSeq || state.Msgs != last.Msgs {
+		oldest := queue.TimeStamp
+		if state.Msgs > 0 {
+			oldest = state.FirstTime
+		}
+		before, _ = l.store.SeqAt(l.ctx, schemas.TimeOf(oldest.Add(-confirmAfter))) // after an error, it is 1
+	}
+	l.recovery.add(false, l.index.Summoning(before)...)
 }
 
 // sameStream ends the term if a stream is gone, or is not the one that the term began with.

@@ -35,7 +35,8 @@ func (c *Coordinator) newest(ctx context.Context, run string) (kvcontext.Revisio
 	return revision, err
 }
 
-func (c *Coordinator) show(ctx context.Context, request *schemas.RunRequest) (*schemas.Run, error) {
+func (c *Coordinator) show(ctx context.Context, request *schemas.RunRequest) (_ *schemas.Run, err error) {
+	defer c.contain(&err)
 	revision, err := c.newest(ctx, request.Run)
 	if err != nil {
 		return nil, err

@@ -52,6 +52,23 @@ func TestALostQueueIsRebuiltFromTheRecords(t *testing.T) {
 	}
 }
 
+func TestAPurgedSummonIsFoundWhileOtherRunsKeepTheQueueBusy(t *testing.T) {
+	r := newRig(t)
+	r.lead(pipeline + "  - { id: busy, type: sequential, sub_agents: [other] }")
+	r.serve("other", suffix(""))
+	r.start("line", "r")
+	queue := must(r.js.Stream(r.ctx, ns.SummonStream()))(t)
+	// Twice, since the first loss is found by the confirmation that every summon gets.
+	for range 2 {
+		r.check(queue.Purge(r.ctx))
+		for found := false; !found; {
+			must(r.Run(r.ctx, client.Start{Machine: "busy"}))(t)
+			_, err := queue.GetLastMsgForSubject(r.ctx, ns.Summon("first", "r", "*"))
+			found = err == nil
+		}
+	}
+}
+
 func TestOnlyTheCallsOwnAgentMayWriteAndOnlyOnce(t *testing.T) {
 	r := newRig(t)
 	r.lead(pipeline)
@@ -122,14 +139,19 @@ func TestAnUnreadableRecordBlocksNoOtherRun(t *testing.T) {
 	r.serve("second", suffix("2"))
 	bucket := must(r.js.KeyValue(r.ctx, ns.RunBucket()))(t)
 	for key, value := range map[string][]byte{
-		"noise":   []byte("\xc1 not a record"),
-		"newer":   schemas.Pack(&schemas.Record{V: schemas.Version + 1, ID: "newer"}),
-		"orphan":  schemas.Pack(&schemas.Record{V: 1, ID: "orphan", Machine: "unknown"}),
+		"noise":  []byte("\xc1 not a record"),
+		"newer":  schemas.Pack(&schemas.Record{V: schemas.Version + 1, ID: "newer"}),
+		"orphan": schemas.Pack(&schemas.Record{V: 1, ID: "orphan", Machine: "unknown"}),
+		"undead": schemas.Pack(&schemas.Record{
+			V: 1, ID: "undead", Machine: "line", Status: schemas.StatusFailed, State: "gone", Calls: []schemas.Call{{N: 1, Callee: "first"}},
+		}),
 		"a.b":     []byte("x"),
 		"twisted": schemas.Pack(&schemas.Record{V: 1, ID: "twisted", Machine: "line", State: "gone", Calls: []schemas.Call{{N: 1, Callee: "first"}}}),
 	} {
 		must(bucket.Put(r.ctx, key, value))(t)
 	}
+	r.publish(ns.Catalog(), "a stray message")
+	must(r.Apply(r.ctx, r.sources(gate)...))(t)
 	must(bucket.Put(r.ctx, "bare", schemas.Pack(&schemas.Record{V: 1, ID: "bare", Machine: "line", Input: schemas.Value{Inline: "x"}})))(t)
 	r.wantOutput("bare", "x12")
 	if _, err := r.Show(r.ctx, "newer"); err == nil || !strings.Contains(err.Error(), "version 2") {

@@ -206,7 +206,14 @@ func (s *Store) Info(ctx context.Context, stream string) (*jetstream.StreamInfo,
 	return found.CachedInfo(), nil
 }
 
-// Announce appends messages to the outbox, in order.
+// Announce appends messages to the outbox, in order. The last is stored only if all the others are.
 func (s *Store) Announce(ctx context.Context, msgs []*nats.Msg) error {
-	return errors.Join(s.outbox.writeAll(ctx, msgs)...)
+	if len(msgs) == 0 {
+		return nil
+	}
+	err := errors.Join(s.outbox.writeAll(ctx, msgs[:len(msgs)-1])...)
+	if err == nil {
+		_, err = s.outbox.write(ctx, msgs[len(msgs)-1])
+	}
+	return err
 }

@@ -129,7 +129,7 @@ func (s *Store) consume(ctx context.Context, stream string, config jetstream.Con
 		case progress <- struct{}{}:
 		default:
 		}
-	}, jetstream.PullMaxBytes(maxBatchBytes), jetstream.PullHeartbeat(heartbeat),
+	}, jetstream.PullMaxBytes(max(maxBatchBytes, 2*int(s.nc.MaxPayload()))), jetstream.PullHeartbeat(heartbeat),
 		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) { go step(nil, err) }))
 	if err != nil {
 		return err

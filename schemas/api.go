@@ -38,7 +38,7 @@ type Given struct {
 // StartRequest is the body of the start subject, and of the API's start.
 type StartRequest struct {
 	Machine string `json:"machine,omitempty"` // on the start subject, the subject names it
-	ID      string `json:"id,omitempty"`
+	ID      string `json:"id,omitempty"`      // the API needs one, so that a request can be sent twice
 	Input   string `json:"input,omitempty"`
 	// InputRef replaces an Input that is too large for a message.
 	InputRef *Ref   `json:"inputRef,omitempty"`

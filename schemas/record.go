@@ -56,7 +56,9 @@ type Record struct {
 	Purging bool `json:"purging,omitempty"`
 
 	Inbox Place `json:"inbox,omitempty"` // of the last answer that came through the inbox
-	Seq   int   `json:"seq,omitempty"`   // of the last event
+	// Requests holds digests of the ids of the last answers that came by request, oldest first.
+	Requests []uint64 `json:"requests,omitempty"`
+	Seq      int      `json:"seq,omitempty"` // of the last event
 	// Events are those that this revision made.
 	Events Log `json:"events,omitempty"`
 }

@@ -1,6 +1,8 @@
 package reducer
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,11 +21,22 @@ type Answer struct {
 	Request string        // goes into the written event
 }
 
+// KeptRequests is how many answers a record knows again by their Request. Older ones are in its history.
+const KeptRequests = 32
+
+func requestDigest(request string) uint64 {
+	sum := sha256.Sum256([]byte(request))
+	return binary.BigEndian.Uint64(sum[:])
+}
+
 func (m Answer) apply(r *Revision) error {
 	if !r.exists() {
 		return ErrNoRun
 	}
 	if !m.Place.IsZero() && m.Place.Stream == r.Inbox.Stream && m.Place.Seq <= r.Inbox.Seq {
+		return nil
+	}
+	if m.Request != "" && slices.Contains(r.Requests, requestDigest(m.Request)) {
 		return nil
 	}
 	if r.Status.Ended() {
@@ -85,6 +98,9 @@ func (r *Revision) answer(m Answer) error {
 			}
 			r.note(schemas.Event{Type: schemas.EventWritten, By: string(from), Fields: names, Request: m.Request})
 		}
+	}
+	if m.Request != "" {
+		r.Requests = append(r.Requests[max(len(r.Requests)+1-KeptRequests, 0):], requestDigest(m.Request))
 	}
 	r.resetVisits()
 	r.reconsider()

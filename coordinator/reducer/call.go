@@ -67,6 +67,9 @@ func (r *Revision) resume() {
 // noteCall adds an event about a call to the history.
 func (r *Revision) noteCall(c *schemas.Call, e schemas.Event) {
 	e.Agent, e.Attempt, e.Usage = c.Callee, c.Attempt, c.Usage
+	if e.Type != schemas.EventDelegate && e.Type != schemas.EventStopped {
+		e.Trace, r.trace = r.trace, nil
+	}
 	if c.N != 0 {
 		e.Call = r.Token(c)
 	}

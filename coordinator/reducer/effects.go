@@ -46,7 +46,7 @@ func ProgressOf(record *schemas.Record) Progress {
 // EffectsOf returns what a record asks for beyond done. Events are those of the revisions since.
 func EffectsOf(env Env, record *schemas.Record, done Progress, events []schemas.Event) (effects Effects) {
 	r := newRun(env, record)
-	for i := range r.Calls {
+	for i := 0; i < len(r.Calls) && !r.Status.Ended(); i++ {
 		if c := &r.Calls[i]; c.N > done.Attempts && c.Child {
 			effects.Posts = append(effects.Posts, Post{r.childID(c), r.startOf(c)})
 		} else if c.N > done.Attempts {

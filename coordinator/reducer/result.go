@@ -17,7 +17,6 @@ type outcome struct {
 	data        func() (any, error)
 	set, assign map[string]schemas.Value
 	structured  bool
-	trace       *schemas.Trace
 }
 
 // succeeded hands a result to whatever the call was for.
@@ -72,7 +71,7 @@ func (r *Revision) hookReturned(c *schemas.Call, o outcome) error {
 		}
 	}
 	r.Visit.Step++
-	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...), Trace: o.trace})
+	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
 	return nil
 }
 
@@ -85,7 +84,7 @@ func (r *Revision) undoReturned(c *schemas.Call, o outcome) (err error) {
 			return err
 		}
 	}
-	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...), Trace: o.trace})
+	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
 	return nil
 }
 

@@ -28,6 +28,8 @@ type Revision struct {
 	// sent is the number of the last attempt that was committed. Later ones have not left yet.
 	sent  int
 	edges int // fired since the last message
+	// trace is that of the result that is being applied.
+	trace *schemas.Trace
 	// halted holds the children that a retry may take on, by what they were started with.
 	halted map[string]schemas.Call
 }

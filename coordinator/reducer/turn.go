@@ -94,11 +94,11 @@ func (r *Revision) turnEnded(c schemas.Call, o outcome) *schemas.Error {
 	}
 	var why string
 	if refusal == nil {
-		r.noteCall(&c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...), Trace: o.trace})
+		r.noteCall(&c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
 		r.reconsider()
 	} else {
 		why = "The write was refused, and none of it was stored: " + schemas.Cut(refusal.Error(), 1000) + "."
-		r.noteCall(&c, schemas.Event{Type: schemas.EventRefused, Reason: why, Trace: o.trace})
+		r.noteCall(&c, schemas.Event{Type: schemas.EventRefused, Reason: why})
 	}
 	absent := strings.Join(r.absent(s, c.Callee), ", ")
 	if absent != "" {

@@ -160,7 +160,7 @@ func (r *Revision) workSucceeded(c *schemas.Call, o outcome) error {
 		return fmt.Errorf("its result: %w", err)
 	}
 	r.Visit.Succeeded++
-	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...), Trace: o.trace})
+	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
 	r.remember(c, output)
 	return nil
 }

@@ -82,6 +82,7 @@ func (r *Revision) claim(i int, w *schemas.Write) error {
 
 func (r *Revision) result(i int, w *schemas.Write) {
 	c := &r.Calls[i]
+	r.trace = cleanTrace(w.Trace)
 	if c.Role == schemas.RoleTurn && w.Usage.Requests == 0 {
 		r.exchanged(c.Callee, 1)
 	}
@@ -100,7 +101,7 @@ func (r *Revision) result(i int, w *schemas.Write) {
 		r.attemptFailed(i, errorOf(schemas.KindInvalidOutput, "%s: a write holds values or references, never logs", c.Callee))
 		return
 	}
-	o := outcome{set: w.Set, assign: w.Assign, structured: w.Structured, trace: cleanTrace(w.Trace)}
+	o := outcome{set: w.Set, assign: w.Assign, structured: w.Structured}
 	if w.Output != nil {
 		o.output = *w.Output
 	}

@@ -76,9 +76,11 @@ func (c *Catalog) refresh(ctx context.Context) error {
 		}
 		var e entry
 		var applied []schemas.Applied
-		if err = schemas.Unpack(stored.Data, &e); err == nil && e.V > schemas.Version {
+		switch {
+		case schemas.Unpack(stored.Data, &e) != nil || e.V < 1: // a stray message is an apply of nothing
+		case e.V > schemas.Version:
 			err = kvcontext.CheckFormat(fmt.Sprint(e.V))
-		} else if err == nil {
+		default:
 			err = e.Definitions.Unpack(c.store.Loader(ctx, ""), &applied)
 		}
 		if err != nil {

@@ -15,16 +15,17 @@ import (
 
 // Index is safe for concurrent use.
 type Index struct {
-	mu       sync.Mutex
-	rows     map[string]*row
-	ordered  []*row // by start, once the index is complete
-	removed  int    // rows in ordered that are no longer in rows
-	places   map[Place]*place
-	summons  int
-	timers   timers
-	sooner   chan struct{}
-	complete chan struct{}
-	sorted   bool
+	mu        sync.Mutex
+	rows      map[string]*row
+	ordered   []*row // by start, once the index is complete
+	removed   int    // rows in ordered that are no longer in rows
+	places    map[Place]*place
+	summons   int
+	summoning map[*row]struct{}
+	timers    timers
+	sooner    chan struct{}
+	complete  chan struct{}
+	sorted    bool
 }
 
 // Place is where runs can stand.
@@ -51,7 +52,7 @@ type row struct {
 // New returns an empty index.
 func New() *Index {
 	return &Index{
-		rows: map[string]*row{}, places: map[Place]*place{},
+		rows: map[string]*row{}, places: map[Place]*place{}, summoning: map[*row]struct{}{},
 		sooner: make(chan struct{}, 1), complete: make(chan struct{}),
 	}
 }
@@ -75,8 +76,8 @@ func (x *Index) Update(run string, seq uint64, head kvcontext.Head) {
 	} else {
 		r.place.runs--
 	}
-	x.summons += head.Summons - int(r.summons)
-	r.seq, r.summons, r.place = seq, int32(head.Summons), x.placeOf(head)
+	x.setSummons(r, head.Summons)
+	r.seq, r.place = seq, x.placeOf(head)
 	r.place.runs++
 	x.setDue(r, head.Due)
 }
@@ -118,7 +119,8 @@ func (x *Index) remove(r *row) {
 	delete(x.rows, r.id)
 	x.setDue(r, 0)
 	r.place.runs--
-	r.place, x.summons = nil, x.summons-int(r.summons)
+	r.place = nil
+	x.setSummons(r, 0)
 	if x.removed++; x.removed > len(x.rows) {
 		x.ordered, x.removed = slices.DeleteFunc(x.ordered, func(r *row) bool { return r.place == nil }), 0
 	}
@@ -150,12 +152,12 @@ func (x *Index) Summons() int {
 	return x.summons
 }
 
-// Summoning lists the runs that have a summon out.
-func (x *Index) Summoning() (runs []string) {
+// Summoning lists the runs that have a summon out, and have not changed since before a revision.
+func (x *Index) Summoning(before uint64) (runs []string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, r := range x.ordered {
-		if r.place != nil && r.summons > 0 {
+	for r := range x.summoning {
+		if r.seq < before {
 			runs = append(runs, r.id)
 		}
 	}
@@ -191,6 +193,15 @@ func (x *Index) List(filter Place, after *schemas.Summary, limit int) []schemas.
 		}
 	}
 	return list
+}
+
+func (x *Index) setSummons(r *row, n int) {
+	if n > 0 && r.summons == 0 {
+		x.summoning[r] = struct{}{}
+	} else if n == 0 && r.summons > 0 {
+		delete(x.summoning, r)
+	}
+	x.summons, r.summons = x.summons+n-int(r.summons), int32(n)
 }
 
 func (x *Index) setDue(r *row, due schemas.Time) {
