@@ -66,24 +66,34 @@ fsm:
 		func(n int) map[string]any { return map[string]any{"count": n} })
 }
 
-// cost is what one run took, on a mesh of its own that syncs every commit.
-type cost struct {
-	seconds       float64
-	stored        uint64 // in all streams, with every revision
-	largestRecord int
-}
-
-// linear compares a large job with a small one. That runs before and after, so that a machine whose load
-// drifts favours neither.
+// linear runs small jobs one after another for as long as a large one runs, so that both sizes meet the same
+// load and the same disk. The clocks stop before anything is inspected.
 func linear(b *testing.B, definition string, fields func(n int) map[string]any) {
 	for b.Loop() {
-		before := measure(b, definition, smallJob, fields(smallJob))
-		large := measure(b, definition, largeJob, fields(largeJob))
-		after := measure(b, definition, smallJob, fields(smallJob))
-		b.Logf("%d: %+v and %+v; %d: %+v", smallJob, before, after, largeJob, large)
+		large := newJob(b, definition, largeJob, fields(largeJob))
+		ctx, largeEnded := context.WithCancel(b.Context())
+		go func() {
+			defer largeEnded()
+			large.do(b.Context())
+		}()
+		var smalls []*job
+		for len(smalls) == 0 || ctx.Err() == nil {
+			small := newJob(b, definition, smallJob, fields(smallJob))
+			small.do(b.Context())
+			smalls = append(smalls, small)
+		}
 
-		slower, bigger := 2*large.seconds/(before.seconds+after.seconds), 2*float64(large.stored)/float64(before.stored+after.stored)
-		record := max(before.largestRecord, large.largestRecord, after.largestRecord)
+		largeBytes, record := large.inspect(b)
+		var seconds, bytes float64 // the means of the small jobs
+		var each []string
+		for _, small := range smalls {
+			stored, largest := small.inspect(b)
+			seconds += small.took.Seconds() / float64(len(smalls))
+			bytes += stored / float64(len(smalls))
+			record, each = max(record, largest), append(each, small.took.Round(10*time.Millisecond).String())
+		}
+		b.Logf("%d: %s and %.0f bytes; %d: %s and %.0f bytes", smallJob, each, bytes, largeJob, large.took, largeBytes)
+		slower, bigger := large.took.Seconds()/seconds, largeBytes/bytes
 		b.ReportMetric(slower, "time-ratio")
 		b.ReportMetric(bigger, "bytes-ratio")
 		b.ReportMetric(float64(record), "record-bytes")
@@ -93,19 +103,36 @@ func linear(b *testing.B, definition string, fields func(n int) map[string]any) 
 	}
 }
 
-func measure(b *testing.B, definition string, n int, fields map[string]any) (c cost) {
+// job is one run of a size, on a mesh of its own that syncs every commit.
+type job struct {
+	mesh   *meshtest.Mesh
+	size   int
+	fields map[string]any
+
+	took time.Duration
+	run  *schemas.Run
+	err  error
+}
+
+func newJob(b *testing.B, definition string, size int, fields map[string]any) *job {
 	m := meshtest.New(b)
-	defer m.Close()
 	m.Apply(definition)
 	m.Handle("stamp", stageworker.Text(func(_ context.Context, in string) (string, error) { return "stamped " + in, nil }))
+	return &job{mesh: m, size: size, fields: fields}
+}
 
+func (j *job) do(ctx context.Context) {
 	began := time.Now()
-	run, err := m.Client().Run(b.Context(), client.Start{Machine: "job", Context: fields})
-	c.seconds = time.Since(began).Seconds()
-	noError(b, err)
-	stamps, _ := run.Context["stamps"].([]any)
-	if run.Status != schemas.StatusCompleted || len(stamps) != n {
-		b.Fatalf("the run is %s with %d stamps of %d: %v", run.Status, len(stamps), n, run.Error)
+	j.run, j.err = j.mesh.Client().Run(ctx, client.Start{Machine: "job", Context: j.fields})
+	j.took = time.Since(began)
+}
+
+// inspect checks the result. It returns the bytes in all streams, and those of the largest revision.
+func (j *job) inspect(b *testing.B) (stored float64, record int) {
+	noError(b, j.err)
+	stamps, _ := j.run.Context["stamps"].([]any)
+	if j.run.Status != schemas.StatusCompleted || len(stamps) != j.size {
+		b.Fatalf("the run is %s with %d stamps of %d: %v", j.run.Status, len(stamps), j.size, j.run.Error)
 	}
 	for i, stamp := range stamps {
 		if stamp != fmt.Sprint("stamped ", i) {
@@ -113,15 +140,14 @@ func measure(b *testing.B, definition string, n int, fields map[string]any) (c c
 		}
 	}
 
-	js, err := jetstream.New(m.Conn())
+	js, err := jetstream.New(j.mesh.Conn())
 	noError(b, err)
 	streams := js.ListStreams(b.Context())
 	for stream := range streams.Info() {
-		c.stored += stream.State.Bytes
+		stored += float64(stream.State.Bytes)
 	}
 	noError(b, streams.Err())
-	c.largestRecord = largestRecord(b, js)
-	return c
+	return stored, largestRecord(b, js)
 }
 
 // largestRecord goes through every revision of every run.

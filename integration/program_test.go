@@ -97,7 +97,7 @@ func TestCrashInEveryKindOfGoFunction(t *testing.T) {
 			s.crashIn(held)
 			release()
 
-			run := s.wantEnd(sceneRun, schemas.StatusFailed, "work", "end")
+			run := s.wantEnd(schemas.StatusFailed, "work", "end")
 			if trail := fmt.Sprint(run.Context["trail"]); run.Error.Message != "a input do" || trail != "[enter input do output exit end undo]" {
 				t.Errorf("it ended with %q and the trail %s", run.Error.Message, trail)
 			}

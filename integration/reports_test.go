@@ -78,7 +78,7 @@ func TestALateResultChangesNothing(t *testing.T) {
 		},
 		"a cancellation": func(s *scene) {
 			noError(s.t, s.client.Cancel(s.ctx, sceneRun))
-			s.wantEnd(sceneRun, schemas.StatusCancelled, "sign")
+			s.wantEnd(schemas.StatusCancelled, "sign")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -102,7 +102,7 @@ agents:
 			outcome := func() string {
 				run, err := s.client.Show(s.ctx, sceneRun)
 				noError(t, err)
-				return schemas.JSON([]any{run.Status, run.Output, s.events(sceneRun, schemas.EventWritten), s.events(sceneRun, schemas.EventCompleted)})
+				return schemas.JSON([]any{run.Status, run.Output, s.events(schemas.EventWritten), s.events(schemas.EventCompleted)})
 			}
 			before := outcome()
 
@@ -198,14 +198,14 @@ agents:
 	s.await(schemas.EventFailed, 1)
 	s.restart()
 
-	run := s.wantEnd(sceneRun, schemas.StatusFailed, "halve", "spoil")
+	run := s.wantEnd(schemas.StatusFailed, "halve", "spoil")
 	if run.Error.Kind != schemas.KindInvalidOutput || !strings.Contains(run.Error.Message, "labels[2]") {
 		t.Errorf("the error is %s", schemas.JSON(run.Error))
 	}
 	if got, want := schemas.JSON(run.Context), `{"labels":["red"],"note":{"text":"half `+"\uFFFD"+`"}}`; got != want {
 		t.Errorf("the context is %s, want %s", got, want)
 	}
-	if written := s.events(sceneRun, schemas.EventWritten); len(written) != 1 || !slices.Equal(written[0].Fields, []string{"note"}) {
+	if written := s.events(schemas.EventWritten); len(written) != 1 || !slices.Equal(written[0].Fields, []string{"note"}) {
 		t.Errorf("the history has the writes %s", schemas.JSON(written))
 	}
 }

@@ -53,7 +53,7 @@ func TestCrashInTheMiddleOfUndoing(t *testing.T) {
 	s.start("bad")
 	s.crashIn("undo-two+")
 	release()
-	run := s.wantEnd(sceneRun, schemas.StatusFailed, "one", "two", "three", "last")
+	run := s.wantEnd(schemas.StatusFailed, "one", "two", "three", "last")
 	if e := run.Error; e.State != "last" || !strings.Contains(e.Message, "no bad today") || len(e.Uncompensated) > 0 {
 		t.Errorf("the error is %s", schemas.JSON(e))
 	}
@@ -70,7 +70,7 @@ func TestCrashRightAfterASagaIsCancelled(t *testing.T) {
 	s.worker.Signal(syscall.SIGSTOP)
 	noError(t, s.client.Cancel(s.ctx, sceneRun))
 	s.restart()
-	s.wantEnd(sceneRun, schemas.StatusCancelled, "one", "two", "three", "last")
+	s.wantEnd(schemas.StatusCancelled, "one", "two", "three", "last")
 	s.wantOrder("one two three four undo-four undo-three+ undo-two+ undo-one+")
 }
 
@@ -119,7 +119,7 @@ agents:
 			before(s, held...)
 
 			noError(t, s.client.Cancel(s.ctx, sceneRun))
-			s.wantEnd(sceneRun, schemas.StatusCancelled, "fan")
+			s.wantEnd(schemas.StatusCancelled, "fan")
 			runs := s.runs()
 			if len(runs) != 5 || slices.ContainsFunc(runs, func(r schemas.Summary) bool { return r.Status != schemas.StatusCancelled }) {
 				t.Errorf("want five cancelled runs, got %+v", runs)

@@ -113,10 +113,10 @@ func (s *scene) crashIn(calls ...string) {
 	}
 }
 
-// events returns those of one type in a run's history.
-func (s *scene) events(run string, kind schemas.EventType) (events []schemas.Event) {
+// events returns those of one type in the run's history.
+func (s *scene) events(kind schemas.EventType) (events []schemas.Event) {
 	s.t.Helper()
-	for e, err := range s.client.History(s.ctx, run) {
+	for e, err := range s.client.History(s.ctx, sceneRun) {
 		noError(s.t, err)
 		if e.Type == kind {
 			events = append(events, e)
@@ -128,13 +128,13 @@ func (s *scene) events(run string, kind schemas.EventType) (events []schemas.Eve
 // await returns the run's nth event of a type, once it is stored.
 func (s *scene) await(kind schemas.EventType, n int) schemas.Event {
 	s.t.Helper()
-	rig.Await(s.t, fmt.Sprintf("%d events of type %s", n, kind), func() bool { return len(s.events(sceneRun, kind)) >= n })
-	return s.events(sceneRun, kind)[n-1]
+	rig.Await(s.t, fmt.Sprintf("%d events of type %s", n, kind), func() bool { return len(s.events(kind)) >= n })
+	return s.events(kind)[n-1]
 }
 
-func (s *scene) wantEnd(id string, status schemas.Status, path ...string) *schemas.Run {
+func (s *scene) wantEnd(status schemas.Status, path ...string) *schemas.Run {
 	s.t.Helper()
-	run, err := s.client.Wait(s.ctx, id)
+	run, err := s.client.Wait(s.ctx, sceneRun)
 	noError(s.t, err)
 	if run.Status != status || !slices.Equal(run.Path, path) {
 		s.t.Fatalf("want it %s by way of %v, got %s", status, path, schemas.JSON(run))
@@ -144,7 +144,7 @@ func (s *scene) wantEnd(id string, status schemas.Status, path ...string) *schem
 
 func (s *scene) wantOutput(output string, path ...string) {
 	s.t.Helper()
-	if run := s.wantEnd(sceneRun, schemas.StatusCompleted, path...); run.Output == nil || *run.Output != output {
+	if run := s.wantEnd(schemas.StatusCompleted, path...); run.Output == nil || *run.Output != output {
 		s.t.Errorf("the output is %s, want %q", schemas.JSON(run.Output), output)
 	}
 }
