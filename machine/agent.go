@@ -51,10 +51,14 @@ func (l *loader) declareAgent(f *decode.File, a *schemas.Agent, prefix string, d
 
 // storedAgent is the part of an entry that may cross the mesh.
 func storedAgent(name string, a *schemas.Agent) schemas.Agent {
-	return schemas.Agent{
+	stored := schemas.Agent{
 		ID: name, Type: a.Type, Retry: a.Retry, Timeout: a.Timeout,
 		SubAgents: a.SubAgents, Join: a.Join, Until: a.Until, MaxIterations: a.MaxIterations,
 	}
+	if ledByModel(a) {
+		stored.Budget, stored.OutputSchema = storedBudget(a.Budget), storedSchema(a.OutputSchema)
+	}
+	return stored
 }
 
 func (l *loader) agent(u *unit) {
@@ -66,6 +70,10 @@ func (l *loader) agent(u *unit) {
 	switch {
 	case a.Type == schemas.AgentSequential || a.Type == schemas.AgentParallel || a.Type == schemas.AgentLoop:
 		u.callee.Machine = u.preset()
+	case ledByModel(a):
+		if u.callee.Machine = l.modelPreset(u); !l.stored {
+			u.react(a)
+		}
 	case l.stored:
 	case a.Type == schemas.AgentCommand:
 		u.command(a, &a.Command)
@@ -113,7 +121,7 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (u *unit) react(a *schemas.Agent) {
 	if m := a.Model; m == nil {
-		u.need(a, &a.Model, "a react agent needs a model: add model: { provider, model }")
+		u.need(a, &a.Model, "a %s agent needs a model: add model: { provider, model }", a.Type)
 	} else {
 		if u.Has(&m.Model) && schemas.Blank(m.Model) {
 			u.Errorf(&m.Model, "the model's name is empty")

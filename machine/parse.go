@@ -171,24 +171,34 @@ func (u *unit) need(mapping, key any, format string, args ...any) {
 func (l *loader) set() *Set {
 	set := &Set{byName: map[string]*Callee{}}
 	for _, u := range l.units {
-		name, stored := u.callee.Name, schemas.Definition{FSM: u.fsm}
-		if u.agent != nil {
-			stored.Agents = []schemas.Agent{storedAgent(name, u.agent)}
-		}
-		text, err := stored.Canonical()
-		if u.check(u.at, err) && len(text) > schemas.MaxDefinitionBytes {
-			u.Errorf(u.at, "as it is stored, %s is larger than the limit of %d MiB: split it", name, schemas.MaxDefinitionBytes>>20)
-		}
-		set.Callees = append(set.Callees, u.callee)
-		set.Sources = append(set.Sources, schemas.Source{Name: name, Language: schemas.Language, Text: string(text)})
-		set.byName[name] = u.callee
-		if u.callee.Machine == nil {
-			served := *u.agent
-			served.ID, served.Dir = name, absolute(filepath.Dir(u.Name))
-			set.Agents = append(set.Agents, served)
+		u.addTo(set, u.callee, u.agent)
+		if u.agent != nil && ledByModel(u.agent) && !l.stored {
+			u.addTo(set, &Callee{Name: u.callee.Name + schemas.ModelSuffix}, l.modelOf(u))
 		}
 	}
 	return set
+}
+
+// addTo adds the unit's machine or, if there is an entry, that.
+func (u *unit) addTo(set *Set, callee *Callee, entry *schemas.Agent) {
+	name, stored := callee.Name, schemas.Definition{FSM: u.fsm}
+	if callee != u.callee {
+		stored.Agents = []schemas.Agent{{ID: name, Type: schemas.AgentReact}}
+	} else if entry != nil {
+		stored.Agents = []schemas.Agent{storedAgent(name, entry)}
+	}
+	text, err := stored.Canonical()
+	if u.check(u.at, err) && len(text) > schemas.MaxDefinitionBytes {
+		u.Errorf(u.at, "as it is stored, %s is larger than the limit of %d MiB: split it", name, schemas.MaxDefinitionBytes>>20)
+	}
+	set.Callees = append(set.Callees, callee)
+	set.Sources = append(set.Sources, schemas.Source{Name: name, Language: schemas.Language, Text: string(text)})
+	set.byName[name] = callee
+	if callee.Machine == nil {
+		served := *entry
+		served.ID, served.Dir = name, absolute(filepath.Dir(u.Name))
+		set.Agents = append(set.Agents, served)
+	}
 }
 
 // collect puts the problems in order. One that an alias repeats is kept once.

@@ -4,12 +4,14 @@ import "encoding/json"
 
 // The types of agent. Workers serve the first three; the others are presets, which compile to machines.
 const (
-	AgentCommand    = "command"
-	AgentReact      = "react"
-	AgentA2A        = "a2a"
-	AgentSequential = "sequential"
-	AgentParallel   = "parallel"
-	AgentLoop       = "loop"
+	AgentCommand     = "command"
+	AgentReact       = "react"
+	AgentA2A         = "a2a"
+	AgentSequential  = "sequential"
+	AgentParallel    = "parallel"
+	AgentLoop        = "loop"
+	AgentPlanExecute = "plan-execute"
+	AgentSupervisor  = "supervisor"
 )
 
 // Agent is one entry of agents.
@@ -17,8 +19,8 @@ type Agent struct {
 	// The agent's name. An entry nested in another is known as parent.id.
 	ID string `json:"id"`
 	// What the agent is.
-	Type string `json:"type" enum:"command,react,a2a,sequential,parallel,loop"`
-	// What the agent is good for.
+	Type string `json:"type" enum:"command,react,a2a,sequential,parallel,loop,plan-execute,supervisor"`
+	// What the agent is good for. A supervisor's model is told this of its sub-agents.
 	Description string `json:"description,omitempty"`
 	// How a call is tried again, where its state does not say.
 	Retry *AgentRetry `json:"retry,omitempty"`
@@ -34,22 +36,24 @@ type Agent struct {
 	URL string `json:"url,omitempty" for:"a2a"`
 
 	// The model that answers.
-	Model *Model `json:"model,omitempty" for:"react"`
+	Model *Model `json:"model,omitempty" for:"react,plan-execute,supervisor"`
 	// The model's standing instructions.
-	SystemPrompt string `json:"system_prompt,omitempty" for:"react"`
+	SystemPrompt string `json:"system_prompt,omitempty" for:"react,plan-execute,supervisor"`
 	// What the model may call.
-	Tools []Tool `json:"tools,omitempty" for:"react"`
+	Tools []Tool `json:"tools,omitempty" for:"react,plan-execute,supervisor"`
+	// The most bytes of one tool's result that the model is shown. The default is 262144.
+	MaxToolBytes int `json:"max_tool_bytes,omitempty" for:"react,plan-execute,supervisor" min:"1"`
 	// A JSON Schema for the answer, which then becomes the call's data.
-	OutputSchema json.RawMessage `json:"output_schema,omitempty" for:"react"`
+	OutputSchema json.RawMessage `json:"output_schema,omitempty" for:"react,plan-execute,supervisor"`
 	// Where earlier inputs and outputs of the thread are kept.
-	Memory *Memory `json:"memory,omitempty" for:"react"`
+	Memory *Memory `json:"memory,omitempty" for:"react,plan-execute,supervisor"`
 	// Rules for the text that goes in and comes out.
-	Guardrails *Guardrails `json:"guardrails,omitempty" for:"react"`
+	Guardrails *Guardrails `json:"guardrails,omitempty" for:"react,plan-execute,supervisor"`
 	// The most that one call may spend.
-	Budget *AgentBudget `json:"budget,omitempty" for:"react"`
+	Budget *AgentBudget `json:"budget,omitempty" for:"react,plan-execute,supervisor"`
 
 	// The agents to call: entries of their own, or names.
-	SubAgents []SubAgent `json:"sub_agents,omitzero" for:"sequential,parallel,loop"`
+	SubAgents []SubAgent `json:"sub_agents,omitzero" for:"sequential,parallel,loop,supervisor"`
 	// When the sub-agents are done: all (the default), any, settled, or a number of successes.
 	Join Join `json:"join,omitempty" for:"parallel"`
 	// A CEL condition that ends the loop. It is tested after each round.
@@ -64,6 +68,8 @@ type Agent struct {
 // SubAgent is the name of an agent or machine that is defined elsewhere, or a nested entry.
 type SubAgent struct {
 	Name string `json:"-"` // set in place of Agent
+	// Remembers is for a supervisor's worker: the sub-agent, or something that it calls, has memory.
+	Remembers bool `json:"-"`
 	Agent
 }
 

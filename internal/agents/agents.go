@@ -4,13 +4,15 @@ package agents
 import (
 	"context"
 	"errors"
-	"fmt"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
+	"github.com/stagebell/stagebell/stageworker/a2a"
 	"github.com/stagebell/stagebell/stageworker/command"
+	"github.com/stagebell/stagebell/stageworker/llm"
 )
 
 // Handlers holds a handler for each agent, by its full name.
@@ -31,12 +33,27 @@ func New(entries []schemas.Agent) (Handlers, error) {
 }
 
 func newHandler(entry schemas.Agent) (stageworker.Handler, error) {
-	if entry.Type == "command" {
+	switch entry.Type {
+	case schemas.AgentCommand:
 		return command.New(entry)
+	case schemas.AgentA2A:
+		return a2a.New(entry)
 	}
-	return nil, fmt.Errorf("agent %s has the type %s, and this version serves only command agents: remove its entry, and serve it with a worker of your own",
-		entry.ID, entry.Type)
+	agent, err := llm.New(entry, llm.Config{})
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
+		if used, ok := ctx.Value(usedAgents{}).(*sync.Map); ok {
+			used.Store(agent, nil)
+		}
+		return agent.Handle(ctx, call)
+	}, nil
 }
+
+// usedAgents is the context key of the model agents that Serve is to close. One that is never called
+// has opened nothing.
+type usedAgents struct{}
 
 // Stop is the two ways in which a worker is told to end.
 type Stop struct {
@@ -46,8 +63,8 @@ type Stop struct {
 	Abort context.Context
 }
 
-// Serve runs a worker until it is stopped and its handlers have returned. It calls ready once every
-// agent has its queue.
+// Serve runs a worker until it is stopped and its handlers have returned, and then ends their MCP
+// servers and connections. It calls ready once every agent has its queue.
 func (h Handlers) Serve(stop Stop, nc *nats.Conn, config stageworker.Config, ready func()) error {
 	if len(h) == 0 {
 		ready()
@@ -59,8 +76,15 @@ func (h Handlers) Serve(stop Stop, nc *nats.Conn, config stageworker.Config, rea
 		worker.Handle(agent, handler)
 	}
 	defer context.AfterFunc(stop.Abort, worker.Abort)()
+	var used sync.Map
+	defer used.Range(func(agent, _ any) bool {
+		if err := agent.(*llm.Agent).Close(); err != nil {
+			config.Log.Warn().Err(err).Msg("a model agent did not close cleanly")
+		}
+		return true
+	})
 	done := make(chan error, 1)
-	go func() { done <- worker.Run(stop.Drain) }()
+	go func() { done <- worker.Run(context.WithValue(stop.Drain, usedAgents{}, &used)) }()
 	select {
 	case <-worker.Ready():
 		ready()

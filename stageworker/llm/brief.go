@@ -1,0 +1,172 @@
+package llm
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+const (
+	previewCharacters = 300
+	// previewBytes is how much of a text is read for its preview: far more than is shown, so that the
+	// guardrails see the whole of a match that the cut would split.
+	previewBytes = 64 << 10
+)
+
+// brief is what the run tells the model, as the input guardrails have left it.
+type brief struct {
+	text    string
+	refusal string // of the last turn
+	input   string // for the memory
+}
+
+// section is a text from the run, under a heading of ours.
+type section struct {
+	heading string
+	value   any
+	preview bool
+}
+
+func (s *session) readBrief() (b brief, err error) {
+	sections, err := s.sections()
+	if err != nil {
+		return b, err
+	}
+	values := make([]any, len(sections))
+	for i := range sections {
+		values[i] = sections[i].value
+	}
+	shown := func(values any) []string {
+		texts := make([]string, len(sections))
+		for i, v := range values.([]any) {
+			if texts[i] = schemas.Text(v); sections[i].preview {
+				texts[i] = preview(texts[i])
+			}
+		}
+		return texts
+	}
+	guarded, err := s.input.Apply("the input", values, func(v any) string { return strings.Join(shown(v), "\n\n") })
+	if err == nil {
+		b.refusal, err = s.input.Filter("the input", s.call.Refused)
+	}
+	if err != nil {
+		return b, stageworker.Final(err) // the next attempt would be sent the same
+	}
+	texts := shown(guarded)
+	b.input = texts[0]
+	for i, text := range texts {
+		texts[i] = sections[i].heading + text
+	}
+	b.text = strings.Join(texts, "")
+	return b, nil
+}
+
+// sections starts with the call's input, which is all there is unless the agent may write fields.
+func (s *session) sections() ([]section, error) {
+	input, err := s.call.Input()
+	if err != nil || len(s.call.Requires) == 0 {
+		return []section{{value: input}}, err
+	}
+	objective, err := s.call.Objective()
+	if err != nil {
+		return nil, err
+	}
+	runInput, err := s.call.RunInput()
+	if err != nil {
+		return nil, err
+	}
+	sections := []section{{heading: "INPUT\n", value: input}}
+	if objective == input {
+		sections[0].heading = "OBJECTIVE\n"
+	} else if objective != "" {
+		sections = append(sections, section{heading: "\n\nOBJECTIVE\n", value: objective})
+	}
+	if runInput != input && runInput != "" {
+		sections = append(sections, section{heading: "\n\nTHE RUN'S INPUT\n", value: runInput})
+	}
+	heading := "\n\nCONTEXT"
+	for _, name := range slices.Sorted(maps.Keys(s.call.Context)) {
+		value, err := s.fieldValue(name, previewBytes)
+		if err != nil {
+			return nil, err
+		}
+		sections, heading = append(sections, section{heading + "\n" + name + ": ", value, true}), ""
+	}
+	if heading != "" {
+		heading += "\n(no field is present yet)"
+	}
+	heading += "\n\nYOUR FIELDS\nWrite them with " + updateTool + ". They are stored together when you finish."
+	if s.call.Turn > 0 {
+		heading += " Text in your reply is not stored. You are finished as soon as each has been written, so do any other work first, and give a list whole."
+	}
+	for _, q := range s.call.Requires {
+		sections, heading = append(sections, section{heading: heading + "\n" + describe(q), value: q.Label}), ""
+	}
+	return sections, nil
+}
+
+func describe(q schemas.Requirement) string {
+	kind := map[schemas.Type]string{
+		schemas.TypeEnum: "one of: " + strings.Join(q.Values, ", "), schemas.TypeBlob: "string", schemas.TypeJSON: "any JSON value",
+		schemas.TypeList: "list; a write adds items", schemas.TypeMap: "object; a write merges keys",
+	}[q.Type]
+	line := fmt.Sprintf("- %s (%s; %s)", q.Name, cmp.Or(kind, string(q.Type)), map[bool]string{true: "required", false: "optional"}[q.Required])
+	if q.Schema != "" {
+		line += " JSON Schema: " + q.Schema
+	}
+	if q.Description != "" {
+		line += " " + q.Description
+	}
+	if q.Label != "" { // which follows, once the guardrails have seen it
+		line += " "
+	}
+	return line
+}
+
+// fieldValue loads a present field. Of a text or a blob it reads only the first bytes.
+func (s *session) fieldValue(name string, bytes int64) (any, error) {
+	ref := s.call.Context[name].Ref
+	if ref == nil || ref.Format == schemas.FormatPacked {
+		return s.call.Field(name)
+	}
+	content, err := s.call.FieldReader(name)
+	if err != nil {
+		return nil, err
+	}
+	head, err := io.ReadAll(io.LimitReader(content, bytes+utf8.UTFMax))
+	text := schemas.Cut(string(head), int(bytes))
+	if !utf8.ValidString(text) {
+		text = fmt.Sprintf("(%d bytes that are not text)", ref.Size)
+	}
+	return text, err
+}
+
+func preview(text string) string {
+	characters := 0
+	for at := range text {
+		if characters++; characters > previewCharacters {
+			return text[:at] + "… (cut; " + readTool + " gives all of it)"
+		}
+	}
+	return text
+}
+
+// paragraphs joins the texts that are not empty.
+func paragraphs(texts ...string) string {
+	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), "\n\n")
+}
+
+// orEmpty stands in for a blank message, which providers refuse.
+func orEmpty(text string) string {
+	if schemas.Blank(text) {
+		return "(empty)"
+	}
+	return text
+}

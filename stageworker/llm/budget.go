@@ -1,0 +1,68 @@
+package llm
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
+	"github.com/stagebell/stagebell/stageworker/llm/model"
+)
+
+var errSteps = &schemas.Error{Kind: schemas.KindBudget, Message: "budget.steps", Final: true}
+
+// mayRequest holds the call to the state's exchanges, the entry's budget and the run's.
+func (s *session) mayRequest(ctx context.Context) error {
+	used, budget := s.t.Usage, s.budget
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case s.call.Exchanges > 0 && s.t.Requests >= int64(s.call.Exchanges):
+		return errExchanges
+	case used.Requests >= int64(budget.Steps):
+		return fmt.Errorf("agent %s is not done after the %d model requests of its %w", s.name, budget.Steps, errSteps)
+	case budget.Tokens > 0 && used.Tokens() >= budget.Tokens:
+		return s.tokensSpent()
+	case budget.Cost > 0 && used.Cost >= budget.Cost:
+		return s.costSpent()
+	case s.call.Budgeted && !s.asked:
+		s.asked = true
+		return s.call.Spend(schemas.Usage{})
+	}
+	return nil
+}
+
+// charge counts one try. The mesh hears only of this holder's: it has the others' totals from them.
+// A try that was turned away used nothing, and is no step.
+func (s *session) charge(reply *model.Reply, succeeded bool) error {
+	if reply == nil || !succeeded && reply.Usage == (model.Usage{}) {
+		return nil
+	}
+	in, out := reply.Usage.Input, reply.Usage.Output
+	usage := schemas.Usage{Requests: 1, InputTokens: in, OutputTokens: out, Cost: (float64(in)*s.price.Input + float64(out)*s.price.Output) / 1e6}
+	s.t.Add(transcript.Event{Usage: &usage})
+	return s.call.Spend(usage)
+}
+
+// overspent refuses a reply that took the call past its budget, as a run's budget would.
+func (s *session) overspent() error {
+	switch used, budget := s.t.Usage, s.budget; {
+	case budget.Tokens > 0 && used.Tokens() > budget.Tokens:
+		return s.tokensSpent()
+	case budget.Cost > 0 && used.Cost > budget.Cost:
+		return s.costSpent()
+	}
+	return nil
+}
+
+func (s *session) tokensSpent() error {
+	return budgetError("agent %s has used %d tokens, and its budget.tokens is %d", s.name, s.t.Usage.Tokens(), s.budget.Tokens)
+}
+
+func (s *session) costSpent() error {
+	return budgetError("agent %s has cost %.6g, and its budget.cost is %g", s.name, s.t.Usage.Cost, s.budget.Cost)
+}
+
+func budgetError(format string, args ...any) error {
+	return &schemas.Error{Kind: schemas.KindBudget, Message: fmt.Sprintf(format, args...), Final: true}
+}
