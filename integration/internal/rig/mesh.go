@@ -44,19 +44,39 @@ func Single(t testing.TB) *Mesh {
 // Cluster starts three nodes on deploy/nats.conf, and no coordinator.
 func Cluster(t testing.TB) *Mesh {
 	t.Helper()
-	routes := []string{Address(t), Address(t), Address(t)}
+	return cluster(t, func(_, _ int, target string) string { return target })
+}
+
+// Partitionable is [Cluster] on a network that the test controls.
+func Partitionable(t testing.TB) (*Mesh, *Network) {
+	t.Helper()
+	network := newNetwork(t)
+	// Nodes also dial the addresses that they hear of from each other. Nobody listens on this one.
+	return cluster(t, network.link, "--cluster_advertise", Address(t)), network
+}
+
+func cluster(t testing.TB, link func(from, to int, target string) string, args ...string) *Mesh {
+	t.Helper()
+	listens := []string{Address(t), Address(t), Address(t)}
 	var urls []string
 	var nodes []*Process
-	for i, route := range routes {
-		name, address := fmt.Sprint("node-", i+1), Address(t)
-		node := Command{Path: Built(t, "nats-server"), Args: []string{"--config", filepath.Join("deploy", "nats.conf")}, Env: []string{
-			"NODE_NAME=" + name, "STORE_DIR=" + strconv.Quote(t.TempDir()), "CLIENT_ADDRESS=" + address, "CLUSTER_ADDRESS=" + route,
+	for i, listen := range listens {
+		var routes []string
+		for j, target := range listens {
+			routes = append(routes, link(i, j, target))
+		}
+		name, address := NodeName(i), Address(t)
+		node := Command{Path: Built(t, "nats-server"), Args: append([]string{"--config", filepath.Join("deploy", "nats.conf")}, args...), Env: []string{
+			"NODE_NAME=" + name, "STORE_DIR=" + strconv.Quote(t.TempDir()), "CLIENT_ADDRESS=" + address, "CLUSTER_ADDRESS=" + listen,
 			`CLUSTER_ROUTES=["nats://` + strings.Join(routes, `", "nats://`) + `"]`,
 		}}
 		urls, nodes = append(urls, "nats://"+address), append(nodes, node.Start(t, name).Expect(ServerReady))
 	}
 	return At(t, strings.Join(urls, ","), nodes...)
 }
+
+// NodeName is what a cluster calls the server with an index.
+func NodeName(i int) string { return fmt.Sprint("node-", i+1) }
 
 // Embedded starts `stagebell serve` on a store: the mesh's one server, and its coordinator.
 func Embedded(t testing.TB, store string, args ...string) *Mesh {
@@ -106,7 +126,7 @@ func (m *Mesh) Conn() (nc *nats.Conn) {
 	m.t.Helper()
 	Await(m.t, "a connection to "+m.URL, func() bool {
 		var err error
-		nc, err = client.Connect(m.URL)
+		nc, err = client.Connect(m.URL, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})) // the default prints each failed write
 		return err == nil
 	})
 	m.t.Cleanup(nc.Close)

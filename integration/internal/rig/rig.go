@@ -50,22 +50,30 @@ func Built(t testing.TB, program string) string {
 }
 
 var build = sync.OnceValue(func() error {
+	if err := openSources(stagebellPackage); err != nil {
+		return err
+	}
+	_, err := goCommand("build", "-buildvcs=false", "-o", binaries, stagebellPackage, serverPackage)
+	return err
+})
+
+// openSources comes before every build: go test repeats a cached result unless something that the test
+// itself opened has changed.
+func openSources(pkg string) error {
 	if binaries == "" {
 		return errors.New("TestMain must call rig.Main")
 	}
-	dirs, err := goCommand("list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", stagebellPackage)
+	dirs, err := goCommand("list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", pkg)
 	if err != nil {
 		return err
 	}
-	// go test repeats a cached result unless something that the test itself opened has changed.
-	for dir := range strings.SplitSeq(dirs, "\n") {
-		if _, err := os.ReadDir(dir); err != nil {
+	for dir := range strings.Lines(dirs) {
+		if _, err := os.ReadDir(strings.TrimSpace(dir)); err != nil {
 			return err
 		}
 	}
-	_, err = goCommand("build", "-buildvcs=false", "-o", binaries, stagebellPackage, serverPackage)
-	return err
-})
+	return nil
+}
 
 // Root returns the folder of the module.
 func Root(t testing.TB) string {

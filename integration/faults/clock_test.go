@@ -1,0 +1,57 @@
+//go:build unix
+
+package faults
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stagebell/stagebell/integration/internal/rig"
+)
+
+// The server, each coordinator, one worker and the callers are hours apart, and the lead changes hands.
+func TestClocksThatDisagree(t *testing.T) {
+	t.Parallel()
+	s := single(t, brisk)
+	s.Servers[0].Skew(2 * time.Hour).Expect(rig.ServerReady)
+	s.coordinators[0].Skew(5 * time.Hour).Expect(rig.Ready)
+	s.coordinators[1].Skew(-3 * time.Hour).Expect(rig.Ready)
+	s.workers[0].Skew(-time.Hour).Expect(rig.Ready)
+	s.workers[1].Skew(7 * time.Hour).Expect(rig.Ready)
+	offsets := map[int]time.Duration{s.workers[0].PID(): -time.Hour, s.workers[1].PID(): 7 * time.Hour}
+	began := time.Now()
+	for range 2 {
+		s.load(150, 100, mix...)
+		killLeader.strike(s)()
+	}
+	s.audit()
+
+	for id, executions := range s.executions() {
+		var times []time.Time // by the test's clock
+		for _, e := range executions {
+			at := e.Time.Add(-offsets[e.Worker])
+			if times = append(times, at); at.Before(began) || at.After(time.Now()) {
+				t.Fatalf("the worker's clock is not as it was set: %+v", e)
+			}
+			if e.State == "awake" && at.Sub(times[0]) < 900*time.Millisecond {
+				t.Errorf("run %s slept for %s of its second", id, at.Sub(times[0]))
+			}
+		}
+	}
+}
+
+// The mesh's clock is that of the node that leads the inbox, so here it jumps both ways.
+func TestNodesWhoseClocksDisagree(t *testing.T) {
+	t.Parallel()
+	s := cluster(t, brisk)
+	for node, offset := range map[int]time.Duration{0: 3 * time.Second, 2: -3 * time.Second} {
+		s.Servers[node].Skew(offset).Expect(rig.ServerReady)
+		rig.Await(t, "the node to catch up", s.current)
+	}
+	for _, node := range []int{0, 2, 1} {
+		s.load(80, 30, mix...)
+		s.moveStream(ns.InboxStream(), node)
+		s.moveStream(ns.RunStream(), node)
+	}
+	s.audit()
+}

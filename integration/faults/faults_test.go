@@ -1,0 +1,181 @@
+//go:build unix
+
+package faults
+
+import (
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stagebell/stagebell/integration/internal/rig"
+)
+
+// fault strikes a site, and returns what puts it right.
+type fault struct {
+	name   string
+	strike func(*site) (mend func())
+}
+
+func kill(p *rig.Process) func() {
+	p.Kill()
+	return func() { p.Restart() }
+}
+
+func freeze(p *rig.Process) func() {
+	p.Signal(syscall.SIGSTOP)
+	return func() { p.Signal(syscall.SIGCONT) }
+}
+
+func killAll(processes ...*rig.Process) func() {
+	for _, p := range processes {
+		p.Kill()
+	}
+	return func() {
+		for _, p := range processes {
+			p.Restart()
+		}
+	}
+}
+
+func pick[T any](from []T) T { return from[rand.IntN(len(from))] }
+
+var (
+	killWorker   = fault{"kill -9 of a worker", func(s *site) func() { return kill(pick(s.workers)) }}
+	freezeWorker = fault{"SIGSTOP of a worker", func(s *site) func() { return freeze(pick(s.workers)) }}
+	killLeader   = fault{"kill -9 of the leading coordinator", func(s *site) func() { return kill(s.leader()) }}
+	freezeLeader = fault{"SIGSTOP of the leading coordinator", func(s *site) func() { return freeze(s.leader()) }}
+	killServers  = fault{"kill -9 of every server", func(s *site) func() { return killAll(s.Servers...) }}
+	freezeServer = fault{"SIGSTOP of a server", func(s *site) func() { return freeze(pick(s.Servers)) }}
+	killSite     = fault{"kill -9 of every process", func(s *site) func() {
+		return killAll(append(append(append([]*rig.Process{}, s.Servers...), s.coordinators...), s.workers...)...)
+	}}
+	deleteSummons = fault{"loss of the summon stream", func(s *site) func() {
+		rig.Await(s.t, "the summons to be deleted", func() bool { return s.js.DeleteStream(s.t.Context(), ns.SummonStream()) == nil })
+		return func() {}
+	}}
+	purgeSummons = fault{"purge of the summon stream", func(s *site) func() {
+		rig.Await(s.t, "the summons to be purged", func() bool {
+			stream, err := s.js.Stream(s.t.Context(), ns.SummonStream())
+			return err == nil && stream.Purge(s.t.Context()) == nil
+		})
+		return func() {}
+	}}
+	powerCut = fault{"power cut that rolls back the summons", (*site).cutPower}
+
+	killRecordsNode   = fault{"kill -9 of the node that leads the records", func(s *site) func() { return kill(s.Servers[s.nodeOf(ns.RunStream())]) }}
+	freezeRecordsNode = fault{"SIGSTOP of the node that leads the records", func(s *site) func() { return freeze(s.Servers[s.nodeOf(ns.RunStream())]) }}
+	killNode          = fault{"kill -9 of a node", func(s *site) func() { return kill(pick(s.Servers)) }}
+	partition         = fault{"partition from the node that leads the records", func(s *site) func() {
+		s.network.Isolate(s.nodeOf(ns.RunStream()))
+		return s.network.Heal
+	}}
+)
+
+// cutPower kills the embedded server, and takes its one unsynced stream back to how the last cut found
+// it. After the first cut the stream is gone.
+func (s *site) cutPower() func() {
+	s.Servers[0].Kill()
+	found := s.t.TempDir() + "/summons"
+	if err := os.Rename(s.summonsDir(), found); !errors.Is(err, fs.ErrNotExist) { // else it has not been made again yet
+		check(s.t, err)
+		if s.oldSummons != "" {
+			check(s.t, os.Rename(s.oldSummons, s.summonsDir()))
+		}
+		s.oldSummons = found
+	}
+	return func() { s.Servers[0].Restart() }
+}
+
+// current reports whether every replica of every stream has caught up.
+func (s *site) current() bool {
+	streams, count := s.js.ListStreams(s.t.Context()), 0
+	for info := range streams.Info() {
+		if info.Cluster != nil && info.Cluster.Leader != "" && len(info.Cluster.Replicas) == 2 &&
+			info.Cluster.Replicas[0].Current && info.Cluster.Replicas[1].Current {
+			count++
+		}
+	}
+	return streams.Err() == nil && count == len(ns.Streams(3))+2 // with the summons and the leader's lease
+}
+
+// Every run that was acknowledged ends while the fault lasts: nothing waits for it to be mended.
+func TestWorkGoesOnDuring(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		build func(testing.TB, pace) *site
+		fault
+	}{
+		{cluster, killRecordsNode}, {cluster, freezeRecordsNode}, {cluster, partition},
+		{single, freezeWorker}, {single, freezeLeader},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			s := c.build(t, brisk)
+			s.load(200, 80, mix...)
+			mend := c.strike(s)
+			s.settle()
+			mend()
+			s.load(40, 1, mix...)
+			s.audit()
+		})
+	}
+}
+
+// The server stays frozen until workers and coordinators have all given it up.
+func TestFrozenServer(t *testing.T) {
+	t.Parallel()
+	s := single(t, brisk)
+	s.load(200, 80, mix...)
+	mend := freezeServer.strike(s)
+	for _, coordinator := range s.coordinators {
+		coordinator.Expect("lost the server")
+	}
+	mend()
+	s.audit()
+}
+
+func TestRollingRestart(t *testing.T) {
+	t.Parallel()
+	s := cluster(t, brisk)
+	for _, node := range s.Servers {
+		s.load(80, 40, mix...)
+		node.Stop()
+		node.Restart().Expect(rig.ServerReady)
+		rig.Await(t, "the node to catch up", s.current)
+	}
+	s.audit()
+}
+
+func TestPowerCutsRollBackTheSummons(t *testing.T) {
+	t.Parallel()
+	s := embedded(t, brisk)
+	for range 4 {
+		s.load(150, 100, mix...)
+		s.cutPower()()
+	}
+	s.audit()
+}
+
+// Timers are pending and summons are queued, with no worker to take them, when the stream goes.
+func TestLostSummonStream(t *testing.T) {
+	t.Parallel()
+	for _, loss := range []fault{deleteSummons, purgeSummons} {
+		t.Run(loss.name, func(t *testing.T) {
+			t.Parallel()
+			s := single(t, brisk)
+			s.load(20, 20, nap)
+			rig.Await(t, "the naps to begin", func() bool { return len(s.executions()) == 20 })
+			mend := killAll(s.workers...)
+			s.load(40, 40, mix...)
+			rig.Await(t, "summons to queue up", func() bool {
+				return must(s.js.Stream(t.Context(), ns.SummonStream()))(t).CachedInfo().State.Msgs >= 20
+			})
+			loss.strike(s)
+			mend()
+			s.audit()
+		})
+	}
+}

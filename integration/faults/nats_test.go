@@ -1,0 +1,150 @@
+//go:build unix
+
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// These tests are of traps that other users of JetStream have fallen into.
+
+// Replicated streams once let several writes with the same expected sequence through
+// (nats-io/nats-server#4320). Here the stream's leader steps down in one round, and is killed in another.
+func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
+	t.Parallel()
+	const rounds, rivals, run = 200, 16, "contested"
+	s := cluster(t, brisk)
+	killAll(s.coordinators...)
+	var stores []*kvcontext.Store
+	for range rivals {
+		var store *kvcontext.Store
+		nc := s.Conn()
+		rig.Await(t, "the store to open", func() bool {
+			store, _ = kvcontext.Open(t.Context(), nc, ns, 0)
+			return store != nil
+		})
+		t.Cleanup(store.Close)
+		stores = append(stores, store)
+	}
+	var base uint64
+	var winners []string
+	for round := range rounds {
+		leader := s.nodeOf(ns.RunStream())
+		ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+		seqs, errs := make([]uint64, rivals), make([]error, rivals)
+		var racing sync.WaitGroup
+		for i, store := range stores {
+			racing.Go(func() {
+				record := schemas.Pack(&schemas.Record{V: schemas.Version, ID: run, State: fmt.Sprint(round, "-", i)})
+				seqs[i], errs[i] = store.Commit(ctx, run, base, kvcontext.Head{}, record, func(error) {})
+			})
+		}
+		switch round {
+		case rounds / 4, rounds / 2:
+			s.moveStream(ns.RunStream(), (leader+1)%3)
+		case 3 * rounds / 4:
+			s.Servers[leader].Kill()
+		}
+		racing.Wait()
+		cancel()
+		winner := slices.Index(errs, nil)
+		if conflicts := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return !errors.Is(err, kvcontext.ErrConflict) }); winner < 0 || len(conflicts) != rivals-1 {
+			t.Fatalf("round %d: %v", round, errs)
+		}
+		base, winners = seqs[winner], append(winners, fmt.Sprint(round, "-", winner))
+	}
+	var stored []string
+	for revision, err := range stores[0].Revisions(t.Context(), run, 1, base+rivals) {
+		check(t, err)
+		stored = append(stored, revision.Record.State)
+	}
+	if !slices.Equal(stored, winners) {
+		t.Errorf("the winners are %v, and the bucket has %v", winners, stored)
+	}
+}
+
+// A consumer counts a dead client's messages as taken until somebody pulls (nats-io/nats-server#6093).
+func TestADeadWorkersCallsAreNotShownAsRunning(t *testing.T) {
+	t.Parallel()
+	p, m := rig.NewPipeline(t), rig.Single(t)
+	m.Coordinator(p.Dir, "--lease", "1s")
+	worker, release := m.Worker(p.Dir), p.Hold("wash")
+	ctx, c := m.Client()
+	ids := []string{"shirts", "socks", "towels"}
+	for _, id := range ids {
+		must(c.Start(ctx, client.Start{Machine: p.Machine, ID: id, Input: id}))(t)
+	}
+	await := func(running, queued int) {
+		rig.Await(t, fmt.Sprint(running, " calls to be running and ", queued, " queued"), func() bool {
+			for status, err := range c.Workers(ctx) {
+				check(t, err)
+				return status.Running == running && status.Queued == queued
+			}
+			return false
+		})
+	}
+	p.AwaitBegan("wash", len(ids))
+	await(len(ids), 0)
+	worker.Kill()
+	await(0, len(ids))
+
+	release()
+	m.Worker(p.Dir)
+	for _, id := range ids {
+		if run := must(c.Wait(ctx, id))(t); run.Output == nil || *run.Output != p.Output(id) {
+			t.Errorf("got %s", schemas.JSON(run))
+		}
+	}
+}
+
+// A message that is put off keeps one of its consumer's places, by default one of 1,000 (the same report).
+func TestParkedRunsTakeNoPlaceInAQueue(t *testing.T) {
+	t.Parallel()
+	const parked = 1100
+	s := single(t, brisk)
+	s.load(parked, parked, &kind{machine: "parked"})
+	if queued := must(s.js.Stream(t.Context(), ns.SummonStream()))(t).CachedInfo().State.Msgs; queued != 0 {
+		t.Errorf("the queue has %d messages", queued)
+	}
+	s.call("short", nap)
+	rig.Await(t, "the short timer", func() bool { return len(s.executions()["short"]) >= nap.calls })
+	s.drain(parked)
+}
+
+// A consumer's backoff does not apply to a plain nak, so all attempts go at once (nats-io/nats-server#4726).
+func TestRetriesKeepTheirDistance(t *testing.T) {
+	t.Parallel()
+	s := single(t, pace{})
+	s.call("id", &kind{machine: "stubborn"})
+	s.settle()
+	if run := must(s.client.Show(t.Context(), "id"))(t); run.State != "given-up" {
+		t.Errorf("got %s", schemas.JSON(run))
+	}
+	attempts := s.executions()["id"]
+	if len(attempts) != 3 {
+		t.Fatalf("the attempts are %+v", attempts)
+	}
+	var due []time.Duration
+	for e, err := range s.client.History(t.Context(), "id") {
+		if check(t, err); e.Type == schemas.EventRetrying {
+			due = append(due, e.Due.Sub(e.Time))
+		}
+	}
+	for i, backoff := range []time.Duration{time.Second, 2 * time.Second} {
+		// A busy machine can only add to a wait, so the upper bound is on what was planned.
+		if waited := attempts[i+1].Time.Sub(attempts[i].Time); due[i] < backoff || due[i] > backoff*5/4 || waited < due[i] {
+			t.Errorf("retry %d was due after %s and came after %s, want about %s", i+1, due[i], waited, backoff)
+		}
+	}
+}
