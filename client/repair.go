@@ -67,6 +67,20 @@ func (c *Client) Fork(ctx context.Context, fork Fork) (id string, err error) {
 	return fork.ID, nil
 }
 
+// Purge removes an ended run for good, with its children, their values and transcripts, and the memory
+// of its own thread.
+func (c *Client) Purge(ctx context.Context, id string) error {
+	if _, err := c.show(ctx, id); err != nil && !hasCode(err, schemas.CodeRefused) { // a half-purged run cannot be shown
+		return err
+	}
+	request := jsonRequest(subjects.APIPurge, &schemas.RunRequest{Run: id})
+	request.hold = c.patience
+	if _, err := c.send(ctx, request); !hasCode(err, schemas.CodeNotFound) { // an earlier try may have done it
+		return err
+	}
+	return nil
+}
+
 // Migrate moves a run to the newest revision of its machine and of those that it calls, or says why it
 // cannot. A child that has started is a run of its own, and is migrated by itself.
 func (c *Client) Migrate(ctx context.Context, request schemas.MigrateRequest) (*schemas.Migration, error) {

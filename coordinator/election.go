@@ -25,8 +25,10 @@ type seat struct {
 	V      int    `json:"v"`
 	Holder string `json:"holder"` // empty once it has resigned
 	// Watched is the revision up to which the watch has been dealt with. The next leader goes on from it.
-	Watched  schemas.Place `json:"watched"`
-	revision uint64
+	Watched schemas.Place `json:"watched"`
+	// Restoring keeps every coordinator from leading, for however long.
+	Restoring bool `json:"restoring,omitempty"`
+	revision  uint64
 }
 
 // campaign leads whenever it can, until the coordinator is closed.
@@ -38,6 +40,9 @@ func (c *Coordinator) campaign() {
 		if s.revision != seen || err != nil {
 			seen, since = s.revision, time.Now()
 		}
+		if s.Restoring {
+			err = errors.New("a restore is under way, or was cut short and must be run again")
+		}
 		if err == nil && (s.Holder == "" || s.Holder == c.id || time.Since(since) > leaderLease || c.gone(s.Holder)) {
 			if s.Holder = c.id; c.writeSeat(c.ctx, &s) == nil {
 				c.lead(s)
@@ -46,7 +51,7 @@ func (c *Coordinator) campaign() {
 			err = c.store.Prepare(c.ctx) // the bucket may have been deleted
 		}
 		if err != nil && c.ctx.Err() == nil {
-			c.setbacks.Warn().Err(err).Msg("cannot see who leads")
+			c.setbacks.Warn().Err(err).Msg("cannot stand for leader")
 		}
 		// Not before now: a hello that nobody hears is sent again at once, but one that is only heard, late.
 		listening = listening || c.subscribe(c.ctx, &c.tasks, c.ns.Worker("*"), c.hear) == nil

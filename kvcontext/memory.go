@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -42,15 +41,7 @@ func (s *Store) Memory(thread, namespace string) Memory {
 // Forget removes the memory of a root run's own threads: the one named after it, and those of its
 // forEach items. A thread that was named at the start stays.
 func (s *Store) Forget(ctx context.Context, root string) error {
-	return s.purgeMemory(ctx, s.ns.Memory(subjects.MemoryFamily(root)+".>"))
-}
-
-func (s *Store) purgeMemory(ctx context.Context, filter string) error {
-	stream, err := s.js.Stream(ctx, s.ns.MemoryStream())
-	if err != nil {
-		return err
-	}
-	return stream.Purge(ctx, jetstream.WithPurgeSubject(filter))
+	return s.purgeAll(ctx, s.ns.MemoryStream(), s.ns.Memory(subjects.MemoryFamily(root)+".>"))
 }
 
 // Remember adds an entry, or replaces the text of the one with its key. After an error, call it again.
@@ -67,7 +58,7 @@ func (m Memory) Remember(ctx context.Context, entry schemas.MemoryEntry) error {
 		return err
 	}
 	if len(list.Calls) >= schemas.MaxMemoryEntries {
-		if err := m.store.purgeMemory(ctx, m.entry(list.Calls[0])); err != nil {
+		if err := m.store.purgeAll(ctx, m.store.ns.MemoryStream(), m.entry(list.Calls[0])); err != nil {
 			return err
 		}
 		list.Calls = list.Calls[1:]

@@ -65,6 +65,21 @@ func Open(ctx context.Context, nc *nats.Conn, ns subjects.Namespace, replicas in
 	return s, nil
 }
 
+// OpenExisting is [Open] for a mesh that a coordinator has set up.
+func OpenExisting(ctx context.Context, nc *nats.Conn, ns subjects.Namespace) (*Store, error) {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	records, err := js.Stream(ctx, ns.RunStream())
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, fmt.Errorf("this server has no mesh in namespace %s: run `stagebell serve` there first", ns)
+	} else if err != nil {
+		return nil, err
+	}
+	return Open(ctx, nc, ns, records.CachedInfo().Config.Replicas)
+}
+
 // Close ends the writes that are under way. Their outcome is unknown.
 func (s *Store) Close() {
 	for _, g := range []*group{s.records, s.values, s.outbox} {

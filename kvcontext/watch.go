@@ -35,15 +35,24 @@ func (s *Store) Watch(ctx context.Context, from uint64, see func(Seen)) error {
 // Scan calls see for at least the newest revision of every run that was written up to a sequence.
 func (s *Store) Scan(ctx context.Context, through uint64, see func(Seen)) error {
 	config := jetstream.ConsumerConfig{HeadersOnly: true, DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, FilterSubject: s.ns.Record(">")}
+	return s.through(ctx, s.ns.RunStream(), config, through, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) bool {
+		see(s.seen(msg, meta))
+		return true
+	})
+}
+
+// through is [Store.Follow] from the beginning, until a sequence is reached or the stream has no more.
+func (s *Store) through(ctx context.Context, stream string, config jetstream.ConsumerConfig, seq uint64,
+	take func(jetstream.Msg, *jetstream.MsgMetadata) bool,
+) error {
 	var last uint64
-	return s.Follow(ctx, s.ns.RunStream(), config, 0, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) bool {
+	return s.Follow(ctx, stream, config, 0, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) bool {
 		if msg == nil { // the rest may have been purged
-			next, err := s.Read(ctx, s.ns.RunStream(), Query{Seq: last + 1, NextFor: config.FilterSubject})
+			next, err := s.Read(ctx, stream, Query{Seq: last + 1, NextFor: ">"})
 			return err != nil || next.Seq != 0
 		}
-		see(s.seen(msg, meta))
 		last = meta.Sequence.Stream
-		return last < through
+		return take(msg, meta) && last < seq
 	})
 }
 

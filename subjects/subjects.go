@@ -131,6 +131,9 @@ func (n Namespace) Value(root, id string, part int) string {
 	return string(n) + ".value." + root + "." + id + "." + strconv.Itoa(part)
 }
 
+// Values matches all that is stored under a root run.
+func (n Namespace) Values(root string) string { return string(n) + ".value." + root + ".>" }
+
 // Catalog holds one entry for each apply.
 func (n Namespace) Catalog() string { return string(n) + ".catalog" }
 
@@ -158,6 +161,7 @@ const (
 	APIRetry       Endpoint = "control.retry"    // RetryRequest, Summary
 	APIFork        Endpoint = "control.fork"     // ForkRequest, Summary
 	APIMigrate     Endpoint = "control.migrate"  // MigrateRequest, Migration
+	APIPurge       Endpoint = "control.purge"    // RunRequest, {}
 )
 
 // API is the subject of an endpoint.

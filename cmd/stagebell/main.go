@@ -106,10 +106,11 @@ bad definition; 3 "run" has parked on something that it cannot supply.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Processes", a.runCommand(), a.serveCommand(), a.workerCommand())
+	group("Processes", a.runCommand(), a.serveCommand(), a.workerCommand(), a.accessCommand())
 	group("Definitions", a.checkCommand(), a.applyCommand(), a.graphCommand())
 	group("Runs", a.startCommand(), a.answerCommand(), a.waitCommand(), a.cancelCommand())
 	group("Inspection", a.showCommand(), a.historyCommand(), a.listCommand(), a.tailCommand(), a.workersCommand())
+	group("Operations", a.retryCommand(), a.forkCommand(), a.migrateCommand(), a.purgeCommand(), a.backupCommand(), a.restoreCommand())
 	return root
 }
 

@@ -18,6 +18,8 @@ func (m Tick) apply(r *Revision) error {
 	if !r.Status.Ended() {
 		r.now = max(r.now, m.Until)
 		r.age(m.Until)
+	} else if due := r.due(); due != 0 && due <= m.Until {
+		return Purge{}.apply(r)
 	}
 	return nil
 }

@@ -21,6 +21,11 @@ func (m Cancel) apply(r *Revision) error {
 		return ErrNoRun
 	case !r.exists():
 		r.create(m.Child.Parent)
+	case m.newer(r.run) < 0: // a retry has taken the child on since
+		return nil
+	case m.newer(r.run) > 0 && r.Status.Ended(): // so that the start that it has overtaken finds it too late
+		r.Parent, r.changed = m.Child.Parent, true
+		return nil
 	case r.Ending == schemas.StatusCancelled:
 		return nil
 	case !r.live():
@@ -30,17 +35,22 @@ func (m Cancel) apply(r *Revision) error {
 	return nil
 }
 
-// Purge marks an ended root run for removal, after which nothing revives it.
-type Purge struct {
-	// Expired makes it do nothing to a run that its policy.retention still keeps.
-	Expired bool
+// newer compares the attempt that a parent cancels with the one that its child answers.
+func (m Cancel) newer(r *run) int {
+	if m.Child == nil || r.Parent == nil {
+		return 0
+	}
+	return attemptOf(m.Child.Parent.Token) - attemptOf(r.Parent.Token)
 }
 
-func (m Purge) apply(r *Revision) error {
-	switch due := r.due(); {
+// Purge marks an ended root run for removal, after which nothing revives it.
+type Purge struct{}
+
+func (Purge) apply(r *Revision) error {
+	switch {
 	case !r.exists():
 		return ErrNoRun
-	case m.Expired && (!r.Status.Ended() || due == 0 || due > r.now), r.Purging:
+	case r.Purging:
 		return nil
 	case r.Parent != nil:
 		return fmt.Errorf("run %s is a child, whose values are its tree's: purge its root, %s", r.ID, r.Parent.Root)

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/nats-io/nats.go"
+	"github.com/spf13/cobra"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/coordinator"
+)
+
+func (a *app) purgeCommand() *cobra.Command {
+	return a.remote(&cobra.Command{
+		Use:   "purge RUN...",
+		Short: "Remove ended runs for good",
+		Long: `Purge removes a run with its children, their histories, values and transcripts, and the memory of its
+own thread. It refuses a run that has not ended. policy.retention does the same by itself.`,
+		Example:           `  stagebell purge trip-9`,
+		Args:              takes,
+		ValidArgsFunction: a.complete(runIDs),
+	}, func(ctx context.Context, c *client.Client, runs []string) error {
+		var failures []error
+		for _, run := range runs {
+			err := c.Purge(ctx, run)
+			if err == nil {
+				err = a.report(map[string]string{"purged": run}, "purged run "+run)
+			}
+			failures = append(failures, err)
+		}
+		return errors.Join(failures...)
+	})
+}
+
+// report confirms what has no result: with --json on standard output, else on standard error.
+func (a *app) report(v any, text string) error {
+	if a.json {
+		return a.print(v, "")
+	}
+	_, err := fmt.Fprintln(a.stderr, text)
+	return err
+}
+
+// direct makes a command that works on a mesh's streams.
+func (a *app) direct(cmd *cobra.Command, do func(ctx context.Context, nc *nats.Conn, path string) error) *cobra.Command {
+	a.jsonFlag(cmd)
+	cmd.Args = takes
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		nc, err := a.target.Dial()
+		if err != nil {
+			return err
+		}
+		defer nc.Close()
+		return do(onSignals(cmd.Context()).Drain, nc, args[0])
+	})
+	return cmd
+}
+
+func (a *app) backupCommand() *cobra.Command {
+	return a.direct(&cobra.Command{
+		Use:   "backup PATH",
+		Short: "Write a live mesh to a file",
+		Long: `The backup has every start and answer that was acknowledged before it began, with the runs' histories
+and values, the definitions, and memory. A file at PATH is replaced only by a whole backup.`,
+		Example: `  stagebell backup monday.backup`,
+	}, func(ctx context.Context, nc *nats.Conn, path string) error {
+		file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
+		if err != nil {
+			return asUsage(err)
+		}
+		defer os.Remove(file.Name())
+		if err := errors.Join(coordinator.Backup(ctx, nc, a.namespace, file), file.Sync(), file.Close()); err != nil {
+			return err
+		}
+		if err := os.Rename(file.Name(), path); err != nil {
+			return err
+		}
+		return a.report(map[string]string{"backup": path}, "wrote "+path)
+	})
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	return a.direct(&cobra.Command{
+		Use:   "restore PATH",
+		Short: "Load a backup into a running mesh that has no runs",
+		Long: `The runs go on from where they stood. A stage that finished after the backup was taken runs again,
+with the same idempotency key.`,
+		Example: `  stagebell restore monday.backup`,
+	}, func(ctx context.Context, nc *nats.Conn, path string) error {
+		file, err := os.Open(path)
+		if err != nil {
+			return asUsage(err)
+		}
+		defer file.Close()
+		if err := coordinator.Restore(ctx, nc, a.namespace, file); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		return a.report(map[string]string{"restored": path}, "restored "+path)
+	})
+}
