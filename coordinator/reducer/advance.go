@@ -119,7 +119,7 @@ func (r *Revision) resetVisits() {
 
 // arrive begins a visit.
 func (r *Revision) arrive(s *machine.State, from string, edge int) {
-	if count := r.Visits[s.Name]; s.Counted {
+	if count, counted := r.Visits[s.Name]; counted || s.Counted {
 		if r.Visits == nil {
 			r.Visits = map[string][2]int{}
 		}

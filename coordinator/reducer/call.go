@@ -28,7 +28,11 @@ func (r *Revision) openChecked(c schemas.Call) *schemas.Error {
 }
 
 func (r *Revision) open(c schemas.Call) {
-	if c.Child = r.machineOf(c.Callee) != nil; c.Child && len(r.halted) > 0 {
+	if c.Child = r.machineOf(c.Callee) != nil; r.replacesChild(&c) { // after a migration
+		r.Calls, r.changed = append(r.Calls, c), true
+		return
+	}
+	if c.Child && len(r.halted) > 0 {
 		if old, same := r.halted[r.startKey(&c)]; same {
 			c.Run, c.Reported = old.Run, old.Reported
 		}
@@ -51,17 +55,23 @@ func (r *Revision) send(c *schemas.Call) {
 	r.noteCall(c, event)
 }
 
-// resume sends the calls that have rested. A new child waits for the one that it replaces to end, or
-// the old one's undoing could overtake the new one's work.
+// resume sends the calls that have rested.
 func (r *Revision) resume() {
 	for i := range r.Calls {
-		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 {
-			key := r.key(c)
-			if !slices.ContainsFunc(r.Stopping, func(old schemas.Call) bool { return old.Child && old.Key == key }) {
-				r.send(c)
-			}
+		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 && !r.replacesChild(c) {
+			r.send(c)
 		}
 	}
+}
+
+// replacesChild reports whether a call takes the place of a child that has yet to end. It must wait, or
+// the child's undoing could overtake its work.
+func (r *run) replacesChild(c *schemas.Call) bool {
+	if len(r.Stopping) == 0 {
+		return false
+	}
+	key := r.key(c)
+	return slices.ContainsFunc(r.Stopping, func(old schemas.Call) bool { return old.Child && old.Key == key })
 }
 
 // noteCall adds an event about a call to the history.
@@ -82,9 +92,15 @@ func (r *Revision) noteCall(c *schemas.Call, e schemas.Event) {
 	r.note(e)
 }
 
+// attemptOf returns the number in a token, or 0.
+func attemptOf(token string) int {
+	n, _ := strconv.Atoi(token[strings.LastIndexByte(token, '-')+1:])
+	return n
+}
+
 // find returns the place of the attempt with this token, or -1.
 func (r *run) find(calls []schemas.Call, token string) int {
-	n, _ := strconv.Atoi(token[strings.LastIndexByte(token, '-')+1:])
+	n := attemptOf(token)
 	i := slices.IndexFunc(calls, func(c schemas.Call) bool { return c.N == n })
 	if n == 0 || i < 0 || r.Token(&calls[i]) != token {
 		return -1
@@ -227,6 +243,7 @@ func (r *Revision) stop(c *schemas.Call) {
 func (r *Revision) heardFromStopping(i int, total schemas.Usage, stopped bool) {
 	r.spend(&r.Stopping[i], total)
 	if stopped {
+		r.settleHalted(&r.Stopping[i])
 		r.Stopping, r.changed = slices.Delete(r.Stopping, i, i+1), true
 	}
 	r.overBudget()

@@ -46,7 +46,7 @@ func (m Fork) apply(r *Revision) error {
 	r.create(nil)
 	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
 	r.State, r.Visit, r.Path, r.Visits, r.Context, r.Writers = from.State, from.Visit, from.Path, from.Visits, from.Context, from.Writers
-	r.Thread, r.Visit.Halted = from.Thread, schemas.Log{}
+	r.Thread, r.Visit.Halted, r.Visit.Redo = from.Thread, schemas.Log{}, schemas.Log{}
 	if r.Visit.Halt == nil {
 		r.Visit.Halt = &schemas.Halt{Step: r.Visit.Step, Leaving: r.Visit.Leaving}
 	}

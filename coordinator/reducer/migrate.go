@@ -108,11 +108,19 @@ func stillMade(c *schemas.Call, s *machine.State, env Env) bool {
 	return false // a hook or a condition is simply asked again
 }
 
-// recount brings the visits in line with the states that the new machine counts.
+// recount brings the visits in line with the states that the new machine counts. It adds those that the
+// run has been in and may now come back to, on a cycle or not, since each visit needs keys of its own.
 func (r *Revision) recount(path []string) {
-	visits := map[string][2]int{}
+	ahead, visits := map[*machine.State]bool{}, map[string][2]int{}
+	for queue := []*machine.State{r.state()}; len(queue) > 0; queue = queue[1:] {
+		for _, e := range slices.Concat(queue[0].Transitions, queue[0].OnError) {
+			if !ahead[e.To] {
+				ahead[e.To], queue = true, append(queue, e.To)
+			}
+		}
+	}
 	for _, name := range path {
-		if s := r.env.Machine.State(name); s != nil && (s.Counted || r.Visits[name][0] > 0) {
+		if s := r.env.Machine.State(name); s != nil && (s.Counted || ahead[s] || r.Visits[name][0] > 0) {
 			visits[name] = [2]int{visits[name][0] + 1, r.Visits[name][1]}
 		}
 	}

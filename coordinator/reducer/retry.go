@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -32,6 +30,26 @@ func (r *Revision) keepHalted(c *schemas.Call) {
 			Callee: c.Callee, Index: c.Index, Run: r.childID(c), Key: r.startKey(c), Reported: c.Reported,
 		}))
 	}
+}
+
+// settleHalted notes a stopped child's last total, so that a retry counts only what it spends beyond that.
+func (r *Revision) settleHalted(c *schemas.Call) {
+	if c.Child && c.Reported != nil && r.Visit.Halted.Count > 0 {
+		r.values.push(&r.Visit.Halted, inlineBytes, schemas.Pack(&schemas.Call{Run: r.childID(c), Reported: c.Reported}))
+	}
+}
+
+// settled gives the entries of keepHalted the totals of settleHalted, which have no key.
+func settled(halted []schemas.Call) []schemas.Call {
+	totals := map[string]*schemas.Usage{}
+	for _, c := range halted {
+		totals[c.Run] = c.Reported
+	}
+	halted = slices.DeleteFunc(halted, func(c schemas.Call) bool { return c.Key == "" })
+	for i := range halted {
+		halted[i].Reported = totals[halted[i].Run]
+	}
+	return halted
 }
 
 // startKey differs between two calls if they would start different children.
@@ -109,12 +127,8 @@ var errNotResumed = errors.New("the child cannot be taken on again")
 
 // rejoin makes a child that has ended the answer to a later attempt of its parent's.
 func (r *Revision) rejoin(parent *schemas.Parent) error {
-	attempt := func(token string) int {
-		n, _ := strconv.Atoi(token[strings.LastIndexByte(token, '-')+1:])
-		return n
-	}
 	switch {
-	case attempt(parent.Token) < attempt(r.Parent.Token), !r.Status.Ended():
+	case attemptOf(parent.Token) < attemptOf(r.Parent.Token), !r.Status.Ended():
 		return errNotResumed
 	case r.Status == schemas.StatusCompleted:
 		r.Parent, r.changed = parent, true
@@ -157,7 +171,7 @@ func (r *Revision) rewindWork(s *machine.State) error {
 	if err := errors.Join(errHalted, errRedo, errResults, errItems); err != nil {
 		return err
 	}
-	if visit.Halted = (schemas.Log{}); !isFanOut(s) {
+	if halted, visit.Halted = settled(halted), (schemas.Log{}); !isFanOut(s) {
 		visit.Begun = visit.Succeeded
 		r.offerHalted(halted...)
 		return nil

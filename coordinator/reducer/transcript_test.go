@@ -33,19 +33,26 @@ import (
 //	hold, deliver N, flush         posts between runs pile up; the Nth arrives; all arrive again
 //	lose, resend                   every summon and post is lost; a new leader carries out all effects
 //	plant MACHINE [STATE] FIELDS   another program writes or changes the record; tick brings it to rest
+//	retry FIELDS, fork ID FIELDS   a fork is from the newest revision
+//	migrate                        to the definitions of the last "revise"
 //	cancel, show
 //
 // Commands go to the root run, or to the child that -run names. A CALL is an agent, for its oldest open
 // summon, or #N. F=V gives text, and F:=V a typed value in JSON. Quotes are Go's, and "ab"*9 repeats.
 func TestTranscripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		var set *machine.Set
+		var set, revised *machine.Set
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			if d.Cmd == "define" {
 				set = define(t, d.Input)
 				return ""
 			}
+			if d.Cmd == "revise" {
+				revised = define(t, d.Input)
+				return ""
+			}
 			p := newPlayer(t, set)
+			p.revised = revised
 			for line := range strings.Lines(d.Input) {
 				p.play(strings.TrimSpace(line))
 			}
@@ -73,6 +80,7 @@ const root = "root"
 type player struct {
 	*world.World
 	t       *testing.T
+	revised *machine.Set
 	out     strings.Builder
 	began   schemas.Time
 	holding bool
@@ -148,6 +156,15 @@ func (p *player) do(c command) error {
 		return p.Apply(run, reducer.Tick{})
 	case "cancel":
 		return p.Apply(run, reducer.Cancel{})
+	case "retry":
+		return p.Apply(run, reducer.Retry{Fields: p.offers(c)})
+	case "migrate":
+		return p.Migrate(run, p.revised.Callee)
+	case "fork":
+		from, err := p.Record(run)
+		check(p.t, err)
+		p.names[c.arg(0)] = c.arg(0)
+		return p.Fork(c.arg(0), from, p.offers(c))
 	case "show":
 		p.printRun(run)
 	default:

@@ -46,7 +46,8 @@ func (m Write) apply(r *Revision) error {
 	r.spend(c, m.Usage)
 	switch m.Op {
 	case schemas.OpRelease:
-		c.Holder, c.Released, c.Lost, r.changed = "", true, 0, true
+		// The name stays until the next claim, to bar any worker that this one took the call from.
+		c.Holder, c.Released, c.Lost, r.changed = m.Holder, true, 0, true
 	case schemas.OpResult:
 		r.result(i, m.Write)
 	}

@@ -30,10 +30,10 @@ type World struct {
 	// Loaded counts the bytes that have been read of stored values.
 	Loaded int64
 
-	lookup func(name string) *machine.Callee
-	ids    []string
-	runs   map[string]*run
-	values map[valueKey][]byte
+	catalogs []func(name string) *machine.Callee
+	ids      []string
+	runs     map[string]*run
+	values   map[valueKey][]byte
 }
 
 type run struct {
@@ -46,7 +46,7 @@ type run struct {
 func New(lookup func(name string) *machine.Callee) *World {
 	return &World{
 		Now: schemas.TimeOf(time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)), Lease: 10 * time.Second,
-		lookup: lookup, runs: map[string]*run{}, values: map[valueKey][]byte{},
+		catalogs: []func(string) *machine.Callee{lookup}, runs: map[string]*run{}, values: map[valueKey][]byte{},
 	}
 }
 
@@ -87,6 +87,9 @@ func (w *World) revise(id string, messages []reducer.Message) (refusals []error,
 	if err != nil || changes.Record == nil {
 		return refusals, err
 	}
+	if env, err = w.env(record); err != nil { // it may have been migrated
+		return nil, err
+	}
 	for name, data := range changes.Values {
 		w.values[valueKey{record.Root(), name}] = data
 	}
@@ -102,7 +105,8 @@ func (w *World) revise(id string, messages []reducer.Message) (refusals []error,
 }
 
 func (w *World) env(record *schemas.Record) (reducer.Env, error) {
-	callee := w.lookup(record.Machine)
+	lookup := w.catalogs[min(record.Catalog, uint64(len(w.catalogs)-1))]
+	callee := lookup(record.Machine)
 	if callee == nil {
 		return reducer.Env{}, fmt.Errorf("no machine is named %q", record.Machine)
 	}
@@ -110,7 +114,7 @@ func (w *World) env(record *schemas.Record) (reducer.Env, error) {
 	if m == nil {
 		m = machine.SingleCall(callee.Name)
 	}
-	return reducer.Env{Machine: m, Lookup: w.lookup, Load: w.Loader(record.Root()), Lease: w.Lease}, nil
+	return reducer.Env{Machine: m, Lookup: lookup, Load: w.Loader(record.Root()), Lease: w.Lease}, nil
 }
 
 func (w *World) keep(env reducer.Env, record *schemas.Record, packed []byte) *run {

@@ -1,0 +1,181 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stagebell/stagebell/machine"
+)
+
+// dice is the only source of chance.
+type dice struct{ *rand.Rand }
+
+func newDice(seed, stream uint64) dice { return dice{rand.New(rand.NewPCG(seed, stream))} }
+
+func (d dice) chance(percent int) bool { return percent > 0 && d.IntN(100) < percent }
+
+func (d dice) within(limit time.Duration) time.Duration {
+	return time.Duration(1+d.Int64N(limit.Microseconds())) * time.Microsecond
+}
+
+func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
+
+// catalog is one revision of three machines, each of which may call those after it.
+type catalog struct {
+	charts map[string]*chart
+	text   string
+	set    *machine.Set
+}
+
+// program is the catalog that runs start on, and the one that they may be migrated to.
+type program [2]catalog
+
+var machines = []string{"m0", "m1", "m2"}
+
+func generate(seed uint64) (*program, error) {
+	d, p := newDice(seed, 0), &program{{charts: map[string]*chart{}}, {charts: map[string]*chart{}}}
+	for depth, name := range machines {
+		g := generator{dice: d, below: machines[depth+1:], size: pick(d, [][]int{{2, 3, 3, 4}, {1, 2}, {1, 1, 2}}[depth]...), saga: pick(d, 0, 40, 90)}
+		p[0].charts[name] = g.chart(name)
+		p[1].charts[name] = g.revise(p[0].charts[name])
+	}
+	for i := range p {
+		var texts []string
+		for _, name := range machines {
+			texts = append(texts, p[i].charts[name].yaml())
+		}
+		var findings machine.Findings
+		p[i].text = strings.Join(texts, "---\n")
+		if p[i].set, findings = machine.Parse(machine.File{Name: "sim.yaml", Data: []byte(p[i].text)}); findings.Err() != nil {
+			return nil, fmt.Errorf("the generator made a bad definition: %w\n%s", findings, p[i].text)
+		}
+	}
+	return p, nil
+}
+
+type generator struct {
+	dice
+	below []string // machines that this one may call
+	size  int      // states that are not terminal
+	saga  int      // percent of calling states that compensate
+}
+
+func (g generator) chart(name string) *chart {
+	c := &chart{name: name}
+	g.policy(c)
+	for i := range g.size {
+		c.states = append(c.states, g.state(i))
+	}
+	done := &state{name: "done", kind: terminal, fragile: g.chance(5)}
+	if g.chance(10) {
+		done.hooks = []string{enterHook}
+	}
+	c.states = append(c.states, done, &state{name: "bad", kind: terminal, fails: true})
+	return c
+}
+
+func (g generator) policy(c *chart) {
+	c.timeout = pick(g.dice, 0, 0, 0, 0, 0, 3*time.Second, 30*time.Second, time.Hour)
+	c.budget, c.maxVisits = pick[int64](g.dice, 0, 0, 0, 0, 25, 80), pick(g.dice, 1, 3, 3, 3)
+}
+
+func (g generator) state(i int) *state {
+	s := &state{name: fmt.Sprint("s", i), kind: pick(g.dice, decision, requires, requires, single, single, single, loop, parallel, forEach), total: 1, need: 1}
+	switch s.kind {
+	case loop:
+		s.total, s.need = 2, 2
+		if s.until = g.chance(50); s.until {
+			s.need = 1
+		}
+	case parallel, forEach:
+		s.total, s.concurrency = pick(g.dice, 2, 2, 3), pick(g.dice, 1, 2, 3)
+		s.need = pick(g.dice, 0, 1, 2, s.total)
+	}
+	s.fragile = g.chance(8)
+	g.staff(s)
+	g.wire(s, i)
+	return s
+}
+
+// staff says who does a state's work, and on what terms.
+func (g generator) staff(s *state) {
+	s.callees, s.needs, s.hooks, s.undo = nil, nil, nil, ""
+	if g.chance(20) {
+		s.hooks = slices.DeleteFunc(slices.Clone(hooks), func(string) bool { return g.chance(60) })
+	}
+	if s.kind == decision {
+		return
+	}
+	s.attempts, s.timeout = pick(g.dice, 1, 1, 2, 3), pick(g.dice, 0, 0, 0, 2*time.Second, 20*time.Second)
+	if s.kind == requires {
+		all := []need{{field: "verdict", from: pick(g.dice, "judge", "clerk")}, {field: "note", from: g.callee(15, "clerk")}, {field: "ok", from: "user"}, {field: "pings", from: "event"}}
+		for _, j := range g.Perm(len(all))[:pick(g.dice, 1, 1, 2, 3)] {
+			all[j].optional = s.needs != nil && g.chance(30)
+			s.needs = append(s.needs, all[j])
+		}
+		return
+	}
+	for len(s.callees) == 0 || s.kind == parallel && len(s.callees) < s.total {
+		s.callees = append(s.callees, g.callee(30, pick(g.dice, "w0", "w1")))
+	}
+	s.into = s.kind != forEach && g.chance(30)
+	if g.chance(g.saga) {
+		s.undo = g.callee(8, "undo")
+	}
+}
+
+func (g generator) callee(percentMachines int, agent string) string {
+	if len(g.below) > 0 && g.chance(percentMachines) {
+		return pick(g.dice, g.below...)
+	}
+	return agent
+}
+
+// wire gives a state its edges. Only a state's first visit may lead back, so every run is finite.
+func (g generator) wire(s *state, i int) {
+	next := "done"
+	if i+1 < g.size {
+		next = fmt.Sprint("s", i+1)
+	}
+	onward := func() string { return pick(g.dice, next, next, next, "done", "bad") }
+	s.edges = nil
+	if g.chance(20) {
+		s.edges = append(s.edges, edge{to: fmt.Sprint("s", g.IntN(i+1)), guard: firstTime})
+	}
+	if g.chance(45) {
+		s.edges = append(s.edges, edge{to: onward(), guard: pick(g.dice, evenLog, evenLog, verdictA, okA, asked, asked, readsX), priority: g.IntN(2)})
+	}
+	if g.chance(30) || s.kind != single && g.chance(20) {
+		s.edges = append(s.edges, edge{to: onward(), after: pick(g.dice, time.Second, 5*time.Second, time.Minute), priority: g.IntN(2)})
+	}
+	if s.edges == nil || g.chance(85) {
+		s.edges = append(s.edges, edge{to: next})
+	}
+	for g.chance(25) && len(s.edges) < 5 {
+		s.edges = append(s.edges, edge{to: onward(), guard: pick(g.dice, always, always, timedOut, asked), onError: true})
+	}
+}
+
+// revise edits a chart as its author might. Some edits leave a run no place to go on from.
+func (g generator) revise(old *chart) *chart {
+	c := *old
+	if c.states = slices.Clone(c.states); g.chance(30) {
+		g.policy(&c)
+	}
+	for i := range g.size {
+		s := *c.states[i]
+		if g.chance(50) {
+			g.staff(&s)
+		}
+		if g.chance(40) {
+			g.wire(&s, i)
+		}
+		if c.states[i] = &s; g.chance(10) {
+			c.states[i] = g.state(i)
+		}
+	}
+	return &c
+}

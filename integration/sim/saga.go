@@ -1,0 +1,71 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// step is a call that a failure must undo or, if it is not certain, may.
+type step struct {
+	name, state, undo, input string
+	// order is odd for calls with no result. Those that end between the same two successes go in any order.
+	order   int
+	certain bool
+}
+
+func (r revision) remember(c *call, input string, succeeded bool) {
+	s := step{name: c.name, state: r.state.name, undo: r.state.undo, input: input, order: r.clock + 1, certain: succeeded || c.unfinished > 0}
+	if succeeded {
+		r.clock += 2
+		s.order = r.clock
+	}
+	if s.undo != "" && (s.certain || c.doubted) {
+		r.saga = append(r.saga, s)
+	}
+}
+
+// undo follows the first attempt at a compensation.
+func (r revision) undo(c *call, e *schemas.Event) {
+	must(len(r.calls) == 0 && !slices.ContainsFunc(r.children, atWork), reverse, "a compensation begins while another call is out")
+	for _, t := range r.attempts {
+		if t.guarded && len(t.jobs) == 1 && t.jobs[0].working {
+			must(e.Time >= t.stopped.Add(leaseLength), reverse, "a compensation overtakes a call that has not stopped")
+		}
+	}
+	open := reducer.OpenCall(r.record, e.Call)
+	must(open != nil && open.Input != nil, reverse, "a compensation is dropped before it has left")
+	c.input, _ = r.load(*open.Input).(string)
+
+	i := len(r.saga) - 1
+	for i >= 0 && (r.saga[i].state != e.Undoes || r.saga[i].undo != e.Agent || r.saga[i].input != c.input) {
+		i--
+	}
+	must(i >= 0, reverse, "%s is undone with %.40q, which is no step's that is left", e.Undoes, c.input)
+	s := r.saga[i]
+	c.name = s.name + "/undo"
+	r.saga = slices.DeleteFunc(slices.Delete(r.saga, i, i+1), func(newer step) bool {
+		must(!newer.certain || newer.order <= s.order, reverse, "%s is undone before a newer step in %s", s.state, newer.state)
+		return newer.order > s.order
+	})
+	if r.undone++; r.undone > 1 {
+		r.reach("several steps undone")
+	}
+	if s.order%2 == 1 {
+		r.reach("unknown outcome undone")
+	}
+}
+
+func (r revision) checkUnwound(e *schemas.Event) {
+	for _, s := range r.saga {
+		must(!s.certain, reverse, "the run ends without undoing %.40q of %s", s.input, s.state)
+	}
+	var listed []string
+	if e.Error != nil {
+		listed = slices.Sorted(slices.Values(e.Error.Uncompensated))
+	}
+	slices.Sort(r.stuck)
+	must(slices.Equal(listed, slices.Compact(slices.Clone(r.stuck))), reverse, "the error does not list the compensations that failed")
+	r.saga = nil
+}

@@ -1,0 +1,34 @@
+package world
+
+import (
+	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Migrate moves one run to other definitions, and returns its refusal. New root runs keep to the first.
+func (w *World) Migrate(id string, lookup func(name string) *machine.Callee) error {
+	record, err := w.Record(id)
+	if err != nil {
+		return err
+	}
+	record.Catalog, w.catalogs = uint64(len(w.catalogs)), append(w.catalogs, lookup)
+	to, err := w.env(record)
+	if err != nil {
+		return err
+	}
+	return w.Apply(id, reducer.Migrate{To: to, Catalog: record.Catalog, Reason: "migrated"})
+}
+
+// Fork makes the run id from a revision of another, with its own copy of the values that it needs.
+func (w *World) Fork(id string, from *schemas.Record, fields map[string]reducer.Offer) error {
+	load := w.Loader(from.Root())
+	err := reducer.Reach(from, func(value string, part int) ([]byte, error) {
+		w.values[valueKey{id, value}] = w.values[valueKey{from.Root(), value}]
+		return load(value, part)
+	})
+	if err != nil {
+		return err
+	}
+	return w.Apply(id, reducer.Fork{From: from, Fields: fields})
+}
