@@ -43,7 +43,7 @@ func (l *loader) modelPreset(u *unit) *Machine {
 		m = p.planExecute(name)
 	}
 	m.Functions, m.fields = map[string]bool{p.model: true}, map[string]*Field{}
-	m.Fields = append(fields, u.answerFields(fields)...)
+	m.Fields = slices.Concat(fields, u.answerFields(fields))
 	for _, f := range m.Fields {
 		m.fields[f.Name] = f
 	}

@@ -70,7 +70,7 @@ func New(entry schemas.Agent, config Config) (*Agent, error) {
 	}
 	var faults []error
 	note := func(err error) {
-		if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only a list itself is taken apart
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
 			faults = append(faults, joined.Unwrap()...)
 		} else if err != nil {
 			faults = append(faults, err)

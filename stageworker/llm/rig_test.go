@@ -28,7 +28,6 @@ type rig struct {
 	server    *fake.Server
 	format    fake.Format
 	functions []tool.Tool
-	worker    *stageworker.Worker
 	stop      func()
 }
 
