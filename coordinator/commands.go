@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stagebell/stagebell/coordinator/internal/index"
 	"github.com/stagebell/stagebell/coordinator/reducer"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -24,7 +23,9 @@ func (l *leader) serveCommands() error {
 		subjects.APIRetry:   l.retry,
 		subjects.APIFork:    blocking(l.ctx, &l.tasks, l.fork),
 		subjects.APIMigrate: query(l.ctx, &l.tasks, l.migrate),
+		subjects.APIPurge:   query(l.ctx, &l.tasks, l.purge),
 		subjects.APIList:    query(l.ctx, &l.tasks, l.list),
+		subjects.APICensus:  query(l.ctx, &l.tasks, l.census),
 		subjects.APIApply:   query(l.ctx, &l.tasks, l.apply),
 		subjects.APIPut:     blocking(l.ctx, &l.tasks, l.putPart),
 	}
@@ -44,15 +45,27 @@ func (l *leader) command(r *call, run string, item letter, applied func(*actor))
 		r.fail(invalid(err))
 		return
 	}
+	// Starts for one machine leave room for other machines, and for the workers whose writes end runs.
+	start, isStart := item.message.(reducer.Start)
 	size := len(r.data)
 	if !l.admit(size) {
 		r.fail(errBusy)
 		return
 	}
+	if isStart && !l.starting.tryAcquire(start.Machine, int64(size+requestOverhead)) {
+		l.release(size)
+		r.fail(errBusy)
+		return
+	}
 	r.data = nil
 	item.done = func(a *actor, refusal error) {
+		if isStart {
+			l.starting.release(start.Machine, int64(size+requestOverhead))
+		}
 		if l.release(size); refusal != nil {
 			r.fail(a.explain(refusal))
+		} else if !r.sees(a.record) {
+			r.fail(noSuchRun(run))
 		} else {
 			applied(a)
 		}
@@ -75,6 +88,7 @@ func (l *leader) start(r *call) {
 		r.fail(invalid(err))
 		return
 	}
+	start.Submitter = r.submitter
 	wait := request.WaitMS
 	l.command(r, request.ID, letter{message: start}, func(a *actor) {
 		if wait > 0 {
@@ -166,43 +180,43 @@ func (a *actor) findAnswer(request string, sent schemas.Time) error {
 	return nil
 }
 
-// list's cursor is the start time and id of the last run on the page before.
-func (l *leader) list(ctx context.Context, request *schemas.ListRequest) (*schemas.Page[schemas.Summary], error) {
-	known := request.Status == "" || request.Status == schemas.StatusRunning || request.Status == schemas.StatusWaiting
-	if !known && !request.Status.Ended() {
-		return nil, invalid(fmt.Errorf("there is no status %q: use running, waiting, completed, failed or cancelled", schemas.Cut(string(request.Status), 40)))
-	}
-	if request.Machine != "" && l.catalog.Find(request.Machine, l.catalog.Version()) == nil {
-		return nil, l.unknownMachine(request.Machine, l.catalog.Version())
-	}
-	var after *schemas.Summary
-	if request.Cursor != "" {
-		after = new(schemas.Summary)
-		if _, err := fmt.Sscanf(request.Cursor, "%d.%s", &after.Started, &after.ID); err != nil {
-			return nil, errCursor
-		}
-	}
-	select {
-	case <-l.index.Complete():
-	case <-ctx.Done():
-		return nil, errors.New("the leader is still reading the list of runs")
-	}
-	limit := pageLimit(&request.PageRequest)
-	page := &schemas.Page[schemas.Summary]{Items: l.index.List(index.Place{Machine: request.Machine, Status: request.Status}, after, limit)}
-	if len(page.Items) == limit {
-		last := page.Items[limit-1]
-		page.Next = fmt.Sprintf("%d.%s", last.Started, last.ID)
-	}
-	return page, nil
-}
-
 func (l *leader) apply(ctx context.Context, request *schemas.ApplyRequest) ([]schemas.Applied, error) {
 	if request.SourcesRef != nil {
+		work := meter{turns: &l.turns, ctx: ctx}
+		defer work.stop()
+		if err := work.spend(request.SourcesRef.Size); err != nil {
+			return nil, err
+		}
 		if err := request.SourcesRef.Unpack(l.store.Loader(ctx, ""), &request.Sources); err != nil {
 			return nil, err
 		}
 	}
-	return l.catalog.Apply(ctx, request.Sources)
+	applied, err := l.catalog.Apply(ctx, request.Sources)
+	for _, agent := range l.roster.names() {
+		_, _ = l.queue(agent) // a changed limit holds at once; failing that, from the next hello
+	}
+	return applied, err
+}
+
+// checkPurpose refuses an upload for a machine that does not exist, or that is too large for its field.
+func (l *leader) checkPurpose(ctx context.Context, request *schemas.PartRequest) error {
+	large := request.Field != "" && request.Size > schemas.MaxValueBytes
+	record := &schemas.Record{Machine: request.Machine}
+	if large && request.Machine == "" {
+		revision, _ := l.newest(ctx, request.Run) // without a record, the upload's own request will tell
+		record = revision.Record
+	}
+	if record == nil || record.Machine == "" {
+		return nil
+	}
+	env, err := l.environment(ctx, record)
+	if err != nil || !large {
+		return err
+	}
+	if f := env.Machine.Field(request.Field); f == nil || f.Type != schemas.TypeBlob {
+		return invalid(schemas.ErrValueTooLarge)
+	}
+	return nil
 }
 
 func (l *leader) putPart(ctx context.Context, r *call) {
@@ -211,13 +225,16 @@ func (l *leader) putPart(ctx context.Context, r *call) {
 	if err != nil {
 		err = fmt.Errorf("the header %s: %w", schemas.PartHeader, err)
 	} else {
-		err = kvcontext.CheckUpload(request.ID, request.Part, r.data)
+		err = errors.Join(kvcontext.CheckUpload(request.ID, request.Part, r.data), checkCallersUpload(request.ID))
 	}
 	if err != nil {
 		r.fail(invalid(err))
 		return
 	}
-	root, err := l.rootOf(ctx, request.Run)
+	root, err := r.rootOf(ctx, request.Run)
+	if err == nil {
+		err = l.checkPurpose(ctx, &request)
+	}
 	if err == nil {
 		err = l.store.Upload(ctx, root, request.ID, request.Part, r.data)
 	}

@@ -26,7 +26,10 @@ func (a *actor) dispatch(letters []letter, events []schemas.Event) {
 			from.Attempts, confirming = min(from.Attempts, a.confirmed), true
 		}
 	}
-	effects := reducer.EffectsOf(a.env.Env, a.record, from, events)
+	effects := reducer.EffectsOf(a.meter.on(a.env), a.record, from, events)
+	if a.meter.stop(); a.ctx.Err() != nil {
+		return // a label may have been cut short
+	}
 	var resent []jetstream.PubAckFuture
 	sent := true
 	for _, s := range effects.Summons {
@@ -72,6 +75,8 @@ func (a *actor) summon(s *schemas.Summon) (jetstream.PubAckFuture, error) {
 			s.Input = schemas.Value{Inline: string(data)}
 		}
 	}
+	limit, err := a.limitOf(s.Agent)
+	s.Ask = limit.Interval > 0 || err != nil
 	msg := &nats.Msg{Subject: a.ns.Summon(s.Agent, s.Run, s.Token), Data: schemas.Pack(s)}
 	switch {
 	case len(msg.Data) > schemas.MaxMessageBytes:

@@ -18,6 +18,8 @@ const (
 	leaderLease = 5 * time.Second
 	renewEvery  = time.Second
 	standbyPoll = 250 * time.Millisecond
+	// strandedAfter outlasts an election in the cluster.
+	strandedAfter = 10 * time.Second
 )
 
 // seat is the value of the leader's key.
@@ -34,11 +36,17 @@ type seat struct {
 // campaign leads whenever it can, until the coordinator is closed.
 func (c *Coordinator) campaign() {
 	var seen uint64
-	var since time.Time
+	since := time.Now() // the seat has not moved
 	for listening := false; ; {
 		s, err := c.readSeat(c.ctx)
-		if s.revision != seen || err != nil {
+		if err == nil && s.revision != seen || s.Restoring {
 			seen, since = s.revision, time.Now()
+		}
+		if time.Since(since) > strandedAfter && len(c.nc.Servers()) > 1 {
+			// A node that is cut off from its cluster keeps its clients, and can do nothing for them.
+			c.log.Warn().Msg("nobody has led for a while; trying another server")
+			since = time.Now().Add(-leaderLease)
+			_ = c.nc.ForceReconnect() // it fails only if the connection is closed
 		}
 		if s.Restoring {
 			err = errors.New("a restore is under way, or was cut short and must be run again")
@@ -72,7 +80,7 @@ func (c *Coordinator) gone(id string) bool {
 func (c *Coordinator) readSeat(ctx context.Context) (s seat, err error) {
 	ctx, cancel := context.WithTimeout(ctx, renewEvery)
 	defer cancel()
-	entry, err := c.store.Meta().Get(ctx, leaderKey)
+	entry, err := kvcontext.Insist(ctx, func(ctx context.Context) (jetstream.KeyValueEntry, error) { return c.store.Meta().Get(ctx, leaderKey) })
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
 		return seat{}, nil
 	}
@@ -90,16 +98,7 @@ func (c *Coordinator) writeSeat(ctx context.Context, s *seat) error {
 	ctx, cancel := context.WithTimeout(ctx, renewEvery)
 	defer cancel()
 	s.V = schemas.Version
-	value, err := json.Marshal(s)
-	if err != nil {
-		return err
-	}
-	var revision uint64
-	if s.revision == 0 {
-		revision, err = c.store.Meta().Create(ctx, leaderKey, value)
-	} else {
-		revision, err = c.store.Meta().Update(ctx, leaderKey, value, s.revision)
-	}
+	revision, err := c.store.PutMeta(ctx, leaderKey, encodeJSON(s), s.revision)
 	if err == nil {
 		s.revision = revision
 	}

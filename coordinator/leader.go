@@ -39,6 +39,9 @@ type leader struct {
 	inbox       inbox
 	outbox      outbox
 	waiters     waiters
+	purges      purges
+	rates       rates
+	starting    shares       // of admitted
 	admitted    atomic.Int64 // bytes of requests that are not answered yet
 }
 
@@ -47,6 +50,8 @@ func (c *Coordinator) lead(s seat) {
 	l := &leader{Coordinator: c, term: rand.Text()[:8], index: index.New(), streams: map[string]schemas.Time{}}
 	l.ctx, l.end = context.WithCancelCause(c.ctx)
 	l.renewed.Store(new(time.Now()))
+	l.starting.each = maxAdmitted / 4
+	c.store.DropCache()
 	l.runs.init()
 	l.recovery.init()
 	l.outbox.init()
@@ -94,13 +99,17 @@ func (l *leader) begin(watched schemas.Place) error {
 	for _, info := range []*jetstream.StreamInfo{inbox, records, summons} {
 		l.streams[info.Config.Name] = schemas.TimeOf(info.Created)
 	}
-	l.began = l.clock.now()
+	if l.began = l.clock.now(); records.State.Msgs > 0 {
+		l.rates.since = time.Now()
+	}
+	l.inbox.seen.advance(inbox.State.LastSeq)
 	if err := l.startWatch(watched, records); err != nil {
 		return err
 	}
 	l.startInbox(inbox)
 	l.tasks.Go(l.keepTime)
 	l.tasks.Go(l.keepHouse)
+	l.tasks.Go(l.keepSchedules)
 	return errors.Join(
 		l.subscribe(l.ctx, &l.tasks, l.ns.Write("*", "*"), l.takeWrite),
 		l.subscribe(l.ctx, &l.tasks, l.ns.Worker("*"), l.welcome),
@@ -125,6 +134,7 @@ func (l *leader) keepHouse() {
 	for l.sleep(time.Second) {
 		l.confirmSummons()
 		l.leases.sweep(l.config.Lease)
+		l.rates.sweep(time.Now())
 		l.trimInbox(l.ctx)
 		_, errInbox := l.sameStream(l.inboxInfo(l.ctx))
 		_, errRecords := l.sameStream(l.store.Info(l.ctx, l.ns.RunStream()))

@@ -16,7 +16,7 @@ type deferral struct{ *schemas.Reply }
 
 func (d deferral) Error() string { return string(d.Verdict) }
 
-// mayClaim holds back a claim while the call may be with a worker that is alive.
+// mayClaim holds back a claim while the call may be with a worker that is alive, or its agent's rate is used up.
 func (w *workerRequest) mayClaim(a *actor) error {
 	call := reducer.OpenCall(a.record, w.write.Token)
 	if call == nil || call.Callee != w.agent {
@@ -28,6 +28,15 @@ func (w *workerRequest) mayClaim(a *actor) error {
 	}
 	if wait := lease.Grace(call, w.began, w.clock.now(), w.config.Lease); !known && wait > 0 && !w.config.Alone {
 		return deferral{later(wait)}
+	}
+	limit, err := w.limitOf(w.agent)
+	if err != nil {
+		return deferral{later(time.Second)}
+	}
+	if limit.Interval > 0 {
+		if wait := w.rates.wait(w.agent, w.write.Holder, limit.Interval, time.Now()); wait > 0 {
+			return deferral{later(wait)}
+		}
 	}
 	return nil
 }

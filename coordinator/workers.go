@@ -89,6 +89,7 @@ func (r *roster) names() []string {
 type queues struct {
 	mu     sync.Mutex
 	since  map[string]schemas.Time
+	limits map[string]int // the concurrency that each was made with
 	lost   bool
 	making singleflight.Group
 }
@@ -126,15 +127,20 @@ func (l *leader) welcome(msg *nats.Msg) {
 }
 
 func (l *leader) queue(agent string) (schemas.Time, error) {
+	limit, err := l.limitOf(agent)
+	if err != nil {
+		return 0, err
+	}
 	q := &l.queues
 	q.mu.Lock()
 	since, known := q.since[agent]
+	known = known && q.limits[agent] == limit.Concurrency
 	q.mu.Unlock()
 	if known {
 		return since, nil
 	}
 	made, err, _ := q.making.Do(agent, func() (any, error) {
-		return l.store.JetStream().CreateOrUpdateConsumer(l.ctx, l.ns.SummonStream(), l.ns.Queue(agent, l.config.Lease))
+		return l.store.JetStream().CreateOrUpdateConsumer(l.ctx, l.ns.SummonStream(), l.ns.Queue(agent, l.config.Lease, limit.Concurrency))
 	})
 	if err != nil {
 		return 0, err
@@ -142,13 +148,14 @@ func (l *leader) queue(agent string) (schemas.Time, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.since == nil {
-		q.since = map[string]schemas.Time{}
+		q.since, q.limits = map[string]schemas.Time{}, map[string]int{}
 	}
 	// Unless one has gone missing, no earlier consumer can have had a summon of this term.
-	if since = schemas.TimeOf(made.(jetstream.Consumer).CachedInfo().Created); !q.lost {
+	info := made.(jetstream.Consumer).CachedInfo()
+	if since = schemas.TimeOf(info.Created); !q.lost {
 		since = min(since, l.began)
 	}
-	q.since[agent] = since
+	q.since[agent], q.limits[agent] = since, max(info.Config.MaxAckPending, 0)
 	return since, nil
 }
 

@@ -95,6 +95,14 @@ func (s *Store) JetStream() jetstream.JetStream { return s.js }
 // Meta returns the bucket for the mesh's own few keys.
 func (s *Store) Meta() jetstream.KeyValue { return s.meta }
 
+// PutMeta stores a key of that bucket if it is still at a revision, which is 0 for a key that is not there.
+func (s *Store) PutMeta(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
+	if revision == 0 {
+		return s.meta.Create(ctx, key, value)
+	}
+	return s.meta.Update(ctx, key, value, revision)
+}
+
 // Prepare checks the server and the store's format, and makes any stream that is missing.
 func (s *Store) Prepare(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
@@ -110,7 +118,7 @@ func (s *Store) Prepare(ctx context.Context) error {
 		return err
 	}
 	for _, config := range append(s.ns.Streams(s.replicas), s.ns.Summons(s.replicas, schemas.TimeOf(time.Now()))) {
-		_, err := s.js.Stream(ctx, config.Name)
+		_, err := s.Info(ctx, config.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			_, err = s.js.CreateStream(ctx, config)
 		}
@@ -124,7 +132,7 @@ func (s *Store) Prepare(ctx context.Context) error {
 func (s *Store) openMeta(ctx context.Context) (jetstream.KeyValue, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	meta, err := s.js.KeyValue(ctx, s.ns.MetaBucket())
+	meta, err := Insist(ctx, func(ctx context.Context) (jetstream.KeyValue, error) { return s.js.KeyValue(ctx, s.ns.MetaBucket()) })
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
 		meta, err = s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: s.ns.MetaBucket(), Replicas: s.replicas})
 	}
@@ -148,7 +156,7 @@ func checkServer(version string) error {
 const formatKey = "format"
 
 func checkFormat(ctx context.Context, meta jetstream.KeyValue) error {
-	entry, err := meta.Get(ctx, formatKey)
+	entry, err := Insist(ctx, func(ctx context.Context) (jetstream.KeyValueEntry, error) { return meta.Get(ctx, formatKey) })
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
 		_, err = meta.Create(ctx, formatKey, []byte(strconv.Itoa(schemas.Version)))
 		return err
@@ -214,7 +222,7 @@ func (s *Store) Read(ctx context.Context, stream string, q Query) (Stored, error
 func (s *Store) Info(ctx context.Context, stream string) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	found, err := s.js.Stream(ctx, stream)
+	found, err := Insist(ctx, func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, stream) })
 	if err != nil {
 		return nil, fmt.Errorf("stream %s: %w", stream, err)
 	}

@@ -52,7 +52,7 @@ func (l *loader) declareAgent(f *decode.File, a *schemas.Agent, prefix string, d
 // storedAgent is the part of an entry that may cross the mesh.
 func storedAgent(name string, a *schemas.Agent) schemas.Agent {
 	stored := schemas.Agent{
-		ID: name, Type: a.Type, Retry: a.Retry, Timeout: a.Timeout,
+		ID: name, Type: a.Type, Retry: a.Retry, Timeout: a.Timeout, Limit: a.Limit,
 		SubAgents: a.SubAgents, Join: a.Join, Until: a.Until, MaxIterations: a.MaxIterations,
 	}
 	if ledByModel(a) {
@@ -63,7 +63,7 @@ func storedAgent(name string, a *schemas.Agent) schemas.Agent {
 
 func (l *loader) agent(u *unit) {
 	a := u.agent
-	u.callee.Timeout = time.Duration(a.Timeout)
+	u.callee.Timeout, u.callee.Concurrency, u.callee.Interval = time.Duration(a.Timeout), a.Limit.Concurrency, a.Limit.Rate.Interval()
 	if r := a.Retry; r != nil {
 		u.callee.Retry = u.retry(r.Attempts, r.Backoff, r.MaxBackoff)
 	}
@@ -81,6 +81,9 @@ func (l *loader) agent(u *unit) {
 		u.address(a, &a.URL, "http", "https")
 	case a.Type == schemas.AgentReact:
 		u.react(a)
+	}
+	if u.callee.Machine != nil && a.Limit != (schemas.Limit{}) {
+		u.Errorf(&a.Limit, "a %s agent runs as a machine, which has no queue to limit: put the limit on the agents that it calls", a.Type)
 	}
 }
 

@@ -38,7 +38,7 @@ type permit struct {
 func (l *loader) declareMachine(u *unit) *compiler {
 	spec := u.fsm
 	m := &Machine{
-		Name: spec.Name, Version: spec.Version, Policy: u.policy(&spec.Policy),
+		Name: spec.Name, Version: spec.Version, Policy: u.policy(&spec.Policy), Schedule: u.schedule(spec.Schedule),
 		fields: map[string]*Field{}, states: map[string]*State{},
 	}
 	u.callee.Machine = m

@@ -16,16 +16,20 @@ type Callee struct {
 	// Retry and Timeout come from an agents entry, and hold for calls whose state sets none.
 	Retry   *Retry
 	Timeout time.Duration
+	// Concurrency and Interval, between two beginnings, bound an agent's calls over all workers. Zero is no limit.
+	Concurrency int
+	Interval    time.Duration
 }
 
 // Machine is a checked state machine, from an fsm block or from a preset.
 type Machine struct {
-	Name    string
-	Version string
-	Initial *State
-	Fields  []*Field // as declared
-	States  []*State // as declared
-	Policy  Policy   // with defaults filled in
+	Name     string
+	Version  string
+	Initial  *State
+	Fields   []*Field  // as declared
+	States   []*State  // as declared
+	Policy   Policy    // with defaults filled in
+	Schedule *Schedule // nil for none
 	// Functions are the agents that are the machine's own code. They see the whole scope, private
 	// fields too, and may write or assign any field.
 	Functions map[string]bool

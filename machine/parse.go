@@ -194,7 +194,7 @@ func (u *unit) addTo(set *Set, callee *Callee, entry *schemas.Agent) {
 	set.Callees = append(set.Callees, callee)
 	set.Sources = append(set.Sources, schemas.Source{Name: name, Language: schemas.Language, Text: string(text)})
 	set.byName[name] = callee
-	if callee.Machine == nil {
+	if callee.Machine == nil && entry.Type != schemas.AgentExternal {
 		served := *entry
 		served.ID, served.Dir = name, absolute(filepath.Dir(u.Name))
 		set.Agents = append(set.Agents, served)

@@ -2,11 +2,12 @@ package schemas
 
 import "encoding/json"
 
-// The types of agent. Workers serve the first three; the others are presets, which compile to machines.
+// The types of agent. Workers serve the first four; the others are presets, which compile to machines.
 const (
 	AgentCommand     = "command"
 	AgentReact       = "react"
 	AgentA2A         = "a2a"
+	AgentExternal    = "external" // served by a worker of your own
 	AgentSequential  = "sequential"
 	AgentParallel    = "parallel"
 	AgentLoop        = "loop"
@@ -19,13 +20,15 @@ type Agent struct {
 	// The agent's name. An entry nested in another is known as parent.id.
 	ID string `json:"id"`
 	// What the agent is.
-	Type string `json:"type" enum:"command,react,a2a,sequential,parallel,loop,plan-execute,supervisor"`
+	Type string `json:"type" enum:"command,react,a2a,external,sequential,parallel,loop,plan-execute,supervisor"`
 	// What the agent is good for. A supervisor's model is told this of its sub-agents.
 	Description string `json:"description,omitempty"`
 	// How a call is tried again, where its state does not say.
 	Retry *AgentRetry `json:"retry,omitempty"`
 	// The limit on one attempt, where the calling state sets none.
 	Timeout Duration `json:"timeout,omitempty"`
+	// Bounds on its calls, over all its workers.
+	Limit Limit `json:"limit,omitzero"`
 
 	// The program and its arguments. No shell reads them.
 	Command []string `json:"command,omitempty" for:"command"`

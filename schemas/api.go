@@ -131,6 +131,8 @@ type Summary struct {
 type ListRequest struct {
 	Machine string `json:"machine,omitempty"`
 	Status  Status `json:"status,omitempty"`
+	State   string `json:"state,omitempty"`
+	Asking  bool   `json:"asking,omitempty"` // only those that a person may answer now
 	PageRequest
 }
 
@@ -169,6 +171,11 @@ type PartRequest struct {
 	Run  string `json:"run"` // any run of the tree; for put, it may be one that is yet to start
 	ID   string `json:"id"`  // for put, see [UploadPrefix]
 	Part int    `json:"part"`
+	// The rest is optional, and has a put refused that could only be in vain: Machine is that of a run that
+	// is yet to start, Field is what the value is for, and Size is the least that the whole will have.
+	Machine string `json:"machine,omitempty"`
+	Field   string `json:"field,omitempty"`
+	Size    int64  `json:"size,omitempty"`
 }
 
 const (
@@ -190,10 +197,11 @@ type ApplyRequest struct {
 
 // Applied is one revision of a definition.
 type Applied struct {
-	Name     string `json:"name"`
-	Machine  bool   `json:"machine"` // else it is an agent that workers serve
-	Revision int    `json:"revision"`
-	Changed  bool   `json:"changed,omitempty"` // by this request
+	Name      string `json:"name"`
+	Machine   bool   `json:"machine"` // else it is an agent that workers serve
+	Revision  int    `json:"revision"`
+	Changed   bool   `json:"changed,omitempty"` // by this request
+	Scheduled bool   `json:"scheduled,omitempty"`
 	// Source is the packed [Source]; get it with no Run.
 	Source Ref `json:"source"`
 }
@@ -235,3 +243,6 @@ type APIError struct {
 }
 
 func (e *APIError) Error() string { return e.Message }
+
+// JournalPrefix begins the id of a call's journal, which only its worker may store.
+const JournalPrefix = UploadPrefix + "-journal-"

@@ -35,6 +35,8 @@ type FSM struct {
 	States Ordered[StateSpec] `json:"states"`
 	// Limits on a run.
 	Policy PolicySpec `json:"policy,omitzero"`
+	// When runs start by themselves.
+	Schedule *Schedule `json:"schedule,omitempty"`
 }
 
 // FieldSpec declares a context field.

@@ -15,6 +15,8 @@ type Record struct {
 	Catalog uint64  `json:"catalog,omitempty"`
 	Parent  *Parent `json:"parent,omitempty"`
 	Thread  string  `json:"thread,omitempty"` // empty is the root run's id
+	// Submitter names the key that started a root run, if that key may see only its own runs.
+	Submitter string `json:"submitter,omitempty"`
 	// Origin is a digest of the start, by which a repeat is told from another start with the same id.
 	// Blobs are too large to digest, and are compared instead.
 	Origin      []byte         `json:"origin,omitempty"`
@@ -143,6 +145,7 @@ type Visit struct {
 
 	// The rest is for a retry. Halt is where the visit stood at its first error.
 	Halt     *Halt `json:"halt,omitempty"`
+	Retried  bool  `json:"retried,omitempty"`
 	AllItems Log   `json:"allItems,omitempty"` // Items as they were at first
 	Halted   Log   `json:"halted,omitempty"`   // of Calls to children that failed, or were stopped by the error
 	Redo     Log   `json:"redo,omitempty"`     // of Calls of a fan-out that are yet to begin again, last first

@@ -58,6 +58,9 @@ var ErrNoValue = errors.New("no such stored value")
 var ErrValueTooLarge = fmt.Errorf("the value is larger than the limit of %d MiB (a blob field holds up to %d GiB)",
 	MaxValueBytes>>20, MaxBlobBytes>>30)
 
+// ErrBlobTooLarge reports a blob past [MaxBlobBytes].
+var ErrBlobTooLarge = fmt.Errorf("the blob is larger than the limit of %d GiB", MaxBlobBytes>>30)
+
 // Parts is the number of parts that the bytes are stored in.
 func (r Ref) Parts() int { return int((r.Size + PartBytes - 1) / PartBytes) }
 

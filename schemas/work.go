@@ -19,6 +19,10 @@ type Summon struct {
 	Time Time `json:"time"`
 	// Resent marks a summon that was rebuilt from the record: a worker may have the first one.
 	Resent bool `json:"resent,omitempty"`
+	// Ask means that the worker must claim the summon before it starts, since the agent has a rate.
+	Ask bool `json:"ask,omitempty"`
+	// Retried means that an operator has retried the visit, so that even a first attempt may have a journal.
+	Retried bool `json:"retried,omitempty"`
 
 	Input     Value  `json:"input"` // text, or a blob
 	Objective *Value `json:"objective,omitempty"`

@@ -39,6 +39,7 @@ func (q *queue) greet(ctx context.Context) {
 		case err == nil:
 			if warned {
 				q.log.Info().Msg("a coordinator answers again")
+				q.w.link.expire(time.Now(), true) // what the last one left unanswered need not sit out its wait
 			}
 			wait, pause, answered, warned = lease/3, minPause, time.Now().Add(lease/3), false
 		case errors.Is(err, errNewer):
@@ -50,6 +51,7 @@ func (q *queue) greet(ctx context.Context) {
 				warned = true
 				q.log.Warn().Err(err).Str("namespace", string(q.w.ns)).Msg("no coordinator answers; still trying")
 			}
+			q.w.link.leaveIfStranded(answered)
 		}
 		select {
 		case <-time.After(wait):

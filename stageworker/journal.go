@@ -79,13 +79,13 @@ func (c *Call) Checkpoints() ([][]byte, error) {
 
 func (d *delivery) journalID() string {
 	sum := sha256.Sum256([]byte(d.call.Run + " " + d.call.Key))
-	return fmt.Sprintf("%s-journal-%x", schemas.UploadPrefix, sum[:16])
+	return fmt.Sprintf("%s%x", schemas.JournalPrefix, sum[:16])
 }
 
 // earlierEntries is called with the journal's lock held.
 func (d *delivery) earlierEntries() (entries []journalEntry, err error) {
 	j := &d.journal
-	if first := !d.again && d.call.Attempt <= 1 && d.call.Turn <= 1; first {
+	if first := !d.again && !d.call.Retried && d.call.Attempt <= 1 && d.call.Turn <= 1; first {
 		j.counted = true
 	}
 	for !j.counted || len(entries) < j.earlier {

@@ -95,6 +95,7 @@ func (d *delivery) hearProgress(m *nats.Msg) {
 		d.q.mu.Lock()
 		defer d.q.mu.Unlock()
 		d.heard = time.Now()
+		d.q.w.link.stir(d.heard)
 	}
 }
 

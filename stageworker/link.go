@@ -28,6 +28,8 @@ type link struct {
 	inbox   string // the reply subjects, less their last token
 	sub     *nats.Subscription
 	offline atomic.Bool
+	// stirred is when JetStream last served this worker, or the worker last changed servers.
+	stirred atomic.Pointer[time.Time]
 
 	mu   sync.Mutex
 	last uint64
@@ -60,6 +62,21 @@ func (l *link) close() {
 	_ = l.sub.Unsubscribe()
 	if l.nc.IsConnected() {
 		_ = l.nc.FlushTimeout(parting) // the last acks, and the goodbyes
+	}
+}
+
+// strandedAfter outlasts an election in the cluster.
+const strandedAfter = 10 * time.Second
+
+func (l *link) stir(at time.Time) { l.stirred.Store(&at) }
+
+// leaveIfStranded tries another server if neither a coordinator nor JetStream is heard through this one.
+// A node that is cut off from its cluster keeps its clients, and can do nothing for them.
+func (l *link) leaveIfStranded(welcomed time.Time) {
+	last := l.stirred.Load()
+	if time.Since(welcomed) > strandedAfter && (last == nil || time.Since(*last) > strandedAfter) &&
+		len(l.nc.Servers()) > 1 && l.stirred.CompareAndSwap(last, new(time.Now())) {
+		_ = l.nc.ForceReconnect() // it fails only if the connection is closed
 	}
 }
 

@@ -94,6 +94,7 @@ func (q *queue) pullEnded(m *nats.Msg) {
 		return
 	}
 	if left, err := strconv.Atoi(m.Header.Get("Nats-Pending-Messages")); err == nil {
+		q.w.link.stir(time.Now())
 		q.credit.expired(left)
 		q.pull()
 		return
@@ -172,7 +173,7 @@ func (q *queue) admit(d *delivery, meta *nats.MsgMetadata) {
 		q.w.calls.Go(func() { d.giveBack(!d.redelivered) }) // an earlier loss stays one
 	default:
 		_, cancelled := q.cancelled[d.id()]
-		if !d.again && !cancelled && q.welcome.clock(d.heard).Sub(d.call.Time) <= freshFor {
+		if !d.again && !d.call.Ask && !cancelled && q.welcome.clock(d.heard).Sub(d.call.Time) <= freshFor {
 			d.phase = running
 		}
 		d.beaten = d.heard

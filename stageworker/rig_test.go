@@ -88,7 +88,7 @@ func (r *rig) welcome(m *nats.Msg) {
 	}
 	welcome := schemas.Welcome{V: int(r.version.Load()), LeaseMS: int(r.lease.Milliseconds()), Now: now()}
 	if !r.noConsumer.Load() {
-		consumer, err := r.stream.CreateConsumer(context.Background(), ns.Queue(agent, r.lease))
+		consumer, err := r.stream.CreateConsumer(context.Background(), ns.Queue(agent, r.lease, 0))
 		if err != nil {
 			return
 		}

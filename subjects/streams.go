@@ -1,6 +1,7 @@
 package subjects
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -89,10 +90,10 @@ func (n Namespace) Summons(replicas int, now schemas.Time) jetstream.StreamConfi
 	return config
 }
 
-// Queue returns the settings of the consumer that an agent's workers share.
-func (n Namespace) Queue(agent string, lease time.Duration) jetstream.ConsumerConfig {
+// Queue returns the settings of the consumer that an agent's workers share. A concurrency of 0 is no limit.
+func (n Namespace) Queue(agent string, lease time.Duration, concurrency int) jetstream.ConsumerConfig {
 	return jetstream.ConsumerConfig{
 		Durable: Token(agent), FilterSubject: n.Summon(agent, "*", "*"), MemoryStorage: true,
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease, MaxDeliver: -1, MaxAckPending: -1, MaxWaiting: 65_536,
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease, MaxDeliver: -1, MaxAckPending: cmp.Or(concurrency, -1), MaxWaiting: 65_536,
 	}
 }

@@ -25,7 +25,8 @@ func (r *Revision) halt() {
 
 // keepHalted notes a child whose call ends without a result, so that a retry need not redo its stages.
 func (r *Revision) keepHalted(c *schemas.Call) {
-	if s := r.state(); c.Child && c.N != 0 && c.N <= r.sent && c.Role != schemas.RoleUndo && s != nil && (!s.Join.Settled || r.Visit.Halt != nil) {
+	exists := c.N != 0 && c.N <= r.sent || c.Run != ""
+	if s := r.state(); c.Child && exists && c.Role != schemas.RoleUndo && s != nil && (!s.Join.Settled || r.Visit.Halt != nil) {
 		r.values.push(&r.Visit.Halted, inlineBytes, schemas.Pack(&schemas.Call{
 			Callee: c.Callee, Index: c.Index, Run: r.childID(c), Key: r.startKey(c), Reported: c.Reported,
 		}))
@@ -101,7 +102,7 @@ func (r *run) resumable() error {
 		return fmt.Errorf("run %s ended in no state of %s", r.ID, r.Machine)
 	case s.Fail != nil && r.Visit.Halt.Step == schemas.StepBegin:
 		return fmt.Errorf("run %s ended in %s, which always fails", r.ID, r.State)
-	case policy.BudgetTokens > 0 && r.Usage.Tokens() > policy.BudgetTokens, policy.BudgetCost > 0 && r.Usage.Cost > policy.BudgetCost:
+	case r.beyond(policy):
 		return fmt.Errorf("run %s has spent its budget", r.ID)
 	}
 	return nil
@@ -150,7 +151,7 @@ func (r *Revision) takeUp(reason string, changes []change) error {
 	}
 	visit.Step, visit.Leaving, visit.Acted = visit.Halt.Step, visit.Halt.Leaving, visit.Halt.Acted
 	visit.Entered, visit.Aged, visit.Announced, visit.Halt, visit.Decided, visit.Exchanges = r.now, 0, false, nil, nil, nil
-	r.Status, r.Ending = schemas.StatusRunning, ""
+	r.Status, r.Ending, visit.Retried = schemas.StatusRunning, "", true
 	r.setDeadline(r.now)
 	r.resetVisits()
 	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: schemas.Cut(reason, schemas.MaxErrorBytes), Fields: r.keep(byOperator, changes...)})

@@ -11,6 +11,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -111,6 +112,19 @@ func at(history []*Definition, version uint64) *Definition {
 	return nil
 }
 
+// ScheduledSince names the version from which a machine has had a schedule without a break.
+func (c *Catalog) ScheduledSince(name string) (version string) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, d := range slices.Backward(c.names[name]) {
+		if !d.Scheduled {
+			break
+		}
+		version = strconv.FormatUint(d.since, 10)
+	}
+	return version
+}
+
 // List returns every definition at a version, by name.
 func (c *Catalog) List(version uint64) (list []schemas.Applied) {
 	c.mu.RLock()
@@ -200,6 +214,7 @@ func (c *Catalog) Apply(ctx context.Context, sources []schemas.Source) ([]schema
 		}
 		checked[source.Name] = done
 		applied[i] = schemas.Applied{Name: source.Name, Machine: done.callee.Machine != nil, Source: hold(values, &source)}
+		applied[i].Scheduled = done.runnable.Schedule != nil
 	}
 	c.updating.Lock()
 	defer c.updating.Unlock()

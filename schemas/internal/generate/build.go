@@ -73,6 +73,7 @@ func leaves(n notation) map[reflect.Type]*schema {
 			{Type: "string", Pattern: `^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d))+)$`, Examples: []any{"250ms", "30s", "48h", "7d"}},
 			{Enum: []any{0}},
 		}},
+		reflect.TypeFor[schemas.Rate](): {Types: []string{"string", "number"}},
 		reflect.TypeFor[schemas.Join](): {AnyOf: []*schema{
 			{Enum: []any{schemas.JoinAll, schemas.JoinAny, schemas.JoinSettled}},
 			{Types: []string{"integer", "string"}, Minimum: new(1.0), Pattern: "^[1-9][0-9]*$"},

@@ -1,0 +1,79 @@
+package machine_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stagebell/stagebell/machine"
+)
+
+func scheduled(schedule string) string {
+	return "fsm: { name: m, initialState: end, states: { end: { terminal: true } }, schedule: " + schedule + " }"
+}
+
+func scheduleOf(t *testing.T, schedule string) *machine.Schedule {
+	t.Helper()
+	return sound(t, scheduled(schedule)).Callee("m").Machine.Schedule
+}
+
+func utc(text string) time.Time {
+	t, _ := time.Parse(time.DateTime, text)
+	return t
+}
+
+func TestTicksThroughClockChanges(t *testing.T) {
+	for _, test := range []struct{ cron, from, want string }{
+		{"30 2 * * *", "2030-03-09 12:00:00", "10 07:30, 11 06:30, 12 06:30"}, // 2:30 does not exist on the 10th
+		{"30 1 * * *", "2030-11-02 12:00:00", "03 05:30, 04 06:30, 05 06:30"}, // 1:30 comes twice on the 3rd
+		{"30 * * * *", "2030-11-03 05:00:00", "03 05:30, 03 06:30, 03 07:30"},
+		{"0 0 13 * FRI", "2030-01-05 12:00:00", "11 05:00, 13 05:00, 18 05:00"},
+	} {
+		s := scheduleOf(t, fmt.Sprintf("{ cron: %q, timezone: America/New_York }", test.cron))
+		var ticks []string
+		for tick := s.Next(utc(test.from)); len(ticks) < 3; tick = s.Next(tick) {
+			ticks = append(ticks, tick.UTC().Format("02 15:04"))
+		}
+		if got := strings.Join(ticks, ", "); got != test.want {
+			t.Errorf("%s ticks at %s, want %s", test.cron, got, test.want)
+		}
+	}
+}
+
+func TestTheLatestOfManyMissedTicks(t *testing.T) {
+	after, through := utc("2020-01-01 00:00:00"), utc("2030-06-15 10:20:30")
+	for cron, want := range map[string]string{"* * * * * *": "2030-06-15 10:20:30", "@yearly": "2030-01-01 00:00:00"} {
+		s := scheduleOf(t, fmt.Sprintf("{ cron: %q }", cron))
+		if got := s.Latest(after, through); !got.Equal(utc(want)) {
+			t.Errorf("%s: got %v, want %s", cron, got, want)
+		}
+		if got := s.Latest(through, after); !got.IsZero() {
+			t.Errorf("%s: with the clock set back, got %v", cron, got)
+		}
+	}
+}
+
+func TestFaultsInSchedulesAndLimits(t *testing.T) {
+	for text, want := range map[string]string{
+		scheduled(`{ cron: "61 * * * *" }`):                                                 "no cron schedule",
+		scheduled(`{ cron: "0 0 30 2 *" }`):                                                 "no such day",
+		scheduled(`{ cron: "TZ=UTC 0 0 * * *" }`):                                           "as timezone",
+		scheduled(`{ cron: "@daily", timezone: Mars }`):                                     "no time zone",
+		scheduled(`{ timezone: UTC }`):                                                      "cron",
+		"agents: [{ id: a, type: external, limit: { rate: fast } }]":                        "not a rate",
+		"agents: [{ id: a, type: external, limit: { rate: 0/s } }]":                         "not a rate",
+		"agents: [{ id: a, type: sequential, sub_agents: [b], limit: { concurrency: 2 } }]": "on the agents that it calls",
+	} {
+		if _, findings := parse(text); findings.Err() == nil || !strings.Contains(findings.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, findings, want)
+		}
+	}
+	for rate, want := range map[string]time.Duration{
+		"4": time.Second / 4, "0.5": 2 * time.Second, "120/m": time.Second / 2, "2 / min": 30 * time.Second, "5/10s": 2 * time.Second, "24/d": time.Hour,
+	} {
+		if got := sound(t, "agents: [{ id: a, type: external, limit: { rate: "+rate+" } }]").Callee("a").Interval; got != want {
+			t.Errorf("the rate %s gives %v, want %v", rate, got, want)
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package schemas
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Limit bounds an agent's calls over all its workers together.
+type Limit struct {
+	// The most calls that run at once.
+	Concurrency int `json:"concurrency,omitempty" min:"1"`
+	// The most calls that begin in a time, evenly spaced, such as 10/s, 500/m or 3/10s. A bare number is per second.
+	Rate Rate `json:"rate,omitempty"`
+}
+
+// Rate is a count and a time, such as 10/s.
+type Rate string
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (r *Rate) UnmarshalText(text []byte) error {
+	if *r = Rate(text); r.Interval() <= 0 {
+		return fmt.Errorf("%q is not a rate: write a count and a time, such as 10/s, 500/m, 1000/h or 3/10s", Cut(string(text), 40))
+	}
+	return nil
+}
+
+// Interval is the time from one call to the next, or 0 if r is no rate.
+func (r Rate) Interval() time.Duration {
+	count, unit, hasUnit := strings.Cut(strings.ReplaceAll(string(r), " ", ""), "/")
+	words := map[string]string{"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
+	if short, isWord := words[unit]; isWord {
+		unit = short
+	} else if !hasUnit {
+		unit = "s"
+	}
+	var per Duration
+	if per.UnmarshalText([]byte(unit)) != nil && per.UnmarshalText([]byte("1"+unit)) != nil {
+		return 0
+	}
+	n, err := strconv.ParseFloat(count, 64)
+	if interval := float64(per) / n; err == nil && interval >= 1 && interval < 1<<62 {
+		return time.Duration(interval)
+	}
+	return 0
+}
+
+// Schedule starts runs of a machine by the clock.
+type Schedule struct {
+	// When: minute, hour, day, month and weekday, with seconds before them if you like; or @daily, @every 90s and the like.
+	Cron string `json:"cron"`
+	// The IANA name of the zone that cron is read in. The default is UTC.
+	Timezone string `json:"timezone,omitempty"`
+	// Each run's input.
+	Input string `json:"input,omitempty"`
+}
