@@ -1,6 +1,9 @@
 package reducer
 
-import "github.com/stagebell/stagebell/schemas"
+import (
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
 
 // Workers' figures are capped, so that no sum of them can overflow.
 var maxUsage = schemas.Usage{Requests: 1 << 40, InputTokens: 1 << 40, OutputTokens: 1 << 40, Cost: 1 << 40}
@@ -38,6 +41,11 @@ func (r *Revision) overBudget() bool {
 		return false
 	}
 	return true
+}
+
+// beyond reports whether the run has spent more than a policy allows.
+func (r *run) beyond(policy machine.Policy) bool {
+	return policy.BudgetTokens > 0 && r.Usage.Tokens() > policy.BudgetTokens || policy.BudgetCost > 0 && r.Usage.Cost > policy.BudgetCost
 }
 
 // budgeted reports whether anyone has to be asked before a model request. Undoing is never refused.

@@ -25,6 +25,8 @@ func (m Migrate) apply(r *Revision) error {
 		return nil
 	case !r.live():
 		return r.over()
+	case r.beyond(m.To.Machine.Policy):
+		return errors.New("it has spent more than the new revision's policy.budget")
 	}
 	old, s := r.env.Machine, m.To.Machine.State(r.State)
 	if err := r.fitsState(s); err != nil {

@@ -132,7 +132,7 @@ func (l *ledger) audit(record *schemas.Record, changes reducer.Changes, letters 
 	r.allowRecount()
 	r.counted = record.Usage.Tokens()
 	must(r.counted <= r.spent, budgets, "the record counts %d tokens, and %d were spent", r.counted, r.spent)
-	must(record.Ending != "" || !r.overBudget() || r.migrated, budgets, "the run goes on beyond its budget")
+	must(record.Ending != "" || !r.overBudget(), budgets, "the run goes on beyond its budget")
 	if l.mesh.storm.operator > 0 && record.Ending == "" && (len(r.parks) == 0 || r.parks[len(r.parks)-1].number != r.number) {
 		r.parks = append(r.parks, park{changes.Record, r.clone()})
 	}
@@ -224,7 +224,8 @@ var errorNames = func() map[schemas.Kind]string {
 }()
 
 func (r revision) answered(e *schemas.Event) {
-	i := slices.IndexFunc(r.answers, func(a *answer) bool { return a.request == e.Request })
+	request, _, _ := strings.Cut(e.Request, ".")
+	i := slices.IndexFunc(r.answers, func(a *answer) bool { return a.request == request })
 	must(i >= 0 && !r.answers[i].landed, once, "an answer lands twice")
 	a := r.answers[i]
 	a.landed = true
@@ -271,11 +272,14 @@ func (r revision) migrate() {
 	r.reach("migration")
 	to := r.mesh.program[1].charts[r.chart.name]
 	s := to.state(r.state.name)
-	if slices.ContainsFunc(r.calls, func(c *call) bool { return c.index >= 0 && c.callee != s.callee(c.index) }) {
+	if old := r.state; (old.kind == parallel || old.kind == forEach) && old.need > 0 && r.successes() >= old.need {
+		r.cut() // what the join stopped is undone as the old chart says
+	} else if slices.ContainsFunc(r.calls, func(c *call) bool { return c.index >= 0 && c.callee != s.callee(c.index) }) {
 		r.reach("migration that remakes calls")
 		r.cut()
 	}
 	r.chart, r.state, r.migrated, r.halted = to, s, true, nil
+	r.outDoubted = r.outDoubted || s.into
 	r.calls = slices.DeleteFunc(r.calls, func(c *call) bool { return c.index < 0 && !s.summons(c.callee) })
 }
 

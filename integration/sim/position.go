@@ -166,13 +166,17 @@ func (p *position) holds(g guard) bool {
 	return true
 }
 
-func (p *position) workDone() bool {
-	s, successes := p.state, 0
+func (p *position) successes() (count int) {
 	for _, succeeded := range p.finished {
 		if succeeded {
-			successes++
+			count++
 		}
 	}
+	return count
+}
+
+func (p *position) workDone() bool {
+	s := p.state
 	switch {
 	case p.entering, !p.migrated && !slices.Equal(p.hooked, s.hooks):
 		return false
@@ -181,7 +185,7 @@ func (p *position) workDone() bool {
 	case s.need == 0:
 		return len(p.finished) == s.total
 	}
-	return successes >= s.need
+	return p.successes() >= s.need
 }
 
 // checkFields compares the record's context with all the writes that were allowed, each made once.

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/reducer"
@@ -34,7 +35,13 @@ func (l *leader) followInbox() {
 					l.trimmed++
 				}
 			}
-			l.post(l.inbox[seq])
+			item = l.inbox[seq]
+			if answer, isAnswer := item.message.(reducer.Answer); isAnswer {
+				// The id is only for the ledger. It differs each time, so that the run has just the place to go by.
+				answer.Request += "." + strconv.Itoa(l.serial)
+				item.message = answer
+			}
+			l.post(item)
 		}
 		for _, tick := range l.held {
 			l.post(tick)

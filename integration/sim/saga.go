@@ -38,13 +38,17 @@ func (r revision) undo(c *call, e *schemas.Event) {
 	must(open != nil && open.Input != nil, reverse, "a compensation is dropped before it has left")
 	c.input, _ = r.load(*open.Input).(string)
 
+	fits := func(s step) bool { return s.state == e.Undoes && s.undo == e.Agent && s.input == c.input }
 	i := len(r.saga) - 1
-	for i >= 0 && (r.saga[i].state != e.Undoes || r.saga[i].undo != e.Agent || r.saga[i].input != c.input) {
+	for i >= 0 && !fits(r.saga[i]) {
 		i--
 	}
 	must(i >= 0, reverse, "%s is undone with %.40q, which is no step's that is left", e.Undoes, c.input)
 	s := r.saga[i]
 	c.name = s.name + "/undo"
+	if twin := slices.IndexFunc(r.saga[:i], func(old step) bool { return old.certain && fits(old) }); twin >= 0 && !s.certain {
+		r.saga[twin].certain = false // this may be the one that is meant
+	}
 	r.saga = slices.DeleteFunc(slices.Delete(r.saga, i, i+1), func(newer step) bool {
 		must(!newer.certain || newer.order <= s.order, reverse, "%s is undone before a newer step in %s", s.state, newer.state)
 		return newer.order > s.order
