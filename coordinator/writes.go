@@ -102,8 +102,8 @@ func (w *workerRequest) applied(a *actor, refusal error) {
 		a.askAncestors(func(wanted bool) {
 			if wanted {
 				w.reply(&schemas.Reply{Verdict: schemas.VerdictGo})
-			} else {
-				w.reply(&schemas.Reply{Verdict: schemas.VerdictDone})
+			} else { // the cancellation is on its way down; a stop before it would pass for a clean failure
+				w.reply(later(50 * time.Millisecond))
 			}
 		})
 	}
