@@ -29,7 +29,17 @@ func (c *Client) history(ctx context.Context, run string, from *schemas.PageRequ
 type Filter struct {
 	Machine string
 	Status  schemas.Status
-	Limit   int
+	State   string
+	// Asking keeps the runs that a person may answer now, whatever else they wait for. A parent does not
+	// ask for its child.
+	Asking bool
+	// After is the [schemas.Summary.Cursor] of the run that the listing follows.
+	After string
+	Limit int
+}
+
+func (f Filter) request(page schemas.PageRequest) any {
+	return schemas.ListRequest{Machine: f.Machine, Status: f.Status, State: f.State, Asking: f.Asking, PageRequest: page}
 }
 
 // List yields runs, child runs included, newest first.
@@ -39,9 +49,7 @@ func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[schemas.Summ
 			return failed[schemas.Summary](err)
 		}
 	}
-	return pages[schemas.Summary](ctx, c, subjects.APIList, schemas.PageRequest{Limit: filter.Limit}, func(page schemas.PageRequest) any {
-		return schemas.ListRequest{Machine: filter.Machine, Status: filter.Status, PageRequest: page}
-	})
+	return pages[schemas.Summary](ctx, c, subjects.APIList, schemas.PageRequest{Limit: filter.Limit, Cursor: filter.After}, filter.request)
 }
 
 // Refused yields the inbox messages that could not be applied, newest first.

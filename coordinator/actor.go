@@ -25,6 +25,7 @@ type actor struct {
 	seq    uint64
 	bytes  int
 	env    *environment
+	meter  meter
 	// done is how far the record's effects have been carried out, and confirmed is the last attempt whose
 	// summon the queue is known to have taken.
 	done      reducer.Progress
@@ -71,6 +72,9 @@ func (a *actor) serve(letters []letter) bool {
 	}
 	if a.record != nil && a.record.Status.Ended() {
 		a.waiters.finish(a)
+		if a.record.Purging {
+			a.startPurge(a.id)
+		}
 	}
 	return true
 }
@@ -82,6 +86,17 @@ func (a *actor) setback(err error) {
 // revise makes one revision of the letters.
 func (a *actor) revise(letters []letter, refusals []error, reload bool) (err error) {
 	defer a.contain(&err)
+	a.meter = meter{turns: &a.turns, ctx: a.ctx, aside: func() {
+		for _, item := range letters {
+			if item.aside != nil {
+				item.aside()
+			}
+		}
+	}}
+	defer func() {
+		a.meter.stop()
+		a.meter.aside = nil // or a cached actor would keep the letters
+	}()
 	fresh := reload || !a.loaded && !a.index.Lacks(a.id)
 	if fresh {
 		if err := a.load(); err != nil {
@@ -125,7 +140,7 @@ func (a *actor) load() error {
 	}
 	// Whoever committed it dispatches it. If that was cut short, recovery asks for a resend.
 	a.done, a.confirmed = reducer.ProgressOf(a.record), 0
-	a.index.Update(a.id, a.seq, kvcontext.HeadOf(a.record, reducer.Due(a.env.Env, a.record)))
+	a.index.Update(a.id, a.seq, a.env.head(a.record))
 	return nil
 }
 
@@ -144,7 +159,7 @@ func (a *actor) fold(letters []letter, refusals []error) (record *schemas.Record
 		}
 	}
 	a.env.fault = nil
-	revision, now := reducer.Open(a.env.Env, record), a.clock.now()
+	revision, now := reducer.Open(a.meter.on(a.env), record), a.clock.now()
 	for i, item := range letters {
 		if refusals[i] = nil; item.gate != nil && a.record != nil {
 			refusals[i] = item.gate(a)
@@ -191,10 +206,20 @@ func (a *actor) giveUp(cause error, refusals []error) (*schemas.Record, reducer.
 
 // commit returns once the revision is on disk and the watch has delivered it.
 func (a *actor) commit(record *schemas.Record, changes reducer.Changes) (err error) {
+	// The turn is kept over a sync only for values that are large.
+	size := 0
+	for _, data := range changes.Values {
+		size += len(data)
+	}
+	if size <= quickWork {
+		a.meter.stop()
+	}
 	if err := a.store.PutValues(a.ctx, record.Root(), changes.Values); err != nil {
 		return err
 	}
-	head := kvcontext.HeadOf(record, reducer.Due(a.env.Env, record))
+	clear(changes.Values)
+	a.meter.stop()
+	head := a.env.head(record)
 	head.Writer = a.term
 	if slices.ContainsFunc(changes.Events, announced) {
 		head.Flags |= kvcontext.Announces

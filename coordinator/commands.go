@@ -187,8 +187,15 @@ func (l *leader) apply(ctx context.Context, request *schemas.ApplyRequest) ([]sc
 		if err := work.spend(request.SourcesRef.Size); err != nil {
 			return nil, err
 		}
-		if err := request.SourcesRef.Unpack(l.store.Loader(ctx, ""), &request.Sources); err != nil {
+		data, err := request.SourcesRef.Bytes(l.store.Loader(ctx, ""))
+		if err != nil && !errors.Is(err, schemas.ErrValueTooLarge) {
 			return nil, err
+		}
+		if err == nil {
+			err = schemas.Unpack(data, &request.Sources)
+		}
+		if err != nil {
+			return nil, invalid(fmt.Errorf("the definitions cannot be read: %w", err))
 		}
 	}
 	applied, err := l.catalog.Apply(ctx, request.Sources)

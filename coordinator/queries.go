@@ -14,8 +14,9 @@ import (
 // serveQueries offers what any coordinator can answer from the store.
 func (c *Coordinator) serveQueries() error {
 	return c.serveAPI(c.ctx, &c.tasks, "queries", true, endpoints{
-		subjects.APIShow:        query(c.ctx, &c.tasks, c.show),
+		subjects.APIShow:        blocking(c.ctx, &c.tasks, c.showTo),
 		subjects.APIHistory:     query(c.ctx, &c.tasks, c.history),
+		subjects.APIRecent:      query(c.ctx, &c.tasks, c.recent),
 		subjects.APIRefused:     query(c.ctx, &c.tasks, c.listRefused),
 		subjects.APIWorkers:     query(c.ctx, &c.tasks, c.listWorkers),
 		subjects.APIDefinitions: query(c.ctx, &c.tasks, c.listDefinitions),
@@ -35,11 +36,20 @@ func (c *Coordinator) newest(ctx context.Context, run string) (kvcontext.Revisio
 	return revision, err
 }
 
-func (c *Coordinator) show(ctx context.Context, request *schemas.RunRequest) (_ *schemas.Run, err error) {
+func (c *Coordinator) showTo(ctx context.Context, r *call) {
+	if request := new(schemas.RunRequest); r.decode(request) {
+		r.answer(c.show(ctx, r, request.Run))
+	}
+}
+
+func (c *Coordinator) show(ctx context.Context, r *call, run string) (_ *schemas.Run, err error) {
 	defer c.contain(&err)
-	revision, err := c.newest(ctx, request.Run)
+	revision, err := c.newest(ctx, run)
 	if err != nil {
 		return nil, err
+	}
+	if !r.sees(revision.Record) {
+		return nil, noSuchRun(run)
 	}
 	env, err := c.environment(ctx, revision.Record)
 	if err != nil {
@@ -70,10 +80,11 @@ func viewOf(env *environment, record *schemas.Record) (*schemas.Run, error) {
 // addWaits gathers what a run and its descendants wait for, nearest first.
 func (c *Coordinator) addWaits(ctx context.Context, view *schemas.Run, env *environment, record *schemas.Record) error {
 	var queue []string
-	room := waitsRoom
+	room, work := waitsRoom, &meter{turns: &c.turns, ctx: ctx}
+	defer work.stop()
 	for seen := 0; ; seen++ {
-		waits, children, err := reducer.Waits(env.Env, record)
-		if err != nil {
+		waits, children, err := reducer.Waits(work.on(env), record)
+		if work.stop(); err != nil {
 			return err
 		}
 		for _, w := range waits {
@@ -168,16 +179,19 @@ func (c *Coordinator) listDefinitions(ctx context.Context, request *schemas.Defi
 }
 
 // rootOf returns where a run's values are. A run that does not exist yet will be its own root.
-func (c *Coordinator) rootOf(ctx context.Context, run string) (string, error) {
-	if run == "" {
+func (r *call) rootOf(ctx context.Context, run string) (string, error) {
+	if run == "" && r.submitter == "" {
 		return "", nil
 	}
-	revision, err := c.newest(ctx, run)
+	revision, err := r.c.newest(ctx, run)
 	if coded, ok := errors.AsType[*schemas.APIError](err); ok && coded.Code == schemas.CodeNotFound {
 		return run, nil
 	}
 	if err != nil {
 		return "", err
+	}
+	if !r.sees(revision.Record) {
+		return "", &schemas.APIError{Code: schemas.CodeRefused, Message: fmt.Sprintf("run %s exists already, and is not yours", run)}
 	}
 	return revision.Record.Root(), nil
 }
@@ -188,7 +202,7 @@ func (c *Coordinator) getPart(ctx context.Context, r *call) {
 		return
 	}
 	var data []byte
-	root, err := c.rootOf(ctx, request.Run)
+	root, err := r.rootOf(ctx, request.Run)
 	if err == nil {
 		data, err = c.store.Loader(ctx, root)(request.ID, request.Part)
 	}

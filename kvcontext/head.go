@@ -28,6 +28,7 @@ const (
 	HasChildren Flags = 1 << iota // that are running or stopping
 	HasParent
 	Announces // its events include one for the outbox
+	Asks      // a person may answer it now, whatever else it waits for
 )
 
 // The name has the format's version: a release that does not know it reads the record instead.
@@ -78,7 +79,7 @@ func parseHead(text string) (h Head, ok bool) {
 		var digits string
 		var err error
 		digits, text, _ = strings.Cut(text, ",")
-		if numbers[i], err = strconv.ParseInt(digits, 36, 64); err != nil {
+		if numbers[i], err = strconv.ParseInt(digits, 36, 64); err != nil || numbers[i] < 0 {
 			return Head{}, false
 		}
 	}

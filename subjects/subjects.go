@@ -149,6 +149,8 @@ const (
 	APIWait        Endpoint = "read.wait"        // RunRequest, Run
 	APIHistory     Endpoint = "read.history"     // HistoryRequest, Page[Event]
 	APIList        Endpoint = "read.list"        // ListRequest, Page[Summary]
+	APICensus      Endpoint = "read.census"      // ListRequest, Page[Count]
+	APIRecent      Endpoint = "read.recent"      // RecentRequest, []Event
 	APIRefused     Endpoint = "read.refused"     // PageRequest, Page[Refusal], newest first
 	APIWorkers     Endpoint = "read.workers"     // PageRequest, Page[AgentStatus]
 	APIDefinitions Endpoint = "read.definitions" // DefinitionsRequest, Page[Applied]

@@ -29,6 +29,7 @@ func TestTheIndexAgreesWithAPlainMap(t *testing.T) {
 		model[run] = kvcontext.Head{
 			Machine: fmt.Sprint("m", n%3), Status: statuses[random.IntN(3)], Started: schemas.Time(n/2 + random.IntN(2)),
 			Due: schemas.Time(random.IntN(50)), Summons: random.IntN(3),
+			State: fmt.Sprint("s", random.IntN(4)), Flags: kvcontext.Asks * kvcontext.Flags(random.IntN(2)),
 		}
 		x.Update(run, seq+1, model[run])
 		x.Update(run, seq, kvcontext.Head{Machine: "stale"})
@@ -39,7 +40,7 @@ func TestTheIndexAgreesWithAPlainMap(t *testing.T) {
 	summons := 0
 	for run, h := range model {
 		if summons += h.Summons; h.Machine == "m1" && h.Status == schemas.StatusWaiting {
-			want = append(want, schemas.Summary{ID: run, Machine: h.Machine, Status: h.Status, Started: h.Started})
+			want = append(want, schemas.Summary{ID: run, Machine: h.Machine, Status: h.Status, State: h.State, Started: h.Started})
 		}
 		if h.Due != 0 && h.Due <= 25 {
 			due = append(due, run)
@@ -55,6 +56,24 @@ func TestTheIndexAgreesWithAPlainMap(t *testing.T) {
 	}
 	if len(want) == 0 || !slices.Equal(got, want) {
 		t.Errorf("the list is %v, want %v", got, want)
+	}
+	for _, count := range x.Census(Place{Asking: true}) {
+		runs := 0
+		for _, h := range model {
+			if h.Machine == count.Machine && h.State == count.State && h.Status == count.Status && h.Flags&kvcontext.Asks != 0 {
+				runs++
+			}
+		}
+		if runs != count.Runs || !count.Asking {
+			t.Errorf("the census has %+v, want %d runs that ask", count, runs)
+		}
+	}
+	total := 0
+	for _, count := range x.Census(Place{}) {
+		total += count.Runs
+	}
+	if total != len(model) {
+		t.Errorf("the census has %d runs, want %d", total, len(model))
 	}
 	if x.Summons() != summons {
 		t.Errorf("%d summons, want %d", x.Summons(), summons)

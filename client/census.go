@@ -1,0 +1,39 @@
+package client
+
+import (
+	"context"
+	"iter"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// These calls cost the same however many runs there are, and however long or large.
+
+// Census counts the runs that [Client.List] would yield, by machine, state and status. It ignores the
+// filter's After and Limit.
+func (c *Client) Census(ctx context.Context, filter Filter) iter.Seq2[schemas.Count, error] {
+	return pages[schemas.Count](ctx, c, subjects.APICensus, schemas.PageRequest{}, filter.request)
+}
+
+// Peek is [Client.Show], but leaves large values in the run's Stored, for [Client.Load].
+func (c *Client) Peek(ctx context.Context, id string) (*schemas.Run, error) { return c.show(ctx, id) }
+
+// Load returns a value from a run's Stored.
+func (c *Client) Load(ctx context.Context, run string, value schemas.Value) (any, error) {
+	return value.Load(c.loader(ctx, run))
+}
+
+// Recent returns the last of a run's own events, oldest first, without reading those before them.
+func (c *Client) Recent(ctx context.Context, request schemas.RecentRequest) ([]schemas.Event, error) {
+	events, err := ask[[]schemas.Event](ctx, c, jsonRequest(subjects.APIRecent, request))
+	if err != nil {
+		return nil, err
+	}
+	return *events, nil
+}
+
+// RefusedPage is one page of [Client.Refused].
+func (c *Client) RefusedPage(ctx context.Context, page schemas.PageRequest) (*schemas.Page[schemas.Refusal], error) {
+	return ask[schemas.Page[schemas.Refusal]](ctx, c, jsonRequest(subjects.APIRefused, page))
+}
