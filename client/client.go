@@ -132,9 +132,10 @@ func (c *Client) try(ctx context.Context, r request, body []byte, timeout time.D
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	before := c.nc.LastError()
 	reply, err := c.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: c.ns.API(r.endpoint), Header: r.header, Data: body})
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(c.denied(c.ns.API(r.endpoint), before), err)
 	}
 	code := reply.Header.Get(schemas.CodeHeader)
 	if code == "" {

@@ -26,12 +26,13 @@ func (c *Client) Tail(ctx context.Context, machine string) (iter.Seq2[schemas.Ev
 			return nil, err
 		}
 	}
+	before := c.nc.LastError()
 	sub, err := c.nc.SubscribeSync(c.ns.Event(cmp.Or(machine, "*"), "*", "*"))
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = sub.Unsubscribe() })
-	if err := c.nc.FlushTimeout(c.patience); err != nil {
+	if err := cmp.Or(c.nc.FlushTimeout(c.patience), c.denied(sub.Subject, before)); err != nil {
 		return nil, err
 	}
 	return func(yield func(schemas.Event, error) bool) {

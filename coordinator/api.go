@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,8 @@ type call struct {
 	reply  string
 	data   []byte
 	header nats.Header
+	// submitter is set for a caller that may see only the runs that it started.
+	submitter string
 }
 
 type endpoints map[subjects.Endpoint]func(*call)
@@ -41,23 +44,22 @@ func (c *Coordinator) serveAPI(ctx context.Context, owner *tasks, role string, s
 		_ = service.Stop() // it fails only if the connection is closed
 	})
 	for endpoint, handle := range all {
-		handler := micro.HandlerFunc(func(r micro.Request) {
-			if ctx.Err() == nil {
-				handle(&call{c: c, reply: r.Reply(), data: r.Data(), header: nats.Header(r.Headers())})
-			}
-		})
-		name := strings.ReplaceAll(string(endpoint), ".", "-")
-		if err := service.AddEndpoint(name, handler, micro.WithEndpointSubject(c.ns.API(endpoint))); err != nil {
+		offer := func(prefix, subject string, submitter func(subject string) string) error {
+			return service.AddEndpoint(prefix+strings.ReplaceAll(string(endpoint), ".", "-"), micro.HandlerFunc(func(r micro.Request) {
+				if ctx.Err() == nil {
+					handle(&call{c: c, reply: r.Reply(), data: r.Data(), header: nats.Header(r.Headers()), submitter: submitter(r.Subject())})
+				}
+			}), micro.WithEndpointSubject(subject))
+		}
+		err := offer("", c.ns.API(endpoint), func(string) string { return "" })
+		if err == nil && slices.Contains(subjects.SubmitterEndpoints(), endpoint) {
+			err = offer("submitter-", c.ns.SubmitterAPI("*", endpoint), func(subject string) string { return subjects.Split(subject)[1] })
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// mayReplyTo refuses reply subjects by which a caller could borrow the coordinator's rights.
-func (c *Coordinator) mayReplyTo(subject string) bool {
-	first, _, _ := strings.Cut(subject, ".")
-	return subject != "" && subject[0] != '$' && first != string(c.ns)
 }
 
 // decode reads the request into v, or answers that it cannot.

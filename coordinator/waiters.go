@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/stagebell/stagebell/schemas"
 )
 
 const (
@@ -42,7 +40,7 @@ func (l *leader) hold(r *call, run string, ms int) {
 	ws.runs[run], ws.count = append(ws.runs[run], w), ws.count+1
 	w.timer = time.AfterFunc(time.Duration(min(int64(ms), longestWait.Milliseconds()))*time.Millisecond, func() {
 		if ws.remove(run, w) {
-			l.tasks.Go(func() { r.answer(l.show(l.ctx, &schemas.RunRequest{Run: run})) })
+			l.tasks.Go(func() { r.answer(l.show(l.ctx, r, run)) })
 		}
 	})
 }

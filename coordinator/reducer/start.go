@@ -18,6 +18,8 @@ type Start struct {
 	Input   schemas.Value
 	Thread  string
 	Fields  map[string]Offer
+	// Submitter, if set, owns the run, and cannot repeat anyone else's start.
+	Submitter string
 	// Parent and Catalog are set for a child, whose input has been checked by its parent.
 	Parent  *schemas.Parent
 	Catalog uint64
@@ -28,6 +30,9 @@ type Start struct {
 const maxThreadBytes = 256
 
 func (m Start) apply(r *Revision) error {
+	if r.exists() && m.Submitter != "" && m.Submitter != r.Submitter {
+		return fmt.Errorf("run %s exists already: choose another id", r.ID)
+	}
 	if r.exists() && (m.Machine != r.Machine || m.Parent != nil || r.Parent != nil) {
 		if m.Parent != nil && r.Parent != nil && m.Parent.Run == r.Parent.Run && m.Parent.Token == r.Parent.Token {
 			return nil
@@ -68,6 +73,7 @@ func (m Start) apply(r *Revision) error {
 		return nil
 	}
 	r.create(m.Parent)
+	r.Submitter = m.Submitter
 	r.Input, r.Thread, r.Origin, r.OriginBlobs = input, m.Thread, origin, blobs
 	for _, f := range r.env.Machine.Fields {
 		r.setDefault(f)
