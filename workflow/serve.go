@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -25,12 +26,26 @@ func (w *Workflow) Apply(ctx context.Context, c *client.Client, worker *stagewor
 	return w.build().apply(ctx, c, worker)
 }
 
-func (b *build) apply(ctx context.Context, c *client.Client, worker *stageworker.Worker) error {
+// Handle is [Workflow.Apply] for a worker whose key may not apply definitions: an operator does that.
+func (w *Workflow) Handle(worker *stageworker.Worker) error { return w.build().handle(worker) }
+
+// Agents returns the names under which the workflow's functions and agents are served, for
+// `stagebell access --worker`.
+func (w *Workflow) Agents() []string { return slices.Sorted(maps.Keys(w.build().handlers)) }
+
+func (b *build) handle(worker *stageworker.Worker) error {
 	if err := b.findings.Err(); err != nil {
 		return err
 	}
 	for name, handler := range b.handlers {
 		worker.Handle(name, handler)
+	}
+	return nil
+}
+
+func (b *build) apply(ctx context.Context, c *client.Client, worker *stageworker.Worker) error {
+	if err := b.handle(worker); err != nil {
+		return err
 	}
 	_, err := c.Apply(ctx, b.set.Sources...)
 	return err
