@@ -3,6 +3,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,14 @@ type Config struct {
 	// Dir is the store. Only one process at a time may open it. Empty is a temporary one.
 	Dir string
 	// Listen is HOST:PORT, where port 0 picks a free one. Empty is no listener.
-	Listen    string
+	// An address that is not loopback needs Access.
+	Listen string
+	// Access is a folder that `stagebell access` made, or a NATS server configuration of which only the
+	// users, accounts, token and tls block are taken. [Mesh.Conn] needs no credentials, and may do everything.
+	Access string
+	// CertFile and KeyFile, in PEM, make the listener require TLS.
+	CertFile, KeyFile string
+
 	Namespace string
 	// Lease is how long a worker may be silent before its call goes to another. The default is 10 s.
 	Lease time.Duration
@@ -40,6 +48,7 @@ type Mesh struct {
 	coordinator *coordinator.Coordinator
 	client      *client.Client
 	url         string
+	guarded     bool
 	close       func() error
 }
 
@@ -58,8 +67,19 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
+	own, err := secure(options, config)
+	if err != nil {
+		return err
+	}
+	m.guarded = own.option != nil
+	if options.TLSConfig == nil && config.Listen != "" && !loopback(options.Host) {
+		config.Log.Warn().Msg("listening beyond loopback without TLS: the network can read and change what is sent")
+	}
 	if m.store, err = openStore(config.Dir); err != nil {
 		return err
+	}
+	if err := m.store.giveTo(own.account, config.Namespace); err != nil {
+		return fmt.Errorf("the store %s: %w", m.store.dir, err)
 	}
 	options.StoreDir = m.store.dir
 	if m.server, err = startServer(options, config.Log); err != nil {
@@ -70,12 +90,17 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	}
 	// The coordinator has a connection of its own, so that a busy worker does not hold up its commits.
 	for _, nc := range []**nats.Conn{&m.own, &m.shared} {
-		if *nc, err = client.Connect("", nats.InProcessServer(m.server)); err != nil {
+		if *nc, err = client.Connect("", nats.InProcessServer(m.server), own.option); err != nil {
 			return err
 		}
 	}
+	account, err := m.server.LookupAccount(cmp.Or(own.account, server.DEFAULT_GLOBAL_ACCOUNT))
+	if err != nil {
+		return err
+	}
 	m.coordinator, err = coordinator.Start(ctx, m.own, coordinator.Config{
-		Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "", Log: config.Log,
+		Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "",
+		Heard: account.SubscriptionInterest, Log: config.Log,
 	})
 	if err != nil {
 		return err
@@ -97,6 +122,10 @@ func (m *Mesh) Client() *client.Client { return m.client }
 
 // URL is where other processes reach the mesh, or "" if it does not listen.
 func (m *Mesh) URL() string { return m.url }
+
+// HasCredentials reports whether other processes must sign in. If so, whatever offers [Mesh.Client] to
+// others must ask for credentials too.
+func (m *Mesh) HasCredentials() bool { return m.guarded }
 
 // Close stops the mesh. Its runs go on when the store is opened again. Stop workers on [Mesh.Conn] first.
 func (m *Mesh) Close() error { return m.close() }

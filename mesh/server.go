@@ -16,6 +16,7 @@ import (
 func serverOptions(config Config) (*server.Options, error) {
 	options := &server.Options{
 		ServerName: "stagebell", JetStream: true, SyncAlways: true, NoSigs: true, DontListen: config.Listen == "",
+		NoSublistCache: true, // nearly every subject is used once
 		// Left alone, the server allows three quarters of the space that is free at each start, and so
 		// refuses a store that has grown past that.
 		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 1 << 30,
@@ -30,14 +31,16 @@ func serverOptions(config Config) (*server.Options, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the address to listen on must be HOST:PORT, not %q", config.Listen)
 	}
-	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return nil, fmt.Errorf("%s is not a loopback address, and whoever reaches the mesh can run its agents", config.Listen)
+	if !loopback(host) && config.Access == "" {
+		return nil, fmt.Errorf("%s is not a loopback address: %w", config.Listen, ErrNoCredentials)
 	}
 	if options.Host = host; options.Port == 0 {
 		options.Port = server.RANDOM_PORT
 	}
 	return options, nil
 }
+
+func loopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 func startServer(options *server.Options, log zerolog.Logger) (*server.Server, error) {
 	s, err := server.NewServer(options)

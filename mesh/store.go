@@ -10,13 +10,20 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
 )
 
 // ErrInUse reports a store that another process, or another mesh in this one, has open.
 var ErrInUse = errors.New("another process has it open")
+
+const (
+	formatName = "stagebell.format"
+	lockName   = "stagebell.lock"
+)
 
 // store is a locked folder. The server does not lock its own, and two servers on one corrupt it.
 type store struct {
@@ -43,7 +50,7 @@ func openStore(dir string) (s *store, err error) {
 
 func (s *store) claim() error {
 	// The format is read before anything is written, and before the server rewrites its own files.
-	formatFile := filepath.Join(s.dir, "stagebell.format")
+	formatFile := filepath.Join(s.dir, formatName)
 	format, err := os.ReadFile(formatFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -53,7 +60,7 @@ func (s *store) claim() error {
 			return err
 		}
 	}
-	s.lock = flock.New(filepath.Join(s.dir, "stagebell.lock"))
+	s.lock = flock.New(filepath.Join(s.dir, lockName))
 	if locked, err := s.lock.TryLock(); err != nil {
 		return err
 	} else if !locked {
@@ -62,10 +69,49 @@ func (s *store) claim() error {
 	if len(format) == 0 {
 		err = os.WriteFile(formatFile, []byte(strconv.Itoa(schemas.Version)+"\n"), 0o600)
 	}
+	if err == nil {
+		err = s.makePrivate()
+	}
 	if err != nil {
 		return errors.Join(err, s.lock.Unlock())
 	}
 	return nil
+}
+
+// makePrivate shuts other users out, also of a store that was copied or restored with loose modes. A folder
+// that holds other things too keeps its own mode.
+func (s *store) makePrivate() error {
+	if err := os.MkdirAll(filepath.Join(s.dir, server.JetStreamStoreDir), 0o700); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(s.dir)
+	modes := map[string]fs.FileMode{server.JetStreamStoreDir: 0o700, formatName: 0o600, lockName: 0o600}
+	for name, mode := range modes {
+		err = errors.Join(err, os.Chmod(filepath.Join(s.dir, name), mode))
+	}
+	if len(entries) == len(modes) {
+		_ = os.Chmod(s.dir, 0o700) // a mounted folder may belong to someone else, and what is in it is private by now
+	}
+	return err
+}
+
+// giveTo moves the streams to the account that the mesh now runs in, so that its runs are still there
+// when credentials are turned on or off.
+func (s *store) giveTo(account, namespace string) error {
+	from, to := server.DEFAULT_GLOBAL_ACCOUNT, account
+	if account == "" {
+		ns, err := subjects.Parse(namespace)
+		if err != nil {
+			return err
+		}
+		from, to = string(ns), server.DEFAULT_GLOBAL_ACCOUNT
+	}
+	accounts := filepath.Join(s.dir, server.JetStreamStoreDir)
+	err := os.Rename(filepath.Join(accounts, from), filepath.Join(accounts, to))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
 }
 
 func (s *store) close() error {

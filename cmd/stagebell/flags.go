@@ -19,9 +19,21 @@ import (
 func (a *app) meshFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.target.URL, "server", "s", "", "`URL` of the NATS server (default: $NATS_URL, the nats CLI's context, or nats://127.0.0.1:4222)")
-	flags.StringVar(&a.target.Context, "context", "", "`NAME` of a nats CLI context to connect with")
+	flags.StringVar(&a.target.Context, "context", "", "`NAME` of a nats CLI context to connect with ($NATS_CONTEXT)")
+	// The variables are read on connecting. As defaults, --help would print them.
+	login := &a.target.Login
+	flags.StringVar(&login.NKey, "nkey", "", "`FILE` with an NKey seed, such as one that access made ($NATS_NKEY)")
+	flags.StringVar(&login.Creds, "creds", "", "`FILE` with a user's JWT and seed ($NATS_CREDS)")
+	flags.StringVar(&login.User, "user", "", "user `NAME`, or with no password a token ($NATS_USER)")
+	flags.StringVar(&login.Password, "password", "", "the user's `PASSWORD` ($NATS_PASSWORD)")
+	flags.StringVar(&login.Token, "token", "", "the server's `TOKEN` ($NATS_TOKEN)")
+	flags.StringVar(&login.Cert, "tlscert", "", "`FILE` with the client's TLS certificate ($NATS_CERT)")
+	flags.StringVar(&login.Key, "tlskey", "", "`FILE` with that certificate's key ($NATS_KEY)")
+	flags.StringVar(&login.CA, "tlsca", "", "`FILE` with the authorities that vouch for the server ($NATS_CA)")
+	flags.BoolVar(&login.TLSFirst, "tlsfirst", false, "begin TLS before the server's greeting")
+	flags.StringVar(&login.InboxPrefix, "inbox-prefix", "", "`PREFIX` of reply subjects, in place of _INBOX")
 	flags.StringVar(&a.namespace, "namespace", string(subjects.Default), "`NAME` of the mesh on that server")
-	root.MarkFlagsMutuallyExclusive("server", "context")
+	root.MarkFlagsMutuallyExclusive("nkey", "creds", "user")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
 		_, err := subjects.Parse(a.namespace)
 		return asUsage(err)

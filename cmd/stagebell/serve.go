@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
@@ -13,13 +14,15 @@ import (
 
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/service"
+	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
 
 func (a *app) serveCommand() *cobra.Command {
 	var s service.Service
-	var listen, data, http string
+	var embedded mesh.Config
+	var http string
 	var replicas int
 	var noWorkers bool
 	cmd := &cobra.Command{
@@ -30,21 +33,28 @@ func (a *app) serveCommand() *cobra.Command {
 cancels them.
 
 It starts a NATS server of its own unless --server or --context names one. NATS_URL names one
-too, if neither --listen nor --data is given.`,
+too, if no flag for the embedded server is given.`,
 		Example: `  stagebell serve flows/
   stagebell serve --listen 127.0.0.1:4333 --data ./store
+  stagebell serve flows/ --access keys --listen-cert cert.pem --listen-key key.pem
   stagebell serve flows/ --server nats://nats-1:4222 --no-workers`,
 		Args:              takes,
 		ValidArgsFunction: completePaths,
 		RunE: action(func(cmd *cobra.Command, paths []string) error {
 			given := cmd.Flags().Changed
-			named, own := a.target != service.Target{}, given("listen") || given("data")
+			named, own := a.target.Named(), slices.ContainsFunc([]string{"listen", "data", "access", "listen-cert", "listen-key"}, given)
 			outside := named || !own && os.Getenv("NATS_URL") != ""
 			switch {
 			case http != "off":
 				return usage("--http takes only off: this version has no web page")
 			case named && own:
-				return usage("--listen and --data are for an embedded server, so they do not go with --server or --context")
+				return usage("--listen, --data, --access and --listen-cert are for an embedded server, so they do not go with --server or --context")
+			case !outside && a.target.Login != service.Login{}:
+				return usage("credentials and --tls flags sign in to the server that --server names: give the embedded server its users with --access, and TLS with --listen-cert")
+			case given("access") && embedded.Access == "":
+				return usage("--access is empty: it takes a folder or a file")
+			case (embedded.CertFile == "") != (embedded.KeyFile == ""):
+				return usage("--listen-cert and --listen-key go together")
 			case replicas < 0 || replicas > 5 || replicas > 1 && !outside:
 				return usage("--replicas is from 1 to 5, and more than 1 needs a cluster, named with --server")
 			case s.Lease < 100*time.Millisecond:
@@ -64,21 +74,15 @@ too, if neither --listen nor --data is given.`,
 				s.Log.Info().Msg("using the outside server that " + either(named, "the command line", "NATS_URL") + " names")
 				return s.Coordinator(onSignals(cmd.Context()), a.target, replicas)
 			}
-			if err := checkLoopback(listen); err != nil {
-				return usage("--listen %s: %w", listen, err)
-			}
-			if data == "" {
-				if data, err = stateDir("serve"); err != nil {
-					return err
-				}
-			}
-			s.Log.Info().Str("data", data).Msg("using an embedded server")
-			return s.Embedded(onSignals(cmd.Context()), listen, data)
+			return serveEmbedded(cmd.Context(), s, embedded)
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&listen, "listen", "127.0.0.1:4222", "loopback `HOST:PORT` of the embedded server; port 0 picks one")
-	flags.StringVar(&data, "data", "", "`DIR` of the embedded server's store (default $XDG_STATE_HOME/stagebell/serve)")
+	flags.StringVar(&embedded.Listen, "listen", "127.0.0.1:4222", "`HOST:PORT` of the embedded server, on loopback unless it has --access; port 0 picks one")
+	flags.StringVar(&embedded.Access, "access", "", "the embedded server's users: a `DIR` that access made, or a NATS configuration file")
+	flags.StringVar(&embedded.CertFile, "listen-cert", "", "`FILE` with the embedded server's TLS certificate")
+	flags.StringVar(&embedded.KeyFile, "listen-key", "", "`FILE` with that certificate's key")
+	flags.StringVar(&embedded.Dir, "data", "", "`DIR` of the embedded server's store (default $XDG_STATE_HOME/stagebell/serve)")
 	flags.IntVar(&replicas, "replicas", 0, "copies of each stream (default 3 in a cluster, else 1)")
 	flags.BoolVar(&noWorkers, "no-workers", false, "leave the agents to other processes")
 	flags.DurationVar(&s.Lease, "lease", 10*time.Second, "how long a silent worker keeps a call")
@@ -88,10 +92,18 @@ too, if neither --listen nor --data is given.`,
 	return cmd
 }
 
-func checkLoopback(listen string) error {
-	host, _, err := net.SplitHostPort(listen)
-	if err == nil && host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return errors.New("the embedded server has no credentials, so it listens only on loopback, such as 127.0.0.1:4222; for other hosts, use a NATS server of your own with --server")
+func serveEmbedded(ctx context.Context, s service.Service, config mesh.Config) (err error) {
+	if _, _, err := net.SplitHostPort(config.Listen); err != nil {
+		return usage("--listen %s: %w", config.Listen, err)
+	}
+	if config.Dir == "" {
+		if config.Dir, err = stateDir("serve"); err != nil {
+			return err
+		}
+	}
+	s.Log.Info().Str("data", config.Dir).Msg("using an embedded server")
+	if err = s.Embedded(onSignals(ctx), config); errors.Is(err, mesh.ErrNoCredentials) {
+		return usage("--listen %w. Make keys with `stagebell access DIR`, and add --access DIR", err)
 	}
 	return err
 }

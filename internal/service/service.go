@@ -31,11 +31,11 @@ type Service struct {
 	Log     zerolog.Logger
 }
 
-// Embedded runs a server on a store, a coordinator and the agents.
-func (s Service) Embedded(stop agents.Stop, listen, dir string) error {
-	m, err := mesh.Start(stop.Drain, mesh.Config{
-		Dir: dir, Listen: listen, Namespace: s.Namespace, Lease: s.Lease, Sources: s.Sources, Log: s.Log,
-	})
+// Embedded runs a server, a coordinator and the agents. Config has the server's part.
+func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
+	config.Namespace, config.Lease, config.Sources, config.Log = s.Namespace, s.Lease, s.Sources, s.Log
+	go paceCollector(stop.Drain)
+	m, err := mesh.Start(stop.Drain, config)
 	if err != nil {
 		return unlessStopped(stop, err)
 	}

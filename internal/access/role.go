@@ -1,0 +1,75 @@
+// Package access makes the keys of a mesh's users, and the server configuration that confines each.
+//
+// Permissions alone cannot confine a user. The server does not check reply subjects, so JetStream's
+// reply to a pull or a publish could land on a run's record or pass for an answer, and users of one
+// account share their inboxes. So each confined user has an account of its own, which imports only
+// what its role needs. Replies go back to that account, where they reach nothing that the user could not.
+package access
+
+import (
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// Role is what a user may do.
+type Role string
+
+// The roles.
+const (
+	Operator    Role = "operator"
+	Coordinator Role = "coordinator"
+	Submitter   Role = "submitter"
+	Approver    Role = "approver"
+	Observer    Role = "observer"
+	Worker      Role = "worker"
+)
+
+// standing are the roles that every folder begins with one user of.
+var standing = []Role{Operator, Coordinator, Submitter, Approver, Observer}
+
+// confined roles live outside the mesh's account.
+func (r Role) confined() bool { return r != Operator && r != Coordinator }
+
+// grant is all that a confined user may reach.
+type grant struct {
+	sends []route
+	hears []string
+	// watches is for a user that is sent every worker's tokens.
+	watches bool
+}
+
+// route takes what the user publishes on one subject to a subject in the mesh's account.
+type route struct{ from, to string }
+
+func (g *grant) send(subjects ...string) {
+	for _, subject := range subjects {
+		g.sends = append(g.sends, route{subject, subject})
+	}
+}
+
+func (u *User) grant(ns subjects.Namespace) (g grant) {
+	switch u.Role {
+	case Submitter:
+		g.send(ns.Input("*", ""), ns.Input("*", "*"), ns.Start("*"))
+		for _, e := range subjects.SubmitterEndpoints() {
+			g.sends = append(g.sends, route{ns.API(e), ns.SubmitterAPI(u.Name, e)})
+		}
+	case Approver:
+		g.send(ns.Answer("*", ""), ns.Answer("*", "*"))
+		for _, e := range []subjects.Endpoint{
+			subjects.APIAnswer, subjects.APIPut, subjects.APIShow, subjects.APIWait, subjects.APIHistory, subjects.APIList, subjects.APIGet,
+		} {
+			g.send(ns.API(e))
+		}
+		g.hears, g.watches = []string{ns.Event("*", "*", "*")}, true
+	case Observer:
+		g.send(ns.API("read.>"))
+		g.hears, g.watches = []string{ns.Event("*", "*", "*")}, true
+	case Worker:
+		for _, agent := range u.Agents {
+			g.send(ns.Worker(agent), ns.Write(agent, "*"), ns.Pull(agent))
+			g.send(ns.Acks(agent)...)
+			g.hears = append(g.hears, ns.Cancel(agent, "*", "*"))
+		}
+	}
+	return g
+}
