@@ -1,7 +1,8 @@
 # Three NATS nodes that sync every commit, two coordinators, and workers.
 #
 #   docker compose up --build --detach --scale worker=5
-#   stagebell start review "Prior to lunch, we are able to talk." --wait
+#   docker compose cp access:/keys/operator.nk .
+#   stagebell start review "Prior to lunch, we are able to talk." --wait --nkey operator.nk
 #
 # FLOWS names another folder of definitions. Their commands must be in the image: see Dockerfile.
 name: stagebell
@@ -10,11 +11,11 @@ x-node: &node
   image: nats:2.15.3-alpine
   command: [nats-server, --config, /etc/nats/nats.conf]
   restart: unless-stopped
+  depends_on: { access: { condition: service_completed_successfully } }
 
 x-node-environment: &node-environment
   CLIENT_ADDRESS: 0.0.0.0:4222
   CLUSTER_ADDRESS: 0.0.0.0:6222
-  CLUSTER_ROUTES: '["nats://nats-1:6222", "nats://nats-2:6222", "nats://nats-3:6222"]'
   STORE_DIR: '"/data"' # the server parses each value, and would take a bare / for a comment
 
 # Coordinators and workers wait for the nodes by themselves, and keep no state.
@@ -23,39 +24,60 @@ x-stagebell: &stagebell
   init: true
   restart: unless-stopped
   depends_on: [nats-1, nats-2, nats-3]
-  environment:
-    NATS_URL: nats://nats-1:4222,nats://nats-2:4222,nats://nats-3:4222
-  volumes: ["${FLOWS:-./examples/review}:/flows:ro"]
+
+x-flows: &flows "${FLOWS:-./examples/review}:/flows:ro"
+x-url: &url nats://nats-1:4222,nats://nats-2:4222,nats://nats-3:4222
 
 services:
+  # Makes the keys the first time, and hands each service only what is its own.
+  access:
+    build: .
+    command:
+      - sh
+      - -ec
+      - |
+        stagebell access /keys /flows --routes nats-1:6222,nats-2:6222,nats-3:6222
+        cp /keys/server.conf /keys/cluster.conf /for-nodes
+        cp /keys/coordinator.nk /for-coordinator
+        cp /keys/worker.nk /for-worker
+    volumes: [*flows, "keys:/keys", "for-nodes:/for-nodes", "for-coordinator:/for-coordinator", "for-worker:/for-worker"]
+
   nats-1:
     <<: *node
     environment: { <<: *node-environment, NODE_NAME: nats-1 }
     ports: ["127.0.0.1:4222:4222"]
-    volumes: ["./deploy/nats.conf:/etc/nats/nats.conf:ro", "nats-1:/data"]
+    volumes: ["./deploy/nats.conf:/etc/nats/nats.conf:ro", "for-nodes:/etc/nats/access:ro", "nats-1:/data"]
   nats-2:
     <<: *node
     environment: { <<: *node-environment, NODE_NAME: nats-2 }
     ports: ["127.0.0.1:4223:4222"]
-    volumes: ["./deploy/nats.conf:/etc/nats/nats.conf:ro", "nats-2:/data"]
+    volumes: ["./deploy/nats.conf:/etc/nats/nats.conf:ro", "for-nodes:/etc/nats/access:ro", "nats-2:/data"]
   nats-3:
     <<: *node
     environment: { <<: *node-environment, NODE_NAME: nats-3 }
     ports: ["127.0.0.1:4224:4222"]
-    volumes: ["./deploy/nats.conf:/etc/nats/nats.conf:ro", "nats-3:/data"]
+    volumes: ["./deploy/nats.conf:/etc/nats/nats.conf:ro", "for-nodes:/etc/nats/access:ro", "nats-3:/data"]
 
   coordinator:
     <<: *stagebell
     command: [stagebell, serve, /flows, --no-workers]
+    environment: { NATS_URL: *url, NATS_NKEY: /for-coordinator/coordinator.nk }
+    volumes: [*flows, "for-coordinator:/for-coordinator:ro"]
     deploy: { replicas: 2 }
 
   worker:
     <<: *stagebell
     command: [stagebell, worker, /flows]
+    environment: { NATS_URL: *url, NATS_NKEY: /for-worker/worker.nk }
+    volumes: [*flows, "for-worker:/for-worker:ro"]
     deploy: { replicas: 2 }
     stop_grace_period: 1m # for running calls to finish; after it they go to another worker
 
 volumes:
+  keys:
+  for-nodes:
+  for-coordinator:
+  for-worker:
   nats-1:
   nats-2:
   nats-3:

@@ -4,8 +4,10 @@ package integration
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -62,8 +64,12 @@ func TestImagesHaveTheVersionsThatAreTested(t *testing.T) {
 func TestComposeServicesRunTheExampleAsPlainProcesses(t *testing.T) {
 	t.Parallel()
 	d := readCompose(t)
+	d.command("access").Output(t)
 	processes := map[string][]*rig.Process{}
 	for _, name := range slices.Sorted(maps.Keys(d.Services)) {
+		if name == "access" {
+			continue
+		}
 		for i := range max(1, d.Services[name].Deploy.Replicas) {
 			processes[name] = append(processes[name], d.command(name).Start(t, fmt.Sprint(name, " ", i+1)))
 		}
@@ -75,15 +81,29 @@ func TestComposeServicesRunTheExampleAsPlainProcesses(t *testing.T) {
 		p.Expect(rig.Ready)
 	}
 	m := rig.At(t, "nats://"+d.address("nats-2", "4222"))
+	if r := m.Stagebell("list").Try(t); r.Status != 1 || !strings.Contains(r.Stderr, "wants credentials") {
+		t.Errorf("with no key: %+v", r)
+	}
+	for _, role := range []string{"coordinator", "worker"} {
+		if files, _ := os.ReadDir(d.volumes["for-"+role]); len(files) != 1 || slices.Contains(d.Services[role].Volumes, "keys:/keys") {
+			t.Errorf("the %s has more than its own key: %v", role, files)
+		}
+	}
+	submitter := filepath.Join(d.volumes["keys"], "submitter.nk")
 	review := func() {
 		t.Helper()
-		if got := m.Stagebell("start", "review", "Prior to lunch, we are able to talk.", "--wait").Output(t); got != "Before lunch, we can talk.\n" {
+		if got := m.Stagebell("start", "review", "Prior to lunch, we are able to talk.", "--wait", "--nkey", submitter).Output(t); got != "Before lunch, we can talk.\n" {
 			t.Errorf("the example gave %q", got)
 		}
 	}
 	review()
 
-	js, err := jetstream.New(m.Conn())
+	stranger := rig.Write(t, t.TempDir(), "nats.conf", fmt.Sprintf("listen: %q\ncluster { name: stagebell, listen: %q, routes: [%q] }\n",
+		rig.Address(t), rig.Address(t), "nats://"+d.address("nats-3", "6222")))
+	node := rig.Command{Path: rig.Built(t, "nats-server"), Args: []string{"--config", stranger}}.Start(t, "a node with no password")
+	node.Expect("Authorization Violation").Kill()
+
+	js, err := jetstream.New(signIn(t, m, d.volumes["keys"], "operator"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,13 +118,16 @@ func TestComposeServicesRunTheExampleAsPlainProcesses(t *testing.T) {
 	processes["nats-1"][0].Kill()
 	processes["coordinator"][0].Kill()
 	processes["worker"][0].Kill()
-	rig.Await(t, "a start to be taken", func() bool { return m.Stagebell("start", "review", "Still there?").Try(t).Status == 0 })
+	rig.Await(t, "a start to be taken", func() bool {
+		return m.Stagebell("start", "review", "Still there?", "--nkey", submitter).Try(t).Status == 0
+	})
 	review()
 }
 
 // It is not parallel, since the server's parser reads this process's environment.
 func TestComposeNodesSyncEveryCommit(t *testing.T) {
 	d := readCompose(t)
+	d.command("access").Output(t)
 	for _, name := range []string{"nats-1", "nats-2", "nats-3"} {
 		node := d.command(name)
 		for _, variable := range node.Env {
@@ -115,7 +138,7 @@ func TestComposeNodesSyncEveryCommit(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if !options.SyncAlways || options.StoreDir != d.volumes[name] {
+		if !options.SyncAlways || linkTarget(t, options.StoreDir) != linkTarget(t, d.volumes[name]) {
 			t.Errorf("%s stores in %q, not its volume, or does not sync (%v)", name, options.StoreDir, options.SyncAlways)
 		}
 	}
@@ -163,15 +186,22 @@ func (d *deployment) address(service, port string) string {
 
 func (d *deployment) command(name string) rig.Command {
 	service := d.Services[name]
+	root := d.t.TempDir()
 	var mounts []string
 	for _, volume := range service.Volumes {
 		parts := strings.Split(volume, ":")
 		local := filepath.Join(rig.Root(d.t), parts[0])
 		if !strings.HasPrefix(parts[0], ".") {
-			local = d.t.TempDir()
-			d.volumes[parts[0]] = local
+			if d.volumes[parts[0]] == "" {
+				d.volumes[parts[0]] = d.t.TempDir()
+			}
+			local = d.volumes[parts[0]]
 		}
-		mounts = append(mounts, parts[1], local)
+		link := filepath.Join(root, parts[1])
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(local, link)); err != nil {
+			d.t.Fatal(err)
+		}
+		mounts = append(mounts, parts[1], link)
 	}
 	localize := func(text string) string {
 		return strings.NewReplacer(mounts...).Replace(hostAndPort.ReplaceAllStringFunc(text, func(address string) string {
@@ -183,6 +213,9 @@ func (d *deployment) command(name string) rig.Command {
 		}))
 	}
 	command := rig.Command{Path: rig.Built(d.t, service.Command[0])}
+	if service.Command[0] == "sh" {
+		command = rig.Command{Path: "sh", Env: []string{"PATH=" + filepath.Dir(rig.Built(d.t, "stagebell")) + ":" + os.Getenv("PATH")}}
+	}
 	for _, arg := range service.Command[1:] {
 		command.Args = append(command.Args, localize(arg))
 	}
@@ -190,4 +223,13 @@ func (d *deployment) command(name string) rig.Command {
 		command.Env = append(command.Env, key+"="+localize(value))
 	}
 	return command
+}
+
+func linkTarget(t *testing.T, link string) string {
+	t.Helper()
+	path, err := filepath.EvalSymlinks(link)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
 }

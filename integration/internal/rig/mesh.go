@@ -5,6 +5,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -57,7 +58,7 @@ func Partitionable(t testing.TB) (*Mesh, *Network) {
 
 func cluster(t testing.TB, link func(from, to int, target string) string, args ...string) *Mesh {
 	t.Helper()
-	listens := []string{Address(t), Address(t), Address(t)}
+	listens, config := []string{Address(t), Address(t), Address(t)}, openNodeConfig(t)
 	var urls []string
 	var nodes []*Process
 	for i, listen := range listens {
@@ -66,13 +67,25 @@ func cluster(t testing.TB, link func(from, to int, target string) string, args .
 			routes = append(routes, link(i, j, target))
 		}
 		name, address := NodeName(i), Address(t)
-		node := Command{Path: Built(t, "nats-server"), Args: append([]string{"--config", filepath.Join("deploy", "nats.conf")}, args...), Env: []string{
+		node := Command{Path: Built(t, "nats-server"), Args: append([]string{"--config", config}, args...), Env: []string{
 			"NODE_NAME=" + name, "STORE_DIR=" + strconv.Quote(t.TempDir()), "CLIENT_ADDRESS=" + address, "CLUSTER_ADDRESS=" + listen,
 			`CLUSTER_ROUTES=["nats://` + strings.Join(routes, `", "nats://`) + `"]`,
 		}}
 		urls, nodes = append(urls, "nats://"+address), append(nodes, node.Start(t, name).Expect(ServerReady))
 	}
 	return At(t, strings.Join(urls, ","), nodes...)
+}
+
+// openNodeConfig is deploy/nats.conf with no users, and with routes from the environment.
+func openNodeConfig(t testing.TB) string {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.Mkdir(filepath.Join(dir, "access"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	Write(t, dir, "access/server.conf", "")
+	Write(t, dir, "access/cluster.conf", "routes: $CLUSTER_ROUTES\n")
+	return Write(t, dir, "nats.conf", Read(t, filepath.Join(Root(t), "deploy", "nats.conf")))
 }
 
 // NodeName is what a cluster calls the server with an index.
