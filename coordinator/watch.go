@@ -20,6 +20,9 @@ func (l *leader) startWatch(watched schemas.Place, records *jetstream.StreamInfo
 	l.watch.advance(from)
 	l.tasks.Go(func() { l.end(l.store.Watch(l.ctx, from+1, l.see)) })
 	l.tasks.Go(l.recoverRuns)
+	if records.Config.Replicas > 1 {
+		l.tasks.Go(l.mendQueues)
+	}
 	if records.State.Msgs == 0 {
 		l.index.Finish()
 		return nil
