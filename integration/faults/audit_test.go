@@ -48,8 +48,14 @@ func (s *site) audit() {
 // endings reads the outbox, once it has an ending for every acknowledged run.
 func (s *site) endings() map[string][]schemas.Event {
 	endings, missing := map[string][]schemas.Event{}, len(s.callers.acked)
-	consumer := must(s.js.OrderedConsumer(s.t.Context(), ns.OutboxStream(), jetstream.OrderedConsumerConfig{}))(s.t)
-	msgs := must(consumer.Messages())(s.t)
+	var msgs jetstream.MessagesContext
+	rig.Await(s.t, "a consumer of the outbox", func() bool {
+		consumer, err := s.js.OrderedConsumer(s.t.Context(), ns.OutboxStream(), jetstream.OrderedConsumerConfig{})
+		if err == nil {
+			msgs, err = consumer.Messages()
+		}
+		return err == nil
+	})
 	defer msgs.Stop()
 	for missing > 0 {
 		msg, err := msgs.Next(jetstream.NextMaxWait(rig.Patience))

@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
+	"regexp"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -50,7 +53,7 @@ var (
 	killServers  = fault{"kill -9 of every server", func(s *site) func() { return killAll(s.Servers...) }}
 	freezeServer = fault{"SIGSTOP of a server", func(s *site) func() { return freeze(pick(s.Servers)) }}
 	killSite     = fault{"kill -9 of every process", func(s *site) func() {
-		return killAll(append(append(append([]*rig.Process{}, s.Servers...), s.coordinators...), s.workers...)...)
+		return killAll(slices.Concat(s.Servers, s.coordinators, s.workers)...)
 	}}
 	deleteSummons = fault{"loss of the summon stream", func(s *site) func() {
 		rig.Await(s.t, "the summons to be deleted", func() bool { return s.js.DeleteStream(s.t.Context(), ns.SummonStream()) == nil })
@@ -69,10 +72,22 @@ var (
 	freezeRecordsNode = fault{"SIGSTOP of the node that leads the records", func(s *site) func() { return freeze(s.Servers[s.nodeOf(ns.RunStream())]) }}
 	killNode          = fault{"kill -9 of a node", func(s *site) func() { return kill(pick(s.Servers)) }}
 	partition         = fault{"partition from the node that leads the records", func(s *site) func() {
-		s.network.Isolate(s.nodeOf(ns.RunStream()))
-		return s.network.Heal
+		return s.isolate(s.nodeOf(ns.RunStream()))
 	}}
 )
+
+// isolate cuts a node off, with any coordinator or worker that is connected to it, but not the callers.
+func (s *site) isolate(node int) func() {
+	rig.Await(s.t, "the callers to be on another node", func() bool {
+		name := s.nc.ConnectedServerName()
+		if name == rig.NodeName(node) {
+			check(s.t, s.nc.ForceReconnect())
+		}
+		return name != "" && name != rig.NodeName(node)
+	})
+	s.network.Isolate(node)
+	return s.network.Heal
+}
 
 // cutPower kills the embedded server, and takes its one unsynced stream back to how the last cut found
 // it. After the first cut the stream is gone.
@@ -123,6 +138,29 @@ func TestWorkGoesOnDuring(t *testing.T) {
 		})
 	}
 }
+
+// The other nodes are down for a moment, so that every process is connected to the one that is then cut off.
+// They come back without the queue's consumer, which was in their memory.
+func TestProcessesLeaveAnIsolatedNode(t *testing.T) {
+	t.Parallel()
+	s := cluster(t, brisk)
+	s.load(100, 50, mix...)
+	mend := killAll(s.Servers[1:]...)
+	for _, p := range slices.Concat(s.coordinators, s.workers) {
+		rig.Await(t, "a process to be on the first node", func() bool {
+			urls := serverURL.FindAllString(p.Log(), -1)
+			return urls[len(urls)-1] == "url="+strings.Split(s.URL, ",")[0]
+		})
+	}
+	s.network.Isolate(0)
+	mend()
+	heal := s.isolate(0)
+	s.settle()
+	heal()
+	s.audit()
+}
+
+var serverURL = regexp.MustCompile(`url=\S+`)
 
 // The server stays frozen until workers and coordinators have all given it up.
 func TestFrozenServer(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/stagebell/stagebell/subjects"
 )
 
-// BenchmarkResume measures how long a fault that is never mended holds up work, with default settings.
+// BenchmarkResume measures how long a fault that nobody mends holds up work, with default settings.
 // Twenty pipelines start each second, and each of their three steps takes 0.2 s. By the workers' ledger:
 //
 //   - resumed-s is the time until a run that was started after the fault reaches its second step, so a
@@ -41,7 +41,7 @@ func BenchmarkResume(b *testing.B) {
 				for b.Loop() {
 					s := victim.build(b, pace{step: 200 * time.Millisecond})
 					doomed := victim.find(s)
-					first, all := s.timeResume(func() { f.strike(doomed) })
+					first, all := s.timeResume(func() func() { return f.strike(doomed) })
 					resumed, recovered = append(resumed, first), append(recovered, all)
 					killAll(slices.Concat(s.Servers, s.coordinators, s.workers)...)
 				}
@@ -72,7 +72,7 @@ func (s *site) leadEverything() *rig.Process {
 	return s.Servers[node]
 }
 
-func (s *site) timeResume(strike func()) (resumed, recovered time.Duration) {
+func (s *site) timeResume(strike func() (mend func())) (resumed, recovered time.Duration) {
 	var before, after []string
 	start := func(runs *[]string) {
 		id := fmt.Sprint("run-", len(before)+len(after))
@@ -84,7 +84,7 @@ func (s *site) timeResume(strike func()) (resumed, recovered time.Duration) {
 	for range 60 + rand.IntN(70) {
 		start(&before)
 	}
-	strike()
+	mend := strike()
 	struck := time.Now()
 	since := func(e ledger.Entry) time.Duration { return e.Time.Sub(struck).Round(10 * time.Millisecond) }
 	for resumed = rig.Patience; resumed == rig.Patience && time.Since(struck) < rig.Patience; {
@@ -96,6 +96,8 @@ func (s *site) timeResume(strike func()) (resumed, recovered time.Duration) {
 			}
 		}
 	}
+	s.settle()
+	mend()
 	s.audit()
 	executions := s.executions()
 	for _, id := range before {

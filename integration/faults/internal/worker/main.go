@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/client"
@@ -43,6 +44,7 @@ func serve(url, path string, takes time.Duration) error {
 		time.Sleep(100 * time.Millisecond)
 	}
 	log := zerolog.New(zerolog.ConsoleWriter{Out: os.Stderr, NoColor: true, TimeFormat: time.TimeOnly}).Level(zerolog.InfoLevel).With().Timestamp().Logger()
+	nc.SetReconnectHandler(func(*nats.Conn) { log.Info().Str("url", nc.ConnectedUrl()).Msg("reconnected") })
 	w := stageworker.New(nc, stageworker.Config{Log: log})
 	w.Handle("step", func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
 		input, err := call.Input()
@@ -65,7 +67,7 @@ func serve(url, path string, takes time.Duration) error {
 	})
 	go func() {
 		<-w.Ready()
-		log.Info().Msg("ready")
+		log.Info().Str("url", nc.ConnectedUrl()).Msg("ready")
 	}()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
