@@ -184,7 +184,10 @@ func TestAccessAGoWorkflowIsServedWithAWorkersKey(t *testing.T) {
 	g.must(w.Handle(worker))
 	stopped := make(chan error)
 	go func() { stopped <- worker.Run(g.ctx) }()
-	defer func() { worker.Abort(); <-stopped }()
+	defer func() {
+		worker.Abort()
+		g.must(<-stopped)
+	}()
 	if got := g.as("submitter", "start", "shout", "--wait").Output(t); got != "cried!\n" {
 		t.Errorf("the output is %q", got)
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Config's zero value is a mesh that only this process can reach, and that keeps nothing after Close.
+// Config describes a mesh. Its zero value is one that only this process can reach, and that keeps nothing after Close.
 type Config struct {
 	// Dir is the store. Only one process at a time may open it. Empty is a temporary one.
 	Dir string

@@ -50,7 +50,8 @@ func startServer(options *server.Options, log zerolog.Logger) (*server.Server, e
 	logger := &serverLog{log: log}
 	s.SetLogger(logger, false, false)
 	s.Start()
-	for !s.ReadyForConnections(100*time.Millisecond) && logger.failure() == nil {
+	for ready := false; !ready && logger.failure() == nil; {
+		ready = s.ReadyForConnections(100 * time.Millisecond)
 	}
 	if err := logger.failure(); err != nil {
 		s.Shutdown()
