@@ -31,11 +31,15 @@ linters:
             - { pkg: github.com/stagebell/stagebell/, desc: expr stands only on schemas }
             - { pkg: github.com/nats-io/, desc: the reducer imports expr }
         machine:
-          files: ["**/machine/**", "!$test"]
+          files: ["**/machine/**", "**/internal/decode/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/stagebell/stagebell/schemas, github.com/stagebell/stagebell/internal/expr, github.com/stagebell/stagebell/machine]
+          allow:
+            - github.com/stagebell/stagebell/schemas
+            - github.com/stagebell/stagebell/internal/decode
+            - github.com/stagebell/stagebell/internal/expr
+            - github.com/stagebell/stagebell/machine
           deny:
-            - { pkg: github.com/stagebell/stagebell/, desc: machine stands only on expr and schemas }
+            - { pkg: github.com/stagebell/stagebell/, desc: machine stands only on decode, expr and schemas }
             - { pkg: github.com/nats-io/, desc: the reducer imports machine }
         reducer:
           files: ["**/coordinator/reducer/*.go", "!$test"]
@@ -63,6 +67,7 @@ linters:
             - "**/stageworker/*.go"
             - "**/stageworker/command/*.go"
             - "**/internal/upload/*.go"
+            - "**/internal/observe/*.go"
             - "!$test"
           list-mode: lax
           allow:
@@ -71,12 +76,15 @@ linters:
             - github.com/stagebell/stagebell/stageworker$
             - github.com/stagebell/stagebell/stageworker/internal/
             - github.com/stagebell/stagebell/internal/upload
+            - github.com/stagebell/stagebell/internal/observe
           deny:
             - { pkg: github.com/stagebell/stagebell/, desc: "a worker or client links no server, CEL or model SDK" }
             - { pkg: github.com/nats-io/nats-server, desc: a worker or client links no server }
             - { pkg: github.com/google/cel-go, desc: a worker or client links no CEL }
             - { pkg: github.com/openai/, desc: a worker or client links no model SDK }
             - { pkg: github.com/anthropics/, desc: a worker or client links no model SDK }
+            - { pkg: go.opentelemetry.io/, desc: a worker or client links no telemetry SDK }
+            - { pkg: github.com/prometheus/, desc: a worker or client links no telemetry SDK }
         services:
           files: ["**/coordinator/**", "**/stageworker/**", "!$test"]
           list-mode: lax

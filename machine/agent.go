@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
-	"github.com/stagebell/stagebell/machine/internal/decode"
 	"github.com/stagebell/stagebell/schemas"
 )
 

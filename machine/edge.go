@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stagebell/stagebell/machine/internal/decode"
+	"github.com/stagebell/stagebell/internal/decode"
 )
 
 // checkEdges runs the checks that look at one state and its neighbours.

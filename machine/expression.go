@@ -3,8 +3,8 @@ package machine
 import (
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
-	"github.com/stagebell/stagebell/machine/internal/decode"
 	"github.com/stagebell/stagebell/schemas"
 )
 

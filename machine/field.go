@@ -12,7 +12,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
-	"github.com/stagebell/stagebell/machine/internal/decode"
+	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/schemas"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
-	"github.com/stagebell/stagebell/machine/internal/decode"
 	"github.com/stagebell/stagebell/schemas"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stagebell/stagebell/machine/internal/decode"
+	"github.com/stagebell/stagebell/internal/decode"
 )
 
 // countVisits sets State.Counted. It finds the cycles by Tarjan's algorithm.

@@ -2,13 +2,10 @@ package machine
 
 import (
 	"errors"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/decode"
 )
 
 // Load reads files and folders, and then does what [Parse] does. A folder stands for the .yaml and
@@ -20,10 +17,7 @@ func Load(paths ...string) (*Set, Findings) {
 		seen   = map[string]bool{}
 	)
 	refuse := func(path string, err error) {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = errors.New("cannot read it: " + pathErr.Err.Error())
-		}
-		unread = append(unread, Finding{File: path, Message: err.Error()})
+		unread = append(unread, Finding{File: path, Message: decode.Unreadable(err)})
 	}
 	for _, path := range paths {
 		names, err := expand(path)
@@ -33,7 +27,7 @@ func Load(paths ...string) (*Set, Findings) {
 		for _, name := range names {
 			if id := identity(name); !seen[id] {
 				seen[id] = true
-				if data, err := read(name); err != nil {
+				if data, err := decode.Bytes(name); err != nil {
 					refuse(name, err)
 				} else {
 					files = append(files, File{name, data})
@@ -62,9 +56,7 @@ func expand(path string) ([]string, error) {
 	}
 	var names []string
 	for _, entry := range entries {
-		name := strings.ToLower(entry.Name())
-		ext := filepath.Ext(name)
-		if (ext == ".yaml" || ext == ".yml") && !strings.HasSuffix(name, ".test"+ext) && name[0] != '.' && !entry.IsDir() {
+		if decode.KindOf(entry.Name()) == decode.Definitions && !entry.IsDir() {
 			names = append(names, filepath.Join(path, entry.Name()))
 		}
 	}
@@ -88,14 +80,4 @@ func absolute(path string) string {
 		return abs
 	}
 	return path
-}
-
-// read stops one byte past the limit, which is enough for Parse to refuse the file.
-func read(name string) ([]byte, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, schemas.MaxDefinitionBytes+1))
 }

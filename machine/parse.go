@@ -2,13 +2,11 @@ package machine
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"path/filepath"
 	"reflect"
-	"slices"
 
-	"github.com/stagebell/stagebell/machine/internal/decode"
+	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -107,7 +105,7 @@ func (l *loader) read(files []File) []*decode.File {
 			continue
 		}
 		seen[file.Name] = file.Data
-		f, definitions := decode.Read(file.Name, file.Data)
+		f, definitions := decode.Read[schemas.Definition](file.Name, file.Data)
 		decoded = append(decoded, f)
 		before := len(l.units)
 		for _, d := range definitions {
@@ -128,7 +126,7 @@ func (l *loader) read(files []File) []*decode.File {
 }
 
 func (l *loader) declare(f *decode.File, d *schemas.Definition) {
-	machineFirst := comparePositions(f.Position(&d.FSM), f.Position(&d.Agents)) < 0
+	machineFirst := f.Position(&d.FSM).Compare(f.Position(&d.Agents)) < 0
 	if !machineFirst {
 		l.declareAgents(f, d.Agents)
 	}
@@ -201,22 +199,11 @@ func (u *unit) addTo(set *Set, callee *Callee, entry *schemas.Agent) {
 	}
 }
 
-// collect puts the problems in order. One that an alias repeats is kept once.
-func collect(files []*decode.File) Findings {
-	var findings Findings
-	seen := map[Finding]bool{}
+func collect(files []*decode.File) (findings Findings) {
 	for _, f := range files {
-		slices.SortStableFunc(f.Problems, func(a, b decode.Problem) int { return comparePositions(a.Position, b.Position) })
-		for _, p := range f.Problems {
-			if finding := (Finding{f.Name, p.Line, p.Column, p.Warning, p.Message}); !seen[finding] {
-				seen[finding] = true
-				findings = append(findings, finding)
-			}
+		for _, p := range f.Sorted() {
+			findings = append(findings, Finding{f.Name, p.Line, p.Column, p.Warning, p.Message})
 		}
 	}
 	return findings
-}
-
-func comparePositions(a, b decode.Position) int {
-	return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 }

@@ -1,10 +1,12 @@
-// Package decode reads YAML into the structs of the definition language, and remembers where each
+// Package decode reads YAML into the structs of a definition or a test file, and remembers where each
 // value stood. A value is named by its address, so a later check can report at &edge.ToState.
 package decode
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -17,6 +19,11 @@ import (
 
 // Position is a place in a file. Both numbers count from 1.
 type Position struct{ Line, Column int }
+
+// Compare orders positions as they stand in a file.
+func (p Position) Compare(q Position) int {
+	return cmp.Or(cmp.Compare(p.Line, q.Line), cmp.Compare(p.Column, q.Column))
+}
 
 // Problem is something that is wrong in a file.
 type Problem struct {
@@ -163,6 +170,18 @@ func (f *File) report(at Position, warning bool, format string, args ...any) {
 		return c
 	}, schemas.Cut(fmt.Sprintf(format, args...), 2000))
 	f.Problems = append(f.Problems, Problem{at, warning, message})
+}
+
+// Sorted returns the problems by position. One that an alias repeats is there once.
+func (f *File) Sorted() (problems []Problem) {
+	seen := map[Problem]bool{}
+	for _, p := range f.Problems {
+		if !seen[p] {
+			seen[p], problems = true, append(problems, p)
+		}
+	}
+	slices.SortStableFunc(problems, func(a, b Problem) int { return a.Compare(b.Position) })
+	return problems
 }
 
 // Nearest is [expr.Nearest] for the first few hundred slips in a file. Each costs a pass over the

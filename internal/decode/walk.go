@@ -25,6 +25,7 @@ type rules struct {
 	min, max string
 	types    []string // the values of the sibling key "type" that give this key a meaning; nil is all
 	strict   bool     // beside another type the key is an error, not ignored
+	root     bool     // a whole document, where keys that start with x- are passed over
 }
 
 // layout is the keys of a struct.
@@ -159,7 +160,7 @@ func (f *File) object(p *place, entries []entry, v reflect.Value, own rules) {
 	}
 	for _, e := range entries {
 		_, known := l.rules[e.name]
-		if known || strings.HasPrefix(e.name, "x-") && v.Type() == reflect.TypeFor[schemas.Definition]() {
+		if known || strings.HasPrefix(e.name, "x-") && own.root {
 			continue
 		}
 		guess := f.guessKey(e.name, l.names)

@@ -17,14 +17,14 @@ import (
 const maxDepth = 2*schemas.MaxNesting + schemas.MaxValueDepth + 32
 
 // Read decodes every document of a file that is not empty.
-func Read(name string, data []byte) (*File, []*schemas.Definition) {
+func Read[T any](name string, data []byte) (*File, []*T) {
 	f := &File{Name: name, places: map[any]*place{}}
 	if len(data) > schemas.MaxDefinitionBytes {
 		f.report(Position{1, 1}, false, "the file is larger than the limit of %d MiB: split it", schemas.MaxDefinitionBytes>>20)
 		return f, nil
 	}
 	f.data = forParser(data)
-	var definitions []*schemas.Definition
+	var documents []*T
 	parser := yaml.NewDecoder(bytes.NewReader(f.data))
 	for room := schemas.MaxDefinitionBytes; ; {
 		var document yaml.Node
@@ -32,15 +32,15 @@ func Read(name string, data []byte) (*File, []*schemas.Definition) {
 			if !errors.Is(err, io.EOF) {
 				f.syntax(err)
 			}
-			return f, definitions
+			return f, documents
 		}
 		root := document.Content[0]
 		if !f.fits(root, &room, 0) {
-			return f, definitions
+			return f, documents
 		}
-		definition := new(schemas.Definition)
-		f.decode(entry{value: root}, reflect.ValueOf(definition).Elem(), rules{name: "a document"})
-		definitions = append(definitions, definition)
+		into := new(T)
+		f.decode(entry{value: root}, reflect.ValueOf(into).Elem(), rules{name: "a document", root: true})
+		documents = append(documents, into)
 	}
 }
 
