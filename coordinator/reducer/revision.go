@@ -18,6 +18,9 @@ type Env struct {
 	Load schemas.Loader
 	// Lease is how long a cancelled worker may go on without knowing.
 	Lease time.Duration
+	// Spend, if set, hears of costly work before it is done: about a unit for each nanosecond of an
+	// expression, and each byte that is loaded. It may block. Its error voids the revision, as Load's does.
+	Spend func(units int64) error
 }
 
 // Revision folds messages into a record, which it changes in place.
@@ -52,7 +55,7 @@ func Open(env Env, record *schemas.Record) *Revision {
 }
 
 func newRun(env Env, record *schemas.Record) *run {
-	return &run{Record: record, env: env, now: record.Updated, values: store{stored: env.Load}}
+	return &run{Record: record, env: env, now: record.Updated, values: store{stored: env.Load, meter: env.Spend}}
 }
 
 // Message is something that happens to a run.
@@ -121,7 +124,9 @@ func (r *Revision) Close() (Changes, error) {
 
 // note adds an event to the history.
 func (r *Revision) note(e schemas.Event) {
-	r.Seq++
+	if r.Seq++; r.events == nil {
+		r.events = make([]schemas.Event, 0, 3) // a usual step: written, entered, delegate
+	}
 	e.State, e.Time, e.Seq = r.State, r.now, r.Seq
 	r.events, r.changed = append(r.events, e), true
 }

@@ -18,6 +18,8 @@ type scope struct {
 
 func (s scope) Has(field string) bool { return s.present(field) }
 
+func (s scope) Spend(units int64) error { return s.values.spend(units) }
+
 func (s scope) Private(field string) bool {
 	f := s.env.Machine.Field(field)
 	return f != nil && f.Private

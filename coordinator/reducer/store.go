@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/expr"
@@ -16,16 +17,32 @@ const (
 	inlineBytes = 2 << 10
 	// refBytes is about the size of a reference: nothing smaller is worth moving out.
 	refBytes = 48
+	// A revision may be of many messages and many calls, so it needs bounds beyond that of one value.
+	maxLoadedBytes = 2 * schemas.MaxValueBytes
+	maxFreshBytes  = 1 << 30
 )
+
+var errTooMuchAtOnce = fmt.Errorf("the values made in one step pass the limit of %d GiB: lower the concurrency, "+
+	"or let each call read a large field from the context instead of from its input", maxFreshBytes>>30)
 
 // store reads values by reference, and gathers the ones that a revision makes. Their ids are hashes
 // of their content, so making a revision twice stores nothing twice.
 type store struct {
 	stored schemas.Loader
+	meter  func(int64) error
 	fresh  map[string][]byte
 	loaded map[schemas.Value]any // by Ref or Log pointer
+
+	freshBytes, loadedBytes int64
 	// fault is a failure to read, which says nothing about the run and voids the revision.
 	fault error
+}
+
+func (s *store) spend(units int64) error {
+	if s.fault == nil && s.meter != nil {
+		s.fault = s.meter(units)
+	}
+	return s.fault
 }
 
 func (s *store) part(id string, part int) ([]byte, error) {
@@ -50,10 +67,17 @@ func (s *store) load(v schemas.Value) (any, error) {
 	if plain, ok := s.loaded[v]; ok {
 		return plain, nil
 	}
+	size := min(max(v.Size(), 0), schemas.MaxValueBytes)
+	if _, isBlob := v.Blob(); isBlob {
+		size = 0
+	}
+	if err := s.spend(size); err != nil {
+		return nil, err
+	}
 	plain, err := v.Load(s.part)
 	if err == nil {
-		if s.loaded == nil {
-			s.loaded = map[schemas.Value]any{}
+		if s.loadedBytes += size; s.loaded == nil || s.loadedBytes > maxLoadedBytes {
+			s.loaded, s.loadedBytes = map[schemas.Value]any{}, size
 		}
 		s.loaded[v] = plain
 	}
@@ -63,6 +87,9 @@ func (s *store) load(v schemas.Value) (any, error) {
 // text loads a string, or a blob's content.
 func (s *store) text(v schemas.Value) (string, error) {
 	if _, isBlob := v.Blob(); isBlob {
+		if err := s.spend(min(max(v.Size(), 0), schemas.MaxValueBytes)); err != nil {
+			return "", err
+		}
 		data, err := v.Ref.Bytes(s.part)
 		if err == nil {
 			_, err = schemas.Plain(data)
@@ -85,6 +112,7 @@ func (s *store) put(data []byte, format schemas.Format) *schemas.Ref {
 		s.fresh = map[string][]byte{}
 	}
 	id := "h" + digest(data)
+	s.freshBytes += int64(len(data) - len(s.fresh[id]))
 	s.fresh[id] = data
 	return &schemas.Ref{ID: id, Size: int64(len(data)), Format: format}
 }
@@ -105,6 +133,9 @@ func (s *store) hold(plain any, inline int) (schemas.Value, error) {
 	if len(data) > schemas.MaxValueBytes {
 		return schemas.Value{}, schemas.ErrValueTooLarge
 	}
+	if s.freshBytes > maxFreshBytes {
+		return schemas.Value{}, errTooMuchAtOnce
+	}
 	return schemas.Value{Ref: s.put(data, format)}, nil
 }
 
@@ -122,18 +153,25 @@ func (s *store) push(log *schemas.Log, inline int, items ...[]byte) {
 	}
 }
 
+// earlier loads the chunk before a log's tail. Every stored chunk has items, which rules out a ring.
+func (s *store) earlier(log *schemas.Log) (chunk schemas.Log, err error) {
+	if log.Prev != nil {
+		err = log.Prev.Unpack(s.part, &chunk)
+	}
+	if err == nil && len(chunk.Tail) == 0 {
+		err = schemas.ErrNoValue
+	}
+	return chunk, err
+}
+
 // pop removes a log's newest item, and decodes it into v.
 func (s *store) pop(log *schemas.Log, v any) error {
 	if len(log.Tail) == 0 {
-		var earlier schemas.Log
-		if log.Prev == nil {
-			return schemas.ErrNoValue
-		}
-		if err := log.Prev.Unpack(s.part, &earlier); err != nil {
+		earlier, err := s.earlier(log)
+		if err != nil {
 			return err
 		}
 		*log = earlier
-		return s.pop(log, v)
 	}
 	item := log.Tail[len(log.Tail)-1]
 	log.Tail, log.Count, log.Bytes = log.Tail[:len(log.Tail)-1], log.Count-1, log.Bytes-int64(len(item))
@@ -149,6 +187,9 @@ func (s *store) extend(base *schemas.Log, more any, inline int) (schemas.Value, 
 	if base != nil {
 		log = *base
 		log.Tail = slices.Clip(log.Tail)
+	}
+	if s.freshBytes > maxFreshBytes {
+		return schemas.Value{}, errTooMuchAtOnce
 	}
 	items, isList := more.([]any)
 	if !isList {
@@ -199,11 +240,11 @@ func (l lazyList) At(i int) (item any, err error) {
 		return item, err
 	}
 	if l.log.Prev != nil && i == l.log.Count-1 {
-		var earlier schemas.Log
-		if err := l.log.Prev.Unpack(l.values.part, &earlier); err != nil {
-			return nil, err
+		earlier, err := l.values.earlier(l.log)
+		if err == nil {
+			err = schemas.Unpack(earlier.Tail[len(earlier.Tail)-1], &item)
 		}
-		return lazyList{l.values, &earlier}.At(i)
+		return item, err
 	}
 	return itemOf(l, i)
 }

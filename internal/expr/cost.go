@@ -16,7 +16,8 @@ import (
 // A unit of work is about a nanosecond. A byte that may be kept costs at least byteCost, so the bound on
 // work is also one of about 256 MiB on memory. Raising a price can fail an expression that used to pass.
 const (
-	maxWork = 1 << 30
+	maxWork    = 1 << 30
+	meterEvery = 1 << 18
 
 	stepCost    = 25   // one node, in a loop
 	callCost    = 150  // calling a named function
@@ -39,9 +40,26 @@ var errTooMuchWork = errors.New("it passes the limit on an expression's work and
 func (ev *evaluation) spend(units int) { ev.spendEach(1, units) }
 
 func (ev *evaluation) spendEach(n, units int) {
-	if ev.work += int64(min(n, maxWork+1)) * int64(min(units, maxWork+1)); ev.work > maxWork {
+	if ev.work += int64(min(n, maxWork+1)) * int64(min(units, maxWork+1)); ev.work > min(ev.metered+meterEvery, maxWork) {
+		ev.check()
+	}
+}
+
+func (ev *evaluation) check() {
+	if ev.work > maxWork {
 		abort(errTooMuchWork)
 	}
+	if err := ev.meter(); err != nil {
+		abort(err)
+	}
+}
+
+func (ev *evaluation) meter() (err error) {
+	if m, ok := ev.scope.(Meter); ok && ev.work > ev.metered && ev.work <= maxWork {
+		err = m.Spend(ev.work - ev.metered)
+	}
+	ev.metered = ev.work
+	return err
 }
 
 // spendOnSort pays for sorting n items that hold size bytes of text.

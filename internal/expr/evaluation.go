@@ -17,6 +17,7 @@ type evaluation struct {
 	scope   Scope
 	current *Expr
 	work    int64 // spent so far
+	metered int64 // of which the scope has heard
 	size    int64 // of the result so far
 	secret  bool  // a private value was read, so errors show no values
 
@@ -60,6 +61,9 @@ func (ev *evaluation) end(err *error) {
 		if *err = cause.error; ev.current != nil {
 			*err = fmt.Errorf("cannot evaluate %s: %w", oneLine(ev.current.source, maxQuoted), cause.error)
 		}
+	}
+	if cause := ev.meter(); *err == nil {
+		*err = cause
 	}
 	if len(ev.reads) > 32 {
 		return // clearing a large map would slow every later use

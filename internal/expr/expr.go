@@ -55,6 +55,10 @@ type Lazy interface {
 // Private may be implemented by a [Scope] to keep some fields' values out of explanations and errors.
 type Private interface{ Private(field string) bool }
 
+// Meter may be implemented by a [Scope] to hear of work before much of it is done. A unit is about a
+// nanosecond. Spend may block, and its error ends the evaluation.
+type Meter interface{ Spend(units int64) error }
+
 // Env compiles the expressions of one machine. It and all that it returns are safe for concurrent use.
 type Env struct {
 	fields, states names
