@@ -30,12 +30,13 @@ func (c *Client) Answer(ctx context.Context, answer Answer) error {
 	if err := checkRun(answer.Run); err != nil {
 		return err
 	}
-	given, err := c.sender(ctx, answer.Run).given(answer.Context, answer.Text, answer.Files)
+	values := c.sender(ctx, answer.Run)
+	given, err := values.given(answer.Context, answer.Text, answer.Files)
 	if err != nil {
 		return err
 	}
 	body := schemas.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Given: given, Request: rand.Text()}
-	_, err = c.send(ctx, request{endpoint: subjects.APIAnswer, body: func(age time.Duration) ([]byte, error) {
+	_, err = c.send(ctx, request{endpoint: subjects.APIAnswer, work: values.work(), body: func(age time.Duration) ([]byte, error) {
 		if age > 0 {
 			body.AgeMS = int(age.Milliseconds()) + 1 // rounded up: a repeat never looks like a first try
 		}

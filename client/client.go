@@ -74,6 +74,8 @@ type request struct {
 	body func(age time.Duration) ([]byte, error)
 	// hold is how long the coordinator may keep its reply back.
 	hold time.Duration
+	// work is how much longer than usual the coordinator may need. A try that is given up too soon only adds to it.
+	work time.Duration
 }
 
 func jsonRequest(endpoint subjects.Endpoint, body any) request {
@@ -101,7 +103,7 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		reply, err := c.try(ctx, r, body, r.hold+min(timeout, max(c.patience-age, longestPause)))
+		reply, err := c.try(ctx, r, body, r.hold+r.work+min(timeout, max(c.patience-age, longestPause)))
 		switch {
 		case err == nil:
 			return reply, nil
@@ -112,7 +114,7 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 		case !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, nats.ErrDisconnected) && !hasCode(err, schemas.CodeUnavailable):
 			return nil, err
 		}
-		if time.Since(began) >= c.patience {
+		if time.Since(began) >= c.patience+r.work {
 			return nil, c.unavailable(err)
 		}
 		if err := sleep(ctx, pause); err != nil {

@@ -63,6 +63,7 @@ func (c *Client) start(ctx context.Context, start Start, hold time.Duration) (*s
 	}
 	body := schemas.StartRequest{Machine: start.Machine, ID: start.ID, Thread: start.Thread, WaitMS: int(hold.Milliseconds())}
 	values := c.sender(ctx, start.ID)
+	values.machine = start.Machine
 	var err error
 	if body.Input, body.InputRef, err = values.text(start.Input); err != nil {
 		return nil, err
@@ -71,7 +72,7 @@ func (c *Client) start(ctx context.Context, start Start, hold time.Duration) (*s
 		return nil, err
 	}
 	r := jsonRequest(subjects.APIStart, &body)
-	r.hold = hold
+	r.hold, r.work = hold, values.work()
 	return ask[schemas.Run](ctx, c, r)
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,10 @@ type sender struct {
 	c    *Client
 	run  string
 	room int
+	// What the values are for, as far as it is known: see [schemas.PartRequest].
+	machine, field string
+	size           int64
+	parts          int // stored so far
 }
 
 func (c *Client) sender(ctx context.Context, run string) *sender {
@@ -47,11 +52,28 @@ func (s *sender) text(text string) (string, *schemas.Ref, error) {
 }
 
 func (s *sender) file(r io.Reader) (string, *schemas.Ref, error) {
+	if s.size = sizeOf(r); s.size > schemas.MaxBlobBytes {
+		return "", nil, invalid(schemas.ErrBlobTooLarge)
+	}
 	value, err := s.store(r, s.room)
 	if text, small := value.Inline.(string); small {
 		return s.text(text)
 	}
 	return "", value.Ref, err
+}
+
+// sizeOf returns what is left to read of a regular file, and 0 for any other reader.
+func sizeOf(r io.Reader) int64 {
+	file, ok := r.(*os.File)
+	if !ok {
+		return 0
+	}
+	info, errStat := file.Stat()
+	read, errSeek := file.Seek(0, io.SeekCurrent)
+	if errStat != nil || errSeek != nil || !info.Mode().IsRegular() {
+		return 0
+	}
+	return info.Size() - read
 }
 
 // packed returns nil if v is to go in place.
@@ -81,8 +103,16 @@ func (s *sender) store(r io.Reader, inline int) (schemas.Value, error) {
 	return w.Finish()
 }
 
+// work allows the coordinator a second for every 2 MiB that it must read. It does not read a blob.
+func (s *sender) work() time.Duration {
+	return time.Duration(min(s.parts, schemas.MaxValueBytes/schemas.PartBytes)) * time.Second / 4
+}
+
 func (s *sender) put(id string, part int, data []byte) error {
-	name, err := json.Marshal(schemas.PartRequest{Run: s.run, ID: id, Part: part})
+	s.parts++
+	name, err := json.Marshal(schemas.PartRequest{
+		Run: s.run, ID: id, Part: part, Machine: s.machine, Field: s.field, Size: max(s.size, int64(part)*schemas.PartBytes+int64(len(data))),
+	})
 	if err != nil {
 		return err
 	}
@@ -111,6 +141,7 @@ func (s *sender) given(typed map[string]any, texts map[string]string, files map[
 	for _, name := range names {
 		var ref *schemas.Ref
 		var err error
+		s.field, s.size = name, 0
 		if text, ok := texts[name]; ok {
 			given.Text[name], ref, err = s.text(text)
 		} else if file, ok := files[name]; ok {

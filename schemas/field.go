@@ -1,6 +1,7 @@
 package schemas
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -74,7 +75,7 @@ func (f *Field) Read(text string) (any, error) {
 	return f.Fit(v)
 }
 
-func validJSON(text string) bool { return DecodeJSON([]byte(text), new(any)) == nil }
+func validJSON(text string) bool { return json.Valid([]byte(text)) }
 
 // Fit returns a plain value in the form that the field stores, or says why it does not fit.
 // Null and blank text give nil for every type, and an empty list or map for its own.

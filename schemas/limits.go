@@ -7,6 +7,7 @@ const (
 	MaxNesting         = 32 // of agents in a definition, and of child runs
 	MaxValueBytes      = 64 << 20
 	MaxValueDepth      = 100
+	MaxValueItems      = 5_000_000 // in the lists and maps of a value that comes from outside, at any depth
 	MaxBlobBytes       = 4 << 30
 	MaxItems           = 100_000
 	MaxConcurrency     = 1_000

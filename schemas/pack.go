@@ -38,7 +38,7 @@ func Pack(v any) []byte {
 // Unpack decodes MessagePack from anyone: time and memory are bounded by the size of data.
 // An *any receives a plain value, except that its strings may hold any bytes.
 func Unpack(data []byte, v any) (err error) {
-	if err := checkPacked(data); err != nil {
+	if _, err := checkPacked(data); err != nil {
 		return err
 	}
 	d := msgpack.GetDecoder()
@@ -149,18 +149,19 @@ var errMalformed = errors.New("it is not one whole MessagePack value")
 
 // checkPacked walks data without allocating. The decoder trusts declared lengths and recurses without
 // bound, so it sees only data whose every declared item is really there, at a sane depth.
-func checkPacked(data []byte) error {
-	rest, err := skipPacked(data, 0)
+// It counts the items of lists and maps.
+func checkPacked(data []byte) (count uint64, err error) {
+	rest, err := skipPacked(data, 0, &count)
 	if err == nil && len(rest) > 0 {
-		return errMalformed
+		return 0, errMalformed
 	}
-	return err
+	return count, err
 }
 
 // envelopeDepth is room for the structs and wrappers around a user's value.
 const envelopeDepth = 16
 
-func skipPacked(data []byte, depth int) (rest []byte, err error) {
+func skipPacked(data []byte, depth int, count *uint64) (rest []byte, err error) {
 	if depth > MaxValueDepth+envelopeDepth {
 		return nil, errTooDeep
 	}
@@ -168,7 +169,7 @@ func skipPacked(data []byte, depth int) (rest []byte, err error) {
 		return nil, errMalformed
 	}
 	code, rest := data[0], data[1:]
-	var size, items uint64
+	var size, items, pairs uint64
 	switch {
 	case msgpcode.IsFixedNum(code), code == msgpcode.Nil, code == msgpcode.False, code == msgpcode.True:
 	case msgpcode.IsFixedString(code):
@@ -176,7 +177,7 @@ func skipPacked(data []byte, depth int) (rest []byte, err error) {
 	case msgpcode.IsFixedArray(code):
 		items = uint64(code & msgpcode.FixedArrayMask)
 	case msgpcode.IsFixedMap(code):
-		items = 2 * uint64(code&msgpcode.FixedMapMask)
+		pairs = uint64(code & msgpcode.FixedMapMask)
 	case code >= msgpcode.Float && code <= msgpcode.Int64:
 		size = 1 << (code & 3)
 	case code >= msgpcode.Bin8 && code <= msgpcode.Bin32:
@@ -186,16 +187,16 @@ func skipPacked(data []byte, depth int) (rest []byte, err error) {
 	case code == msgpcode.Array16, code == msgpcode.Array32:
 		items, rest = declared(rest, 2<<(code-msgpcode.Array16))
 	case code == msgpcode.Map16, code == msgpcode.Map32:
-		items, rest = declared(rest, 2<<(code-msgpcode.Map16))
-		items *= 2
+		pairs, rest = declared(rest, 2<<(code-msgpcode.Map16))
 	default:
 		return nil, errors.New("MessagePack extension types are not allowed")
 	}
-	if size+items > uint64(len(rest)) {
+	*count += items + pairs
+	if items += 2 * pairs; size+items > uint64(len(rest)) {
 		return nil, errMalformed
 	}
 	for rest = rest[size:]; items > 0 && err == nil; items-- {
-		rest, err = skipPacked(rest, depth+1)
+		rest, err = skipPacked(rest, depth+1, count)
 	}
 	return rest, err
 }

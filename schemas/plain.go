@@ -22,6 +22,8 @@ var ErrNotText = errors.New("the text is not UTF-8 (only a blob field holds othe
 
 var errTooDeep = fmt.Errorf("the value is nested more than %d levels deep", MaxValueDepth)
 
+var errTooManyItems = fmt.Errorf("the value has more items than the limit of %d (a string or blob field takes it as it is)", MaxValueItems)
+
 // Plain returns a copy of v as a plain value. Types that are not plain already convert as they
 // would to JSON.
 func Plain(v any) (any, error) { return plain(v, 0) }
@@ -108,11 +110,33 @@ func number(n json.Number) (any, error) {
 func ParseJSON(data []byte) (any, error) { return parseJSON(data, 0) }
 
 func parseJSON(data []byte, depth int) (any, error) {
+	if len(data) > MaxValueItems && itemsInJSON(data) > MaxValueItems {
+		return nil, errTooManyItems
+	}
 	var v any
 	if err := DecodeJSON(data, &v); err != nil {
 		return nil, err
 	}
 	return plain(v, depth)
+}
+
+// itemsInJSON counts without decoding. An item of two bytes takes a hundred once it is decoded.
+func itemsInJSON(data []byte) (items int) {
+	quoted, opened := false, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case quoted && c == '\\':
+			i++
+		case quoted:
+			quoted = c != '"'
+		case c > ' ':
+			if c == ',' || opened && c != ']' && c != '}' {
+				items++
+			}
+			quoted, opened = c == '"', c == '[' || c == '{'
+		}
+	}
+	return items
 }
 
 // DecodeJSON reads exactly one JSON value into v, and refuses keys that v does not have. Numbers

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -162,13 +163,20 @@ func (v Value) Load(load Loader) (any, error) {
 		return v.Log.load(load)
 	case v.Ref == nil:
 		return v.Inline, nil
-	case v.Ref.Format == FormatPacked:
-		var out any
-		err := v.Ref.Unpack(load, &out)
-		return out, err
 	}
 	data, err := v.Ref.Bytes(load)
-	return string(data), err
+	if err != nil || v.Ref.Format != FormatPacked {
+		return string(data), err
+	}
+	// A value that the mesh has made must stay readable, however it has grown.
+	if strings.HasPrefix(v.Ref.ID, UploadPrefix) {
+		if items, _ := checkPacked(data); items > MaxValueItems { // Unpack reports any other fault
+			return nil, errTooManyItems
+		}
+	}
+	var out any
+	err = Unpack(data, &out)
+	return out, err
 }
 
 func (l Log) load(load Loader) (any, error) {

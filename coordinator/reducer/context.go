@@ -216,7 +216,7 @@ func (r *run) blob(f *machine.Field, v schemas.Value) (*schemas.Value, error) {
 		return nil, nil
 	}
 	if blob.Size > schemas.MaxBlobBytes {
-		return nil, fmt.Errorf("field %s: the blob is larger than the limit of %d GiB", f.Name, schemas.MaxBlobBytes>>30)
+		return nil, about(f, schemas.ErrBlobTooLarge)
 	}
 	// Parts are stored in order, so the last one vouches for the rest.
 	held := blob.Value()

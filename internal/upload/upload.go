@@ -3,7 +3,6 @@ package upload
 
 import (
 	"crypto/rand"
-	"fmt"
 	"io"
 
 	"github.com/stagebell/stagebell/schemas"
@@ -36,7 +35,7 @@ func (w *Writer) Write(data []byte) (n int, err error) {
 func (w *Writer) write(data []byte) (int, error) {
 	switch w.ref.Size += int64(len(data)); {
 	case w.ref.Size > schemas.MaxBlobBytes:
-		return 0, fmt.Errorf("the blob is larger than the limit of %d GiB", schemas.MaxBlobBytes>>30)
+		return 0, schemas.ErrBlobTooLarge
 	case w.ref.Size > schemas.MaxValueBytes && !w.Blob:
 		return 0, schemas.ErrValueTooLarge
 	}
