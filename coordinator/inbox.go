@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
 
@@ -16,37 +17,50 @@ import (
 	"github.com/stagebell/stagebell/subjects"
 )
 
-// The inbox's messages that are posted and not yet applied may weigh inboxWindow together. A start weighs
-// more than its size, so that a flood of them is taken a thousand at a time.
+// The inbox's messages that are posted and not yet applied may weigh inboxWindow together, and one machine's
+// starts inboxShare. A start weighs more than its size, so that a flood of them is taken 500 at a time.
 const (
-	inboxWindow  = 32 << 20
+	inboxWindow  = 128 << 20
+	inboxShare   = 16 << 20
 	startWeight  = 32 << 10
 	answerWeight = 1 << 10
 )
 
-// inbox takes input, starts and answers from their stream, in order. Each is safe to take twice, so the
-// stream is trimmed in bulk and a new leader begins with whatever is left.
+// inbox takes input, starts and answers from their stream, in order for each run. Each is safe to take twice,
+// so the stream is trimmed in bulk and a new leader begins with whatever is left.
 type inbox struct {
-	posted mark
-	window *semaphore.Weighted
+	created schemas.Time
+	posted  mark // or passed over
+	// seen is past every message that this term or an earlier one can have applied, and trimmed past those
+	// that no later one can take again.
+	seen, trimmed mark
+	window        *semaphore.Weighted
+	shares        shares
+	// posting is held from when a start that was passed over is claimed until it is posted.
+	posting sync.Mutex
 
-	mu      sync.Mutex
-	open    map[uint64]struct{} // posted, and not yet applied
-	trimmed uint64
+	mu       sync.Mutex
+	open     map[uint64]struct{} // posted, and not yet applied
+	backlogs map[string]*backlog // by machine
+	// passed has the starts in backlogs that name their run. Each takes less here than its run will in the index.
+	passed map[string]uint64
 }
 
 func (l *leader) startInbox(info *jetstream.StreamInfo) {
 	in := &l.inbox
 	in.window, in.open = semaphore.NewWeighted(inboxWindow), map[uint64]struct{}{}
-	if in.trimmed = info.State.LastSeq; info.State.Msgs > 0 {
-		in.trimmed = info.State.FirstSeq - 1
+	in.created, in.shares.each = schemas.TimeOf(info.Created), inboxShare
+	in.backlogs, in.passed = map[string]*backlog{}, map[string]uint64{}
+	from := info.State.LastSeq + 1
+	if info.State.Msgs > 0 {
+		from = info.State.FirstSeq
 	}
-	in.posted.advance(in.trimmed)
-	created, from := schemas.TimeOf(info.Created), in.trimmed+1
+	in.trimmed.advance(from - 1)
+	in.posted.advance(from - 1)
 	l.tasks.Go(func() {
 		l.end(l.store.Follow(l.ctx, l.ns.InboxStream(), jetstream.ConsumerConfig{}, from, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) bool {
 			if msg != nil {
-				l.takeInbox(msg, schemas.Place{Stream: created, Seq: meta.Sequence.Stream}, schemas.TimeOf(meta.Timestamp))
+				l.takeInbox(l.delivered(msg, meta))
 			} else if info, err := l.inboxInfo(l.ctx); err == nil && info.State.Msgs == 0 {
 				in.posted.advance(info.State.LastSeq) // someone else has trimmed it
 			}
@@ -55,49 +69,74 @@ func (l *leader) startInbox(info *jetstream.StreamInfo) {
 	})
 }
 
-func (l *leader) takeInbox(msg jetstream.Msg, place schemas.Place, stamp schemas.Time) {
-	in := &l.inbox
-	refusal := schemas.Refusal{Time: stamp, Subject: msg.Subject(), Body: msg.Data()}
-	message, err := readInbox(msg, place, stamp, &refusal)
-	_, isAnswer := message.(reducer.Answer)
-	weight := int64(len(msg.Data()) + startWeight)
-	if isAnswer {
-		weight += answerWeight - startWeight
+// inboxMessage is a message for the reducer or, with err, the reason why there is none.
+type inboxMessage struct {
+	reducer.Message
+	err    error
+	about  schemas.Refusal
+	place  schemas.Place
+	weight int64
+	shared bool // it holds that weight of its machine's share
+}
+
+// named reports whether a start's sender chose the run's id, and so can write to the run before it exists.
+func (m *inboxMessage) named() bool { return m.about.Run != generatedID(m.place) }
+
+func (l *leader) delivered(msg jetstream.Msg, meta *jetstream.MsgMetadata) *inboxMessage {
+	place := schemas.Place{Stream: l.inbox.created, Seq: meta.Sequence.Stream}
+	return readInbox(&nats.Msg{Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data()}, place, schemas.TimeOf(meta.Timestamp))
+}
+
+func (l *leader) takeInbox(m *inboxMessage) {
+	if l.inbox.seen.advance(m.place.Seq); m.err == nil {
+		l.hasten(m.about.Run)
 	}
-	if weight = min(weight, inboxWindow); in.window.Acquire(l.ctx, weight) != nil {
+	if _, isStart := m.Message.(reducer.Start); m.err != nil || !isStart || !l.passOver(m) {
+		l.postInbox(m)
+	}
+	if l.ctx.Err() == nil { // else it may not have been posted, and must not be trimmed
+		l.inbox.posted.advance(m.place.Seq)
+	}
+}
+
+func (l *leader) postInbox(m *inboxMessage) {
+	in := &l.inbox
+	in.mu.Lock()
+	in.open[m.place.Seq] = struct{}{}
+	in.mu.Unlock()
+	if in.window.Acquire(l.ctx, m.weight) != nil {
 		return
 	}
-	in.mu.Lock()
-	in.open[place.Seq] = struct{}{}
-	in.mu.Unlock()
 	finish := func() {
 		in.mu.Lock()
-		delete(in.open, place.Seq)
+		delete(in.open, m.place.Seq)
 		in.mu.Unlock()
-		in.window.Release(weight)
+		if in.window.Release(m.weight); m.shared {
+			in.shares.release(m.about.Machine, m.weight)
+		}
 	}
 	refuse := func(cause error, inHistory bool) {
 		l.tasks.Go(func() {
-			if l.refuse(refusal, cause, generatedID(place), inHistory) == nil {
+			if l.refuse(m.about, cause, generatedID(m.place), inHistory) == nil {
 				finish()
 			}
 		})
 	}
-	if err != nil {
-		refuse(err, false)
-	} else {
-		l.post(refusal.Run, letter{message: message, done: func(a *actor, cause error) {
-			if cause == nil {
-				finish()
-				return
-			}
-			if a.record != nil && isAnswer {
-				refusal.Machine = a.record.Machine
-			}
-			refuse(a.explain(cause), isAnswer && a.record != nil && !a.record.Status.Ended())
-		}})
+	if m.err != nil {
+		refuse(m.err, false)
+		return
 	}
-	in.posted.advance(place.Seq)
+	_, isAnswer := m.Message.(reducer.Answer)
+	l.post(m.about.Run, letter{message: m.Message, done: func(a *actor, cause error) {
+		if cause == nil {
+			finish()
+			return
+		}
+		if a.record != nil && isAnswer {
+			m.about.Machine = a.record.Machine
+		}
+		refuse(a.explain(cause), isAnswer && a.record != nil && !a.record.Status.Ended())
+	}})
 }
 
 // generatedID names a run by the place of its start, so that taking the start twice makes one run.
@@ -105,10 +144,20 @@ func generatedID(place schemas.Place) string {
 	return strconv.FormatInt(int64(place.Stream), 36) + "-" + strconv.FormatUint(place.Seq, 10)
 }
 
-// readInbox turns a message into one for the reducer. It notes in about the run and machine that the
+func readInbox(msg *nats.Msg, place schemas.Place, stamp schemas.Time) *inboxMessage {
+	m := &inboxMessage{about: schemas.Refusal{Time: stamp, Subject: msg.Subject, Body: msg.Data}, place: place, weight: startWeight}
+	m.Message, m.err = parseInbox(msg, place, stamp, &m.about)
+	if _, isAnswer := m.Message.(reducer.Answer); isAnswer && m.err == nil {
+		m.weight = answerWeight
+	}
+	m.weight = min(m.weight+int64(len(msg.Data)), inboxShare)
+	return m
+}
+
+// parseInbox turns a message into one for the reducer. It notes in about the run and machine that the
 // message names, as far as they are sound.
-func readInbox(msg jetstream.Msg, place schemas.Place, stamp schemas.Time, about *schemas.Refusal) (reducer.Message, error) {
-	tokens := subjects.Split(msg.Subject())
+func parseInbox(msg *nats.Msg, place schemas.Place, stamp schemas.Time, about *schemas.Refusal) (reducer.Message, error) {
+	tokens := subjects.Split(msg.Subject)
 	kind, name, rest := tokens[0], tokens[1], tokens[2:]
 	if len(rest) > 1 || kind == subjects.KindStart && len(rest) > 0 {
 		return nil, errors.New("the subject has too many tokens (write a dot in a name as =)")
@@ -126,11 +175,11 @@ func readInbox(msg jetstream.Msg, place schemas.Place, stamp schemas.Time, about
 	about.Machine = subjects.Name(name)
 	var request schemas.StartRequest
 	if kind == subjects.KindInput {
-		if request.Input = string(msg.Data()); len(rest) > 0 {
+		if request.Input = string(msg.Data); len(rest) > 0 {
 			request.ID = rest[0]
 		}
-	} else if len(msg.Data()) > 0 {
-		if err := schemas.DecodeJSON(msg.Data(), &request); err != nil {
+	} else if len(msg.Data) > 0 {
+		if err := schemas.DecodeJSON(msg.Data, &request); err != nil {
 			return nil, fmt.Errorf(`the body must be JSON with any of "id", "input", "context" and "thread": %w`, err)
 		}
 	}
@@ -145,16 +194,16 @@ func readInbox(msg jetstream.Msg, place schemas.Place, stamp schemas.Time, about
 	return start, err
 }
 
-func readAnswer(msg jetstream.Msg, field []string, place schemas.Place, stamp schemas.Time) (reducer.Message, error) {
+func readAnswer(msg *nats.Msg, field []string, place schemas.Place, stamp schemas.Time) (reducer.Message, error) {
 	answer := reducer.Answer{Stamp: stamp, Place: place}
 	var given schemas.Given
 	var err error
 	if len(field) > 0 {
-		given.Text = map[string]string{field[0]: string(msg.Data())}
-	} else if err = schemas.DecodeJSON(msg.Data(), &given.Context); err != nil {
+		given.Text = map[string]string{field[0]: string(msg.Data)}
+	} else if err = schemas.DecodeJSON(msg.Data, &given.Context); err != nil {
 		return nil, fmt.Errorf(`the body must be JSON such as {"field": "value"}, or the subject must end in the field: %w`, err)
 	}
-	if visit := msg.Headers().Get(schemas.VisitHeader); visit != "" {
+	if visit := msg.Header.Get(schemas.VisitHeader); visit != "" {
 		if answer.Visit, err = strconv.Atoi(visit); err != nil || answer.Visit < 1 {
 			return nil, fmt.Errorf("the header %s must be a number from 1, not %q", schemas.VisitHeader, schemas.Cut(visit, 40))
 		}
@@ -183,13 +232,16 @@ func (l *leader) trimInbox(ctx context.Context) {
 	for seq := range in.open {
 		through = min(through, seq-1)
 	}
+	for _, b := range in.backlogs {
+		through = min(through, b.first-1)
+	}
 	in.mu.Unlock()
-	if through <= in.trimmed {
+	if through <= in.trimmed.reached.Load() {
 		return
 	}
 	stream, err := l.store.JetStream().Stream(ctx, l.ns.InboxStream())
 	if err == nil && schemas.TimeOf(stream.CachedInfo().Created) == l.streams[l.ns.InboxStream()] &&
 		stream.Purge(ctx, jetstream.WithPurgeSequence(through+1)) == nil {
-		in.trimmed = through
+		in.trimmed.advance(through)
 	}
 }

@@ -14,8 +14,15 @@ import (
 type purges struct {
 	mu      sync.Mutex
 	done    map[string]chan struct{}
-	queue   []string
+	queue   []queuedPurge
 	running bool
+}
+
+type queuedPurge struct {
+	root string
+	// inbox is how far that must be trimmed first. Else a new leader could take the run's start again, and
+	// with the run gone, do it all twice.
+	inbox uint64
 }
 
 // startPurge returns a channel that is closed once a marked run's tree is gone.
@@ -27,7 +34,7 @@ func (l *leader) startPurge(root string) <-chan struct{} {
 		p.done = map[string]chan struct{}{}
 	}
 	if p.done[root] == nil {
-		p.done[root], p.queue = make(chan struct{}), append(p.queue, root)
+		p.done[root], p.queue = make(chan struct{}), append(p.queue, queuedPurge{root, l.inbox.seen.reached.Load()})
 	}
 	if !p.running {
 		p.running = true
@@ -44,9 +51,12 @@ func (l *leader) purgeQueued() {
 			p.mu.Unlock()
 			return
 		}
-		root := p.queue[0]
+		root, inbox := p.queue[0].root, p.queue[0].inbox
 		p.queue = p.queue[1:]
 		p.mu.Unlock()
+		if l.inbox.trimmed.await(l.ctx, inbox) != nil {
+			return
+		}
 		if err := l.persist(l.ctx, "purging run "+root, func() error { return l.purgeTree(root, true) }); l.ctx.Err() != nil {
 			return
 		} else if err != nil {

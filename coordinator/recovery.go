@@ -10,17 +10,21 @@ import (
 // confirmations. It is enough to fill a batch, and leaves room for callers.
 const pace = 256
 
+// maxAside is how many more may wait for a turn at costly work, without holding up the rest.
+const maxAside = 4096
+
 // recovery is the queue of runs to read again, bring to rest and dispatch in full.
 type recovery struct {
 	mu             sync.Mutex
 	urgent, others []string
 	queued         map[string]bool // true if urgent
 	more           chan struct{}
-	slots          chan struct{}
+	slots, aside   chan struct{}
 }
 
 func (r *recovery) init() {
 	r.queued, r.more, r.slots = map[string]bool{}, make(chan struct{}, 1), make(chan struct{}, pace)
+	r.aside = make(chan struct{}, maxAside)
 }
 
 func (r *recovery) add(urgent bool, runs ...string) {
@@ -54,7 +58,7 @@ func (r *recovery) next() (run string, ok bool) {
 func (r *recovery) idle() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.queued)+len(r.slots) == 0
+	return len(r.queued)+len(r.slots)+len(r.aside) == 0
 }
 
 func (l *leader) recoverRuns() {
@@ -74,7 +78,16 @@ func (l *leader) recoverRuns() {
 func (l *leader) postPaced(run string, item letter) {
 	select {
 	case l.recovery.slots <- struct{}{}:
-		item.done = func(*actor, error) { <-l.recovery.slots }
+		held := l.recovery.slots
+		item.done = func(*actor, error) { <-held }
+		item.aside = func() {
+			select {
+			case l.recovery.aside <- struct{}{}:
+				<-held
+				held = l.recovery.aside
+			default:
+			}
+		}
 		l.post(run, item)
 	case <-l.ctx.Done():
 	}

@@ -23,6 +23,8 @@ type letter struct {
 	// done, if set, is called once the revision is committed and its effects are out, with the refusal if
 	// any. It must not block. If the term ends first, it is never called.
 	done func(a *actor, refusal error)
+	// aside, if set, is called whenever the revision proves costly, and may have a long wait. It must not block.
+	aside func()
 }
 
 const (
