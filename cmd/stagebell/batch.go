@@ -1,0 +1,185 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/batch"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+type batchFlags struct {
+	batch.Batch
+	reading                 batch.Reading
+	format, decimal, output string
+}
+
+func (a *app) batchCommand() *cobra.Command {
+	var f batchFlags
+	cmd := a.remote(&cobra.Command{
+		Use:   "batch MACHINE FILE",
+		Short: "Start a run for each row of a file, and print the results in order",
+		Long: `FILE is CSV, JSON Lines or plain lines; - is standard input. A column or key sets the input field
+of its name, and those named input and thread are the run's own. A plain line is the input.
+
+Run ids follow from the rows, so the same command again repeats nothing: it collects what was done
+and starts the rest. To run every row afresh, give a new --id.
+
+The exit status is 1 if a row failed or was bad, and otherwise 3 if one waits for a person or an event.`,
+		Example: `  stagebell batch triage tickets.csv --output triaged.csv
+  stagebell batch triage tickets.csv --output triaged.csv --retry
+  ls reports | stagebell batch digest - --format lines --id week-12`,
+		Args: takes,
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 1 {
+				return nil, cobra.ShellCompDirectiveDefault
+			}
+			return a.completeFirst(definitionNames)(cmd, args, typed)
+		},
+		PreRunE: func(_ *cobra.Command, args []string) error { return f.check(args[1]) },
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		f.Client = c
+		return a.batch(ctx, &f, args[0], args[1])
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&f.format, "format", "", "`FORMAT` of FILE: csv, jsonl or lines (default: by its extension)")
+	flags.StringVar(&f.decimal, "decimal", "", "decimal `MARK` of its numbers: point or comma")
+	flags.BoolVar(&f.reading.Carry, "carry", false, "copy columns that are no input field to the results")
+	flags.StringVar(&f.Label, "id", "", "`LABEL` that begins each run id; a new one runs every row afresh")
+	flags.IntVar(&f.Window, "window", stageworker.DefaultConcurrency/2, "most rows under way at a time")
+	flags.BoolVar(&f.Retry, "retry", false, "take rows that failed last time on from where they failed")
+	flags.BoolVar(&f.Wait, "wait", false, "wait for rows that need a person or an event")
+	flags.StringVarP(&f.output, "output", "o", "", "write the results to `PATH`: .csv, .tsv or .jsonl")
+	return cmd
+}
+
+func (f *batchFlags) check(path string) error {
+	r := &f.reading
+	r.Format, r.Guessed = cmp.Or(batch.Format(f.format), batch.FormatOf(path)), f.format == ""
+	r.Decimal = map[string]string{"point": ".", "comma": ","}[f.decimal]
+	switch {
+	case r.Format == "":
+		return usage("cannot tell the format of %s: give --format csv, jsonl or lines (save a workbook as CSV first)", batchName(path))
+	case r.Format != batch.CSV && r.Format != batch.JSONL && r.Format != batch.Lines:
+		return usage("--format is %q: it must be csv, jsonl or lines", f.format)
+	case f.decimal != "" && r.Decimal == "":
+		return usage("--decimal is %q: it must be point or comma", f.decimal)
+	case f.Window < 1 || f.Window > schemas.MaxConcurrency:
+		return usage("--window is %d: it must be from 1 to %d", f.Window, schemas.MaxConcurrency)
+	case len(f.Label) > batch.MaxLabelLength:
+		return usage("--id is longer than %d characters", batch.MaxLabelLength)
+	case f.Label != "":
+		return asUsage(schemas.CheckName("--id", f.Label))
+	}
+	return nil
+}
+
+func batchName(path string) string { return either(path == "-", "standard input", path) }
+
+func (f *batchFlags) open(ctx context.Context, name, path string) (*batch.File, error) {
+	source, err := f.Client.Source(ctx, name, 0)
+	if err != nil {
+		return nil, err
+	}
+	if f.reading.Callee, err = machine.Compile(source); err != nil {
+		return nil, err
+	}
+	in := os.Stdin
+	if path != "-" {
+		if in, err = os.Open(path); err != nil {
+			return nil, asUsage(err)
+		}
+		defer in.Close()
+	}
+	read, errRead := in.Stat()
+	if written, err := os.Stat(f.output); err == nil && errRead == nil && os.SameFile(read, written) {
+		return nil, usage("--output %s would overwrite the rows: name another file", f.output)
+	}
+	file, err := batch.Open(in, f.reading)
+	if err != nil {
+		return nil, usage("%s: %w", batchName(path), err)
+	}
+	return file, nil
+}
+
+func (a *app) batch(ctx context.Context, f *batchFlags, name, path string) error {
+	file, err := f.open(ctx, name, path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if carried := file.Carried(); carried != nil {
+		fmt.Fprintln(a.stderr, "carried, and given to no run:", schemas.Cut(strings.Join(carried, ", "), 500))
+	}
+	format := cmp.Or(batch.FormatOf(f.output), f.reading.Format)
+	if a.json {
+		format = batch.JSONL
+	} else if format == batch.Lines { // results are never plain lines
+		format = f.reading.Format
+	}
+	out, finish := a.stdout, func() error { return nil }
+	toFile := f.output != "" && f.output != "-"
+	if toFile {
+		created, err := os.Create(f.output)
+		if err != nil {
+			return usage("--output: %w", err)
+		}
+		if out, finish = created, created.Close; file.Marked && format == batch.CSV {
+			_, _ = created.WriteString("\ufeff") // or Excel misreads it; a fault shows with the results
+		}
+	}
+	progress := batch.NewProgress(os.Stderr, batchName(path), file.Rows, describeTally)
+	if f.Ended, f.Stalled = progress.Ended, progress.Stalled; a.atTerminal && !toFile {
+		out = progress.Above(out)
+	}
+	var separator rune
+	if strings.EqualFold(filepath.Ext(f.output), ".tsv") {
+		separator = '\t'
+	}
+	ctx = onSignals(ctx).Drain
+	err = cmp.Or(f.Run(ctx, file, batch.NewWriter(out, file, format, separator)), finish())
+	return a.concludeBatch(f, progress.Close(), interrupted(ctx, err))
+}
+
+func describeTally(t batch.Tally) string {
+	text := fmt.Sprintf("%d of %s", t.Done, count(t.Rows, "row"))
+	add := func(n int, what string) { text += either(n > 0, fmt.Sprintf(", %d %s", n, what), "") }
+	add(t.Failed, "failed")
+	add(t.Invalid, "invalid")
+	add(t.Waiting, "waiting")
+	add(int(t.Usage.Tokens()), "tokens")
+	return text + either(t.Usage.Cost > 0, ", cost "+cost(t.Usage.Cost), "")
+}
+
+func (a *app) concludeBatch(f *batchFlags, t batch.Tally, err error) error {
+	say := func(when bool, text string) {
+		if when {
+			fmt.Fprintln(a.stderr, text)
+		}
+	}
+	say(true, describeTally(t))
+	if err != nil {
+		say(true, "The runs that have started go on. The same command takes the batch up again.")
+		return err
+	}
+	say(t.Earlier > 0, count(t.Earlier, "row")+" had ended before. To run every row afresh, give a new --id.")
+	say(t.Failed > 0 && !f.Retry, "To take the failed rows on from where they failed, add --retry.")
+	say(t.Invalid > 0, "Mend the invalid rows and give the same command: no other row is run again.")
+	say(t.Waiting > 0, "Answer the waiting runs with `stagebell answer`; the same command then collects their results.")
+	switch {
+	case t.Failed+t.Invalid > 0:
+		return exit{status: exitFailed}
+	case t.Waiting > 0:
+		return exit{status: exitParked}
+	}
+	return nil
+}

@@ -1,0 +1,2 @@
+// Package batch tests and measures `stagebell batch` as a real process. It has only tests.
+package batch

@@ -1,0 +1,130 @@
+package batch
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine"
+)
+
+// The columns that every machine takes.
+const (
+	inputColumn  = "input"
+	threadColumn = "thread"
+	keyColumn    = "id" // the user's own name for a row: it is always carried
+)
+
+// column is a column of CSV, or a key of JSON Lines.
+type column struct {
+	name  string // as it was first written
+	index int
+	// key is the same for every spelling of the name.
+	key   string
+	field *machine.Field
+	known bool
+}
+
+func (c *column) isInput() bool  { return fold(c.key) == inputColumn }
+func (c *column) isThread() bool { return c.key == threadColumn && c.field == nil }
+
+// fold makes "Order ID", "order_id" and "orderId" one name.
+func fold(name string) string {
+	return strings.Map(func(c rune) rune {
+		if c == '_' || c == '-' || unicode.IsSpace(c) || unicode.Is(unicode.Cf, c) {
+			return -1
+		}
+		return unicode.ToLower(c)
+	}, name)
+}
+
+func (r *Reading) fields() []*machine.Field {
+	if r.Callee.Machine == nil {
+		return nil
+	}
+	return r.Callee.Machine.Fields
+}
+
+// matches returns the field with exactly this name, or else those with another spelling of it.
+func (r *Reading) matches(name string, input bool) (fields []*machine.Field) {
+	for _, field := range r.fields() {
+		if field.Input == input && field.Name == name {
+			return []*machine.Field{field}
+		}
+		if field.Input == input && fold(field.Name) == fold(name) {
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
+func (r *Reading) knows(name string) bool {
+	return slices.Contains([]string{inputColumn, threadColumn, keyColumn}, fold(name)) || r.matches(name, true) != nil
+}
+
+// column finds or adds the column for a name.
+func (f *File) column(name string) (*column, error) {
+	name = strings.TrimSpace(name)
+	c := &column{name: name, index: len(f.columns), key: fold(name), known: f.reading.knows(name)}
+	switch fields := f.reading.matches(name, true); {
+	case len(fields) > 1:
+		return nil, fmt.Errorf("%q could be field %s or %s: spell it as one of them", cut(name), fields[0].Name, fields[1].Name)
+	case len(fields) == 1:
+		c.field, c.key = fields[0], fields[0].Name
+	case !c.known && !f.reading.Carry:
+		return nil, f.reading.unknown(name)
+	case !c.known:
+		c.key = name
+	}
+	if had := f.named[c.key]; had != nil {
+		return had, nil
+	}
+	if len(f.columns) == maxColumns {
+		return nil, fmt.Errorf("%q is past the limit of %d columns", cut(name), maxColumns)
+	}
+	f.columns, f.named[c.key] = append(f.columns, c), c
+	return c, nil
+}
+
+type unknownError struct{ error }
+
+func (r *Reading) unknown(name string) error {
+	return unknownError{fmt.Errorf("%q is no input field of %s (%s). Rename it, or give --carry to copy such columns to the results",
+		cut(name), r.Callee.Name, r.advice(name))}
+}
+
+func (r *Reading) advice(name string) string {
+	names := []string{inputColumn, threadColumn}
+	for _, field := range r.fields() {
+		if field.Input {
+			names = append(names, field.Name)
+		}
+	}
+	if others := r.matches(name, false); others != nil {
+		return "field " + others[0].Name + " is not declared with input: true"
+	}
+	if nearest := expr.Nearest(name, names); nearest != "" {
+		return "did you mean " + nearest + "?"
+	}
+	return "it takes " + strings.Join(names, ", ")
+}
+
+// checkUsed refuses a header that would start every run with nothing.
+func (f *File) checkUsed() error {
+	if len(f.columns) == 0 || slices.ContainsFunc(f.columns, func(c *column) bool { return c.field != nil || c.isInput() }) {
+		return nil
+	}
+	return fmt.Errorf("no column is named input, or after an input field of %s: rename one, such as %q", f.reading.Callee.Name, cut(f.columns[len(f.columns)-1].name))
+}
+
+// Carried lists the columns that only [Reading.Carry] let through.
+func (f *File) Carried() (names []string) {
+	for _, c := range f.columns {
+		if !c.known {
+			names = append(names, c.name)
+		}
+	}
+	return names
+}
