@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -26,6 +27,7 @@ type actor struct {
 	bytes  int
 	env    *environment
 	meter  meter
+	change observe.Change // of the revision that is being made
 	// done is how far the record's effects have been carried out, and confirmed is the last attempt whose
 	// summon the queue is known to have taken.
 	done      reducer.Progress
@@ -159,6 +161,7 @@ func (a *actor) fold(letters []letter, refusals []error) (record *schemas.Record
 		}
 	}
 	a.env.fault = nil
+	a.change.Begin(record)
 	revision, now := reducer.Open(a.meter.on(a.env), record), a.clock.now()
 	for i, item := range letters {
 		if refusals[i] = nil; item.gate != nil && a.record != nil {
@@ -167,7 +170,7 @@ func (a *actor) fold(letters []letter, refusals []error) (record *schemas.Record
 		if errors.Is(refusals[i], errRepeat) {
 			refusals[i] = nil
 		} else if refusals[i] == nil {
-			refusals[i] = revision.Apply(now, item.message)
+			refusals[i] = a.apply(revision, now, item.message)
 		}
 	}
 	changes, err = revision.Close()
@@ -228,5 +231,6 @@ func (a *actor) commit(record *schemas.Record, changes reducer.Changes) (err err
 		return err
 	}
 	a.record, a.bytes = record, len(changes.Record)
+	a.report(changes.Events)
 	return a.watch.await(a.ctx, a.seq)
 }

@@ -99,6 +99,9 @@ func (r *call) fail(err error) {
 	} else if lasting(err) {
 		e.Code = schemas.CodeRefused
 	}
+	if monitor := r.c.config.Monitor; monitor != nil {
+		monitor.RefusedRequest(e.Code)
+	}
 	e.Message = schemas.Cut(e.Message, 8*schemas.MaxErrorBytes)
 	r.send(encodeJSON(e), nats.Header{schemas.CodeHeader: {string(e.Code)}, micro.ErrorHeader: {string(e.Code)}})
 }

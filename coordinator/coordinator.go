@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -20,6 +21,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/coordinator/internal/catalog"
+	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -37,7 +39,11 @@ type Config struct {
 	// Alone promises that no worker outlives this coordinator, so that after a restart it need not wait
 	// to hear which calls are still held.
 	Alone bool
-	Log   zerolog.Logger
+	// Heard, if set, says whether anyone listens on a subject, which saves encoding events for nobody.
+	Heard func(subject string) bool
+	// Monitor, if set, is one from package telemetry/metrics.
+	Monitor observe.Monitor
+	Log     zerolog.Logger
 }
 
 const (
@@ -57,6 +63,7 @@ type Coordinator struct {
 	catalog *catalog.Catalog
 	clock   clock
 	roster  roster
+	turns   turns
 	log     zerolog.Logger
 	// setbacks logs what is being tried again, a few lines a second at most.
 	setbacks zerolog.Logger
@@ -67,6 +74,9 @@ type Coordinator struct {
 	leading chan struct{}
 	led     sync.Once
 	closed  sync.Once
+
+	serving      atomic.Pointer[leader]    // nil between terms
+	rivalRenewed atomic.Pointer[time.Time] // when another was last seen to hold the seat
 }
 
 // Start sets up the mesh's streams, applies the sources, and stands for leader until Close.
@@ -82,10 +92,14 @@ func Start(ctx context.Context, nc *nats.Conn, config Config) (*Coordinator, err
 	c := &Coordinator{config: config, id: nuid.Next(), nc: nc, ns: ns, log: config.Log, leading: make(chan struct{})}
 	c.setbacks = c.log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second})
 	c.roster.expiry = config.Lease
+	c.turns.init()
 	c.ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := c.setUp(ctx); err != nil {
 		c.Close()
 		return nil, err
+	}
+	if config.Monitor != nil {
+		config.Monitor.Attach(monitored{c})
 	}
 	c.tasks.Go(c.campaign)
 	return c, nil
@@ -116,7 +130,7 @@ func (c *Coordinator) setUp(ctx context.Context) (err error) {
 		// An empty apply makes a leader read the catalog now. If none hears it, it does so within a second.
 		_, _ = c.nc.Request(c.ns.API(subjects.APIApply), []byte("{}"), time.Second)
 	}
-	pong := func(msg *nats.Msg) { _ = msg.Respond(nil) } // a lost reply counts as alive too
+	pong := func(msg *nats.Msg) { c.respond(msg, nil) } // a lost reply counts as alive too
 	return errors.Join(c.subscribe(c.ctx, &c.tasks, c.ns.Coordinator(c.id), pong), c.serveQueries())
 }
 

@@ -41,6 +41,7 @@ func (c *Coordinator) campaign() {
 		s, err := c.readSeat(c.ctx)
 		if err == nil && s.revision != seen || s.Restoring {
 			seen, since = s.revision, time.Now()
+			c.noteSeat(s)
 		}
 		if time.Since(since) > strandedAfter && len(c.nc.Servers()) > 1 {
 			// A node that is cut off from its cluster keeps its clients, and can do nothing for them.
@@ -53,6 +54,7 @@ func (c *Coordinator) campaign() {
 		}
 		if err == nil && (s.Holder == "" || s.Holder == c.id || time.Since(since) > leaderLease || c.gone(s.Holder)) {
 			if s.Holder = c.id; c.writeSeat(c.ctx, &s) == nil {
+				c.noteSeat(s)
 				c.lead(s)
 			}
 		} else if errors.Is(err, nats.ErrNoResponders) {

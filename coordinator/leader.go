@@ -63,6 +63,8 @@ func (c *Coordinator) lead(s seat) {
 	if err := l.begin(watched); err != nil {
 		l.end(err)
 	} else {
+		c.serving.Store(l)
+		defer c.serving.Store(nil)
 		c.log.Info().Msg("leading")
 		c.led.Do(func() { close(c.leading) })
 	}

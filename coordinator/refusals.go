@@ -37,6 +37,9 @@ func (l *leader) refuse(r schemas.Refusal, cause error, id string, inHistory boo
 		return err
 	})
 	if err == nil && !inHistory {
+		if l.config.Monitor != nil {
+			l.config.Monitor.RefusedMessage()
+		}
 		l.publishEvent(&schemas.Event{
 			V: schemas.Version, Type: schemas.EventRefused, Time: l.clock.now(), Reason: r.Reason,
 			Run: cmp.Or(r.Run, subjects.Unknown), Machine: cmp.Or(r.Machine, subjects.Unknown),

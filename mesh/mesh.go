@@ -16,6 +16,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
+	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -37,6 +38,8 @@ type Config struct {
 	Lease time.Duration
 	// Sources are applied before anything is answered.
 	Sources []schemas.Source
+	// Monitor, if set, is one from package telemetry/metrics.
+	Monitor observe.Monitor
 	Log     zerolog.Logger
 }
 
@@ -99,7 +102,7 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	m.coordinator, err = coordinator.Start(ctx, m.own, coordinator.Config{
-		Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "",
+		Monitor: config.Monitor, Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "",
 		Heard: account.SubscriptionInterest, Log: config.Log,
 	})
 	if err != nil {

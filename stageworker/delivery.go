@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -110,7 +111,11 @@ func (d *delivery) run() {
 		overdue = time.AfterFunc(timeout+timeoutGrace, d.reportOverdue)
 	}
 	var write schemas.Write
-	returned := false
+	ctx, returned := d.ctx, false
+	var endSpan func(*schemas.Error)
+	if tracer := observe.Tracing(); tracer != nil {
+		ctx, endSpan = tracer.Handling(ctx, string(d.q.w.ns), &d.call.Summon)
+	}
 	defer func() { // so that it is reached after runtime.Goexit too
 		if !returned {
 			write = schemas.Write{Error: d.crashed(recover())}
@@ -121,9 +126,12 @@ func (d *delivery) run() {
 				write = schemas.Write{Error: d.timedOut(), Trace: write.Trace}
 			}
 		}
+		if endSpan != nil {
+			endSpan(write.Error)
+		}
 		d.finish(&write)
 	}()
-	write = d.call.answer(d.ctx, *d.q.handler.Load())
+	write = d.call.answer(ctx, *d.q.handler.Load())
 	returned = true
 }
 

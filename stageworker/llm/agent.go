@@ -151,6 +151,8 @@ func (a *Agent) ownToolNames() []string {
 // Handle is a [stageworker.Handler]. It goes on from whatever earlier holders, attempts and turns of
 // the call have saved.
 func (a *Agent) Handle(ctx context.Context, call *stageworker.Call) (result stageworker.Result, err error) {
+	ctx, span := a.agentSpan(ctx)
+	defer func() { span.end(err) }()
 	s := newSession(a, call)
 	switch a.entry.Type {
 	case schemas.AgentSupervisor:

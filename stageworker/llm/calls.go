@@ -26,6 +26,7 @@ type job struct {
 	tool  *tool.Tool
 	call  tool.Call
 	use   string
+	id    string // the model's, for the call
 }
 
 // settle gives each open call an outcome, except those that an own tool leaves open.
@@ -37,7 +38,7 @@ func (s *session) settle(ctx context.Context) error {
 			earlier[done.Use]++
 			continue
 		}
-		j, outcome, err := s.prepare(call)
+		j, outcome, err := s.prepare(ctx, call)
 		if err != nil {
 			outcome = &transcript.Outcome{Text: err.Error(), Failed: true}
 		}
@@ -66,7 +67,7 @@ func isGuardrail(err error) bool {
 }
 
 // prepare checks a call, and carries it out if the tool is the session's own.
-func (s *session) prepare(call model.Call) (*job, *transcript.Outcome, error) {
+func (s *session) prepare(ctx context.Context, call model.Call) (*job, *transcript.Outcome, error) {
 	if s.toolsClosed() {
 		return nil, nil, errors.New("no tool can be used now: give your answer")
 	}
@@ -87,14 +88,15 @@ func (s *session) prepare(call model.Call) (*job, *transcript.Outcome, error) {
 		return nil, nil, err
 	}
 	if isOwn {
+		_, span := s.toolSpan(ctx, t.Name, call.ID)
 		outcome, err := own.use(arguments)
-		if outcome != nil {
+		if span.end(err); outcome != nil {
 			outcome.Tool = t.Name
 		}
 		return nil, outcome, err
 	}
 	return &job{
-		tool: t, use: digest(t.Name, arguments),
+		tool: t, use: digest(t.Name, arguments), id: call.ID,
 		call: tool.Call{Arguments: written, Run: s.call.Run, State: s.call.State, Attempt: s.call.Attempt},
 	}, nil, nil
 }
@@ -115,7 +117,9 @@ func (s *session) run(ctx context.Context, jobs []job) error {
 				return context.Cause(ctx)
 			}
 			text, failure := "", errors.New("the tool ended its goroutine")
+			ctx, span := s.toolSpan(ctx, j.tool.Name, j.id)
 			defer func() { // so that it is reached after runtime.Goexit too
+				span.end(failure)
 				if failure != nil && ctx.Err() != nil { // it was cut off, and is for the next holder to run
 					err = context.Cause(ctx)
 					return

@@ -29,7 +29,7 @@ func (s *session) exchange(ctx context.Context) error {
 		if err := s.mayRequest(ctx); err != nil {
 			return err
 		}
-		reply, failure := s.model.Complete(ctx, request, s.streamLive)
+		reply, failure := s.complete(ctx, request)
 		if err := s.charge(reply, failure == nil); err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
@@ -45,6 +46,9 @@ type Program struct {
 func (p Program) Run(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
+	}
+	if tracer := observe.Tracing(); tracer != nil {
+		p.Env = append(tracer.Environment(ctx), p.Env...)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
