@@ -14,6 +14,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/service"
+	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -22,12 +23,12 @@ import (
 func (a *app) serveCommand() *cobra.Command {
 	var s service.Service
 	var embedded mesh.Config
-	var http string
+	var page web.Config
 	var replicas int
 	var noWorkers bool
 	cmd := &cobra.Command{
 		Use:   "serve [PATH...]",
-		Short: "Run a coordinator, with a NATS server of its own or on yours",
+		Short: "Run a coordinator and the web page, with a NATS server of its own or on yours",
 		Long: `Serve applies the definitions before it answers anything, and serves their agents. It logs
 "ready" with its URL. At SIGTERM or Ctrl-C it lets running calls finish; a second signal
 cancels them.
@@ -45,8 +46,6 @@ too, if no flag for the embedded server is given.`,
 			named, own := a.target.Named(), slices.ContainsFunc([]string{"listen", "data", "access", "listen-cert", "listen-key"}, given)
 			outside := named || !own && os.Getenv("NATS_URL") != ""
 			switch {
-			case http != "off":
-				return usage("--http takes only off: this version has no web page")
 			case named && own:
 				return usage("--listen, --data, --access and --listen-cert are for an embedded server, so they do not go with --server or --context")
 			case !outside && a.target.Login != service.Login{}:
@@ -70,6 +69,11 @@ too, if no flag for the embedded server is given.`,
 					return asUsage(err)
 				}
 			}
+			if s.Page, err = listenForPage(page, s.Log); err != nil {
+				return err
+			} else if s.Page != nil {
+				defer s.Page.Close()
+			}
 			if outside {
 				s.Log.Info().Msg("using the outside server that " + either(named, "the command line", "NATS_URL") + " names")
 				return s.Coordinator(onSignals(cmd.Context()), a.target, replicas)
@@ -86,7 +90,7 @@ too, if no flag for the embedded server is given.`,
 	flags.IntVar(&replicas, "replicas", 0, "copies of each stream (default 3 in a cluster, else 1)")
 	flags.BoolVar(&noWorkers, "no-workers", false, "leave the agents to other processes")
 	flags.DurationVar(&s.Lease, "lease", 10*time.Second, "how long a silent worker keeps a call")
-	flags.StringVar(&http, "http", "off", "the web page; only off for now")
+	pageFlags(cmd, &page)
 	concurrencyFlag(cmd, &s.Concurrency, stageworker.DefaultConcurrency)
 	_ = cmd.MarkFlagDirname("data")
 	return cmd

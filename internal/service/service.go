@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/agents"
+	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -28,7 +29,9 @@ type Service struct {
 	// Sources and Lease are for a coordinator.
 	Sources []schemas.Source
 	Lease   time.Duration
-	Log     zerolog.Logger
+	// Page, unless it is nil, gets the mesh once a coordinator is up.
+	Page *web.Server
+	Log  zerolog.Logger
 }
 
 // Embedded runs a server, a coordinator and the agents. Config has the server's part.
@@ -38,6 +41,9 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	m, err := mesh.Start(stop.Drain, config)
 	if err != nil {
 		return unlessStopped(stop, err)
+	}
+	if err := s.showPage(m.Conn(), m.HasCredentials()); err != nil {
+		return errors.Join(err, m.Close())
 	}
 	return errors.Join(s.work(stop, m.Conn(), m.URL()), m.Close())
 }
@@ -56,6 +62,9 @@ func (s Service) Coordinator(stop agents.Stop, target Target, replicas int) erro
 		return unlessStopped(stop, err)
 	}
 	defer c.Close()
+	if err := s.showPage(nc, hasCredentials(nc)); err != nil {
+		return err
+	}
 	return s.work(stop, nc, urlOf(nc))
 }
 
