@@ -21,12 +21,14 @@ func MCPServer(t testing.TB) []string {
 	return []string{program(t, "mcp-server-everything"), "stdio"}
 }
 
-// Dir returns the folder that holds node_modules, for a script that imports one of the packages.
-func Dir(t testing.TB) string {
+// Dir returns the folder that holds node_modules, for a script that imports these packages.
+func Dir(t testing.TB, packages ...string) string {
 	t.Helper()
 	natstest.Program(t, "node")
-	if _, err := os.Stat(filepath.Join(home, "node_modules")); err != nil {
-		natstest.Missing(t, "the packages in internal/peertools are not installed: run make peertools")
+	for _, name := range append(packages, ".") {
+		if _, err := os.Stat(filepath.Join(home, "node_modules", name)); err != nil {
+			natstest.Missing(t, filepath.Join("node_modules", name)+" is not installed: run make peertools")
+		}
 	}
 	return home
 }
