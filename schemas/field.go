@@ -111,7 +111,8 @@ func (f *Field) convert(v any) (any, bool) {
 		return v, f.Type == TypeBool
 	case int64:
 		if f.Type == TypeNumber {
-			return float64(v), float64(v) < 1<<63 && int64(float64(v)) == v
+			// A large number is written with its fewest digits and then zeros, and must read back.
+			return float64(v), float64(v) < 1<<63 && int64(float64(v)) == v || JSON(float64(v)) == JSON(v)
 		}
 		return v, f.Type == TypeInt
 	case float64:
