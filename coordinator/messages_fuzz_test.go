@@ -1,0 +1,269 @@
+package coordinator
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/world"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// A run of it waits for a person and an agent, then fans out, calls a child, and fails so as to undo.
+const fuzzed = `
+fsm:
+  name: m
+  initialState: ask
+  policy: { budget: { tokens: 1000 } }
+  context:
+    text: { type: string, input: true }
+    count: { type: int, input: true }
+    rows: { type: list, input: true }
+    scan: { type: blob, input: true }
+    shaped: { type: json, input: true, schema: { type: object } }
+    tags: { type: map }
+    pick: { type: enum, values: [go, stop] }
+    score: { type: number }
+  states:
+    ask:
+      requires:
+        - { name: pick, from: user, label: "{{ context.text }} {{ context.rows[size(context.rows) - 1] }}" }
+        - { name: tags, from: event, required: false }
+        - { name: score, from: { agent: a } }
+      transitions: [{ toState: each }, { toState: each, after: 1h }]
+    each:
+      forEach: "[1, 2, 3]"
+      concurrency: 2
+      call: a
+      writes: [rows, tags, scan, shaped]
+      retry: { attempts: 2 }
+      compensate: a
+      transitions: [{ toState: down }]
+    down: { call: child, input: x, transitions: [{ toState: end }] }
+    end: { terminal: true, fail: over }
+agents: [{ id: child, type: sequential, sub_agents: [a] }]
+`
+
+func fuzzedSet(f *testing.F) *machine.Set {
+	set, findings := machine.Parse(machine.File{Name: "m.yaml", Data: []byte(fuzzed)})
+	if err := findings.Err(); err != nil {
+		f.Fatal(err)
+	}
+	return set
+}
+
+func begun(t testing.TB, set *machine.Set) *world.World {
+	w := world.New(set.Callee)
+	if err := w.Apply("r", reducer.Start{Machine: "m", Input: schemas.Value{Inline: ""}}); err != nil {
+		t.Fatal(err)
+	}
+	w.Upload("r", []byte("uploaded"), schemas.FormatText)                                 // u0
+	w.Upload("r", schemas.Pack(schemas.Log{Count: 1, Prev: &ring}), schemas.FormatPacked) // u1
+	return w
+}
+
+// ring is a log's chunk that names itself as the one before.
+var ring = schemas.Ref{ID: "u1", Format: schemas.FormatPacked, Size: int64(len(schemas.Pack(
+	schemas.Log{Count: 1, Prev: &schemas.Ref{ID: "u1", Format: schemas.FormatPacked, Size: 1}})))}
+
+// wantSound plays a world to its end. Every run must be readable all along, and must end.
+func wantSound(t testing.TB, w *world.World) {
+	for range 100 {
+		ended := true
+		for _, id := range w.Runs() {
+			view, err := w.View(id)
+			if err == nil {
+				_, err = json.Marshal([]any{view, w.History(id)})
+			}
+			if err != nil || view.Usage.Cost < 0 || view.Usage.InputTokens < 0 || view.Usage.OutputTokens < 0 {
+				t.Fatalf("run %s is %+v: %v", id, view, err)
+			}
+			ended = ended && view.Status.Ended()
+		}
+		if ended {
+			return
+		}
+		if len(w.Summons) > 0 {
+			record, _ := w.Record(w.Summons[0].Run)
+			write := schemas.Write{Output: &schemas.Value{Inline: "1"}}
+			if call := reducer.OpenCall(record, w.Summons[0].Token); call != nil {
+				write.Holder = call.Holder
+			}
+			_ = w.Write(w.Summons[0], write)
+			w.Flush()
+		} else if err := w.Wait(time.Hour); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Fatal("a run does not end")
+}
+
+func FuzzInbox(f *testing.F) {
+	for _, seed := range [][3]string{
+		{"input.m", "text"}, {"input.m.r", "\xff"}, {"input.a=b.c.d"}, {"answer.r.pick", " GO\r\n", "1"}, {"answer.r.tags", `{"a": [1]}`, "x"},
+		{"answer.r", `{"pick": "go", "tags": {"": null}}`}, {"answer.r", "null"}, {"start.m", `{"machine": "other"}`},
+		{"start.m", `{"id": "s", "thread": "t", "context": {"count": 1e3, "rows": [[]], "shaped": {}}, "text": {"scan": "bytes"}}`},
+		{"start.m", `{"id": "r", "inputRef": {"id": "u0", "size": 8}, "stored": {"rows": {"id": "u1", "size": -1, "format": "packed"}}}`},
+		{"start.m", `{"context": {"scan": {"ref": "u0", "size": 9223372036854775807}}}`},
+	} {
+		f.Add(seed[0], []byte(seed[1]), seed[2])
+	}
+	set := fuzzedSet(f)
+	f.Fuzz(func(t *testing.T, subject string, body []byte, visit string) {
+		if kind, rest, _ := strings.Cut(subject, "."); rest == "" || kind != subjects.KindInput && kind != subjects.KindStart && kind != subjects.KindAnswer {
+			t.Skip("the inbox does not take it")
+		}
+		w := begun(t, set)
+		msg := &nats.Msg{Subject: "stagebell." + subject, Data: body, Header: nats.Header{schemas.VisitHeader: {visit}}}
+		m := readInbox(msg, schemas.Place{Stream: 1, Seq: 1}, w.Now)
+		// Both become tokens of a subject.
+		if m.about.Run != "" && schemas.CheckName("", m.about.Run) != nil || m.about.Machine != "" && schemas.CheckCallee("", m.about.Machine) != nil {
+			t.Fatalf("it is about %+v", m.about)
+		}
+		if m.err != nil {
+			return
+		}
+		_ = w.Apply(m.about.Run, m.Message)
+		once := len(w.History(m.about.Run))
+		if _ = w.Apply(m.about.Run, m.Message); len(w.History(m.about.Run)) != once {
+			t.Fatalf("taken again, it made %+v", w.History(m.about.Run)[once:])
+		}
+		wantSound(t, w)
+	})
+}
+
+func FuzzWrite(f *testing.F) {
+	value := func(v any) *schemas.Value { return &schemas.Value{Inline: v} }
+	for _, write := range []schemas.Write{
+		{Output: value("1.5"), Usage: schemas.Usage{Requests: 1, InputTokens: 1 << 62, OutputTokens: 1 << 62, Cost: 1.5}},
+		{Output: value("\xff"), Data: value([]any{nil}), Trace: &schemas.Trace{Tools: []string{"\xff"}}},
+		{Structured: true, Set: map[string]schemas.Value{"score": *value(int64(2))}, Assign: map[string]schemas.Value{"pick": *value("go")}},
+		{Set: map[string]schemas.Value{"rows": *value("x"), "tags": *value(map[string]any{"a": true}), "scan": {Ref: &schemas.Ref{ID: "u0", Size: 8}}}},
+		{Output: &schemas.Value{Ref: &ring}, Data: &schemas.Value{Log: &schemas.Log{Count: 1, Prev: &ring}}},
+		{Error: &schemas.Error{Kind: "odd", Message: "\xff", Final: true}},
+		{Op: schemas.OpClaim, Holder: "h", Again: true, Redelivered: true},
+		{Op: schemas.OpAlive, Usage: schemas.Usage{Requests: -1, InputTokens: -1, Cost: -1}},
+		{Op: schemas.OpRelease},
+		{Op: schemas.OpPut, ID: "u9", Part: 1, Bytes: []byte{1}},
+		{Op: schemas.OpRecall, Memory: &schemas.MemoryRequest{Namespace: "n", Last: 1}},
+	} {
+		write.V = schemas.Version
+		f.Add(schemas.Pack(&write), false)
+		f.Add(schemas.Pack(&write), true)
+	}
+	set := fuzzedSet(f)
+	f.Fuzz(func(t *testing.T, body []byte, inFanOut bool) {
+		request := &workerRequest{msg: &nats.Msg{Data: body}, run: "r"}
+		if request.read() != nil {
+			return
+		}
+		w := begun(t, set)
+		if inFanOut {
+			_ = w.Wait(time.Hour)
+		}
+		_ = w.Write(w.Summons[0], request.write)
+		wantSound(t, w)
+	})
+}
+
+// Anyone with the bucket can write a record. The reducer may panic at one that makes no sense, which costs
+// that run alone, but it must come back; and what reads a record outside an actor must not even panic.
+func FuzzRecord(f *testing.F) {
+	set := fuzzedSet(f)
+	w := begun(f, set)
+	w.OnCommit = func(_ *schemas.Record, changes reducer.Changes) { f.Add(changes.Record) }
+	looped := schemas.Log{Count: 1, Prev: &ring}
+	f.Add(schemas.Pack(&schemas.Record{V: 1, ID: "r", Machine: "m", Context: map[string]schemas.Value{"rows": {Log: &looped}}}))
+	f.Add(schemas.Pack(&schemas.Record{V: 1, ID: "r", Machine: "m", State: "end", Ending: schemas.StatusFailed, Saga: looped, Path: looped}))
+	wantSound(f, w)
+	f.Fuzz(func(t *testing.T, packed []byte) {
+		record := new(schemas.Record)
+		if schemas.Unpack(packed, record) != nil || record.V != schemas.Version || set.Callee(record.Machine) == nil {
+			return
+		}
+		env := reducer.Env{Machine: set.Callee(record.Machine).Machine, Lookup: set.Callee, Load: w.Loader("r"), Lease: time.Second}
+		_, _ = reducer.View(record, env.Load, viewRoom)
+		_, _ = reducer.Events(record, env.Load)
+		var changes reducer.Changes
+		var err error
+		func() {
+			defer new(Coordinator).contain(&err)
+			_, _, _ = reducer.Waits(env, record)
+			effects := reducer.EffectsOf(env, record, reducer.Progress{}, nil)
+			revision, now := reducer.Open(env, record), max(w.Now, reducer.Due(env, record))
+			for _, s := range effects.Summons {
+				_ = revision.Apply(now, reducer.Write{Agent: s.Agent, Write: &schemas.Write{Token: s.Token}})
+			}
+			_ = errors.Join(revision.Apply(now, reducer.Tick{Until: now}), revision.Apply(now, reducer.Cancel{}))
+			changes, _ = revision.Close()
+		}()
+		if changes.Record != nil {
+			if err := schemas.Unpack(changes.Record, new(schemas.Record)); err != nil {
+				t.Fatalf("the next revision cannot be read: %v", err)
+			}
+		}
+	})
+}
+
+// Every request is answered, and none with "try again" or a panic.
+func FuzzAPI(f *testing.F) {
+	nc := natstest.Connect(f, natstest.Server(f).ClientURL())
+	c, err := Start(f.Context(), nc, Config{Sources: fuzzedSet(f).Sources})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Cleanup(c.Close)
+	<-c.Leading()
+	seeds := []struct {
+		endpoint subjects.Endpoint
+		body     string
+	}{
+		{subjects.APIStart, `{"machine": "m", "id": "r", "input": "x", "text": {"count": "1"}, "stored": {"scan": {"id": "u0", "size": 0}}}`},
+		{subjects.APIPut, `{"run": "r", "id": "u0", "part": 0, "machine": "m", "field": "text", "size": 1}`},
+		{subjects.APIGet, `{"run": "r", "id": "u0", "part": -1}`},
+		{subjects.APIAnswer, `{"run": "r", "visit": 1, "request": "q", "ageMs": 9223372036854775807, "context": {"tags": {"a": 1}}}`},
+		{subjects.APIShow, `{"run": "r"}`},
+		{subjects.APIWait, `{"run": "r", "waitMs": -1}`},
+		{subjects.APIHistory, `{"run": "r", "cursor": "18446744073709551615.-1", "limit": -1}`},
+		{subjects.APIList, `{"machine": "m", "status": "running", "cursor": "1.r", "limit": 1}`},
+		{subjects.APIRefused, `{"cursor": "1"}`},
+		{subjects.APIWorkers, `{"cursor": "\u0000"}`},
+		{subjects.APIDefinitions, `{"name": "m", "catalog": 99}`},
+		{subjects.APIApply, `{"sources": [{"name": "x", "language": 1, "text": "{\"agents\": [{\"id\": \"x\", \"type\": \"command\"}]}"}]}`},
+		{subjects.APIApply, `{"sourcesRef": {"id": "u0", "size": 9223372036854775807}}`},
+		{subjects.APIFork, `{"run": "r", "at": "ask", "id": "f"}`},
+		{subjects.APIMigrate, `{"run": "r"}`},
+		{subjects.APIRetry, `{"run": "r", "text": {"pick": "go"}}`},
+		{subjects.APICancel, `{"run": "f"}`},
+	}
+	for i, seed := range seeds {
+		f.Add(uint8(i), []byte(seed.body))
+	}
+	f.Fuzz(func(t *testing.T, i uint8, body []byte) {
+		var held schemas.RunRequest
+		if _ = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &held); held.WaitMS > 10 {
+			t.Skip("the reply would be held back")
+		}
+		msg := &nats.Msg{Subject: subjects.Default.API(seeds[int(i)%len(seeds)].endpoint), Data: body}
+		if strings.HasSuffix(msg.Subject, string(subjects.APIPut)) {
+			msg.Header = nats.Header{schemas.PartHeader: {fmt.Sprintf("%.4000s", body)}}
+		}
+		reply, err := nc.RequestMsg(msg, time.Minute)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if reply.Header.Get(schemas.CodeHeader) == string(schemas.CodeUnavailable) || bytes.Contains(reply.Data, []byte(errPanic.Error())) {
+			t.Fatalf("%s: %s", msg.Subject, reply.Data)
+		}
+	})
+}

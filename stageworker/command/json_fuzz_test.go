@@ -1,0 +1,33 @@
+package command
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func FuzzResult(f *testing.F) {
+	for _, text := range []string{
+		"", "{}", "\ufeff{}\r\n", "[]", "{} {}", `{"output": 1, "data": [1e400]}`, `{"output": "\ud800", "set": {"a": null, "": {}}}`, `{"set": 1}`,
+		`{"Output": ""}`, "{\"output\": \"\xff\"}", `{"data": ` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}",
+	} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, stdout []byte) {
+		result, err := parseResult(stdout)
+		if err != nil {
+			return
+		}
+		if !json.Valid([]byte(strings.TrimPrefix(string(stdout), "\ufeff"))) {
+			t.Fatal("it is no JSON, but was taken")
+		}
+		for _, part := range []any{result.Output, result.Data, map[string]any(result.Set)} {
+			var sent any
+			if _, err := schemas.Plain(part); err != nil || schemas.Unpack(schemas.Pack(part), &sent) != nil {
+				t.Fatalf("%#v cannot be sent: %v", part, err)
+			}
+		}
+	})
+}
