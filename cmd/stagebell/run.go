@@ -58,6 +58,7 @@ agent that this process cannot supply, with no timer due within a minute.`,
 			}
 			// A closed pipe must not end the process before it has tidied its store.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			defer a.trace(cmd.Context())()
 			return a.run(onSignals(cmd.Context()).Drain, &f, job, supply)
 		}),
 	}

@@ -74,6 +74,7 @@ too, if no flag for the embedded server is given.`,
 			} else if s.Page != nil {
 				defer s.Page.Close()
 			}
+			defer a.trace(cmd.Context())()
 			if outside {
 				s.Log.Info().Msg("using the outside server that " + either(named, "the command line", "NATS_URL") + " names")
 				return s.Coordinator(onSignals(cmd.Context()), a.target, replicas)
@@ -138,6 +139,7 @@ them and gives them to another worker.`,
 				return asUsage(err)
 			}
 			s.Namespace, s.Log = a.namespace, logger(a.stderr, zerolog.InfoLevel)
+			defer a.trace(cmd.Context())()
 			return s.Worker(onSignals(cmd.Context()), a.target)
 		}),
 	}

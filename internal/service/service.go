@@ -37,6 +37,7 @@ type Service struct {
 // Embedded runs a server, a coordinator and the agents. Config has the server's part.
 func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	config.Namespace, config.Lease, config.Sources, config.Log = s.Namespace, s.Lease, s.Sources, s.Log
+	config.Monitor = s.monitor()
 	go paceCollector(stop.Drain)
 	m, err := mesh.Start(stop.Drain, config)
 	if err != nil {
@@ -50,13 +51,14 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 
 // Coordinator runs a coordinator and the agents on someone else's server, once that is up.
 func (s Service) Coordinator(stop agents.Stop, target Target, replicas int) error {
+	monitor := s.monitor() // first, so that the probes answer while the server is awaited
 	nc, err := target.await(stop.Drain, s.Log)
 	if err != nil {
 		return unlessStopped(stop, err)
 	}
 	defer nc.Close()
 	c, err := coordinator.Start(stop.Drain, nc, coordinator.Config{
-		Namespace: s.Namespace, Replicas: replicas, Lease: s.Lease, Sources: s.Sources, Log: s.Log,
+		Namespace: s.Namespace, Replicas: replicas, Lease: s.Lease, Sources: s.Sources, Monitor: monitor, Log: s.Log,
 	})
 	if err != nil {
 		return unlessStopped(stop, err)
