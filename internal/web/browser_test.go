@@ -161,7 +161,7 @@ func TestBrowserShowsMarkupAsText(t *testing.T) {
 	b.sees(".question", text) // by a live update
 	b.until(inert)
 	b.do(chromedp.Navigate(r.url + "/runs/c1"))
-	b.sees(`[id="field.summary"]`, text)
+	b.sees("#context", text)
 	b.until(inert)
 }
 

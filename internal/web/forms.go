@@ -150,19 +150,37 @@ func (s *site) offer(r *http.Request) (*page, error) {
 	return f.page(http.StatusOK), nil
 }
 
+type inboxView struct {
+	Questions []question
+	Pager     pager
+	Answered  string // the run that the last form was for
+}
+
+// question is a form, with the context to judge by.
+type question struct {
+	Form   *form
+	Fields []value
+}
+
 func (s *site) inbox(r *http.Request) (*page, error) {
 	asking, pager, err := s.list(r, client.Filter{Asking: true}, questionsPerPage)
 	if err != nil {
 		return nil, err
 	}
 	runs, err := each(r.Context(), asking, s.c.Peek)
-	var forms []*form
-	for _, run := range runs {
-		if f := answerForm(run); f != nil { // else someone has just answered
-			f.Inbox, forms = true, append(forms, f)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return &page{template: "inbox", Title: "Inbox", Tab: "inbox", Live: true, Body: map[string]any{
-		"Forms": forms, "Pager": pager, "Answered": r.FormValue("answered"),
-	}}, err
+	v := inboxView{Pager: pager, Answered: r.FormValue("answered")}
+	for _, run := range runs {
+		q := question{Form: answerForm(run)}
+		if q.Form == nil { // someone has just answered
+			continue
+		}
+		if q.Fields, _, err = s.values(r.Context(), run, 0); err != nil {
+			return nil, err
+		}
+		q.Form.Inbox, v.Questions = true, append(v.Questions, q)
+	}
+	return &page{template: "inbox", Title: "Inbox", Tab: "inbox", Live: true, Body: v}, nil
 }

@@ -153,7 +153,7 @@ func loadsOf(m *machine.Machine, counts []schemas.Count, stays map[string][]time
 	slowest := loads[0]
 	for _, l := range loads {
 		if n := len(l.Stays); n > 0 {
-			l.Median, l.Longest, l.Share = l.Stays[n/2], l.Stays[n-1], float64(sum(l.Stays))/float64(max(whole, 1))
+			l.Median, l.Longest, l.Share = (l.Stays[(n-1)/2]+l.Stays[n/2])/2, l.Stays[n-1], float64(sum(l.Stays))/float64(max(whole, 1))
 		}
 		if l.Share > slowest.Share {
 			slowest = l
@@ -187,5 +187,5 @@ func (l *load) mark() graph.StateMark {
 	if l.Median > 0 {
 		notes = append(notes, terminal.Duration(l.Median))
 	}
-	return graph.StateMark{Visited: l.Tally.Open() > 0, Current: l.Slowest, Note: strings.Join(notes, " · ")}
+	return graph.StateMark{Current: l.Slowest, Note: strings.Join(notes, " · ")}
 }

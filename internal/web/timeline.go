@@ -135,9 +135,9 @@ func (t *timeline) step(e schemas.Event) {
 	case e.Type == schemas.EventWaiting && t.visit != nil:
 		t.visit.Tone = schemas.StatusWaiting
 		t.visit.say(len(e.Fields) > 0, "asks for %s", strings.Join(e.Fields, ", "))
-	case e.Type.Ending():
+	case e.Type.Ending() && t.visit != nil:
 		t.visit.close(e.Time, schemas.Status(e.Type))
-		t.add(e, spanNote, string(e.Type)).Tone = schemas.Status(e.Type)
+		t.visit.say(true, "the run ended as %s", e.Type)
 	default:
 		s := t.add(e, spanNote, cmp.Or(e.By, string(e.Type)))
 		s.describe(e)

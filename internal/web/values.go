@@ -77,14 +77,14 @@ func (s *site) stream(ctx context.Context, run string, v schemas.Value) io.Reade
 	return s.c.OpenBlob(ctx, run, schemas.Blob{Ref: v.Ref.ID, Size: v.Ref.Size})
 }
 
-func (s *site) values(ctx context.Context, run *schemas.Run) (fields []value, result *value, err error) {
+// values loads about room bytes of those that are stored.
+func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (fields []value, result *value, err error) {
 	keys := slices.Collect(maps.Keys(run.Stored))
 	for name := range run.Context {
 		keys = append(keys, contextPrefix+name)
 	}
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, contextPrefix) })
 	slices.Sort(keys)
-	room := int64(previewRoom)
 	for _, key := range append([]string{outputKey}, keys...) {
 		held, ok := find(run, key)
 		if !ok {

@@ -136,6 +136,13 @@ function signIn() {
   }
 }
 
+// A graph that is wider than its box begins at the state that matters.
+for (const box of document.querySelectorAll(".graph")) {
+  const middle = element => element.getBoundingClientRect().x + element.getBoundingClientRect().width / 2;
+  const centre = () => (box.scrollLeft += middle(box.querySelector(".sb-current") ?? box.firstElementChild) - middle(box));
+  new ResizeObserver(centre).observe(box);
+}
+
 signIn();
 addEventListener("hashchange", signIn);
 if ("live" in document.body.dataset) {
