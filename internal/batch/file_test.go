@@ -3,6 +3,7 @@ package batch
 import (
 	"bytes"
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"regexp"
 	"runtime"
@@ -295,13 +296,13 @@ func TestNoCellBecomesAFormula(t *testing.T) {
 	}
 	defer f.Close()
 	for output, want := range map[string]string{
-		"=1+1": "'=1+1", " \u200b=1": "' \u200b=1", "-2+3": "'-2+3", "+A1": "'+A1", "＝1": "'＝1",
+		"=1+1": "'=1+1", "\u200b =1": "'\u200b =1", "-2+3": "'-2+3", "+A1": "'+A1", "＝1": "'＝1",
 		"\t1": "\"'\t1\"", "a,=1": `"a,=1"`, `"=1`: `"""=1"`, "-2.5": "-2.5", "a=1": "a=1",
 	} {
 		var got strings.Builder
 		w := NewWriter(&got, f, CSV, 0)
-		for r := range f.records {
-			err = w.write(&Result{cells: r.cells, Run: &schemas.Run{ID: "-r", Status: schemas.StatusCompleted, Output: &output}})
+		for r, errRead := range f.records {
+			err = errors.Join(errRead, w.write(&Result{cells: r.cells, Run: &schemas.Run{ID: "-r", Status: schemas.StatusCompleted, Output: &output}}))
 		}
 		want = "input;'=head;status;result_status;output;error;run\nx;'@SUM(A1); kept ;completed;" + want + ";;'-r\n"
 		if w.Flush() != nil || err != nil || got.String() != want {
