@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"fmt"
 	"html"
 	"io"
@@ -156,7 +157,9 @@ func TestRefusedMessagesAreListed(t *testing.T) {
 
 // refuse publishes a message that cannot be applied, and returns once it has been refused.
 func (r *rig) refuse(subject, body string) {
-	events := must(r.Client().Tail(r.t.Context(), ""))
+	ctx, stop := context.WithCancel(r.t.Context())
+	defer stop()
+	events := must(r.Client().Tail(ctx, ""))
 	must(r.Conn().RequestWithContext(r.t.Context(), subject, []byte(body)))
 	for e, err := range events {
 		if err != nil || e.Type == schemas.EventRefused {

@@ -83,8 +83,8 @@ func (r *rig) start(start client.Start) *schemas.Run {
 	return r.parked(must(r.Client().Start(r.t.Context(), start)))
 }
 
-func (r *rig) claim(id, input string) *schemas.Run {
-	return r.start(client.Start{Machine: "claim", ID: id, Input: input})
+func (r *rig) claim(id, input string) {
+	r.start(client.Start{Machine: "claim", ID: id, Input: input})
 }
 
 func (r *rig) parked(id string) *schemas.Run {

@@ -26,7 +26,7 @@ const (
 	minTokenLength = 16
 )
 
-// Config's zero value is a page on loopback.
+// Config is optional in every part.
 type Config struct {
 	// Address is HOST:PORT. Empty is [DefaultAddress] or, if that is taken, any free port.
 	Address string
