@@ -31,9 +31,9 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	ns            = subjects.Default
-	machines      = "integration/faults/testdata/machines.yaml"
-	workerPackage = "github.com/stagebell/stagebell/integration/faults/internal/worker"
+	ns       = subjects.Default
+	machines = "integration/faults/testdata/machines.yaml"
+	programs = "github.com/stagebell/stagebell/integration/faults/internal/"
 )
 
 // pace is how quickly a site's processes go.
@@ -88,7 +88,7 @@ func (s *site) staff(p pace, coordinators int) *site {
 		s.coordinators = append(s.coordinators, s.Coordinator(p.serveArgs()...))
 	}
 	s.ledgerPath = rig.Write(s.t, s.t.TempDir(), "ledger", "")
-	worker := rig.Command{Path: rig.Build(s.t, workerPackage), Args: []string{"-server", s.URL, "-ledger", s.ledgerPath, "-takes", p.step.String()}}
+	worker := rig.Command{Path: rig.Build(s.t, programs+"worker"), Args: []string{"-server", s.URL, "-ledger", s.ledgerPath, "-takes", p.step.String()}}
 	for i := range 2 {
 		s.workers = append(s.workers, worker.Start(s.t, fmt.Sprint("worker ", i+1)).Expect(rig.Ready))
 	}
