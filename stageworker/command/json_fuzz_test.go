@@ -23,7 +23,7 @@ func FuzzResult(f *testing.F) {
 		if !json.Valid([]byte(strings.TrimPrefix(string(stdout), "\ufeff"))) {
 			t.Fatal("it is no JSON, but was taken")
 		}
-		for _, part := range []any{result.Output, result.Data, map[string]any(result.Set)} {
+		for _, part := range []any{result.Output, result.Data, result.Set} {
 			var sent any
 			if _, err := schemas.Plain(part); err != nil || schemas.Unpack(schemas.Pack(part), &sent) != nil {
 				t.Fatalf("%#v cannot be sent: %v", part, err)
