@@ -19,7 +19,7 @@ FUZZTIME ?= 20s
 .PHONY: fuzz
 fuzz:
 	set -e; grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ name; do \
-		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s; \
+		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x; \
 	done
 
 # A million simulated schedules, and then runs on real processes through real faults.
@@ -27,6 +27,33 @@ fuzz:
 soak:
 	go test ./integration/sim -count 1 -timeout 0 -schedules 1000000
 	go test ./integration/faults -count 1 -timeout 1h -v -run '^TestSoak$$' -runs 100000 -faults 200
+
+# Each benchmark is one pass that reports its own figures. BENCH picks some; BENCHFLAGS may hold -parked and -load.
+BENCH ?= .
+.PHONY: bench
+bench:
+	go test ./integration/bench -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x $(BENCHFLAGS)
+	go test ./coordinator/reducer -run '^$$' -bench '$(BENCH)' -benchmem
+
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+DIST ?= dist
+.PHONY: dist
+dist:
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=stagebell-$(VERSION)-$$os-$$arch; \
+		rm -rf "$(DIST)/$$name"*; mkdir -p "$(DIST)/$$name"; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)' -o "$(DIST)/$$name/" ./cmd/stagebell; \
+		git ls-files README.md CHANGELOG.md docs examples 'schemas/*.json' | tar -cf - -T - | tar -xf - -C "$(DIST)/$$name"; \
+		if [ $$os = windows ]; then (cd "$(DIST)" && zip -qr $$name.zip $$name); else tar -czf "$(DIST)/$$name.tar.gz" -C "$(DIST)" $$name; fi; \
+		rm -r "$(DIST)/$$name"; \
+	done
+	cd "$(DIST)" && shasum -a 256 stagebell-$(VERSION)-* > SHA256SUMS
+
+# The independent servers and clients, from npm, that some tests need.
+.PHONY: peertools
+peertools:
+	internal/peertools/install
 
 generate:
 	go generate ./...

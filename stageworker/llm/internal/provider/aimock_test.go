@@ -1,43 +1,18 @@
 package provider
 
 import (
-	"bufio"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"testing"
 
-	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/peertools"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // aimock is someone else's reading of the three formats.
 func TestAToolRoundAgainstAimock(t *testing.T) {
-	fixtures := filepath.Join(t.TempDir(), "fixtures.json")
-	if err := os.WriteFile(fixtures, []byte(`{"fixtures":[
+	address := peertools.Models(t, `{"fixtures":[
 		{"match":{"toolCallId":"call_tide"},"response":{"content":"The tide is high at noon, and falls until evening."}},
 		{"match":{"userMessage":"tide"},"response":{"toolCalls":[{"id":"call_tide","name":"tides","arguments":"{\"port\":\"Saint-Malo, the outer harbour\"}"}]}}
-	]}`), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	mock := exec.CommandContext(t.Context(), natstest.Program(t, "llmock"), "-h", "127.0.0.1", "-p", "0", "-f", fixtures, "--strict")
-	output, err := mock.StdoutPipe()
-	if err == nil {
-		err = mock.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = mock.Wait() })
-	var address string
-	for lines := bufio.NewScanner(output); address == "" && lines.Scan(); {
-		address = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(lines.Text())
-	}
-	if address == "" {
-		t.Fatal("llmock printed no address")
-	}
-
+	]}`)
 	t.Setenv("OPENAI_BASE_URL", address+"/v1")
 	t.Setenv("OPENAI_API_KEY", "sk-mock")
 	for name, entry := range map[string]schemas.Model{

@@ -1,0 +1,107 @@
+//go:build linux
+
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+var (
+	parked = flag.Int("parked", 100_000, "runs that BenchmarkParked parks")
+	load   = flag.Duration("load", 30*time.Second, "how long BenchmarkAged loads its mesh")
+)
+
+// BenchmarkParked compares a full mesh with one that has only the runs that it asks about.
+func BenchmarkParked(b *testing.B) {
+	const samples = 200
+	full, empty := newStage(b), newStage(b)
+	b.ReportMetric(full.rate(*parked, inFlight, full.park("p")), "parked/s")
+	empty.rate(samples, 1, empty.park("p"))
+	b.ReportMetric(full.memoryMB("VmHWM"), "peak-MB")
+
+	const idle = 10 * time.Second
+	time.Sleep(idle / 2)
+	before := full.cpuSeconds()
+	time.Sleep(idle)
+	b.ReportMetric(100*(full.cpuSeconds()-before)/idle.Seconds(), "idle-cpu-%")
+	b.ReportMetric(full.memoryMB("VmRSS"), "idle-MB")
+
+	compare := func(what string, job func(s *stage, id string) error) {
+		var onFull, onEmpty []float64
+		for i := range samples {
+			// Runs from all over the store.
+			onFull = append(onFull, full.millis(func() error { return job(full, "p"+strconv.Itoa(i*(*parked/samples))) }))
+			onEmpty = append(onEmpty, empty.millis(func() error { return job(empty, "p"+strconv.Itoa(i)) }))
+		}
+		b.ReportMetric(median(onFull), what+"-ms")
+		b.ReportMetric(median(onFull)/median(onEmpty), what+"-full/empty")
+	}
+	compare("list", func(s *stage, _ string) error {
+		_, err := s.firstPage("gate", schemas.StatusWaiting)
+		return err
+	})
+	compare("show", func(s *stage, id string) error {
+		_, err := s.Show(s.ctx, id)
+		return err
+	})
+	time.Sleep(idle + time.Second) // until the server has dropped what show made it read
+	compare("answer", func(s *stage, id string) error {
+		return s.Answer(s.ctx, client.Answer{Run: id, Text: map[string]string{"reply": "yes"}})
+	})
+
+	full.Servers[0].Kill()
+	answered := full.millis(func() error {
+		full.Servers[0].Restart()
+		return full.Answer(full.ctx, client.Answer{Run: "p1", Text: map[string]string{"reply": "yes"}})
+	})
+	b.ReportMetric(answered, "restart-to-answer-ms")
+	b.ReportMetric(answered+full.millis(func() error {
+		_, err := full.firstPage("", "")
+		return err
+	}), "restart-to-list-ms")
+	b.ReportMetric(full.memoryMB("VmHWM"), "restart-peak-MB")
+}
+
+// BenchmarkAged loads one mesh for a long time, and then compares it with fresh ones, turn about.
+func BenchmarkAged(b *testing.B) {
+	aged := newStage(b)
+	began := time.Now()
+	runs := aged.rateFor(*load, aged.pipeline) * time.Since(began).Seconds()
+	b.ReportMetric(runs, "ended-runs")
+	b.ReportMetric(aged.storedBytes()/runs, "stored-B/run")
+	b.ReportMetric(aged.memoryMB("VmHWM"), "peak-MB")
+	var old, young []float64
+	for range 3 {
+		fresh := newStage(b)
+		fresh.rateFor(time.Second, fresh.pipeline)
+		young, old = append(young, fresh.rateFor(5*time.Second, fresh.pipeline)), append(old, aged.rateFor(5*time.Second, aged.pipeline))
+		fresh.Servers[0].Kill()
+	}
+	b.ReportMetric(median(old), "runs/s")
+	b.ReportMetric(median(old)/median(young), "aged/fresh")
+}
+
+func BenchmarkWorkerProcesses(b *testing.B) {
+	s, sleeper := newStage(b), rig.Build(b, "./integration/bench/sleeper")
+	var alone float64
+	for workers := 1; workers <= 16; workers++ {
+		rig.Command{Path: sleeper, Args: []string{s.URL}}.Start(b, fmt.Sprint("sleeper ", workers)).Expect("ready")
+		if workers&(workers-1) != 0 {
+			continue
+		}
+		rate := s.rate(480*workers, 32*workers, func(int) error { return s.run(client.Start{Machine: "sleeper", Input: payload}, payload) })
+		if workers == 1 {
+			alone = rate
+		}
+		b.ReportMetric(rate, fmt.Sprint(workers, "-workers-runs/s"))
+		b.ReportMetric(rate/alone/float64(workers), "of-linear")
+	}
+}
