@@ -34,7 +34,7 @@ func buildOnce(t testing.TB, pkg string, skewed bool) string {
 		if err := openSources(pkg); err != nil {
 			return "", err
 		}
-		dir, err := os.MkdirTemp(binaries, "")
+		dir, err := os.MkdirTemp(binaries, "") //nolint:usetesting // the program outlasts the test that asks first
 		if err != nil {
 			return "", err
 		}
