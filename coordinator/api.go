@@ -30,11 +30,11 @@ type call struct {
 
 type endpoints map[subjects.Endpoint]func(*call)
 
-// serveAPI offers endpoints as a micro service until ctx ends. Unless they are shared, every coordinator
-// that offers them hears each request, so that a frozen leader takes none from its successor.
+// serveAPI offers endpoints as a micro service until ctx ends. Every coordinator that offers them hears
+// each request, since in a queue group a frozen one would keep its share. Shared ones are left to a live leader.
 func (c *Coordinator) serveAPI(ctx context.Context, owner *tasks, role string, shared bool, all endpoints) error {
 	service, err := micro.AddService(c.nc, micro.Config{
-		Name: string(c.ns), Version: fmt.Sprintf("%d.0.0", schemas.Version), Description: "Stagebell " + role, QueueGroupDisabled: !shared,
+		Name: string(c.ns), Version: fmt.Sprintf("%d.0.0", schemas.Version), Description: "Stagebell " + role, QueueGroupDisabled: true,
 	})
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func (c *Coordinator) serveAPI(ctx context.Context, owner *tasks, role string, s
 	for endpoint, handle := range all {
 		offer := func(prefix, subject string, submitter func(subject string) string) error {
 			return service.AddEndpoint(prefix+strings.ReplaceAll(string(endpoint), ".", "-"), micro.HandlerFunc(func(r micro.Request) {
-				if ctx.Err() == nil {
+				if ctx.Err() == nil && (!shared || !c.anotherLeads()) {
 					handle(&call{c: c, reply: r.Reply(), data: r.Data(), header: nats.Header(r.Headers()), submitter: submitter(r.Subject())})
 				}
 			}), micro.WithEndpointSubject(subject))

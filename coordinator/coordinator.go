@@ -62,6 +62,7 @@ type Coordinator struct {
 	store   *kvcontext.Store
 	catalog *catalog.Catalog
 	clock   clock
+	rival   atomic.Pointer[time.Time] // when another was last seen to renew the lead
 	roster  roster
 	turns   turns
 	log     zerolog.Logger

@@ -41,6 +41,9 @@ func (c *Coordinator) campaign() {
 		s, err := c.readSeat(c.ctx)
 		if err == nil && s.revision != seen || s.Restoring {
 			seen, since = s.revision, time.Now()
+			if s.Holder != "" && s.Holder != c.id && !s.Restoring {
+				c.rival.Store(new(since))
+			}
 			c.noteSeat(s)
 		}
 		if time.Since(since) > strandedAfter && len(c.nc.Servers()) > 1 {
@@ -53,6 +56,7 @@ func (c *Coordinator) campaign() {
 			err = errors.New("a restore is under way, or was cut short and must be run again")
 		}
 		if err == nil && (s.Holder == "" || s.Holder == c.id || time.Since(since) > leaderLease || c.gone(s.Holder)) {
+			c.rival.Store(nil)
 			if s.Holder = c.id; c.writeSeat(c.ctx, &s) == nil {
 				c.noteSeat(s)
 				c.lead(s)
@@ -71,6 +75,11 @@ func (c *Coordinator) campaign() {
 			return
 		}
 	}
+}
+
+func (c *Coordinator) anotherLeads() bool {
+	seen := c.rival.Load()
+	return seen != nil && time.Since(*seen) < renewEvery*3/2
 }
 
 // gone reports whether a coordinator has lost its connection, which saves waiting out its lease.

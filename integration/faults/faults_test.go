@@ -131,7 +131,7 @@ func TestWorkGoesOnDuring(t *testing.T) {
 			s := c.build(t, brisk)
 			s.load(200, 80, mix...)
 			mend := c.strike(s)
-			s.settle()
+			s.audit()
 			mend()
 			s.load(40, 1, mix...)
 			s.audit()
