@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,7 @@ type leader struct {
 	waiters     waiters
 	purges      purges
 	rates       rates
+	gaps        sync.Map     // of an agent to the gap before its oldest summon
 	starting    shares       // of admitted
 	admitted    atomic.Int64 // bytes of requests that are not answered yet
 }

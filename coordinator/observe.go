@@ -106,7 +106,7 @@ func (l *leader) surveyQueues(ctx context.Context) (queues []observe.Queue, err 
 	}
 	agents := slices.AppendSeq(slices.Concat(l.definedAgents(ctx), l.roster.names()), maps.Keys(consumers))
 	// One that only an older revision calls shows once its summon is the oldest.
-	first, err := l.nextSummon(ctx, "*", 0)
+	first, _, err := l.nextSummon(ctx, ">", 0)
 	if err != nil {
 		return nil, err
 	} else if first != nil && schemas.CheckCallee("agent", first.Agent) == nil {
@@ -148,7 +148,7 @@ func (l *leader) definedAgents(ctx context.Context) (agents []string) {
 // queueUnserved makes the consumer that an agent's first worker would, if the agent has summons. A consumer
 // keeps its count; without one, the server goes through every summon to tell it.
 func (l *leader) queueUnserved(ctx context.Context, stream jetstream.Stream, agent string) (*jetstream.ConsumerInfo, error) {
-	if s, err := l.nextSummon(ctx, agent, 0); s == nil {
+	if s, _, err := l.nextSummon(ctx, l.ns.Summon(agent, "*", "*"), 0); s == nil {
 		return nil, err
 	}
 	if _, err := l.queue(agent); err != nil {
@@ -177,22 +177,52 @@ func (l *leader) surveyQueue(ctx context.Context, agent string, info *jetstream.
 	if q.Queued == 0 {
 		return q, nil
 	}
-	oldest, err := l.nextSummon(ctx, agent, taken+1)
+	oldest, err := l.oldestSummon(ctx, agent, taken+1)
 	if oldest != nil {
 		q.Oldest = max(l.clock.now().Sub(oldest.Time), 0)
 	}
 	return q, err
 }
 
-// nextSummon returns an agent's first summon from a place in the stream on, or nil.
-func (l *leader) nextSummon(ctx context.Context, agent string, from uint64) (*schemas.Summon, error) {
-	stored, err := l.store.Read(ctx, l.ns.SummonStream(), kvcontext.Query{Seq: from, NextFor: l.ns.Summon(agent, "*", "*")})
+// gap is a stretch of the stream that has no summon of some agent's.
+type gap struct{ from, to uint64 }
+
+// oldestSummon returns an agent's first summon from a place in the stream on, or nil.
+//
+// A search by agent costs the server all of that agent's summons if it begins at the stream's start, and
+// otherwise all that it passes over. So this looks at a few in order first, and passes over nothing twice.
+func (l *leader) oldestSummon(ctx context.Context, agent string, from uint64) (*schemas.Summon, error) {
+	const inOrder = 8
+	next := from
+	if known, ok := l.gaps.Load(agent); ok && known.(gap).from <= from {
+		next = max(from, known.(gap).to)
+	}
+	for read := 0; ; read++ {
+		filter := ">"
+		if read == inOrder {
+			filter = l.ns.Summon(agent, "*", "*")
+		}
+		s, seq, err := l.nextSummon(ctx, filter, next)
+		if s == nil {
+			return nil, err
+		}
+		if s.Agent == agent || read == inOrder {
+			l.gaps.Store(agent, gap{from, seq})
+			return s, nil
+		}
+		next = seq + 1
+	}
+}
+
+// nextSummon returns nil if nothing matches from a place on.
+func (l *leader) nextSummon(ctx context.Context, filter string, from uint64) (_ *schemas.Summon, seq uint64, err error) {
+	stored, err := l.store.Read(ctx, l.ns.SummonStream(), kvcontext.Query{Seq: from, NextFor: filter})
 	if err != nil || stored.Seq == 0 {
-		return nil, err
+		return nil, 0, err
 	}
 	s := new(schemas.Summon)
 	if schemas.Unpack(stored.Data, s) != nil { // another program's, whose age nobody knows
 		s = &schemas.Summon{Time: l.clock.now()}
 	}
-	return s, nil
+	return s, stored.Seq, nil
 }

@@ -37,7 +37,7 @@ const (
 	defaultQueue = 16_384
 )
 
-// Config's zero value is usable.
+// Config holds what the environment does not. The zero value is usable.
 type Config struct {
 	// Service names the process unless the environment does. The default is "stagebell".
 	Service string

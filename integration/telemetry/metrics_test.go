@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -138,7 +139,7 @@ func TestQueuesOfServedAndUnservedAgents(t *testing.T) {
 	await(t, address, queue("genie", 0, 0, 0))
 	ctx, c := m.Client()
 	var began, sent []time.Time
-	for _, machine := range []string{p.Machine, p.Machine, p.Machine, p.Machine, p.Machine, "wish"} {
+	for _, machine := range append(slices.Repeat([]string{p.Machine}, 12), "wish") {
 		began = append(began, time.Now())
 		must(c.Start(ctx, client.Start{Machine: machine}))(t)
 		sent = append(sent, time.Now())
@@ -155,20 +156,20 @@ func TestQueuesOfServedAndUnservedAgents(t *testing.T) {
 		}
 		return got
 	}
-	expect("genie", 1, 0, 0, 5)
-	if got := expect("hand", 5, 0, 0, 0); got[`live_runs{machine="laundry", state="wash", status="running"}`] != 5 {
+	expect("genie", 1, 0, 0, 12)
+	if got := expect("hand", 12, 0, 0, 0); got[`live_runs{machine="laundry", state="wash", status="running"}`] != 12 {
 		t.Errorf("the live runs are wrong in %v", got)
 	}
 	worker := m.Worker(p.Dir, "--concurrency", "2")
-	if got := expect("hand", 3, 2, 1, 2); got[`agent_slots{agent="hand"}`] != 2 {
+	if got := expect("hand", 10, 2, 1, 2); got[`agent_slots{agent="hand"}`] != 2 {
 		t.Errorf("the slots are wrong in %v", got)
 	}
 	worker.Kill()
-	expect("hand", 5, 0, 0, 0)
+	expect("hand", 12, 0, 0, 0)
 	release()
 	m.Worker(p.Dir)
 	await(t, address, samples{
-		`runs_ended_total{machine="laundry", status="completed"}`: 5, `calls_lost_total{agent="hand"}`: 2,
+		`runs_ended_total{machine="laundry", status="completed"}`: 12, `calls_lost_total{agent="hand"}`: 2,
 		`agent_queued_calls{agent="hand"}`: 0, `agent_running_calls{agent="hand"}`: 0, `agent_oldest_queued_seconds{agent="hand"}`: 0,
 	})
 }
