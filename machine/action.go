@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -62,7 +63,7 @@ func (c *compiler) assigned(at *any, f *Field, extra expr.Extra) *expr.Tree {
 func mayFit(value, field schemas.Type) bool {
 	numeric := func(t schemas.Type) bool { return t == schemas.TypeInt || t == schemas.TypeNumber }
 	return value == field || value == schemas.TypeJSON || field == schemas.TypeJSON ||
-		holdsText(value) && holdsText(field) || numeric(value) && numeric(field)
+		decode.AsTyped(value) && decode.AsTyped(field) || numeric(value) && numeric(field)
 }
 
 func (c *compiler) emit(spec *schemas.EmitSpec) *Emit {

@@ -79,15 +79,11 @@ func (u *unit) literal(at *any, field *Field) (any, bool) {
 	if u.Damaged(at) {
 		return nil, false
 	}
-	if text, isScalar := u.Written(at); isScalar && field != nil && holdsText(field.Type) {
+	if text, isScalar := u.Written(at); isScalar && field != nil && decode.AsTyped(field.Type) {
 		*at = text
 	}
 	value, err := schemas.Plain(*at)
 	return value, u.check(at, err)
-}
-
-func holdsText(t schemas.Type) bool {
-	return t == schemas.TypeString || t == schemas.TypeEnum || t == schemas.TypeBlob
 }
 
 func isTemplate(text string) bool { return strings.Contains(text, "{{") }

@@ -1,6 +1,6 @@
 package schemas
 
-import _ "embed" // for DefinitionSchema
+import _ "embed" // for the schemas
 
 //go:generate go run ./internal/generate
 
@@ -8,3 +8,8 @@ import _ "embed" // for DefinitionSchema
 //
 //go:embed definition.schema.json
 var DefinitionSchema string
+
+// TestSchema is the same for a *.test.yaml.
+//
+//go:embed test.schema.json
+var TestSchema string

@@ -87,6 +87,7 @@ bad definition; 3 "run" has parked on something that it cannot supply.`,
 		Example: `  stagebell run digest.yaml "some text"      # one run, with nothing else to set up
   stagebell serve digest.yaml                # a mesh that stays up
   stagebell start digest "some text" --wait  # a run on that mesh`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -107,10 +108,11 @@ bad definition; 3 "run" has parked on something that it cannot supply.`,
 		}
 	}
 	group("Processes", a.runCommand(), a.serveCommand(), a.workerCommand(), a.accessCommand())
-	group("Definitions", a.checkCommand(), a.applyCommand(), a.graphCommand())
-	group("Runs", a.startCommand(), a.answerCommand(), a.waitCommand(), a.cancelCommand())
+	group("Definitions", a.initCommand(), a.checkCommand(), a.testCommand(), a.applyCommand(), a.graphCommand())
+	group("Runs", a.startCommand(), a.answerCommand(), a.waitCommand(), a.cancelCommand(), a.batchCommand())
 	group("Inspection", a.showCommand(), a.historyCommand(), a.listCommand(), a.tailCommand(), a.workersCommand())
 	group("Operations", a.retryCommand(), a.forkCommand(), a.migrateCommand(), a.purgeCommand(), a.backupCommand(), a.restoreCommand())
+	root.AddCommand(a.versionCommand())
 	return root
 }
 

@@ -80,6 +80,11 @@ func (f *File) Written(at *any) (string, bool) {
 	return target(n).Value, true
 }
 
+// AsTyped reports whether a field of this type takes a scalar as [File.Written] gives it.
+func AsTyped(t schemas.Type) bool {
+	return t == schemas.TypeString || t == schemas.TypeEnum || t == schemas.TypeBlob
+}
+
 // Key stands for the key of the value at an address, wherever an address is taken for its position.
 type Key struct{ Of any }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/stagebell/stagebell/internal/scenario"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -86,6 +87,18 @@ var shortForms = map[reflect.Type]*schema{
 	reflect.TypeFor[schemas.GuardSpec](): {Types: []string{"string", "boolean"}, Description: "A CEL condition."},
 	reflect.TypeFor[schemas.SubAgent]():  {Type: "string", Description: "The name of an agent or machine that is defined elsewhere."},
 	reflect.TypeFor[schemas.Writer]():    {Enum: []any{schemas.FromUser, schemas.FromEvent}},
+
+	reflect.TypeFor[scenario.Beginning](): anyScalar("The state."),
+	reflect.TypeFor[scenario.Response]():  anyScalar("The output."),
+	reflect.TypeFor[scenario.Request]():   anyScalar("The whole input."),
+	reflect.TypeFor[scenario.Fault]():     anyScalar("The message."),
+	reflect.TypeFor[scenario.Failure]():   anyScalar("The whole message."),
+	reflect.TypeFor[scenario.Emission]():  anyScalar("The type."),
+	reflect.TypeFor[scenario.Wording]():   anyScalar("The whole text."),
+}
+
+func anyScalar(description string) *schema {
+	return &schema{Types: []string{"string", "number", "boolean", "null"}, Description: description}
 }
 
 // collect finds the named types that t is made of.
@@ -98,6 +111,8 @@ func (b *builder) collect(t reflect.Type) {
 		b.known[t] = &schema{Type: "object"}
 		if value.Kind() == reflect.Struct { // a name with nothing after it stands for an empty mapping
 			b.known[t].AdditionalProperties = &schema{AnyOf: []*schema{b.known[value], {Type: "null"}}}
+		} else if value.Kind() == reflect.Slice {
+			b.known[t].AdditionalProperties = &schema{Types: []string{"array", "null"}, Items: b.known[value.Elem()]}
 		}
 	case kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map:
 		b.collect(t.Elem())

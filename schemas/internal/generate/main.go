@@ -14,6 +14,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/scenario"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -23,6 +24,7 @@ var documents = []struct {
 	notation notation
 }{
 	{"definition.schema.json", reflect.TypeFor[schemas.Definition](), inYAML},
+	{"test.schema.json", reflect.TypeFor[scenario.TestFile](), inYAML},
 	{"start.schema.json", reflect.TypeFor[schemas.StartRequest](), inJSON},
 	{"run.schema.json", reflect.TypeFor[schemas.Run](), inJSON},
 	{"event.schema.json", reflect.TypeFor[schemas.Event](), inJSON},
@@ -77,7 +79,8 @@ func readSource(dir string) (source, error) {
 	if err != nil {
 		return src, err
 	}
-	for _, name := range names {
+	// Comments go by a type's bare name, so the test format shares none with package schemas.
+	for _, name := range append(names, filepath.Join(dir, "../internal/scenario/format.go")) {
 		if strings.HasSuffix(name, "_test.go") {
 			continue
 		}

@@ -47,7 +47,7 @@ func TestMessagesMeetTheirSchemas(t *testing.T) {
 	}
 	for _, d := range documents {
 		if d.notation == inYAML {
-			continue // package machine checks it against definitions
+			continue // packages machine and scenario check these against their files
 		}
 		t.Run(d.file, func(t *testing.T) {
 			schema, err := jsonschema.NewCompiler().Compile(filepath.Join(packageDir, d.file))

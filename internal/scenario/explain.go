@@ -1,0 +1,55 @@
+package scenario
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/diff"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	// Values that are longer than lineBytes are shown line by line, if they have lines.
+	lineBytes = 100
+	maxLines  = 60
+)
+
+// Lines shows a difference to a person: the two values as JSON or, if they are long, the lines that differ.
+func (d *Difference) Lines() []string {
+	want, got := schemas.JSON(d.Want), schemas.JSON(d.Got)
+	long := max(len(want), len(got)) > lineBytes
+	if a, b := inLines(d.Want), inLines(d.Got); long && strings.Contains(a, "\n") && strings.Contains(b, "\n") && a != b {
+		text := string(diff.Diff("want", []byte(a+"\n"), "got", []byte(b+"\n")))
+		lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")[1:]
+		if len(lines) > maxLines {
+			lines = append(lines[:maxLines], fmt.Sprintf("… and %d more lines", len(lines)-maxLines))
+		}
+		for i := range lines {
+			lines[i] = schemas.Cut(lines[i], 10*lineBytes)
+		}
+		return lines
+	}
+	// Of a long beginning that they share, only the end is of use.
+	same := 0
+	for same < min(len(want), len(got)) && want[same] == got[same] {
+		same++
+	}
+	if skip := same - lineBytes/2; skip > lineBytes {
+		want, got = "…"+strings.ToValidUTF8(want[skip:], ""), "…"+strings.ToValidUTF8(got[skip:], "")
+	}
+	return []string{"want: " + schemas.Cut(want, 10*lineBytes), " got: " + schemas.Cut(got, 10*lineBytes)}
+}
+
+func inLines(v any) string {
+	if text, isText := v.(string); isText {
+		return text
+	}
+	var b strings.Builder
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	e.SetIndent("", "  ")
+	_ = e.Encode(v) // a plain value always can be
+	return strings.TrimSuffix(b.String(), "\n")
+}

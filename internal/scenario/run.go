@@ -1,0 +1,208 @@
+package scenario
+
+import (
+	"fmt"
+	"iter"
+	"regexp"
+	"time"
+
+	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/internal/world"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// runID is the id of every test's run.
+const runID = "test"
+
+// Result is how one test went. It has passed if it has no problems.
+type Result struct {
+	File     string    `json:"file"`
+	Line     int       `json:"line"`
+	Name     string    `json:"name"`
+	Problems []Problem `json:"problems"`
+	// Run is the run as the test left it, or nil if it never began.
+	Run *schemas.Run `json:"run,omitempty"`
+}
+
+// Problem is a reason why a test fails, at the place in its file that is not borne out.
+type Problem struct {
+	Line    int    `json:"line"`
+	Column  int    `json:"column"`
+	Message string `json:"message"`
+	// Difference is nil unless two values were compared.
+	*Difference
+}
+
+// Difference is two plain values that should have agreed.
+type Difference struct {
+	Want any `json:"want"`
+	Got  any `json:"got"`
+}
+
+// Run runs the tests whose names match, and adds the edges that they take to coverage.
+func (s *Suite) Run(match *regexp.Regexp, coverage *Coverage) iter.Seq[Result] {
+	return func(yield func(Result) bool) {
+		for i := range s.tests {
+			if t := &s.tests[i]; match.MatchString(t.Name) && !yield(s.run(t, coverage)) {
+				return
+			}
+		}
+	}
+}
+
+// play is one test as it runs.
+type play struct {
+	*Suite
+	test     *Test
+	world    *world.World
+	problems []Problem
+	// halted means that the run cannot go on as the test has it. What would follow from that is not reported.
+	halted bool
+
+	scripts map[string]*script
+	pending []*attempt // by when they are due
+	// resting holds, for each run that has some, when its next retry goes out.
+	resting   map[string]schemas.Time
+	revisions int
+	// ended means that the only timer left is that of policy.retention, which a test has no use for.
+	ended bool
+}
+
+func (s *Suite) run(t *Test, coverage *Coverage) Result {
+	p := &play{
+		Suite: s, test: t, world: world.New(s.set.Callee), problems: []Problem{},
+		scripts: scriptsOf(t), resting: map[string]schemas.Time{},
+	}
+	p.world.OnCommit = func(record *schemas.Record, changes reducer.Changes) {
+		p.committed(record, changes.Events)
+		coverage.add(s, record.Machine, changes.Events)
+	}
+	p.must(t, p.begin())
+	for i := range t.Steps {
+		if p.settle(false); !p.halted {
+			p.step(&t.Steps[i])
+		}
+	}
+	if p.settle(true); !p.halted {
+		p.compare(&t.Expect, true)
+		p.reportUnused()
+	}
+	run, _ := p.world.View(runID) // compare has reported any fault
+	return Result{File: s.file.Name, Line: s.file.Position(&t.Name).Line, Name: t.Name, Problems: p.problems, Run: run}
+}
+
+func (p *play) report(at any, d *Difference, format string, args ...any) {
+	position := p.file.Position(at)
+	p.problems = append(p.problems, Problem{position.Line, position.Column, fmt.Sprintf(format, args...), d})
+}
+
+// must halts the test if there is an error.
+func (p *play) must(at any, err error) bool {
+	if err != nil && !p.halted {
+		p.report(at, nil, "%v", err)
+		p.halted = true
+	}
+	return err == nil
+}
+
+func (p *play) offers(m *machine.Machine, fields schemas.Ordered[any]) map[string]reducer.Offer {
+	offers := map[string]reducer.Offer{}
+	for i := range fields {
+		offers[fields[i].Name] = reducer.Offer{Value: schemas.Value{Inline: p.value(m, &fields[i])}}
+	}
+	return offers
+}
+
+func (p *play) begin() error {
+	input, fields := schemas.Value{Inline: p.text(&p.test.Input)}, p.offers(p.root, p.test.Context)
+	if p.test.From == nil {
+		return p.world.Apply(runID, reducer.Start{Machine: p.root.Name, Input: input, Fields: fields})
+	}
+	if err := p.world.Put(p.entering(p.test.From, input, fields)); err != nil {
+		return err
+	}
+	return p.world.Apply(runID, reducer.Tick{})
+}
+
+// entering makes the record of a run that has just come to a state, and has yet to run its onEnter.
+func (p *play) entering(from *Beginning, input schemas.Value, fields map[string]reducer.Offer) *schemas.Record {
+	now, name := p.world.Now, schemas.Pack(from.State)
+	record := &schemas.Record{
+		V: schemas.Version, ID: runID, Machine: p.root.Name, Status: schemas.StatusRunning, Started: now, Input: input,
+		State: from.State, Visit: schemas.Visit{Entered: now, Entering: true},
+		Path:    schemas.Log{Count: 1, Bytes: int64(len(name))},
+		Context: map[string]schemas.Value{}, Visits: map[string][2]int{},
+	}
+	record.Path.Tail = append(record.Path.Tail, name)
+	if timeout := p.root.Policy.Timeout; timeout > 0 {
+		record.Deadline = now.Add(timeout)
+	}
+	if from.Output != nil {
+		record.Output = &schemas.Value{Inline: p.text(&from.Output)}
+	}
+	if from.Data != nil {
+		record.Data = &schemas.Value{Inline: from.Data}
+	}
+	for _, visits := range from.Visits {
+		record.Visits[visits.Name] = [2]int{visits.Value, visits.Value}
+	}
+	visits := record.Visits[from.State][0] + 1
+	record.Visits[from.State] = [2]int{visits, visits}
+	for _, f := range p.root.Fields {
+		value := f.Default
+		if offer, given := fields[f.Name]; given {
+			value, _ = f.Fit(offer.Value.Inline) // checked on loading
+		}
+		if text, isText := value.(string); isText && f.Type == schemas.TypeBlob {
+			record.Context[f.Name] = schemas.Value{Ref: new(p.world.Upload(runID, []byte(text), schemas.FormatBlob))}
+		} else if value != nil {
+			record.Context[f.Name] = schemas.Value{Inline: value}
+		}
+	}
+	return record
+}
+
+func (p *play) step(m *Move) {
+	switch {
+	case m.Expect != nil:
+		p.compare(m.Expect, false)
+	case m.Wait != nil:
+		end := p.world.Now.Add(time.Duration(*m.Wait))
+		p.until(end)
+		p.world.Now = end
+	case m.Cancel:
+		p.must(m, p.world.Apply(runID, reducer.Cancel{}))
+	default:
+		p.answer(m)
+	}
+}
+
+// answer goes to the first run that waits for its first field, or else to the root.
+func (p *play) answer(m *Move) {
+	run, err := p.world.View(runID)
+	if !p.must(m, err) {
+		return
+	}
+	id := runID
+	for _, w := range run.Waiting {
+		if w.Field == m.Answer[0].Name && w.From != schemas.FromAgent {
+			id = w.Run
+			break
+		}
+	}
+	record, err := p.world.Record(id)
+	if !p.must(m, err) {
+		return
+	}
+	refusal := p.world.Apply(id, reducer.Answer{Fields: p.offers(p.set.Callee(record.Machine).Machine, m.Answer), Stamp: p.world.Now})
+	switch {
+	case m.Refused == nil && refusal != nil:
+		p.must(m, fmt.Errorf("the answer was refused: %w", refusal))
+	case m.Refused != nil && refusal == nil:
+		p.report(&m.Refused, nil, "the answer was taken, and not refused")
+		p.halted = true
+	case refusal != nil:
+		p.compareText(&m.Refused, "the reason for the refusal", m.Refused, refusal.Error())
+	}
+}
