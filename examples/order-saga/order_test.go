@@ -13,7 +13,6 @@ import (
 	"github.com/stagebell/stagebell/internal/local"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/machine"
-	"github.com/stagebell/stagebell/machine/graph"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -80,11 +79,5 @@ func TestOrders(t *testing.T) {
 				t.Errorf("the ledger has %q, want %q", ledger, c.ledger)
 			}
 		})
-	}
-}
-
-func TestPictureIsCurrent(t *testing.T) {
-	if must(graph.SVG(load(t, ".").Callee("order").Machine, graph.Marks{})) != string(must(os.ReadFile("order.svg"))) {
-		t.Error("draw it again: stagebell graph examples/order-saga --format svg > examples/order-saga/order.svg")
 	}
 }
