@@ -118,9 +118,9 @@ func (l *leader) forward(p reducer.Post) {
 func (a *actor) publishEvents(events []schemas.Event) {
 	var kept []*nats.Msg
 	for i := range events {
-		data := a.publishEvent(&events[i])
+		a.publishEvent(&events[i])
 		if announced(events[i]) {
-			kept = append(kept, a.announcement(&events[i], data))
+			kept = append(kept, a.announcement(&events[i]))
 		}
 	}
 	if kept != nil {
@@ -128,10 +128,10 @@ func (a *actor) publishEvents(events []schemas.Event) {
 	}
 }
 
-func (c *Coordinator) publishEvent(e *schemas.Event) []byte {
-	data := encodeJSON(e)
-	_ = c.nc.Publish(c.ns.Event(e.Machine, e.Run, e.Type), data)
-	return data
+func (c *Coordinator) publishEvent(e *schemas.Event) {
+	if subject := c.ns.Event(e.Machine, e.Run, e.Type); c.config.Heard == nil || c.config.Heard(subject) {
+		_ = c.nc.Publish(subject, encodeJSON(e))
+	}
 }
 
 // confirmAfter is how long a call may be open before the leader makes sure that its summon arrived.

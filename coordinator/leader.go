@@ -127,7 +127,7 @@ func (l *leader) resign(s seat) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.ctx), renewEvery)
 	defer cancel()
 	l.trimInbox(ctx)
-	_ = l.announce(ctx)
+	_ = l.announce(ctx, l.watch.reached.Load())
 	s.Holder, s.Watched = "", l.watched(s.Watched)
 	_ = l.writeSeat(ctx, &s)
 }

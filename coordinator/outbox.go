@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -71,8 +72,8 @@ func (o *outbox) oldest() uint64 {
 	return o.pending[0].seq
 }
 
-func (l *leader) announcement(e *schemas.Event, data []byte) *nats.Msg {
-	return &nats.Msg{Subject: l.ns.Outbox(e.Machine, e.Type), Data: data}
+func (l *leader) announcement(e *schemas.Event) *nats.Msg {
+	return &nats.Msg{Subject: l.ns.Outbox(e.Machine, e.Type), Data: encodeJSON(e)}
 }
 
 // place is a revision as the outbox's header has it.
@@ -101,10 +102,12 @@ func (l *leader) startOutbox(watched uint64) error {
 			case <-l.outbox.more:
 			case <-l.ctx.Done():
 			}
+			// By the end of the wait, the leader's own among these have been offered.
+			through := l.watch.reached.Load()
 			if !l.sleep(outboxLinger) {
 				return
 			}
-			if err := l.announce(l.ctx); err != nil && l.ctx.Err() == nil {
+			if err := l.announce(l.ctx, through); err != nil && l.ctx.Err() == nil {
 				l.setbacks.Warn().Err(err).Msg("storing events failed; trying again")
 				signal(l.outbox.more)
 				_ = l.store.Prepare(l.ctx) // the stream may have been deleted; the next try tells
@@ -114,10 +117,14 @@ func (l *leader) startOutbox(watched uint64) error {
 	return nil
 }
 
-// announce stores the events of the revisions that are pending now.
-func (l *leader) announce(ctx context.Context) error {
+// announce stores the events of the pending revisions up to a sequence.
+func (l *leader) announce(ctx context.Context, through uint64) error {
 	l.outbox.mu.Lock()
-	pending := slices.Clone(l.outbox.pending)
+	n, _ := slices.BinarySearchFunc(l.outbox.pending, through+1, func(r pendingRevision, seq uint64) int { return cmp.Compare(r.seq, seq) })
+	if n < len(l.outbox.pending) {
+		signal(l.outbox.more)
+	}
+	pending := slices.Clone(l.outbox.pending[:n])
 	l.outbox.mu.Unlock()
 	for revisions := range slices.Chunk(pending, 4*pace) {
 		if ctx.Err() != nil {
@@ -166,7 +173,7 @@ func (l *leader) readAnnouncements(ctx context.Context, r pendingRevision) (msgs
 	}
 	for i := range events {
 		if announced(events[i]) {
-			msgs = append(msgs, l.announcement(&events[i], encodeJSON(&events[i])))
+			msgs = append(msgs, l.announcement(&events[i]))
 		}
 	}
 	return msgs, nil

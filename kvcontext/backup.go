@@ -65,7 +65,7 @@ func (s *Store) Backup(ctx context.Context, to io.Writer) error {
 			continue
 		}
 		var failure error
-		err = s.through(ctx, section.stream, jetstream.ConsumerConfig{}, info.State.LastSeq, func(msg jetstream.Msg, _ *jetstream.MsgMetadata) bool {
+		err = s.through(ctx, section.stream, jetstream.ConsumerConfig{}, 0, info.State.LastSeq, func(msg jetstream.Msg, _ *jetstream.MsgMetadata) bool {
 			packed := schemas.Pack(&backupEntry{i, strings.TrimPrefix(msg.Subject(), section.prefix), msg.Headers().Get(headHeader), msg.Data()})
 			_, failure = w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(packed))), packed...))
 			return failure == nil

@@ -69,6 +69,9 @@ func (s *Store) Commit(ctx context.Context, run string, base uint64, head Head, 
 	msg.Header[headHeader] = []string{head.String()}
 	for unsure := false; ; unsure = true {
 		seq, err := s.records.write(ctx, msg)
+		if err == nil {
+			s.committed.Store(seq)
+		}
 		if err == nil || errors.Is(err, ErrConflict) && !unsure {
 			return seq, err
 		}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -36,6 +37,7 @@ type Store struct {
 
 	records, values, outbox *group
 	cache                   *cache
+	committed               atomic.Uint64 // a recent revision of this store's own
 }
 
 // Open makes whatever the namespace lacks. With no replicas given, streams have three in a cluster.

@@ -23,7 +23,7 @@ func (n Namespace) Acks(agent string) []string {
 // kinds has the second token of every subject in a namespace.
 var kinds = []string{
 	KindInput, KindStart, KindAnswer, "summon", "write", "cancel", "worker", "event", "token",
-	"outbox", "refused", "value", "catalog", "coordinator", "api", "submitter",
+	"outbox", "refused", "value", "catalog", "coordinator", "api", "submitter", "revision",
 }
 
 // Reserved reports whether a subject could mean something to the server, or to a mesh in any namespace.

@@ -57,7 +57,7 @@ func (n Namespace) Streams(replicas int) []jetstream.StreamConfig {
 			// A client binds a bucket with a limit of MaxInt32, but not one with no limit.
 			Name: n.RunStream(), Subjects: []string{n.Record(">")}, MaxMsgsPerSubject: math.MaxInt32,
 			AllowAtomicPublish: true, AllowDirect: true, AllowRollup: true, DenyDelete: true,
-			Discard: jetstream.DiscardNew,
+			Discard: jetstream.DiscardNew, RePublish: &jetstream.RePublish{Source: n.Record(">"), Destination: n.Revision(">"), HeadersOnly: true},
 		},
 		{Name: n.ValueStream(), Subjects: []string{string(n) + ".value.>"}, AllowAtomicPublish: true, AllowDirect: true},
 		{

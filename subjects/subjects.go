@@ -123,6 +123,9 @@ func hash(text string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
+// Revision has the headers of each revision as it is stored, at most once.
+func (n Namespace) Revision(run string) string { return string(n) + ".revision." + run }
+
 // Value holds one part of a value under its root run. Definitions have the root "".
 func (n Namespace) Value(root, id string, part int) string {
 	if root == "" {
