@@ -90,7 +90,7 @@ func BenchmarkAged(b *testing.B) {
 }
 
 func BenchmarkWorkerProcesses(b *testing.B) {
-	s, sleeper := newStage(b), rig.Build(b, "./integration/bench/sleeper")
+	s, sleeper := newStage(b), rig.Build(b, "github.com/stagebell/stagebell/integration/bench/sleeper")
 	var alone float64
 	for workers := 1; workers <= 16; workers++ {
 		rig.Command{Path: sleeper, Args: []string{s.URL}}.Start(b, fmt.Sprint("sleeper ", workers)).Expect("ready")

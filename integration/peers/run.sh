@@ -17,8 +17,8 @@ peer=${1:-} variant=${2:-} mode=${3:-on}
 usage() { sed -n '4,12s/^# \?//p' "$0" >&2; exit 2; }
 
 case $peer/$variant in
-  stagebell/ | stagebell/workers)    variant=workers  in_flight=1024 pool=256 ;;
-  stagebell/parked)                                   in_flight=1024 pool=256 ;;
+  stagebell/ | stagebell/workers)    variant=workers  in_flight=768 pool=256 ;;
+  stagebell/parked)                                   in_flight=768 pool=256 ;;
   restate/ | restate/run)            variant=run      in_flight=256 pool=2 ;;
   restate/call | restate/parked)                      in_flight=256 pool=2 ;;
   temporal/ | temporal/activity)     variant=activity in_flight=32  pool=8 ;;
