@@ -1,0 +1,5 @@
+package meshtest_test
+
+import "testing"
+
+func TestTheExample(t *testing.T) { testAnnouncement(t) }
