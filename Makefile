@@ -50,6 +50,12 @@ dist:
 	done
 	cd "$(DIST)" && shasum -a 256 stagebell-$(VERSION)-* > SHA256SUMS
 
+# Tries the last commit as an archive, through go install, and as a dependency. It compiles everything anew.
+.PHONY: install-test
+install-test:
+	go mod download
+	go test ./integration/install -count 1 -timeout 1h -v -install
+
 # The independent servers and clients, from npm, that some tests need.
 .PHONY: peertools
 peertools:
