@@ -16,8 +16,14 @@ func (c *Client) Census(ctx context.Context, filter Filter) iter.Seq2[schemas.Co
 	return pages[schemas.Count](ctx, c, subjects.APICensus, schemas.PageRequest{}, filter.request)
 }
 
-// Peek is [Client.Show], but leaves large values in the run's Stored, for [Client.Load].
-func (c *Client) Peek(ctx context.Context, id string) (*schemas.Run, error) { return c.show(ctx, id) }
+// Peek is [Client.Show], but leaves large values in the run's Stored, for [Client.Load]. The run's
+// input is there too, whatever its size, under the key "input".
+func (c *Client) Peek(ctx context.Context, id string) (*schemas.Run, error) {
+	if err := checkRun(id); err != nil {
+		return nil, err
+	}
+	return ask[schemas.Run](ctx, c, jsonRequest(subjects.APIShow, schemas.RunRequest{Run: id, Input: true}))
+}
 
 // Load returns a value from a run's Stored.
 func (c *Client) Load(ctx context.Context, run string, value schemas.Value) (any, error) {

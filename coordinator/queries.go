@@ -38,24 +38,30 @@ func (c *Coordinator) newest(ctx context.Context, run string) (kvcontext.Revisio
 
 func (c *Coordinator) showTo(ctx context.Context, r *call) {
 	if request := new(schemas.RunRequest); r.decode(request) {
-		r.answer(c.show(ctx, r, request.Run))
+		r.answer(c.show(ctx, r, *request))
 	}
 }
 
-func (c *Coordinator) show(ctx context.Context, r *call, run string) (_ *schemas.Run, err error) {
+func (c *Coordinator) show(ctx context.Context, r *call, request schemas.RunRequest) (_ *schemas.Run, err error) {
 	defer c.contain(&err)
-	revision, err := c.newest(ctx, run)
+	revision, err := c.newest(ctx, request.Run)
 	if err != nil {
 		return nil, err
 	}
 	if !r.sees(revision.Record) {
-		return nil, noSuchRun(run)
+		return nil, noSuchRun(request.Run)
 	}
 	env, err := c.environment(ctx, revision.Record)
 	if err != nil {
 		return nil, err
 	}
 	view, err := viewOf(env, revision.Record)
+	if err == nil && request.Input {
+		if view.Stored == nil {
+			view.Stored = map[string]schemas.Value{}
+		}
+		view.Stored["input"] = revision.Record.Input
+	}
 	if err != nil || view.Status.Ended() {
 		return view, err
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/stagebell/stagebell/schemas"
 )
 
 const (
@@ -40,7 +42,7 @@ func (l *leader) hold(r *call, run string, ms int) {
 	ws.runs[run], ws.count = append(ws.runs[run], w), ws.count+1
 	w.timer = time.AfterFunc(time.Duration(min(int64(ms), longestWait.Milliseconds()))*time.Millisecond, func() {
 		if ws.remove(run, w) {
-			l.tasks.Go(func() { r.answer(l.show(l.ctx, r, run)) })
+			l.tasks.Go(func() { r.answer(l.show(l.ctx, r, schemas.RunRequest{Run: run})) })
 		}
 	})
 }

@@ -65,6 +65,8 @@ type RunRequest struct {
 	Run string `json:"run"`
 	// WaitMS is how long wait holds its reply, a [Run], back for the run to end.
 	WaitMS int `json:"waitMs,omitempty"`
+	// Input asks show for the run's input too, in [Run.Stored].
+	Input bool `json:"input,omitempty"`
 }
 
 // Run is a run as its users see it.
@@ -97,7 +99,7 @@ type Run struct {
 	Usage    Usage             `json:"usage,omitzero"`
 
 	// Stored holds what did not fit in the reply, under the keys "path", "output" and "context.F".
-	// The Go client loads these, and clears it.
+	// The Go client loads these, and clears it. The run's input, if it was asked for, is under "input".
 	Stored map[string]Value `json:"stored,omitempty"`
 }
 

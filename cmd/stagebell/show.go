@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -37,6 +38,10 @@ func (a *app) showCommand() *cobra.Command {
 		case field != "":
 			return a.showField(ctx, c, run, field)
 		}
+		input, blob, err := a.inputOf(ctx, c, run.ID)
+		if err != nil {
+			return err
+		}
 		var stages []client.StageUsage
 		if !run.Usage.IsZero() { // else a long history would be read for nothing
 			if stages, err = c.Usage(ctx, run.ID); err != nil {
@@ -46,13 +51,34 @@ func (a *app) showCommand() *cobra.Command {
 		if a.json {
 			return a.print(struct {
 				*schemas.Run
-				Stages []client.StageUsage `json:"stages,omitempty"`
-			}{run, stages}, "")
+				Input     string              `json:"input,omitempty"`
+				InputBlob *schemas.Blob       `json:"inputBlob,omitempty"`
+				Stages    []client.StageUsage `json:"stages,omitempty"`
+			}{run, input, blob, stages}, "")
 		}
-		return cmp.Or(a.showRun(run), a.showUsage(run.Usage, stages))
+		return cmp.Or(a.showRun(run, input, blob), a.showUsage(run.Usage, stages))
 	})
 	cmd.Flags().StringVar(&field, "field", "", "print only the value of this `FIELD`")
 	return cmd
+}
+
+// inputOf returns a run's input as text, unless it is a blob, as a child's may be. Without --json, it reads only
+// the beginning of a long text.
+func (a *app) inputOf(ctx context.Context, c *client.Client, id string) (string, *schemas.Blob, error) {
+	run, err := c.Peek(ctx, id)
+	if err != nil {
+		return "", nil, err
+	}
+	input := run.Stored["input"]
+	if blob, ok := input.Blob(); ok {
+		return "", &blob, nil
+	}
+	if ref := input.Ref; ref != nil && ref.Format == schemas.FormatText && !a.json {
+		start, err := io.ReadAll(io.LimitReader(c.OpenBlob(ctx, id, schemas.Blob{Ref: ref.ID, Size: ref.Size}), briefBytes+1))
+		return string(start), nil, err
+	}
+	plain, err := c.Load(ctx, id, input)
+	return schemas.Text(plain), nil, err
 }
 
 func blobIn(run *schemas.Run, field string) (schemas.Blob, bool) {
@@ -75,7 +101,7 @@ func (a *app) showField(ctx context.Context, c *client.Client, run *schemas.Run,
 	return a.raw(strings.NewReader(schemas.Text(value)))
 }
 
-func (a *app) showRun(run *schemas.Run) error {
+func (a *app) showRun(run *schemas.Run, input string, inputBlob *schemas.Blob) error {
 	t := a.table()
 	line := func(name, text string) {
 		if text != "" {
@@ -85,6 +111,11 @@ func (a *app) showRun(run *schemas.Run) error {
 	line("run", run.ID)
 	line("machine", run.Machine+either(run.Revision > 0, fmt.Sprintf(", revision %d", run.Revision), ""))
 	line("parent", run.Parent)
+	if inputBlob != nil {
+		line("input", describeBlob(*inputBlob))
+	} else if input != "" {
+		line("input", brief(input))
+	}
 	line("status", string(run.Status))
 	line("state", run.State)
 	earlier := max(len(run.Path)-shownPath, 0)

@@ -156,7 +156,7 @@ type inboxView struct {
 	Answered  string // the run that the last form was for
 }
 
-// question is a form, with the context to judge by.
+// question is a form, with the input and the context to judge by.
 type question struct {
 	Form   *form
 	Fields []value
@@ -177,8 +177,12 @@ func (s *site) inbox(r *http.Request) (*page, error) {
 		if q.Form == nil { // someone has just answered
 			continue
 		}
-		if q.Fields, _, err = s.values(r.Context(), run, 0); err != nil {
+		values, err := s.values(r.Context(), run, 0)
+		if err != nil {
 			return nil, err
+		}
+		if q.Fields = values.Fields; values.Input != nil {
+			q.Fields = slices.Insert(q.Fields, 0, *values.Input)
 		}
 		q.Form.Inbox, v.Questions = true, append(v.Questions, q)
 	}

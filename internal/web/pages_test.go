@@ -52,6 +52,26 @@ func TestRunsAreFilteredAndPaged(t *testing.T) {
 	r.get("/machines/clam").expect(t, 404, "did you mean claim")
 }
 
+func TestTheInputIsShown(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(client.Start{Machine: "survey", ID: "short", Input: "A leak in the attic"})
+	r.get("/runs/short").expect(t, 200, "Input A leak in the attic")
+	r.get("/inbox").expect(t, 200, "input A leak in the attic")
+
+	long := strings.Repeat("drip ", schemas.PartBytes/2)
+	r.start(client.Start{Machine: "survey", ID: "long", Input: long})
+	r.get("/runs/long").expect(t, 200, "Input drip drip", "Cut short.")
+	if got := r.get("/runs/long/raw/input").body; got != long {
+		t.Errorf("the download has %d bytes, want %d", len(got), len(long))
+	}
+
+	r.start(client.Start{Machine: "survey", ID: "none"})
+	if strings.Contains(r.get("/runs/none").body, `id="input"`) {
+		t.Error("a run with no input shows one")
+	}
+}
+
 func TestARunWhoseAgentIsOutStillAsks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

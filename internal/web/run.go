@@ -19,12 +19,11 @@ const (
 
 type runView struct {
 	*schemas.Run
+	runValues
 	Graph       drawing
 	Form        *form
 	Waits       []schemas.Waiting // that the form does not cover
 	MoreWaits   bool
-	Fields      []value
-	Result      *value
 	Timeline    []*span
 	First, Last int  // the events in the timeline
 	Whole       bool // they are all that there are
@@ -49,7 +48,7 @@ func (s *site) run(r *http.Request) (*page, error) {
 	v := &runView{Run: run, Form: answerForm(run)}
 	v.Waits = slices.DeleteFunc(slices.Clone(run.Waiting), func(w schemas.Waiting) bool { return asks(run, w) })
 	v.Waits, v.MoreWaits = v.Waits[:min(len(v.Waits), shownWaits)], run.Partial || len(v.Waits) > shownWaits
-	if v.Fields, v.Result, err = s.values(ctx, run, previewRoom); err != nil {
+	if v.runValues, err = s.values(ctx, run, previewRoom); err != nil {
 		return nil, err
 	}
 	before, _ := strconv.Atoi(r.FormValue("before")) // anything else is the newest page

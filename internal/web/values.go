@@ -21,6 +21,7 @@ const (
 	previewRoom = 4 * schemas.PartBytes
 
 	// The keys of [schemas.Run.Stored], which also name values in URLs.
+	inputKey      = "input"
 	outputKey     = "output"
 	contextPrefix = "context."
 )
@@ -77,31 +78,40 @@ func (s *site) stream(ctx context.Context, run string, v schemas.Value) io.Reade
 	return s.c.OpenBlob(ctx, run, schemas.Blob{Ref: v.Ref.ID, Size: v.Ref.Size})
 }
 
+// runValues are the beginnings of a run's values.
+type runValues struct {
+	Input, Result *value // nil if there is none
+	Fields        []value
+}
+
 // values loads about room bytes of those that are stored.
-func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (fields []value, result *value, err error) {
+func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all runValues, err error) {
 	keys := slices.Collect(maps.Keys(run.Stored))
 	for name := range run.Context {
 		keys = append(keys, contextPrefix+name)
 	}
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, contextPrefix) })
 	slices.Sort(keys)
-	for _, key := range append([]string{outputKey}, keys...) {
+	for _, key := range append([]string{outputKey, inputKey}, keys...) {
 		held, ok := find(run, key)
 		if !ok {
 			continue
 		}
 		v := value{Name: strings.TrimPrefix(key, contextPrefix), Raw: "/runs/" + run.ID + "/raw/" + key, Size: held.Size(), Cut: true}
 		if err := s.fill(ctx, &v, run.ID, held, &room); err != nil {
-			return nil, nil, err
+			return all, err
 		}
-		if key == outputKey {
-			result = &v
-		} else {
+		switch {
+		case key == outputKey:
+			all.Result = &v
+		case key != inputKey:
 			v.Writer = run.Writers[v.Name]
-			fields = append(fields, v)
+			all.Fields = append(all.Fields, v)
+		case v.Size > 0:
+			all.Input = &v
 		}
 	}
-	return fields, result, nil
+	return all, nil
 }
 
 // fill gives a value its Text, unless that takes more than the room that is left.
