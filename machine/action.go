@@ -7,7 +7,7 @@ import (
 )
 
 // actions compiles a list of actions, and returns what they do to the presence of fields.
-func (c *compiler) actions(specs *[]schemas.ActionSpec) (actions []Action, effects []effect) {
+func (c *compiler) actions(specs *[]schemas.ActionSpec, extra expr.Extra) (actions []Action, effects []effect) {
 	for i := range *specs {
 		spec := &(*specs)[i]
 		if n := c.count(&spec.Assign, &spec.Append, &spec.Emit); !c.Partial(spec) && (n != 1 || spec.Assign == nil && spec.Append == nil && spec.Emit == nil && !c.Damaged(spec)) {
@@ -17,7 +17,7 @@ func (c *compiler) actions(specs *[]schemas.ActionSpec) (actions []Action, effec
 		for j := range spec.Assign {
 			entry := &spec.Assign[j]
 			f := c.field(&entry.Name)
-			tree := c.assigned(&entry.Value, f, 0)
+			tree := c.assigned(&entry.Value, f, extra)
 			action.Assign = append(action.Assign, Binding{entry.Name, tree})
 			if f != nil {
 				effects = append(effects, assignEffect(mention{f, &entry.Name}, tree))
@@ -26,16 +26,16 @@ func (c *compiler) actions(specs *[]schemas.ActionSpec) (actions []Action, effec
 		for j := range spec.Append {
 			entry := &spec.Append[j]
 			f := c.field(&entry.Name)
-			tree := c.tree(&entry.Value, nil, 0)
+			tree := c.tree(&entry.Value, nil, extra)
 			action.Append = append(action.Append, Binding{entry.Name, tree})
-			if f != nil && f.Type != schemas.TypeList && !c.untyped[f] {
-				c.Errorf(&entry.Name, "append adds to a list, but field %q is of type %s: use assign, or make it a list", f.Name, f.Type)
+			if f != nil && !f.Type.Collects() && !c.untyped[f] {
+				c.Errorf(&entry.Name, "append adds to a list or a map, but field %q is of type %s: use assign, or make it a list", f.Name, f.Type)
 			} else if f != nil && tree != nil && !schemas.Blank(entry.Value) {
 				effects = append(effects, effect{mention{f, &entry.Name}, "an action appends to it"})
 			}
 		}
 		if spec.Emit != nil && !c.Bad(&spec.Emit) {
-			action.Emit = c.emit(spec.Emit)
+			action.Emit = c.emit(spec.Emit, extra)
 		}
 		actions = append(actions, action)
 	}
@@ -66,13 +66,13 @@ func mayFit(value, field schemas.Type) bool {
 		decode.AsTyped(value) && decode.AsTyped(field) || numeric(value) && numeric(field)
 }
 
-func (c *compiler) emit(spec *schemas.EmitSpec) *Emit {
+func (c *compiler) emit(spec *schemas.EmitSpec, extra expr.Extra) *Emit {
 	emit := &Emit{Type: schemas.EventType(spec.Type)}
 	if c.check(&spec.Type, schemas.CheckName("event type", spec.Type)) && emit.Type.Reserved() {
 		c.Errorf(&spec.Type, "%q is one of Stagebell's own event types: choose another, such as order-%s", spec.Type, spec.Type)
 	}
 	if spec.Data != nil {
-		emit.Data = c.tree(&spec.Data, nil, 0)
+		emit.Data = c.tree(&spec.Data, nil, extra)
 	}
 	return emit
 }

@@ -144,6 +144,8 @@ func (u *unit) react(a *schemas.Agent) {
 		}
 		if m.Type == "redis" {
 			u.address(m, &m.URL, "redis", "rediss")
+		} else if u.Has(&m.URL) && !u.Has(&m.Type) && !u.Partial(m) {
+			u.Errorf(decode.Key{Of: &m.URL}, "memory is kept in the mesh, which takes no url: add type: redis, or remove it")
 		}
 	}
 	if g := a.Guardrails; g != nil {

@@ -66,10 +66,11 @@ func (c *compiler) compileState(n *node) {
 	}
 	h := &spec.Hooks
 	n.Hooks = Hooks{c.function(&h.Enter), c.function(&h.Input), c.function(&h.Output), c.function(&h.Exit)}
-	n.OnEnter, n.enter = c.actions(&spec.OnEnter)
-	n.OnExit, n.exit = c.actions(&spec.OnExit)
-	n.Transitions = c.edges(n, spec.Transitions, false)
-	n.OnError = c.edges(n, spec.OnError, true)
+	n.OnEnter, n.enter = c.actions(&spec.OnEnter, 0)
+	leaving := extra & expr.Iteration // a loop's count outlasts its calls, where an item does not
+	n.OnExit, n.exit = c.actions(&spec.OnExit, leaving)
+	n.Transitions = c.edges(n, spec.Transitions, false, leaving)
+	n.OnError = c.edges(n, spec.OnError, true, leaving)
 }
 
 // text compiles a template for which empty is the same as not given.
@@ -199,7 +200,7 @@ func (c *compiler) requirements(n *node) {
 	}
 }
 
-func (c *compiler) edges(n *node, specs []schemas.EdgeSpec, onError bool) []*Edge {
+func (c *compiler) edges(n *node, specs []schemas.EdgeSpec, onError bool, extra expr.Extra) []*Edge {
 	var arcs []arc
 	for i := range specs {
 		spec := &specs[i]
@@ -218,10 +219,10 @@ func (c *compiler) edges(n *node, specs []schemas.EdgeSpec, onError bool) []*Edg
 			c.Errorf(decode.Key{Of: &spec.After}, "an onError edge is taken at once, and cannot have after: lead it to a state that sleeps, or use retry with a backoff")
 		}
 		for j := range spec.Guards {
-			e.Guards = append(e.Guards, c.guard(&spec.Guards[j]))
+			e.Guards = append(e.Guards, c.guard(&spec.Guards[j], extra))
 		}
 		a := arc{Edge: e, spec: spec, to: c.nodeOf[e.To], onError: onError}
-		e.OnTransition, a.effects = c.actions(&spec.OnTransition)
+		e.OnTransition, a.effects = c.actions(&spec.OnTransition, extra)
 		if e.To == nil {
 			c.unsure = true
 			continue
@@ -239,7 +240,7 @@ func (c *compiler) edges(n *node, specs []schemas.EdgeSpec, onError bool) []*Edg
 	return edges
 }
 
-func (c *compiler) guard(spec *schemas.GuardSpec) Guard {
+func (c *compiler) guard(spec *schemas.GuardSpec, extra expr.Extra) Guard {
 	switch {
 	case c.Damaged(spec):
 		return Guard{}
@@ -248,5 +249,5 @@ func (c *compiler) guard(spec *schemas.GuardSpec) Guard {
 	case !c.Has(&spec.Expression):
 		c.Alias(&spec.Expression, spec)
 	}
-	return Guard{Expr: c.condition(&spec.Expression, 0)}
+	return Guard{Expr: c.condition(&spec.Expression, extra)}
 }

@@ -26,7 +26,7 @@ type Agent struct {
 	// How a call is tried again, where its state does not say.
 	Retry *AgentRetry `json:"retry,omitempty"`
 	// The limit on one attempt, where the calling state sets none.
-	Timeout Duration `json:"timeout,omitempty"`
+	Timeout Duration `json:"timeout,omitempty" zero:"none"`
 	// Bounds on its calls, over all its workers.
 	Limit Limit `json:"limit,omitzero"`
 
@@ -148,8 +148,8 @@ type Tool struct {
 
 // Memory holds earlier inputs and outputs, for each thread.
 type Memory struct {
-	// Where it is kept: in the mesh, or in Redis.
-	Type string `json:"type" enum:"kv,redis"`
+	// Where it is kept: in the mesh (the default), or in Redis.
+	Type string `json:"type,omitempty" enum:"kv,redis"`
 	// Agents with the same namespace share their memory. The default is the agent's id.
 	Namespace string `json:"namespace,omitempty"`
 	// How many of the newest entries the model is shown.

@@ -4,8 +4,9 @@ import "encoding/json"
 
 // The types in this file and in agent.go are the definition language. The loader, the stored form and
 // the JSON Schema are all derived from them: a key without omitempty or omitzero is required, an
-// "enum" tag lists the values, "min" and "max" bound a number, and comments become descriptions.
-// Beside a type that its "for" tag does not list a key is ignored, and for an "only" tag it is an error.
+// "enum" tag lists the values, "min" and "max" bound a number, "zero" is a word that stands for 0, and
+// comments become descriptions. Beside a type that its "for" tag does not list a key is ignored, and
+// for an "only" tag it is an error.
 
 // Definition is one YAML document of a definition file.
 type Definition struct {
@@ -81,7 +82,7 @@ type StateSpec struct {
 	// When parallel or forEach is done: all (the default), any, settled, or a number of successes.
 	Join Join `json:"join,omitempty"`
 	// The limit on one attempt. Zero is no limit.
-	Timeout *Duration `json:"timeout,omitempty"`
+	Timeout *Duration `json:"timeout,omitempty" zero:"none"`
 	// How a failed call is tried again.
 	Retry *RetrySpec `json:"retry,omitempty"`
 	// Who undoes this state's calls if the run fails or is cancelled.
@@ -197,7 +198,7 @@ type GuardSpec struct {
 type ActionSpec struct {
 	// Replaces the values of fields. "" or null clears one.
 	Assign Ordered[any] `json:"assign,omitzero"`
-	// Adds to list fields.
+	// Adds items to lists, and keys to maps.
 	Append Ordered[any] `json:"append,omitzero"`
 	// Publishes an event.
 	Emit *EmitSpec `json:"emit,omitempty"`
@@ -222,9 +223,9 @@ type PolicySpec struct {
 	// The most that the run and its children may spend.
 	Budget Budget `json:"budget,omitzero"`
 	// The limit on the whole run.
-	Timeout Duration `json:"timeout,omitempty"`
+	Timeout Duration `json:"timeout,omitempty" zero:"none"`
 	// How long an ended run is kept. The default is forever.
-	Retention Duration `json:"retention,omitempty"`
+	Retention Duration `json:"retention,omitempty" zero:"forever"`
 }
 
 // Budget bounds what models may consume.

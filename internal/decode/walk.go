@@ -23,6 +23,7 @@ type rules struct {
 	required bool
 	enum     []string
 	min, max string
+	zero     string   // a word that stands for 0
 	types    []string // the values of the sibling key "type" that give this key a meaning; nil is all
 	strict   bool     // beside another type the key is an error, not ignored
 	root     bool     // a whole document, where keys that start with x- are passed over
@@ -50,7 +51,7 @@ func layoutOf(t reflect.Type) *layout {
 		l.names = append(l.names, name)
 		l.rules[name] = rules{
 			name: name, index: field.Index, required: options == "", enum: list(field.Tag.Get("enum")),
-			min: field.Tag.Get("min"), max: field.Tag.Get("max"),
+			min: field.Tag.Get("min"), max: field.Tag.Get("max"), zero: field.Tag.Get("zero"),
 			types: list(field.Tag.Get("for") + field.Tag.Get("only")), strict: field.Tag.Get("only") != "",
 		}
 	}
@@ -113,6 +114,9 @@ func (f *File) fill(p *place, v reflect.Value, r rules) error {
 		*into = data
 		return nil
 	case encoding.TextUnmarshaler:
+		if n.Kind == yaml.ScalarNode && r.zero != "" && n.Value == r.zero {
+			return nil
+		}
 		if n.Kind == yaml.ScalarNode {
 			return into.UnmarshalText([]byte(n.Value))
 		}

@@ -32,7 +32,7 @@ var mistakes = [][2]string{
 	{"§context[output] == 1", "one field at a time"},
 	{"§item == 1", "item exists only in the call of a forEach state"},
 	{"§index == 1", "index exists only in the call of a forEach state"},
-	{"§iteration == 1", "iteration exists only in the call and the until of a loop"},
+	{"§iteration == 1", "iteration exists only in the call, the until and the ways out of a loop"},
 	{"§text == ''", "text exists only in a guardrail's check"},
 
 	{"context.mood == §'hapy'", `context.mood is never "hapy": did you mean "happy"?`},

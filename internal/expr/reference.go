@@ -30,7 +30,7 @@ var variables = map[string]struct {
 	"error":     {typ: errorType},
 	"item":      {types.DynType, Item, "the call of a forEach state"},
 	"index":     {types.IntType, Item, "the call of a forEach state"},
-	"iteration": {types.IntType, Iteration, "the call and the until of a loop"},
+	"iteration": {types.IntType, Iteration, "the call, the until and the ways out of a loop"},
 	"text":      {types.StringType, Text, "a guardrail's check"},
 }
 

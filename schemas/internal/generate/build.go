@@ -182,6 +182,9 @@ func (b *builder) refine(s *schema, field reflect.StructField, required bool) {
 			s.Enum = append(s.Enum, value)
 		}
 	}
+	if word := field.Tag.Get("zero"); word != "" {
+		s.AnyOf = append(slices.Clone(s.AnyOf), &schema{Enum: []any{word}})
+	}
 	if least, err := strconv.ParseFloat(field.Tag.Get("min"), 64); err == nil {
 		s.Minimum = &least
 	}
