@@ -70,7 +70,7 @@ func TestNATSCLIStartsFollowsAndAnswersARun(t *testing.T) {
 		story = append(story, strings.TrimSpace(string(e.Type)+" "+e.State))
 	}
 	want := []string{
-		"started", "entered letter", "delegate letter", "written letter",
+		"started letter", "entered letter", "delegate letter", "written letter",
 		"entered choose", "waiting choose", "written choose", "entered printed", "completed printed",
 	}
 	if !slices.Equal(story, want) {

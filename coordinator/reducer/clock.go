@@ -39,7 +39,8 @@ func (r *Revision) expire(due schemas.Time) {
 	isDue := func(c schemas.Call) bool { return c.Due == due }
 	switch i := slices.IndexFunc(r.Calls, isDue); {
 	case r.live() && r.Deadline == due:
-		r.fail(errorOf(schemas.KindTimeout, "the run took longer than policy.timeout (%s)", r.env.Machine.Policy.Timeout))
+		timeout, setting := r.runTimeout()
+		r.fail(errorOf(schemas.KindTimeout, "the run took longer than %s (%s)", setting, timeout))
 	case r.nextTimedEdge() == due:
 		r.Visit.Aged = due
 	case i < 0:

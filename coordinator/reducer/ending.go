@@ -20,7 +20,7 @@ func (m Cancel) apply(r *Revision) error {
 	case !r.exists() && m.Child == nil:
 		return ErrNoRun
 	case !r.exists():
-		r.create(m.Child.Parent)
+		r.create(m.Child.Parent, "")
 	case m.newer(r.run) < 0: // a retry has taken the child on since
 		return nil
 	case m.newer(r.run) > 0 && r.Status.Ended(): // so that the start that it has overtaken finds it too late

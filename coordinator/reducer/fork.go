@@ -43,7 +43,7 @@ func (m Fork) apply(r *Revision) error {
 	if err := schemas.Unpack(schemas.Pack(m.From), &from); err != nil {
 		return err
 	}
-	r.create(nil)
+	r.create(nil, from.State)
 	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
 	r.State, r.Visit, r.Path, r.Visits, r.Context, r.Writers = from.State, from.Visit, from.Path, from.Visits, from.Context, from.Writers
 	r.Thread, r.Visit.Halted, r.Visit.Redo = from.Thread, schemas.Log{}, schemas.Log{}

@@ -44,6 +44,7 @@ func (m Migrate) apply(r *Revision) error {
 	remake := slices.ContainsFunc(r.Calls, func(c schemas.Call) bool { return c.Role == schemas.RoleWork && stale(&c) })
 	r.cancelCalls(func(c *schemas.Call) bool { return stale(c) || remake && c.Role == schemas.RoleWork })
 
+	oldTimeout, _ := r.runTimeout()
 	r.env, r.Catalog = m.To, m.Catalog
 	for _, c := range changes {
 		r.keep(r.Writers[c.field.Name], c)
@@ -54,7 +55,7 @@ func (m Migrate) apply(r *Revision) error {
 		}
 	}
 	r.recount(path)
-	if timeout := m.To.Machine.Policy.Timeout; timeout != old.Policy.Timeout {
+	if timeout, _ := r.runTimeout(); timeout != oldTimeout {
 		r.setDeadline(r.now)
 	}
 	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: m.Reason})

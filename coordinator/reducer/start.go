@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/expr"
@@ -72,7 +73,7 @@ func (m Start) apply(r *Revision) error {
 		}
 		return nil
 	}
-	r.create(m.Parent)
+	r.create(m.Parent, r.env.Machine.Initial.Name)
 	r.Submitter = m.Submitter
 	r.Input, r.Thread, r.Origin, r.OriginBlobs = input, m.Thread, origin, blobs
 	for _, f := range r.env.Machine.Fields {
@@ -104,16 +105,29 @@ func Seed(id string, m Message) *schemas.Record {
 	return nil
 }
 
-func (r *Revision) create(parent *schemas.Parent) {
+func (r *Revision) create(parent *schemas.Parent, state string) {
 	r.V, r.Status, r.Started, r.Parent = schemas.Version, schemas.StatusRunning, r.now, parent
 	r.setDeadline(r.now)
 	r.note(schemas.Event{Type: schemas.EventStarted})
+	r.events[len(r.events)-1].State = state // in which it is about to begin
 }
 
 func (r *Revision) setDeadline(from schemas.Time) {
-	if r.Deadline = 0; r.env.Machine.Policy.Timeout > 0 {
-		r.Deadline = from.Add(r.env.Machine.Policy.Timeout)
+	r.Deadline = 0
+	if timeout, _ := r.runTimeout(); timeout > 0 {
+		r.Deadline = from.Add(timeout)
 	}
+}
+
+// runTimeout is the limit on the whole run, and its setting. A preset that is started by itself has no
+// caller to hold it to its entry's timeout.
+func (r *run) runTimeout() (time.Duration, string) {
+	if r.Parent == nil {
+		if own := r.env.Lookup(r.Machine); own != nil && own.Machine != nil && own.Timeout > 0 {
+			return own.Timeout, "its timeout"
+		}
+	}
+	return r.env.Machine.Policy.Timeout, "policy.timeout"
 }
 
 // inputs checks the fields of a start, which may be a child's.
