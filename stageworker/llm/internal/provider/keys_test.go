@@ -44,6 +44,7 @@ func TestWhereARequestGoesAndWhatItCarries(t *testing.T) {
 		{entry: schemas.Model{Provider: "anthropic", APIKeyEnv: "LOCAL_SECRET"}, url: "https://api.anthropic.com/v1/messages", bearer: "Bearer own/key+4471", ambient: 1},
 		{entry: schemas.Model{Provider: "openai", BaseURL: "https://eu.api.openai.com/v1"}, url: "https://eu.api.openai.com/v1/responses"},
 		{entry: schemas.Model{Provider: "openai", BaseURL: "http://box.test/v1/?api-version=7"}, url: "http://box.test/v1/chat/completions?api-version=7"},
+		{entry: schemas.Model{Provider: "anthropic", BaseURL: "http://box.test/v1"}, url: "http://box.test/v1/messages"},
 		{entry: schemas.Model{Provider: "anthropic", BaseURL: "http://box.test"}, url: "http://box.test/v1/messages"},
 		{entry: schemas.Model{Provider: "openai", BaseURL: "http://box.test", APIKeyEnv: "LOCAL_SECRET"}, url: "http://box.test/chat/completions", bearer: "Bearer own/key+4471"},
 		{entry: schemas.Model{Provider: "anthropic", BaseURL: "http://box.test/a", APIKeyEnv: "LOCAL_SECRET"}, url: "http://box.test/a/v1/messages", bearer: "Bearer own/key+4471", xAPIKey: "own/key+4471"},

@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"strings"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
@@ -31,7 +32,11 @@ type messages struct {
 }
 
 func (m messages) Post(ctx context.Context, client wire.Doer, body io.Reader) (response *http.Response, err error) {
-	options := []option.RequestOption{option.WithBaseURL(m.endpoint.Base()), option.WithHTTPClient(client), option.WithMaxRetries(0)}
+	base := m.endpoint.Base()
+	if root, versioned := strings.CutSuffix(base, "/v1/"); versioned { // as addresses for OpenAI's API are written
+		base = root + "/"
+	}
+	options := []option.RequestOption{option.WithBaseURL(base), option.WithHTTPClient(client), option.WithMaxRetries(0)}
 	if key := m.endpoint.Key; key != "" {
 		options = append(options, option.WithAPIKey(key))
 		if !m.endpoint.Own { // the SDK sends a bearer token, but many gateways read only the older header
