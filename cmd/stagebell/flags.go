@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -100,6 +102,25 @@ func takes(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("%q is one argument too many (quote text that has spaces): stagebell %s", schemas.Cut(args[len(names)], 40), cmd.Use)
 	}
 	return nil
+}
+
+// noFlag matches text that begins with a dash, but as no flag does: a list, a negative number, a rule.
+var noFlag = regexp.MustCompile(`^(-[0-9.]|---|-[^=]*\s)`)
+
+// protectInput moves an INPUT that would be taken for a flag behind a "--".
+func protectInput(root *cobra.Command, args []string) []string {
+	cmd, _, err := root.Find(args)
+	if err != nil || !strings.HasSuffix(cmd.Use, "[INPUT]") || slices.Contains(args, "--") {
+		return args
+	}
+	for i := 1; i < len(args); i++ {
+		flag := cmd.Flag(strings.TrimPrefix(args[i-1], "--"))
+		isValue := strings.HasPrefix(args[i-1], "--") && flag != nil && flag.NoOptDefVal == ""
+		if !isValue && noFlag.MatchString(args[i]) {
+			return slices.Concat(args[:i], args[i+1:], []string{"--", args[i]})
+		}
+	}
+	return args
 }
 
 // pairs reads NAME=VALUE arguments. A value may hold anything.

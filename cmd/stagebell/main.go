@@ -17,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/service"
 	"github.com/stagebell/stagebell/internal/terminal"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 // The exit statuses, besides 0.
@@ -45,6 +46,11 @@ func asUsage(err error) error {
 	return exit{exitUsage, err}
 }
 
+func hasCode(err error, code schemas.Code) bool {
+	refusal, ok := errors.AsType[*schemas.APIError](err)
+	return ok && refusal.Code == code
+}
+
 // app is what the commands share.
 type app struct {
 	// stdout takes results, which are cleaned only for a terminal. stderr is always cleaned.
@@ -61,7 +67,9 @@ func main() {
 	if a.atTerminal {
 		a.stdout = terminal.Cleaned(os.Stdout)
 	}
-	cmd, err := a.root().ExecuteC()
+	root := a.root()
+	root.SetArgs(protectInput(root, os.Args[1:]))
+	cmd, err := root.ExecuteC()
 	if err == nil {
 		return
 	}

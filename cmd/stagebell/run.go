@@ -90,7 +90,7 @@ func (a *app) plan(f *runFlags, input []string) (job local.Job, supply *local.Su
 		return job, nil, asUsage(err)
 	}
 	job = local.Job{HasInput: len(input) > 0, Sources: set.Sources, Concurrency: f.concurrency, Log: logger(a.stderr, zerolog.ErrorLevel)}
-	if job.Handlers, err = agents.New(set.Agents); err != nil {
+	if job.Handlers, err = agents.New(local.Needed(set, callee)); err != nil {
 		return job, nil, asUsage(err)
 	}
 	if job.Stores, err = stateDir("runs"); err != nil {

@@ -80,8 +80,12 @@ func (r *Run) advance(ctx context.Context, supply *Supply) (*schemas.Run, error)
 			parked = r.parked(ctx, run, supply)
 			return parked
 		})
-		if err != nil || parked || run.Status.Ended() {
+		if err != nil || run.Status.Ended() {
 			return run, err
+		}
+		if parked {
+			run.Status = schemas.StatusWaiting // a call that nobody here serves is not running
+			return run, nil
 		}
 		if err := supply.give(ctx, r, run); err != nil {
 			return nil, err

@@ -68,20 +68,37 @@ func Open(ctx context.Context, job Job) (*Run, error) {
 }
 
 func (r *Run) begin(ctx context.Context) error {
-	start := r.job.Start
-	kept, err := r.Client.Show(ctx, r.ID)
+	kept, err := r.Client.Peek(ctx, r.ID)
 	if r.Resumed = !hasCode(err, schemas.CodeNotFound); r.Resumed {
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case kept.Machine != start.Machine:
-			return fmt.Errorf("run %s is a run of %s, not of %s: choose another --id", r.ID, kept.Machine, start.Machine)
-		case !r.job.HasInput && len(start.Context)+len(start.Text)+len(start.Files) == 0:
-			return nil
 		}
+		return r.resume(ctx, kept)
 	}
-	// For a resumed run this only checks that it was started in the same way.
-	_, err = r.Client.Start(ctx, start)
+	_, err = r.Client.Start(ctx, r.job.Start)
+	return err
+}
+
+// resume checks that what is given is what the run was started with. The input, the fields and the
+// thread may each be left out.
+func (r *Run) resume(ctx context.Context, kept *schemas.Run) error {
+	start := r.job.Start
+	if kept.Machine != start.Machine {
+		return fmt.Errorf("run %s is a run of %s, not of %s: choose another --id", r.ID, kept.Machine, start.Machine)
+	}
+	loaded, err := r.Client.Load(ctx, r.ID, kept.Stored["input"])
+	if err != nil {
+		return err
+	}
+	input := schemas.Text(loaded)
+	if !r.job.HasInput {
+		start.Input = input
+	}
+	start.Thread = cmp.Or(start.Thread, kept.Thread)
+	if start.Input == input && start.Thread == kept.Thread && len(start.Context)+len(start.Text)+len(start.Files) == 0 {
+		return nil
+	}
+	_, err = r.Client.Start(ctx, start) // which now only compares
 	return err
 }
 

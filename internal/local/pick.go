@@ -38,6 +38,19 @@ func Pick(set *machine.Set, name string, extra []string) (*machine.Callee, error
 	return roots[0], nil
 }
 
+// Needed leaves out the model agents that a run of root can never call, so that their keys are not asked for.
+func Needed(set *machine.Set, root *machine.Callee) []schemas.Agent {
+	reached := map[string]bool{}
+	for queue := []string{root.Name}; len(queue) > 0; queue = queue[1:] {
+		if callee := set.Callee(queue[0]); callee != nil && !reached[callee.Name] {
+			if reached[callee.Name] = true; callee.Machine != nil {
+				queue = append(queue, callee.Machine.Callees()...)
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(set.Agents), func(a schemas.Agent) bool { return a.Model != nil && !reached[a.ID] })
+}
+
 func names(callees []*machine.Callee) string {
 	list := make([]string, len(callees))
 	for i, callee := range callees {
