@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/terminal"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 func (a *app) startCommand() *cobra.Command {
@@ -57,8 +59,15 @@ func (a *app) waitCommand() *cobra.Command {
 	}, a.wait)
 }
 
+// startGrace is how long wait looks for a run that is not there: a start that was published may still be in the inbox.
+const startGrace = 2 * time.Second
+
 func (a *app) wait(ctx context.Context, c *client.Client, args []string) error {
 	run, err := c.Wait(ctx, args[0])
+	for began := time.Now(); hasCode(err, schemas.CodeNotFound) && time.Since(began) < startGrace; {
+		time.Sleep(startGrace / 40)
+		run, err = c.Wait(ctx, args[0])
+	}
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,11 @@ func (a *app) direct(cmd *cobra.Command, do func(ctx context.Context, nc *nats.C
 			return err
 		}
 		defer nc.Close()
-		return do(onSignals(cmd.Context()).Drain, nc, args[0])
+		path := args[0]
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			path = filepath.Join(path, "stagebell.backup")
+		}
+		return do(onSignals(cmd.Context()).Drain, nc, path)
 	})
 	return cmd
 }
@@ -65,7 +69,8 @@ func (a *app) backupCommand() *cobra.Command {
 		Use:   "backup PATH",
 		Short: "Write a live mesh to a file",
 		Long: `The backup has every start and answer that was acknowledged before it began, with the runs' histories
-and values, the definitions, and memory. A file at PATH is replaced only by a whole backup.`,
+and values, the definitions, and memory. A file at PATH is replaced only by a whole backup.
+A folder stands for the file stagebell.backup in it.`,
 		Example: `  stagebell backup monday.backup`,
 	}, func(ctx context.Context, nc *nats.Conn, path string) error {
 		file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")

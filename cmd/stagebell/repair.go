@@ -96,23 +96,22 @@ func (a *app) migrateCommand() *cobra.Command {
 	var machine string
 	var dryRun bool
 	cmd := a.remote(&cobra.Command{
-		Use:   "migrate [RUN...]",
+		Use:   "migrate [RUN|MACHINE...]",
 		Short: "Move runs that have not ended to the newest definitions",
-		Long: `Migrate takes the runs that are named, or those of --machine, or all. A run stays in its state,
+		Long: `Migrate takes the runs that are named, those of the machines that are named, or all. A name that
+is both means the run; --machine always means the machine. A run stays in its state,
 and moves only if that state and all its values fit the new revision. It exits with 1 if any cannot move.`,
-		Example: `  stagebell migrate --machine expense --dry-run
+		Example: `  stagebell migrate expense --dry-run
   stagebell migrate trip-9`,
 		Args:              takes,
 		ValidArgsFunction: a.complete(runIDs),
-	}, func(ctx context.Context, c *client.Client, runs []string) (err error) {
-		if len(runs) > 0 && machine != "" {
+	}, func(ctx context.Context, c *client.Client, names []string) error {
+		if len(names) > 0 && machine != "" {
 			return usage("give runs or --machine, not both")
 		}
-		named := len(runs) > 0
-		if !named {
-			if runs, err = liveRuns(ctx, c, machine); err != nil {
-				return err
-			}
+		runs, err := toMigrate(ctx, c, names, machine)
+		if err != nil {
+			return err
 		}
 		table, counts := a.table("RUN", "MACHINE", "STATE", "REVISION", "OUTCOME", "REASON"), map[schemas.MigrationOutcome]int{}
 		for _, run := range runs {
@@ -121,7 +120,7 @@ and moves only if that state and all its values fit the new revision. It exits w
 				_ = table.flush()
 				return err
 			}
-			if counts[m.Outcome]++; named || m.Outcome != schemas.MigrationCurrent {
+			if counts[m.Outcome]++; slices.Contains(names, run) || m.Outcome != schemas.MigrationCurrent {
 				table.row(m, m.Run, m.Machine, m.State, fmt.Sprint(m.From, " → ", m.To), string(m.Outcome), m.Reason)
 			}
 		}
@@ -138,6 +137,27 @@ and moves only if that state and all its values fit the new revision. It exits w
 	a.machineFlag(cmd, &machine)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would happen, and change nothing")
 	return cmd
+}
+
+func toMigrate(ctx context.Context, c *client.Client, names []string, machine string) (ids []string, err error) {
+	if len(names) == 0 {
+		return liveRuns(ctx, c, machine)
+	}
+	for _, name := range names {
+		runs := []string{name}
+		if _, err := c.Show(ctx, name); hasCode(err, schemas.CodeNotFound) || hasCode(err, schemas.CodeInvalid) {
+			if _, err = c.Source(ctx, name, 0); hasCode(err, schemas.CodeNotFound) {
+				return nil, fmt.Errorf("there is no run or machine %q", name)
+			} else if err != nil {
+				return nil, err
+			}
+			if runs, err = liveRuns(ctx, c, name); err != nil {
+				return nil, err
+			}
+		}
+		ids = append(ids, runs...)
+	}
+	return ids, nil
 }
 
 func liveRuns(ctx context.Context, c *client.Client, machine string) (ids []string, err error) {
