@@ -145,7 +145,7 @@ func describeEvent(e schemas.Event) string {
 	}
 	add(e.From != "", "from %s", e.From)
 	add(e.Agent != "", "agent %s", e.Agent)
-	if e.Index != nil {
+	if e.Index != nil && *e.Index > 0 { // as with attempts, most calls are the first and only one
 		add(true, "index %d", *e.Index)
 	}
 	add(e.Attempt > 1, "attempt %d", e.Attempt)

@@ -116,7 +116,8 @@ func (a *app) showRun(run *schemas.Run, input string, inputBlob *schemas.Blob) e
 	} else if input != "" {
 		line("input", brief(input))
 	}
-	line("status", string(run.Status))
+	failing := run.Error != nil && !run.Status.Ended()
+	line("status", string(run.Status)+either(failing, " (it will fail, once its work is stopped and undone)", ""))
 	line("state", run.State)
 	earlier := max(len(run.Path)-shownPath, 0)
 	line("path", either(earlier > 0, fmt.Sprintf("(%d more) → ", earlier), "")+strings.Join(run.Path[earlier:], " → "))
