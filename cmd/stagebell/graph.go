@@ -3,9 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -76,6 +78,10 @@ func (f graphFlags) check(cmd *cobra.Command, paths []string) error {
 		return asUsage(schemas.CheckCallee("machine", f.machine))
 	case len(paths) == 0:
 		return usage("there is nothing to draw: give a PATH, or --machine or --run for what is on the mesh")
+	case len(paths) == 1 && schemas.CheckName("run id", paths[0]) == nil:
+		if _, err := os.Stat(paths[0]); errors.Is(err, os.ErrNotExist) {
+			return usage("there is no file or folder %[1]s: for what is on the mesh, write --run %[1]s or --machine %[1]s", paths[0])
+		}
 	}
 	return nil
 }
