@@ -120,6 +120,10 @@ func TestRequestsAreTriedAgainOnlyIfThatCanHelp(t *testing.T) {
 		r := script(t, busy, busy, busy, busy).react("")
 		r.wantError(r.run("aide", "go"), schemas.KindFailed, "tried 4 times")
 	})
+	t.Run("the error says whose model failed", func(t *testing.T) {
+		r := script(t, fake.Failure(401, "authentication_error", "revoked")).react("")
+		r.wantError(r.run("aide", "go"), schemas.KindFailed, "the model of aide: ")
+	})
 	t.Run("a quota", func(t *testing.T) {
 		r := script(t, fake.Failure(429, "insufficient_quota", "pay up"))
 		r.format = fake.Chat

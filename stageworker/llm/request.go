@@ -47,7 +47,7 @@ func (s *session) pause(ctx context.Context, failure error, try int) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	err := errors.New(s.secrets.Mask(failure.Error()))
+	err := fmt.Errorf("the model of %s: %s", s.name, s.secrets.Mask(failure.Error()))
 	known, ok := errors.AsType[*model.Error](failure)
 	switch {
 	case ok && known.Final:
