@@ -45,7 +45,7 @@ func (a *actor) serve(letters []letter) bool {
 	refusals := make([]error, len(letters))
 	a.contested = false
 	reload := slices.ContainsFunc(letters, func(item letter) bool { return item.reload })
-	for {
+	for again := true; again; {
 		err := a.revise(letters, refusals, reload)
 		if a.ctx.Err() != nil {
 			return false
@@ -54,15 +54,16 @@ func (a *actor) serve(letters []letter) bool {
 			break
 		}
 		a.loaded, a.record, reload = false, nil, true
-		if errors.Is(err, kvcontext.ErrConflict) {
+		switch {
+		case errors.Is(err, kvcontext.ErrConflict):
 			a.contested = true
-		} else if lasting(err) {
+		case lasting(err):
 			a.setbacks.Error().Err(err).Str("run", a.id).Msg("cannot move a run")
 			for i := range refusals {
 				refusals[i] = err
 			}
-			break
-		} else if !errors.Is(err, errUnsure) {
+			again = false
+		case !errors.Is(err, errUnsure):
 			a.setback(err)
 			_ = kvcontext.Pause(a.ctx) // the next round sees the end of the term
 		}

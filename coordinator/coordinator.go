@@ -27,7 +27,7 @@ import (
 	"github.com/stagebell/stagebell/subjects"
 )
 
-// Config's zero value is the default for each setting.
+// Config holds a coordinator's settings. The zero value of each is its default.
 type Config struct {
 	Namespace string
 	// Replicas is for streams that do not exist yet. The default is 3 in a cluster, and otherwise 1.

@@ -38,7 +38,8 @@ func TestALostQueueIsRebuiltFromTheRecords(t *testing.T) {
 			r.start("line", "busy")
 			r.start("line", "queued")
 			receive(r, began)
-			for receive(r, delegated).Agent != "second" {
+			for agent := ""; agent != "second"; {
+				agent = receive(r, delegated).Agent
 			}
 			r.check(lose(r))
 			r.serve("second", suffix("2"))
