@@ -93,7 +93,7 @@ func serveRestate(ctx context.Context, c config, services ...restate.ServiceDefi
 	}
 	var h2c http.Protocols
 	h2c.SetUnencryptedHTTP2(true)
-	go (&http.Server{Handler: handler, Protocols: &h2c}).Serve(l)
+	go (&http.Server{Handler: handler, Protocols: &h2c}).Serve(l) //nolint:errcheck // it serves until the driver exits
 
 	if err := untilReady(ctx, func() error { return registerDeployment(c.admin, l.Addr()) }); err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/nats-io/nats.go"
+
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -24,8 +25,11 @@ func outputOf(run *schemas.Run, err error) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if run.Error != nil {
+		return "", run.Error
+	}
 	if run.Output == nil {
-		return "", fmt.Errorf("the run is %s: %v", run.Status, run.Error)
+		return "", fmt.Errorf("the run is %s", run.Status)
 	}
 	return *run.Output, nil
 }
