@@ -85,6 +85,8 @@ type Run struct {
 
 	// Partial means that the tree is too wide to list: Waiting and Due cover only the nearest descendants.
 	Partial bool `json:"partial,omitempty"`
+	// Progress is set while the run is in a state that makes several calls.
+	Progress Progress `json:"progress,omitzero"`
 
 	Writers  map[string]string `json:"writers,omitempty"` // who wrote each field
 	Blobs    []string          `json:"blobs,omitempty"`   // the fields of Context that are blobs
@@ -118,6 +120,13 @@ type Waiting struct {
 	Agent    string   `json:"agent,omitempty"`
 	Calls    int      `json:"calls,omitempty"`    // out to Agent
 	Unserved bool     `json:"unserved,omitempty"` // no worker serves Agent
+}
+
+// Progress counts the calls of one state. A loop may end before it reaches Total.
+type Progress struct {
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Total     int `json:"total"`
 }
 
 // Summary is one line of a listing.

@@ -119,6 +119,9 @@ func (a *app) showRun(run *schemas.Run, input string, inputBlob *schemas.Blob) e
 	failing := run.Error != nil && !run.Status.Ended()
 	line("status", string(run.Status)+either(failing, " (it will fail, once its work is stopped and undone)", ""))
 	line("state", run.State)
+	if p := run.Progress; p.Total > 0 {
+		line("calls", fmt.Sprintf("%d of %d done", p.Succeeded, p.Total)+either(p.Failed > 0, fmt.Sprintf(", %d failed", p.Failed), ""))
+	}
 	earlier := max(len(run.Path)-shownPath, 0)
 	line("path", either(earlier > 0, fmt.Sprintf("(%d more) → ", earlier), "")+strings.Join(run.Path[earlier:], " → "))
 	line("started", clock(run.Started))

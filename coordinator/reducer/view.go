@@ -82,6 +82,9 @@ func View(record *schemas.Record, load schemas.Loader, room int64) (view *schema
 	if record.Parent != nil {
 		view.Parent, view.Root = record.Parent.Run, record.Parent.Root
 	}
+	if v := &record.Visit; v.Total > 1 && !record.Status.Ended() {
+		view.Progress = schemas.Progress{Succeeded: v.Succeeded, Failed: v.Failed, Total: v.Total}
+	}
 	fits := func(key string, v schemas.Value) bool {
 		if v.Ref == nil && v.Log == nil || v.Size() <= room {
 			room -= v.Size()
