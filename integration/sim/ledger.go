@@ -272,6 +272,11 @@ func (r revision) migrate() {
 	r.reach("migration")
 	to := r.mesh.program[1].charts[r.chart.name]
 	s := to.state(r.state.name)
+	if s.kind == forEach && (len(r.finished) > 0 || slices.ContainsFunc(r.calls, func(c *call) bool { return c.index >= 0 })) {
+		begun := *s // it keeps the items that it has listed
+		begun.total, begun.need = r.state.total, r.state.need
+		s = &begun
+	}
 	if old := r.state; (old.kind == parallel || old.kind == forEach) && old.need > 0 && r.successes() >= old.need {
 		r.cut() // what the join stopped is undone as the old chart says
 	} else if slices.ContainsFunc(r.calls, func(c *call) bool { return c.index >= 0 && c.callee != s.callee(c.index) }) {
