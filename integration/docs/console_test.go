@@ -59,7 +59,7 @@ func (c console) play(t *testing.T, e exchange) {
 	}
 	// A reader is slower than a run. The test has to look again until the run has come as far.
 	looks := strings.HasPrefix(e.command, "stagebell show")
-	for deadline := time.Now().Add(rig.Patience); ; {
+	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(100 * time.Millisecond) {
 		got := c.shell(t, e.command).Output(t)
 		if e.shows(got) {
 			return
