@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -207,13 +208,14 @@ func (c *Client) complete(ctx context.Context, run *schemas.Run) error {
 	if run.Output != nil || run.OutputBlob == nil || run.OutputBlob.Size > schemas.MaxValueBytes {
 		return nil
 	}
-	data, err := run.OutputBlob.Value().Ref.Bytes(c.loader(ctx, run.ID))
+	text, err := run.OutputBlob.Value().Text(c.loader(ctx, run.ID))
+	if errors.Is(err, schemas.ErrNotText) {
+		return nil
+	}
 	if err != nil {
 		return fmt.Errorf("cannot load the output of run %s: %w", run.ID, err)
 	}
-	if utf8.Valid(data) {
-		run.Output = new(string(data))
-	}
+	run.Output = &text
 	return nil
 }
 

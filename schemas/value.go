@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -177,6 +178,27 @@ func (v Value) Load(load Loader) (any, error) {
 	var out any
 	err = Unpack(data, &out)
 	return out, err
+}
+
+// Content returns a value that loads as a blob's bytes, in a string. Any other value is its own content.
+func (v Value) Content() Value {
+	if blob, isBlob := v.Blob(); isBlob {
+		return Value{Ref: &Ref{ID: blob.Ref, Size: blob.Size}}
+	}
+	return v
+}
+
+// Text loads the value as a template shows it: see [Text]. A blob gives its content, or [ErrNotText].
+func (v Value) Text(load Loader) (string, error) {
+	plain, err := v.Content().Load(load)
+	if err != nil {
+		return "", err
+	}
+	text := Text(plain)
+	if !utf8.ValidString(text) {
+		return "", ErrNotText
+	}
+	return text, nil
 }
 
 func (l Log) load(load Loader) (any, error) {

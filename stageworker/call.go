@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
@@ -76,6 +75,15 @@ func (c *Call) FieldReader(name string) (io.Reader, error) {
 // Load returns any value of the summon, such as those of its Scope, as a plain value.
 func (c *Call) Load(value schemas.Value) (any, error) { return value.Load(c.delivery.get) }
 
+// Text is [Call.Load] for text: a string, a blob's content, or anything else as JSON.
+func (c *Call) Text(value schemas.Value) (string, error) {
+	text, err := value.Text(c.delivery.get)
+	if errors.Is(err, schemas.ErrNotText) {
+		return "", Final(err)
+	}
+	return text, err
+}
+
 // OutputWriter streams the output to the mesh in constant memory. What is written comes before
 // [Result.Output], and is dropped if the handler fails. It is not safe for concurrent use.
 func (c *Call) OutputWriter() io.Writer {
@@ -104,17 +112,9 @@ func (c *Call) text(what string, value *schemas.Value) (string, error) {
 	if value == nil {
 		return "", nil
 	}
-	held := *value
-	if blob, isBlob := held.Blob(); isBlob {
-		held.Ref = &schemas.Ref{ID: blob.Ref, Size: blob.Size}
-	}
-	v, err := c.Load(held)
+	text, err := c.Text(*value)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", what, err)
-	}
-	text := schemas.Text(v)
-	if !utf8.ValidString(text) {
-		return "", Final(fmt.Errorf("%s: %w", what, schemas.ErrNotText))
 	}
 	return text, nil
 }

@@ -21,20 +21,25 @@ import (
 
 // Apply has a worker serve the functions of the workflow and its children, and makes the workflow the
 // mesh's newest revision of its name. Call it again after a change: new runs take the new revision, and
-// running ones keep theirs.
+// running ones keep theirs. With a nil worker it only applies, as a job that deploys does.
 func (w *Workflow) Apply(ctx context.Context, c *client.Client, worker *stageworker.Worker) error {
 	return w.build().apply(ctx, c, worker)
 }
 
 // Handle is [Workflow.Apply] for a worker whose key may not apply definitions: an operator does that.
-func (w *Workflow) Handle(worker *stageworker.Worker) error { return w.build().handle(worker) }
+func (w *Workflow) Handle(worker *stageworker.Worker) error {
+	if worker == nil {
+		return errors.New("there is no worker to serve the workflow's functions")
+	}
+	return w.build().handle(worker)
+}
 
 // Agents returns the names under which the workflow's functions and agents are served, for
 // `stagebell access --worker`.
 func (w *Workflow) Agents() []string { return slices.Sorted(maps.Keys(w.build().handlers)) }
 
 func (b *build) handle(worker *stageworker.Worker) error {
-	if err := b.findings.Err(); err != nil {
+	if err := b.findings.Err(); err != nil || worker == nil {
 		return err
 	}
 	for name, handler := range b.handlers {

@@ -96,18 +96,41 @@ func (s *Step) RunInput() string { return must(s.call.RunInput()) }
 func (s *Step) Started() time.Time { return s.call.Scope.Started.Std() }
 
 // Output is the output of the last work that finished, which in MapOutput, OnExit and conditions is this state's.
-func (s *Step) Output() string { return schemas.Text(must(s.call.Load(s.call.Scope.Output))) }
+// If that went into a blob, it is the blob's content, which must be text.
+func (s *Step) Output() string { return must(s.call.Text(s.call.Scope.Output)) }
 
 // Data is the data that came with [Step.Output], as a T. After a Parallel or ForEach it is a list of [Branch].
 func Data[T any](s *Step) T {
-	return must(convert[T](&variable{name: "data"}, must(s.call.Load(s.call.Scope.Data))))
+	data := must(s.call.Load(s.call.Scope.Data))
+	if _, wantBranches := any((*T)(nil)).(*[]Branch); wantBranches {
+		return any(s.branches(data)).(T)
+	}
+	return must(convert[T]("data", data))
+}
+
+// branches reads the results of a fan-out, in which an output that went into a blob is only a reference.
+func (s *Step) branches(data any) []Branch {
+	type held struct {
+		Branch
+		Output any `json:"output"`
+	}
+	var branches []Branch
+	for _, b := range must(convert[[]held]("data", data)) {
+		output := schemas.Value{Inline: must(schemas.Plain(b.Output))}
+		if blob, isBlob := schemas.BlobOf(output.Inline); isBlob {
+			output = blob.Value().Content()
+		}
+		b.Branch.Output = schemas.Text(must(s.call.Load(output)))
+		branches = append(branches, b.Branch)
+	}
+	return branches
 }
 
 // Branch is the result of one call of a Parallel or ForEach.
 type Branch struct {
 	Name   string         `json:"name"`
 	Index  int            `json:"index"`
-	Output string         `json:"output"`
+	Output string         `json:"output"` // of a branch that goes into a blob, its bytes
 	Data   any            `json:"data"`
 	Error  *schemas.Error `json:"error"` // only with Settled
 }

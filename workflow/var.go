@@ -116,7 +116,7 @@ func (v Var[T]) Lookup(s *Step) (value T, present bool) {
 	if plain == nil {
 		return value, false
 	}
-	return must(convert[T](v.v, plain)), true
+	return must(convert[T]("variable "+v.v.name, plain)), true
 }
 
 // From returns the variable's value in a run that a client has fetched. For a blob, use the client's OpenBlob.
@@ -125,10 +125,10 @@ func (v Var[T]) From(run *schemas.Run) (value T, err error) {
 	if !present {
 		return value, fmt.Errorf("variable %s has no value", v.v.name)
 	}
-	return convert[T](v.v, plain)
+	return convert[T]("variable "+v.v.name, plain)
 }
 
-func convert[T any](v *variable, plain any) (T, error) {
+func convert[T any](what string, plain any) (T, error) {
 	value, fits := plain.(T)
 	if fits {
 		return value, nil
@@ -136,7 +136,7 @@ func convert[T any](v *variable, plain any) (T, error) {
 	d := json.NewDecoder(strings.NewReader(schemas.JSON(plain)))
 	d.UseNumber()
 	if err := d.Decode(&value); err != nil {
-		return value, fmt.Errorf("variable %s: %w", v.name, err)
+		return value, fmt.Errorf("%s: %w", what, err)
 	}
 	return value, nil
 }

@@ -344,3 +344,39 @@ func TestSplitKeepsEachUserInOneArm(t *testing.T) {
 		t.Errorf("%d of 200 are in the arm of a quarter", inB)
 	}
 }
+
+func TestAnOutputThatWentIntoABlobIsItsContent(t *testing.T) {
+	t.Parallel()
+	w := workflow.New("scans")
+	page, cover := workflow.NewVar[[]byte](w, "page"), workflow.NewVar[[]byte](w, "cover")
+	var seen []string
+	w.State("one").Do(say("première page")).Into(page).MapOutput(func(_ context.Context, s *step) error {
+		seen = append(seen, s.Output())
+		return nil
+	}).Then("two")
+	w.State("two").Parallel(workflow.Do("cover", say("\xff\x00")).Into(cover), workflow.Do("title", say("Tides"))).
+		MapOutput(func(_ context.Context, s *step) error {
+			for _, branch := range workflow.Data[[]workflow.Branch](s) {
+				seen = append(seen, branch.Name+" "+branch.Output)
+			}
+			return nil
+		}).Then("done")
+	w.End("done")
+	_, err := w.Run(t.Context(), "")
+	check(t, err)
+	want(t, "the outputs", seen, []string{"première page", "cover \xff\x00", "title Tides"})
+}
+
+func TestOneProgramAppliesAndAnotherServes(t *testing.T) {
+	t.Parallel()
+	m := meshtest.New(t)
+	w := workflow.New("deployed")
+	w.State("work").Do(say("served")).Then("done")
+	w.End("done")
+	check(t, w.Apply(t.Context(), m.Client(), nil))
+	if w.Handle(nil) == nil {
+		t.Error("nobody was taken for a worker")
+	}
+	check(t, w.Handle(m.Worker()))
+	want(t, "the output", *m.Run("deployed", "").Output, "served")
+}

@@ -166,9 +166,7 @@ func unknownField(m *machine.Machine, name string) error {
 
 // takeText checks text from outside, and holds it. A value that is no string stands for its JSON.
 func (r *run) takeText(v schemas.Value) (schemas.Value, error) {
-	if v.Ref != nil && v.Ref.Format == schemas.FormatBlob {
-		v.Ref = &schemas.Ref{ID: v.Ref.ID, Size: v.Ref.Size}
-	}
+	v = v.Content()
 	plain, err := r.plain(v)
 	if err != nil || v.Ref != nil && v.Ref.Format == schemas.FormatText && v.Ref.Size > inlineBytes {
 		return v, err

@@ -90,11 +90,7 @@ func (s *store) text(v schemas.Value) (string, error) {
 		if err := s.spend(min(max(v.Size(), 0), schemas.MaxValueBytes)); err != nil {
 			return "", err
 		}
-		data, err := v.Ref.Bytes(s.part)
-		if err == nil {
-			_, err = schemas.Plain(data)
-		}
-		return string(data), err
+		return v.Text(s.part)
 	}
 	plain, err := s.load(v)
 	return schemas.Text(plain), err

@@ -41,10 +41,7 @@ func (p *play) compareNames(at *[]string, what string, want, got []string) {
 
 // load returns a plain value, and for a blob its content.
 func (p *play) load(v schemas.Value) any {
-	if _, isBlob := v.Blob(); isBlob {
-		v.Ref = &schemas.Ref{ID: v.Ref.ID, Size: v.Ref.Size}
-	}
-	plain, err := v.Load(p.world.Loader(runID))
+	plain, err := v.Content().Load(p.world.Loader(runID))
 	p.must(p.test, err)
 	return plain
 }

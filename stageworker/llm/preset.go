@@ -37,7 +37,7 @@ func (s *session) openStep(ctx context.Context, prompt string) error {
 	var journals [][][]byte
 	for blob := s.lastLink(); blob != nil; {
 		var l link
-		data, err := s.call.Load(schemas.Value{Ref: &schemas.Ref{ID: blob.Ref, Size: blob.Size}})
+		data, err := s.call.Load(blob.Value().Content())
 		if err == nil {
 			err = schemas.Unpack([]byte(schemas.Text(data)), &l)
 		}

@@ -117,11 +117,7 @@ func (s *session) results(count int) ([]*transcript.Outcome, error) {
 		return []*transcript.Outcome{s.outcome("", errors.New(schemas.Text(failure)))}, err
 	}
 	if count == 1 {
-		held := s.call.Scope.Output
-		if blob, isBlob := held.Blob(); isBlob { // as a machine's result may be
-			held.Ref = &schemas.Ref{ID: blob.Ref, Size: blob.Size}
-		}
-		output, err := s.call.Load(held)
+		output, err := s.call.Load(s.call.Scope.Output.Content()) // a machine's result may be a blob
 		return []*transcript.Outcome{s.outcome(schemas.Text(output), nil)}, err
 	}
 	data, err := s.call.Load(s.call.Scope.Data)
