@@ -33,10 +33,22 @@ type Machine struct {
 	// Functions are the agents that are the machine's own code. They see the whole scope, private
 	// fields too, and may write or assign any field.
 	Functions map[string]bool
+	// Data says what a caller gets as data when a run completes.
+	Data DataSource
 
 	fields map[string]*Field
 	states map[string]*State
 }
+
+// DataSource is the part of a completed run that is its caller's data.
+type DataSource int
+
+// The sources of data.
+const (
+	DataOfContext  DataSource = iota // the present fields
+	DataOfLastCall                   // as a sequential or loop preset hands on its last output
+	DataOfOutput                     // the JSON that a preset's model has answered with
+)
 
 // Field returns the named field, or nil.
 func (m *Machine) Field(name string) *Field { return m.fields[name] }

@@ -47,13 +47,16 @@ func (l *loader) modelPreset(u *unit) *Machine {
 	for _, f := range m.Fields {
 		m.fields[f.Name] = f
 	}
+	if a.OutputSchema != nil {
+		m.Data = DataOfOutput
+	}
 	if a.Budget != nil {
 		m.Policy.BudgetTokens, m.Policy.BudgetCost = a.Budget.Tokens, a.Budget.Cost
 	}
 	return m
 }
 
-// answerFields gives each property of output_schema a field, since a machine's data is its context.
+// answerFields gives each property of output_schema a field, which the model assigns with its answer.
 func (u *unit) answerFields(own []*Field) (fields []*Field) {
 	at := &u.agent.OutputSchema
 	names := properties(*at)

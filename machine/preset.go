@@ -31,7 +31,9 @@ func (u *unit) preset() *Machine {
 				ErrorPrefix: fmt.Sprintf("sequential agent %s: %s: ", ownID(name), call.Name),
 			}
 		}
-		return chain(name, stages...)
+		m := chain(name, stages...)
+		m.Data = DataOfLastCall
+		return m
 	}
 
 	s := &State{Name: a.Type, Calls: calls}
@@ -48,7 +50,11 @@ func (u *unit) preset() *Machine {
 	if len(calls) == 0 {
 		return chain(name)
 	}
-	return chain(name, s)
+	m := chain(name, s)
+	if s.Kind == Loop {
+		m.Data = DataOfLastCall
+	}
+	return m
 }
 
 // chain makes a machine that goes through the states in order and then ends. It renames those whose name is taken.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -16,6 +17,7 @@ type Report struct {
 	Status  schemas.Status
 	Usage   schemas.Usage
 	Output  *schemas.Value
+	Data    *schemas.Value // of its last call
 	Context map[string]schemas.Value
 	Error   *schemas.Error
 	// Anew says that the child cannot be taken on again, so a new one must do its work.
@@ -26,7 +28,7 @@ type Report struct {
 func ReportOf(child *schemas.Record) Report {
 	m := Report{Token: child.Parent.Token, Seq: child.Seq, Status: child.Status, Usage: child.Usage}
 	if child.Status == schemas.StatusCompleted {
-		m.Output, m.Context = child.Output, maps.Clone(child.Context)
+		m.Output, m.Data, m.Context = child.Output, child.Data, maps.Clone(child.Context)
 	} else if child.Status.Ended() {
 		m.Error = errorOf(schemas.KindFailed, "child run %s of %s was cancelled", child.ID, child.Machine)
 		if child.Status == schemas.StatusFailed && child.Error != nil {
@@ -92,7 +94,7 @@ func (m Report) apply(r *Revision) error {
 	case m.Status.Ended():
 		r.succeeded(i, outcome{
 			output: *cmp.Or(m.Output, &schemas.Value{Inline: ""}),
-			data:   func() (any, error) { return r.contextAsData(m.Context) },
+			data:   func() (any, error) { return r.childData(c.Callee, m) },
 		})
 	case m.Seq > c.ChildSeq, m.Seq == c.ChildSeq && c.Parked && !parked:
 		// A run always parks with an event, but wakes without one when its own child does.
@@ -102,6 +104,24 @@ func (m Report) apply(r *Revision) error {
 		return ErrClosed
 	}
 	return nil
+}
+
+// childData is the data of a call that a child has completed.
+func (r *run) childData(callee string, m Report) (any, error) {
+	child := r.machineOf(callee)
+	if child == nil || child.Data == machine.DataOfContext {
+		return r.contextAsData(m.Context)
+	}
+	if child.Data == machine.DataOfOutput && m.Output != nil {
+		text, err := r.values.text(*m.Output)
+		if err != nil {
+			return nil, err
+		}
+		if answer, err := schemas.ParseJSON([]byte(text)); err == nil { // a test's script may give only data
+			return answer, nil
+		}
+	}
+	return r.values.load(*cmp.Or(m.Data, &schemas.Value{}))
 }
 
 func (r *run) contextAsData(context map[string]schemas.Value) (data any, err error) {

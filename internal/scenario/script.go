@@ -143,6 +143,7 @@ func (p *play) deliver(a *attempt) {
 		report := reducer.Report{Token: a.Token, Status: schemas.StatusFailed, Usage: usage, Error: failure}
 		if failure == nil {
 			report.Status, report.Output, report.Context = schemas.StatusCompleted, output, finalContext(r.Data)
+			report.Data = &schemas.Value{Inline: r.Data}
 		}
 		refusal = p.world.Apply(a.Run, report)
 	} else {

@@ -62,7 +62,7 @@ func (s *session) pass(data, fields map[string]any) (stageworker.Result, error) 
 	return stageworker.Result{Data: data, Assign: fields}, nil
 }
 
-// finish ends the last call. The run's context is the caller's data, so only the answer's properties stay.
+// finish ends the last call. Only the answer's properties stay in the run's context.
 func (s *session) finish(ctx context.Context, a *answer, data map[string]any) (stageworker.Result, error) {
 	a, err := s.conclude(ctx, a)
 	if err != nil {

@@ -90,6 +90,11 @@ func TestSupervisorsSettingsCoverTheWhole(t *testing.T) {
 		r := script(t, hands("shout", "a"), says(`{"n":3}`)).boss(usesData("boss"), counted+",")
 		r.wantOutput(r.run("m", "x"), `{"n":3}`)
 	})
+	t.Run("blank values", func(t *testing.T) {
+		const answer = `{"more":{},"note":"","owner":null,"risks":[]}`
+		r := script(t, says(answer)).boss(usesData("boss"), "output_schema: { properties: { note: {}, owner: {}, risks: {} } },")
+		r.wantOutput(r.run("m", "x"), answer)
+	})
 	t.Run("guardrails", func(t *testing.T) {
 		r := script(t, hands("shout", "card "+card), says(card)).boss("", "guardrails: { output: "+redactCard+", input: [{ redact: CARD }] },")
 		r.wantOutput(r.run("boss", "x"), "[redacted]")
