@@ -8,10 +8,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
-
-// timeoutGrace is how long a handler has to notice its timeout before that is reported without it.
-const timeoutGrace = time.Second
 
 type phase uint8
 
@@ -30,6 +28,7 @@ type delivery struct {
 	again, redelivered     bool
 	ctx                    context.Context // the handler's
 	cancel                 context.CancelCauseFunc
+	countdown              *countdown // or nil, with no timeout
 	journal                journal
 	stream                 stream
 
@@ -101,17 +100,12 @@ func (d *delivery) claim() bool {
 }
 
 func (d *delivery) run() {
-	var deadline time.Time
-	var overdue *time.Timer
 	if timeout := d.timeout(); timeout > 0 {
-		deadline = time.Now().Add(timeout)
-		var cancel context.CancelFunc
-		d.ctx, cancel = context.WithDeadline(d.ctx, deadline)
-		defer cancel()
-		overdue = time.AfterFunc(timeout+timeoutGrace, d.reportOverdue)
+		d.countdown = newCountdown(d.ctx, timeout, d.reportOverdue)
+		d.ctx = d.countdown
 	}
 	var write schemas.Write
-	ctx, returned := d.ctx, false
+	ctx, returned := host.With(d.ctx, hosted{d}), false
 	var endSpan func(*schemas.Error)
 	if tracer := observe.Tracing(); tracer != nil {
 		ctx, endSpan = tracer.Handling(ctx, string(d.q.w.ns), &d.call.Summon)
@@ -120,11 +114,8 @@ func (d *delivery) run() {
 		if !returned {
 			write = schemas.Write{Error: d.crashed(recover())}
 		}
-		if overdue != nil {
-			overdue.Stop()
-			if !time.Now().Before(deadline) {
-				write = schemas.Write{Error: d.timedOut(), Trace: write.Trace}
-			}
+		if d.countdown != nil && d.countdown.stop() {
+			write = schemas.Write{Error: d.timedOut(), Trace: write.Trace}
 		}
 		if endSpan != nil {
 			endSpan(write.Error)

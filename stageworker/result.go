@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
 
 // Handler does an agent's work. Its context ends when the call is cancelled, times out or goes to
@@ -43,6 +44,7 @@ func (c *Call) answer(ctx context.Context, h Handler) schemas.Write {
 		err = c.encode(&result, &write)
 	}
 	if err != nil {
+		host.Excuse(ctx, err)
 		write = schemas.Write{Error: failure(err)}
 	}
 	write.Trace = result.Trace

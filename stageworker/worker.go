@@ -55,6 +55,7 @@ type Worker struct {
 	ns       subjects.Namespace
 	slots    int
 	log      zerolog.Logger
+	lackLog  zerolog.Logger
 	id, host string
 
 	unsent  unsent
@@ -62,6 +63,7 @@ type Worker struct {
 	spare   chan *delivery // received from by goroutines that have finished a call
 	calls   sync.WaitGroup // counts each taken slot and each held summon
 
+	stopping  chan struct{}   // closed when the drain begins
 	failed    context.Context // its cause is what Run returns
 	fail      context.CancelCauseFunc
 	aborted   context.Context
@@ -83,13 +85,15 @@ type Worker struct {
 // with nats.MaxReconnects(-1) does. [Worker.Run] reports a bad config.
 func New(nc *nats.Conn, config Config) *Worker {
 	w := &Worker{
-		link:    &link{nc: nc, open: map[uint64]listener{}},
-		slots:   cmp.Or(config.Concurrency, DefaultConcurrency),
-		log:     config.Log,
-		id:      rand.Text()[:12],
-		spare:   make(chan *delivery),
-		byAgent: map[string]*queue{},
-		ready:   make(chan struct{}),
+		link:     &link{nc: nc, open: map[uint64]listener{}},
+		slots:    cmp.Or(config.Concurrency, DefaultConcurrency),
+		log:      config.Log,
+		lackLog:  config.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: lackLogged}),
+		stopping: make(chan struct{}),
+		id:       rand.Text()[:12],
+		spare:    make(chan *delivery),
+		byAgent:  map[string]*queue{},
+		ready:    make(chan struct{}),
 	}
 	close(w.ready)
 	w.host, _ = os.Hostname() // only ever shown to people
@@ -217,6 +221,7 @@ func (w *Worker) served() []*queue {
 }
 
 func (w *Worker) drain() {
+	close(w.stopping)
 	w.mu.Lock()
 	w.draining = true
 	w.mu.Unlock()

@@ -15,6 +15,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2aclient/agentcard"
 
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
 
 const (
@@ -85,7 +86,7 @@ func (c *client) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		sent.URL.RawQuery = strings.Trim(sent.URL.RawQuery+"&"+r.query, "&")
 	}
-	response, err := http.DefaultTransport.RoundTrip(sent)
+	response, err := host.Transport().RoundTrip(sent)
 	if err != nil {
 		return nil, err
 	}

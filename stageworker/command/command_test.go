@@ -2,8 +2,12 @@ package command_test
 
 import (
 	"bytes"
+	"cmp"
+	"context"
+	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,6 +16,7 @@ import (
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/command"
 )
 
@@ -211,5 +216,27 @@ func TestBadEntry(t *testing.T) {
 		if _, err := command.New(entry); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestHandlersOwnProgramIsExcused(t *testing.T) {
+	d := newDesk(t)
+	d.Apply(`fsm: {name: once, initialState: work, states: {work: {call: own, transitions: [{toState: end}]}, end: {terminal: true}}}`)
+	serving, stop := context.WithCancel(t.Context())
+	defer stop()
+	leaving := stageworker.New(d.Conn(), stageworker.Config{})
+	leaving.Handle("own", stageworker.Text(func(context.Context, string) (string, error) {
+		err := exec.Command("sh", "-c", "kill $$").Run()
+		stop()
+		return "", fmt.Errorf("converting: %w", err)
+	}))
+	id, err := d.Client().Start(t.Context(), client.Start{Machine: "once"})
+	if err = cmp.Or(err, leaving.Run(serving)); err != nil {
+		t.Fatal(err)
+	}
+	d.serve("own", "", "sh", "-c", "echo attempt $STAGEBELL_ATTEMPT")
+	run, err := d.Client().Wait(t.Context(), id)
+	if err != nil || output(t, run) != "attempt 1" {
+		t.Errorf("got %s, %v", schemas.JSON(run), err)
 	}
 }

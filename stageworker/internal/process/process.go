@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/stageworker/internal/host"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
@@ -38,11 +39,15 @@ type Program struct {
 	Env    []string
 	Stdin  io.Reader // the program need not read it all
 	Stdout io.Writer
+	// Server is a program that outlasts calls. It is not counted among those that run at once, for whoever
+	// waited for its place might wait for ever.
+	Server bool
 }
 
 // Run returns nil if the program exits with status 0 and all of its output has been written.
 // Another exit gives an error that ends with the tail of standard error, its secrets masked.
 // If ctx ends, or Stdin or Stdout fails, the program's process group is ended and that is the error.
+// Run waits for as long as the host has no room for the program.
 func (p Program) Run(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -52,10 +57,14 @@ func (p Program) Run(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	// Linux ties a child's life to the thread that started it, which must therefore outlive the child.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	c, err := p.start()
+	if !p.Server {
+		leave, err := host.Enter(ctx)
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
+	c, err := host.Open(ctx, p.start)
 	if err != nil {
 		return fmt.Errorf("cannot run %s: %w", p.Args[0], err)
 	}
@@ -129,6 +138,8 @@ type child struct {
 	stdin, stdout, stderr *os.File
 }
 
+// start locks its goroutine to the thread, until the same goroutine closes the child: Linux ties a child's life to
+// the thread that started it.
 func (p Program) start() (*child, error) {
 	dir, err := filepath.Abs(p.Dir)
 	if err != nil {
@@ -148,11 +159,13 @@ func (p Program) start() (*child, error) {
 	c.stdout, stdout, errs[1] = os.Pipe()
 	c.stderr, stderr, errs[2] = os.Pipe()
 	defer closeAll(stdin, stdout, stderr)
+	runtime.LockOSThread()
 	if err = cmp.Or(errs[:]...); err == nil {
 		c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = stdin, stdout, stderr
 		c.group, err = startGroup(c.cmd)
 	}
 	if err != nil {
+		runtime.UnlockOSThread()
 		closeAll(c.stdin, c.stdout, c.stderr)
 		return nil, explain(err, name, dir)
 	}
@@ -162,6 +175,7 @@ func (p Program) start() (*child, error) {
 func (c *child) close() {
 	closeAll(c.stdin, c.stdout, c.stderr)
 	c.group.close()
+	runtime.UnlockOSThread()
 }
 
 func closeAll(files ...*os.File) {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/internal/host"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
@@ -84,14 +85,16 @@ func Validate(t *tool.Tool, arguments map[string]any) error {
 	return nil
 }
 
-// Run calls a tool, and turns a panic into an error.
+// Run calls a tool, and turns a panic into an error. If the tool's program is stopped with the worker, ctx ends.
 func Run(ctx context.Context, t *tool.Tool, call tool.Call) (text string, err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("the tool crashed: %v", value)
 		}
 	}()
-	return t.Run(ctx, call)
+	text, err = t.Run(ctx, call)
+	host.Excuse(ctx, err)
+	return text, err
 }
 
 // Taken in this order, a \u escape that reaches the last branch is half of a character.

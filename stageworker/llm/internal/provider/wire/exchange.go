@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stagebell/stagebell/stageworker/internal/host"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -30,7 +31,7 @@ const (
 var Transport = sync.OnceValue(func() *http.Transport {
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		DialContext:         host.Dial((&net.Dialer{Timeout: 30 * time.Second}).DialContext),
 		TLSHandshakeTimeout: 30 * time.Second,
 		MaxIdleConns:        1024,
 		MaxIdleConnsPerHost: 1024,

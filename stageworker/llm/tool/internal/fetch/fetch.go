@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/html/charset"
 
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
 
 const (
@@ -44,7 +45,7 @@ func New(allow []string) (*Fetcher, error) {
 	}
 	// No proxy: it would connect on our behalf, to addresses that the guard never sees.
 	transport := &http.Transport{
-		DialContext: hosts.dial, ForceAttemptHTTP2: true, DisableKeepAlives: true,
+		DialContext: host.Dial(hosts.dial), ForceAttemptHTTP2: true, DisableKeepAlives: true,
 		TLSHandshakeTimeout: timeLimit, MaxResponseHeaderBytes: maxHeaderBytes,
 	}
 	return &Fetcher{client: &http.Client{Transport: transport}, limit: timeLimit}, nil

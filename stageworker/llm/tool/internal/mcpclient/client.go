@@ -107,8 +107,18 @@ func (c *Client) session(ctx context.Context) (*session, error) {
 func (c *Client) clean(err error) error {
 	if err != nil {
 		if text := c.hide(err.Error()); text != err.Error() {
-			return errors.New(text)
+			return hiddenError{err, text}
 		}
 	}
 	return err
 }
+
+// hiddenError is an error whose text has had secrets taken out.
+type hiddenError struct {
+	cause error
+	text  string
+}
+
+func (e hiddenError) Error() string { return e.text }
+
+func (e hiddenError) Unwrap() error { return e.cause }

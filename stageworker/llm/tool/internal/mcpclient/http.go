@@ -12,6 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/stagebell/stagebell/stageworker/internal/host"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
@@ -40,7 +41,7 @@ type refusedInContext struct{}
 type roundTripper struct{}
 
 func (roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := host.Transport().RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}

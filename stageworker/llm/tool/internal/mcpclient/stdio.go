@@ -12,6 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/stagebell/stagebell/stageworker/internal/host"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
@@ -47,8 +48,8 @@ func Stdio(args []string, dir string, env []string) (*Client, error) {
 		replies, stdout := io.Pipe()
 		context.AfterFunc(ctx, func() { replies.Close() })
 		tasks.Go(func() {
-			err := process.Program{Args: args, Dir: dir, Env: append(withheld(), given...), Stdin: stdin, Stdout: stdout}.Run(ctx)
-			lost(cmp.Or(err, fmt.Errorf("%s exited", args[0])))
+			err := process.Program{Args: args, Dir: dir, Env: append(withheld(), given...), Stdin: stdin, Stdout: stdout, Server: true}.Run(ctx)
+			lost(cmp.Or(err, fmt.Errorf("%s %w", args[0], host.ErrExited)))
 			stdin.Close()
 		})
 		return &mcp.IOTransport{Reader: io.NopCloser(replies), Writer: leftOpen{requests}}
