@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,6 +22,7 @@ type batchFlags struct {
 	batch.Batch
 	reading                 batch.Reading
 	format, decimal, output string
+	reuse                   bool
 }
 
 func (a *app) batchCommand() *cobra.Command {
@@ -32,7 +34,8 @@ func (a *app) batchCommand() *cobra.Command {
 of its name, and those named input and thread are the run's own. A plain line is the input.
 
 Run ids follow from the rows, so the same command again repeats nothing: it collects what was done
-and starts the rest. To run every row afresh, give a new --id.
+and starts the rest. To run every row afresh, give a new --id. If the machine, or one that it
+calls, has changed since a row was run, choose between that and --reuse.
 
 The exit status is 1 if a row failed or was bad, and otherwise 3 if one waits for a person or an event.`,
 		Example: `  stagebell batch triage tickets.csv --output triaged.csv
@@ -56,7 +59,8 @@ The exit status is 1 if a row failed or was bad, and otherwise 3 if one waits fo
 	flags.BoolVar(&f.reading.Carry, "carry", false, "copy columns that are no input field to the results")
 	flags.StringVar(&f.Label, "id", "", "`LABEL` that begins each run id; a new one runs every row afresh")
 	flags.IntVar(&f.Window, "window", stageworker.DefaultConcurrency/2, "most rows under way at a time")
-	flags.BoolVar(&f.Retry, "retry", false, "take rows that failed last time on from where they failed")
+	flags.BoolVar(&f.reuse, "reuse", false, "keep the runs that an older revision of the machine began")
+	flags.BoolVar(&f.Retry, "retry", false, "take rows that failed last time on from where they failed; implies --reuse")
 	flags.BoolVar(&f.Wait, "wait", false, "wait for rows that need a person or an event")
 	flags.StringVarP(&f.output, "output", "o", "", "write the results to `PATH`: .csv, .tsv or .jsonl")
 	return cmd
@@ -111,12 +115,26 @@ func (f *batchFlags) open(ctx context.Context, name, path string) (*batch.File, 
 	return file, nil
 }
 
+func (f *batchFlags) checkRevisions(ctx context.Context, file *batch.File, path string) error {
+	if f.reuse || f.Retry {
+		return nil
+	}
+	err := f.CheckRevisions(ctx, file)
+	if _, older := errors.AsType[*batch.RevisionError](err); older {
+		return usage("%s: %w. Give --reuse to keep the older revision's results, or a new --id to run every row on the newest", batchName(path), err)
+	}
+	return err
+}
+
 func (a *app) batch(ctx context.Context, f *batchFlags, name, path string) error {
 	file, err := f.open(ctx, name, path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
+	if err := f.checkRevisions(ctx, file, path); err != nil {
+		return err
+	}
 	if carried := file.Carried(); carried != nil {
 		fmt.Fprintln(a.stderr, "carried, and given to no run:", schemas.Cut(strings.Join(carried, ", "), 500))
 	}
