@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -64,6 +65,10 @@ func (f *Field) Read(text string) (any, error) {
 		if err != nil && trimmed[0] == '[' && validJSON(trimmed) {
 			return nil, fmt.Errorf("field %s: %w", f.Name, err)
 		}
+		if err != nil && meantAsArray.MatchString(trimmed) {
+			return nil, fmt.Errorf(`field %s takes a list, and %q begins like a JSON array but is none (%w): write ["a", "b"], or for one item, ["its text"]`,
+				f.Name, Cut(trimmed, 80), err)
+		}
 		return []any{text}, nil
 	}
 	if err != nil {
@@ -74,6 +79,10 @@ func (f *Field) Read(text string) (any, error) {
 	}
 	return f.Fit(v)
 }
+
+// meantAsArray matches text that nobody means as one item: it opens an array of objects or of strings, in
+// any quotes and perhaps in a Markdown fence, or it has nothing but brackets, numbers and commas.
+var meantAsArray = regexp.MustCompile(`^(\x60{3}\w*\s*)?\[[\[\s\p{Zs}]*(["'“”„‘’{]|[-\d.]+\s*,[-\d.,\s\[\]]*(\x60{3})?$)`)
 
 func validJSON(text string) bool { return json.Valid([]byte(text)) }
 

@@ -20,13 +20,14 @@ func TestFieldRead(t *testing.T) {
 		schemas.TypeBool:   {"Yes\n": true, "TRUE": true, "no": false, "False": false, " ": nil, "1": refusal("true or false")},
 		schemas.TypeInt: {
 			"0": int64(0), "\t9007199254740993\n": int64(1<<53 + 1), "3.0": int64(3), "1e3": int64(1000), "null": nil,
-			"3.5": refusal("whole number"), "9007199254740993.0": refusal("whole number"), "1,000": refusal("whole number"),
+			"3.5": refusal("whole number"), "9007199254740993.00": int64(1<<53 + 1), "9.007199254740993e15": refusal("whole number"), "1,000": refusal("whole number"),
 			"9223372036854775808": refusal("64 bits"), `"3"`: refusal("whole number"), strings.Repeat("x", 9000): refusal("xxx…"),
 		},
 		schemas.TypeNumber: {"80": 80.0, "-0.5": -0.5, "NaN": refusal("a number"), "1e999": refusal("out of range"), "9007199254740993": refusal("would round")},
 		schemas.TypeList: {
 			`[1, "a"]`: []any{int64(1), "a"}, "[]": nil, "a, b": []any{"a, b"}, "7": []any{"7"}, "[draft] x": []any{"[draft] x"},
-			"[9223372036854775809]": refusal("64 bits"),
+			"[9223372036854775809]": refusal("64 bits"), "[1] Ibid.": []any{"[1] Ibid."}, "[1, 2] cite it": []any{"[1, 2] cite it"},
+			"[[Home]]": []any{"[[Home]]"}, `["[\"x\","]`: []any{`["x",`}, "```go\nx := 1\n```": []any{"```go\nx := 1\n```"},
 		},
 		schemas.TypeMap:  {`{"a": 1}`: map[string]any{"a": int64(1)}, "{}": nil, "[1]": refusal("a JSON object"), "{a: 1}": refusal("invalid character")},
 		schemas.TypeJSON: {"false": false, `"a"`: "a", `" "`: nil, "[]": nil, "a": refusal("takes JSON")},
@@ -36,6 +37,16 @@ func TestFieldRead(t *testing.T) {
 			got, err := fieldOfType(typ).Read(text)
 			expectValue(t, fmt.Sprintf("%s from %q", typ, text), got, err, want)
 		}
+	}
+}
+
+func TestAMistypedArrayIsNoItem(t *testing.T) {
+	for _, text := range []string{
+		`["x", "y",]`, `["x", "y"`, "\ufeff [\n  \"x\"\n  \"y\"\n]", `["x"] ["y"]`, `[{"n": 1},]`, `[{n: 1}]`, `['x', 'y']`, `[“x”, “y”]`,
+		"[\u00a0\"x\"]", `[["x"], ["y"]`, `[1, 2,]`, `[-1.5, 2`, "```json\n[\"x\"]\n```", "```\n[1, 2]\n```",
+	} {
+		got, err := fieldOfType(schemas.TypeList).Read(text)
+		expectValue(t, text, got, err, refusal("begins like a JSON array"))
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"math"
 	"regexp"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -55,30 +54,38 @@ func (o Ordered[T]) MarshalJSON() ([]byte, error) {
 	return append(out, '}'), nil
 }
 
-// Duration is a length of time, such as 250ms, 30s, 1h30m or 7d.
+// Duration is a length of time, such as 250ms, 30s, 1h30m, 7d or 2w.
 type Duration time.Duration
 
 // MarshalText implements [encoding.TextMarshaler].
 func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
 
-// UnmarshalText reads what [time.ParseDuration] does, after an optional number of days. It refuses a negative duration.
+var durationParts = regexp.MustCompile(`^(?:([0-9.]+)w)?(?:([0-9.]+)d)?([^-]*)$`)
+
+// UnmarshalText reads what [time.ParseDuration] does, after optional numbers of weeks and of days. A day is
+// 24 hours. It refuses a negative duration.
 func (d *Duration) UnmarshalText(text []byte) error {
+	refusal := fmt.Errorf("%q is not a duration: write a number and a unit, such as 250ms, 30s, 15m, 48h, 7d or 2w (at most 290 years)",
+		Cut(string(text), 40))
+	parts := durationParts.FindStringSubmatch(string(text))
+	if parts == nil || len(text) == 0 {
+		return refusal
+	}
 	var total time.Duration
-	var err error
-	days, rest, hasDays := strings.Cut(string(text), "d")
-	if hasDays {
-		total, err = time.ParseDuration(days + "h")
-		rest = "0s" + rest
-	} else {
-		rest = days
+	for i, unit := range []struct {
+		suffix string
+		times  time.Duration
+	}{{"h", 7 * 24}, {"h", 24}, {"", 1}} {
+		if parts[i+1] == "" {
+			continue
+		}
+		part, err := time.ParseDuration(parts[i+1] + unit.suffix)
+		if err != nil || part > (math.MaxInt64-total)/unit.times {
+			return refusal
+		}
+		total += part * unit.times
 	}
-	part, restErr := time.ParseDuration(rest)
-	if err != nil || restErr != nil || part < 0 || hasDays && strings.Trim(days, "0123456789.") != "" ||
-		total > (math.MaxInt64-part)/24 {
-		return fmt.Errorf("%q is not a duration: write a number and a unit, such as 250ms, 30s, 15m, 48h or 7d (at most 290 years)",
-			Cut(string(text), 40))
-	}
-	*d = Duration(total*24 + part)
+	*d = Duration(total)
 	return nil
 }
 

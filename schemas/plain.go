@@ -95,6 +95,12 @@ func number(n json.Number) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the number %s is out of range", Cut(string(n), 40))
 	}
+	// An integer is not rounded for having .0 after it.
+	if whole, fraction, _ := strings.Cut(string(n), "."); math.Abs(f) >= 1<<53 && strings.Trim(fraction, "0") == "" {
+		if i, err := json.Number(whole).Int64(); err == nil {
+			return i, nil
+		}
+	}
 	if strings.ContainsAny(string(n), ".eE") {
 		return f, nil // not an integer; and it may have so many digits that math/big would take minutes
 	}

@@ -29,7 +29,7 @@ func (r *Rate) UnmarshalText(text []byte) error {
 // Interval is the time from one call to the next, or 0 if r is no rate.
 func (r Rate) Interval() time.Duration {
 	count, unit, hasUnit := strings.Cut(strings.ReplaceAll(string(r), " ", ""), "/")
-	words := map[string]string{"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
+	words := map[string]string{"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d", "week": "w"}
 	if short, isWord := words[unit]; isWord {
 		unit = short
 	} else if !hasUnit {

@@ -71,7 +71,7 @@ func leaves(n notation) map[reflect.Type]*schema {
 		reflect.TypeFor[msgpack.RawMessage](): {},
 		reflect.TypeFor[schemas.EventType]():  {Type: "string"}, // an emit action adds types of its own
 		reflect.TypeFor[schemas.Duration](): {AnyOf: []*schema{
-			{Type: "string", Pattern: `^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d))+)$`, Examples: []any{"250ms", "30s", "48h", "7d"}},
+			{Type: "string", Pattern: `^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$`, Examples: []any{"250ms", "30s", "48h", "7d"}},
 			{Enum: []any{0}},
 		}},
 		reflect.TypeFor[schemas.Rate](): {Types: []string{"string", "number"}},
