@@ -7,7 +7,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
 )
 
 // compiler holds the state of compiling one expression.
@@ -22,6 +24,7 @@ type compiler struct {
 	operations int
 	locals     []string             // the variables of the enclosing comprehensions, outermost first
 	references map[int64]*reference // by the id of the node that stands in for the read
+	origins    map[int64]origin     // by node
 	reads      Reads
 	steps      int // planned so far
 }
@@ -53,7 +56,7 @@ func (c *compiler) compile() *Expr {
 	trimmed := strings.Trim(c.source, " \t\r\n")
 	switch r := c.plainRead(trimmed); {
 	case r != nil:
-		return &Expr{source: c.source, typ: r.typ, run: r.value, sole: r, reads: c.reads}
+		return &Expr{source: c.source, typ: r.typ, shape: c.originOf(r).shape, run: r.value, sole: r, reads: c.reads}
 	case trimmed == "":
 		c.report(0, "the expression is empty")
 	case len(c.source) > maxSourceBytes:
@@ -92,13 +95,49 @@ func (c *compiler) compileCEL() *Expr {
 		return nil
 	}
 	checked, issues := env.Check(parsed)
+	for c.admitMixedNumbers(issues.Errors()) {
+		checked, issues = env.Check(parsed)
+	}
 	if errs := issues.Errors(); len(errs) > 0 {
 		c.reportTypes(errs)
 		return nil
 	}
-	c.tree = checked.NativeRep()
+	c.tree, c.origins = checked.NativeRep(), map[int64]origin{}
 	root := c.tree.Expr()
-	return &Expr{source: c.source, typ: c.tree.GetType(root.ID()), run: c.plan(root), sole: c.references[root.ID()], reads: c.reads}
+	shape := c.trace(root, nil).shape
+	return &Expr{source: c.source, typ: c.tree.GetType(root.ID()), shape: shape, run: c.plan(root), sole: c.references[root.ID()], reads: c.reads}
+}
+
+// admitMixedNumbers hides the operands' types wherever the checker has refused an int beside a double in an
+// operator that takes any one type. CEL lets no further forms of those be declared. It reports whether it
+// has changed the tree.
+func (c *compiler) admitMixedNumbers(errs []*common.Error) (changed bool) {
+	if len(errs) == 0 {
+		return false
+	}
+	nodes, _ := c.nodes()
+	for _, err := range errs {
+		function, typs, isMismatch := refusedCall(err.Message)
+		if !isMismatch || nodes[err.ExprID] == nil {
+			continue
+		}
+		args := operands(nodes[err.ExprID])
+		switch function {
+		case operators.Conditional:
+			typs, args = typs[1:], args[1:]
+		case operators.In:
+			typs[0] = "list(" + typs[0] + ")"
+		case operators.Equals, operators.NotEquals, operators.Add: // of lists
+		default:
+			continue
+		}
+		if typs[0] != typs[1] && strings.ReplaceAll(typs[0], "double", "int") == strings.ReplaceAll(typs[1], "double", "int") {
+			c.forgetType(args[0])
+			c.forgetType(args[1])
+			changed = true
+		}
+	}
+	return changed
 }
 
 // maxProblems is how many are reported for one expression.

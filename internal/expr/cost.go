@@ -152,8 +152,8 @@ var prices = map[string]price{
 	},
 	"strings.quote": func(ev *evaluation, args []ref.Val) { ev.spendEach(textLength(args[0]), 2*runeCost) },
 
-	"sort":                  priceSort,
-	"@sortByAssociatedKeys": priceSort,
+	"sort":         priceSort,
+	sortByFunction: priceSort,
 	"slice": func(ev *evaluation, args []ref.Val) {
 		if list, ok := args[0].(traits.Lister); ok {
 			ev.spend(listCost)

@@ -14,6 +14,7 @@ import (
 type Declarations struct {
 	Fields []schemas.Field
 	States []string
+	Shapes map[string]Shape // of the fields that have one
 }
 
 // Extra names the variables that exist only in some places.
@@ -63,6 +64,8 @@ type Meter interface{ Spend(units int64) error }
 type Env struct {
 	fields, states names
 	declared       map[string]*schemas.Field
+	shapes         map[string]Shape
+	item           Shape
 
 	mu       sync.Mutex
 	compiled map[cacheKey]compiled
@@ -85,6 +88,7 @@ func NewEnv(d Declarations) *Env {
 		fields:   names{root: "context", noun: "field"},
 		states:   names{root: "visits", noun: "state"},
 		declared: make(map[string]*schemas.Field, len(d.Fields)),
+		shapes:   d.Shapes,
 		compiled: map[cacheKey]compiled{},
 	}
 	for _, field := range d.Fields {
@@ -97,10 +101,22 @@ func NewEnv(d Declarations) *Env {
 	return e
 }
 
+// Over returns the environment of a forEach over a list, which may be nil.
+func (e *Env) Over(list *Expr) *Env {
+	if list == nil || list.shape == nil {
+		return e
+	}
+	return &Env{
+		fields: e.fields, states: e.states, declared: e.declared, shapes: e.shapes, item: list.shape.Item(),
+		compiled: map[cacheKey]compiled{},
+	}
+}
+
 // Expr is a compiled expression.
 type Expr struct {
 	source string
 	typ    *types.Type
+	shape  Shape
 	run    step
 	sole   *reference // set if the expression is nothing but one read
 	reads  Reads

@@ -145,7 +145,7 @@ func TestEvaluationErrors(t *testing.T) {
 		"data.total":                           "it gives an int, not true or false",
 		"data.total && true":                   "&& does not work on an int and a bool",
 		"data.total ? true : false":            "a condition gives an int",
-		"data.total * 1.5 > 1":                 "* does not work on an int and a number: convert the int with double",
+		"data.who * 1.5 > 1":                   "* does not work on a string and a number: convert the string with",
 		"data.total.all(x, true)":              "but data.total is an int",
 		"int(context.name) > 1":                `int() cannot read "Ada"`,
 		"1 / (context.count - 3) > 1":          "division by zero",

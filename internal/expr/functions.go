@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"math"
 	"slices"
 	"strings"
 
@@ -12,43 +11,69 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
-
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // own holds the functions whose work shows only as they run, and those whose stock form is unfit. Each
-// returns nil for arguments that it leaves to CEL.
+// returns nil for arguments that it leaves to CEL, and may first put equal values in their places.
 var own = map[string]function{
-	operators.Equals:            func(ev *evaluation, args []ref.Val) ref.Val { return types.Bool(ev.equal(args[0], args[1])) },
-	operators.NotEquals:         func(ev *evaluation, args []ref.Val) ref.Val { return types.Bool(!ev.equal(args[0], args[1])) },
-	operators.In:                contains,
-	operators.Add:               concatenate,
-	overloads.TypeConvertString: numberText,
-	"distinct":                  distinct,
-	"flatten":                   flatten,
+	operators.Equals:               func(ev *evaluation, args []ref.Val) ref.Val { return types.Bool(ev.equal(args[0], args[1])) },
+	operators.NotEquals:            func(ev *evaluation, args []ref.Val) ref.Val { return types.Bool(!ev.equal(args[0], args[1])) },
+	operators.In:                   contains,
+	operators.Add:                  concatenate,
+	overloads.TypeConvertString:    numberText,
+	overloads.TypeConvertTimestamp: toTimestamp,
+	overloads.TypeConvertDuration:  toDuration,
+	"format":                       formatWholes,
+	"sort":                         sortNumbers,
+	sortByFunction:                 sortNumbers,
+	"distinct":                     distinct,
+	"flatten":                      flatten,
 }
 
 // function returns what a call does with its arguments.
 func (c *compiler) function(e ast.Expr) function {
 	name, bindings := e.AsCall().FunctionName(), celLibrary().bindings
-	binding, first, pay := bindings[name], own[name], priceOf(name)
+	binding, pay := bindings[name], priceOf(name)
 	if ids := c.tree.GetOverloadIDs(e.ID()); len(ids) == 1 && bindings[ids[0]] != nil {
 		binding = bindings[ids[0]]
 	}
-	return func(ev *evaluation, args []ref.Val) ref.Val {
-		if first != nil {
+	json := slices.ContainsFunc(operands(e), func(operand ast.Expr) bool { return c.origins[operand.ID()].json })
+	firsts := slices.DeleteFunc([]function{numeric(name, json), own[name]}, func(f function) bool { return f == nil })
+	call := func(ev *evaluation, args []ref.Val) ref.Val {
+		for _, first := range firsts {
 			if v := first(ev, args); v != nil {
 				return v
 			}
 		}
 		pay(ev, args)
 		v := invoke(name, binding, args)
-		if v == nil || failed(v) {
-			return ev.callFailed(name, args, v)
+		if err, isErr := v.(*types.Err); isErr {
+			return ev.callFailed(name, args, err)
 		}
 		checkLength(textLength(v))
 		return v
 	}
+	return func(ev *evaluation, args []ref.Val) ref.Val {
+		v := call(ev, args)
+		for i := 0; v == nil && i < len(respellings); i++ {
+			if other, differs := respell(args, respellings[i]); differs {
+				ev.spend(failureCost)
+				v = call(ev, other)
+			}
+		}
+		if v == nil {
+			return ev.mismatch(name, args)
+		}
+		return v
+	}
+}
+
+func respell(args []ref.Val, how func(ref.Val) ref.Val) (other []ref.Val, differs bool) {
+	for _, arg := range args {
+		v := how(arg)
+		other, differs = append(other, v), differs || v.Type() != arg.Type()
+	}
+	return other, differs
 }
 
 // invoke returns nil if the function has no form for these arguments.
@@ -67,10 +92,10 @@ func invoke(name string, binding *functions.Overload, args []ref.Val) ref.Val {
 	return binding.Function(args...)
 }
 
-func (ev *evaluation) callFailed(name string, args []ref.Val, failure ref.Val) ref.Val {
-	err, ok := failure.(*types.Err)
-	if !ok || strings.HasPrefix(err.Error(), "no such overload") {
-		return ev.mismatch(name, args)
+// callFailed returns nil if the failure is that the function has no form for these arguments.
+func (ev *evaluation) callFailed(name string, args []ref.Val, err *types.Err) ref.Val {
+	if strings.HasPrefix(err.Error(), "no such overload") {
+		return nil
 	}
 	if text, ok := args[0].(types.String); ok && overloads.IsTypeConversionFunction(name) {
 		return ev.fail("%s() cannot read %s", name, ev.show(text))
@@ -87,7 +112,7 @@ func (ev *evaluation) mismatch(name string, args []ref.Val) ref.Val {
 	for i, arg := range args {
 		typs[i] = arg.Type().TypeName()
 	}
-	return ev.fail("%s", mismatch(name, typs, nil))
+	return ev.fail("%s", mismatch(name, typs))
 }
 
 func contains(ev *evaluation, args []ref.Val) ref.Val {
@@ -115,16 +140,6 @@ func concatenate(ev *evaluation, args []ref.Val) ref.Val {
 	n := length(a) + length(b)
 	ev.spend(listCost + n*itemCost)
 	return newList(slices.AppendSeq(slices.AppendSeq(make([]ref.Val, 0, n), ev.items(a)), ev.items(b)))
-}
-
-// numberText writes a number as a template does. CEL would write a million as 1e+06.
-func numberText(ev *evaluation, args []ref.Val) ref.Val {
-	n, ok := args[0].(types.Double)
-	if !ok || math.IsNaN(float64(n)) || math.IsInf(float64(n), 0) {
-		return nil
-	}
-	ev.spend(listCost)
-	return types.String(schemas.JSON(float64(n)))
 }
 
 // distinct takes linear time for strings and numbers.

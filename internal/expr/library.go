@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/functions"
+	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
@@ -26,6 +27,9 @@ const (
 // splitFunction stands for split(key, salt). Under its own name, a key whose type is known only at run
 // time would reach text.split(separator).
 const splitFunction = "@split"
+
+// sortByFunction is what the macro sortBy calls.
+const sortByFunction = "@sortByAssociatedKeys"
 
 var (
 	blobType = types.NewObjectType("stagebell.blob")
@@ -59,14 +63,16 @@ var celLibrary = sync.OnceValue(func() *library {
 		cel.CrossTypeNumericComparisons(true),
 		cel.EnableIdentifierEscapeSyntax(),
 		cel.ParserRecursionLimit(maxNesting),
-		cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 		ext.Strings(ext.StringsVersion(5), ext.StringsMaxPrecision(100)),
 		ext.Lists(ext.ListsVersion(2), ext.ListsMaxRangeSize(maxWork/itemCost)),
 		ext.Math(ext.MathVersion(2)),
 		cel.Function(splitFunction,
 			cel.Overload("split_string", []*cel.Type{cel.StringType, cel.StringType}, cel.DoubleType, cel.BinaryBinding(split)),
 			cel.Overload("split_int", []*cel.Type{cel.IntType, cel.StringType}, cel.DoubleType, cel.BinaryBinding(split))),
+		cel.Function(overloads.TypeConvertTimestamp, cel.Overload("double_to_timestamp", []*cel.Type{cel.DoubleType}, cel.TimestampType,
+			cel.UnaryBinding(func(ref.Val) ref.Val { return types.NoSuchOverloadErr() }))), // see toTimestamp
 	}
+	options = append(options, mixedArithmetic()...)
 	for _, t := range []*types.Type{
 		types.StringType, types.BoolType, types.IntType, types.DoubleType, types.TimestampType, types.DynType,
 		listType, mapType, blobType, visitsType, errorType, emptyType,

@@ -27,11 +27,7 @@ func (c *compiler) plan(e ast.Expr) step {
 			return newList(slices.Clone(items))
 		})
 	case ast.MapKind:
-		var pairs []ast.Expr
-		for _, entry := range e.AsMap().Entries() {
-			pairs = append(pairs, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
-		}
-		return strict(c.planAll(pairs), (*evaluation).newMap)
+		return strict(c.planAll(keysAndValues(e)), (*evaluation).newMap)
 	case ast.ComprehensionKind:
 		return c.planLoop(e.AsComprehension())
 	}
@@ -150,6 +146,8 @@ func (c *compiler) planCall(e ast.Expr) step {
 			}
 			return size(ev)
 		}
+	case overloads.TypeConvertTimestamp, overloads.TypeConvertDuration:
+		c.checkTimeLiteral(name, args[0])
 	case overloads.Matches:
 		return strict(steps, c.matcher(args[1]))
 	}

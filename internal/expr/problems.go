@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
-	"github.com/google/cel-go/common/types"
 
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -80,13 +78,7 @@ func (c *compiler) reportSyntax(err *common.Error) {
 
 // reportTypes puts the checker's errors in a user's terms.
 func (c *compiler) reportTypes(errs []*common.Error) {
-	nodes, parents := map[int64]ast.Expr{}, map[int64]ast.Expr{}
-	ast.PostOrderVisit(c.tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-		nodes[e.ID()] = e
-		for _, operand := range operands(e) {
-			parents[operand.ID()] = e
-		}
-	}))
+	nodes, parents := c.nodes()
 	for _, err := range errs {
 		e := nodes[err.ExprID]
 		if e == nil {
@@ -95,6 +87,18 @@ func (c *compiler) reportTypes(errs []*common.Error) {
 			c.reportAt(e, "%s", message)
 		}
 	}
+}
+
+// nodes returns the tree's nodes, and for an operand its call or selection, by id.
+func (c *compiler) nodes() (nodes, parents map[int64]ast.Expr) {
+	nodes, parents = map[int64]ast.Expr{}, map[int64]ast.Expr{}
+	ast.PostOrderVisit(c.tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		nodes[e.ID()] = e
+		for _, operand := range operands(e) {
+			parents[operand.ID()] = e
+		}
+	}))
+	return nodes, parents
 }
 
 // operands returns what a call or a selection works on, its receiver first.
@@ -116,6 +120,9 @@ var namespaces = []string{"math", "lists", "strings"}
 func (c *compiler) translate(e, parent ast.Expr, message string) string {
 	quoted := strings.Split(message, "'")
 	is := func(prefix string) bool { return strings.HasPrefix(message, prefix) }
+	if function, typs, isMismatch := refusedCall(message); isMismatch {
+		return mismatch(function, typs)
+	}
 	switch {
 	case is("undeclared reference") && e.Kind() == ast.CallKind:
 		return c.unknownFunction(e.AsCall())
@@ -124,8 +131,6 @@ func (c *compiler) translate(e, parent ast.Expr, message string) string {
 		return ""
 	case is("undeclared reference"):
 		return c.unknownVariable(e.AsIdent(), parent)
-	case is("found no matching overload"):
-		return mismatch(quoted[1], signature(quoted[3]), operands(e))
 	case is("undefined field"):
 		return fmt.Sprintf("a blob has no field %q: it has ref and size", quoted[1])
 	case is("expected type"):
@@ -134,10 +139,6 @@ func (c *compiler) translate(e, parent ast.Expr, message string) string {
 		return fmt.Sprintf("only a list or a map has items to go through, but this is %s", describe(quoted[1]))
 	case is("type '") && e.Kind() == ast.SelectKind:
 		return noFields(describe(quoted[1]), e.AsSelect().FieldName())
-	case is("invalid duration"):
-		return "this is no duration: write one such as '90s', '15m' or '168h'"
-	case is("invalid timestamp"):
-		return "this is no timestamp: write one such as '2030-01-31T09:00:00Z'"
 	}
 	return oneLine(message, maxQuoted)
 }
@@ -206,6 +207,15 @@ func (c *compiler) unknownVariable(name string, parent ast.Expr) string {
 	return message + ": there are " + some(known)
 }
 
+// refusedCall reads the checker's message that a function does not take operands of some types.
+func refusedCall(message string) (function string, typs []string, ok bool) {
+	if !strings.HasPrefix(message, "found no matching overload") {
+		return "", nil, false
+	}
+	quoted := strings.Split(message, "'")
+	return quoted[1], signature(quoted[3]), true
+}
+
 // signature splits the checker's "string.(int, list(dyn))" into the types of the operands.
 func signature(text string) (list []string) {
 	if receiver, args, ok := strings.Cut(text, ".("); ok {
@@ -239,9 +249,9 @@ func describe(typ string) string {
 	return "a " + strings.ToLower(outer)
 }
 
-// mismatch says that a function does not take operands of these types. At run time, args is nil.
-func mismatch(function string, typs []string, args []ast.Expr) string {
-	name := strings.NewReplacer("@min", "least", "@max", "greatest", "@sortByAssociatedKeys", "sortBy", "@", "").Replace(function) + "()"
+// mismatch says that a function does not take operands of these types.
+func mismatch(function string, typs []string) string {
+	name := strings.NewReplacer("@min", "least", "@max", "greatest", sortByFunction, "sortBy", "@", "").Replace(function) + "()"
 	if symbol, _ := operators.FindReverse(function); symbol != "" {
 		name = symbol
 	}
@@ -252,10 +262,10 @@ func mismatch(function string, typs []string, args []ast.Expr) string {
 		if name = "? :"; typs[0] != "bool" && typs[0] != "dyn" {
 			return "a bool is needed before ?, but this is " + describe(typs[0])
 		}
-		typs, args = typs[1:], args[1:]
+		typs = typs[1:]
 	case operators.In:
-		if item, ok := strings.CutPrefix(typs[1], "list("); ok && args != nil {
-			typs, args = []string{typs[0], strings.TrimSuffix(item, ")")}, append(args[:1:1], args[1].AsList().Elements()...)
+		if item, ok := strings.CutPrefix(typs[1], "list("); ok {
+			typs = []string{typs[0], strings.TrimSuffix(item, ")")}
 		}
 	}
 	kinds := make([]string, len(typs))
@@ -265,21 +275,17 @@ func mismatch(function string, typs []string, args []ast.Expr) string {
 	if len(kinds) == 0 {
 		return name + " needs an argument"
 	}
-	return fmt.Sprintf("%s does not work on %s%s", name, strings.Join(kinds, " and "), advise(function, kinds, args))
+	return fmt.Sprintf("%s does not work on %s%s", name, strings.Join(kinds, " and "), advise(function, kinds))
 }
 
-func advise(function string, kinds []string, args []ast.Expr) string {
+func advise(function string, kinds []string) string {
 	has := func(kind string) bool { return slices.Contains(kinds, kind) }
 	operator := operators.Precedence(function) > 0 && function != operators.Index
 	switch {
 	case has("a blob"):
 		return ": an expression sees only its .ref and .size, and a {{ }} of its own gives its content"
-	case function == operators.Modulo && has("a number"):
-		return ": it takes ints, so convert with int(…)"
 	case function == splitFunction:
 		return ": it takes a string or an int, and a string, as in split(run.id, 'trial')"
-	case operator && has("an int") && has("a number"):
-		return adviseNumbers(args)
 	case operator && has("null"):
 		return ": has(context.name) tells whether a field is present"
 	case function == operators.In && kinds[1] == "a string", function == "contains" && kinds[0] == "a list":
@@ -292,20 +298,8 @@ func advise(function string, kinds []string, args []ast.Expr) string {
 		return ": write true and false without quotes"
 	case strings.HasPrefix(function, "math.") && has("an int"):
 		return ": convert with double(…)"
+	case !operator && has("a number"):
+		return ": for a whole number, convert with int(…)"
 	}
 	return ""
-}
-
-func adviseNumbers(args []ast.Expr) string {
-	for _, arg := range args {
-		if n, ok := arg.AsLiteral().(types.Int); ok {
-			return fmt.Sprintf(": write %d.0", n)
-		}
-	}
-	for _, arg := range args {
-		if n, ok := arg.AsLiteral().(types.Double); ok && n == types.Double(int32(n)) {
-			return ": write " + strconv.Itoa(int(n)) + ", or convert the int with double(…)"
-		}
-	}
-	return ": convert the int with double(…)"
 }

@@ -41,13 +41,11 @@ var mistakes = [][2]string{
 	{"error.kind == §'timout'", `did you mean "timeout"?`},
 	{"error.kind in [§'crash']", "it is one of failed, timeout"},
 
-	{"context.price §== 50", "== does not work on a number and an int: write 50.0"},
-	{"2 §* context.price > 1", "write 2.0"},
-	{"context.price §in [5, 6]", "write 5.0"},
-	{"context.count §== 3.0", "write 3, or convert"},
-	{"context.count §+ context.price > 1", "convert the int with double(…)"},
-	{"(context.ok §? context.price : 0) > 1", "write 0.0"},
-	{"context.price §% 2 == 0", "it takes ints"},
+	{"context.price §== '50'", "== does not work on a number and a string"},
+	{"context.price §in ['5']", "in does not work on a number and a string"},
+	{"output §? context.price : 0", "a bool is needed before ?"},
+	{"math.round§(context.count) > 1", "convert with double(…)"},
+	{"output.charAt§(context.price) == ''", "convert with int(…)"},
 	{"output §> 20", "convert the string with int(…)"},
 	{"'n' §+ context.count == ''", "convert with string(…)"},
 	{"context.ok §== 'true'", "without quotes"},
@@ -68,7 +66,8 @@ var mistakes = [][2]string{
 	{"lists.rnage§(1) == []", "did you mean lists.range?"},
 	{"output.matches(§'(')", "missing closing )"},
 	{"output.matches(§'" + strings.Repeat("a{1000}", 30) + "')", "too large"},
-	{"now - run.startedAt > duration(§'7d')", "'168h'"},
+	{"now - run.startedAt > duration(§'7 days')", "no duration: write one such as"},
+	{"now > timestamp(§'01/02/2027')", "either way round"},
 	{"now > timestamp(§'tomorrow')", "no timestamp"},
 	{"google.protobuf.BoolValue§{value: true}", "write a map"},
 
@@ -105,7 +104,7 @@ func TestProblems(t *testing.T) {
 }
 
 func TestProblemsComeAllAtOnceAndInOrder(t *testing.T) {
-	env, source := testEnv(), "context.price == 5 && context.naem == '' && visits.check-order > 1 && context.mood == 'x' && item"
+	env, source := testEnv(), "context.name  == 5 && context.naem == '' && visits.check-order > 1 && context.mood == 'x' && item"
 	for range 2 {
 		_, problems := env.Condition(source, 0)
 		var offsets []int

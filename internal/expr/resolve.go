@@ -213,5 +213,9 @@ func (c *compiler) forgetType(e ast.Expr) {
 	if at, ok := c.tree.SourceInfo().GetOffsetRange(e.ID()); ok {
 		c.tree.SourceInfo().SetOffsetRange(inner.ID(), at)
 	}
+	if r := c.references[e.ID()]; r != nil {
+		c.references[inner.ID()] = r
+		delete(c.references, e.ID())
+	}
 	e.SetKindCase(factory.NewCall(e.ID(), overloads.TypeConvertDyn, inner))
 }

@@ -72,7 +72,7 @@ func (ev *evaluation) newMap(pairs []ref.Val) ref.Val {
 	ev.spend(mapCost + len(pairs)*itemCost)
 	entries, keys := make(map[ref.Val]ref.Val, len(pairs)/2), make([]ref.Val, 0, len(pairs)/2)
 	for pair := range slices.Chunk(pairs, 2) {
-		key := pair[0]
+		key := narrowed(pair[0])
 		if _, number := key.(types.Double); number || !isScalar(key) {
 			return ev.fail("a map's key must be a string, an int or a bool, not %s", kindOf(key))
 		}
@@ -160,6 +160,9 @@ func (ev *evaluation) position(name string, key ref.Val, n int) (i int, failure 
 		return 0, key
 	}
 	i, err := types.IndexOrError(key)
+	if _, isNumber := key.(types.Double); isNumber && err != nil {
+		return 0, ev.fail("%s has no item %s: round the index down with int(…)", name, ev.show(key))
+	}
 	if err != nil || i < 0 || i >= n {
 		return 0, ev.fail("%s is a list of size %d, and has no item %s", name, n, ev.show(key))
 	}
@@ -199,7 +202,12 @@ func (ev *evaluation) equal(a, b ref.Val) bool {
 		})
 	}
 	ev.spend(min(textLength(a), textLength(b)) / compareRate)
-	return types.Equal(a, b) == types.True
+	_, first := a.(wholeType)
+	_, second := b.(wholeType)
+	if first || second {
+		return isNumberType(a) && isNumberType(b)
+	}
+	return types.Equal(aligned(a, b)) == types.True
 }
 
 // grow counts bytes of the result.
@@ -229,7 +237,7 @@ func (ev *evaluation) plain(v ref.Val, depth int) any {
 		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
 			abort(fmt.Errorf("%v is not a finite number", v))
 		}
-		return float64(v)
+		return unsignedZero(v)
 	case types.Uint:
 		return ev.convert(v, types.IntType)
 	case traits.Lister:
