@@ -12,7 +12,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-func (l *loader) declareAgents(f *decode.File, agents []schemas.Agent) {
+func (l *loader) declareAgents(f *document, agents []schemas.Agent) {
 	for i := range agents {
 		if a := &agents[i]; !f.Bad(a) {
 			l.declareAgent(f, a, "", 1)
@@ -21,8 +21,8 @@ func (l *loader) declareAgents(f *decode.File, agents []schemas.Agent) {
 }
 
 // declareAgent declares an entry and those nested in it, and gives each nested one its full name.
-func (l *loader) declareAgent(f *decode.File, a *schemas.Agent, prefix string, depth int) string {
-	u := &unit{File: f, at: &a.ID, agent: a}
+func (l *loader) declareAgent(f *document, a *schemas.Agent, prefix string, depth int) string {
+	u := &unit{document: f, at: &a.ID, agent: a}
 	name := prefix + a.ID
 	if depth > schemas.MaxNesting {
 		u.Errorf(u.at, "agents are nested deeper than the limit of %d: define this one at the top, and call it by name", schemas.MaxNesting)
@@ -63,6 +63,7 @@ func storedAgent(name string, a *schemas.Agent) schemas.Agent {
 
 func (l *loader) agent(u *unit) {
 	a := u.agent
+	u.verbatimAgent(a)
 	u.callee.Timeout, u.callee.Concurrency, u.callee.Interval = time.Duration(a.Timeout), a.Limit.Concurrency, a.Limit.Rate.Interval()
 	if r := a.Retry; r != nil {
 		u.callee.Retry = u.retry(r.Attempts, r.Backoff, r.MaxBackoff)

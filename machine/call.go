@@ -25,7 +25,7 @@ func (c *compiler) calls(n *node, extra expr.Extra) {
 	call := c.call(n, &spec.CallSpec, extra)
 	n.Calls = append(n.Calls, call)
 	if c.Has(&spec.ForEach) {
-		n.Items, n.Join, n.Concurrency = c.list(&spec.ForEach), joinOf(spec.Join), cmp.Or(spec.Concurrency, defaultConcurrency)
+		n.Join, n.Concurrency = joinOf(spec.Join), cmp.Or(spec.Concurrency, defaultConcurrency)
 		if f := call.Into; f != nil && f.Type != schemas.TypeList && f.Type != schemas.TypeJSON {
 			c.Errorf(&spec.Into, "forEach stores a list of outputs, but field %q is of type %s: make it a list", f.Name, f.Type)
 		}
@@ -73,7 +73,7 @@ func (c *compiler) with(spec *schemas.CallSpec, extra expr.Extra) []Binding {
 	var child *Machine
 	if u := c.loader.byName[spec.Call]; u != nil && len(spec.With) > 0 && !u.fieldsUnread() {
 		if child = u.callee.Machine; child == nil && u.agent.Type != "" {
-			c.Warnf(&spec.With, "with is ignored, since %q is no machine: put the values in input", spec.Call)
+			c.refuse(&spec.With, "with sets the fields of a machine, and %q is none, so it would never get these values: put them in input", spec.Call)
 		}
 	}
 	var bindings []Binding

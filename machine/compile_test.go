@@ -196,3 +196,25 @@ func TestCompile(t *testing.T) {
 		}
 	}
 }
+
+// Each of these could be applied once, so a mesh may hold it.
+func TestAStoredDefinitionIsSparedLaterErrors(t *testing.T) {
+	const end = `"initialState":"z","states":{"z":{"terminal":true}}`
+	for _, keys := range []string{
+		end + `,"schedule":{"cron":"0 0 12 ? * 2","input":"{{ now }}"}`,
+		end + `,"schedule":{"cron":"0 30 * * ? *"}`,
+		end + `,"schedule":{"cron":"0 12 * * ? MON"}`,
+		end + `,"schedule":{"cron":"@every 1500ms"}`,
+		end + `,"context":{"f":{"type":"string","default":"{{ input }}"}}`,
+		`"initialState":"z","context":{"f":{"type":"json","schema":{"additionalProperties":false}}},"states":{"z":{"terminal":true,"output":"{{ has(context.f.x) }}"}}`,
+		`"initialState":"a","states":{"a":{"call":"p","input":"x","onError":[{"toState":"b"}]},"b":{"call":"q"}}`,
+	} {
+		text := `{"fsm":{"name":"m",` + keys + `}}`
+		if _, findings := parse(text); findings.Err() == nil {
+			t.Errorf("check passes %s", text)
+		}
+		if _, err := machine.Compile(schemas.Source{Name: "m", Language: 1, Text: text}); err != nil {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+}

@@ -21,40 +21,11 @@ func (c *compiler) checkEdges() {
 			}
 		}
 	}
-	reported := map[*node]bool{}
 	for _, n := range c.nodes {
 		c.checkBeaten(n, false)
 		c.checkBeaten(n, true)
 		c.checkEnums(n, compared)
-		for _, a := range n.arcs {
-			if why := staleInput(n, a); why != "" && !reported[a.to] && c.takesDefaultInput(a.to) {
-				reported[a.to] = true
-				c.Errorf(decode.Key{Of: &a.to.spec.Call},
-					`state %q has no input and comes right after %q, which %s: say what to send, such as input: "{{ input }}" or "{{ output }}"`,
-					a.to.Name, n.Name, why)
-			}
-		}
 	}
-}
-
-func (c *compiler) takesDefaultInput(n *node) bool {
-	return (n.Kind == Single || n.Kind == Loop) && !c.Has(&n.spec.Input) && n.Hooks.Input == "" &&
-		!c.m.Functions[n.spec.Call] && !c.Partial(n.spec)
-}
-
-// staleInput says why the last output is unlikely to be what the next call should get, or nothing.
-func staleInput(from *node, a arc) string {
-	switch {
-	case from.Kind == Requires:
-		return "fills fields and leaves no output, so the call would get an old reply"
-	case from.spec.Into == "" || from.spec.Call == "":
-		return ""
-	case !a.onError:
-		return "stores its output in a field, so the call might get a label in place of the text to work on"
-	case from.spec.Input != nil:
-		return "has failed and left no output, so the call would get an old reply"
-	}
-	return "" // a fallback, which gets the same input as the call that failed
 }
 
 // checkBeaten warns of edges that cannot fire, because an earlier one has no guards, the same ones, or just one of them.
@@ -73,7 +44,7 @@ func (c *compiler) checkBeaten(n *node, onError bool) {
 		for _, subset := range append(guards, "", all) {
 			if winner, beaten := earlier[subset]; beaten {
 				c.Warnf(a.spec, "this edge to %q never fires, because the edge to %q on line %d is tried first and holds whenever it does: reorder them, or give that one a narrower guard",
-					a.to.Name, winner.to.Name, c.Position(winner.spec).Line)
+					a.to.Name, winner.to.Name, c.placeOf(winner.spec).Line)
 				break
 			}
 		}

@@ -28,7 +28,7 @@ func (u *unit) declareField(entry *schemas.Named[schemas.FieldSpec]) *Field {
 		f.Type, f.Values = schemas.TypeJSON, nil
 	}
 	if schema := u.schema(&spec.Schema); schema != nil {
-		f.Schema = string(spec.Schema)
+		f.Schema, f.Itemwise, f.shape = string(spec.Schema), itemwise(spec.Schema), shapeOf(schema)
 		f.Validate = func(value any) error {
 			if value == nil {
 				return nil

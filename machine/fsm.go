@@ -42,6 +42,7 @@ func (l *loader) declareMachine(u *unit) *compiler {
 		fields: map[string]*Field{}, states: map[string]*State{},
 	}
 	u.callee.Machine = m
+	u.verbatimMachine(spec)
 	c := &compiler{expressions: expressions{unit: u}, loader: l, m: m, nodeOf: map[*State]*node{}, untyped: map[*Field]bool{}}
 	for i := range spec.Context {
 		f := u.declareField(&spec.Context[i])
@@ -107,9 +108,12 @@ func (c *compiler) compile() {
 		c.m.States, c.m.states[n.Name] = append(c.m.States, n.State), n.State
 		c.nodes, c.nodeOf[n.State], c.stateNames = append(c.nodes, n), n, append(c.stateNames, n.Name)
 	}
-	declarations := expr.Declarations{States: c.stateNames}
+	declarations := expr.Declarations{States: c.stateNames, Shapes: map[string]expr.Shape{}}
 	for _, f := range c.m.Fields {
 		declarations.Fields = append(declarations.Fields, f.Field)
+		if !c.stored { // it may be older than the check of members
+			declarations.Shapes[f.Name] = f.shape
+		}
 	}
 	c.env = expr.NewEnv(declarations)
 	c.unsure = c.Partial(&spec.States)
@@ -122,6 +126,7 @@ func (c *compiler) compile() {
 	c.countVisits()
 	c.checkReach(c.checkSpins())
 	c.checkEdges()
+	c.checkInputs()
 	c.checkStale()
 }
 

@@ -30,7 +30,7 @@ func Load(paths ...string) (*Set, Findings) {
 				if data, err := decode.Bytes(name); err != nil {
 					refuse(name, err)
 				} else {
-					files = append(files, File{name, data})
+					files = append(files, File{Name: name, Data: data})
 				}
 			}
 		}

@@ -66,6 +66,10 @@ type Field struct {
 	// Validate applies the field's schema to a whole value, and names the place of each fault, such
 	// as tags[1]. It is nil if there is no schema.
 	Validate func(value any) error
+	// Itemwise means that what is added to a list or map can be validated without the rest.
+	Itemwise bool
+
+	shape expr.Shape
 }
 
 // Policy bounds a run. A zero MaxVisits, Budget, Timeout or Retention is no limit.

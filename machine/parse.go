@@ -14,6 +14,9 @@ import (
 type File struct {
 	Name string
 	Data []byte
+	// Origin is for a machine that a program has written. It gives the line of that program which declares an
+	// entry of "context" or "states", or with two empty strings the machine. Findings are reported there.
+	Origin func(section, entry string) (file string, line int)
 }
 
 // Parse checks and compiles files that share one set of names.
@@ -30,7 +33,7 @@ func Compile(src schemas.Source) (*Callee, error) {
 			src.Name, src.Language, schemas.Language)
 	}
 	l := &loader{stored: true}
-	set, findings := l.load([]File{{src.Name, []byte(src.Text)}})
+	set, findings := l.load([]File{{Name: src.Name, Data: []byte(src.Text)}})
 	if err := findings.Err(); err != nil {
 		return nil, err
 	}
@@ -52,7 +55,7 @@ type loader struct {
 
 // unit is one definition on its way to a callee. It has either fsm or agent.
 type unit struct {
-	*decode.File
+	*document
 	callee *Callee
 	at     *string // its name as written
 	fsm    *schemas.FSM
@@ -97,15 +100,16 @@ func (l *loader) load(files []File) (*Set, Findings) {
 }
 
 // read decodes the files, and declares the names in them.
-func (l *loader) read(files []File) []*decode.File {
-	var decoded, empty []*decode.File
+func (l *loader) read(files []File) []*document {
+	var decoded, empty []*document
 	seen := map[string][]byte{}
 	for _, file := range files {
 		if data, twice := seen[file.Name]; twice && bytes.Equal(data, file.Data) {
 			continue
 		}
 		seen[file.Name] = file.Data
-		f, definitions := decode.Read[schemas.Definition](file.Name, file.Data)
+		read, definitions := decode.Read[schemas.Definition](file.Name, file.Data)
+		f := &document{File: read, stored: l.stored, origin: file.Origin}
 		decoded = append(decoded, f)
 		before := len(l.units)
 		for _, d := range definitions {
@@ -125,13 +129,14 @@ func (l *loader) read(files []File) []*decode.File {
 	return decoded
 }
 
-func (l *loader) declare(f *decode.File, d *schemas.Definition) {
+func (l *loader) declare(f *document, d *schemas.Definition) {
 	machineFirst := f.Position(&d.FSM).Compare(f.Position(&d.Agents)) < 0
 	if !machineFirst {
 		l.declareAgents(f, d.Agents)
 	}
 	if d.FSM != nil && !f.Bad(&d.FSM) {
-		u := &unit{File: f, at: &d.FSM.Name, fsm: d.FSM}
+		f.machine = d.FSM
+		u := &unit{document: f, at: &d.FSM.Name, fsm: d.FSM}
 		u.check(u.at, schemas.CheckCallee("machine name", d.FSM.Name))
 		l.add(u, d.FSM.Name)
 	}
@@ -144,8 +149,9 @@ func (l *loader) add(u *unit, name string) {
 	u.callee = &Callee{Name: name}
 	l.units = append(l.units, u)
 	if first := l.byName[name]; first != nil {
+		place := first.placeOf(first.at)
 		u.Errorf(u.at, "%q is defined twice, first at %s:%d: machines and agents share one set of names, so rename or remove one",
-			name, first.Name, first.Position(first.at).Line)
+			name, place.File, place.Line)
 	} else if name != "" {
 		l.byName[name] = u
 	}
@@ -197,13 +203,4 @@ func (u *unit) addTo(set *Set, callee *Callee, entry *schemas.Agent) {
 		served.ID, served.Dir = name, absolute(filepath.Dir(u.Name))
 		set.Agents = append(set.Agents, served)
 	}
-}
-
-func collect(files []*decode.File) (findings Findings) {
-	for _, f := range files {
-		for _, p := range f.Sorted() {
-			findings = append(findings, Finding{f.Name, p.Line, p.Column, p.Warning, p.Message})
-		}
-	}
-	return findings
 }

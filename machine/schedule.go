@@ -13,12 +13,11 @@ import (
 // Schedule says when runs of a machine start by themselves.
 type Schedule struct {
 	schemas.Schedule
-	ticks cron.Schedule
-	zone  *time.Location
+	every time.Duration // in place of line
+	// line is only ever given times in UTC, which stand for what the zone's clocks show.
+	line *cron.SpecSchedule
+	zone *time.Location
 }
-
-// As in cron, a day and a weekday that are both given mean either.
-const cronSyntax = cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom
 
 func (u *unit) schedule(spec *schemas.Schedule) *Schedule {
 	if spec == nil || !u.Has(&spec.Cron) {
@@ -26,53 +25,99 @@ func (u *unit) schedule(spec *schemas.Schedule) *Schedule {
 	}
 	s := &Schedule{Schedule: *spec}
 	var err error
-	if s.zone, err = time.LoadLocation(spec.Timezone); err != nil || spec.Timezone == "Local" {
+	s.zone, err = time.LoadLocation(spec.Timezone)
+	if err != nil || spec.Timezone == "Local" {
 		u.Errorf(&spec.Timezone, "%q is no time zone: write its IANA name, such as Europe/Lisbon", schemas.Cut(spec.Timezone, 60))
 		s.zone = time.UTC
 	}
-	if strings.Contains(spec.Cron, "TZ=") {
-		u.Errorf(&spec.Cron, "give the zone as timezone, and not within cron")
-	} else if s.ticks, err = cron.MustNewParser(cronSyntax).Parse(spec.Cron); err != nil {
-		u.Errorf(&spec.Cron, `this is no cron schedule (%v): write minute, hour, day, month and weekday, such as "30 6 * * MON-FRI"`, err)
-	} else if s.Next(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
-		u.Errorf(&spec.Cron, "no such day ever comes")
+	if interval, isInterval := strings.CutPrefix(strings.TrimSpace(spec.Cron), "@every "); isInterval {
+		s.every = u.interval(spec, strings.TrimSpace(interval))
+	} else {
+		s.line = u.cronLine(&spec.Cron)
 	}
 	return s
 }
 
-// Next is the first tick after a time, or zero if there is none. When the clocks go back, a time of day
-// that comes twice ticks once, unless the schedule is for every hour.
-func (s *Schedule) Next(after time.Time) time.Time {
-	const everyHour = 1<<24 - 1
-	tick := s.ticks.Next(after.In(s.zone))
-	if spec, byClock := s.ticks.(*cron.SpecSchedule); byClock && spec.Hour&everyHour != everyHour {
-		for repeated(tick) {
-			tick = s.ticks.Next(tick)
-		}
+func (u *unit) interval(spec *schemas.Schedule, text string) time.Duration {
+	var d schemas.Duration
+	valid := u.check(&spec.Cron, d.UnmarshalText([]byte(text)))
+	every := time.Duration(d).Truncate(time.Second)
+	switch {
+	case valid && every == 0:
+		u.Errorf(&spec.Cron, "ticks are at least a second apart")
+	case every != time.Duration(d):
+		u.refuse(&spec.Cron, "ticks are a whole number of seconds apart: write @every %v", every)
 	}
-	return tick
+	if u.Has(&spec.Timezone) {
+		u.Warnf(&spec.Timezone, `timezone is ignored, since @every counts from when the machine is applied: for a time of day, write a line such as "0 9 * * *"`)
+	}
+	return every
 }
 
-func repeated(t time.Time) bool {
-	changed, _ := t.ZoneBounds()
-	_, before := changed.Add(-time.Second).Zone()
-	_, since := t.Zone()
-	return !changed.IsZero() && t.Sub(changed) < time.Duration(before-since)*time.Second
+// Next is the first tick after a time, or zero if there is none. For @every, the time is that of a tick.
+//
+// A time of day that the clocks skip ticks when it would have come had they not changed. One that comes
+// twice ticks the first time, unless the schedule is for every hour.
+func (s *Schedule) Next(after time.Time) (next time.Time) {
+	if s.line == nil {
+		return after.Truncate(time.Second).Add(s.every)
+	}
+	const everyHour = 1<<24 - 1
+	const longestChange = 24 * time.Hour
+	for start := after.Add(-longestChange); next.IsZero() || start.Before(next); {
+		offset, end := s.offsetFrom(start)
+		first := start
+		if before, _ := s.offsetFrom(start.Add(-time.Second)); before > offset && s.line.Hour&everyHour != everyHour {
+			first = start.Add(before - offset)
+		}
+		from := first.Add(-time.Nanosecond)
+		if after.After(from) {
+			from = after
+		}
+		shown := s.line.Next(from.UTC().Add(offset))
+		if shown.IsZero() {
+			break
+		}
+		tick := shown.Add(-offset)
+		later, _ := s.offsetFrom(end)
+		if (end.IsZero() || tick.Before(end.Add(max(later-offset, 0)))) && (next.IsZero() || tick.Before(next)) {
+			next = tick
+		}
+		if end.IsZero() {
+			break
+		}
+		start = end
+	}
+	return next
+}
+
+// offsetFrom returns the zone's offset at a time, and a later time until which it holds, or zero for ever.
+func (s *Schedule) offsetFrom(t time.Time) (offset time.Duration, end time.Time) {
+	local := t.In(s.zone)
+	_, seconds := local.Zone()
+	_, end = local.ZoneBounds()
+	if !end.IsZero() && !end.After(t) { // ZoneBounds ends a leap year a day early
+		end = end.Add(24 * time.Hour)
+	}
+	return time.Duration(seconds) * time.Second, end
 }
 
 // Latest is the last tick after one time and up to another, or zero.
-func (s *Schedule) Latest(after, through time.Time) (latest time.Time) {
-	// Look back a little at first: a tick a second may have been missed for a year.
-	for back := time.Minute; latest.IsZero(); back *= 16 {
-		from, all := through.Add(-back), back >= through.Sub(after)
-		if all {
-			from = after
-		}
-		for tick := s.Next(from); !tick.IsZero() && !tick.After(through); tick = s.Next(tick) {
+func (s *Schedule) Latest(after, through time.Time) time.Time {
+	latest := s.Next(after)
+	switch {
+	case latest.IsZero() || latest.After(through):
+		return time.Time{}
+	case s.line == nil:
+		return latest.Add(through.Sub(latest).Truncate(s.every))
+	}
+	// Search by halves: a tick a second may have been missed for a year.
+	for through.Sub(latest) >= time.Second {
+		middle := latest.Add(through.Sub(latest) / 2)
+		if tick := s.Next(middle); tick.IsZero() || tick.After(through) {
+			through = middle
+		} else {
 			latest = tick
-		}
-		if all {
-			break
 		}
 	}
 	return latest

@@ -41,9 +41,38 @@ func TestTicksThroughClockChanges(t *testing.T) {
 	}
 }
 
+func TestOtherWaysToWriteASchedule(t *testing.T) {
+	for cron, want := range map[string]string{ // from Tuesday, 1 January 2030
+		"@every 1d":        "Wed 2 Jan 06:00, Thu 3 Jan 06:00",
+		"@every 1w":        "Tue 8 Jan 06:00, Tue 15 Jan 06:00",
+		"0 9 L * *":        "Thu 31 Jan 09:00, Thu 28 Feb 09:00",
+		"0 9 LW 3,6 *":     "Fri 29 Mar 09:00, Fri 28 Jun 09:00",
+		"0 9 * * MON#2":    "Mon 14 Jan 09:00, Mon 11 Feb 09:00",
+		"0 9 * * FRI#L":    "Fri 25 Jan 09:00, Fri 22 Feb 09:00",
+		"0 9 * * 5L":       "Fri 25 Jan 09:00, Fri 22 Feb 09:00",
+		"0 9 * 2 MON#5":    "Mon 29 Feb 09:00, Mon 29 Feb 09:00",
+		"0 12 * * ? *":     "Tue 1 Jan 12:00, Wed 2 Jan 12:00",
+		"0 12 ? * 2-3 *":   "Tue 1 Jan 12:00, Mon 7 Jan 12:00",
+		"0 12 ? * 6L *":    "Fri 25 Jan 12:00, Fri 22 Feb 12:00",
+		"0 12 ? * 2#1 *":   "Mon 7 Jan 12:00, Mon 4 Feb 12:00",
+		"0 0 12 * * ?":     "Tue 1 Jan 12:00, Wed 2 Jan 12:00",
+		"0 0 12 ? * MON *": "Mon 7 Jan 12:00, Mon 14 Jan 12:00",
+		"0 12 * * * *":     "Tue 1 Jan 06:12, Tue 1 Jan 07:12",
+	} {
+		s := scheduleOf(t, fmt.Sprintf("{ cron: %q }", cron))
+		first := s.Next(utc("2030-01-01 06:00:00"))
+		if got := first.Format("Mon 2 Jan 15:04, ") + s.Next(first).Format("Mon 2 Jan 15:04"); got != want {
+			t.Errorf("%s ticks at %s, want %s", cron, got, want)
+		}
+	}
+}
+
 func TestTheLatestOfManyMissedTicks(t *testing.T) {
 	after, through := utc("2020-01-01 00:00:00"), utc("2030-06-15 10:20:30")
-	for cron, want := range map[string]string{"* * * * * *": "2030-06-15 10:20:30", "@yearly": "2030-01-01 00:00:00"} {
+	for cron, want := range map[string]string{
+		"* * * * * *": "2030-06-15 10:20:30", "@yearly": "2030-01-01 00:00:00",
+		"* * * * 1 *": "2030-01-31 23:59:59", "@every 1d": "2030-06-15 00:00:00", "@every 1w": "2030-06-12 00:00:00",
+	} {
 		s := scheduleOf(t, fmt.Sprintf("{ cron: %q }", cron))
 		if got := s.Latest(after, through); !got.Equal(utc(want)) {
 			t.Errorf("%s: got %v, want %s", cron, got, want)
@@ -60,6 +89,14 @@ func TestFaultsInSchedulesAndLimits(t *testing.T) {
 		scheduled(`{ cron: "0 0 30 2 *" }`):                                                 "no such day",
 		scheduled(`{ cron: "TZ=UTC 0 0 * * *" }`):                                           "as timezone",
 		scheduled(`{ cron: "@daily", timezone: Mars }`):                                     "no time zone",
+		scheduled(`{ cron: "0 12 * * ? 2031" }`):                                            "ends with a year",
+		scheduled(`{ cron: "0 12 ? * 0 *" }`):                                               "no cron schedule",
+		scheduled(`{ cron: "0 0 12 ? * 2" }`):                                               "by its name",
+		scheduled(`{ cron: "? 12 * * *" }`):                                                 "only for the day",
+		scheduled(`{ cron: "@every 1500ms" }`):                                              "whole number of seconds",
+		scheduled(`{ cron: "@every 0s" }`):                                                  "at least a second",
+		scheduled(`{ cron: "@every day" }`):                                                 "not a duration",
+		scheduled(`{ cron: "@manual" }`):                                                    "no such day",
 		scheduled(`{ timezone: UTC }`):                                                      "cron",
 		"agents: [{ id: a, type: external, limit: { rate: fast } }]":                        "not a rate",
 		"agents: [{ id: a, type: external, limit: { rate: 0/s } }]":                         "not a rate",

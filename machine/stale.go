@@ -179,7 +179,7 @@ func (c *compiler) checkStale() {
 			because := ""
 			if explain--; explain >= 0 {
 				e := origin(a.step, a.what.field, a.bit)
-				because = fmt.Sprintf(" (%s, line %d)", e.cause, c.Position(e.at).Line)
+				because = fmt.Sprintf(" (%s, line %d)", e.cause, c.placeOf(e.at).Line)
 			}
 			c.Errorf(a.what.at, `field %q may already be present when state %q is entered%s, so nobody would be asked for it: clear it on the way there with assign: { %s: "" }, or add keep: true if the old value is meant to count`,
 				a.what.field.Name, a.what.state, because, a.what.field.Name)

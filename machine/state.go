@@ -50,13 +50,17 @@ func (c *compiler) compileState(n *node) {
 	var extra expr.Extra
 	if c.Has(&spec.ForEach) {
 		extra |= expr.Item
+		n.Items = c.list(&spec.ForEach)
 	}
 	if c.Has(&spec.Loop) {
 		extra |= expr.Iteration
 	}
+	whole := c.env
+	c.env = whole.Over(n.Items)
 	n.Description = c.text(&spec.Description, extra)
-	c.requirements(n)
 	c.calls(n, extra)
+	c.env = whole
+	c.requirements(n)
 	n.Output, n.Fail = c.template(spec.Output, 0), c.template(spec.Fail, 0)
 	if spec.Timeout != nil {
 		n.Timeout = (*time.Duration)(spec.Timeout)

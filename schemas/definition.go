@@ -47,7 +47,7 @@ type FieldSpec struct {
 	// The values that an enum may take.
 	Values []string `json:"values,omitempty" for:"enum"`
 	// A JSON Schema that the whole value must meet.
-	Schema json.RawMessage `json:"schema,omitempty" only:"json,list,map"`
+	Schema json.RawMessage `json:"schema,omitempty" only:"json,list,map,int,number"`
 	// The value at the start of a run.
 	Default any `json:"default,omitempty"`
 	// What the field means, for whoever writes it.

@@ -46,7 +46,13 @@ A folder means its .yaml and .yml files.`,
 				return exit{status: exitUsage}
 			}
 			if !a.json {
-				fmt.Fprintf(a.stdout, "ok: %s, %s\n", count(len(set.Callees)-len(set.Agents), "machine"), count(len(set.Agents), "agent"))
+				machines := 0
+				for _, callee := range set.Callees {
+					if callee.Machine != nil {
+						machines++
+					}
+				}
+				fmt.Fprintf(a.stdout, "ok: %s, %s\n", count(machines, "machine"), count(len(set.Callees)-machines, "agent"))
 			}
 			return nil
 		}),

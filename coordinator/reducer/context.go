@@ -122,7 +122,12 @@ func (r *run) write(f *machine.Field, offer Offer) (change, error) {
 		return change{field: f}, err
 	case more == nil:
 		return change{f, &current}, nil
-	case current.Log != nil && f.Validate == nil && !worthCompacting(current.Log, more):
+	case current.Log != nil && (f.Validate == nil || f.Itemwise) && !worthCompacting(current.Log, more):
+		if f.Validate != nil {
+			if err := f.Validate(more); err != nil {
+				return change{}, err
+			}
+		}
 		longer, err := r.values.extend(current.Log, more, inlineBytes)
 		return change{f, &longer}, about(f, err)
 	}

@@ -86,7 +86,7 @@ func (c calculator) calculate(ev *evaluation, args []ref.Val) ref.Val {
 	ints := alike && args[0].Type() == types.IntType
 	divides := c.operator == operators.Divide
 	switch {
-	case ints && !(divides && c.json), alike && !c.json && c.operator != operators.Modulo:
+	case ints && !divides, alike && !c.json && c.operator != operators.Modulo:
 		return nil
 	case y == 0 && (divides || c.operator == operators.Modulo):
 		return ev.fail("division by zero")

@@ -17,7 +17,7 @@ type Shape interface {
 	// Members lists the only keys that an object may have, if there is such a list.
 	Members() (names []string, closed bool)
 	Member(name string) Shape
-	// Item is the shape of every item of a list.
+	// Item is the shape of every item of a list, or value of a map.
 	Item() Shape
 }
 
