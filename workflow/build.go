@@ -1,9 +1,7 @@
 package workflow
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,25 +35,18 @@ type build struct {
 func (w *Workflow) build() *build {
 	b := &build{handlers: map[string]stageworker.Handler{}}
 	var files []machine.File
-	places := map[string][]place{} // by file, then line
 	for i, member := range w.family() {
 		maps.Copy(b.handlers, member.agents)
-		var text bytes.Buffer
-		canonical, err := schemas.Definition{FSM: b.fsm(member)}.Canonical()
-		if err = cmp.Or(err, json.Indent(&text, canonical, "", " ")); err != nil {
+		// What is checked is the text that a mesh will store and compile.
+		text, err := schemas.Definition{FSM: b.fsm(member)}.Canonical()
+		if err != nil {
 			b.report(member.place, "a default, a schema, a value of With or the data of an event is no JSON value: %v", err)
 			continue
 		}
-		files = append(files, machine.File{Name: fmt.Sprint(member.name, "#", i), Data: text.Bytes()})
-		places[files[len(files)-1].Name] = member.places(text.String())
+		files = append(files, machine.File{Name: fmt.Sprint(member.name, "#", i), Data: text, Origin: member.origin})
 	}
 	set, findings := machine.Parse(files...)
-	for _, f := range findings {
-		if lines := places[f.File]; f.Line < len(lines) {
-			f.File, f.Line, f.Column = lines[f.Line].file, lines[f.Line].line, 1
-		}
-		b.findings = append(b.findings, f)
-	}
+	b.findings = append(b.findings, findings...)
 	slices.SortStableFunc(b.findings, func(x, y machine.Finding) int {
 		return cmp.Or(cmp.Compare(x.File, y.File), cmp.Compare(x.Line, y.Line))
 	})
@@ -63,21 +54,15 @@ func (w *Workflow) build() *build {
 	return b
 }
 
-// places maps each line of the indented definition, from 1, to the declaration that it comes from.
-func (w *Workflow) places(text string) []place {
-	places, at, section, entry := []place{w.place}, w.place, "", 0
-	for line := range strings.Lines(text) {
-		switch {
-		case strings.HasPrefix(line, `  "`): // a key of fsm
-			at, section, entry = w.place, strings.Split(line, `"`)[1], 0
-		case strings.HasPrefix(line, `   "`) && section == "context":
-			at, entry = w.vars[entry].place, entry+1
-		case strings.HasPrefix(line, `   "`) && section == "states":
-			at, entry = w.states[entry].place, entry+1
-		}
-		places = append(places, at)
+// origin is [machine.File.Origin].
+func (w *Workflow) origin(section, entry string) (file string, line int) {
+	at := w.place
+	if i := slices.IndexFunc(w.vars, func(v *variable) bool { return v.name == entry }); section == "context" && i >= 0 {
+		at = w.vars[i].place
+	} else if s := w.named[entry]; section == "states" && s != nil {
+		at = s.place
 	}
-	return places
+	return at.file, at.line
 }
 
 func (b *build) report(at place, format string, args ...any) {
@@ -86,8 +71,16 @@ func (b *build) report(at place, format string, args ...any) {
 
 func (b *build) fsm(w *Workflow) *schemas.FSM {
 	fsm := &schemas.FSM{Name: w.name, Policy: w.policy}
+	declared := map[string]bool{}
 	for _, v := range w.vars {
-		fsm.Context = append(fsm.Context, schemas.Named[schemas.FieldSpec]{Name: v.name, Value: v.spec})
+		if declared[v.name] {
+			b.report(v.place, "the workflow has a variable %s already: rename this one", v.name)
+			continue
+		}
+		declared[v.name] = true
+		spec := v.spec
+		spec.Schema = v.schema()
+		fsm.Context = append(fsm.Context, schemas.Named[schemas.FieldSpec]{Name: v.name, Value: spec})
 	}
 	for _, s := range w.states {
 		fsm.InitialState = cmp.Or(fsm.InitialState, s.name)

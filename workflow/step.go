@@ -37,6 +37,7 @@ const (
 	roleUndo           role = "undo"
 	roleCondition      role = "to"
 	roleNamedCondition role = "if"
+	roleAny            role = "" // of a test's own Step
 )
 
 // aborted carries the failure of a Step's method up to the function's caller.
@@ -64,10 +65,8 @@ func (a Action) handler(r role) stageworker.Handler {
 		}()
 		s := &Step{call: call, role: r}
 		output, err := a(ctx, s)
-		if s.result.Output = output; s.passed != nil {
-			s.result.Data = s.passed
-		}
-		return s.result, err
+		s.result.Output = output
+		return s.Result(), err
 	}
 }
 
@@ -137,10 +136,20 @@ type Branch struct {
 
 // SetData gives an action's output its data.
 func (s *Step) SetData(data any) {
-	if s.role != roleAction {
+	if s.role != roleAction && s.role != roleAny {
 		misuse("only an action has data to set: use a variable")
 	}
 	s.result.Data = data
+}
+
+// Result is what is to be stored with the function's output, so far. Its Data is that of [Step.SetData], or what
+// [Var.Pass] has been given, by name.
+func (s *Step) Result() stageworker.Result {
+	result := s.result
+	if s.passed != nil {
+		result.Data = s.passed
+	}
+	return result
 }
 
 // Err is the last error that an error edge was offered, or nil.
@@ -198,7 +207,7 @@ func (s *Step) add(v *variable, more any) {
 }
 
 func (s *Step) pass(v *variable, value any) {
-	if s.role != roleInput {
+	if s.role != roleInput && s.role != roleAny {
 		misuse("variable %s can be passed only in MapInput", v.name)
 	}
 	plain := must(schemas.Plain(value))

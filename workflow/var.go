@@ -24,14 +24,21 @@ type variable struct {
 	name  string
 	place place
 	spec  schemas.FieldSpec
+	typ   reflect.Type // nil for the metadata
 }
 
 func (v Var[T]) field() *variable { return v.v }
 
 // NewVar declares a variable. A []byte is a blob; other slices are lists, maps are maps, and a struct or
 // anything else is stored as its JSON.
+//
+// A value that does not fit T is refused, whoever writes it. For a struct it must have every member that is
+// neither omitempty, omitzero nor able to be nil, and no others.
 func NewVar[T any](w *Workflow, name string) Var[T] {
-	return Var[T]{w.declare(name, caller(), schemas.FieldSpec{Type: typeOf(reflect.TypeFor[T]())})}
+	t := reflect.TypeFor[T]()
+	v := w.declare(name, caller(), schemas.FieldSpec{Type: typeOf(t)})
+	v.typ = t
+	return Var[T]{v}
 }
 
 // NewEnum declares a variable that holds one of some words.
@@ -42,27 +49,6 @@ func NewEnum(w *Workflow, name string, values ...string) Var[string] {
 func (w *Workflow) declare(name string, at place, spec schemas.FieldSpec) *variable {
 	w.vars = append(w.vars, &variable{owner: w, name: name, place: at, spec: spec})
 	return w.vars[len(w.vars)-1]
-}
-
-func typeOf(t reflect.Type) schemas.Type {
-	switch zero := reflect.Zero(t); {
-	case t == reflect.TypeFor[[]byte]():
-		return schemas.TypeBlob
-	case t.Implements(reflect.TypeFor[json.Marshaler]()):
-	case t.Kind() == reflect.String:
-		return schemas.TypeString
-	case t.Kind() == reflect.Bool:
-		return schemas.TypeBool
-	case zero.CanInt(), zero.CanUint():
-		return schemas.TypeInt
-	case zero.CanFloat():
-		return schemas.TypeNumber
-	case t.Kind() == reflect.Slice && t.Elem().Kind() != reflect.Uint8:
-		return schemas.TypeList
-	case t.Kind() == reflect.Map:
-		return schemas.TypeMap
-	}
-	return schemas.TypeJSON
 }
 
 // Input lets a start, or a parent, set the variable.
@@ -83,7 +69,8 @@ func (v Var[T]) Describe(text string) Var[T] {
 	return v
 }
 
-// Schema is a JSON Schema that the whole value of a struct, slice or map must meet, whoever writes it.
+// Schema is a JSON Schema that the whole value of a struct, slice, map or number must meet, besides fitting T.
+// With "additionalProperties": true at its top, T's structs may have other members, which [Var.Get] passes over.
 func (v Var[T]) Schema(schema string) Var[T] {
 	v.v.spec.Schema = json.RawMessage(schema)
 	return v
@@ -91,7 +78,7 @@ func (v Var[T]) Schema(schema string) Var[T] {
 
 // Default is the variable's value at the start.
 func (v Var[T]) Default(value T) Var[T] {
-	if v.v.spec.Default = value; v.v.spec.Type == schemas.TypeBlob {
+	if v.v.spec.Default = encodable(value); v.v.spec.Type == schemas.TypeBlob {
 		v.v.spec.Default = fmt.Sprintf("%s", any(value))
 	}
 	return v
@@ -128,6 +115,14 @@ func (v Var[T]) From(run *schemas.Run) (value T, err error) {
 	return convert[T]("variable "+v.v.name, plain)
 }
 
+// encodable gives a value an address where encoding/json needs one to find a method, as for a big.Int.
+func encodable[T any](value T) any {
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Struct || t.Kind() == reflect.Array || codesJSON(t) || codesText(t) {
+		return &value
+	}
+	return value
+}
+
 func convert[T any](what string, plain any) (T, error) {
 	value, fits := plain.(T)
 	if fits {
@@ -142,7 +137,7 @@ func convert[T any](what string, plain any) (T, error) {
 }
 
 // Set replaces the variable's value. The change is stored with the function's result, if it succeeds.
-func (v Var[T]) Set(s *Step, value T) { s.replace(v.v, value) }
+func (v Var[T]) Set(s *Step, value T) { s.replace(v.v, encodable(value)) }
 
 // Add appends to a slice or merges into a map. Unlike Set, it is safe from calls that run at once.
 func (v Var[T]) Add(s *Step, more T) { s.add(v.v, more) }
@@ -151,7 +146,7 @@ func (v Var[T]) Add(s *Step, more T) { s.add(v.v, more) }
 func (v Var[T]) Clear(s *Step) { s.replace(v.v, nil) }
 
 // Pass sets an input variable of a child workflow, from its parent's [State.MapInput].
-func (v Var[T]) Pass(s *Step, value T) { s.pass(v.v, value) }
+func (v Var[T]) Pass(s *Step, value T) { s.pass(v.v, encodable(value)) }
 
 // Value is a variable's value for [Workflow.Run].
 type Value struct {
@@ -160,14 +155,14 @@ type Value struct {
 }
 
 // Of gives the variable a value for [Workflow.Run].
-func (v Var[T]) Of(value T) Value { return Value{v.v, value} }
+func (v Var[T]) Of(value T) Value { return Value{v.v, encodable(value)} }
 
 // Expr is the variable in CEL, for conditions, for [State.ForEach], and inside {{ }} for templates.
 func (v Var[T]) Expr() string { return v.v.expr() }
 
 // Is is the CEL condition that the variable has a value.
 func (v Var[T]) Is(value T) string {
-	plain, _ := schemas.Plain(value) // what is no value fails the check as null
+	plain, _ := schemas.Plain(encodable(value)) // what is no value fails the check as null
 	if n, whole := plain.(int64); whole && v.v.spec.Type == schemas.TypeNumber {
 		plain = float64(n)
 	}

@@ -156,11 +156,15 @@ func TestFindingsComeAtOnceWithTheirGoLines(t *testing.T) {
 	w.State("c").When(yes, "a").When(yes, "a")
 	w.State("d").Parallel(workflow.Do("hollow", nil), workflow.Child(nil)).Then("done", workflow.Named("idle"))
 	w.State("e").OnExit(nothing).OnExit(nothing).Then("done")
+	workflow.NewVar[int](w, "verdict")
+	w.State("f").Then("done").Then("a").Retry(-1, 0)
+	w.MaxVisits(-1)
 
 	findings := w.Check()
 	for text, offset := range map[string]int{
 		"perhaps": 2, "yse": 3, "dne": 3, "more than one": 4, "is nil": 4,
 		"bound as faulty.c.to-a": 7, "nothing to do": 8, "no Go condition": 8, "OnExit twice": 9,
+		"verdict already": 10, fmt.Sprint("on line ", line+11): 11, "attempts is -1": 11, "maxVisits is -1": 1,
 	} {
 		if !slices.ContainsFunc(findings, func(f machine.Finding) bool {
 			return filepath.Base(f.File) == "workflow_test.go" && f.Line == line+offset && strings.Contains(f.Message, text)
