@@ -99,3 +99,15 @@ func TestRunAnswersTheWorkflowThatOwnsTheVariable(t *testing.T) {
 	check(t, err)
 	want(t, "the output", result.Output, "in out")
 }
+
+// A mesh may hold such a pair from before check refused it.
+func TestWithDoesNotStopACallToAnAgentThatWasAppliedApart(t *testing.T) {
+	t.Parallel()
+	m := meshtest.New(t)
+	m.Apply(`agents: [{ id: filer, type: external }]`)
+	w := workflow.New("office").Agent("filer", agent("filed"))
+	w.State("file").Call("filer").With("copies", 3).Then("done")
+	w.End("done")
+	check(t, w.Apply(t.Context(), m.Client(), m.Worker()))
+	want(t, "the output", *m.Run("office", "").Output, "filed")
+}
