@@ -32,10 +32,7 @@ type actor struct {
 	// summon the queue is known to have taken.
 	done      reducer.Progress
 	confirmed int
-	contested bool // someone else has committed since these letters came
 }
-
-var errRepeat = errors.New("the message has been applied before")
 
 // errUnsure asks for the letters to be tried again on a record that is known to be the newest.
 var errUnsure = errors.New("the record may be stale")
@@ -43,7 +40,6 @@ var errUnsure = errors.New("the record may be stale")
 // serve deals with letters, and reports whether the term goes on.
 func (a *actor) serve(letters []letter) bool {
 	refusals := make([]error, len(letters))
-	a.contested = false
 	reload := slices.ContainsFunc(letters, func(item letter) bool { return item.reload })
 	for again := true; again; {
 		err := a.revise(letters, refusals, reload)
@@ -56,7 +52,6 @@ func (a *actor) serve(letters []letter) bool {
 		a.loaded, a.record, reload = false, nil, true
 		switch {
 		case errors.Is(err, kvcontext.ErrConflict):
-			a.contested = true
 		case lasting(err):
 			a.setbacks.Error().Err(err).Str("run", a.id).Msg("cannot move a run")
 			for i := range refusals {
@@ -168,15 +163,13 @@ func (a *actor) fold(letters []letter, refusals []error) (record *schemas.Record
 		if refusals[i] = nil; item.gate != nil && a.record != nil {
 			refusals[i] = item.gate(a)
 		}
-		if errors.Is(refusals[i], errRepeat) {
-			refusals[i] = nil
-		} else if refusals[i] == nil {
+		if refusals[i] == nil {
 			refusals[i] = a.apply(revision, now, item.message)
 		}
 	}
 	changes, err = revision.Close()
-	if err = errors.Join(err, a.env.fault); err == nil && record.Catalog != a.env.catalog {
-		a.env, err = a.environment(a.ctx, record) // it has been migrated
+	if err = errors.Join(err, a.env.fault); err == nil && (record.Catalog != a.env.catalog || record.Outer != a.env.outer) {
+		a.env, err = a.environment(a.ctx, record) // it has been migrated, or has just begun
 	}
 	return record, changes, err
 }

@@ -1,10 +1,10 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/reducer"
@@ -64,13 +64,13 @@ func (l *leader) command(r *call, run string, item letter, applied func(*actor))
 		}
 		if l.release(size); refusal != nil {
 			r.fail(a.explain(refusal))
-		} else if !r.sees(a.record) {
+		} else if a.record == nil || !r.sees(a.record) {
 			r.fail(noSuchRun(run))
 		} else {
 			applied(a)
 		}
 	}
-	l.post(run, item)
+	l.deliverSettled(run, item)
 }
 
 func (r *call) summarise(a *actor) {
@@ -124,11 +124,12 @@ func (l *leader) answer(r *call) {
 		r.fail(invalid(err))
 		return
 	}
-	size, received := len(r.data), time.Now()
+	size := len(r.data)
 	if !l.admit(size) {
 		r.fail(errBusy)
 		return
 	}
+	request.Request = cmp.Or(request.Request, newLife()) // by which a descendant knows it
 	stamp := l.clock.now().Add(-time.Duration(max(request.AgeMS, 0)) * time.Millisecond)
 	item := letter{message: reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: request.Request}}
 	l.tasks.Go(func() {
@@ -141,43 +142,8 @@ func (l *leader) answer(r *call) {
 			r.fail(err)
 			return
 		}
-		// Its sender may have sent it again, and either may get here first.
-		item.first = request.AgeMS > 0 || time.Since(received) > time.Second
-		item.gate = func(a *actor) error {
-			if request.Request != "" && len(a.record.Requests) == reducer.KeptRequests && (item.first || a.contested) {
-				return a.findAnswer(request.Request, stamp)
-			}
-			return nil
-		}
 		l.command(r, request.Run, item, r.summarise)
 	})
-}
-
-// findAnswer returns errRepeat if the history shows that an answer has been applied. It is for when the
-// record may no longer say.
-func (a *actor) findAnswer(request string, sent schemas.Time) error {
-	const slack = time.Minute // for clocks, and for requests that were slow to arrive
-	since := sent.Add(-slack)
-	if a.record.Updated < since {
-		return nil
-	}
-	from, err := a.store.SeqAt(a.ctx, since)
-	if err != nil {
-		return &schemas.APIError{Code: schemas.CodeUnavailable, Message: err.Error()}
-	}
-	for revision, err := range a.store.Revisions(a.ctx, a.id, from, a.seq) {
-		var events []schemas.Event
-		if err == nil {
-			events, err = reducer.Events(revision.Record, a.env.Load)
-		}
-		if err != nil {
-			return &schemas.APIError{Code: schemas.CodeUnavailable, Message: err.Error()}
-		}
-		if slices.ContainsFunc(events, func(e schemas.Event) bool { return e.Request == request }) {
-			return errRepeat
-		}
-	}
-	return nil
 }
 
 func (l *leader) apply(ctx context.Context, request *schemas.ApplyRequest) ([]schemas.Applied, error) {

@@ -30,7 +30,7 @@ import (
 // Config holds a coordinator's settings. The zero value of each is its default.
 type Config struct {
 	Namespace string
-	// Replicas is for streams that do not exist yet. The default is 3 in a cluster, and otherwise 1.
+	// Replicas is how many copies each stream has. By default a mesh keeps its number, and a new one has 3 in a cluster.
 	Replicas int
 	// Lease is how long a worker may be silent before its call goes to another. The default is 10 s.
 	Lease time.Duration

@@ -15,6 +15,7 @@ type environment struct {
 	reducer.Env
 	revision int // of the machine
 	catalog  uint64
+	outer    bool
 	// fault is set when a definition could not be looked up. What the reducer made of that is void.
 	fault error
 }
@@ -37,19 +38,19 @@ func (c *Coordinator) environment(ctx context.Context, record *schemas.Record) (
 	if definition == nil {
 		return nil, c.unknownMachine(record.Machine, version)
 	}
-	_, runnable, err := c.catalog.Compile(ctx, definition)
+	own, err := c.catalog.Compile(ctx, definition)
 	if err != nil {
 		return nil, err
 	}
 	record.Catalog = version
-	e := &environment{revision: definition.Revision, catalog: version}
-	e.Env = reducer.Env{Machine: runnable, Load: c.store.Loader(ctx, record.Root()), Lease: c.config.Lease}
+	e := &environment{revision: definition.Revision, catalog: version, outer: record.Outer}
+	e.Env = reducer.Env{Machine: own.Runs(record.Outer), Load: c.store.Loader(ctx, record.Root()), Lease: c.config.Lease}
 	e.Lookup = func(name string) *machine.Callee {
 		definition := c.catalog.Find(name, version)
 		if definition == nil {
 			return nil
 		}
-		callee, _, err := c.catalog.Compile(ctx, definition)
+		callee, err := c.catalog.Compile(ctx, definition)
 		if err != nil {
 			e.fault = err
 		}

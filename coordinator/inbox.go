@@ -3,9 +3,11 @@ package coordinator
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -127,7 +129,7 @@ func (l *leader) postInbox(m *inboxMessage) {
 		return
 	}
 	_, isAnswer := m.Message.(reducer.Answer)
-	l.post(m.about.Run, letter{message: m.Message, done: func(a *actor, cause error) {
+	l.deliver(m.about.Run, letter{message: m.Message, done: func(a *actor, cause error) {
 		if cause == nil {
 			finish()
 			return
@@ -216,7 +218,7 @@ func startOf(request *schemas.StartRequest) (start reducer.Start, err error) {
 	if err := errors.Join(schemas.CheckCallee("machine", request.Machine), schemas.CheckName("run id", request.ID)); err != nil {
 		return start, err
 	}
-	start = reducer.Start{Machine: request.Machine, Thread: request.Thread, Input: schemas.Value{Inline: request.Input}}
+	start = reducer.Start{Machine: request.Machine, Life: newLife(), Thread: request.Thread, Input: schemas.Value{Inline: request.Input}}
 	if request.InputRef != nil {
 		start.Input = schemas.Value{Ref: request.InputRef}
 	}
@@ -245,3 +247,6 @@ func (l *leader) trimInbox(ctx context.Context) {
 		in.trimmed.advance(through)
 	}
 }
+
+// newLife has 60 random bits: it need only differ from that of other runs with the same id.
+func newLife() string { return strings.ToLower(rand.Text()[:12]) }

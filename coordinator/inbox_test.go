@@ -1,7 +1,9 @@
 package coordinator_test
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -9,8 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/coordinator/reducer"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -121,12 +123,12 @@ func TestAnAnswerThatIsSentAgainIsAppliedOnce(t *testing.T) {
 	first.Close()
 	r.lead("")
 	send(500)
-	for range reducer.KeptRequests { // until only the history knows it
+	for range 100 {
 		r.check(r.Answer(r.ctx, client.Answer{Run: "r", Text: map[string]string{"notes": "x"}}))
 	}
 	send(900)
 	r.check(r.Answer(r.ctx, client.Answer{Run: "r", Text: map[string]string{"verdict": "go"}}))
-	r.wantOutput("r", `1 ["once"`+strings.Repeat(`,"x"`, reducer.KeptRequests)+"]")
+	r.wantOutput("r", `1 ["once"`+strings.Repeat(`,"x"`, 100)+"]")
 }
 
 func TestAnAnswerByRequestDoesNotOvertakeOneInTheInbox(t *testing.T) {
@@ -141,4 +143,92 @@ func TestAnAnswerByRequestDoesNotOvertakeOneInTheInbox(t *testing.T) {
 	r.lead("")
 	r.check(r.Answer(r.ctx, client.Answer{Run: "r", Text: map[string]string{"verdict": "go"}}))
 	r.wantOutput("r", `1 ["early"]`)
+}
+
+const outer = gate + `---
+fsm:
+  name: outer
+  initialState: ask
+  states:
+    ask: { call: gate, loop: { max: 2 }, transitions: [{ toState: done }] }
+    done: { terminal: true }
+---
+fsm:
+  name: pair
+  initialState: ask
+  states:
+    ask: { parallel: [{ call: gate, name: left }, { call: gate, name: right }], transitions: [{ toState: done }] }
+    done: { terminal: true }
+`
+
+func (r *rig) awaitQuestions(id string, n int) {
+	r.t.Helper()
+	must(r.Until(r.ctx, id, func(run *schemas.Run) bool { return len(run.Waiting) == n && run.Status == schemas.StatusWaiting }))(r.t)
+}
+
+func TestAnAnswerToAParentReachesTheChildThatAsksOnce(t *testing.T) {
+	r := newRig(t)
+	first := r.lead(outer)
+	r.start("outer", "r")
+	r.awaitQuestions("r", 2)
+	for range 2 { // the second child must not take the repeat
+		request := schemas.AnswerRequest{Run: "r", Request: "q1", Given: schemas.Given{Text: map[string]string{"verdict": "go"}}}
+		reply := must(r.nc.RequestWithContext(r.ctx, ns.API(subjects.APIAnswer), must(json.Marshal(request))(t)))(t)
+		if code := reply.Header.Get(schemas.CodeHeader); code != "" {
+			t.Fatalf("%s: %s", code, reply.Data)
+		}
+		must(r.Until(r.ctx, "r", func(run *schemas.Run) bool { return run.Progress.Succeeded == 1 && len(run.Waiting) == 2 }))(t)
+	}
+	first.Close()
+	r.publish(ns.Answer("r", "notes"), "a")
+	r.publish(ns.Answer("r", "notes"), "b")
+	r.publish(ns.Answer("r", "verdict"), "go")
+	r.lead("")
+	r.wantOutput("r", `1 ["a","b"]`)
+}
+
+func TestAnAnswerThatTwoChildrenAskForIsRefusedWithTheirIDs(t *testing.T) {
+	r := newRig(t)
+	r.lead(outer)
+	refused := r.events(schemas.EventRefused)
+	r.start("pair", "r")
+	r.awaitQuestions("r", 4)
+	r.publish(ns.Answer("r", "verdict"), "go")
+	if e := receive(r, refused); !strings.Contains(e.Reason, "2 runs under r wait for verdict") {
+		t.Errorf("refused with %q", e.Reason)
+	}
+}
+
+func TestAStartThatWasAcknowledgedBySubjectIsARun(t *testing.T) {
+	r := newRig(t)
+	r.lead(gate)
+	for i := range 100 {
+		id := fmt.Sprint("r", i)
+		r.publish(ns.Input("gate", id), "x")
+		if i%2 == 0 {
+			must(r.Show(r.ctx, id))(t)
+		} else {
+			r.check(r.Cancel(r.ctx, id))
+		}
+	}
+}
+
+func TestARunHasKeysThatNoOtherWithItsIDHas(t *testing.T) {
+	keys := map[string]bool{}
+	for range 2 {
+		r := openRig(t)
+		r.lead(pipeline)
+		for _, agent := range []string{"first", "second"} {
+			r.serve(agent, func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
+				return stageworker.Result{Output: call.Key}, nil
+			})
+		}
+		for range 2 {
+			keys[*must(r.Run(r.ctx, client.Start{Machine: "line", ID: "order-7"}))(t).Output] = true
+			r.check(r.Purge(r.ctx, "order-7"))
+		}
+	}
+	if len(keys) != 4 {
+		t.Errorf("four runs had the keys %v", keys)
+	}
 }

@@ -14,7 +14,7 @@ func (l *leader) limitOf(agent string) (*machine.Callee, error) {
 	if definition == nil || definition.Machine {
 		return &unlimited, nil
 	}
-	callee, _, err := l.catalog.Compile(l.ctx, definition)
+	callee, err := l.catalog.Compile(l.ctx, definition)
 	if err != nil {
 		return &unlimited, err
 	}

@@ -31,7 +31,7 @@ func (w *workerRequest) useMemory(a *actor) {
 	}
 	w.tasks.Go(func() {
 		m := w.write.Memory
-		reply, memory := &schemas.Reply{Verdict: schemas.VerdictGo}, w.store.Memory(summon.Thread, m.Namespace)
+		reply, memory := &schemas.Reply{Verdict: schemas.VerdictGo}, w.store.Memory(summon.Thread, summon.Life, m.Namespace)
 		var err error
 		if w.write.Op == schemas.OpRecall {
 			reply.Entries, reply.More, err = memory.Recall(w.ctx, m.Last, m.Before, summon.Key)

@@ -188,7 +188,7 @@ func FuzzRecord(f *testing.F) {
 	wantSound(f, w)
 	f.Fuzz(func(t *testing.T, packed []byte) {
 		record := new(schemas.Record)
-		if schemas.Unpack(packed, record) != nil || record.V != schemas.Version || set.Callee(record.Machine) == nil {
+		if schemas.Unpack(packed, record) != nil || record.V != schemas.StoreFormat || set.Callee(record.Machine) == nil {
 			return
 		}
 		env := reducer.Env{Machine: set.Callee(record.Machine).Machine, Lookup: set.Callee, Load: w.Loader("r"), Lease: time.Second}

@@ -19,6 +19,9 @@ import (
 
 // apply takes a message into a revision, and notes what a worker has spent with it.
 func (a *actor) apply(revision *reducer.Revision, now schemas.Time, m reducer.Message) error {
+	if answer, isAnswer := m.(reducer.Answer); isAnswer {
+		return a.answer(revision, now, answer)
+	}
 	write, isWrite := m.(reducer.Write)
 	if a.config.Monitor == nil || !isWrite {
 		return revision.Apply(now, m)
@@ -135,8 +138,8 @@ func (l *leader) definedAgents(ctx context.Context) (agents []string) {
 	for _, applied := range l.catalog.List(version) {
 		if !applied.Machine {
 			agents = append(agents, applied.Name)
-		} else if _, m, err := l.catalog.Compile(ctx, l.catalog.Find(applied.Name, version)); err == nil { // or else it calls nobody
-			agents = append(agents, m.Callees()...)
+		} else if callee, err := l.catalog.Compile(ctx, l.catalog.Find(applied.Name, version)); err == nil { // or else it calls nobody
+			agents = append(agents, callee.Machine.Callees()...)
 		}
 	}
 	return slices.DeleteFunc(agents, func(name string) bool {

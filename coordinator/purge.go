@@ -3,6 +3,7 @@ package coordinator
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/stagebell/stagebell/coordinator/reducer"
@@ -83,6 +84,9 @@ func (l *leader) purgeTree(run string, root bool) error {
 		if err != nil && !errors.Is(err, schemas.ErrNoValue) { // the values go only after the last child
 			return err
 		}
+		if err := l.forgetCalls(revision.Record); err != nil {
+			return err
+		}
 		for _, e := range events {
 			if e.Type == schemas.EventDelegate && e.ChildRun != "" {
 				if err := l.purgeTree(e.ChildRun, false); err != nil {
@@ -92,7 +96,11 @@ func (l *leader) purgeTree(run string, root bool) error {
 		}
 	}
 	if root {
-		if err := errors.Join(l.store.PurgeValues(l.ctx, run), l.store.Forget(l.ctx, run)); err != nil {
+		err := l.store.PurgeValues(l.ctx, run)
+		if life := newest.Record.Life; life != "" {
+			err = errors.Join(err, l.store.Forget(l.ctx, run, life))
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -101,6 +109,23 @@ func (l *leader) purgeTree(run string, root bool) error {
 	}
 	// The watch does not see a purge. The run's actor does, in its place among any new starts of that id.
 	_, err = l.await(l.ctx, run, letter{message: reducer.Tick{}, reload: true})
+	return err
+}
+
+// forgetCalls removes what a revision's calls have remembered in their run's own threads, if it has no life.
+func (l *leader) forgetCalls(record *schemas.Record) error {
+	if record.Life != "" || len(record.Calls) == 0 {
+		return nil
+	}
+	env, err := l.environment(l.ctx, record)
+	if err != nil {
+		return err
+	}
+	for _, s := range reducer.EffectsOf(env.Env, record, reducer.Progress{}, nil).Summons {
+		if record.Thread == "" || s.Thread != record.Thread || record.Parent != nil && strings.HasPrefix(s.Thread, record.Root()+"/") {
+			err = errors.Join(err, l.store.ForgetCall(l.ctx, record.Root(), s.Key))
+		}
+	}
 	return err
 }
 

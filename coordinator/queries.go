@@ -31,6 +31,11 @@ func (c *Coordinator) newest(ctx context.Context, run string) (kvcontext.Revisio
 	}
 	revision, err := c.store.Newest(ctx, run)
 	if err == nil && revision.Record == nil {
+		if err = c.settle(ctx, run); err == nil {
+			revision, err = c.store.Newest(ctx, run)
+		}
+	}
+	if err == nil && revision.Record == nil {
 		err = noSuchRun(run)
 	}
 	return revision, err
@@ -189,12 +194,12 @@ func (r *call) rootOf(ctx context.Context, run string) (string, error) {
 	if run == "" && r.submitter == "" {
 		return "", nil
 	}
-	revision, err := r.c.newest(ctx, run)
-	if coded, ok := errors.AsType[*schemas.APIError](err); ok && coded.Code == schemas.CodeNotFound {
-		return run, nil
+	if err := schemas.CheckName("run id", run); err != nil {
+		return "", invalid(err)
 	}
-	if err != nil {
-		return "", err
+	revision, err := r.c.store.Newest(ctx, run)
+	if err != nil || revision.Record == nil {
+		return run, err
 	}
 	if !r.sees(revision.Record) {
 		return "", &schemas.APIError{Code: schemas.CodeRefused, Message: fmt.Sprintf("run %s exists already, and is not yours", run)}

@@ -141,7 +141,7 @@ func TestAnUnreadableRecordBlocksNoOtherRun(t *testing.T) {
 	bucket := must(r.js.KeyValue(r.ctx, ns.RunBucket()))(t)
 	for key, value := range map[string][]byte{
 		"noise":  []byte("\xc1 not a record"),
-		"newer":  schemas.Pack(&schemas.Record{V: schemas.Version + 1, ID: "newer"}),
+		"newer":  schemas.Pack(&schemas.Record{V: schemas.StoreFormat + 1, ID: "newer"}),
 		"orphan": schemas.Pack(&schemas.Record{V: 1, ID: "orphan", Machine: "unknown"}),
 		"undead": schemas.Pack(&schemas.Record{
 			V: 1, ID: "undead", Machine: "line", Status: schemas.StatusFailed, State: "gone", Calls: []schemas.Call{{N: 1, Callee: "first"}},
@@ -155,7 +155,7 @@ func TestAnUnreadableRecordBlocksNoOtherRun(t *testing.T) {
 	must(r.Apply(r.ctx, r.sources(gate)...))(t)
 	must(bucket.Put(r.ctx, "bare", schemas.Pack(&schemas.Record{V: 1, ID: "bare", Machine: "line", Input: schemas.Value{Inline: "x"}})))(t)
 	r.wantOutput("bare", "x12")
-	if _, err := r.Show(r.ctx, "newer"); err == nil || !strings.Contains(err.Error(), "version 2") {
+	if _, err := r.Show(r.ctx, "newer"); err == nil || !strings.Contains(err.Error(), "version 3") {
 		t.Errorf("a newer record gave %v", err)
 	}
 	if run := must(r.Wait(r.ctx, "twisted"))(t); run.Status != schemas.StatusFailed {

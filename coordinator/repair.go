@@ -42,7 +42,7 @@ func (l *leader) fork(ctx context.Context, r *call) {
 		r.fail(err)
 		return
 	}
-	l.command(r, request.ID, letter{message: reducer.Fork{From: from, Fields: fields}}, r.summarise)
+	l.command(r, request.ID, letter{message: reducer.Fork{From: from, Life: newLife(), Fields: fields}}, r.summarise)
 }
 
 // lastPark returns the first revision of a run's last visit to a state that it parked in.
@@ -96,7 +96,7 @@ func (l *leader) migrate(ctx context.Context, request *schemas.MigrateRequest) (
 	}
 	record := revision.Record
 	old, errOld := l.environment(ctx, record)
-	to, errNew := l.environment(l.ctx, &schemas.Record{ID: record.ID, Machine: record.Machine, Parent: record.Parent})
+	to, errNew := l.environment(l.ctx, &schemas.Record{ID: record.ID, Machine: record.Machine, Outer: record.Outer, Parent: record.Parent})
 	if err := errors.Join(errOld, errNew); err != nil {
 		return nil, err
 	}

@@ -12,8 +12,7 @@ import (
 // letter is something for one run to deal with. A run deals with its letters in order.
 type letter struct {
 	message reducer.Message
-	// gate, if set, sees the record first, and may answer in the message's place: an error is the
-	// refusal, and errRepeat says that the message has been applied before.
+	// gate, if set, sees the record first, and may answer in the message's place: an error is the refusal.
 	gate func(a *actor) error
 	// first makes the letter begin a revision, so that its gate sees all earlier letters committed.
 	first bool

@@ -65,11 +65,11 @@ func (l *leader) keepSchedules() {
 func (l *leader) findSchedules(version uint64) (all []*scheduled, err error) {
 	for _, applied := range l.catalog.List(version) {
 		if applied.Scheduled {
-			_, m, err := l.catalog.Compile(l.ctx, l.catalog.Find(applied.Name, version))
+			callee, err := l.catalog.Compile(l.ctx, l.catalog.Find(applied.Name, version))
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, &scheduled{name: applied.Name, schedule: m.Schedule})
+			all = append(all, &scheduled{name: applied.Name, schedule: callee.Machine.Schedule})
 		}
 	}
 	return all, nil
@@ -107,7 +107,7 @@ func (l *leader) keepSchedule(s *scheduled) error {
 	if !s.diary.Pending {
 		return nil
 	}
-	refusal, err := l.await(l.ctx, s.diary.Run, letter{message: reducer.Start{Machine: s.name, Input: schemas.Value{Inline: s.schedule.Input}}})
+	refusal, err := l.await(l.ctx, s.diary.Run, letter{message: reducer.Start{Machine: s.name, Life: newLife(), Input: schemas.Value{Inline: s.schedule.Input}}})
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ func (s *Store) Backup(ctx context.Context, to io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintf(w, "%s%d\n", backupMagic, schemas.Version); err != nil {
+	if _, err := fmt.Fprintf(w, "%s%d\n", backupMagic, schemas.StoreFormat); err != nil {
 		return err
 	}
 	for i, section := range s.sections() {

@@ -29,6 +29,7 @@ const (
 	HasParent
 	Announces // its events include one for the outbox
 	Asks      // a person may answer it now, whatever else it waits for
+	Purging
 )
 
 // The name has the format's version: a release that does not know it reads the record instead.
@@ -39,6 +40,9 @@ func HeadOf(record *schemas.Record, due schemas.Time) Head {
 	h := Head{Machine: record.Machine, State: record.State, Status: record.Status, Started: record.Started, Due: due}
 	if record.Parent != nil {
 		h.Flags |= HasParent
+	}
+	if record.Purging {
+		h.Flags |= Purging
 	}
 	for i := range record.Calls {
 		if c := &record.Calls[i]; c.N != 0 && c.Child {
@@ -56,7 +60,7 @@ func HeadOf(record *schemas.Record, due schemas.Time) Head {
 }
 
 // Busy reports whether the run waits for something that a lost message could hold up.
-func (h Head) Busy() bool { return h.Summons > 0 || h.Flags&HasChildren != 0 }
+func (h Head) Busy() bool { return h.Summons > 0 || h.Flags&(HasChildren|Purging) != 0 }
 
 func (h Head) String() string {
 	b := make([]byte, 0, 128)

@@ -34,14 +34,20 @@ type memoryValue struct {
 var listLocks [256]sync.Mutex
 
 // Memory returns a thread's memory, which is empty until something is remembered.
-func (s *Store) Memory(thread, namespace string) Memory {
-	return Memory{s, s.ns.Memory(subjects.MemoryKey(thread, namespace))}
+func (s *Store) Memory(thread, life, namespace string) Memory {
+	return Memory{s, s.ns.Memory(subjects.MemoryKey(thread, life, namespace))}
 }
 
-// Forget removes the memory of a root run's own threads: the one named after it, and those of its
+// Forget removes the memory of a tree's own threads: the one named after its root, and those of its
 // forEach items. A thread that was named at the start stays.
-func (s *Store) Forget(ctx context.Context, root string) error {
-	return s.purgeAll(ctx, s.ns.MemoryStream(), s.ns.Memory(subjects.MemoryFamily(root)+".>"))
+func (s *Store) Forget(ctx context.Context, root, life string) error {
+	return s.purgeAll(ctx, s.ns.MemoryStream(), s.ns.Memory(subjects.MemoryFamily(root, life)+".>"))
+}
+
+// ForgetCall removes one call's entries from the threads named after a root run that has no life. Those
+// may hold the entries of other runs too.
+func (s *Store) ForgetCall(ctx context.Context, root, key string) error {
+	return s.purgeAll(ctx, s.ns.MemoryStream(), s.ns.Memory(subjects.MemoryFamily(root, "")+".*."+key))
 }
 
 // Remember adds an entry, or replaces the text of the one with its key. After an error, call it again.

@@ -32,8 +32,8 @@ func decode(run string, stored Stored) (Revision, error) {
 	}
 	record := new(schemas.Record)
 	err := schemas.Unpack(stored.Data, record)
-	if err == nil && (record.V < 1 || record.V > schemas.Version) {
-		err = fmt.Errorf("it has version %d, and this release reads 1 to %d", record.V, schemas.Version)
+	if err == nil && (record.V < 1 || record.V > schemas.StoreFormat) {
+		err = fmt.Errorf("it has version %d, and this release reads 1 to %d", record.V, schemas.StoreFormat)
 	} else if err == nil && record.ID != run {
 		err = fmt.Errorf("it has the id %q", schemas.Cut(record.ID, schemas.MaxNameLength))
 	}

@@ -40,20 +40,26 @@ type Store struct {
 	committed               atomic.Uint64 // a recent revision of this store's own
 }
 
-// Open makes whatever the namespace lacks. With no replicas given, streams have three in a cluster.
+// Open makes whatever the namespace lacks, and gives every stream that many replicas. With none given, a
+// mesh keeps what it has, and a new one has three in a cluster.
 func Open(ctx context.Context, nc *nats.Conn, ns subjects.Namespace, replicas int) (*Store, error) {
 	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(requestTimeout), jetstream.WithPublishAsyncTimeout(requestTimeout))
 	if err != nil {
 		return nil, err
 	}
+	s := &Store{nc: nc, js: js, ns: ns, replicas: replicas, cache: newCache()}
 	if replicas == 0 {
-		if replicas = 1; nc.ConnectedClusterName() != "" {
-			replicas = 3
+		if s.replicas, err = s.presentReplicas(ctx); err != nil {
+			return nil, err
 		}
 	}
-	s := &Store{nc: nc, js: js, ns: ns, replicas: replicas, cache: newCache()}
 	if err := s.Prepare(ctx); err != nil {
 		return nil, err
+	}
+	if replicas != 0 {
+		if err := s.scale(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if s.meta, err = s.openMeta(ctx); err != nil {
 		return nil, err
@@ -73,13 +79,13 @@ func OpenExisting(ctx context.Context, nc *nats.Conn, ns subjects.Namespace) (*S
 	if err != nil {
 		return nil, err
 	}
-	records, err := js.Stream(ctx, ns.RunStream())
+	_, err = js.Stream(ctx, ns.RunStream())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, fmt.Errorf("this server has no mesh in namespace %s: run `stagebell serve` there first", ns)
 	} else if err != nil {
 		return nil, err
 	}
-	return Open(ctx, nc, ns, records.CachedInfo().Config.Replicas)
+	return Open(ctx, nc, ns, 0)
 }
 
 // Close ends the writes that are under way. Their outcome is unknown.
@@ -111,6 +117,9 @@ func (s *Store) Prepare(ctx context.Context) error {
 	defer cancel()
 	if err := checkServer(s.nc.ConnectedServerVersion()); err != nil {
 		return err
+	}
+	if s.replicas > 1 && s.nc.ConnectedClusterName() == "" {
+		return fmt.Errorf("%w: %d replicas need a cluster, and this server is in none", ErrIncompatible, s.replicas)
 	}
 	meta, err := s.openMeta(ctx)
 	if err != nil {
@@ -157,23 +166,29 @@ func checkServer(version string) error {
 
 const formatKey = "format"
 
+// checkFormat also marks an older store as one of this release's, which an older release then refuses.
 func checkFormat(ctx context.Context, meta jetstream.KeyValue) error {
+	format := strconv.Itoa(schemas.StoreFormat)
 	entry, err := Insist(ctx, func(ctx context.Context) (jetstream.KeyValueEntry, error) { return meta.Get(ctx, formatKey) })
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		_, err = meta.Create(ctx, formatKey, []byte(strconv.Itoa(schemas.Version)))
+		_, err = meta.Create(ctx, formatKey, []byte(format))
 		return err
 	}
 	if err != nil {
 		return err
 	}
-	return CheckFormat(string(entry.Value()))
+	if err := CheckFormat(string(entry.Value())); err != nil || string(entry.Value()) == format {
+		return err
+	}
+	_, err = meta.Update(ctx, formatKey, []byte(format), entry.Revision())
+	return err
 }
 
 // CheckFormat refuses a stored format, given as its number, that this release does not know.
 func CheckFormat(format string) error {
-	if n, err := strconv.Atoi(format); err != nil || n > schemas.Version {
+	if n, err := strconv.Atoi(format); err != nil || n > schemas.StoreFormat {
 		return fmt.Errorf("%w: the store has format %q, and this release reads up to %d: use a newer stagebell",
-			ErrIncompatible, schemas.Cut(format, 20), schemas.Version)
+			ErrIncompatible, schemas.Cut(format, 20), schemas.StoreFormat)
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ func open(t *testing.T) *Store {
 }
 
 func commit(t *testing.T, s *Store, run string, base uint64, state string) (uint64, error) {
-	record := &schemas.Record{V: schemas.Version, ID: run, State: state}
+	record := &schemas.Record{V: schemas.StoreFormat, ID: run, State: state}
 	return s.Commit(t.Context(), run, base, HeadOf(record, 0), schemas.Pack(record), func(err error) { t.Log(err) })
 }
 
@@ -122,7 +122,7 @@ func TestWhatIsTooOldOrTooNewIsRefused(t *testing.T) {
 			t.Errorf("server %s gave %v", version, err)
 		}
 	}
-	if _, err := s.meta.PutString(t.Context(), formatKey, fmt.Sprint(schemas.Version+1)); err != nil {
+	if _, err := s.meta.PutString(t.Context(), formatKey, fmt.Sprint(schemas.StoreFormat+1)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Open(t.Context(), s.nc, s.ns, 0); !errors.Is(err, ErrIncompatible) {

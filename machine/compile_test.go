@@ -149,7 +149,7 @@ func TestPresets(t *testing.T) {
 		compilesAlike(t, empty)
 	}
 
-	single := machine.SingleCall("team.lead").Initial
+	single := (&machine.Callee{Name: "team.lead"}).Runs(false).Initial
 	equal(t, "single", []any{single.Calls[0].Callee, single.Transitions[0].To.Kind}, []any{"team.lead", machine.Terminal})
 }
 

@@ -2,6 +2,7 @@
 package machine
 
 import (
+	"sync"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/expr"
@@ -19,6 +20,18 @@ type Callee struct {
 	// Concurrency and Interval, between two beginnings, bound an agent's calls over all workers. Zero is no limit.
 	Concurrency int
 	Interval    time.Duration
+
+	single     sync.Once
+	singleCall *Machine
+}
+
+// Runs returns the machine of a run of the callee. That of an agent, or of an outer run, is one call to it.
+func (c *Callee) Runs(outer bool) *Machine {
+	if c.Machine != nil && !outer {
+		return c.Machine
+	}
+	c.single.Do(func() { c.singleCall = singleCall(c.Name) })
+	return c.singleCall
 }
 
 // Machine is a checked state machine, from an fsm block or from a preset.

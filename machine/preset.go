@@ -7,8 +7,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// SingleCall returns a machine of one call to agent. It is what runs when a plain agent is started by name.
-func SingleCall(agent string) *Machine {
+func singleCall(agent string) *Machine {
 	return chain(agent, &State{Name: ownID(agent), Kind: Single, Calls: []Call{{Callee: agent, Name: ownID(agent)}}})
 }
 

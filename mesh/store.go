@@ -66,8 +66,8 @@ func (s *store) claim() error {
 	} else if !locked {
 		return ErrInUse
 	}
-	if len(format) == 0 {
-		err = os.WriteFile(formatFile, []byte(strconv.Itoa(schemas.Version)+"\n"), 0o600)
+	if present := strconv.Itoa(schemas.StoreFormat) + "\n"; string(format) != present {
+		err = os.WriteFile(formatFile, []byte(present), 0o600)
 	}
 	if err == nil {
 		err = s.makePrivate()

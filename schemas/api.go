@@ -93,12 +93,14 @@ type Run struct {
 	Due      Time              `json:"due,omitempty"`     // the next timer, of it or a descendant
 	Revision int               `json:"revision,omitempty"`
 	Catalog  uint64            `json:"catalog,omitempty"` // see [DefinitionsRequest]
-	Parent   string            `json:"parent,omitempty"`
-	Root     string            `json:"root,omitempty"`
-	Thread   string            `json:"thread,omitempty"`
-	Started  Time              `json:"started,omitempty"`
-	Updated  Time              `json:"updated,omitempty"`
-	Usage    Usage             `json:"usage,omitzero"`
+	// Outer means that the run is one call to Machine, a preset with a retry, and each attempt is a child.
+	Outer   bool   `json:"outer,omitempty"`
+	Parent  string `json:"parent,omitempty"`
+	Root    string `json:"root,omitempty"`
+	Thread  string `json:"thread,omitempty"`
+	Started Time   `json:"started,omitempty"`
+	Updated Time   `json:"updated,omitempty"`
+	Usage   Usage  `json:"usage,omitzero"`
 
 	// Stored holds what did not fit in the reply, under the keys "path", "output" and "context.F".
 	// The Go client loads these, and clears it. The run's input, if it was asked for, is under "input".

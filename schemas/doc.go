@@ -5,5 +5,9 @@
 // the names in the json tags. The package imports neither NATS nor CEL.
 package schemas
 
-// Version is the version of every stored and transmitted format that has a "v" field.
-const Version = 1
+const (
+	// Version is the "v" of every message, and of all that is stored but records.
+	Version = 1
+	// StoreFormat is the version of a store, of a backup and of a [Record].
+	StoreFormat = 2
+)

@@ -1,7 +1,6 @@
 package schemas
 
 import (
-	"cmp"
 	"strconv"
 )
 
@@ -11,6 +10,11 @@ type Record struct {
 	V       int    `json:"v"`
 	ID      string `json:"id"`
 	Machine string `json:"machine"`
+	// Life sets a tree of runs apart from any other that has had its id, here or on another mesh. Its
+	// idempotency keys and its own memory derive from it. A run that began in format 1 has none.
+	Life string `json:"life,omitempty"`
+	// Outer means that the run is one call to its Machine, a preset, so that the preset's retry applies.
+	Outer bool `json:"outer,omitempty"`
 	// Catalog pins the definitions: it is the count of the mesh's applies when the run started.
 	Catalog uint64  `json:"catalog,omitempty"`
 	Parent  *Parent `json:"parent,omitempty"`
@@ -58,9 +62,13 @@ type Record struct {
 	Purging bool `json:"purging,omitempty"`
 
 	Inbox Place `json:"inbox,omitempty"` // of the last answer that came through the inbox
-	// Requests holds digests of the ids of the last answers that came by request, oldest first.
-	Requests []uint64 `json:"requests,omitempty"`
-	Seq      int      `json:"seq,omitempty"` // of the last event
+	// Requests holds digests of the last requests that were taken, and OlderRequests the rest: blocks of
+	// sorted digests, each larger than the next.
+	Requests      []uint64 `json:"requests,omitempty"`
+	OlderRequests []Ref    `json:"olderRequests,omitempty"`
+	// Passing holds the answers that are on their way to a descendant.
+	Passing []Passing `json:"passing,omitempty"`
+	Seq     int       `json:"seq,omitempty"` // of the last event
 	// Events are those that this revision made.
 	Events Log `json:"events,omitempty"`
 }
@@ -72,9 +80,6 @@ func (r *Record) Root() string {
 	}
 	return r.ID
 }
-
-// ThreadName is the thread that the run's agents remember by.
-func (r *Record) ThreadName() string { return cmp.Or(r.Thread, r.Root()) }
 
 // Token names one attempt at a call. The start time sets it apart from the tokens of an earlier,
 // purged run with the same id.
@@ -90,6 +95,14 @@ type Parent struct {
 	Key      string `json:"key"` // the call's idempotency key
 	Depth    int    `json:"depth"`
 	Budgeted bool   `json:"budgeted,omitempty"` // some ancestor has a budget
+	// Item means that the thread is that of a forEach item, and so is the tree's own.
+	Item bool `json:"item,omitempty"`
+}
+
+// Passing ties a request to the descendant that it was first meant for, so that a repeat goes to no other.
+type Passing struct {
+	Request uint64 `json:"request"` // its digest
+	Run     string `json:"run"`
 }
 
 // Place is a position in the inbox. A stream that is made anew counts from 1 again, hence Stream.
@@ -132,6 +145,11 @@ type Visit struct {
 	Exchanges map[string]int  `json:"exchanges,omitempty"` // by agent; nil until the agents are summoned
 	Decided   map[string]bool `json:"decided,omitempty"`   // by condition function
 
+	// Before holds, up to the first revision in which the visit parks, what onEnter found in the fields that it changed.
+	Before map[string]Value `json:"before,omitempty"`
+	// Unseen holds what was written while a function had an older copy of the context.
+	Unseen Log `json:"unseen,omitempty"`
+
 	// Input and With are what the input hook gave.
 	Input *Value `json:"input,omitempty"`
 	With  *Value `json:"with,omitempty"`
@@ -144,11 +162,14 @@ type Visit struct {
 	Results   Log `json:"results,omitempty"` // of a fan-out, as they finished
 
 	// The rest is for a retry. Halt is where the visit stood at its first error.
-	Halt     *Halt `json:"halt,omitempty"`
-	Retried  bool  `json:"retried,omitempty"`
-	AllItems Log   `json:"allItems,omitempty"` // Items as they were at first
-	Halted   Log   `json:"halted,omitempty"`   // of Calls to children that failed, or were stopped by the error
-	Redo     Log   `json:"redo,omitempty"`     // of Calls of a fan-out that are yet to begin again, last first
+	Halt    *Halt `json:"halt,omitempty"`
+	Retried bool  `json:"retried,omitempty"`
+	// Changed names the fields that a retry has changed, until the work has begun again.
+	Changed    []string `json:"changed,omitempty"`
+	AllItems   Log      `json:"allItems,omitempty"`   // Items as they were listed
+	FirstItems Log      `json:"firstItems,omitempty"` // AllItems as they were at first, if a retry has changed them
+	Halted     Log      `json:"halted,omitempty"`     // of Calls to children that failed, or were stopped by the error
+	Redo       Log      `json:"redo,omitempty"`       // of Calls of a fan-out that are yet to begin again, last first
 }
 
 // Halt is the part of a [Visit] that an error overwrites.
@@ -172,12 +193,14 @@ const (
 
 // Call is a call that is open: out with a worker or a child run, or resting between two attempts.
 type Call struct {
-	N       int    `json:"n,omitempty"` // the attempt's number within the run; 0 while it rests
-	Role    Role   `json:"role,omitempty"`
-	Callee  string `json:"callee"`
-	Child   bool   `json:"child,omitempty"` // the callee is a machine
-	Run     string `json:"run,omitempty"`   // a child that a retry takes on, in place of a new one
-	Index   int    `json:"index,omitempty"` // among the visit's calls
+	N      int    `json:"n,omitempty"` // the attempt's number within the run; 0 while it rests
+	Role   Role   `json:"role,omitempty"`
+	Callee string `json:"callee"`
+	Child  bool   `json:"child,omitempty"` // the callee is a machine
+	Run    string `json:"run,omitempty"`   // a child that a retry takes on, in place of a new one
+	Index  int    `json:"index,omitempty"` // among the visit's calls
+	// Item is a digest of a forEach item that a retry has put in another's place. It goes into the key.
+	Item    string `json:"item,omitempty"`
 	Attempt int    `json:"attempt,omitempty"`
 	Sent    Time   `json:"sent,omitempty"`
 	// Due is when a rest ends, when a child times out, or when a stopping agent is given up on.

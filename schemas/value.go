@@ -41,11 +41,14 @@ type Log struct {
 	Count int   `json:"count"`
 	Bytes int64 `json:"bytes"` // of all items, packed
 	// Prev is a packed Log that holds the items before Tail.
-	Prev *Ref                 `json:"prev,omitempty"`
-	Tail []msgpack.RawMessage `json:"tail,omitempty"`
+	Prev *Ref     `json:"prev,omitempty"`
+	Tail []Packed `json:"tail,omitempty"`
 	// Merge means that the items are maps, and the value is their union; later keys win.
 	Merge bool `json:"merge,omitempty"`
 }
+
+// Packed is one value as MessagePack.
+type Packed = msgpack.RawMessage
 
 // IsZero lets encoders leave out an empty log.
 func (l Log) IsZero() bool { return l.Count == 0 }
@@ -110,8 +113,8 @@ func (r Ref) Unpack(load Loader, v any) error {
 }
 
 // Items loads every item, oldest first.
-func (l Log) Items(load Loader) ([]msgpack.RawMessage, error) {
-	tails := [][]msgpack.RawMessage{l.Tail}
+func (l Log) Items(load Loader) ([]Packed, error) {
+	tails := [][]Packed{l.Tail}
 	seen := map[string]bool{}
 	for l.Prev != nil {
 		if seen[l.Prev.ID] {

@@ -14,7 +14,9 @@ type Summon struct {
 	// Key is the same for every attempt at this call, and for no other call.
 	Key    string `json:"key"`
 	Thread string `json:"thread"`
-	Root   string `json:"root,omitempty"` // of a child run
+	// Life is set if the thread is the run's own. A thread of the same name with another Life, or none, is another thread.
+	Life string `json:"life,omitempty"`
+	Root string `json:"root,omitempty"` // of a child run
 	// Time is when the attempt went out.
 	Time Time `json:"time"`
 	// Resent marks a summon that was rebuilt from the record: a worker may have the first one.
@@ -62,6 +64,8 @@ type Scope struct {
 	Index   int    `json:"index"` // of the item or iteration
 	Visits  int    `json:"visits"`
 	Started Time   `json:"started"`
+	// Seq is that of the run's last event when the context was copied.
+	Seq int `json:"seq"`
 }
 
 // Op is what a [Write] is for.
@@ -99,6 +103,8 @@ type Write struct {
 	Set    map[string]Value `json:"set,omitempty"`
 	// Assign replaces where Set would append or merge. Only a machine's own functions may use it.
 	Assign map[string]Value `json:"assign,omitempty"`
+	// Seen is the [Scope.Seq] of the context that Assign was worked out from. What was added since is kept.
+	Seen int `json:"seen,omitempty"`
 	// Structured means that the agent could have used Set. Without it, and with no Set, the output of a
 	// turn is the value of the first field required from the agent.
 	Structured bool   `json:"structured,omitempty"`

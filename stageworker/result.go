@@ -26,7 +26,8 @@ type Result struct {
 	// and replaces the rest. A blob takes a []byte, an [io.Reader], which is closed if it can be, or a
 	// [schemas.Blob] of the same run.
 	Set map[string]any
-	// Assign is like Set, but always replaces. Only a machine's own functions may use it.
+	// Assign is like Set, but replaces all that the call has seen of a field. What was added since is kept.
+	// Only a machine's own functions may use it.
 	Assign map[string]any
 	// Structured says that Set is the whole answer in a `requires` state even when it is empty.
 	// Otherwise, with no Set, Output is the value of the first field required from the agent.
@@ -66,6 +67,9 @@ func (c *Call) encode(result *Result, write *schemas.Write) error {
 	}
 	if write.Set, err = c.encodeFields(result.Set); err != nil {
 		return err
+	}
+	if c.Scope != nil && len(result.Assign) > 0 {
+		write.Seen = c.Scope.Seq
 	}
 	write.Assign, err = c.encodeFields(result.Assign)
 	return err

@@ -107,14 +107,18 @@ func (n Namespace) Record(run string) string { return "$KV." + n.RunBucket() + "
 func (n Namespace) Memory(key string) string { return "$KV." + n.MemoryBucket() + "." + key }
 
 // MemoryKey names a thread's memory in one namespace of agents. It begins with its [MemoryFamily] and a dot.
-func MemoryKey(thread, namespace string) string {
-	return MemoryFamily(thread) + "." + hash(hash(thread)+namespace)
+// Life is that of the summon.
+func MemoryKey(thread, life, namespace string) string {
+	return MemoryFamily(thread, life) + "." + hash(hash(thread)+namespace)
 }
 
-// MemoryFamily is shared by the threads that are the same up to their first "/", as a root run's own
-// thread and those of its forEach items are.
-func MemoryFamily(thread string) string {
+// MemoryFamily is shared by the threads of one life that are the same up to their first "/", as a root
+// run's own thread and those of its forEach items are.
+func MemoryFamily(thread, life string) string {
 	family, _, _ := strings.Cut(thread, "/")
+	if life != "" {
+		family += "/" + life
+	}
 	return hash(family)
 }
 

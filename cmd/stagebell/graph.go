@@ -44,13 +44,9 @@ revision that the run has, and marks the path taken and where the run stands.`,
 			if err := f.check(cmd, paths); err != nil {
 				return err
 			}
-			callee, marks, err := a.toDraw(cmd.Context(), f, paths)
+			m, marks, err := a.toDraw(cmd.Context(), f, paths)
 			if err != nil {
 				return err
-			}
-			m := callee.Machine
-			if m == nil {
-				m = machine.SingleCall(callee.Name)
 			}
 			text, err := graphFormats[f.format](m, marks)
 			if err == nil {
@@ -86,16 +82,20 @@ func (f graphFlags) check(cmd *cobra.Command, paths []string) error {
 	return nil
 }
 
-func (a *app) toDraw(ctx context.Context, f graphFlags, paths []string) (callee *machine.Callee, marks graph.Marks, err error) {
+func (a *app) toDraw(ctx context.Context, f graphFlags, paths []string) (_ *machine.Machine, marks graph.Marks, err error) {
 	set, err := a.load(paths)
 	if err != nil {
 		return nil, marks, err
 	}
 	if len(paths) > 0 && f.run == "" {
-		callee, err = local.Pick(set, f.machine, nil)
-		return callee, marks, asUsage(err)
+		callee, err := local.Pick(set, f.machine, nil)
+		if err != nil {
+			return nil, marks, asUsage(err)
+		}
+		return callee.Runs(false), marks, nil
 	}
 	var source schemas.Source
+	var outer bool
 	err = a.withClient(0, func(c *client.Client) error {
 		if f.run == "" {
 			source, err = c.Source(ctx, f.machine, 0)
@@ -114,11 +114,16 @@ func (a *app) toDraw(ctx context.Context, f graphFlags, paths []string) (callee 
 		if len(paths) > 0 && !slices.Contains(set.Sources, source) {
 			fmt.Fprintf(a.stderr, "run %s has revision %d of %s, which is not in the files: drawing the run's own\n", run.ID, run.Revision, run.Machine)
 		}
+		outer = run.Outer
 		marks, err = graph.Trace(run, c.History(ctx, run.ID))
 		return err
 	})
-	if err == nil {
-		callee, err = machine.Compile(source)
+	if err != nil {
+		return nil, marks, err
 	}
-	return callee, marks, err
+	callee, err := machine.Compile(source)
+	if err != nil {
+		return nil, marks, err
+	}
+	return callee.Runs(outer), marks, nil
 }

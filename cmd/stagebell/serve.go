@@ -88,7 +88,7 @@ too, if no flag for the embedded server is given.`,
 	flags.StringVar(&embedded.CertFile, "listen-cert", "", "`FILE` with the embedded server's TLS certificate")
 	flags.StringVar(&embedded.KeyFile, "listen-key", "", "`FILE` with that certificate's key")
 	flags.StringVar(&embedded.Dir, "data", "", "`DIR` of the embedded server's store (default $XDG_STATE_HOME/stagebell/serve)")
-	flags.IntVar(&replicas, "replicas", 0, "copies of each stream (default 3 in a cluster, else 1)")
+	flags.IntVar(&replicas, "replicas", 0, "copies of each stream (default: as the mesh has; for a new one, 3 in a cluster, else 1)")
 	flags.BoolVar(&noWorkers, "no-workers", false, "leave the agents to other processes")
 	flags.DurationVar(&s.Lease, "lease", 10*time.Second, "how long a silent worker keeps a call")
 	pageFlags(cmd, &page)

@@ -36,7 +36,7 @@ func (a *app) versionCommand() *cobra.Command {
 				NATS     string `json:"nats"`
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
-			}{version(), schemas.Version, server.VERSION, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			}{version(), schemas.StoreFormat, server.VERSION, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			return a.print(v, fmt.Sprintf("stagebell %s (format %d, nats-server %s, %s, %s)", v.Version, v.Format, v.NATS, v.Go, v.Platform))
 		}),
 	}

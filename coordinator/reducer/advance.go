@@ -52,7 +52,7 @@ func (r *Revision) step() (moved bool, err *schemas.Error) {
 		return true, err
 	case visit.Step == schemas.StepBegin:
 		if err = r.begin(s); err == nil {
-			visit.Step, r.changed = schemas.StepWork, true
+			visit.Step, visit.Changed, r.changed = schemas.StepWork, nil, true
 		}
 		return true, err
 	case visit.Step == schemas.StepWork:
@@ -125,7 +125,7 @@ func (r *Revision) arrive(s *machine.State, from string, edge int) {
 		}
 		r.Visits[s.Name] = [2]int{count[0] + 1, count[1] + 1}
 	}
-	r.State, r.Visit = s.Name, schemas.Visit{Entered: r.now}
+	r.State, r.Visit, r.pinned = s.Name, schemas.Visit{Entered: r.now}, nil
 	r.values.push(&r.Path, inlineBytes/2, schemas.Pack(s.Name))
 	r.note(schemas.Event{Type: schemas.EventEntered, From: from, Edge: edge, Visit: r.Path.Count})
 }
@@ -140,7 +140,12 @@ func (r *Revision) begin(s *machine.State) *schemas.Error {
 	case machine.Loop:
 		r.Visit.Total = len(s.Calls) * s.Max
 	case machine.ForEach:
-		return r.listItems(s)
+		if err := r.listItems(s); err != nil {
+			return err
+		}
+	}
+	if r.Visit.Begun > 0 || r.Visit.FirstItems.Count > 0 { // it is a retry
+		return asError(schemas.KindFailed, r.rewindWork(s))
 	}
 	return nil
 }

@@ -1,8 +1,6 @@
 package reducer
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,22 +19,11 @@ type Answer struct {
 	Request string        // goes into the written event
 }
 
-// KeptRequests is how many answers a record knows again by their Request. Older ones are in its history.
-const KeptRequests = 32
-
-func requestDigest(request string) uint64 {
-	sum := sha256.Sum256([]byte(request))
-	return binary.BigEndian.Uint64(sum[:])
-}
-
 func (m Answer) apply(r *Revision) error {
 	if !r.exists() {
 		return ErrNoRun
 	}
-	if !m.Place.IsZero() && m.Place.Stream == r.Inbox.Stream && m.Place.Seq <= r.Inbox.Seq {
-		return nil
-	}
-	if m.Request != "" && slices.Contains(r.Requests, requestDigest(m.Request)) {
+	if r.hasTaken(m) {
 		return nil
 	}
 	if r.Status.Ended() {
@@ -48,11 +35,20 @@ func (m Answer) apply(r *Revision) error {
 	r.now = max(r.now, m.Stamp)
 	r.age(m.Stamp)
 	r.advance()
-	err := r.answer(m)
-	if err != nil && !r.Status.Ended() {
-		r.note(schemas.Event{Type: schemas.EventRefused, Reason: schemas.Cut(err.Error(), schemas.MaxErrorBytes)})
+	return r.noteRefusal(r.answer(m))
+}
+
+// hasTaken reports whether an answer is a repeat of one that the run took, or passed on.
+func (r *run) hasTaken(m Answer) bool {
+	return !m.Place.IsZero() && m.Place.Stream == r.Inbox.Stream && m.Place.Seq <= r.Inbox.Seq ||
+		m.Request != "" && r.knowsRequest(requestDigest(m.Request))
+}
+
+func (r *Revision) noteRefusal(refusal error) error {
+	if refusal != nil && !r.Status.Ended() {
+		r.note(schemas.Event{Type: schemas.EventRefused, Reason: schemas.Cut(refusal.Error(), schemas.MaxErrorBytes)})
 	}
-	return err
+	return refusal
 }
 
 // over is the refusal of a run that has ended, or is about to.
@@ -89,6 +85,7 @@ func (r *Revision) answer(m Answer) error {
 		if c.value == nil && required {
 			return fmt.Errorf("the answer for %s is blank", name)
 		}
+		c.added = new(m.Fields[name])
 		changes[from] = append(changes[from], c)
 	}
 	for _, from := range []schemas.From{schemas.FromEvent, schemas.FromUser} {
@@ -100,7 +97,7 @@ func (r *Revision) answer(m Answer) error {
 		}
 	}
 	if m.Request != "" {
-		r.Requests = append(r.Requests[max(len(r.Requests)+1-KeptRequests, 0):], requestDigest(m.Request))
+		r.keepRequest(requestDigest(m.Request))
 	}
 	r.resetVisits()
 	r.reconsider()

@@ -132,9 +132,13 @@ func (r *run) key(c *schemas.Call) string {
 	caller, branch := r.ID, strconv.Itoa(c.Index)
 	if r.Parent != nil {
 		caller = r.Parent.Key
+	} else if r.Life != "" {
+		caller += "/" + r.Life
 	}
 	if c.Role != schemas.RoleWork {
 		branch = string(c.Role) + " " + c.Callee
+	} else if c.Item != "" {
+		branch += " " + c.Item
 	}
 	return digest([]byte(caller + " " + r.State + " " + strconv.Itoa(r.visits(r.State)) + " " + branch))
 }

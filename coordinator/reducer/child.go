@@ -146,9 +146,10 @@ func (r *run) contextAsData(context map[string]schemas.Value) (data any, err err
 // startOf is the message that starts the child that a call goes to.
 func (r *run) startOf(c *schemas.Call) Start {
 	start := Start{
-		Machine: c.Callee, Catalog: r.Catalog, Input: r.inputOf(c), Thread: r.threadOf(c),
+		Machine: c.Callee, Life: r.Life, Catalog: r.Catalog, Input: r.inputOf(c), Thread: r.threadOf(c),
 		Parent: r.parentOf(c), Resume: c.Run != "", Fields: make(map[string]Offer, len(c.With)),
 	}
+	start.Parent.Item = r.inItem(c)
 	for name, v := range c.With {
 		start.Fields[name] = Offer{Value: v}
 	}

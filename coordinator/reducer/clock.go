@@ -75,9 +75,7 @@ func (r *run) opened(e *machine.Edge) bool {
 // due is the run's earliest deadline, or 0. An ended run's is when it is to be purged.
 func (r *run) due() schemas.Time {
 	switch retention := r.env.Machine.Policy.Retention; {
-	case r.Purging:
-		return r.Updated
-	case r.Status.Ended() && retention > 0 && r.Parent == nil:
+	case r.Status.Ended() && retention > 0 && r.Parent == nil && !r.Purging:
 		return r.Updated.Add(retention)
 	case r.Status.Ended():
 		return 0

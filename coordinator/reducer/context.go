@@ -42,6 +42,8 @@ func Offers(given schemas.Given) (map[string]Offer, error) {
 type change struct {
 	field *machine.Field
 	value *schemas.Value
+	// added is set for a write that a function's older copy of the field must not replace.
+	added *Offer
 }
 
 // Writers that are no agent.
@@ -56,6 +58,7 @@ func (r *Revision) keep(by string, changes ...change) (names []string) {
 	for _, c := range changes {
 		name := c.field.Name
 		names = append(names, name)
+		r.keepUnseen(by, c)
 		if c.value == nil {
 			delete(r.Context, name)
 			delete(r.Writers, name)
@@ -81,7 +84,7 @@ func (r *run) present(field string) bool {
 func (r *run) replace(f *machine.Field, offer Offer) (change, error) {
 	if f.Type == schemas.TypeBlob {
 		blob, err := r.blob(f, offer.Value)
-		return change{f, blob}, err
+		return change{field: f, value: blob}, err
 	}
 	plain, err := r.fit(f, offer, false)
 	if err != nil || plain == nil {
@@ -89,7 +92,7 @@ func (r *run) replace(f *machine.Field, offer Offer) (change, error) {
 	}
 	if text, isText := plain.(string); isText && f.Type == schemas.TypeString && len(text) > inlineBytes &&
 		offer.Value.Ref != nil && offer.Value.Ref.Format == schemas.FormatText {
-		return change{f, &offer.Value}, nil // it is stored already
+		return change{field: f, value: &offer.Value}, nil // it is stored already
 	}
 	return r.whole(f, plain)
 }
@@ -107,21 +110,25 @@ func (r *run) whole(f *machine.Field, plain any) (change, error) {
 	} else {
 		v, err = r.values.hold(plain, inlineBytes)
 	}
-	return change{f, &v}, about(f, err)
+	return change{field: f, value: &v}, about(f, err)
 }
 
 // write works out a field's value after a write: a list grows, a map merges, and the rest are replaced.
 func (r *run) write(f *machine.Field, offer Offer) (change, error) {
+	current, present := r.Context[f.Name]
+	return r.writeTo(f, current, present, offer)
+}
+
+func (r *run) writeTo(f *machine.Field, current schemas.Value, present bool, offer Offer) (change, error) {
 	if !f.Type.Collects() {
 		return r.replace(f, offer)
 	}
 	more, err := r.fit(f, offer, true)
-	current, present := r.Context[f.Name]
 	switch {
 	case err != nil, more == nil && !present:
 		return change{field: f}, err
 	case more == nil:
-		return change{f, &current}, nil
+		return change{field: f, value: &current}, nil
 	case current.Log != nil && (f.Validate == nil || f.Itemwise) && !worthCompacting(current.Log, more):
 		if f.Validate != nil {
 			if err := f.Validate(more); err != nil {
@@ -129,7 +136,7 @@ func (r *run) write(f *machine.Field, offer Offer) (change, error) {
 			}
 		}
 		longer, err := r.values.extend(current.Log, more, inlineBytes)
-		return change{f, &longer}, about(f, err)
+		return change{field: f, value: &longer}, about(f, err)
 	}
 	old, err := r.values.load(current)
 	if err != nil {
@@ -142,7 +149,7 @@ func (r *run) write(f *machine.Field, offer Offer) (change, error) {
 			if f.Validate != nil {
 				err = f.Validate(all)
 			}
-			return change{f, &longer}, err
+			return change{field: f, value: &longer}, err
 		}
 	}
 	return r.whole(f, all)

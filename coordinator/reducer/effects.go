@@ -63,7 +63,7 @@ func EffectsOf(env Env, record *schemas.Record, done Progress, events []schemas.
 	}
 	for i := range r.Stopping {
 		if c := &r.Stopping[i]; c.Child && (done == Progress{} || stopped[r.Token(c)]) {
-			child := &Start{Machine: c.Callee, Catalog: r.Catalog, Parent: r.parentOf(c)}
+			child := &Start{Machine: c.Callee, Life: r.Life, Catalog: r.Catalog, Parent: r.parentOf(c)}
 			effects.Posts = append(effects.Posts, Post{r.childID(c), Cancel{Child: child}})
 		}
 	}
@@ -89,6 +89,9 @@ func (r *run) summon(c *schemas.Call) *schemas.Summon {
 	if r.Parent != nil {
 		s.Root = r.Parent.Root
 	}
+	if r.Thread == "" || r.inItem(c) {
+		s.Life = r.Life
+	}
 	if m.Policy.CheckpointEvery > 1 {
 		s.CheckpointEvery = m.Policy.CheckpointEvery
 	}
@@ -102,6 +105,7 @@ func (r *run) summon(c *schemas.Call) *schemas.Summon {
 	if function {
 		s.Scope = &schemas.Scope{
 			Output: r.output(), Data: r.data(), Error: r.Error, Index: c.Index, Visits: r.visits(r.State), Started: r.Started,
+			Seq: r.Seq,
 		}
 	}
 	for name, v := range r.Context {
@@ -117,11 +121,18 @@ func (r *run) summon(c *schemas.Call) *schemas.Summon {
 
 // threadOf gives each forEach item a thread of its own.
 func (r *run) threadOf(c *schemas.Call) string {
-	if c.Role == schemas.RoleWork && r.state().Kind == machine.ForEach {
+	if r.forItem(c) {
 		return r.Root() + "/" + r.key(c)
 	}
 	return r.Thread
 }
+
+func (r *run) forItem(c *schemas.Call) bool {
+	return c.Role == schemas.RoleWork && r.state().Kind == machine.ForEach
+}
+
+// inItem reports whether a call is for a forEach item, here or in an ancestor.
+func (r *run) inItem(c *schemas.Call) bool { return r.forItem(c) || r.Parent != nil && r.Parent.Item }
 
 func (r *run) requirements(c *schemas.Call) (list []schemas.Requirement) {
 	for _, f := range r.writable(c) {

@@ -16,6 +16,10 @@ func (r *run) fanningOut() bool { return r.Visit.Step == schemas.StepWork && isF
 // listItems fixes what a forEach runs over. The items are stacked, so that taking the next one
 // reads one small chunk at most.
 func (r *Revision) listItems(s *machine.State) *schemas.Error {
+	listed := r.Visit.AllItems.Count > 0
+	if listed && !reads(s.Items.Reads(), r.Visit.Changed...) {
+		return nil
+	}
 	items, err := s.Items.List(scope{run: r.run})
 	if err != nil {
 		return asError(schemas.KindExpression, err)
@@ -25,6 +29,11 @@ func (r *Revision) listItems(s *machine.State) *schemas.Error {
 	}
 	if len(items) > 0 && s.Join.Need > len(items) {
 		return errorOf(schemas.KindFailed, "join needs %d successes, but forEach has only %d items", s.Join.Need, len(items))
+	}
+	if listed {
+		if err := r.dropReplaced(items); err != nil {
+			return asError(schemas.KindFailed, err)
+		}
 	}
 	r.Visit.Total, r.Visit.Items = len(items), stack(&r.values, items)
 	if r.Visit.Items.Bytes > inlineBytes/4 { // so that the copy below is only a reference
@@ -56,16 +65,17 @@ func (r *Revision) fanOut(s *machine.State) (done bool, err *schemas.Error) {
 		if visit.Begun == visit.Total || visit.Begun-visit.Succeeded-visit.Failed >= width {
 			return false, nil
 		}
-		seen := scope{run: r.run, index: visit.Begun}
+		c := schemas.Call{Index: visit.Begun}
 		visit.Begun, r.changed = visit.Begun+1, true
-		cause := r.takeRedo(&seen.index)
+		cause := r.takeRedo(&c)
+		seen := scope{run: r.run, index: c.Index}
 		if s.Kind == machine.ForEach && cause == nil {
 			cause = r.values.pop(&visit.Items, &seen.item)
 		}
 		if cause != nil {
 			return false, errorOf(schemas.KindFailed, "item %d cannot be read: %v", seen.index, cause)
 		}
-		if err := r.openWork(s, seen, inlineFor(width)); err != nil {
+		if err := r.openWork(s, c, seen, inlineFor(width)); err != nil {
 			return false, err
 		}
 	}

@@ -12,7 +12,9 @@ import (
 // Fork makes a run from an earlier revision of another. It has no part in the other's calls, children,
 // spending or saga. The values that [Reach] finds must be under the new run's id first.
 type Fork struct {
+	// From is the first revision of a visit.
 	From   *schemas.Record
+	Life   string
 	Fields map[string]Offer
 }
 
@@ -45,26 +47,33 @@ func (m Fork) apply(r *Revision) error {
 	}
 	r.create(nil, from.State)
 	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
-	r.State, r.Visit, r.Path, r.Visits, r.Context, r.Writers = from.State, from.Visit, from.Path, from.Visits, from.Context, from.Writers
-	r.Thread, r.Visit.Halted, r.Visit.Redo = from.Thread, schemas.Log{}, schemas.Log{}
-	if r.Visit.Halt == nil {
-		r.Visit.Halt = &schemas.Halt{Step: r.Visit.Step, Leaving: r.Visit.Leaving}
+	r.State, r.Path, r.Visits, r.Context, r.Writers, r.Thread = from.State, from.Path, from.Visits, from.Context, from.Writers, from.Thread
+	// A revision that began the visit in format 1 does not say what onEnter has changed.
+	r.Visit = schemas.Visit{Entered: r.now, Entering: from.V > 1}
+	for name, v := range from.Visit.Before {
+		before := change{field: r.env.Machine.Field(name)}
+		if v.Ref != nil || v.Log != nil || v.Inline != nil {
+			before.value = &v
+		}
+		r.keep(byMachine, before)
 	}
-	if err := r.takeUp(fmt.Sprintf("forked from run %s at %s", from.ID, from.State), changes); err != nil {
-		r.fail(asError(schemas.KindFailed, err))
+	r.resetVisits()
+	r.repair(fmt.Sprintf("forked from run %s at %s", from.ID, from.State), changes)
+	if !r.Visit.Entering {
+		if _, err := r.derive(r.state().OnEnter, r.pinned); err != nil {
+			r.raise(asError(schemas.KindExpression, err))
+		}
 	}
 	return nil
 }
 
 // Reach loads every stored part that a fork of a record could need.
 func Reach(record *schemas.Record, load schemas.Loader) error {
-	visit := &record.Visit
-	values := []*schemas.Value{&record.Input, record.Output, record.Data, visit.Input, visit.With}
-	for _, log := range []*schemas.Log{&record.Path, &visit.AllItems, &visit.Results} {
-		values = append(values, &schemas.Value{Log: log})
-	}
-	for _, v := range record.Context {
-		values = append(values, &v)
+	values := []*schemas.Value{&record.Input, record.Output, record.Data, {Log: &record.Path}}
+	for _, fields := range []map[string]schemas.Value{record.Context, record.Visit.Before} {
+		for _, v := range fields {
+			values = append(values, &v)
+		}
 	}
 	for _, v := range values {
 		if v == nil {

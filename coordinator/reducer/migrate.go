@@ -71,7 +71,7 @@ func (r *run) fitsState(s *machine.State) error {
 		return fmt.Errorf("the new revision has no state %s", r.State)
 	case r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0:
 		return fmt.Errorf("it is leaving state %s: try again once it has", r.State)
-	case r.Visit.Step < schemas.StepWork:
+	case r.Visit.Step < schemas.StepWork && r.Visit.Begun == 0:
 		return nil
 	case s.Kind != old.Kind:
 		return fmt.Errorf("state %s does another kind of work in the new revision", r.State)

@@ -17,6 +17,7 @@ type outcome struct {
 	data        func() (any, error)
 	set, assign map[string]schemas.Value
 	structured  bool
+	seen        int
 }
 
 // succeeded hands a result to whatever the call was for.
@@ -70,8 +71,12 @@ func (r *Revision) hookReturned(c *schemas.Call, o outcome) error {
 			r.Visit.With = &with
 		}
 	}
+	written := r.keep(c.Callee, changes...)
+	if r.Visit.Changed != nil {
+		r.Visit.Changed = append(r.Visit.Changed, written...)
+	}
 	r.Visit.Step++
-	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
+	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: written})
 	return nil
 }
 
@@ -129,6 +134,12 @@ func (r *run) writes(c *schemas.Call, o outcome) (changes []change, err error) {
 			return nil, fmt.Errorf("field %s is both set and assigned", name)
 		}
 	}
+	var missed []unseen
+	if len(o.assign) > 0 {
+		if missed, err = r.unseenBy(c, o.seen); err != nil {
+			return nil, err
+		}
+	}
 	for _, name := range slices.Concat(sortedKeys(o.assign), sortedKeys(o.set)) {
 		f := r.env.Machine.Field(name)
 		if allowed := r.writable(c); !function && !slices.Contains(allowed, f) {
@@ -136,11 +147,12 @@ func (r *run) writes(c *schemas.Call, o outcome) (changes []change, err error) {
 		} else if f == nil {
 			return nil, unknownField(r.env.Machine, name)
 		}
-		how, v := r.write, o.set[name]
+		var next change
 		if assigned, ok := o.assign[name]; ok {
-			how, v = r.replace, assigned
+			next, err = r.replaceSeen(f, assigned, missed)
+		} else if next, err = r.write(f, Offer{Value: o.set[name]}); f.Type.Collects() {
+			next.added = &Offer{Value: o.set[name]}
 		}
-		next, err := how(f, Offer{Value: v})
 		if err != nil {
 			return nil, err
 		}

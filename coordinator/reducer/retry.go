@@ -71,11 +71,23 @@ type Retry struct {
 }
 
 func (m Retry) apply(r *Revision) error {
-	switch {
-	case !r.exists():
+	if !r.exists() {
 		return ErrNoRun
-	case m.Failed != 0 && m.Failed < r.Updated:
+	}
+	changes, err := r.overrides(m.Fields)
+	if err != nil {
+		return err
+	}
+	origin, _, err := r.origin(fmt.Sprint("retry after ", m.Failed), schemas.Value{}, changes)
+	if err != nil {
+		return err
+	}
+	request := requestDigest(string(origin))
+	switch {
+	case m.Failed != 0 && r.knowsRequest(request):
 		return nil
+	case m.Failed != 0 && m.Failed < r.Updated:
+		return fmt.Errorf("run %s has been retried already since that failure, with other values", r.ID)
 	case r.Parent != nil:
 		return fmt.Errorf("run %s is a child: retry its root, %s, which takes it on too", r.ID, r.Parent.Root)
 	case r.Status != schemas.StatusFailed:
@@ -84,11 +96,11 @@ func (m Retry) apply(r *Revision) error {
 	if err := r.resumable(); err != nil {
 		return fmt.Errorf("%w: use fork to make a new run from an earlier state", err)
 	}
-	changes, err := r.overrides(m.Fields)
-	if err != nil {
-		return err
+	if m.Failed != 0 {
+		r.keepRequest(request)
 	}
-	return r.takeUp("retried after: "+r.ownError().Message, changes)
+	r.takeUp("retried after: "+r.ownError().Message, changes)
+	return nil
 }
 
 func (r *run) resumable() error {
@@ -134,91 +146,48 @@ func (r *Revision) rejoin(parent *schemas.Parent) error {
 	case r.Status == schemas.StatusCompleted:
 		r.Parent, r.changed = parent, true
 		return nil
-	case r.resumable() != nil || r.takeUp("retried with its parent", nil) != nil:
+	case r.resumable() != nil:
 		return errNotResumed
 	}
+	r.takeUp("retried with its parent", nil)
 	r.Parent = parent
 	return nil
 }
 
 // takeUp brings a halted visit back to life, with its clocks and its limits begun anew.
-func (r *Revision) takeUp(reason string, changes []change) error {
-	visit := &r.Visit
-	if visit.Halt.Step == schemas.StepWork {
-		if err := r.rewindWork(r.state()); err != nil {
-			return err
-		}
-	}
+func (r *Revision) takeUp(reason string, changes []change) {
+	visit, s := &r.Visit, r.state()
 	visit.Step, visit.Leaving, visit.Acted = visit.Halt.Step, visit.Halt.Leaving, visit.Halt.Acted
 	visit.Entered, visit.Aged, visit.Announced, visit.Halt, visit.Decided, visit.Exchanges = r.now, 0, false, nil, nil, nil
 	r.Status, r.Ending, visit.Retried = schemas.StatusRunning, "", true
 	r.setDeadline(r.now)
 	r.resetVisits()
-	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: schemas.Cut(reason, schemas.MaxErrorBytes), Fields: r.keep(byOperator, changes...)})
+	r.repair(reason, changes)
+	entered := s.OnEnter
+	if visit.Entering {
+		entered = entered[:visit.Acted]
+	}
+	changed, err := r.derive(entered, slices.Concat(visit.Changed, r.pinned))
 	visit.Answered = slices.DeleteFunc(visit.Answered, func(name string) bool { return !r.present(name) })
-	if visit.Step == schemas.StepRoute && visit.Leaving == 0 && len(r.absent(r.state(), "")) > 0 {
+	switch worked := visit.Step > schemas.StepWork; {
+	case s.Kind == machine.Requires && visit.Step == schemas.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0:
 		visit.Step = schemas.StepWork
+	case worked && (s.Kind != machine.ForEach || visit.Leaving != 0 || !reads(s.Items.Reads(), changed...)):
+	case changed != nil:
+		visit.Step, visit.Changed = min(visit.Step, schemas.StepInputHook), changed
+	default:
+		visit.Step = min(visit.Step, schemas.StepBegin)
 	}
-	return nil
+	if err != nil {
+		r.raise(asError(schemas.KindExpression, err))
+	}
 }
 
-// rewindWork makes every call of the visit that has no result one that is yet to begin.
-func (r *Revision) rewindWork(s *machine.State) error {
-	visit := &r.Visit
-	halted, errHalted := schemas.ReadLog[schemas.Call](visit.Halted, r.values.part)
-	waiting, errRedo := schemas.ReadLog[schemas.Call](visit.Redo, r.values.part)
-	results, _, errResults := r.results()
-	all, errItems := schemas.ReadLog[any](visit.AllItems, r.values.part)
-	if err := errors.Join(errHalted, errRedo, errResults, errItems); err != nil {
-		return err
+// repair stores an operator's values, and says so in the history.
+func (r *Revision) repair(reason string, changes []change) {
+	r.pinned = r.keep(byOperator, changes...)
+	for _, name := range r.pinned {
+		delete(r.Visit.Before, name)
 	}
-	if halted, visit.Halted = settled(halted), (schemas.Log{}); !isFanOut(s) {
-		visit.Begun = visit.Succeeded
-		r.offerHalted(halted...)
-		return nil
-	}
-	children, finished := map[int]schemas.Call{}, map[int]bool{}
-	for _, c := range slices.Concat(waiting, halted) {
-		children[c.Index] = c
-	}
-	for _, result := range results {
-		finished[indexOf(result)] = true
-	}
-	var redo []schemas.Call
-	var items []any
-	for i := range visit.Total {
-		if !finished[i] {
-			c := children[i]
-			if c.Index = i; s.Kind == machine.ForEach {
-				items = append(items, all[len(all)-1-i])
-			}
-			redo = append(redo, c)
-		}
-	}
-	visit.Redo, visit.Items = stack(&r.values, redo), stack(&r.values, items)
-	visit.Begun, visit.Failed = len(results), len(results)-visit.Succeeded
-	return nil
-}
-
-// takeRedo gives the index of a fan-out's next call, if a retry has made that another than the next in line.
-func (r *Revision) takeRedo(index *int) error {
-	if r.Visit.Redo.Count == 0 {
-		return nil
-	}
-	var c schemas.Call
-	err := r.values.pop(&r.Visit.Redo, &c)
-	*index = c.Index
-	r.offerHalted(c)
-	return err
-}
-
-func (r *Revision) offerHalted(children ...schemas.Call) {
-	if r.halted == nil {
-		r.halted = map[string]schemas.Call{}
-	}
-	for _, c := range children {
-		if c.Run != "" {
-			r.halted[c.Key] = c
-		}
-	}
+	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: schemas.Cut(reason, schemas.MaxErrorBytes), Fields: r.pinned})
 }

@@ -35,6 +35,8 @@ type Revision struct {
 	trace *schemas.Trace
 	// halted holds the children that a retry may take on, by what they were started with.
 	halted map[string]schemas.Call
+	// pinned names the fields that an operator has just set, until the run enters another state.
+	pinned []string
 }
 
 // run is a record with the means to read it.
@@ -50,6 +52,9 @@ type run struct {
 func Open(env Env, record *schemas.Record) *Revision {
 	if record.Input == (schemas.Value{}) { // another program may leave it out
 		record.Input.Inline = ""
+	}
+	if record.Ending == "" { // else the revision that a fork would take is yet to come
+		record.Visit.Before = nil
 	}
 	return &Revision{run: newRun(env, record), sent: record.Attempts}
 }
@@ -105,7 +110,7 @@ func (r *Revision) Close() (Changes, error) {
 	if r.values.fault != nil || !r.changed {
 		return Changes{}, r.values.fault
 	}
-	r.Updated, r.Events = r.now, schemas.Log{}
+	r.V, r.Updated, r.Events = schemas.StoreFormat, r.now, schemas.Log{}
 	for i := range r.events {
 		r.values.push(&r.Events, eventTailBytes, schemas.Pack(&r.events[i]))
 	}
@@ -113,6 +118,9 @@ func (r *Revision) Close() (Changes, error) {
 	if len(packed) > spillBytes {
 		for name, v := range r.Context {
 			r.Context[name] = r.values.shrink(v, r.env.Machine.Field(name))
+		}
+		for name, v := range r.Visit.Before {
+			r.Visit.Before[name] = r.values.shrink(v, r.env.Machine.Field(name))
 		}
 		packed = schemas.Pack(r.Record)
 	}

@@ -21,6 +21,8 @@ type Start struct {
 	Fields  map[string]Offer
 	// Submitter, if set, owns the run, and cannot repeat anyone else's start.
 	Submitter string
+	// Life is new for each root run. A child has its parent's.
+	Life string
 	// Parent and Catalog are set for a child, whose input has been checked by its parent.
 	Parent  *schemas.Parent
 	Catalog uint64
@@ -73,6 +75,9 @@ func (m Start) apply(r *Revision) error {
 		}
 		return nil
 	}
+	if own := r.env.Lookup(r.Machine); m.Parent == nil && own.Machine != nil && own.Retry != nil && own.Retry.Attempts > 1 {
+		r.Outer, r.env.Machine = true, own.Runs(true)
+	}
 	r.create(m.Parent, r.env.Machine.Initial.Name)
 	r.Submitter = m.Submitter
 	r.Input, r.Thread, r.Origin, r.OriginBlobs = input, m.Thread, origin, blobs
@@ -94,19 +99,19 @@ func (r *Revision) setDefault(f *machine.Field) {
 func Seed(id string, m Message) *schemas.Record {
 	switch m := m.(type) {
 	case Start:
-		return &schemas.Record{ID: id, Machine: m.Machine, Catalog: m.Catalog, Parent: m.Parent}
+		return &schemas.Record{ID: id, Machine: m.Machine, Life: m.Life, Catalog: m.Catalog, Parent: m.Parent}
 	case Cancel:
 		if m.Child != nil {
 			return Seed(id, *m.Child)
 		}
 	case Fork:
-		return &schemas.Record{ID: id, Machine: m.From.Machine, Catalog: m.From.Catalog}
+		return &schemas.Record{ID: id, Machine: m.From.Machine, Life: m.Life, Catalog: m.From.Catalog, Outer: m.From.Outer}
 	}
 	return nil
 }
 
 func (r *Revision) create(parent *schemas.Parent, state string) {
-	r.V, r.Status, r.Started, r.Parent = schemas.Version, schemas.StatusRunning, r.now, parent
+	r.V, r.Status, r.Started, r.Parent = schemas.StoreFormat, schemas.StatusRunning, r.now, parent
 	r.setDeadline(r.now)
 	r.note(schemas.Event{Type: schemas.EventStarted})
 	r.events[len(r.events)-1].State = state // in which it is about to begin
@@ -122,7 +127,7 @@ func (r *Revision) setDeadline(from schemas.Time) {
 // runTimeout is the limit on the whole run, and its setting. A preset that is started by itself has no
 // caller to hold it to its entry's timeout.
 func (r *run) runTimeout() (time.Duration, string) {
-	if r.Parent == nil {
+	if r.Parent == nil && !r.Outer {
 		if own := r.env.Lookup(r.Machine); own != nil && own.Machine != nil && own.Timeout > 0 {
 			return own.Timeout, "its timeout"
 		}

@@ -24,7 +24,7 @@ import (
 //
 //	start MACHINE [INPUT] FIELDS   -thread
 //	answer FIELDS                  -ago (its stamp), -visit, -seq (its place in the inbox)
-//	reply CALL [OUTPUT] FIELDS     -data, -assign, -structured, -tokens, -cost, -requests, -holder, -as
+//	reply CALL [OUTPUT] FIELDS     -data, -assign, -seen, -structured, -tokens, -cost, -requests, -holder, -as
 //	fail CALL MESSAGE              -kind, -final, and those of reply
 //	claim, alive, release CALL     -lost, and those of reply
 //	inspect CALL                   all that its worker is told
@@ -124,7 +124,11 @@ func (p *player) do(c command) error {
 	case "reply", "fail", "claim", "alive", "release":
 		s := *p.summon(c.arg(0))
 		s.Agent = cmp.Or(c.options["as"], s.Agent)
-		return p.Write(&s, p.write(c))
+		write := p.write(c)
+		if c.has("seen") {
+			write.Seen = s.Scope.Seq
+		}
+		return p.Write(&s, write)
 	case "inspect":
 		p.printSummon(p.summon(c.arg(0)))
 	case "wait":
@@ -203,7 +207,7 @@ func (p *player) write(c command) schemas.Write {
 func (p *player) plant(c command) error {
 	record, err := p.Record(root)
 	if errors.Is(err, reducer.ErrNoRun) {
-		record = &schemas.Record{V: schemas.Version, ID: root, Machine: c.arg(0), State: c.arg(1)}
+		record = &schemas.Record{V: schemas.StoreFormat, ID: root, Machine: c.arg(0), State: c.arg(1)}
 	}
 	if record.Context == nil {
 		record.Context = map[string]schemas.Value{}

@@ -76,7 +76,7 @@ func View(record *schemas.Record, load schemas.Loader, room int64) (view *schema
 	view = &schemas.Run{
 		ID: record.ID, Machine: record.Machine, Status: record.Status, State: record.State,
 		Context: schemas.Fields{}, Waiting: []schemas.Waiting{}, Writers: maps.Clone(record.Writers),
-		Error: (&run{Record: record}).ownError(), Catalog: record.Catalog, Thread: record.Thread,
+		Error: (&run{Record: record}).ownError(), Catalog: record.Catalog, Outer: record.Outer, Thread: record.Thread,
 		Started: record.Started, Updated: record.Updated, Usage: record.Usage,
 	}
 	if record.Parent != nil {

@@ -29,7 +29,7 @@ func (r *Revision) repeat(s *machine.State) (done bool, err *schemas.Error) {
 	}
 	if visit.Begun < visit.Total {
 		visit.Begun++
-		return false, r.openWork(s, scope{run: r.run, index: visit.Begun - 1}, inlineBytes)
+		return false, r.openWork(s, schemas.Call{Index: visit.Begun - 1}, scope{run: r.run, index: visit.Begun - 1}, inlineBytes)
 	}
 	if s.Until != nil {
 		setting := "loop.max"
@@ -43,8 +43,7 @@ func (r *Revision) repeat(s *machine.State) (done bool, err *schemas.Error) {
 }
 
 // openWork works out whom a state's call goes to and with what, and sends it. An error is the state's.
-func (r *Revision) openWork(s *machine.State, seen scope, inline int) *schemas.Error {
-	c := schemas.Call{Index: seen.index}
+func (r *Revision) openWork(s *machine.State, c schemas.Call, seen scope, inline int) *schemas.Error {
 	err := asError(schemas.KindExpression, r.prepare(&c, s, seen, inline))
 	if err == nil {
 		err = r.openChecked(c)

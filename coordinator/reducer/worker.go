@@ -102,7 +102,7 @@ func (r *Revision) result(i int, w *schemas.Write) {
 		r.attemptFailed(i, errorOf(schemas.KindInvalidOutput, "%s: a write holds values or references, never logs", c.Callee))
 		return
 	}
-	o := outcome{set: w.Set, assign: w.Assign, structured: w.Structured}
+	o := outcome{set: w.Set, assign: w.Assign, structured: w.Structured, seen: w.Seen}
 	if w.Output != nil {
 		o.output = *w.Output
 	}

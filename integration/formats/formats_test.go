@@ -23,7 +23,7 @@ import (
 )
 
 func TestEveryReleasesStoreIsFinished(t *testing.T) {
-	for version := 1; version <= schemas.Version; version++ {
+	for version := 1; version <= schemas.StoreFormat; version++ {
 		t.Run(strconv.Itoa(version), func(t *testing.T) { finish(t, unpack(t, version)) })
 	}
 }
@@ -109,7 +109,7 @@ func messages(t *testing.T, js jetstream.JetStream) map[string][]*jetstream.RawS
 }
 
 func TestEveryStoredMessageHasAVersion(t *testing.T) {
-	_, js := bare(t, unpack(t, schemas.Version))
+	_, js := bare(t, unpack(t, schemas.StoreFormat))
 	for stream, msgs := range messages(t, js) {
 		if len(msgs) == 0 && stream != ns.OutboxStream() { // whose messages expire
 			t.Errorf("the archive has nothing in %s", stream)
@@ -129,14 +129,14 @@ func TestEveryStoredMessageHasAVersion(t *testing.T) {
 			default:
 				err = schemas.Unpack(msg.Data, &stored)
 			}
-			if err != nil || stored.V != schemas.Version {
+			if err != nil || stored.V < 1 || stored.V > schemas.StoreFormat {
 				t.Errorf("%s has the version %d: %v", msg.Subject, stored.V, err)
 			}
 		}
 	}
 }
 
-var newer = strconv.Itoa(schemas.Version + 1)
+var newer = strconv.Itoa(schemas.StoreFormat + 1)
 
 func wantRefused(t *testing.T, command rig.Command) {
 	t.Helper()
@@ -148,7 +148,7 @@ func wantRefused(t *testing.T, command rig.Command) {
 func TestANewerFolderIsRefusedUntouched(t *testing.T) {
 	state := t.TempDir()
 	dir := filepath.Join(state, "stagebell", "runs", "kept")
-	check(t, os.CopyFS(dir, os.DirFS(unpack(t, schemas.Version))))
+	check(t, os.CopyFS(dir, os.DirFS(unpack(t, schemas.StoreFormat))))
 	rig.Write(t, dir, "stagebell.format", newer+"\n")
 	check(t, os.Remove(filepath.Join(dir, "stagebell.lock")))
 	snapshot := func() map[string]string {
@@ -173,7 +173,7 @@ func TestANewerFolderIsRefusedUntouched(t *testing.T) {
 }
 
 func TestANewerNamespaceIsRefusedUntouched(t *testing.T) {
-	m, js := bare(t, unpack(t, schemas.Version))
+	m, js := bare(t, unpack(t, schemas.StoreFormat))
 	meta, err := js.KeyValue(t.Context(), ns.MetaBucket())
 	check(t, err)
 	_, err = meta.PutString(t.Context(), "format", newer)

@@ -90,6 +90,6 @@ func TestWriteStore(t *testing.T) {
 	check(t, archive.Close())
 	finish(t, dir)
 	if *write && !t.Failed() {
-		check(t, os.WriteFile(archiveOf(schemas.Version), packed.Bytes(), 0o644))
+		check(t, os.WriteFile(archiveOf(schemas.StoreFormat), packed.Bytes(), 0o644))
 	}
 }

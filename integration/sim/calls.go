@@ -124,7 +124,7 @@ func (r revision) newCall(e *schemas.Event) *call {
 		r.outDoubted = r.outDoubted || s.into
 	case slices.Contains(s.hooks, e.Agent):
 		r.reach("hook")
-		must(!slices.Contains(r.hooked, e.Agent) || r.migrated, noRedo, "the %s hook has run already", e.Agent)
+		must(!slices.Contains(r.hooked, e.Agent) || r.migrated || r.remapped && e.Agent == inputHook, noRedo, "the %s hook has run already", e.Agent)
 	default:
 		must(e.Agent == condition || s.summons(e.Agent), declared, "%s does not summon %s", s.name, e.Agent)
 	}
@@ -182,7 +182,9 @@ func (r revision) returned(e *schemas.Event) {
 		r.reach("machine as an agent")
 		r.note = output
 	case !s.summons(c.callee):
-		if r.hooked = append(r.hooked, c.callee); c.callee == inputHook {
+		r.hooked = slices.Compact(append(r.hooked, c.callee))
+		if c.callee == inputHook {
+			r.halted = nil // children that were started with another input
 			r.input = output
 		}
 	}

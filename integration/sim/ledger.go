@@ -256,14 +256,15 @@ func (r revision) repaired(e *schemas.Event) {
 		r.resumed = r.resumed || r.outcome.Error != nil && r.outcome.Error.Kind == schemas.KindVisitLimit
 	} else {
 		r.reach("fork")
-		r.entered = min(r.entered, e.Time) // the clock may have gone back
+		r.trail, r.visit = slices.Clip(r.trail[:r.trailBefore]), visit{entered: e.Time}
+		r.onEnter()
 	}
 	if len(r.finished) > 0 {
 		r.reach("repair with finished calls")
 	}
 	r.ended, r.raised = false, ""
 	if slices.Contains(e.Fields, "x") {
-		r.x = true
+		r.x, r.remapped = true, true
 	}
 	r.finishEntering()
 }

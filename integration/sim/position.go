@@ -23,13 +23,15 @@ type position struct {
 }
 
 type visit struct {
-	entered  schemas.Time
-	asked    schemas.Time // when the run said that it waits for a person
-	entering bool         // onEnter has stopped at its fragile action
-	exits    int          // times that onExit has run
+	entered     schemas.Time
+	asked       schemas.Time // when the run said that it waits for a person
+	entering    bool         // onEnter has stopped at its fragile action
+	trailBefore int          // its length before onEnter
+	exits       int          // times that onExit has run
 
 	finished    map[int]bool // calls with a result: true for a success, false for a settled failure
 	hooked      []string
+	remapped    bool   // an operator has set a field, so the input hook may run again
 	input       string // from the input hook
 	decided     string // the condition's verdict on the fields as they are
 	wasAnswered bool
@@ -95,15 +97,20 @@ func (r revision) enter(e *schemas.Event) {
 	r.number++
 	r.visits[e.State]++
 	r.reach(string(r.state.kind))
-	for _, n := range r.state.needs {
+	r.onEnter()
+}
+
+func (p *position) onEnter() {
+	for _, n := range p.state.needs {
 		if n.from != "event" {
-			r.write(n.field, "")
+			p.write(n.field, "")
 		}
 	}
-	if r.entering = r.state.fragile; r.entering {
-		r.trail = append(r.trail, e.State)
+	p.trailBefore, p.entering = len(p.trail), p.state.fragile
+	if p.entering {
+		p.trail = append(p.trail, p.state.name)
 	}
-	r.finishEntering()
+	p.finishEntering()
 }
 
 func (p *position) finishEntering() {

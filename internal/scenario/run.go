@@ -129,7 +129,7 @@ func (p *play) begin() error {
 func (p *play) entering(from *Beginning, input schemas.Value, fields map[string]reducer.Offer) *schemas.Record {
 	now, name := p.world.Now, schemas.Pack(from.State)
 	record := &schemas.Record{
-		V: schemas.Version, ID: runID, Machine: p.root.Name, Status: schemas.StatusRunning, Started: now, Input: input,
+		V: schemas.StoreFormat, ID: runID, Machine: p.root.Name, Status: schemas.StatusRunning, Started: now, Input: input,
 		State: from.State, Visit: schemas.Visit{Entered: now, Entering: true},
 		Path:    schemas.Log{Count: 1, Bytes: int64(len(name))},
 		Context: map[string]schemas.Value{}, Visits: map[string][2]int{},

@@ -111,7 +111,7 @@ func (s *site) formFor(ctx context.Context, id, action string) (*form, error) {
 	case "cancel":
 		return f, nil
 	case "retry", "fork":
-		m, err := s.compile(ctx, run.Machine, run.Catalog)
+		m, err := s.compile(ctx, run.Machine, run.Catalog, run.Outer)
 		if err != nil {
 			return nil, err
 		}

@@ -46,7 +46,7 @@ func (s *site) machines(r *http.Request) (*page, error) {
 }
 
 // compile returns a machine as of a catalog, or for 0 the newest.
-func (s *site) compile(ctx context.Context, name string, catalog uint64) (*machine.Machine, error) {
+func (s *site) compile(ctx context.Context, name string, catalog uint64, outer bool) (*machine.Machine, error) {
 	source, err := s.c.Source(ctx, name, catalog)
 	if err != nil {
 		return nil, err
@@ -55,10 +55,7 @@ func (s *site) compile(ctx context.Context, name string, catalog uint64) (*machi
 	if err != nil {
 		return nil, err
 	}
-	if callee.Machine == nil {
-		return machine.SingleCall(name), nil
-	}
-	return callee.Machine, nil
+	return callee.Runs(outer), nil
 }
 
 // drawing is a graph, or why there is none.
@@ -85,7 +82,7 @@ type load struct {
 
 func (s *site) machine(r *http.Request) (*page, error) {
 	ctx, name := r.Context(), r.PathValue("name")
-	m, err := s.compile(ctx, name, 0)
+	m, err := s.compile(ctx, name, 0, false)
 	if err != nil {
 		return nil, err
 	}

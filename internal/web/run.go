@@ -80,7 +80,7 @@ func (s *site) addHistory(ctx context.Context, v *runView, before int) error {
 			return err
 		}
 	}
-	m, err := s.compile(ctx, v.Machine, v.Catalog)
+	m, err := s.compile(ctx, v.Machine, v.Catalog, v.Outer)
 	if err != nil {
 		return err
 	}

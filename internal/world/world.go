@@ -87,7 +87,7 @@ func (w *World) revise(id string, messages []reducer.Message) (refusals []error,
 	if err != nil || changes.Record == nil {
 		return refusals, err
 	}
-	if env, err = w.env(record); err != nil { // it may have been migrated
+	if env, err = w.env(record); err != nil { // it may have been migrated, or have begun as an outer run
 		return nil, err
 	}
 	for name, data := range changes.Values {
@@ -110,11 +110,7 @@ func (w *World) env(record *schemas.Record) (reducer.Env, error) {
 	if callee == nil {
 		return reducer.Env{}, fmt.Errorf("no machine is named %q", record.Machine)
 	}
-	m := callee.Machine
-	if m == nil {
-		m = machine.SingleCall(callee.Name)
-	}
-	return reducer.Env{Machine: m, Lookup: lookup, Load: w.Loader(record.Root()), Lease: w.Lease}, nil
+	return reducer.Env{Machine: callee.Runs(record.Outer), Lookup: lookup, Load: w.Loader(record.Root()), Lease: w.Lease}, nil
 }
 
 func (w *World) keep(env reducer.Env, record *schemas.Record, packed []byte) *run {

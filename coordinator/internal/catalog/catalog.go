@@ -40,12 +40,7 @@ type Definition struct {
 	since uint64
 
 	compiling sync.Mutex
-	compiled  atomic.Pointer[compiled]
-}
-
-type compiled struct {
-	callee   *machine.Callee
-	runnable *machine.Machine
+	compiled  atomic.Pointer[machine.Callee]
 }
 
 // entry is what the stream holds. Definitions is a packed list of [schemas.Applied].
@@ -149,7 +144,7 @@ func (c *Catalog) Differs(ctx context.Context, name string, from, to uint64) (bo
 			}
 			continue
 		}
-		callee, _, err := c.Compile(ctx, old)
+		callee, err := c.Compile(ctx, old)
 		if err != nil {
 			return false, err
 		}
@@ -167,54 +162,42 @@ func (c *Catalog) Differs(ctx context.Context, name string, from, to uint64) (bo
 // InvalidError reports a source that does not pass the check.
 type InvalidError struct{ error }
 
-// Compile returns a definition as a callee, and as the machine that runs when its name is started.
-func (c *Catalog) Compile(ctx context.Context, d *Definition) (*machine.Callee, *machine.Machine, error) {
-	if done := d.compiled.Load(); done != nil {
-		return done.callee, done.runnable, nil
+// Compile returns what a definition stands for.
+func (c *Catalog) Compile(ctx context.Context, d *Definition) (*machine.Callee, error) {
+	if callee := d.compiled.Load(); callee != nil {
+		return callee, nil
 	}
 	d.compiling.Lock()
 	defer d.compiling.Unlock()
 	if d.compiled.Load() == nil {
 		var source schemas.Source
 		if err := d.Source.Unpack(c.store.Loader(ctx, ""), &source); err != nil {
-			return nil, nil, fmt.Errorf("the definition of %s: %w", d.Name, err)
+			return nil, fmt.Errorf("the definition of %s: %w", d.Name, err)
 		}
-		done, err := compile(source)
+		callee, err := machine.Compile(source)
 		if err != nil {
-			return nil, nil, err
+			return nil, InvalidError{err}
 		}
-		d.compiled.Store(done)
+		d.compiled.Store(callee)
 	}
-	done := d.compiled.Load()
-	return done.callee, done.runnable, nil
-}
-
-func compile(source schemas.Source) (*compiled, error) {
-	callee, err := machine.Compile(source)
-	if err != nil {
-		return nil, InvalidError{err}
-	}
-	if callee.Machine == nil {
-		return &compiled{callee, machine.SingleCall(callee.Name)}, nil
-	}
-	return &compiled{callee, callee.Machine}, nil
+	return d.compiled.Load(), nil
 }
 
 // Apply checks sources and makes them the newest of their names, all or nothing.
 func (c *Catalog) Apply(ctx context.Context, sources []schemas.Source) ([]schemas.Applied, error) {
 	applied, values := make([]schemas.Applied, len(sources)), map[string][]byte{}
-	checked := make(map[string]*compiled, len(sources))
+	checked := make(map[string]*machine.Callee, len(sources))
 	for i, source := range sources {
 		if checked[source.Name] != nil {
 			return nil, InvalidError{fmt.Errorf("%s is defined twice", source.Name)}
 		}
-		done, err := compile(source)
+		callee, err := machine.Compile(source)
 		if err != nil {
-			return nil, err
+			return nil, InvalidError{err}
 		}
-		checked[source.Name] = done
-		applied[i] = schemas.Applied{Name: source.Name, Machine: done.callee.Machine != nil, Source: hold(values, &source)}
-		applied[i].Scheduled = done.runnable.Schedule != nil
+		checked[source.Name] = callee
+		applied[i] = schemas.Applied{Name: source.Name, Machine: callee.Machine != nil, Source: hold(values, &source)}
+		applied[i].Scheduled = callee.Machine != nil && callee.Machine.Schedule != nil
 	}
 	c.updating.Lock()
 	defer c.updating.Unlock()

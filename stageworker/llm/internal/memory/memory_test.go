@@ -124,6 +124,16 @@ func (d *diary) expect(entries []memory.Entry, want ...string) {
 }
 
 var suite = map[string]func(*testing.T, *diary){
+	"a run's own is that of no other with its name": func(t *testing.T, d *diary) {
+		d.write("seven", "named")
+		for range 2 {
+			d.expect(d.run(client.Start{Machine: "once", ID: "seven", Input: "own"}))
+			if err := d.Client().Purge(t.Context(), "seven"); err != nil {
+				t.Fatal(err)
+			}
+		}
+		d.expect(d.write("seven", ""), "named")
+	},
 	"the last, oldest first": func(_ *testing.T, d *diary) {
 		var all []string
 		for i := range 23 {
@@ -237,11 +247,11 @@ func TestKVOutlivesTheMeshAndForgetsOneTree(t *testing.T) {
 	if n := held(t, d); n != 5*before {
 		t.Fatalf("five threads have %d keys, and one has %d", n, before)
 	}
-	store := openStore(t, d)
-	if err := errors.Join(store.Forget(t.Context(), "gone"), store.Forget(t.Context(), "kept")); err != nil || held(t, d) != before {
-		t.Errorf("%d keys are left, want %d: %v", held(t, d), before, err)
+	if err := errors.Join(d.Client().Purge(t.Context(), "gone"), d.Client().Purge(t.Context(), "kept")); err != nil || held(t, d) != 2*before {
+		t.Errorf("%d keys are left, want %d: %v", held(t, d), 2*before, err)
 	}
 	d.expect(d.write("named", ""), "stays")
+	d.expect(d.write("gone", ""), "in the thread named after that run")
 }
 
 func TestKVTakesTheThreadAndKeyFromTheRecord(t *testing.T) {

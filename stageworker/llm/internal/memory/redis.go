@@ -56,7 +56,7 @@ func openRedis(url string, s scope) (Store, error) {
 
 // keys has the thread in braces, which puts both in one slot of a Redis cluster.
 func (r *inRedis) keys(call *stageworker.Call) []string {
-	prefix := call.Namespace() + ":memory:{" + subjects.MemoryKey(call.Thread, r.namespace) + "}:"
+	prefix := call.Namespace() + ":memory:{" + subjects.MemoryKey(call.Thread, call.Life, r.namespace) + "}:"
 	return []string{prefix + "calls", prefix + "entries"}
 }
 
