@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/kvcontext"
@@ -146,5 +148,34 @@ func TestRetriesKeepTheirDistance(t *testing.T) {
 		if waited := attempts[i+1].Time.Sub(attempts[i].Time); due[i] < backoff || due[i] > backoff*5/4 || waited < due[i] {
 			t.Errorf("retry %d was due after %s and came after %s, want about %s", i+1, due[i], waited, backoff)
 		}
+	}
+}
+
+func TestReplicasChangeOnAMeshThatExists(t *testing.T) {
+	t.Parallel()
+	m := rig.Cluster(t)
+	definitions := rig.Write(t, t.TempDir(), "m.yaml", "agents: [{ id: echo, type: command, command: [cat] }]")
+	js := must(jetstream.New(m.Conn()))(t)
+	ctx, c := m.Client()
+	for _, step := range []struct {
+		flags []string
+		want  int
+	}{{[]string{"--replicas", "1"}, 1}, {nil, 1}, {[]string{"--replicas", "3"}, 3}} {
+		coordinator := m.Coordinator(append(step.flags, definitions)...)
+		streams := js.ListStreams(ctx)
+		for info := range streams.Info() {
+			if info.Config.Replicas != step.want {
+				t.Errorf("after %v, %s has %d replicas", step.flags, info.Config.Name, info.Config.Replicas)
+			}
+		}
+		check(t, streams.Err())
+		must(c.Start(ctx, client.Start{Machine: "echo", ID: "kept", Input: "whole"}))(t)
+		if step.want == 1 {
+			coordinator.Kill()
+		}
+	}
+	m.Worker(definitions)
+	if run := must(c.Wait(ctx, "kept"))(t); run.Output == nil || *run.Output != "whole" {
+		t.Errorf("the run is %s", schemas.JSON(run))
 	}
 }
