@@ -122,6 +122,10 @@ type Model struct {
 type Price struct {
 	Input  float64 `json:"input" min:"0"`  // Of tokens that the model reads.
 	Output float64 `json:"output" min:"0"` // Of tokens that the model writes.
+	// Of input that is read from the provider's cache. The default is the price of input.
+	CacheRead *float64 `json:"cache_read,omitempty" min:"0"`
+	// Of input that is written to the provider's cache. The default is the price of input.
+	CacheWrite *float64 `json:"cache_write,omitempty" min:"0"`
 }
 
 // Tool is something that a model may call.

@@ -93,38 +93,6 @@ type Token struct {
 	Text    string `json:"text"`
 }
 
-// Usage is what models have consumed.
-type Usage struct {
-	Requests     int64   `json:"requests,omitempty"`
-	InputTokens  int64   `json:"inputTokens,omitempty"`
-	OutputTokens int64   `json:"outputTokens,omitempty"`
-	Cost         float64 `json:"cost,omitempty"`
-}
-
-// IsZero lets encoders leave out an empty usage.
-func (u Usage) IsZero() bool { return u == Usage{} }
-
-// Tokens is the sum of input and output tokens.
-func (u Usage) Tokens() int64 { return u.InputTokens + u.OutputTokens }
-
-// Plus returns u+v.
-func (u Usage) Plus(v Usage) Usage {
-	return Usage{u.Requests + v.Requests, u.InputTokens + v.InputTokens, u.OutputTokens + v.OutputTokens, u.Cost + v.Cost}
-}
-
-// Beyond returns by how much u exceeds v, which is nothing for a count that does not.
-func (u Usage) Beyond(v Usage) Usage {
-	beyond := Usage{
-		Requests:     max(u.Requests-v.Requests, 0),
-		InputTokens:  max(u.InputTokens-v.InputTokens, 0),
-		OutputTokens: max(u.OutputTokens-v.OutputTokens, 0),
-	}
-	if u.Cost > v.Cost {
-		beyond.Cost = u.Cost - v.Cost
-	}
-	return beyond
-}
-
 // Trace is what a worker wants the history to say about how it answered.
 type Trace struct {
 	Version string   `json:"version,omitempty"` // of the agent's definition

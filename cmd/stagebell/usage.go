@@ -24,8 +24,8 @@ func (a *app) showUsage(total schemas.Usage, stages []client.StageUsage) error {
 			tools = append(tools, times(name, s.Tools[name]))
 		}
 		u := s.Usage
-		t.row(nil, s.State, cmp.Or(s.Agent, "-"), attempts, fmt.Sprint(u.Requests), fmt.Sprint(u.InputTokens), fmt.Sprint(u.OutputTokens),
-			either(u.Cost > 0, cost(u.Cost), "-"), cmp.Or(strings.Join(s.Versions, " "), "-"), cmp.Or(strings.Join(tools, " "), "-"))
+		t.row(nil, s.State, cmp.Or(s.Agent, "-"), attempts, fmt.Sprint(u.Requests), fmt.Sprint(u.InputTokens)+cached(u), fmt.Sprint(u.OutputTokens),
+			either(u.Cost > 0, schemas.FormatCost(u.Cost), "-"), cmp.Or(strings.Join(s.Versions, " "), "-"), cmp.Or(strings.Join(tools, " "), "-"))
 	}
 	for _, s := range stages {
 		row(s, strconv.Itoa(s.Attempts)+either(s.Failed > 0, fmt.Sprintf(" (%d failed)", s.Failed), ""))
@@ -39,8 +39,20 @@ func (a *app) showUsage(total schemas.Usage, stages []client.StageUsage) error {
 }
 
 func describeUsage(u schemas.Usage) string {
-	return fmt.Sprintf("%s, %d tokens in, %d out", count(int(u.Requests), "request"), u.InputTokens, u.OutputTokens) +
-		either(u.Cost > 0, ", cost "+cost(u.Cost), "")
+	return fmt.Sprintf("%s, %d tokens in%s, %d out", count(int(u.Requests), "request"), u.InputTokens, cached(u), u.OutputTokens) +
+		either(u.Cost > 0, ", cost "+schemas.FormatCost(u.Cost), "")
+}
+
+// cached follows a count of input tokens.
+func cached(u schemas.Usage) string {
+	var parts []string
+	if u.CacheReadTokens > 0 {
+		parts = append(parts, fmt.Sprint(u.CacheReadTokens, " from cache"))
+	}
+	if u.CacheWriteTokens > 0 {
+		parts = append(parts, fmt.Sprint(u.CacheWriteTokens, " to cache"))
+	}
+	return either(parts != nil, " ("+strings.Join(parts, ", ")+")", "")
 }
 
 // describeTools keeps the order, and folds repeats.
@@ -55,8 +67,3 @@ func describeTools(calls []string) string {
 }
 
 func times(name string, n int) string { return name + either(n > 1, fmt.Sprint("×", n), "") }
-
-// cost has no currency: it is in whatever the definition's prices are.
-func cost(amount float64) string {
-	return strings.TrimSuffix(strings.TrimRight(fmt.Sprintf("%.8f", amount), "0"), ".")
-}

@@ -30,7 +30,7 @@ fsm:
     look: {call: scout, retry: {attempts: 2, backoff: 1ms}, transitions: [{toState: write}]}
     write: {call: draft, transitions: [{toState: end}]}
     end: {terminal: true}`)
-	request := schemas.Usage{Requests: 1, InputTokens: 100, OutputTokens: 20, Cost: 0.001}
+	request := schemas.Usage{Requests: 1, InputTokens: 100, OutputTokens: 20, CacheReadTokens: 60, CacheWriteTokens: 5, Cost: 0.001}
 	m.Handle("scout", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
 		if call.Attempt == 1 {
 			return stageworker.Result{}, errors.Join(call.Spend(request), errors.New("lost the trail"))
@@ -66,13 +66,13 @@ func TestUsageIsShown(t *testing.T) {
 		out, err := exec.CommandContext(t.Context(), "stagebell", command, id, "--server", m.URL(), "--json="+format).CombinedOutput()
 		expectText(t, out, err, patterns...)
 	}
-	expect("show", "false", `^look +scout +2 \(1 failed\) +3 +300 +60 +0\.003 +5f1c09 +fetch×2 grep\n`+
-		`write +draft +1 +1 +100 +20 +0\.001 +- +-\n\(total\) +- +- +4 +400 +80 +0\.004 `)
-	expect("show", "true", `"usage":\{"requests":4,`, `"stages":\[\{"state":"look","agent":"scout","attempts":2,"failed":1,`+
+	expect("show", "false", `^look +scout +2 \(1 failed\) +3 +300 \(180 from cache, 15 to cache\) +60 +0\.003 +5f1c09 +fetch×2 grep\n`+
+		`write +draft +1 +1 +100 \(.*\) +20 +0\.001 +- +-\n\(total\) +- +- +4 +400 \(240 from cache, 20 to cache\) +80 +0\.004 `)
+	expect("show", "true", `"usage":\{"requests":4,.*"cacheReadTokens":240,"cacheWriteTokens":20,"cost":0\.004\}`, `"stages":\[\{"state":"look","agent":"scout","attempts":2,"failed":1,`+
 		`"usage":\{"requests":3,.*"tools":\{"fetch":2,"grep":1\},"versions":\["5f1c09"\]\},\{"state":"write"`)
-	expect("history", "false", `retrying .*1 request, 100 tokens in, 20 out, cost 0\.001, .*lost the trail`,
-		`written .*2 requests, 200 tokens in, 40 out, cost 0\.002, tools grep fetch×2, version 5f1c09`,
-		`completed .*in total 4 requests, 400 tokens in, 80 out, cost 0\.004`)
+	expect("history", "false", `retrying .*1 request, 100 tokens in \(60 from cache, 5 to cache\), 20 out, cost 0\.001, .*lost the trail`,
+		`written .*2 requests, 200 tokens in \(.*\), 40 out, cost 0\.002, tools grep fetch×2, version 5f1c09`,
+		`completed .*in total 4 requests, 400 tokens in \(.*\), 80 out, cost 0\.004`)
 	expect("history", "true", `"retrying".*"usage":\{"requests":1,`, `"trace":\{"version":"5f1c09","tools":\["grep","fetch","fetch"\]\}`)
 }
 

@@ -6,7 +6,9 @@ import (
 )
 
 // Workers' figures are capped, so that no sum of them can overflow.
-var maxUsage = schemas.Usage{Requests: 1 << 40, InputTokens: 1 << 40, OutputTokens: 1 << 40, Cost: 1 << 40}
+var maxUsage = schemas.Usage{
+	Requests: 1 << 40, InputTokens: 1 << 40, OutputTokens: 1 << 40, CacheReadTokens: 1 << 40, CacheWriteTokens: 1 << 40, Cost: 1 << 40,
+}
 
 // spend takes the total that a call's holder or child reports. Totals can be repeated or reordered.
 func (r *Revision) spend(c *schemas.Call, total schemas.Usage) {
@@ -36,7 +38,8 @@ func (r *Revision) overBudget() bool {
 	case policy.BudgetTokens > 0 && r.Usage.Tokens() > policy.BudgetTokens:
 		r.fail(errorOf(schemas.KindBudget, "the run has used %d tokens, more than the %d of policy.budget.tokens", r.Usage.Tokens(), policy.BudgetTokens))
 	case policy.BudgetCost > 0 && r.Usage.Cost > policy.BudgetCost:
-		r.fail(errorOf(schemas.KindBudget, "the run has cost %.6g, more than the %g of policy.budget.cost", r.Usage.Cost, policy.BudgetCost))
+		r.fail(errorOf(schemas.KindBudget, "the run has cost %s, more than the %s of policy.budget.cost",
+			schemas.FormatCost(r.Usage.Cost), schemas.FormatCost(policy.BudgetCost)))
 	default:
 		return false
 	}

@@ -21,7 +21,7 @@ var formats = template.FuncMap{
 	"number":   number[int],
 	"number64": number[int64],
 	"size":     size,
-	"cost":     cost,
+	"cost":     schemas.FormatCost,
 	"join":     strings.Join,
 	"cut":      schemas.Cut,
 	"link":     link,
@@ -56,14 +56,6 @@ func size(bytes int64) string {
 		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
 	}
 	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
-}
-
-// cost has no currency: it is in whatever the definition's prices are.
-func cost(c float64) string {
-	if c < 1 {
-		return strconv.FormatFloat(c, 'g', 3, 64)
-	}
-	return strconv.FormatFloat(c, 'f', 2, 64)
 }
 
 // link adds pairs of names and values to a path, less those that are empty.

@@ -163,9 +163,9 @@ func (a *Agent) Handle(ctx context.Context, call *stageworker.Call) (result stag
 		result, err = s.react(ctx)
 	}
 	if err != nil && ctx.Err() == nil {
-		_ = s.save() // so that the next attempt knows what this one has spent; the first error says more
+		_ = s.end() // so that the next attempt knows what this one has spent; the first error says more
 	}
-	result.Trace = &schemas.Trace{Version: a.version, Tools: s.t.Called}
+	result.Trace = &schemas.Trace{Version: a.version, Tools: s.used}
 	return result, err
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -54,15 +53,16 @@ type answer struct {
 	data any
 }
 
-var codeFence = regexp.MustCompile("(?s)^```[a-zA-Z]*\\s(.*)```$")
-
 // judge takes an answer, or asks for it to be repaired and returns none.
 func (s *session) judge(text string) (*answer, error) {
 	f := s.goal.form
+	if schemas.Blank(text) && (s.call.Turn == 0 || len(s.t.Staged) == 0) { // in a turn, the fields are the answer
+		return nil, s.askAgain()
+	}
 	if f == nil {
 		return &answer{text: text}, nil
 	}
-	text = strings.TrimSpace(codeFence.ReplaceAllString(strings.TrimSpace(text), "$1"))
+	text = unwrap(text)
 	data, fault := schemas.ParseJSON([]byte(text))
 	if fault != nil {
 		fault = fmt.Errorf("it is not JSON: %w", fault)
@@ -97,6 +97,18 @@ func (s *session) judge(text string) (*answer, error) {
 	return nil, nil
 }
 
+// askAgain follows a blank answer. It is no repair: the model may have stopped half way, and still need its tools.
+func (s *session) askAgain() error {
+	if s.t.Blanks == maxRepairs {
+		return s.reject(&schemas.Error{
+			Kind:    schemas.KindInvalidOutput,
+			Message: fmt.Sprintf("the model of %s gave a blank answer %d times in a row", s.name, maxRepairs+1),
+		})
+	}
+	s.t.Add(transcript.Event{Note: "Your reply was empty. Finish what is left to do, and then give your answer.", Blank: true})
+	return nil
+}
+
 // reject keeps the reason for the next attempt.
 func (s *session) reject(err error) error {
 	s.t.Add(transcript.Event{Rejected: err.Error()})
@@ -110,7 +122,7 @@ func (s *session) conclude(ctx context.Context, a *answer) (_ *answer, err error
 			return nil, s.reject(err)
 		}
 	}
-	if err := s.save(); err != nil {
+	if err := s.end(); err != nil {
 		return nil, err
 	}
 	return a, s.remember(ctx, a.text)

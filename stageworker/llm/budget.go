@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -38,10 +39,22 @@ func (s *session) charge(reply *model.Reply, succeeded bool) error {
 	if reply == nil || !succeeded && reply.Usage == (model.Usage{}) {
 		return nil
 	}
-	in, out := reply.Usage.Input, reply.Usage.Output
-	usage := schemas.Usage{Requests: 1, InputTokens: in, OutputTokens: out, Cost: (float64(in)*s.price.Input + float64(out)*s.price.Output) / 1e6}
+	usage := priced(reply.Usage, s.price)
 	s.t.Add(transcript.Event{Usage: &usage})
 	return s.call.Spend(usage)
+}
+
+// priced is the usage of one request.
+func priced(tokens model.Usage, price schemas.Price) schemas.Usage {
+	read := min(max(tokens.CacheRead, 0), tokens.Input)
+	written := min(max(tokens.CacheWrite, 0), tokens.Input-read)
+	readPrice, writePrice := *cmp.Or(price.CacheRead, &price.Input), *cmp.Or(price.CacheWrite, &price.Input)
+	millionths := float64(tokens.Input-read-written)*price.Input + float64(read)*readPrice + float64(written)*writePrice +
+		float64(tokens.Output)*price.Output
+	return schemas.Usage{
+		Requests: 1, InputTokens: tokens.Input, OutputTokens: tokens.Output,
+		CacheReadTokens: read, CacheWriteTokens: written, Cost: millionths / 1e6,
+	}
 }
 
 // overspent refuses a reply that took the call past its budget, as a run's budget would.
@@ -60,7 +73,7 @@ func (s *session) tokensSpent() error {
 }
 
 func (s *session) costSpent() error {
-	return budgetError("agent %s has cost %.6g, and its budget.cost is %g", s.name, s.t.Usage.Cost, s.budget.Cost)
+	return budgetError("agent %s has cost %s, and its budget.cost is %s", s.name, schemas.FormatCost(s.t.Usage.Cost), schemas.FormatCost(s.budget.Cost))
 }
 
 func budgetError(format string, args ...any) error {

@@ -55,7 +55,7 @@ func (s *session) openStep(ctx context.Context, prompt string) error {
 
 // pass ends a call that another will follow. The machine's edges read its data.
 func (s *session) pass(data, fields map[string]any) (stageworker.Result, error) {
-	if err := s.save(); err != nil {
+	if err := s.end(); err != nil {
 		return stageworker.Result{}, err
 	}
 	fields[schemas.FieldTranscript] = schemas.Pack(&link{s.lastLink(), s.journal})

@@ -42,7 +42,7 @@ func (s *session) turn(ctx context.Context) (stageworker.Result, error) {
 		err = nil
 	}
 	if err == nil {
-		err = s.save()
+		err = s.end()
 	}
 	if err == nil && s.staged(false) {
 		err = s.remember(ctx, schemas.JSON(map[string]any(s.t.Staged)))

@@ -32,6 +32,7 @@ type session struct {
 	journal [][]byte // what is saved under the call's key; kept only for a preset
 	unsaved int      // exchanges
 	asked   bool     // whether the run's budget allows a request
+	used    []string // the tools that the result is to list
 }
 
 // goal is what one call is to get out of the model.
@@ -123,6 +124,7 @@ func (s *session) begin(ctx context.Context, attempt *transcript.Attempt, openin
 // last one came to an end, that end was not good enough, and the model is told so.
 func (s *session) again(attempt *transcript.Attempt) {
 	_, answered := s.t.Answer()
+	attempt.Recorded = s.t.Ended
 	var note string
 	switch {
 	case attempt.Turn > s.t.Turn:
@@ -187,6 +189,22 @@ func (s *session) reached() bool { return s.goal.reached != nil && s.goal.reache
 
 // toolsClosed reports whether the model is to answer now, with no more calls.
 func (s *session) toolsClosed() bool { return s.goal.noTools || s.t.Repairs > 0 }
+
+// end is the last save of an attempt whose result is about to give the history its tool uses. Those of an attempt that
+// does not get so far, such as one that times out, go with the next.
+func (s *session) end() error {
+	if s.t.Token != s.call.Token { // it failed before the conversation was opened
+		return nil
+	}
+	if !s.t.Ended {
+		s.t.Add(transcript.Event{Ended: true})
+	}
+	err := s.save()
+	if err == nil {
+		s.used = s.t.Called()
+	}
+	return err
+}
 
 func (s *session) save() error {
 	s.unsaved = 0

@@ -73,7 +73,9 @@ func (s *session) complete(ctx context.Context, request *model.Request) (*model.
 		chat.SetAttributes(attribute.Int64("gen_ai.request.max_tokens", spec.MaxTokens))
 	}
 	if reply != nil {
-		chat.SetAttributes(attribute.Int64("gen_ai.usage.input_tokens", reply.Usage.Input), attribute.Int64("gen_ai.usage.output_tokens", reply.Usage.Output))
+		chat.SetAttributes(attribute.Int64("gen_ai.usage.input_tokens", reply.Usage.Input), attribute.Int64("gen_ai.usage.output_tokens", reply.Usage.Output),
+			attribute.Int64("gen_ai.usage.cache_read.input_tokens", reply.Usage.CacheRead),
+			attribute.Int64("gen_ai.usage.cache_creation.input_tokens", reply.Usage.CacheWrite))
 	}
 	chat.end(err)
 	return reply, err

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -31,8 +32,31 @@ type machineSeries struct {
 }
 
 type agentSeries struct {
-	attempts, retries, lost, requests, input, output, cost prometheus.Counter
-	failures                                               map[schemas.Kind]prometheus.Counter
+	attempts, retries, lost, requests, input, output prometheus.Counter
+	failures                                         map[schemas.Kind]prometheus.Counter
+	cost                                             *costSum
+}
+
+// costSum adds up as a run's usage does, which a counter's own floats would not.
+type costSum struct {
+	mu    sync.Mutex
+	total schemas.Usage
+}
+
+func newCostSum(registry *prometheus.Registry, agent string) *costSum {
+	sum := &costSum{}
+	promauto.With(registry).NewCounterFunc(prometheus.CounterOpts{
+		Name: "stagebell_cost_total", Help: "Cost that workers have reported, in the currency of the models' prices.",
+		ConstLabels: prometheus.Labels{"agent": agent},
+	}, func() float64 { return sum.add(0) })
+	return sum
+}
+
+func (s *costSum) add(cost float64) (total float64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.total = s.total.Plus(schemas.Usage{Cost: cost})
+	return s.total.Cost
 }
 
 func newCounts(registry *prometheus.Registry) *counts {
@@ -54,7 +78,6 @@ func newCounts(registry *prometheus.Registry) *counts {
 		lost        = counter("calls_lost", "Calls that went to another worker because theirs fell silent.", "agent")
 		requests    = counter("model_requests", "Model requests that workers have reported.", "agent")
 		tokens      = counter("tokens", "Model tokens that workers have reported.", "agent", "direction")
-		cost        = counter("cost", "Cost that workers have reported, in the currency of the models' prices.", "agent")
 	)
 	return &counts{
 		messages: counter("refused_messages", "Starts, answers and workers' writes that could not be applied.").WithLabelValues(),
@@ -69,7 +92,7 @@ func newCounts(registry *prometheus.Registry) *counts {
 		agents: newFamily(func(n name) *agentSeries {
 			return &agentSeries{
 				attempts: attempts.WithLabelValues(n.first), retries: retries.WithLabelValues(n.first), lost: lost.WithLabelValues(n.first),
-				requests: requests.WithLabelValues(n.first), cost: cost.WithLabelValues(n.first), failures: each(failures, n.first, schemas.Kinds()...),
+				requests: requests.WithLabelValues(n.first), cost: newCostSum(registry, n.first), failures: each(failures, n.first, schemas.Kinds()...),
 				input: tokens.WithLabelValues(n.first, "input"), output: tokens.WithLabelValues(n.first, "output"),
 			}
 		}),
@@ -121,7 +144,7 @@ func (c *counts) Committed(change *observe.Change) {
 		agent.requests.Add(float64(spent.Requests))
 		agent.input.Add(float64(spent.InputTokens))
 		agent.output.Add(float64(spent.OutputTokens))
-		agent.cost.Add(spent.Cost)
+		agent.cost.add(spent.Cost)
 	}
 }
 

@@ -73,6 +73,16 @@ func TestNamesPastTheLimitAreAddedUp(t *testing.T) {
 	}
 }
 
+func TestCostsAddUpAsDecimals(t *testing.T) {
+	m := New()
+	for _, cost := range []float64{0.1, 0.2} {
+		m.Committed(&observe.Change{Record: &schemas.Record{}, Spent: []observe.Spending{{Agent: "a", Usage: schemas.Usage{Cost: cost}}}})
+	}
+	if text := scrape(m, new(observe.Survey), nil); !strings.Contains(text, "\nstagebell_cost_total{agent=\"a\"} 0.3\n") {
+		t.Error(text)
+	}
+}
+
 func TestCountersAreServedWhileTheQueuesCannotBeRead(t *testing.T) {
 	m := New()
 	step(m, "m", "a")()

@@ -78,10 +78,12 @@ type Reply struct {
 	Paused bool
 }
 
-// Usage counts one request's tokens. Where a provider gave no count, it is an estimate, never 0.
+// Usage counts one request's tokens. Where a provider gave no Input or Output, it is an estimate, never 0.
 type Usage struct {
 	Input  int64 // cached ones included
 	Output int64 // reasoning included
+	// CacheRead and CacheWrite are the parts of Input that came from the provider's cache, and that went into it.
+	CacheRead, CacheWrite int64
 }
 
 // Error is a failed request. Any other error is taken as one not worth another try.

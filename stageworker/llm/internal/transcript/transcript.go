@@ -24,9 +24,12 @@ type Event struct {
 	// Note is said to the model as soon as every call has its result.
 	Note   string    `json:"note,omitempty"`
 	Repair bool      `json:"repair,omitempty"` // Note asks for the answer in its proper form
+	Blank  bool      `json:"blank,omitempty"`  // Note follows a blank answer
 	Handed *Handover `json:"handed,omitempty"`
 	// Rejected says what was wrong with the last answer.
 	Rejected string `json:"rejected,omitempty"`
+	// Ended says that the attempt gives its result now.
+	Ended bool `json:"ended,omitempty"`
 }
 
 // Begin starts a conversation, in place of any before it.
@@ -70,15 +73,17 @@ type Transcript struct {
 	Attempt
 	Messages []model.Message
 	Usage    schemas.Usage // over all attempts
-	// Requests and Repairs count since the last Attempt.
+	// Requests and Repairs count since the last Attempt. Blanks counts since that, or since the last call of a tool.
 	Requests int64
 	Repairs  int
+	Blanks   int
 	Staged   schemas.Fields
-	Called   []string
 	Uses     map[string]int // how often each Outcome.Use has occurred before the last message
 	Handed   *Handover
 	Rejected string
+	Ended    bool // if the last event says so
 
+	called     []string   // before the last message
 	outcomes   []*Outcome // for the last message's calls, while one is missing
 	missing    int
 	notes      []string
@@ -133,16 +138,17 @@ func (t *Transcript) Replay(saved [][]byte) error {
 }
 
 func (t *Transcript) apply(e Event) {
+	t.Ended = e.Ended
 	if e.Begin != nil {
 		t.Begin, t.Messages, t.paused = *e.Begin, nil, false
 	}
 	if a := e.Attempt; a != nil {
-		t.Attempt, t.Requests, t.Repairs, t.Rejected = *a, 0, 0, ""
+		t.Attempt, t.Requests, t.Repairs, t.Blanks, t.Rejected = *a, 0, 0, 0, ""
 		if a.Unstage {
 			t.Staged = schemas.Fields{}
 		}
 		if a.Recorded {
-			t.Called = nil
+			t.forgetCalled()
 		}
 	}
 	if e.Usage != nil {
@@ -159,6 +165,9 @@ func (t *Transcript) apply(e Event) {
 	}
 	if e.Repair {
 		t.Repairs++
+	}
+	if e.Blank {
+		t.Blanks++
 	}
 	if e.Handed != nil {
 		t.Handed = e.Handed
@@ -178,6 +187,9 @@ func (t *Transcript) append(m model.Message, paused bool) {
 	} else {
 		t.pausedText = ""
 	}
+	if len(m.Calls) > 0 {
+		t.Blanks = 0
+	}
 	t.Messages, t.paused = append(t.Messages, m), paused
 	t.outcomes, t.missing, t.Handed = make([]*Outcome, len(m.Calls)), len(m.Calls), nil
 }
@@ -194,17 +206,37 @@ func (t *Transcript) answer(o *Outcome) {
 	if t.missing--; t.missing > 0 {
 		return
 	}
+	t.called = t.Called()
 	results := make([]model.Result, len(t.outcomes))
 	for i, o := range t.outcomes {
 		results[i] = model.Result{ID: t.last().Calls[i].ID, Text: o.Text, Failed: o.Failed}
-		if o.Tool != "" {
-			t.Called = append(t.Called, o.Tool)
-		}
 		if o.Use != "" {
 			t.Uses[o.Use]++
 		}
 	}
 	t.append(model.Message{Role: model.User, Results: results}, false)
+}
+
+// Called lists the tools that have run, in call order, and that the history does not have yet.
+func (t *Transcript) Called() []string {
+	called := t.called
+	for _, o := range t.outcomes {
+		if o != nil && o.Tool != "" {
+			called = append(called, o.Tool)
+		}
+	}
+	return called
+}
+
+func (t *Transcript) forgetCalled() {
+	t.called = nil
+	for i, o := range t.outcomes {
+		if o != nil {
+			nameless := *o // its event may not be saved yet
+			nameless.Tool = ""
+			t.outcomes[i] = &nameless
+		}
+	}
 }
 
 func (t *Transcript) last() *model.Message { return &t.Messages[len(t.Messages)-1] }
