@@ -78,11 +78,9 @@ linters:
             - github.com/stagebell/stagebell/internal/upload
             - github.com/stagebell/stagebell/internal/observe
           deny:
-            - { pkg: github.com/stagebell/stagebell/, desc: "a worker or client links no server, CEL or model SDK" }
+            - { pkg: github.com/stagebell/stagebell/, desc: "a worker or client links no server or CEL" }
             - { pkg: github.com/nats-io/nats-server, desc: a worker or client links no server }
             - { pkg: github.com/google/cel-go, desc: a worker or client links no CEL }
-            - { pkg: github.com/openai/, desc: a worker or client links no model SDK }
-            - { pkg: github.com/anthropics/, desc: a worker or client links no model SDK }
             - { pkg: go.opentelemetry.io/, desc: a worker or client links no telemetry SDK }
             - { pkg: github.com/prometheus/, desc: a worker or client links no telemetry SDK }
         services:

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"encoding/json"
 	"net/url"
 	"regexp"
 	"slices"
@@ -78,6 +79,7 @@ func (l *loader) agent(u *unit) {
 	case l.stored:
 	case a.Type == schemas.AgentCommand:
 		u.command(a, &a.Command)
+		u.environment(a.Env)
 	case a.Type == schemas.AgentA2A:
 		u.address(a, &a.URL, "http", "https")
 	case a.Type == schemas.AgentReact:
@@ -116,8 +118,29 @@ func (u *unit) command(owner any, command *[]string) {
 func (u *unit) address(owner any, address *string, schemes ...string) {
 	if !u.Has(address) {
 		u.need(owner, address, "this needs an address: add url: %s://…", schemes[0])
-	} else if parsed, err := url.Parse(*address); err != nil || !slices.Contains(schemes, parsed.Scheme) || parsed.Host == "" {
+		return
+	}
+	text, known := u.expanded(address)
+	if parsed, err := url.Parse(text); known && (err != nil || !slices.Contains(schemes, parsed.Scheme) || parsed.Host == "") {
 		u.Errorf(address, "this is no address: write %s://HOST/…, with a host and one of the schemes %s", schemes[0], decode.List(schemes))
+	}
+}
+
+// expanded checks the variables of a key that the worker expands. It returns the key's value, if it has none.
+func (u *unit) expanded(at *string) (text string, known bool) {
+	known = true
+	text, err := schemas.Expand(*at, func(schemas.Variable) string {
+		known = false
+		return ""
+	})
+	return text, u.check(at, err) && known
+}
+
+func (u *unit) environment(items []string) {
+	for i := range items {
+		if item := &items[i]; !u.Bad(item) && u.check(item, schemas.CheckEnv(*item)) {
+			u.expanded(item)
+		}
 	}
 }
 
@@ -127,15 +150,7 @@ func (u *unit) react(a *schemas.Agent) {
 	if m := a.Model; m == nil {
 		u.need(a, &a.Model, "a %s agent needs a model: add model: { provider, model }", a.Type)
 	} else {
-		if u.Has(&m.Model) && schemas.Blank(m.Model) {
-			u.Errorf(&m.Model, "the model's name is empty")
-		}
-		if u.Has(&m.BaseURL) {
-			u.address(m, &m.BaseURL, "http", "https")
-		}
-		if u.Has(&m.APIKeyEnv) && !variableName.MatchString(m.APIKeyEnv) {
-			u.Errorf(&m.APIKeyEnv, "api_key_env takes the name of an environment variable, such as MY_API_KEY, and not its value")
-		}
+		u.model(m)
 	}
 	u.tools(a.Tools)
 	u.schema(&a.OutputSchema)
@@ -155,6 +170,35 @@ func (u *unit) react(a *schemas.Agent) {
 	}
 	if a.Budget != nil {
 		u.budget(&a.Budget.Budget)
+	}
+}
+
+func (u *unit) model(m *schemas.Model) {
+	switch {
+	case u.Has(&m.Model) && schemas.Blank(m.Model):
+		u.Errorf(&m.Model, "the model's name is empty")
+	case u.Has(&m.Model):
+		u.expanded(&m.Model)
+	case u.Has(&m.BaseURL) || u.Has(&m.Price): // the default changes with releases, and is the vendor's
+		u.need(m, &m.Model, "a model that has a base_url or a price needs its name: add model: NAME")
+	}
+	if u.Has(&m.BaseURL) {
+		u.address(m, &m.BaseURL, "http", "https")
+	}
+	if u.Has(&m.APIKeyEnv) && !variableName.MatchString(m.APIKeyEnv) {
+		u.Errorf(&m.APIKeyEnv, "api_key_env takes the name of an environment variable, such as MY_API_KEY, and not its value")
+	}
+	if m.API != "" && m.Provider == "anthropic" {
+		u.Errorf(decode.Key{Of: &m.API}, "api chooses between OpenAI's APIs, and Anthropic has only one: remove it")
+	}
+	var options map[string]json.RawMessage
+	if m.Options != nil && json.Unmarshal(m.Options, &options) != nil {
+		u.Errorf(&m.Options, "options takes a mapping of the request's keys, such as { top_p: 0.9 }")
+	}
+	for _, key := range []string{"model", "messages", "input", "system", "instructions", "stream", "n"} {
+		if options[key] != nil {
+			u.Errorf(&m.Options, "the request's %s is the agent's to set: remove it from options", key)
+		}
 	}
 }
 
@@ -186,6 +230,7 @@ func (u *unit) tools(tools []schemas.Tool) {
 			u.command(t, &t.Command)
 		}
 		u.schema(&t.Parameters)
+		u.environment(t.Env)
 	}
 }
 

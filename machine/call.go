@@ -64,6 +64,9 @@ func (c *compiler) call(n *node, spec *schemas.CallSpec, extra expr.Extra) Call 
 			listed[f], call.Writes = true, append(call.Writes, f)
 		}
 	}
+	if u := c.loader.byName[spec.Call]; u != nil && u.callee.Machine != nil && len(spec.Writes) > 0 {
+		c.Warnf(&spec.Writes, "writes is ignored, since %q is a machine, which has only its own fields: use into, or assign from data", spec.Call)
+	}
 	call.With = c.with(spec, extra)
 	return call
 }

@@ -34,8 +34,10 @@ type Agent struct {
 	Command []string `json:"command,omitempty" for:"command"`
 	// What the program reads and prints. The default is text.
 	Format string `json:"format,omitempty" for:"command" enum:"text,json"`
+	// What the program gets besides the worker's environment: NAME=value, which may have ${NAME}, or the NAME of a variable that must be set.
+	Env []string `json:"env,omitempty" for:"command"`
 
-	// The address of the remote agent.
+	// The address of the remote agent. It may have ${NAME}.
 	URL string `json:"url,omitempty" for:"a2a"`
 
 	// The model that answers.
@@ -104,9 +106,11 @@ type AgentRetry struct {
 type Model struct {
 	// The API that the model speaks.
 	Provider string `json:"provider" enum:"openai,anthropic"`
-	// The provider's name for the model.
-	Model string `json:"model"`
-	// Another server that speaks the provider's API. It is sent only the key in api_key_env.
+	// The provider's name for the model. It may have ${NAME}. The default is a current one, or what ANTHROPIC_MODEL or OPENAI_MODEL names.
+	Model string `json:"model,omitempty"`
+	// Which of OpenAI's APIs to speak. The default is what the server is found to have.
+	API string `json:"api,omitempty" enum:"responses,chat"`
+	// Another server that speaks the provider's API. It is sent only the key in api_key_env. It may have ${NAME}.
 	BaseURL string `json:"base_url,omitempty"`
 	// The name of the environment variable that holds the key.
 	APIKeyEnv string `json:"api_key_env,omitempty"`
@@ -114,6 +118,8 @@ type Model struct {
 	Temperature *float64 `json:"temperature,omitempty" min:"0"`
 	// The most tokens in one reply.
 	MaxTokens int64 `json:"max_tokens,omitempty" min:"1"`
+	// More keys for each request, in the API's own words.
+	Options json.RawMessage `json:"options,omitempty"`
 	// What a million tokens cost. A cost budget needs it.
 	Price *Price `json:"price,omitempty"`
 }
@@ -140,14 +146,14 @@ type Tool struct {
 	Function string `json:"function,omitempty" for:"function"`
 	// The program and its arguments. No shell reads them.
 	Command []string `json:"command,omitempty" for:"mcp,command"`
-	// The address of an MCP server, in place of command.
+	// The address of an MCP server, in place of command. It may have ${NAME}.
 	URL string `json:"url,omitempty" for:"mcp"`
 	// A JSON Schema for the tool's arguments.
 	Parameters json.RawMessage `json:"parameters,omitempty" for:"command"`
 	// Hosts that web.fetch may reach although they are not public: HOST or HOST:PORT.
 	Allow []string `json:"allow,omitempty" for:"function"`
-	// What an MCP server's program gets beyond a basic environment: NAME to pass a variable on, or NAME=value.
-	Env []string `json:"env,omitempty" for:"mcp"`
+	// More variables for the program: NAME to pass one on, or NAME=value, which may have ${NAME}. An MCP server gets only these and basic ones.
+	Env []string `json:"env,omitempty" for:"mcp,command"`
 }
 
 // Memory holds earlier inputs and outputs, for each thread.
@@ -158,7 +164,7 @@ type Memory struct {
 	Namespace string `json:"namespace,omitempty"`
 	// How many of the newest entries the model is shown.
 	Last int `json:"last,omitempty" min:"1"`
-	// The address of the Redis server.
+	// The address of the Redis server. It may have ${NAME}.
 	URL string `json:"url,omitempty" for:"redis"`
 }
 

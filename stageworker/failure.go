@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"runtime"
 	"runtime/debug"
@@ -34,7 +33,7 @@ func invalid(err error) error {
 
 // failure makes an error fit to cross the mesh: bounded text, with no secret in it.
 func failure(err error) *schemas.Error {
-	message := strings.ToValidUTF8(secret.In(os.Environ()).Mask(err.Error()), "\ufffd")
+	message := strings.ToValidUTF8(secret.Environment().Mask(err.Error()), "\ufffd")
 	if len(message) > schemas.MaxErrorBytes {
 		message = schemas.Cut(message, schemas.MaxErrorBytes-len("…"))
 	}

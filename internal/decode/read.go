@@ -118,6 +118,7 @@ var (
 		{regexp.MustCompile("^```"), "remove the Markdown fence around the definition"},
 		{regexp.MustCompile(`\x{a0}`), "this line has a no-break space: type a plain one"},
 		{regexp.MustCompile(`\{\{`), quoteTemplate},
+		{regexp.MustCompile(`\$\{`), `inside [ ] or { }, quote text that holds a variable, as in "${NAME}"`},
 		{regexp.MustCompile(`[-:\[,] *![^=]`), quoteNot},
 		{regexp.MustCompile(`^[^{]*: .*: `), `quote text that holds ": "`},
 	}

@@ -5,24 +5,28 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
+	"github.com/stagebell/stagebell/stageworker/internal/setting"
 )
 
 // New returns the handler of an a2a agent. The entry's URL is the agent's base address or that of its
 // card, which is read at each call: the agent need not be up yet, and may move.
 func New(entry schemas.Agent) (stageworker.Handler, error) {
-	remote, err := newRemote(entry.URL)
-	if err != nil {
-		return nil, fmt.Errorf("agent %s: %w", entry.ID, err)
+	var settings setting.Reader
+	remote, err := newRemote(settings.Secret("url", entry.URL))
+	if err = cmp.Or(settings.Err(), err); err != nil {
+		return nil, setting.Faults("agent "+entry.ID, err)
 	}
+	secrets := settings.Secrets.WithAddress(&url.URL{User: remote.user, RawQuery: remote.query}) // an agent may echo them
 	return func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
 		result, err := remote.handle(ctx, call)
 		if err != nil {
-			err = fmt.Errorf("A2A agent at %s: %w", remote.shown(), err)
+			err = secrets.Error(fmt.Errorf("A2A agent at %s: %w", remote.shown(), err))
 		}
 		return result, err
 	}, nil

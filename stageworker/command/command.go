@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
+	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/stageworker/internal/setting"
 )
 
 // New returns the handler of a command agent. The program is looked for at each call, since an
@@ -23,7 +26,12 @@ func New(entry schemas.Agent) (stageworker.Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("agent %s: %w", entry.ID, err)
 	}
-	a := agent{args: entry.Command, dir: dir}
+	var settings setting.Reader
+	env := settings.Env(entry.Env)
+	if err := settings.Err(); err != nil {
+		return nil, setting.Faults("agent "+entry.ID, err)
+	}
+	a := agent{args: entry.Command, dir: dir, env: env, secrets: settings.Secrets}
 	switch entry.Format {
 	case "", "text":
 		return a.text, nil
@@ -34,17 +42,19 @@ func New(entry schemas.Agent) (stageworker.Handler, error) {
 }
 
 type agent struct {
-	args []string
-	dir  string
+	args    []string
+	dir     string
+	env     []string
+	secrets secret.Set
 }
 
 func (a agent) run(ctx context.Context, call *stageworker.Call, stdin io.Reader, stdout io.Writer) error {
-	return process.Program{Args: a.args, Dir: a.dir, Stdin: stdin, Stdout: stdout, Env: []string{
+	return process.Program{Args: a.args, Dir: a.dir, Stdin: stdin, Stdout: stdout, Secrets: a.secrets, Env: slices.Concat(a.env, []string{
 		"STAGEBELL_RUN=" + call.Run,
 		"STAGEBELL_STATE=" + call.State,
 		"STAGEBELL_ATTEMPT=" + strconv.Itoa(call.Attempt),
 		"STAGEBELL_KEY=" + call.Key,
-	}}.Run(ctx)
+	})}.Run(ctx)
 }
 
 func (a agent) text(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -44,7 +43,7 @@ func (a agent) json(ctx context.Context, call *stageworker.Call) (stageworker.Re
 	}
 	result, err := parseResult(stdout)
 	if err != nil {
-		printed := schemas.Cut(strings.TrimSpace(secret.In(os.Environ()).Mask(string(stdout))), 200)
+		printed := schemas.Cut(strings.TrimSpace(slices.Concat(a.secrets, secret.Environment()).Mask(string(stdout))), 200)
 		return result, &schemas.Error{Kind: schemas.KindInvalidOutput, Message: fmt.Sprintf(
 			"with format json, %s must print one JSON object with output, data or set: %v; it printed: %s", a.args[0], err, printed)}
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/stageworker/internal/setting"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/guard"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/memory"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider"
@@ -50,6 +51,7 @@ type Agent struct {
 	entry   schemas.Agent
 	name    string // as its user knows it
 	version string
+	spec    schemas.Model // the entry's, resolved
 	budget  schemas.AgentBudget
 	price   schemas.Price
 	backoff time.Duration // before the second try at a request
@@ -65,18 +67,13 @@ type Agent struct {
 // New checks an entry, and reports all that it lacks, such as a key or a function. It starts nothing.
 func New(entry schemas.Agent, config Config) (*Agent, error) {
 	a := &Agent{
-		entry: entry, name: strings.TrimSuffix(entry.ID, schemas.ModelSuffix), version: digest(entry)[:12],
+		entry: entry, name: strings.TrimSuffix(entry.ID, schemas.ModelSuffix),
 		model: config.Model, backoff: 500 * time.Millisecond,
 	}
 	var faults []error
-	note := func(err error) {
-		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			faults = append(faults, joined.Unwrap()...)
-		} else if err != nil {
-			faults = append(faults, err)
-		}
-	}
+	note := func(err error) { faults = append(faults, err) }
 	note(a.openModel())
+	a.version = a.versionOfEntry()
 	note(a.openTools(config.Functions))
 	var err error
 	if g := entry.Guardrails; g != nil {
@@ -93,21 +90,30 @@ func New(entry schemas.Agent, config Config) (*Agent, error) {
 		a.memory, err = memory.Open(*entry.Memory, a.name)
 		note(err)
 	}
-	if faults == nil {
-		return a, nil
+	if err := setting.Faults("agent "+a.name, faults...); err != nil {
+		_ = a.Close() // nothing has started
+		return nil, err
 	}
-	_ = a.Close() // nothing has started
-	for i, fault := range faults {
-		faults[i] = fmt.Errorf("agent %s: %w", a.name, fault)
+	return a, nil
+}
+
+// versionOfEntry hashes the entry as it is written, and the model that it turns out to name. No secret of the
+// environment goes into it.
+func (a *Agent) versionOfEntry() string {
+	entry := a.entry
+	if entry.Model != nil {
+		entry.Model = new(*entry.Model)
+		entry.Model.Model = a.spec.Model
 	}
-	return nil, errors.Join(faults...)
+	return digest(entry)[:12]
 }
 
 func (a *Agent) openModel() (err error) {
-	spec := cmp.Or(a.entry.Model, &schemas.Model{})
+	spec, unresolved := provider.Resolve(*cmp.Or(a.entry.Model, &schemas.Model{}))
+	a.spec = spec
 	a.budget, a.price = *cmp.Or(a.entry.Budget, &schemas.AgentBudget{}), *cmp.Or(spec.Price, &schemas.Price{})
 	a.budget.Steps = cmp.Or(a.budget.Steps, defaultSteps)
-	a.secrets = secret.In(os.Environ()).With(os.Getenv(spec.APIKeyEnv))
+	a.secrets = secret.Environment().With(os.Getenv(spec.APIKeyEnv))
 	for _, variable := range []string{spec.APIKeyEnv, "OPENAI_API_KEY", "ANTHROPIC_API_KEY"} {
 		// Local servers are given a word for a key, and masking that would garble results.
 		if key := os.Getenv(variable); len(key) > len("not-needed") {
@@ -117,8 +123,12 @@ func (a *Agent) openModel() (err error) {
 	if a.budget.Cost > 0 && spec.Price == nil {
 		return errors.New("budget.cost needs the model's price")
 	}
-	if a.model == nil {
-		a.model, err = provider.New(*spec)
+	switch {
+	case a.model != nil:
+	case unresolved != nil:
+		err = unresolved
+	default:
+		a.model, err = provider.New(spec)
 	}
 	return err
 }

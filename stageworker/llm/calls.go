@@ -145,7 +145,7 @@ func (s *session) outcome(text string, failure error) *transcript.Outcome {
 	if failure != nil {
 		text = s.secrets.Mask(failure.Error())
 	}
-	text, denied := s.input.Filter("the result is withheld, as it", toolbox.Clean(s.keys.Mask(text)))
+	text, denied := s.input.Filter("the result is withheld, as it", toolbox.Clean(s.keys.MaskValues(text)))
 	if denied != nil {
 		return &transcript.Outcome{Text: denied.Error(), Failed: true}
 	}

@@ -30,7 +30,7 @@ func Example() {
 agents:
   - id: harbour
     type: react
-    model: { provider: openai, model: gpt-5 }
+    model: { provider: openai }
     tools: [{ name: tides, type: function, function: tides.high }]`)})
 	if err := findings.Err(); err != nil {
 		panic(err)

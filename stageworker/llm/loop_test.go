@@ -130,10 +130,10 @@ func TestRequestsAreTriedAgainOnlyIfThatCanHelp(t *testing.T) {
 		r.wantError(r.react("retry: { attempts: 3, backoff: 0s }").run("aide", "go"), schemas.KindFailed, "pay up")
 	})
 	t.Run("a cut reply", func(t *testing.T) {
-		r := script(t, fake.Reply{Calls: []model.Call{{Name: "t", Arguments: `{"path":"/da`}}, Stop: fake.Length, Usage: model.Usage{Input: 1, Output: 256}})
+		r := script(t, fake.Reply{Calls: []model.Call{{Name: "t", Arguments: `{"path":"/da`}}, Stop: fake.Length, Usage: model.Usage{Input: 1, Output: 32000}})
 		var l ledger
 		run := r.react("tools: ["+r.tool("t", l.run)+"]").run("aide", "go")
-		if r.wantError(run, schemas.KindFailed, "max_tokens"); run.Usage.OutputTokens != 256 || l.all() != nil {
+		if r.wantError(run, schemas.KindFailed, "max_tokens"); run.Usage.OutputTokens != 32000 || l.all() != nil {
 			t.Errorf("the usage is %+v, and the tool had %v", run.Usage, l.all())
 		}
 	})
@@ -188,6 +188,22 @@ func TestAnswerIsRepairedWithoutTools(t *testing.T) {
 	if wantIn(t, requests[4].Last().Text, "'/n'"); len(l.all()) != 1 {
 		t.Errorf("the tool ran %d times", len(l.all()))
 	}
+}
+
+func TestJSONAfterReasoningAndASentenceNeedsNoRepair(t *testing.T) {
+	r := script(t, says(`<think>{"n":2}?</think> Here it is: {"n":3}`)).react(counted)
+	r.wantOutput(r.run("aide", "go"), `{"n":3}`)
+}
+
+func TestArgumentsAreCheckedAgainstTheSchemaAsItWasWritten(t *testing.T) {
+	r := script(t, calls("find", "{}", "find", `{"isbn":"1"}`), says("done"))
+	var l ledger
+	entry := r.tool("find", l.run)
+	r.functions[0].Parameters = []byte(`{"properties":{"isbn":{},"shelf":{}},"anyOf":[{"required":["isbn"]},{"required":["shelf"]}]}`)
+	r.wantOutput(r.react("tools: ["+entry+"]").run("aide", "go"), "done")
+	last := r.requests(2)[1]
+	wantIn(t, string(last.Tools[0].Parameters), "isbn", "shelf", "!anyOf")
+	wantResults(t, last.Last(), "do not fit", "ok")
 }
 
 func TestRepairsAreBounded(t *testing.T) {

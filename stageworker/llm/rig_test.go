@@ -27,6 +27,7 @@ type rig struct {
 	ctx       context.Context
 	server    *fake.Server
 	format    fake.Format
+	price     schemas.Price
 	functions []tool.Tool
 	stop      func()
 }
@@ -37,7 +38,8 @@ func newRig(t *testing.T, server *fake.Server) *rig {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	t.Cleanup(cancel)
-	return &rig{Mesh: meshtest.New(t), t: t, ctx: ctx, server: server, format: fake.Messages, stop: func() {}}
+	price := schemas.Price{Input: 1e5, Output: 2e5} // a default reply costs 2
+	return &rig{Mesh: meshtest.New(t), t: t, ctx: ctx, server: server, format: fake.Messages, price: price, stop: func() {}}
 }
 
 // serve applies a definition, in which MODEL stands for the server, and serves it with a new worker.
@@ -45,7 +47,7 @@ func newRig(t *testing.T, server *fake.Server) *rig {
 func (r *rig) serve(yaml string) *rig {
 	r.t.Helper()
 	spec := r.server.Entry(r.format)
-	spec.Price = &schemas.Price{Input: 1e5, Output: 2e5} // a default reply costs 2
+	spec.Price = &r.price
 	yaml = strings.ReplaceAll(yaml, "MODEL", schemas.JSON(spec))
 	r.stop()
 	r.Apply(yaml)

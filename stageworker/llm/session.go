@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/memory"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolbox"
@@ -93,9 +92,8 @@ func (s *session) equip(ctx context.Context) error {
 	if s.box, err = toolbox.New(tools); err != nil {
 		return stageworker.Final(err)
 	}
-	spec := cmp.Or(s.entry.Model, &schemas.Model{})
 	s.system = paragraphs(s.entry.SystemPrompt, s.goal.instructions)
-	s.binding = digest(s.system, spec.Provider, spec.Model, spec.BaseURL, s.entry.Tools, s.entry.SubAgents)
+	s.binding = digest(s.system, s.spec.Provider, s.spec.Model, s.spec.BaseURL, s.entry.Tools, s.entry.SubAgents)
 	return nil
 }
 

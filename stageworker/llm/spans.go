@@ -63,7 +63,7 @@ func (a *Agent) toolSpan(ctx context.Context, name, callID string) (context.Cont
 
 // complete makes one request of the model.
 func (s *session) complete(ctx context.Context, request *model.Request) (*model.Reply, error) {
-	spec := cmp.Or(s.entry.Model, &schemas.Model{})
+	spec := &s.spec
 	ctx, chat := s.startSpan(ctx, trace.SpanKindClient, "chat", "gen_ai.request.model", spec.Model)
 	reply, err := s.model.Complete(ctx, request, s.streamLive)
 	if spec.Temperature != nil {

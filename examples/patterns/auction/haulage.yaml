@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../schemas/definition.schema.json
 #
 # Auction: every carrier is asked for a price, bidding closes after a minute, and the cheapest gets the load.
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 x-bid: &bid { type: object, properties: { price: { type: number } }, required: [price] }
 
 fsm:

@@ -2,7 +2,7 @@
 #
 # Blackboard: specialists share the context and never call each other. What the board lacks decides who goes next.
 # The input is an alert, with the log lines around it.
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 
 fsm:
   name: outage

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../schemas/definition.schema.json
 #
 # Debate: two agents argue in turn over one transcript, until a judge has heard enough. The input is the motion.
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 
 fsm:
   name: motion

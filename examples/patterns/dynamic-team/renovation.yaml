@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../schemas/definition.schema.json
 #
 # Dynamic team: a foreman picks trades for the job at run time, and hires again if their quotes leave a gap.
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 
 fsm:
   name: renovation

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../schemas/definition.schema.json
 #
 # Generator and critic: one agent drafts, and another marks the draft until it is good enough. The input describes a product.
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 
 fsm:
   name: listing

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../schemas/definition.schema.json
 #
 # Hierarchy: a director briefs two departments. Each is a machine of its own, whose head splits the brief among a crew.
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 
 fsm:
   name: festival
@@ -30,7 +30,7 @@ agents:
     model: *model
     system_prompt: You direct a small festival. Give each department a brief that stands on its own.
 ---
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 
 fsm:
   name: department

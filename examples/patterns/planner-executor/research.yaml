@@ -2,7 +2,7 @@
 #
 # Planner and executor: one agent lists steps, and another takes them one by one. A failed step brings a new plan.
 # The preset `type: plan-execute` has one model play both parts.
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 
 fsm:
   name: research

@@ -2,7 +2,7 @@
 #
 # Publish and subscribe: other systems post to a run, which hands each post to the agents that follow its topic.
 #   stagebell answer RUN 'inbox=[{"topic": "roads", "text": "The bridge is shut."}]'
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 
 fsm:
   name: noticeboard

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../../schemas/definition.schema.json
 #
 # Quorum: three agents vote on a comment. As soon as two agree the third is cancelled, and without two a person decides.
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 x-vote: &vote { type: object, properties: { allow: { type: boolean } }, required: [allow] }
 
 fsm:

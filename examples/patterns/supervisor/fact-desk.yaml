@@ -2,7 +2,7 @@
 #
 # Supervisor: one agent decides who works next, and sees each result. The input is a claim to check.
 # The preset `type: supervisor` does the same in one entry; written out, the rules are yours to change.
-x-model: &model { provider: anthropic, model: claude-sonnet-4-5 }
+x-model: &model { provider: anthropic }
 
 fsm:
   name: fact-desk

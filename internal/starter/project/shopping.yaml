@@ -35,7 +35,8 @@ agents:
     command: [sort]
 
   # To have a model do it, put this in place of the entry above, and set ANTHROPIC_API_KEY.
+  # It gets a current model, unless ANTHROPIC_MODEL or the key model names another.
   # - id: sorter
   #   type: react
-  #   model: { provider: anthropic, model: claude-sonnet-4-5 }
+  #   model: { provider: anthropic }
   #   system_prompt: Put the items in the order of a supermarket's aisles, one a line.

@@ -13,6 +13,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -36,9 +38,13 @@ type Program struct {
 	// Dir is the working directory. Empty is this process's.
 	Dir string
 	// Env is added to this process's environment.
-	Env    []string
-	Stdin  io.Reader // the program need not read it all
-	Stdout io.Writer
+	Env []string
+	// Inherits, if set, picks the variables of this process that the program gets. The others are unset.
+	Inherits func(name string) bool
+	// Secrets are masked in errors, as those of this process's environment are.
+	Secrets secret.Set
+	Stdin   io.Reader // the program need not read it all
+	Stdout  io.Writer
 	// Server is a program that outlasts calls. It is not counted among those that run at once, for whoever
 	// waited for its place might wait for ever.
 	Server bool
@@ -80,7 +86,7 @@ func (p Program) Run(ctx context.Context) error {
 		}
 		c.stdin.Close()
 	}()
-	tail := secret.In(os.Environ()).Tail(tailBytes)
+	tail := slices.Concat(p.Secrets, secret.Environment()).Tail(tailBytes)
 	var copying sync.WaitGroup
 	copying.Go(func() { _ = drain(tail, c.stderr) })
 	copying.Go(func() {
@@ -151,7 +157,11 @@ func (p Program) start() (*child, error) {
 	}
 	c := &child{cmd: exec.Command(name, p.Args[1:]...)}
 	c.cmd.Dir = dir
-	c.cmd.Env = append(c.cmd.Environ(), p.Env...)
+	inherited := slices.DeleteFunc(c.cmd.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return p.Inherits != nil && !p.Inherits(name)
+	})
+	c.cmd.Env = slices.Concat(inherited, p.Env)
 
 	var stdin, stdout, stderr *os.File
 	var errs [3]error

@@ -5,17 +5,19 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
+	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
 const maxOutputBytes = 16 << 20
 
-func command(entry schemas.Tool, dir string) Tool {
+func command(entry schemas.Tool, dir string, env []string, secrets secret.Set) Tool {
 	t := Tool{Name: entry.Name, Description: entry.Description, Parameters: entry.Parameters}
 	if len(t.Parameters) == 0 {
 		t.Parameters = json.RawMessage(`{"type":"object","properties":{}}`)
@@ -27,12 +29,12 @@ func command(entry schemas.Tool, dir string) Tool {
 		}
 		stdin.WriteByte('\n')
 		var stdout output
-		err := process.Program{Args: entry.Command, Dir: dir, Stdin: &stdin, Stdout: &stdout, Env: []string{
+		err := process.Program{Args: entry.Command, Dir: dir, Stdin: &stdin, Stdout: &stdout, Secrets: secrets, Env: slices.Concat(env, []string{
 			"STAGEBELL_RUN=" + call.Run,
 			"STAGEBELL_STATE=" + call.State,
 			"STAGEBELL_ATTEMPT=" + strconv.Itoa(call.Attempt),
 			"STAGEBELL_KEY=" + call.Key,
-		}}.Run(ctx)
+		})}.Run(ctx)
 		if err != nil {
 			return "", err
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/stageworker/internal/setting"
 	"github.com/stagebell/stagebell/stageworker/llm/tool/internal/fetch"
 	"github.com/stagebell/stagebell/stageworker/llm/tool/internal/mcpclient"
 )
@@ -55,7 +55,7 @@ func Open(entries []schemas.Tool, dir string, functions []Tool) (*Set, error) {
 	for i, entry := range entries {
 		from, err := open(entry, dir, registered)
 		if err = cmp.Or(err, clash(entries[:i], entry)); err != nil {
-			faults = append(faults, fmt.Errorf("tool %s: %w", entry.Name, err))
+			faults = append(faults, setting.Faults("tool "+entry.Name, err))
 		}
 		s.sources = append(s.sources, from)
 	}
@@ -67,14 +67,18 @@ func Open(entries []schemas.Tool, dir string, functions []Tool) (*Set, error) {
 
 func open(entry schemas.Tool, dir string, functions map[string]Tool) (from source, err error) {
 	from.name = entry.Name
+	var settings setting.Reader
+	address, env := settings.Secret("url", entry.URL), settings.Env(entry.Env)
 	hasCommand := len(entry.Command) > 0 && entry.Command[0] != ""
 	switch {
+	case settings.Err() != nil:
+		err = settings.Err()
 	case schemas.Blank(entry.Name):
 		err = errors.New("it has no name")
 	case entry.Type == "function":
 		from.tool, err = function(entry, functions)
 	case entry.Type == "command" && hasCommand:
-		from.tool = command(entry, dir)
+		from.tool = command(entry, dir, env, settings.Secrets)
 	case entry.Type == "command":
 		err = errors.New("it has no command: give it [program, args…]")
 	case entry.Type != "mcp":
@@ -82,11 +86,11 @@ func open(entry schemas.Tool, dir string, functions map[string]Tool) (from sourc
 	case hasCommand == (entry.URL != ""):
 		err = errors.New("an MCP server has either a command or a url")
 	case hasCommand:
-		from.server, err = mcpclient.Stdio(entry.Command, dir, entry.Env)
+		from.server = mcpclient.Stdio(entry.Command, dir, env, settings.Secrets)
 	case len(entry.Env) > 0:
 		err = errors.New("env is for a server that has a command: remove it")
 	default:
-		from.server, err = mcpclient.HTTP(entry.URL)
+		from.server, err = mcpclient.HTTP(address, settings.Secrets)
 	}
 	return from, err
 }
@@ -160,13 +164,16 @@ func (s *Set) Tools(ctx context.Context) ([]Tool, error) {
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return nil, masked(err)
+		return nil, secret.Environment().Error(err)
 	}
 	tools := slices.Concat(lists...)
 	for i, t := range tools {
 		tools[i].Run = func(ctx context.Context, call Call) (string, error) {
 			text, err := t.Run(ctx, call)
-			return text, masked(err)
+			if err != nil {
+				err = secret.Environment().Error(err)
+			}
+			return text, err
 		}
 	}
 	return tools, nil
@@ -199,16 +206,3 @@ func (s *Set) Close() error {
 	closing.Wait()
 	return nil
 }
-
-func masked(err error) error {
-	if err == nil {
-		return nil
-	}
-	return maskedError{err}
-}
-
-type maskedError struct{ error }
-
-func (e maskedError) Error() string { return secret.In(os.Environ()).Mask(e.error.Error()) }
-
-func (e maskedError) Unwrap() error { return e.error }

@@ -104,10 +104,11 @@ func TestCommand(t *testing.T) {
 		`cat; echo $STAGEBELL_KEY $STAGEBELL_RUN $STAGEBELL_STATE $STAGEBELL_ATTEMPT`: "{\"id\":9007199254740993}\nk1 r1 s1 2",
 
 		`echo bad $SHOP_TOKEN >&2; exit 3`: "error: " + sh + ": exit status 3: bad ***",
+		`echo $PLACE >&2; exit 3`:          "error: " + sh + ": exit status 3: in ***",
 		`yes`:                              "error: the program was stopped, since it printed more than 16 MiB",
 		`printf '\377'`:                    "error: " + sh + " succeeded, but its output cannot be given: " + schemas.ErrNotText.Error(),
 	} {
-		it := open(t, []schemas.Tool{{Name: "it", Type: "command", Command: []string{sh, "-c", script}}})["it"]
+		it := open(t, []schemas.Tool{{Name: "it", Type: "command", Command: []string{sh, "-c", script}, Env: []string{"PLACE=in ${NO_PLACE:-Brest}"}}})["it"]
 		if got := run(t, it, "{\n \"id\": 9007199254740993\n}"); got != want {
 			t.Errorf("%s: got %q", script, got)
 		}

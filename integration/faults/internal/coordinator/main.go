@@ -1,5 +1,5 @@
 // Command coordinator is a coordinator alone, for a mesh that has its definitions. Building it on a
-// patched clock takes a fraction of the time that the whole command does, with its model SDKs.
+// patched clock takes a fraction of the time that the whole command does.
 package main
 
 import (

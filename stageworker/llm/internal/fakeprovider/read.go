@@ -147,6 +147,8 @@ func (r reader) chat(b *body) error {
 		switch {
 		case m.Content == nil && m.ToolCalls == nil:
 			return fmt.Errorf("a %s message has no content", m.Role)
+		case m.Role == "assistant" && m.ToolCalls == nil && strings.TrimSpace(m.Content.text()) == "":
+			return errors.New("an assistant message is blank")
 		case m.Role == "system":
 			r.System = m.Content.text()
 		case m.Role == "tool":
@@ -201,6 +203,9 @@ func (r reader) messages(b *body) error {
 	for _, m := range b.Messages {
 		if len(m.Content) == 0 {
 			return errors.New("a message has no content")
+		}
+		if m.Content[len(m.Content)-1].Type == "thinking" {
+			return errors.New("a message ends in thinking")
 		}
 		for _, block := range m.Content {
 			switch block.Type {

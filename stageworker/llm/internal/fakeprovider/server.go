@@ -57,7 +57,7 @@ type Reply struct {
 	// signature rides on the first call, as Gemini's does.
 	Thinking string
 	Stop     Stop
-	Usage    model.Usage // the default is 10 in and 5 out
+	Usage    model.Usage // the default is 10 in and 5 out; only Messages sends what is cached
 	// Hold, if set, stalls the stream after its text until it is closed or the client leaves.
 	Hold <-chan struct{}
 

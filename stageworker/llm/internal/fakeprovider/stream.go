@@ -126,7 +126,10 @@ func (s *stream) messages() {
 		s.send("content_block_stop", object{"index": index})
 		index++
 	}
-	s.send("message_start", object{"message": object{"usage": object{"input_tokens": s.Usage.Input, "output_tokens": 1}}})
+	s.send("message_start", object{"message": object{"usage": object{
+		"input_tokens": s.Usage.Input - s.Usage.CacheRead - s.Usage.CacheWrite, "output_tokens": 1,
+		"cache_read_input_tokens": s.Usage.CacheRead, "cache_creation_input_tokens": s.Usage.CacheWrite,
+	}}})
 	s.send("ping", object{})
 	if s.Thinking != "" {
 		start(object{"type": "thinking", "thinking": "", "signature": ""})

@@ -11,6 +11,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/stageworker/internal/setting"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -45,13 +46,18 @@ type storedEntry struct {
 }
 
 func openRedis(url string, s scope) (Store, error) {
+	var settings setting.Reader
+	url = settings.Secret("memory.url", url)
+	if err := settings.Err(); err != nil {
+		return nil, err
+	}
 	options, err := redis.ParseURL(url)
 	if err != nil { // it may quote the password
 		return nil, errors.New("memory.url must be like redis://[USER:PASSWORD@]HOST:PORT[/DB], or rediss:// for TLS, " +
 			"with any punctuation in the password percent-encoded")
 	}
 	options.ContextTimeoutEnabled = true
-	return &inRedis{scope: s, client: redis.NewClient(options), secrets: secret.Set{}.With(options.Password)}, nil
+	return &inRedis{scope: s, client: redis.NewClient(options), secrets: settings.Secrets.With(options.Password)}, nil
 }
 
 // keys has the thread in braces, which puts both in one slot of a Redis cluster.
@@ -89,5 +95,5 @@ func (r *inRedis) Close() error { return r.client.Close() }
 
 // failed masks the password: a server that does not know a command repeats its arguments.
 func (r *inRedis) failed(err error) error {
-	return fmt.Errorf("memory in Redis at %s: %s", r.client.Options().Addr, r.secrets.Mask(err.Error()))
+	return r.secrets.Error(fmt.Errorf("memory in Redis at %s: %w", r.client.Options().Addr, err))
 }

@@ -16,9 +16,9 @@ func TestAToolRoundAgainstAimock(t *testing.T) {
 	t.Setenv("OPENAI_BASE_URL", address+"/v1")
 	t.Setenv("OPENAI_API_KEY", "sk-mock")
 	for name, entry := range map[string]schemas.Model{
-		"responses": {Provider: "openai", Model: "gpt-5"},
+		"responses": {Provider: "openai", Model: "any"},
 		"chat":      {Provider: "openai", Model: "qwen3", BaseURL: address + "/v1"},
-		"messages":  {Provider: "anthropic", Model: "claude-sonnet-5", BaseURL: address},
+		"messages":  {Provider: "anthropic", Model: "any", BaseURL: address},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, request := mustNew(t, entry), question()

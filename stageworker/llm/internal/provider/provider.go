@@ -4,7 +4,7 @@ package provider
 
 import (
 	"cmp"
-	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,8 +16,8 @@ import (
 	"unicode"
 
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/anthropic"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/openai"
+	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/stageworker/internal/setting"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -25,33 +25,38 @@ import (
 // A model that reasons, or one that a local server is still loading, can be silent for minutes.
 const idleTimeout = 5 * time.Minute
 
-type vendor struct {
-	prefix  string // of its variables
-	address string
-	domain  string
-	headers [][2]string // a variable, and the header that carries it
-	open    func(schemas.Model, *wire.Endpoint) model.Model
+// Resolve returns the entry with its model's name and its address filled in from the environment.
+func Resolve(entry schemas.Model) (schemas.Model, error) {
+	var settings setting.Reader
+	if entry.BaseURL == "" {
+		entry.Model = cmp.Or(entry.Model, vendors[entry.Provider].model)
+	}
+	entry.Model = strings.TrimSpace(settings.Plain("model", entry.Model))
+	written := entry.BaseURL
+	entry.BaseURL = strings.TrimSpace(settings.Plain("base_url", written))
+	err := settings.Err()
+	if err == nil && written != "" && entry.BaseURL == "" { // what was meant for one's own server must not go to the vendor
+		err = errors.New("base_url is empty: give its variable an address")
+	}
+	return entry, err
 }
 
-// New returns the entry's model. It reads keys and addresses from the environment, and sends nothing.
+// New returns the model of an entry that is resolved. It reads keys and addresses from the environment, and sends nothing.
 func New(entry schemas.Model) (model.Model, error) {
 	return open(entry, wire.Transport(), idleTimeout)
 }
 
 func open(entry schemas.Model, transport http.RoundTripper, idle time.Duration) (model.Model, error) {
-	var v vendor
-	switch entry.Provider {
-	case "openai":
-		v = vendor{"OPENAI", "https://api.openai.com/v1", "api.openai.com", [][2]string{
-			{"OPENAI_ORG_ID", "OpenAI-Organization"}, {"OPENAI_PROJECT_ID", "OpenAI-Project"},
-		}, openai.New}
-	case "anthropic":
-		v = vendor{"ANTHROPIC", "https://api.anthropic.com", "api.anthropic.com", nil, anthropic.New}
-	default:
+	v, known := vendors[entry.Provider]
+	if !known {
 		return nil, fmt.Errorf("unknown provider %q: use anthropic or openai, with base_url for a compatible server", entry.Provider)
 	}
 	if entry.Model == "" {
 		return nil, errors.New("the model has no name")
+	}
+	var options wire.Options
+	if len(entry.Options) > 0 && json.Unmarshal(entry.Options, &options) != nil {
+		return nil, errors.New("the model's options are not a mapping")
 	}
 
 	e := &wire.Endpoint{Transport: transport, Idle: idle}
@@ -71,28 +76,11 @@ func open(entry schemas.Model, transport http.RoundTripper, idle time.Duration) 
 			return nil, err
 		}
 	}
-	for _, value := range secrets(e) {
-		e.Secrets = e.Secrets.With(value)
-	}
-	return v.open(entry, e), nil
+	e.Secrets = secrets(e)
+	return v.open(entry, e, options), nil
 }
 
 func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
-
-func (v vendor) header() http.Header {
-	header := http.Header{}
-	for _, pair := range v.headers {
-		if value := getenv(pair[0]); value != "" {
-			header.Set(pair[1], value)
-		}
-	}
-	for line := range strings.Lines(getenv(v.prefix + "_CUSTOM_HEADERS")) {
-		if name, value, ok := strings.Cut(line, ":"); ok {
-			header.Set(strings.TrimSpace(name), strings.TrimSpace(value))
-		}
-	}
-	return header
-}
 
 func key(name string) (string, error) {
 	value := getenv(name)
@@ -109,23 +97,11 @@ func key(name string) (string, error) {
 	return value, nil
 }
 
-// secrets is all that the server is sent in confidence, in each form in which it might come back.
-func secrets(e *wire.Endpoint) []string {
-	values := []string{e.Key}
-	if user := e.URL.User; user != nil {
-		password, _ := user.Password()
-		values = append(values, user.String(), user.Username(), password,
-			base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
-	}
-	for _, query := range e.URL.Query() {
-		values = append(values, query...)
-	}
+// secrets is all that the server is sent in confidence.
+func secrets(e *wire.Endpoint) secret.Set {
+	set := secret.Set{}.With(e.Key).WithAddress(e.URL)
 	for _, header := range e.Header {
-		values = append(values, header[0], header[0][strings.LastIndex(header[0], " ")+1:])
+		set = set.With(header[0], header[0][strings.LastIndex(header[0], " ")+1:])
 	}
-	for _, value := range values {
-		quoted, _ := wire.Marshal(value)
-		values = append(values, url.QueryEscape(value), string(quoted[1:len(quoted)-1]))
-	}
-	return values
+	return set
 }

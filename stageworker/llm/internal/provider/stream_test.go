@@ -143,18 +143,22 @@ func TestFailuresInsideA200(t *testing.T) {
 
 func TestUsageCountsCachedInputAndReasoningOnce(t *testing.T) {
 	for _, c := range []struct {
-		format fake.Format
-		events []string
+		format        fake.Format
+		read, written int64
+		events        []string
 	}{
-		{fake.Chat, []string{chatStop, `{"choices":[],"usage":{"prompt_tokens":111,"completion_tokens":30,"total_tokens":141,"prompt_tokens_details":{"cached_tokens":100}}}`}},
-		{fake.Chat, []string{`{"usage":{"prompt_tokens":111,"completion_tokens":1}}`, chatStop, `{"usage":{"prompt_tokens":111,"completion_tokens":4,"total_tokens":141}}`}},
-		{fake.Messages, []string{
+		{fake.Chat, 100, 10, []string{chatStop, `{"choices":[],"usage":{"prompt_tokens":111,"completion_tokens":30,"total_tokens":141,"prompt_tokens_details":{"cached_tokens":100,"cache_write_tokens":10}}}`}},
+		{fake.Chat, 0, 0, []string{`{"usage":{"prompt_tokens":111,"completion_tokens":1}}`, chatStop, `{"usage":{"prompt_tokens":111,"completion_tokens":4,"total_tokens":141,"prompt_tokens_details":null}}`}},
+		{fake.Chat, 100, 0, []string{chatStop, `{"usage":{"prompt_tokens":111,"completion_tokens":30,"prompt_cache_hit_tokens":100}}`}},
+		{fake.Chat, 100, 10, []string{chatStop, `{"usage":{"prompt_tokens":1,"completion_tokens":30,"total_tokens":31,"cached_tokens":100,"cache_creation_input_tokens":10}}`}},
+		{fake.Responses, 100, 10, []string{`{"type":"response.completed","response":{"usage":{"input_tokens":111,"output_tokens":30,"input_tokens_details":{"cached_tokens":100,"cache_write_tokens":10}}}}`}},
+		{fake.Messages, 100, 10, []string{
 			`{"type":"message_start","message":{"usage":{"input_tokens":1,"cache_creation_input_tokens":10,"cache_read_input_tokens":100,"output_tokens":2}}}`,
 			`{"type":"message_delta","delta":{},"usage":{"output_tokens":20}}`,
 			`{"type":"message_delta","delta":{"stop_reason":"stop_sequence"},"usage":{"input_tokens":1,"cache_read_input_tokens":null,"output_tokens":30}}`,
 		}},
 	} {
-		if reply, err := ask(t, c.format, fake.Events(c.events...)); err != nil || reply.Usage != (model.Usage{Input: 111, Output: 30}) {
+		if reply, err := ask(t, c.format, fake.Events(c.events...)); err != nil || reply.Usage != (model.Usage{Input: 111, Output: 30, CacheRead: c.read, CacheWrite: c.written}) {
 			t.Errorf("%s: got %+v, %v", c.events, reply, err)
 		}
 	}

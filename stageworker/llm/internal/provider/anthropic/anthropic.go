@@ -2,61 +2,44 @@
 package anthropic
 
 import (
-	"context"
-	"io"
-	"iter"
+	"cmp"
 	"net/http"
 	"strings"
 
-	sdk "github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
-
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
-	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
-// The SDK's version of the API refuses temperature, whatever the model. This one has it.
-const versionWithTemperature = "2023-06-01"
+const (
+	version = "2026-10-21"
+	// That version refuses temperature, whatever the model. This one has it.
+	versionWithTemperature = "2023-06-01"
+)
 
-// New returns the entry's model.
-func New(entry schemas.Model, endpoint *wire.Endpoint) model.Model {
-	return &wire.Client{Endpoint: endpoint, Format: messages{entry, endpoint}}
+// New returns the entry's client.
+func New(entry schemas.Model, endpoint *wire.Endpoint, options wire.Options) *wire.Client {
+	entry.MaxTokens = cmp.Or(entry.MaxTokens, defaultMaxTokens)
+	m := messages{entry: entry, path: "v1/messages", header: http.Header{"Anthropic-Version": {version}}}
+	if strings.HasSuffix(strings.TrimRight(endpoint.URL.Path, "/"), "/v1") { // as addresses for OpenAI's API are written
+		m.path = "messages"
+	}
+	if entry.Temperature != nil || wire.Present(options["temperature"]) {
+		m.header.Set("Anthropic-Version", versionWithTemperature)
+	}
+	if key := endpoint.Key; key != "" {
+		m.header.Set("Authorization", "Bearer "+key)
+		if !endpoint.Own { // many gateways read only the older header
+			m.header.Set("X-Api-Key", key)
+		}
+	}
+	return &wire.Client{Endpoint: endpoint, Format: m, MaxTokens: entry.MaxTokens, Options: options}
 }
 
 // messages is the [wire.Format].
 type messages struct {
-	entry    schemas.Model
-	endpoint *wire.Endpoint
+	entry  schemas.Model
+	path   string
+	header http.Header
 }
 
-func (m messages) Post(ctx context.Context, client wire.Doer, body io.Reader) (response *http.Response, err error) {
-	base := m.endpoint.Base()
-	if root, versioned := strings.CutSuffix(base, "/v1/"); versioned { // as addresses for OpenAI's API are written
-		base = root + "/"
-	}
-	options := []option.RequestOption{option.WithBaseURL(base), option.WithHTTPClient(client), option.WithMaxRetries(0)}
-	if key := m.endpoint.Key; key != "" {
-		options = append(options, option.WithAPIKey(key))
-		if !m.endpoint.Own { // the SDK sends a bearer token, but many gateways read only the older header
-			options = append(options, option.WithHeader("X-Api-Key", key))
-		}
-	}
-	if m.entry.Temperature != nil {
-		options = append(options, option.WithHeader("Anthropic-Version", versionWithTemperature))
-	}
-	// Not NewClient, which sends what it finds in the environment and in profiles to any server.
-	err = new(sdk.Client).Post(ctx, "v1/messages", body, &response, options...)
-	return response, err
-}
-
-func (messages) Events(response *http.Response) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for events := ssestream.NewDecoder(response); events.Next(); {
-			if !yield(events.Event().Data) {
-				return
-			}
-		}
-	}
-}
+func (m messages) Route() (string, http.Header) { return m.path, m.header }

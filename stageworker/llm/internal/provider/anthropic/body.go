@@ -1,7 +1,6 @@
 package anthropic
 
 import (
-	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -67,15 +66,16 @@ type kept struct {
 }
 
 func (m messages) Body(request *model.Request, refused wire.Extra) (any, wire.Extra) {
-	b := &body{Model: m.entry.Model, MaxTokens: cmp.Or(m.entry.MaxTokens, defaultMaxTokens), Temperature: m.entry.Temperature, Stream: true}
+	b := &body{Model: m.entry.Model, MaxTokens: m.entry.MaxTokens, Temperature: m.entry.Temperature, Stream: true}
 	if !blank(request.System) {
 		b.System = []*block{{Type: "text", Text: request.System}}
 	}
 	// The tools stay even when calls are forbidden, since thinking is bound to them.
-	for _, t := range request.Tools {
-		b.Tools = append(b.Tools, tool{Name: t.Name, Description: t.Description, InputSchema: wire.Parameters(t.Parameters)})
+	offer := wire.OfferOf(request, refused, false)
+	for _, t := range offer.Tools {
+		b.Tools = append(b.Tools, tool{Name: t.Name, Description: t.Description, InputSchema: t.Parameters})
 	}
-	if request.NoTools && len(b.Tools) > 0 {
+	if offer.Forbidden {
 		b.ToolChoice.Type = "none"
 	}
 	for _, next := range request.Messages {
@@ -89,9 +89,9 @@ func (m messages) Body(request *model.Request, refused wire.Extra) (any, wire.Ex
 	b.askForCaching()
 	if refused&wire.Schema == 0 && wire.FitOf(request.Schema) >= wire.Closed {
 		b.OutputConfig.Format.Type, b.OutputConfig.Format.Schema = "json_schema", request.Schema
-		return b, wire.Schema
+		return b, offer.Used | wire.Schema
 	}
-	return b, 0
+	return b, offer.Used
 }
 
 func blank(text string) bool { return strings.TrimSpace(text) == "" }

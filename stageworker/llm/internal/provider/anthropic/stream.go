@@ -53,24 +53,6 @@ func (messages) Assemble(draft *wire.Draft) wire.Assembler {
 	return &stream{draft: draft, byIndex: map[int]*openBlock{}}
 }
 
-func stop(reason string) wire.Stop {
-	switch reason {
-	case "end_turn", "stop_sequence":
-		return wire.Done
-	case "tool_use":
-		return wire.Called
-	case "pause_turn":
-		return wire.Paused
-	case "max_tokens":
-		return wire.TokenLimit
-	case "model_context_window_exceeded":
-		return wire.ContextLimit
-	case "refusal":
-		return wire.Refused
-	}
-	return wire.Unknown
-}
-
 func (s *stream) Add(data []byte) (bool, error) {
 	var e event
 	err := wire.Decode(data, &e)
@@ -101,7 +83,7 @@ func (s *stream) Add(data []byte) (bool, error) {
 	case "message_delta":
 		s.count(e.Usage)
 		s.draft.Usage.Output = s.usage.Output
-		s.draft.End(e.Delta.StopReason, stop)
+		s.draft.End(e.Delta.StopReason)
 		s.draft.Reason = cmp.Or(e.Delta.StopDetails.Explanation, s.draft.Reason)
 	}
 	return e.Type == "message_stop", nil
@@ -110,6 +92,7 @@ func (s *stream) Add(data []byte) (bool, error) {
 func (s *stream) count(counts json.RawMessage) {
 	_ = json.Unmarshal(counts, &s.usage) // what is missing is estimated
 	s.draft.Usage.Input = s.usage.Input + s.usage.CacheWrite + s.usage.CacheRead
+	s.draft.Usage.CacheRead, s.draft.Usage.CacheWrite = s.usage.CacheRead, s.usage.CacheWrite
 }
 
 func (s *stream) extend(b *openBlock, text, thinking, signature, input string) {
@@ -122,7 +105,7 @@ func (s *stream) extend(b *openBlock, text, thinking, signature, input string) {
 
 func (s *stream) Finish() any {
 	var k kept
-	needed := false
+	needed, substance := false, s.draft.Stop == wire.Paused
 	for _, b := range s.blocks {
 		var whole any
 		switch b.Type {
@@ -130,16 +113,16 @@ func (s *stream) Finish() any {
 			if blank(string(b.text)) {
 				continue
 			}
-			whole = block{Type: "text", Text: string(b.text)}
+			whole, substance = block{Type: "text", Text: string(b.text)}, true
 		case "tool_use":
-			whole = callBlock(s.draft.Call(b.ID, b.Name, cmp.Or(string(b.input), string(b.Input))))
+			whole, substance = callBlock(s.draft.Call(b.ID, b.Name, cmp.Or(string(b.input), string(b.Input)))), true
 		default:
 			whole, needed = b.whole(), true
 		}
 		raw, _ := wire.Marshal(whole)
 		k.Blocks = append(k.Blocks, raw)
 	}
-	if !needed {
+	if !needed || !substance { // the API refuses a message of thinking alone
 		return nil
 	}
 	return k

@@ -3,6 +3,7 @@ package openai
 import (
 	"encoding/json"
 
+	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -14,6 +15,8 @@ type chatBody struct {
 	Model               string        `json:"model"`
 	Messages            []chatMessage `json:"messages"`
 	Tools               []chatTool    `json:"tools,omitempty"`
+	ToolChoice          string        `json:"tool_choice,omitempty"`
+	ReasoningEffort     string        `json:"reasoning_effort,omitempty"`
 	Temperature         *float64      `json:"temperature,omitempty"`
 	MaxTokens           int64         `json:"max_tokens,omitempty"`
 	MaxCompletionTokens int64         `json:"max_completion_tokens,omitempty"`
@@ -45,6 +48,7 @@ type thoughts struct {
 	Reasoning        string          `json:"reasoning,omitempty"`
 	ReasoningContent string          `json:"reasoning_content,omitempty"`
 	Extra            json.RawMessage `json:"extra_content,omitempty"`
+	Details          json.RawMessage `json:"reasoning_details,omitempty"` // OpenRouter's
 }
 
 type chatCall struct {
@@ -61,11 +65,15 @@ type chatCall struct {
 type chatKept struct {
 	thoughts
 	CallExtras map[string]json.RawMessage `json:"calls,omitempty"` // by id
+	// Block is the think block that the text began with.
+	Block string `json:"think,omitempty"`
 }
 
 func (c chat) Body(request *model.Request, refused wire.Extra) (any, wire.Extra) {
 	body := &chatBody{Model: c.entry.Model, Messages: chatMessages(request), Temperature: c.entry.Temperature, Stream: true}
-	var used wire.Extra
+	// Ollama ignores tool_choice, so the sure way to forbid calls is to offer no tools.
+	offer := wire.OfferOf(request, refused, true)
+	used := offer.Used
 	if refused&wire.StreamUsage == 0 {
 		body.StreamOptions.IncludeUsage = true
 		used |= wire.StreamUsage
@@ -81,12 +89,18 @@ func (c chat) Body(request *model.Request, refused wire.Extra) (any, wire.Extra)
 		body.ResponseFormat.Type, body.ResponseFormat.JSONSchema = "json_schema", format
 		used |= wire.Schema
 	}
-	// Ollama ignores tool_choice, so the one way to forbid calls is to offer no tools.
-	if !request.NoTools {
-		for _, tool := range request.Tools {
-			tool.Parameters = wire.Parameters(tool.Parameters)
-			body.Tools = append(body.Tools, chatTool{"function", tool})
-		}
+	for _, tool := range offer.Tools {
+		body.Tools = append(body.Tools, chatTool{"function", tool})
+	}
+	if offer.Forbidden {
+		body.ToolChoice = "none"
+	}
+	switch {
+	case len(body.Tools) == 0:
+	case refused&wire.ReasoningWithTools != 0:
+		body.ReasoningEffort = "none"
+	default:
+		used |= wire.ReasoningWithTools
 	}
 	return body, used
 }
@@ -104,8 +118,11 @@ func chatMessages(request *model.Request) (messages []chatMessage) {
 		}
 		kept := keptIn(m).Chat
 		message := chatMessage{Role: string(m.Role), thoughts: kept.thoughts}
-		if m.Text != "" || len(m.Calls) == 0 {
-			message.Content = &m.Text
+		switch text := kept.Block + m.Text; {
+		case m.Role == model.Assistant && len(m.Calls) == 0 && schemas.Blank(text):
+			message.Content = new("(empty)") // some servers refuse a blank message, and some a user's right after a tool's
+		case text != "" || len(m.Calls) == 0:
+			message.Content = &text
 		}
 		for _, call := range m.Calls {
 			out := chatCall{ID: call.ID, Type: "function", Extra: kept.CallExtras[call.ID]}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
+	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
 type chatChunk struct {
@@ -16,16 +17,67 @@ type chatChunk struct {
 		Delta        chatDelta
 		Message      *chatDelta // from a server that does not stream
 		FinishReason string     `json:"finish_reason"`
+		Error        json.RawMessage
 	}
-	Usage *struct {
-		Prompt     int64 `json:"prompt_tokens"`
-		Completion int64 `json:"completion_tokens"`
-		Total      int64 `json:"total_tokens"`
+	Usage       *chatUsage
+	Fingerprint wire.Arguments `json:"system_fingerprint"`
+}
+
+type chatUsage struct {
+	Prompt     int64  `json:"prompt_tokens"`
+	Completion int64  `json:"completion_tokens"`
+	Total      int64  `json:"total_tokens"`
+	Details    cached `json:"prompt_tokens_details"`
+	// Where DeepSeek, Moonshot and gateways to Anthropic have those details.
+	cached
+	Hits    int64 `json:"prompt_cache_hit_tokens"`
+	Created int64 `json:"cache_creation_input_tokens"`
+}
+
+func (u *chatUsage) counts() model.Usage {
+	usage := model.Usage{
+		Input: u.Prompt, Output: u.Completion,
+		CacheRead: cmp.Or(u.Details.Read, u.Read, u.Hits), CacheWrite: cmp.Or(u.Details.Written, u.Written, u.Created),
 	}
+	if inCache := usage.CacheRead + usage.CacheWrite; inCache > u.Prompt { // the gateway counts as Anthropic does
+		usage.Input += inCache
+	}
+	if u.Prompt > 0 { // Gemini counts reasoning only in the total
+		usage.Output = max(u.Completion, u.Total-usage.Input)
+	}
+	return usage
+}
+
+// chatContent is a string or, from Mistral, a list of parts.
+type chatContent struct {
+	text   string
+	unseen int // bytes of the parts that are not text
+}
+
+func (c *chatContent) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, &c.text)
+	}
+	var parts []struct {
+		Type     string
+		Text     wire.Arguments
+		Thinking json.RawMessage
+	}
+	err := json.Unmarshal(data, &parts)
+	var text strings.Builder
+	for _, part := range parts {
+		if part.Type == "text" || part.Type == "output_text" {
+			text.WriteString(string(part.Text))
+		} else {
+			c.unseen += len(part.Text) + len(part.Thinking)
+		}
+	}
+	c.text = text.String()
+	return err
 }
 
 type chatDelta struct {
-	Content   string
+	Content   chatContent
 	Refusal   string
 	ToolCalls []chatCall `json:"tool_calls"`
 	thoughts
@@ -36,6 +88,7 @@ type chatStream struct {
 
 	reasoning, reasoningContent, refusal strings.Builder
 	extra                                json.RawMessage
+	details                              details
 
 	calls []*openCall
 	open  map[callKey]*openCall
@@ -56,20 +109,6 @@ type openCall struct {
 
 func (chat) Assemble(draft *wire.Draft) wire.Assembler { return &chatStream{draft: draft} }
 
-func chatStop(reason string) wire.Stop {
-	switch reason {
-	case "stop":
-		return wire.Done
-	case "tool_calls":
-		return wire.Called
-	case "length":
-		return wire.TokenLimit
-	case "content_filter":
-		return wire.Refused
-	}
-	return wire.Unknown
-}
-
 func (s *chatStream) Add(event []byte) (bool, error) {
 	if string(event) == "[DONE]" {
 		return true, nil
@@ -78,12 +117,10 @@ func (s *chatStream) Add(event []byte) (bool, error) {
 	if err := wire.Decode(event, &chunk); err != nil {
 		return false, err
 	}
-	if usage := chunk.Usage; usage != nil {
-		s.draft.Usage.Input, s.draft.Usage.Output = usage.Prompt, usage.Completion
-		if usage.Prompt > 0 { // Gemini counts reasoning only in the total
-			s.draft.Usage.Output = max(usage.Completion, usage.Total-usage.Prompt)
-		}
+	if chunk.Usage != nil {
+		s.draft.Usage = chunk.Usage.counts()
 	}
+	s.draft.Ollama = s.draft.Ollama || chunk.Fingerprint == "fp_ollama"
 	if wire.Present(chunk.Error) || chunk.Object == "error" {
 		return false, wire.Reported(event)
 	}
@@ -91,6 +128,9 @@ func (s *chatStream) Add(event []byte) (bool, error) {
 		return false, nil
 	}
 	choice := &chunk.Choices[0]
+	if wire.Present(choice.Error) {
+		return false, wire.Reported(choice.Error)
+	}
 	delta := &choice.Delta
 	if choice.Message != nil && !s.draft.Said() && s.draft.Unseen == 0 {
 		delta = choice.Message
@@ -98,10 +138,11 @@ func (s *chatStream) Add(event []byte) (bool, error) {
 			delta.ToolCalls[i].Index = &i
 		}
 	}
-	s.draft.Say(delta.Content)
+	s.draft.Say(delta.Content.text)
+	s.details.add(delta.Details)
 	s.reasoning.WriteString(delta.Reasoning)
 	s.reasoningContent.WriteString(delta.ReasoningContent)
-	s.draft.Unseen += max(len(delta.Reasoning), len(delta.ReasoningContent)) + len(delta.Refusal)
+	s.draft.Unseen += max(len(delta.Reasoning), len(delta.ReasoningContent)) + len(delta.Refusal) + delta.Content.unseen
 	if wire.Present(delta.Extra) {
 		s.extra = delta.Extra
 	}
@@ -112,7 +153,7 @@ func (s *chatStream) Add(event []byte) (bool, error) {
 	for _, fragment := range delta.ToolCalls {
 		s.addFragment(fragment)
 	}
-	s.draft.End(choice.FinishReason, chatStop)
+	s.draft.End(choice.FinishReason)
 	return false, nil
 }
 
@@ -161,16 +202,16 @@ func (s *chatStream) start(key callKey, name string) *openCall {
 }
 
 func (s *chatStream) Finish() any {
-	k := chatKept{thoughts: thoughts{Extra: s.extra}, CallExtras: map[string]json.RawMessage{}}
+	k := chatKept{thoughts: thoughts{Extra: s.extra, Details: s.details.whole()}, CallExtras: map[string]json.RawMessage{}}
 	for _, call := range s.calls {
 		added := s.draft.Call(call.id, call.name, string(call.arguments))
 		if call.extra != nil {
 			k.CallExtras[added.ID] = call.extra
 		}
 		// Models need their reasoning back only while they are using tools.
-		k.Reasoning, k.ReasoningContent = s.reasoning.String(), s.reasoningContent.String()
+		k.Reasoning, k.ReasoningContent, k.Block = s.reasoning.String(), s.reasoningContent.String(), s.draft.Thought()
 	}
-	if k.Reasoning == "" && k.ReasoningContent == "" && k.Extra == nil && len(k.CallExtras) == 0 {
+	if k.Reasoning == "" && k.ReasoningContent == "" && k.Block == "" && k.Extra == nil && k.Details == nil && len(k.CallExtras) == 0 {
 		return nil
 	}
 	return kept{Chat: k}

@@ -3,58 +3,57 @@
 package openai
 
 import (
-	"context"
 	"encoding/json"
-	"io"
-	"iter"
 	"net/http"
-
-	sdk "github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
-	"github.com/openai/openai-go/v3/packages/ssestream"
+	"strings"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
-// New picks the API. OPENAI_BASE_URL may name a proxy for OpenAI, which needs Responses, or a compatible
-// server, which may not have it; only asking tells.
-func New(entry schemas.Model, endpoint *wire.Endpoint) model.Model {
-	client := &wire.Client{Endpoint: endpoint, Format: responses{api{entry, endpoint, "responses"}}}
-	compatible := chat{api{entry, endpoint, "chat/completions"}}
+// New picks the API, unless the entry has. Only asking tells whether a server is a proxy for OpenAI, whose newer
+// models need Responses, or a compatible one, which may not have it.
+func New(entry schemas.Model, endpoint *wire.Endpoint, options wire.Options) *wire.Client {
+	newer, older := responses{api{entry, endpoint.Key, "responses"}}, chat{api{entry, endpoint.Key, "chat/completions"}}
+	client := &wire.Client{Endpoint: endpoint, Format: newer, MaxTokens: entry.MaxTokens, Options: options}
 	switch {
-	case endpoint.Own:
-	case entry.BaseURL != "":
-		client.Format = compatible
+	case entry.API == "chat":
+		client.Format = older
+	case entry.API == "responses", endpoint.Own:
+	case entry.BaseURL == "":
+		client.Other, client.WantsOther = older, func(status int, _ string) bool { return wire.NoSuchPath(status) }
+	case len(options) > 0: // they are written for one API
+		client.Format = older
 	default:
-		client.Fallback = compatible
+		client.Format, client.Other, client.WantsOther = older, newer, pointsToResponses
 	}
 	return client
 }
 
-// api is the half of a [wire.Format] that the SDK does.
+func pointsToResponses(status int, message string) bool {
+	message = strings.ToLower(message)
+	return (status == http.StatusBadRequest || status == http.StatusNotFound) &&
+		(strings.Contains(message, "/responses") || strings.Contains(message, "responses api"))
+}
+
+// api is what the two formats share.
 type api struct {
-	entry    schemas.Model
-	endpoint *wire.Endpoint
-	path     string
+	entry     schemas.Model
+	key, path string
 }
 
-func (a api) Post(ctx context.Context, client wire.Doer, body io.Reader) (response *http.Response, err error) {
-	// Not NewClient, which sends what it finds in the environment to any server.
-	err = new(sdk.Client).Post(ctx, a.path, body, &response, option.WithBaseURL(a.endpoint.Base()),
-		option.WithAPIKey(a.endpoint.Key), option.WithHTTPClient(client), option.WithMaxRetries(0))
-	return response, err
-}
-
-func (api) Events(response *http.Response) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for events := ssestream.NewDecoder(response); events.Next(); {
-			if !yield(events.Event().Data) {
-				return
-			}
-		}
+func (a api) Route() (string, http.Header) {
+	if a.key == "" {
+		return a.path, nil
 	}
+	return a.path, http.Header{"Authorization": {"Bearer " + a.key}}
+}
+
+// cached is the details of a count of input tokens.
+type cached struct {
+	Read    int64 `json:"cached_tokens"`
+	Written int64 `json:"cache_write_tokens"`
 }
 
 // answerFormat is the schema for a reply.

@@ -57,7 +57,8 @@ func (r responses) Body(request *model.Request, refused wire.Extra) (any, wire.E
 		Model: r.entry.Model, Instructions: request.System, Stream: true,
 		Temperature: r.entry.Temperature, MaxOutputTokens: r.entry.MaxTokens,
 	}
-	var used wire.Extra
+	offer := wire.OfferOf(request, refused, false)
+	used := offer.Used
 	if refused&wire.EncryptedReasoning == 0 {
 		body.Include = []string{"reasoning.encrypted_content"}
 		used |= wire.EncryptedReasoning
@@ -66,11 +67,10 @@ func (r responses) Body(request *model.Request, refused wire.Extra) (any, wire.E
 		format.Type, body.Text.Format = "json_schema", format
 		used |= wire.Schema
 	}
-	for _, tool := range request.Tools {
-		tool.Parameters = wire.Parameters(tool.Parameters)
+	for _, tool := range offer.Tools {
 		body.Tools = append(body.Tools, responsesTool{Type: "function", Tool: tool})
 	}
-	if request.NoTools && len(request.Tools) > 0 {
+	if offer.Forbidden {
 		body.ToolChoice = "none"
 	}
 	for _, message := range request.Messages {

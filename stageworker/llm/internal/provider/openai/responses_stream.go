@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
+	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
 type responsesEvent struct {
@@ -19,8 +20,9 @@ type responsesEvent struct {
 		Output            []json.RawMessage
 		IncompleteDetails struct{ Reason string } `json:"incomplete_details"`
 		Usage             struct {
-			Input  int64 `json:"input_tokens"`
-			Output int64 `json:"output_tokens"`
+			Input  int64  `json:"input_tokens"`
+			Output int64  `json:"output_tokens"`
+			Cached cached `json:"input_tokens_details"`
 		}
 	}
 }
@@ -40,18 +42,9 @@ type responsesStream struct {
 	items []outputItem
 }
 
-func (responses) Assemble(draft *wire.Draft) wire.Assembler { return &responsesStream{draft: draft} }
-
-func responsesStop(reason string) wire.Stop {
-	switch reason {
-	case "completed":
-		return wire.Done
-	case "max_output_tokens":
-		return wire.TokenLimit
-	case "content_filter":
-		return wire.Refused
-	}
-	return wire.Unknown
+func (responses) Assemble(draft *wire.Draft) wire.Assembler {
+	draft.MayHideCut = true
+	return &responsesStream{draft: draft}
 }
 
 func (s *responsesStream) Add(data []byte) (bool, error) {
@@ -94,7 +87,8 @@ func (s *responsesStream) addItem(raw json.RawMessage) error {
 
 func (s *responsesStream) end(event *responsesEvent) error {
 	response := &event.Response
-	s.draft.Usage.Input, s.draft.Usage.Output = response.Usage.Input, response.Usage.Output
+	usage := response.Usage
+	s.draft.Usage = model.Usage{Input: usage.Input, Output: usage.Output, CacheRead: usage.Cached.Read, CacheWrite: usage.Cached.Written}
 	if wire.Present(response.Error) {
 		return wire.Reported(response.Error)
 	}
@@ -107,7 +101,7 @@ func (s *responsesStream) end(event *responsesEvent) error {
 			}
 		}
 	}
-	s.draft.End(cmp.Or(response.IncompleteDetails.Reason, response.Status, strings.TrimPrefix(event.Type, "response.")), responsesStop)
+	s.draft.End(cmp.Or(response.IncompleteDetails.Reason, response.Status, strings.TrimPrefix(event.Type, "response.")))
 	return nil
 }
 

@@ -7,24 +7,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
-	"iter"
 	"net/http"
-	"strings"
 	"sync/atomic"
 
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
-// Format is one API. Bodies and events are our own types, not the SDKs': those lose text and calls
-// from servers that are only nearly compatible, and reorder the keys of schemas.
+// Format is one API. It reads loosely, since many servers are only nearly compatible.
 type Format interface {
+	// Route is the path under the endpoint's address, and the headers that the API asks for.
+	Route() (path string, header http.Header)
 	// Body is the request's JSON, less the extras that the server refuses. It returns those that it used.
 	Body(request *model.Request, refused Extra) (body any, used Extra)
-	// Post sends a body through the SDK. It returns a response whenever there was one.
-	Post(ctx context.Context, client Doer, body io.Reader) (*http.Response, error)
-	// Events yields the data of each server-sent event.
-	Events(response *http.Response) iter.Seq[[]byte]
 	// Assemble starts one reply.
 	Assemble(draft *Draft) Assembler
 }
@@ -37,81 +31,66 @@ type Assembler interface {
 	Finish() (raw any)
 }
 
-// Extra is a set of request parts that some servers or models refuse. Nothing says which do but a 400,
-// which costs no tokens, so the request is then sent without the part.
-type Extra uint32
-
-// The extras.
-const (
-	Schema             Extra = 1 << iota // the provider holds the reply to Request.Schema
-	EncryptedReasoning                   // refused by some models that do not reason
-	StreamUsage                          // stream_options
-	OldTokenLimit                        // max_tokens, where max_completion_tokens is wanted
-)
-
-// blamed is the extra that a refusal is about. A schema is refused in too many words to list.
-func blamed(message string, used Extra) Extra {
-	message = strings.ToLower(message)
-	switch {
-	case used&EncryptedReasoning != 0 && strings.Contains(message, "encrypted"):
-		return EncryptedReasoning
-	case used&StreamUsage != 0 && strings.Contains(message, "stream_options"):
-		return StreamUsage
-	case used&OldTokenLimit != 0 && strings.Contains(message, "max_completion_tokens"):
-		return OldTokenLimit
-	}
-	return used & Schema
-}
-
 // Client is a [model.Model] that speaks a format to an endpoint.
 type Client struct {
 	Endpoint *Endpoint
 	Format   Format
-	// Fallback, if set, takes over when the server does not have Format's path.
-	Fallback Format
+	// Other, if set, takes over after a refusal for which WantsOther holds.
+	Other      Format
+	WantsOther func(status int, message string) bool
+	// MaxTokens is the limit on a reply that the formats send, or 0.
+	MaxTokens int64
+	Options   Options
 
 	// What a successful request has shown about the server.
 	refused  atomic.Uint32
-	fellBack atomic.Bool
+	switched atomic.Bool
 }
 
-// Complete implements [model.Model].
+// NoSuchPath reports whether a status may mean that the server does not have an API.
+func NoSuchPath(status int) bool {
+	return status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented
+}
+
+// Complete implements [model.Model]. A request that is refused costs no tokens, so it is put in another way for as
+// long as there is one.
 func (c *Client) Complete(ctx context.Context, request *model.Request, text func(string)) (*model.Reply, error) {
-	refused, fellBack := Extra(c.refused.Load()), c.fellBack.Load()
+	refused, switched := Extra(c.refused.Load()), c.switched.Load()
+	maySwitch := c.Other != nil && !switched
+	mayReturn := false // to Format, if the server has pointed to an API that it lacks
 	for {
 		format := c.Format
-		if fellBack {
-			format = c.Fallback
+		if switched {
+			format = c.Other
 		}
 		body, used := format.Body(request, refused)
-		data, err := Marshal(body)
+		data, err := c.Options.encode(body)
 		if err != nil {
 			return nil, &model.Error{Message: "the request cannot be encoded: " + err.Error(), Final: true}
 		}
-		reply, err := c.Endpoint.exchange(ctx, format, data, text)
+		draft := &Draft{request: request, sent: len(data), limit: c.Options.limit(c.MaxTokens), stream: text}
+		reply, err := c.Endpoint.exchange(ctx, format, data, draft)
 		if err == nil {
 			c.refused.Or(uint32(refused))
-			c.fellBack.CompareAndSwap(false, fellBack)
+			c.switched.CompareAndSwap(false, switched)
 			return reply, nil
 		}
 		if ctx.Err() != nil {
 			return reply, ctx.Err()
 		}
-		if rejected, ok := errors.AsType[*rejection](err); ok {
-			switch rejected.status {
-			case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
-				if c.Fallback != nil && !fellBack {
-					fellBack = true
-					continue
-				}
-			case http.StatusBadRequest, http.StatusUnprocessableEntity:
-				if extra := blamed(rejected.Message, used); extra != 0 && !rejected.Final {
-					refused |= extra
-					continue
-				}
-			}
+		rejected, isRejection := errors.AsType[*rejection](err)
+		switch {
+		case !isRejection:
+			return reply, c.Endpoint.public(err)
+		case maySwitch && c.WantsOther(rejected.status, rejected.Message):
+			switched, maySwitch, mayReturn = true, false, !NoSuchPath(rejected.status)
+		case mayReturn && NoSuchPath(rejected.status):
+			switched, mayReturn = false, false
+		case rejected.blames(used) != 0:
+			refused |= rejected.blames(used)
+		default:
+			return reply, c.Endpoint.public(err)
 		}
-		return reply, c.Endpoint.public(err)
 	}
 }
 

@@ -10,21 +10,6 @@ import (
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
-// Stop is why a reply ended.
-type Stop int
-
-// The reasons.
-const (
-	Missing Stop = iota
-	Unknown
-	Done
-	Called // there must be calls
-	Paused
-	TokenLimit
-	ContextLimit
-	Refused
-)
-
 // Draft is a reply as it arrives.
 type Draft struct {
 	Stop   Stop
@@ -34,28 +19,45 @@ type Draft struct {
 	// Unseen counts the bytes of output that are not visible text: reasoning and arguments.
 	Unseen int
 
-	sent   int
-	stream func(string)
-	text   strings.Builder
-	calls  []model.Call
-	ids    map[string]bool
+	// Ollama means that the server has shown itself to be one.
+	Ollama bool
+	// MayHideCut means that, in this API, some servers give Done for a truncated reply.
+	MayHideCut bool
+
+	request *model.Request
+	sent    int   // bytes
+	limit   int64 // on the reply's tokens, or 0
+	stream  func(string)
+	said    bool
+	think   thinkBlock
+	text    strings.Builder
+	calls   []model.Call
+	ids     map[string]bool
 }
 
-// Say adds visible text.
+// Say adds to the reply's text.
 func (d *Draft) Say(text string) {
+	d.said = d.said || text != ""
+	d.show(d.think.filter(text))
+}
+
+func (d *Draft) show(text string) {
 	d.text.WriteString(text)
 	if text != "" && d.stream != nil {
 		d.stream(text)
 	}
 }
 
-// Said reports whether there is visible text yet.
-func (d *Draft) Said() bool { return d.text.Len() > 0 }
+// Said reports whether there is text yet.
+func (d *Draft) Said() bool { return d.said }
 
-// End notes the provider's stop reason, given the meanings of those that are known.
-func (d *Draft) End(reason string, meaning func(string) Stop) {
+// Thought is the think block that the text began with, tags and all.
+func (d *Draft) Thought() string { return d.think.block.String() }
+
+// End notes the provider's stop reason.
+func (d *Draft) End(reason string) {
 	if reason != "" && d.Stop != Refused {
-		d.Stop, d.Reason = meaning(reason), reason
+		d.Stop, d.Reason = stopOf(reason), reason
 	}
 }
 
@@ -78,10 +80,7 @@ func (d *Draft) Call(id, name, arguments string) model.Call {
 
 // reply has only usage unless the stream ended well, so that no cut call can be run.
 func (d *Draft) reply(assembler Assembler, err error) (*model.Reply, error) {
-	reply := &model.Reply{Usage: model.Usage{
-		Input:  cmp.Or(max(d.Usage.Input, 0), tokens(d.sent)),
-		Output: cmp.Or(max(d.Usage.Output, 0), tokens(d.text.Len()+d.Unseen)),
-	}}
+	reply := &model.Reply{Usage: d.tokens()}
 	if err = cmp.Or(err, d.failure()); err != nil {
 		return reply, err
 	}
@@ -99,28 +98,19 @@ func (d *Draft) reply(assembler Assembler, err error) (*model.Reply, error) {
 	if d.Stop == Called && len(d.calls) == 0 {
 		return reply, &model.Error{Message: "stopped for a tool call, but sent none", Transient: true}
 	}
-	reply.Message = model.Message{Role: model.Assistant, Text: d.text.String(), Calls: d.calls, Raw: raw}
+	d.show(d.think.flush())
+	reply.Message = model.Message{Role: model.Assistant, Text: afterOpenThought(d.text.String()), Calls: d.calls, Raw: raw}
 	reply.Paused = d.Stop == Paused
 	return reply, nil
 }
 
-// tokens estimates from bytes. English runs near 4 bytes a token; code and other scripts run lower.
-func tokens(size int) int64 { return int64(size/3 + 1) }
-
-func (d *Draft) failure() error {
-	switch d.Stop {
-	case Missing:
-		return &model.Error{Message: "the reply broke off before its end", Transient: true}
-	case Unknown:
-		return &model.Error{Message: "the reply stopped for an unknown reason: " + d.Reason}
-	case TokenLimit:
-		return &model.Error{Message: "the reply was truncated at the token limit; raise the model's max_tokens"}
-	case ContextLimit:
-		return &model.Error{Message: "the reply was truncated, because the model's context window is full"}
-	case Refused:
-		return &model.Error{Message: "the model refused: " + d.Reason, Final: true}
-	}
-	return nil
+// tokens is Usage with estimates for what it lacks. English runs near 4 bytes a token; code and other scripts run lower.
+func (d *Draft) tokens() model.Usage {
+	estimate := func(bytes int) int64 { return int64(bytes/3 + 1) }
+	usage := d.Usage
+	usage.Input = cmp.Or(max(usage.Input, 0), estimate(d.sent))
+	usage.Output = cmp.Or(max(usage.Output, 0), estimate(d.text.Len()+d.think.block.Len()+d.Unseen))
+	return usage
 }
 
 // Decode reads an event. One that is not JSON was most likely cut.

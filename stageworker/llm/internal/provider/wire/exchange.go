@@ -1,15 +1,13 @@
 package wire
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -55,23 +53,19 @@ type Endpoint struct {
 	Transport http.RoundTripper
 }
 
-// Base is the address for an SDK. The user info and the query are added only on the way out.
-func (e *Endpoint) Base() string {
-	return e.URL.Scheme + "://" + e.URL.Host + strings.TrimRight(e.URL.EscapedPath(), "/") + "/"
-}
-
-// Doer is the HTTP client that an SDK is given.
-type Doer interface {
-	Do(*http.Request) (*http.Response, error)
+// address is where a request for a path goes.
+func (e *Endpoint) address(path string) string {
+	u := *e.URL
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/")+"/"+path, strings.TrimRight(u.EscapedPath(), "/")+"/"+path
+	return u.String()
 }
 
 // exchange makes one request. Once the server has accepted it there is a reply, if only for its usage.
-func (e *Endpoint) exchange(ctx context.Context, format Format, body []byte, text func(string)) (*model.Reply, error) {
+func (e *Endpoint) exchange(ctx context.Context, format Format, body []byte, draft *Draft) (*model.Reply, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	draft := &Draft{sent: len(body), stream: text}
-	t := &trip{endpoint: e, body: body, idle: e.Idle, timer: time.AfterFunc(e.Idle, cancel)}
-	defer t.timer.Stop()
+	in := &download{idle: e.Idle, timer: time.AfterFunc(e.Idle, cancel)}
+	defer in.timer.Stop()
 	broken := func(err error) error {
 		if ctx.Err() != nil {
 			return &model.Error{Message: fmt.Sprintf("sent nothing for %s", e.Idle), Transient: true}
@@ -79,57 +73,50 @@ func (e *Endpoint) exchange(ctx context.Context, format Format, body []byte, tex
 		return disconnected(err)
 	}
 
-	response, err := format.Post(ctx, t, &upload{body})
-	if response == nil {
+	response, err := e.post(ctx, format, body)
+	if err != nil {
 		return nil, broken(err)
 	}
 	defer response.Body.Close()
+	in.body = response.Body
 	if response.StatusCode/100 != 2 {
-		return nil, rejected(response, t.complaint)
+		complaint, _ := io.ReadAll(io.LimitReader(in, maxErrorBody)) // the status says enough without it
+		return nil, rejected(response, complaint)
 	}
 
 	assembler := format.Assemble(draft)
-	err = t.read(format, response, assembler)
+	err = in.read(assembler, response.Header.Get("Content-Type"))
 	// A stream that breaks after its stop reason has lost only its usage. One that breaks before may
 	// leave half an event, which is not the cause.
-	if t.err != nil && draft.Stop == Missing {
-		err = broken(t.err)
+	if in.err != nil && draft.Stop == Missing {
+		err = broken(in.err)
+	}
+	if err == nil && !e.Own {
+		if draft.Stop == Done && draft.MayHideCut {
+			draft.Stop = e.trueStop(ctx, response, draft)
+		}
+		err = draft.promptWasCut()
 	}
 	return draft.reply(assembler, err)
 }
 
-// trip is the HTTP client of one request, and then the body of its response.
-type trip struct {
-	endpoint *Endpoint
-	body     []byte
-	idle     time.Duration
-	timer    *time.Timer
-
-	complaint []byte // the start of the body, if the status is not 2xx
-	response  io.ReadCloser
-	received  int
-	err       error // why the body broke off
-}
-
-func (t *trip) Do(request *http.Request) (*http.Response, error) {
-	request.URL.User, request.URL.RawQuery = t.endpoint.URL.User, t.endpoint.URL.RawQuery
-	for name, values := range t.endpoint.Header {
-		request.Header[name] = values
-	}
-	request.ContentLength = int64(len(t.body))
-	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(&upload{t.body}), nil }
-	response, err := (&http.Client{Transport: t.endpoint.Transport, CheckRedirect: sameOrigin}).Do(request)
-	t.body = nil
+func (e *Endpoint) post(ctx context.Context, format Format, body []byte) (*http.Response, error) {
+	path, header := format.Route()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.address(path), &upload{body})
 	if err != nil {
 		return nil, err
 	}
-	t.response, response.Body = response.Body, t
-	if response.StatusCode/100 != 2 {
-		t.complaint, _ = io.ReadAll(io.LimitReader(t, maxErrorBody))
-		t.Close()
-		response.Body = http.NoBody
-	}
-	return response, nil
+	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, "User-Agent": {"stagebell"}}
+	maps.Copy(request.Header, header)
+	maps.Copy(request.Header, e.Header)
+	request.ContentLength = int64(len(body))
+	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(&upload{body}), nil }
+	defer func() { body = nil }() // the response refers to GetBody
+	return e.client().Do(request)
+}
+
+func (e *Endpoint) client() *http.Client {
+	return &http.Client{Transport: e.Transport, CheckRedirect: sameOrigin}
 }
 
 // sameOrigin keeps the key and the conversation from going anywhere but where they were addressed.
@@ -141,44 +128,35 @@ func sameOrigin(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-func (t *trip) Read(p []byte) (int, error) {
-	t.timer.Reset(t.idle)
-	n, err := t.response.Read(p)
-	t.timer.Stop()
-	if t.received += n; t.received > maxStream {
+// download is the body of a response, with its limits on silence and size.
+type download struct {
+	body     io.Reader
+	idle     time.Duration
+	timer    *time.Timer
+	received int
+	err      error // why it broke off
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	d.timer.Reset(d.idle)
+	n, err := d.body.Read(p)
+	d.timer.Stop()
+	d.received += n
+	if d.received > maxStream {
 		err = &model.Error{Message: fmt.Sprintf("sent a reply of more than %d MiB", maxStream>>20)}
 	}
 	if err != nil && err != io.EOF {
-		t.err = err
+		d.err = err
 	}
 	return n, err
 }
 
-func (t *trip) Close() error { return t.response.Close() }
-
-// read gives the assembler each event. A body that is plain JSON, as an error under a 200 is, is one event.
-func (t *trip) read(format Format, response *http.Response, assembler Assembler) error {
-	body := bufio.NewReaderSize(t, 16)
-	start, _ := body.Peek(1)
-	for len(start) > 0 && start[0] <= ' ' { // some gateways keep a slow answer alive with blanks
-		_, _ = body.Discard(1)
-		start, _ = body.Peek(1)
-	}
-	var events func(func([]byte) bool)
-	if bytes.ContainsAny(start, "{[") {
-		whole, _ := io.ReadAll(body)
-		events = slices.Values([][]byte{whole})
-	} else {
-		// The last event may lack its blank line.
-		events = format.Events(&http.Response{Body: io.NopCloser(io.MultiReader(body, strings.NewReader("\n\n")))})
-	}
+// read gives the assembler each event.
+func (d *download) read(assembler Assembler, mediaType string) error {
 	seen := false
-	for event := range events {
-		if event = bytes.TrimSpace(event); len(event) == 0 {
-			continue
-		}
+	for event := range events(d) {
 		seen = true
-		if event[0] == '[' && string(event) != "[DONE]" {
+		if event[0] == '[' && string(event) != "[DONE]" { // Gemini's errors are lists
 			return Reported(event)
 		}
 		last, err := assembler.Add(event)
@@ -186,14 +164,14 @@ func (t *trip) read(format Format, response *http.Response, assembler Assembler)
 			return err
 		}
 		if last {
-			t.idle = linger
-			_, _ = t.Read(make([]byte, 64))
-			t.err = nil
+			d.idle = linger
+			_, _ = d.Read(make([]byte, 64))
+			d.err = nil
 			return nil
 		}
 	}
-	if kind := response.Header.Get("Content-Type"); !seen && kind != "" && !strings.HasPrefix(kind, "text/event-stream") {
-		return &model.Error{Message: fmt.Sprintf("answered with %s, not a stream of events; check the base URL", kind)}
+	if !seen && mediaType != "" && !strings.HasPrefix(mediaType, "text/event-stream") {
+		return &model.Error{Message: fmt.Sprintf("answered with %s, not a stream of events; check the base URL", mediaType)}
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,7 +50,8 @@ func disconnected(err error) error {
 // rejection is a response that is not 2xx.
 type rejection struct {
 	failure
-	status int
+	status   int
+	overflow bool
 }
 
 type failure = model.Error
@@ -58,7 +60,8 @@ func (r *rejection) Unwrap() error { return &r.failure }
 
 func rejected(response *http.Response, body []byte) error {
 	status := response.StatusCode
-	r := &rejection{status: status, failure: parse(body).judge(status)}
+	p := parse(body)
+	r := &rejection{status: status, failure: p.judge(status), overflow: p.overflow()}
 	if to, err := response.Location(); err == nil && status/100 == 3 {
 		r.Message = fmt.Sprintf("a redirect to %s://%s is not followed; if that address is right, make it the base URL", to.Scheme, to.Host)
 		r.Final = true
@@ -68,7 +71,7 @@ func rejected(response *http.Response, body []byte) error {
 		r.Transient = advice
 	}
 	if r.Transient {
-		r.RetryAfter = retryAfter(response.Header)
+		r.RetryAfter = max(r.RetryAfter, retryAfter(response.Header))
 	}
 	return r
 }
@@ -95,13 +98,36 @@ type problem struct {
 	Message string
 	Type    string
 	Code    Arguments // a word or a number
-	Details struct {
-		Code string `json:"error_code"`
-	}
-	Error json.RawMessage
+	Details details
+	// Metadata is OpenRouter's, whose own message says only that the model's provider has failed.
+	Metadata struct{ Raw Arguments }
+	Error    json.RawMessage
 }
 
-func parse(body []byte) (p problem) {
+// details is one object at Anthropic, and a list of them at Google.
+type details struct {
+	Code       string `json:"error_code"`
+	RetryDelay string
+}
+
+func (d *details) UnmarshalJSON(data []byte) error {
+	type plain details
+	list := []json.RawMessage{data}
+	if data[0] == '[' {
+		_ = json.Unmarshal(data, &list)
+	}
+	for _, item := range list {
+		_ = json.Unmarshal(item, (*plain)(d)) // what has another shape says nothing that we need
+	}
+	return nil
+}
+
+// maxGateways bounds the errors that are looked for inside each other.
+const maxGateways = 3
+
+func parse(body []byte) problem { return parseAt(body, 0) }
+
+func parseAt(body []byte, depth int) (p problem) {
 	if !json.Valid(body) {
 		return problem{Message: string(body)}
 	}
@@ -121,7 +147,19 @@ func parse(body []byte) (p problem) {
 		// Escapes are undone, since they would hide a secret from the mask.
 		p.Message = string(recode(string(body)))
 	}
+	if raw := p.Metadata.Raw; raw != "" && depth < maxGateways {
+		cause := parseAt([]byte(raw), depth+1)
+		p.Message += ": " + cause.Message
+		p.Type, p.Details = cmp.Or(p.Type, cause.Type), cmp.Or(p.Details, cause.Details)
+	}
 	return p
+}
+
+var overflowWords = regexp.MustCompile(`(?i)context[ _](length|size|window)|prompt is too long`)
+
+// overflow reports whether the request was too long for the model's window. Few servers have a code for that.
+func (p problem) overflow() bool {
+	return overflowWords.MatchString(p.Message + " " + p.Type + " " + string(p.Code))
 }
 
 // Present reports whether an optional field has a value.
@@ -145,8 +183,11 @@ func (p problem) judge(status int) model.Error {
 	switch {
 	case quota, refusal, status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound:
 		judged.Final = true
-	case status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests, status >= 500:
+	case status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests, status >= 500 && !p.overflow():
 		judged.Transient = true
+		if wait, err := time.ParseDuration(p.Details.RetryDelay); err == nil {
+			judged.RetryAfter = max(wait, 0)
+		}
 	}
 	return judged
 }

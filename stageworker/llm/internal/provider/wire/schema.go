@@ -92,20 +92,3 @@ func objectFit(schema map[string]any, depth int) Fit {
 	}
 	return fit
 }
-
-// Parameters is a tool's schema with the two keywords that providers insist on.
-func Parameters(schema json.RawMessage) json.RawMessage {
-	var keywords map[string]json.RawMessage
-	if json.Unmarshal(schema, &keywords) != nil || keywords == nil {
-		keywords = map[string]json.RawMessage{}
-	}
-	if string(keywords["type"]) == `"object"` && Present(keywords["properties"]) {
-		return schema
-	}
-	keywords["type"] = json.RawMessage(`"object"`)
-	if !Present(keywords["properties"]) {
-		keywords["properties"] = json.RawMessage("{}")
-	}
-	schema, _ = Marshal(keywords)
-	return schema
-}

@@ -10,14 +10,20 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
 const (
-	// silenceLimit is how long a server may take to start, or to answer a ping. It is generous since
-	// npx may be installing the server, and a server with one thread answers no ping during a call.
+	// silenceLimit is how long a server may take to start, or to show a sign of life. It is generous since
+	// npx may be installing the server, and a server with one thread answers nothing during a call.
 	silenceLimit = 2 * time.Minute
 	// keyMeta names the idempotency key in a request's _meta.
 	keyMeta = "stagebell/key"
+
+	// Revisions of the protocol, to begin a session with.
+	lastWithInitialize = "2025-11-25"
+	newest             = "" // that the SDK has
 )
 
 var errClosed = errors.New("the agent's tools are closed")
@@ -32,22 +38,22 @@ type Tool struct {
 // Client is safe for concurrent use. It reaches its server only when it is first used.
 type Client struct {
 	// reach gives a transport that lasts until ctx ends. If the server ends first, it calls lost. What it
-	// starts is in tasks.
-	reach   func(ctx context.Context, tasks *sync.WaitGroup, lost func(error)) mcp.Transport
-	hide    func(text string) string // takes the entry's own secrets out
+	// starts is in tasks. What the server says outside the protocol goes to stray.
+	reach   func(ctx context.Context, tasks *sync.WaitGroup, lost func(error), stray func([]byte)) mcp.Transport
+	secrets secret.Set // the entry's own
 	silence time.Duration
 
-	mu      sync.Mutex
-	current *session
-	closed  bool
-	tasks   sync.WaitGroup
+	mu     sync.Mutex
+	last   *session
+	closed bool
+	tasks  sync.WaitGroup
 }
 
 // Tools lists all of the server's tools, as they were when the session began.
 func (c *Client) Tools(ctx context.Context) ([]Tool, error) {
 	s, err := c.session(ctx)
 	if err != nil {
-		return nil, c.clean(err)
+		return nil, c.secrets.Error(err)
 	}
 	return s.tools, nil
 }
@@ -68,31 +74,44 @@ func (c *Client) Call(ctx context.Context, name string, arguments json.RawMessag
 	if err == nil {
 		text, err = describe(result)
 	}
-	return text, c.clean(err)
+	return text, c.secrets.Error(err)
 }
 
 // Close ends the session, and returns once the server's program has ended.
 func (c *Client) Close() {
 	c.mu.Lock()
 	c.closed = true
-	if c.current != nil {
-		c.current.end(errClosed)
+	if c.last != nil {
+		c.last.end(errClosed)
 	}
 	c.mu.Unlock()
 	c.tasks.Wait()
 }
 
-// session returns a live session. Callers share one start, which none of them can cancel for the others.
+// session returns a live session. It begins with initialize, which nearly every server knows, while older ones
+// exit or stay silent on anything else. Only a server that refuses it is asked in the way of the newest revision.
 func (c *Client) session(ctx context.Context) (*session, error) {
+	s, err := c.current(ctx)
+	if errors.As(err, new(refusedInitialize)) {
+		return c.current(ctx)
+	}
+	return s, err
+}
+
+// current lets callers share one start, which none of them can cancel for the others.
+func (c *Client) current(ctx context.Context) (*session, error) {
 	c.mu.Lock()
 	if c.closed {
 		c.mu.Unlock()
 		return nil, errClosed
 	}
-	if c.current == nil || c.current.life.Err() != nil {
-		c.current = c.start()
+	switch {
+	case c.last != nil && errors.As(context.Cause(c.last.life), new(refusedInitialize)):
+		c.last = c.start(newest)
+	case c.last == nil || c.last.life.Err() != nil:
+		c.last = c.start(lastWithInitialize)
 	}
-	s := c.current
+	s := c.last
 	c.mu.Unlock()
 	select {
 	case <-s.ready:
@@ -103,22 +122,3 @@ func (c *Client) session(ctx context.Context) (*session, error) {
 		return nil, context.Cause(ctx)
 	}
 }
-
-func (c *Client) clean(err error) error {
-	if err != nil {
-		if text := c.hide(err.Error()); text != err.Error() {
-			return hiddenError{err, text}
-		}
-	}
-	return err
-}
-
-// hiddenError is an error whose text has had secrets taken out.
-type hiddenError struct {
-	cause error
-	text  string
-}
-
-func (e hiddenError) Error() string { return e.text }
-
-func (e hiddenError) Unwrap() error { return e.cause }

@@ -38,7 +38,7 @@ func overHTTP(t *testing.T, handler http.Handler) *Client {
 	t.Helper()
 	web := httptest.NewServer(handler)
 	t.Cleanup(web.Close)
-	c, err := HTTP(web.URL)
+	c, err := HTTP(web.URL, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,6 +85,41 @@ func TestHTTP(t *testing.T) {
 	}
 }
 
+func TestLongIntegersInStructuredContentStayExact(t *testing.T) {
+	const data = `{"ids":[9007199254740993,-9007199254740995,18446744073709551617],"note":"\"9007199254740993\"","part":0.30000000000000004}`
+	server := newServer()
+	server.AddTool(&mcp.Tool{Name: "ids", InputSchema: json.RawMessage(`{"type":"object"}`)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "Found 1234567890123456789."}}, StructuredContent: json.RawMessage(data)}, nil
+	})
+	for _, plainJSON := range []bool{false, true} {
+		handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{JSONResponse: plainJSON})
+		if got := use(t, overHTTP(t, handler), "ids"); got != "Found 1234567890123456789.\n"+data {
+			t.Error(got)
+		}
+	}
+}
+
+func TestARedirectDoesNotPassTheQueryOn(t *testing.T) {
+	handler := streamable(newServer(), true)
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if got := fmt.Sprint(r.URL, r.Header); strings.Contains(got, "secret") {
+			t.Errorf("the other server got %s", got)
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	defer other.Close()
+	home := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
+	defer home.Close()
+	c, err := HTTP(home.URL+"?key=secret-key", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	if got := use(t, c, "echo"); got != echoed {
+		t.Error(got)
+	}
+}
+
 func TestCancelReachesTheServer(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	server, stopped := newServer(), make(chan struct{})
@@ -118,21 +153,27 @@ func TestAForgottenSessionIsReplacedUnnoticed(t *testing.T) {
 func TestErrorsHideTheSecretsOfTheURL(t *testing.T) {
 	web := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer web.Close()
-	c, err := HTTP(strings.Replace(web.URL, "//", "//secret-user:secret-word@", 1) + "/mcp?key=secret-key")
+	c, err := HTTP(strings.Replace(web.URL, "//", "//secret-user:secret-word@", 1)+"/mcp?key=secret-key", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer c.Close()
-	if got := use(t, c, "echo"); !strings.Contains(got, web.URL) || strings.Contains(got, "secret") {
+	if got := use(t, c, "echo"); !strings.Contains(got, web.Listener.Addr().String()) || strings.Contains(got, "secret") {
 		t.Error(got)
 	}
 }
 
-func TestResultsWithoutText(t *testing.T) {
+func TestResultsAsText(t *testing.T) {
 	for wire, want := range map[string]string{
-		`{"structuredContent": {"n": 3}}`:                  `{"n":3}`,
-		`{"structuredContent": {"n": [9007199254740993]}}`: "error: the tool ran, but its result has no text, and a number too large to be read exactly",
-		`{"isError": true}`:                                "error: the tool failed, and did not say why",
+		`{"structuredContent": {"n": 3}}`: `{"n":3}`,
+		`{"isError": true}`:               "error: the tool failed, and did not say why",
+
+		`{"content": [{"type": "text", "text": "Two."}], "structuredContent": {"n": [1, 2]}}`:                                    "Two.\n" + `{"n":[1,2]}`,
+		`{"content": [{"type": "text", "text": ""}], "structuredContent": {"result": ""}}`:                                       `{"result":""}`,
+		`{"content": [{"type": "text", "text": "No."}], "structuredContent": {"why": 1}, "isError": true}`:                       "error: No.\n" + `{"why":1}`,
+		`{"content": [{"type": "text", "text": "{\"b\": 1, \"a\": 2.5}"}], "structuredContent": {"a": 2.5, "b": 1}}`:             `{"b": 1, "a": 2.5}`,
+		`{"content": [{"type": "text", "text": "hi"}], "structuredContent": {"result": "hi"}}`:                                   "hi",
+		`{"content": [{"type": "text", "text": "a"}, {"type": "text", "text": "1"}], "structuredContent": {"result": ["a", 1]}}`: "a\n1",
 
 		`{"content": [{"type": "audio", "mimeType": "audio/wav", "data": "aGk="}]}`:     "[audio, audio/wav, 2 bytes, not shown]",
 		`{"content": [{"type": "resource", "resource": {"uri": "a:b", "text": "hi"}}]}`: "[resource a:b]\nhi",

@@ -1,11 +1,11 @@
 package mcpclient
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,20 +16,18 @@ import (
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
-var userInfo = regexp.MustCompile(`//[^/\s]*@`)
-
 // HTTP returns a client for a server that speaks streamable HTTP.
-func HTTP(address string) (*Client, error) {
+func HTTP(address string, secrets secret.Set) (*Client, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 		return nil, errors.New("its url must be a whole address that begins with http:// or https://")
 	}
-	secrets := secret.Set{}.With(address).With(u.RawQuery)[1:] // all but the address itself
+	web := &http.Client{Transport: roundTripper{}}
 	return &Client{
 		silence: silenceLimit,
-		hide:    func(text string) string { return secrets.Mask(userInfo.ReplaceAllString(text, "//")) },
-		reach: func(context.Context, *sync.WaitGroup, func(error)) mcp.Transport {
-			return &mcp.StreamableClientTransport{Endpoint: address, HTTPClient: &http.Client{Transport: roundTripper{}}, DisableStandaloneSSE: true}
+		secrets: secrets.WithAddress(u),
+		reach: func(context.Context, *sync.WaitGroup, func(error), func([]byte)) mcp.Transport {
+			return &mcp.StreamableClientTransport{Endpoint: address, HTTPClient: web, DisableStandaloneSSE: true}
 		},
 	}, nil
 }
@@ -41,6 +39,10 @@ type refusedInContext struct{}
 type roundTripper struct{}
 
 func (roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Referer() != "" { // after a redirect it would give the url's query to another server
+		request = request.Clone(request.Context())
+		request.Header.Del("Referer")
+	}
 	response, err := host.Transport().RoundTrip(request)
 	if err != nil {
 		return nil, err
@@ -49,8 +51,17 @@ func (roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
 	if isCall && request.Method == http.MethodPost && request.Header.Get("Mcp-Session-Id") != "" && response.StatusCode == http.StatusNotFound {
 		refused.Store(true)
 	}
-	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") { // the SDK bounds each event
+	streamed := strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
+	if !streamed { // the SDK bounds each event
 		response.Body = http.MaxBytesReader(nil, response.Body, mcp.DefaultMaxEventSize)
+	}
+	if response.StatusCode == http.StatusOK {
+		response.Body = rewriteLines(response.Body, func(line []byte) []byte {
+			if streamed && !bytes.HasPrefix(line, []byte("data:")) {
+				return line
+			}
+			return markIntegers(line)
+		})
 	}
 	return response, nil
 }

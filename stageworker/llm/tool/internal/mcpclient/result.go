@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"math"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -17,23 +16,41 @@ import (
 // describe gives a result as text for a model. What is not text is named, so that the model knows it was there.
 func describe(result *mcp.CallToolResult) (string, error) {
 	var lines []string
-	hasText := false
 	for _, content := range result.Content {
-		_, isText := content.(*mcp.TextContent)
-		hasText = hasText || isText
-		lines = append(lines, line(content))
-	}
-	if !hasText && result.StructuredContent != nil {
-		if rounded(result.StructuredContent) {
-			return "", errors.New("the tool ran, but its result has no text, and a number too large to be read exactly")
+		if text := line(content); text != "" {
+			lines = append(lines, text)
 		}
-		lines = append(lines, schemas.JSON(result.StructuredContent))
+	}
+	if result.StructuredContent != nil {
+		if data := exactJSON(result.StructuredContent); !repeated(data, lines) {
+			lines = append(lines, data)
+		}
 	}
 	text := strings.Join(lines, "\n")
 	if result.IsError {
 		return "", errors.New(cmp.Or(text, "the tool failed, and did not say why"))
 	}
 	return text, nil
+}
+
+// repeated reports whether a result's texts say all that its structured content does, as they are advised to.
+// Python's servers wrap a value that is no object as {"result": …}, and give a list as a text for each item.
+func repeated(structured string, texts []string) bool {
+	data, err := schemas.ParseJSON([]byte(structured))
+	if err != nil {
+		return false
+	}
+	says := func(text string, value any) bool {
+		parsed, err := schemas.ParseJSON([]byte(text))
+		return text == value || err == nil && reflect.DeepEqual(parsed, value)
+	}
+	if object, _ := data.(map[string]any); len(object) == 1 && object["result"] != nil && len(texts) > 0 {
+		items, _ := object["result"].([]any)
+		if says(texts[0], object["result"]) || slices.EqualFunc(texts, items, says) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(texts, func(text string) bool { return says(text, data) })
 }
 
 func line(content mcp.Content) string {
@@ -58,17 +75,4 @@ func line(content mcp.Content) string {
 
 func notShown(what, kind string, data []byte) string {
 	return fmt.Sprintf("[%s, %s, %d bytes, not shown]", what, cmp.Or(kind, "of no stated type"), len(data))
-}
-
-// rounded reports whether a value may hold a 64-bit integer, which the SDK has read as a float.
-func rounded(v any) bool {
-	switch v := v.(type) {
-	case float64:
-		return math.Abs(v) >= 1<<53 && math.Abs(v) <= 1<<64
-	case []any:
-		return slices.ContainsFunc(v, rounded)
-	case map[string]any:
-		return rounded(slices.Collect(maps.Values(v)))
-	}
-	return false
 }

@@ -8,16 +8,27 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
-const maxTools = 10_000
+const (
+	maxTools   = 10_000
+	strayBytes = 512
+)
 
 // errNotTaken means that a call is sure not to have run, so that a new session may be given it.
 var errNotTaken = errors.New("the MCP server has forgotten the session")
+
+// refusedInitialize ends a session with a server that is there, and may know only a later revision.
+type refusedInitialize struct{ error }
+
+func (e refusedInitialize) Unwrap() error { return e.error }
 
 // session is one life of a server's program, or one HTTP session.
 type session struct {
@@ -29,16 +40,19 @@ type session struct {
 	tools []Tool
 
 	waiting atomic.Int64 // calls under way
-	used    atomic.Bool  // since the last ping
+	used    atomic.Bool  // since the last probe
+
+	mu    sync.Mutex
+	stray *secret.Tail
 }
 
-func (c *Client) start() *session {
-	s := &session{ready: make(chan struct{})}
+func (c *Client) start(revision string) *session {
+	s := &session{ready: make(chan struct{}), stray: slices.Concat(c.secrets, secret.Environment()).Tail(strayBytes)}
 	s.life, s.end = context.WithCancelCause(context.Background())
-	transport := c.reach(s.life, &c.tasks, s.end)
+	transport := c.reach(s.life, &c.tasks, s.end, s.noteStray)
 	c.tasks.Go(func() {
 		patience := s.expect(c.silence)
-		err := s.connect(transport)
+		err := s.connect(transport, revision)
 		patience.Stop()
 		if err != nil {
 			s.end(err)
@@ -54,14 +68,31 @@ func (c *Client) start() *session {
 	return s
 }
 
-// expect ends the session unless the timer is stopped in time.
-func (s *session) expect(limit time.Duration) *time.Timer {
-	return time.AfterFunc(limit, func() { s.end(fmt.Errorf("it answered nothing for %v", limit)) })
+func (s *session) noteStray(line []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, _ = fmt.Fprintf(s.stray, "%s\n", line)
 }
 
-func (s *session) connect(transport mcp.Transport) (err error) {
+// expect ends the session unless the timer is stopped in time.
+func (s *session) expect(limit time.Duration) *time.Timer {
+	return time.AfterFunc(limit, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		silence := fmt.Errorf("it answered nothing for %v", limit)
+		if printed := s.stray.String(); printed != "" { // it may be no MCP server, or be asking for a login
+			silence = fmt.Errorf("%w, and printed: %s", silence, printed)
+		}
+		s.end(silence)
+	})
+}
+
+func (s *session) connect(transport mcp.Transport, revision string) (err error) {
 	client := mcp.NewClient(&mcp.Implementation{Name: "stagebell", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
-	if s.peer, err = client.Connect(s.life, transport, nil); err != nil {
+	s.peer, err = client.Connect(s.life, transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
+	if err != nil && revision == lastWithInitialize {
+		return refusedInitialize{err}
+	} else if err != nil {
 		return err
 	}
 	byName, listed := map[string]Tool{}, 0
@@ -75,10 +106,7 @@ func (s *session) connect(transport mcp.Transport) (err error) {
 		schema := map[string]any{"type": "object", "properties": map[string]any{}}
 		given, _ := t.InputSchema.(map[string]any)
 		maps.Copy(schema, given)
-		parameters, err := json.Marshal(schema)
-		if err != nil {
-			return err
-		}
+		parameters := json.RawMessage(exactJSON(schema))
 		byName[t.Name] = Tool{t.Name, cmp.Or(t.Description, t.Title), parameters, t.Annotations != nil && t.Annotations.ReadOnlyHint}
 	}
 	// A steady order keeps the provider's prompt cache warm.
@@ -98,9 +126,19 @@ func (s *session) watch(silence time.Duration) {
 		}
 		if s.used.Swap(false) || s.waiting.Load() > 0 {
 			patience := s.expect(silence)
-			_ = s.peer.Ping(s.life, nil) // a refusal is a sign of life too
+			s.probe()
 			patience.Stop()
 		}
+	}
+}
+
+// probe returns at any answer, since a refusal is a sign of life too. An older server may not know ping, and
+// die of it, while a newer one's list would come from the SDK's cache.
+func (s *session) probe() {
+	if s.peer.InitializeResult().ProtocolVersion > lastWithInitialize {
+		_ = s.peer.Ping(s.life, nil)
+	} else {
+		_, _ = s.peer.ListTools(s.life, nil)
 	}
 }
 

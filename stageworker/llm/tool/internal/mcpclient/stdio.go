@@ -5,9 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
-	"strings"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -23,48 +21,32 @@ var basic = regexp.MustCompile(`(?i)^(PATH|HOME|USER|LOGNAME|SHELL|TERM|PWD|TZ|L
 	`|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(HTTPS?|NO)_PROXY` +
 	`|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PATHEXT|(LOCAL)?APPDATA|PROGRAM(FILES|DATA)|USER(NAME|PROFILE)|HOME(DRIVE|PATH)|PROCESSOR_ARCHITECTURE)$`)
 
-// Stdio returns a client that runs the server's program. Each item of env is NAME=value, or the NAME
-// of a variable to pass on.
-func Stdio(args []string, dir string, env []string) (*Client, error) {
-	var given []string
-	var secrets secret.Set
-	for _, item := range env {
-		name, _, hasValue := strings.Cut(item, "=")
-		if name == "" || strings.ContainsAny(name, " :$") {
-			return nil, fmt.Errorf("env has an item that begins %q: write NAME or NAME=value", strings.SplitN(name, " ", 2)[0])
-		}
-		if !hasValue {
-			value, isSet := os.LookupEnv(name)
-			if !isSet {
-				return nil, fmt.Errorf("env names %s, which is not set", name)
-			}
-			item, secrets = name+"="+value, secrets.With(value)
-		}
-		given = append(given, item)
-	}
-	secrets = append(secrets, secret.In(given)...)
-	reach := func(ctx context.Context, tasks *sync.WaitGroup, lost func(error)) mcp.Transport {
+// Stdio returns a client that runs the server's program, with the basic variables and the NAME=value entries of env.
+func Stdio(args []string, dir string, env []string, secrets secret.Set) *Client {
+	reach := func(ctx context.Context, tasks *sync.WaitGroup, lost func(error), stray func([]byte)) mcp.Transport {
 		stdin, requests := io.Pipe()
 		replies, stdout := io.Pipe()
 		context.AfterFunc(ctx, func() { replies.Close() })
 		tasks.Go(func() {
-			err := process.Program{Args: args, Dir: dir, Env: append(withheld(), given...), Stdin: stdin, Stdout: stdout, Server: true}.Run(ctx)
+			err := process.Program{
+				Args: args, Dir: dir, Env: env, Inherits: basic.MatchString, Secrets: secrets, Stdin: stdin, Stdout: stdout, Server: true,
+			}.Run(ctx)
 			lost(cmp.Or(err, fmt.Errorf("%s %w", args[0], host.ErrExited)))
 			stdin.Close()
 		})
-		return &mcp.IOTransport{Reader: io.NopCloser(replies), Writer: leftOpen{requests}}
+		messages := rewriteLines(io.NopCloser(replies), func(line []byte) []byte {
+			logged, message := splitStray(line)
+			if len(logged) > 0 {
+				stray(logged)
+			}
+			if message == nil {
+				return nil
+			}
+			return append(markIntegers(message), '\n')
+		})
+		return &mcp.IOTransport{Reader: messages, Writer: leftOpen{requests}}
 	}
-	return &Client{reach: reach, hide: secrets.Mask, silence: silenceLimit}, nil
-}
-
-// withheld blanks every variable that is not basic.
-func withheld() (env []string) {
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); name != "" && !basic.MatchString(name) {
-			env = append(env, name+"=")
-		}
-	}
-	return env
+	return &Client{reach: reach, secrets: secrets, silence: silenceLimit}
 }
 
 // leftOpen keeps the SDK from closing the server's input. A server that left on its own would leave its

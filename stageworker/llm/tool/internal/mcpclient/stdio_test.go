@@ -17,10 +17,16 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
 // TestMain lets the test binary be a server.
 func TestMain(m *testing.M) {
+	if manner := os.Getenv("BE_A_SERVER_THAT"); manner != "" {
+		serveByHand(manner)
+		return
+	}
 	if os.Getenv("BE_A_SERVER") == "" {
 		os.Exit(m.Run())
 	}
@@ -43,15 +49,11 @@ func TestMain(m *testing.M) {
 
 func overStdio(t *testing.T, dir string, args ...string) *Client {
 	t.Helper()
-	t.Setenv("PASSED", "hunter2")
 	if args == nil {
 		self, _ := os.Executable()
 		args = []string{self}
 	}
-	c, err := Stdio(args, dir, []string{"BE_A_SERVER=1", "PASSED"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	c := Stdio(args, dir, []string{"BE_A_SERVER=1", "PASSED=hunter2"}, secret.Set{"hunter2"})
 	t.Cleanup(c.Close)
 	return c
 }
@@ -115,11 +117,11 @@ func TestCloseEndsWhatTheServerStarted(t *testing.T) {
 
 func TestAServerThatDoesNotStart(t *testing.T) {
 	for want, args := range map[string][]string{
-		"not found on the PATH":       {"no-such-mcp-server"},
-		"exit status 2: bad flag":     {"sh", "-c", "echo bad flag >&2; exit 2"},
-		"it answered nothing for 1s":  {"sleep", "600"},
-		"invalid character 'W'":       {"sh", "-c", "echo Welcome; sleep 600"},
-		"is not available: sh exited": {"sh", "-c", "true"},
+		"not found on the PATH":        {"no-such-mcp-server"},
+		"exit status 2: bad flag":      {"sh", "-c", "echo bad flag >&2; exit 2"},
+		"it answered nothing for 1s":   {"sleep", "600"},
+		"for 1s, and printed: Welcome": {"sh", "-c", "echo Welcome; sleep 600"},
+		"is not available: sh exited":  {"sh", "-c", "true"},
 	} {
 		c := overStdio(t, "", args...)
 		c.silence = time.Second
