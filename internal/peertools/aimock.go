@@ -17,14 +17,14 @@ import (
 // GET /__aimock/journal lists the requests so far.
 func Models(t testing.TB, fixtures string, flags ...string) string {
 	t.Helper()
-	return serve(t, "llmock", append([]string{"--strict", "--fixtures", file(t, fixtures)}, flags...))
+	return serve(t, program(t, "llmock"), append([]string{"--strict", "--fixtures", file(t, fixtures)}, flags...))
 }
 
 // Aimock is like [Models], but takes the JSON of aimock's configuration file, which can also set up
 // an A2A agent under /a2a.
 func Aimock(t testing.TB, config string) string {
 	t.Helper()
-	return serve(t, "aimock", []string{"--config", file(t, config)})
+	return serve(t, program(t, "aimock"), []string{"--config", file(t, config)})
 }
 
 func file(t testing.TB, content string) string {
@@ -36,9 +36,10 @@ func file(t testing.TB, content string) string {
 	return path
 }
 
+// serve starts a program on a free port, and returns the address that it prints.
 func serve(t testing.TB, name string, args []string) string {
 	t.Helper()
-	cmd := exec.Command(program(t, name), append(args, "--host", "127.0.0.1", "--port", "0")...)
+	cmd := exec.Command(name, append(args, "--host", "127.0.0.1", "--port", "0")...)
 	output, err := cmd.StdoutPipe()
 	if err == nil {
 		cmd.Stderr = cmd.Stdout

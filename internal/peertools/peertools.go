@@ -1,6 +1,6 @@
-// Package peertools gives tests the independent programs that package.json pins.
+// Package peertools gives tests the independent programs that package.json pins, and a real model server.
 //
-// `make peertools` installs them outside the checkout. They are looked for in the folder that
+// `make peertools` installs the first outside the checkout. They are looked for in the folder that
 // STAGEBELL_PEERTOOLS names, then where that command puts them, then on the PATH.
 package peertools
 
