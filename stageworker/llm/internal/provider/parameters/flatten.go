@@ -13,6 +13,8 @@ const (
 	maxDepth = 16
 	// maxReferences bounds a schema whose references multiply.
 	maxReferences = 500
+	// maxParts bounds the schemas that are merged into one, since each is compared with all before it.
+	maxParts = 200
 )
 
 // reader follows the references of one schema.
@@ -38,15 +40,23 @@ func (r *reader) flatten(value any) object {
 	if ref, has := schema["$ref"].(string); has {
 		r.add(flat, r.follow(ref))
 	}
-	for _, part := range list(schema["allOf"]) {
+	for _, part := range r.parts(schema["allOf"]) {
 		r.add(flat, r.flatten(part))
 	}
 	for _, keyword := range []string{"anyOf", "oneOf"} {
-		if choices := list(schema[keyword]); len(choices) > 0 {
+		if choices := r.parts(schema[keyword]); len(choices) > 0 {
 			r.add(flat, r.either(choices))
 		}
 	}
 	return flat
+}
+
+func (r *reader) parts(value any) []any {
+	if len(list(value)) > maxParts {
+		r.lost = true
+		return nil
+	}
+	return list(value)
 }
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")

@@ -68,6 +68,13 @@ func TestReferencesThatMultiplyAreBounded(t *testing.T) {
 	}
 }
 
+func TestAHugeUnionIsLeftToTheDescription(t *testing.T) {
+	forms := FormsOf(json.RawMessage(`{"oneOf":[` + strings.Repeat(`{"properties":{"a":{}}},`, maxParts) + `{}]}`))
+	if string(forms.Full.Schema) != `{"properties":{},"type":"object"}` || !forms.Full.Looser {
+		t.Errorf("got %s, %t", forms.Full.Schema, forms.Full.Looser)
+	}
+}
+
 // anySchema draws keywords with values of any shape, right or wrong.
 func anySchema(t *rapid.T, depth int) any {
 	leaves := []any{"object", "array", "string", "null", "#", "#/properties/a", "#/anyOf/0", "a", true, nil, 1}
