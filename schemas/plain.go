@@ -188,6 +188,17 @@ func Text(v any) string {
 	return JSON(v)
 }
 
+// ByteOrderMark is what some editors and spreadsheets put before UTF-8 text.
+const ByteOrderMark = "\ufeff"
+
+// Unmarked returns text without a [ByteOrderMark] at its beginning.
+func Unmarked[T string | []byte](text T) T {
+	if n := len(ByteOrderMark); len(text) >= n && string(text[:n]) == ByteOrderMark {
+		return text[n:]
+	}
+	return text
+}
+
 // Blank reports whether a plain value counts as absent: null, white space, an empty list or map.
 func Blank(v any) bool {
 	switch v := v.(type) {

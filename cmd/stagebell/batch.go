@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/batch"
@@ -20,9 +21,9 @@ import (
 
 type batchFlags struct {
 	batch.Batch
-	reading                 batch.Reading
-	format, decimal, output string
-	reuse                   bool
+	reading                           batch.Reading
+	format, encoding, decimal, output string
+	reuse                             bool
 }
 
 func (a *app) batchCommand() *cobra.Command {
@@ -30,8 +31,9 @@ func (a *app) batchCommand() *cobra.Command {
 	cmd := a.remote(&cobra.Command{
 		Use:   "batch MACHINE FILE",
 		Short: "Start a run for each row of a file, and print the results in order",
-		Long: `FILE is CSV, JSON Lines or plain lines; - is standard input. A column or key sets the input field
-of its name, and those named input and thread are the run's own. A plain line is the input.
+		Long: `FILE is CSV, an Excel workbook, JSON Lines, a JSON array or plain lines; - is standard input. A column
+or key sets the input field of its name, and those named input and thread are the run's own. A plain
+line is the input.
 
 Run ids follow from the rows, so the same command again repeats nothing: it collects what was done
 and starts the rest. To run every row afresh, give a new --id. If the machine, or one that it
@@ -54,8 +56,11 @@ The exit status is 1 if a row failed or was bad, and otherwise 3 if one waits fo
 		return a.batch(ctx, &f, args[0], args[1])
 	})
 	flags := cmd.Flags()
-	flags.StringVar(&f.format, "format", "", "`FORMAT` of FILE: csv, jsonl or lines (default: by its extension)")
-	flags.StringVar(&f.decimal, "decimal", "", "decimal `MARK` of its numbers: point or comma")
+	flags.StringVar(&f.format, "format", "", "`FORMAT` of FILE: csv, xlsx, json or lines (default: by its extension)")
+	flags.StringVar(&f.reading.Sheet, "sheet", "", "`NAME` or number of a workbook's sheet (default: the first)")
+	flags.StringVar(&f.encoding, "encoding", "", "`NAME` of its encoding, such as windows-1252 (default: UTF-8, or as its byte order mark says)")
+	flags.StringVar(&f.decimal, "decimal", "", "decimal `MARK` of its numbers: point or comma (default: the one that fits each column)")
+	flags.BoolVar(&f.reading.NoTotals, "no-totals", false, "run a row even if it is the sum of rows above it")
 	flags.BoolVar(&f.reading.Carry, "carry", false, "copy columns that are no input field to the results")
 	flags.StringVar(&f.Label, "id", "", "`LABEL` that begins each run id; a new one runs every row afresh")
 	flags.IntVar(&f.Window, "window", stageworker.DefaultConcurrency/2, "most rows under way at a time")
@@ -68,13 +73,22 @@ The exit status is 1 if a row failed or was bad, and otherwise 3 if one waits fo
 
 func (f *batchFlags) check(path string) error {
 	r := &f.reading
-	r.Format, r.Guessed = cmp.Or(batch.Format(f.format), batch.FormatOf(path)), f.format == ""
+	r.Format, r.Guessed = cmp.Or(batch.FormatNamed(f.format), batch.FormatOf(path)), f.format == ""
 	r.Decimal = map[string]string{"point": ".", "comma": ","}[f.decimal]
+	r.Encoding, _ = htmlindex.Get(f.encoding) // nil for none, and for one that is unknown
 	switch {
+	case f.format != "" && batch.FormatNamed(f.format) == "":
+		return usage("--format is %q: it must be csv, xlsx, json or lines", f.format)
 	case r.Format == "":
-		return usage("cannot tell the format of %s: give --format csv, jsonl or lines (save a workbook as CSV first)", batchName(path))
-	case r.Format != batch.CSV && r.Format != batch.JSONL && r.Format != batch.Lines:
-		return usage("--format is %q: it must be csv, jsonl or lines", f.format)
+		return usage("cannot tell the format of %s: give --format csv, xlsx, json or lines (save another kind of workbook as .xlsx first)", batchName(path))
+	case f.encoding != "" && r.Encoding == nil:
+		return usage("--encoding is %q: give a name as browsers know it, such as windows-1252, gbk, shift_jis, euc-kr or utf-16le", f.encoding)
+	case f.encoding != "" && r.Format == batch.Workbook:
+		return usage("--encoding is for text: a workbook names its own")
+	case r.Sheet != "" && r.Format != batch.Workbook:
+		return usage("--sheet is for a workbook, and %s is read as %s", batchName(path), r.Format)
+	case batch.FormatOf(f.output) == batch.Workbook:
+		return usage("--output cannot be a workbook: name a .csv file, which a spreadsheet opens")
 	case f.decimal != "" && r.Decimal == "":
 		return usage("--decimal is %q: it must be point or comma", f.decimal)
 	case f.Window < 1 || f.Window > schemas.MaxConcurrency:
@@ -135,25 +149,26 @@ func (a *app) batch(ctx context.Context, f *batchFlags, name, path string) error
 	if err := f.checkRevisions(ctx, file, path); err != nil {
 		return err
 	}
-	if carried := file.Carried(); carried != nil {
-		fmt.Fprintln(a.stderr, "carried, and given to no run:", schemas.Cut(strings.Join(carried, ", "), 500))
+	for _, note := range file.Notes {
+		fmt.Fprintln(a.stderr, note)
 	}
-	format := cmp.Or(batch.FormatOf(f.output), f.reading.Format)
-	if a.json {
+	format := batch.FormatOf(f.output)
+	switch {
+	case a.json:
 		format = batch.JSONL
-	} else if format == batch.Lines { // results are never plain lines
-		format = f.reading.Format
+	case format != batch.JSONL && file.Table: // results are never plain lines
+		format = batch.CSV
 	}
-	out, finish := a.stdout, func() error { return nil }
+	out, target, finish := a.stdout, os.Stdout, func() error { return nil }
 	toFile := f.output != "" && f.output != "-"
 	if toFile {
-		created, err := os.Create(f.output)
-		if err != nil {
+		if target, err = os.Create(f.output); err != nil {
 			return usage("--output: %w", err)
 		}
-		if out, finish = created, created.Close; file.Marked && format == batch.CSV {
-			_, _ = created.WriteString("\ufeff") // or Excel misreads it; a fault shows with the results
-		}
+		out, finish = target, target.Close
+	}
+	if file.Marked && format == batch.CSV && isEmptyFile(target) {
+		_, _ = target.WriteString(schemas.ByteOrderMark) // or Excel misreads it; a fault shows with the results
 	}
 	progress := batch.NewProgress(os.Stderr, batchName(path), file.Rows, describeTally)
 	if f.Ended, f.Stalled = progress.Ended, progress.Stalled; a.atTerminal && !toFile {
@@ -166,6 +181,12 @@ func (a *app) batch(ctx context.Context, f *batchFlags, name, path string) error
 	ctx = onSignals(ctx).Drain
 	err = cmp.Or(f.Run(ctx, file, batch.NewWriter(out, file, format, separator)), finish())
 	return a.concludeBatch(f, progress.Close(), interrupted(ctx, err))
+}
+
+// isEmptyFile is false for a pipe or a terminal, whose reader has no use for a byte order mark.
+func isEmptyFile(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular() && info.Size() == 0
 }
 
 func describeTally(t batch.Tally) string {

@@ -117,6 +117,30 @@ func TestKilledHalfwayRepeatsNothing(t *testing.T) {
 	}
 }
 
+func TestSavedFilesOnStandardInput(t *testing.T) {
+	m := serve(t, stageworker.Text(func(_ context.Context, input string) (string, error) { return input, nil }))
+	const results = `input,n,status,output,error,run\nZoë,4,completed,Zoë 4,,batch-\w+\n$`
+	for _, c := range []struct{ text, flags, want string }{
+		{"input,n\nZoë,4\n", "--format csv", "^" + results},
+		{"\ufeffinput,n\r\nZoë,4\r\n", "--format csv", "^\ufeff" + results},
+		{"Stamps\ninput,n\nZo\xeb,4\n", "--format csv --encoding cp1252", "^\ufeff" + results},
+		{"\ufeff" + `[{"input":"Zoë","n":4}]`, "--format json", `^\{"line":1,.*"output":"Zoë 4"`},
+		{rig.Read(t, filepath.Join(rig.Root(t), "internal/batch/testdata/orders.xlsx")), "--format xlsx --sheet April", "^\ufeffinput,status.*\nrug,completed"},
+	} {
+		batch := m.Stagebell(append([]string{"batch", "stamp", "-"}, strings.Fields(c.flags)...)...)
+		batch.Stdin = c.text
+		path := filepath.Join(t.TempDir(), "results")
+		rig.Command{Path: "sh", Args: append([]string{"-c", `"$@" >"$0"`, path, batch.Path}, batch.Args...), Stdin: c.text}.Output(t)
+		saved := rig.Read(t, path)
+		if !regexp.MustCompile(c.want).MatchString(saved) {
+			t.Errorf("%s: the file has %q, want %q", c.flags, saved, c.want)
+		}
+		if piped := batch.Output(t); piped != schemas.Unmarked(saved) {
+			t.Errorf("%s: a pipe gets %q", c.flags, piped)
+		}
+	}
+}
+
 func TestBarShowsFailuresAndCost(t *testing.T) {
 	seen, letGo := context.WithCancel(t.Context())
 	defer letGo()

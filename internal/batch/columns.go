@@ -2,7 +2,9 @@ package batch
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -17,7 +19,7 @@ const (
 	keyColumn    = "id" // the user's own name for a row: it is always carried
 )
 
-// column is a column of CSV, or a key of JSON Lines.
+// column is a column of a table, or a key of JSON.
 type column struct {
 	name  string // as it was first written
 	index int
@@ -25,10 +27,24 @@ type column struct {
 	key   string
 	field *machine.Field
 	known bool
+
+	// What the whole column tells.
+	filled         bool
+	points, commas bool // some number can have only that decimal mark
 }
+
+// isIndex is true of the unnamed first column of a table. It is carried, and no part of a run's id.
+func (c *column) isIndex() bool { return c.name == "" && c.known }
 
 func (c *column) isInput() bool  { return fold(c.key) == inputColumn }
 func (c *column) isThread() bool { return c.key == threadColumn && c.field == nil }
+
+func (c *column) label() string {
+	if c.isIndex() {
+		return "1"
+	}
+	return strconv.Quote(cut(c.name))
+}
 
 // fold makes "Order ID", "order_id" and "orderId" one name.
 func fold(name string) string {
@@ -66,14 +82,33 @@ func (r *Reading) knows(name string) bool {
 
 // column finds or adds the column for a name.
 func (f *File) column(name string) (*column, error) {
-	name = strings.TrimSpace(name)
+	if c := f.spelled[name]; c != nil {
+		return c, nil
+	}
+	c, err := f.newSpelling(strings.TrimSpace(name))
+	if err == nil && len(f.spelled) < maxColumns {
+		f.spelled[name] = c
+	}
+	return c, err
+}
+
+// renamedIndex is what pandas and readr call an unnamed first column once they have read it.
+var renamedIndex = regexp.MustCompile(`^(Unnamed: 0(\.\d+)*|\.\.\.1)$`)
+
+func (f *File) indexColumn() *column {
+	c := &column{index: len(f.columns), known: true}
+	f.columns = append(f.columns, c)
+	return c
+}
+
+func (f *File) newSpelling(name string) (*column, error) {
 	c := &column{name: name, index: len(f.columns), key: fold(name), known: f.reading.knows(name)}
 	switch fields := f.reading.matches(name, true); {
 	case len(fields) > 1:
 		return nil, fmt.Errorf("%q could be field %s or %s: spell it as one of them", cut(name), fields[0].Name, fields[1].Name)
 	case len(fields) == 1:
 		c.field, c.key = fields[0], fields[0].Name
-	case !c.known && !f.reading.Carry:
+	case !c.known && !f.reading.Carry && !renamedIndex.MatchString(name):
 		return nil, f.reading.unknown(name)
 	case !c.known:
 		c.key = name
@@ -119,10 +154,12 @@ func (f *File) checkUsed() error {
 	return fmt.Errorf("no column is named input, or after an input field of %s: rename one, such as %q", f.reading.Callee.Name, cut(f.columns[len(f.columns)-1].name))
 }
 
-// Carried lists the columns that only [Reading.Carry] let through.
-func (f *File) Carried() (names []string) {
+// carried lists the columns that no run sees, but for id.
+func (f *File) carried() (names []string) {
 	for _, c := range f.columns {
-		if !c.known {
+		if c.isIndex() {
+			names = append(names, "the unnamed first column")
+		} else if !c.known {
 			names = append(names, c.name)
 		}
 	}

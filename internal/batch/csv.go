@@ -9,25 +9,35 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/stagebell/stagebell/schemas"
 )
 
-// table is the layout of a CSV file.
-type table struct {
+// delimited is the layout of a CSV file.
+type delimited struct {
 	text      *scratch
 	separator rune
 	padded    bool
 	body      place
-	columns   []*column // by position, up to the last with a name; nil for one with none
+	columns   table
 }
 
-func (f *File) beginCSV() error {
-	h, err := f.findHeader()
-	if f.records = func(func(record, error) bool) {}; err != nil || h.names == nil {
+func (f *File) beginCSV(r io.Reader) error {
+	f.Table = true
+	if err := f.copyText(r); err != nil {
 		return err
 	}
-	t := &table{text: f.text, separator: h.separator, padded: h.padded()}
+	top, err := f.top()
+	if err != nil || len(top) == 0 {
+		return err
+	}
+	return f.readCSV(top)
+}
+
+func (f *File) readCSV(top []header) error {
+	h, err := f.findHeader(top)
+	if err != nil {
+		return err
+	}
+	t := &delimited{text: f.text, separator: h.separator, padded: h.padded()}
 	// A name may hold a line break, so the header is read again as a record.
 	rows := t.from(h.place, false)
 	rows.TrimLeadingSpace = h.separator != '\t'
@@ -36,37 +46,31 @@ func (f *File) beginCSV() error {
 		return fmt.Errorf("line %d, %q: %w", h.line.line, cut(h.text), errQuote)
 	}
 	t.body = rows.after(names)
-	if err := t.name(f, names); err != nil {
-		return fmt.Errorf("line %d: %w", h.line.line, err)
+	if strings.HasPrefix(h.text, `"`) && t.beginsWithRowName(len(names)) {
+		names = slices.Insert(names, 0, "")
 	}
-	if f.records = t.records; h.separator != oneColumn {
+	if h.separator != oneColumn {
 		f.separator = h.separator
 	}
-	return nil
+	f.records = t.records
+	t.columns, err = f.newTable(h.line.line, names)
+	return err
 }
 
-func (t *table) name(f *File, names []string) error {
-	for i, name := range names {
-		if strings.TrimSpace(name) == "" {
-			continue
-		}
-		had := len(f.columns)
-		c, err := f.column(name)
-		if err != nil {
-			return fmt.Errorf("column %w", err)
-		}
-		if len(f.columns) == had {
-			return fmt.Errorf("columns %q and %q have one name: rename or delete one", cut(c.name), cut(name))
-		}
-		t.columns = append(append(t.columns, make([]*column, i-len(t.columns))...), c)
+var rowName = regexp.MustCompile(`^"\d+"`)
+
+// beginsWithRowName knows what R's write.table makes: a quoted number before each row, with no place in the header.
+func (t *delimited) beginsWithRowName(names int) bool {
+	for l := range t.text.lines(t.body) {
+		cells, _ := t.from(l.place, false).Read() // a fault shows when the row is read
+		return rowName.MatchString(l.text) && len(cells) == names+1
 	}
-	return nil
+	return false
 }
 
 var (
 	errQuote    = errors.New(`a cell that begins with " must end with one, and have each " inside it doubled`)
 	paddedQuote = regexp.MustCompile(`^ +"`)
-	totalLabel  = regexp.MustCompile(`(?i)^(?:(?:grand |sub-?)?totals?|sum):?$`)
 )
 
 // cursor reads records from a place on.
@@ -76,7 +80,7 @@ type cursor struct {
 	room  *io.LimitedReader
 }
 
-func (t *table) from(start place, lazy bool) *cursor {
+func (t *delimited) from(start place, lazy bool) *cursor {
 	c := &cursor{start: start, room: &io.LimitedReader{R: t.text.from(start.offset)}}
 	c.Reader = newCSV(c.room, t.separator, t.padded)
 	c.LazyQuotes = lazy
@@ -101,13 +105,17 @@ func (c *cursor) after(cells []string) place {
 	return place{c.start.offset + c.InputOffset(), c.line(last) + strings.Count(cells[last], "\n") + 1}
 }
 
-func (t *table) records(yield func(record, error) bool) {
+func (t *delimited) records(yield func(record, error) bool) {
 	for at, rows := t.body, t.from(t.body, false); ; {
 		var r record
 		cells, err := rows.Read()
+		own, isLiteral := t.literalLine(at, rows, cells, err)
 		switch broken, isBroken := errors.AsType[*csv.ParseError](err); {
 		case errors.Is(err, io.EOF):
 			return
+		case isLiteral:
+			r, at, err = t.arrange(own.line, t.splitLiterally(own.text)), own.next(), nil
+			rows = t.from(at, false)
 		case isBroken:
 			r, at, err = t.recover(at, rows, broken)
 			rows = t.from(at, false)
@@ -122,7 +130,7 @@ func (t *table) records(yield func(record, error) bool) {
 
 // recover reads a row with a stray quote, which begins at a place or after blank lines there, and
 // returns where the next row begins. If that cannot be told, it fails: part of a cell must not be run as a row.
-func (t *table) recover(at place, rows *cursor, broken *csv.ParseError) (r record, next place, err error) {
+func (t *delimited) recover(at place, rows *cursor, broken *csv.ParseError) (r record, next place, err error) {
 	first := rows.start.line - 1 + broken.StartLine
 	at = place{at.offset + int64(first-at.line), first}
 	text := bufio.NewReader(t.text.from(at.offset))
@@ -161,7 +169,7 @@ func (t *table) recover(at place, rows *cursor, broken *csv.ParseError) (r recor
 
 // record takes the cells that were just read from a place, and drops the spaces around those that a
 // run gets, unless they are quoted.
-func (t *table) record(at place, rows *cursor, cells []string) (r record, next place, err error) {
+func (t *delimited) record(at place, rows *cursor, cells []string) (r record, next place, err error) {
 	next = rows.after(cells)
 	var written []string
 	for i, text := range cells[:min(len(cells), len(t.columns))] {
@@ -184,52 +192,15 @@ func (t *table) record(at place, rows *cursor, cells []string) (r record, next p
 }
 
 // arrange returns a record with no line for an empty row.
-func (t *table) arrange(line int, cells []string) record {
-	r := record{line: line}
-	fail := func(err error) {
-		if r.fault == nil {
-			r.fault = err
-		}
+func (t *delimited) arrange(line int, texts []string) record {
+	cells := make([]cell, len(texts))
+	for i, text := range texts {
+		cells[i].value = text
 	}
-	filled, repeated := 0, 0
-	for i, text := range cells {
-		fail(checkText(text))
-		bare := strings.TrimSpace(text)
-		if bare != "" {
-			filled++
-		}
-		if i < len(t.columns) && t.columns[i] != nil {
-			r.cells = append(r.cells, cell{t.columns[i], text})
-			if bare == t.columns[i].name {
-				repeated++
-			}
-		} else if bare != "" {
-			fail(fmt.Errorf("%q is in column %d, which has no name: name the column, or put quotes around a cell that holds %q", cut(text), i+1, t.separator))
-		}
-	}
-	switch {
-	case filled == 0:
-		return record{}
-	case len(cells) < len(t.columns):
-		fail(fmt.Errorf("%q has %d of the header's %d cells: add a %q for each empty one",
-			cut(strings.Join(cells, string(t.separator))), len(cells), len(t.columns), t.separator))
-	case repeated > 1 && repeated == filled:
-		fail(errors.New("the row repeats the header: delete it"))
+	r := t.columns.arrange(line, cells, "name the column, or put quotes around a cell that holds the separator")
+	if r.line != 0 && len(cells) < len(t.columns) {
+		r.fail(fmt.Errorf("%q has %d of the header's %d cells: add a %q for each empty one",
+			cut(strings.Join(texts, string(t.separator))), len(cells), len(t.columns), t.separator))
 	}
 	return r
-}
-
-// checkLast refuses a last row that has nothing but a word such as Total, and numbers.
-func checkLast(cells []cell) error {
-	var filled []string
-	for _, c := range cells {
-		if text := strings.TrimSpace(schemas.Text(c.value)); text != "" {
-			filled = append(filled, text)
-		}
-	}
-	isWords := func(text string) bool { return respell(text, ".")+respell(text, ",") == "" }
-	if len(filled) < 2 || !totalLabel.MatchString(filled[0]) || slices.ContainsFunc(filled[1:], isWords) {
-		return nil
-	}
-	return fmt.Errorf("%q looks like the sum of the other rows: delete the row, or move it up if it is to be run", filled[0])
 }

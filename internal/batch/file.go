@@ -5,19 +5,14 @@
 package batch
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"golang.org/x/text/encoding"
 
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -28,17 +23,22 @@ type Format string
 
 // The formats.
 const (
-	CSV   Format = "csv"
-	JSONL Format = "jsonl"
-	Lines Format = "lines"
+	CSV      Format = "csv"
+	Workbook Format = "xlsx"
+	JSONL    Format = "jsonl" // or an array
+	Lines    Format = "lines"
 )
 
-// FormatOf goes by a file's extension, and returns "" for one that does not tell.
-func FormatOf(path string) Format {
-	return map[string]Format{
-		".csv": CSV, ".tsv": CSV, ".jsonl": JSONL, ".ndjson": JSONL, ".json": JSONL, ".txt": Lines,
-	}[strings.ToLower(filepath.Ext(path))]
+var formats = map[string]Format{
+	"csv": CSV, "tsv": CSV, "tab": CSV, "xlsx": Workbook, "xlsm": Workbook,
+	"jsonl": JSONL, "ndjson": JSONL, "json": JSONL, "lines": Lines, "txt": Lines,
 }
+
+// FormatNamed takes a format's name or one of its extensions, and returns "" for any other word.
+func FormatNamed(name string) Format { return formats[strings.ToLower(name)] }
+
+// FormatOf goes by a file's extension, and returns "" for one that does not tell.
+func FormatOf(path string) Format { return FormatNamed(strings.TrimPrefix(filepath.Ext(path), ".")) }
 
 const (
 	maxRowBytes = schemas.MaxValueBytes
@@ -51,46 +51,64 @@ type Reading struct {
 	Format Format
 	// Guessed means that only the file's name spoke for the format.
 	Guessed bool
-	// Decimal is the decimal mark, "." or ",". With none, a number that depends on it is refused.
+	// Encoding is that of text with no byte order mark. Nil is UTF-8.
+	Encoding encoding.Encoding
+	// Sheet is the name or number of a workbook's sheet. Empty is the first.
+	Sheet string
+	// Decimal is the decimal mark, "." or ",". With none, each number's column must tell.
 	Decimal string
 	// Carry lets through the columns that the run has no use for.
 	Carry bool
+	// NoTotals runs the rows that add up others too.
+	NoTotals bool
 }
 
 // File is a private copy of a batch's rows, so the original may change while the batch runs.
 type File struct {
 	// Rows counts them, the bad ones too.
 	Rows int
-	// Marked means that it began with a byte order mark, as what a spreadsheet saves does.
+	// Table means that they stand under a header.
+	Table bool
+	// Marked means that a spreadsheet needs a byte order mark on the results: the file had one, or was no UTF-8 text.
 	Marked bool
+	// Notes tell what was passed over.
+	Notes []string
 
 	reading   Reading
-	text      *scratch // its lines all end in \n
+	text      *scratch // UTF-8 with \n for line ends, or a sheet's rows
 	records   iter.Seq2[record, error]
 	separator rune // of CSV with several columns
 	columns   []*column
-	named     map[string]*column
+	named     map[string]*column // by key
+	spelled   map[string]*column // by name as written
+	totals    []int              // their lines, in order
 }
 
 // record is a row as it is written.
 type record struct {
 	line  int
+	item  int // its place in a JSON array, from 1
 	cells []cell
 	fault error
 }
 
 type cell struct {
 	column *column
-	value  any // plain; in CSV and lines, a string
+	value  any // plain; in a table and in lines, a string
+	// isNumber means that a workbook holds it as a number, so its decimal mark is a point.
+	isNumber bool
 }
 
-// Open reads r to its end, and refuses a file whose header or layout is in doubt.
+// Open reads r to its end, and refuses a file whose encoding, header or layout is in doubt.
 func Open(r io.Reader, reading Reading) (*File, error) {
 	text, err := newScratch()
 	if err != nil {
 		return nil, err
 	}
-	f := &File{reading: reading, text: text, named: map[string]*column{}}
+	f := &File{
+		reading: reading, text: text, named: map[string]*column{}, spelled: map[string]*column{},
+		records: func(func(record, error) bool) {},
+	}
 	if err := f.load(r); err != nil {
 		f.Close()
 		return nil, err
@@ -102,153 +120,46 @@ func Open(r io.Reader, reading Reading) (*File, error) {
 func (f *File) Close() { f.text.discard() }
 
 func (f *File) load(r io.Reader) error {
-	raw := bufio.NewReader(r)
-	first, err := raw.Peek(2)
-	if err != nil && !errors.Is(err, io.EOF) {
+	begin := map[Format]func(io.Reader) error{CSV: f.beginCSV, Workbook: f.beginWorkbook, JSONL: f.beginJSON, Lines: f.beginLines}
+	if err := begin[f.reading.Format](r); err != nil {
 		return err
 	}
-	f.Marked = slices.Contains([]string{"\xef\xbb", "\xff\xfe", "\xfe\xff"}, string(first))
-	if err := copyLines(f.text, transform.NewReader(raw, unicode.BOMOverride(transform.Nop))); err != nil {
+	if err := f.survey(); err != nil {
 		return err
 	}
-	begin := map[Format]func() error{CSV: f.beginCSV, JSONL: f.beginJSONL, Lines: f.beginLines}[f.reading.Format]
-	if err := begin(); err != nil {
+	if err := f.checkUsed(); err != nil {
 		return err
 	}
-	for _, err := range f.records {
+	if carried := f.carried(); carried != nil {
+		f.note("carried, and given to no run: %s", schemas.Cut(strings.Join(carried, ", "), 500))
+	}
+	if !f.Table || f.reading.NoTotals {
+		return nil
+	}
+	return f.findTotals()
+}
+
+// survey counts the rows, and learns what only a whole column can tell.
+func (f *File) survey() error {
+	for r, err := range f.records {
 		if err != nil {
 			return err
 		}
 		f.Rows++
-	}
-	return f.checkUsed()
-}
-
-func copyLines(to io.Writer, from io.Reader) error {
-	in, out := bufio.NewReader(from), bufio.NewWriter(to)
-	for number, size, last := 1, 0, byte('\n'); ; {
-		c, err := in.ReadByte()
-		switch {
-		case errors.Is(err, io.EOF):
-			if size > 0 {
-				_ = out.WriteByte('\n') // Flush repeats the error
-			}
-			return out.Flush()
-		case err != nil:
-			return err
-		case c == '\n' && last == '\r':
-		case c == '\n' || c == '\r':
-			number, size, err = number+1, 0, out.WriteByte('\n')
-		case size == maxRowBytes:
-			return fmt.Errorf("line %d is longer than the limit of %d MiB", number, maxRowBytes>>20)
-		default:
-			size, err = size+1, out.WriteByte(c)
-		}
-		if last = c; err != nil {
-			return err
+		for _, c := range r.cells {
+			c.column.see(c)
 		}
 	}
-}
-
-// place is the beginning of a line.
-type place struct {
-	offset int64
-	line   int
-}
-
-type line struct {
-	place
-	text string
-}
-
-func (l line) next() place { return place{l.offset + int64(len(l.text)) + 1, l.line + 1} }
-
-// lines yields those that are not blank.
-func (f *File) lines() iter.Seq2[line, error] {
-	return func(yield func(line, error) bool) {
-		in := bufio.NewReader(f.text.from(0))
-		for at := (place{line: 1}); ; {
-			text, err := in.ReadString('\n')
-			if errors.Is(err, io.EOF) {
-				return
-			}
-			l := line{at, strings.TrimSuffix(text, "\n")}
-			if (err != nil || !schemas.Blank(l.text)) && !yield(l, err) {
-				return
-			}
-			at = l.next()
-		}
-	}
-}
-
-// eachLine makes a record of each line.
-func (f *File) eachLine(read func(text string) ([]cell, error)) iter.Seq2[record, error] {
-	return func(yield func(record, error) bool) {
-		for l, err := range f.lines() {
-			r := record{line: l.line, fault: checkText(l.text)}
-			if r.fault == nil {
-				r.cells, r.fault = read(l.text)
-			}
-			if !yield(r, err) {
-				return
-			}
-		}
-	}
-}
-
-func (f *File) beginLines() error {
-	input, err := f.column(inputColumn)
-	if err != nil {
-		return err
-	}
-	f.records = f.eachLine(func(text string) ([]cell, error) { return []cell{{input, text}}, nil })
-	top, err := f.top()
-	if err != nil || len(top) == 0 || !f.reading.Guessed {
-		return err
-	}
-	// A spreadsheet saves a table as .txt too.
-	if h := f.asHeader(top[0], separators); h.known > 1 && 2*h.known > len(h.names) {
-		return fmt.Errorf("line %d, %q, looks like the header of a table: give --format csv, or --format lines if it is an input", h.line.line, cut(h.text))
+	// An unnamed first column with nothing in it is only a margin.
+	f.columns = slices.DeleteFunc(f.columns, func(c *column) bool { return c.isIndex() && !c.filled })
+	for i, c := range f.columns {
+		c.index = i
 	}
 	return nil
 }
 
-// checkText counts NUL as a fault, since it is how UTF-16 without its mark reads.
-func checkText(text string) error {
-	if utf8.ValidString(text) && !strings.ContainsRune(text, 0) {
-		return nil
-	}
-	valid := 0
-	for c, size := utf8.DecodeRuneInString(text); c != 0 && (c != utf8.RuneError || size > 1); c, size = utf8.DecodeRuneInString(text[valid:]) {
-		valid += size
-	}
-	near := text[max(valid-20, 0):min(valid+20, len(text))]
-	if text[valid] == 0 {
-		return fmt.Errorf("%q holds a NUL byte: delete it, or if the file is UTF-16, save it as UTF-8", near)
-	}
-	return fmt.Errorf(`%q is not UTF-8 text: save the file in the encoding UTF-8 (in a spreadsheet, as "CSV UTF-8")`, near)
+func (f *File) note(format string, args ...any) {
+	f.Notes = append(f.Notes, fmt.Sprintf(format, args...))
 }
 
 func cut(text string) string { return schemas.Cut(text, 60) }
-
-// scratch is a temporary file that not even kill -9 leaves behind, where the system allows that.
-type scratch struct {
-	*os.File
-	linked bool
-}
-
-func newScratch() (*scratch, error) {
-	file, err := os.CreateTemp("", "stagebell-batch-")
-	if err != nil {
-		return nil, err
-	}
-	return &scratch{file, os.Remove(file.Name()) != nil}, nil
-}
-
-func (s *scratch) from(offset int64) io.Reader { return io.NewSectionReader(s, offset, 1<<62) }
-
-func (s *scratch) discard() {
-	if _ = s.Close(); s.linked {
-		_ = os.Remove(s.Name())
-	}
-}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
@@ -88,15 +90,29 @@ func TestSavedFilesReadAlike(t *testing.T) {
 		"headers":    " INPUT ,Unit Price,Rush\n\"Zoë,\ntwo lines\",19.5,true\n tea ,3,\n",
 		"padded":     "rush, unit_price, input\ntrue, 19.5, \"Zoë,\ntwo lines\"\n, 3, tea\n",
 		"margins":    ",,,,\n,input,unitPrice,rush,\n\n,\"Zoë,\ntwo lines\",19.5,true,\n,tea,3,,\n,,,,\n\n",
+		"title":      "March orders\ninput,unitPrice,rush\n\"Zoë,\ntwo lines\",19.5,true\ntea,3,\n",
+		"titles":     "Input;;\n# by Ann;;\nExported:;today;\nWhat;How much;When\ninput;unitPrice;rush\n\"Zoë,\ntwo lines\";19,5;1\ntea;3;\n",
+		"pandas":     ",input,unitPrice,rush\n7,\"Zoë,\ntwo lines\",19.5,True\n2,tea,3.0,\n",
+		"R":          "\"\",\"input\",\"unitPrice\",\"rush\"\n\"1\",\"Zoë,\ntwo lines\",19.5,TRUE\n\"2\",\"tea\",3,\n",
+		"R table":    "\"input\"\t\"unitPrice\"\t\"rush\"\n\"1\"\t\"Zoë,\ntwo lines\"\t19.5\tTRUE\n\"2\"\t\"tea\"\t3\t\n",
+		"txt":        "Orders\r\ninput\tunitPrice\trush\r\n\"Zoë,\ntwo lines\"\t19.5\t1\r\ntea\t3\t\r\n",
+		"latin":      strings.ReplaceAll(clean, "ë", "\xeb"),
+		"JSON array": `[{"input":"Zoë,\ntwo lines","unitPrice":19.5,"rush":1},{"unitPrice":3,"input":"tea"}]`,
+		"JSON by jq": "{\n" + `"input":"Zoë,\ntwo lines","unitPrice":"19,5","rush":true}` + "\n{\n" + `"unitPrice":3,"input":"tea"}`,
 		"JSON Lines": `{"Input":"Zoë,\ntwo lines","unitPrice":19.5,"rush":true}` + "\r\n\n" + `{"unitPrice":"3","input":"tea","rush":null}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			format := CSV
-			if name == "JSON Lines" {
-				format = JSONL
+			reading := Reading{Format: CSV}
+			switch {
+			case strings.HasPrefix(name, "JSON"):
+				reading.Format = JSONL
+			case name == "txt":
+				reading = Reading{Format: Lines, Guessed: true}
+			case name == "latin", name == "BOM": // a mark outweighs what is given
+				reading.Encoding = charmap.Windows1252
 			}
 			var got []string
-			for _, r := range rowsOf(t, text, "", Reading{Format: format}) {
+			for _, r := range rowsOf(t, text, "", reading) {
 				got = append(got, r.start.ID, r.start.Input, schemas.JSON(r.start.Context))
 			}
 			if !slices.Equal(got, []string{want[0], "Zoë,\ntwo lines", `{"rush":true,"unitPrice":19.5}`, want[1], "tea", `{"unitPrice":3}`}) {
@@ -114,15 +130,26 @@ func TestFilesInDoubtAreRefused(t *testing.T) {
 		{CSV, "input,qyt\na,1\n", `line 1: column "qyt" .*did you mean qty\?.*--carry`},
 		{CSV, "input,approved\na,true\n", `approved is not declared with input: true`},
 		{CSV, "input,qty,QTY\n", `"qty" and "QTY" have one name`},
-		{CSV, "March orders,\n\ninput,qty\na,1\n", `line 1, "March orders,", is not a header, and line 3`},
-		{CSV, "Input\ninput,qty\na,1\n", `line 1, "Input", is not a header, and line 2`},
+		{CSV, "axe,2\ninput,qty\nrug,1\n", `line 1, "axe,2", could be a row, but the header is on line 2`},
+		{CSV, "axe\nbell\ninput\nrug\n", `line 2, "bell", could be a row`},
+		{CSV, "input,qty\ntea,1\ncaf\xe9,1\n", `line 3, which begins "caf", is not UTF-8 text: .*--encoding`},
+		{CSV, "\ufeffinput\n" + strings.Repeat("é\r\n", chunkBytes) + "\xe9", `line 65538 is not UTF-8`},
+		{Lines, "\xc4\xbf\xc2\xbc\n\xc4\xe3\xba\xc3\n", `line 2 is not UTF-8`},
+		{Lines, "\x34\x04\x30\x04\n\x00", `line 2.* holds a NUL byte: .*--encoding`},
 		{CSV, "kettle,1\ntea,2\n", `line 1, "kettle,1", names no input field`},
 		{CSV, "id,thread\n1,a\n", `no column is named input`},
-		{CSV, "i\x00n\x00p\x00u\x00t\x00\n\x00", `line 1: .*NUL.*UTF-8`},
+		{CSV, "i\x00n\x00p\x00u\x00t\x00\n\x00", `line 1.*NUL.*utf-16le`},
 		{CSV, "input,qty\n\"a\nb,2\nsaid \"no\" twice\",1\n", `line 2, .* goes wrong on line 4`},
 		{JSONL, "\n{\"inptu\":\"a\"}\n", `line 2: key "inptu" .*did you mean input\?`},
-		{JSONL, "[\n{\"input\":\"a\"}\n]\n", `line 1, .*one object a line`},
-		{Lines, "input\tqty\na\t1\n", `line 1, .*--format csv`},
+		{JSONL, "[\n{\"input\":\"a\"},\n{\"input\":\"b\"}\n", `cut short`},
+		{JSONL, "[\n{\"input\":\"a\"},\n{\"input\":\"b", `cut short`},
+		{JSONL, "[\n{\"input\":\"a\"}\n{\"input\":\"b\"}]", `JSON from line 3 on is not valid`},
+		{JSONL, "[{\"input\":\"a\"},\n]", `JSON from line \d on is not valid`},
+		{JSONL, "[{\"input\":\"a\"}]\n]", `JSON from line 2 on is not valid`},
+		{JSONL, "{\n \"rows\": [{\"input\":\"a\"}]\n}", `key "rows" is no input field`},
+		{Lines, "input\na\n", `line 1, .*--format csv`},
+		{Lines, "input\tqyt\na\t1\n", `column "qyt"`},
+		{Workbook, "input,qty\na,1\n", `not a whole .xlsx workbook`},
 	} {
 		f, err := Open(strings.NewReader(c.text), Reading{Callee: shop, Format: c.format, Guessed: true})
 		if err == nil {
@@ -140,8 +167,9 @@ func TestABadRowStopsNoOther(t *testing.T) {
 		text   string
 		want   []string // each row's line, and its input or fault
 	}{
-		{CSV, "input,qty\n\"a\nb\",x\n\nc,1,2\nd\ncaf\xe9,1\ninput,qty\n\" e \",1\nTotal,4\n", []string{
-			`2 field qty .*"x"`, `5 "2" is in column 3`, `6 "d" has 1 of`, `7 "caf\\xe9" is not UTF-8`, `8 .*repeats the header`, `9  e $`, `10 "Total" looks like the sum`,
+		{CSV, "input,qty\n\"a\nb\",x\n\nc,1,2\nd\n#N/A,1\n\ufeffinput,qty\n\" e \",1\n#WOW!,9\n#BEZUG!,7\nErr:502,5\n", []string{
+			`2 field qty .*"x"`, `5 "2" is in column 3`, `6 "d" has 1 of`, `7 "#N/A" in column "input" is a spreadsheet's error`, `8 .*repeats the header`, `9  e $`,
+			`10 #WOW!$`, `11 .*spreadsheet's error`, `12 .*spreadsheet's error`,
 		}},
 		{CSV, "input,qty\n\n\"open,1\nb,2\n\"c\",3\n\"d\"e,4\n 5\" nail,5\n \"f,g\",6\n\"cut,7\ntotal,8\nh,9", []string{
 			`3 .*must end with one`, `4 b$`, `5 c$`, `6 .*must end with one`, `7 5" nail$`, `8 .*space before its quote`, `9 .*must end with one`, `10 total$`, `11 h$`,
@@ -150,7 +178,17 @@ func TestABadRowStopsNoOther(t *testing.T) {
 		{JSONL, "{\"input\":\"a\"}\n{\"input\":\n7\n{\"qyt\":1}\n{\"qty\":1,\"qty\":2}\n{\"qty\":1.5}\n{\"input\":{\"k\":9007199254740993}}", []string{
 			`1 a$`, `2 .*not one JSON object`, `3 .*not a JSON object`, `4 .*did you mean qty`, `5 .*given twice`, `6 .*whole number`, `7 \{"k":9007199254740993\}$`,
 		}},
-		{Lines, " a, \"b\"\n\n\xff!\nc", []string{`1  a, "b"$`, `3 .*not UTF-8`, `4 c$`}},
+		{JSONL, "[{\"input\":\"a\"}, 7,\n\n \"b\", {\"qty\":\n1.5}]\n[]\n[{\"input\":\"c\"}]", []string{
+			`1 a$`, `1 item 2: .*not a JSON object`, `3 b$`, `3 item 4: .*whole number`, `6 c$`,
+		}},
+		{Lines, " a, \"b\"\n\n\ufeffjoined\nc", []string{`1  a, "b"$`, `3 joined$`, `4 c$`}},
+		// Between tabs a stray quote is text, and a cell of several lines is still one.
+		{CSV, "input\tqty\n\"Hello\t1\nrug\t7\n12\"\t3\n\"Best\" tea\t4\n\"two\nlines\"\t5\n\"open\t6\n", []string{
+			`2 "Hello$`, `3 rug$`, `4 12"$`, `5 "Best" tea$`, "6 two\nlines$", `8 "open$`,
+		}},
+		{CSV, "id\tinput\n1\t\"Hello\n2\tworld\"\n3\t\"if x:\n\treturn\"\n4\t\"see\na\tb\nthanks\"\n5\t\"cut\nshort", []string{
+			`2 "Hello$`, `3 world"$`, "4 if x:\n\treturn$", "6 see\na\tb\nthanks$", `9 .*must end with one`, `10 "short" has 1 of`,
+		}},
 	} {
 		var got []string
 		for _, r := range rowsOf(t, c.text, "", Reading{Format: c.format}) {
@@ -165,30 +203,48 @@ func TestABadRowStopsNoOther(t *testing.T) {
 	}
 }
 
-func TestNumbers(t *testing.T) {
-	for _, c := range []struct{ field, text, decimal, want string }{
-		{"unitPrice", "1.234", "", `"1.234" could be 1.234 or 1234: give --decimal`},
-		{"qty", "1.000", "", `could be 1.000 or 1000`},
-		{"unitPrice", "1,5", "", `--decimal comma if it is 1.5`},
-		{"unitPrice", "1,234.5", "", `--decimal point if it is 1234.5`},
-		{"unitPrice", "1.234", ".", `^1.234$`},
-		{"unitPrice", "1.234", ",", `^1234$`},
-		{"unitPrice", "-1.234,5", ",", `^-1234.5$`},
-		{"unitPrice", "1.5", ",", `does not have the decimal mark`},
-		{"unitPrice", "1,5", ".", `does not have the decimal mark`},
-		{"unitPrice", "0.125", "", `^0.125$`},
-		{"unitPrice", "+.5", "", `^0.5$`},
-		{"unitPrice", "$4", "", `takes a number, not "\$4"`},
-		{"qty", "007", "", `^7$`},
-		{"qty", "9007199254740993", "", `^9007199254740993$`},
-		{"qty", "1.23457E+11", "", `how a spreadsheet rounds`},
-	} {
-		got, err := readNumber(&shop.Machine.Field(c.field).Field, c.text, c.decimal)
-		if err != nil {
-			got = err.Error()
+func TestWrongEncodingIsRefused(t *testing.T) {
+	_, err := Open(strings.NewReader("input\ncaf\xe9\n"), Reading{Callee: shop, Format: CSV, Encoding: japanese.ShiftJIS})
+	if err == nil || !strings.Contains(err.Error(), "is not in the encoding that was given") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestProseStaysLines(t *testing.T) {
+	const text = "a\tb\nid, please\ninput,qty\n"
+	if rows := rowsOf(t, text, "", Reading{Format: Lines, Guessed: true}); len(rows) != 3 || rows[0].start.Input != "a\tb" {
+		t.Errorf("got %v", rows)
+	}
+}
+
+func TestLineEndsAndCharactersSurviveAChunkEnd(t *testing.T) {
+	for pad := chunkBytes - 8; pad <= chunkBytes; pad++ {
+		first := strings.Repeat("x", pad) + "😀"
+		rows := rowsOf(t, first+"\r\nb\r\rc", "", Reading{Format: Lines})
+		if len(rows) != 3 || rows[0].start.Input != first || rows[1].line != 2 || rows[2].line != 4 {
+			t.Fatalf("after %d bytes, got %d rows, the last on line %d", pad, len(rows), rows[len(rows)-1].line)
 		}
-		if !regexp.MustCompile(c.want).MatchString(schemas.Text(got)) {
-			t.Errorf("%s with mark %q: got %v, want %s", c.text, c.decimal, got, c.want)
+	}
+}
+
+func TestResultsKeepAnIndexButNoMargin(t *testing.T) {
+	for text, want := range map[string]string{
+		",input\n5,a\n":           ",input,status,output,error,run\n5,a,invalid,,,\n",
+		"Unnamed: 0,input\n5,a\n": "Unnamed: 0,input,status,output,error,run\n5,a,invalid,,,\n",
+		",,input\n,,a\n":          "input,status,output,error,run\na,invalid,,,\n",
+	} {
+		f, err := Open(strings.NewReader(text), Reading{Callee: shop, Format: CSV})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got strings.Builder
+		w := NewWriter(&got, f, CSV, 0)
+		for r, errRead := range f.records {
+			err = errors.Join(errRead, r.fault, w.write(&Result{cells: r.cells}), w.Flush())
+		}
+		f.Close()
+		if err != nil || got.String() != want {
+			t.Errorf("got %q, want %q: %v", &got, want, err)
 		}
 	}
 }

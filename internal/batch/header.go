@@ -1,110 +1,86 @@
 package batch
 
 import (
-	"cmp"
-	"encoding/csv"
 	"fmt"
-	"io"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/stagebell/stagebell/schemas"
 )
 
+// A header is looked for in the first topLines that are not empty, and as far as topBytes into a text.
 const (
-	separators = ",;\t|"
-	// oneColumn separates nothing. A spreadsheet that uses semicolons leaves commas unquoted, and with
-	// one column there is no telling which it uses.
-	oneColumn = '\x1f'
-	// topLines is how far a header is looked for under a title.
-	topLines = 20
+	topLines = 50
+	topBytes = 1 << 20
 )
 
-var separatorLine = regexp.MustCompile(`(?i)^"?sep=([^"\pL\pN])"?[,;\t ]*$`)
-
-// header is a line, read as the names of columns.
+// header is a line or a sheet's row, read as the names of columns.
 type header struct {
 	line
-	separator rune
+	separator rune // of a line
 	names     []string
 	known     int
 }
 
-// top returns the first lines that hold more than separators.
-func (f *File) top() (top []line, err error) {
-	for l, err := range f.lines() {
-		if err != nil || len(top) == topLines {
-			return top, err
-		}
-		if strings.Trim(l.text, separators+` "`) != "" {
-			top = append(top, l)
+func (r *Reading) asHeader(l line, separator rune, names []string) header {
+	h := header{line: l, separator: separator, names: names}
+	for _, name := range names[:min(len(names), maxColumns)] {
+		if r.knows(strings.TrimSpace(name)) {
+			h.known++
 		}
 	}
-	return top, nil
+	return h
 }
 
-func newCSV(r io.Reader, separator rune, padded bool) *csv.Reader {
-	reader := csv.NewReader(r)
-	reader.Comma, reader.FieldsPerRecord = separator, -1
-	reader.TrimLeadingSpace = padded && separator != '\t' // it would take empty cells for padding
-	return reader
+func (h header) filled() []string {
+	return slices.DeleteFunc(slices.Clone(h.names), func(name string) bool { return schemas.Blank(name) })
 }
 
-// asHeader takes the separator that gives the most known names, and then the most names.
-func (f *File) asHeader(l line, candidates string) header {
-	best := header{line: l}
-	for _, separator := range string(oneColumn) + candidates {
-		reader := newCSV(strings.NewReader(l.text), separator, true)
-		reader.LazyQuotes = true
-		h := header{line: l, separator: separator}
-		h.names, _ = reader.Read() // with lazy quotes, any line is a record
-		for _, name := range h.names[:min(len(h.names), maxColumns)] {
-			if f.reading.knows(strings.TrimSpace(name)) {
-				h.known++
-			}
-		}
-		if cmp.Or(h.known-best.known, len(h.names)-len(best.names)) > 0 {
-			best = h
+// findHeader picks the header among the top lines, of which there is at least one. Those above it are its title.
+func (f *File) findHeader(top []header) (header, error) {
+	at := 0
+	for i, h := range top {
+		best := top[at]
+		if h.known > best.known && (best.known == 0 || len(best.filled()) == 1 || h.known == len(h.filled())) {
+			at = i
 		}
 	}
-	return best
-}
-
-// findHeader returns a header with no line for an empty file.
-func (f *File) findHeader() (header, error) {
-	top, err := f.top()
-	candidates := separators
-	if len(top) > 0 {
-		if match := separatorLine.FindStringSubmatch(top[0].text); match != nil {
-			candidates, top = match[1], top[1:]
+	h := top[at]
+	if h.known == 0 {
+		return h, fmt.Errorf("line %d, %q, names no input field of %s (%s), and no line near it does. A table needs a header%s",
+			h.line.line, cut(h.text), f.reading.Callee.Name, f.reading.advice(strings.TrimSpace(append(h.filled(), "")[0])),
+			map[Format]string{CSV: "; for one input a line, give --format lines"}[f.reading.Format])
+	}
+	if at == 0 {
+		return h, nil
+	}
+	// A file that was sorted whole has rows above its header, and they must not be lost as a title.
+	for i := at - 1; i >= 0 && top[i].line.line+1 == top[i+1].line.line; i-- {
+		if f.reading.couldBeRow(top[i], h, i == 0) {
+			return h, fmt.Errorf("line %d, %q, could be a row, but the header is on line %d: move it below the header, or put an empty line under it if it is a title",
+				top[i].line.line, cut(top[i].text), h.line.line)
 		}
 	}
-	if err != nil || len(top) == 0 {
-		return header{}, err
-	}
-	h := f.asHeader(top[0], candidates)
-	if err := checkText(h.text); err != nil {
-		return h, fmt.Errorf("line %d: %w", h.line.line, err)
-	}
-	filled := slices.DeleteFunc(slices.Clone(h.names), func(name string) bool { return strings.TrimSpace(name) == "" })
-	for _, l := range top[1:] {
-		if below := f.asHeader(l, candidates); below.known > h.known && (h.known == 0 || len(filled) == 1) {
-			return h, fmt.Errorf("line %d, %q, is not a header, and line %d looks like one: delete the lines above the header", h.line.line, cut(h.text), l.line)
-		}
-	}
-	if h.known == 0 && len(filled) > 0 {
-		return h, fmt.Errorf("line %d, %q, names no input field of %s (%s). The first line must be a header; for one input a line, give --format lines",
-			h.line.line, cut(h.text), f.reading.Callee.Name, f.reading.advice(strings.TrimSpace(filled[0])))
-	}
+	f.note("the header is on line %d; what is above it is passed over", h.line.line)
 	return h, nil
 }
 
-// padded reports a header with spaces beside every separator: the rows are laid out in the same way.
-func (h *header) padded() bool {
-	names := strings.Split(strings.TrimRight(h.text, string(h.separator)), string(h.separator))
-	for i := 1; i < len(names); i++ {
-		if !strings.HasPrefix(names[i], " ") && !strings.HasSuffix(names[i-1], " ") {
+// couldBeRow tells a row from a title, a comment, or a detail such as "Exported:,2026-03-01".
+func (r *Reading) couldBeRow(above, h header, isFirst bool) bool {
+	filled := above.filled()
+	switch {
+	case len(filled) == 0, strings.HasPrefix(filled[0], "#"), strings.HasSuffix(strings.TrimSpace(filled[0]), ":"):
+		return false
+	case len(h.filled()) == 1:
+		return !isFirst
+	case len(filled) == 1, len(above.names) != len(h.names) && r.Format != Workbook:
+		return false
+	}
+	for i, text := range above.names[:min(len(above.names), len(h.names))] {
+		fields := r.matches(strings.TrimSpace(h.names[i]), true)
+		if len(fields) == 1 && isNumeric(&fields[0].Field) && !schemas.Blank(text) && readings(text) == (numeral{}) {
 			return false
 		}
 	}
-	return len(names) > 1
+	return true
 }

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -8,25 +9,45 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// notations has, for each decimal mark, a number's sign, whole part, fraction and exponent.
-var notations = map[string]*regexp.Regexp{".": notation(`\.`, `,`), ",": notation(`,`, `\.`)}
+// numeral is a number as JSON has it, when its text is read with each decimal mark. It is "" with one that does not fit.
+type numeral struct{ point, comma string }
+
+// A notation has a number's sign, whole part, fraction and exponent.
+var withPoint, withComma = notation(`\.`, `,`), notation(`,`, `\.`)
 
 func notation(decimal, group string) *regexp.Regexp {
 	return regexp.MustCompile(`^([-+−]?)(\d*|[1-9]\d{0,2}(?:[` + group + `'’ \x{a0}\x{202f}]\d{3})+)(?:` + decimal + `(\d+))?([eE][-+]?\d+)?$`)
 }
 
-var nonDigits = regexp.MustCompile(`\D`)
+const digits = "0123456789"
 
-// respell returns a number as JSON has it, or "" if it is none with that decimal mark.
-func respell(text, decimal string) string {
-	parts := notations[decimal].FindStringSubmatch(text)
+func readings(text string) numeral {
+	text = strings.TrimSpace(text)
+	switch {
+	case text == "", strings.Trim(text, digits+"-+−.,'’ \u00a0\u202feE") != "":
+		return numeral{}
+	case strings.Trim(text, digits) == "":
+		whole := cmp.Or(strings.TrimLeft(text, "0"), "0")
+		return numeral{whole, whole}
+	}
+	return numeral{respell(text, withPoint), respell(text, withComma)}
+}
+
+func respell(text string, notation *regexp.Regexp) string {
+	parts := notation.FindStringSubmatch(text)
 	if parts == nil || parts[2]+parts[3] == "" {
 		return ""
 	}
-	number := strings.TrimLeft(nonDigits.ReplaceAllString(parts[2], ""), "0")
-	if number == "" {
-		number = "0"
+	whole := strings.Map(func(c rune) rune {
+		if c < '0' || c > '9' {
+			return -1
+		}
+		return c
+	}, parts[2])
+	if whole != parts[2] && parts[4] != "" { // nobody sets off thousands before an exponent
+		return ""
 	}
+	number := cmp.Or(strings.TrimLeft(whole, "0"), "0")
 	if parts[1] != "" && parts[1] != "+" {
 		number = "-" + number
 	}
@@ -36,29 +57,54 @@ func respell(text, decimal string) string {
 	return number + parts[4]
 }
 
-// readNumber reads a number as people and spreadsheets write it. With no decimal mark given, it takes a
-// point for one, unless that could as well set off thousands, and takes no comma at all.
-func readNumber(field *schemas.Field, text, decimal string) (any, error) {
-	text = strings.TrimSpace(text)
-	point, comma := respell(text, "."), respell(text, ",")
-	number := point
-	if decimal == "," {
-		number = comma
+func isNumeric(field *schemas.Field) bool {
+	return field.Type == schemas.TypeInt || field.Type == schemas.TypeNumber
+}
+
+func (c *column) isNumeric() bool { return c != nil && c.field != nil && isNumeric(&c.field.Field) }
+
+// see notes what a cell tells of its column.
+func (c *column) see(cell cell) {
+	c.filled = true
+	if text, isText := cell.value.(string); isText && !cell.isNumber {
+		n := readings(text)
+		c.points = c.points || n.point != "" && n.comma == ""
+		c.commas = c.commas || n.comma != "" && n.point == ""
 	}
+}
+
+// number returns the reading of a cell that its own text, the given mark or the rest of its column allows, or else "".
+func (r *Reading) number(c cell, n numeral) string {
+	switch {
+	case c.isNumber, r.Decimal == ".":
+		return n.point
+	case r.Decimal == ",":
+		return n.comma
+	case n.point == "", n.comma == "", n.point == n.comma:
+		return cmp.Or(n.point, n.comma)
+	case c.column.points && !c.column.commas:
+		return n.point
+	case c.column.commas && !c.column.points:
+		return n.comma
+	}
+	return ""
+}
+
+// readNumber reads a number as people and spreadsheets write it.
+func (r *Reading) readNumber(c cell) (any, error) {
+	field, text := &c.column.field.Field, strings.TrimSpace(c.value.(string))
+	n := readings(text)
+	number := r.number(c, n)
 	doubt := func(format string, args ...any) (any, error) {
 		return nil, fmt.Errorf("field %s: %q %s", field.Name, cut(text), fmt.Sprintf(format, args...))
 	}
 	switch {
-	case point == "" && comma == "":
+	case n == numeral{}:
 		return field.Read(text)
-	case decimal == "" && point != "" && comma != "" && point != comma:
-		return doubt("could be %s or %s: give --decimal point for the first, or --decimal comma for the second", point, comma)
-	case decimal == "" && point == "":
-		return doubt("is not a number with a decimal point: give --decimal comma if it is %s", comma)
-	case decimal == "" && strings.Contains(text, ","):
-		return doubt("has a comma: give --decimal point if it is %s", point)
+	case number == "" && r.Decimal == "":
+		return doubt("could be %s or %s: give --decimal point for the first, or --decimal comma for the second", n.point, n.comma)
 	case number == "":
-		return doubt("does not have the decimal mark %q: write it with that, or change --decimal", decimal)
+		return doubt("does not have the decimal mark %q: write it with that, or change --decimal", r.Decimal)
 	case field.Type == schemas.TypeInt && strings.Contains(number, ".") && strings.Contains(number, "E+"):
 		return doubt("is how a spreadsheet rounds a long number: format the column to show every digit, and save it again")
 	}

@@ -4,7 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"encoding/binary"
+	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/client"
@@ -27,11 +29,10 @@ func (f *File) rows(label string) iter.Seq2[row, error] {
 			return
 		}
 		defer seen.discard()
-		number := 0
 		for record, err := range f.records {
 			r := row{record: record}
-			if number++; number == f.Rows && number > 1 && f.reading.Format == CSV && r.fault == nil {
-				r.fault = checkLast(r.cells)
+			if _, isTotal := slices.BinarySearch(f.totals, r.line); isTotal {
+				r.fault = errTotal
 			}
 			var content digest
 			if err == nil && r.fault == nil {
@@ -41,6 +42,9 @@ func (f *File) rows(label string) iter.Seq2[row, error] {
 				var repeat uint64
 				repeat, err = seen.count(content)
 				r.start.ID = runID(r.start.Machine, label, content, repeat)
+			}
+			if r.fault != nil && r.item > 0 {
+				r.fault = fmt.Errorf("item %d: %w", r.item, r.fault)
 			}
 			if !yield(r, err) {
 				return
@@ -54,7 +58,7 @@ func (r *Reading) start(cells []cell) (client.Start, digest, error) {
 	start := client.Start{Machine: r.Callee.Name, Context: map[string]any{}}
 	content := map[string]any{}
 	for _, c := range cells {
-		if schemas.Blank(c.value) {
+		if schemas.Blank(c.value) || c.column.isIndex() {
 			continue
 		}
 		text := schemas.Text(c.value)
@@ -68,7 +72,7 @@ func (r *Reading) start(cells []cell) (client.Start, digest, error) {
 		if c.column.field == nil {
 			continue
 		}
-		value, err := r.read(&c.column.field.Field, c.value)
+		value, err := r.read(c)
 		if err != nil {
 			return start, digest{}, err
 		}
@@ -82,13 +86,19 @@ func (r *Reading) start(cells []cell) (client.Start, digest, error) {
 	return start, digest(sum[:]), nil
 }
 
-func (r *Reading) read(field *schemas.Field, value any) (any, error) {
-	text, isText := value.(string)
+func (r *Reading) read(c cell) (any, error) {
+	field := &c.column.field.Field
+	if field.Type == schemas.TypeBool {
+		if digit := strings.TrimSpace(schemas.Text(c.value)); digit == "1" || digit == "0" {
+			return digit == "1", nil
+		}
+	}
+	text, isText := c.value.(string)
 	switch {
 	case !isText, r.Format == JSONL && field.Type == schemas.TypeJSON:
-		return field.Fit(value)
-	case field.Type == schemas.TypeInt, field.Type == schemas.TypeNumber:
-		return readNumber(field, text, r.Decimal)
+		return field.Fit(c.value)
+	case c.column.isNumeric():
+		return r.readNumber(c)
 	}
 	return field.Read(text)
 }

@@ -101,14 +101,14 @@ func (w *Writer) write(r *Result) error {
 
 var (
 	formula = regexp.MustCompile(`^(?:[\t\r]|[\s\pZ\pC]*[-=+@＝＋－＠])`)
-	numeral = regexp.MustCompile(`^ *[-+]\d[\d.,]*(?:[eE][-+]?\d+)?$`)
+	signed  = regexp.MustCompile(`^ *[-+]\d[\d.,]*(?:[eE][-+]?\d+)?$`)
 )
 
 // record quotes a cell that holds any separator, not only its own: a spreadsheet may split at several,
 // and the rest of the cell would be one that was never checked.
 func (w *Writer) record(cells []string) error {
 	for i, text := range cells {
-		if text = strings.ToValidUTF8(text, "\ufffd"); formula.MatchString(text) && !numeral.MatchString(text) {
+		if text = strings.ToValidUTF8(text, "\ufffd"); formula.MatchString(text) && !signed.MatchString(text) {
 			text = "'" + text
 		}
 		if strings.ContainsAny(text, separators+"\"\r\n") || strings.ContainsRune(text, w.separator) {
