@@ -30,7 +30,8 @@ type column struct {
 
 	// What the whole column tells.
 	filled         bool
-	points, commas bool // some number can have only that decimal mark
+	points, commas bool   // some number can have only that decimal mark
+	wholeWith      string // for an int: the decimal mark that the rest of the file suggests
 }
 
 // isIndex is true of the unnamed first column of a table. It is carried, and no part of a run's id.

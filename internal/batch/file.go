@@ -150,6 +150,7 @@ func (f *File) survey() error {
 			c.column.see(c)
 		}
 	}
+	f.settleInts()
 	// An unnamed first column with nothing in it is only a margin.
 	f.columns = slices.DeleteFunc(f.columns, func(c *column) bool { return c.isIndex() && !c.filled })
 	for i, c := range f.columns {

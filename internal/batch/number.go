@@ -86,8 +86,36 @@ func (r *Reading) number(c cell, n numeral) string {
 		return n.point
 	case c.column.commas && !c.column.points:
 		return n.comma
+	case c.column.wholeWith == "." && isFraction(n.comma):
+		return n.point
+	case c.column.wholeWith == "," && isFraction(n.point):
+		return n.comma
 	}
 	return ""
+}
+
+func isFraction(number string) bool {
+	_, fraction, _ := strings.Cut(number, ".")
+	return strings.Trim(fraction, "0") != ""
+}
+
+// settleInts lets 1,200 be an int if the rest of the file agrees. The type alone would not do: 3.125 under an int
+// may be a mistake, and must not become 3125.
+func (f *File) settleInts() {
+	points, commas := false, false
+	for _, c := range f.columns {
+		if c.isNumeric() {
+			points, commas = points || c.points, commas || c.commas
+		}
+	}
+	if !points && !commas {
+		points, commas = f.separator == ',', f.separator == ';'
+	}
+	for _, c := range f.columns {
+		if c.isNumeric() && c.field.Type == schemas.TypeInt && points != commas {
+			c.wholeWith = map[bool]string{true: ".", false: ","}[points]
+		}
+	}
 }
 
 // readNumber reads a number as people and spreadsheets write it.

@@ -54,6 +54,23 @@ func TestNumbers(t *testing.T) {
 	}
 }
 
+func TestIntNeedsTheFileToAgree(t *testing.T) {
+	for table, want := range map[string]any{
+		"input,qty\na,\"1,200\"":     int64(1200),
+		"input;qty\na;1.200":         int64(1200),
+		"unitPrice\tqty\n2,5\t1.200": int64(1200),
+		"input,qty\na,3.125":         nil,
+		"input;qty\na;1.000":         nil,
+		"unitPrice;qty\n2.5;3.125":   nil,
+		"input\tqty\na\t1,200":       nil,
+	} {
+		r := rowsOf(t, table, "", Reading{Format: CSV})[0]
+		if r.start.Context["qty"] != want || (r.fault == nil) == (want == nil) {
+			t.Errorf("%q: got %v, %v", table, r.start.Context, r.fault)
+		}
+	}
+}
+
 func totalsIn(t fataler, table string, reading Reading) (lines []int) {
 	reading.Format, reading.Carry = CSV, true
 	for _, r := range rowsOf(t, table, "", reading) {
