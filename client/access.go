@@ -21,7 +21,7 @@ func Key(file string) nats.Option {
 		if err != nil {
 			return fmt.Errorf("reading the key: %w", err)
 		}
-		pair, err := nkeys.ParseDecoratedUserNKey(append(bytes.Trim(seed, "\ufeff \t\r\n"), '\n'))
+		pair, err := nkeys.ParseDecoratedUserNKey(append(bytes.TrimSpace(schemas.Unmarked(seed)), '\n'))
 		if err != nil {
 			return fmt.Errorf("the key %s: %w", file, err)
 		}

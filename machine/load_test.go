@@ -83,7 +83,7 @@ func TestEqualDefinitionsAreStoredAlike(t *testing.T) {
     yes: { terminal: true }
 `
 	wide := []byte{0xff, 0xfe}
-	for _, unit := range utf16.Encode([]rune(plain)) {
+	for _, unit := range utf16.Encode([]rune("# note\n%YAML 1.2\n---\n" + plain)) {
 		wide = binary.LittleEndian.AppendUint16(wide, unit)
 	}
 	want := sound(t, plain).Sources

@@ -41,13 +41,17 @@ type Field struct {
 
 // Read turns text into a value of the field's type. Blank text gives nil. A blob takes any bytes.
 func (f *Field) Read(text string) (any, error) {
-	if f.Type != TypeBlob && !utf8.ValidString(text) {
-		return nil, fmt.Errorf("field %s: %w", f.Name, ErrNotText)
-	}
-	if f.Type == TypeString || f.Type == TypeBlob {
+	if f.Type == TypeBlob {
 		return f.Fit(text)
 	}
-	trimmed := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	if !utf8.ValidString(text) {
+		return nil, fmt.Errorf("field %s: %w", f.Name, ErrNotText)
+	}
+	text = Unmarked(text)
+	if f.Type == TypeString {
+		return f.Fit(text)
+	}
+	trimmed := strings.TrimSpace(text)
 	if trimmed == "" || f.Type == TypeEnum {
 		return f.Fit(trimmed)
 	}

@@ -15,7 +15,7 @@ func fieldOfType(typ schemas.Type) *schemas.Field {
 
 func TestFieldRead(t *testing.T) {
 	for typ, cases := range map[schemas.Type]map[string]any{
-		schemas.TypeString: {" a\n": " a\n", "null": "null", " \n": nil, "\xff": refusal("field f: the text is not UTF-8")},
+		schemas.TypeString: {" a\n": " a\n", "\ufeffa": "a", "null": "null", " \n": nil, "\xff": refusal("field f: the text is not UTF-8")},
 		schemas.TypeEnum:   {"\tSTOP\r\n": "stop", "\ufeffgo": "go", "Go": "Go", "": nil, "wait": refusal(`one of Go, go, stop, not "wait"`)},
 		schemas.TypeBool:   {"Yes\n": true, "TRUE": true, "no": false, "False": false, " ": nil, "1": refusal("true or false")},
 		schemas.TypeInt: {
@@ -31,7 +31,7 @@ func TestFieldRead(t *testing.T) {
 		},
 		schemas.TypeMap:  {`{"a": 1}`: map[string]any{"a": int64(1)}, "{}": nil, "[1]": refusal("a JSON object"), "{a: 1}": refusal("invalid character")},
 		schemas.TypeJSON: {"false": false, `"a"`: "a", `" "`: nil, "[]": nil, "a": refusal("takes JSON")},
-		schemas.TypeBlob: {"\xff\x00": "\xff\x00", "\t\n": "\t\n", "": nil},
+		schemas.TypeBlob: {"\xff\x00": "\xff\x00", "\ufeffa": "\ufeffa", "\t\n": "\t\n", "": nil},
 	} {
 		for text, want := range cases {
 			got, err := fieldOfType(typ).Read(text)

@@ -151,7 +151,7 @@ func DecodeJSON(data []byte, v any) error {
 	if !utf8.Valid(data) {
 		return ErrNotText
 	}
-	d := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	d := json.NewDecoder(bytes.NewReader(Unmarked(data)))
 	d.UseNumber()
 	d.DisallowUnknownFields()
 	if err := d.Decode(v); err != nil {

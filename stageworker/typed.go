@@ -32,7 +32,7 @@ func JSON[In, Out any](f func(ctx context.Context, input In) (Out, error)) Handl
 		if err != nil {
 			return Result{}, err
 		}
-		input, err := decode[In](strings.TrimPrefix(text, "\ufeff"))
+		input, err := decode[In](schemas.Unmarked(text))
 		if err != nil {
 			return Result{}, Final(fmt.Errorf("the input is not the JSON that agent %s takes: %w", call.Agent, err))
 		}

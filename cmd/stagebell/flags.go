@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/schemas"
@@ -211,7 +213,7 @@ func (f *startFlags) start(machine string, input []string) (start client.Start, 
 		return start, err
 	}
 	// One byte more than fits lets the client refuse it.
-	data, err := io.ReadAll(io.LimitReader(stdin, schemas.MaxValueBytes+1))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(stdin, unicode.BOMOverride(transform.Nop)), schemas.MaxValueBytes+1))
 	start.Input = string(data)
 	return start, err
 }

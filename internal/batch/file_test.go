@@ -297,7 +297,7 @@ func TestAnyTableIsReadAsWritten(t *testing.T) {
 
 func TestBrokenTablesKeepTheirLines(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.SampledFrom([]string{"input,id\n", "input, id\n", "input\n"}).Draw(t, "header") + rapid.StringMatching(`[a ",\n]{0,40}`).Draw(t, "rows")
+		text := rapid.SampledFrom([]string{"input,id\n", "input, id\n", "input\n", "input\tid\n"}).Draw(t, "header") + rapid.StringMatching(`[a ",\t\n]{0,40}`).Draw(t, "rows")
 		f, err := Open(strings.NewReader(text), Reading{Callee: shop, Format: CSV})
 		if err != nil {
 			if !strings.Contains(err.Error(), "where the row ends is unclear") {
@@ -312,6 +312,16 @@ func TestBrokenTablesKeepTheirLines(t *testing.T) {
 				t.Fatalf("line %d after %d: %v", r.line, last, err)
 			}
 			last = r.line
+		}
+	})
+}
+
+func TestNoQuoteJoinsTabSeparatedRows(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		lines := rapid.SliceOfN(rapid.StringMatching(`"{0,2}a["b]{0,3}\t"{0,2}c["d]{0,3}`), 1, 8).Draw(t, "lines")
+		rows := rowsOf(t, "id\tinput\n"+strings.Join(lines, "\n"), "", Reading{Format: CSV})
+		if len(rows) != len(lines) {
+			t.Fatalf("got %q", describe(rows))
 		}
 	})
 }

@@ -4,11 +4,16 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"reflect"
 	"regexp"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -44,28 +49,33 @@ func Read[T any](name string, data []byte) (*File, []*T) {
 	}
 }
 
-var (
-	directive = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
-	escape    = regexp.MustCompile(`\\\\|\\u(?i:d[89ab]..)\\u(?i:d[c-f]..)`)
-)
-
-// forParser rewrites the two forms of YAML 1.2 that the parser refuses: its version directive, and
-// the surrogate pairs of a file that is JSON.
+// forParser gives UTF-8 with no byte order mark, so that a position can be found in it. It also respells the two
+// forms of YAML 1.2 that the parser refuses: its version directive, and the surrogate pairs of a file that is JSON.
 func forParser(data []byte) []byte {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	if bytes.Contains(data, []byte("%YAML")) {
-		data = directive.ReplaceAll(data, []byte("%YAML 1.1"))
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // what is not text is left to the parser
+	if json.Valid(data) {
+		return joinSurrogates(data)
 	}
-	if !bytes.Contains(data, []byte(`\u`)) || !json.Valid(data) {
-		return data
-	}
-	return escape.ReplaceAllFunc(data, func(pair []byte) []byte {
-		var text string
-		if len(pair) == 2 || json.Unmarshal([]byte(`"`+string(pair)+`"`), &text) != nil {
-			return pair
+	data = bytes.ReplaceAll(append([]byte("\n"), data...), []byte("\n%YAML 1.2"), []byte("\n%YAML 1.1"))
+	return data[1:]
+}
+
+// joinSurrogates puts the character in place of each pair of escapes such as \ud83d\ude00, in valid JSON.
+func joinSurrogates(data []byte) (joined []byte) {
+	const pairBytes = len(`\ud83d\ude00`)
+	for {
+		i := bytes.IndexByte(data, '\\')
+		if i < 0 {
+			return append(joined, data...)
 		}
-		return []byte(text)
-	})
+		var high, low rune
+		_, _ = fmt.Sscanf(string(data[i:min(i+pairBytes, len(data))]), `\u%4x\u%4x`, &high, &low) // another escape leaves zeros
+		if c := utf16.DecodeRune(high, low); c != utf8.RuneError {
+			joined, data = utf8.AppendRune(append(joined, data[:i]...), c), data[i+pairBytes:]
+		} else {
+			joined, data = append(joined, data[:i+2]...), data[i+2:]
+		}
+	}
 }
 
 // fits follows aliases as decoding will, and gives up as soon as the text that they stand for is

@@ -114,7 +114,7 @@ func read(response *http.Response) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the page cannot be read: %w", err)
 	}
-	text := strings.TrimPrefix(strings.ToValidUTF8(string(body), "\ufffd"), "\ufeff")
+	text := schemas.Unmarked(strings.ToValidUTF8(string(body), "\ufffd"))
 	if cut || len(text) > maxTextBytes {
 		text = schemas.Cut(text, maxTextBytes) + cutNote
 	}
