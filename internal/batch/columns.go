@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -39,13 +38,6 @@ func (c *column) isIndex() bool { return c.name == "" && c.known }
 
 func (c *column) isInput() bool  { return fold(c.key) == inputColumn }
 func (c *column) isThread() bool { return c.key == threadColumn && c.field == nil }
-
-func (c *column) label() string {
-	if c.isIndex() {
-		return "1"
-	}
-	return strconv.Quote(cut(c.name))
-}
 
 // fold makes "Order ID", "order_id" and "orderId" one name.
 func fold(name string) string {

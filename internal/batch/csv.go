@@ -61,8 +61,11 @@ var rowName = regexp.MustCompile(`^"\d+"`)
 
 // beginsWithRowName knows what R's write.table makes: a quoted number before each row, with no place in the header.
 func (t *delimited) beginsWithRowName(names int) bool {
-	for l := range t.text.lines(t.body) {
-		cells, _ := t.from(l.place, false).Read() // a fault shows when the row is read
+	for l, err := range t.text.lines(t.body) {
+		if err != nil {
+			break
+		}
+		cells, _ := t.from(l.place, false).Read() // any fault shows when the row is read
 		return rowName.MatchString(l.text) && len(cells) == names+1
 	}
 	return false

@@ -92,7 +92,7 @@ func TestSavedFilesReadAlike(t *testing.T) {
 		"margins":    ",,,,\n,input,unitPrice,rush,\n\n,\"Zoë,\ntwo lines\",19.5,true,\n,tea,3,,\n,,,,\n\n",
 		"title":      "March orders\ninput,unitPrice,rush\n\"Zoë,\ntwo lines\",19.5,true\ntea,3,\n",
 		"titles":     "Input;;\n# by Ann;;\nExported:;today;\nWhat;How much;When\ninput;unitPrice;rush\n\"Zoë,\ntwo lines\";19,5;1\ntea;3;\n",
-		"pandas":     ",input,unitPrice,rush\n7,\"Zoë,\ntwo lines\",19.5,True\n2,tea,3.0,\n",
+		"pandas":     ",input,unitPrice,rush\n7,\"Zoë,\ntwo lines\",19.5,True\n4,,,\n2,tea,3.0,\n",
 		"R":          "\"\",\"input\",\"unitPrice\",\"rush\"\n\"1\",\"Zoë,\ntwo lines\",19.5,TRUE\n\"2\",\"tea\",3,\n",
 		"R table":    "\"input\"\t\"unitPrice\"\t\"rush\"\n\"1\"\t\"Zoë,\ntwo lines\"\t19.5\tTRUE\n\"2\"\t\"tea\"\t3\t\n",
 		"txt":        "Orders\r\ninput\tunitPrice\trush\r\n\"Zoë,\ntwo lines\"\t19.5\t1\r\ntea\t3\t\r\n",

@@ -59,8 +59,10 @@ func (t table) arrange(line int, cells []cell, advice string) record {
 			continue
 		case c.column == nil:
 			r.fail(fmt.Errorf("%q is in column %d, which has no name: %s", cut(text), i+1, advice))
+		case c.column.isIndex(): // a row with nothing else is empty
+			continue
 		case isError(text):
-			r.fail(fmt.Errorf("%q in column %s is a spreadsheet's error: mend the formula", text, c.column.label()))
+			r.fail(fmt.Errorf("%q in column %q is a spreadsheet's error: mend the formula", text, cut(c.column.name)))
 		case strings.Trim(schemas.Unmarked(text), `"`) == c.column.name: // files that were joined have a mark each
 			repeated++
 		}
@@ -77,6 +79,8 @@ func (t table) arrange(line int, cells []cell, advice string) record {
 
 // errorValues are what spreadsheets save in place of a formula's value, in the languages that they translate them to.
 // No pattern would do, since #WOW! is a hashtag.
+//
+//nolint:misspell // they are not English
 const errorValues = " #N/A #REF! #DIV/0! #VALUE! #NAME? #NUM! #NULL! #SPILL! #CALC! #FIELD! #BLOCKED! #CONNECT! #BUSY! #UNKNOWN!" +
 	" #GETTING_DATA #ERROR! #NV #BEZUG! #WERT! #ZAHL! #ÜBERLAUF! #VALEUR! #NOM? #NOMBRE! #NUL! #N/D #¡REF! #¡DIV/0! #¡VALOR!" +
 	" #¿NOMBRE? #¡NUM! #¡NULO! #VALOR! #NOME? #NÚM! #NULO! #RIF! #VALORE! #NULLO! #N/B #VERW! #DEEL/0! #DELING.DOOR.0! #WAARDE!" +
