@@ -42,7 +42,7 @@ linters:
             - { pkg: github.com/stagebell/stagebell/, desc: machine stands only on decode, expr and schemas }
             - { pkg: github.com/nats-io/, desc: the reducer imports machine }
         reducer:
-          files: ["**/coordinator/reducer/*.go", "!$test"]
+          files: ["**/internal/engine/reducer/*.go", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -95,7 +95,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: coordinator/reducer/
+        path-except: internal/engine/reducer/
       - linters: [forbidigo]
         path: _test\.go
 

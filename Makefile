@@ -33,7 +33,7 @@ BENCH ?= .
 .PHONY: bench
 bench:
 	go test ./integration/bench -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x $(BENCHFLAGS)
-	go test ./coordinator/reducer -run '^$$' -bench '$(BENCH)' -benchmem
+	go test ./internal/engine/reducer -run '^$$' -bench '$(BENCH)' -benchmem
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64

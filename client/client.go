@@ -111,7 +111,7 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 			return nil, ctx.Err()
 		case errors.Is(err, context.DeadlineExceeded):
 			timeout *= 2
-		case !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, nats.ErrDisconnected) && !hasCode(err, schemas.CodeUnavailable):
+		case !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, nats.ErrDisconnected) && schemas.CodeOf(err) != schemas.CodeUnavailable:
 			return nil, err
 		}
 		if time.Since(began) >= c.patience+r.work {
@@ -152,7 +152,7 @@ func (c *Client) try(ctx context.Context, r request, body []byte, timeout time.D
 
 func (c *Client) unavailable(last error) error {
 	cause := "run `stagebell serve`, or check the server and the namespace"
-	if hasCode(last, schemas.CodeUnavailable) {
+	if schemas.CodeOf(last) == schemas.CodeUnavailable {
 		return &schemas.APIError{Code: schemas.CodeUnavailable, Message: fmt.Sprintf("the mesh is still unavailable after %s: %v", c.patience, last)}
 	}
 	if errors.Is(last, nats.ErrDisconnected) {
@@ -162,11 +162,6 @@ func (c *Client) unavailable(last error) error {
 		Code:    schemas.CodeUnavailable,
 		Message: fmt.Sprintf("no coordinator answers in namespace %s after %s: %s", c.ns, c.patience, cause),
 	}
-}
-
-func hasCode(err error, code schemas.Code) bool {
-	refusal, ok := errors.AsType[*schemas.APIError](err)
-	return ok && refusal.Code == code
 }
 
 // invalid makes a fault that the client finds look like one that the coordinator finds.

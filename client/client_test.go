@@ -163,10 +163,7 @@ func TestFollowAndAnswerDescendants(t *testing.T) {
 	ctx := t.Context()
 	id := must(c.Start(ctx, client.Start{Machine: "outer", Input: "deed"}))(t)
 	waiting := must(c.Until(ctx, id, waitingFor(1)))(t).Waiting[0]
-	answer := must(c.Route(ctx, client.Answer{Run: id, Text: map[string]string{"name": "A"}}))(t)
-	if answer.Run == id || answer.Run != waiting.Run || answer.Visit != waiting.Visit {
-		t.Fatalf("routed to %+v, where %+v waits", answer, waiting)
-	}
+	answer := client.Answer{Run: id, Text: map[string]string{"name": "A"}}
 	followed := map[string][]schemas.Event{}
 	for e, err := range c.Follow(ctx, id) {
 		followed[e.Run] = append(followed[e.Run], must(e, err)(t))
@@ -188,11 +185,11 @@ func TestFollowAndAnswerDescendants(t *testing.T) {
 	wantCode(t, c.Answer(ctx, answer), schemas.CodeRefused, "ended")
 }
 
-func TestRouteDoesNotChooseAmongSeveral(t *testing.T) {
+func TestAnAnswerDoesNotChooseAmongSeveral(t *testing.T) {
 	_, c := setup(t)
 	id := must(c.Start(t.Context(), client.Start{Machine: "cosign"}))(t)
 	run := must(c.Until(t.Context(), id, waitingFor(2)))(t)
-	_, err := c.Route(t.Context(), client.Answer{Run: id, Text: map[string]string{"name": "A"}})
+	err := c.Answer(t.Context(), client.Answer{Run: id, Text: map[string]string{"name": "A"}})
 	wantCode(t, err, schemas.CodeRefused, run.Waiting[1].Run)
 	must(0, c.Cancel(t.Context(), id))(t)
 	if run := must(c.Wait(t.Context(), id))(t); run.Status != schemas.StatusCancelled {

@@ -70,12 +70,12 @@ func (c *Client) Fork(ctx context.Context, fork Fork) (id string, err error) {
 // Purge removes an ended run for good, with its children, their values and transcripts, and the memory
 // of its own thread.
 func (c *Client) Purge(ctx context.Context, id string) error {
-	if _, err := c.show(ctx, id); err != nil && !hasCode(err, schemas.CodeRefused) { // a half-purged run cannot be shown
+	if _, err := c.show(ctx, id); err != nil && schemas.CodeOf(err) != schemas.CodeRefused { // a half-purged run cannot be shown
 		return err
 	}
 	request := jsonRequest(subjects.APIPurge, &schemas.RunRequest{Run: id})
 	request.hold = c.patience
-	if _, err := c.send(ctx, request); !hasCode(err, schemas.CodeNotFound) { // an earlier try may have done it
+	if _, err := c.send(ctx, request); schemas.CodeOf(err) != schemas.CodeNotFound { // an earlier try may have done it
 		return err
 	}
 	return nil

@@ -1,12 +1,8 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -26,37 +22,33 @@ func (c *Client) Show(ctx context.Context, id string) (*schemas.Run, error) {
 
 // show leaves large values unloaded.
 func (c *Client) show(ctx context.Context, id string) (*schemas.Run, error) {
-	return c.askRun(ctx, subjects.APIShow, id, 0)
+	return c.askRun(ctx, subjects.APIShow, schemas.RunRequest{Run: id})
 }
 
-func (c *Client) askRun(ctx context.Context, endpoint subjects.Endpoint, id string, hold time.Duration) (*schemas.Run, error) {
-	if err := checkRun(id); err != nil {
+func (c *Client) askRun(ctx context.Context, endpoint subjects.Endpoint, body schemas.RunRequest) (*schemas.Run, error) {
+	if err := checkRun(body.Run); err != nil {
 		return nil, err
 	}
-	r := jsonRequest(endpoint, schemas.RunRequest{Run: id, WaitMS: int(hold.Milliseconds())})
-	r.hold = hold
+	r := jsonRequest(endpoint, body)
+	r.hold = time.Duration(body.WaitMS) * time.Millisecond
 	return ask[schemas.Run](ctx, c, r)
 }
 
 // Cancel returns once the run's cancellation is on disk. Its compensations may still be running.
 func (c *Client) Cancel(ctx context.Context, id string) error {
-	_, err := c.askRun(ctx, subjects.APICancel, id, 0)
+	_, err := c.askRun(ctx, subjects.APICancel, schemas.RunRequest{Run: id})
 	return err
 }
 
 // Wait returns a run once it has ended. It goes on through outages of any length, until ctx ends.
 func (c *Client) Wait(ctx context.Context, id string) (*schemas.Run, error) {
-	for {
-		run, err := c.askRun(ctx, subjects.APIWait, id, pollEvery)
-		if err == nil && run.Status.Ended() {
-			if err = c.complete(ctx, run); err == nil {
-				return run, nil
-			}
-		}
-		if err != nil && !hasCode(err, schemas.CodeUnavailable) {
-			return nil, err
-		}
-	}
+	return c.wait(ctx, id, "", nil)
+}
+
+// WaitParked is [Client.Wait], but also returns a run whose tree waits only for people and other systems,
+// with no timer due within a minute.
+func (c *Client) WaitParked(ctx context.Context, id string) (*schemas.Run, error) {
+	return c.wait(ctx, id, schemas.UntilParked, func(run *schemas.Run) bool { return run.Rest == schemas.RestParked })
 }
 
 // Until returns a run once it has ended or holds returns true. It looks again whenever the run or
@@ -64,50 +56,23 @@ func (c *Client) Wait(ctx context.Context, id string) (*schemas.Run, error) {
 // lacks the values in its Stored; the one that is returned is whole. Like [Client.Wait], Until goes
 // on through outages.
 func (c *Client) Until(ctx context.Context, id string, holds func(*schemas.Run) bool) (*schemas.Run, error) {
-	moved := make(chan struct{}, 1)
-	var sub *nats.Subscription
+	return c.wait(ctx, id, schemas.UntilChange, holds)
+}
+
+func (c *Client) wait(ctx context.Context, id string, until schemas.Until, holds func(*schemas.Run) bool) (*schemas.Run, error) {
+	request := schemas.RunRequest{Run: id, WaitMS: int(pollEvery.Milliseconds()), Until: until}
 	for {
-		began := time.Now()
-		run, err := c.show(ctx, id)
-		took := min(time.Since(began), longestPause)
-		if err == nil && (run.Status.Ended() || holds(run)) {
+		run, err := c.askRun(ctx, subjects.APIWait, request)
+		if err == nil {
+			request.Seen, run.Seen = run.Seen, 0
+		}
+		if err == nil && (run.Status.Ended() || holds != nil && holds(run)) {
 			if err = c.complete(ctx, run); err == nil {
 				return run, nil
 			}
 		}
-		switch {
-		case hasCode(err, schemas.CodeUnavailable):
-			continue
-		case err != nil:
+		if err != nil && schemas.CodeOf(err) != schemas.CodeUnavailable {
 			return nil, err
-		case sub == nil:
-			if sub, err = c.signalMoves(cmp.Or(run.Root, id), moved); err != nil {
-				return nil, err
-			}
-			defer sub.Unsubscribe() //nolint:errcheck // it fails only once the connection has closed
-			continue                // the run may have moved before the subscription
-		}
-		// A busy run always has news: leave the coordinator most of its time for the run itself.
-		if err := sleep(ctx, 3*took); err != nil {
-			return nil, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-moved:
-		case <-time.After(pollEvery):
 		}
 	}
-}
-
-func (c *Client) signalMoves(root string, moved chan<- struct{}) (*nats.Subscription, error) {
-	return c.nc.Subscribe(c.ns.Event("*", "*", "*"), func(msg *nats.Msg) {
-		var e struct{ Run, Root string }
-		if json.Unmarshal(msg.Data, &e) == nil && cmp.Or(e.Root, e.Run) == root {
-			select {
-			case moved <- struct{}{}:
-			default:
-			}
-		}
-	})
 }

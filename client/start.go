@@ -27,6 +27,8 @@ type Start struct {
 	Text map[string]string
 	// Files is like Text, but streamed. A blob field takes any bytes.
 	Files map[string]io.Reader
+	// UntilParked makes [Client.Run] wait as [Client.WaitParked] does.
+	UntilParked bool
 }
 
 // NewID returns a run id of 80 random bits.
@@ -51,6 +53,9 @@ func (c *Client) Run(ctx context.Context, start Start) (*schemas.Run, error) {
 	if run.Status.Ended() && c.complete(ctx, run) == nil {
 		return run, nil
 	}
+	if start.UntilParked {
+		return c.WaitParked(ctx, run.ID)
+	}
 	return c.Wait(ctx, run.ID)
 }
 
@@ -62,6 +67,9 @@ func (c *Client) start(ctx context.Context, start Start, hold time.Duration) (*s
 		return nil, err
 	}
 	body := schemas.StartRequest{Machine: start.Machine, ID: start.ID, Thread: start.Thread, WaitMS: int(hold.Milliseconds())}
+	if start.UntilParked {
+		body.Until = schemas.UntilParked
+	}
 	values := c.sender(ctx, start.ID)
 	values.machine = start.Machine
 	var err error

@@ -107,7 +107,7 @@ func (f *follower) follow(ctx context.Context) error {
 		} else if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			err = f.poll(ctx)
 		}
-		if err != nil && !errors.Is(err, ErrMissedEvents) && !hasCode(err, schemas.CodeUnavailable) {
+		if err != nil && !errors.Is(err, ErrMissedEvents) && schemas.CodeOf(err) != schemas.CodeUnavailable {
 			return err
 		}
 	}
@@ -149,7 +149,7 @@ func (f *follower) poll(ctx context.Context) error {
 // catchUp puts each child's history after the event that started it.
 func (f *follower) catchUp(ctx context.Context, run string) error {
 	for e, err := range f.c.history(ctx, run, &f.runs[run].page) {
-		if hasCode(err, schemas.CodeNotFound) && run != f.top {
+		if schemas.CodeOf(err) == schemas.CodeNotFound && run != f.top {
 			return nil
 		}
 		if err != nil {

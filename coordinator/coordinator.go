@@ -1,9 +1,3 @@
-// Package coordinator runs machines durably on a NATS server.
-//
-// Coordinators keep no state of their own. One leads: it folds starts, answers and workers' writes into
-// each run's record through the reducer, commits the record by compare-and-set, and once the watch on the
-// bucket has delivered that revision, sends the summons and events that it asks for. The others answer
-// queries and stand by. Compare-and-set is the only safety, so a leader that is stale does no harm.
 package coordinator
 
 import (
@@ -11,18 +5,31 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nuid"
 	"github.com/rs/zerolog"
 
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/coordinator/internal/catalog"
+	"github.com/stagebell/stagebell/coordinator/internal/clock"
+	"github.com/stagebell/stagebell/coordinator/internal/door"
+	"github.com/stagebell/stagebell/coordinator/internal/election"
+	"github.com/stagebell/stagebell/coordinator/internal/outbox"
+	"github.com/stagebell/stagebell/coordinator/internal/queues"
+	"github.com/stagebell/stagebell/coordinator/internal/refusals"
+	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/memory"
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -53,165 +60,138 @@ const (
 	setupPatience = time.Minute
 )
 
-// Coordinator is one coordinator of a mesh.
+// Coordinator is one coordinator of a mesh. It holds the parts that outlast a term.
 type Coordinator struct {
-	config  Config
-	id      string
-	nc      *nats.Conn
-	ns      subjects.Namespace
-	store   *kvcontext.Store
-	catalog *catalog.Catalog
-	clock   clock
-	rival   atomic.Pointer[time.Time] // when another was last seen to renew the lead
-	roster  roster
-	turns   turns
-	log     zerolog.Logger
-	// setbacks logs what is being tried again, a few lines a second at most.
-	setbacks zerolog.Logger
+	config Config
+	conn   bus.Conn
+	ns     subjects.Namespace
+	tasks  *task.Group
 
-	ctx     context.Context
-	stop    context.CancelFunc
-	tasks   tasks
+	store    *store.Store
+	catalog  *catalog.Catalog
+	clock    *clock.Clock
+	costly   *admission.Costly
+	election *election.Election
+	events   outbox.Live
+	service  *service.Service
+	door     *door.Door
+
 	leading chan struct{}
 	led     sync.Once
-	closed  sync.Once
-
-	serving      atomic.Pointer[leader]    // nil between terms
-	rivalRenewed atomic.Pointer[time.Time] // when another was last seen to hold the seat
+	term    atomic.Pointer[term] // nil between terms
 }
 
 // Start sets up the mesh's streams, applies the sources, and stands for leader until Close.
 // Ctx bounds only the setting up. The connection should reconnect without end.
 func Start(ctx context.Context, nc *nats.Conn, config Config) (*Coordinator, error) {
+	return StartOn(ctx, bus.NATS(nc), config, func(ctx context.Context, ns subjects.Namespace) (*kvcontext.Streams, error) {
+		return kvcontext.Open(ctx, nc, ns, kvcontext.Options{Replicas: config.Replicas})
+	})
+}
+
+// StartOn is [Start] on another form of the network and the streams, such as the simulator's.
+func StartOn(ctx context.Context, conn bus.Conn, config Config, open func(context.Context, subjects.Namespace) (*kvcontext.Streams, error)) (*Coordinator, error) {
 	ns, err := subjects.Parse(config.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	if config.Lease = cmp.Or(config.Lease, defaultLease); config.Lease < minLease {
+	config.Lease = cmp.Or(config.Lease, defaultLease)
+	if config.Lease < minLease {
 		return nil, fmt.Errorf("the lease is %s, and must be at least %s", config.Lease, minLease)
 	}
-	c := &Coordinator{config: config, id: nuid.Next(), nc: nc, ns: ns, log: config.Log, leading: make(chan struct{})}
-	c.setbacks = c.log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second})
-	c.roster.expiry = config.Lease
-	c.turns.init()
-	c.ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if err := c.setUp(ctx); err != nil {
+	c := &Coordinator{config: config, conn: conn, ns: ns, tasks: task.NewGroup(context.WithoutCancel(ctx), config.Log), leading: make(chan struct{})}
+	ctx, cancel := context.WithTimeout(ctx, setupPatience)
+	defer cancel()
+	var streams *kvcontext.Streams
+	err = c.tasks.Persist(ctx, "finding the streams", func() (err error) {
+		streams, err = open(ctx, ns)
+		return err
+	})
+	if err == nil {
+		c.wire(streams)
+		err = c.setUp(ctx)
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
-	if config.Monitor != nil {
-		config.Monitor.Attach(monitored{c})
-	}
-	c.tasks.Go(c.campaign)
 	return c, nil
 }
 
-func (c *Coordinator) setUp(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, setupPatience)
-	defer cancel()
-	err = c.persist(ctx, "setting up the streams", func() (err error) {
-		c.store, err = kvcontext.Open(ctx, c.nc, c.ns, c.config.Replicas)
+func (c *Coordinator) wire(streams *kvcontext.Streams) {
+	c.store = store.New(c.tasks, streams, c.ns)
+	c.catalog = catalog.New(c.store, c.ns)
+	c.clock = clock.New(streams.Inbox)
+	c.costly = admission.NewCostly(memory.Limit())
+	c.election = election.New(c.tasks, c.conn, c.ns, c.store)
+	c.events = outbox.Live{Conn: c.conn, Namespace: c.ns, Heard: c.config.Heard}
+	c.service = &service.Service{
+		Clock: c.clock, Store: c.store, Catalog: c.catalog, Roster: queues.NewRoster(c.config.Lease), Costly: c.costly, Engine: c.engine,
+		Refusals: &refusals.Refusals{Stream: streams.Refused, Namespace: c.ns, Tell: c.refusedMessage},
+	}
+	c.door = &door.Door{Conn: c.conn, Namespace: c.ns, Service: c.service, Refused: c.refusedRequest}
+}
+
+// engine returns one that reads within a context, and gates nothing.
+func (c *Coordinator) engine(ctx context.Context) *engine.Engine {
+	return &engine.Engine{
+		Env: reducer.Env{
+			Lookup: func(name string, version uint64) (*machine.Callee, error) {
+				return c.catalog.Callee(ctx, name, version)
+			},
+			Values: func(record *schemas.Record) schemas.Loader { return c.store.Loader(ctx, record.Root()) },
+			Lease:  c.config.Lease, StepBytes: c.costly.StepBytes(),
+		},
+		Record: func(run string) (*schemas.Record, error) {
+			revision, err := c.store.Newest(ctx, run)
+			if errors.Is(err, store.ErrUnreadable) {
+				return nil, nil
+			}
+			return revision.Record, err
+		},
+	}
+}
+
+func (c *Coordinator) setUp(ctx context.Context) error {
+	if err := c.tasks.Persist(ctx, "setting up the streams", func() error { return c.store.Prepare(ctx) }); err != nil {
+		return err
+	}
+	err := c.tasks.Persist(ctx, "applying the definitions", func() error {
+		_, err := c.catalog.Apply(ctx, c.config.Sources)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	c.catalog = catalog.New(c.store, c.ns)
-	if err := c.persist(ctx, "reading the definitions", func() error { return c.catalog.Refresh(ctx) }); err != nil {
+	if len(c.config.Sources) > 0 {
+		// An empty apply makes a leader read the catalog now. If none hears it, it does so within a second.
+		_, _ = bus.Request(ctx, c.conn, c.ns.API(subjects.APIApply), []byte("{}"), time.Second)
+	}
+	if err := c.door.ServeQueries(c.tasks, func() bool { return !c.election.AnotherLeads() }); err != nil {
 		return err
 	}
-	if len(c.config.Sources) > 0 {
-		err := c.persist(ctx, "applying the definitions", func() error {
-			_, err := c.catalog.Apply(ctx, c.config.Sources)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		// An empty apply makes a leader read the catalog now. If none hears it, it does so within a second.
-		_, _ = c.nc.Request(c.ns.API(subjects.APIApply), []byte("{}"), time.Second)
+	if c.config.Monitor != nil {
+		c.config.Monitor.Attach(monitored{c})
 	}
-	pong := func(msg *nats.Msg) { c.respond(msg, nil) } // a lost reply counts as alive too
-	return errors.Join(c.subscribe(c.ctx, &c.tasks, c.ns.Coordinator(c.id), pong), c.serveQueries())
+	// Not at once: a hello that nobody hears is sent again at once, but one that is only heard, late.
+	hearing := false
+	return c.election.Stand(c.lead, func() { hearing = hearing || c.door.HearWorkers(c.tasks) == nil })
 }
 
 // Leading is closed once this coordinator has become the leader.
 func (c *Coordinator) Leading() <-chan struct{} { return c.leading }
 
+// Advance lets time pass at once for the runs that this coordinator leads. It is for tests: see package mesh/meshtest.
+func (c *Coordinator) Advance(ctx context.Context, d time.Duration) error {
+	t := c.term.Load()
+	if t == nil {
+		return errors.New("the coordinator does not lead")
+	}
+	return t.timers.Skip(ctx, d, t.Runs.Busy)
+}
+
 // Close stops the coordinator, and hands over the lead. It leaves the connection open.
 func (c *Coordinator) Close() {
-	c.closed.Do(func() {
-		c.stop()
-		c.tasks.Wait()
-		if c.store != nil {
-			c.store.Close()
-		}
-	})
-}
-
-// persist tries until it succeeds, fails in a way that will not pass, or ctx ends.
-func (c *Coordinator) persist(ctx context.Context, what string, try func() error) error {
-	for {
-		err := try()
-		if err == nil || lasting(err) || c.nc.IsClosed() {
-			return err
-		}
-		if ctx.Err() == nil {
-			c.setbacks.Warn().Err(err).Msg(what + " failed; trying again")
-		}
-		if kvcontext.Pause(ctx) != nil {
-			return fmt.Errorf("%s: %w", what, err)
-		}
-	}
-}
-
-// lasting reports whether an error is a fact about the store or the request, not about the moment.
-func lasting(err error) bool {
-	return errors.Is(err, kvcontext.ErrIncompatible) || errors.Is(err, kvcontext.ErrUnreadable) ||
-		errors.Is(err, schemas.ErrNoValue) || errors.As(err, new(catalog.InvalidError)) || errors.As(err, new(*schemas.APIError))
-}
-
-// contain turns a panic into an error, so that a record which no release would write costs only its own run.
-// Defer it directly.
-func (c *Coordinator) contain(err *error) {
-	if cause := recover(); cause != nil {
-		c.setbacks.Error().Bytes("stack", debug.Stack()).Msgf("panic: %v", cause)
-		*err = fmt.Errorf("%w: %w: %v", kvcontext.ErrUnreadable, errPanic, cause)
-	}
-}
-
-var errPanic = errors.New("the coordinator could not follow it")
-
-// subscribe listens until ctx ends.
-func (c *Coordinator) subscribe(ctx context.Context, owner *tasks, subject string, handle nats.MsgHandler) error {
-	sub, err := c.nc.Subscribe(subject, handle)
-	if err == nil {
-		owner.Go(func() {
-			<-ctx.Done()
-			_ = sub.Unsubscribe() // it fails only if the connection is closed
-		})
-	}
-	return err
-}
-
-// tasks is a [sync.WaitGroup] that can be added to at any time: once it is waited for, it starts no more.
-type tasks struct {
-	mu      sync.RWMutex
-	closing bool
-	running sync.WaitGroup
-}
-
-func (t *tasks) Go(f func()) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if !t.closing {
-		t.running.Go(f)
-	}
-}
-
-func (t *tasks) Wait() {
-	t.mu.Lock()
-	t.closing = true
-	t.mu.Unlock()
-	t.running.Wait()
+	c.tasks.End(nil)
+	c.tasks.Wait()
 }

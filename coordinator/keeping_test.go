@@ -11,7 +11,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -89,7 +89,7 @@ func TestRetentionPurgesThroughAChangeOfLeader(t *testing.T) {
 	leader.Close()
 	r.lead("")
 	for r.stored(ns.RunStream()) > 0 || r.count() > 0 {
-		r.check(kvcontext.Pause(r.ctx))
+		r.check(task.Pause(r.ctx))
 	}
 }
 

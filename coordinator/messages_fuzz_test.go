@@ -3,7 +3,6 @@ package coordinator
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -11,9 +10,13 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/coordinator/internal/inbox"
+	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/engine/world"
 	"github.com/stagebell/stagebell/internal/natstest"
-	"github.com/stagebell/stagebell/internal/world"
+	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -124,19 +127,20 @@ func FuzzInbox(f *testing.F) {
 			t.Skip("the inbox does not take it")
 		}
 		w := begun(t, set)
-		msg := &nats.Msg{Subject: "stagebell." + subject, Data: body, Header: nats.Header{schemas.VisitHeader: {visit}}}
-		m := readInbox(msg, schemas.Place{Stream: 1, Seq: 1}, w.Now)
+		msg := &kvcontext.Message{Subject: "stagebell." + subject, Data: body, Header: nats.Header{schemas.VisitHeader: {visit}}}
+		var about schemas.Refusal
+		m, err := inbox.Parse(msg, schemas.Place{Stream: 1, Seq: 1}, w.Now, &about)
 		// Both become tokens of a subject.
-		if m.about.Run != "" && schemas.CheckName("", m.about.Run) != nil || m.about.Machine != "" && schemas.CheckCallee("", m.about.Machine) != nil {
-			t.Fatalf("it is about %+v", m.about)
+		if about.Run != "" && schemas.CheckName("", about.Run) != nil || about.Machine != "" && schemas.CheckCallee("", about.Machine) != nil {
+			t.Fatalf("it is about %+v", about)
 		}
-		if m.err != nil {
+		if err != nil {
 			return
 		}
-		_ = w.Apply(m.about.Run, m.Message)
-		once := len(w.History(m.about.Run))
-		if _ = w.Apply(m.about.Run, m.Message); len(w.History(m.about.Run)) != once {
-			t.Fatalf("taken again, it made %+v", w.History(m.about.Run)[once:])
+		_ = w.Apply(about.Run, m)
+		once := len(w.History(about.Run))
+		if _ = w.Apply(about.Run, m); len(w.History(about.Run)) != once {
+			t.Fatalf("taken again, it made %+v", w.History(about.Run)[once:])
 		}
 		wantSound(t, w)
 	})
@@ -163,15 +167,15 @@ func FuzzWrite(f *testing.F) {
 	}
 	set := fuzzedSet(f)
 	f.Fuzz(func(t *testing.T, body []byte, inFanOut bool) {
-		request := &workerRequest{msg: &nats.Msg{Data: body}, run: "r"}
-		if request.read() != nil {
+		var request service.Write
+		if schemas.Unpack(body, &request.Write) != nil || request.Check() != nil {
 			return
 		}
 		w := begun(t, set)
 		if inFanOut {
 			_ = w.Wait(time.Hour)
 		}
-		_ = w.Write(w.Summons[0], request.write)
+		_ = w.Write(w.Summons[0], request.Write)
 		wantSound(t, w)
 	})
 }
@@ -181,7 +185,7 @@ func FuzzWrite(f *testing.F) {
 func FuzzRecord(f *testing.F) {
 	set := fuzzedSet(f)
 	w := begun(f, set)
-	w.OnCommit = func(_ *schemas.Record, changes reducer.Changes) { f.Add(changes.Record) }
+	w.OnCommit = func(ready *engine.Ready) { f.Add(ready.Packed) }
 	looped := schemas.Log{Count: 1, Prev: &ring}
 	f.Add(schemas.Pack(&schemas.Record{V: 1, ID: "r", Machine: "m", Context: map[string]schemas.Value{"rows": {Log: &looped}}}))
 	f.Add(schemas.Pack(&schemas.Record{V: 1, ID: "r", Machine: "m", State: "end", Ending: schemas.StatusFailed, Saga: looped, Path: looped}))
@@ -191,24 +195,18 @@ func FuzzRecord(f *testing.F) {
 		if schemas.Unpack(packed, record) != nil || record.V != schemas.StoreFormat || set.Callee(record.Machine) == nil {
 			return
 		}
-		env := reducer.Env{Machine: set.Callee(record.Machine).Machine, Lookup: set.Callee, Load: w.Loader("r"), Lease: time.Second}
-		_, _ = reducer.View(record, env.Load, viewRoom)
-		_, _ = reducer.Events(record, env.Load)
-		var changes reducer.Changes
-		var err error
-		func() {
-			defer new(Coordinator).contain(&err)
-			_, _, _ = reducer.Waits(env, record)
-			effects := reducer.EffectsOf(env, record, reducer.Progress{}, nil)
-			revision, now := reducer.Open(env, record), max(w.Now, reducer.Due(env, record))
-			for _, s := range effects.Summons {
-				_ = revision.Apply(now, reducer.Write{Agent: s.Agent, Write: &schemas.Write{Token: s.Token}})
-			}
-			_ = errors.Join(revision.Apply(now, reducer.Tick{Until: now}), revision.Apply(now, reducer.Cancel{}))
-			changes, _ = revision.Close()
-		}()
-		if changes.Record != nil {
-			if err := schemas.Unpack(changes.Record, new(schemas.Record)); err != nil {
+		_, _ = reducer.View(record, w.Loader("r"), 1<<10)
+		_, _ = reducer.Events(record, w.Loader("r"))
+		_, _ = w.Engine.View(record, engine.Look{})
+		now := max(w.Now, record.Updated).Add(24 * time.Hour)
+		inputs := []engine.Input{{Message: reducer.Tick{}, Repeat: engine.RepeatAll}}
+		for i := range record.Calls {
+			inputs = append(inputs, engine.Input{Message: reducer.Write{Agent: record.Calls[i].Callee, Write: &schemas.Write{Token: record.Token(&record.Calls[i])}}})
+		}
+		run := engine.Loaded("r", record, packed)
+		ready, err := w.Engine.Step(&run, engine.Moment{Now: now}, append(inputs, engine.Input{Message: reducer.Tick{Until: now}}, engine.Input{Message: reducer.Cancel{}}))
+		if err == nil && ready.Packed != nil {
+			if err := schemas.Unpack(ready.Packed, new(schemas.Record)); err != nil {
 				t.Fatalf("the next revision cannot be read: %v", err)
 			}
 		}
@@ -262,7 +260,7 @@ func FuzzAPI(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if reply.Header.Get(schemas.CodeHeader) == string(schemas.CodeUnavailable) || bytes.Contains(reply.Data, []byte(errPanic.Error())) {
+		if reply.Header.Get(schemas.CodeHeader) == string(schemas.CodeUnavailable) || bytes.Contains(reply.Data, []byte("could not follow it")) {
 			t.Fatalf("%s: %s", msg.Subject, reply.Data)
 		}
 	})

@@ -138,7 +138,7 @@ func TestAnUnreadableRecordBlocksNoOtherRun(t *testing.T) {
 	r.lead(pipeline)
 	r.serve("first", suffix("1"))
 	r.serve("second", suffix("2"))
-	bucket := must(r.js.KeyValue(r.ctx, ns.RunBucket()))(t)
+	bucket := must(r.js.KeyValue(r.ctx, "stagebell_runs"))(t)
 	for key, value := range map[string][]byte{
 		"noise":  []byte("\xc1 not a record"),
 		"newer":  schemas.Pack(&schemas.Record{V: schemas.StoreFormat + 1, ID: "newer"}),

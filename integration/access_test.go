@@ -215,7 +215,7 @@ func TestAccessEachRolePublishesOnlyWhatIsItsOwn(t *testing.T) {
 			ns.API(subjects.APIApply), ns.API(subjects.APICancel), ns.API(subjects.APIRetry), ns.API(subjects.APIFork),
 			ns.API(subjects.APIMigrate), ns.API("control.future"), ns.SubmitterAPI("submitter-shop", subjects.APIShow),
 			ns.Event("permit", "r", schemas.EventCompleted), ns.Outbox("permit", schemas.EventCompleted), ns.Summon("clerk", "r", "t"),
-			ns.Cancel("notary", "r", "t"), ns.Record("r"), ns.Memory("k"), ns.Value("r", "u1", 0), ns.Catalog(), "other.input.permit",
+			ns.Cancel("notary", "r", "t"), ns.Record("r"), ns.Memory("k"), ns.Value("r.u1.0"), ns.Catalog(), "other.input.permit",
 			"$JS.API.DIRECT.GET." + ns.RunStream(), "$JS.API.STREAM.MSG.GET." + ns.RunStream(), "$JS.API.CONSUMER.CREATE." + ns.RunStream(),
 			"$JS.API.STREAM.PURGE." + ns.SummonStream(),
 		} {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 func TestSecondProcessOnAStoreIsRefused(t *testing.T) {
@@ -56,7 +55,7 @@ func TestWatchAdvancesAnotherProgramsRecord(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	bucket, err := js.KeyValue(t.Context(), subjects.Default.RunBucket())
+	bucket, err := js.KeyValue(t.Context(), "stagebell_runs")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,7 +45,7 @@ type Config struct {
 
 // Mesh is a running server and coordinator.
 type Mesh struct {
-	store       *store
+	folder      *folder
 	server      *server.Server
 	own, shared *nats.Conn
 	coordinator *coordinator.Coordinator
@@ -78,13 +78,13 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	if options.TLSConfig == nil && config.Listen != "" && !loopback(options.Host) {
 		config.Log.Warn().Msg("listening beyond loopback without TLS: the network can read and change what is sent")
 	}
-	if m.store, err = openStore(config.Dir); err != nil {
+	if m.folder, err = openFolder(config.Dir); err != nil {
 		return err
 	}
-	if err := m.store.giveTo(own.account, config.Namespace); err != nil {
-		return fmt.Errorf("the store %s: %w", m.store.dir, err)
+	if err := m.folder.giveTo(own.account, config.Namespace); err != nil {
+		return fmt.Errorf("the store %s: %w", m.folder.dir, err)
 	}
-	options.StoreDir = m.store.dir
+	options.StoreDir = m.folder.dir
 	if m.server, err = startServer(options, config.Log); err != nil {
 		return err
 	}
@@ -130,6 +130,11 @@ func (m *Mesh) URL() string { return m.url }
 // others must ask for credentials too.
 func (m *Mesh) HasCredentials() bool { return m.guarded }
 
+// Advance is for tests: see package mesh/meshtest.
+func (m *Mesh) Advance(ctx context.Context, d time.Duration) error {
+	return m.coordinator.Advance(ctx, d)
+}
+
 // Close stops the mesh. Its runs go on when the store is opened again. Stop workers on [Mesh.Conn] first.
 func (m *Mesh) Close() error { return m.close() }
 
@@ -143,8 +148,8 @@ func (m *Mesh) shutDown() error {
 		m.server.Shutdown()
 		m.server.WaitForShutdown()
 	}
-	if m.store == nil {
+	if m.folder == nil {
 		return nil
 	}
-	return m.store.close()
+	return m.folder.close()
 }

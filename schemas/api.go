@@ -1,5 +1,10 @@
 package schemas
 
+import (
+	"errors"
+	"fmt"
+)
+
 // Status is where a run stands.
 type Status string
 
@@ -46,7 +51,8 @@ type StartRequest struct {
 	Given
 	// WaitMS holds the API's reply, a [Run], back until the run ends or this long has passed.
 	// Without it the reply has only the id, machine, status and state.
-	WaitMS int `json:"waitMs,omitempty"`
+	WaitMS int   `json:"waitMs,omitempty"`
+	Until  Until `json:"until,omitempty"`
 }
 
 // AnswerRequest gives user and event fields, all or nothing.
@@ -64,7 +70,10 @@ type AnswerRequest struct {
 type RunRequest struct {
 	Run string `json:"run"`
 	// WaitMS is how long wait holds its reply, a [Run], back for the run to end.
-	WaitMS int `json:"waitMs,omitempty"`
+	WaitMS int   `json:"waitMs,omitempty"`
+	Until  Until `json:"until,omitempty"`
+	// Seen is that of an earlier wait's reply.
+	Seen uint64 `json:"seen,omitempty"`
 	// Input asks show for the run's input too, in [Run.Stored].
 	Input bool `json:"input,omitempty"`
 }
@@ -83,6 +92,10 @@ type Run struct {
 	Waiting    []Waiting `json:"waiting"` // what it and its descendants wait for
 	Error      *Error    `json:"error,omitempty"`
 
+	// Undoing is the status that the run will have once its children have stopped and its steps are undone.
+	Undoing Status `json:"undoing,omitempty"`
+	// Rest is set if nothing in the tree will move by itself within a minute.
+	Rest Rest `json:"rest,omitempty"`
 	// Partial means that the tree is too wide to list: Waiting and Due cover only the nearest descendants.
 	Partial bool `json:"partial,omitempty"`
 	// Progress is set while the run is in a state that makes several calls.
@@ -102,10 +115,31 @@ type Run struct {
 	Updated Time   `json:"updated,omitempty"`
 	Usage   Usage  `json:"usage,omitzero"`
 
+	// Seen is for [RunRequest.Seen].
+	Seen uint64 `json:"seen,omitempty"`
 	// Stored holds what did not fit in the reply, under the keys "path", "output" and "context.F".
 	// The Go client loads these, and clears it. The run's input, if it was asked for, is under "input".
 	Stored map[string]Value `json:"stored,omitempty"`
 }
+
+// Rest says what a tree of runs that is at rest waits for.
+type Rest string
+
+// The kinds of rest.
+const (
+	RestAsleep   Rest = "asleep"   // a timer, and nothing else
+	RestParked   Rest = "parked"   // people or other systems
+	RestUnserved Rest = "unserved" // an agent that no worker serves, and perhaps those too
+)
+
+// Until is what a wait ends at, besides the run's end.
+type Until string
+
+// The ends of a wait.
+const (
+	UntilParked Until = "parked" // the tree has [RestParked]
+	UntilChange Until = "change" // the tree has moved since [RunRequest.Seen]
+)
 
 // Waiting is one thing that a run waits for: a field, or with no Field, the result of calls to an agent.
 type Waiting struct {
@@ -256,6 +290,19 @@ type APIError struct {
 }
 
 func (e *APIError) Error() string { return e.Message }
+
+// Errorf returns an [*APIError].
+func Errorf(code Code, format string, args ...any) error {
+	return &APIError{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// CodeOf returns the code of an [*APIError], however it is wrapped, and "" for any other error.
+func CodeOf(err error) Code {
+	if coded, ok := errors.AsType[*APIError](err); ok {
+		return coded.Code
+	}
+	return ""
+}
 
 // JournalPrefix begins the id of a call's journal, which only its worker may store.
 const JournalPrefix = UploadPrefix + "-journal-"

@@ -15,6 +15,7 @@ const (
 	KindBudget        Kind = "budget"
 	KindGuardrail     Kind = "guardrail"
 	KindWorkerLost    Kind = "worker_lost"
+	KindRunLimit      Kind = "run_limit"
 	KindExpression    Kind = "expression"
 )
 
@@ -22,7 +23,7 @@ const (
 func Kinds() []Kind {
 	return []Kind{
 		KindFailed, KindTimeout, KindInvalidOutput, KindNoTransition, KindLoopExhausted, KindExchangeLimit,
-		KindVisitLimit, KindBudget, KindGuardrail, KindWorkerLost, KindExpression,
+		KindVisitLimit, KindBudget, KindGuardrail, KindWorkerLost, KindRunLimit, KindExpression,
 	}
 }
 

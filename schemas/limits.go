@@ -9,6 +9,8 @@ const (
 	MaxValueDepth      = 100
 	MaxValueItems      = 5_000_000 // in the lists and maps of a value that comes from outside, at any depth
 	MaxBlobBytes       = 4 << 30
+	MaxStepBytes       = 1 << 30 // of the values that one step makes; less in a coordinator with little memory
+	MaxOpenRuns        = 100_000 // in one tree
 	MaxItems           = 100_000
 	MaxConcurrency     = 1_000
 	MaxNameLength      = 128

@@ -95,6 +95,8 @@ type Parent struct {
 	Key      string `json:"key"` // the call's idempotency key
 	Depth    int    `json:"depth"`
 	Budgeted bool   `json:"budgeted,omitempty"` // some ancestor has a budget
+	// Undo means that the call is a compensation, which goes on while its ancestors end.
+	Undo bool `json:"undo,omitempty"`
 	// Item means that the thread is that of a forEach item, and so is the tree's own.
 	Item bool `json:"item,omitempty"`
 }

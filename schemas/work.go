@@ -95,6 +95,8 @@ type Write struct {
 	Usage Usage `json:"usage,omitempty"`
 	// Again, on a claim, means that another worker may have had this call.
 	Again bool `json:"again,omitempty"`
+	// Worker, on a claim or a sign of life, is the name in its hello. Calls that have lost workers are kept apart by it.
+	Worker string `json:"worker,omitempty"`
 	// Redelivered, on a claim, means that the queue has handed this summon out before.
 	Redelivered bool `json:"redelivered,omitempty"`
 
@@ -176,7 +178,9 @@ type Reply struct {
 	Verdict Verdict `json:"verdict"`
 	Reason  string  `json:"reason,omitempty"`
 	RetryMS int     `json:"retryMs,omitempty"`
-	Bytes   []byte  `json:"bytes,omitempty"`
+	// Alone, to a claim, means that the call has often lost its worker: take no other calls while it runs.
+	Alone bool   `json:"alone,omitempty"`
+	Bytes []byte `json:"bytes,omitempty"`
 	// Entries answer a recall, newest first. More means that the next did not fit in the message.
 	Entries []MemoryEntry `json:"entries,omitempty"`
 	More    bool          `json:"more,omitempty"`

@@ -238,7 +238,7 @@ func TestLostPullIsWrittenOff(t *testing.T) {
 	r.noConsumer.Store(true)
 	r.serve(4, noop)
 	next(t, pulls)
-	must(r.stream.CreateConsumer(t.Context(), ns.Queue(agent, longLease, 0)))
+	must(r.work.Open(t.Context(), agent, longLease, 0))
 	r.summon()
 	r.complete(1)
 }

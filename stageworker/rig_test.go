@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/subjects"
@@ -40,6 +41,7 @@ type rig struct {
 	nc     *nats.Conn
 	js     jetstream.JetStream
 	stream jetstream.Stream
+	work   kvcontext.Queue
 	lease  time.Duration
 	wire   *wire // between the worker and the server
 
@@ -71,7 +73,9 @@ func newRig(t testing.TB, lease time.Duration) *rig {
 	}
 	r.version.Store(schemas.Version)
 	r.js = must(jetstream.New(r.nc))
-	r.stream = must(r.js.CreateStream(t.Context(), ns.Summons(1, now())))
+	r.work = must(kvcontext.Open(t.Context(), r.nc, ns, kvcontext.Options{})).Queue
+	check(t, r.work.Ensure(t.Context()))
+	r.stream = must(r.js.Stream(t.Context(), ns.SummonStream()))
 	must(r.nc.Subscribe(ns.Worker(agent), r.welcome))
 	r.listen()
 	check(t, r.nc.Flush())
@@ -88,11 +92,11 @@ func (r *rig) welcome(m *nats.Msg) {
 	}
 	welcome := schemas.Welcome{V: int(r.version.Load()), LeaseMS: int(r.lease.Milliseconds()), Now: now()}
 	if !r.noConsumer.Load() {
-		consumer, err := r.stream.CreateConsumer(context.Background(), ns.Queue(agent, r.lease, 0))
+		since, err := r.work.Open(context.Background(), agent, r.lease, 0)
 		if err != nil {
 			return
 		}
-		welcome.Since = schemas.TimeOf(consumer.CachedInfo().Created)
+		welcome.Since = since
 	}
 	select {
 	case r.hellos <- hello:

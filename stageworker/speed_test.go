@@ -15,7 +15,7 @@ import (
 // benchmarkQueue times one worker on a full queue. Its coordinator says done to everything at once.
 func benchmarkQueue(b *testing.B, slots int, h stageworker.Handler) {
 	r := newRig(b, longLease)
-	must(r.stream.CreateConsumer(b.Context(), ns.Queue(agent, longLease, 0)))
+	must(r.work.Open(b.Context(), agent, longLease, 0))
 	for i := range b.N {
 		s := r.newSummon()
 		s.Time = s.Time.Add(time.Hour) // no claim, however long it is queued

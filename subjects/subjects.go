@@ -1,4 +1,4 @@
-// Package subjects names every subject, stream and bucket of a mesh, and holds their settings.
+// Package subjects names every subject, stream and bucket of a mesh.
 //
 // Callers check names with [schemas.CheckName] and [schemas.CheckCallee] before they become subjects.
 // Wherever a name is taken, "*" gives the wildcard.
@@ -7,7 +7,6 @@ package subjects
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"strconv"
 	"strings"
 
 	"github.com/stagebell/stagebell/schemas"
@@ -101,10 +100,13 @@ func (n Namespace) Outbox(machine string, t schemas.EventType) string {
 func (n Namespace) Refused() string { return string(n) + ".refused" }
 
 // Record holds the revisions of one run.
-func (n Namespace) Record(run string) string { return "$KV." + n.RunBucket() + "." + run }
+func (n Namespace) Record(run string) string { return "$KV." + string(n) + "_runs." + run }
 
-// Memory holds one key of [Namespace.MemoryBucket].
-func (n Namespace) Memory(key string) string { return "$KV." + n.MemoryBucket() + "." + key }
+// Memory holds one key of what agents remember.
+func (n Namespace) Memory(key string) string { return "$KV." + string(n) + "_memory." + key }
+
+// Meta holds one of the mesh's own few keys.
+func (n Namespace) Meta(key string) string { return "$KV." + string(n) + "_meta." + key }
 
 // MemoryKey names a thread's memory in one namespace of agents. It begins with its [MemoryFamily] and a dot.
 // Life is that of the summon.
@@ -130,16 +132,8 @@ func hash(text string) string {
 // Revision has the headers of each revision as it is stored, at most once.
 func (n Namespace) Revision(run string) string { return string(n) + ".revision." + run }
 
-// Value holds one part of a value under its root run. Definitions have the root "".
-func (n Namespace) Value(root, id string, part int) string {
-	if root == "" {
-		root = "=" // no run has this id
-	}
-	return string(n) + ".value." + root + "." + id + "." + strconv.Itoa(part)
-}
-
-// Values matches all that is stored under a root run.
-func (n Namespace) Values(root string) string { return string(n) + ".value." + root + ".>" }
+// Value holds one part of a stored value.
+func (n Namespace) Value(key string) string { return string(n) + ".value." + key }
 
 // Catalog holds one entry for each apply.
 func (n Namespace) Catalog() string { return string(n) + ".catalog" }

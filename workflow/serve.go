@@ -79,9 +79,6 @@ type Result struct {
 // ErrWaiting reports a run that [Workflow.Run] cannot take further.
 var ErrWaiting = errors.New("the run waits")
 
-// horizon is how soon a timer must be due for Run to wait for it.
-const horizon = time.Minute
-
 // Run carries out one run on a mesh of its own, which is gone afterwards. Values of input variables are
 // set at the start. Each of the others answers the first Ask or Await for its variable, in a child too.
 //
@@ -163,8 +160,7 @@ func (w *Workflow) drive(ctx context.Context, c *client.Client, input string, va
 	}
 	for {
 		run, err := c.Until(ctx, id, func(run *schemas.Run) bool {
-			timerSoon := run.Due != 0 && time.Until(run.Due.Std()) <= horizon
-			return run.Status == schemas.StatusWaiting && !timerSoon || slices.ContainsFunc(run.Waiting, answerable)
+			return run.Rest == schemas.RestParked || run.Rest == schemas.RestAsleep || slices.ContainsFunc(run.Waiting, answerable)
 		})
 		if err != nil {
 			return nil, err

@@ -64,7 +64,7 @@ const startGrace = 2 * time.Second
 
 func (a *app) wait(ctx context.Context, c *client.Client, args []string) error {
 	run, err := c.Wait(ctx, args[0])
-	for began := time.Now(); hasCode(err, schemas.CodeNotFound) && time.Since(began) < startGrace; {
+	for began := time.Now(); schemas.CodeOf(err) == schemas.CodeNotFound && time.Since(began) < startGrace; {
 		time.Sleep(startGrace / 40)
 		run, err = c.Wait(ctx, args[0])
 	}
@@ -96,9 +96,6 @@ a descendant of RUN that waits for them, the answer goes there.`,
 		}
 		if len(answer.Text)+len(answer.Files) == 0 {
 			return usage("there is nothing to answer: give FIELD=VALUE or --file FIELD=PATH")
-		}
-		if answer, err = c.Route(ctx, answer); err != nil {
-			return err
 		}
 		if err := c.Answer(ctx, answer); err != nil {
 			return err

@@ -17,7 +17,6 @@ import (
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/service"
 	"github.com/stagebell/stagebell/internal/terminal"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // The exit statuses, besides 0.
@@ -44,11 +43,6 @@ func asUsage(err error) error {
 		return nil
 	}
 	return exit{exitUsage, err}
-}
-
-func hasCode(err error, code schemas.Code) bool {
-	refusal, ok := errors.AsType[*schemas.APIError](err)
-	return ok && refusal.Code == code
 }
 
 // app is what the commands share.

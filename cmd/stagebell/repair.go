@@ -145,8 +145,8 @@ func toMigrate(ctx context.Context, c *client.Client, names []string, machine st
 	}
 	for _, name := range names {
 		runs := []string{name}
-		if _, err := c.Show(ctx, name); hasCode(err, schemas.CodeNotFound) || hasCode(err, schemas.CodeInvalid) {
-			if _, err = c.Source(ctx, name, 0); hasCode(err, schemas.CodeNotFound) {
+		if _, err := c.Show(ctx, name); schemas.CodeOf(err) == schemas.CodeNotFound || schemas.CodeOf(err) == schemas.CodeInvalid {
+			if _, err = c.Source(ctx, name, 0); schemas.CodeOf(err) == schemas.CodeNotFound {
 				return nil, fmt.Errorf("there is no run or machine %q", name)
 			} else if err != nil {
 				return nil, err

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/kvcontext"
 )
 
 // fault strikes a site, and returns what puts it right.
@@ -113,7 +115,7 @@ func (s *site) current() bool {
 			count++
 		}
 	}
-	return streams.Err() == nil && count == len(ns.Streams(3))+2 // with the summons and the leader's lease
+	return streams.Err() == nil && count == reflect.TypeFor[kvcontext.Streams]().NumField()
 }
 
 // Every run that was acknowledged ends while the fault lasts: nothing waits for it to be mended.

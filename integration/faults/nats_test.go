@@ -12,9 +12,13 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -28,16 +32,16 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 	const rounds, rivals, run = 200, 16, "contested"
 	s := cluster(t, brisk)
 	killAll(s.coordinators...)
-	var stores []*kvcontext.Store
+	var stores []*store.Store
+	tasks := task.NewGroup(t.Context(), zerolog.Nop())
 	for range rivals {
-		var store *kvcontext.Store
+		var streams *kvcontext.Streams
 		nc := s.Conn()
 		rig.Await(t, "the store to open", func() bool {
-			store, _ = kvcontext.Open(t.Context(), nc, ns, 0)
-			return store != nil
+			streams, _ = kvcontext.Open(t.Context(), nc, ns, kvcontext.Options{})
+			return streams != nil
 		})
-		t.Cleanup(store.Close)
-		stores = append(stores, store)
+		stores = append(stores, store.New(tasks, streams, ns))
 	}
 	var base uint64
 	var winners []string
@@ -49,7 +53,7 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 		for i, store := range stores {
 			racing.Go(func() {
 				record := schemas.Pack(&schemas.Record{V: schemas.Version, ID: run, State: fmt.Sprint(round, "-", i)})
-				seqs[i], errs[i] = store.Commit(ctx, run, base, kvcontext.Head{}, record, func(error) {})
+				seqs[i], errs[i] = store.Commit(ctx, run, base, stored.Head{}, record, func(error) {})
 			})
 		}
 		switch round {

@@ -122,7 +122,7 @@ func TestEveryStoredMessageHasAVersion(t *testing.T) {
 			switch {
 			case stream == ns.InboxStream(), stream == ns.ValueStream() && !strings.Contains(msg.Subject, "-journal-"):
 				continue // users' own bytes, or part of what refers to them
-			case strings.HasSuffix(msg.Subject, ns.MetaBucket()+".format"):
+			case msg.Subject == ns.Meta("format"):
 				err = json.Unmarshal(msg.Data, &stored.V)
 			case json.Valid(msg.Data):
 				err = json.Unmarshal(msg.Data, &stored)
@@ -174,7 +174,7 @@ func TestANewerFolderIsRefusedUntouched(t *testing.T) {
 
 func TestANewerNamespaceIsRefusedUntouched(t *testing.T) {
 	m, js := bare(t, unpack(t, schemas.StoreFormat))
-	meta, err := js.KeyValue(t.Context(), ns.MetaBucket())
+	meta, err := js.KeyValue(t.Context(), "stagebell_meta")
 	check(t, err)
 	_, err = meta.PutString(t.Context(), "format", newer)
 	check(t, err)

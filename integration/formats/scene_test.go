@@ -141,9 +141,7 @@ func open(t *testing.T, era, dir string, args ...string) *scene {
 
 func (s *scene) answer(run, field, text string) {
 	s.t.Helper()
-	answer, err := s.Route(s.ctx, client.Answer{Run: run, Text: map[string]string{field: text}})
-	check(s.t, err)
-	check(s.t, s.Answer(s.ctx, answer))
+	check(s.t, s.Answer(s.ctx, client.Answer{Run: run, Text: map[string]string{field: text}}))
 }
 
 func (s *scene) wait(id string) *schemas.Run {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/schemas"
 )
 

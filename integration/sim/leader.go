@@ -1,20 +1,20 @@
 package sim
 
 import (
-	"slices"
 	"time"
 
-	"github.com/stagebell/stagebell/coordinator/reducer"
-	"github.com/stagebell/stagebell/internal/lease"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// stored is a run's key in the bucket.
-type stored struct {
+// kept is a run's key in the bucket.
+type kept struct {
 	id     string
 	packed []byte
-	head   kvcontext.Head
+	head   stored.Head
 }
 
 type valueKey struct{ root, id string }
@@ -23,10 +23,11 @@ type valueKey struct{ root, id string }
 type letter struct {
 	run     string
 	message reducer.Message
-	gate    func(*schemas.Record) error // may refuse in the reducer's place
-	done    func(record *schemas.Record, refusal error)
-	// first begins a revision. Resend carries out all effects again, and confirm the unconfirmed summons.
-	first, resend, confirm bool
+	done    func(engine.Verdict)
+	// in, if set, stands for the message.
+	in *engine.Input
+	// Resend carries out all effects again, and confirm the unconfirmed summons.
+	resend, confirm bool
 }
 
 // leader is one term. All of it is lost in a crash.
@@ -34,18 +35,16 @@ type leader struct {
 	*mesh
 	began  schemas.Time
 	actors map[string]*actor
-	leases lease.Table
+	engine engine.Engine
 	posted int      // of the inbox's messages
 	held   []letter // ticks that wait for the inbox
 }
 
 type actor struct {
-	mail      []letter
-	record    *schemas.Record // nil until it is read, and after an eviction
-	done      reducer.Progress
-	confirmed int
-	doubting  bool // a confirmation is on its way
-	timer     int  // counts the timers that have been set; only the last is live
+	mail     []letter
+	run      engine.Run
+	doubting bool // a confirmation is on its way
+	timer    int  // counts the timers that have been set; only the last is live
 }
 
 func (m *mesh) crash() {
@@ -56,11 +55,13 @@ func (m *mesh) crash() {
 // takeOver begins a term from nothing but what is durable.
 func (m *mesh) takeOver() {
 	l := &leader{mesh: m, began: m.clock(), actors: map[string]*actor{}, posted: m.trimmed}
-	m.leader = l
+	m.leader, l.engine = l, engine.Engine{Env: m.env(), Leases: engine.NewLeases(leaseLength, l.began), Record: func(run string) (*schemas.Record, error) {
+		return nil, nil // answers go to the run that they name
+	}}
 	m.logf("a leader begins")
 	for _, run := range m.order {
 		// The watch brings a child only if its revision is recent.
-		if l.setTimer(run); run.head.Busy() || run.head.Flags&kvcontext.HasParent != 0 && m.chance(30) {
+		if l.setTimer(run); run.head.Busy() || run.head.Flags&stored.HasParent != 0 && m.chance(30) {
 			l.later(m.within(50*time.Millisecond), func() { l.post(letter{run: run.id, message: reducer.Tick{}, resend: true}) })
 		}
 	}
@@ -92,11 +93,9 @@ func (l *leader) post(item letter) {
 
 func (l *leader) serveSoon(a *actor) {
 	l.later(l.within(pick(l.dice, time.Millisecond, 100*time.Millisecond)), func() {
-		n := len(a.mail)
-		if l.runs[a.mail[0].run] == nil {
-			n = 1
-		} else if next := slices.IndexFunc(a.mail[1:], func(item letter) bool { return item.first }); next >= 0 {
-			n = next + 1
+		n := 1
+		if a.run.Record != nil {
+			n = a.run.Take(len(a.mail), func(i int) engine.Input { return a.mail[i].input() })
 		}
 		letters := a.mail[:n]
 		if a.mail = a.mail[n:]; len(a.mail) > 0 {
@@ -121,100 +120,92 @@ func (m *mesh) loader(root string) schemas.Loader {
 	}
 }
 
-func (m *mesh) env(machine string, catalog uint64, root string) reducer.Env {
-	set := m.program[catalog].set
-	return reducer.Env{Machine: set.Callee(machine).Machine, Lookup: set.Callee, Load: m.loader(root), Lease: leaseLength}
+func (m *mesh) env() reducer.Env {
+	return reducer.Env{
+		Lookup: func(name string, catalog uint64) (*machine.Callee, error) {
+			return m.program[catalog].set.Callee(name), nil
+		},
+		Values: func(record *schemas.Record) schemas.Loader { return m.loader(record.Root()) },
+		Lease:  leaseLength,
+	}
 }
 
-// serve makes one revision of some letters: fold, commit, dispatch, reply. A crash may come between any two.
+func (item letter) input() engine.Input {
+	in := engine.Input{Message: item.message}
+	switch {
+	case item.in != nil:
+		return *item.in
+	case item.resend:
+		in.Repeat = engine.RepeatAll
+	case item.confirm:
+		in.Repeat = engine.RepeatUnconfirmed
+	}
+	return in
+}
+
+// serve takes one step: commit, carry out, reply. A crash may come between any two.
 func (l *leader) serve(a *actor, letters []letter) {
-	id, refusals := letters[0].run, make([]error, len(letters))
-	if run := l.runs[id]; run != nil && (a.record == nil || l.chance(3)) {
-		a.record = l.unpack(run.packed)
-		a.done, a.confirmed = reducer.ProgressOf(a.record), 0
+	id := letters[0].run
+	if run := l.runs[id]; run == nil {
+		a.run = engine.Run{ID: id}
+	} else if a.run.Record == nil || l.chance(3) {
+		a.run = engine.Loaded(id, l.unpack(run.packed), run.packed)
 	}
-	record := a.record
-	if record == nil {
-		if record, a.done = reducer.Seed(id, letters[0].message), (reducer.Progress{Status: schemas.StatusRunning}); record == nil {
-			refusals[0] = reducer.ErrNoRun
-			l.reply(nil, letters, refusals)
-			return
-		}
+	var inputs []engine.Input
+	for _, item := range letters {
+		inputs = append(inputs, item.input())
 	}
-	env, catalog := l.env(record.Machine, record.Catalog, record.Root()), record.Catalog
-	revision := reducer.Open(env, record)
-	for i, item := range letters {
-		if item.gate != nil && a.record != nil {
-			refusals[i] = item.gate(record)
-		}
-		if refusals[i] == nil {
-			refusals[i] = revision.Apply(l.clock(), item.message)
-		}
-	}
-	changes, err := revision.Close()
+	l.engine.Leases.Sweep(l.monotonic())
+	ready, err := l.engine.Step(&a.run, engine.Moment{Now: l.clock(), Host: l.monotonic()}, inputs)
 	sound(err)
-	if record.Catalog != catalog {
-		env = l.env(record.Machine, record.Catalog, record.Root())
+	changes, refusals := reducer.Changes{Record: ready.Packed, Values: ready.Values, Events: ready.Events}, make([]error, len(letters))
+	for i, verdict := range ready.Verdicts {
+		refusals[i] = verdict.Reason
 	}
 	l.logRevision(letters, refusals, changes)
-	if changes.Record != nil {
+	if ready.Packed != nil {
 		if l.fault(l.storm.leader/4, "leader crashed before a commit") {
 			l.crash()
 			return
 		}
-		a.record = record
-		l.commit(env, record, changes)
-		l.ledger.audit(record, changes, letters, refusals)
-		l.react(record, changes.Events)
+		l.commit(ready)
+		l.ledger.audit(ready.Record, changes, letters, refusals)
+		l.react(ready.Record, ready.Events)
 		l.weather()
 	}
-	if a.record != nil {
-		l.dispatch(a, env, letters, changes.Events)
-	}
-	l.reply(a.record, letters, refusals)
-}
-
-func (l *leader) reply(record *schemas.Record, letters []letter, refusals []error) {
+	l.dispatch(a, ready)
 	for i, item := range letters {
 		if item.done != nil && l.leader == l {
-			item.done(record, refusals[i])
+			item.done(ready.Verdicts[i])
 		}
 	}
 }
 
-func (l *leader) commit(env reducer.Env, record *schemas.Record, changes reducer.Changes) {
-	for id, data := range changes.Values {
+func (l *leader) commit(ready *engine.Ready) {
+	record := ready.Record
+	for id, data := range ready.Values {
 		l.values[valueKey{record.Root(), id}] = data
 	}
 	run := l.runs[record.ID]
 	if run == nil {
-		run = &stored{id: record.ID}
+		run = &kept{id: record.ID}
 		l.runs[run.id], l.order = run, append(l.order, run)
 	}
-	run.packed, run.head = changes.Record, kvcontext.HeadOf(record, reducer.Due(env, record))
+	run.packed, run.head = ready.Packed, ready.Head
 	l.setTimer(run)
 }
 
-func (l *leader) dispatch(a *actor, env reducer.Env, letters []letter, events []schemas.Event) {
-	id, from, confirming := a.record.ID, a.done, false
-	for _, item := range letters {
-		if item.resend {
-			from, confirming = reducer.Progress{}, true
-		} else if item.confirm {
-			from.Attempts, confirming = min(from.Attempts, a.confirmed), true
-		}
-	}
-	effects := reducer.EffectsOf(env, a.record, from, events)
+func (l *leader) dispatch(a *actor, ready *engine.Ready) {
+	id := a.run.ID
 	var steps []func()
-	for _, s := range effects.Summons {
+	for _, s := range ready.Summons {
 		l.ledger.checkSummon(s.Summon)
-		s.Resent = s.N <= a.done.Attempts
 		steps = append(steps, func() { l.enqueue(s.Summon) })
 	}
-	for _, stop := range effects.Stops {
+	for _, stop := range ready.Stops {
 		steps = append(steps, func() { l.withdraw(id, stop.Call) })
 	}
-	for _, p := range effects.Posts {
+	for _, p := range ready.Posts {
 		steps = append(steps, func() { l.forward(p) })
 	}
 	for _, step := range steps {
@@ -229,15 +220,12 @@ func (l *leader) dispatch(a *actor, env reducer.Env, letters []letter, events []
 		}
 		step()
 	}
-	if confirming {
-		a.confirmed = a.done.Attempts
-	}
-	a.done = reducer.ProgressOf(a.record)
-	unconfirmed := func(c schemas.Call) bool { return c.N > a.confirmed && !c.Child }
-	if !a.doubting && slices.ContainsFunc(a.record.Calls, unconfirmed) {
+	a.run.Advance(ready, true)
+	if !a.doubting && a.run.Unconfirmed() {
 		a.doubting = true
 		l.later(2*time.Second+l.within(time.Second), func() {
-			if a.doubting = false; slices.ContainsFunc(a.record.Calls, unconfirmed) {
+			a.doubting = false
+			if a.run.Unconfirmed() {
 				l.post(letter{run: id, message: reducer.Tick{}, confirm: true})
 			}
 		})
@@ -251,16 +239,12 @@ func (m *mesh) forward(p reducer.Post) {
 		if m.leader == nil || m.leader != sender && m.fault(70, "post lost with its leader") {
 			return
 		}
-		m.leader.post(letter{run: p.Run, message: p.Message, done: func(child *schemas.Record, refusal error) {
-			if receipt, ok := reducer.Receipt(p, child, refusal); ok {
-				m.forward(receipt)
-			}
-		}})
+		m.leader.post(letter{run: p.Run, message: p.Message})
 	})
 }
 
 // setTimer wakes a run at its deadline, after the answers that were stamped by then.
-func (l *leader) setTimer(run *stored) {
+func (l *leader) setTimer(run *kept) {
 	a := l.actor(run.id)
 	if a.timer++; run.head.Due == 0 {
 		return

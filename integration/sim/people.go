@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -24,7 +24,7 @@ func (m *mesh) react(record *schemas.Record, events []schemas.Event) {
 		}
 		if e.Type == schemas.EventFailed && record.Parent == nil && m.errands < maxErrands && m.chance(65) {
 			m.errands++
-			m.command(letter{run: id, message: reducer.Retry{Fields: m.overrides(), Failed: record.Updated}, first: true})
+			m.command(letter{run: id, message: reducer.Retry{Fields: m.overrides(), Failed: record.Updated}})
 		}
 	}
 	if m.chance(m.storm.stray) {
@@ -73,7 +73,7 @@ func (m *mesh) meddle(a *account) {
 	case 1:
 		m.fork(a)
 	default:
-		m.command(letter{run: a.id, first: true, message: reducer.Migrate{To: m.env(a.chart.name, 1, a.root().id), Catalog: 1, Reason: "migrated"}})
+		m.command(letter{run: a.id, message: reducer.Migrate{Catalog: 1, Reason: "migrated"}})
 	}
 }
 

@@ -1,12 +1,11 @@
 package sim
 
 import (
-	"errors"
 	"strconv"
 	"time"
 
-	"github.com/stagebell/stagebell/coordinator/reducer"
-	"github.com/stagebell/stagebell/internal/lease"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -30,7 +29,7 @@ func (l *leader) followInbox() {
 			if item.done != nil {
 				l.tally["inbox replayed"]++
 			}
-			l.inbox[seq].done = func(*schemas.Record, error) {
+			l.inbox[seq].done = func(engine.Verdict) {
 				if l.trimmed == seq && l.chance(50) {
 					l.trimmed++
 				}
@@ -50,76 +49,29 @@ func (l *leader) followInbox() {
 	})
 }
 
-// deferral answers a write without the reducer.
-type deferral schemas.Verdict
-
-func (d deferral) Error() string { return string(d) }
-
 // takeWrite posts a worker's request to its run. The reply follows the commit.
 func (l *leader) takeWrite(run, agent string, w *schemas.Write, reply func(schemas.Verdict)) {
-	item := letter{run: run, message: reducer.Write{Agent: agent, Write: w}}
-	if w.Op == schemas.OpClaim || w.Op == schemas.OpRelease {
-		item.gate = func(record *schemas.Record) error { return l.mayTake(record, w) }
+	send := func(run string, in engine.Input, done func(engine.Verdict)) {
+		l.post(letter{run: run, message: in.Message, in: &in, done: done})
 	}
-	item.done = func(record *schemas.Record, refusal error) {
-		deferred, isDeferred := errors.AsType[deferral](refusal)
-		switch {
-		case isDeferred:
-			reply(schemas.Verdict(deferred))
-		case errors.Is(refusal, reducer.ErrForeign):
+	engine.Deliver(send, run, engine.Input{Message: reducer.Write{Agent: agent, Write: w}}, func(verdict engine.Verdict) {
+		claim := w.Op == schemas.OpClaim
+		switch verdict.Outcome {
+		case reducer.Foreign:
 			l.tally["foreign write refused"]++
 			reply(schemas.VerdictInvalid)
-		case errors.Is(refusal, reducer.ErrTaken):
-			l.tally["former holder refused"]++
+		case reducer.Held:
+			l.tally[map[bool]string{true: "claim held back for a live worker", false: "former holder refused"}[claim]]++
 			reply(schemas.VerdictTaken)
-		case errors.Is(refusal, reducer.ErrClosed):
+		case reducer.Later:
+			l.tally[map[bool]string{true: "claim held back by a new leader", false: "worker stopped by an ancestor"}[claim]]++
+			reply(schemas.VerdictLater)
+		case reducer.Closed:
 			l.tally["late write refused"]++
 			reply(schemas.VerdictDone)
-		case refusal != nil:
-			sound(refusal)
-		case w.Op == schemas.OpResult:
-			reply(schemas.VerdictDone)
-		case w.Op == schemas.OpRelease:
-			l.leases.Drop(run, w)
-			reply(schemas.VerdictGo)
-		case !l.leases.Renew(run, w, reducer.OpenCall(record, w.Token), l.monotonic(), leaseLength):
-			reply(schemas.VerdictTaken)
 		default:
-			l.askAncestors(record, reply)
+			sound(verdict.Reason)
+			reply(map[bool]schemas.Verdict{true: schemas.VerdictDone, false: schemas.VerdictGo}[w.Op == schemas.OpResult])
 		}
-	}
-	l.post(item)
-}
-
-func (l *leader) mayTake(record *schemas.Record, w *schemas.Write) error {
-	call := reducer.OpenCall(record, w.Token)
-	if call == nil && w.Op == schemas.OpClaim {
-		return nil
-	}
-	l.leases.Sweep(l.monotonic(), leaseLength)
-	switch known, others := l.leases.Heard(record.ID, w, l.monotonic(), leaseLength); {
-	case others:
-		l.tally["claim held back for a live worker"]++
-		return deferral(schemas.VerdictTaken)
-	case w.Op == schemas.OpClaim && !known && lease.Grace(call, l.began, l.clock(), leaseLength) > 0:
-		l.tally["claim held back by a new leader"]++
-		return deferral(schemas.VerdictLater)
-	}
-	return nil
-}
-
-// askAncestors passes a run's usage up as far as anyone has a budget.
-func (l *leader) askAncestors(record *schemas.Record, reply func(schemas.Verdict)) {
-	if record.Parent == nil || !record.Parent.Budgeted || record.Ending != "" {
-		reply(schemas.VerdictGo)
-		return
-	}
-	l.post(letter{run: record.Parent.Run, message: reducer.ReportOf(record), done: func(above *schemas.Record, refusal error) {
-		if refusal != nil {
-			l.tally["worker stopped by an ancestor"]++
-			reply(schemas.VerdictLater) // until the cancel has come down, the worker's word would count as a failure
-		} else {
-			l.askAncestors(above, reply)
-		}
-	}})
+	})
 }

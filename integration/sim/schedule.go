@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -38,8 +38,8 @@ type mesh struct {
 	offset time.Duration // of the clock that stamps messages and records
 	storm  storm
 
-	runs    map[string]*stored
-	order   []*stored
+	runs    map[string]*kept
+	order   []*kept
 	values  map[valueKey][]byte
 	inbox   []letter
 	trimmed int
@@ -64,7 +64,7 @@ func (v violation) Error() string { return v.promise + ": " + v.detail }
 
 // play runs one schedule, and returns the first promise that it breaks.
 func play(p *program, seed uint64, reached tally, trace *strings.Builder) (err error) {
-	m := &mesh{dice: newDice(seed, 1), program: p, tally: reached, trace: trace, runs: map[string]*stored{}, values: map[valueKey][]byte{}}
+	m := &mesh{dice: newDice(seed, 1), program: p, tally: reached, trace: trace, runs: map[string]*kept{}, values: map[valueKey][]byte{}}
 	m.ledger = ledger{mesh: m, accounts: map[string]*account{}, keys: map[string]string{}}
 	defer func() {
 		switch cause := recover().(type) {

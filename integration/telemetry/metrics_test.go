@@ -201,7 +201,7 @@ func TestProbesFollowTheServerAndTheLead(t *testing.T) {
 	await(t, second, samples{"leader": 1})
 
 	// This is how a restore keeps everyone from leading.
-	seats := must(must(m.Conn().JetStream())(t).KeyValue(subjects.Default.MetaBucket()))(t)
+	seats := must(must(m.Conn().JetStream())(t).KeyValue("stagebell_meta"))(t)
 	must(seats.PutString("leader", `{"v":1,"restoring":true}`))(t)
 	probe(second, "/readyz", http.StatusServiceUnavailable, "no coordinator leads")
 	m.Servers[0].Kill()

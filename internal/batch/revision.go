@@ -92,7 +92,7 @@ func newestRevisions(ctx context.Context, c *client.Client, name string) (*revis
 // source has no text for an agent that only its workers know.
 func (r *revisions) source(ctx context.Context, name string, catalog uint64) (schemas.Source, error) {
 	source, err := r.client.Source(ctx, name, catalog)
-	if codeOf(err) == schemas.CodeNotFound {
+	if schemas.CodeOf(err) == schemas.CodeNotFound {
 		return schemas.Source{Name: name}, nil
 	}
 	return source, err
@@ -100,7 +100,7 @@ func (r *revisions) source(ctx context.Context, name string, catalog uint64) (sc
 
 func (r *revisions) check(ctx context.Context, row row) error {
 	run, err := r.client.Peek(ctx, row.start.ID)
-	if code := codeOf(err); code != "" && code != schemas.CodeUnavailable {
+	if code := schemas.CodeOf(err); code != "" && code != schemas.CodeUnavailable {
 		return nil // there is no run, or the row's result will say what is wrong with it
 	}
 	if err != nil {

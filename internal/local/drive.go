@@ -33,13 +33,19 @@ func (r *Run) Drive(ctx context.Context, supply *Supply, watcher Watcher) (*sche
 		}
 		group.Go(func() error { return watch(following, updates, watcher) })
 	}
+	serving := make(chan struct{}) // until then, the mesh takes every agent for unserved
 	group.Go(func() error {
 		config := stageworker.Config{Concurrency: r.job.Concurrency, Log: r.job.Log}
-		return r.job.Handlers.Serve(agents.Stop{Drain: working, Abort: working}, r.mesh.Conn(), config, func() {})
+		return r.job.Handlers.Serve(agents.Stop{Drain: working, Abort: working}, r.mesh.Conn(), config, func() { close(serving) })
 	})
 	var run *schemas.Run
 	group.Go(func() (err error) {
 		defer stop()
+		select {
+		case <-serving:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		if run, err = r.advance(ctx, supply); err == nil && !run.Status.Ended() {
 			stopFollowing()
 		}
@@ -72,18 +78,13 @@ func (r *Run) advance(ctx context.Context, supply *Supply) (*schemas.Run, error)
 		return nil, err
 	}
 	for {
-		parked := false
 		run, err := r.Client.Until(ctx, r.ID, func(run *schemas.Run) bool {
-			if supply.has(run) {
-				return true
-			}
-			parked = r.parked(ctx, run, supply)
-			return parked
+			return supply.has(run) || run.Rest == schemas.RestParked || run.Rest == schemas.RestUnserved
 		})
 		if err != nil || run.Status.Ended() {
 			return run, err
 		}
-		if parked {
+		if !supply.has(run) {
 			run.Status = schemas.StatusWaiting // a call that nobody here serves is not running
 			return run, nil
 		}

@@ -69,7 +69,7 @@ func Open(ctx context.Context, job Job) (*Run, error) {
 
 func (r *Run) begin(ctx context.Context) error {
 	kept, err := r.Client.Peek(ctx, r.ID)
-	if r.Resumed = !hasCode(err, schemas.CodeNotFound); r.Resumed {
+	if r.Resumed = schemas.CodeOf(err) != schemas.CodeNotFound; r.Resumed {
 		if err != nil {
 			return err
 		}
@@ -108,9 +108,4 @@ func (r *Run) Close(keep bool) error {
 		return err
 	}
 	return os.RemoveAll(r.Dir)
-}
-
-func hasCode(err error, code schemas.Code) bool {
-	refusal, ok := errors.AsType[*schemas.APIError](err)
-	return ok && refusal.Code == code
 }

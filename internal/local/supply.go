@@ -96,11 +96,11 @@ func (s *Supply) give(ctx context.Context, r *Run, run *schemas.Run) error {
 	}
 	answer := client.Answer{Run: first.Run, Visit: first.Visit, Text: map[string]string{}}
 	for _, w := range fields {
-		if s.key(w) == w.Field {
-			// An answer that names no run must fit only one.
-			if _, err := r.Client.Route(ctx, client.Answer{Run: r.ID, Text: map[string]string{w.Field: ""}}); err != nil {
-				return err
-			}
+		elsewhere := func(other schemas.Waiting) bool {
+			return other.Field == w.Field && other.Run != w.Run && other.From != schemas.FromAgent
+		}
+		if s.key(w) == w.Field && w.Run != r.ID && slices.ContainsFunc(run.Waiting, elsewhere) {
+			answer.Run, answer.Visit = r.ID, 0 // an answer that names no run must fit only one, and the mesh says why not
 		}
 		answer.Text[w.Field] = s.Answers[s.key(w)]
 	}
@@ -148,7 +148,7 @@ func (s *Supply) ask(ctx context.Context, r *Run, fields []schemas.Waiting) erro
 		return nil
 	}
 	err := r.Client.Answer(ctx, answer)
-	if hasCode(err, schemas.CodeRefused) || hasCode(err, schemas.CodeInvalid) {
+	if schemas.CodeOf(err) == schemas.CodeRefused || schemas.CodeOf(err) == schemas.CodeInvalid {
 		s.Person.Refused(err)
 		return nil
 	}

@@ -6,8 +6,9 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/stagebell/stagebell/coordinator/reducer"
-	"github.com/stagebell/stagebell/internal/world"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/engine/world"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -74,9 +75,9 @@ func (s *Suite) run(t *Test, coverage *Coverage) Result {
 		Suite: s, test: t, world: world.New(s.set.Callee), problems: []Problem{},
 		scripts: scriptsOf(t), resting: map[string]schemas.Time{},
 	}
-	p.world.OnCommit = func(record *schemas.Record, changes reducer.Changes) {
-		p.committed(record, changes.Events)
-		coverage.add(s, record.Machine, changes.Events)
+	p.world.OnCommit = func(ready *engine.Ready) {
+		p.committed(ready.Record, ready.Events)
+		coverage.add(s, ready.Record.Machine, ready.Events)
 	}
 	p.must(t, p.begin())
 	for i := range t.Steps {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stagebell/stagebell/coordinator/reducer"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )

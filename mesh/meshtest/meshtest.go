@@ -12,6 +12,7 @@ import (
 	"context"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/machine"
@@ -89,4 +90,14 @@ func (m *Mesh) Run(machine, input string) *schemas.Run {
 		m.t.Fatal(err)
 	}
 	return run
+}
+
+// Advance lets time pass at once for the mesh's runs: timed edges, backoffs, the timeouts of runs, retention.
+// It stops at each deadline until all that follows from it is done, so a timer that another sets fires too.
+// There it gives calls that are out up to a second to finish. Handlers, and a call's own timeout, keep real time.
+func (m *Mesh) Advance(d time.Duration) {
+	m.t.Helper()
+	if err := m.Mesh.Advance(m.t.Context(), d); err != nil {
+		m.t.Fatal(err)
+	}
 }

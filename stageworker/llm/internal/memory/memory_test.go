@@ -206,15 +206,9 @@ var suite = map[string]func(*testing.T, *diary){
 	},
 }
 
-func openStore(t *testing.T, d *diary) *kvcontext.Store {
-	store := must(kvcontext.Open(t.Context(), d.Conn(), subjects.Default, 0))
-	t.Cleanup(store.Close)
-	return store
-}
-
 func held(t *testing.T, d *diary) uint64 {
-	bucket := must(openStore(t, d).JetStream().KeyValue(t.Context(), subjects.Default.MemoryBucket()))
-	return must(bucket.Status(t.Context())).Values()
+	streams := must(kvcontext.Open(t.Context(), d.Conn(), subjects.Default, kvcontext.Options{}))
+	return must(streams.Memory.State(t.Context())).Messages
 }
 
 func TestStores(t *testing.T) {

@@ -1,0 +1,182 @@
+// Package door is the service on NATS subjects: the API, and the worker protocol. The server decides who may
+// publish where, so a subject vouches for its principal.
+package door
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// Door is one coordinator's.
+type Door struct {
+	Conn      bus.Conn
+	Namespace subjects.Namespace
+	Service   *service.Service
+	// Refused hears the code of each request that is not carried out.
+	Refused func(schemas.Code)
+}
+
+// operation reads a request, and returns the work that it asks for.
+type operation func(msg *nats.Msg, who service.Principal) (work func(context.Context) ([]byte, error), err error)
+
+// endpoint is an operation, and how many may be under way at once.
+type endpoint struct {
+	read operation
+	most int32
+}
+
+const (
+	// A query may hold a message's worth of memory. Commands are bounded by admission as well, and waits hold little.
+	queries  = 256
+	commands = 1 << 16
+
+	timeout = 2 * time.Minute
+)
+
+func inJSON[Request, Reply any](f func(context.Context, service.Principal, *Request) (Reply, error)) operation {
+	return func(msg *nats.Msg, who service.Principal) (func(context.Context) ([]byte, error), error) {
+		request := new(Request)
+		return func(ctx context.Context) ([]byte, error) {
+			reply, err := f(ctx, who, request)
+			if err != nil {
+				return nil, err
+			}
+			if data, raw := any(reply).([]byte); raw {
+				return data, nil
+			}
+			return []byte(schemas.JSON(reply)), nil
+		}, decode("the request", msg.Data, request)
+	}
+}
+
+func decode(what string, data []byte, request any) error {
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil
+	}
+	if err := schemas.DecodeJSON(data, request); err != nil {
+		return schemas.Errorf(schemas.CodeInvalid, "%s cannot be read: %v", what, err)
+	}
+	return nil
+}
+
+func (d *Door) put(msg *nats.Msg, who service.Principal) (func(context.Context) ([]byte, error), error) {
+	var request schemas.PartRequest
+	return func(ctx context.Context) ([]byte, error) {
+		return []byte("{}"), d.Service.Put(ctx, who, &request, msg.Data)
+	}, decode("the header "+schemas.PartHeader, []byte(cmp.Or(msg.Header.Get(schemas.PartHeader), "missing")), &request)
+}
+
+// ServeQueries offers what any coordinator can answer, whenever open allows, until the tasks end.
+func (d *Door) ServeQueries(tasks *task.Group, open func() bool) error {
+	s := d.Service
+	return d.serve(tasks, open, map[subjects.Endpoint]endpoint{
+		subjects.APIShow:        {inJSON(s.Show), queries},
+		subjects.APIHistory:     {inJSON(s.History), queries},
+		subjects.APIRecent:      {inJSON(s.Recent), queries},
+		subjects.APIRefused:     {inJSON(s.Refused), queries},
+		subjects.APIWorkers:     {inJSON(s.Workers), queries},
+		subjects.APIDefinitions: {inJSON(s.Definitions), queries},
+		subjects.APIGet:         {inJSON(s.Get), queries},
+	})
+}
+
+// ServeLeader offers what only the leader can answer, and the worker protocol, until its term ends.
+func (d *Door) ServeLeader(l *service.Leader) error {
+	s := d.Service
+	return errors.Join(d.serveWorkers(l), d.serve(l.Term.Group, l.Term.Seated, map[subjects.Endpoint]endpoint{
+		subjects.APIStart:   {inJSON(s.Start), commands},
+		subjects.APIAnswer:  {inJSON(s.Answer), commands},
+		subjects.APICancel:  {inJSON(s.Cancel), commands},
+		subjects.APIWait:    {inJSON(s.Wait), commands},
+		subjects.APIRetry:   {inJSON(s.Retry), commands},
+		subjects.APIFork:    {inJSON(s.Fork), queries},
+		subjects.APIMigrate: {inJSON(s.Migrate), queries},
+		subjects.APIPurge:   {inJSON(s.Purge), queries},
+		subjects.APIList:    {inJSON(s.List), queries},
+		subjects.APICensus:  {inJSON(s.Census), queries},
+		subjects.APIApply:   {inJSON(s.Apply), queries},
+		subjects.APIPut:     {d.put, queries},
+	}))
+}
+
+// serve uses no queue group, in which a coordinator that is frozen would keep its share.
+func (d *Door) serve(tasks *task.Group, open func() bool, all map[subjects.Endpoint]endpoint) (err error) {
+	for name, e := range all {
+		var running atomic.Int32
+		listen := func(subject string, principal func(subject string) service.Principal) error {
+			return bus.Serve(tasks, d.Conn, subject, func(msg *nats.Msg) {
+				if tasks.Err() == nil && open() {
+					d.take(tasks, e, &running, msg, principal(msg.Subject))
+				}
+			})
+		}
+		err = errors.Join(err, listen(d.Namespace.API(name), func(string) service.Principal { return service.Principal{} }))
+		if slices.Contains(subjects.SubmitterEndpoints(), name) {
+			err = errors.Join(err, listen(d.Namespace.SubmitterAPI("*", name), func(subject string) service.Principal {
+				return service.Principal{Submitter: subjects.Split(subject)[1]}
+			}))
+		}
+	}
+	return err
+}
+
+// take decodes before it starts a goroutine, so that requests come in no faster than they can be read.
+func (d *Door) take(tasks *task.Group, e endpoint, running *atomic.Int32, msg *nats.Msg, who service.Principal) {
+	replyTo := msg.Reply
+	work, err := e.read(msg, who)
+	if err == nil && running.Load() >= e.most {
+		err = service.ErrBusy
+	}
+	if err != nil {
+		d.reply(replyTo, nil, err)
+		return
+	}
+	running.Add(1)
+	tasks.Go(func() {
+		defer running.Add(-1)
+		ctx := context.Context(tasks)
+		if e.most == queries {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, timeout)
+			defer cancel()
+		}
+		data, err := contained(ctx, work)
+		if panicked, ok := errors.AsType[*engine.PanicError](err); ok {
+			tasks.Setbacks.Error().Err(err).Bytes("stack", panicked.Stack).Msg("cannot answer a request")
+		}
+		d.reply(replyTo, data, err)
+	})
+}
+
+func contained(ctx context.Context, work func(context.Context) ([]byte, error)) (_ []byte, err error) {
+	defer engine.Contain(&err)
+	return work(ctx)
+}
+
+func (d *Door) reply(to string, data []byte, err error) {
+	if err == nil && len(data) > schemas.MaxMessageBytes {
+		err = schemas.Errorf(schemas.CodeRefused, "the reply is larger than the limit of %d KiB", schemas.MaxMessageBytes>>10)
+	}
+	if err == nil {
+		bus.Reply(d.Conn, to, nil, data)
+		return
+	}
+	failure := service.Explain(err)
+	d.Refused(failure.Code)
+	code := []string{string(failure.Code)}
+	bus.Reply(d.Conn, to, nats.Header{schemas.CodeHeader: code, "Nats-Service-Error": code}, []byte(schemas.JSON(failure)))
+}

@@ -1,0 +1,112 @@
+package door
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+func (d *Door) serveWorkers(l *service.Leader) error {
+	return errors.Join(
+		bus.Serve(l.Term.Group, d.Conn, d.Namespace.Write("*", "*"), func(msg *nats.Msg) { d.write(l, msg) }),
+		bus.Serve(l.Term.Group, d.Conn, d.Namespace.Worker("*"), func(msg *nats.Msg) { d.welcome(l, msg) }),
+	)
+}
+
+// HearWorkers keeps the roster until the tasks end, whoever leads.
+func (d *Door) HearWorkers(tasks *task.Group) error {
+	return bus.Serve(tasks, d.Conn, d.Namespace.Worker("*"), func(msg *nats.Msg) { d.hear(msg) })
+}
+
+// hear returns the agent of a worker that is to be welcomed, or "".
+func (d *Door) hear(msg *nats.Msg) (agent string) {
+	const maxHello = 1 << 10
+	var hello schemas.Hello
+	agent = subjects.Name(subjects.Split(msg.Subject)[1])
+	if len(msg.Data) > maxHello || json.Unmarshal(msg.Data, &hello) != nil || schemas.CheckCallee("agent", agent) != nil {
+		return ""
+	}
+	d.Service.Roster.Note(agent, hello)
+	if hello.Leaving {
+		return ""
+	}
+	return agent
+}
+
+func (d *Door) welcome(l *service.Leader, msg *nats.Msg) {
+	agent := d.hear(msg)
+	if agent == "" || !l.Term.Seated() {
+		return
+	}
+	ticket, ok := l.Admission.Admit("", 0)
+	if !ok {
+		return
+	}
+	l.Term.Go(func() {
+		defer ticket.Release()
+		welcome, err := l.Queues.Welcome(agent)
+		if err == nil {
+			bus.Reply(d.Conn, msg.Reply, nil, []byte(schemas.JSON(welcome)))
+		}
+		l.Term.Setback(err, "making the queue of agent "+agent)
+	})
+}
+
+var packedDone = schemas.Pack(&schemas.Reply{Verdict: schemas.VerdictDone})
+
+func (d *Door) write(l *service.Leader, msg *nats.Msg) {
+	if !l.Term.Seated() {
+		return
+	}
+	w, err := readWrite(msg)
+	answer := func(reply schemas.Reply, refusal error) {
+		switch {
+		case refusal != nil:
+			d.refuse(l, msg, w.Run, refusal)
+		case reply.Verdict == schemas.VerdictDone:
+			bus.Reply(d.Conn, msg.Reply, nil, packedDone)
+		default:
+			bus.Reply(d.Conn, msg.Reply, nil, schemas.Pack(&reply))
+		}
+	}
+	if err != nil {
+		answer(schemas.Reply{}, err)
+	} else {
+		d.Service.Write(l, w, answer)
+	}
+}
+
+func readWrite(msg *nats.Msg) (*service.Write, error) {
+	tokens := subjects.Split(msg.Subject)
+	w := &service.Write{Agent: subjects.Name(tokens[1]), Size: len(msg.Data)}
+	if err := schemas.CheckName("run id", tokens[2]); err != nil {
+		return w, err
+	}
+	w.Run = tokens[2]
+	if err := schemas.Unpack(msg.Data, &w.Write); err != nil {
+		return w, fmt.Errorf("the write cannot be read: %w", err)
+	}
+	return w, w.Check()
+}
+
+// refuse keeps a write that is wrong, and says so to its worker. Under overload it says nothing, and the worker asks again.
+func (d *Door) refuse(l *service.Leader, msg *nats.Msg, run string, cause error) {
+	ticket, ok := l.Admission.Admit("", len(msg.Data))
+	if !ok {
+		return
+	}
+	l.Term.Go(func() {
+		defer ticket.Release()
+		refusal := schemas.Refusal{Time: d.Service.Clock.Now(), Subject: msg.Subject, Run: run, Body: msg.Data}
+		_ = d.Service.Refusals.Keep(l.Term.Group, refusal, cause, "", false) // it fails only when the term ends
+		bus.Reply(d.Conn, msg.Reply, nil, schemas.Pack(new(service.Invalid(cause))))
+	})
+}

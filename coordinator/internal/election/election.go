@@ -1,0 +1,105 @@
+// Package election chooses the one coordinator that leads. Equal coordinators would spoil each other's
+// batches; it is compare-and-set, not the election, that keeps records right.
+package election
+
+import (
+	"crypto/rand"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+const (
+	// Lease is how long a leader that is not heard from keeps its seat.
+	Lease       = 5 * time.Second
+	renewEvery  = time.Second
+	standbyPoll = 250 * time.Millisecond
+	// strandedAfter outlasts an election in the cluster.
+	strandedAfter = 10 * time.Second
+)
+
+// Election is one coordinator's part in it.
+type Election struct {
+	tasks *task.Group
+	conn  bus.Conn
+	ns    subjects.Namespace
+	store *store.Store
+	id    string
+	rival atomic.Pointer[time.Time] // when another was last seen to renew its seat
+}
+
+// New returns an election in which the coordinator does not stand yet.
+func New(tasks *task.Group, conn bus.Conn, ns subjects.Namespace, s *store.Store) *Election {
+	return &Election{tasks: tasks, conn: conn, ns: ns, store: s, id: rand.Text()}
+}
+
+// Stand leads whenever it can, until the tasks end. Lead returns once its term has ended, and all its
+// work has stopped. Looked is called after each look at the seat that finds it another's.
+func (e *Election) Stand(lead func(*Term), looked func()) error {
+	// A reply that is lost counts as a sign of life too.
+	err := bus.Serve(e.tasks, e.conn, e.ns.Coordinator(e.id), func(msg *nats.Msg) { bus.Reply(e.conn, msg.Reply, nil, nil) })
+	if err == nil {
+		e.tasks.Go(func() { e.stand(lead, looked) })
+	}
+	return err
+}
+
+var errRestoring = errors.New("a restore is under way, or was cut short and must be run again")
+
+func (e *Election) stand(lead func(*Term), looked func()) {
+	var seen uint64
+	for since := time.Now(); e.tasks.Err() == nil; _ = task.Sleep(e.tasks, standbyPoll) { // the seat has not moved since
+		s, err := e.read(e.tasks)
+		if err == nil && s.revision != seen || s.Restoring {
+			seen, since = s.revision, time.Now()
+			e.rival.Store(nil)
+			if s.Holder != "" && s.Holder != e.id && !s.Restoring {
+				e.rival.Store(new(since))
+			}
+		}
+		// A node that is cut off from its cluster keeps its clients, and can do nothing for them.
+		if time.Since(since) > strandedAfter && e.conn.Leave() {
+			e.tasks.Log.Warn().Msg("nobody has led for a while; trying another server")
+			since = time.Now().Add(-Lease)
+		}
+		switch {
+		case s.Restoring:
+			err = errRestoring
+		case errors.Is(err, kvcontext.ErrNoStream):
+			err = e.store.Prepare(e.tasks)
+		case err == nil && (s.Holder == "" || s.Holder == e.id || time.Since(since) > Lease || e.gone(s.Holder)):
+			e.rival.Store(nil)
+			s.Holder = e.id
+			if asked := time.Now(); e.write(e.tasks, &s) == nil {
+				e.serve(s, asked, lead)
+			}
+		}
+		e.tasks.Setback(err, "standing for leader")
+		looked()
+	}
+}
+
+// AnotherLeads reports whether another coordinator has just renewed its seat.
+func (e *Election) AnotherLeads() bool { return e.rivalWithin(renewEvery * 3 / 2) }
+
+// AnotherIsSeated reports whether another coordinator's lease still runs.
+func (e *Election) AnotherIsSeated() bool { return e.rivalWithin(Lease) }
+
+func (e *Election) rivalWithin(d time.Duration) bool {
+	seen := e.rival.Load()
+	return seen != nil && time.Since(*seen) < d
+}
+
+// gone reports whether a coordinator has lost its connection, which saves waiting out its lease.
+func (e *Election) gone(id string) bool {
+	_, err := bus.Request(e.tasks, e.conn, e.ns.Coordinator(id), nil, standbyPoll)
+	return errors.Is(err, nats.ErrNoResponders)
+}

@@ -1,0 +1,84 @@
+package election
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+const seatKey = "leader"
+
+// seat is the value of the leader's key.
+type seat struct {
+	V      int    `json:"v"`
+	Holder string `json:"holder"` // empty once it has resigned
+	// Watched is the revision up to which the watch has been dealt with. The next leader goes on from it.
+	Watched schemas.Place `json:"watched"`
+	// Restoring keeps every coordinator from leading, for however long.
+	Restoring bool `json:"restoring,omitempty"`
+	revision  uint64
+}
+
+func (e *Election) read(ctx context.Context) (s seat, err error) {
+	ctx, cancel := context.WithTimeout(ctx, renewEvery)
+	defer cancel()
+	value, revision, err := e.store.GetMeta(ctx, seatKey)
+	if json.Unmarshal(value, &s) != nil || schemas.CheckName("holder", s.Holder) != nil {
+		s.Holder = "" // a seat that nobody can be asked about is free
+	}
+	s.revision = revision
+	return s, err
+}
+
+func (e *Election) write(ctx context.Context, s *seat) error {
+	ctx, cancel := context.WithTimeout(ctx, renewEvery)
+	defer cancel()
+	s.V = schemas.Version
+	revision, err := e.store.PutMeta(ctx, seatKey, []byte(schemas.JSON(s)), s.revision)
+	if err == nil {
+		s.revision = revision
+	}
+	return err
+}
+
+// Suspend keeps every coordinator from leading, if allowed says so both before and after the leader has
+// stopped. It holds, whatever happens, until resume is given the place from which the watch is to go on.
+func (e *Election) Suspend(ctx context.Context, allowed func() error) (resume func(schemas.Place) error, err error) {
+	var s seat
+	resume = func(watched schemas.Place) error {
+		s.Holder, s.Restoring, s.Watched = "", false, watched
+		return e.write(context.WithoutCancel(ctx), &s)
+	}
+	for taken := false; !taken; {
+		if s, err = e.read(ctx); err != nil || s.Restoring {
+			return resume, err
+		}
+		if err := allowed(); err != nil {
+			return nil, err
+		}
+		s.Holder, s.Restoring = "restore", true
+		if err = e.write(ctx, &s); err != nil && !errors.Is(err, kvcontext.ErrConflict) {
+			return nil, err
+		}
+		taken = err == nil
+	}
+	// The leader finds out at its next renewal, or when its lease runs out.
+	for since := time.Now(); time.Since(since) < Lease && task.Pause(ctx) == nil; {
+		if _, err := bus.Request(ctx, e.conn, e.ns.API(subjects.APIWait), nil, renewEvery); errors.Is(err, nats.ErrNoResponders) {
+			break
+		}
+	}
+	if err := allowed(); err != nil {
+		return nil, errors.Join(err, resume(s.Watched))
+	}
+	return resume, nil
+}

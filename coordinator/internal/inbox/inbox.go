@@ -1,0 +1,183 @@
+// Package inbox takes input, starts and answers from their stream, in order for each run. Each is safe to
+// take twice, so the stream is trimmed in bulk and a new leader begins with whatever is left.
+package inbox
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/stagebell/stagebell/coordinator/internal/clock"
+	"github.com/stagebell/stagebell/coordinator/internal/live"
+	"github.com/stagebell/stagebell/coordinator/internal/refusals"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// The messages that are posted and not yet applied may weigh window together, and one machine's starts
+// share. A start weighs more than its size, so that a flood of them is taken 500 at a time.
+const (
+	window       = 128 << 20
+	share        = 16 << 20
+	startWeight  = 32 << 10
+	answerWeight = 1 << 10
+)
+
+// Parts is what the inbox works with.
+type Parts struct {
+	Tasks     *task.Group
+	Stream    kvcontext.Inbox
+	Namespace subjects.Namespace
+	Clock     *clock.Clock
+	Table     *live.Table
+	Refusals  *refusals.Refusals
+	Send      engine.Send
+}
+
+// Inbox is one term's. It is safe for concurrent use.
+type Inbox struct {
+	parts   Parts
+	created schemas.Time
+	posted  task.Mark // or passed over
+	// seen is past every message that this term or an earlier one can have applied, and trimmed past those
+	// that no later one can take again.
+	seen, trimmed task.Mark
+	window        *semaphore.Weighted
+	shares        *task.Shares
+	// posting is held from when a start that was passed over is claimed until it is posted.
+	posting *semaphore.Weighted
+
+	mu       sync.Mutex
+	open     map[uint64]struct{} // posted, and not yet dealt with
+	answers  map[string][]uint64 // those that are answers and have no verdict, by run
+	backlogs map[string]*backlog // by machine
+	// passed has the starts in backlogs that name their run. Each takes less here than its run will in the table.
+	passed map[string]uint64
+}
+
+// New returns the inbox of a term that finds the stream in some state.
+func New(parts Parts, state kvcontext.State) *Inbox {
+	in := &Inbox{
+		parts: parts, created: state.Created, window: semaphore.NewWeighted(window), shares: task.NewShares(share), posting: semaphore.NewWeighted(1),
+		open: map[uint64]struct{}{}, answers: map[string][]uint64{}, backlogs: map[string]*backlog{}, passed: map[string]uint64{},
+	}
+	gone := state.Last
+	if state.Messages > 0 {
+		gone = state.First - 1
+	}
+	in.seen.Advance(state.Last)
+	in.trimmed.Advance(gone)
+	in.posted.Advance(gone)
+	return in
+}
+
+// Run returns when the term ends.
+func (in *Inbox) Run() {
+	p := &in.parts
+	p.Tasks.End(p.Stream.Follow(p.Tasks, kvcontext.Cursor{From: in.posted.Reached() + 1}, func(msg *kvcontext.Message) bool {
+		if msg != nil {
+			in.take(in.read(msg))
+		} else if state, err := p.Clock.Set(p.Tasks); err == nil && state.Messages == 0 {
+			in.posted.Advance(state.Last) // someone else has trimmed it
+		}
+		return true
+	}))
+}
+
+func (in *Inbox) read(msg *kvcontext.Message) *message {
+	return read(msg, schemas.Place{Stream: in.created, Seq: msg.Seq}, in.parts.Clock.Stamp(msg.Time))
+}
+
+func (in *Inbox) take(m *message) {
+	in.seen.Advance(m.place.Seq)
+	if m.err == nil {
+		in.postPassed(m.about.Run)
+	}
+	if _, isStart := m.Message.(reducer.Start); m.err != nil || !isStart || !in.passOver(m) {
+		in.post(m)
+	}
+	if in.parts.Tasks.Err() == nil { // else it may not have been posted, and must not be trimmed
+		in.posted.Advance(m.place.Seq)
+	}
+}
+
+func (in *Inbox) post(m *message) {
+	run, seq := m.about.Run, m.place.Seq
+	_, isAnswer := m.Message.(reducer.Answer)
+	isAnswer = isAnswer && m.err == nil
+	in.mu.Lock()
+	in.open[seq] = struct{}{}
+	if isAnswer {
+		in.answers[run] = append(in.answers[run], seq)
+	}
+	in.mu.Unlock()
+	if in.window.Acquire(in.parts.Tasks, m.weight) != nil {
+		return
+	}
+	if m.err != nil {
+		in.refuse(m, m.err, false)
+		return
+	}
+	engine.Deliver(in.parts.Send, run, engine.Input{Message: m.Message}, func(verdict engine.Verdict) {
+		if isAnswer {
+			in.closeAnswer(run, seq)
+			m.about.Machine = verdict.Run.Machine
+		}
+		if verdict.Outcome == reducer.Taken {
+			in.finish(m)
+		} else {
+			in.refuse(m, verdict.Err(run), isAnswer && verdict.Run.ID != "" && !verdict.Run.Status.Ended())
+		}
+	})
+}
+
+func (in *Inbox) refuse(m *message, cause error, inHistory bool) {
+	in.parts.Tasks.Go(func() {
+		if in.parts.Refusals.Keep(in.parts.Tasks, m.about, cause, generatedID(m.place), inHistory) == nil {
+			in.finish(m)
+		}
+	})
+}
+
+func (in *Inbox) finish(m *message) {
+	in.mu.Lock()
+	delete(in.open, m.place.Seq)
+	in.mu.Unlock()
+	in.window.Release(m.weight)
+	if m.shared {
+		in.shares.Release(m.about.Machine, m.weight)
+	}
+}
+
+// Trim removes the messages that have been dealt with. If it fails, the next call does it.
+func (in *Inbox) Trim(ctx context.Context) {
+	through := in.posted.Reached()
+	in.mu.Lock()
+	for seq := range in.open {
+		through = min(through, seq-1)
+	}
+	for _, b := range in.backlogs {
+		through = min(through, b.first-1)
+	}
+	in.mu.Unlock()
+	if through <= in.trimmed.Reached() {
+		return
+	}
+	state, err := in.parts.Stream.State(ctx)
+	if err == nil && state.Created == in.created && in.parts.Stream.Purge(ctx, "", through) == nil {
+		in.trimmed.Advance(through)
+	}
+}
+
+// Seen is past every message that can have been applied so far.
+func (in *Inbox) Seen() uint64 { return in.seen.Reached() }
+
+// AwaitTrimmed returns once no leader can take a message up to a sequence again.
+func (in *Inbox) AwaitTrimmed(ctx context.Context, seq uint64) error {
+	return in.trimmed.Await(ctx, seq)
+}

@@ -1,0 +1,110 @@
+package live
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// link ties a child's row to its tree.
+type link struct {
+	parent, root string
+	open         bool
+}
+
+func (t *Table) relate(r *row, head stored.Head) {
+	if r.link == nil && head.Parent != "" {
+		r.link = &link{parent: t.name(head.Parent), root: t.name(head.Root)}
+	}
+	root := r
+	if r.link != nil {
+		t.setOpen(r, !head.Status.Ended())
+		root = t.rows[r.link.root]
+	}
+	if root != nil && root.treeSeq < r.seq {
+		root.treeSeq = r.seq
+		for _, moved := range t.moved[root.id] {
+			task.Signal(moved)
+		}
+	}
+}
+
+// name returns a run's id in memory that the table may keep.
+func (t *Table) name(run string) string {
+	if r := t.rows[run]; r != nil {
+		return r.id
+	}
+	return strings.Clone(run)
+}
+
+func (t *Table) setOpen(r *row, open bool) {
+	if r.link == nil || r.link.open == open {
+		return
+	}
+	r.link.open = open
+	if open {
+		t.open[r.link.root]++
+	} else if t.open[r.link.root]--; t.open[r.link.root] == 0 {
+		delete(t.open, r.link.root)
+	}
+}
+
+// Open counts the runs of a live tree that have not ended.
+func (t *Table) Open(root string) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return 1 + t.open[root]
+}
+
+// Ancestors returns a run's, nearest first.
+func (t *Table) Ancestors(run string) (ancestors []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for r := t.rows[run]; r != nil && r.link != nil && len(ancestors) <= schemas.MaxNesting; r = t.rows[r.link.parent] {
+		ancestors = append(ancestors, r.link.parent)
+	}
+	return ancestors
+}
+
+// Doomed reports whether the work of a run's children is to be cancelled, since it or an ancestor is ending.
+// A compensation is not, nor is anything beneath it. Seq is a revision in which such work was under way:
+// a table that has not come so far may not know of a retry.
+func (t *Table) Doomed(run string, seq uint64) bool {
+	if t.Watched() < seq {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for r, depth := t.rows[run], 0; r != nil && depth <= schemas.MaxNesting; r, depth = t.rows[r.link.parent], depth+1 {
+		if r.flags.Has(stored.Ending) {
+			return true
+		}
+		if r.link == nil || r.flags.Has(stored.Undo) {
+			break
+		}
+	}
+	return false
+}
+
+// Moved is signalled whenever a tree has a revision after the one given, until stop is called.
+func (t *Table) Moved(root string, after uint64) (_ <-chan struct{}, stop func()) {
+	moved := make(chan struct{}, 1)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r := t.rows[root]; r != nil && r.treeSeq > after {
+		task.Signal(moved)
+	}
+	t.moved[root] = append(t.moved[root], moved)
+	return moved, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if rest := slices.DeleteFunc(t.moved[root], func(c chan struct{}) bool { return c == moved }); len(rest) > 0 {
+			t.moved[root] = rest
+		} else {
+			delete(t.moved, root)
+		}
+	}
+}

@@ -1,0 +1,212 @@
+// Package outbox publishes events. All go out live, at most once; the history has them all. Those for other
+// systems are also copied to a stream, in the bucket's order and at least once.
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+const (
+	// Nobody waits for the stream, so it gathers events for a moment to share a sync.
+	linger = 100 * time.Millisecond
+	// placeHeader is on the last event of each round, so that the next leader knows where to go on.
+	placeHeader = "Stagebell-Revision"
+)
+
+// Live publishes events as they happen.
+type Live struct {
+	Conn      bus.Conn
+	Namespace subjects.Namespace
+	// Heard, if set, says whether anyone listens on a subject, which saves encoding events for nobody.
+	Heard func(subject string) bool
+}
+
+// Publish sends one event.
+func (l Live) Publish(e *schemas.Event) {
+	if subject := l.Namespace.Event(e.Machine, e.Run, e.Type); l.Heard == nil || l.Heard(subject) {
+		_ = l.Conn.PublishMsg(&nats.Msg{Subject: subject, Data: []byte(schemas.JSON(e))})
+	}
+}
+
+// Outbox is one term's. It is safe for concurrent use.
+type Outbox struct {
+	tasks *task.Group
+	store *store.Store
+	live  Live
+	// after is the last revision whose events earlier leaders stored.
+	after   schemas.Place
+	watched func() uint64
+	more    chan struct{}
+
+	mu      sync.Mutex
+	pending []revision
+	own     map[uint64][]kvcontext.Write // by revision: the leader's own, which it need not read back
+}
+
+type revision struct {
+	run string
+	seq uint64
+}
+
+// New returns an outbox that stores nothing until it is started.
+func New(tasks *task.Group, s *store.Store, live Live) *Outbox {
+	return &Outbox{tasks: tasks, store: s, live: live, more: make(chan struct{}, 1), own: map[uint64][]kvcontext.Write{}}
+}
+
+// Start goes on from a place in the bucket. Watched says how far the watch has come.
+func (o *Outbox) Start(after schemas.Place, watched func() uint64) error {
+	last, err := o.store.Outbox.Get(o.tasks, kvcontext.Query{LastFor: o.live.Namespace.Outbox("*", "*")})
+	if err != nil {
+		return err
+	}
+	var place schemas.Place
+	if json.Unmarshal([]byte(last.Header.Get(placeHeader)), &place) == nil && place.Stream == after.Stream {
+		after.Seq = max(after.Seq, place.Seq)
+	}
+	o.after, o.watched = after, watched
+	o.tasks.Go(o.run)
+	return nil
+}
+
+func (o *Outbox) run() {
+	for {
+		select {
+		case <-o.more:
+		case <-o.tasks.Done():
+		}
+		// By the end of the wait, the leader's own among these have been published.
+		through := o.watched()
+		if task.Sleep(o.tasks, linger) != nil {
+			return
+		}
+		if err := o.Flush(o.tasks, through); err != nil {
+			o.tasks.Setback(err, "storing events")
+			task.Signal(o.more)
+			_ = o.store.Outbox.Ensure(o.tasks) // the stream may have been deleted; the next try tells
+		}
+	}
+}
+
+// Expect notes a revision that the watch has seen, and that has events to store.
+func (o *Outbox) Expect(run string, seq uint64) {
+	if seq > o.after.Seq {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.pending = append(o.pending, revision{run, seq})
+		task.Signal(o.more)
+	}
+}
+
+// Publish takes the events of a revision that has been committed and watched.
+func (o *Outbox) Publish(seq uint64, events []schemas.Event) {
+	for i := range events {
+		o.live.Publish(&events[i])
+	}
+	if writes := o.writes(events); writes != nil {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if len(o.pending) > 0 && seq >= o.pending[0].seq {
+			o.own[seq] = writes
+		}
+	}
+}
+
+func (o *Outbox) writes(events []schemas.Event) (writes []kvcontext.Write) {
+	for i := range events {
+		if e := &events[i]; engine.Announced(*e) {
+			writes = append(writes, kvcontext.Write{Subject: o.live.Namespace.Outbox(e.Machine, e.Type), Data: []byte(schemas.JSON(e))})
+		}
+	}
+	return writes
+}
+
+// Oldest is the first revision whose events are not stored yet.
+func (o *Outbox) Oldest() uint64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.pending) == 0 {
+		return math.MaxUint64
+	}
+	return o.pending[0].seq
+}
+
+// Flush stores the events of the pending revisions up to a sequence. Two must not run at once.
+func (o *Outbox) Flush(ctx context.Context, through uint64) error {
+	o.mu.Lock()
+	n, _ := slices.BinarySearchFunc(o.pending, through+1, func(r revision, seq uint64) int { return cmp.Compare(r.seq, seq) })
+	if n < len(o.pending) {
+		task.Signal(o.more)
+	}
+	pending := slices.Clone(o.pending[:n])
+	o.mu.Unlock()
+	for round := range slices.Chunk(pending, kvcontext.MaxWrites) {
+		if err := o.storeRound(ctx, round); err != nil {
+			return err
+		}
+		o.mu.Lock()
+		for _, r := range round {
+			delete(o.own, r.seq)
+		}
+		o.pending = o.pending[len(round):]
+		o.mu.Unlock()
+	}
+	return nil
+}
+
+func (o *Outbox) storeRound(ctx context.Context, round []revision) (err error) {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	var writes []kvcontext.Write
+	for _, r := range round {
+		o.mu.Lock()
+		events, own := o.own[r.seq]
+		o.mu.Unlock()
+		if !own {
+			if events, err = o.read(ctx, r); err != nil {
+				return err
+			}
+		}
+		writes = append(writes, events...)
+	}
+	if len(writes) == 0 {
+		return nil
+	}
+	last := writes[len(writes)-1]
+	last.Header = nats.Header{placeHeader: {schemas.JSON(schemas.Place{Stream: o.after.Stream, Seq: round[len(round)-1].seq})}}
+	ctx = context.WithoutCancel(ctx) // the end of the term must not leave it unknown whether they were stored
+	// The last one vouches for the others, so it is stored only if they are.
+	if err = store.AppendAll(ctx, o.store.Outbox, writes[:len(writes)-1]); err == nil {
+		_, err = store.Append(ctx, o.store.Outbox, last)
+	}
+	return err
+}
+
+func (o *Outbox) read(ctx context.Context, r revision) ([]kvcontext.Write, error) {
+	found, err := o.store.At(ctx, r.run, r.seq)
+	var events []schemas.Event
+	if found.Record != nil {
+		events, err = reducer.Events(found.Record, o.store.Loader(ctx, found.Record.Root()))
+	}
+	if err != nil && !task.Lasting(err) { // else the run has been purged, and its events with it
+		return nil, err
+	}
+	return o.writes(events), nil
+}

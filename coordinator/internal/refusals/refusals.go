@@ -1,0 +1,62 @@
+// Package refusals keeps the messages that could not be applied, and whose senders may never hear of it.
+package refusals
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// maxBody is what still fits in a message as base64.
+const maxBody = 640 << 10
+
+// Refusals is safe for concurrent use.
+type Refusals struct {
+	Stream    kvcontext.Stream
+	Namespace subjects.Namespace
+	// Tell gets an event for each refusal that is in no run's history.
+	Tell func(*schemas.Event)
+}
+
+// Keep returns once a refusal is stored, or the tasks have ended. An id, if there is one, stops a message
+// that is taken twice from being kept twice.
+func (rs *Refusals) Keep(tasks *task.Group, r schemas.Refusal, cause error, id string, inHistory bool) error {
+	r.V, r.Body = schemas.Version, r.Body[:min(len(r.Body), maxBody)]
+	r.Reason = strings.ToValidUTF8(schemas.Cut(cause.Error(), schemas.MaxErrorBytes), "\uFFFD")
+	err := tasks.Persist(tasks, "keeping a refused message", func() error {
+		_, err := store.Append(tasks, rs.Stream, kvcontext.Write{Subject: rs.Namespace.Refused(), Data: []byte(schemas.JSON(&r)), ID: id})
+		if errors.Is(err, kvcontext.ErrNoStream) {
+			err = errors.Join(err, rs.Stream.Ensure(tasks))
+		}
+		return err
+	})
+	if err == nil && !inHistory {
+		rs.Tell(&schemas.Event{
+			V: schemas.Version, Type: schemas.EventRefused, Reason: r.Reason,
+			Run: cmp.Or(r.Run, subjects.Unknown), Machine: cmp.Or(r.Machine, subjects.Unknown),
+		})
+	}
+	return err
+}
+
+// List calls take for each refusal up to a sequence, newest first, until it returns false.
+func (rs *Refusals) List(ctx context.Context, from uint64, take func(r schemas.Refusal, seq uint64) bool) error {
+	state, err := rs.Stream.State(ctx)
+	for seq := min(from, state.Last); err == nil && seq >= max(state.First, 1); seq-- {
+		var m kvcontext.Message
+		m, err = rs.Stream.Get(ctx, kvcontext.Query{Seq: seq})
+		var r schemas.Refusal
+		if json.Unmarshal(m.Data, &r) == nil && !take(r, seq) {
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,253 @@
+package runs
+
+import (
+	"container/list"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/coordinator/internal/election"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// actor moves one run. Only its goroutine touches it, but for mail and place, which the runs' lock guards.
+type actor struct {
+	parts *Parts
+	mail  []Mail
+	place *list.Element
+
+	loaded bool
+	run    engine.Run
+	seq    uint64
+}
+
+func (a *actor) weight() int { return a.run.Bytes() + cacheOverhead }
+
+func (a *actor) forget() { a.loaded, a.run = false, engine.Run{ID: a.run.ID} }
+
+// errUnsure asks for a step to be taken again, on a record that is known to be the newest.
+var errUnsure = errors.New("the record may be stale")
+
+// serve deals with some mail, and reports whether the term goes on.
+func (a *actor) serve(mail []Mail) bool {
+	term := a.parts.Term
+	var verdicts []engine.Verdict
+	reload := slices.ContainsFunc(mail, func(m Mail) bool { return m.Repeat == engine.RepeatAll })
+	for verdicts == nil {
+		var err error
+		verdicts, err = a.step(mail, reload)
+		if term.Err() != nil {
+			return false
+		}
+		if err == nil {
+			break
+		}
+		a.forget()
+		reload = true
+		switch {
+		case errors.Is(err, kvcontext.ErrConflict), errors.Is(err, errUnsure):
+		case lasting(err):
+			verdicts = a.refuse(mail, err)
+		default:
+			a.setback(mail, err)
+			_ = task.Pause(term) // the next round sees the end of the term
+		}
+	}
+	for i, m := range mail {
+		if m.Done != nil {
+			a.hand(m, verdicts[i])
+		}
+	}
+	if a.run.Record != nil && a.run.Record.Purging {
+		a.parts.Purging(a.run.ID)
+	}
+	return true
+}
+
+func lasting(err error) bool {
+	return task.Lasting(err) || errors.Is(err, engine.ErrStuck) || errors.Is(err, reducer.ErrNoMachine) || errors.As(err, new(*engine.PanicError))
+}
+
+func (a *actor) refuse(mail []Mail, cause error) []engine.Verdict {
+	if !errors.As(cause, new(*schemas.APIError)) { // which is the caller's mistake
+		a.complain(cause)
+	}
+	return slices.Repeat([]engine.Verdict{{Verdict: reducer.Refuse(cause)}}, len(mail))
+}
+
+func (a *actor) complain(err error) {
+	line := a.parts.Term.Setbacks.Error().Err(err).Str("run", a.run.ID)
+	if panicked, ok := errors.AsType[*engine.PanicError](err); ok {
+		line = line.Bytes("stack", panicked.Stack)
+	}
+	line.Msg("cannot move a run")
+}
+
+// hand gives out a verdict. A fault in one taker must not keep the others from theirs.
+func (a *actor) hand(m Mail, verdict engine.Verdict) {
+	var err error
+	defer func() {
+		if err != nil {
+			a.complain(err)
+		}
+	}()
+	defer engine.Contain(&err)
+	m.Done(verdict)
+}
+
+func (a *actor) setback(mail []Mail, err error) {
+	a.parts.Term.Setbacks.Warn().Err(err).Str("run", a.run.ID).Msg("the store failed; trying again")
+	for _, m := range mail {
+		if m.Stalled != nil && errors.Is(err, kvcontext.ErrFull) {
+			m.Stalled(err)
+		}
+	}
+}
+
+func (a *actor) step(mail []Mail, reload bool) (_ []engine.Verdict, err error) {
+	defer engine.Contain(&err)
+	p := a.parts
+	fresh := reload || !a.loaded && !p.Table.Lacks(a.run.ID)
+	if fresh {
+		if err := a.load(); err != nil {
+			return nil, err
+		}
+	}
+	a.loaded = true
+	inputs, machine, err := a.inputs(mail)
+	if err != nil {
+		return nil, err
+	}
+	risk := risk{parts: p, run: a.run.ID, base: a.seq}
+	defer risk.end()
+	meter := admission.Meter{Costly: p.Costly, Context: p.Term, Machine: machine, Large: risk.begin, Slow: func() {
+		for _, m := range mail {
+			if m.Slow != nil {
+				m.Slow()
+			}
+		}
+	}}
+	defer meter.Stop()
+	ready, err := p.Engine.Step(&a.run, engine.Moment{Now: p.Clock.Now(), Host: time.Now(), Doomed: a.doomed(), Spend: meter.Spend}, inputs)
+	if err != nil {
+		return nil, err
+	}
+	if ready.Packed != nil {
+		err = a.commit(ready, &meter, mail)
+	} else if !fresh && slices.ContainsFunc(ready.Verdicts, func(v engine.Verdict) bool { return v.Outcome != reducer.Taken }) {
+		err = errUnsure // no compare-and-set has vouched for the record, and a refusal must not rest on a stale one
+	}
+	if err != nil {
+		return nil, err
+	}
+	meter.Stop()
+	a.carryOut(ready)
+	return ready.Verdicts, nil
+}
+
+func (a *actor) load() error {
+	p := a.parts
+	revision, err := p.Store.Newest(p.Term, a.run.ID)
+	if err != nil {
+		return err
+	}
+	record := revision.Record
+	a.run, a.seq = engine.Loaded(a.run.ID, record, revision.Packed), revision.Seq
+	if record == nil {
+		p.Table.Remove(a.run.ID)
+		return nil
+	}
+	if record.Catalog == 0 { // another program has written it
+		if record.Catalog, err = p.Catalog.Pin(p.Term, record.Machine); err != nil {
+			return err
+		}
+	}
+	reading, err := reducer.Read(p.Engine.Env, record)
+	if err == nil {
+		p.Table.Update(a.run.ID, a.seq, engine.HeadOf(reading))
+	}
+	return err
+}
+
+// inputs gives a new root run the newest definitions, and a life.
+func (a *actor) inputs(mail []Mail) (inputs []engine.Input, machine string, err error) {
+	inputs = make([]engine.Input, len(mail))
+	for i := range mail {
+		inputs[i] = mail[i].Input
+	}
+	if a.run.Record != nil {
+		return inputs, a.run.Record.Machine, nil
+	}
+	switch m := inputs[0].Message.(type) {
+	case reducer.Start:
+		if m.Parent == nil {
+			m.Life = newLife()
+			m.Catalog, err = a.parts.Catalog.Pin(a.parts.Term, m.Machine)
+			inputs[0].Message = m
+		}
+		machine = m.Machine
+	case reducer.Fork:
+		m.Life = newLife()
+		inputs[0].Message, machine = m, m.From.Machine
+	}
+	return inputs, machine, err
+}
+
+// newLife has 60 random bits: it need only differ from that of other runs with the same id.
+func newLife() string { return strings.ToLower(rand.Text()[:12]) }
+
+// doomed is never true in a tree that began in format 1, whose compensations are not marked as such.
+func (a *actor) doomed() bool {
+	r := a.run.Record
+	return r != nil && r.Parent != nil && !r.Parent.Undo && r.Ending == "" && r.Life != "" && a.parts.Table.Doomed(r.Parent.Run, a.seq)
+}
+
+// commit returns once the revision is on disk and the watch has delivered it.
+func (a *actor) commit(ready *engine.Ready, meter *admission.Meter, mail []Mail) (err error) {
+	p, size := a.parts, 0
+	for _, data := range ready.Values {
+		size += len(data)
+	}
+	if size <= admission.QuickWork { // the turn is kept over a sync only for values that are large
+		meter.Stop()
+	}
+	if err := p.Store.PutValues(p.Term, ready.Record.Root(), ready.Values); err != nil {
+		return err
+	}
+	clear(ready.Values)
+	meter.Stop()
+	ready.Head.Writer = p.Term.ID
+	if a.seq, err = p.Store.Commit(p.Term, a.run.ID, a.seq, ready.Head, ready.Packed, func(err error) { a.setback(mail, err) }); err != nil {
+		return err
+	}
+	p.Committed(&ready.Change)
+	return p.Table.Await(p.Term, a.seq)
+}
+
+func (a *actor) carryOut(ready *engine.Ready) {
+	p, root := a.parts, ""
+	if !p.Term.Seated() { // whoever leads next works them out again
+		p.Term.End(election.ErrDeposed)
+		return
+	}
+	if ready.Record != nil {
+		root = ready.Record.Root()
+	}
+	resent := p.Queues.Send(root, ready.Summons)
+	p.Outbox.Publish(a.seq, ready.Events)
+	for _, stop := range ready.Stops {
+		p.Queues.Withdraw(stop.Agent, a.run.ID, stop.Call)
+	}
+	if len(ready.Posts) > 0 {
+		p.Admission.Forward(root, a.seq, ready.Posts, ready.Repeated)
+	}
+	a.run.Advance(ready, p.Queues.Resend(resent))
+	p.Queues.Confirm(a.run.ID, a.run.Unconfirmed())
+}

@@ -1,0 +1,188 @@
+// Package runs is the one place where a record changes. Each run that has inputs has an actor, which takes
+// the engine's steps: it commits each, waits for the watch, carries out its effects, and hands out its verdicts.
+package runs
+
+import (
+	"container/list"
+	"slices"
+	"sync"
+
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/coordinator/internal/catalog"
+	"github.com/stagebell/stagebell/coordinator/internal/clock"
+	"github.com/stagebell/stagebell/coordinator/internal/election"
+	"github.com/stagebell/stagebell/coordinator/internal/live"
+	"github.com/stagebell/stagebell/coordinator/internal/outbox"
+	"github.com/stagebell/stagebell/coordinator/internal/queues"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Parts is what runs are moved with.
+type Parts struct {
+	Term      *election.Term
+	Clock     *clock.Clock
+	Store     *store.Store
+	Catalog   *catalog.Catalog
+	Engine    *engine.Engine
+	Table     *live.Table
+	Costly    *admission.Costly
+	Admission *admission.Admission
+	Queues    *queues.Queues
+	Outbox    *outbox.Outbox
+	// Committed hears of each revision once it is on disk, and Purging of each run that is to be removed.
+	Committed func(*observe.Change)
+	Purging   func(root string)
+}
+
+// Mail is an input with those who wait for it. None of them may block.
+type Mail struct {
+	engine.Input
+	// Done, if set, gets the verdict once the effects are out. If the term ends first, it is never called.
+	Done func(engine.Verdict)
+	// Slow, if set, is called whenever the step proves costly, and may have a long wait.
+	Slow func()
+	// Stalled, if set, is called whenever there is no room to store the step, which will be tried again.
+	Stalled func(error)
+}
+
+const (
+	// The cache of records at rest is bounded by their packed size, and a guess at what each adds to it.
+	cacheBytes    = 16 << 20
+	cacheOverhead = 1 << 10
+)
+
+// Runs holds an actor for each run that has mail, and for the most recent that have none.
+type Runs struct {
+	parts Parts
+
+	mu     sync.Mutex
+	actors map[string]*actor
+	cached list.List // of actors with no mail, oldest first
+	bytes  int
+	ends   map[string][]chan *schemas.Record
+}
+
+// New returns a term's runs.
+func New(parts Parts) *Runs {
+	return &Runs{parts: parts, actors: map[string]*actor{}, ends: map[string][]chan *schemas.Record{}}
+}
+
+// Post hands a run some mail, which it takes in order. It never blocks: admission bounds what is posted.
+// Only a run with mail has a goroutine, so a slow one holds up no other, and a parked one costs nothing.
+func (r *Runs) Post(run string, m Mail) {
+	r.mu.Lock()
+	a := r.actors[run]
+	wake := a == nil || a.place != nil
+	if a == nil {
+		a = &actor{parts: &r.parts, run: engine.Run{ID: run}}
+		r.actors[run] = a
+	} else if wake {
+		r.uncache(a)
+	}
+	a.mail = append(a.mail, m)
+	r.mu.Unlock()
+	if wake {
+		r.parts.Term.Go(func() { r.work(a) })
+	}
+}
+
+// Send is an [engine.Send].
+func (r *Runs) Send(run string, in engine.Input, done func(engine.Verdict)) {
+	r.Post(run, Mail{Input: in, Done: done})
+}
+
+// Ask posts an input, and waits for its verdict. It fails only if the term ends.
+func (r *Runs) Ask(run string, in engine.Input) (engine.Verdict, error) {
+	done := make(chan engine.Verdict, 1)
+	r.Send(run, in, func(verdict engine.Verdict) { done <- verdict })
+	select {
+	case verdict := <-done:
+		return verdict, nil
+	case <-r.parts.Term.Done():
+		return engine.Verdict{}, r.parts.Term.Err()
+	}
+}
+
+func (r *Runs) work(a *actor) {
+	for mail := r.take(a); mail != nil && a.serve(mail); mail = r.take(a) {
+		if record := a.run.Record; record != nil && record.Status.Ended() && r.tellEnd(record) {
+			a.forget() // the record is theirs now
+		}
+	}
+}
+
+// take returns the mail for an actor's next step. If there is none, the actor is put to rest.
+func (r *Runs) take(a *actor) []Mail {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if n := a.run.Take(len(a.mail), func(i int) engine.Input { return a.mail[i].Input }); n > 0 {
+		mail := a.mail[:n:n]
+		a.mail = a.mail[n:]
+		if len(a.mail) == 0 {
+			a.mail = nil
+		}
+		return mail
+	}
+	if a.run.Record == nil || a.run.Record.Status.Ended() {
+		delete(r.actors, a.run.ID)
+		return nil
+	}
+	a.place, r.bytes = r.cached.PushBack(a), r.bytes+a.weight()
+	for r.bytes > cacheBytes {
+		oldest := r.cached.Front().Value.(*actor)
+		r.uncache(oldest)
+		delete(r.actors, oldest.run.ID)
+	}
+	return nil
+}
+
+func (r *Runs) uncache(a *actor) {
+	r.cached.Remove(a.place)
+	a.place, r.bytes = nil, r.bytes-a.weight()
+}
+
+// Busy reports whether any run has mail.
+func (r *Runs) Busy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.actors) > r.cached.Len()
+}
+
+// Minds reports whether a run's record may be in memory, or its end is waited for.
+func (r *Runs) Minds(run string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.actors[run] != nil || r.ends[run] != nil
+}
+
+// End gives a run's record after its next step that leaves it ended, unless stop is called first.
+// Nobody changes that record.
+func (r *Runs) End(run string) (_ <-chan *schemas.Record, stop func()) {
+	end := make(chan *schemas.Record, 1)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ends[run] = append(r.ends[run], end)
+	return end, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if rest := slices.DeleteFunc(r.ends[run], func(c chan *schemas.Record) bool { return c == end }); len(rest) > 0 {
+			r.ends[run] = rest
+		} else {
+			delete(r.ends, run)
+		}
+	}
+}
+
+func (r *Runs) tellEnd(record *schemas.Record) (told bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ends := r.ends[record.ID]
+	for _, end := range ends {
+		end <- record
+	}
+	delete(r.ends, record.ID)
+	return ends != nil
+}

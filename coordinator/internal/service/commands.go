@@ -1,0 +1,121 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"github.com/stagebell/stagebell/coordinator/internal/runs"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// send delivers a caller's message of some size, and returns once it is committed and its effects are out.
+func (s *Service) send(ctx context.Context, who Principal, run string, m reducer.Message, size int) (schemas.Summary, error) {
+	l, err := s.Leader()
+	if err = cmp.Or(checkRun(run), err); err != nil {
+		return schemas.Summary{}, err
+	}
+	in := engine.Input{Message: m, Submitter: who.Submitter}
+	verdict, err := l.deliver(ctx, run, in, size)
+	if err == nil && verdict.Outcome == reducer.NoRun {
+		if err = l.Inbox.AwaitStart(ctx, run); err == nil {
+			verdict, err = l.deliver(ctx, run, in, size)
+		}
+	}
+	return verdict.Run, cmp.Or(err, verdict.Err(run))
+}
+
+func (l *Leader) deliver(ctx context.Context, run string, in engine.Input, size int) (engine.Verdict, error) {
+	start, _ := in.Message.(reducer.Start)
+	ticket, ok := l.Admission.Admit(start.Machine, size)
+	if !ok {
+		return engine.Verdict{}, ErrBusy
+	}
+	type outcome struct {
+		engine.Verdict
+		err error
+	}
+	outcomes := make(chan outcome, 1)
+	tell := func(o outcome) {
+		select {
+		case outcomes <- o:
+		default:
+		}
+	}
+	send := func(run string, in engine.Input, done func(engine.Verdict)) {
+		l.Runs.Post(run, runs.Mail{Input: in, Done: done, Stalled: func(err error) { tell(outcome{err: err}) }})
+	}
+	engine.Deliver(send, run, in, func(verdict engine.Verdict) {
+		ticket.Release()
+		tell(outcome{Verdict: verdict})
+	})
+	select {
+	case o := <-outcomes:
+		return o.Verdict, o.err
+	case <-l.Term.Done():
+		return engine.Verdict{}, errNoLeader
+	case <-ctx.Done():
+		return engine.Verdict{}, ctx.Err()
+	}
+}
+
+// sizeOf is about how much memory some fields hold.
+func sizeOf(fields map[string]reducer.Offer) (size int) {
+	for _, offer := range fields {
+		size += int(schemas.Value{Inline: offer.Value.Inline}.Size())
+	}
+	return size
+}
+
+// Start starts a run, or finds it if the request is a repeat. Unless it is to wait, the run has only its summary.
+func (s *Service) Start(ctx context.Context, who Principal, request *schemas.StartRequest) (*schemas.Run, error) {
+	start, err := reducer.StartOf(request)
+	l, errLeader := s.Leader()
+	if err = cmp.Or(invalid(err), errLeader); err != nil {
+		return nil, err
+	}
+	start.Submitter = who.Submitter
+	wait := schemas.RunRequest{Run: request.ID, WaitMS: request.WaitMS, Until: request.Until}
+	size := len(request.Input) + sizeOf(start.Fields)
+	*request = schemas.StartRequest{} // a long wait must not hold on to the values
+	begin := func() (schemas.Summary, error) {
+		defer func() { start = reducer.Start{} }()
+		return s.send(ctx, who, wait.Run, start, size)
+	}
+	if wait.WaitMS > 0 {
+		return s.wait(ctx, l, who, &wait, begin)
+	}
+	run, err := begin()
+	return &schemas.Run{ID: run.ID, Machine: run.Machine, Status: run.Status, State: run.State, Started: run.Started}, err
+}
+
+// Answer gives fields to a run, or to the descendant that asks for them, and returns the one that took them.
+func (s *Service) Answer(ctx context.Context, who Principal, request *schemas.AnswerRequest) (schemas.Summary, error) {
+	fields, err := reducer.Offers(request.Given)
+	id := cmp.Or(request.Request, rand.Text()) // by which a descendant knows it
+	l, errLeader := s.Leader()
+	if err = cmp.Or(invalid(errors.Join(err, schemas.CheckName("request id", id))), checkRun(request.Run), errLeader); err != nil {
+		return schemas.Summary{}, err
+	}
+	stamp := s.Clock.Now().Add(-time.Duration(max(request.AgeMS, 0)) * time.Millisecond)
+	size := sizeOf(fields)
+	ticket, ok := l.Admission.Admit("", size)
+	if !ok {
+		return schemas.Summary{}, ErrBusy
+	}
+	err = l.Inbox.AwaitAnswers(ctx, request.Run)
+	ticket.Release()
+	if err != nil {
+		return schemas.Summary{}, err
+	}
+	return s.send(ctx, who, request.Run, reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: id}, size)
+}
+
+// Cancel returns once the cancellation is on disk.
+func (s *Service) Cancel(ctx context.Context, who Principal, request *schemas.RunRequest) (schemas.Summary, error) {
+	return s.send(ctx, who, request.Run, reducer.Cancel{}, 0)
+}

@@ -1,0 +1,85 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Get returns one part of a stored value.
+func (s *Service) Get(ctx context.Context, who Principal, request *schemas.PartRequest) ([]byte, error) {
+	root, _, err := s.rootOf(ctx, who, request.Run)
+	if err != nil {
+		return nil, err
+	}
+	data, err := s.Store.Loader(ctx, root)(request.ID, request.Part)
+	if errors.Is(err, schemas.ErrNoValue) {
+		err = schemas.Errorf(schemas.CodeNotFound, "%v", err)
+	}
+	return data, err
+}
+
+// Put stores one part of a value for a start, an answer, a repair or an apply.
+func (s *Service) Put(ctx context.Context, who Principal, request *schemas.PartRequest, data []byte) error {
+	if err := store.CheckUpload(request.ID, request.Part, data); err != nil {
+		return invalid(err)
+	}
+	// A journal's id can be worked out, and a worker resumes from whatever it finds in one.
+	if strings.HasPrefix(request.ID, schemas.JournalPrefix) {
+		return invalid(fmt.Errorf("only a call's worker may store a value whose id begins with %s", schemas.JournalPrefix))
+	}
+	root, record, err := s.rootOf(ctx, who, request.Run)
+	if err == nil {
+		err = s.checkPurpose(ctx, request, record)
+	}
+	if err == nil {
+		err = s.Store.Upload(ctx, root, request.ID, request.Part, data)
+	}
+	if errors.Is(err, store.ErrPartDiffers) {
+		return invalid(err)
+	}
+	return err
+}
+
+// rootOf returns where a run's values are. A run that does not exist yet will be its own root.
+func (s *Service) rootOf(ctx context.Context, who Principal, run string) (string, *schemas.Record, error) {
+	if run == "" && who.Submitter == "" {
+		return "", nil, nil
+	}
+	if err := checkRun(run); err != nil {
+		return "", nil, err
+	}
+	revision, err := s.Store.Newest(ctx, run)
+	if err != nil || revision.Record == nil {
+		return run, nil, err
+	}
+	if !who.sees(revision.Record) {
+		return "", nil, schemas.Errorf(schemas.CodeRefused, "run %s exists already, and is not yours", run)
+	}
+	return revision.Record.Root(), revision.Record, nil
+}
+
+// checkPurpose refuses an upload for a machine that does not exist, or that is too large for its field.
+func (s *Service) checkPurpose(ctx context.Context, request *schemas.PartRequest, record *schemas.Record) (err error) {
+	if request.Machine != "" {
+		record = &schemas.Record{Machine: request.Machine}
+		record.Catalog, err = s.Catalog.Pin(ctx, request.Machine)
+	}
+	if err != nil || record == nil || request.Field == "" || request.Size <= schemas.MaxValueBytes {
+		return err
+	}
+	run, err := reducer.Read(s.Engine(ctx).Env, record)
+	if err != nil {
+		return err
+	}
+	// A field that the run lacks may be a descendant's.
+	if f := run.Definition().Field(request.Field); f == nil && request.Machine != "" || f != nil && f.Type != schemas.TypeBlob {
+		return invalid(schemas.ErrValueTooLarge)
+	}
+	return nil
+}

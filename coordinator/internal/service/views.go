@@ -1,0 +1,142 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// viewRoom allows for JSON, which may take six bytes for one: a reply must fit in a message.
+const viewRoom = 96 << 10
+
+// Show returns a run as it stands.
+func (s *Service) Show(ctx context.Context, who Principal, request *schemas.RunRequest) (*schemas.Run, error) {
+	revision, err := s.newest(ctx, who, request.Run)
+	if err != nil {
+		return nil, err
+	}
+	view, err := s.view(ctx, revision.Record, false)
+	if err == nil && request.Input {
+		if view.Stored == nil {
+			view.Stored = map[string]schemas.Value{}
+		}
+		view.Stored["input"] = revision.Record.Input
+	}
+	return view, err
+}
+
+func (s *Service) show(ctx context.Context, who Principal, run string, whole bool) (*schemas.Run, error) {
+	revision, err := s.newest(ctx, who, run)
+	if err != nil {
+		return nil, err
+	}
+	return s.view(ctx, revision.Record, whole)
+}
+
+func (s *Service) view(ctx context.Context, record *schemas.Record, whole bool) (*schemas.Run, error) {
+	meter := admission.Meter{Costly: s.Costly, Context: ctx, Machine: record.Machine}
+	defer meter.Stop()
+	view, err := s.Engine(ctx).View(record, engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Whole: whole, Spend: meter.Spend})
+	if err == nil && record.Catalog > s.Catalog.Version() {
+		err = s.Catalog.Refresh(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	view.Revision = s.Catalog.Revision(record.Machine, record.Catalog)
+	return view, nil
+}
+
+// History returns a page of a run's events. Its cursor is the revision to go on in, and the event to begin with.
+func (s *Service) History(ctx context.Context, who Principal, request *schemas.HistoryRequest) (*schemas.Page[schemas.Event], error) {
+	newest, err := s.newest(ctx, who, request.Run)
+	if err != nil {
+		return nil, err
+	}
+	var from uint64
+	var next int
+	if _, err := fmt.Sscanf(request.Cursor, "%d.%d", &from, &next); err != nil && request.Cursor != "" {
+		return nil, errCursor
+	}
+	return s.history(ctx, newest, from, next, request.Limit)
+}
+
+func (s *Service) history(ctx context.Context, newest store.Revision, from uint64, next, limit int) (*schemas.Page[schemas.Event], error) {
+	page, load := newPager[schemas.Event](limit), s.Store.Loader(ctx, newest.Record.Root())
+	for revision, err := range s.Store.Revisions(ctx, newest.Record.ID, from, newest.Seq) {
+		if err != nil {
+			return nil, err
+		}
+		if revision.Record.Started != newest.Record.Started { // of a deleted run with the same id
+			continue
+		}
+		events, err := reducer.Events(revision.Record, load)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range events {
+			if e.Seq < next { // on the page before, or left in place by another program's write
+				continue
+			}
+			next = e.Seq + 1
+			if !page.add(e, fmt.Sprintf("%d.%d", revision.Seq, e.Seq)) {
+				return &page.Page, nil
+			}
+		}
+	}
+	return &page.Page, nil
+}
+
+// Recent returns the last of a run's events, at a cost that does not grow with those before them.
+func (s *Service) Recent(ctx context.Context, who Principal, request *schemas.RecentRequest) ([]schemas.Event, error) {
+	newest, err := s.newest(ctx, who, request.Run)
+	if err != nil {
+		return nil, err
+	}
+	last := newest.Record.Seq
+	if request.Before > 0 {
+		last = min(last, request.Before-1)
+	}
+	for n := min(pageLimit(request.Limit), last); n > 0; n /= 2 {
+		first := last - n + 1
+		from, err := s.seek(ctx, newest, first)
+		if err != nil {
+			return nil, err
+		}
+		page, err := s.history(ctx, newest, from, first, n)
+		if err != nil {
+			return nil, err
+		}
+		if len(page.Items) == n || page.Next == "" { // else the newest did not fit
+			return page.Items, nil
+		}
+	}
+	return []schemas.Event{}, nil
+}
+
+// seek bisects the bucket for a place at, or shortly before, the revision that made an event.
+func (s *Service) seek(ctx context.Context, newest store.Revision, event int) (uint64, error) {
+	const near = 32 // events, which cost less to read than to pass over
+	low, high := uint64(1), newest.Seq
+	for passed := 0; low < high && event-passed > near; {
+		middle := low + (high-low)/2
+		found, err := s.Store.From(ctx, newest.Record.ID, middle)
+		switch record := found.Record; {
+		case err != nil && !errors.Is(err, store.ErrUnreadable):
+			return 0, err
+		case record != nil && record.Started != newest.Record.Started: // of a deleted run with the same id
+			low = found.Seq + 1
+		case record != nil && record.Seq < event:
+			low, passed = found.Seq+1, record.Seq
+		default: // too early a place costs only time
+			high = middle
+		}
+	}
+	return low, nil
+}

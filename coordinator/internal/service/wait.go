@@ -1,0 +1,120 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	longestWait = time.Minute
+	// A tree is first looked at after firstLook, since most runs are over by then. While it stands still
+	// it is looked at every stillLook, since workers come and go, and timers draw near.
+	firstLook = 20 * time.Millisecond
+	stillLook = time.Second
+	// changePause lets a change run its course, so that whoever follows a busy tree looks at it less often.
+	changePause = 2 * time.Millisecond
+)
+
+// Wait returns a run once it has ended or is as the request asks, or else as it stands when the time is up.
+func (s *Service) Wait(ctx context.Context, who Principal, request *schemas.RunRequest) (*schemas.Run, error) {
+	l, err := s.Leader()
+	if err != nil {
+		return nil, err
+	}
+	return s.wait(ctx, l, who, request, func() (schemas.Summary, error) { return s.send(ctx, who, request.Run, reducer.Tick{}, 0) })
+}
+
+// wait listens for a run's end, and then has it take a step, so that the end cannot slip by.
+func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *schemas.RunRequest, step func() (schemas.Summary, error)) (*schemas.Run, error) {
+	if !slices.Contains([]schemas.Until{"", schemas.UntilParked, schemas.UntilChange}, request.Until) {
+		return nil, invalid(fmt.Errorf("until is %q: it must be parked or change", schemas.Cut(string(request.Until), 40)))
+	}
+	end, stop := l.Runs.End(request.Run)
+	defer stop()
+	summary, err := step()
+	if err != nil {
+		return nil, err
+	}
+	w := waiter{ctx: ctx, leader: l, run: summary, end: end}
+	w.deadline = time.Now().Add(time.Duration(min(int64(request.WaitMS), longestWait.Milliseconds())) * time.Millisecond)
+	switch {
+	case request.Until == "":
+		w.sleep(longestWait, nil)
+	case request.Until != schemas.UntilChange:
+		w.sleep(firstLook, nil)
+	case request.Seen != 0:
+		w.awaitMove(request.Seen)
+		w.sleep(changePause, nil)
+	}
+	for w.record == nil && w.err == nil {
+		began, seen := time.Now(), max(l.Table.Watched(), 1)
+		run, err := s.show(ctx, who, request.Run, request.Until != "")
+		if err != nil {
+			return nil, err
+		}
+		if run.Status.Ended() || reached(run, request.Until) || !began.Before(w.deadline) {
+			if request.Until == schemas.UntilChange {
+				run.Seen = seen
+			}
+			return run, nil
+		}
+		w.sleep(3*time.Since(began), nil) // a busy tree always has news: leave most of the time to its runs
+		w.awaitMove(seen)
+	}
+	if w.err != nil {
+		return nil, w.err
+	}
+	return s.view(ctx, w.record, false)
+}
+
+func reached(run *schemas.Run, until schemas.Until) bool {
+	return until == schemas.UntilChange || until == schemas.UntilParked && run.Rest == schemas.RestParked
+}
+
+// waiter sleeps until a run has ended, which gives it the record, or until it cannot go on.
+type waiter struct {
+	ctx      context.Context
+	leader   *Leader
+	run      schemas.Summary
+	end      <-chan *schemas.Record
+	deadline time.Time
+
+	record *schemas.Record
+	err    error
+}
+
+func (w *waiter) awaitMove(seen uint64) {
+	ancestors := w.leader.Table.Ancestors(w.run.ID)
+	root := w.run.ID
+	if len(ancestors) > 0 {
+		root = ancestors[len(ancestors)-1]
+	}
+	moved, stop := w.leader.Table.Moved(root, seen)
+	defer stop()
+	w.sleep(stillLook, moved)
+}
+
+func (w *waiter) sleep(d time.Duration, moved <-chan struct{}) {
+	if w.record != nil || w.err != nil {
+		return
+	}
+	timer := time.NewTimer(min(d, time.Until(w.deadline)))
+	defer timer.Stop()
+	select {
+	case record := <-w.end:
+		if record.Started == w.run.Started { // and it is not an earlier life's
+			w.record = record
+		}
+	case <-timer.C:
+	case <-moved:
+	case <-w.leader.Term.Done():
+		w.err = errNoLeader
+	case <-w.ctx.Done():
+		w.err = w.ctx.Err()
+	}
+}

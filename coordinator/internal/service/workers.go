@@ -1,0 +1,121 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Write is a worker's request about a call of some run. Agent is who the door has found it to be, and Size
+// the size of its message.
+type Write struct {
+	schemas.Write
+	Agent, Run string
+	Size       int
+}
+
+// Check refuses a write that no run could take.
+func (w *Write) Check() error {
+	switch m := w.Memory; {
+	case w.V < 1 || w.V > schemas.Version:
+		return fmt.Errorf(`the write has "v": %d, and this coordinator reads 1 to %d`, w.V, schemas.Version)
+	case max(len(w.Holder), len(w.Worker)) > schemas.MaxNameLength:
+		return fmt.Errorf("a holder or a worker has at most %d bytes", schemas.MaxNameLength)
+	case w.Op == schemas.OpPut:
+		return store.CheckUpload(w.ID, w.Part, w.Bytes)
+	case slices.Contains([]schemas.Op{schemas.OpResult, schemas.OpClaim, schemas.OpAlive, schemas.OpRelease, schemas.OpGet}, w.Op):
+		return nil
+	case w.Op != schemas.OpRecall && w.Op != schemas.OpRemember:
+		return fmt.Errorf("there is no op %q", schemas.Cut(string(w.Op), 40))
+	case m == nil || m.Namespace == "":
+		return fmt.Errorf(`a %s needs "memory", with a "namespace"`, w.Op)
+	case w.Op == schemas.OpRecall && (m.Last < 1 || m.Last > schemas.MaxMemoryEntries):
+		return fmt.Errorf(`"last" is %d: it must be from 1 to %d`, m.Last, schemas.MaxMemoryEntries)
+	case max(len(m.Input), len(m.Output)) > schemas.MaxMemoryBytes:
+		return fmt.Errorf("an input or output to remember is larger than the limit of %d KiB", schemas.MaxMemoryBytes>>10)
+	}
+	return nil
+}
+
+// Answered gets the reply to a write. With a refusal, the write is one to keep among the refused messages.
+type Answered func(reply schemas.Reply, refusal error)
+
+// Write takes a write that has passed its check. It does not block, since writes are many, and a worker's must
+// keep their order. The answer follows any commit; if the term ends first, there is none.
+func (s *Service) Write(l *Leader, w *Write, answer Answered) {
+	ticket, ok := l.Admission.Admit("", w.Size)
+	if !ok {
+		answer(later(250*time.Millisecond), nil)
+		return
+	}
+	engine.Deliver(l.Runs.Send, w.Run, engine.Input{Message: reducer.Write{Agent: w.Agent, Write: &w.Write}}, func(verdict engine.Verdict) {
+		if verdict.Outcome == reducer.Taken && (verdict.Summon != nil || w.Op == schemas.OpPut || w.Op == schemas.OpGet) {
+			l.Term.Go(func() {
+				defer ticket.Release()
+				answer(s.use(l.Term.Group, w, &verdict), nil)
+			})
+			return
+		}
+		ticket.Release()
+		answer(replyTo(w, verdict))
+	})
+}
+
+func replyTo(w *Write, verdict engine.Verdict) (_ schemas.Reply, refusal error) {
+	switch verdict.Outcome {
+	case reducer.Foreign:
+		return Invalid(verdict.Reason), verdict.Reason
+	case reducer.Held:
+		return schemas.Reply{Verdict: schemas.VerdictTaken, RetryMS: int(verdict.RetryIn.Milliseconds())}, nil
+	case reducer.Later:
+		return later(verdict.RetryIn), nil
+	case reducer.Refused: // the run cannot be moved for now; the worker keeps what it has
+		return later(5 * time.Second), nil
+	case reducer.Taken:
+		if w.Op != schemas.OpResult {
+			return schemas.Reply{Verdict: schemas.VerdictGo, Alone: verdict.Alone}, nil
+		}
+	}
+	return schemas.Reply{Verdict: schemas.VerdictDone}, nil
+}
+
+// use serves a write that uses the store. The record says whose values and thread those are, so a worker reaches no others.
+func (s *Service) use(tasks *task.Group, w *Write, verdict *engine.Verdict) schemas.Reply {
+	reply := schemas.Reply{Verdict: schemas.VerdictGo}
+	var err error
+	switch m, call := w.Memory, verdict.Summon; w.Op {
+	case schemas.OpPut:
+		err = s.Store.Upload(tasks, verdict.Root, w.ID, w.Part, w.Bytes)
+	case schemas.OpGet:
+		reply.Bytes, err = s.Store.Loader(tasks, verdict.Root)(w.ID, w.Part)
+	case schemas.OpRecall:
+		reply.Entries, reply.More, err = s.Store.Thread(call.Thread, call.Life, m.Namespace).Recall(tasks, m.Last, m.Before, call.Key)
+	default:
+		err = s.Store.Thread(call.Thread, call.Life, m.Namespace).Remember(tasks, schemas.MemoryEntry{Key: call.Key, Input: m.Input, Output: m.Output})
+	}
+	switch {
+	case err == nil:
+		return reply
+	case errors.Is(err, store.ErrPartDiffers), errors.Is(err, kvcontext.ErrIncompatible), w.Op == schemas.OpGet && errors.Is(err, schemas.ErrNoValue):
+		return Invalid(err)
+	}
+	tasks.Setback(fmt.Errorf("run %s: %w", w.Run, err), "a worker's "+string(w.Op))
+	return later(250 * time.Millisecond)
+}
+
+// Invalid is the reply to a write that is wrong.
+func Invalid(cause error) schemas.Reply {
+	return schemas.Reply{Verdict: schemas.VerdictInvalid, Reason: schemas.Cut(cause.Error(), schemas.MaxErrorBytes)}
+}
+
+func later(d time.Duration) schemas.Reply {
+	return schemas.Reply{Verdict: schemas.VerdictLater, RetryMS: int(d.Milliseconds()) + 1}
+}

@@ -1,0 +1,89 @@
+// Package watch follows the bucket. It keeps the table of runs, lets the leader's own revisions go on to
+// their effects, and has anyone else's taken up.
+package watch
+
+import (
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/coordinator/internal/election"
+	"github.com/stagebell/stagebell/coordinator/internal/live"
+	"github.com/stagebell/stagebell/coordinator/internal/outbox"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Watch is one term's.
+type Watch struct {
+	Term      *election.Term
+	Store     *store.Store
+	Table     *live.Table
+	Outbox    *outbox.Outbox
+	Admission *admission.Admission
+	// Minded reports whether anything in memory depends on a run's record.
+	Minded func(run string) bool
+
+	stream schemas.Time
+}
+
+// Start follows the bucket from where the last leader left off, which brings the runs that were on
+// the move, and meanwhile scans all keys, which brings the timers and anything whose summon was lost.
+func (w *Watch) Start(bucket kvcontext.State) error {
+	w.stream = bucket.Created
+	from := min(w.Term.Watched.Seq, bucket.Last)
+	if w.Term.Watched.Stream != bucket.Created {
+		from = 0
+	}
+	if err := w.Outbox.Start(schemas.Place{Stream: w.stream, Seq: from}, w.Table.Watched); err != nil {
+		return err
+	}
+	w.Table.Advance(from)
+	w.Term.Go(func() { w.Term.End(w.Store.Watch(w.Term, from+1, w.see)) })
+	if bucket.Messages == 0 {
+		w.Table.Finish()
+	} else {
+		w.Term.Go(func() { w.scan(bucket.Last) })
+	}
+	return nil
+}
+
+func (w *Watch) scan(through uint64) {
+	var headless []string
+	err := w.Store.Scan(w.Term, through, func(seen store.Seen) {
+		if seen.Headed {
+			w.Table.Update(seen.Run, seen.Seq, seen.Head)
+		} else if seen.Run != "" {
+			headless = append(headless, seen.Run)
+		}
+		if seen.Head.Busy() {
+			w.Admission.Recover(false, engine.RepeatAll, seen.Run)
+		}
+	})
+	if err == nil {
+		w.Admission.Recover(true, engine.RepeatAll, headless...)
+		w.Table.Finish()
+	}
+}
+
+// see takes each revision in turn. Anyone else's is read from the stream's leader and takes a step, unless
+// its head shows that it is at rest. Actors wait for see, so it must never wait for them.
+func (w *Watch) see(seen store.Seen) {
+	if seen.Headed {
+		w.Table.Update(seen.Run, seen.Seq, seen.Head)
+	}
+	if seen.Head.Flags.Has(stored.Announces) {
+		w.Outbox.Expect(seen.Run, seen.Seq)
+	}
+	foreign := seen.Head.Writer != w.Term.ID && seen.Run != ""
+	if foreign && (!seen.Headed || seen.Head.Busy() || seen.Head.Flags.Has(stored.HasParent) || w.Minded(seen.Run)) {
+		w.Admission.Recover(true, engine.RepeatAll, seen.Run)
+	}
+	w.Table.Advance(seen.Seq)
+}
+
+// Place returns how far the watch has been dealt with. It never passes a revision whose events are not stored.
+func (w *Watch) Place() schemas.Place {
+	seq := w.Table.Watched() // first, since the outbox is told before the table moves on
+	return schemas.Place{Stream: w.stream, Seq: min(seq, w.Outbox.Oldest()-1)}
+}

@@ -1,0 +1,155 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/coordinator/internal/election"
+	"github.com/stagebell/stagebell/coordinator/internal/inbox"
+	"github.com/stagebell/stagebell/coordinator/internal/live"
+	"github.com/stagebell/stagebell/coordinator/internal/outbox"
+	"github.com/stagebell/stagebell/coordinator/internal/purge"
+	"github.com/stagebell/stagebell/coordinator/internal/queues"
+	"github.com/stagebell/stagebell/coordinator/internal/runs"
+	"github.com/stagebell/stagebell/coordinator/internal/schedules"
+	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/coordinator/internal/timers"
+	"github.com/stagebell/stagebell/coordinator/internal/watch"
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// term wires the parts that last for one spell of the lead. They do not know it, nor the coordinator.
+type term struct {
+	service.Leader
+	leases *engine.Leases
+	outbox *outbox.Outbox
+	watch  *watch.Watch
+	timers *timers.Timers
+}
+
+// found is how a term finds the streams that it relies on.
+type found struct{ inbox, bucket, queue kvcontext.State }
+
+func (c *Coordinator) lead(elected *election.Term) {
+	defer elected.Wait()
+	states, err := c.prepare(elected)
+	if err != nil {
+		elected.End(err)
+		return
+	}
+	t := c.newTerm(elected, states)
+	c.service.Lead(&t.Leader)
+	defer c.service.Lead(nil)
+	if err := c.begin(t, states); err != nil {
+		elected.End(err)
+		return
+	}
+	c.term.Store(t)
+	defer c.term.Store(nil)
+	c.config.Log.Info().Msg("leading")
+	c.led.Do(func() { close(c.leading) })
+	<-elected.Done()
+}
+
+func (c *Coordinator) prepare(ctx context.Context) (found, error) {
+	c.store.DropCache()
+	if err := errors.Join(c.store.Prepare(ctx), c.catalog.Refresh(ctx)); err != nil {
+		return found{}, err
+	}
+	return c.look(ctx)
+}
+
+func (c *Coordinator) look(ctx context.Context) (found, error) {
+	inbox, errInbox := c.clock.Set(ctx)
+	bucket, errBucket := c.store.Runs.State(ctx)
+	queue, errQueue := c.store.Queue.State(ctx)
+	return found{inbox, bucket, queue}, errors.Join(errInbox, errBucket, errQueue)
+}
+
+func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
+	t, tasks := new(term), elected.Group
+	var began schemas.Time
+	if !c.config.Alone {
+		began = c.clock.Now()
+	}
+	var lastTurn time.Time
+	if states.bucket.Messages > 0 {
+		lastTurn = time.Now()
+	}
+	t.Term, t.Table, t.leases = elected, live.New(), engine.NewLeases(c.config.Lease, began)
+	t.Admission = admission.New(t.Table, func(run string, in engine.Input, slow func(), done func(engine.Verdict)) {
+		t.Runs.Post(run, runs.Mail{Input: in, Slow: slow, Done: done})
+	}, lastTurn)
+	t.outbox = outbox.New(tasks, c.store, c.events)
+	t.Queues = queues.New(queues.Parts{
+		Tasks: tasks, Conn: c.conn, Namespace: c.ns, Clock: c.clock, Store: c.store, Catalog: c.catalog, Roster: c.service.Roster,
+		Table: t.Table, Admission: t.Admission, Lease: c.config.Lease, Fail: func(run string, in engine.Input) { t.Runs.Send(run, in, nil) },
+	})
+	steps := c.engine(tasks)
+	steps.Leases, steps.Turn = t.leases, func(agent, holder string, now time.Time) time.Duration {
+		limit, err := c.catalog.Limits(tasks, agent)
+		if err != nil {
+			return time.Second
+		}
+		return t.Admission.Turn(agent, holder, limit.Interval, now)
+	}
+	t.Runs = runs.New(runs.Parts{
+		Term: elected, Clock: c.clock, Store: c.store, Catalog: c.catalog, Engine: steps, Table: t.Table, Costly: c.costly,
+		Admission: t.Admission, Queues: t.Queues, Outbox: t.outbox, Committed: c.committed, Purging: func(root string) { t.Purges.Start(root) },
+	})
+	t.Inbox = inbox.New(inbox.Parts{
+		Tasks: tasks, Stream: c.store.Inbox, Namespace: c.ns, Clock: c.clock, Table: t.Table, Refusals: c.service.Refusals, Send: t.Runs.Send,
+	}, states.inbox)
+	t.Purges = &purge.Purges{Tasks: tasks, Store: c.store, Env: steps.Env, Inbox: t.Inbox, Runs: t.Runs}
+	t.watch = &watch.Watch{Term: elected, Store: c.store, Table: t.Table, Outbox: t.outbox, Admission: t.Admission, Minded: t.Runs.Minds}
+	t.timers = &timers.Timers{Tasks: tasks, Clock: c.clock, Table: t.Table, Inbox: t.Inbox, Admission: t.Admission}
+	return t
+}
+
+func (c *Coordinator) begin(t *term, states found) error {
+	if err := t.watch.Start(states.bucket); err != nil {
+		return err
+	}
+	tasks := t.Term.Group
+	t.Term.Keep(t)
+	tasks.Go(t.Inbox.Run)
+	tasks.Go(t.timers.Run)
+	tasks.Go((&schedules.Schedules{Tasks: tasks, Clock: c.clock, Store: c.store, Catalog: c.catalog, Runs: t.Runs}).Run)
+	tasks.Every(time.Second, func() { c.keepHouse(t, states) })
+	if states.bucket.Replicas > 1 {
+		t.Queues.MendLeaderless()
+	}
+	return errors.Join(c.door.ServeLeader(&t.Leader), c.conn.FlushTimeout(election.Lease))
+}
+
+// keepHouse does what needs doing about once a second, however many runs there are.
+func (c *Coordinator) keepHouse(t *term, began found) {
+	t.Queues.ConfirmOld()
+	t.leases.Sweep(time.Now())
+	t.Admission.Sweep(time.Now())
+	t.Inbox.Trim(t.Term)
+	now, err := c.look(t.Term)
+	switch {
+	case errors.Is(err, kvcontext.ErrNoStream):
+		t.Term.End(err)
+	case err != nil:
+	case now.inbox.Created != began.inbox.Created || now.bucket.Created != began.bucket.Created || now.queue.Created != began.queue.Created:
+		t.Term.End(errors.New("a stream has been made anew"))
+	default:
+		t.Queues.Check(now.queue)
+	}
+	t.Term.Setback(errors.Join(err, c.catalog.Refresh(t.Term)), "checking the streams")
+}
+
+// Watched implements [election.Progress].
+func (t *term) Watched() schemas.Place { return t.watch.Place() }
+
+// Finish implements [election.Progress].
+func (t *term) Finish(ctx context.Context) {
+	t.Inbox.Trim(ctx)
+	_ = t.outbox.Flush(ctx, t.Table.Watched()) // the next leader stores what is left
+}

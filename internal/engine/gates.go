@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+var noRun = reducer.Verdict{Outcome: reducer.NoRun, Reason: reducer.ErrNoRun}
+
+// apply puts one input to the reducer, unless something that the record does not know stands in its way.
+func (e *Engine) apply(ready *Ready, revision *reducer.Revision, at Moment, in Input) (Verdict, error) {
+	if _, isStart := in.Message.(reducer.Start); in.Submitter != "" && in.Submitter != revision.Submitter && !isStart {
+		return Verdict{Verdict: noRun}, nil
+	}
+	switch m := in.Message.(type) {
+	case reducer.Write:
+		return e.write(ready, revision, at, m), nil
+	case reducer.Answer:
+		return e.answer(revision, at, m)
+	}
+	return Verdict{Verdict: revision.Apply(at.Now, in.Message)}, nil
+}
+
+func (e *Engine) write(ready *Ready, revision *reducer.Revision, at Moment, m reducer.Write) (verdict Verdict) {
+	switch m.Op {
+	case schemas.OpClaim:
+		verdict = e.mayClaim(revision.Record, at, m)
+	case schemas.OpRelease:
+		verdict = e.Leases.mayRelease(revision.ID, m.Write, at.Host)
+	}
+	if verdict.Outcome != reducer.Taken {
+		return verdict
+	}
+	before := revision.Usage
+	verdict.Verdict = revision.Apply(at.Now, m)
+	if revision.Usage != before {
+		ready.Spent = append(ready.Spent, observe.Spending{Agent: m.Agent, Usage: revision.Usage.Beyond(before)})
+	}
+	return verdict
+}
+
+// mayClaim holds back a claim while the call may be with a worker that is alive, must be kept apart from
+// others, or has to wait for its agent's rate.
+func (e *Engine) mayClaim(record *schemas.Record, at Moment, m reducer.Write) Verdict {
+	call := reducer.OpenCall(record, m.Token)
+	if call == nil || call.Callee != m.Agent {
+		return Verdict{} // the reducer says why not
+	}
+	verdict := e.Leases.mayClaim(record.ID, call, m, at)
+	if verdict.Outcome == reducer.Taken && e.Turn != nil {
+		if wait := e.Turn(m.Agent, m.Holder, at.Host); wait > 0 {
+			return later(wait)
+		}
+	}
+	return verdict
+}
+
+// answer takes an answer, or passes it on to the one descendant that waits for any of its fields.
+func (e *Engine) answer(revision *reducer.Revision, at Moment, m reducer.Answer) (Verdict, error) {
+	const enough = 40 // to name in a refusal
+	var askers []string
+	descendant, search := revision.Addressee(m)
+	if search {
+		_, err := e.walk(revision.Run, at.Spend, func(run *reducer.Run) (bool, error) {
+			if run.Expects(m) {
+				askers = append(askers, run.ID)
+			}
+			return len(askers) < enough, nil
+		})
+		if err != nil {
+			return Verdict{}, err
+		}
+	}
+	if len(askers) > 1 {
+		count := strconv.Itoa(len(askers))
+		if len(askers) == enough {
+			count += " or more"
+		}
+		slices.Sort(askers)
+		cause := fmt.Errorf("%s runs under %s wait for %s; answer one of them by its id: %s",
+			count, revision.ID, strings.Join(slices.Sorted(maps.Keys(m.Fields)), " or "), strings.Join(askers, ", "))
+		return Verdict{Verdict: revision.Apply(at.Now, reducer.Unrouted{Answer: m, Cause: cause})}, nil
+	}
+	if len(askers) == 1 {
+		descendant = askers[0]
+	}
+	if descendant == "" {
+		return Verdict{Verdict: revision.Apply(at.Now, m)}, nil
+	}
+	passed := revision.Apply(at.Now, reducer.Pass{Answer: m, To: descendant})
+	return Verdict{Verdict: passed, next: &reducer.Post{Run: descendant, Message: m.Onward()}}, nil
+}
+
+// settle finishes the verdict for a worker that goes on with its call, by the record as the step leaves it.
+func (e *Engine) settle(run *reducer.Run, at Moment, in Input, verdict *Verdict) {
+	m, isWrite := in.Message.(reducer.Write)
+	if isWrite && (m.Op == schemas.OpResult || m.Op == schemas.OpRelease) {
+		e.Leases.drop(run.ID, m.Write)
+	}
+	if verdict.Outcome == reducer.Held && verdict.RetryIn == 0 {
+		verdict.RetryIn = e.Env.Lease
+	}
+	if verdict.Outcome != reducer.Taken || !isWrite && !in.upward {
+		return
+	}
+	if isWrite {
+		switch m.Op {
+		case schemas.OpRecall, schemas.OpRemember:
+			if verdict.Summon = run.SummonOf(m.Token); verdict.Summon == nil { // a later input has closed the call
+				verdict.Verdict = reducer.Verdict{Outcome: reducer.Closed, Reason: reducer.ErrClosed}
+			}
+			return
+		case schemas.OpClaim, schemas.OpAlive:
+			if !e.Leases.renew(run.ID, m, reducer.OpenCall(run.Record, m.Token), at.Host) {
+				verdict.Verdict, verdict.RetryIn = held, e.Env.Lease
+				return
+			}
+		default:
+			return
+		}
+	}
+	if parent := run.Parent; parent != nil && parent.Budgeted && run.Ending == "" {
+		verdict.next = &reducer.Post{Run: parent.Run, Message: reducer.ReportOf(run.Record)}
+	}
+}

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const lease = 10 * time.Second
+
+func by(holder, token string) reducer.Write {
+	return reducer.Write{Agent: "a", Write: &schemas.Write{Token: token, Holder: holder, Again: true}}
+}
+
+func TestRenew(t *testing.T) {
+	leases := NewLeases(lease, 0)
+	for _, step := range []struct {
+		why, worker, holder string
+		at                  time.Duration
+		want                bool
+	}{
+		{"of two claims in one revision, the one that the record names wins", "a", "b", 0, false},
+		{"the first to speak keeps a call with no holder", "a", "", 0, true},
+		{"and keeps it while it is alive", "b", "", leases.silence() - 1, false},
+		{"but not once it is silent", "b", "", leases.silence(), true},
+		{"the record's holder beats whoever spoke last", "a", "a", leases.silence(), true},
+	} {
+		if got := leases.renew("run", by(step.worker, "t-1"), &schemas.Call{Holder: step.holder}, time.Time{}.Add(step.at)); got != step.want {
+			t.Errorf("%s: got %t", step.why, got)
+		}
+	}
+}
+
+func TestSuspectsBeginApart(t *testing.T) {
+	leases, now := NewLeases(lease, 0), time.Now()
+	claim := func(token string, losses int, want bool) {
+		t.Helper()
+		verdict := leases.mayClaim("run", &schemas.Call{Lost: losses - 1}, by(token, token), Moment{Host: now})
+		if (verdict.Outcome == reducer.Taken) != want || verdict.Alone != (want && losses >= aloneFrom) {
+			t.Errorf("%s, with %d losses, got %+v", token, losses, verdict)
+		}
+	}
+	finish := func(token string) { leases.drop("run", by(token, token).Write) }
+	claim("first", 2, true)
+	claim("first", 2, true)
+	claim("second", 2, false)
+	claim("lost-once", 1, true)
+	finish("first")
+	claim("second", 2, true)
+	claim("third", 2, true)
+	claim("fourth", 2, false)
+	claim("poison", 3, false)
+	now = now.Add(lease) // their worker has died
+	claim("poison", 3, true)
+	claim("fourth", 2, false)
+	claim("lost-once", 1, false)
+	finish("poison")
+	claim("fourth", 2, true)
+}

@@ -1,0 +1,111 @@
+package reducer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// maxEmitBytes lets an emitted event travel as one message.
+const maxEmitBytes = 512 << 10
+
+// act runs the actions that the visit has not run yet.
+func (r *Revision) act(actions []machine.Action) *schemas.Error {
+	for ; r.Visit.Acted < len(actions); r.Visit.Acted++ {
+		a, err := actions[r.Visit.Acted], error(nil)
+		switch {
+		case a.Emit != nil:
+			err = r.emit(a.Emit)
+		case a.Assign != nil:
+			err = r.bind(r.unpinned(a.Assign), r.replace)
+		default:
+			err = r.bind(a.Append, r.write)
+		}
+		if err != nil {
+			return asError(schemas.KindExpression, err)
+		}
+	}
+	return nil
+}
+
+// bind computes every value before it stores one.
+func (r *Revision) bind(bindings []machine.Binding, how func(*machine.Field, Offer) (change, error)) error {
+	changes := make([]change, len(bindings))
+	for i, b := range bindings {
+		offer, err := scope{Run: r.Run}.offer(b.Value)
+		if err != nil {
+			return err
+		}
+		if changes[i], err = how(r.machine.Field(b.Name), offer); err != nil {
+			return err
+		}
+	}
+	if r.Visit.Entering {
+		r.keepBefore(changes)
+	}
+	r.keep(byMachine, changes...)
+	return nil
+}
+
+// keepBefore notes what onEnter is about to overwrite, so that a fork can enter the state anew.
+func (r *Revision) keepBefore(changes []change) {
+	if r.Visit.Before == nil {
+		r.Visit.Before = make(map[string]schemas.Value, len(changes))
+	}
+	for _, c := range changes {
+		if _, kept := r.Visit.Before[c.field.Name]; !kept {
+			r.Visit.Before[c.field.Name] = r.Context[c.field.Name]
+		}
+	}
+}
+
+// unpinned leaves out the assignments of onEnter that would discard a value which an operator gave.
+func (r *Revision) unpinned(bindings []machine.Binding) []machine.Binding {
+	if !r.Visit.Entering || r.pinned == nil {
+		return bindings
+	}
+	return slices.DeleteFunc(slices.Clone(bindings), func(b machine.Binding) bool {
+		return slices.Contains(r.pinned, b.Name) && !reads(b.Value.Reads(), b.Name)
+	})
+}
+
+// derive makes those assignments again that read a changed field, and returns all that has changed then.
+// It leaves out what would count twice, and fields that have been written by others since.
+func (r *Revision) derive(actions []machine.Action, changed []string) ([]string, error) {
+	for _, a := range actions {
+		stale := slices.DeleteFunc(slices.Clone(a.Assign), func(b machine.Binding) bool {
+			return cmp.Or(r.Writers[b.Name], byMachine) != byMachine || slices.Contains(r.pinned, b.Name) ||
+				reads(b.Value.Reads(), b.Name) || !reads(b.Value.Reads(), changed...)
+		})
+		if err := r.bind(stale, r.replace); err != nil {
+			return nil, err
+		}
+		for _, b := range stale {
+			changed = append(changed, b.Name)
+		}
+	}
+	return changed, nil
+}
+
+func reads(read expr.Reads, fields ...string) bool {
+	return slices.ContainsFunc(fields, func(name string) bool { return slices.Contains(read.Fields, name) })
+}
+
+func (r *Revision) emit(e *machine.Emit) error {
+	event := schemas.Event{Type: e.Type}
+	if e.Data != nil {
+		plain, err := e.Data.Value(scope{Run: r.Run})
+		if err != nil {
+			return err
+		}
+		if event.Data = []byte(schemas.JSON(plain)); len(event.Data) > maxEmitBytes {
+			return fmt.Errorf("the data of the event %s is larger than the limit of %d KiB", e.Type, maxEmitBytes>>10)
+		}
+	}
+	r.note(event)
+	return nil
+}

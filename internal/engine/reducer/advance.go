@@ -1,0 +1,190 @@
+package reducer
+
+import (
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// maxEdges bounds a run that fires edge after edge and never parks.
+const maxEdges = 10_000
+
+// advance moves the run until it is at rest. On a run that is at rest it does nothing.
+func (r *Revision) advance() {
+	r.edges = 0
+	for moved := true; moved && r.live() && r.values.fault == nil; {
+		var err *schemas.Error
+		if moved, err = r.step(); err != nil {
+			r.raise(err)
+			moved = true
+		}
+	}
+	if r.Status.Ended() {
+		return
+	}
+	if r.Ending != "" {
+		r.unwind()
+	}
+	r.resume()
+	r.park()
+}
+
+// step makes one move, if there is one to make.
+func (r *Revision) step() (moved bool, err *schemas.Error) {
+	s, visit := r.state(), &r.Visit
+	switch {
+	case r.State == "":
+		r.enter(r.machine.Initial, 0)
+		return true, nil
+	case s == nil:
+		r.fail(errorOf(schemas.KindFailed, "%s has no state %q", r.Machine, r.State))
+		return true, nil
+	case visit.Entered == 0 && r.now != 0: // another program has put the run here
+		r.arrive(s, "", 0)
+		return true, nil
+	case visit.Step == schemas.StepRecover:
+		return r.recover(s)
+	case visit.Entering:
+		if err = r.act(s.OnEnter); err == nil {
+			visit.Entering, visit.Acted = false, 0
+		}
+		return true, err
+	case visit.Step == schemas.StepBegin:
+		if err = r.begin(s); err == nil {
+			visit.Step, visit.Changed, r.changed = schemas.StepWork, nil, true
+		}
+		return true, err
+	case visit.Step == schemas.StepWork:
+		if done, err := r.work(s); err != nil {
+			return true, err
+		} else if done {
+			visit.Step, r.changed = schemas.StepOutputHook, true
+			r.reconsider()
+			return true, nil
+		}
+	case visit.Step < schemas.StepRoute:
+		name := hook(s, visit.Step)
+		if name == "" {
+			visit.Step, r.changed = visit.Step+1, true
+			return true, nil
+		}
+		r.ask(schemas.RoleHook, name)
+	}
+	return r.route(s)
+}
+
+func hook(s *machine.State, step schemas.Step) string {
+	switch {
+	case step == schemas.StepEnterHook:
+		return s.Hooks.Enter
+	case s.Kind == machine.Terminal:
+		return ""
+	case step == schemas.StepInputHook:
+		return s.Hooks.Input
+	case step == schemas.StepOutputHook:
+		return s.Hooks.Output
+	default:
+		return s.Hooks.Exit
+	}
+}
+
+// ask calls one of the machine's own functions, unless that call is out already.
+func (r *Revision) ask(role schemas.Role, function string) {
+	if !slices.ContainsFunc(r.Calls, func(c schemas.Call) bool { return c.Role == role && c.Callee == function }) {
+		r.open(schemas.Call{Role: role, Callee: function})
+	}
+}
+
+func (r *Revision) enter(s *machine.State, edge int) {
+	limit := r.machine.Policy.MaxVisits
+	if r.edges++; r.edges > maxEdges {
+		r.fail(errorOf(schemas.KindVisitLimit, "%d edges fired without a park, the last towards %s (this limit holds whatever policy.maxVisits is)", maxEdges, s.Name))
+		return
+	}
+	if limit > 0 && r.Visits[s.Name][1] >= limit {
+		r.fail(errorOf(schemas.KindVisitLimit, "state %s would be entered more than %d times, the limit of policy.maxVisits", s.Name, limit))
+		return
+	}
+	r.arrive(s, r.State, edge)
+	r.Visit.Entering = true
+}
+
+// resetVisits begins the count for policy.maxVisits anew.
+func (r *Revision) resetVisits() {
+	for state, count := range r.Visits {
+		r.Visits[state] = [2]int{count[0], 0}
+	}
+}
+
+// arrive begins a visit.
+func (r *Revision) arrive(s *machine.State, from string, edge int) {
+	if count, counted := r.Visits[s.Name]; counted || s.Counted {
+		if r.Visits == nil {
+			r.Visits = map[string][2]int{}
+		}
+		r.Visits[s.Name] = [2]int{count[0] + 1, count[1] + 1}
+	}
+	r.State, r.Visit, r.pinned = s.Name, schemas.Visit{Entered: r.now}, nil
+	r.values.push(&r.Path, inlineBytes/2, schemas.Pack(s.Name))
+	r.note(schemas.Event{Type: schemas.EventEntered, From: from, Edge: edge, Visit: r.Path.Count})
+}
+
+// begin sets up a state's work.
+func (r *Revision) begin(s *machine.State) *schemas.Error {
+	switch s.Kind {
+	case machine.Terminal:
+		return r.terminate(s)
+	case machine.Single, machine.Parallel:
+		r.Visit.Total = len(s.Calls)
+	case machine.Loop:
+		r.Visit.Total = len(s.Calls) * s.Max
+	case machine.ForEach:
+		if err := r.listItems(s); err != nil {
+			return err
+		}
+	}
+	if r.Visit.Begun > 0 || r.Visit.FirstItems.Count > 0 { // it is a retry
+		return asError(schemas.KindFailed, r.rewindWork(s))
+	}
+	return nil
+}
+
+// work sends what calls the state may send now, and reports whether its work is done.
+func (r *Revision) work(s *machine.State) (done bool, err *schemas.Error) {
+	switch s.Kind {
+	case machine.Requires:
+		return len(r.absent(s, "")) == 0, nil
+	case machine.Single, machine.Loop:
+		return r.repeat(s)
+	case machine.Parallel, machine.ForEach:
+		return r.fanOut(s)
+	}
+	// A sleep is done only when an edge opens, so its exit hook runs at its end.
+	return slices.ContainsFunc(s.Transitions, func(e *machine.Edge) bool { return !e.Timed }), nil
+}
+
+// park sets the status of a run that is at rest, and says once what it waits for.
+func (r *Revision) park() {
+	if r.Status.Ended() {
+		return
+	}
+	status := schemas.StatusWaiting
+	if !r.live() || slices.ContainsFunc(r.Calls, func(c schemas.Call) bool { return !c.Parked }) {
+		status = schemas.StatusRunning
+	}
+	announce := status == schemas.StatusWaiting && (r.Status != status || !r.Visit.Announced)
+	if r.Status != status {
+		r.Status, r.changed = status, true
+	}
+	var fields []string
+	for _, q := range r.openFields() {
+		if !slices.Contains(fields, q.Field.Name) {
+			fields = append(fields, q.Field.Name)
+		}
+	}
+	if announce || fields != nil && !r.Visit.Announced {
+		r.Visit.Announced = true
+		r.note(schemas.Event{Type: schemas.EventWaiting, Visit: r.Path.Count, Fields: fields, Due: r.nextTimedEdge()})
+	}
+}

@@ -1,0 +1,128 @@
+package reducer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Answer gives user and event fields, all or nothing.
+type Answer struct {
+	Fields map[string]Offer
+	// Stamp is when it was sent. Every answer stamped earlier has been applied.
+	Stamp   schemas.Time
+	Visit   int           // if not 0, the only visit that it may land in
+	Place   schemas.Place // if it came through the inbox
+	Request string        // goes into the written event
+}
+
+func (m Answer) apply(r *Revision) Verdict {
+	if r.hasTaken(m) {
+		return Verdict{}
+	}
+	if r.Status.Ended() {
+		return Refuse(r.over())
+	}
+	if !m.Place.IsZero() {
+		r.Inbox = m.Place
+	}
+	r.now = max(r.now, m.Stamp)
+	r.age(m.Stamp)
+	r.advance()
+	return Refuse(r.noteRefusal(r.answer(m)))
+}
+
+// hasTaken reports whether an answer is a repeat of one that the run took, or passed on.
+func (r *Run) hasTaken(m Answer) bool {
+	return !m.Place.IsZero() && m.Place.Stream == r.Inbox.Stream && m.Place.Seq <= r.Inbox.Seq ||
+		m.Request != "" && r.knowsRequest(requestDigest(m.Request))
+}
+
+func (r *Revision) noteRefusal(refusal error) error {
+	if refusal != nil && !r.Status.Ended() {
+		r.note(schemas.Event{Type: schemas.EventRefused, Reason: schemas.Cut(refusal.Error(), schemas.MaxErrorBytes)})
+	}
+	return refusal
+}
+
+// over is the refusal of a run that has ended, or is about to.
+func (r *Run) over() error {
+	if r.Status.Ended() {
+		return fmt.Errorf("run %s has already ended as %s", r.ID, r.Status)
+	}
+	return fmt.Errorf("run %s is already ending as %s", r.ID, r.Ending)
+}
+
+func (r *Revision) answer(m Answer) error {
+	switch {
+	case !r.live():
+		return r.over()
+	case len(m.Fields) == 0:
+		return errors.New("the answer gives no field")
+	case m.Visit != 0 && m.Visit != r.Path.Count:
+		return fmt.Errorf("the answer is for visit %d, but the run is in visit %d, in state %s", m.Visit, r.Path.Count, r.State)
+	}
+	changes := map[schemas.From][]change{}
+	for _, name := range sortedKeys(m.Fields) {
+		f := r.machine.Field(name)
+		if f == nil {
+			return unknownField(r.machine, name)
+		}
+		from, required, err := r.mayAnswer(f, m.Stamp)
+		if err != nil {
+			return err
+		}
+		c, err := r.write(f, m.Fields[name])
+		if err != nil {
+			return err
+		}
+		if c.value == nil && required {
+			return fmt.Errorf("the answer for %s is blank", name)
+		}
+		c.added = new(m.Fields[name])
+		changes[from] = append(changes[from], c)
+	}
+	for _, from := range []schemas.From{schemas.FromEvent, schemas.FromUser} {
+		if names := r.keep(string(from), changes[from]...); names != nil {
+			if from == schemas.FromUser {
+				r.Visit.Answered = append(r.Visit.Answered, names...)
+			}
+			r.note(schemas.Event{Type: schemas.EventWritten, By: string(from), Fields: names, Request: m.Request})
+		}
+	}
+	if m.Request != "" {
+		r.keepRequest(requestDigest(m.Request))
+	}
+	r.resetVisits()
+	r.reconsider()
+	return nil
+}
+
+// mayAnswer says as whom a field can be answered now, or why it cannot. A field that is also an
+// event's may come at any time, though a person is asked for it.
+func (r *Run) mayAnswer(f *machine.Field, stamp schemas.Time) (from schemas.From, required bool, err error) {
+	requires := r.state().Requires
+	i := slices.IndexFunc(requires, func(q machine.Requirement) bool { return q.Field == f && q.From == schemas.FromUser })
+	switch {
+	case i < 0:
+		err = fmt.Errorf("the run does not wait for a person or an event to give %s: it is in state %s", f.Name, r.State)
+	case slices.Contains(r.Visit.Answered, f.Name):
+		err = fmt.Errorf("%s has already been answered in state %s", f.Name, r.State)
+	case stamp < r.Visit.Entered || r.Visit.Step < schemas.StepWork:
+		err = fmt.Errorf("the answer for %s was sent before the run asked for it in state %s", f.Name, r.State)
+	case r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0:
+		err = fmt.Errorf("the run no longer waits for %s: it is leaving state %s", f.Name, r.State)
+	default:
+		return schemas.FromUser, requires[i].Required, nil
+	}
+	switch {
+	case !f.Event:
+		return "", false, err
+	case r.present(f.Name) && !f.Type.Collects():
+		return "", false, fmt.Errorf("%s already has a value, and is no list or map", f.Name)
+	}
+	return schemas.FromEvent, true, nil
+}

@@ -1,0 +1,58 @@
+package reducer
+
+import (
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Workers' figures are capped, so that no sum of them can overflow.
+var maxUsage = schemas.Usage{
+	Requests: 1 << 40, InputTokens: 1 << 40, OutputTokens: 1 << 40, CacheReadTokens: 1 << 40, CacheWriteTokens: 1 << 40, Cost: 1 << 40,
+}
+
+// spend takes the total that a call's holder or child reports. Totals can be repeated or reordered.
+func (r *Revision) spend(c *schemas.Call, total schemas.Usage) {
+	var reported, spent schemas.Usage
+	if c.Reported != nil {
+		reported = *c.Reported
+	}
+	more := total.Beyond(reported)
+	if more.IsZero() || !total.Beyond(maxUsage).IsZero() {
+		return
+	}
+	if c.Usage != nil {
+		spent = *c.Usage
+	}
+	reported, spent = reported.Plus(more), spent.Plus(more)
+	c.Reported, c.Usage, r.Usage, r.changed = &reported, &spent, r.Usage.Plus(more), true
+	if c.Role == schemas.RoleTurn && !c.Child {
+		r.exchanged(c.Callee, int(more.Requests))
+	}
+}
+
+// overBudget fails a run that has spent more than it may, and reports whether it did so.
+func (r *Revision) overBudget() bool {
+	switch policy := r.machine.Policy; {
+	case !r.live():
+		return false
+	case policy.BudgetTokens > 0 && r.Usage.Tokens() > policy.BudgetTokens:
+		r.fail(errorOf(schemas.KindBudget, "the run has used %d tokens, more than the %d of policy.budget.tokens", r.Usage.Tokens(), policy.BudgetTokens))
+	case policy.BudgetCost > 0 && r.Usage.Cost > policy.BudgetCost:
+		r.fail(errorOf(schemas.KindBudget, "the run has cost %s, more than the %s of policy.budget.cost",
+			schemas.FormatCost(r.Usage.Cost), schemas.FormatCost(policy.BudgetCost)))
+	default:
+		return false
+	}
+	return true
+}
+
+// beyond reports whether the run has spent more than a policy allows.
+func (r *Run) beyond(policy machine.Policy) bool {
+	return policy.BudgetTokens > 0 && r.Usage.Tokens() > policy.BudgetTokens || policy.BudgetCost > 0 && r.Usage.Cost > policy.BudgetCost
+}
+
+// budgeted reports whether anyone has to be asked before a model request. Undoing is never refused.
+func (r *Run) budgeted() bool {
+	policy := r.machine.Policy
+	return r.live() && (policy.BudgetTokens > 0 || policy.BudgetCost > 0 || r.Parent != nil && r.Parent.Budgeted)
+}

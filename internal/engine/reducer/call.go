@@ -1,0 +1,271 @@
+package reducer
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func (r *Run) machineOf(name string) *machine.Machine {
+	if callee := r.callee(name); callee != nil {
+		return callee.Machine
+	}
+	return nil
+}
+
+// openChecked opens a call, unless that would make too deep a child.
+func (r *Revision) openChecked(c schemas.Call) *schemas.Error {
+	if r.Parent != nil && r.Parent.Depth >= schemas.MaxNesting && r.machineOf(c.Callee) != nil {
+		return errorOf(schemas.KindFailed, "a child run of %s would be more than %d deep, which is the limit", c.Callee, schemas.MaxNesting)
+	}
+	r.open(c)
+	return nil
+}
+
+func (r *Revision) open(c schemas.Call) {
+	if c.Child = r.machineOf(c.Callee) != nil; r.replacesChild(&c) { // after a migration
+		r.Calls, r.changed = append(r.Calls, c), true
+		return
+	}
+	if c.Child && len(r.halted) > 0 {
+		if old, same := r.halted[r.startKey(&c)]; same {
+			c.Run, c.Reported = old.Run, old.Reported
+		}
+	}
+	r.Calls = append(r.Calls, c)
+	r.send(&r.Calls[len(r.Calls)-1])
+}
+
+// send makes the next attempt at a call. It leaves when the revision is committed.
+func (r *Revision) send(c *schemas.Call) {
+	r.Attempts++
+	c.N, c.Attempt, c.Sent = r.Attempts, c.Attempt+1, r.now
+	event := schemas.Event{Type: schemas.EventDelegate}
+	if c.Child {
+		event.ChildRun = r.childID(c)
+		if timeout := r.timeout(c); timeout > 0 {
+			c.Due = r.now.Add(max(timeout, time.Microsecond))
+		}
+	}
+	r.noteCall(c, event)
+}
+
+// resume sends the calls that have rested.
+func (r *Revision) resume() {
+	for i := range r.Calls {
+		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 && !r.replacesChild(c) {
+			r.send(c)
+		}
+	}
+}
+
+// replacesChild reports whether a call takes the place of a child that has yet to end. It must wait, or
+// the child's undoing could overtake its work.
+func (r *Run) replacesChild(c *schemas.Call) bool {
+	if len(r.Stopping) == 0 {
+		return false
+	}
+	key := r.key(c)
+	return slices.ContainsFunc(r.Stopping, func(old schemas.Call) bool { return old.Child && old.Key == key })
+}
+
+// noteCall adds an event about a call to the history.
+func (r *Revision) noteCall(c *schemas.Call, e schemas.Event) {
+	e.Agent, e.Attempt, e.Usage = c.Callee, c.Attempt, c.Usage
+	if e.Type != schemas.EventDelegate && e.Type != schemas.EventStopped {
+		e.Trace, r.trace = r.trace, nil
+	}
+	if c.N != 0 {
+		e.Call = r.Token(c)
+	}
+	if s := r.state(); c.Role == schemas.RoleWork {
+		index := s.Stage + c.Index
+		e.Child, e.Index = branchName(s, c), &index
+	} else if c.Role == schemas.RoleUndo {
+		e.Undoes = c.State
+	}
+	r.note(e)
+}
+
+// AttemptOf returns the number in a token, or 0.
+func AttemptOf(token string) int {
+	n, _ := strconv.Atoi(token[strings.LastIndexByte(token, '-')+1:])
+	return n
+}
+
+// find returns the place of the attempt with this token, or -1.
+func (r *Run) find(calls []schemas.Call, token string) int {
+	n := AttemptOf(token)
+	i := slices.IndexFunc(calls, func(c schemas.Call) bool { return c.N == n })
+	if n == 0 || i < 0 || r.Token(&calls[i]) != token {
+		return -1
+	}
+	return i
+}
+
+// OpenCall returns the attempt with this token, if it is out.
+func OpenCall(record *schemas.Record, token string) *schemas.Call {
+	if i := (&Run{Record: record}).find(record.Calls, token); i >= 0 {
+		return &record.Calls[i]
+	}
+	return nil
+}
+
+// close removes a call, and returns it.
+func (r *Revision) close(i int) schemas.Call {
+	c := r.Calls[i]
+	r.Calls, r.changed = slices.Delete(r.Calls, i, i+1), true
+	return c
+}
+
+// key is a call's idempotency key. Nothing goes into it that differs between two attempts, or between
+// two children that are attempts at one call.
+func (r *Run) key(c *schemas.Call) string {
+	if c.Key != "" {
+		return c.Key
+	}
+	caller, branch := r.ID, strconv.Itoa(c.Index)
+	if r.Parent != nil {
+		caller = r.Parent.Key
+	} else if r.Life != "" {
+		caller += "/" + r.Life
+	}
+	if c.Role != schemas.RoleWork {
+		branch = string(c.Role) + " " + c.Callee
+	} else if c.Item != "" {
+		branch += " " + c.Item
+	}
+	return digest([]byte(caller + " " + r.State + " " + strconv.Itoa(r.visits(r.State)) + " " + branch))
+}
+
+func (r *Run) childID(c *schemas.Call) string {
+	if c.Run != "" {
+		return c.Run
+	}
+	return digest([]byte(r.ID + " " + r.Token(c)))
+}
+
+func (r *Run) inputOf(c *schemas.Call) schemas.Value {
+	switch c.Role {
+	case schemas.RoleWork:
+		return *cmp.Or(c.Input, r.Visit.Input, r.Output, &r.Input)
+	case schemas.RoleTurn:
+		return *cmp.Or(c.Input, r.Visit.Input, c.Objective, &r.Input)
+	}
+	return *cmp.Or(c.Input, r.Output, &r.Input)
+}
+
+func (r *Run) timeout(c *schemas.Call) time.Duration {
+	if s := r.state(); c.Role != schemas.RoleUndo && s.Timeout != nil {
+		return *s.Timeout
+	}
+	if callee := r.callee(c.Callee); callee != nil {
+		return callee.Timeout
+	}
+	return 0
+}
+
+func (r *Run) retry(c *schemas.Call) *machine.Retry {
+	if s := r.machine.State(cmp.Or(c.State, r.State)); s != nil && s.Retry != nil {
+		return s.Retry
+	}
+	if callee := r.callee(c.Callee); callee != nil {
+		return callee.Retry
+	}
+	return nil
+}
+
+// attemptFailed rests a call for its next attempt or, if there is none, closes it.
+func (r *Revision) attemptFailed(i int, err *schemas.Error) {
+	c := &r.Calls[i]
+	if retry := r.retry(c); retry != nil && c.Attempt < retry.Attempts && !err.Final {
+		due := r.now.Add(backoff(retry, c.Attempt, r.key(c)))
+		r.noteCall(c, schemas.Event{Type: schemas.EventRetrying, Error: err, Due: due})
+		c.N, c.Due, c.Holder, c.Released, c.Lost = 0, due, "", false, 0
+		c.Reported, c.Usage, c.Parked, c.ChildSeq, c.Run = nil, nil, false, 0, ""
+		if due <= r.now {
+			c.Due = 0
+		}
+		return
+	}
+	closed, cause := r.close(i), err
+	r.keepHalted(&closed)
+	if closed.Role == schemas.RoleWork {
+		if err = r.workFailed(&closed, err); err == nil {
+			return
+		}
+	}
+	r.noteCall(&closed, schemas.Event{Type: schemas.EventErrored, Error: cause})
+	if closed.Role == schemas.RoleUndo {
+		r.notUndone(closed.State)
+	} else {
+		r.raise(err)
+	}
+}
+
+// backoff doubles with each attempt. Up to a fifth more, drawn from the call's key, keeps calls that
+// failed together from returning together.
+func backoff(retry *machine.Retry, attempt int, key string) time.Duration {
+	wait := retry.Backoff
+	for i := 1; i < attempt && wait > 0 && wait < retry.MaxBackoff; i++ {
+		wait += min(wait, retry.MaxBackoff-wait)
+	}
+	draw, _ := strconv.ParseInt(digest([]byte(key + strconv.Itoa(attempt)))[:4], 36, 64)
+	return wait + min(wait/1000*time.Duration(draw%200), retry.MaxBackoff-wait)
+}
+
+// stop cancels the attempt that is out. The run keeps track of it if it is a child, which must end
+// before its parent does, or if it may have to be undone.
+func (r *Revision) stop(c *schemas.Call) {
+	if c.N == 0 {
+		return
+	}
+	event := schemas.Event{Type: schemas.EventStopped}
+	if c.N > r.sent { // it never left
+		r.noteCall(c, event)
+		return
+	}
+	c.Unknown = true
+	stopping := schemas.Call{N: c.N, Callee: c.Callee, Child: c.Child, Run: c.Run, Sent: c.Sent, Key: r.key(c), Holder: c.Holder, Reported: c.Reported}
+	if c.Child {
+		event.ChildRun = r.childID(c)
+		r.Stopping = append(r.Stopping, stopping)
+	} else if c.Role == schemas.RoleWork && r.state().Compensate != "" {
+		stopping.Due = r.now.Add(r.env.Lease)
+		gone := func(old schemas.Call) bool { return old.Due != 0 && old.Due <= r.now }
+		r.Stopping = append(slices.DeleteFunc(r.Stopping, gone), stopping)
+	}
+	r.noteCall(c, event)
+}
+
+// heardFromStopping counts what a cancelled call has spent, and forgets the call once it has stopped.
+func (r *Revision) heardFromStopping(i int, total schemas.Usage, stopped bool) {
+	r.spend(&r.Stopping[i], total)
+	if stopped {
+		r.settleHalted(&r.Stopping[i])
+		r.Stopping, r.changed = slices.Delete(r.Stopping, i, i+1), true
+	}
+	r.overBudget()
+}
+
+// cancelCalls closes the calls that match, or with no test, all.
+func (r *Revision) cancelCalls(match func(*schemas.Call) bool) {
+	r.Calls = slices.DeleteFunc(r.Calls, func(c schemas.Call) bool {
+		if match != nil && !match(&c) {
+			return false
+		}
+		r.changed = true
+		if r.state() != nil {
+			r.stop(&c)
+			if c.Role == schemas.RoleWork {
+				r.abandon(&c)
+			}
+		}
+		return true
+	})
+}

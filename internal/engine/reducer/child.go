@@ -1,0 +1,164 @@
+package reducer
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"strings"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Report tells a parent where its child stands. It may be repeated, and may overtake an earlier one.
+type Report struct {
+	Token   string
+	Seq     int
+	Status  schemas.Status
+	Usage   schemas.Usage
+	Output  *schemas.Value
+	Data    *schemas.Value // of its last call
+	Context map[string]schemas.Value
+	Error   *schemas.Error
+	// Anew says that the child cannot be taken on again, so a new one must do its work.
+	Anew bool
+}
+
+// ReportOf returns a child's report. It shares nothing that the record's next revision changes.
+func ReportOf(child *schemas.Record) Report {
+	m := Report{Token: child.Parent.Token, Seq: child.Seq, Status: child.Status, Usage: child.Usage}
+	if child.Status == schemas.StatusCompleted {
+		m.Output, m.Data, m.Context = child.Output, child.Data, maps.Clone(child.Context)
+	} else if child.Status.Ended() {
+		m.Error = errorOf(schemas.KindFailed, "child run %s of %s was cancelled", child.ID, child.Machine)
+		if child.Status == schemas.StatusFailed && child.Error != nil {
+			m.Error = &schemas.Error{Kind: child.Error.Kind, Message: child.Error.Message, Final: child.Error.Final}
+		}
+		if len(child.Uncompensated) > 0 {
+			m.Error.Message += " (not undone in run " + child.ID + ": " + strings.Join(child.Uncompensated, ", ") + ")"
+		}
+	}
+	return m
+}
+
+// Receipt returns what a parent is to hear once its post has been applied, if anything. A child that is
+// started or cancelled again reports again, and one that cannot start fails its call. Child is nil if
+// there is no such run.
+func Receipt(p Post, child *schemas.Record, verdict Verdict) (receipt Post, ok bool) {
+	seed := Seed(p.Run, p.Message)
+	if seed == nil || seed.Parent == nil {
+		return Post{}, false
+	}
+	report := Report{Token: seed.Parent.Token, Status: schemas.StatusFailed}
+	switch own := child != nil && child.Parent != nil && child.Parent.Run == seed.Parent.Run; {
+	case errors.Is(verdict.Reason, errNotResumed):
+		report.Anew = true
+	case own && child.Status != schemas.StatusRunning:
+		report = ReportOf(child)
+		if _, cancelled := p.Message.(Cancel); cancelled && child.Status.Ended() {
+			report.Token = seed.Parent.Token // it may not have been taken on yet
+		}
+	case own || verdict.Outcome == Taken:
+		return Post{}, false
+	default:
+		report.Error = asError(schemas.KindFailed, verdict.Reason)
+	}
+	return Post{seed.Parent.Run, report}, true
+}
+
+func (m Report) apply(r *Revision) Verdict {
+	i := r.find(r.Calls, m.Token)
+	if i < 0 {
+		if j := r.find(r.Stopping, m.Token); j >= 0 {
+			r.heardFromStopping(j, m.Usage, m.Status.Ended())
+		}
+		return Verdict{Closed, ErrClosed}
+	}
+	c := &r.Calls[i]
+	if m.Anew {
+		c.Run, c.Reported, c.Attempt = "", nil, c.Attempt-1
+		r.send(c)
+		return Verdict{}
+	}
+	r.spend(c, m.Usage)
+	if m.Status.Ended() && c.Role == schemas.RoleTurn {
+		r.exchanged(c.Callee, 1)
+	}
+	switch parked := m.Status == schemas.StatusWaiting; {
+	case m.Error != nil:
+		r.attemptFailed(i, m.Error)
+	case m.Status.Ended():
+		r.succeeded(i, outcome{
+			output: *cmp.Or(m.Output, &schemas.Value{Inline: ""}),
+			data:   func() (any, error) { return r.childData(c.Callee, m) },
+		})
+	case m.Seq > c.ChildSeq, m.Seq == c.ChildSeq && c.Parked && !parked:
+		// A run always parks with an event, but wakes without one when its own child does.
+		c.Parked, c.ChildSeq, r.changed = parked, m.Seq, true
+	}
+	if r.overBudget() {
+		return Verdict{Closed, ErrClosed}
+	}
+	return Verdict{}
+}
+
+// childData is the data of a call that a child has completed.
+func (r *Run) childData(callee string, m Report) (any, error) {
+	child := r.machineOf(callee)
+	if child == nil || child.Data == machine.DataOfContext {
+		return r.contextAsData(m.Context)
+	}
+	if child.Data == machine.DataOfOutput && m.Output != nil {
+		text, err := r.values.text(*m.Output)
+		if err != nil {
+			return nil, err
+		}
+		if answer, err := schemas.ParseJSON([]byte(text)); err == nil { // a test's script may give only data
+			return answer, nil
+		}
+	}
+	return r.values.load(*cmp.Or(m.Data, &schemas.Value{}))
+}
+
+func (r *Run) contextAsData(context map[string]schemas.Value) (data any, err error) {
+	if len(context) == 0 {
+		return nil, nil
+	}
+	fields, size := make(map[string]any, len(context)), int64(0)
+	for _, name := range sortedKeys(context) {
+		if _, isBlob := context[name].Blob(); !isBlob {
+			size += context[name].Size()
+		}
+		if size > schemas.MaxValueBytes {
+			return nil, schemas.ErrValueTooLarge
+		}
+		if fields[name], err = r.values.load(context[name]); err != nil {
+			return nil, err
+		}
+	}
+	return fields, nil
+}
+
+// startOf is the message that starts the child that a call goes to.
+func (r *Run) startOf(c *schemas.Call) Start {
+	start := Start{
+		Machine: c.Callee, Life: r.Life, Catalog: r.Catalog, Input: r.inputOf(c), Thread: r.threadOf(c),
+		Parent: r.parentOf(c), Resume: c.Run != "", Fields: make(map[string]Offer, len(c.With)),
+	}
+	start.Parent.Item = r.inItem(c)
+	for name, v := range c.With {
+		start.Fields[name] = Offer{Value: v}
+	}
+	return start
+}
+
+func (r *Run) parentOf(c *schemas.Call) *schemas.Parent {
+	parent := &schemas.Parent{
+		Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted(),
+		Undo: c.Role == schemas.RoleUndo,
+	}
+	if r.Parent != nil {
+		parent.Depth += r.Parent.Depth
+	}
+	return parent
+}

@@ -1,0 +1,99 @@
+package reducer
+
+import (
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Tick lets timers fire that are due by Until. Every answer stamped before then has been applied.
+// With no Until it only brings a record to rest.
+type Tick struct{ Until schemas.Time }
+
+func (m Tick) apply(r *Revision) Verdict {
+	if !r.Status.Ended() {
+		r.now = max(r.now, m.Until)
+		r.age(m.Until)
+	} else if due := r.Due(); due != 0 && due <= m.Until {
+		return Purge{}.apply(r)
+	}
+	return Verdict{}
+}
+
+// age takes the deadlines up to until one at a time, so that a late wake goes the way that punctual
+// ones would have. Deadlines that it sets count from now, and so are not among them.
+func (r *Revision) age(until schemas.Time) {
+	for due := r.Due(); due != 0 && due <= until && r.values.fault == nil; due = r.Due() {
+		r.expire(due)
+		r.advance()
+	}
+}
+
+// expire deals with one thing that is due. Of two at the same time, the wider one comes first.
+func (r *Revision) expire(due schemas.Time) {
+	r.changed = true
+	isDue := func(c schemas.Call) bool { return c.Due == due }
+	switch i := slices.IndexFunc(r.Calls, isDue); {
+	case r.live() && r.Deadline == due:
+		timeout, setting := r.runTimeout()
+		r.fail(errorOf(schemas.KindTimeout, "the run took longer than %s (%s)", setting, timeout))
+	case r.nextTimedEdge() == due:
+		r.Visit.Aged = due
+	case i < 0:
+		r.Stopping = slices.DeleteFunc(r.Stopping, isDue)
+	case r.Calls[i].N == 0:
+		r.Calls[i].Due = 0 // rested; it goes out when the run next advances
+	default:
+		c := &r.Calls[i]
+		r.stop(c)
+		r.attemptFailed(i, errorOf(schemas.KindTimeout, "%s took longer than its timeout (%s)", c.Callee, r.timeout(c)))
+	}
+}
+
+// nextTimedEdge is when the next of the state's timed edges opens, or 0.
+func (r *Run) nextTimedEdge() (due schemas.Time) {
+	s := r.state()
+	if s == nil || !r.live() || r.Visit.Entered == 0 || r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0 {
+		return 0
+	}
+	for _, e := range s.Transitions {
+		if e.Timed && !r.opened(e) {
+			due = earliest(due, r.Visit.Entered.Add(e.After))
+		}
+	}
+	return due
+}
+
+func (r *Run) opened(e *machine.Edge) bool {
+	return r.Visit.Entered.Add(e.After) <= max(r.Visit.Aged, r.Visit.Entered)
+}
+
+// Due is when the run next needs a [Tick], or 0. An ended run's is when it is to be purged.
+func (r *Run) Due() schemas.Time {
+	switch retention := r.machine.Policy.Retention; {
+	case r.Status.Ended() && retention > 0 && r.Parent == nil && !r.Purging:
+		return r.Updated.Add(retention)
+	case r.Status.Ended():
+		return 0
+	}
+	due := r.nextTimedEdge()
+	if r.live() {
+		due = earliest(due, r.Deadline)
+	} else {
+		for i := range r.Stopping {
+			due = earliest(due, r.Stopping[i].Due)
+		}
+	}
+	for i := range r.Calls {
+		due = earliest(due, r.Calls[i].Due)
+	}
+	return due
+}
+
+func earliest(a, b schemas.Time) schemas.Time {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}

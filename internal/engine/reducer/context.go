@@ -1,0 +1,251 @@
+package reducer
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Offer is a value for a field, not yet checked against its type.
+type Offer struct {
+	Value schemas.Value
+	Text  bool // read it by the field's type
+}
+
+// Offers gathers the three forms of [schemas.Given].
+func Offers(given schemas.Given) (map[string]Offer, error) {
+	count := len(given.Context) + len(given.Text) + len(given.Stored)
+	if count == 0 {
+		return nil, nil
+	}
+	offers := make(map[string]Offer, count)
+	for name, plain := range given.Context {
+		offers[name] = Offer{Value: schemas.Value{Inline: plain}}
+	}
+	for name, text := range given.Text {
+		offers[name] = Offer{Value: schemas.Value{Inline: text}, Text: true}
+	}
+	for name, ref := range given.Stored {
+		offers[name] = Offer{Value: schemas.Value{Ref: &ref}, Text: ref.Format != schemas.FormatPacked}
+	}
+	if len(offers) < count {
+		return nil, errors.New("a field is given twice")
+	}
+	return offers, nil
+}
+
+// change is a field's next value, worked out in full before anything is stored. Nil clears the field.
+type change struct {
+	field *machine.Field
+	value *schemas.Value
+	// added is set for a write that a function's older copy of the field must not replace.
+	added *Offer
+}
+
+// Writers that are no agent.
+const (
+	byStart   = "start"
+	byDefault = "default"
+	byMachine = "machine"
+)
+
+// keep stores changes, and returns the names of their fields.
+func (r *Revision) keep(by string, changes ...change) (names []string) {
+	for _, c := range changes {
+		name := c.field.Name
+		names = append(names, name)
+		r.keepUnseen(by, c)
+		if c.value == nil {
+			delete(r.Context, name)
+			delete(r.Writers, name)
+			continue
+		}
+		if r.Context == nil {
+			r.Context = map[string]schemas.Value{}
+		}
+		if r.Writers == nil {
+			r.Writers = map[string]string{}
+		}
+		r.Context[name], r.Writers[name] = *c.value, by
+	}
+	return names
+}
+
+func (r *Run) present(field string) bool {
+	v, ok := r.Context[field]
+	return ok && (v.Ref != nil || v.Log != nil || !schemas.Blank(v.Inline))
+}
+
+// replace works out a field's value if the offer replaces it.
+func (r *Run) replace(f *machine.Field, offer Offer) (change, error) {
+	if f.Type == schemas.TypeBlob {
+		blob, err := r.blob(f, offer.Value)
+		return change{field: f, value: blob}, err
+	}
+	plain, err := r.fit(f, offer, false)
+	if err != nil || plain == nil {
+		return change{field: f}, err
+	}
+	if text, isText := plain.(string); isText && f.Type == schemas.TypeString && len(text) > inlineBytes &&
+		offer.Value.Ref != nil && offer.Value.Ref.Format == schemas.FormatText {
+		return change{field: f, value: &offer.Value}, nil // it is stored already
+	}
+	return r.whole(f, plain)
+}
+
+// whole checks a field's complete value against its schema, and holds it.
+func (r *Run) whole(f *machine.Field, plain any) (change, error) {
+	if f.Validate != nil {
+		if err := f.Validate(plain); err != nil {
+			return change{}, err
+		}
+	}
+	v, err := schemas.Value{Inline: plain}, error(nil)
+	if f.Type.Collects() && v.Size() > inlineBytes {
+		v, err = r.values.extend(nil, plain, inlineBytes)
+	} else {
+		v, err = r.values.hold(plain, inlineBytes)
+	}
+	return change{field: f, value: &v}, about(f, err)
+}
+
+// write works out a field's value after a write: a list grows, a map merges, and the rest are replaced.
+func (r *Run) write(f *machine.Field, offer Offer) (change, error) {
+	current, present := r.Context[f.Name]
+	return r.writeTo(f, current, present, offer)
+}
+
+func (r *Run) writeTo(f *machine.Field, current schemas.Value, present bool, offer Offer) (change, error) {
+	if !f.Type.Collects() {
+		return r.replace(f, offer)
+	}
+	more, err := r.fit(f, offer, true)
+	switch {
+	case err != nil, more == nil && !present:
+		return change{field: f}, err
+	case more == nil:
+		return change{field: f, value: &current}, nil
+	case current.Log != nil && (f.Validate == nil || f.Itemwise) && !worthCompacting(current.Log, more):
+		if f.Validate != nil {
+			if err := f.Validate(more); err != nil {
+				return change{}, err
+			}
+		}
+		longer, err := r.values.extend(current.Log, more, inlineBytes)
+		return change{field: f, value: &longer}, about(f, err)
+	}
+	old, err := r.values.load(current)
+	if err != nil {
+		return change{}, about(f, err)
+	}
+	all := combine(old, more)
+	if log := current.Log; log != nil && (schemas.Value{Inline: all}).Size() > log.Bytes/2 {
+		// Only the new part is stored, or a growing value would cost the square of its size.
+		if longer, err := r.values.extend(log, more, inlineBytes); err == nil {
+			if f.Validate != nil {
+				err = f.Validate(all)
+			}
+			return change{field: f, value: &longer}, err
+		}
+	}
+	return r.whole(f, all)
+}
+
+// worthCompacting says when to see whether a map's log is mostly overwritten keys: each time that it
+// has doubled, which keeps the cost linear, and before it would pass the limit.
+func worthCompacting(log *schemas.Log, more any) bool {
+	doubled := log.Count >= 16 && log.Count&(log.Count-1) == 0
+	return log.Merge && (doubled || log.Bytes+schemas.Value{Inline: more}.Size() > maxLogBytes)
+}
+
+func combine(old, more any) any {
+	if items, isList := more.([]any); isList {
+		earlier, _ := old.([]any)
+		return slices.Concat(earlier, items)
+	}
+	union := map[string]any{}
+	for _, part := range []any{old, more} {
+		entries, _ := part.(map[string]any)
+		maps.Copy(union, entries)
+	}
+	return union
+}
+
+// fit loads an offer and gives it the field's type. When adding, one item stands for a list of it.
+func (r *Run) fit(f *machine.Field, offer Offer, adding bool) (any, error) {
+	if _, isBlob := offer.Value.Blob(); isBlob || offer.Text {
+		text, err := r.values.text(offer.Value)
+		if err != nil {
+			return nil, about(f, err)
+		}
+		return f.Read(text)
+	}
+	plain, err := r.plain(offer.Value)
+	if err != nil {
+		return nil, about(f, err)
+	}
+	if _, isList := plain.([]any); adding && f.Type == schemas.TypeList && !isList {
+		if text, isText := plain.(string); plain != nil && (!isText || !schemas.Blank(text)) {
+			plain = []any{plain}
+		}
+	}
+	return f.Fit(plain)
+}
+
+// plain loads a value that may have come from outside, and checks that it is a plain one.
+func (r *Run) plain(v schemas.Value) (any, error) {
+	loaded, err := r.values.load(v)
+	if err != nil {
+		return nil, err
+	}
+	return schemas.Plain(loaded)
+}
+
+// blob makes a blob of bytes in place, of a reference, or of another blob's {ref, size}.
+func (r *Run) blob(f *machine.Field, v schemas.Value) (*schemas.Value, error) {
+	blob, isRef := schemas.BlobOf(v.Inline)
+	text, isText := v.Inline.(string)
+	switch {
+	case v.Ref != nil && v.Ref.Format != schemas.FormatPacked:
+		blob = schemas.Blob{Ref: v.Ref.ID, Size: v.Ref.Size}
+	case v.Ref != nil || v.Log != nil:
+		plain, err := r.values.load(v)
+		if err != nil {
+			return nil, about(f, err)
+		}
+		return r.blob(f, schemas.Value{Inline: plain})
+	case isText && text != "":
+		return &schemas.Value{Ref: r.values.put([]byte(text), schemas.FormatBlob)}, nil
+	case !isRef:
+		_, err := f.Fit(v.Inline)
+		return nil, err
+	}
+	if blob.Size <= 0 {
+		return nil, nil
+	}
+	if blob.Size > schemas.MaxBlobBytes {
+		return nil, about(f, schemas.ErrBlobTooLarge)
+	}
+	// Parts are stored in order, so the last one vouches for the rest.
+	held := blob.Value()
+	_, err := held.Ref.Part(r.values.part, held.Ref.Parts()-1)
+	return &held, about(f, err)
+}
+
+func about(f *machine.Field, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("field %s: %w", f.Name, err)
+}
+
+func sortedKeys[V any](m map[string]V) []string {
+	if len(m) == 0 {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(m))
+}

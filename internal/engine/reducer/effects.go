@@ -1,0 +1,153 @@
+package reducer
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Effects is what a committed record asks of the world. Commit first, then carry these out, then
+// reply. Each may be carried out again at any time.
+type Effects struct {
+	Summons []Summon
+	// Stops are the events of summons to withdraw. Losing one costs only time: its worker hears
+	// the same from its next sign of life.
+	Stops []schemas.Event
+	// Posts are for other runs: children to start or cancel, and a report to the parent.
+	Posts []Post
+}
+
+// Summon is work for an agent. N is the attempt's number within the run.
+type Summon struct {
+	N int
+	*schemas.Summon
+}
+
+// Post is a message from one run to another.
+type Post struct {
+	Run     string
+	Message Message
+}
+
+// Progress is how far a run's effects have been carried out. The zero value is "nothing is known to be".
+type Progress struct {
+	Attempts int
+	Status   schemas.Status
+	Usage    schemas.Usage
+}
+
+// ProgressOf returns the progress after all of a record's effects.
+func ProgressOf(record *schemas.Record) Progress {
+	return Progress{record.Attempts, record.Status, record.Usage}
+}
+
+// Effects returns what the record asks for beyond done. Events are those of the revisions since.
+func (r *Run) Effects(done Progress, events []schemas.Event) (effects Effects, err error) {
+	for i := 0; i < len(r.Calls) && !r.Status.Ended(); i++ {
+		if c := &r.Calls[i]; c.N > done.Attempts && c.Child {
+			effects.Posts = append(effects.Posts, Post{r.childID(c), r.startOf(c)})
+		} else if c.N > done.Attempts {
+			effects.Summons = append(effects.Summons, Summon{c.N, r.summon(c)})
+		}
+	}
+	stopped := map[string]bool{}
+	for _, e := range events {
+		if e.Type == schemas.EventStopped && e.ChildRun == "" {
+			effects.Stops = append(effects.Stops, e)
+		} else if e.Type == schemas.EventStopped {
+			stopped[e.Call] = true
+		}
+	}
+	for i := range r.Stopping {
+		if c := &r.Stopping[i]; c.Child && (done == Progress{} || stopped[r.Token(c)]) {
+			child := &Start{Machine: c.Callee, Life: r.Life, Catalog: r.Catalog, Parent: r.parentOf(c)}
+			effects.Posts = append(effects.Posts, Post{r.childID(c), Cancel{Child: child, Sent: c.Sent}})
+		}
+	}
+	if r.Parent != nil && (r.Status != done.Status || r.Parent.Budgeted && r.Usage != done.Usage) {
+		effects.Posts = append(effects.Posts, Post{r.Parent.Run, ReportOf(r.Record)})
+	}
+	return effects, r.values.fault
+}
+
+// SummonOf rebuilds the summon of one attempt, or returns nil if that is not out with an agent.
+func (r *Run) SummonOf(token string) *schemas.Summon {
+	i := r.find(r.Calls, token)
+	if i < 0 || r.Calls[i].Child {
+		return nil
+	}
+	return r.summon(&r.Calls[i])
+}
+
+func (r *Run) summon(c *schemas.Call) *schemas.Summon {
+	m := r.machine
+	function := m.Functions[c.Callee]
+	s := &schemas.Summon{
+		V: schemas.Version, Run: r.ID, Machine: r.Machine, State: cmp.Or(c.State, r.State), Agent: c.Callee,
+		Token: r.Token(c), Attempt: c.Attempt, Key: r.key(c), Thread: cmp.Or(r.threadOf(c), r.Root()), Time: c.Sent,
+		Input: r.inputOf(c), Objective: c.Objective, Requires: r.requirements(c), Turn: c.Turn, Refused: c.Refused,
+		TimeoutMS: (r.timeout(c).Microseconds() + 999) / 1000, Binary: r.binary(c) != nil, Budgeted: r.budgeted(),
+		Retried: r.Visit.Retried,
+	}
+	if r.Parent != nil {
+		s.Root = r.Parent.Root
+	}
+	if r.Thread == "" || r.inItem(c) {
+		s.Life = r.Life
+	}
+	if m.Policy.CheckpointEvery > 1 {
+		s.CheckpointEvery = m.Policy.CheckpointEvery
+	}
+	if c.Role == schemas.RoleTurn {
+		left, _, _ := r.exchangesLeft(c.Callee)
+		s.Exchanges = max(left, 1)
+	}
+	if function || s.Requires != nil {
+		s.RunInput = new(r.Input)
+	}
+	if function {
+		s.Scope = &schemas.Scope{
+			Output: r.output(), Data: r.data(), Error: r.Error, Index: c.Index, Visits: r.visits(r.State), Started: r.Started,
+			Seq: r.Seq,
+		}
+	}
+	for name, v := range r.Context {
+		if f := m.Field(name); f != nil && (function || !f.Private) {
+			if s.Context == nil {
+				s.Context = make(map[string]schemas.Value, len(r.Context))
+			}
+			s.Context[name] = v
+		}
+	}
+	return s
+}
+
+// threadOf gives each forEach item a thread of its own.
+func (r *Run) threadOf(c *schemas.Call) string {
+	if r.forItem(c) {
+		return r.Root() + "/" + r.key(c)
+	}
+	return r.Thread
+}
+
+func (r *Run) forItem(c *schemas.Call) bool {
+	return c.Role == schemas.RoleWork && r.state().Kind == machine.ForEach
+}
+
+// inItem reports whether a call is for a forEach item, here or in an ancestor.
+func (r *Run) inItem(c *schemas.Call) bool { return r.forItem(c) || r.Parent != nil && r.Parent.Item }
+
+func (r *Run) requirements(c *schemas.Call) (list []schemas.Requirement) {
+	for _, f := range r.writable(c) {
+		q := schemas.Requirement{Field: f.Field}
+		if c.Role == schemas.RoleTurn {
+			requires := r.state().Requires
+			own := requires[slices.IndexFunc(requires, func(q machine.Requirement) bool { return q.Field == f && q.Agent == c.Callee })]
+			q.Required, q.Label = own.Required, r.label(own.Label, inlineBytes)
+		}
+		list = append(list, q)
+	}
+	return list
+}

@@ -1,0 +1,112 @@
+package reducer
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Fork makes a run from an earlier revision of another. It has no part in the other's calls, children,
+// spending or saga. The values that [Reach] finds must be under the new run's id first.
+type Fork struct {
+	// From is the first revision of a visit.
+	From   *schemas.Record
+	Life   string
+	Fields map[string]Offer
+}
+
+// CheckFork refuses a fork from a revision whose steps the run has since undone.
+func CheckFork(from, newest *schemas.Record) error {
+	if from.Saga.Count > 0 && newest.Ending != "" && newest.Ending != schemas.StatusCompleted {
+		return fmt.Errorf("run %s has undone steps that came before %s: fork at or before the first state with a compensate", from.ID, from.State)
+	}
+	return nil
+}
+
+func (m Fork) apply(r *Revision) Verdict {
+	changes, err := r.overrides(m.Fields)
+	if err != nil {
+		return Refuse(err)
+	}
+	origin, blobs, err := r.origin(fmt.Sprint("fork of ", m.From.ID, " at ", m.From.State), schemas.Value{}, changes)
+	if err != nil {
+		return Refuse(err)
+	}
+	if r.exists() {
+		if !slices.Equal(origin, r.Origin) || !r.sameBlobs(blobs) {
+			return Refuse(fmt.Errorf("run %s exists already: choose another id", r.ID))
+		}
+		return Verdict{}
+	}
+	var from schemas.Record // a copy, since the message may be applied again
+	if err := schemas.Unpack(schemas.Pack(m.From), &from); err != nil {
+		return Refuse(err)
+	}
+	r.create(nil, from.State)
+	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
+	r.State, r.Path, r.Visits, r.Context, r.Writers, r.Thread = from.State, from.Path, from.Visits, from.Context, from.Writers, from.Thread
+	// A revision that began the visit in format 1 does not say what onEnter has changed.
+	r.Visit = schemas.Visit{Entered: r.now, Entering: from.V > 1}
+	for name, v := range from.Visit.Before {
+		before := change{field: r.machine.Field(name)}
+		if v.Ref != nil || v.Log != nil || v.Inline != nil {
+			before.value = &v
+		}
+		r.keep(byMachine, before)
+	}
+	r.resetVisits()
+	r.repair(fmt.Sprintf("forked from run %s at %s", from.ID, from.State), changes)
+	if !r.Visit.Entering {
+		if _, err := r.derive(r.state().OnEnter, r.pinned); err != nil {
+			r.raise(asError(schemas.KindExpression, err))
+		}
+	}
+	return Verdict{}
+}
+
+// Reach loads every stored part that a fork of a record could need.
+func Reach(record *schemas.Record, load schemas.Loader) error {
+	values := []*schemas.Value{&record.Input, record.Output, record.Data, {Log: &record.Path}}
+	for _, fields := range []map[string]schemas.Value{record.Context, record.Visit.Before} {
+		for _, v := range fields {
+			values = append(values, &v)
+		}
+	}
+	for _, v := range values {
+		if v == nil {
+			continue
+		}
+		plain, err := v.Load(load)
+		if err == nil {
+			err = reachBlobs(plain, load)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reachBlobs passes over what only looks like a blob.
+func reachBlobs(plain any, load schemas.Loader) (err error) {
+	if blob, isBlob := schemas.BlobOf(plain); isBlob {
+		for ref, i := blob.Value().Ref, 0; i < ref.Parts() && err == nil; i++ {
+			_, err = ref.Part(load, i)
+		}
+		if errors.Is(err, schemas.ErrNoValue) {
+			return nil
+		}
+		return err
+	}
+	items, _ := plain.([]any)
+	if entries, isMap := plain.(map[string]any); isMap {
+		items = slices.Collect(maps.Values(entries))
+	}
+	for i := 0; i < len(items) && err == nil; i++ {
+		err = reachBlobs(items[i], load)
+	}
+	return err
+}

@@ -1,0 +1,156 @@
+package reducer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Migrate moves a run to other definitions, where it stands.
+// Calls that the new state would still make go on; others are cancelled, and made anew.
+type Migrate struct {
+	Catalog uint64
+	Reason  string
+}
+
+func (m Migrate) apply(r *Revision) Verdict {
+	own := r.calleeAt(r.Machine, m.Catalog)
+	if own == nil {
+		return Refuse(fmt.Errorf("there is no machine %s any more", r.Machine))
+	}
+	to := own.Runs(r.Outer)
+	switch {
+	case r.Catalog >= m.Catalog:
+		return Verdict{}
+	case !r.live():
+		return Refuse(r.over())
+	case r.beyond(to.Policy):
+		return Refuse(errors.New("it has spent more than the new revision's policy.budget"))
+	}
+	old, s := r.machine, to.State(r.State)
+	if err := r.fitsState(s); err != nil {
+		return Refuse(err)
+	}
+	path, err := schemas.ReadLog[string](r.Path, r.values.part)
+	if err != nil {
+		return Refuse(err)
+	}
+	changes, err := r.fitFields(to)
+	if err != nil {
+		return Refuse(err)
+	}
+	stale := func(c *schemas.Call) bool { return !stillMade(c, s, r.calleeAt(c.Callee, m.Catalog)) }
+	remake := slices.ContainsFunc(r.Calls, func(c schemas.Call) bool { return c.Role == schemas.RoleWork && stale(&c) })
+	r.cancelCalls(func(c *schemas.Call) bool { return stale(c) || remake && c.Role == schemas.RoleWork })
+
+	oldTimeout, _ := r.runTimeout()
+	r.machine, r.Catalog = to, m.Catalog
+	for _, c := range changes {
+		r.keep(r.Writers[c.field.Name], c)
+	}
+	for _, f := range to.Fields {
+		if old.Field(f.Name) == nil {
+			r.setDefault(f)
+		}
+	}
+	r.recount(path)
+	if timeout, _ := r.runTimeout(); timeout != oldTimeout {
+		r.setDeadline(r.now)
+	}
+	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: m.Reason})
+	if err := r.reopen(s, remake); err != nil {
+		r.raise(err)
+	}
+	return Verdict{}
+}
+
+func (r *Run) fitsState(s *machine.State) error {
+	switch old := r.state(); {
+	case s == nil || old == nil:
+		return fmt.Errorf("the new revision has no state %s", r.State)
+	case r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0:
+		return fmt.Errorf("it is leaving state %s: try again once it has", r.State)
+	case r.Visit.Step < schemas.StepWork && r.Visit.Begun == 0:
+		return nil
+	case s.Kind != old.Kind:
+		return fmt.Errorf("state %s does another kind of work in the new revision", r.State)
+	case len(s.Calls) != len(old.Calls) || s.Join != old.Join:
+		return fmt.Errorf("state %s has begun its calls, and the new revision makes or joins others", r.State)
+	}
+	return nil
+}
+
+// fitFields refuses to drop or bend any value.
+func (r *Run) fitFields(m *machine.Machine) (changes []change, err error) {
+	for _, name := range sortedKeys(r.Context) {
+		old, f := r.machine.Field(name), m.Field(name)
+		switch {
+		case f == nil:
+			err = errors.Join(err, fmt.Errorf("field %s has a value, and the new revision does not declare it", name))
+		case old == nil || f.Type != old.Type || !slices.Equal(f.Values, old.Values) || f.Schema != old.Schema:
+			c, misfit := r.replace(f, Offer{Value: r.Context[name]})
+			changes, err = append(changes, c), errors.Join(err, misfit)
+		}
+	}
+	return changes, err
+}
+
+func stillMade(c *schemas.Call, s *machine.State, callee *machine.Callee) bool {
+	if c.Child != (callee != nil && callee.Machine != nil) {
+		return false
+	}
+	switch c.Role {
+	case schemas.RoleWork:
+		call := declared(s, c.Index)
+		return call.Callee == c.Callee || slices.Contains(call.Choices, c.Callee)
+	case schemas.RoleTurn:
+		return slices.ContainsFunc(s.Requires, func(q machine.Requirement) bool { return q.Agent == c.Callee })
+	}
+	return false // a hook or a condition is simply asked again
+}
+
+// recount brings the visits in line with the states that the new machine counts. It adds those that the
+// run has been in and may now come back to, on a cycle or not, since each visit needs keys of its own.
+func (r *Revision) recount(path []string) {
+	ahead, visits := map[*machine.State]bool{}, map[string][2]int{}
+	for queue := []*machine.State{r.state()}; len(queue) > 0; queue = queue[1:] {
+		for _, e := range slices.Concat(queue[0].Transitions, queue[0].OnError) {
+			if !ahead[e.To] {
+				ahead[e.To], queue = true, append(queue, e.To)
+			}
+		}
+	}
+	for _, name := range path {
+		if s := r.machine.State(name); s != nil && (s.Counted || ahead[s] || r.Visits[name][0] > 0) {
+			visits[name] = [2]int{visits[name][0] + 1, r.Visits[name][1]}
+		}
+	}
+	r.Visits = visits
+}
+
+// reopen gives the visit the work that its state now asks for.
+func (r *Revision) reopen(s *machine.State, remake bool) *schemas.Error {
+	visit := &r.Visit
+	visit.Announced, visit.Decided = false, nil
+	if visit.Step > schemas.StepWork && len(r.absent(s, "")) > 0 {
+		visit.Step = schemas.StepWork
+	}
+	if visit.Step == schemas.StepWork && s.Kind == machine.Loop {
+		visit.Total = len(s.Calls) * s.Max
+	}
+	if remake {
+		return asError(schemas.KindFailed, r.rewindWork(s))
+	}
+	if s.Kind != machine.Requires || visit.Exchanges == nil {
+		return nil
+	}
+	for _, q := range s.Requires {
+		if q.Agent != "" && q.Required && !slices.ContainsFunc(r.Calls, func(c schemas.Call) bool { return c.Callee == q.Agent }) {
+			delete(visit.Exchanges, q.Agent)
+		}
+	}
+	return r.summonAgents(s)
+}

@@ -1,0 +1,89 @@
+package reducer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// An answer to a run that does not ask for its fields goes to the descendant that does. That takes three
+// revisions: [Pass] names the descendant, the descendant takes the answer, and [Passed] closes the matter.
+// A repeat at any point finds the same descendant, or that all is done.
+
+// Pass notes that an answer is on its way to the descendant To.
+type Pass struct {
+	Answer Answer
+	To     string
+}
+
+// Passed says what came of a [Pass].
+type Passed struct {
+	Answer Answer
+	Taken  bool
+}
+
+// Onward returns an answer as a descendant is to get it. Its place counts only in the run that it names.
+func (m Answer) Onward() Answer {
+	if m.Request == "" {
+		m.Request = fmt.Sprintf("inbox-%d-%d", m.Place.Stream, m.Place.Seq)
+	}
+	m.Place = schemas.Place{}
+	return m
+}
+
+func (m Answer) passing(p schemas.Passing) bool {
+	return p.Request == requestDigest(m.Onward().Request)
+}
+
+// Addressee says whom an answer is for: the descendant that it is on its way to, or else the run itself,
+// or with search, perhaps one of its descendants.
+func (r *Revision) Addressee(m Answer) (descendant string, search bool) {
+	if i := slices.IndexFunc(r.Passing, m.passing); i >= 0 {
+		return r.Passing[i].Run, false
+	}
+	hasChild := func(c schemas.Call) bool { return c.Child && c.N != 0 }
+	if !slices.ContainsFunc(r.Calls, hasChild) || r.hasTaken(m) {
+		return "", false
+	}
+	return "", !r.Expects(m)
+}
+
+// Expects reports whether the run waits for any of an answer's fields.
+func (r *Run) Expects(m Answer) bool {
+	return slices.ContainsFunc(r.openFields(), func(q machine.Requirement) bool {
+		_, given := m.Fields[q.Field.Name]
+		return given
+	})
+}
+
+func (m Pass) apply(r *Revision) Verdict {
+	if !slices.ContainsFunc(r.Passing, m.Answer.passing) {
+		r.Passing, r.changed = append(r.Passing, schemas.Passing{Request: requestDigest(m.Answer.Onward().Request), Run: m.To}), true
+		r.Inbox = cmp.Or(m.Answer.Place, r.Inbox)
+	}
+	return Verdict{PassedOn, fmt.Errorf("the answer is for run %s", m.To)}
+}
+
+func (m Passed) apply(r *Revision) Verdict {
+	if i := slices.IndexFunc(r.Passing, m.Answer.passing); i >= 0 {
+		if m.Taken {
+			r.keepRequest(r.Passing[i].Request)
+		}
+		r.Passing, r.changed = slices.Delete(r.Passing, i, i+1), true
+	}
+	return Verdict{}
+}
+
+// Unrouted turns down an answer for which no one descendant can be chosen.
+type Unrouted struct {
+	Answer Answer
+	Cause  error
+}
+
+func (m Unrouted) apply(r *Revision) Verdict {
+	r.Inbox = cmp.Or(m.Answer.Place, r.Inbox)
+	return Refuse(r.noteRefusal(m.Cause))
+}

@@ -1,0 +1,208 @@
+package reducer_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// checkAtRest holds a revision that has just been committed to two promises: a bare tick changes
+// nothing, and the stored record has the revision's events.
+func checkAtRest(t testing.TB, w *world.World, changes *engine.Ready) {
+	record := changes.Record
+	t.Helper()
+	defer func(onCommit func(*engine.Ready)) { w.OnCommit = onCommit }(w.OnCommit)
+	w.OnCommit = func(again *engine.Ready) {
+		t.Fatalf("a tick moved a run that was at rest in %s: %+v", record.State, again.Events)
+	}
+	check(t, w.Apply(record.ID, reducer.Tick{}))
+
+	stored, err := w.Record(record.ID)
+	check(t, err)
+	events, err := reducer.Events(stored, w.Loader(record.Root()))
+	check(t, err)
+	if len(events)+len(changes.Events) > 0 && !reflect.DeepEqual(events, changes.Events) {
+		t.Fatalf("the record has the events\n%+v, but the revision made\n%+v", events, changes.Events)
+	}
+}
+
+// TestRandomWalks takes the transcripts' machines through seeded schedules in which anything may come
+// late, twice or not at all. Every revision must be at rest, every run must wait for something real,
+// and a cancelled tree must end with nothing left over.
+func TestRandomWalks(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			if d.Cmd != "define" {
+				return d.Expected
+			}
+			set := define(t, d.Input)
+			for _, callee := range set.Roots() {
+				t.Run(callee.Name, func(t *testing.T) {
+					for seed := range uint64(walks) {
+						walk(t, set, callee.Name, seed)
+					}
+				})
+			}
+			return d.Expected
+		})
+	})
+}
+
+const walks = 15
+
+type walker struct {
+	*world.World
+	*rand.Rand
+	t    *testing.T
+	seen []*schemas.Summon
+}
+
+func pick[T any](w *walker, from ...T) T { return from[w.IntN(len(from))] }
+
+func walk(t *testing.T, set *machine.Set, name string, seed uint64) {
+	w := &walker{World: world.New(set.Callee), Rand: rand.New(rand.NewPCG(seed, 0)), t: t}
+	defer func() {
+		if t.Failed() {
+			t.Logf("seed %d", seed)
+		}
+	}()
+	w.OnCommit = func(changes *engine.Ready) { checkAtRest(t, w.World, changes) }
+	start := reducer.Start{Machine: name, Input: schemas.Value{Inline: "go"}, Fields: map[string]reducer.Offer{}}
+	if m := set.Callee(name).Machine; m != nil {
+		for _, f := range m.Fields {
+			if f.Input && f.Validate == nil && w.IntN(4) > 0 {
+				start.Fields[f.Name] = reducer.Offer{Value: w.sample(f.Type, f.Values)}
+			}
+		}
+	}
+	check(t, w.Apply(root, start))
+	for range 30 {
+		w.step()
+	}
+	w.resend()
+	w.Flush()
+	for _, id := range w.Runs() {
+		if view := w.view(id); !view.Status.Ended() && len(view.Waiting) == 0 && view.Due == 0 {
+			t.Fatalf("a run of %s is stuck in %s", view.Machine, view.State)
+		}
+	}
+
+	_ = w.Apply(root, reducer.Cancel{}) // it may have ended
+	for round := 0; !w.view(root).Status.Ended(); round++ {
+		if round > 1000 {
+			t.Fatal("the cancelled run does not end")
+		}
+		check(t, w.Wait(time.Hour))
+		for _, s := range slices.Clone(w.Summons) {
+			_ = w.Write(s, schemas.Write{Holder: w.holder(s)})
+		}
+	}
+	for _, id := range w.Runs() {
+		if view := w.view(id); !view.Status.Ended() {
+			t.Fatalf("a run of %s outlives its root", view.Machine)
+		}
+	}
+	if len(w.Summons) > 0 || w.Due() != 0 {
+		t.Fatalf("%d summons and the timer %d are left over", len(w.Summons), w.Due())
+	}
+}
+
+func (w *walker) view(id string) *schemas.Run {
+	view, err := w.View(id)
+	check(w.t, err)
+	return view
+}
+
+func (w *walker) holder(s *schemas.Summon) string {
+	record, err := w.Record(s.Run)
+	check(w.t, err)
+	if c := reducer.OpenCall(record, s.Token); c != nil {
+		return c.Holder
+	}
+	return ""
+}
+
+func (w *walker) resend() {
+	for _, id := range w.Runs() {
+		check(w.t, w.Resend(id))
+	}
+}
+
+// step does one thing at random. Refusals are part of the game.
+func (w *walker) step() {
+	switch n := w.IntN(20); {
+	case n < 6 && len(w.Posts) > 0:
+		i := w.IntN(len(w.Posts))
+		post := w.Posts[i]
+		if n > 0 {
+			w.Posts = slices.Delete(w.Posts, i, i+1)
+		}
+		w.Deliver(post)
+	case n < 13 && len(w.Summons) > 0:
+		s := pick(w, w.Summons...)
+		w.seen = append(w.seen, s)
+		_ = w.Write(s, w.write(s))
+	case n < 14 && len(w.seen) > 0:
+		s := pick(w, w.seen...)
+		_ = w.Write(s, w.write(s))
+	case n < 17:
+		if waits := w.view(root).Waiting; len(waits) > 0 {
+			q := pick(w, waits...)
+			_ = w.Apply(q.Run, reducer.Answer{Stamp: w.Now, Fields: map[string]reducer.Offer{q.Field: {Value: w.sample(q.Type, q.Values)}}})
+		}
+	case n < 19:
+		w.Now = max(w.Now, w.Due()).Add(pick(w, 0, 0, time.Minute))
+		check(w.t, w.Wake())
+	default:
+		w.Summons, w.Posts = nil, nil
+		w.resend()
+	}
+}
+
+func (w *walker) write(s *schemas.Summon) schemas.Write {
+	write := schemas.Write{Holder: w.holder(s), Usage: schemas.Usage{OutputTokens: w.Int64N(30)}}
+	switch w.IntN(10) {
+	case 0:
+		write.Op, write.Holder, write.Again, write.Redelivered = schemas.OpClaim, fmt.Sprint(w.Int()), true, true
+	case 1:
+		write.Op = pick(w, schemas.OpAlive, schemas.OpRelease)
+	case 2, 3:
+		write.Error = &schemas.Error{Kind: pick(w, schemas.KindFailed, schemas.KindTimeout)}
+	default:
+		write.Output, write.Set = &schemas.Value{Inline: pick(w, "true", "false", "true", "false", "7", "")}, map[string]schemas.Value{}
+		for _, q := range s.Requires {
+			write.Set[q.Name] = w.sample(q.Type, q.Values)
+		}
+	}
+	return write
+}
+
+func (w *walker) sample(of schemas.Type, values []string) schemas.Value {
+	var plain any
+	switch of {
+	case schemas.TypeEnum:
+		plain = pick(w, values...)
+	case schemas.TypeBool:
+		plain = pick(w, true, false)
+	case schemas.TypeInt, schemas.TypeNumber:
+		plain = w.Int64N(10)
+	case schemas.TypeList:
+		plain = []any{"a", "b", "c"}
+	case schemas.TypeMap:
+		plain = map[string]any{"a": true}
+	default:
+		plain = pick(w, "text", "more", "")
+	}
+	return schemas.Value{Inline: plain}
+}

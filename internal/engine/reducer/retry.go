@@ -1,0 +1,190 @@
+package reducer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const byOperator = "operator"
+
+// halt cuts a visit's work short, and keeps what a retry needs to take it up again.
+func (r *Revision) halt() {
+	if visit := &r.Visit; visit.Halt == nil {
+		visit.Halt = &schemas.Halt{Step: visit.Step, Leaving: visit.Leaving, Acted: visit.Acted}
+	}
+	for i := range r.Calls {
+		r.keepHalted(&r.Calls[i])
+	}
+	r.cancelCalls(nil)
+	r.dropInto()
+}
+
+// keepHalted notes a child whose call ends without a result, so that a retry need not redo its stages.
+func (r *Revision) keepHalted(c *schemas.Call) {
+	exists := c.N != 0 && c.N <= r.sent || c.Run != ""
+	if s := r.state(); c.Child && exists && c.Role != schemas.RoleUndo && s != nil && (!s.Join.Settled || r.Visit.Halt != nil) {
+		r.values.push(&r.Visit.Halted, inlineBytes, schemas.Pack(&schemas.Call{
+			Callee: c.Callee, Index: c.Index, Run: r.childID(c), Key: r.startKey(c), Reported: c.Reported,
+		}))
+	}
+}
+
+// settleHalted notes a stopped child's last total, so that a retry counts only what it spends beyond that.
+func (r *Revision) settleHalted(c *schemas.Call) {
+	if c.Child && c.Reported != nil && r.Visit.Halted.Count > 0 {
+		r.values.push(&r.Visit.Halted, inlineBytes, schemas.Pack(&schemas.Call{Run: r.childID(c), Reported: c.Reported}))
+	}
+}
+
+// settled gives the entries of keepHalted the totals of settleHalted, which have no key.
+func settled(halted []schemas.Call) []schemas.Call {
+	totals := map[string]*schemas.Usage{}
+	for _, c := range halted {
+		totals[c.Run] = c.Reported
+	}
+	halted = slices.DeleteFunc(halted, func(c schemas.Call) bool { return c.Key == "" })
+	for i := range halted {
+		halted[i].Reported = totals[halted[i].Run]
+	}
+	return halted
+}
+
+// startKey differs between two calls if they would start different children.
+func (r *Run) startKey(c *schemas.Call) string {
+	start := r.startOf(c)
+	parts := []any{start.Machine, start.Parent.Key, start.Input}
+	for _, name := range sortedKeys(start.Fields) {
+		parts = append(parts, name, start.Fields[name].Value)
+	}
+	return digest(schemas.Pack(parts))
+}
+
+// Retry takes a failed run on from where it failed. Fields may be any of the run's.
+type Retry struct {
+	Fields map[string]Offer
+	// Failed, if not 0, is when the run failed, so that a request that is sent twice retries once.
+	Failed schemas.Time
+}
+
+func (m Retry) apply(r *Revision) Verdict {
+	changes, err := r.overrides(m.Fields)
+	if err != nil {
+		return Refuse(err)
+	}
+	origin, _, err := r.origin(fmt.Sprint("retry after ", m.Failed), schemas.Value{}, changes)
+	if err != nil {
+		return Refuse(err)
+	}
+	request := requestDigest(string(origin))
+	switch {
+	case m.Failed != 0 && r.knowsRequest(request):
+		return Verdict{}
+	case m.Failed != 0 && m.Failed < r.Updated:
+		return Refuse(fmt.Errorf("run %s has been retried already since that failure, with other values", r.ID))
+	case r.Parent != nil:
+		return Refuse(fmt.Errorf("run %s is a child: retry its root, %s, which takes it on too", r.ID, r.Parent.Root))
+	case r.Status != schemas.StatusFailed:
+		return Refuse(fmt.Errorf("run %s is %s, and only a failed run can be retried (fork makes a new run from any)", r.ID, r.Status))
+	}
+	if err := r.resumable(); err != nil {
+		return Refuse(fmt.Errorf("%w: use fork to make a new run from an earlier state", err))
+	}
+	if m.Failed != 0 {
+		r.keepRequest(request)
+	}
+	r.takeUp("retried after: "+r.ownError().Message, changes)
+	return Verdict{}
+}
+
+func (r *Run) resumable() error {
+	s, policy := r.state(), r.machine.Policy
+	switch {
+	case r.Purging:
+		return fmt.Errorf("run %s is being purged", r.ID)
+	case r.Undone > 0:
+		return fmt.Errorf("run %s has undone its steps", r.ID)
+	case s == nil || r.Visit.Halt == nil:
+		return fmt.Errorf("run %s ended in no state of %s", r.ID, r.Machine)
+	case s.Fail != nil && r.Visit.Halt.Step == schemas.StepBegin:
+		return fmt.Errorf("run %s ended in %s, which always fails", r.ID, r.State)
+	case r.beyond(policy):
+		return fmt.Errorf("run %s has spent its budget", r.ID)
+	}
+	return nil
+}
+
+// overrides checks an operator's values, which may be for any field.
+func (r *Run) overrides(offers map[string]Offer) (changes []change, err error) {
+	for _, name := range sortedKeys(offers) {
+		f := r.machine.Field(name)
+		if f == nil {
+			return nil, unknownField(r.machine, name)
+		}
+		c, err := r.replace(f, offers[name])
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, c)
+	}
+	return changes, nil
+}
+
+var errNotResumed = errors.New("the child cannot be taken on again")
+
+// rejoin makes a child that has ended the answer to a later attempt of its parent's.
+func (r *Revision) rejoin(parent *schemas.Parent) error {
+	switch {
+	case AttemptOf(parent.Token) < AttemptOf(r.Parent.Token), !r.Status.Ended():
+		return errNotResumed
+	case r.Status == schemas.StatusCompleted:
+		r.Parent, r.changed = parent, true
+		return nil
+	case r.resumable() != nil:
+		return errNotResumed
+	}
+	r.takeUp("retried with its parent", nil)
+	r.Parent = parent
+	return nil
+}
+
+// takeUp brings a halted visit back to life, with its clocks and its limits begun anew.
+func (r *Revision) takeUp(reason string, changes []change) {
+	visit, s := &r.Visit, r.state()
+	visit.Step, visit.Leaving, visit.Acted = visit.Halt.Step, visit.Halt.Leaving, visit.Halt.Acted
+	visit.Entered, visit.Aged, visit.Announced, visit.Halt, visit.Decided, visit.Exchanges = r.now, 0, false, nil, nil, nil
+	r.Status, r.Ending, visit.Retried = schemas.StatusRunning, "", true
+	r.setDeadline(r.now)
+	r.resetVisits()
+	r.repair(reason, changes)
+	entered := s.OnEnter
+	if visit.Entering {
+		entered = entered[:visit.Acted]
+	}
+	changed, err := r.derive(entered, slices.Concat(visit.Changed, r.pinned))
+	visit.Answered = slices.DeleteFunc(visit.Answered, func(name string) bool { return !r.present(name) })
+	switch worked := visit.Step > schemas.StepWork; {
+	case s.Kind == machine.Requires && visit.Step == schemas.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0:
+		visit.Step = schemas.StepWork
+	case worked && (s.Kind != machine.ForEach || visit.Leaving != 0 || !reads(s.Items.Reads(), changed...)):
+	case changed != nil:
+		visit.Step, visit.Changed = min(visit.Step, schemas.StepInputHook), changed
+	default:
+		visit.Step = min(visit.Step, schemas.StepBegin)
+	}
+	if err != nil {
+		r.raise(asError(schemas.KindExpression, err))
+	}
+}
+
+// repair stores an operator's values, and says so in the history.
+func (r *Revision) repair(reason string, changes []change) {
+	r.pinned = r.keep(byOperator, changes...)
+	for _, name := range r.pinned {
+		delete(r.Visit.Before, name)
+	}
+	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: schemas.Cut(reason, schemas.MaxErrorBytes), Fields: r.pinned})
+}

@@ -1,0 +1,171 @@
+package reducer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Env is what every run stands on.
+type Env struct {
+	// Lookup returns what a name stood for at a version of the catalog, or nil for an agent with no entry.
+	Lookup func(name string, catalog uint64) (*machine.Callee, error)
+	// Values returns what reads the values of a record's tree.
+	Values func(*schemas.Record) schemas.Loader
+	// Lease is how long a cancelled worker may go on without knowing.
+	Lease time.Duration
+	// Spend, if set, hears of costly work before it is done: about a unit for each nanosecond of an
+	// expression, and each byte that is loaded or made. It may block.
+	Spend func(units int64) error
+	// StepBytes bounds the values that one revision makes. Zero is [schemas.MaxStepBytes].
+	StepBytes int64
+}
+
+// ErrNoMachine reports a record of a machine that its catalog lacks.
+var ErrNoMachine = errors.New("no such machine")
+
+// Revision folds messages into a record, which it changes in place.
+type Revision struct {
+	*Run
+	events  []schemas.Event
+	changed bool
+	// sent is the number of the last attempt that was committed. Later ones have not left yet.
+	sent  int
+	edges int // fired since the last message
+	// trace is that of the result that is being applied.
+	trace *schemas.Trace
+	// halted holds the children that a retry may take on, by what they were started with.
+	halted map[string]schemas.Call
+	// pinned names the fields that an operator has just set, until the run enters another state.
+	pinned []string
+}
+
+// Run is a record with the means to read it. A failure of its [Env] voids all that is made of it.
+type Run struct {
+	*schemas.Record
+	env     Env
+	machine *machine.Machine
+	now     schemas.Time
+	values  store
+}
+
+// Read finds a record's machine. For a run that does not exist yet, the record is its [Seed].
+func Read(env Env, record *schemas.Record) (*Run, error) {
+	own, err := env.Lookup(record.Machine, record.Catalog)
+	if err != nil {
+		return nil, err
+	}
+	if own == nil {
+		return nil, fmt.Errorf("%w: %s", ErrNoMachine, schemas.Cut(record.Machine, schemas.MaxNameLength))
+	}
+	values := store{stored: env.Values(record), meter: env.Spend, room: cmp.Or(env.StepBytes, schemas.MaxStepBytes)}
+	return &Run{Record: record, env: env, machine: own.Runs(record.Outer), now: record.Updated, values: values}, nil
+}
+
+// Open begins the run's next revision.
+func (r *Run) Open() *Revision {
+	if r.Input == (schemas.Value{}) { // another program may leave it out
+		r.Input.Inline = ""
+	}
+	if r.Ending == "" { // else the revision that a fork would take is yet to come
+		r.Visit.Before = nil
+	}
+	return &Revision{Run: r, sent: r.Attempts}
+}
+
+// callee returns what a name stands for in this run, or nil.
+func (r *Run) callee(name string) *machine.Callee { return r.calleeAt(name, r.Catalog) }
+
+func (r *Run) calleeAt(name string, catalog uint64) *machine.Callee {
+	callee, err := r.env.Lookup(name, catalog)
+	r.values.fault = cmp.Or(r.values.fault, err)
+	return callee
+}
+
+// Apply takes one message, and moves the run until it parks or ends.
+func (r *Revision) Apply(now schemas.Time, m Message) Verdict {
+	if !r.exists() && Seed(r.ID, m) == nil {
+		return Verdict{NoRun, ErrNoRun}
+	}
+	r.now = max(r.now, now)
+	verdict := m.apply(r)
+	if r.exists() {
+		r.advance()
+	}
+	return verdict
+}
+
+func (r *Run) exists() bool { return r.V != 0 }
+
+// Changes is a finished revision. Store Values first, then commit Record.
+type Changes struct {
+	Record []byte // packed; nil if nothing has changed
+	Values map[string][]byte
+	Events []schemas.Event
+}
+
+const (
+	// Past spillBytes, even small field values leave the record.
+	spillBytes = 128 << 10
+	// maxRecordBytes leaves a record that is too large the room to say so and end.
+	maxRecordBytes = schemas.MaxMessageBytes - 100<<10
+	eventTailBytes = 16 << 10
+)
+
+// ErrTooLarge reports a revision that cannot be stored. Open the last one again, and apply [Fail].
+var ErrTooLarge = fmt.Errorf("the run's record would pass the limit of %d KiB: it has too many fields or open calls",
+	maxRecordBytes>>10)
+
+// Close ends the revision. After an error, the record and every answer from Apply are void.
+func (r *Revision) Close() (Changes, error) {
+	if r.values.fault != nil || !r.changed {
+		return Changes{}, r.values.fault
+	}
+	r.V, r.Updated, r.Events = schemas.StoreFormat, r.now, schemas.Log{}
+	for i := range r.events {
+		r.values.push(&r.Events, eventTailBytes, schemas.Pack(&r.events[i]))
+	}
+	packed := schemas.Pack(r.Record)
+	if len(packed) > spillBytes {
+		for name, v := range r.Context {
+			r.Context[name] = r.values.shrink(v, r.machine.Field(name))
+		}
+		for name, v := range r.Visit.Before {
+			r.Visit.Before[name] = r.values.shrink(v, r.machine.Field(name))
+		}
+		packed = schemas.Pack(r.Record)
+	}
+	if len(packed) > schemas.MaxMessageBytes || len(packed) > maxRecordBytes && r.Ending == "" {
+		return Changes{}, ErrTooLarge
+	}
+	return Changes{Record: packed, Values: r.values.fresh, Events: r.events}, nil
+}
+
+// note adds an event to the history.
+func (r *Revision) note(e schemas.Event) {
+	if r.Seq++; r.events == nil {
+		r.events = make([]schemas.Event, 0, 3) // a usual step: written, entered, delegate
+	}
+	e.State, e.Time, e.Seq = r.State, r.now, r.Seq
+	r.events, r.changed = append(r.events, e), true
+}
+
+func (r *Run) state() *machine.State { return r.machine.State(r.State) }
+
+func (r *Run) live() bool { return r.Ending == "" && !r.Status.Ended() }
+
+func errorOf(kind schemas.Kind, format string, args ...any) *schemas.Error {
+	return &schemas.Error{Kind: kind, Message: schemas.Cut(fmt.Sprintf(format, args...), schemas.MaxErrorBytes)}
+}
+
+// asError gives a cause its kind. No cause is no error.
+func asError(kind schemas.Kind, cause error) *schemas.Error {
+	if cause == nil {
+		return nil
+	}
+	return errorOf(kind, "%v", cause)
+}

@@ -1,0 +1,107 @@
+package reducer
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// rewindWork makes every call of the visit that has no result one that is yet to begin.
+func (r *Revision) rewindWork(s *machine.State) error {
+	visit := &r.Visit
+	halted, errHalted := schemas.ReadLog[schemas.Call](visit.Halted, r.values.part)
+	waiting, errRedo := schemas.ReadLog[schemas.Call](visit.Redo, r.values.part)
+	results, _, errResults := r.results()
+	all, errItems := r.packedItems(visit.AllItems)
+	first, errFirst := r.packedItems(visit.FirstItems)
+	if err := errors.Join(errHalted, errRedo, errResults, errItems, errFirst); err != nil {
+		return err
+	}
+	halted, visit.Halted = settled(halted), schemas.Log{}
+	if !isFanOut(s) {
+		visit.Begun = visit.Succeeded
+		r.offerHalted(halted...)
+		return nil
+	}
+	children, finished := map[int]schemas.Call{}, map[int]bool{}
+	for _, c := range slices.Concat(waiting, halted) {
+		children[c.Index] = c
+	}
+	for _, result := range results {
+		finished[indexOf(result)] = true
+	}
+	var redo []schemas.Call
+	var items []schemas.Packed
+	for i := range visit.Total {
+		if finished[i] {
+			continue
+		}
+		c := children[i]
+		c.Index, c.Item = i, ""
+		if s.Kind == machine.ForEach {
+			items = append(items, all[i])
+			if len(first) > 0 && (i >= len(first) || !slices.Equal(all[i], first[i])) {
+				c.Item = digest(all[i])
+			}
+		}
+		redo = append(redo, c)
+	}
+	visit.Redo, visit.Items = stack(&r.values, redo), stack(&r.values, items)
+	visit.Begun, visit.Failed = len(results), len(results)-visit.Succeeded
+	return nil
+}
+
+// packedItems returns the items of a [stack], in their order.
+func (r *Run) packedItems(log schemas.Log) ([]schemas.Packed, error) {
+	items, err := log.Items(r.values.part)
+	slices.Reverse(items)
+	return items, err
+}
+
+// dropReplaced forgets the results of a forEach whose places have other items now, or none.
+func (r *Revision) dropReplaced(items []any) error {
+	visit := &r.Visit
+	old, errItems := r.packedItems(visit.AllItems)
+	results, _, errResults := r.results()
+	if err := errors.Join(errItems, errResults); err != nil {
+		return err
+	}
+	if visit.FirstItems.Count == 0 {
+		visit.FirstItems = visit.AllItems
+	}
+	visit.Results, visit.Succeeded = schemas.Log{}, 0
+	for _, result := range results {
+		if i := indexOf(result); i < len(items) && slices.Equal(schemas.Pack(items[i]), old[i]) {
+			r.values.push(&visit.Results, inlineBytes, schemas.Pack(result))
+			if entry(result, "error") == nil {
+				visit.Succeeded++
+			}
+		}
+	}
+	return nil
+}
+
+// takeRedo makes c the fan-out's next call, if a retry has made that another than the next in line.
+func (r *Revision) takeRedo(c *schemas.Call) error {
+	if r.Visit.Redo.Count == 0 {
+		return nil
+	}
+	var redo schemas.Call
+	err := r.values.pop(&r.Visit.Redo, &redo)
+	c.Index, c.Item = redo.Index, redo.Item
+	r.offerHalted(redo)
+	return err
+}
+
+func (r *Revision) offerHalted(children ...schemas.Call) {
+	if r.halted == nil {
+		r.halted = map[string]schemas.Call{}
+	}
+	for _, c := range children {
+		if c.Run != "" {
+			r.halted[c.Key] = c
+		}
+	}
+}

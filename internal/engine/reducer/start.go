@@ -1,0 +1,231 @@
+package reducer
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Start makes a run. The same start again changes nothing.
+type Start struct {
+	Machine string
+	Input   schemas.Value
+	Thread  string
+	Fields  map[string]Offer
+	// Submitter, if set, owns the run, and cannot repeat anyone else's start.
+	Submitter string
+	// Life is new for each root run. A child has its parent's.
+	Life string
+	// Parent and Catalog are set for a child, whose input has been checked by its parent.
+	Parent  *schemas.Parent
+	Catalog uint64
+	// Resume takes on a child that has ended, since its parent is retried.
+	Resume bool
+}
+
+// StartOf checks a request for a root run.
+func StartOf(request *schemas.StartRequest) (start Start, err error) {
+	if err := errors.Join(schemas.CheckCallee("machine", request.Machine), schemas.CheckName("run id", request.ID)); err != nil {
+		return start, err
+	}
+	start = Start{Machine: request.Machine, Thread: request.Thread, Input: schemas.Value{Inline: request.Input}}
+	if request.InputRef != nil {
+		start.Input = schemas.Value{Ref: request.InputRef}
+	}
+	start.Fields, err = Offers(request.Given)
+	return start, err
+}
+
+const maxThreadBytes = 256
+
+func (m Start) apply(r *Revision) Verdict {
+	if r.exists() && m.Submitter != "" && m.Submitter != r.Submitter {
+		return Refuse(fmt.Errorf("run %s exists already: choose another id", r.ID))
+	}
+	if r.exists() && (m.Machine != r.Machine || m.Parent != nil || r.Parent != nil) {
+		if m.Parent != nil && r.Parent != nil && m.Parent.Run == r.Parent.Run && m.Parent.Token == r.Parent.Token {
+			return Verdict{}
+		}
+		if m.Resume && r.Parent != nil && m.Parent.Run == r.Parent.Run {
+			return Refuse(r.rejoin(m.Parent))
+		}
+		return Refuse(fmt.Errorf("run %s exists already, as a run of %s", r.ID, r.Machine))
+	}
+	if m.Resume {
+		return Refuse(errNotResumed)
+	}
+	if len(m.Thread) > maxThreadBytes || !utf8.ValidString(m.Thread) {
+		return Refuse(fmt.Errorf("a thread is text of at most %d bytes", maxThreadBytes))
+	}
+	input := m.Input
+	if m.Parent == nil {
+		var err error
+		if input, err = r.takeText(m.Input); err != nil {
+			return Refuse(fmt.Errorf("the input: %w", err))
+		}
+	}
+	given, err := r.inputs(r.machine, m.Fields)
+	if err != nil {
+		return Refuse(err)
+	}
+	var origin []byte
+	var blobs map[string]schemas.Ref
+	if m.Parent == nil {
+		if origin, blobs, err = r.origin(m.Thread, input, given); err != nil {
+			return Refuse(err)
+		}
+	}
+	if r.exists() {
+		if !slices.Equal(origin, r.Origin) || !r.sameBlobs(blobs) {
+			return Refuse(fmt.Errorf("run %s exists already, with another input, thread or fields: choose another id", r.ID))
+		}
+		return Verdict{}
+	}
+	if own := r.callee(r.Machine); m.Parent == nil && own != nil && own.Machine != nil && own.Retry != nil && own.Retry.Attempts > 1 {
+		r.Outer, r.machine = true, own.Runs(true)
+	}
+	r.create(m.Parent, r.machine.Initial.Name)
+	r.Submitter = m.Submitter
+	r.Input, r.Thread, r.Origin, r.OriginBlobs = input, m.Thread, origin, blobs
+	for _, f := range r.machine.Fields {
+		r.setDefault(f)
+	}
+	r.keep(byStart, given...)
+	return Verdict{}
+}
+
+func (r *Revision) setDefault(f *machine.Field) {
+	if f.Default != nil {
+		c, _ := r.replace(f, Offer{Value: schemas.Value{Inline: f.Default}}) // checked with the definition
+		r.keep(byDefault, c)
+	}
+}
+
+// Seed returns the record that a message fills in if its run does not exist yet, or nil if it makes no run.
+func Seed(id string, m Message) *schemas.Record {
+	switch m := m.(type) {
+	case Start:
+		return &schemas.Record{ID: id, Machine: m.Machine, Life: m.Life, Catalog: m.Catalog, Parent: m.Parent}
+	case Cancel:
+		if m.Child != nil {
+			return Seed(id, *m.Child)
+		}
+	case Fork:
+		return &schemas.Record{ID: id, Machine: m.From.Machine, Life: m.Life, Catalog: m.From.Catalog, Outer: m.From.Outer}
+	}
+	return nil
+}
+
+func (r *Revision) create(parent *schemas.Parent, state string) {
+	r.V, r.Status, r.Started, r.Parent = schemas.StoreFormat, schemas.StatusRunning, r.now, parent
+	r.setDeadline(r.now)
+	r.note(schemas.Event{Type: schemas.EventStarted})
+	r.events[len(r.events)-1].State = state // in which it is about to begin
+}
+
+func (r *Revision) setDeadline(from schemas.Time) {
+	r.Deadline = 0
+	if timeout, _ := r.runTimeout(); timeout > 0 {
+		r.Deadline = from.Add(timeout)
+	}
+}
+
+// runTimeout is the limit on the whole run, and its setting. A preset that is started by itself has no
+// caller to hold it to its entry's timeout.
+func (r *Run) runTimeout() (time.Duration, string) {
+	if r.Parent == nil && !r.Outer {
+		if own := r.callee(r.Machine); own != nil && own.Machine != nil && own.Timeout > 0 {
+			return own.Timeout, "its timeout"
+		}
+	}
+	return r.machine.Policy.Timeout, "policy.timeout"
+}
+
+// inputs checks the fields of a start, which may be a child's.
+func (r *Run) inputs(m *machine.Machine, offers map[string]Offer) (changes []change, err error) {
+	for _, name := range sortedKeys(offers) {
+		f := m.Field(name)
+		if f == nil {
+			return nil, unknownField(m, name)
+		}
+		if !f.Input {
+			return nil, fmt.Errorf("a start may not set %s: only fields declared with input: true", name)
+		}
+		c, err := r.replace(f, offers[name])
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, c)
+	}
+	return changes, nil
+}
+
+func unknownField(m *machine.Machine, name string) error {
+	names := make([]string, len(m.Fields))
+	for i, f := range m.Fields {
+		names[i] = f.Name
+	}
+	name = schemas.Cut(name, schemas.MaxNameLength)
+	if nearest := expr.Nearest(name, names); nearest != "" {
+		return fmt.Errorf("%s has no field %q: did you mean %s?", m.Name, name, nearest)
+	}
+	if len(names) == 0 {
+		return fmt.Errorf("%s has no field %q, nor any other", m.Name, name)
+	}
+	return fmt.Errorf("%s has no field %q: it has %s", m.Name, name, schemas.Cut(strings.Join(names, ", "), 200))
+}
+
+// takeText checks text from outside, and holds it. A value that is no string stands for its JSON.
+func (r *Run) takeText(v schemas.Value) (schemas.Value, error) {
+	v = v.Content()
+	plain, err := r.plain(v)
+	if err != nil || v.Ref != nil && v.Ref.Format == schemas.FormatText && v.Ref.Size > inlineBytes {
+		return v, err
+	}
+	return r.values.hold(schemas.Text(plain), inlineBytes)
+}
+
+// origin digests what a start says, however its values are held.
+func (r *Run) origin(thread string, input schemas.Value, given []change) ([]byte, map[string]schemas.Ref, error) {
+	var blobs map[string]schemas.Ref
+	text, err := r.values.load(input)
+	parts := []any{thread, text}
+	for _, c := range given {
+		var plain any
+		switch {
+		case err != nil || c.value == nil:
+		case c.field.Type == schemas.TypeBlob:
+			if blobs == nil {
+				blobs = map[string]schemas.Ref{}
+			}
+			blobs[c.field.Name], plain = *c.value.Ref, c.value.Ref.Size
+		default:
+			plain, err = r.values.load(*c.value)
+		}
+		parts = append(parts, c.field.Name, plain)
+	}
+	sum := sha256.Sum256(schemas.Pack(parts))
+	return sum[:16], blobs, err
+}
+
+func (r *Run) sameBlobs(blobs map[string]schemas.Ref) bool {
+	for name, ref := range blobs {
+		first := r.OriginBlobs[name]
+		for i := 0; ref != first && i < ref.Parts(); i++ {
+			a, errA := ref.Part(r.values.part, i)
+			b, errB := first.Part(r.values.part, i)
+			if errA != nil || errB != nil || string(a) != string(b) {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,268 @@
+package reducer
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	// inlineBytes is the most that one value, or the tail of one log, adds to a record.
+	inlineBytes = 2 << 10
+	// refBytes is about the size of a reference: nothing smaller is worth moving out.
+	refBytes = 48
+	// maxLoadedBytes is the most that a revision keeps at hand of what it has loaded.
+	maxLoadedBytes = 2 * schemas.MaxValueBytes
+)
+
+// store reads values by reference, and gathers the ones that a revision makes. Their ids are hashes
+// of their content, so making a revision twice stores nothing twice.
+type store struct {
+	stored schemas.Loader
+	meter  func(int64) error
+	fresh  map[string][]byte
+	loaded map[schemas.Value]any // by Ref or Log pointer
+
+	freshBytes, loadedBytes int64
+	// room bounds freshBytes, since a revision may be of many messages and many calls.
+	room int64
+	// fault is a failure to read, which says nothing about the run and voids the revision.
+	fault error
+}
+
+func (s *store) spend(units int64) error {
+	if s.fault == nil && s.meter != nil {
+		s.fault = s.meter(units)
+	}
+	return s.fault
+}
+
+func (s *store) part(id string, part int) ([]byte, error) {
+	if data, ok := s.fresh[id]; ok {
+		from := min(part*schemas.PartBytes, len(data))
+		return data[from:min(from+schemas.PartBytes, len(data))], nil
+	}
+	if s.fault != nil {
+		return nil, s.fault
+	}
+	data, err := s.stored(id, part)
+	if err != nil && !errors.Is(err, schemas.ErrNoValue) {
+		s.fault = err
+	}
+	return data, err
+}
+
+func (s *store) load(v schemas.Value) (any, error) {
+	if v.Ref == nil && v.Log == nil {
+		return v.Inline, nil
+	}
+	if plain, ok := s.loaded[v]; ok {
+		return plain, nil
+	}
+	size := min(max(v.Size(), 0), schemas.MaxValueBytes)
+	if _, isBlob := v.Blob(); isBlob {
+		size = 0
+	}
+	if err := s.spend(size); err != nil {
+		return nil, err
+	}
+	plain, err := v.Load(s.part)
+	if err == nil {
+		if s.loadedBytes += size; s.loaded == nil || s.loadedBytes > min(maxLoadedBytes, s.room) {
+			s.loaded, s.loadedBytes = map[schemas.Value]any{}, size
+		}
+		s.loaded[v] = plain
+	}
+	return plain, err
+}
+
+// text loads a string, or a blob's content.
+func (s *store) text(v schemas.Value) (string, error) {
+	if _, isBlob := v.Blob(); isBlob {
+		if err := s.spend(min(max(v.Size(), 0), schemas.MaxValueBytes)); err != nil {
+			return "", err
+		}
+		return v.Text(s.part)
+	}
+	plain, err := s.load(v)
+	return schemas.Text(plain), err
+}
+
+var lowerBase32 = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return lowerBase32.EncodeToString(sum[:16])
+}
+
+func (s *store) put(data []byte, format schemas.Format) *schemas.Ref {
+	if s.fresh == nil {
+		s.fresh = map[string][]byte{}
+	}
+	id := "h" + digest(data)
+	s.freshBytes += int64(len(data) - len(s.fresh[id]))
+	s.fresh[id] = data
+	return &schemas.Ref{ID: id, Size: int64(len(data)), Format: format}
+}
+
+// makeRoom is called before a value of some size is made. The first has room, whatever its size.
+func (s *store) makeRoom(size int64) error {
+	if s.freshBytes > 0 && s.freshBytes+min(size, schemas.MaxValueBytes) > s.room {
+		return fmt.Errorf("the values made in one step pass the limit of %d MiB, which follows from the coordinator's memory: lower "+
+			"the concurrency, or let each call read a large field from the context instead of from its input", s.room>>20)
+	}
+	return s.spend(size)
+}
+
+// hold keeps a plain value in place if it is no larger than inline, and otherwise by reference.
+func (s *store) hold(plain any, inline int) (schemas.Value, error) {
+	v := schemas.Value{Inline: plain}
+	size := v.Size()
+	if size <= int64(inline) {
+		return v, nil
+	}
+	if err := s.makeRoom(size); err != nil {
+		return schemas.Value{}, err
+	}
+	var data []byte
+	format := schemas.FormatText
+	if text, isText := plain.(string); isText {
+		data = []byte(text)
+	} else {
+		data, format = schemas.Pack(plain), schemas.FormatPacked
+	}
+	if len(data) > schemas.MaxValueBytes {
+		return schemas.Value{}, schemas.ErrValueTooLarge
+	}
+	return schemas.Value{Ref: s.put(data, format)}, nil
+}
+
+// push appends packed items to a log, and moves its tail out once that is larger than inline.
+func (s *store) push(log *schemas.Log, inline int, items ...[]byte) {
+	for _, item := range items {
+		log.Tail, log.Count, log.Bytes = append(log.Tail, item), log.Count+1, log.Bytes+int64(len(item))
+	}
+	size := 0
+	for _, item := range log.Tail {
+		size += len(item)
+	}
+	if size > inline {
+		log.Prev, log.Tail = s.put(schemas.Pack(log), schemas.FormatPacked), nil
+	}
+}
+
+// earlier loads the chunk before a log's tail. Every stored chunk has items, which rules out a ring.
+func (s *store) earlier(log *schemas.Log) (chunk schemas.Log, err error) {
+	if log.Prev != nil {
+		err = log.Prev.Unpack(s.part, &chunk)
+	}
+	if err == nil && len(chunk.Tail) == 0 {
+		err = schemas.ErrNoValue
+	}
+	return chunk, err
+}
+
+// pop removes a log's newest item, and decodes it into v.
+func (s *store) pop(log *schemas.Log, v any) error {
+	if len(log.Tail) == 0 {
+		earlier, err := s.earlier(log)
+		if err != nil {
+			return err
+		}
+		*log = earlier
+	}
+	item := log.Tail[len(log.Tail)-1]
+	log.Tail, log.Count, log.Bytes = log.Tail[:len(log.Tail)-1], log.Count-1, log.Bytes-int64(len(item))
+	return schemas.Unpack(item, v)
+}
+
+// maxLogBytes leaves room for the frame around a log's items.
+const maxLogBytes = schemas.MaxValueBytes - 1<<10
+
+// extend returns a list or map as a log, with more items or keys. It leaves the base as it is.
+func (s *store) extend(base *schemas.Log, more any, inline int) (schemas.Value, error) {
+	var log schemas.Log
+	if base != nil {
+		log = *base
+		log.Tail = slices.Clip(log.Tail)
+	}
+	if err := s.makeRoom(schemas.Value{Inline: more}.Size()); err != nil {
+		return schemas.Value{}, err
+	}
+	items, isList := more.([]any)
+	if !isList {
+		items, log.Merge = []any{more}, true
+	}
+	packed, size := make([][]byte, len(items)), log.Bytes
+	for i, item := range items {
+		packed[i] = schemas.Pack(item)
+		if size += int64(len(packed[i])); size > maxLogBytes {
+			return schemas.Value{}, schemas.ErrValueTooLarge
+		}
+	}
+	s.push(&log, inline, packed...)
+	return schemas.Value{Log: &log}, nil
+}
+
+// shrink moves all that it can of a field's value out of the record.
+func (s *store) shrink(v schemas.Value, f *machine.Field) schemas.Value {
+	smaller, err := v, error(nil)
+	switch {
+	case v.Log != nil && len(v.Log.Tail) > 0:
+		log := *v.Log
+		s.push(&log, refBytes)
+		smaller = schemas.Value{Log: &log}
+	case v.Inline == nil || f == nil || v.Size() <= 2*refBytes:
+	case f.Type.Collects():
+		smaller, err = s.extend(nil, v.Inline, 0)
+	default:
+		smaller, err = s.hold(v.Inline, 0)
+	}
+	if err != nil {
+		return v
+	}
+	return smaller
+}
+
+// lazyList lets an expression take a long list's size, or one of its items, without loading the rest.
+type lazyList struct {
+	values *store
+	log    *schemas.Log
+}
+
+func (l lazyList) Len() int { return l.log.Count }
+
+func (l lazyList) At(i int) (item any, err error) {
+	if i >= l.log.Count-len(l.log.Tail) {
+		err = schemas.Unpack(l.log.Tail[i-(l.log.Count-len(l.log.Tail))], &item)
+		return item, err
+	}
+	if l.log.Prev != nil && i == l.log.Count-1 {
+		earlier, err := l.values.earlier(l.log)
+		if err == nil {
+			err = schemas.Unpack(earlier.Tail[len(earlier.Tail)-1], &item)
+		}
+		return item, err
+	}
+	return itemOf(l, i)
+}
+
+func itemOf(list expr.Lazy, i int) (any, error) {
+	items, err := list.All()
+	if err != nil || i >= len(items) {
+		return nil, errors.Join(err, schemas.ErrNoValue)
+	}
+	return items[i], nil
+}
+
+func (l lazyList) All() ([]any, error) {
+	plain, err := l.values.load(schemas.Value{Log: l.log})
+	items, _ := plain.([]any)
+	return items, err
+}

@@ -1,0 +1,173 @@
+package reducer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// maxLabelBytes is room for a question that quotes a whole draft.
+const maxLabelBytes = 64 << 10
+
+// label expands a label when it is shown, so that it has the newest values. It moves nothing, so a
+// fault in it is shown in its place.
+func (r *Run) label(t *expr.Template, limit int) string {
+	if t == nil {
+		return ""
+	}
+	text, err := t.Text(scope{Run: r})
+	if err != nil {
+		text = t.String() + " (" + err.Error() + ")"
+	}
+	return schemas.Cut(text, limit)
+}
+
+// Definition is the run's machine.
+func (r *Run) Definition() *machine.Machine { return r.machine }
+
+// Asks reports whether [Run.Waits] would give a field for a person. It loads and evaluates nothing.
+func (r *Run) Asks() bool {
+	return slices.ContainsFunc(r.openFields(), func(q machine.Requirement) bool { return q.From == schemas.FromUser })
+}
+
+// Listens is [Run.Asks] for the fields of people and other systems alike.
+func (r *Run) Listens() bool { return len(r.openFields()) > 0 }
+
+// Child is a run that its parent waits on.
+type Child struct {
+	ID, Token string
+	Stopping  bool
+}
+
+// Children returns the runs that this one waits on.
+func (r *Run) Children() (children []Child) {
+	for i := range r.Stopping {
+		if c := &r.Stopping[i]; c.Child {
+			children = append(children, Child{r.childID(c), r.Token(c), true})
+		}
+	}
+	for i := range r.Calls {
+		if c := &r.Calls[i]; c.Child && c.N != 0 {
+			children = append(children, Child{r.childID(c), r.Token(c), false})
+		}
+	}
+	return children
+}
+
+// Waits returns what the run itself waits for.
+func (r *Run) Waits() (waits []schemas.Waiting, err error) {
+	base := schemas.Waiting{Run: r.ID, Visit: r.Path.Count, State: r.State, Since: r.Visit.Entered}
+	field := func(q schemas.Requirement, from schemas.From) schemas.Waiting {
+		w := base
+		w.Field, w.From, w.Type, w.Values, w.Label, w.Optional = q.Name, from, q.Type, q.Values, q.Label, !q.Required
+		return w
+	}
+	for _, q := range r.openFields() {
+		label := cmp.Or(r.label(cmp.Or(q.Label, r.state().Description), maxLabelBytes), q.Field.Description)
+		waits = append(waits, field(schemas.Requirement{Field: q.Field.Field, Required: q.Required, Label: label}, q.From))
+	}
+	for i := range r.Calls {
+		c := &r.Calls[i]
+		if c.Child {
+			continue
+		}
+		listed := len(waits)
+		for _, q := range r.requirements(c) {
+			if c.Role == schemas.RoleTurn && !r.present(q.Name) {
+				w := field(q, schemas.FromAgent)
+				w.Agent, w.Calls, w.Since = c.Callee, 1, c.Sent
+				waits = append(waits, w)
+			}
+		}
+		if j := slices.IndexFunc(waits, func(w schemas.Waiting) bool { return w.Agent == c.Callee }); j < 0 {
+			w := base
+			w.From, w.Agent, w.Calls, w.Since = schemas.FromAgent, c.Callee, 1, c.Sent
+			waits = append(waits, w)
+		} else if j < listed {
+			waits[j].Calls++
+		}
+	}
+	return waits, r.values.fault
+}
+
+// View returns a run as its users see it, but for what [Run.Waits] and [Run.Due] give. It loads values up to
+// about room bytes, and lists the others as stored.
+func View(record *schemas.Record, load schemas.Loader, room int64) (view *schemas.Run, err error) {
+	view = &schemas.Run{
+		ID: record.ID, Machine: record.Machine, Status: record.Status, State: record.State,
+		Context: schemas.Fields{}, Waiting: []schemas.Waiting{}, Writers: maps.Clone(record.Writers),
+		Error: (&Run{Record: record}).ownError(), Catalog: record.Catalog, Outer: record.Outer, Thread: record.Thread,
+		Started: record.Started, Updated: record.Updated, Usage: record.Usage,
+	}
+	if !record.Status.Ended() && record.Ending != schemas.StatusCompleted {
+		view.Undoing = record.Ending
+	}
+	if record.Parent != nil {
+		view.Parent, view.Root = record.Parent.Run, record.Parent.Root
+	}
+	if v := &record.Visit; v.Total > 1 && !record.Status.Ended() {
+		view.Progress = schemas.Progress{Succeeded: v.Succeeded, Failed: v.Failed, Total: v.Total}
+	}
+	fits := func(key string, v schemas.Value) bool {
+		if v.Ref == nil && v.Log == nil || v.Size() <= room {
+			room -= v.Size()
+			return true
+		}
+		if view.Stored == nil {
+			view.Stored = map[string]schemas.Value{}
+		}
+		view.Stored[key] = v
+		return false
+	}
+	if path := record.Path; fits("path", schemas.Value{Log: &path}) {
+		if view.Path, err = schemas.ReadLog[string](path, load); err != nil {
+			return nil, err
+		}
+	}
+	if output := record.Output; output != nil && record.Status == schemas.StatusCompleted {
+		if blob, isBlob := output.Blob(); isBlob {
+			view.OutputBlob = &blob
+		} else if fits("output", *output) {
+			plain, err := output.Load(load)
+			if err != nil {
+				return nil, err
+			}
+			view.Output = new(schemas.Text(plain))
+		}
+	}
+	for _, name := range sortedKeys(record.Context) {
+		v := record.Context[name]
+		_, isBlob := v.Blob()
+		if isBlob {
+			view.Blobs = append(view.Blobs, name)
+		}
+		if isBlob || fits("context."+name, v) {
+			if view.Context[name], err = v.Load(load); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return view, nil
+}
+
+// Events returns the events of a record's last revision, as they are published.
+func Events(record *schemas.Record, load schemas.Loader) ([]schemas.Event, error) {
+	events, err := schemas.ReadLog[schemas.Event](record.Events, load)
+	return Address(record, events), err
+}
+
+// Address fills in what events leave to their record.
+func Address(record *schemas.Record, events []schemas.Event) []schemas.Event {
+	for i := range events {
+		e := &events[i]
+		e.V, e.Run, e.Machine = schemas.Version, record.ID, record.Machine
+		if record.Parent != nil {
+			e.Parent, e.Root = record.Parent.Run, record.Parent.Root
+		}
+	}
+	return events
+}

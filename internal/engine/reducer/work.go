@@ -1,0 +1,229 @@
+package reducer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// declared returns the definition of one of a visit's calls.
+func declared(s *machine.State, index int) *machine.Call { return &s.Calls[index%len(s.Calls)] }
+
+// inlineFor shares the record's room for inputs among the calls that may be open at once.
+func inlineFor(width int) int { return max(refBytes, min(inlineBytes, 8*inlineBytes/max(width, 1))) }
+
+// repeat drives a single call, or a loop of them, one at a time.
+func (r *Revision) repeat(s *machine.State) (done bool, err *schemas.Error) {
+	visit := &r.Visit
+	if visit.Succeeded < visit.Begun {
+		return false, nil
+	}
+	if s.Until != nil && visit.Succeeded > 0 && visit.Succeeded%len(s.Calls) == 0 {
+		if met, cause := s.Until.Bool(scope{Run: r.Run}); met || cause != nil {
+			return met, asError(schemas.KindExpression, cause)
+		}
+	}
+	if visit.Begun < visit.Total {
+		visit.Begun++
+		return false, r.openWork(s, schemas.Call{Index: visit.Begun - 1}, scope{Run: r.Run, index: visit.Begun - 1}, inlineBytes)
+	}
+	if s.Until != nil {
+		setting := "loop.max"
+		if s.Calls[0].Name != "" { // only a preset names the calls of a loop
+			setting = "max_iterations"
+		}
+		return false, errorOf(schemas.KindLoopExhausted, "the loop has reached its %s of %d, and this still does not hold: %s",
+			setting, s.Max, s.Until.Explain(scope{Run: r.Run}))
+	}
+	return true, nil
+}
+
+// openWork works out whom a state's call goes to and with what, and sends it. An error is the state's.
+func (r *Revision) openWork(s *machine.State, c schemas.Call, seen scope, inline int) *schemas.Error {
+	err := asError(schemas.KindExpression, r.prepare(&c, s, seen, inline))
+	if err == nil {
+		err = r.openChecked(c)
+	}
+	if err != nil {
+		return r.workFailed(&c, err)
+	}
+	return nil
+}
+
+func (r *Revision) prepare(c *schemas.Call, s *machine.State, seen scope, inline int) (err error) {
+	call := declared(s, c.Index)
+	if c.Callee = call.Callee; call.Chosen != nil {
+		name, err := call.Chosen.Text(seen)
+		if err != nil {
+			return err
+		}
+		if name = strings.TrimSpace(name); !slices.Contains(call.Choices, name) {
+			return fmt.Errorf("%s gave %q, but fsm.agents allows only these in state %s: %s",
+				call.Chosen, schemas.Cut(name, 80), s.Name, strings.Join(call.Choices, ", "))
+		}
+		c.Callee = name
+	}
+	if c.Objective, err = seen.expand(s.Description, inline); err != nil {
+		return err
+	}
+	switch {
+	case r.Visit.Input != nil: // the record holds it once, for all the calls
+	case call.Input != nil:
+		c.Input, err = seen.expand(call.Input, inline)
+	case s.Kind == machine.ForEach:
+		text, isText := seen.item.(string)
+		if !isText {
+			text = schemas.JSON(seen.item)
+		}
+		c.Input = new(schemas.Value)
+		*c.Input, err = r.values.hold(text, inline)
+	}
+	if err != nil {
+		return err
+	}
+	return r.prepareWith(c, call, seen, inline)
+}
+
+// prepareWith sets a child machine's input fields.
+func (r *Revision) prepareWith(c *schemas.Call, call *machine.Call, seen scope, inline int) (err error) {
+	if call.With == nil && r.Visit.With == nil {
+		return nil
+	}
+	offers := map[string]Offer{}
+	for _, b := range call.With {
+		if offers[b.Name], err = seen.offer(b.Value); err != nil {
+			return err
+		}
+	}
+	if r.Visit.With != nil {
+		plain, err := r.values.load(*r.Visit.With)
+		if err != nil {
+			return err
+		}
+		mapped, _ := plain.(map[string]any)
+		for name, v := range mapped {
+			offers[name] = Offer{Value: schemas.Value{Inline: v}}
+		}
+	}
+	child := r.machineOf(c.Callee)
+	if len(offers) == 0 || child == nil && (call.Chosen != nil || r.callee(c.Callee) != nil) {
+		return nil
+	}
+	if child == nil {
+		return fmt.Errorf("`with` sets a machine's fields, but no machine %s was defined when the run started", c.Callee)
+	}
+	changes, err := r.inputs(child, offers)
+	c.With = map[string]schemas.Value{}
+	for _, given := range changes {
+		var v schemas.Value
+		if given.value != nil {
+			v = *given.value
+		}
+		if v.Size() > int64(inline) {
+			v = r.values.shrink(v, given.field)
+		}
+		c.With[given.field.Name] = v
+	}
+	return err
+}
+
+// workSucceeded takes a call's result, all or nothing. An error means that it does not fit.
+func (r *Revision) workSucceeded(c *schemas.Call, o outcome) error {
+	s := r.state()
+	changes, err := r.writes(c, o)
+	if err != nil {
+		return err
+	}
+	output, err := r.takeOutput(c, o)
+	if err != nil {
+		return fmt.Errorf("its output: %w", err)
+	}
+	if into := declared(s, c.Index).Into; into != nil && s.Kind != machine.ForEach {
+		stored, err := r.replace(into, Offer{Value: output, Text: true})
+		if err != nil {
+			return err
+		}
+		changes = append(changes, stored)
+	}
+	data, err := o.data()
+	if err == nil && isFanOut(s) {
+		err = r.keepResult(s, c, output, data)
+	} else if err == nil {
+		err = r.setLast(output, data)
+	}
+	if err != nil {
+		return fmt.Errorf("its result: %w", err)
+	}
+	r.Visit.Succeeded++
+	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
+	r.remember(c, output)
+	return nil
+}
+
+func (r *Revision) takeOutput(c *schemas.Call, o outcome) (schemas.Value, error) {
+	if f := r.binary(c); f != nil {
+		blob, err := r.blob(f, o.output)
+		if blob == nil {
+			return schemas.Value{Inline: ""}, err
+		}
+		return *blob, err
+	}
+	if c.Child {
+		return o.output, nil
+	}
+	return r.takeText(o.output)
+}
+
+// binary returns the blob field that a call's output goes to, if it goes to one.
+func (r *Run) binary(c *schemas.Call) (f *machine.Field) {
+	if c.Role == schemas.RoleWork {
+		f = declared(r.state(), c.Index).Into
+	} else if fields := r.writable(c); c.Role == schemas.RoleTurn && len(fields) > 0 {
+		f = fields[0]
+	}
+	if f == nil || f.Type != schemas.TypeBlob {
+		return nil
+	}
+	return f
+}
+
+func (r *Revision) setLast(output schemas.Value, data any) error {
+	var held *schemas.Value
+	if data != nil {
+		v, err := r.values.hold(data, inlineBytes)
+		if err != nil {
+			return err
+		}
+		held = &v
+	}
+	r.Output, r.Data = &output, held
+	return nil
+}
+
+// workFailed closes a state's call that has failed for good, and returns the state's error, if it is one.
+func (r *Revision) workFailed(c *schemas.Call, err *schemas.Error) *schemas.Error {
+	r.abandon(c)
+	if s := r.state(); isFanOut(s) {
+		return r.branchFailed(s, c, err)
+	}
+	return err
+}
+
+// abandon tidies up after a state's call that will have no result.
+func (r *Revision) abandon(c *schemas.Call) {
+	s := r.state()
+	if into := declared(s, c.Index).Into; into != nil && s.Kind != machine.ForEach {
+		r.keep("", change{field: into})
+	}
+	if c.Unknown {
+		r.remember(c, r.inputOf(c))
+	}
+}
+
+func branchName(s *machine.State, c *schemas.Call) string {
+	return cmp.Or(declared(s, c.Index).Name, c.Callee)
+}

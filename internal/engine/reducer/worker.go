@@ -1,0 +1,141 @@
+package reducer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Write is a worker's result, claim, sign of life or release. Agent is who the subject says it is.
+type Write struct {
+	Agent string
+	*schemas.Write
+}
+
+// MaxLosses is how many workers may go silent with one attempt before it fails.
+const MaxLosses = 5
+
+func (m Write) apply(r *Revision) Verdict {
+	i := r.find(r.Calls, m.Token)
+	if i < 0 {
+		if j := r.find(r.Stopping, m.Token); j >= 0 && m.mayHold(&r.Stopping[j]) {
+			r.heardFromStopping(j, m.Usage, m.Op == schemas.OpResult || m.Op == schemas.OpRelease)
+		}
+		return Verdict{Closed, ErrClosed}
+	}
+	c := &r.Calls[i]
+	if c.Callee != m.Agent || c.Child {
+		return Verdict{Foreign, fmt.Errorf("the call is another agent's: %s may not write for %s", m.Agent, c.Callee)}
+	}
+	if m.Op == schemas.OpClaim {
+		return r.claim(i, m.Write)
+	}
+	if !m.mayHold(c) {
+		return Verdict{Held, ErrHeld}
+	}
+	r.spend(c, m.Usage)
+	switch m.Op {
+	case schemas.OpRelease:
+		// The name stays until the next claim, to bar any worker that this one took the call from.
+		c.Holder, c.Released, c.Lost, r.changed = m.Holder, true, 0, true
+	case schemas.OpResult:
+		r.result(i, m.Write)
+	}
+	if r.overBudget() && m.Op != schemas.OpResult {
+		return Verdict{Closed, ErrClosed}
+	}
+	return Verdict{}
+}
+
+func (m Write) mayHold(c *schemas.Call) bool {
+	return c.Callee == m.Agent && !c.Child && (c.Holder == "" || c.Holder == m.Holder)
+}
+
+// Losses is how many workers an attempt has lost, if a claim on it is granted. A worker that died with the
+// queue leaves no trace there, so the first that may have had the call counts too.
+func Losses(c *schemas.Call, claim *schemas.Write) int {
+	if c.Holder == claim.Holder || c.Released || !claim.Again {
+		return c.Lost
+	}
+	return c.Lost + 1
+}
+
+// claim hands an attempt to a worker that may not be its first. Whether the last one is really gone
+// is for the coordinator to say, before it sends this.
+func (r *Revision) claim(i int, w *schemas.Write) Verdict {
+	c := &r.Calls[i]
+	if c.Holder == w.Holder || !w.Again && c.Holder == "" && !c.Released {
+		return Verdict{}
+	}
+	losses, certain := Losses(c, w), w.Redelivered || c.Holder != ""
+	lost := losses > c.Lost
+	c.Holder, c.Released, c.Reported, c.Unknown, c.Lost, r.changed = w.Holder, false, nil, true, losses, true
+	if losses < MaxLosses {
+		if lost && certain {
+			r.noteCall(c, schemas.Event{Type: schemas.EventLost})
+		}
+		return Verdict{}
+	}
+	r.attemptFailed(i, errorOf(schemas.KindWorkerLost, "%d workers of %s in a row went silent with this call", MaxLosses, c.Callee))
+	return Verdict{Closed, ErrClosed}
+}
+
+func (r *Revision) result(i int, w *schemas.Write) {
+	c := &r.Calls[i]
+	r.trace = cleanTrace(w.Trace)
+	if c.Role == schemas.RoleTurn && w.Usage.Requests == 0 {
+		r.exchanged(c.Callee, 1)
+	}
+	if w.Error != nil {
+		err := &schemas.Error{Kind: w.Error.Kind, Message: clean(w.Error.Message, schemas.MaxErrorBytes), Final: w.Error.Final}
+		if !slices.Contains(schemas.Kinds(), err.Kind) {
+			err.Kind = schemas.KindFailed
+		}
+		err.Message = cmp.Or(err.Message, c.Callee+" failed, and did not say why")
+		c.Unknown = c.Unknown || err.Kind == schemas.KindTimeout || err.Kind == schemas.KindInvalidOutput
+		r.attemptFailed(i, err)
+		return
+	}
+	if holdsLog(w) {
+		c.Unknown = true
+		r.attemptFailed(i, errorOf(schemas.KindInvalidOutput, "%s: a write holds values or references, never logs", c.Callee))
+		return
+	}
+	o := outcome{set: w.Set, assign: w.Assign, structured: w.Structured, seen: w.Seen}
+	if w.Output != nil {
+		o.output = *w.Output
+	}
+	o.data = func() (any, error) { return r.plain(*cmp.Or(w.Data, &schemas.Value{})) }
+	r.succeeded(i, o)
+}
+
+// holdsLog looks for what only the reducer may make: a forged log could be a ring.
+func holdsLog(w *schemas.Write) bool {
+	for _, values := range []map[string]schemas.Value{w.Set, w.Assign} {
+		for _, v := range values {
+			if v.Log != nil {
+				return true
+			}
+		}
+	}
+	return w.Output != nil && w.Output.Log != nil || w.Data != nil && w.Data.Log != nil
+}
+
+func clean(text string, limit int) string {
+	return strings.ToValidUTF8(schemas.Cut(text, limit), "\uFFFD")
+}
+
+func cleanTrace(t *schemas.Trace) *schemas.Trace {
+	const maxTools = 1000
+	if t == nil {
+		return nil
+	}
+	cleaned := &schemas.Trace{Version: clean(t.Version, schemas.MaxNameLength)}
+	for _, tool := range t.Tools[:min(len(t.Tools), maxTools)] {
+		cleaned.Tools = append(cleaned.Tools, clean(tool, schemas.MaxNameLength))
+	}
+	return cleaned
+}

@@ -1,0 +1,283 @@
+// Package engine is the one step by which a run moves: inputs are gated and folded into its record, and out
+// comes all that is to be stored, sent and answered. It does no I/O of its own, and starts no goroutine.
+// A coordinator, `stagebell test` and the simulator all go round the same loop:
+//
+//	ready, err := e.Step(run, moment, inputs)
+//	// store ready.Values, then commit ready.Packed
+//	// carry out ready.Effects, then hand out ready.Verdicts
+//	run.Advance(ready, sent)
+//
+// After an error, or a commit that fails, the run must be loaded again.
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Engine holds what steps stand on. It is safe for concurrent use.
+type Engine struct {
+	Env reducer.Env
+	// Record reads another run's newest record, which is nil if there is no such run.
+	Record func(run string) (*schemas.Record, error)
+	// Leases, if set, decides between workers. Without it, the record alone does.
+	Leases *Leases
+	// Turn, if set, says how long a worker must wait before it begins a call to an agent.
+	Turn func(agent, holder string, now time.Time) time.Duration
+}
+
+// Run is one run between steps.
+type Run struct {
+	ID string
+	// Record is nil if there is no such run. A step changes it in place.
+	Record *schemas.Record
+	packed []byte
+	// done is how far the record's effects have been carried out, and confirmed is the last attempt whose
+	// summon the queue is known to have taken.
+	done      reducer.Progress
+	confirmed int
+}
+
+// Loaded returns a run as the store has it. Whoever committed it has carried out its effects, or else
+// an input will ask for them again.
+func Loaded(id string, record *schemas.Record, packed []byte) Run {
+	if record == nil {
+		return Run{ID: id}
+	}
+	return Run{ID: id, Record: record, packed: packed, done: reducer.ProgressOf(record)}
+}
+
+// Bytes is the size of the run's packed record.
+func (r *Run) Bytes() int { return len(r.packed) }
+
+// Input is a message for one run.
+type Input struct {
+	Message reducer.Message
+	Repeat  Repeat
+	// Submitter, if set, sent it, and may see only the runs that it started.
+	Submitter string
+	// upward marks a report that asks whether the ancestors' budgets allow a call to go on.
+	upward bool
+}
+
+// Repeat says which effects of earlier revisions are carried out again.
+type Repeat uint8
+
+// The repeats, each of which includes those before it.
+const (
+	RepeatNone Repeat = iota
+	RepeatUnconfirmed
+	RepeatAll
+)
+
+// Moment is the circumstances of one step.
+type Moment struct {
+	Now schemas.Time
+	// Host is the monotonic time, for leases.
+	Host time.Time
+	// Doomed says that an ancestor is ending, whose cancellation has yet to come down to this run.
+	Doomed bool
+	// Spend is as in [reducer.Env].
+	Spend func(units int64) error
+}
+
+// Ready is a finished step.
+type Ready struct {
+	// Packed is the next revision, or nil if nothing has changed.
+	Packed []byte
+	Head   stored.Head
+	Values map[string][]byte
+	reducer.Effects
+	// Repeated is the last attempt whose effects have been carried out before.
+	Repeated int
+	// Change has the record after the step, which is nil if there is no such run, and its new events.
+	observe.Change
+	Verdicts []Verdict // one for each input
+
+	// confirming is set if the summons of attempts after this one are being confirmed.
+	confirming *int
+}
+
+// maxInputs is the most that one step takes.
+const maxInputs = 512
+
+// Take returns how many of n waiting inputs belong in the run's next step.
+func (r *Run) Take(n int, input func(i int) Input) int {
+	if r.Record == nil {
+		return min(n, 1) // it may be a start, which decides what machine the rest are for
+	}
+	for i := 1; i < min(n, maxInputs); i++ {
+		switch input(i).Message.(type) {
+		case reducer.Retry, reducer.Migrate: // they go by what has been committed
+			return i
+		}
+	}
+	return min(n, maxInputs)
+}
+
+// ErrStuck reports a run that can neither move nor be failed.
+var ErrStuck = errors.New("the run cannot be moved")
+
+// PanicError is a panic in a step. A record which no release would write can cause one.
+type PanicError struct {
+	Cause any
+	Stack []byte
+}
+
+func (e *PanicError) Error() string {
+	return fmt.Sprint("the coordinator could not follow it: ", e.Cause)
+}
+
+// Contain turns a panic into a [PanicError]. Defer it directly.
+func Contain(err *error) {
+	if cause := recover(); cause != nil {
+		*err = &PanicError{cause, debug.Stack()}
+	}
+}
+
+// ErrTooCostly, from [Moment.Spend], fails the run in place of the step.
+var ErrTooCostly = errors.New("its next step does not fit in the coordinator's memory")
+
+// Step takes some inputs. If their revision cannot be made, it refuses them all, and fails the run.
+func (e *Engine) Step(run *Run, at Moment, inputs []Input) (*Ready, error) {
+	ready, cause := e.step(run, at, inputs)
+	if !hopeless(cause) {
+		return ready, cause
+	}
+	at.Spend, ready = nil, new(Ready)
+	if run.Record != nil {
+		run.Record = new(schemas.Record)
+		err := schemas.Unpack(run.packed, run.Record)
+		if err == nil {
+			ready, err = e.step(run, at, []Input{{Message: reducer.Fail{Kind: schemas.KindFailed, Cause: cause}, Repeat: repeatOf(inputs)}})
+		}
+		if hopeless(err) {
+			return nil, fmt.Errorf("%w: %w", ErrStuck, cause)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	ready.Verdicts = make([]Verdict, len(inputs))
+	for i, in := range inputs {
+		ready.Verdicts[i].Verdict = reducer.Refuse(cause)
+		ready.conclude(run.ID, in, &ready.Verdicts[i])
+	}
+	return ready, nil
+}
+
+func hopeless(err error) bool {
+	return err != nil && (errors.Is(err, reducer.ErrTooLarge) || errors.Is(err, ErrTooCostly) || errors.As(err, new(*PanicError)))
+}
+
+func repeatOf(inputs []Input) (repeat Repeat) {
+	for _, in := range inputs {
+		repeat = max(repeat, in.Repeat)
+	}
+	return repeat
+}
+
+func (e *Engine) step(run *Run, at Moment, inputs []Input) (_ *Ready, err error) {
+	defer Contain(&err)
+	ready := &Ready{Verdicts: make([]Verdict, len(inputs))}
+	record, done := run.Record, run.done
+	if record == nil {
+		record, done = reducer.Seed(run.ID, inputs[0].Message), reducer.Progress{Status: schemas.StatusRunning}
+	}
+	if record == nil {
+		ready.Verdicts[0].Verdict = noRun
+		return ready, nil
+	}
+	env := e.Env
+	env.Spend = at.Spend
+	reading, err := reducer.Read(env, record)
+	if err != nil {
+		return nil, err
+	}
+	ready.Begin(record)
+	revision := reading.Open()
+	if at.Doomed && run.Record != nil {
+		revision.Apply(at.Now, reducer.Cancel{})
+	}
+	for i, in := range inputs {
+		if ready.Verdicts[i], err = e.apply(ready, revision, at, in); err != nil {
+			return nil, err
+		}
+	}
+	changes, err := revision.Close()
+	if err != nil {
+		return nil, err
+	}
+	if changes.Record != nil || run.Record != nil {
+		ready.Record, ready.Packed, ready.Values = record, changes.Record, changes.Values
+		ready.Events, ready.Head = reducer.Address(record, changes.Events), HeadOf(reading)
+		ready.Head.Flags.Set(stored.Announces, slices.ContainsFunc(ready.Events, Announced))
+		if err := ready.plan(reading, done, run.confirmed, repeatOf(inputs)); err != nil {
+			return nil, err
+		}
+	}
+	for i, in := range inputs {
+		ready.conclude(run.ID, in, &ready.Verdicts[i])
+		e.settle(reading, at, in, &ready.Verdicts[i])
+	}
+	return ready, nil
+}
+
+// HeadOf returns a run's head, but for what depends on one revision's events.
+func HeadOf(run *reducer.Run) stored.Head {
+	head := stored.HeadOf(run.Record)
+	head.Due = run.Due()
+	head.Flags.Set(stored.Asks, run.Asks())
+	return head
+}
+
+// Announced reports whether an event is kept for other systems: an ending, or a user's own.
+func Announced(e schemas.Event) bool { return e.Type.Ending() || !e.Type.Reserved() }
+
+func (r *Ready) plan(run *reducer.Run, done reducer.Progress, confirmed int, repeat Repeat) (err error) {
+	from := done
+	switch repeat {
+	case RepeatAll:
+		from = reducer.Progress{}
+	case RepeatUnconfirmed:
+		from.Attempts = min(from.Attempts, confirmed)
+	}
+	if repeat != RepeatNone {
+		r.confirming = &from.Attempts
+	}
+	r.Repeated = done.Attempts
+	r.Effects, err = run.Effects(from, r.Events)
+	for _, s := range r.Summons {
+		s.Resent = s.N <= r.Repeated
+	}
+	return err
+}
+
+// Advance notes that a step has been committed, and its effects carried out. Sent says that the queue has
+// taken every summon that was resent.
+func (r *Run) Advance(ready *Ready, sent bool) {
+	if ready.Record == nil {
+		return
+	}
+	if ready.Packed != nil {
+		r.Record, r.packed = ready.Record, ready.Packed
+	}
+	if ready.confirming != nil && sent {
+		r.confirmed = ready.Repeated
+	} else if ready.confirming != nil {
+		r.confirmed = min(r.confirmed, *ready.confirming)
+	}
+	r.done = reducer.ProgressOf(r.Record)
+}
+
+// Unconfirmed reports whether a summon is out that may not have reached the queue.
+func (r *Run) Unconfirmed() bool {
+	return r.Record != nil && slices.ContainsFunc(r.Record.Calls, func(c schemas.Call) bool { return c.N > r.confirmed && !c.Child })
+}

@@ -1,0 +1,138 @@
+// Package store keeps runs: each run's record as the revisions of one key in a KV bucket, and large values
+// by reference in a stream beside it. Concurrent writes share their syncs.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// Store is one namespace's runs. It is safe for concurrent use.
+type Store struct {
+	*kvcontext.Streams
+	ns subjects.Namespace
+
+	records, values *group
+	cache           *cache
+	threads         *task.Shares
+	committed       atomic.Uint64 // a recent revision of this store's own
+}
+
+// New returns a store that works until tasks end. Writes that are under way then have an unknown outcome.
+func New(tasks *task.Group, streams *kvcontext.Streams, ns subjects.Namespace) *Store {
+	return &Store{
+		Streams: streams, ns: ns, cache: newCache(), threads: task.NewShares(1),
+		records: newGroup(tasks, streams.Runs), values: newGroup(tasks, streams.Values),
+	}
+}
+
+// Prepare checks the store's format, and makes any stream that is missing.
+func (s *Store) Prepare(ctx context.Context) error {
+	format, revision, err := s.format(ctx)
+	if err != nil && !errors.Is(err, kvcontext.ErrNoStream) {
+		return err
+	}
+	if err := s.Meta.Ensure(ctx); err != nil {
+		return err
+	}
+	// An older store is marked as one of this release's, which an older release then refuses.
+	if present := strconv.Itoa(schemas.StoreFormat); string(format) != present {
+		if _, err := s.PutMeta(ctx, formatKey, []byte(present), revision); err != nil {
+			return err
+		}
+	}
+	for _, stream := range []kvcontext.Inbox{s.Runs, s.Values, s.Memory, s.Catalog, s.Inbox, s.Outbox, s.Refused, s.Queue} {
+		if err := stream.Ensure(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const formatKey = "format"
+
+func (s *Store) format(ctx context.Context) (format []byte, revision uint64, err error) {
+	format, revision, err = s.GetMeta(ctx, formatKey)
+	if err == nil && format != nil {
+		err = CheckFormat(string(format))
+	}
+	return format, revision, err
+}
+
+// CheckFormat refuses a store that is too new, and changes nothing.
+func (s *Store) CheckFormat(ctx context.Context) error {
+	_, _, err := s.format(ctx)
+	return err
+}
+
+// CheckFormat refuses a stored format, given as its number, that this release does not know.
+func CheckFormat(format string) error {
+	if n, err := strconv.Atoi(format); err != nil || n > schemas.StoreFormat {
+		return fmt.Errorf("%w: the store has format %q, and this release reads up to %d: use a newer stagebell",
+			kvcontext.ErrIncompatible, schemas.Cut(format, 20), schemas.StoreFormat)
+	}
+	return nil
+}
+
+// GetMeta returns one of the mesh's own keys, which is nil if it is not there, and its revision.
+func (s *Store) GetMeta(ctx context.Context, key string) (value []byte, revision uint64, err error) {
+	m, err := s.Meta.Get(ctx, kvcontext.Query{LastFor: s.ns.Meta(key)})
+	if len(m.Data) == 0 { // the bucket's mark for a deleted key too
+		return nil, m.Seq, err
+	}
+	return m.Data, m.Seq, err
+}
+
+// PutMeta stores such a key if it is still at a revision, and returns the new one.
+func (s *Store) PutMeta(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
+	return Append(ctx, s.Meta, kvcontext.Write{Subject: s.ns.Meta(key), Data: value, Compare: true, Last: revision})
+}
+
+// DeleteMeta removes such a key.
+func (s *Store) DeleteMeta(ctx context.Context, key string) error {
+	return s.Meta.Purge(ctx, s.ns.Meta(key), 0)
+}
+
+// Append stores one write, and returns its sequence.
+func Append(ctx context.Context, stream kvcontext.Stream, w kvcontext.Write) (uint64, error) {
+	ack := stream.Append(ctx, []kvcontext.Write{w})[0]
+	return ack.Seq, ack.Err
+}
+
+// AppendAll stores any number of writes in order. It goes on to no further round after a failure.
+func AppendAll(ctx context.Context, stream kvcontext.Stream, writes []kvcontext.Write) error {
+	for len(writes) > 0 {
+		n := 0
+		for size := 0; n < min(len(writes), kvcontext.MaxWrites) && size < kvcontext.MaxWriteBytes; n++ {
+			size += len(writes[n].Data)
+		}
+		for _, ack := range stream.Append(ctx, writes[:n]) {
+			if ack.Err != nil {
+				return ack.Err
+			}
+		}
+		writes = writes[n:]
+	}
+	return nil
+}
+
+// through follows a stream until a sequence is reached, or the stream has no more.
+func through(ctx context.Context, stream kvcontext.Inbox, from kvcontext.Cursor, to uint64, take func(*kvcontext.Message) bool) error {
+	next := max(from.From, 1)
+	return stream.Follow(ctx, from, func(m *kvcontext.Message) bool {
+		if m == nil { // the rest may have been purged
+			rest, err := stream.Get(ctx, kvcontext.Query{Seq: next, NextFor: ">"})
+			return err != nil || rest.Seq != 0
+		}
+		next = m.Seq + 1
+		return take(m) && next <= to
+	})
+}

@@ -1,0 +1,130 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/rs/zerolog"
+
+	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+func open(t *testing.T) *Store {
+	t.Helper()
+	t.Parallel()
+	streams, err := kvcontext.Open(t.Context(), natstest.Connect(t, natstest.Server(t).ClientURL()), subjects.Default, kvcontext.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := New(task.NewGroup(t.Context(), zerolog.Nop()), streams, subjects.Default)
+	if err := s.Prepare(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func commit(t *testing.T, s *Store, run string, base uint64, state string) (uint64, error) {
+	record := &schemas.Record{V: schemas.StoreFormat, ID: run, State: state}
+	return s.Commit(t.Context(), run, base, stored.HeadOf(record), schemas.Pack(record), func(err error) { t.Log(err) })
+}
+
+func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {
+	s := open(t)
+	const runs, rivals, rounds = 30, 3, 10
+	var wg sync.WaitGroup
+	for i := range runs {
+		wg.Go(func() {
+			run := fmt.Sprint("r", i)
+			var base atomic.Uint64
+			var winners []string
+			for round := range rounds {
+				var rivalry sync.WaitGroup
+				from, won := base.Load(), make(chan string, rivals)
+				for rival := range rivals {
+					rivalry.Go(func() {
+						state := fmt.Sprint(round, "-", rival)
+						if seq, err := commit(t, s, run, from, state); err == nil {
+							base.Store(seq)
+							won <- state
+						} else if !errors.Is(err, kvcontext.ErrConflict) {
+							t.Error(err)
+						}
+					})
+				}
+				if rivalry.Wait(); len(won) != 1 {
+					t.Errorf("%s, round %d: %d winners", run, round, len(won))
+					return
+				}
+				winners = append(winners, <-won)
+			}
+			var stored []string
+			for revision, err := range s.Revisions(t.Context(), run, 0, base.Load()) {
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				stored = append(stored, revision.Record.State)
+			}
+			if !slices.Equal(stored, winners) {
+				t.Errorf("%s has the revisions %v, want %v", run, stored, winners)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestABatchGivesEachWriteItsOwnSequence(t *testing.T) {
+	s := open(t)
+	writes := make([]kvcontext.Write, 100)
+	for i := range writes {
+		writes[i] = kvcontext.Write{Subject: s.ns.Record(fmt.Sprint("r", i)), Compare: true, Data: []byte{byte(i)}}
+	}
+	for i, ack := range s.Runs.Append(t.Context(), writes) {
+		m, err := s.Runs.Get(t.Context(), kvcontext.Query{Seq: ack.Seq})
+		if ack.Err != nil || err != nil || !bytes.Equal(m.Data, writes[i].Data) {
+			t.Errorf("write %d has the sequence %d, which holds %v (%v, %v)", i, ack.Seq, m.Data, ack.Err, err)
+		}
+	}
+	for i, ack := range s.Runs.Append(t.Context(), writes) {
+		if !errors.Is(ack.Err, kvcontext.ErrConflict) {
+			t.Errorf("stale write %d gave %v", i, ack.Err)
+		}
+	}
+}
+
+func TestAnUploadedPartNeverChanges(t *testing.T) {
+	s := open(t)
+	for _, data := range []string{"first", "first", "other"} {
+		if err := s.Upload(t.Context(), "root", "u1", 0, []byte(data)); (err != nil) != (data == "other") {
+			t.Fatalf("%s gave %v", data, err)
+		}
+	}
+	s.cache = newCache()
+	if data, err := s.Loader(t.Context(), "root")("u1", 0); string(data) != "first" {
+		t.Errorf("the part is %q, %v", data, err)
+	}
+	for _, place := range [][2]string{{"another", "u1"}, {"root", "*"}, {"root", "u2"}} {
+		if _, err := s.Loader(t.Context(), place[0])(place[1], 0); !errors.Is(err, schemas.ErrNoValue) {
+			t.Errorf("%v gave %v", place, err)
+		}
+	}
+}
+
+func TestAStoreThatIsTooNewIsRefused(t *testing.T) {
+	s := open(t)
+	_, err := Append(t.Context(), s.Meta, kvcontext.Write{Subject: s.ns.Meta(formatKey), Data: fmt.Append(nil, schemas.StoreFormat+1)})
+	if err = cmp.Or(err, s.Prepare(t.Context())); !errors.Is(err, kvcontext.ErrIncompatible) {
+		t.Errorf("a newer store gave %v", err)
+	}
+}

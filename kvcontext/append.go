@@ -1,0 +1,178 @@
+package kvcontext
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
+)
+
+// An atomic batch is synced once, but setting one up costs as much as about this many syncs.
+const minBatch = 12
+
+const (
+	batchIDHeader     = "Nats-Batch-Id"
+	batchSeqHeader    = "Nats-Batch-Sequence"
+	batchCommitHeader = "Nats-Batch-Commit"
+)
+
+func (s *stream) Append(ctx context.Context, writes []Write) []Ack {
+	acks := make([]Ack, len(writes))
+	inbox, err := s.takeInbox()
+	if err != nil {
+		return slices.Repeat([]Ack{{Err: err}}, len(writes))
+	}
+	defer s.returnInbox(inbox)
+	if len(writes) < minBatch || !s.config.AllowAtomicPublish || !s.batch(ctx, inbox, writes, acks) {
+		s.singly(ctx, inbox, writes, acks)
+	}
+	return acks
+}
+
+func (w *Write) message(more int) *nats.Msg {
+	msg := &nats.Msg{Subject: w.Subject, Data: w.Data, Header: make(nats.Header, len(w.Header)+1+more)}
+	maps.Copy(msg.Header, w.Header)
+	if w.Compare {
+		msg.Header[jetstream.ExpectedLastSubjSeqHeader] = []string{strconv.FormatUint(w.Last, 10)}
+	}
+	if w.ID != "" {
+		msg.Header[jetstream.MsgIDHeader] = []string{w.ID}
+	}
+	return msg
+}
+
+// batch reports false if the server refused the batch for a conflict, which it does not trace to a key.
+func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []Write, acks []Ack) (settled bool) {
+	id, prefix := []string{nuid.Next()}, inbox.nextRound()
+	var last uint64
+	var err error
+	for i := 0; i < len(writes) && err == nil; i++ {
+		msg := writes[i].message(3)
+		msg.Header[batchIDHeader], msg.Header[batchSeqHeader] = id, []string{strconv.Itoa(i + 1)}
+		if i == len(writes)-1 {
+			msg.Header[batchCommitHeader], msg.Reply = []string{"1"}, prefix+"0"
+		}
+		err = s.nc.PublishMsg(msg)
+	}
+	if err == nil {
+		_, last, err = inbox.next(ctx, prefix)
+	}
+	err = s.explain(err)
+	for i := range acks {
+		acks[i] = Ack{last - uint64(len(acks)-1-i), err}
+	}
+	return !errors.Is(err, ErrConflict)
+}
+
+func (s *stream) singly(ctx context.Context, inbox *ackInbox, writes []Write, acks []Ack) {
+	prefix, open := inbox.nextRound(), len(writes)
+	clear(acks)
+	finish := func(i int, seq uint64, err error) {
+		if acks[i].Seq == 0 && acks[i].Err == nil {
+			acks[i], open = Ack{seq, s.explain(err)}, open-1
+		}
+	}
+	for i := range writes {
+		msg := writes[i].message(0)
+		msg.Reply = prefix + strconv.Itoa(i)
+		if err := s.nc.PublishMsg(msg); err != nil {
+			finish(i, 0, err)
+		}
+	}
+	for open > 0 {
+		i, seq, err := inbox.next(ctx, prefix)
+		if i >= 0 && i < len(writes) {
+			finish(i, seq, err)
+			continue
+		}
+		for i := range writes {
+			finish(i, 0, cmp.Or(err, nats.ErrTimeout))
+		}
+	}
+}
+
+// ackInbox gets the acks of one Append at a time.
+type ackInbox struct {
+	sub     *nats.Subscription
+	acks    chan *nats.Msg
+	subject string
+	rounds  uint64
+	timeout *time.Timer
+}
+
+func (s *stream) takeInbox() (inbox *ackInbox, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n := len(s.spare); n > 0 {
+		inbox, s.spare = s.spare[n-1], s.spare[:n-1]
+		return inbox, nil
+	}
+	inbox = &ackInbox{acks: make(chan *nats.Msg, 2*MaxWrites), subject: s.nc.NewInbox() + ".", timeout: time.NewTimer(0)}
+	inbox.sub, err = s.nc.ChanSubscribe(inbox.subject+">", inbox.acks)
+	return inbox, err
+}
+
+func (s *stream) returnInbox(inbox *ackInbox) {
+	const kept = 8
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.spare) < kept {
+		s.spare = append(s.spare, inbox)
+	} else {
+		_ = inbox.sub.Unsubscribe() // it fails only if the connection is closed
+	}
+}
+
+// nextRound returns the prefix of a new round's reply subjects, by which late acks are told apart.
+func (a *ackInbox) nextRound() string {
+	a.rounds++
+	return a.subject + strconv.FormatUint(a.rounds, 36) + "."
+}
+
+// next returns the round's next ack and its place in the round, or -1 if none comes.
+func (a *ackInbox) next(ctx context.Context, prefix string) (i int, seq uint64, err error) {
+	a.timeout.Reset(requestTimeout)
+	defer a.timeout.Stop()
+	for {
+		select {
+		case msg := <-a.acks:
+			if place, current := strings.CutPrefix(msg.Subject, prefix); current {
+				i, _ = strconv.Atoi(place)
+				seq, err = readAck(msg.Data)
+				return i, seq, err
+			}
+		case <-a.timeout.C:
+			return -1, 0, nats.ErrTimeout
+		case <-ctx.Done():
+			return -1, 0, ctx.Err()
+		}
+	}
+}
+
+func readAck(data []byte) (uint64, error) {
+	var ack struct {
+		Seq   uint64
+		Error *jetstream.APIError
+	}
+	if len(data) == 0 {
+		return 0, jetstream.ErrNoStreamResponse
+	}
+	switch err := json.Unmarshal(data, &ack); {
+	case err != nil:
+		return 0, err
+	case ack.Error != nil:
+		return 0, ack.Error
+	case ack.Seq == 0:
+		return 0, jetstream.ErrInvalidJSAck
+	}
+	return ack.Seq, nil
+}

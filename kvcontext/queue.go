@@ -1,0 +1,82 @@
+package kvcontext
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// queue is a [Queue] on a server.
+type queue struct{ *stream }
+
+func (q queue) Send(subject string, data []byte) error { return q.nc.Publish(subject, data) }
+
+func (q queue) Withdraw(subject string) {
+	_ = q.nc.Publish("$JS.API.STREAM.PURGE."+q.config.Name, []byte(schemas.JSON(jetstream.StreamPurgeRequest{Subject: subject})))
+}
+
+func (q queue) Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error) {
+	consumer, err := q.js.CreateOrUpdateConsumer(ctx, q.config.Name, jetstream.ConsumerConfig{
+		Durable: subjects.Token(agent), FilterSubject: q.ns.Summon(agent, "*", "*"), MemoryStorage: true,
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease, MaxDeliver: -1, MaxAckPending: cmp.Or(concurrency, -1), MaxWaiting: 65_536,
+	})
+	if err != nil {
+		return 0, q.explain(err)
+	}
+	return schemas.TimeOf(consumer.CachedInfo().Created), nil
+}
+
+func (q queue) Drop(agent string) {
+	_ = q.nc.Publish("$JS.API.CONSUMER.DELETE."+q.config.Name+"."+subjects.Token(agent), nil)
+}
+
+func (q queue) Consumers(ctx context.Context) (all map[string]Consumer, silent []string, err error) {
+	const patience = 10 * time.Second // the server waits 4 s for a consumer that is silent
+	all = map[string]Consumer{}
+	for offset := 0; ; {
+		var page struct {
+			Total, Limit int
+			Consumers    []jetstream.ConsumerInfo
+			Missing      []string
+		}
+		listing, cancel := context.WithTimeout(ctx, patience)
+		err := q.request(listing, "CONSUMER.LIST", map[string]int{"offset": offset}, &page)
+		cancel()
+		if err != nil {
+			return nil, silent, err
+		}
+		for _, info := range page.Consumers {
+			all[subjects.Name(info.Name)] = Consumer{
+				Queued: int(info.NumPending), Taken: info.NumAckPending, Delivered: info.Delivered.Stream, Acked: info.AckFloor.Stream,
+			}
+		}
+		for _, name := range page.Missing {
+			silent = append(silent, subjects.Name(name))
+		}
+		offset += page.Limit
+		if page.Limit == 0 || offset >= page.Total {
+			return all, silent, nil
+		}
+	}
+}
+
+func (q queue) Count(ctx context.Context) (map[string]int, error) {
+	found, err := q.js.Stream(ctx, q.config.Name)
+	if err != nil {
+		return nil, q.explain(err)
+	}
+	info, err := found.Info(ctx, jetstream.WithSubjectFilter(q.ns.Summon("*", "*", "*")))
+	if err != nil {
+		return nil, q.explain(err)
+	}
+	counts := map[string]int{}
+	for subject, n := range info.State.Subjects {
+		counts[subjects.Name(subjects.Split(subject)[1])] += int(n)
+	}
+	return counts, nil
+}

@@ -1,0 +1,70 @@
+package kvcontext
+
+import (
+	"math"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/stagebell/stagebell/subjects"
+)
+
+const (
+	outboxAge    = 7 * 24 * time.Hour
+	refusedCount = 100_000
+	maxAgents    = 100_000
+)
+
+// runsConfig makes the bucket as a stream, since the KV API allows neither batches nor more than 64 revisions.
+// A client binds a bucket with a limit of MaxInt32, but not one with no limit.
+func runsConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: ns.RunStream(), Subjects: []string{ns.Record(">")}, MaxMsgsPerSubject: math.MaxInt32,
+		AllowAtomicPublish: true, AllowDirect: true, AllowRollup: true, DenyDelete: true, Discard: jetstream.DiscardNew,
+		RePublish: &jetstream.RePublish{Source: ns.Record(">"), Destination: ns.Revision(">"), HeadersOnly: true},
+	}
+}
+
+func valuesConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{Name: ns.ValueStream(), Subjects: []string{ns.Value(">")}, AllowAtomicPublish: true, AllowDirect: true}
+}
+
+func memoryConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: ns.MemoryStream(), Subjects: []string{ns.Memory(">")}, MaxMsgsPerSubject: 1, AllowDirect: true, Discard: jetstream.DiscardNew,
+	}
+}
+
+func metaConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: ns.MetaStream(), Subjects: []string{ns.Meta(">")}, MaxMsgsPerSubject: 1,
+		AllowDirect: true, AllowRollup: true, DenyDelete: true, Discard: jetstream.DiscardNew,
+	}
+}
+
+func catalogConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{Name: ns.CatalogStream(), Subjects: []string{ns.Catalog()}}
+}
+
+func inboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{Name: ns.InboxStream(), Subjects: []string{ns.Input(">", ""), ns.Start(">"), ns.Answer(">", "")}}
+}
+
+func outboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{Name: ns.OutboxStream(), Subjects: []string{ns.Outbox("*", "*")}, AllowAtomicPublish: true, MaxAge: outboxAge}
+}
+
+func refusedConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{Name: ns.RefusedStream(), Subjects: []string{ns.Refused()}, MaxMsgs: refusedCount}
+}
+
+// queueConfig is not synced where that can be helped, since records can rebuild the queue.
+func queueConfig(ns subjects.Namespace, replicas int) jetstream.StreamConfig {
+	config := jetstream.StreamConfig{
+		Name: ns.SummonStream(), Subjects: []string{ns.Summon("*", "*", "*")}, Retention: jetstream.WorkQueuePolicy, MaxConsumers: maxAgents,
+	}
+	if replicas == 1 {
+		config.PersistMode = jetstream.AsyncPersistMode
+	}
+	return config
+}

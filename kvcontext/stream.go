@@ -1,0 +1,218 @@
+package kvcontext
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// stream is a [Stream] on a server.
+type stream struct {
+	nc     *nats.Conn
+	js     jetstream.JetStream
+	ns     subjects.Namespace
+	config jetstream.StreamConfig
+	// urgent has reads repeated while they wait, since the leader's lease depends on them.
+	urgent bool
+	// unscaled is set until the stream has been given the number of replicas that was asked for.
+	unscaled atomic.Bool
+
+	mu    sync.Mutex
+	spare []*ackInbox
+}
+
+func (s *stream) Ensure(ctx context.Context) error {
+	info, err := s.info(ctx)
+	if err == nil && s.unscaled.Load() && info.Config.Replicas != s.config.Replicas {
+		err = s.scale(ctx, info.Config)
+	}
+	if errors.Is(err, ErrNoStream) {
+		config := s.config
+		if config.Retention == jetstream.WorkQueuePolicy {
+			// A worker's late ack to a lost queue must match nothing in the next.
+			config.FirstSeq = uint64(schemas.TimeOf(time.Now()))
+		}
+		if _, err = s.js.CreateStream(ctx, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			err = nil
+		}
+		err = s.explain(err)
+	}
+	if err == nil {
+		s.unscaled.Store(false)
+	}
+	return err
+}
+
+// scale returns [ErrNoStream] if the stream is to be made anew.
+func (s *stream) scale(ctx context.Context, config jetstream.StreamConfig) error {
+	if config.PersistMode != s.config.PersistMode { // which cannot be changed
+		return cmp.Or(s.explain(s.js.DeleteStream(ctx, config.Name)), ErrNoStream)
+	}
+	config.Replicas = s.config.Replicas
+	_, err := s.js.UpdateStream(ctx, config)
+	return s.explain(err)
+}
+
+func (s *stream) info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	found, err := repeat(ctx, func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, s.config.Name) })
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	return found.CachedInfo(), nil
+}
+
+func (s *stream) State(ctx context.Context) (State, error) {
+	info, err := s.info(ctx)
+	if err != nil {
+		return State{}, err
+	}
+	state := &info.State
+	return State{
+		Created: schemas.TimeOf(info.Created), Now: schemas.TimeOf(info.TimeStamp), First: state.FirstSeq, Last: state.LastSeq,
+		FirstTime: schemas.TimeOf(state.FirstTime), Messages: state.Msgs, Subjects: state.NumSubjects, Bytes: state.Bytes,
+		Consumers: state.Consumers, Replicas: info.Config.Replicas,
+	}, nil
+}
+
+func (s *stream) Get(ctx context.Context, q Query) (Message, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if q.Fixed {
+		msg, err := s.nc.RequestWithContext(ctx, "$JS.API.DIRECT.GET."+s.config.Name+"."+q.LastFor, nil)
+		if err == nil && len(msg.Data) > 0 {
+			return Message{Subject: q.LastFor, Data: msg.Data, Seq: sequenceOf(msg)}, nil
+		}
+	}
+	if s.urgent {
+		return repeat(ctx, func(ctx context.Context) (Message, error) { return s.get(ctx, q) })
+	}
+	return s.get(ctx, q)
+}
+
+func (s *stream) get(ctx context.Context, q Query) (Message, error) {
+	request := struct {
+		Seq       uint64     `json:"seq,omitempty"`
+		LastFor   string     `json:"last_by_subj,omitempty"`
+		NextFor   string     `json:"next_by_subj,omitempty"`
+		StartTime *time.Time `json:"start_time,omitempty"`
+	}{Seq: q.Seq, LastFor: q.LastFor, NextFor: q.NextFor}
+	if q.Since != 0 {
+		request.StartTime = new(q.Since.Std())
+	}
+	var reply struct {
+		Message struct {
+			Subject    string
+			Seq        uint64
+			Hdrs, Data []byte
+			Time       time.Time
+		}
+	}
+	err := s.request(ctx, "STREAM.MSG.GET", request, &reply)
+	if hasCode(err, jetstream.JSErrCodeMessageNotFound) {
+		return Message{}, nil
+	} else if err != nil {
+		return Message{}, err
+	}
+	found := &reply.Message
+	m := Message{Subject: found.Subject, Data: found.Data, Seq: found.Seq, Time: schemas.TimeOf(found.Time)}
+	if len(found.Hdrs) > 0 {
+		m.Header, _ = nats.DecodeHeadersMsg(found.Hdrs) // what another program has garbled is no header
+	}
+	return m, nil
+}
+
+// request calls JetStream's API about this stream.
+func (s *stream) request(ctx context.Context, call string, request, reply any) error {
+	msg, err := s.nc.RequestWithContext(ctx, "$JS.API."+call+"."+s.config.Name, []byte(schemas.JSON(request)))
+	if err != nil {
+		return s.explain(err)
+	}
+	// The server writes the error, if there is one, before all else but the type.
+	var failure struct{ Error *jetstream.APIError }
+	if bytes.Contains(msg.Data[:min(len(msg.Data), 128)], []byte(`"error":`)) && json.Unmarshal(msg.Data, &failure) == nil && failure.Error != nil {
+		return s.explain(failure.Error)
+	}
+	return json.Unmarshal(msg.Data, reply)
+}
+
+func (s *stream) Page(ctx context.Context, subject string, from uint64) (page []Message, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	msgs, err := jetstreamext.GetBatch(ctx, s.js, s.config.Name, 500, jetstreamext.GetBatchSeq(from),
+		jetstreamext.GetBatchSubject(subject), jetstreamext.GetBatchMaxBytes(MaxWriteBytes))
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	for msg, err := range msgs {
+		if errors.Is(err, jetstreamext.ErrNoMessages) {
+			break
+		} else if err != nil {
+			return page, s.explain(err)
+		}
+		page = append(page, Message{Subject: msg.Subject, Header: msg.Header, Data: msg.Data, Seq: msg.Sequence, Time: schemas.TimeOf(msg.Time)})
+	}
+	return page, nil
+}
+
+func (s *stream) Purge(ctx context.Context, filter string, through uint64) error {
+	const patience = time.Minute // a purge goes through the stream's files
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	request := jetstream.StreamPurgeRequest{Subject: filter}
+	if through != 0 {
+		request.Sequence = through + 1
+	}
+	return s.request(ctx, "STREAM.PURGE", request, new(struct{}))
+}
+
+// listenBuffer is more messages than can be in flight.
+const listenBuffer = 1 << 15
+
+func (s *stream) Listen() (func(context.Context, <-chan time.Time) *Message, func(), error) {
+	live := make(chan *nats.Msg, listenBuffer)
+	sub, err := s.nc.ChanSubscribe(s.ns.Revision(">"), live)
+	next := func(ctx context.Context, wake <-chan time.Time) *Message {
+		var msg *nats.Msg
+		select {
+		case msg = <-live:
+		default:
+			select {
+			case msg = <-live:
+			case <-wake:
+				return nil
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		return &Message{Subject: lastHeader(msg, jetstream.SubjectHeader), Header: msg.Header, Seq: sequenceOf(msg)}
+	}
+	return next, func() { _ = sub.Unsubscribe() }, err // it fails only once the connection has closed
+}
+
+// lastHeader returns a header that the server has added, which comes after any that the writer set.
+func lastHeader(msg *nats.Msg, name string) string {
+	if values := msg.Header[name]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+func sequenceOf(msg *nats.Msg) uint64 {
+	seq, _ := strconv.ParseUint(lastHeader(msg, jetstream.SequenceHeader), 10, 64)
+	return seq
+}

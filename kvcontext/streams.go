@@ -1,0 +1,158 @@
+// Package kvcontext is what a mesh asks of JetStream, as interfaces, and their form on a real server: the
+// KV bucket that keeps each run's context, the streams beside it, the inbox and the work queue.
+//
+// A write is acknowledged only once the server has stored it. On a server with sync_interval: always,
+// acknowledged therefore means on disk.
+package kvcontext
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Streams is all that one namespace keeps. Each is safe for concurrent use.
+type Streams struct {
+	// Runs, Memory and Meta are KV buckets. The last two keep only the newest message of a subject.
+	Runs, Memory, Meta               Stream
+	Values, Catalog, Outbox, Refused Stream
+	Inbox                            Inbox
+	Queue                            Queue
+}
+
+// Inbox is a stream that others write to.
+type Inbox interface {
+	// Ensure makes the stream if it is missing.
+	Ensure(context.Context) error
+	// State fails with [ErrNoStream] if the stream is gone.
+	State(context.Context) (State, error)
+	// Get returns a message with no Seq if there is none. Unless the query allows otherwise, the answer
+	// comes from the stream's leader, and is neither stale nor unsynced.
+	Get(context.Context, Query) (Message, error)
+	// Follow hands messages to take, in order and once each, until take returns false or ctx ends. It goes on
+	// through any failure, and calls take with nil when it has been idle for a second. A message that it
+	// gives may not be synced yet.
+	Follow(ctx context.Context, from Cursor, take func(*Message) bool) error
+	// Purge removes the messages up to a sequence, or with 0 all, whose subjects match a filter, or with "" any.
+	Purge(ctx context.Context, filter string, through uint64) error
+}
+
+// Stream is a log of messages.
+type Stream interface {
+	Inbox
+	// Append stores each write whose comparison holds, in order, with as few syncs as it can. It takes up to
+	// [MaxWrites]. After any error but [ErrConflict], a write may have been stored, or may yet be.
+	Append(context.Context, []Write) []Ack
+	// Page returns some of a subject's messages, from a sequence on. A replica that is behind may give none.
+	Page(ctx context.Context, subject string, from uint64) ([]Message, error)
+	// Listen tells of each message of Runs as it is stored, at most once and without its data, until stop
+	// is called. Next waits for one, and returns nil if wake or ctx comes first.
+	Listen() (next func(ctx context.Context, wake <-chan time.Time) *Message, stop func(), err error)
+}
+
+// Queue holds summons until a worker acknowledges them. It may lose any.
+type Queue interface {
+	Stream
+	// Send queues a summon, and does not wait to hear that it has arrived.
+	Send(subject string, data []byte) error
+	// Withdraw removes a summon, and does not wait either.
+	Withdraw(subject string)
+	// Open makes or changes the consumer that an agent's workers share, and returns when it was made.
+	// A concurrency of 0 is no limit.
+	Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error)
+	// Drop removes an agent's consumer, and does not wait. Its summons stay.
+	Drop(agent string)
+	// Consumers returns each agent's, and names those that have no leader to answer for them.
+	Consumers(context.Context) (all map[string]Consumer, silent []string, err error)
+	// Count goes through every summon, and counts them by agent.
+	Count(context.Context) (map[string]int, error)
+}
+
+// Consumer is how far an agent's workers have come.
+type Consumer struct {
+	Queued, Taken int
+	// Delivered is the last summon that was handed out, and Acked the one up to which all are done.
+	Delivered, Acked uint64
+}
+
+// State is how a stream stands.
+type State struct {
+	// Created tells a stream from an earlier one of its name, and Now is its server's clock.
+	Created, Now schemas.Time
+	First, Last  uint64
+	FirstTime    schemas.Time
+	Messages     uint64
+	Subjects     uint64
+	Bytes        uint64
+	Consumers    int
+	Replicas     int
+}
+
+// Message is one that a stream has stored.
+type Message struct {
+	Subject string
+	Header  nats.Header
+	Data    []byte
+	Seq     uint64
+	Time    schemas.Time
+}
+
+// Query picks one message: the last on a subject, the one at a sequence, or the first on a subject from a
+// sequence or a time on. Subjects may have wildcards.
+type Query struct {
+	Seq     uint64
+	Since   schemas.Time
+	LastFor string
+	NextFor string
+	// Fixed, with LastFor, says that the subject is written once, so that any replica which has it will do.
+	Fixed bool
+}
+
+// Cursor says which messages to follow.
+type Cursor struct {
+	From    uint64
+	Filters []string
+	// Newest begins with the last message of each subject, in place of From.
+	Newest      bool
+	HeadersOnly bool
+}
+
+// Write is a message to store.
+type Write struct {
+	Subject string
+	Header  nats.Header
+	Data    []byte
+	// Compare stores it only if the last message on its subject has the sequence Last, or with 0, if there is none.
+	Compare bool
+	Last    uint64
+	// ID, if set, makes a repeat within two minutes count as stored.
+	ID string
+}
+
+// Ack is the outcome of a [Write].
+type Ack struct {
+	Seq uint64
+	Err error
+}
+
+// The most that one Append takes.
+const (
+	MaxWrites     = 1000
+	MaxWriteBytes = 4 << 20 // the write that passes it is the last
+)
+
+var (
+	// ErrConflict reports a write whose comparison has failed.
+	ErrConflict = errors.New("the key has a newer revision")
+	// ErrNoStream reports a stream that does not exist, or that nobody answers for.
+	ErrNoStream = errors.New("the stream is not there")
+	// ErrFull reports a write for which the disk, the account or the stream has no room.
+	ErrFull = errors.New("the storage is full")
+	// ErrIncompatible reports a server or a store that this release cannot work with.
+	ErrIncompatible = task.Final(errors.New("incompatible"))
+)

@@ -1,0 +1,123 @@
+package mesh
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// ErrInUse reports a store that another process, or another mesh in this one, has open.
+var ErrInUse = errors.New("another process has it open")
+
+const (
+	formatName = "stagebell.format"
+	lockName   = "stagebell.lock"
+)
+
+// folder is a locked folder. The server does not lock its own, and two servers on one corrupt it.
+type folder struct {
+	dir       string
+	temporary bool
+	lock      *flock.Flock
+}
+
+func openFolder(dir string) (s *folder, err error) {
+	s = &folder{dir: dir, temporary: dir == ""}
+	if s.temporary {
+		s.dir, err = os.MkdirTemp("", "stagebell-")
+	} else {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err == nil {
+		err = s.claim()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the store %s: %w", s.dir, err)
+	}
+	return s, nil
+}
+
+func (s *folder) claim() error {
+	// The format is read before anything is written, and before the server rewrites its own files.
+	formatFile := filepath.Join(s.dir, formatName)
+	format, err := os.ReadFile(formatFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if len(format) > 0 {
+		if err := store.CheckFormat(strings.TrimSpace(string(format))); err != nil {
+			return err
+		}
+	}
+	s.lock = flock.New(filepath.Join(s.dir, lockName))
+	if locked, err := s.lock.TryLock(); err != nil {
+		return err
+	} else if !locked {
+		return ErrInUse
+	}
+	if present := strconv.Itoa(schemas.StoreFormat) + "\n"; string(format) != present {
+		err = os.WriteFile(formatFile, []byte(present), 0o600)
+	}
+	if err == nil {
+		err = s.makePrivate()
+	}
+	if err != nil {
+		return errors.Join(err, s.lock.Unlock())
+	}
+	return nil
+}
+
+// makePrivate shuts other users out, also of a store that was copied or restored with loose modes. A folder
+// that holds other things too keeps its own mode.
+func (s *folder) makePrivate() error {
+	if err := os.MkdirAll(filepath.Join(s.dir, server.JetStreamStoreDir), 0o700); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(s.dir)
+	modes := map[string]fs.FileMode{server.JetStreamStoreDir: 0o700, formatName: 0o600, lockName: 0o600}
+	for name, mode := range modes {
+		err = errors.Join(err, os.Chmod(filepath.Join(s.dir, name), mode))
+	}
+	if len(entries) == len(modes) {
+		_ = os.Chmod(s.dir, 0o700) // a mounted folder may belong to someone else, and what is in it is private by now
+	}
+	return err
+}
+
+// giveTo moves the streams to the account that the mesh now runs in, so that its runs are still there
+// when credentials are turned on or off.
+func (s *folder) giveTo(account, namespace string) error {
+	from, to := server.DEFAULT_GLOBAL_ACCOUNT, account
+	if account == "" {
+		ns, err := subjects.Parse(namespace)
+		if err != nil {
+			return err
+		}
+		from, to = string(ns), server.DEFAULT_GLOBAL_ACCOUNT
+	}
+	accounts := filepath.Join(s.dir, server.JetStreamStoreDir)
+	err := os.Rename(filepath.Join(accounts, from), filepath.Join(accounts, to))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+func (s *folder) close() error {
+	err := s.lock.Unlock()
+	if s.temporary {
+		err = errors.Join(err, os.RemoveAll(s.dir))
+	}
+	return err
+}
