@@ -63,7 +63,6 @@ linters:
         light:
           files:
             - "**/client/*.go"
-            - "**/kvcontext/*.go"
             - "**/stageworker/*.go"
             - "**/stageworker/command/*.go"
             - "**/internal/upload/*.go"
@@ -77,6 +76,8 @@ linters:
             - github.com/stagebell/stagebell/stageworker/internal/
             - github.com/stagebell/stagebell/internal/upload
             - github.com/stagebell/stagebell/internal/observe
+            - github.com/stagebell/stagebell/internal/bus
+            - github.com/stagebell/stagebell/internal/task
           deny:
             - { pkg: github.com/stagebell/stagebell/, desc: "a worker or client links no server or CEL" }
             - { pkg: github.com/nats-io/nats-server, desc: a worker or client links no server }

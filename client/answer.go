@@ -19,6 +19,8 @@ type Answer struct {
 	Context map[string]any
 	Text    map[string]string
 	Files   map[string]io.Reader
+	// TakenBy, if set, gets the id of the run that took the answer.
+	TakenBy *string
 }
 
 // Answer returns once the answer is on disk, or is refused. If the run does not wait for its fields,
@@ -33,11 +35,14 @@ func (c *Client) Answer(ctx context.Context, answer Answer) error {
 		return err
 	}
 	body := schemas.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Given: given, Request: rand.Text()}
-	_, err = c.send(ctx, request{endpoint: subjects.APIAnswer, work: values.work(), body: func(age time.Duration) ([]byte, error) {
+	taker, err := ask[schemas.Summary](ctx, c, request{endpoint: subjects.APIAnswer, work: values.work(), body: func(age time.Duration) ([]byte, error) {
 		if age > 0 {
 			body.AgeMS = int(age.Milliseconds()) + 1 // rounded up: a repeat never looks like a first try
 		}
 		return json.Marshal(body)
 	}})
+	if err == nil && answer.TakenBy != nil {
+		*answer.TakenBy = taker.ID
+	}
 	return err
 }

@@ -87,7 +87,7 @@ a descendant of RUN that waits for them, the answer goes there.`,
 		Args:              takes,
 		ValidArgsFunction: a.complete(runsThenFields),
 	}, func(ctx context.Context, c *client.Client, args []string) (err error) {
-		answer := client.Answer{Run: args[0], Visit: visit}
+		answer := client.Answer{Run: args[0], Visit: visit, TakenBy: new(string)}
 		if answer.Text, err = pairs("answer", args[1:]); err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ a descendant of RUN that waits for them, the answer goes there.`,
 		if err := c.Answer(ctx, answer); err != nil {
 			return err
 		}
-		return a.applied(ctx, c, args[0], "answered run "+answer.Run)
+		return a.applied(ctx, c, args[0], "answered run "+*answer.TakenBy)
 	})
 	files.add(cmd)
 	cmd.Flags().IntVar(&visit, "visit", 0, "refuse the answer unless the run is in visit `N`, as show prints it")

@@ -23,7 +23,8 @@ import (
 func (s *site) audit() {
 	s.t.Helper()
 	s.settle()
-	executions, endings := s.executions(), s.endings()
+	endings := s.endings() // first, since a run that wakes between two listings is in neither
+	executions := s.executions()
 	group, ctx := errgroup.WithContext(s.t.Context())
 	group.SetLimit(32)
 	repeats := 0

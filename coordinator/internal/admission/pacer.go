@@ -38,6 +38,9 @@ type lane struct {
 	ranks [][]work
 	turn  *list.Element
 	open  int // that waits or is out
+	// stopping counts those that are out, and stop a run. Nothing of a lower rank goes meanwhile, or a tree
+	// could grow faster than a failure or a cancellation spreads in it.
+	stopping int
 	// starts counts those of them that make a new child, and failing is set while the tree is being failed.
 	starts  int
 	failing bool
@@ -47,6 +50,7 @@ type work struct {
 	run   string
 	input engine.Input
 	child *child
+	stops bool
 }
 
 type recovery struct{ lane, run string }
@@ -64,9 +68,19 @@ func (p *pacer) add(l *lane, rank int, w work) {
 	for len(l.ranks) <= rank {
 		l.ranks = append(l.ranks, nil)
 	}
+	w.stops = rank >= stopRank
 	l.ranks[rank], l.open = append(l.ranks[rank], w), l.open+1
-	if l.turn == nil {
+	p.queue(l)
+}
+
+// queue gives a lane a turn if it has work that may go, and otherwise none.
+func (p *pacer) queue(l *lane) {
+	ready := len(l.ranks) > stopRank || len(l.ranks) > 0 && l.stopping == 0
+	if ready && l.turn == nil {
 		l.turn = p.turns.PushBack(l)
+	} else if !ready && l.turn != nil {
+		p.turns.Remove(l.turn)
+		l.turn = nil
 	}
 }
 
@@ -78,12 +92,11 @@ func (p *pacer) next() (*lane, work) {
 	for len(l.ranks) > 0 && len(l.ranks[len(l.ranks)-1]) == 0 {
 		l.ranks = l.ranks[:len(l.ranks)-1]
 	}
-	if len(l.ranks) == 0 {
-		p.turns.Remove(l.turn)
-		l.turn = nil
-	} else {
-		p.turns.MoveToBack(l.turn)
+	if w.stops {
+		l.stopping++
 	}
+	p.turns.MoveToBack(l.turn)
+	p.queue(l)
 	delete(p.recovering, recovery{l.name, w.run})
 	return l, w
 }
@@ -92,6 +105,10 @@ func (p *pacer) close(l *lane, w work) {
 	l.open--
 	if w.child != nil && w.child.new {
 		l.starts--
+	}
+	if w.stops {
+		l.stopping--
+		p.queue(l)
 	}
 	if l.open == 0 {
 		delete(p.lanes, l.name)

@@ -15,9 +15,9 @@ type child struct {
 	new    bool   // it is no repeat
 }
 
-// A tree's cancellations go first, and then its deepest starts: a tree that is walked depth first has few
+// A tree's cancellations and failures go first, and then its deepest starts: a tree that is walked depth first has few
 // runs open, and one without end soon meets the limit on depth.
-const cancelRank = schemas.MaxNesting + 1
+const stopRank = schemas.MaxNesting + 1
 
 var errTooManyRuns = fmt.Errorf("the tree would have more than %d runs open at once, which is the limit", schemas.MaxOpenRuns)
 
@@ -38,9 +38,13 @@ func (a *Admission) Forward(root string, seq uint64, posts []reducer.Post, repea
 			}
 			a.addStart(root, m, w)
 		case reducer.Cancel:
-			p.add(p.lane(root), cancelRank, w)
-		default: // a report makes no run, and a parent takes many in one step
-			a.post(w.run, w.input, nil, nil)
+			p.add(p.lane(root), stopRank, w)
+		case reducer.Report:
+			if m.Error != nil && root != "" {
+				p.add(p.lane(root), stopRank, w)
+			} else { // a parent takes many in one step
+				a.post(w.run, w.input, nil, nil)
+			}
 		}
 	}
 	a.release()
@@ -53,14 +57,14 @@ func (a *Admission) addStart(root string, start reducer.Start, w work) {
 		if w.child.new {
 			l.starts++
 		}
-		p.add(l, min(start.Parent.Depth, cancelRank-1), w)
+		p.add(l, min(start.Parent.Depth, stopRank-1), w)
 		return
 	}
 	if !l.failing {
 		l.failing = true
-		p.add(l, cancelRank+1, work{run: root, input: engine.Input{Message: reducer.Fail{Kind: schemas.KindRunLimit, Cause: errTooManyRuns}}})
+		p.add(l, stopRank+1, work{run: root, input: engine.Input{Message: reducer.Fail{Kind: schemas.KindRunLimit, Cause: errTooManyRuns}}})
 	}
 	failure := &schemas.Error{Kind: schemas.KindRunLimit, Message: errTooManyRuns.Error(), Final: true}
 	report := reducer.Report{Token: start.Parent.Token, Status: schemas.StatusFailed, Error: failure}
-	p.add(l, cancelRank, work{run: start.Parent.Run, input: engine.Input{Message: report}})
+	p.add(l, stopRank, work{run: start.Parent.Run, input: engine.Input{Message: report}})
 }
