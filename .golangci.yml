@@ -97,6 +97,8 @@ linters:
     rules:
       - linters: [forbidigo]
         path-except: internal/engine/reducer/
+      - linters: [unparam] # it does not see that an interface asks for the result
+        text: \.apply - result 0
       - linters: [forbidigo]
         path: _test\.go
 

@@ -55,7 +55,7 @@ func (m *mesh) crash() {
 // takeOver begins a term from nothing but what is durable.
 func (m *mesh) takeOver() {
 	l := &leader{mesh: m, began: m.clock(), actors: map[string]*actor{}, posted: m.trimmed}
-	m.leader, l.engine = l, engine.Engine{Env: m.env(), Leases: engine.NewLeases(leaseLength, l.began), Record: func(run string) (*schemas.Record, error) {
+	m.leader, l.engine = l, engine.Engine{Env: m.env(), Leases: engine.NewLeases(leaseLength, l.began), Record: func(string) (*schemas.Record, error) {
 		return nil, nil // answers go to the run that they name
 	}}
 	m.logf("a leader begins")

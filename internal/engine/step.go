@@ -143,7 +143,7 @@ func Contain(err *error) {
 	}
 }
 
-// ErrTooCostly, from [Moment.Spend], fails the run in place of the step.
+// ErrTooCostly fails the run in place of the step, if [Moment.Spend] returns it.
 var ErrTooCostly = errors.New("its next step does not fit in the coordinator's memory")
 
 // Step takes some inputs. If their revision cannot be made, it refuses them all, and fails the run.

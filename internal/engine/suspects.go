@@ -38,11 +38,12 @@ func (l *Leases) mayBegin(key attempt, name string, losses int, now time.Time) b
 	}
 	others, alone := 0, losses >= aloneFrom
 	for other, lost := range w.out {
-		if !l.alive(other, now) {
+		switch {
+		case !l.alive(other, now):
 			l.suspects.remove(other, false)
-		} else if other == key {
+		case other == key:
 			return true // the claim was sent twice
-		} else {
+		default:
 			others, alone = others+1, alone || lost >= aloneFrom
 		}
 	}
