@@ -76,7 +76,7 @@ func (c *compiler) with(spec *schemas.CallSpec, extra expr.Extra) []Binding {
 	var child *Machine
 	if u := c.loader.byName[spec.Call]; u != nil && len(spec.With) > 0 && !u.fieldsUnread() {
 		if child = u.callee.Machine; child == nil && u.agent.Type != "" {
-			c.refuse(&spec.With, "with sets the fields of a machine, and %q is none, so it would never get these values: put them in input", spec.Call)
+			c.Warnf(&spec.With, "with is ignored, since %q is no machine: put the values in input", spec.Call)
 		}
 	}
 	var bindings []Binding

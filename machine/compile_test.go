@@ -201,11 +201,10 @@ func TestCompile(t *testing.T) {
 func TestAStoredDefinitionIsSparedLaterErrors(t *testing.T) {
 	const end = `"initialState":"z","states":{"z":{"terminal":true}}`
 	for _, keys := range []string{
-		end + `,"schedule":{"cron":"0 0 12 ? * 2","input":"{{ now }}"}`,
+		end + `,"schedule":{"cron":"0 0 12 ? * 2"}`,
 		end + `,"schedule":{"cron":"0 30 * * ? *"}`,
 		end + `,"schedule":{"cron":"0 12 * * ? MON"}`,
 		end + `,"schedule":{"cron":"@every 1500ms"}`,
-		end + `,"context":{"f":{"type":"string","default":"{{ input }}"}}`,
 		`"initialState":"z","context":{"f":{"type":"json","schema":{"additionalProperties":false}}},"states":{"z":{"terminal":true,"output":"{{ has(context.f.x) }}"}}`,
 		`"initialState":"a","states":{"a":{"call":"p","input":"x","onError":[{"toState":"b"}]},"b":{"call":"q"}}`,
 	} {
@@ -215,6 +214,26 @@ func TestAStoredDefinitionIsSparedLaterErrors(t *testing.T) {
 		}
 		if _, err := machine.Compile(schemas.Source{Name: "m", Language: 1, Text: text}); err != nil {
 			t.Errorf("%s: %v", text, err)
+		}
+	}
+}
+
+// Each of these does what its author means, so a finding about it can be no more than a warning.
+func TestSoundMachinesThatLookDoubtfulLoad(t *testing.T) {
+	const reviews = `b: { parallel: [{ call: q }, { call: r }], transitions: [{ toState: z }] }`
+	for _, c := range []struct{ field, states, agent string }{
+		{"", `a: { call: p, into: f, transitions: [{ toState: b }] }, ` + reviews, ""},
+		{"", `a: { requires: [{ name: f, from: user }], transitions: [{ toState: b }] }, ` + reviews, ""},
+		{"", `a: { call: p, input: x, transitions: [{ toState: z }, { toState: b, after: 1h }] }, b: { call: q, transitions: [{ toState: z }] }`, ""},
+		{"", `a: { call: p, with: { copies: 3 }, transitions: [{ toState: z }] }`, ""},
+		{`default: "Dear {{ data.name }}"`, `a: { transitions: [{ toState: z }] }`, ""},
+		{`description: "A letter, with {{ data.name }} for the name"`, `a: { transitions: [{ toState: z }] }`, ""},
+		{"", `a: { transitions: [{ toState: z }] }`, `description: "Fills in {{ data.name }}"`},
+	} {
+		text := "fsm: { name: m, initialState: a, context: { f: { type: string, " + c.field + " } }, states: { z: { terminal: true }, " + c.states + " } }\n" +
+			"agents: [{ id: p, type: external, " + c.agent + " }]"
+		if _, findings := parse(text); findings.Err() != nil || len(findings) == 0 {
+			t.Errorf("want only warnings, got %v for %s", findings, text)
 		}
 	}
 }

@@ -6,21 +6,53 @@ import (
 	"github.com/stagebell/stagebell/internal/decode"
 )
 
-// checkInputs finds calls whose default input, the last output, is unlikely to be what they should get.
+// doubt is a reason why the last output, on reaching a state, is unlikely to be what a call should get.
+type doubt struct {
+	at, from *node
+	why      string
+	direct   bool // there is no state between the two
+	failed   bool // from was left by onError
+}
+
+// checkInputs reports the calls that take the default input where it is in doubt.
 func (c *compiler) checkInputs() {
-	// A state with no work leaves the last output as it is, and so hands the doubt on.
-	type doubt struct {
-		at, from *node
-		why      string
-		direct   bool
-		failed   bool
+	doubts := c.doubts()
+	reported := map[*node]bool{}
+	for _, sure := range []bool{true, false} { // a warning must not hide an error
+		for _, d := range doubts {
+			at := c.defaultInput(d.at)
+			if at == nil || reported[d.at] || d.isSure() != sure {
+				continue
+			}
+			reported[d.at] = true
+			report, when := c.Warnf, "after"
+			if sure {
+				report = c.refuse
+			}
+			if d.direct {
+				when = "right after"
+			}
+			report(decode.Key{Of: at}, `state %q has no input and comes %s %q, which %s: say what to send, such as input: "{{ input }}" or "{{ output }}"`,
+				d.at.Name, when, d.from.Name, d.why)
+		}
 	}
-	var queue []doubt
+}
+
+// isSure is false where sound machines take the default too, as reviewers in parallel do of a stored draft, or
+// a reminder does after a deadline.
+func (d doubt) isSure() bool {
+	return d.failed || d.direct && d.at.Kind != Parallel && (d.from.Kind == Requires || d.from.storesOutput())
+}
+
+func (n *node) storesOutput() bool { return n.spec.Into != "" && n.spec.Call != "" }
+
+// doubts follows each one through the decisions after it, which leave the last output as it is.
+func (c *compiler) doubts() (all []doubt) {
 	called := c.afterACall()
 	for _, n := range c.nodes {
 		for _, a := range n.arcs {
-			if why, failed := c.staleInput(n, a, called[n.index]); why != "" {
-				queue = append(queue, doubt{a.to, n, why, true, failed})
+			if why := staleInput(n, a, called[n.index]); why != "" {
+				all = append(all, doubt{at: a.to, from: n, why: why, direct: true, failed: a.onError && n.Kind != Requires})
 			}
 		}
 	}
@@ -28,30 +60,18 @@ func (c *compiler) checkInputs() {
 		at     *node
 		failed bool
 	}
-	passed, reported := map[visit]bool{}, map[*node]bool{}
-	for ; len(queue) > 0; queue = queue[1:] {
-		d := queue[0]
-		if d.at.Kind == Decision && !passed[visit{d.at, d.failed}] {
-			passed[visit{d.at, d.failed}] = true
-			for _, a := range d.at.arcs {
-				queue = append(queue, doubt{a.to, d.from, d.why, false, d.failed})
-			}
-		}
-		at := c.defaultInput(d.at)
-		if at == nil || reported[d.at] {
+	passed := map[visit]bool{}
+	for i := 0; i < len(all); i++ {
+		d := all[i]
+		if d.at.Kind != Decision || passed[visit{d.at, d.failed}] {
 			continue
 		}
-		report, when := c.refuse, "right after"
-		if !d.direct {
-			when = "after"
+		passed[visit{d.at, d.failed}] = true
+		for _, a := range d.at.arcs {
+			all = append(all, doubt{at: a.to, from: d.from, why: d.why, failed: d.failed})
 		}
-		if !d.direct && !d.failed {
-			report = c.Warnf
-		}
-		reported[d.at] = true
-		report(decode.Key{Of: at}, `state %q has no input and comes %s %q, which %s: say what to send, such as input: "{{ input }}" or "{{ output }}"`,
-			d.at.Name, when, d.from.Name, d.why)
 	}
+	return all
 }
 
 // defaultInput returns the place of a call of the state that takes the default input, or nil.
@@ -70,24 +90,24 @@ func (c *compiler) defaultInput(n *node) any {
 	return nil
 }
 
-// staleInput says why the last output is in doubt after an edge, or nothing. Failed means that the state's
-// calls have left none. Called says whether any call can have finished before the state.
-func (c *compiler) staleInput(from *node, a arc, called bool) (why string, failed bool) {
+// staleInput says why the last output is in doubt after an edge, or nothing. Called says whether any call can
+// have finished before the state.
+func staleInput(from *node, a arc, called bool) string {
 	fansOut := from.Kind == Parallel || from.Kind == ForEach
 	switch {
 	case from.Kind == Requires:
-		return "fills fields and leaves no output, so the call would get an old reply", false
+		return "fills fields and leaves no output, so the call would get an old reply"
 	case !a.onError && (!a.Timed || fansOut):
-		if from.spec.Into != "" && from.spec.Call != "" {
-			return "stores its output in a field, so the call might get a label in place of the text to work on", false
+		if from.storesOutput() {
+			return "stores its output in a field, so the call might get a label in place of the text to work on"
 		}
 	case from.Kind == Decision, sendsDefault(from, called): // a fallback gets what the call that failed got
 	case a.onError:
-		return "has failed and left no output, so the call would not get what that one was sent", true
+		return "has failed and left no output, so the call would not get what that one was sent"
 	default:
-		return "has run out of time and left no output, so the call would not get what that one was sent", true
+		return "has run out of time and left no output, so the call would not get what that one was sent"
 	}
-	return "", false
+	return ""
 }
 
 // sendsDefault reports whether all of a state's calls are sent the default input, be it by name.

@@ -16,53 +16,67 @@ var (
 	goBraces    = regexp.MustCompile(`\{\{[^{}]*[{\s(][.$]|\{\{[.$]`)
 )
 
-// verbatim finds {{ }} that was meant to be expanded, in text that is no template.
-func (u *unit) verbatim(at *string, key, advice string) {
-	const message = "%s is no template, so %s would stay as it is: %s"
-	if found := ownBraces.FindStringIndex(*at); found != nil {
-		u.refuse(decode.Within{Of: at, Offset: found[0]}, message, key, schemas.Cut((*at)[found[0]:found[1]], 80), advice)
-	} else if found := namedBraces.FindStringIndex(*at); found != nil && !goBraces.MatchString(*at) {
-		u.Warnf(decode.Within{Of: at, Offset: found[0]}, message, key, schemas.Cut((*at)[found[0]:found[1]], 80), advice)
+// unexpanded returns a {{ }} in the text that may have been meant as a template, and whether it reads one of our variables.
+func unexpanded(text string) (found []int, own bool) {
+	found = ownBraces.FindStringIndex(text)
+	if found != nil || goBraces.MatchString(text) {
+		return found, found != nil
 	}
+	return namedBraces.FindStringIndex(text), false
 }
 
-// verbatimAgent looks at an entry, none of which is a template.
-func (u *unit) verbatimAgent(a *schemas.Agent) {
-	one := func(key string, at *string) {
-		u.verbatim(at, key, "put it in the input of the state that calls the agent")
+const noTemplate = "%s is no template, so %s would stay as it is: %s"
+
+// verbatim reports {{ }} in text that is no template. Report is for one that reads our variables; any other gets a warning.
+func (u *unit) verbatim(at *string, key, advice string, report func(at any, format string, args ...any)) {
+	found, own := unexpanded(*at)
+	if found == nil {
+		return
 	}
+	if !own {
+		report = u.Warnf
+	}
+	report(decode.Within{Of: at, Offset: found[0]}, noTemplate, key, schemas.Cut((*at)[found[0]:found[1]], 80), advice)
+}
+
+// verbatimAgent looks at an entry, none of which is a template. A description may well speak of one.
+func (u *unit) verbatimAgent(a *schemas.Agent) {
+	const advice = "put it in the input of the state that calls the agent"
+	one := func(key string, at *string) { u.verbatim(at, key, advice, u.refuse) }
 	each := func(key string, texts []string) {
 		for i := range texts {
 			one(key, &texts[i])
 		}
 	}
-	one("description", &a.Description)
+	u.verbatim(&a.Description, "description", advice, u.Warnf)
 	one("system_prompt", &a.SystemPrompt)
 	one("url", &a.URL)
 	each("command", a.Command)
+	each("env", a.Env)
 	if m := a.Model; m != nil {
 		one("model", &m.Model)
 		one("base_url", &m.BaseURL)
 	}
 	for i := range a.Tools {
 		t := &a.Tools[i]
-		one("description", &t.Description)
+		u.verbatim(&t.Description, "description", advice, u.Warnf)
 		one("url", &t.URL)
 		each("command", t.Command)
 		each("env", t.Env)
 	}
 }
 
-// verbatimMachine looks at the text of a machine that is no template.
+// verbatimMachine looks at the text of a machine that is no template. It only warns, since a value may be a
+// template for an agent to fill in.
 func (u *unit) verbatimMachine(spec *schemas.FSM) {
 	if s := spec.Schedule; s != nil {
-		u.verbatim(&s.Input, "a schedule's input", "put it in the input of a state")
+		u.verbatim(&s.Input, "a schedule's input", "put it in the input of a state", u.Warnf)
 	}
 	for i := range spec.Context {
 		f := &spec.Context[i].Value
-		u.verbatim(&f.Description, "a field's description", "put it in the label of a requirement")
+		u.verbatim(&f.Description, "a field's description", "put it in the label of a requirement", u.Warnf)
 		if found := ownBraces.FindString(schemas.Text(f.Default)); found != "" {
-			u.refuse(&f.Default, "a default is no template, so %s would stay as it is: assign it in the first state's onEnter", schemas.Cut(found, 80))
+			u.Warnf(&f.Default, noTemplate, "a default", schemas.Cut(found, 80), "assign it in the first state's onEnter")
 		}
 	}
 }

@@ -100,8 +100,7 @@ func TestRunAnswersTheWorkflowThatOwnsTheVariable(t *testing.T) {
 	want(t, "the output", result.Output, "in out")
 }
 
-// A mesh may hold such a pair from before check refused it.
-func TestWithDoesNotStopACallToAnAgentThatWasAppliedApart(t *testing.T) {
+func TestWithDoesNotStopACallToAnAgent(t *testing.T) {
 	t.Parallel()
 	m := meshtest.New(t)
 	m.Apply(`agents: [{ id: filer, type: external }]`)
