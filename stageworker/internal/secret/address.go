@@ -68,13 +68,15 @@ func userInfo(rest string) int {
 var (
 	pair     = regexp.MustCompile(`([\w.-]+)=('[^']*'|[^\s;&]+)`)
 	mysqlDSN = regexp.MustCompile(`^[^:\s]+:(\S+)@(?:tcp|unix)\(`)
+	nkeySeed = regexp.MustCompile(`\bS[UAO][A-Z2-7]{56}\b`)
 )
 
 // A user with no password that is as long as this is taken for a token.
 const tokenLength = 16
 
-// credentials finds the passwords and tokens in a value that holds URLs or a connection string.
-func credentials(value string) (found []string) {
+// credentials finds the passwords and tokens in a value that holds URLs, a connection string or a NATS key.
+func credentials(value string) []string {
+	found := nkeySeed.FindAllString(value, -1)
 	for login := range logins(value) {
 		user, password := value[login.user.from:login.user.to], value[login.password.from:login.password.to]
 		if password == "" && (login.nats || len(user) >= tokenLength) {

@@ -52,6 +52,15 @@ func TestWhichVariablesAreSecret(t *testing.T) {
 	}
 }
 
+func TestANATSKeyIsMaskedWhateverHoldsIt(t *testing.T) {
+	seed := "SU" + strings.Repeat("A2", 28)
+	for _, entry := range []string{"NATS_NKEY=" + seed, "NATS_NKEY_SEED=" + seed, "NATS_CREDS=--- the seed ---\n" + seed + "\n--- end ---"} {
+		if got := In([]string{entry}).Mask("cannot use " + seed); got != "cannot use ***" {
+			t.Errorf("%s: %s", entry, got)
+		}
+	}
+}
+
 func TestAWordIsMaskedOnlyWhereItStandsAlone(t *testing.T) {
 	set := In([]string{"DB_PASSWORD=date", "NATS_URL=sesame@bus", "GIT=https://0123456789abcdef@git.test/a", "PEM_KEY=a<b\ncd\"e"})
 	for text, want := range map[string]string{
