@@ -81,8 +81,11 @@ func Dial(dial DialFunc) DialFunc {
 	}
 }
 
-// Transport is like [http.DefaultTransport], but waits for a free file.
-var Transport = sync.OnceValue(func() *http.Transport {
+// Transport is shared by all that need no settings of their own.
+var Transport = sync.OnceValue(NewTransport)
+
+// NewTransport is like [http.DefaultTransport], but waits for a free file.
+func NewTransport() *http.Transport {
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         Dial((&net.Dialer{Timeout: 30 * time.Second}).DialContext),
@@ -90,4 +93,4 @@ var Transport = sync.OnceValue(func() *http.Transport {
 		IdleConnTimeout:     time.Minute,
 		TLSHandshakeTimeout: 30 * time.Second,
 	}
-})
+}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -27,17 +26,11 @@ const (
 // Transport is shared by all models. It keeps a connection for each of 1,000 streams, so that their next
 // requests need no handshake, and limits none, so that no stream waits for another to end.
 var Transport = sync.OnceValue(func() *http.Transport {
-	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         host.Dial((&net.Dialer{Timeout: 30 * time.Second}).DialContext),
-		TLSHandshakeTimeout: 30 * time.Second,
-		MaxIdleConns:        1024,
-		MaxIdleConnsPerHost: 1024,
-		IdleConnTimeout:     time.Minute,
-		DisableCompression:  true, // a gzip reader is 40 KB a stream, and holds tokens back
-		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second, MaxReceiveBufferPerStream: 128 << 10},
-	}
+	t := host.NewTransport()
+	t.MaxIdleConns, t.MaxIdleConnsPerHost = 1024, 1024
+	t.DisableCompression = true // a gzip reader is 40 KB a stream, and holds tokens back
+	t.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second, MaxReceiveBufferPerStream: 128 << 10}
+	return t
 })
 
 // Endpoint is a server, and all that it may be sent.
