@@ -1,8 +1,9 @@
 // Package xlsx reads the values in a sheet of an Excel workbook, one row at a time.
 //
 // It gives a number with all its digits whatever its format shows, a date as ISO 8601, and a fault for a
-// cell that has no true value. General libraries stream either the shown text or untyped raw values, and
-// neither is enough for that.
+// cell that has no true value. The library excelize (v2.11) cannot stand in. Its stream of rows has no types,
+// and ends with no error at damaged XML. Its typed reads load a whole sheet and fill every gap, so that a
+// workbook which unpacks to 13 KB can take 600 MB.
 package xlsx
 
 import (
