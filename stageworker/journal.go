@@ -1,6 +1,7 @@
 package stageworker
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ type journal struct {
 	counted bool
 	earlier int // entries from before this delivery
 	own     int
+	// outdated means that the earlier entries were saved for an input that a retry has since replaced.
+	outdated bool
 }
 
 type journalEntry struct {
@@ -28,6 +31,9 @@ type journalEntry struct {
 	Holder string       `json:"holder"`
 	Data   []byte       `json:"data,omitempty"`
 	Ref    *schemas.Ref `json:"ref,omitempty"` // in place of Data
+	// Input is a hash of what the call was asked. Anew voids all entries before this one.
+	Input []byte `json:"input,omitempty"`
+	Anew  bool   `json:"anew,omitempty"`
 }
 
 // Checkpoint appends an entry to the call's journal, and returns once it is on disk. Save what is new
@@ -53,7 +59,8 @@ func (c *Call) Checkpoint(data []byte) error {
 }
 
 // Checkpoints returns, oldest first, the entries that earlier workers, attempts and turns of this call
-// saved: those with the same Run and Key. The first to hold a call has none, and asks nobody.
+// saved: those with the same Run and Key. The first to hold a call has none, and asks nobody. Nor are there
+// any once `stagebell retry` has given the call another input or objective.
 func (c *Call) Checkpoints() ([][]byte, error) {
 	d := c.delivery
 	if d == nil {
@@ -62,11 +69,14 @@ func (c *Call) Checkpoints() ([][]byte, error) {
 	d.journal.mu.Lock()
 	defer d.journal.mu.Unlock()
 	entries, err := d.earlierEntries()
-	if err != nil {
+	if err != nil || d.journal.outdated {
 		return nil, err
 	}
 	var saved [][]byte
 	for i, entry := range entries {
+		if entry.Anew {
+			saved = nil
+		}
 		if entry.Ref != nil {
 			if entry.Data, err = io.ReadAll(upload.Open(*entry.Ref, d.get)); err != nil {
 				return nil, fmt.Errorf("reading checkpoint %d: %w", i+1, err)
@@ -82,6 +92,17 @@ func (d *delivery) journalID() string {
 	return fmt.Sprintf("%s%x", schemas.JournalPrefix, sum[:16])
 }
 
+func (d *delivery) inputHash() []byte {
+	sum := sha256.Sum256(schemas.Pack([]*schemas.Value{&d.call.Summon.Input, d.call.Summon.Objective}))
+	return sum[:16]
+}
+
+// outdates reports whether a retry has changed what the call is asked since an entry was saved. From one turn to
+// the next that may change too, but the turns are one piece of work.
+func (d *delivery) outdates(last journalEntry) bool {
+	return d.call.Retried && d.call.Turn <= 1 && last.Input != nil && !bytes.Equal(last.Input, d.inputHash())
+}
+
 // earlierEntries is called with the journal's lock held.
 func (d *delivery) earlierEntries() (entries []journalEntry, err error) {
 	j := &d.journal
@@ -93,6 +114,7 @@ func (d *delivery) earlierEntries() (entries []journalEntry, err error) {
 		part, err := d.get(d.journalID(), len(entries))
 		if errors.Is(err, schemas.ErrNoValue) && !j.counted {
 			j.counted, j.earlier = true, len(entries)
+			j.outdated = len(entries) > 0 && d.outdates(entries[len(entries)-1])
 			break
 		}
 		if err == nil {
@@ -114,7 +136,7 @@ func (d *delivery) putEntry(place int, data []byte) error {
 	if place >= most {
 		return Final(fmt.Errorf("a call may save at most %d", most))
 	}
-	entry := journalEntry{V: schemas.Version, Holder: d.holder, Data: data}
+	entry := journalEntry{V: schemas.Version, Holder: d.holder, Data: data, Input: d.inputHash(), Anew: d.journal.outdated && d.journal.own == 0}
 	if len(data) > inlineEntry {
 		to := d.uploader(d.ctx, 0, true)
 		_, _ = to.Write(data) // Finish reports a failure

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -64,6 +66,35 @@ fsm:
 		return result{}, c.Checkpoint(fmt.Append(nil, c.State, c.Turn))
 	})
 	equal(t, "journal", output(t, m.Run("office", "")), "shelve1,shelve2")
+}
+
+func TestARetryWithAnotherInputVoidsTheCheckpoints(t *testing.T) {
+	t.Parallel()
+	m := meshtest.New(t)
+	m.Apply(`
+fsm:
+  name: office
+  initialState: file
+  context: {paper: {type: string, default: short}}
+  states:
+    file: {call: clerk, input: "{{ context.paper }}", transitions: [{toState: end}]}
+    end: {terminal: true}`)
+	m.Handle(agent, func(_ context.Context, c *call) (result, error) {
+		saved := must(c.Checkpoints())
+		check(t, c.Checkpoint([]byte(must(c.Input())[:1])))
+		check(t, c.Checkpoint([]byte("+")))
+		return result{}, fmt.Errorf("found %s", saved)
+	})
+	id := m.Run("office", "").ID
+	for _, step := range []struct{ paper, want string }{
+		{"short", "found [s +]"},
+		{strings.Repeat("long", 9000), "found []"},
+		{strings.Repeat("long", 9000), "found [l +]"},
+		{"short", "found []"},
+	} {
+		check(t, m.Client().Retry(t.Context(), client.Retry{Run: id, Text: map[string]string{"paper": step.paper}}))
+		equal(t, "the error", must(m.Client().Wait(t.Context(), id)).Error.Message, step.want)
+	}
 }
 
 func TestAFreshCallAsksForNoCheckpoints(t *testing.T) {

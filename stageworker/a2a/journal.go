@@ -60,10 +60,10 @@ func (j *journal) inherited() protocol.TaskID {
 	return j.last.Task
 }
 
-// messageID is the same until the message is known to have made a task. So an agent can tell a message
-// that was sent twice from a new try after a failure.
-func (j *journal) messageID() string {
-	return uuid.NewHash(sha256.New(), uuid.Nil, fmt.Appendf(nil, "%s %d %d", j.call.Key, j.call.Turn, j.last.Number), 8).String()
+// messageID is the same until the message is known to have made a task, or a retry has changed its text. So an
+// agent can tell a message that was sent twice from a new try after a failure.
+func (j *journal) messageID(text string) string {
+	return uuid.NewHash(sha256.New(), uuid.Nil, fmt.Appendf(nil, "%s %d %d %s", j.call.Key, j.call.Turn, j.last.Number, text), 8).String()
 }
 
 func (j *journal) save(task protocol.TaskID, ended bool) error {

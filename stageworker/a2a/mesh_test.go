@@ -134,6 +134,22 @@ func TestAnAnswerThatDoesNotFitIsNotTakenAgain(t *testing.T) {
 	r.wantOutput(r.Run("errand", "go"), nil, "7", 2)
 }
 
+func TestARetryWithAnotherInputIsAnotherMessage(t *testing.T) {
+	r := newRig(t, `call: far, input: "{{ context.count }}"`)
+	r.serve()
+	r.far.endings <- ending{state: protocol.TaskStateFailed, said: "how many?"}
+	r.far.endings <- completed("two it is")
+	id := r.Run("errand", "go").ID
+	if err := r.Client().Retry(t.Context(), client.Retry{Run: id, Text: map[string]string{"count": "2"}}); err != nil {
+		t.Fatal(err)
+	}
+	run, err := r.Client().Wait(t.Context(), id)
+	r.wantOutput(run, err, "two it is", 2)
+	if first, second := next(t, r.far.messages), next(t, r.far.messages); first.ID == second.ID || second.Parts[0].Text() != "2" {
+		t.Errorf("the messages are %s and %s", schemas.JSON(first), schemas.JSON(second))
+	}
+}
+
 func TestARequiresStateSendsTheObjectiveAndTheRefusal(t *testing.T) {
 	r := newRig(t, "description: Count the boats., input: three masts, requires: [ { name: count, from: { agent: far } } ]")
 	r.serve()

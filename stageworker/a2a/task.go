@@ -92,7 +92,7 @@ func (t *task) send(ctx context.Context, text string) (protocol.SendMessageResul
 	return t.client.SendMessage(sending, &protocol.SendMessageRequest{
 		Config: &protocol.SendMessageConfig{ReturnImmediately: true, HistoryLength: new(0)},
 		Message: &protocol.Message{
-			ID: t.journal.messageID(), Role: protocol.MessageRoleUser, Parts: protocol.ContentParts{protocol.NewTextPart(text)},
+			ID: t.journal.messageID(text), Role: protocol.MessageRoleUser, Parts: protocol.ContentParts{protocol.NewTextPart(text)},
 		},
 	})
 }

@@ -120,3 +120,25 @@ func TestUselessAnswerIsNotGivenAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestARetryWithAnotherInputBeginsANewConversation(t *testing.T) {
+	const refunds = `
+fsm:
+  name: refunds
+  initialState: refund
+  context: { order: { type: string, default: "order 7" } }
+  states:
+    refund: { call: aide, input: "{{ context.order }}", timeout: 3s, transitions: [{ toState: done }] }
+    done: { terminal: true }
+`
+	r := script(t, calls("pay", `{"order":7}`), says("done"))
+	var pay ledger
+	run := r.serve(refunds+aide("tools: ["+r.tool("pay", stalls(&pay, make(chan struct{})))+"]")).run("refunds", "")
+	if err := r.Client().Retry(r.ctx, client.Retry{Run: run.ID, Text: map[string]string{"order": "order 8"}}); err != nil {
+		t.Fatal(err)
+	}
+	r.wantOutput(r.wait(run.ID), "done")
+	if sent := r.requests(2)[1].Messages; len(sent) != 1 || sent[0].Text != "order 8" || len(pay.all()) != 1 {
+		t.Errorf("the model was sent %+v, and the tool had %v", sent, pay.all())
+	}
+}
