@@ -3,6 +3,7 @@ package provider
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -173,6 +174,26 @@ func TestAThinkBlockIsNeitherStreamedNorTheAnswer(t *testing.T) {
 	extend(t, request, complete(t, m, request))
 	complete(t, m, request)
 	wantIn(t, server.Requests()[1], `"content":"<think>Ask.</think>"`)
+}
+
+// answering gives every request the same events, and dials nothing.
+type answering string
+
+func (a answering) RoundTrip(r *http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Request: r, Body: io.NopCloser(strings.NewReader(string(a)))}, nil
+}
+
+func TestAVendorsReplyThatQuotesAClosingTagIsWhole(t *testing.T) {
+	const text = "End the template with\n</think>\nand a blank line."
+	fillEnvironment(t)
+	events := answering("data: " + delta(`"content":`+schemas.JSON(text)) + "\n\ndata: " + chatStop + "\n\n")
+	m, err := open(schemas.Model{Provider: "openai", Model: "m", API: "chat"}, events, time.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := complete(t, m, question()).Message.Text; got != text {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestAGatewayIsGivenToolsWithAHistoryThatHasCalls(t *testing.T) {

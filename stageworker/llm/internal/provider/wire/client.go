@@ -68,7 +68,7 @@ func (c *Client) Complete(ctx context.Context, request *model.Request, text func
 		if err != nil {
 			return nil, &model.Error{Message: "the request cannot be encoded: " + err.Error(), Final: true}
 		}
-		draft := &Draft{request: request, sent: len(data), limit: c.Options.limit(c.MaxTokens), stream: text}
+		draft := &Draft{request: request, own: c.Endpoint.Own, sent: len(data), limit: c.Options.limit(c.MaxTokens), stream: text}
 		reply, err := c.Endpoint.exchange(ctx, format, data, draft)
 		if err == nil {
 			c.refused.Or(uint32(refused))

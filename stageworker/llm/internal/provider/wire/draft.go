@@ -25,6 +25,7 @@ type Draft struct {
 	MayHideCut bool
 
 	request *model.Request
+	own     bool  // the server is the vendor's, whose templates open no think block
 	sent    int   // bytes
 	limit   int64 // on the reply's tokens, or 0
 	stream  func(string)
@@ -99,7 +100,10 @@ func (d *Draft) reply(assembler Assembler, err error) (*model.Reply, error) {
 		return reply, &model.Error{Message: "stopped for a tool call, but sent none", Transient: true}
 	}
 	d.show(d.think.flush())
-	reply.Message = model.Message{Role: model.Assistant, Text: afterOpenThought(d.text.String()), Calls: d.calls, Raw: raw}
+	reply.Message = model.Message{Role: model.Assistant, Text: d.text.String(), Calls: d.calls, Raw: raw}
+	if !d.own {
+		reply.Message.Text = afterOpenThought(reply.Message.Text)
+	}
 	reply.Paused = d.Stop == Paused
 	return reply, nil
 }
