@@ -1,7 +1,9 @@
 package secret
 
 import (
+	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"iter"
 	"net/url"
 	"regexp"
@@ -66,15 +68,18 @@ func userInfo(rest string) int {
 }
 
 var (
-	pair     = regexp.MustCompile(`([\w.-]+)=('[^']*'|[^\s;&]+)`)
-	mysqlDSN = regexp.MustCompile(`^[^:\s]+:(\S+)@(?:tcp|unix)\(`)
 	nkeySeed = regexp.MustCompile(`\bS[UAO][A-Z2-7]{56}\b`)
+	pair     = regexp.MustCompile(`([\w.-]+)=('[^']*'|[^\s;&]+)`)
+	member   = regexp.MustCompile(`"([\w.-]+)"\s*:\s*("(?:[^"\\]|\\.)*")`)
+	header   = regexp.MustCompile(`(?m)^([\w-]+): +(\S.*)`)
+	// These have the secret in a place of its own: a MySQL and an Oracle address, and a header's value.
+	placed = regexp.MustCompile(`^[^:\s]+:(\S+)@(?:tcp|unix)\(|^jdbc:oracle:\w+:\w+/(\S+)@|\bBearer +([\w.~+/=-]{8,})`)
 )
 
 // A user with no password that is as long as this is taken for a token.
 const tokenLength = 16
 
-// credentials finds the passwords and tokens in a value that holds URLs, a connection string or a NATS key.
+// credentials finds the passwords and tokens in a value that holds URLs, a connection string, headers, JSON or a NATS key.
 func credentials(value string) []string {
 	found := nkeySeed.FindAllString(value, -1)
 	for login := range logins(value) {
@@ -86,13 +91,24 @@ func credentials(value string) []string {
 	}
 	if strings.Contains(value, "=") {
 		for _, match := range pair.FindAllStringSubmatch(value, -1) {
-			if name := strings.ToUpper(match[1]); name == "PWD" || holdsSecret(name, match[2]) {
+			if strings.EqualFold(match[1], "PWD") || holdsSecret(match[1], match[2]) {
 				found = append(found, strings.Trim(match[2], "'"))
 			}
 		}
 	}
-	if match := mysqlDSN.FindStringSubmatch(value); match != nil {
-		found = append(found, match[1])
+	for _, match := range member.FindAllStringSubmatch(value, -1) {
+		var text string
+		if json.Unmarshal([]byte(match[2]), &text) == nil && holdsSecret(match[1], text) {
+			found = append(found, text)
+		}
+	}
+	for _, match := range header.FindAllStringSubmatch(value, -1) {
+		if holdsSecret(match[1], match[2]) {
+			found = append(found, strings.TrimSpace(match[2]))
+		}
+	}
+	for _, match := range placed.FindAllStringSubmatch(value, -1) {
+		found = append(found, cmp.Or(match[1:]...))
 	}
 	for _, escaped := range slices.Clone(found) {
 		if plain, err := url.PathUnescape(escaped); err == nil && plain != escaped {

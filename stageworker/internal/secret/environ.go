@@ -1,7 +1,10 @@
 package secret
 
 import (
+	"net/url"
 	"os"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -14,9 +17,12 @@ func In(environ []string) Set {
 	var values []string
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
-		switch name = strings.ToUpper(name); {
+		switch {
 		case holdsSecret(name, value):
 			values = append(values, value)
+		case strings.Contains(strings.ToUpper(name), "WEBHOOK"):
+			values = append(values, hookToken(value))
+			values = append(values, credentials(value)...)
 		case name == "NATS_USER" && !slices.ContainsFunc(environ, givesNATSPassword): // it is then a token
 			values = append(values, value)
 		case name == "NATS_URL": // its addresses may lack their scheme
@@ -36,33 +42,55 @@ func givesNATSPassword(entry string) bool {
 	return is && password != ""
 }
 
-// holdsSecret judges a variable, or a key of a connection string or a query, by its name in upper case.
+// hookToken is the end of a webhook's URL, if that is all that a sender needs, as it is at Slack and Discord.
+func hookToken(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || len(path.Base(u.Path)) < tokenLength {
+		return ""
+	}
+	return path.Base(u.Path)
+}
+
+// A name's words are runs of letters, in which a capital after a small letter begins the next.
+var nameWord = regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`)
+
+// holdsSecret judges a variable, a header, or a key of a connection string or a query, by its name.
 func holdsSecret(name, value string) bool {
-	words := strings.FieldsFunc(name, func(r rune) bool { return r == '_' || r == '-' || r == '.' })
+	words := nameWord.FindAllString(name, -1)
+	for i := range words {
+		words[i] = strings.ToUpper(words[i])
+	}
 	switch {
-	case len(words) == 0, name == "PWD", slices.Contains(switches, strings.ToLower(value)):
+	case len(words) == 0, slices.Contains(ordinary, strings.ToUpper(name)), slices.Contains(switches, strings.ToLower(value)):
 		return false
 	case name == "NATS_SEED", secretWord(words[len(words)-1]):
 		return true
 	}
 	// SECRET_KEY_BASE and DB_PASSWORD_PROD hold one, while PASSWORD_FILE and TOKEN_LIMIT only speak of one.
-	return len(value) >= 8 && slices.ContainsFunc(words, secretWord) && !slices.Contains(descriptions, words[len(words)-1])
+	// The length tells API_TOKENS from MAX_TOKENS.
+	hints := func(word string) bool { return secretWord(word) || secretWord(strings.TrimSuffix(word, "S")) }
+	return len(value) >= 8 && slices.ContainsFunc(words, hints) && !slices.Contains(descriptions, words[len(words)-1])
 }
 
 var (
-	switches     = []string{"true", "false", "none", "null"}
+	ordinary     = []string{"PWD", "NATS_CREDS"} // they hold paths
+	switches     = []string{"true", "false", "none", "null", "enabled", "disabled"}
 	descriptions = []string{
 		"FILE", "PATH", "DIR", "SOCK", "URL", "URI", "ENDPOINT", "HOST", "DOMAIN", "ID", "NAME", "USER", "USERNAME", "PREFIX",
 		"TYPE", "MODE", "METHOD", "PROVIDER", "BACKEND", "HEADER", "FIELD", "COLUMN", "LIMIT", "TTL",
+	}
+	// These may be joined to the word before, as in PGPASSWORD.
+	secretEndings = []string{
+		"TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "PASSCODE", "DBPASS", "SMTPPASS", "SSHPASS",
+		"APIKEY", "ACCESSKEY", "ACCOUNTKEY", "AUTHKEY", "PRIVATEKEY", "SECRETKEY",
 	}
 )
 
 func secretWord(word string) bool {
 	switch word {
-	case "KEY", "KEYS", "PASS", "PWD", "PAT", "JWT", "AUTH", "AUTHORIZATION", "CREDENTIAL", "CREDENTIALS", "SIG", "SIGNATURE":
+	case "KEY", "KEYS", "PASS", "PW", "PWD", "PAT", "JWT", "AUTH", "AUTHORIZATION", "BEARER", "COOKIE",
+		"CREDENTIAL", "CREDENTIALS", "CREDS", "SIG", "SIGNATURE":
 		return true
 	}
-	// These may be joined to the word before, as in PGPASSWORD.
-	return slices.ContainsFunc([]string{"TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY", "ACCESSKEY", "ACCOUNTKEY"},
-		func(end string) bool { return strings.HasSuffix(word, end) })
+	return slices.ContainsFunc(secretEndings, func(end string) bool { return strings.HasSuffix(word, end) })
 }

@@ -32,6 +32,9 @@ func TestWhichVariablesAreSecret(t *testing.T) {
 		"DATABASE_URL=postgres://app:%@db/shop", "CACHE=redis://:s3cr%2Ft+Value@cache:6379/0", "NATS_URL=a:4222,kim:%@b:4222",
 		"DB=jdbc:postgresql://db/shop?user=app&password=%&ssl=true", "DB=host=db password='%' user=app", "DB=Server=db;Pwd=%;",
 		"DB=app:%@tcp(db:3306)/shop", "HOOK=https://example.test/in?api_key=%",
+		"DB_PW=%", "DB_PASSWORD2=%", "API_KEY1=%", "SECRETKEY=%", "stripeKey=%", "APP_SECRETS=%", "API_TOKENS=%", "CLIENT_CREDS=%",
+		"SESSION_COOKIE=%", "SSHPASS=%", "AUTH_HEADER=Bearer %", "EXTRA_HEADERS=Accept: text/plain\nX-Api-Key: %",
+		`SETTINGS={"db": {"user": "app", "clientSecret": "%"}}`, "DB=jdbc:oracle:thin:app/%@db:1521/shop",
 	} {
 		if !strings.Contains(entry, "%2F") {
 			entry = strings.Replace(entry, "%", hidden, 1)
@@ -41,11 +44,12 @@ func TestWhichVariablesAreSecret(t *testing.T) {
 			t.Errorf("%s: %s", entry, got)
 		}
 	}
-	const text = "the product in /run/secrets/db is not true for app on nats://bus:4222 after 4096 tries, says production"
+	const text = "the product in /run/secrets/db is not true for app on nats://bus:4222 after 4096 tries, says production: disabled"
 	environ := []string{
 		"NATS_CONTEXT=prod", "NATS_URL=nats://bus:4222", "NATS_CREDS=/run/secrets/db", "NATS_USER=product", "NATS_PASSWORD=sesame",
 		"DB_PASSWORD_FILE=/run/secrets/db", "PWD=/run/secrets/db", "OLDPWD=/run/secrets/db", "USE_TOKEN=true", "MAX_TOKENS=4096",
 		"TOKEN_LIMIT=4096", "SECRET_NAME=production", "DATABASE_URL=postgres://product@db/shop", "MONKEY=tries", "RANDOM_SEED=4096",
+		"USE_AUTH=disabled", "BYPASS=production", `SETTINGS={"stage": "production"}`, "WEBHOOK_URL=https://shop.test/product",
 	}
 	if got := In(environ).Mask(text); got != text {
 		t.Error(got)
@@ -58,6 +62,13 @@ func TestANATSKeyIsMaskedWhateverHoldsIt(t *testing.T) {
 		if got := In([]string{entry}).Mask("cannot use " + seed); got != "cannot use ***" {
 			t.Errorf("%s: %s", entry, got)
 		}
+	}
+}
+
+func TestTheEndOfAWebhookIsMasked(t *testing.T) {
+	const hook = "https://chat.test/services/T1/B2/"
+	if got := In([]string{"CHAT_WEBHOOK_URL=" + hook + "0123456789abcdefgh"}).Mask("POST " + hook + "0123456789abcdefgh: 404"); got != "POST "+hook+"***: 404" {
+		t.Error(got)
 	}
 }
 
