@@ -150,6 +150,8 @@ func TestUsageCountsCachedInputAndReasoningOnce(t *testing.T) {
 		{fake.Chat, 100, 10, []string{chatStop, `{"choices":[],"usage":{"prompt_tokens":111,"completion_tokens":30,"total_tokens":141,"prompt_tokens_details":{"cached_tokens":100,"cache_write_tokens":10}}}`}},
 		{fake.Chat, 0, 0, []string{`{"usage":{"prompt_tokens":111,"completion_tokens":1}}`, chatStop, `{"usage":{"prompt_tokens":111,"completion_tokens":4,"total_tokens":141,"prompt_tokens_details":null}}`}},
 		{fake.Chat, 100, 0, []string{chatStop, `{"usage":{"prompt_tokens":111,"completion_tokens":30,"prompt_cache_hit_tokens":100}}`}},
+		{fake.Chat, 100, 0, []string{chatStop, `{"usage":{"prompt_tokens":111,"completion_tokens":30,"num_cached_tokens":100}}`}},
+		{fake.Chat, 100, 10, []string{chatStop, `{"usage":{"prompt_tokens":111,"completion_tokens":30,"cache_read_input_tokens":100,"cache_creation_input_tokens":10}}`}},
 		{fake.Chat, 100, 10, []string{chatStop, `{"usage":{"prompt_tokens":1,"completion_tokens":30,"total_tokens":31,"cached_tokens":100,"cache_creation_input_tokens":10}}`}},
 		{fake.Responses, 100, 10, []string{`{"type":"response.completed","response":{"usage":{"input_tokens":111,"output_tokens":30,"input_tokens_details":{"cached_tokens":100,"cache_write_tokens":10}}}}`}},
 		{fake.Messages, 100, 10, []string{

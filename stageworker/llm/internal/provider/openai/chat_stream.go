@@ -28,16 +28,18 @@ type chatUsage struct {
 	Completion int64  `json:"completion_tokens"`
 	Total      int64  `json:"total_tokens"`
 	Details    cached `json:"prompt_tokens_details"`
-	// Where DeepSeek, Moonshot and gateways to Anthropic have those details.
+	// Where DeepSeek, Mistral, Moonshot and gateways to Anthropic have those details.
 	cached
 	Hits    int64 `json:"prompt_cache_hit_tokens"`
+	Reused  int64 `json:"num_cached_tokens"`
+	Found   int64 `json:"cache_read_input_tokens"`
 	Created int64 `json:"cache_creation_input_tokens"`
 }
 
 func (u *chatUsage) counts() model.Usage {
 	usage := model.Usage{
 		Input: u.Prompt, Output: u.Completion,
-		CacheRead: cmp.Or(u.Details.Read, u.Read, u.Hits), CacheWrite: cmp.Or(u.Details.Written, u.Written, u.Created),
+		CacheRead: cmp.Or(u.Details.Read, u.Read, u.Hits, u.Reused, u.Found), CacheWrite: cmp.Or(u.Details.Written, u.Written, u.Created),
 	}
 	if inCache := usage.CacheRead + usage.CacheWrite; inCache > u.Prompt { // the gateway counts as Anthropic does
 		usage.Input += inCache
