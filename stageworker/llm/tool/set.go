@@ -31,9 +31,11 @@ type Set struct{ sources []source }
 
 // source is what one entry gives: a tool, or a server's tools.
 type source struct {
-	name   string
-	tool   Tool
-	server *mcpclient.Client
+	name string
+	// description is of a server as a whole, and goes before that of each of its tools.
+	description string
+	tool        Tool
+	server      *mcpclient.Client
 }
 
 // Open checks entries, reports all that is wrong with them, and starts nothing. Programs run in dir.
@@ -66,7 +68,7 @@ func Open(entries []schemas.Tool, dir string, functions []Tool) (*Set, error) {
 }
 
 func open(entry schemas.Tool, dir string, functions map[string]Tool) (from source, err error) {
-	from.name = entry.Name
+	from.name, from.description = entry.Name, entry.Description
 	var settings setting.Reader
 	address, env := settings.Secret("url", entry.URL), settings.Env(entry.Env)
 	hasCommand := len(entry.Command) > 0 && entry.Command[0] != ""
@@ -186,7 +188,8 @@ func (from source) served(ctx context.Context) (tools []Tool, err error) {
 	}
 	for _, t := range offered {
 		tools = append(tools, Tool{
-			Name: from.name + separator + t.Name, Description: t.Description, Parameters: t.Parameters, ReadOnly: t.ReadOnly,
+			Name: from.name + separator + t.Name, Parameters: t.Parameters, ReadOnly: t.ReadOnly,
+			Description: strings.TrimSpace(from.description + "\n\n" + t.Description),
 			Run: func(ctx context.Context, call Call) (string, error) {
 				return from.server.Call(ctx, t.Name, call.arguments(), call.Key)
 			},

@@ -138,7 +138,7 @@ func TestTheReferenceMCPServer(t *testing.T) {
 	t.Setenv("ASKED_TOKEN", "asked-value")
 	tools := open(t, []schemas.Tool{
 		{Name: "one", Type: "mcp", Command: peertools.MCPServer(t), Env: []string{"ASKED_TOKEN", "MODE=given-value"}},
-		{Name: "two", Type: "mcp", Command: peertools.MCPServer(t)},
+		{Name: "two", Type: "mcp", Command: peertools.MCPServer(t), Description: "The spare."},
 	})
 	for _, c := range []struct{ tool, arguments, want string }{
 		{"one__echo", `{"message": "ahoy"}`, "Echo: ahoy"},
@@ -159,6 +159,9 @@ func TestTheReferenceMCPServer(t *testing.T) {
 	}
 	if strings.Contains(run(t, tools["two__get-env"], "{}"), "asked-value") {
 		t.Error("one server got the other's variable")
+	}
+	if got := tools["two__echo"].Description; got != "The spare.\n\n"+tools["one__echo"].Description {
+		t.Errorf("the entry's description does not lead its tool's: %q", got)
 	}
 	if !tools["one__echo"].ReadOnly || tools["one__toggle-simulated-logging"].ReadOnly {
 		t.Error("readOnlyHint is not passed on")
