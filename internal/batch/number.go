@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -13,10 +14,15 @@ import (
 type numeral struct{ point, comma string }
 
 // A notation has a number's sign, whole part, fraction and exponent.
-var withPoint, withComma = notation(`\.`, `,`), notation(`,`, `\.`)
+var withPoint, withComma = notation(`\.`, thousands(`,`)+`|`+lakhs), notation(`,`, thousands(`\.`))
 
-func notation(decimal, group string) *regexp.Regexp {
-	return regexp.MustCompile(`^([-+−]?)(\d*|[1-9]\d{0,2}(?:[` + group + `'’ \x{a0}\x{202f}]\d{3})+)(?:` + decimal + `(\d+))?([eE][-+]?\d+)?$`)
+// lakhs is how India sets digits off: 12,34,567.
+const lakhs = `[1-9]\d?(?:,\d\d)+,\d{3}`
+
+func thousands(mark string) string { return `[1-9]\d{0,2}(?:[` + mark + `'’ \x{a0}\x{202f}]\d{3})+` }
+
+func notation(decimal, grouped string) *regexp.Regexp {
+	return regexp.MustCompile(`^([-+−]?)(\d*|` + grouped + `)(?:` + decimal + `(\d+))?([eE][-+]?\d+)?$`)
 }
 
 const digits = "0123456789"
@@ -31,6 +37,16 @@ func readings(text string) numeral {
 		return numeral{whole, whole}
 	}
 	return numeral{respell(text, withPoint), respell(text, withComma)}
+}
+
+// amount is a cell's text without the sign of a currency.
+func amount(text string) string {
+	return strings.Map(func(c rune) rune {
+		if unicode.Is(unicode.Sc, c) {
+			return -1
+		}
+		return c
+	}, text)
 }
 
 func respell(text string, notation *regexp.Regexp) string {
@@ -67,7 +83,7 @@ func (c *column) isNumeric() bool { return c != nil && c.field != nil && isNumer
 func (c *column) see(cell cell) {
 	c.filled = true
 	if text, isText := cell.value.(string); isText && !cell.isNumber {
-		n := readings(text)
+		n := readings(amount(text))
 		c.points = c.points || n.point != "" && n.comma == ""
 		c.commas = c.commas || n.comma != "" && n.point == ""
 	}

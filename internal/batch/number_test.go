@@ -27,6 +27,7 @@ func TestNumbers(t *testing.T) {
 		{"unitPrice", "1,234.5", "", `^1234.5$`},
 		{"unitPrice", "1\u00a0234,5", "", `^1234.5$`},
 		{"unitPrice", "1.234E+03", "", `^1234$`},
+		{"unitPrice", "12,34,567.5", "", `^1234567.5$`},
 		{"unitPrice", "1,23,4", "", `takes a number`},
 		{"unitPrice", "1.234|2,5", ".", `^1.234$`},
 		{"unitPrice", "1.234", ",", `^1234$`},
@@ -40,6 +41,7 @@ func TestNumbers(t *testing.T) {
 		{"qty", "9007199254740993", "", `^9007199254740993$`},
 		{"qty", "1.23457E+11", "", `how a spreadsheet rounds`},
 		{"rush", "0", "", `^false$`},
+		{"rush", "1.0", "", `^true$`},
 		{"rush", "2", "", `takes`},
 	} {
 		text := c.field + "\n" + strings.ReplaceAll(c.column, "|", "\n")
@@ -97,6 +99,9 @@ func TestTotals(t *testing.T) {
 		"input;qty|a;1|b;2|c;3|d;4|*all;10",
 		";input;qty|0;a;4|1;b;5|*2;all;9",
 		"qty|4|5|7|*16",
+		";qty|north;4|south;5|*All;9",
+		"input;cost|a;$120.50|b;$1,080|*all;$1,200.50",
+		"input;cost|a;12,50 €|b;-2 €|*alle;10,50 €",
 
 		"input;unitPrice|a;10|b;20|Total;64",
 		"input;unitPrice|a;50|b;50",

@@ -89,7 +89,8 @@ func (r *Reading) start(cells []cell) (client.Start, digest, error) {
 func (r *Reading) read(c cell) (any, error) {
 	field := &c.column.field.Field
 	if field.Type == schemas.TypeBool {
-		if digit := strings.TrimSpace(schemas.Text(c.value)); digit == "1" || digit == "0" {
+		digit := strings.TrimSuffix(strings.TrimSpace(schemas.Text(c.value)), ".0") // pandas adds that in a column with gaps
+		if digit == "1" || digit == "0" {
 			return digit == "1", nil
 		}
 	}

@@ -52,10 +52,10 @@ func (f *File) entries(r record) []entry {
 	entries, numbers := make([]entry, 0, len(r.cells)), 0
 	for _, c := range r.cells {
 		e := entry{column: c.column, text: strings.TrimSpace(c.value.(string))}
-		if schemas.Blank(e.text) || c.column.isIndex() {
+		number := f.reading.number(c, readings(amount(e.text)))
+		if schemas.Blank(e.text) || c.column.isIndex() && number != "" {
 			continue
 		}
-		number := f.reading.number(c, readings(e.text))
 		if number != "" && !c.column.isName() {
 			e.value, _ = strconv.ParseFloat(number, 64) // one that is out of range is infinite, and no sum
 			_, fraction, _ := strings.Cut(number, ".")
