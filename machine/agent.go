@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/url"
 	"regexp"
@@ -67,7 +68,7 @@ func (l *loader) agent(u *unit) {
 	u.verbatimAgent(a)
 	u.callee.Timeout, u.callee.Concurrency, u.callee.Interval = time.Duration(a.Timeout), a.Limit.Concurrency, a.Limit.Rate.Interval()
 	if r := a.Retry; r != nil {
-		u.callee.Retry = u.retry(r.Attempts, r.Backoff, r.MaxBackoff)
+		u.callee.Retry = u.retry(&r.Attempts, r.Backoff, r.MaxBackoff)
 	}
 	switch {
 	case a.Type == schemas.AgentSequential || a.Type == schemas.AgentParallel || a.Type == schemas.AgentLoop:
@@ -90,8 +91,8 @@ func (l *loader) agent(u *unit) {
 	}
 }
 
-func (u *unit) retry(attempts int, backoff, maxBackoff *schemas.Duration) *Retry {
-	r := &Retry{Attempts: max(attempts, 1), Backoff: time.Second}
+func (u *unit) retry(attempts *int, backoff, maxBackoff *schemas.Duration) *Retry {
+	r := &Retry{Attempts: max(*attempts, 1), Backoff: time.Second}
 	if backoff != nil {
 		r.Backoff = time.Duration(*backoff)
 	}
@@ -101,6 +102,9 @@ func (u *unit) retry(attempts int, backoff, maxBackoff *schemas.Duration) *Retry
 	}
 	if backoff != nil && r.MaxBackoff < r.Backoff {
 		u.Warnf(maxBackoff, "the longest wait, %v, is shorter than the first, so backoff is ignored: raise the one or lower the other", r.MaxBackoff)
+	}
+	if wait := cmp.Or(backoff, maxBackoff); wait != nil && !u.Has(attempts) {
+		u.Warnf(wait, "this wait is ignored, since a retry without attempts makes only one: add attempts")
 	}
 	r.Backoff = min(r.Backoff, r.MaxBackoff)
 	return r

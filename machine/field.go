@@ -98,6 +98,13 @@ func (u *unit) schema(at *json.RawMessage) *jsonschema.Schema {
 		u.Errorf(at, "this is no valid JSON Schema: %s", strings.ReplaceAll(err.Error(), location, ""))
 		return nil
 	}
+	for _, word := range unknownKeywords(document) {
+		advice := "to describe a member, put it under properties"
+		if guess := u.Nearest(word, keywords); guess != "" {
+			advice = decode.Advice(guess, nil)
+		}
+		u.Warnf(at, "%q is ignored, since JSON Schema has no such keyword: %s", schemas.Cut(word, 80), advice)
+	}
 	return schema
 }
 

@@ -64,6 +64,10 @@ func (l *loader) declareMachine(u *unit) *compiler {
 
 func (u *unit) policy(spec *schemas.PolicySpec) Policy {
 	u.budget(&spec.Budget)
+	written, isGiven := u.Scalar(&spec.Retention)
+	if isGiven && !u.Bad(&spec.Retention) && spec.Retention == 0 && written != "forever" {
+		u.refuse(&spec.Retention, "a retention of zero would keep runs for ever: write forever, or 1s to be rid of them at once")
+	}
 	p := Policy{
 		MaxExchangesPerStage:         cmp.Or(spec.MaxExchangesPerStage, defaultPolicy.MaxExchangesPerStage),
 		MaxExchangesPerAgentPerStage: cmp.Or(spec.MaxExchangesPerAgentPerStage, defaultPolicy.MaxExchangesPerAgentPerStage),

@@ -66,7 +66,7 @@ func (c *compiler) compileState(n *node) {
 		n.Timeout = (*time.Duration)(spec.Timeout)
 	}
 	if r := spec.Retry; r != nil {
-		n.Retry = c.retry(r.Attempts, r.Backoff, r.MaxBackoff)
+		n.Retry = c.retry(&r.Attempts, r.Backoff, r.MaxBackoff)
 	}
 	h := &spec.Hooks
 	n.Hooks = Hooks{c.function(&h.Enter), c.function(&h.Input), c.function(&h.Output), c.function(&h.Exit)}
@@ -121,7 +121,7 @@ func (c *compiler) kind(n *node) Kind {
 // something that its author counts on, that is an error.
 func (c *compiler) checkKeys(n *node) {
 	s := n.spec
-	calls, parallel, requires := c.Has(&s.Call), c.Has(&s.Parallel), len(s.Requires) > 0 || c.Bad(&s.Requires)
+	calls, parallel := c.Has(&s.Call), c.Has(&s.Parallel)
 	terminal := s.Terminal || c.Bad(&s.Terminal)
 	summons := c.Damaged(&s.Requires) || slices.ContainsFunc(s.Requires, func(r schemas.RequirementSpec) bool { return r.From.Kind == "" })
 	hooked := s.Hooks != schemas.HooksSpec{} || slices.ContainsFunc(slices.Concat(s.Transitions, s.OnError), func(e schemas.EdgeSpec) bool {
@@ -156,8 +156,10 @@ func (c *compiler) checkKeys(n *node) {
 	stray(!ends || s.Fail == nil, c.Warnf, "is ignored, since the state fails: remove output or fail", key{"output", &s.Output})
 	stray(parallel || c.Has(&s.ForEach), c.Warnf, "is ignored without parallel or forEach: remove it", key{"join", &s.Join})
 	stray(c.Has(&s.ForEach), c.Warnf, "is ignored without forEach: remove it", key{"concurrency", &s.Concurrency})
-	stray(calls || parallel || requires, c.Warnf, "is ignored, since nobody is called: remove it", key{"input", &s.Input})
-	works := calls || parallel || summons || hooked
+	sends := calls || parallel || summons
+	stray(sends, c.Warnf, "is ignored, since nobody is called: remove it", key{"input", &s.Input})
+	stray(!sends || s.Hooks.Input == "", c.Warnf, "is ignored, since the input hook gives it: remove the one or the other", key{"input", &s.Input})
+	works := sends || hooked
 	stray(works, c.Warnf, "is ignored, since nobody is called: remove it", key{"retry", &s.Retry})
 	stray(works, c.Warnf, "is ignored, since it limits a call and there is none: to limit a wait, add an edge with after", key{"timeout", &s.Timeout})
 }

@@ -56,6 +56,9 @@ func (u *unit) verbatimAgent(a *schemas.Agent) {
 	if m := a.Model; m != nil {
 		one("model", &m.Model)
 		one("base_url", &m.BaseURL)
+		if found := ownBraces.Find(m.Options); found != nil {
+			u.refuse(&m.Options, noTemplate, "options", schemas.Cut(string(found), 80), advice)
+		}
 	}
 	for i := range a.Tools {
 		t := &a.Tools[i]

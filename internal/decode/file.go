@@ -73,8 +73,16 @@ func (f *File) Damaged(at any) bool { return f.Bad(at) || f.place(at).damaged }
 
 // Written returns a scalar that is not null as it was written, whatever type YAML gives it.
 func (f *File) Written(at *any) (string, bool) {
+	if *at == nil {
+		return "", false
+	}
+	return f.Scalar(at)
+}
+
+// Scalar returns the text of the scalar at an address of any type.
+func (f *File) Scalar(at any) (string, bool) {
 	n := f.place(at).value
-	if n == nil || *at == nil || target(n).Kind != yaml.ScalarNode {
+	if n == nil || target(n).Kind != yaml.ScalarNode {
 		return "", false
 	}
 	return target(n).Value, true
