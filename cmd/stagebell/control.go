@@ -86,6 +86,12 @@ a descendant of RUN that waits for them, the answer goes there.`,
   stagebell answer trip-9 --visit 2 --file receipt=hotel.pdf`,
 		Args:              takes,
 		ValidArgsFunction: a.complete(runsThenFields),
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("visit") && visit < 1 {
+				return usage("--visit is %d: visits count from 1", visit)
+			}
+			return nil
+		},
 	}, func(ctx context.Context, c *client.Client, args []string) (err error) {
 		answer := client.Answer{Run: args[0], Visit: visit, TakenBy: new(string)}
 		if answer.Text, err = pairs("answer", args[1:]); err != nil {

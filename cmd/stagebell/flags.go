@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -38,10 +40,36 @@ func (a *app) meshFlags(root *cobra.Command) {
 	flags.StringVar(&login.InboxPrefix, "inbox-prefix", "", "`PREFIX` of reply subjects, in place of _INBOX")
 	flags.StringVar(&a.namespace, "namespace", string(subjects.Default), "`NAME` of the mesh on that server")
 	root.MarkFlagsMutuallyExclusive("nkey", "creds", "user")
-	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		_, err := subjects.Parse(a.namespace)
-		return asUsage(err)
+		return cmp.Or(asUsage(err), refuseEmpty(cmd))
 	}
+}
+
+// refuseEmpty finds a flag of the command's own that was given no text, as by a script's unset variable. To take that
+// for no flag would start a second run in place of --id, or migrate every machine in place of one.
+func refuseEmpty(cmd *cobra.Command) (err error) {
+	cmd.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && flag.Value.String() == "" {
+			err = usage("--%s is empty: give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
+}
+
+// filterValue is a flag that keeps what has one value. A second is refused, since it would be meant as "or".
+type filterValue struct{ text *string }
+
+func (f filterValue) String() string { return *f.text }
+
+func (filterValue) Type() string { return "string" }
+
+func (f filterValue) Set(text string) error {
+	if *f.text != "" && *f.text != text {
+		return fmt.Errorf("it takes one value, and has %q already", *f.text)
+	}
+	*f.text = text
+	return nil
 }
 
 func (a *app) jsonFlag(cmd *cobra.Command) {

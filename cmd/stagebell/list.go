@@ -76,7 +76,7 @@ func (a *app) listCommand() *cobra.Command {
 		})
 	})
 	a.machineFlag(cmd, &machine)
-	cmd.Flags().StringVar(&status, "status", "", "only runs with this `STATUS`: "+strings.Join(statuses, ", "))
+	cmd.Flags().Var(filterValue{&status}, "status", "only runs with this `STATUS`: "+strings.Join(statuses, ", "))
 	cmd.Flags().IntVar(&limit, "limit", 50, "list at most `N`; 0 is all")
 	cmd.Flags().BoolVar(&refused, "refused", false, "list refused messages")
 	cmd.MarkFlagsMutuallyExclusive("refused", "status")
@@ -86,7 +86,7 @@ func (a *app) listCommand() *cobra.Command {
 }
 
 func (a *app) machineFlag(cmd *cobra.Command, machine *string) {
-	cmd.Flags().StringVar(machine, "machine", "", "only runs of the machine with this `NAME`")
+	cmd.Flags().Var(filterValue{machine}, "machine", "only runs of the machine with this `NAME`")
 	_ = cmd.RegisterFlagCompletionFunc("machine", a.complete(definitionNames))
 }
 

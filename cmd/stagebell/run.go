@@ -21,6 +21,7 @@ import (
 	"github.com/stagebell/stagebell/internal/service"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
 )
 
 type runFlags struct {
@@ -48,7 +49,7 @@ agent that this process cannot supply, with no timer due within a minute.`,
 		Args:              takes,
 		ValidArgsFunction: completePaths,
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			if a.target != (service.Target{}) {
+			if a.target != (service.Target{}) || a.namespace != string(subjects.Default) {
 				return usage("run has a mesh of its own: for a run on a server, use `stagebell start --wait`")
 			}
 			f.path = args[0]
@@ -107,6 +108,9 @@ func (a *app) run(ctx context.Context, f *runFlags, job local.Job, supply *local
 	}
 	offered := len(supply.Answers)
 	run, err := drive(ctx, r, supply, !f.usedStdin)
+	if err == nil && r.Resumed {
+		a.sayChanged(ctx, r, run, job.Sources)
+	}
 	if err == nil {
 		err = a.result(ctx, r.Client, run)
 	}
@@ -122,6 +126,17 @@ func (a *app) run(ctx context.Context, f *runFlags, job local.Job, supply *local
 		return a.sayKept(err, f, r, run)
 	}
 	return err
+}
+
+// sayChanged keeps a resumed run's result from being taken for that of files which were edited since it began.
+func (a *app) sayChanged(ctx context.Context, r *local.Run, run *schemas.Run, files []schemas.Source) {
+	for _, source := range files {
+		own, err := r.Client.Source(ctx, source.Name, run.Catalog)
+		if err == nil && own.Text != source.Text {
+			fmt.Fprintf(a.stderr, "run %s began before %s was changed, and keeps what it began with: for the change, give a new --id\n", run.ID, source.Name)
+			return
+		}
+	}
 }
 
 func drive(ctx context.Context, r *local.Run, supply *local.Supply, mayAsk bool) (*schemas.Run, error) {

@@ -50,8 +50,6 @@ too, if no flag for the embedded server is given.`,
 				return usage("--listen, --data, --access and --listen-cert are for an embedded server, so they do not go with --server or --context")
 			case !outside && a.target.Login != service.Login{}:
 				return usage("credentials and --tls flags sign in to the server that --server names: give the embedded server its users with --access, and TLS with --listen-cert")
-			case given("access") && embedded.Access == "":
-				return usage("--access is empty: it takes a folder or a file")
 			case (embedded.CertFile == "") != (embedded.KeyFile == ""):
 				return usage("--listen-cert and --listen-key go together")
 			case replicas < 0 || replicas > 5 || replicas > 1 && !outside:
