@@ -210,7 +210,7 @@ func (d *delivery) giveBack(release bool) {
 	d.stopped = errLost // no more beats: an alive would take the call again
 	usage := d.usage
 	d.q.mu.Unlock()
-	if release && d.q.w.link.nc.IsConnected() {
+	if release && d.q.w.link.conn.IsConnected() {
 		ctx, cancel := context.WithTimeout(context.Background(), parting)
 		defer cancel()
 		_, _ = d.ask(ctx, &schemas.Write{Op: schemas.OpRelease, Usage: usage})

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -15,7 +17,7 @@ type welcome struct {
 	schemas.Welcome
 	asked time.Time
 	// The queue's consumer may have been replaced if either count has moved on since.
-	epoch, doubts uint64
+	epoch, rechecks uint64
 }
 
 func (w *welcome) lease() time.Duration { return time.Duration(w.LeaseMS) * time.Millisecond }
@@ -60,7 +62,7 @@ func (q *queue) greet(ctx context.Context) {
 		}
 	}
 	// Unheard, the worker is forgotten after a lease.
-	_ = q.w.link.nc.Publish(q.w.ns.Worker(q.agent), q.greeting(true))
+	_ = q.w.link.conn.Publish(q.w.ns.Worker(q.agent), q.greeting(true))
 }
 
 func (q *queue) greeting(leaving bool) []byte {
@@ -70,15 +72,13 @@ func (q *queue) greeting(leaving bool) []byte {
 }
 
 func (q *queue) hello(ctx context.Context) (lease time.Duration, err error) {
-	if !q.w.link.nc.IsConnected() {
+	if !q.w.link.conn.IsConnected() {
 		return 0, errors.New("not connected to NATS")
 	}
-	ctx, cancel := context.WithTimeout(ctx, minPatience)
-	defer cancel()
 	q.mu.Lock()
-	next := welcome{asked: time.Now(), epoch: q.w.link.epoch(), doubts: q.doubts}
+	next := welcome{asked: time.Now(), epoch: q.w.link.epoch(), rechecks: q.rechecks}
 	q.mu.Unlock()
-	reply, err := q.w.link.nc.RequestWithContext(ctx, q.w.ns.Worker(q.agent), q.greeting(false))
+	reply, err := bus.Request(ctx, q.w.link.conn, q.w.ns.Worker(q.agent), q.greeting(false), minPatience)
 	if err != nil {
 		return 0, err
 	}
@@ -100,8 +100,8 @@ func (q *queue) hello(ctx context.Context) (lease time.Duration, err error) {
 	return next.lease(), nil
 }
 
-// doubt notes that the consumer may be gone or new, and asks. It is called with q.mu held.
-func (q *queue) doubt() {
-	q.doubts++
-	offer(q.greetNow, struct{}{})
+// recheck notes that the consumer may be gone or new, and asks. It is called with q.mu held.
+func (q *queue) recheck() {
+	q.rechecks++
+	task.Signal(q.greetNow)
 }

@@ -107,7 +107,7 @@ func (d *delivery) forgetBeats() {
 }
 
 // tell needs no answer: if the word is lost, the summon comes again and its claim settles it.
-func (d *delivery) tell(word []byte) { _ = d.q.w.link.nc.Publish(d.ackTo, word) }
+func (d *delivery) tell(word []byte) { _ = d.q.w.link.conn.Publish(d.ackTo, word) }
 
 // ack does nothing after a reconnect: a restarted server may have given the sequence to another summon.
 func (d *delivery) ack() {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -24,9 +26,9 @@ const (
 // link carries requests and their replies. Unlike the connection's own requests, these need no timer,
 // and a late reply to an earlier try still counts.
 type link struct {
-	nc      *nats.Conn
+	conn    bus.Conn
 	inbox   string // the reply subjects, less their last token
-	sub     *nats.Subscription
+	sub     bus.Subscription
 	offline atomic.Bool
 	// stirred is when JetStream last served this worker, or the worker last changed servers.
 	stirred atomic.Pointer[time.Time]
@@ -44,24 +46,15 @@ type listener struct {
 }
 
 func (l *link) subscribe() (err error) {
-	l.inbox = l.nc.NewInbox() + "."
-	l.sub, err = subscribe(l.nc, l.inbox+"*", l.receive)
+	l.inbox = l.conn.NewInbox() + "."
+	l.sub, err = l.conn.Receive(l.inbox+"*", l.receive)
 	return err
 }
 
-// subscribe never drops a message: all that comes was asked for, or is tiny.
-func subscribe(nc *nats.Conn, subject string, receive nats.MsgHandler) (*nats.Subscription, error) {
-	sub, err := nc.Subscribe(subject, receive)
-	if err != nil {
-		return nil, err
-	}
-	return sub, sub.SetPendingLimits(-1, -1)
-}
-
 func (l *link) close() {
-	_ = l.sub.Unsubscribe()
-	if l.nc.IsConnected() {
-		_ = l.nc.FlushTimeout(parting) // the last acks, and the goodbyes
+	l.sub.Stop()
+	if l.conn.IsConnected() {
+		_ = l.conn.FlushTimeout(parting) // the last acks, and the goodbyes
 	}
 }
 
@@ -75,13 +68,13 @@ func (l *link) stir(at time.Time) { l.stirred.Store(&at) }
 func (l *link) leaveIfStranded(welcomed time.Time) {
 	last := l.stirred.Load()
 	if time.Since(welcomed) > strandedAfter && (last == nil || time.Since(*last) > strandedAfter) &&
-		len(l.nc.Servers()) > 1 && l.stirred.CompareAndSwap(last, new(time.Now())) {
-		_ = l.nc.ForceReconnect() // it fails only if the connection is closed
+		l.stirred.CompareAndSwap(last, new(time.Now())) {
+		l.conn.Leave()
 	}
 }
 
 // epoch changes with each reconnect.
-func (l *link) epoch() uint64 { return l.nc.Stats().Reconnects }
+func (l *link) epoch() uint64 { return l.conn.Reconnects() }
 
 func (l *link) receive(m *nats.Msg) {
 	id := lastNumber(m.Subject)
@@ -92,7 +85,7 @@ func (l *link) receive(m *nats.Msg) {
 		to.hear(m)
 		return
 	}
-	offer(to.replies, m)
+	to.wake(m)
 }
 
 func (l *link) listen(to listener) uint64 {
@@ -115,7 +108,7 @@ func (l *link) expire(now time.Time, all bool) {
 	defer l.mu.Unlock()
 	for _, to := range l.open {
 		if to.replies != nil && len(to.replies) == 0 && (all || now.After(to.due)) {
-			offer(to.replies, nil)
+			to.wake(nil)
 		}
 	}
 }
@@ -126,7 +119,7 @@ func (l *link) send(subject string, id uint64, body []byte) error {
 	if l.offline.Load() {
 		return nil
 	}
-	return l.nc.PublishRequest(subject, numbered(l.inbox, id), body)
+	return l.conn.PublishRequest(subject, numbered(l.inbox, id), body)
 }
 
 // ask sends a packed write until a verdict other than "later" comes. It fails only when ctx ends or
@@ -149,9 +142,9 @@ func (l *link) ask(ctx context.Context, subject string, body []byte) (schemas.Re
 		case m == nil:
 			patience = min(2*patience, maxPatience)
 		case reply.Verdict == schemas.VerdictLater:
-			sleep(ctx, max(time.Duration(reply.RetryMS)*time.Millisecond, minPause))
+			_ = task.Sleep(ctx, max(time.Duration(reply.RetryMS)*time.Millisecond, minPause))
 		case reply.Verdict == "":
-			sleep(ctx, pause)
+			_ = task.Sleep(ctx, pause)
 			pause = min(2*pause, maxPause)
 		default:
 			return reply, nil
@@ -205,16 +198,10 @@ func lastNumber(subject string) uint64 {
 	return n
 }
 
-func offer[T any](to chan<- T, v T) {
+// wake hands a request a reply, or nil. One that has no room for it will be sent again.
+func (to listener) wake(m *nats.Msg) {
 	select {
-	case to <- v:
+	case to.replies <- m:
 	default:
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -34,13 +35,13 @@ type queue struct {
 	greetNow            chan struct{}
 
 	// Set by subscribe.
-	base             context.Context
-	inbox            string
-	summons, cancels *nats.Subscription
+	base    context.Context
+	inbox   string
+	summons bus.Subscription
 
 	mu        sync.Mutex // also guards what changes in each delivery
 	welcome   welcome
-	doubts    uint64
+	rechecks  uint64
 	sequence  uint64 // the consumer's count of deliveries, as of the last summon
 	credit    credit
 	busy      int // slots
@@ -62,14 +63,15 @@ func newQueue(w *Worker, agent string, h Handler) *queue {
 	return q
 }
 
-func (q *queue) subscribe(base context.Context) (err error) {
-	nc := q.w.link.nc
-	q.base, q.inbox = base, nc.NewInbox()+"."
-	if q.cancels, err = subscribe(nc, q.w.ns.Cancel(q.agent, "*", "*"), q.cancel); err != nil {
+func (q *queue) subscribe(base context.Context) error {
+	conn := q.w.link.conn
+	q.base, q.inbox = base, conn.NewInbox()+"."
+	cancels, err := conn.Receive(q.w.ns.Cancel(q.agent, "*", "*"), q.cancel)
+	if err != nil {
 		return err
 	}
-	context.AfterFunc(q.w.serving, func() { _ = q.cancels.Unsubscribe() })
-	q.summons, err = subscribe(nc, q.inbox+"*", q.receive)
+	context.AfterFunc(q.w.serving, cancels.Stop)
+	q.summons, err = conn.Receive(q.inbox+"*", q.receive)
 	return err
 }
 
@@ -82,7 +84,7 @@ func (q *queue) pull() {
 	if batch, expires := q.credit.take(free, q.w.slots, time.Now); batch > 0 {
 		request := fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, batch, int64(expires))
 		// One that fails is a lost one.
-		_ = q.w.link.nc.PublishRequest(q.pullTo, numbered(q.inbox, q.credit.round), request)
+		_ = q.w.link.conn.PublishRequest(q.pullTo, numbered(q.inbox, q.credit.round), request)
 	}
 }
 
@@ -102,7 +104,7 @@ func (q *queue) pullEnded(m *nats.Msg) {
 	q.log.Debug().Str("status", status(m)).Str("reason", m.Header.Get("Description")).Msg("a pull was refused")
 	q.credit.forget()
 	q.credit.paused = time.Now().Add(pullPause)
-	q.doubt()
+	q.recheck()
 }
 
 func (q *queue) receive(m *nats.Msg) {
@@ -125,7 +127,7 @@ func (q *queue) receive(m *nats.Msg) {
 	defer q.pull()
 	q.credit.came(d.heard, meta.NumPending > 0)
 	if meta.Sequence.Consumer <= q.sequence {
-		q.doubt()
+		q.recheck()
 	}
 	q.sequence = meta.Sequence.Consumer
 	switch {
@@ -165,7 +167,7 @@ func readSummon(data []byte, summon *schemas.Summon) error {
 func (q *queue) admit(d *delivery, meta *nats.MsgMetadata) {
 	d.redelivered = meta.NumDelivered > 1
 	d.again = d.redelivered || d.call.Resent || schemas.TimeOf(meta.Timestamp) < q.welcome.Since ||
-		q.welcome.epoch != d.epoch || q.welcome.doubts != q.doubts
+		q.welcome.epoch != d.epoch || q.welcome.rechecks != q.rechecks
 	switch {
 	case q.closed:
 		d.nak(0)
@@ -230,7 +232,7 @@ func (q *queue) tick(now time.Time, reconnected bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if reconnected {
-		q.doubt()
+		q.recheck()
 	}
 	if reconnected || q.credit.overdue(now) {
 		q.credit.forget()
@@ -253,21 +255,14 @@ func (q *queue) close() {
 	}
 	// A pull cannot be withdrawn. A summon that the server has picked for one, and then finds no
 	// subscriber for, goes out again as if its worker had died. So let busy pulls run out first.
-	for q.credit.flowing(time.Now()) && q.w.link.nc.IsConnected() {
+	for q.credit.flowing(time.Now()) && q.w.link.conn.IsConnected() {
 		q.mu.Unlock()
 		time.Sleep(lull / 10)
 		q.mu.Lock()
 	}
 	q.mu.Unlock()
 	if q.summons != nil {
-		drained := q.summons.StatusChanged(nats.SubscriptionClosed)
-		if q.w.link.nc.IsConnected() && q.summons.Drain() == nil {
-			select {
-			case <-drained:
-			case <-time.After(parting):
-			}
-		}
-		_ = q.summons.Unsubscribe()
+		q.summons.Drain(parting)
 	}
 	q.mu.Lock()
 	q.closed = true

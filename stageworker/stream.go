@@ -78,5 +78,5 @@ func (d *delivery) publish(last bool) {
 	body, _ := json.Marshal(schemas.Token{ // strings cannot fail
 		V: schemas.Version, Run: c.Run, Root: c.Root, Machine: c.Machine, State: c.State, Agent: c.Agent, Call: c.Token, Text: string(text),
 	})
-	_ = w.link.nc.Publish(w.ns.Tokens(c.Run), body)
+	_ = w.link.conn.Publish(w.ns.Tokens(c.Run), body)
 }

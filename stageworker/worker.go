@@ -25,6 +25,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -83,9 +84,12 @@ type Worker struct {
 
 // New returns a worker with no agents. The connection should reconnect without end, as one made
 // with nats.MaxReconnects(-1) does. [Worker.Run] reports a bad config.
-func New(nc *nats.Conn, config Config) *Worker {
+func New(nc *nats.Conn, config Config) *Worker { return NewOn(bus.NATS(nc), config) }
+
+// NewOn is [New] on another form of the network, such as the simulator's.
+func NewOn(conn bus.Conn, config Config) *Worker {
 	w := &Worker{
-		link:     &link{nc: nc, open: map[uint64]listener{}},
+		link:     &link{conn: conn, open: map[uint64]listener{}},
 		slots:    cmp.Or(config.Concurrency, DefaultConcurrency),
 		log:      config.Log,
 		lackLog:  config.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: lackLogged}),
@@ -237,8 +241,8 @@ func (w *Worker) drain() {
 func (w *Worker) watch(ctx context.Context) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	changes := w.link.nc.StatusChanged()
-	defer w.link.nc.RemoveStatusListener(changes)
+	changes, stop := w.link.conn.Changes()
+	defer stop()
 	aborted, epoch := w.aborted.Done(), w.link.epoch()
 	for {
 		select {
@@ -258,12 +262,12 @@ func (w *Worker) watch(ctx context.Context) {
 			w.retire()
 			w.unsent.publish()
 		}
-		if w.link.nc.IsClosed() {
+		if w.link.conn.Status() == nats.CLOSED {
 			w.fail(fmt.Errorf("the worker has lost the mesh: %w", nats.ErrConnectionClosed))
 			w.giveUp()
 			w.abort()
 		}
-		connected, latest := w.link.nc.IsConnected(), w.link.epoch()
+		connected, latest := w.link.conn.IsConnected(), w.link.epoch()
 		w.link.offline.Store(!connected)
 		reconnected := connected && latest != epoch
 		if reconnected {

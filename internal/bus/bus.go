@@ -13,18 +13,36 @@ import (
 
 // Conn is one connection. Messages are delivered at most once.
 type Conn interface {
+	Publish(subject string, data []byte) error
+	PublishRequest(subject, reply string, data []byte) error
 	PublishMsg(*nats.Msg) error
 	// RequestMsgWithContext fails with [nats.ErrNoResponders] if nobody listens.
 	RequestMsgWithContext(context.Context, *nats.Msg) (*nats.Msg, error)
 	// Listen calls handle for one message at a time, until stop is called.
 	Listen(subject string, handle func(*nats.Msg)) (stop func(), err error)
+	// Receive is Listen for what was asked for, or is tiny: it drops nothing, however slow handle is.
+	Receive(subject string, handle func(*nats.Msg)) (Subscription, error)
+	// NewInbox returns a subject that nobody else uses, and that the connection may subscribe below.
+	NewInbox() string
 	// FlushTimeout returns once the server has all that was sent before.
 	FlushTimeout(time.Duration) error
 	Status() nats.Status
+	// IsConnected also holds while the connection is being drained.
+	IsConnected() bool
+	// Reconnects counts the connection's returns.
+	Reconnects() uint64
 	// Changes tells of each loss and return of the connection, until stop is called.
 	Changes() (changes <-chan nats.Status, stop func())
 	// Leave tries another server, and reports false if it knows of none.
 	Leave() bool
+}
+
+// Subscription is the interest of one [Conn.Receive].
+type Subscription interface {
+	// Stop ends it, and drops whatever has not been handled.
+	Stop()
+	// Drain ends it once all that the server has sent is handled, or after a timeout.
+	Drain(timeout time.Duration)
 }
 
 // NATS returns a real connection as a [Conn].
@@ -36,6 +54,34 @@ func (c conn) Listen(subject string, handle func(*nats.Msg)) (func(), error) {
 	sub, err := c.Subscribe(subject, handle)
 	return func() { _ = sub.Unsubscribe() }, err // it fails only if the connection is closed
 }
+
+func (c conn) Receive(subject string, handle func(*nats.Msg)) (Subscription, error) {
+	sub, err := c.Subscribe(subject, handle)
+	if err != nil {
+		return nil, err
+	}
+	return subscription{c.Conn, sub}, sub.SetPendingLimits(-1, -1)
+}
+
+type subscription struct {
+	nc  *nats.Conn
+	sub *nats.Subscription
+}
+
+func (s subscription) Stop() { _ = s.sub.Unsubscribe() } // it fails only if it has ended already
+
+func (s subscription) Drain(timeout time.Duration) {
+	defer s.Stop()
+	drained := s.sub.StatusChanged(nats.SubscriptionClosed)
+	if s.nc.IsConnected() && s.sub.Drain() == nil {
+		select {
+		case <-drained:
+		case <-time.After(timeout):
+		}
+	}
+}
+
+func (c conn) Reconnects() uint64 { return c.Stats().Reconnects }
 
 func (c conn) Changes() (<-chan nats.Status, func()) {
 	changes := c.StatusChanged(nats.RECONNECTING, nats.CONNECTED, nats.CLOSED)
