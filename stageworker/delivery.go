@@ -29,6 +29,7 @@ type delivery struct {
 	ctx                    context.Context // the handler's
 	cancel                 context.CancelCauseFunc
 	countdown              *countdown // or nil, with no timeout
+	rejoin                 func()     // or nil, unless the call runs alone
 	journal                journal
 	stream                 stream
 
@@ -51,6 +52,9 @@ func (d *delivery) id() callID { return callID{run: d.call.Run, token: d.call.To
 
 func (d *delivery) pack(write *schemas.Write) []byte {
 	write.V, write.Token, write.Holder = schemas.Version, d.call.Token, d.holder
+	if write.Op == schemas.OpClaim || write.Op == schemas.OpAlive {
+		write.Worker = d.q.w.id
+	}
 	return schemas.Pack(write)
 }
 
@@ -78,6 +82,9 @@ func (d *delivery) claim() bool {
 	stopped, lease := d.stopped, d.q.welcome.lease()
 	if granted && stopped == nil {
 		d.phase, d.heard = running, time.Now()
+		if reply.Alone {
+			d.rejoin = d.q.w.runAlone(lease)
+		}
 		d.q.mu.Unlock()
 		return true
 	}
@@ -151,6 +158,9 @@ func (d *delivery) reportOverdue() {
 
 // finish follows the handler's return.
 func (d *delivery) finish(write *schemas.Write) {
+	if d.rejoin != nil {
+		d.rejoin()
+	}
 	d.publish(true)
 	d.q.mu.Lock()
 	reported, stopped := d.phase == reporting, d.stopped

@@ -281,6 +281,53 @@ func TestSummonWithNoSlotIsGivenBack(t *testing.T) {
 	equal(t, "more calls started", len(g.entered), 0)
 }
 
+func TestCallThatRunsAloneHasTheWorkerToItself(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, longLease)
+	r.watchAcks()
+	g := newGate()
+	r.serve(2, g.handle)
+	r.summon(func(s *schemas.Summon) { s.Resent = true })
+	claim := r.expect(schemas.OpClaim)
+	equal(t, "worker", claim.Worker, next(t, r.hellos).Worker)
+	pulls := make(chan *nats.Msg, 100)
+	must(r.nc.ChanSubscribe(ns.Pull(agent), pulls))
+	inbox := next(t, pulls).Reply
+	claim.replyWith(schemas.Reply{Verdict: schemas.VerdictGo, Alone: true})
+	next(t, g.entered)
+	// As if a pull were still out.
+	check(t, r.nc.PublishRequest(ns.Pull(agent), inbox, []byte(`{"batch":1,"expires":1000000000}`)))
+	healthy := r.summon()
+	release := r.expect(schemas.OpRelease)
+	equal(t, "token", release.Token, healthy)
+	release.reply(schemas.VerdictGo)
+	equal(t, "word", next(t, r.acks), "-NAK")
+	eventually(t, "no pull is out", func() bool { return r.queue().NumWaiting == 0 })
+	equal(t, "more calls started", len(g.entered), 0)
+
+	g.pass()
+	g.pass()
+	r.complete(2)
+}
+
+func TestCallRunsAloneForSixLeasesAtMost(t *testing.T) {
+	t.Parallel()
+	const lease = 600 * time.Millisecond
+	r := newRig(t, lease)
+	g := newGate()
+	r.serve(2, g.handle)
+	r.summon(func(s *schemas.Summon) { s.Resent = true })
+	claim, granted := r.expect(schemas.OpClaim), time.Now()
+	claim.replyWith(schemas.Reply{Verdict: schemas.VerdictGo, Alone: true})
+	next(t, g.entered)
+	equal(t, "worker", r.expect(schemas.OpAlive).Worker, claim.Worker)
+	r.summon()
+	for len(g.entered) == 0 {
+		next(t, r.writes).reply(schemas.VerdictGo)
+	}
+	equal(t, "has waited", time.Since(granted) >= 6*lease, true)
+}
+
 func TestUnansweredResultsAreBounded(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, longLease)

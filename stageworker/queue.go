@@ -77,7 +77,7 @@ func (q *queue) subscribe(base context.Context) error {
 
 // pull asks for as many summons as there is room for. It is called with q.mu held.
 func (q *queue) pull() {
-	if q.closing || q.welcome.LeaseMS == 0 || q.w.link.offline.Load() {
+	if q.closing || q.welcome.LeaseMS == 0 || q.w.link.offline.Load() || q.w.alone.Load() > 0 {
 		return
 	}
 	free := min(q.w.slots-q.busy, heldPerSlot*q.w.slots-len(q.held))
@@ -171,7 +171,7 @@ func (q *queue) admit(d *delivery, meta *nats.MsgMetadata) {
 	switch {
 	case q.closed:
 		d.nak(0)
-	case q.closing || q.busy >= q.w.slots:
+	case q.closing || q.busy >= q.w.slots || q.w.alone.Load() > 0:
 		q.w.calls.Go(func() { d.giveBack(!d.redelivered) }) // an earlier loss stays one
 	default:
 		_, cancelled := q.cancelled[d.id()]

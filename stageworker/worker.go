@@ -61,6 +61,7 @@ type Worker struct {
 
 	unsent  unsent
 	holders atomic.Uint64
+	alone   atomic.Int32   // calls that have the worker to themselves
 	spare   chan *delivery // received from by goroutines that have finished a call
 	calls   sync.WaitGroup // counts each taken slot and each held summon
 

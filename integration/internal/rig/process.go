@@ -141,7 +141,7 @@ func (p *Process) Stop() {
 // Wait returns once the process has ended, which must be with status 0.
 func (p *Process) Wait() {
 	p.t.Helper()
-	Await(p.t, p.name+" to end", p.gone)
+	Await(p.t, p.name+" to end", p.Gone)
 	if !p.cmd.ProcessState.Success() {
 		p.t.Fatalf("%s: %s", p.name, p.cmd.ProcessState)
 	}
@@ -163,7 +163,7 @@ func (p *Process) Expect(text string) *Process {
 	p.t.Helper()
 	Await(p.t, p.name+" to print "+text, func() bool {
 		p.t.Helper()
-		gone := p.gone()
+		gone := p.Gone()
 		found := strings.Contains(p.Log(), text)
 		if gone && !found {
 			p.t.Fatalf("%s ended (%s) before it printed %q", p.name, p.cmd.ProcessState, text)
@@ -173,7 +173,8 @@ func (p *Process) Expect(text string) *Process {
 	return p
 }
 
-func (p *Process) gone() bool {
+// Gone reports whether the process has ended.
+func (p *Process) Gone() bool {
 	select {
 	case <-p.exited:
 		return true
