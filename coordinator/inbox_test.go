@@ -199,6 +199,27 @@ func TestAnAnswerThatTwoChildrenAskForIsRefusedWithTheirIDs(t *testing.T) {
 	}
 }
 
+func TestAnEventToAParentReachesAChildThatHasYetToWaitForIt(t *testing.T) {
+	r := newRig(t)
+	r.lead(`
+fsm:
+  name: late
+  initialState: first
+  context: { go: { type: bool }, note: { type: string } }
+  states:
+    first: { requires: [{ name: go, from: user }], transitions: [{ toState: second }] }
+    second: { requires: [{ name: note, from: event }], transitions: [{ toState: done }] }
+    done: { terminal: true, output: "{{ context.note }}" }
+---
+fsm: { name: above, initialState: ask, states: { ask: { call: late, transitions: [{ toState: done }] }, done: { terminal: true } } }
+`)
+	r.start("above", "r")
+	r.awaitQuestions("r", 1)
+	r.publish(ns.Answer("r", "note"), "early")
+	r.publish(ns.Answer("r", "go"), "true")
+	r.wantOutput("r", "early")
+}
+
 func TestAStartThatWasAcknowledgedBySubjectIsARun(t *testing.T) {
 	r := newRig(t)
 	r.lead(gate)

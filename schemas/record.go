@@ -147,9 +147,11 @@ type Visit struct {
 	Exchanges map[string]int  `json:"exchanges,omitempty"` // by agent; nil until the agents are summoned
 	Decided   map[string]bool `json:"decided,omitempty"`   // by condition function
 
-	// Before holds, up to the first revision in which the visit parks, what onEnter found in the fields that it changed.
+	// Before holds what onEnter and the enter hook found in the fields that they changed.
 	Before map[string]Value `json:"before,omitempty"`
-	// Unseen holds what was written while a function had an older copy of the context.
+	// Found is the last output and data as the visit found them, once its work has replaced them.
+	Found *Last `json:"found,omitempty"`
+	// Unseen holds what was written while a call was out that may replace the field.
 	Unseen Log `json:"unseen,omitempty"`
 
 	// Input and With are what the input hook gave.
@@ -172,6 +174,16 @@ type Visit struct {
 	FirstItems Log      `json:"firstItems,omitempty"` // AllItems as they were at first, if a retry has changed them
 	Halted     Log      `json:"halted,omitempty"`     // of Calls to children that failed, or were stopped by the error
 	Redo       Log      `json:"redo,omitempty"`       // of Calls of a fan-out that are yet to begin again, last first
+	// Asked holds Calls whose Item is a digest of what a finished call was asked, until a retry's values are in place.
+	Asked Log `json:"asked,omitempty"`
+	// Again holds Calls that had finished when a retry changed what they are asked. Their Item goes into their keys.
+	Again Log `json:"again,omitempty"`
+}
+
+// Last is the output and data of a finished call.
+type Last struct {
+	Output *Value `json:"output,omitempty"`
+	Data   *Value `json:"data,omitempty"`
 }
 
 // Halt is the part of a [Visit] that an error overwrites.
@@ -201,7 +213,7 @@ type Call struct {
 	Child  bool   `json:"child,omitempty"` // the callee is a machine
 	Run    string `json:"run,omitempty"`   // a child that a retry takes on, in place of a new one
 	Index  int    `json:"index,omitempty"` // among the visit's calls
-	// Item is a digest of a forEach item that a retry has put in another's place. It goes into the key.
+	// Item goes into the key. It sets the call apart from one that was asked something else in its place.
 	Item    string `json:"item,omitempty"`
 	Attempt int    `json:"attempt,omitempty"`
 	Sent    Time   `json:"sent,omitempty"`

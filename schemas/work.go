@@ -16,7 +16,9 @@ type Summon struct {
 	Thread string `json:"thread"`
 	// Life is set if the thread is the run's own. A thread of the same name with another Life, or none, is another thread.
 	Life string `json:"life,omitempty"`
-	Root string `json:"root,omitempty"` // of a child run
+	// Trace sets the trace of the run's tree apart from that of an earlier one with the same id.
+	Trace string `json:"trace,omitempty"`
+	Root  string `json:"root,omitempty"` // of a child run
 	// Time is when the attempt went out.
 	Time Time `json:"time"`
 	// Resent marks a summon that was rebuilt from the record: a worker may have the first one.

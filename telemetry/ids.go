@@ -20,8 +20,8 @@ func digest(parts ...any) []byte {
 	return sum[:]
 }
 
-func traceID(namespace, root string) trace.TraceID {
-	return trace.TraceID(digest("trace", namespace, root))
+func traceID(namespace, root, life string) trace.TraceID {
+	return trace.TraceID(digest("trace", namespace, root+life))
 }
 
 func attemptID(run, token string) trace.SpanID { return trace.SpanID(digest("attempt", run, token)) }

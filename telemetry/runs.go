@@ -15,7 +15,7 @@ func (t *tracer) Committed(namespace string, change *observe.Change) {
 	if len(change.Events) == 0 {
 		return
 	}
-	r := revision{tracer: t, record: change.Record, tree: t.tree(namespace, change.Record.Root())}
+	r := revision{tracer: t, record: change.Record, tree: t.tree(namespace, change.Record.Root(), change.Record.Life)}
 	if !r.tree.IsSampled() {
 		return
 	}

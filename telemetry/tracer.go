@@ -35,13 +35,13 @@ func newTracer(provider trace.TracerProvider) *tracer {
 
 // tree returns a context of a root run's trace, with the sampler's verdict on it. The SDK gives that
 // only for a span, so this begins one that never ends, and so is never sent.
-func (t *tracer) tree(namespace, root string) trace.SpanContext {
-	_, probe := t.spans.Start(ids{trace: traceID(namespace, root), span: trace.SpanID{1}}.context(), "")
+func (t *tracer) tree(namespace, root, life string) trace.SpanContext {
+	_, probe := t.spans.Start(ids{trace: traceID(namespace, root, life), span: trace.SpanID{1}}.context(), "")
 	return probe.SpanContext()
 }
 
 func (t *tracer) Handling(ctx context.Context, namespace string, s *schemas.Summon) (context.Context, func(*schemas.Error)) {
-	attempt := t.tree(namespace, cmp.Or(s.Root, s.Run)).WithSpanID(attemptID(s.Run, s.Token))
+	attempt := t.tree(namespace, cmp.Or(s.Root, s.Run), s.Trace).WithSpanID(attemptID(s.Run, s.Token))
 	ctx, span := t.spans.Start(trace.ContextWithRemoteSpanContext(ctx, attempt), "handle "+s.Agent, trace.WithSpanKind(trace.SpanKindConsumer),
 		trace.WithAttributes(runKey.String(s.Run), machineKey.String(s.Machine), stateKey.String(s.State), agentKey.String(s.Agent), attemptKey.Int(s.Attempt)))
 	return ctx, func(err *schemas.Error) {

@@ -211,3 +211,23 @@ func TestAGoHandlersSpansJoinTheRun(t *testing.T) {
 		t.Errorf("the service is %q", service)
 	}
 }
+
+func TestARunWithThePurgedIDOfAnotherHasATraceOfItsOwn(t *testing.T) {
+	t.Parallel()
+	dir, r, m := gate(t), newReceiver(t), rig.Single(t)
+	coordinator, worker := serve(t, m, dir, r.endpoint), work(t, m, dir, r.endpoint)
+	for range 2 {
+		m.Stagebell("start", "gate", "", "--id", "g", "--wait").Output(t)
+		m.Stagebell("purge", "g").Output(t)
+	}
+	worker.Stop()
+	coordinator.Stop()
+	r.expect(gateTrace, gateTrace)
+	traces := map[string]bool{}
+	for _, s := range r.all() {
+		traces[string(s.TraceId)] = true
+	}
+	if len(traces) != 2 {
+		t.Errorf("two runs have %d trace ids", len(traces))
+	}
+}

@@ -65,18 +65,23 @@ func (e *Engine) mayClaim(record *schemas.Record, at Moment, m reducer.Write) Ve
 // answer takes an answer, or passes it on to the one descendant that waits for any of its fields.
 func (e *Engine) answer(revision *reducer.Revision, at Moment, m reducer.Answer) (Verdict, error) {
 	const enough = 40 // to name in a refusal
-	var askers []string
+	var askers, takers []string
 	descendant, search := revision.Addressee(m)
 	if search {
 		_, err := e.walk(revision.Run, at.Spend, func(run *reducer.Run) (bool, error) {
 			if run.Expects(m) {
 				askers = append(askers, run.ID)
+			} else if len(takers) < enough && run.Knows(m, true) {
+				takers = append(takers, run.ID)
 			}
 			return len(askers) < enough, nil
 		})
 		if err != nil {
 			return Verdict{}, err
 		}
+	}
+	if askers == nil && !revision.Knows(m, false) { // an event may come before it is waited for
+		askers = takers
 	}
 	if len(askers) > 1 {
 		count := strconv.Itoa(len(askers))

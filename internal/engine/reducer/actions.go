@@ -1,11 +1,9 @@
 package reducer
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
-	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -51,9 +49,9 @@ func (r *Revision) bind(bindings []machine.Binding, how func(*machine.Field, Off
 	return nil
 }
 
-// keepBefore notes what onEnter is about to overwrite, so that a fork can enter the state anew.
+// keepBefore notes what onEnter is about to overwrite, so that a repair can enter the state anew.
 func (r *Revision) keepBefore(changes []change) {
-	if r.Visit.Before == nil {
+	if r.Visit.Before == nil && len(changes) > 0 {
 		r.Visit.Before = make(map[string]schemas.Value, len(changes))
 	}
 	for _, c := range changes {
@@ -71,28 +69,6 @@ func (r *Revision) unpinned(bindings []machine.Binding) []machine.Binding {
 	return slices.DeleteFunc(slices.Clone(bindings), func(b machine.Binding) bool {
 		return slices.Contains(r.pinned, b.Name) && !reads(b.Value.Reads(), b.Name)
 	})
-}
-
-// derive makes those assignments again that read a changed field, and returns all that has changed then.
-// It leaves out what would count twice, and fields that have been written by others since.
-func (r *Revision) derive(actions []machine.Action, changed []string) ([]string, error) {
-	for _, a := range actions {
-		stale := slices.DeleteFunc(slices.Clone(a.Assign), func(b machine.Binding) bool {
-			return cmp.Or(r.Writers[b.Name], byMachine) != byMachine || slices.Contains(r.pinned, b.Name) ||
-				reads(b.Value.Reads(), b.Name) || !reads(b.Value.Reads(), changed...)
-		})
-		if err := r.bind(stale, r.replace); err != nil {
-			return nil, err
-		}
-		for _, b := range stale {
-			changed = append(changed, b.Name)
-		}
-	}
-	return changed, nil
-}
-
-func reads(read expr.Reads, fields ...string) bool {
-	return slices.ContainsFunc(fields, func(name string) bool { return slices.Contains(read.Fields, name) })
 }
 
 func (r *Revision) emit(e *machine.Emit) error {

@@ -144,7 +144,7 @@ func (r *Revision) begin(s *machine.State) *schemas.Error {
 			return err
 		}
 	}
-	if r.Visit.Begun > 0 || r.Visit.FirstItems.Count > 0 { // it is a retry
+	if r.Visit.Retried {
 		return asError(schemas.KindFailed, r.rewindWork(s))
 	}
 	return nil

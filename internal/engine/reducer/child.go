@@ -89,8 +89,9 @@ func (m Report) apply(r *Revision) Verdict {
 		r.attemptFailed(i, m.Error)
 	case m.Status.Ended():
 		r.succeeded(i, outcome{
-			output: *cmp.Or(m.Output, &schemas.Value{Inline: ""}),
-			data:   func() (any, error) { return r.childData(c.Callee, m) },
+			output:  *cmp.Or(m.Output, &schemas.Value{Inline: ""}),
+			data:    func() (any, error) { return r.childData(c.Callee, m) },
+			context: m.Context,
 		})
 	case m.Seq > c.ChildSeq, m.Seq == c.ChildSeq && c.Parked && !parked:
 		// A run always parks with an event, but wakes without one when its own child does.

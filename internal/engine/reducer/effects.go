@@ -89,7 +89,7 @@ func (r *Run) summon(c *schemas.Call) *schemas.Summon {
 		Token: r.Token(c), Attempt: c.Attempt, Key: r.key(c), Thread: cmp.Or(r.threadOf(c), r.Root()), Time: c.Sent,
 		Input: r.inputOf(c), Objective: c.Objective, Requires: r.requirements(c), Turn: c.Turn, Refused: c.Refused,
 		TimeoutMS: (r.timeout(c).Microseconds() + 999) / 1000, Binary: r.binary(c) != nil, Budgeted: r.budgeted(),
-		Retried: r.Visit.Retried,
+		Retried: r.Visit.Retried, Trace: r.Life,
 	}
 	if r.Parent != nil {
 		s.Root = r.Parent.Root

@@ -172,7 +172,7 @@ func (l lazyResults) All() ([]any, error) {
 // dropInto clears the field of a forEach that will not finish. Other calls clear theirs one by one.
 func (r *Revision) dropInto() {
 	if s := r.state(); s != nil && s.Kind == machine.ForEach && s.Calls[0].Into != nil && r.Visit.Step <= schemas.StepWork {
-		r.keep("", change{field: s.Calls[0].Into})
+		r.clearInto(nil, s.Calls[0].Into)
 	}
 }
 
@@ -192,7 +192,7 @@ func (r *Revision) gather(s *machine.State) *schemas.Error {
 	}
 	var changes []change
 	if s.Kind == machine.ForEach && s.Calls[0].Into != nil {
-		stored, err := r.replace(s.Calls[0].Into, Offer{Value: schemas.Value{Inline: outputs}})
+		stored, err := r.replaceInto(nil, s.Calls[0].Into, Offer{Value: schemas.Value{Inline: outputs}})
 		if err != nil {
 			return asError(schemas.KindInvalidOutput, err)
 		}

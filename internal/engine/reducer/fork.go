@@ -45,20 +45,20 @@ func (m Fork) apply(r *Revision) Verdict {
 	if err := schemas.Unpack(schemas.Pack(m.From), &from); err != nil {
 		return Refuse(err)
 	}
+	if err := r.wouldIgnore(&from, changes, from.V > 1); err != nil {
+		return Refuse(err)
+	}
 	r.create(nil, from.State)
 	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
 	r.State, r.Path, r.Visits, r.Context, r.Writers, r.Thread = from.State, from.Path, from.Visits, from.Context, from.Writers, from.Thread
 	// A revision that began the visit in format 1 does not say what onEnter has changed.
 	r.Visit = schemas.Visit{Entered: r.now, Entering: from.V > 1}
 	for name, v := range from.Visit.Before {
-		before := change{field: r.machine.Field(name)}
-		if v.Ref != nil || v.Log != nil || v.Inline != nil {
-			before.value = &v
-		}
-		r.keep(byMachine, before)
+		r.restore(name, v)
 	}
 	r.resetVisits()
 	r.repair(fmt.Sprintf("forked from run %s at %s", from.ID, from.State), changes)
+	r.Visit.Changed = r.pinned
 	if !r.Visit.Entering {
 		if _, err := r.derive(r.state().OnEnter, r.pinned); err != nil {
 			r.raise(asError(schemas.KindExpression, err))

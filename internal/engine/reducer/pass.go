@@ -59,6 +59,16 @@ func (r *Run) Expects(m Answer) bool {
 	})
 }
 
+// Knows reports whether the run's machine has every field of an answer, and with events, as an event's.
+func (r *Run) Knows(m Answer, events bool) bool {
+	for name := range m.Fields {
+		if f := r.machine.Field(name); f == nil || events && !f.Event {
+			return false
+		}
+	}
+	return true
+}
+
 func (m Pass) apply(r *Revision) Verdict {
 	if !slices.ContainsFunc(r.Passing, m.Answer.passing) {
 		r.Passing, r.changed = append(r.Passing, schemas.Passing{Request: requestDigest(m.Answer.Onward().Request), Run: m.To}), true

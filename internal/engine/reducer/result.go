@@ -18,6 +18,7 @@ type outcome struct {
 	set, assign map[string]schemas.Value
 	structured  bool
 	seen        int
+	context     map[string]schemas.Value // of a child
 }
 
 // succeeded hands a result to whatever the call was for.
@@ -70,6 +71,12 @@ func (r *Revision) hookReturned(c *schemas.Call, o outcome) error {
 		if r.Visit.Input = &input; plain != nil {
 			r.Visit.With = &with
 		}
+	}
+	if r.Visit.Step <= schemas.StepInputHook {
+		changes = slices.DeleteFunc(changes, func(c change) bool { return c.added == nil && r.justGiven(c.field.Name) })
+	}
+	if r.Visit.Step == schemas.StepEnterHook {
+		r.keepBefore(changes)
 	}
 	written := r.keep(c.Callee, changes...)
 	if r.Visit.Changed != nil {
@@ -149,7 +156,7 @@ func (r *Run) writes(c *schemas.Call, o outcome) (changes []change, err error) {
 		}
 		var next change
 		if assigned, ok := o.assign[name]; ok {
-			next, err = r.replaceSeen(f, assigned, missed)
+			next, err = r.replaceSeen(f, Offer{Value: assigned}, missed)
 		} else if next, err = r.write(f, Offer{Value: o.set[name]}); f.Type.Collects() {
 			next.added = &Offer{Value: o.set[name]}
 		}

@@ -93,6 +93,9 @@ func (m Retry) apply(r *Revision) Verdict {
 	if err := r.resumable(); err != nil {
 		return Refuse(fmt.Errorf("%w: use fork to make a new run from an earlier state", err))
 	}
+	if err := r.wouldIgnore(r.Record, changes, false); err != nil {
+		return Refuse(err)
+	}
 	if m.Failed != 0 {
 		r.keepRequest(request)
 	}
@@ -159,21 +162,25 @@ func (r *Revision) takeUp(reason string, changes []change) {
 	r.Status, r.Ending, visit.Retried = schemas.StatusRunning, "", true
 	r.setDeadline(r.now)
 	r.resetVisits()
-	r.repair(reason, changes)
-	entered := s.OnEnter
-	if visit.Entering {
-		entered = entered[:visit.Acted]
+
+	var err error
+	anew := changes != nil && visit.Leaving == 0
+	if anew {
+		err = r.keepAsked(s)
 	}
-	changed, err := r.derive(entered, slices.Concat(visit.Changed, r.pinned))
+	r.repair(reason, changes)
+	if changes != nil && err == nil {
+		visit.Changed, err = r.derive(r.entered(s), slices.Concat(visit.Changed, r.pinned))
+	}
 	visit.Answered = slices.DeleteFunc(visit.Answered, func(name string) bool { return !r.present(name) })
-	switch worked := visit.Step > schemas.StepWork; {
-	case s.Kind == machine.Requires && visit.Step == schemas.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0:
-		visit.Step = schemas.StepWork
-	case worked && (s.Kind != machine.ForEach || visit.Leaving != 0 || !reads(s.Items.Reads(), changed...)):
-	case changed != nil:
-		visit.Step, visit.Changed = min(visit.Step, schemas.StepInputHook), changed
-	default:
+	switch {
+	case anew && err == nil:
+		err = r.goBack(s)
+	case visit.Step <= schemas.StepWork:
 		visit.Step = min(visit.Step, schemas.StepBegin)
+	}
+	if s.Kind == machine.Requires && visit.Step == schemas.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0 {
+		visit.Step = schemas.StepBegin
 	}
 	if err != nil {
 		r.raise(asError(schemas.KindExpression, err))

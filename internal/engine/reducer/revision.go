@@ -33,6 +33,7 @@ type Revision struct {
 	*Run
 	events  []schemas.Event
 	changed bool
+	ended   bool // when the revision began
 	// sent is the number of the last attempt that was committed. Later ones have not left yet.
 	sent  int
 	edges int // fired since the last message
@@ -71,10 +72,7 @@ func (r *Run) Open() *Revision {
 	if r.Input == (schemas.Value{}) { // another program may leave it out
 		r.Input.Inline = ""
 	}
-	if r.Ending == "" { // else the revision that a fork would take is yet to come
-		r.Visit.Before = nil
-	}
-	return &Revision{Run: r, sent: r.Attempts}
+	return &Revision{Run: r, sent: r.Attempts, ended: r.Status.Ended()}
 }
 
 // callee returns what a name stands for in this run, or nil.
@@ -125,7 +123,10 @@ func (r *Revision) Close() (Changes, error) {
 	if r.values.fault != nil || !r.changed {
 		return Changes{}, r.values.fault
 	}
-	r.V, r.Updated, r.Events = schemas.StoreFormat, r.now, schemas.Log{}
+	r.V, r.Events = schemas.StoreFormat, schemas.Log{}
+	if !r.ended || len(r.events) > 0 { // else Updated stays the time at which the run ended
+		r.Updated = r.now
+	}
 	for i := range r.events {
 		r.values.push(&r.Events, eventTailBytes, schemas.Pack(&r.events[i]))
 	}

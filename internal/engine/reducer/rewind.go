@@ -11,12 +11,16 @@ import (
 // rewindWork makes every call of the visit that has no result one that is yet to begin.
 func (r *Revision) rewindWork(s *machine.State) error {
 	visit := &r.Visit
+	if err := r.dropOutdated(s); err != nil {
+		return err
+	}
 	halted, errHalted := schemas.ReadLog[schemas.Call](visit.Halted, r.values.part)
 	waiting, errRedo := schemas.ReadLog[schemas.Call](visit.Redo, r.values.part)
 	results, _, errResults := r.results()
 	all, errItems := r.packedItems(visit.AllItems)
 	first, errFirst := r.packedItems(visit.FirstItems)
-	if err := errors.Join(errHalted, errRedo, errResults, errItems, errFirst); err != nil {
+	again, errAgain := r.again()
+	if err := errors.Join(errHalted, errRedo, errResults, errItems, errFirst, errAgain); err != nil {
 		return err
 	}
 	halted, visit.Halted = settled(halted), schemas.Log{}
@@ -39,11 +43,11 @@ func (r *Revision) rewindWork(s *machine.State) error {
 			continue
 		}
 		c := children[i]
-		c.Index, c.Item = i, ""
+		c.Index, c.Item = i, again[i]
 		if s.Kind == machine.ForEach {
 			items = append(items, all[i])
 			if len(first) > 0 && (i >= len(first) || !slices.Equal(all[i], first[i])) {
-				c.Item = digest(all[i])
+				c.Item += digest(all[i])
 			}
 		}
 		redo = append(redo, c)
@@ -63,17 +67,25 @@ func (r *Run) packedItems(log schemas.Log) ([]schemas.Packed, error) {
 // dropReplaced forgets the results of a forEach whose places have other items now, or none.
 func (r *Revision) dropReplaced(items []any) error {
 	visit := &r.Visit
-	old, errItems := r.packedItems(visit.AllItems)
-	results, _, errResults := r.results()
-	if err := errors.Join(errItems, errResults); err != nil {
+	old, err := r.packedItems(visit.AllItems)
+	if err != nil {
 		return err
 	}
 	if visit.FirstItems.Count == 0 {
 		visit.FirstItems = visit.AllItems
 	}
+	return r.dropResults(func(i int) bool { return i >= len(items) || !slices.Equal(schemas.Pack(items[i]), old[i]) })
+}
+
+func (r *Revision) dropResults(drop func(index int) bool) error {
+	visit := &r.Visit
+	results, _, err := r.results()
+	if err != nil {
+		return err
+	}
 	visit.Results, visit.Succeeded = schemas.Log{}, 0
 	for _, result := range results {
-		if i := indexOf(result); i < len(items) && slices.Equal(schemas.Pack(items[i]), old[i]) {
+		if !drop(indexOf(result)) {
 			r.values.push(&visit.Results, inlineBytes, schemas.Pack(result))
 			if entry(result, "error") == nil {
 				visit.Succeeded++

@@ -8,8 +8,8 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// unseen is a write that was taken while a function had an older copy of the context. If the function
-// replaces that field, the write is made again on top.
+// unseen is a write that was taken while a function had an older copy of the context, or an event for the
+// `into` of a call that is out. If the call replaces that field, the write is made again on top.
 type unseen struct {
 	// Sent is the last attempt that had gone out, and Seq is past the run's last event before the write.
 	Sent  int           `json:"sent"`
@@ -17,6 +17,7 @@ type unseen struct {
 	Field string        `json:"field"`
 	Value schemas.Value `json:"value"`
 	Text  bool          `json:"text,omitempty"`
+	Into  bool          `json:"into,omitempty"`
 }
 
 func (r *Revision) keepUnseen(by string, c change) {
@@ -32,10 +33,12 @@ func (r *Revision) keepUnseen(by string, c change) {
 	if r.machine.Functions[by] {
 		holders-- // the writer itself
 	}
-	if holders <= 0 {
+	into := by == string(schemas.FromEvent) && c.field.Type.Collects() && r.Visit.Step == schemas.StepWork &&
+		slices.ContainsFunc(r.state().Calls, func(call machine.Call) bool { return call.Into == c.field })
+	if holders <= 0 && !into {
 		return
 	}
-	write := unseen{Sent: r.sent, Seq: r.Seq + 1, Field: c.field.Name, Value: c.added.Value, Text: c.added.Text}
+	write := unseen{Into: into, Sent: r.sent, Seq: r.Seq + 1, Field: c.field.Name, Value: c.added.Value, Text: c.added.Text}
 	if !c.field.Type.Collects() {
 		write.Value, write.Text = *cmp.Or(c.value, &schemas.Value{}), false
 	}
@@ -59,13 +62,39 @@ func (r *Run) unseenBy(c *schemas.Call, seen int) (writes []unseen, err error) {
 	return writes, nil
 }
 
-// replaceSeen works out a field's value if a function replaces what it has seen of it.
-func (r *Run) replaceSeen(f *machine.Field, v schemas.Value, missed []unseen) (change, error) {
-	next, err := r.replace(f, Offer{Value: v})
+// replaceSeen works out a field's value if a call replaces what it has seen of it.
+func (r *Run) replaceSeen(f *machine.Field, offer Offer, missed []unseen) (change, error) {
+	next, err := r.replace(f, offer)
 	for _, write := range missed {
 		if err == nil && write.Field == f.Name {
 			next, err = r.writeTo(f, *cmp.Or(next.value, &schemas.Value{}), next.value != nil, Offer{write.Value, write.Text})
 		}
 	}
 	return next, err
+}
+
+// replaceInto works out the value of a call's `into`, or with no call, of a forEach's. The events that came
+// during the work stay, but for those that an earlier round of a loop has put in.
+func (r *Run) replaceInto(c *schemas.Call, f *machine.Field, offer Offer) (change, error) {
+	since := &schemas.Call{}
+	if c != nil && r.state().Kind == machine.Loop {
+		since.N = c.N - c.Attempt + 1 // its first attempt
+	}
+	missed, err := r.unseenBy(since, 0)
+	if err != nil {
+		return change{}, err
+	}
+	return r.replaceSeen(f, offer, slices.DeleteFunc(missed, func(write unseen) bool { return !write.Into }))
+}
+
+// clearInto takes an earlier result out of the `into` of work that will not finish.
+func (r *Revision) clearInto(c *schemas.Call, f *machine.Field) {
+	events, err := change{field: f}, error(nil)
+	if f.Type.Collects() {
+		events, err = r.replaceInto(c, f, Offer{})
+	}
+	if err != nil { // the events alone do not fit the field's schema, so it stays whole
+		return
+	}
+	r.keep(string(schemas.FromEvent), events)
 }

@@ -28,8 +28,12 @@ func (r *Revision) repeat(s *machine.State) (done bool, err *schemas.Error) {
 		}
 	}
 	if visit.Begun < visit.Total {
+		again, cause := r.again()
+		if cause != nil {
+			return false, asError(schemas.KindFailed, cause)
+		}
 		visit.Begun++
-		return false, r.openWork(s, schemas.Call{Index: visit.Begun - 1}, scope{Run: r.Run, index: visit.Begun - 1}, inlineBytes)
+		return false, r.openWork(s, schemas.Call{Index: visit.Begun - 1, Item: again[0]}, scope{Run: r.Run, index: visit.Begun - 1}, inlineBytes)
 	}
 	if s.Until != nil {
 		setting := "loop.max"
@@ -67,6 +71,7 @@ func (r *Revision) prepare(c *schemas.Call, s *machine.State, seen scope, inline
 		}
 		c.Callee = name
 	}
+	c.Item += r.givenDigest(s, call, seen)
 	if c.Objective, err = seen.expand(s.Description, inline); err != nil {
 		return err
 	}
@@ -143,7 +148,7 @@ func (r *Revision) workSucceeded(c *schemas.Call, o outcome) error {
 		return fmt.Errorf("its output: %w", err)
 	}
 	if into := declared(s, c.Index).Into; into != nil && s.Kind != machine.ForEach {
-		stored, err := r.replace(into, Offer{Value: output, Text: true})
+		stored, err := r.replaceInto(c, into, Offer{Value: output, Text: true})
 		if err != nil {
 			return err
 		}
@@ -158,7 +163,9 @@ func (r *Revision) workSucceeded(c *schemas.Call, o outcome) error {
 	if err != nil {
 		return fmt.Errorf("its result: %w", err)
 	}
-	r.Visit.Succeeded++
+	if r.Visit.Succeeded++; r.Outer {
+		r.adopt(c, o.context)
+	}
 	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
 	r.remember(c, output)
 	return nil
@@ -200,6 +207,9 @@ func (r *Revision) setLast(output schemas.Value, data any) error {
 		}
 		held = &v
 	}
+	if r.Visit.Found == nil && r.Parent == nil { // only a root is given new values
+		r.Visit.Found = &schemas.Last{Output: r.Output, Data: r.Data}
+	}
 	r.Output, r.Data = &output, held
 	return nil
 }
@@ -217,7 +227,7 @@ func (r *Revision) workFailed(c *schemas.Call, err *schemas.Error) *schemas.Erro
 func (r *Revision) abandon(c *schemas.Call) {
 	s := r.state()
 	if into := declared(s, c.Index).Into; into != nil && s.Kind != machine.ForEach {
-		r.keep("", change{field: into})
+		r.clearInto(c, into)
 	}
 	if c.Unknown {
 		r.remember(c, r.inputOf(c))
@@ -226,4 +236,11 @@ func (r *Revision) abandon(c *schemas.Call) {
 
 func branchName(s *machine.State, c *schemas.Call) string {
 	return cmp.Or(declared(s, c.Index).Name, c.Callee)
+}
+
+// adopt gives an outer run the fields of the attempt that has completed.
+func (r *Revision) adopt(c *schemas.Call, context map[string]schemas.Value) {
+	for name, v := range context {
+		r.keep(c.Callee, change{field: &machine.Field{Field: schemas.Field{Name: name}}, value: &v})
+	}
 }

@@ -1,0 +1,176 @@
+package reducer
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// A finished call is made again, under a key of its own, if a retry changes what it is asked. That is known by
+// working out what it is asked twice: before the retry's values are stored, and when the work begins again.
+
+// callReads returns the fields that go into a call.
+func callReads(s *machine.State, call *machine.Call) (fields []string) {
+	for _, t := range []*expr.Template{call.Chosen, s.Description, call.Input} {
+		if t != nil {
+			fields = append(fields, t.Reads().Fields...)
+		}
+	}
+	for _, b := range call.With {
+		fields = append(fields, b.Value.Reads().Fields...)
+	}
+	return fields
+}
+
+// ask returns a digest of all in a call that new values could change.
+func (s scope) ask(state *machine.State) string {
+	call := declared(state, s.index)
+	parts := []any{s.Visit.Input, s.Visit.With}
+	for _, t := range []*expr.Template{call.Chosen, state.Description, call.Input} {
+		if t == nil || len(t.Reads().Fields) == 0 {
+			continue
+		}
+		if v, ok := s.passed(t.Sole()); ok {
+			parts = append(parts, v)
+		} else {
+			text, err := t.Text(s)
+			parts = append(parts, text, err == nil)
+		}
+	}
+	for _, b := range call.With {
+		offer, err := s.offer(b.Value)
+		parts = append(parts, offer.Value, err == nil)
+	}
+	return digest(schemas.Pack(parts))
+}
+
+// asks returns what each finished call would be asked, by its index. A loop counts once it can go no further.
+func (r *Run) asks(s *machine.State) (map[int]string, error) {
+	visit := &r.Visit
+	results, _, errResults := r.results()
+	items, errItems := r.packedItems(visit.AllItems)
+	if err := errors.Join(errResults, errItems); err != nil {
+		return nil, err
+	}
+	var finished []int
+	for _, result := range results {
+		finished = append(finished, indexOf(result))
+	}
+	for i := 0; !isFanOut(s) && i < min(visit.Succeeded, len(s.Calls)); i++ {
+		finished = append(finished, i)
+	}
+	record, then := *r.Record, *r
+	if then.Record, then.now = &record, r.Started; visit.Found != nil {
+		record.Output, record.Data = visit.Found.Output, visit.Found.Data
+	}
+	asks := make(map[int]string, len(finished))
+	for _, i := range finished {
+		seen := scope{Run: &then, index: i}
+		if i < len(items) {
+			if err := schemas.Unpack(items[i], &seen.item); err != nil {
+				return nil, err
+			}
+		}
+		asks[i] = seen.ask(s)
+	}
+	r.values = then.values
+	return asks, nil
+}
+
+// keepAsked notes what the finished calls were asked, unless an earlier retry has, and has not come to the work.
+func (r *Revision) keepAsked(s *machine.State) error {
+	visit := &r.Visit
+	midway := s.Kind == machine.Loop && visit.Step <= schemas.StepWork && visit.Succeeded < visit.Total
+	if visit.Asked.Count > 0 || midway {
+		return nil
+	}
+	asks, err := r.asks(s)
+	var asked []schemas.Call
+	for _, i := range slices.Sorted(maps.Keys(asks)) {
+		asked = append(asked, schemas.Call{Index: i, Item: asks[i]})
+	}
+	visit.Asked = stack(&r.values, asked)
+	return err
+}
+
+// outdated returns the indexes of the finished calls that are asked something else now.
+func (r *Run) outdated(s *machine.State) (outdated map[int]bool, err error) {
+	if r.Visit.Asked.Count == 0 {
+		return nil, nil
+	}
+	asked, errAsked := schemas.ReadLog[schemas.Call](r.Visit.Asked, r.values.part)
+	asks, errAsks := r.asks(s)
+	outdated = map[int]bool{}
+	for _, c := range asked {
+		if now, finished := asks[c.Index]; finished && now != c.Item {
+			outdated[c.Index] = true
+		}
+	}
+	return outdated, errors.Join(errAsked, errAsks)
+}
+
+// dropOutdated forgets the results of outdated calls. A loop begins again from its first round.
+func (r *Revision) dropOutdated(s *machine.State) error {
+	visit := &r.Visit
+	outdated, err := r.outdated(s)
+	if visit.Asked = (schemas.Log{}); err != nil || len(outdated) == 0 {
+		return err
+	}
+	if !isFanOut(s) {
+		outdated, visit.Succeeded = map[int]bool{0: true}, 0
+		if visit.Found != nil {
+			r.Output, r.Data = visit.Found.Output, visit.Found.Data
+		}
+	}
+	for _, i := range slices.Sorted(maps.Keys(outdated)) {
+		r.values.push(&visit.Again, inlineBytes, schemas.Pack(&schemas.Call{Index: i, Item: "again " + strconv.Itoa(r.Attempts)}))
+	}
+	if !isFanOut(s) {
+		return nil
+	}
+	return r.dropResults(func(i int) bool { return outdated[i] })
+}
+
+// again returns what goes into the keys of the calls that are made again, by their index.
+func (r *Run) again() (map[int]string, error) {
+	if r.Visit.Again.Count == 0 {
+		return nil, nil
+	}
+	calls, err := schemas.ReadLog[schemas.Call](r.Visit.Again, r.values.part)
+	items := make(map[int]string, len(calls))
+	for _, c := range calls {
+		items[c.Index] = c.Item
+	}
+	return items, err
+}
+
+// givenDigest goes into the key of a child's call. It covers what the call takes from the fields that the parent
+// gave: its item, or else those values. So it is the same in each attempt at the parent's call, and differs if a
+// retry starts the child with other values.
+func (r *Run) givenDigest(s *machine.State, call *machine.Call, seen scope) string {
+	if r.Parent == nil || r.Life == "" {
+		return ""
+	}
+	var parts []any
+	given := func(name string) bool { return r.Writers[name] == byStart }
+	var listed []string
+	if s.Kind == machine.ForEach {
+		if listed = s.Items.Reads().Fields; slices.ContainsFunc(listed, given) {
+			parts = append(parts, seen.item)
+		}
+	}
+	for _, name := range callReads(s, call) {
+		if given(name) && !slices.Contains(listed, name) {
+			parts = append(parts, r.Context[name])
+		}
+	}
+	if parts == nil {
+		return ""
+	}
+	return digest(schemas.Pack(parts))
+}

@@ -1,0 +1,192 @@
+package reducer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// An operator's values take effect in the state that a repair takes up: what its entry made of the old ones is
+// made again. If only an earlier state could use a value, it is refused.
+
+// entered returns the actions of onEnter that the visit has run.
+func (r *Run) entered(s *machine.State) []machine.Action {
+	if r.Visit.Entering {
+		return s.OnEnter[:r.Visit.Acted]
+	}
+	return s.OnEnter
+}
+
+// restore gives a field a value from [schemas.Visit.Before].
+func (r *Revision) restore(name string, v schemas.Value) {
+	before := change{field: r.machine.Field(name)}
+	if v.Ref != nil || v.Log != nil || v.Inline != nil {
+		before.value = &v
+	}
+	if before.field != nil { // a migration may have dropped it
+		r.keep(byMachine, before)
+	}
+}
+
+// derive makes those fields again that the actions made from a changed one, and returns all that has changed
+// then. It leaves fields that have been written by others since.
+func (r *Revision) derive(actions []machine.Action, changed []string) ([]string, error) {
+	stale := madeFrom(actions, changed, func(name string) bool {
+		return cmp.Or(r.Writers[name], byMachine) == byMachine && !slices.Contains(r.pinned, name)
+	})
+	for _, name := range stale {
+		if v, kept := r.Visit.Before[name]; kept {
+			r.restore(name, v)
+		}
+	}
+	fresh := func(b machine.Binding) bool { return !slices.Contains(stale, b.Name) }
+	for _, a := range actions {
+		err := errors.Join(
+			r.bind(slices.DeleteFunc(slices.Clone(a.Assign), fresh), r.replace),
+			r.bind(slices.DeleteFunc(slices.Clone(a.Append), fresh), r.write))
+		if err != nil {
+			return nil, err
+		}
+	}
+	return append(changed, stale...), nil
+}
+
+// madeFrom returns the fields, of those that count, that actions make from the given ones or from each other.
+func madeFrom(actions []machine.Action, given []string, counts func(field string) bool) (made []string) {
+	for _, a := range actions {
+		from := slices.Concat(given, made)
+		for _, b := range slices.Concat(a.Assign, a.Append) {
+			if counts(b.Name) && reads(b.Value.Reads(), from...) && !slices.Contains(made, b.Name) {
+				made = append(made, b.Name)
+			}
+		}
+	}
+	return made
+}
+
+func reads(read expr.Reads, fields ...string) bool {
+	return slices.ContainsFunc(fields, func(name string) bool { return slices.Contains(read.Fields, name) })
+}
+
+// wouldIgnore refuses a value that the state's work reads only through a field that cannot be made again.
+// With anew, the state is entered anew, and so all that onEnter makes can.
+func (r *Run) wouldIgnore(record *schemas.Record, changes []change, anew bool) error {
+	s := r.machine.State(record.State)
+	if s == nil || changes == nil {
+		return nil
+	}
+	path, err := schemas.ReadLog[string](record.Path, r.values.part)
+	if err != nil {
+		return err
+	}
+	given := map[string]bool{}
+	for _, c := range changes {
+		given[c.field.Name] = true
+	}
+	work, byOthers := workReads(s), func(name string) bool { return cmp.Or(record.Writers[name], byMachine) != byMachine }
+	for _, name := range sortedKeys(given) {
+		own := madeFrom(s.OnEnter, []string{name}, func(f string) bool { return !given[f] })
+		for _, f := range own {
+			_, kept := record.Visit.Before[f]
+			if !anew && !record.Visit.Entering && reads(work, f) && buildsOn(s.OnEnter, f) && (!kept || byOthers(f)) {
+				return fmt.Errorf("%s would have no effect, since what onEnter added to %s cannot be taken out again: set %s too", name, f, f)
+			}
+		}
+		if reads(work, append(own, name)...) {
+			continue
+		}
+		for _, f := range madeFrom(r.earlierActions(path), []string{name}, func(f string) bool { return !byOthers(f) }) {
+			if !given[f] && reads(work, f) && !reads(work, sortedKeys(given)...) {
+				return fmt.Errorf("%s would have no effect, since %s reads %s, which was made from it on the way there: set %s", name, s.Name, f, f)
+			}
+		}
+	}
+	return nil
+}
+
+// buildsOn reports whether the first action that writes a field needs the value that it had.
+func buildsOn(actions []machine.Action, field string) bool {
+	for _, a := range actions {
+		for _, b := range slices.Concat(a.Assign, a.Append) {
+			if b.Name == field {
+				return a.Assign == nil || reads(b.Value.Reads(), field)
+			}
+		}
+	}
+	return false
+}
+
+// earlierActions returns the actions that may have run on a path before its last state, each state's once.
+func (r *Run) earlierActions(path []string) (actions []machine.Action) {
+	seen := map[[2]string]bool{}
+	for i := 0; i+1 < len(path); i++ {
+		s, step := r.machine.State(path[i]), [2]string{path[i], path[i+1]}
+		if s == nil || seen[step] {
+			continue
+		}
+		seen[step], actions = true, append(append(actions, s.OnEnter...), s.OnExit...)
+		for _, e := range slices.Concat(s.Transitions, s.OnError) {
+			if e.To.Name == path[i+1] {
+				actions = append(actions, e.OnTransition...)
+			}
+		}
+	}
+	return actions
+}
+
+// workReads returns the fields that a state's calls, items and edges read.
+func workReads(s *machine.State) (all expr.Reads) {
+	for i := range s.Calls {
+		all.Fields = append(all.Fields, callReads(s, &s.Calls[i])...)
+	}
+	tests := []*expr.Expr{s.Items, s.Until}
+	for _, e := range s.Transitions {
+		for _, guard := range e.Guards {
+			tests = append(tests, guard.Expr)
+		}
+	}
+	for _, x := range tests {
+		if x != nil {
+			all.Fields = append(all.Fields, x.Reads().Fields...)
+		}
+	}
+	return all
+}
+
+// justGiven reports whether an operator has set a field for the work that is about to begin.
+func (r *Run) justGiven(field string) bool {
+	return r.Writers[field] == byOperator && slices.Contains(r.Visit.Changed, field)
+}
+
+// goBack returns a visit to the first step that new values may change.
+func (r *Revision) goBack(s *machine.State) error {
+	visit := &r.Visit
+	step := schemas.StepInputHook
+	if visit.Step > schemas.StepWork && s.Hooks.Input == "" && (s.Kind != machine.ForEach || !reads(s.Items.Reads(), visit.Changed...)) {
+		outdated, err := r.outdated(s)
+		if err != nil {
+			return err
+		}
+		if len(outdated) == 0 {
+			step = visit.Step
+		}
+	}
+	for _, name := range sortedKeys(visit.Before) {
+		if s.Hooks.Enter != "" && r.Writers[name] == s.Hooks.Enter { // what a function reads is not known
+			r.restore(name, visit.Before[name])
+			visit.Changed = append(visit.Changed, name)
+			step = schemas.StepEnterHook
+		}
+	}
+	if visit.Step = min(visit.Step, step); visit.Step > schemas.StepWork {
+		visit.Changed, visit.Asked = nil, schemas.Log{}
+	} else if visit.Found != nil && isFanOut(s) {
+		r.Output, r.Data = visit.Found.Output, visit.Found.Data
+	}
+	return nil
+}
