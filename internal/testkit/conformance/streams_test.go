@@ -1,0 +1,318 @@
+package conformance
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func TestEachStreamHasItsSubjectsAndLimits(t *testing.T) {
+	onBoth(t, func(f *form) {
+		kept := map[string]struct {
+			subject string
+			of3     int
+		}{
+			"Runs": {ns.Record("r"), 3}, "Memory": {ns.Memory("a.b"), 1}, "Meta": {ns.Meta("a.b"), 1}, "Values": {ns.Value("r.v.0"), 3},
+			"Catalog": {ns.Catalog(), 3}, "Outbox": {ns.Outbox("m", "t"), 3}, "Refused": {ns.Refused(), 3},
+			"Inbox": {ns.Start("m"), 3}, "Queue": {ns.Summon("a", "r", "t"), 3},
+		}
+		for name, stream := range f.all() {
+			want, listed := kept[name]
+			f.equal(name+" is listed here", listed, true)
+			for _, text := range []string{"1", "2", "3"} {
+				must(bus.Request(f.ctx, f.conn, want.subject, []byte(text), patience))
+			}
+			f.equal("what is in "+name, f.texts(stream), []string{"1", "2", "3"}[3-want.of3:])
+		}
+	})
+}
+
+func TestState(t *testing.T) {
+	onBoth(t, func(f *form) {
+		counts := func() []uint64 {
+			s := must(f.Runs.State(f.ctx))
+			return []uint64{s.First, s.Last, s.Messages, s.Subjects, min(s.Bytes, 1), uint64(s.Consumers), uint64(s.Replicas)}
+		}
+		f.equal("when new", counts(), []int{0, 0, 0, 0, 0, 0, 1})
+		f.put("a1", "b1", "a2")
+		f.equal("with three", counts(), []int{1, 3, 3, 2, 1, 0, 1})
+		f.check(f.Runs.Purge(f.ctx, "", 1))
+		f.equal("when trimmed", counts(), []int{2, 3, 2, 2, 1, 0, 1})
+		state := must(f.Runs.State(f.ctx))
+		f.equal("the first time", state.FirstTime, must(f.Runs.Get(f.ctx, kvcontext.Query{Seq: 2})).Time)
+		f.equal("times are in order", slices.IsSorted([]schemas.Time{state.Created, state.FirstTime, state.Now, schemas.TimeOf(time.Now())}), true)
+		f.check(f.Runs.Purge(f.ctx, "", 0))
+		f.equal("when emptied", counts(), []int{4, 3, 0, 0, 0, 0, 1})
+		f.check(f.Runs.Ensure(f.ctx))
+		f.equal("made once", must(f.Runs.State(f.ctx)).Created, state.Created)
+	})
+}
+
+func TestStreamThatIsGone(t *testing.T) {
+	onBoth(t, func(f *form) {
+		f.put("a1")
+		before := must(f.Runs.State(f.ctx))
+		f.remove(ns.RunStream())
+		_, err := f.Runs.State(f.ctx)
+		f.is("State", err, kvcontext.ErrNoStream)
+		_, err = f.Runs.Get(f.ctx, kvcontext.Query{Seq: 1})
+		f.is("Get", err, kvcontext.ErrNoStream)
+		f.is("Purge", f.Runs.Purge(f.ctx, "", 0), kvcontext.ErrNoStream)
+		f.is("Append", f.write(f.Runs, kvcontext.Write{Subject: ns.Record("a")}).Err, kvcontext.ErrNoStream)
+		f.check(f.Runs.Ensure(f.ctx))
+		after := must(f.Runs.State(f.ctx))
+		f.equal("it is new", []any{after.Created > before.Created, after.Last}, []any{true, 0})
+	})
+}
+
+func TestGet(t *testing.T) {
+	onBoth(t, func(f *form) {
+		for _, text := range []string{"a1", "b1", "c1", "a2", "b2"} {
+			f.put(text)
+		}
+		f.check(f.Runs.Purge(f.ctx, ns.Record("c"), 0))
+		fourth := must(f.Runs.Get(f.ctx, kvcontext.Query{Seq: 4}))
+		f.equal("the message", []any{fourth.Subject, fourth.Header.Get("Text"), fourth.Seq}, []any{ns.Record("a"), "a2", 4})
+		for query, want := range map[kvcontext.Query]string{
+			{Seq: 2}:                                      "b1",
+			{Seq: 3}:                                      "",
+			{Seq: 6}:                                      "",
+			{LastFor: ns.Record("a")}:                     "a2",
+			{LastFor: ns.Record("a"), Fixed: true}:        "a2",
+			{LastFor: ns.Record("*")}:                     "b2",
+			{LastFor: ns.Record(">")}:                     "b2",
+			{LastFor: ns.Record("c")}:                     "",
+			{LastFor: ns.Record("c"), Fixed: true}:        "",
+			{NextFor: ns.Record("b")}:                     "b1",
+			{Seq: 2, NextFor: ns.Record("b")}:             "b1",
+			{Seq: 3, NextFor: ns.Record("b")}:             "b2",
+			{Seq: 3, NextFor: ">"}:                        "a2",
+			{Seq: 5, NextFor: ns.Record("a")}:             "",
+			{Since: 1}:                                    "a1",
+			{Since: fourth.Time}:                          "a2",
+			{Since: fourth.Time.Add(time.Hour)}:           "",
+			{Since: fourth.Time, NextFor: ns.Record("b")}: "b2",
+		} {
+			m := must(f.Runs.Get(f.ctx, query))
+			f.equal(fmt.Sprintf("%+v", query), []any{string(m.Data), m.Seq != 0}, []any{want, want != ""})
+		}
+	})
+}
+
+func TestStaleWriteIsRefused(t *testing.T) {
+	onBoth(t, func(f *form) {
+		write := func(run string, last uint64) kvcontext.Ack {
+			return f.write(f.Runs, kvcontext.Write{Subject: ns.Record(run), Data: fmt.Append(nil, run, last), Compare: true, Last: last})
+		}
+		f.equal("the first", write("a", 0), kvcontext.Ack{Seq: 1})
+		f.is("the first again", write("a", 0).Err, kvcontext.ErrConflict)
+		f.is("on another key's", write("b", 1).Err, kvcontext.ErrConflict)
+		f.equal("another key", write("b", 0), kvcontext.Ack{Seq: 2})
+		f.equal("the second", write("a", 1), kvcontext.Ack{Seq: 3})
+		f.is("a stale one", write("a", 1).Err, kvcontext.ErrConflict)
+		f.is("one from the future", write("a", 9).Err, kvcontext.ErrConflict)
+		f.equal("what is stored", f.texts(f.Runs), []string{"a0", "b0", "a1"})
+		f.check(f.Runs.Purge(f.ctx, ns.Record("a"), 0))
+		f.is("on a purged one", write("a", 3).Err, kvcontext.ErrConflict)
+		f.equal("after a purge", write("a", 0), kvcontext.Ack{Seq: 4})
+	})
+}
+
+func TestEachWriteOfManyHasItsOwnOutcome(t *testing.T) {
+	onBoth(t, func(f *form) {
+		last := uint64(0)
+		// A real server takes many as a batch.
+		for _, round := range []struct{ count, stale int }{{3, -1}, {3, 1}, {40, 1}, {kvcontext.MaxWrites, -1}} {
+			count, stale := round.count, round.stale
+			writes := make([]kvcontext.Write, count)
+			for i := range writes {
+				writes[i] = kvcontext.Write{Subject: ns.Record(fmt.Sprint(last, "-", i)), Data: []byte("x"), Compare: true}
+			}
+			if stale >= 0 {
+				writes[stale].Subject = writes[0].Subject
+			}
+			for i, ack := range f.Runs.Append(f.ctx, writes) {
+				if i == stale {
+					f.is("the second to one key", ack.Err, kvcontext.ErrConflict)
+					continue
+				}
+				last++
+				f.equal("the ack", ack, kvcontext.Ack{Seq: last})
+			}
+			f.equal("the last", must(f.Runs.Get(f.ctx, kvcontext.Query{Seq: last})).Subject, writes[count-1].Subject)
+		}
+	})
+}
+
+func TestWriteWithAnIDCountsOnce(t *testing.T) {
+	onBoth(t, func(f *form) {
+		for i, id := range []string{"x", "x", "y", "", ""} {
+			ack := f.write(f.Refused, kvcontext.Write{Subject: ns.Refused(), Data: []byte(id), ID: id})
+			f.equal("the ack", ack, kvcontext.Ack{Seq: uint64(max(i, 1))})
+		}
+	})
+}
+
+func TestWritesThatFail(t *testing.T) {
+	onBoth(t, func(f *form) {
+		f.is("too much", f.write(f.Runs, kvcontext.Write{Subject: ns.Record("a"), Data: make([]byte, 1<<20+1)}).Err, nats.ErrMaxPayload)
+		f.fill(ns.RunStream())
+		f.is("with no room", f.write(f.Runs, kvcontext.Write{Subject: ns.Record("a"), Data: []byte("a1")}).Err, kvcontext.ErrFull)
+		f.equal("what is stored", f.texts(f.Runs), []string{})
+		ended, end := context.WithCancel(f.ctx)
+		end()
+		_, err := f.Runs.Get(ended, kvcontext.Query{Seq: 1})
+		f.is("after the end", err, context.Canceled)
+	})
+}
+
+func TestPurge(t *testing.T) {
+	onBoth(t, func(f *form) {
+		f.put("a1", "b1", "a2", "b2", "c1", "a3", "c2")
+		for _, step := range []struct {
+			filter  string
+			through uint64
+			left    string
+		}{
+			{ns.Record("z"), 0, "[a1 b1 a2 b2 c1 a3 c2]"},
+			{ns.Record("a"), 3, "[b1 b2 c1 a3 c2]"},
+			{"", 2, "[b2 c1 a3 c2]"},
+			{ns.Record("c"), 0, "[b2 a3]"},
+			{ns.Record(">"), 5, "[a3]"},
+			{"", 0, "[]"},
+		} {
+			f.check(f.Runs.Purge(f.ctx, step.filter, step.through))
+			f.equal(fmt.Sprint(step), f.texts(f.Runs), step.left)
+		}
+	})
+}
+
+func TestPagesCoverASubject(t *testing.T) {
+	onBoth(t, func(f *form) {
+		var all, want, got []string
+		for i := range 900 {
+			all = append(all, fmt.Sprint([]string{"a", "a", "b"}[i%3], i))
+			if i%3 != 2 && i >= 4 {
+				want = append(want, all[i])
+			}
+		}
+		f.put(all...)
+		for from := uint64(5); ; {
+			page := must(f.Runs.Page(f.ctx, ns.Record("a"), from))
+			if len(page) == 0 {
+				break
+			}
+			for _, m := range page {
+				f.equal("the message", []any{m.Subject, m.Header.Get("Text"), m.Time != 0}, []any{ns.Record("a"), all[m.Seq-1], true})
+				got, from = append(got, string(m.Data)), m.Seq+1
+			}
+		}
+		f.equal("the pages", got, want)
+	})
+}
+
+func TestFollow(t *testing.T) {
+	onBoth(t, func(f *form) {
+		f.put("a1", "b1", "c1", "a2", "b2", "d1")
+		f.check(f.Runs.Purge(f.ctx, ns.Record("c"), 0))
+		for want, cursor := range map[string]kvcontext.Cursor{
+			"[1a1a1 2b1b1 4a2a2 5b2b2 6d1d1]": {},
+			"[4a2a2 5b2b2 6d1d1]":             {From: 3},
+			"[4a2a2 6d1d1]":                   {From: 2, Filters: []string{ns.Record("a"), ns.Record("d")}},
+			"[4a2 5b2 6d1]":                   {Newest: true, HeadersOnly: true},
+		} {
+			var got []string
+			f.check(f.Runs.Follow(f.ctx, cursor, func(m *kvcontext.Message) bool {
+				if m != nil {
+					f.equal("the message", []any{m.Subject, m.Time != 0}, []any{ns.Record(m.Header.Get("Text")[:1]), true})
+					got = append(got, fmt.Sprint(m.Seq, m.Header.Get("Text"), string(m.Data)))
+				}
+				return m == nil || m.Seq < 6
+			}))
+			f.equal(fmt.Sprintf("%+v", cursor), got, want)
+		}
+	})
+}
+
+func TestFollowWaitsAndOutlastsAReconnect(t *testing.T) {
+	onBoth(t, func(f *form) {
+		follower := f.connect()
+		ctx, end := context.WithCancel(f.ctx)
+		taken, ended := make(chan *kvcontext.Message, 100), make(chan error, 1)
+		go func() {
+			ended <- follower.Runs.Follow(ctx, kvcontext.Cursor{From: 1}, func(m *kvcontext.Message) bool {
+				taken <- m
+				return true
+			})
+		}()
+		f.equal("it is idle", next(f, taken) == nil, true)
+		for _, text := range []string{"a1", "a2", "a3"} {
+			f.put(text)
+			m := next(f, taken)
+			for m == nil {
+				m = next(f, taken)
+			}
+			f.equal("the message", string(m.Data), text)
+			if text == "a1" {
+				follower.reconnect()
+			}
+		}
+		end()
+		f.is("the end", next(f, ended), context.Canceled)
+	})
+}
+
+func TestListen(t *testing.T) {
+	onBoth(t, func(f *form) {
+		f.put("a1")
+		listen, stop, err := f.Runs.Listen()
+		f.check(err)
+		f.put("b1", "a2")
+		for i, text := range []string{"b1", "a2"} {
+			m := listen(f.ctx, nil)
+			f.equal("the message", []any{m.Seq, m.Subject, m.Header.Get("Text"), len(m.Data)}, []any{i + 2, ns.Record(text[:1]), text, 0})
+		}
+		stop()
+		f.put("a3")
+		f.equal("when woken", listen(f.ctx, time.After(50*time.Millisecond)), nil)
+		ended, end := context.WithCancel(f.ctx)
+		end()
+		f.equal("after the end", listen(ended, nil), nil)
+	})
+}
+
+func TestInboxTakesWhatIsPublished(t *testing.T) {
+	onBoth(t, func(f *form) {
+		type ack struct {
+			Stream string
+			Seq    int
+			Error  *struct{}
+		}
+		send := func(subject string) (got ack) {
+			m := &nats.Msg{Subject: subject, Header: nats.Header{schemas.VisitHeader: {"2"}}, Data: []byte("text")}
+			f.check(json.Unmarshal(must(f.conn.RequestMsgWithContext(f.ctx, m)).Data, &got))
+			return got
+		}
+		for i, subject := range []string{ns.Input("m", ""), ns.Input("m", "r"), ns.Start("m"), ns.Answer("r", ""), ns.Answer("r", "f")} {
+			f.equal("the ack", send(subject), ack{Stream: ns.InboxStream(), Seq: i + 1})
+			m := must(f.Inbox.Get(f.ctx, kvcontext.Query{Seq: uint64(i + 1)}))
+			f.equal("the message", []any{m.Subject, m.Header.Get(schemas.VisitHeader), string(m.Data)}, []any{subject, 2, "text"})
+		}
+		f.check(f.conn.Publish(ns.Start("m"), nil))
+		f.eventually("one with no reply is stored", func() bool { return must(f.Inbox.State(f.ctx)).Last == 6 })
+		f.fill(ns.InboxStream())
+		f.equal("refused when full", send(ns.Start("m")).Error != nil, true)
+		f.remove(ns.InboxStream())
+		_, err := bus.Request(f.ctx, f.conn, ns.Start("m"), nil, patience)
+		f.is("with no inbox", err, nats.ErrNoResponders)
+	})
+}

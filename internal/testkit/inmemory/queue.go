@@ -1,0 +1,71 @@
+package inmemory
+
+import (
+	"context"
+	"time"
+
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// queue is a [kvcontext.Queue] over one connection.
+type queue struct {
+	stream
+	ns subjects.Namespace
+}
+
+func (q queue) Send(subject string, data []byte) error { return q.conn.Publish(subject, data) }
+
+// tell is a request whose reply nobody waits for.
+func (q queue) tell(subject string, do func(*log)) {
+	n := q.conn.net
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	q.conn.post(subject, nil, func() {
+		if l := n.logs[q.config.Name]; l != nil {
+			do(l)
+		}
+	})
+}
+
+func (q queue) Withdraw(subject string) { q.tell(subject, func(l *log) { l.purge(subject, 0) }) }
+
+func (q queue) Drop(agent string) {
+	q.tell(q.ns.Pull(agent), func(l *log) { l.dropConsumer(subjects.Token(agent)) })
+}
+
+func (q queue) Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error) {
+	return ask(ctx, q.stream, "open "+agent, func(l *log) schemas.Time {
+		name := subjects.Token(agent)
+		c := l.consumers[name]
+		if c == nil {
+			c = &consumer{log: l, name: name, filter: q.ns.Summon(agent, "*", "*"), created: l.net.stamp(), out: map[uint64]*handout{}}
+			l.consumers[name] = c
+		}
+		c.lease, c.concurrency = lease, concurrency
+		c.serve()
+		return c.created
+	})
+}
+
+func (q queue) Consumers(ctx context.Context) (all map[string]kvcontext.Consumer, silent []string, err error) {
+	all, err = ask(ctx, q.stream, "consumers", func(l *log) map[string]kvcontext.Consumer {
+		all := map[string]kvcontext.Consumer{}
+		for name, c := range l.consumers {
+			all[subjects.Name(name)] = c.state()
+		}
+		return all
+	})
+	return all, nil, err
+}
+
+func (q queue) Count(ctx context.Context) (map[string]int, error) {
+	return ask(ctx, q.stream, "count", func(l *log) map[string]int {
+		counts := map[string]int{}
+		for i := range l.messages {
+			counts[subjects.Name(subjects.Split(l.messages[i].Subject)[1])]++
+		}
+		return counts
+	})
+}
