@@ -16,6 +16,7 @@ x-node: &node
 x-node-environment: &node-environment
   CLIENT_ADDRESS: 0.0.0.0:4222
   CLUSTER_ADDRESS: 0.0.0.0:6222
+  MONITOR_ADDRESS: 0.0.0.0:8222
   STORE_DIR: '"/data"' # the server parses each value, and would take a bare / for a comment
 
 # Coordinators and workers wait for the nodes by themselves, and keep no state.
@@ -60,7 +61,7 @@ services:
 
   coordinator:
     <<: *stagebell
-    command: [stagebell, serve, /flows, --no-workers]
+    command: [stagebell, serve, /flows, --no-workers, --monitor, "http://nats-1:8222,http://nats-2:8222,http://nats-3:8222"]
     environment: { NATS_URL: *url, NATS_NKEY: /for-coordinator/coordinator.nk }
     volumes: [*flows, "for-coordinator:/for-coordinator:ro"]
     deploy: { replicas: 2 }

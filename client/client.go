@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -136,6 +137,9 @@ func (c *Client) try(ctx context.Context, r request, body []byte, timeout time.D
 	defer cancel()
 	before := c.nc.LastError()
 	reply, err := c.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: c.ns.API(r.endpoint), Header: r.header, Data: body})
+	if errors.Is(err, nats.ErrMaxPayload) {
+		return nil, schemas.Errorf(schemas.CodeRefused, "%v", cmp.Or(bus.CheckPayload(c.nc), err))
+	}
 	if err != nil {
 		return nil, cmp.Or(c.denied(c.ns.API(r.endpoint), before), err)
 	}

@@ -21,17 +21,17 @@ import (
 )
 
 // attach opens the store of a mesh that exists, without joining it. The store works until the tasks end.
-func attach(tasks *task.Group, nc *nats.Conn, namespace string) (*store.Store, subjects.Namespace, error) {
-	ns, err := subjects.Parse(namespace)
+func attach(tasks *task.Group, nc *nats.Conn, config Config) (*store.Store, subjects.Namespace, error) {
+	ns, err := subjects.Parse(config.Namespace)
 	if err != nil {
 		return nil, "", err
 	}
-	streams, err := kvcontext.Open(tasks, nc, ns, kvcontext.Options{})
+	streams, err := kvcontext.Open(tasks, nc, ns, kvcontext.Options{Domain: config.Domain})
 	if err != nil {
 		return nil, "", err
 	}
 	if _, err := streams.Runs.State(tasks); errors.Is(err, kvcontext.ErrNoStream) {
-		return nil, "", fmt.Errorf("this server has no mesh in namespace %s: run `stagebell serve` there first", ns)
+		return nil, "", fmt.Errorf("this server has no mesh in namespace %s: run `stagebell serve` there first or, behind a leaf node, give --js-domain", ns)
 	}
 	s := store.New(tasks, streams, ns)
 	return s, ns, s.CheckFormat(tasks)
@@ -39,10 +39,11 @@ func attach(tasks *task.Group, nc *nats.Conn, namespace string) (*store.Store, s
 
 // Backup writes a copy of a live mesh, with every start and answer that was acknowledged before the call:
 // runs with their histories, definitions, values and memory. It needs the rights of an operator.
-func Backup(ctx context.Context, nc *nats.Conn, namespace string, to io.Writer) error {
+// Of the config, it and [Restore] read only Namespace and Domain.
+func Backup(ctx context.Context, nc *nats.Conn, config Config, to io.Writer) error {
 	tasks := task.NewGroup(ctx, zerolog.Nop())
 	defer tasks.End(nil)
-	s, _, err := attach(tasks, nc, namespace)
+	s, _, err := attach(tasks, nc, config)
 	if err == nil {
 		err = awaitInbox(ctx, s.Inbox)
 	}
@@ -80,7 +81,7 @@ func awaitInbox(ctx context.Context, inbox kvcontext.Inbox) error {
 
 // Restore loads a backup into a running mesh that has no runs. No coordinator leads meanwhile, so none
 // acts on an old revision. If it is cut short, none leads until it is called again.
-func Restore(ctx context.Context, nc *nats.Conn, namespace string, from io.ReadSeeker) error {
+func Restore(ctx context.Context, nc *nats.Conn, config Config, from io.ReadSeeker) error {
 	if err := store.CheckBackup(from); err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func Restore(ctx context.Context, nc *nats.Conn, namespace string, from io.ReadS
 	}
 	tasks := task.NewGroup(ctx, zerolog.Nop())
 	defer tasks.End(nil)
-	s, ns, err := attach(tasks, nc, namespace)
+	s, ns, err := attach(tasks, nc, config)
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,15 @@ type Config struct {
 	Namespace string
 	// Replicas is how many copies each stream has. By default a mesh keeps its number, and a new one has 3 in a cluster.
 	Replicas int
+	// MaxBytes is the storage that is divided among the streams, for each copy. By default a mesh keeps its
+	// total, and a new one has none. A negative one lifts it.
+	MaxBytes int64
+	// Domain is JetStream's, for a connection that reaches it through a leaf node.
+	Domain string
+	// ServerMonitors are the URLs of the NATS nodes' monitoring ports. A node that does not sync every write is
+	// refused. A new mesh needs these, or else TrustSync: the caller's word that the nodes do.
+	ServerMonitors []string
+	TrustSync      bool
 	// Lease is how long a worker may be silent before its call goes to another. The default is 10 s.
 	Lease time.Duration
 	// Sources are applied before anything is answered.
@@ -85,7 +94,7 @@ type Coordinator struct {
 // Ctx bounds only the setting up. The connection should reconnect without end.
 func Start(ctx context.Context, nc *nats.Conn, config Config) (*Coordinator, error) {
 	return StartOn(ctx, bus.NATS(nc), config, func(ctx context.Context, ns subjects.Namespace) (*kvcontext.Streams, error) {
-		return kvcontext.Open(ctx, nc, ns, kvcontext.Options{Replicas: config.Replicas})
+		return openServer(ctx, nc, ns, config)
 	})
 }
 
@@ -103,7 +112,7 @@ func StartOn(ctx context.Context, conn bus.Conn, config Config, open func(contex
 	ctx, cancel := context.WithTimeout(ctx, setupPatience)
 	defer cancel()
 	var streams *kvcontext.Streams
-	err = c.tasks.Persist(ctx, "finding the streams", func() (err error) {
+	err = c.persist(ctx, "finding the streams", func() (err error) {
 		streams, err = open(ctx, ns)
 		return err
 	})
@@ -116,6 +125,17 @@ func StartOn(ctx context.Context, conn bus.Conn, config Config, open func(contex
 		return nil, err
 	}
 	return c, nil
+}
+
+// persist tries a part of the setting up until it succeeds, or only the operator can help.
+func (c *Coordinator) persist(ctx context.Context, what string, try func() error) error {
+	return c.tasks.Persist(ctx, what, func() error {
+		err := try()
+		if errors.Is(err, nats.ErrPermissionViolation) {
+			return task.Final(err)
+		}
+		return err
+	})
 }
 
 func (c *Coordinator) wire(streams *kvcontext.Streams) {
@@ -153,10 +173,10 @@ func (c *Coordinator) engine(ctx context.Context) *engine.Engine {
 }
 
 func (c *Coordinator) setUp(ctx context.Context) error {
-	if err := c.tasks.Persist(ctx, "setting up the streams", func() error { return c.store.Prepare(ctx) }); err != nil {
+	if err := c.persist(ctx, "setting up the streams", func() error { return c.store.Prepare(ctx) }); err != nil {
 		return err
 	}
-	err := c.tasks.Persist(ctx, "applying the definitions", func() error {
+	err := c.persist(ctx, "applying the definitions", func() error {
 		_, err := c.catalog.Apply(ctx, c.config.Sources)
 		return err
 	})
@@ -175,7 +195,13 @@ func (c *Coordinator) setUp(ctx context.Context) error {
 	}
 	// Not at once: a hello that nobody hears is sent again at once, but one that is only heard, late.
 	hearing := false
-	return c.election.Stand(c.lead, func() { hearing = hearing || c.door.HearWorkers(c.tasks) == nil })
+	return c.election.Stand(c.lead, func(obstacle error) {
+		hearing = hearing || c.door.HearWorkers(c.tasks) == nil
+		if !errors.Is(obstacle, kvcontext.ErrFull) {
+			obstacle = nil
+		}
+		c.door.Excuse(c.tasks, obstacle)
+	})
 }
 
 // Leading is closed once this coordinator has become the leader.

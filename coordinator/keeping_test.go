@@ -122,17 +122,17 @@ func TestABackupUnderLoadRestoresEveryRunAcknowledgedBeforeIt(t *testing.T) {
 	receive(r, going)
 	runs := int(acknowledged.Load())
 	var backup bytes.Buffer
-	r.check(coordinator.Backup(r.ctx, r.nc, "", &backup))
+	r.check(coordinator.Backup(r.ctx, r.nc, coordinator.Config{}, &backup))
 	stop()
 	load.Wait()
-	r.wantRefusal(coordinator.Restore(r.ctx, r.nc, "", bytes.NewReader(backup.Bytes())), "empty mesh")
+	r.wantRefusal(coordinator.Restore(r.ctx, r.nc, coordinator.Config{}, bytes.NewReader(backup.Bytes())), "empty mesh")
 
 	t.Run("restored", func(t *testing.T) {
 		r := newRig(t)
 		r.lead(strings.Replace(gate, "{{ visits.ask }}", "another revision", 1))
-		r.wantRefusal(coordinator.Restore(r.ctx, r.nc, "", bytes.NewReader(backup.Bytes()[:backup.Len()-5])), "cut short")
-		r.wantRefusal(coordinator.Restore(r.ctx, r.nc, "", strings.NewReader("notes")), "not a Stagebell backup")
-		r.check(coordinator.Restore(r.ctx, r.nc, "", bytes.NewReader(backup.Bytes())))
+		r.wantRefusal(coordinator.Restore(r.ctx, r.nc, coordinator.Config{}, bytes.NewReader(backup.Bytes()[:backup.Len()-5])), "cut short")
+		r.wantRefusal(coordinator.Restore(r.ctx, r.nc, coordinator.Config{}, strings.NewReader("notes")), "not a Stagebell backup")
+		r.check(coordinator.Restore(r.ctx, r.nc, coordinator.Config{}, bytes.NewReader(backup.Bytes())))
 		r.serve("first", suffix("1"))
 		r.serve("second", suffix("2"))
 		for i := range runs {

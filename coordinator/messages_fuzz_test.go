@@ -216,7 +216,7 @@ func FuzzRecord(f *testing.F) {
 // Every request is answered, and none with "try again" or a panic.
 func FuzzAPI(f *testing.F) {
 	nc := natstest.Connect(f, natstest.Server(f).ClientURL())
-	c, err := Start(f.Context(), nc, Config{Sources: fuzzedSet(f).Sources})
+	c, err := Start(f.Context(), nc, Config{TrustSync: true, Sources: fuzzedSet(f).Sources})
 	if err != nil {
 		f.Fatal(err)
 	}

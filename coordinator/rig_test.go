@@ -77,7 +77,8 @@ func (r *rig) sources(yaml string) []schemas.Source {
 func (r *rig) standBy(yaml string) *coordinator.Coordinator {
 	r.t.Helper()
 	c := must(coordinator.Start(r.ctx, natstest.Connect(r.t, r.url), coordinator.Config{
-		Sources: r.sources(yaml), Lease: time.Second, Log: zerolog.New(zerolog.NewTestWriter(r.t)),
+		TrustSync: true,
+		Sources:   r.sources(yaml), Lease: time.Second, Log: zerolog.New(zerolog.NewTestWriter(r.t)),
 	}))(r.t)
 	r.t.Cleanup(c.Close)
 	return c

@@ -36,6 +36,7 @@ type found struct{ inbox, bucket, queue kvcontext.State }
 
 func (c *Coordinator) lead(elected *election.Term) {
 	defer elected.Wait()
+	c.door.Excuse(c.tasks, nil)
 	states, err := c.prepare(elected)
 	if err != nil {
 		elected.End(err)

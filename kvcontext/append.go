@@ -32,14 +32,34 @@ func (s *stream) Append(ctx context.Context, writes []Write) []Ack {
 		return slices.Repeat([]Ack{{Err: err}}, len(writes))
 	}
 	defer s.returnInbox(inbox)
-	if len(writes) < minBatch || !s.config.AllowAtomicPublish || !s.batch(ctx, inbox, writes, acks) {
-		s.singly(ctx, inbox, writes, acks)
+	for from := 0; from < len(writes); {
+		if from > 0 && errors.Is(acks[from-1].Err, nats.ErrTimeout) {
+			acks[from] = acks[from-1]
+			from++
+			continue
+		}
+		to := min(from+cmp.Or(int(s.maxBatch.Load()), MaxWrites), len(writes))
+		s.round(ctx, inbox, writes[from:to], acks[from:to])
+		from = to
 	}
 	return acks
 }
 
-func (w *Write) message(more int) *nats.Msg {
+func (s *stream) round(ctx context.Context, inbox *ackInbox, writes []Write, acks []Ack) {
+	if len(writes) >= minBatch && s.config.AllowAtomicPublish && !s.wary.Load() && s.batch(ctx, inbox, writes, acks) {
+		return
+	}
+	s.singly(ctx, inbox, writes, acks)
+	if acks[len(acks)-1].Err == nil {
+		s.wary.Store(false)
+	}
+}
+
+func (s *stream) message(w *Write, more int) *nats.Msg {
 	msg := &nats.Msg{Subject: w.Subject, Data: w.Data, Header: make(nats.Header, len(w.Header)+1+more)}
+	if s.options.Domain != "" && strings.HasPrefix(w.Subject, "$KV.") { // a leaf link bars these, as it does the API
+		msg.Subject = s.api + w.Subject
+	}
 	maps.Copy(msg.Header, w.Header)
 	if w.Compare {
 		msg.Header[jetstream.ExpectedLastSubjSeqHeader] = []string{strconv.FormatUint(w.Last, 10)}
@@ -50,13 +70,14 @@ func (w *Write) message(more int) *nats.Msg {
 	return msg
 }
 
-// batch reports false if the server refused the batch for a conflict, which it does not trace to a key.
+// batch reports false if the server refused the batch as a whole: for a conflict, which it does not trace to
+// a key, or for a limit on batches.
 func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []Write, acks []Ack) (settled bool) {
 	id, prefix := []string{nuid.Next()}, inbox.nextRound()
 	var last uint64
 	var err error
 	for i := 0; i < len(writes) && err == nil; i++ {
-		msg := writes[i].message(3)
+		msg := s.message(&writes[i], 3)
 		msg.Header[batchIDHeader], msg.Header[batchSeqHeader] = id, []string{strconv.Itoa(i + 1)}
 		if i == len(writes)-1 {
 			msg.Header[batchCommitHeader], msg.Reply = []string{"1"}, prefix+"0"
@@ -66,7 +87,16 @@ func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []Write, ack
 	if err == nil {
 		_, last, err = inbox.next(ctx, prefix)
 	}
-	err = s.explain(err)
+	switch {
+	case hasCode(err, codeBatchSize):
+		s.maxBatch.Store(int32(len(writes) / 2))
+		return false
+	case hasCode(err, codeBatchesOpen, codeBatchDropped):
+		return false
+	case errors.Is(err, nats.ErrTimeout): // as when a quota runs out in the middle of it
+		s.wary.Store(true)
+	}
+	err = s.explainWrite(err)
 	for i := range acks {
 		acks[i] = Ack{last - uint64(len(acks)-1-i), err}
 	}
@@ -78,11 +108,11 @@ func (s *stream) singly(ctx context.Context, inbox *ackInbox, writes []Write, ac
 	clear(acks)
 	finish := func(i int, seq uint64, err error) {
 		if acks[i].Seq == 0 && acks[i].Err == nil {
-			acks[i], open = Ack{seq, s.explain(err)}, open-1
+			acks[i], open = Ack{seq, s.explainWrite(err)}, open-1
 		}
 	}
 	for i := range writes {
-		msg := writes[i].message(0)
+		msg := s.message(&writes[i], 0)
 		msg.Reply = prefix + strconv.Itoa(i)
 		if err := s.nc.PublishMsg(msg); err != nil {
 			finish(i, 0, err)

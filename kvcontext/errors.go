@@ -1,11 +1,17 @@
 package kvcontext
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/stagebell/stagebell/internal/bus"
 )
 
 // The server's codes that its client has no names for.
@@ -17,24 +23,100 @@ const (
 	codeStoreFailed jetstream.ErrorCode = 10077
 	// A replicated stream has this one for a conflict with a write that is still in flight.
 	codeInFlight jetstream.ErrorCode = 10164
+
+	codeConsumers     jetstream.ErrorCode = 10026
+	codeStreams       jetstream.ErrorCode = 10027
+	codeOverlap       jetstream.ErrorCode = 10065
+	codeNoCluster     jetstream.ErrorCode = 10074
+	codeNeedsMaxBytes jetstream.ErrorCode = 10113
+	codeNoTier        jetstream.ErrorCode = 10120
+	codeAckPending    jetstream.ErrorCode = 10121
+	codeBatchDropped  jetstream.ErrorCode = 10176
+	codeBatchSize     jetstream.ErrorCode = 10199
+	codeBatchesOpen   jetstream.ErrorCode = 10210
 )
+
+var errNoCluster = fmt.Errorf("%w: more than one replica needs a cluster, and this server is in none", ErrIncompatible)
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
 	return ok && slices.Contains(codes, refusal.ErrorCode)
 }
 
-// explain names the stream in an error, and gives it the kind that callers tell it by.
+// refused reports whether the server has turned a request down, and will do so again.
+func refused(err error) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && refusal.Code == http.StatusBadRequest || errors.Is(err, nats.ErrPermissionViolation)
+}
+
+// explain names the stream in an error, says what to change, and gives it the kind that callers tell it by.
 func (s *stream) explain(err error) error {
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
+	}
+	switch denied := s.denied(err, s.config.Name, strings.TrimRight(s.config.Subjects[0], ".*>"), `Subscription to "`); {
+	case denied != nil:
+		err = denied
 	case hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, codeInFlight):
 		return ErrConflict
 	case hasCode(err, jetstream.JSErrCodeStreamNotFound), errors.Is(err, jetstream.ErrNoStreamResponse):
 		err = ErrNoStream
-	case hasCode(err, codeAccountFull, codeServerFull, codeMemoryFull, codeStorageFull, codeStoreFailed):
-		err = fmt.Errorf("%w: %w", ErrFull, err)
+	case hasCode(err, codeAccountFull):
+		err = fmt.Errorf("%w: the account's quota is used up: raise its max_file", ErrFull)
+	case hasCode(err, codeServerFull, codeStorageFull, codeMemoryFull):
+		err = fmt.Errorf("%w: the server has reached its own limit: raise its max_file_store (%w)", ErrFull, err)
+	case hasCode(err, codeStoreFailed) && strings.Contains(err.Error(), "maximum"):
+		err = fmt.Errorf("%w: the stream's share of --max-bytes is used up: start serve with more, or again to divide what is free", ErrFull)
+	case hasCode(err, codeConsumers):
+		err = fmt.Errorf("the account may have no more consumers, and each agent needs one: raise its max_consumers (%w)", err)
+	case errors.Is(err, nats.ErrMaxPayload):
+		err = errors.Join(err, bus.CheckPayload(s.nc))
 	}
 	return fmt.Errorf("stream %s: %w", s.config.Name, err)
+}
+
+// explainWrite is explain for a write. A server that cannot write to its disk says so only in its own log.
+func (s *stream) explainWrite(err error) error {
+	err = s.explain(err)
+	if errors.Is(err, nats.ErrTimeout) {
+		return fmt.Errorf("%w (if this lasts, see whether the server's disk is full)", err)
+	}
+	return err
+}
+
+// explainSetting is explain for the making or changing of a stream, where a limit is there to stay.
+func (s *stream) explainSetting(err error) error {
+	var advice string
+	switch {
+	case hasCode(err, codeNoCluster):
+		return errNoCluster
+	case hasCode(err, codeNeedsMaxBytes):
+		advice = "the account wants a limit on every stream: give --max-bytes a size" + s.quota()
+	case hasCode(err, codeStorageFull) && s.maxBytes > 0:
+		advice = "the account or the server has no room for --max-bytes " + size(s.maxBytes) + s.quota()
+	case hasCode(err, codeStorageFull):
+		advice = "the account or the server has no storage left to reserve: raise max_file or max_file_store" + s.quota()
+	case hasCode(err, codeStreams):
+		advice = fmt.Sprintf("a mesh needs %d streams: raise the account's max_streams", len(table))
+	case hasCode(err, codeNoTier):
+		advice = fmt.Sprintf("the account may have no stream with %d replicas: give another --replicas", s.replicas.Load())
+	case hasCode(err, codeOverlap):
+		advice = "another stream has its subjects: give another --namespace"
+	default:
+		return s.explain(err)
+	}
+	return fmt.Errorf("%w: stream %s: %s", ErrIncompatible, s.config.Name, advice)
+}
+
+// denied returns the cause of a request's silence, if the server has lately barred a subject with one of some
+// texts in it. It tells the connection, not the request.
+func (at *site) denied(err error, texts ...string) error {
+	if !errors.Is(err, nats.ErrTimeout) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, jetstream.ErrNoHeartbeat) {
+		return nil
+	}
+	last := at.nc.LastError()
+	if !errors.Is(last, nats.ErrPermissionViolation) || !slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(last.Error(), text) }) {
+		return nil
+	}
+	return fmt.Errorf("these credentials lack a permission that a coordinator needs: %w", last)
 }

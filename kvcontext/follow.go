@@ -22,12 +22,15 @@ func (s *stream) Follow(ctx context.Context, from Cursor, take func(*Message) bo
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
 		FilterSubjects: from.Filters, HeadersOnly: from.HeadersOnly,
 	}
+	if s.account.Limits.MaxConsumers > 0 {
+		config.InactiveThreshold = 5 * heartbeat // a dead coordinator's are in the way
+	}
 	next := from.From
 	if from.Newest {
 		config.DeliverPolicy, next = jetstream.DeliverLastPerSubjectPolicy, 0
 		config.FilterSubjects = s.config.Subjects
 	}
-	for {
+	for failures := 0; ; {
 		if next != 0 {
 			config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, next
 		}
@@ -35,6 +38,7 @@ func (s *stream) Follow(ctx context.Context, from Cursor, take func(*Message) bo
 			if msg == nil {
 				return take(nil)
 			}
+			failures = 0
 			next = meta.Sequence.Stream + 1
 			return take(&Message{
 				Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data(), Seq: meta.Sequence.Stream, Time: schemas.TimeOf(meta.Timestamp),
@@ -42,6 +46,15 @@ func (s *stream) Follow(ctx context.Context, from Cursor, take func(*Message) bo
 		})
 		if err == nil {
 			return nil
+		}
+		err = s.explain(err)
+		failures++
+		switch {
+		case ctx.Err() != nil:
+		case s.options.Setback == nil && refused(err):
+			return err
+		case s.options.Setback != nil && (failures > 1 || refused(err)):
+			s.options.Setback(err, "reading a stream")
 		}
 		if err := task.Pause(ctx); err != nil {
 			return err
@@ -65,7 +78,7 @@ func (s *stream) consume(ctx context.Context, config jetstream.ConsumerConfig,
 		return err
 	}
 	// No reply is awaited: the server drops an idle consumer by itself.
-	defer s.nc.Publish("$JS.API.CONSUMER.DELETE."+s.config.Name+"."+consumer.CachedInfo().Name, nil) //nolint:errcheck // as above
+	defer s.nc.Publish(s.api+"CONSUMER.DELETE."+s.config.Name+"."+consumer.CachedInfo().Name, nil) //nolint:errcheck // as above
 	ended, progress := make(chan error, 1), make(chan struct{}, 1)
 	var delivered uint64
 	var over bool
@@ -85,10 +98,15 @@ func (s *stream) consume(ctx context.Context, config jetstream.ConsumerConfig,
 			ended <- err
 		}
 	}
+	bytes := max(MaxWriteBytes, 2*int(s.nc.MaxPayload()))
+	var pull jetstream.PullConsumeOpt = jetstream.PullMaxBytes(bytes) // which asks for a million messages
+	if most := consumer.CachedInfo().Config.MaxRequestBatch; most > 0 {
+		pull = jetstream.PullMaxMessagesWithBytesLimit(most, bytes)
+	}
 	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
 		step(msg, nil)
 		task.Signal(progress)
-	}, jetstream.PullMaxBytes(max(MaxWriteBytes, 2*int(s.nc.MaxPayload()))), jetstream.PullHeartbeat(heartbeat),
+	}, pull, jetstream.PullHeartbeat(heartbeat),
 		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) { go step(nil, err) }))
 	if err != nil {
 		return err

@@ -1,14 +1,18 @@
 package kvcontext
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -17,9 +21,37 @@ const requestTimeout = 2 * time.Second
 
 // Options are the settings of a namespace's streams.
 type Options struct {
+	// Domain is that of a JetStream behind a leaf link. By default it is the connected server's own.
+	Domain string
 	// Replicas, if not 0, is given to every stream, also to one that exists. Otherwise a mesh keeps its
 	// number, and a new one has three in a cluster.
 	Replicas int
+	// MaxBytes, if positive, is divided among the streams, also those that exist. With 0 a mesh keeps its
+	// total, and a negative one lifts it.
+	MaxBytes int64
+	// Setback hears of what [Inbox.Follow] keeps failing at. Without it, Follow returns a refusal.
+	Setback func(err error, what string)
+}
+
+// site is the JetStream that holds a namespace, and what the streams share.
+type site struct {
+	nc      *nats.Conn
+	js      jetstream.JetStream
+	api     string // begins the subject of each request
+	ns      subjects.Namespace
+	options Options
+	streams []*stream // as in the table
+
+	// account is as it was found, in the tier of the streams.
+	account jetstream.Tier
+	// narrow is set behind a leaf link that cannot carry the largest message as base64.
+	narrow bool
+	// replicas falls to 1 if it is a guess, and JetStream turns out to be in no cluster.
+	replicas atomic.Int32
+	guessed  bool
+	maxBytes int64
+	// shares has each stream's limit, once maxBytes has been divided.
+	shares atomic.Pointer[map[*stream]int64]
 }
 
 // Open returns a namespace's streams on a server. It makes none: see [Inbox.Ensure].
@@ -27,47 +59,103 @@ func Open(ctx context.Context, nc *nats.Conn, ns subjects.Namespace, options Opt
 	if err := checkServer(nc.ConnectedServerVersion()); err != nil {
 		return nil, err
 	}
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(requestTimeout))
-	if err != nil {
+	if err := bus.CheckPayload(nc); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrIncompatible, err)
+	}
+	if options.Domain == nc.ConnectedDomain() {
+		options.Domain = ""
+	}
+	if err := schemas.CheckName("JetStream domain", cmp.Or(options.Domain, "own")); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrIncompatible, err)
+	}
+	at := &site{nc: nc, api: subjects.JetStream(options.Domain), ns: ns, options: options}
+	var err error
+	if at.js, err = jetstream.NewWithAPIPrefix(nc, at.api, jetstream.WithDefaultTimeout(requestTimeout)); err != nil {
 		return nil, err
 	}
-	replicas, err := chooseReplicas(ctx, &stream{nc: nc, js: js, config: jetstream.StreamConfig{Name: ns.RunStream()}}, options.Replicas)
-	if err != nil {
-		return nil, err
-	}
-	open := func(config jetstream.StreamConfig) *stream {
-		config.Replicas = replicas
-		s := &stream{nc: nc, js: js, ns: ns, config: config}
+	all := new(Streams)
+	for _, row := range table {
+		s := &stream{site: at, config: row.config(ns), weight: row.weight}
 		s.unscaled.Store(options.Replicas != 0)
-		return s
+		row.place(all, s)
+		at.streams = append(at.streams, s)
 	}
-	meta := open(metaConfig(ns))
-	meta.urgent = true
-	return &Streams{
-		Runs: open(runsConfig(ns)), Memory: open(memoryConfig(ns)), Meta: meta, Values: open(valuesConfig(ns)),
-		Catalog: open(catalogConfig(ns)), Outbox: open(outboxConfig(ns)), Refused: open(refusedConfig(ns)),
-		Inbox: open(inboxConfig(ns)), Queue: queue{open(queueConfig(ns, replicas))},
-	}, nil
+	if all.Domain, err = at.survey(ctx, all.Meta.(*stream)); err != nil {
+		return nil, err
+	}
+	return all, nil
 }
 
-func chooseReplicas(ctx context.Context, runs *stream, wanted int) (int, error) {
-	clustered := runs.nc.ConnectedClusterName() != ""
-	if wanted > 1 && !clustered {
-		return 0, fmt.Errorf("%w: %d replicas need a cluster, and this server is in none", ErrIncompatible, wanted)
+// survey finds what the account allows, and the settings of a mesh that exists. It returns JetStream's domain.
+func (at *site) survey(ctx context.Context, meta *stream) (domain string, err error) {
+	account, err := at.accountInfo(ctx)
+	if err != nil {
+		return "", err
 	}
-	if wanted != 0 {
-		return wanted, nil
+	remote := account.Domain != at.nc.ConnectedDomain()
+	at.narrow = remote && at.nc.MaxPayload() < encodedBytes
+	// A lone leaf node has a cluster's name, too.
+	mayCluster := remote || at.nc.ConnectedClusterName() != ""
+	replicas := at.options.Replicas
+	if replicas > 1 && !mayCluster {
+		return "", errNoCluster
 	}
-	state, err := runs.State(ctx)
+	at.maxBytes = at.options.MaxBytes
+	info, err := meta.info(ctx)
 	switch {
 	case err == nil:
-		return state.Replicas, nil
+		replicas, at.maxBytes = cmp.Or(replicas, info.Config.Replicas), cmp.Or(at.maxBytes, totalOf(info.Config))
 	case !errors.Is(err, ErrNoStream):
-		return 0, fmt.Errorf("is JetStream enabled? %w", err)
-	case clustered:
-		return 3, nil
+		return "", err
+	case replicas == 0:
+		replicas, at.guessed = 1, true
+		if _, allowed := tierOf(account, 3); allowed && mayCluster {
+			replicas = 3
+		}
 	}
-	return 1, nil
+	at.replicas.Store(int32(replicas))
+	at.account, _ = tierOf(account, replicas)
+	return account.Domain, at.checkAccount(info == nil)
+}
+
+func (at *site) accountInfo(ctx context.Context) (*jetstream.AccountInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	account, err := repeat(ctx, at.js.AccountInfo)
+	switch denied := at.denied(err, at.api); {
+	case err == nil:
+		return account, nil
+	case denied != nil:
+		return nil, denied
+	case at.options.Domain != "":
+		return nil, fmt.Errorf("no JetStream answers in the domain %s: is that its name, and is the leaf link up? (%w)", at.options.Domain, err)
+	}
+	return nil, fmt.Errorf("is JetStream enabled? Behind a leaf node, name its domain with --js-domain (%w)", err)
+}
+
+// tierOf returns an account's limits for streams with so many replicas, and whether it may have any.
+func tierOf(account *jetstream.AccountInfo, replicas int) (_ jetstream.Tier, allowed bool) {
+	if len(account.Tiers) == 0 {
+		return account.Tier, true
+	}
+	tier, allowed := account.Tiers[fmt.Sprint("R", replicas)]
+	return tier, allowed
+}
+
+// leastConsumers lets the inbox be read while one machine's starts catch up.
+const leastConsumers = 2
+
+// checkAccount refuses what would otherwise show only once half a mesh has been made, or under load.
+func (at *site) checkAccount(fresh bool) error {
+	switch limits := at.account.Limits; {
+	case fresh && limits.MaxStreams > 0 && limits.MaxStreams-at.account.Streams < len(table):
+		return fmt.Errorf("%w: a mesh needs %d streams, and the account has room for %d: raise its max_streams",
+			ErrIncompatible, len(table), max(limits.MaxStreams-at.account.Streams, 0))
+	case limits.MaxConsumers > 0 && limits.MaxConsumers < leastConsumers:
+		return fmt.Errorf("%w: the account's max_consumers is %d: raise it to one for each agent, and to at least %d",
+			ErrIncompatible, limits.MaxConsumers, leastConsumers)
+	}
+	return nil
 }
 
 func checkServer(version string) error {

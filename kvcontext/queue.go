@@ -17,14 +17,19 @@ type queue struct{ *stream }
 func (q queue) Send(subject string, data []byte) error { return q.nc.Publish(subject, data) }
 
 func (q queue) Withdraw(subject string) {
-	_ = q.nc.Publish("$JS.API.STREAM.PURGE."+q.config.Name, []byte(schemas.JSON(jetstream.StreamPurgeRequest{Subject: subject})))
+	_ = q.nc.Publish(q.api+"STREAM.PURGE."+q.config.Name, []byte(schemas.JSON(jetstream.StreamPurgeRequest{Subject: subject})))
 }
 
 func (q queue) Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error) {
-	consumer, err := q.js.CreateOrUpdateConsumer(ctx, q.config.Name, jetstream.ConsumerConfig{
+	config := jetstream.ConsumerConfig{
 		Durable: subjects.Token(agent), FilterSubject: q.ns.Summon(agent, "*", "*"), MemoryStorage: true,
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease, MaxDeliver: -1, MaxAckPending: cmp.Or(concurrency, -1), MaxWaiting: 65_536,
-	})
+	}
+	consumer, err := q.js.CreateOrUpdateConsumer(ctx, q.config.Name, config)
+	if hasCode(err, codeAckPending) {
+		config.MaxAckPending = 0 // as many as the server allows, which is fewer
+		consumer, err = q.js.CreateOrUpdateConsumer(ctx, q.config.Name, config)
+	}
 	if err != nil {
 		return 0, q.explain(err)
 	}
@@ -32,7 +37,7 @@ func (q queue) Open(ctx context.Context, agent string, lease time.Duration, conc
 }
 
 func (q queue) Drop(agent string) {
-	_ = q.nc.Publish("$JS.API.CONSUMER.DELETE."+q.config.Name+"."+subjects.Token(agent), nil)
+	_ = q.nc.Publish(q.api+"CONSUMER.DELETE."+q.config.Name+"."+subjects.Token(agent), nil)
 }
 
 func (q queue) Consumers(ctx context.Context) (all map[string]Consumer, silent []string, err error) {

@@ -15,6 +15,23 @@ const (
 	maxAgents    = 100_000
 )
 
+// table has a row for each stream. Its weight is its part of [Options.MaxBytes], against the sum of all weights.
+var table = []struct {
+	config func(subjects.Namespace) jetstream.StreamConfig
+	weight int64
+	place  func(*Streams, *stream)
+}{
+	{metaConfig, 1, func(all *Streams, s *stream) { all.Meta, s.urgent = s, true }},
+	{runsConfig, 40, func(all *Streams, s *stream) { all.Runs = s }},
+	{valuesConfig, 36, func(all *Streams, s *stream) { all.Values = s }},
+	{memoryConfig, 5, func(all *Streams, s *stream) { all.Memory = s }},
+	{catalogConfig, 1, func(all *Streams, s *stream) { all.Catalog = s }},
+	{inboxConfig, 4, func(all *Streams, s *stream) { all.Inbox = s }},
+	{outboxConfig, 8, func(all *Streams, s *stream) { all.Outbox = s }},
+	{refusedConfig, 1, func(all *Streams, s *stream) { all.Refused = s }},
+	{queueConfig, 4, func(all *Streams, s *stream) { all.Queue = queue{s} }},
+}
+
 // runsConfig makes the bucket as a stream, since the KV API allows neither batches nor more than 64 revisions.
 // A client binds a bucket with a limit of MaxInt32, but not one with no limit.
 func runsConfig(ns subjects.Namespace) jetstream.StreamConfig {
@@ -59,12 +76,9 @@ func refusedConfig(ns subjects.Namespace) jetstream.StreamConfig {
 }
 
 // queueConfig is not synced where that can be helped, since records can rebuild the queue.
-func queueConfig(ns subjects.Namespace, replicas int) jetstream.StreamConfig {
-	config := jetstream.StreamConfig{
-		Name: ns.SummonStream(), Subjects: []string{ns.Summon("*", "*", "*")}, Retention: jetstream.WorkQueuePolicy, MaxConsumers: maxAgents,
+func queueConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: ns.SummonStream(), Subjects: []string{ns.Summon("*", "*", "*")}, Retention: jetstream.WorkQueuePolicy,
+		MaxConsumers: maxAgents, PersistMode: jetstream.AsyncPersistMode,
 	}
-	if replicas == 1 {
-		config.PersistMode = jetstream.AsyncPersistMode
-	}
-	return config
 }

@@ -2,7 +2,6 @@ package kvcontext
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,54 +15,24 @@ import (
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // stream is a [Stream] on a server.
 type stream struct {
-	nc     *nats.Conn
-	js     jetstream.JetStream
-	ns     subjects.Namespace
+	*site
 	config jetstream.StreamConfig
+	weight int64
 	// urgent has reads repeated while they wait, since the leader's lease depends on them.
 	urgent bool
 	// unscaled is set until the stream has been given the number of replicas that was asked for.
 	unscaled atomic.Bool
+	// maxBatch, if not 0, is the most writes that the server is thought to take in a batch.
+	maxBatch atomic.Int32
+	// wary is set from a batch that had no answer, until single writes succeed. They are told why they fail.
+	wary atomic.Bool
 
 	mu    sync.Mutex
 	spare []*ackInbox
-}
-
-func (s *stream) Ensure(ctx context.Context) error {
-	info, err := s.info(ctx)
-	if err == nil && s.unscaled.Load() && info.Config.Replicas != s.config.Replicas {
-		err = s.scale(ctx, info.Config)
-	}
-	if errors.Is(err, ErrNoStream) {
-		config := s.config
-		if config.Retention == jetstream.WorkQueuePolicy {
-			// A worker's late ack to a lost queue must match nothing in the next.
-			config.FirstSeq = uint64(schemas.TimeOf(time.Now()))
-		}
-		if _, err = s.js.CreateStream(ctx, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			err = nil
-		}
-		err = s.explain(err)
-	}
-	if err == nil {
-		s.unscaled.Store(false)
-	}
-	return err
-}
-
-// scale returns [ErrNoStream] if the stream is to be made anew.
-func (s *stream) scale(ctx context.Context, config jetstream.StreamConfig) error {
-	if config.PersistMode != s.config.PersistMode { // which cannot be changed
-		return cmp.Or(s.explain(s.js.DeleteStream(ctx, config.Name)), ErrNoStream)
-	}
-	config.Replicas = s.config.Replicas
-	_, err := s.js.UpdateStream(ctx, config)
-	return s.explain(err)
 }
 
 func (s *stream) info(ctx context.Context) (*jetstream.StreamInfo, error) {
@@ -93,7 +62,7 @@ func (s *stream) Get(ctx context.Context, q Query) (Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if q.Fixed {
-		msg, err := s.nc.RequestWithContext(ctx, "$JS.API.DIRECT.GET."+s.config.Name+"."+q.LastFor, nil)
+		msg, err := s.nc.RequestWithContext(ctx, s.api+"DIRECT.GET."+s.config.Name+"."+q.LastFor, nil)
 		if err == nil && len(msg.Data) > 0 {
 			return Message{Subject: q.LastFor, Data: msg.Data, Seq: sequenceOf(msg)}, nil
 		}
@@ -105,6 +74,36 @@ func (s *stream) Get(ctx context.Context, q Query) (Message, error) {
 }
 
 func (s *stream) get(ctx context.Context, q Query) (Message, error) {
+	if s.narrow && !s.urgent { // whose messages are small
+		if m, sure := s.getDirectly(ctx, q); sure {
+			return m, nil
+		}
+	}
+	return s.getFromLeader(ctx, q)
+}
+
+// encodedBytes is the size of the leader's reply with the largest message. A leaf node drops a link that
+// brings more than its max_payload.
+const encodedBytes = 3 << 19
+
+// getDirectly reads a message as it is, from any replica. One that is behind can only lack the newest.
+func (s *stream) getDirectly(ctx context.Context, q Query) (_ Message, sure bool) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout/2) // across the link, a stream that is gone is silent
+	defer cancel()
+	msg, err := s.nc.RequestWithContext(ctx, s.api+"DIRECT.GET."+s.config.Name, []byte(schemas.JSON(q.request())))
+	if err != nil || sequenceOf(msg) == 0 {
+		return Message{}, false
+	}
+	stored, _ := time.Parse(time.RFC3339Nano, lastHeader(msg, jetstream.TimeStampHeaer))
+	m := Message{Subject: lastHeader(msg, jetstream.SubjectHeader), Header: msg.Header, Data: msg.Data, Seq: sequenceOf(msg), Time: schemas.TimeOf(stored)}
+	if q.LastFor == "" {
+		return m, true
+	}
+	newer, err := s.getFromLeader(ctx, Query{Seq: m.Seq + 1, NextFor: q.LastFor})
+	return m, err == nil && newer.Seq == 0
+}
+
+func (q Query) request() any {
 	request := struct {
 		Seq       uint64     `json:"seq,omitempty"`
 		LastFor   string     `json:"last_by_subj,omitempty"`
@@ -114,6 +113,10 @@ func (s *stream) get(ctx context.Context, q Query) (Message, error) {
 	if q.Since != 0 {
 		request.StartTime = new(q.Since.Std())
 	}
+	return request
+}
+
+func (s *stream) getFromLeader(ctx context.Context, q Query) (Message, error) {
 	var reply struct {
 		Message struct {
 			Subject    string
@@ -122,7 +125,7 @@ func (s *stream) get(ctx context.Context, q Query) (Message, error) {
 			Time       time.Time
 		}
 	}
-	err := s.request(ctx, "STREAM.MSG.GET", request, &reply)
+	err := s.request(ctx, "STREAM.MSG.GET", q.request(), &reply)
 	if hasCode(err, jetstream.JSErrCodeMessageNotFound) {
 		return Message{}, nil
 	} else if err != nil {
@@ -138,7 +141,7 @@ func (s *stream) get(ctx context.Context, q Query) (Message, error) {
 
 // request calls JetStream's API about this stream.
 func (s *stream) request(ctx context.Context, call string, request, reply any) error {
-	msg, err := s.nc.RequestWithContext(ctx, "$JS.API."+call+"."+s.config.Name, []byte(schemas.JSON(request)))
+	msg, err := s.nc.RequestWithContext(ctx, s.api+call+"."+s.config.Name, []byte(schemas.JSON(request)))
 	if err != nil {
 		return s.explain(err)
 	}

@@ -23,6 +23,8 @@ type Streams struct {
 	Values, Catalog, Outbox, Refused Stream
 	Inbox                            Inbox
 	Queue                            Queue
+	// Domain is that of their JetStream, if it has one. Workers behind a leaf node need it.
+	Domain string
 }
 
 // Inbox is a stream that others write to.

@@ -36,6 +36,9 @@ type Config struct {
 	Namespace string
 	// Lease is how long a worker may be silent before its call goes to another. The default is 10 s.
 	Lease time.Duration
+	// MaxBytes is the storage that is divided among the streams. By default a store keeps its total, and a
+	// new one has none. A negative one lifts it.
+	MaxBytes int64
 	// Sources are applied before anything is answered.
 	Sources []schemas.Source
 	// Monitor, if set, is one from package telemetry/metrics.
@@ -103,7 +106,7 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	}
 	m.coordinator, err = coordinator.Start(ctx, m.own, coordinator.Config{
 		Monitor: config.Monitor, Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "",
-		Heard: account.SubscriptionInterest, Log: config.Log,
+		Heard: account.SubscriptionInterest, MaxBytes: config.MaxBytes, TrustSync: true, Log: config.Log,
 	})
 	if err != nil {
 		return err

@@ -207,4 +207,8 @@ type Welcome struct {
 	Since Time `json:"since"`
 	// Now is the mesh's clock, by which [Summon.Time] is set.
 	Now Time `json:"now"`
+	// Domain is JetStream's, if it has one. A worker whose own server has another pulls through it.
+	Domain string `json:"domain,omitempty"`
+	// Refused, in place of all the above but V, is why the agent has no queue. Say hello again.
+	Refused string `json:"refused,omitempty"`
 }

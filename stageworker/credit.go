@@ -18,6 +18,7 @@ const (
 // Pulls therefore go in rounds: all of a round expire together, and what is still out after that is lost.
 type credit struct {
 	out    int
+	most   int // in one pull, if the server has named a limit
 	round  uint64
 	ends   time.Time
 	paused time.Time // until
@@ -43,6 +44,9 @@ func (c *credit) take(free, slots int, clock func() time.Time) (batch int, expir
 	}
 	if expires = c.ends.Sub(now); expires < tick {
 		return 0, 0
+	}
+	if c.most > 0 {
+		batch = min(batch, c.most)
 	}
 	c.out += batch
 	return batch, expires

@@ -25,7 +25,10 @@ func (w *welcome) lease() time.Duration { return time.Duration(w.LeaseMS) * time
 // clock converts to the mesh's time, erring late.
 func (w *welcome) clock(now time.Time) schemas.Time { return w.Now.Add(now.Sub(w.asked)) }
 
-var errNewer = errors.New("upgrade this worker")
+var (
+	errNewer   = errors.New("upgrade this worker")
+	errRefused = errors.New("the agent has no queue")
+)
 
 func newer(what string, version int) error {
 	return fmt.Errorf("the %s has protocol version %d, and this worker knows only %d: %w",
@@ -34,19 +37,25 @@ func newer(what string, version int) error {
 
 // greet says hello for as long as ctx lasts, and then goodbye.
 func (q *queue) greet(ctx context.Context) {
-	pause, answered, warned := minPause, time.Now(), false
+	pause, answered, warned, refused := minPause, time.Now(), false, false
 	for ctx.Err() == nil {
 		wait := pause
 		switch lease, err := q.hello(ctx); {
 		case err == nil:
-			if warned {
+			if warned || refused {
 				q.log.Info().Msg("a coordinator answers again")
 				q.w.link.expire(time.Now(), true) // what the last one left unanswered need not sit out its wait
 			}
-			wait, pause, answered, warned = lease/3, minPause, time.Now().Add(lease/3), false
+			wait, pause, answered, warned, refused = lease/3, minPause, time.Now().Add(lease/3), false, false
 		case errors.Is(err, errNewer):
 			q.w.fail(err)
 			return
+		case errors.Is(err, errRefused):
+			if !refused && time.Since(answered) > minPatience {
+				refused = true
+				q.log.Warn().Err(err).Msg("the coordinator turns this worker away; still trying")
+			}
+			pause = min(2*pause, maxPause)
 		default:
 			pause = min(2*pause, maxPause)
 			if !warned && time.Since(answered) > minPatience {
@@ -86,12 +95,15 @@ func (q *queue) hello(ctx context.Context) (lease time.Duration, err error) {
 	if next.V > schemas.Version {
 		return 0, newer("mesh", next.V)
 	}
+	if next.Refused != "" {
+		return 0, fmt.Errorf("%w: %s", errRefused, next.Refused)
+	}
 	if err != nil || next.LeaseMS <= 0 {
 		return 0, fmt.Errorf("the reply to a hello is no welcome: %q", schemas.Cut(string(reply.Data), 200))
 	}
 	q.mu.Lock()
 	first := q.welcome.LeaseMS == 0
-	q.welcome = next
+	q.welcome, q.pullTo = next, q.pullSubject(next.Welcome)
 	q.pull()
 	q.mu.Unlock()
 	if first {

@@ -30,6 +30,8 @@ type link struct {
 	inbox   string // the reply subjects, less their last token
 	sub     bus.Subscription
 	offline atomic.Bool
+	// waited hears of each try that brings no verdict, with the reason that any "later" gives.
+	waited func(since time.Time, reason string)
 	// stirred is when JetStream last served this worker, or the worker last changed servers.
 	stirred atomic.Pointer[time.Time]
 
@@ -125,8 +127,8 @@ func (l *link) send(subject string, id uint64, body []byte) error {
 // ask sends a packed write until a verdict other than "later" comes. It fails only when ctx ends or
 // the server would never take the message.
 func (l *link) ask(ctx context.Context, subject string, body []byte) (schemas.Reply, error) {
-	pause, patience := minPause, minPatience
-	to := listener{replies: make(chan *nats.Msg, 2), due: time.Now().Add(patience)}
+	pause, patience, began := minPause, minPatience, time.Now()
+	to := listener{replies: make(chan *nats.Msg, 2), due: began.Add(patience)}
 	id := l.listen(to)
 	defer l.forget(id)
 	for ctx.Err() == nil {
@@ -138,7 +140,11 @@ func (l *link) ask(ctx context.Context, subject string, body []byte) (schemas.Re
 		case m = <-to.replies:
 		case <-ctx.Done():
 		}
-		switch reply := readReply(m); {
+		reply := readReply(m)
+		if reply.Verdict == "" || reply.Verdict == schemas.VerdictLater {
+			l.waited(began, reply.Reason)
+		}
+		switch {
 		case m == nil:
 			patience = min(2*patience, maxPatience)
 		case reply.Verdict == schemas.VerdictLater:

@@ -44,6 +44,7 @@ type queue struct {
 	rechecks  uint64
 	sequence  uint64 // the consumer's count of deliveries, as of the last summon
 	credit    credit
+	fruitless fruitless
 	busy      int // slots
 	held      map[*delivery]struct{}
 	cancelled map[callID]time.Time // lately: a cancel can overtake its summon
@@ -97,11 +98,13 @@ func (q *queue) pullEnded(m *nats.Msg) {
 	}
 	if left, err := strconv.Atoi(m.Header.Get("Nats-Pending-Messages")); err == nil {
 		q.w.link.stir(time.Now())
+		q.pullServed()
 		q.credit.expired(left)
 		q.pull()
 		return
 	}
 	q.log.Debug().Str("status", status(m)).Str("reason", m.Header.Get("Description")).Msg("a pull was refused")
+	q.pullFailed(time.Now(), m.Header.Get("Description"))
 	q.credit.forget()
 	q.credit.paused = time.Now().Add(pullPause)
 	q.recheck()
@@ -125,6 +128,7 @@ func (q *queue) receive(m *nats.Msg) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.pull()
+	q.pullServed()
 	q.credit.came(d.heard, meta.NumPending > 0)
 	if meta.Sequence.Consumer <= q.sequence {
 		q.recheck()
@@ -232,7 +236,11 @@ func (q *queue) tick(now time.Time, reconnected bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if reconnected {
+		q.fruitless.since = time.Time{}
 		q.recheck()
+	}
+	if q.credit.overdue(now) {
+		q.pullFailed(now, "")
 	}
 	if reconnected || q.credit.overdue(now) {
 		q.credit.forget()

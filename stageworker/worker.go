@@ -46,6 +46,9 @@ type Config struct {
 	Namespace string
 	// Concurrency is the most calls that run at once, for each agent; 0 is [DefaultConcurrency].
 	Concurrency int
+	// Patience, if not 0, lets a worker that is draining abort once a write has waited that long, or the mesh
+	// has no room for one. By default it waits for the mesh without end.
+	Patience time.Duration
 	// Log hears of outages, panics and unreadable summons. The zero value logs nothing.
 	Log zerolog.Logger
 }
@@ -57,7 +60,10 @@ type Worker struct {
 	slots    int
 	log      zerolog.Logger
 	lackLog  zerolog.Logger
+	fullLog  zerolog.Logger
 	id, host string
+	patience time.Duration
+	domain   func() string // the connected server's, for JetStream
 
 	unsent  unsent
 	holders atomic.Uint64
@@ -85,7 +91,11 @@ type Worker struct {
 
 // New returns a worker with no agents. The connection should reconnect without end, as one made
 // with nats.MaxReconnects(-1) does. [Worker.Run] reports a bad config.
-func New(nc *nats.Conn, config Config) *Worker { return NewOn(bus.NATS(nc), config) }
+func New(nc *nats.Conn, config Config) *Worker {
+	w := NewOn(bus.NATS(nc), config)
+	w.domain = nc.ConnectedDomain
+	return w
+}
 
 // NewOn is [New] on another form of the network, such as the simulator's.
 func NewOn(conn bus.Conn, config Config) *Worker {
@@ -94,12 +104,16 @@ func NewOn(conn bus.Conn, config Config) *Worker {
 		slots:    cmp.Or(config.Concurrency, DefaultConcurrency),
 		log:      config.Log,
 		lackLog:  config.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: lackLogged}),
+		fullLog:  config.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: lackLogged}),
+		patience: config.Patience,
+		domain:   func() string { return "" },
 		stopping: make(chan struct{}),
 		id:       rand.Text()[:12],
 		spare:    make(chan *delivery),
 		byAgent:  map[string]*queue{},
 		ready:    make(chan struct{}),
 	}
+	w.link.waited = w.waited
 	close(w.ready)
 	w.host, _ = os.Hostname() // only ever shown to people
 	w.failed, w.fail = context.WithCancelCause(context.Background())

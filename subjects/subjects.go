@@ -76,8 +76,19 @@ func (n Namespace) Cancel(agent, run, token string) string {
 func (n Namespace) Worker(agent string) string { return string(n) + ".worker." + Token(agent) }
 
 // Pull is where an agent's workers ask JetStream for summons.
-func (n Namespace) Pull(agent string) string {
-	return "$JS.API.CONSUMER.MSG.NEXT." + n.SummonStream() + "." + Token(agent)
+func (n Namespace) Pull(agent string) string { return n.PullIn("", agent) }
+
+// PullIn is [Namespace.Pull] for a worker that is outside JetStream's domain, behind a leaf link.
+func (n Namespace) PullIn(domain, agent string) string {
+	return JetStream(domain) + "CONSUMER.MSG.NEXT." + n.SummonStream() + "." + Token(agent)
+}
+
+// JetStream begins the subjects of JetStream's API in a domain or, with none, on the connected server.
+func JetStream(domain string) string {
+	if domain == "" {
+		return "$JS.API."
+	}
+	return "$JS." + domain + ".API."
 }
 
 // Unknown stands in an event's subject for a machine or run that a refused message did not name.

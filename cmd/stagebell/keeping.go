@@ -46,7 +46,9 @@ func (a *app) report(v any, text string) error {
 }
 
 // direct makes a command that works on a mesh's streams.
-func (a *app) direct(cmd *cobra.Command, do func(ctx context.Context, nc *nats.Conn, path string) error) *cobra.Command {
+func (a *app) direct(cmd *cobra.Command, do func(ctx context.Context, nc *nats.Conn, mesh coordinator.Config, path string) error) *cobra.Command {
+	var domain string
+	domainFlag(cmd, &domain)
 	a.jsonFlag(cmd)
 	cmd.Args = takes
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
@@ -59,7 +61,7 @@ func (a *app) direct(cmd *cobra.Command, do func(ctx context.Context, nc *nats.C
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
 			path = filepath.Join(path, "stagebell.backup")
 		}
-		return do(onSignals(cmd.Context()).Drain, nc, path)
+		return do(onSignals(cmd.Context()).Drain, nc, coordinator.Config{Namespace: a.namespace, Domain: domain}, path)
 	})
 	return cmd
 }
@@ -72,13 +74,13 @@ func (a *app) backupCommand() *cobra.Command {
 and values, the definitions, and memory. A file at PATH is replaced only by a whole backup.
 A folder stands for the file stagebell.backup in it.`,
 		Example: `  stagebell backup monday.backup`,
-	}, func(ctx context.Context, nc *nats.Conn, path string) error {
+	}, func(ctx context.Context, nc *nats.Conn, mesh coordinator.Config, path string) error {
 		file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
 		if err != nil {
 			return asUsage(err)
 		}
 		defer os.Remove(file.Name())
-		if err := errors.Join(coordinator.Backup(ctx, nc, a.namespace, file), file.Sync(), file.Close()); err != nil {
+		if err := errors.Join(coordinator.Backup(ctx, nc, mesh, file), file.Sync(), file.Close()); err != nil {
 			return err
 		}
 		if err := os.Rename(file.Name(), path); err != nil {
@@ -95,13 +97,13 @@ func (a *app) restoreCommand() *cobra.Command {
 		Long: `The runs go on from where they stood. A stage that finished after the backup was taken runs again,
 with the same idempotency key.`,
 		Example: `  stagebell restore monday.backup`,
-	}, func(ctx context.Context, nc *nats.Conn, path string) error {
+	}, func(ctx context.Context, nc *nats.Conn, mesh coordinator.Config, path string) error {
 		file, err := os.Open(path)
 		if err != nil {
 			return asUsage(err)
 		}
 		defer file.Close()
-		if err := coordinator.Restore(ctx, nc, a.namespace, file); err != nil {
+		if err := coordinator.Restore(ctx, nc, mesh, file); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		return a.report(map[string]string{"restored": path}, "restored "+path)

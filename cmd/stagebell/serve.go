@@ -3,15 +3,19 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/service"
 	"github.com/stagebell/stagebell/internal/web"
@@ -24,7 +28,7 @@ func (a *app) serveCommand() *cobra.Command {
 	var s service.Service
 	var embedded mesh.Config
 	var page web.Config
-	var replicas int
+	var theirs coordinator.Config
 	var noWorkers bool
 	cmd := &cobra.Command{
 		Use:   "serve [PATH...]",
@@ -34,11 +38,12 @@ func (a *app) serveCommand() *cobra.Command {
 cancels them.
 
 It starts a NATS server of its own unless --server or --context names one. NATS_URL names one
-too, if no flag for the embedded server is given.`,
+too, if no flag for the embedded server is given. A new mesh on such a server needs --monitor
+or --trust-sync.`,
 		Example: `  stagebell serve flows/
   stagebell serve --listen 127.0.0.1:4333 --data ./store
   stagebell serve flows/ --access keys --listen-cert cert.pem --listen-key key.pem
-  stagebell serve flows/ --server nats://nats-1:4222 --no-workers`,
+  stagebell serve flows/ --server nats://nats-1:4222 --monitor http://nats-1:8222 --no-workers`,
 		Args:              takes,
 		ValidArgsFunction: completePaths,
 		RunE: action(func(cmd *cobra.Command, paths []string) error {
@@ -50,9 +55,11 @@ too, if no flag for the embedded server is given.`,
 				return usage("--listen, --data, --access and --listen-cert are for an embedded server, so they do not go with --server or --context")
 			case !outside && a.target.Login != service.Login{}:
 				return usage("credentials and --tls flags sign in to the server that --server names: give the embedded server its users with --access, and TLS with --listen-cert")
+			case !outside && slices.ContainsFunc([]string{"monitor", "trust-sync", "js-domain"}, given):
+				return usage("--monitor, --trust-sync and --js-domain are for the server that --server names: the embedded one needs none")
 			case (embedded.CertFile == "") != (embedded.KeyFile == ""):
 				return usage("--listen-cert and --listen-key go together")
-			case replicas < 0 || replicas > 5 || replicas > 1 && !outside:
+			case theirs.Replicas < 0 || theirs.Replicas > 5 || theirs.Replicas > 1 && !outside:
 				return usage("--replicas is from 1 to 5, and more than 1 needs a cluster, named with --server")
 			case s.Lease < 100*time.Millisecond:
 				return usage("--lease is %s: it must be at least 100ms", s.Lease)
@@ -75,7 +82,7 @@ too, if no flag for the embedded server is given.`,
 			defer a.trace(cmd.Context())()
 			if outside {
 				s.Log.Info().Msg("using the outside server that " + either(named, "the command line", "NATS_URL") + " names")
-				return s.Coordinator(onSignals(cmd.Context()), a.target, replicas)
+				return s.Coordinator(onSignals(cmd.Context()), a.target, theirs)
 			}
 			return serveEmbedded(cmd.Context(), s, embedded)
 		}),
@@ -86,13 +93,41 @@ too, if no flag for the embedded server is given.`,
 	flags.StringVar(&embedded.CertFile, "listen-cert", "", "`FILE` with the embedded server's TLS certificate")
 	flags.StringVar(&embedded.KeyFile, "listen-key", "", "`FILE` with that certificate's key")
 	flags.StringVar(&embedded.Dir, "data", "", "`DIR` of the embedded server's store (default $XDG_STATE_HOME/stagebell/serve)")
-	flags.IntVar(&replicas, "replicas", 0, "copies of each stream (default: as the mesh has; for a new one, 3 in a cluster, else 1)")
+	flags.IntVar(&theirs.Replicas, "replicas", 0, "copies of each stream (default: as the mesh has; for a new one, 3 in a cluster, else 1)")
+	flags.Var(sizeValue{&s.MaxBytes}, "max-bytes", "`SIZE` of storage to divide among the streams, such as 20GB, or none (default: as the mesh has)")
+	flags.StringSliceVar(&theirs.ServerMonitors, "monitor", nil, "`URL` of each NATS node's monitoring port, to confirm that it syncs every write")
+	flags.BoolVar(&theirs.TrustSync, "trust-sync", false, "make a new mesh on your word that the server has sync_interval: always")
+	domainFlag(cmd, &theirs.Domain)
 	flags.BoolVar(&noWorkers, "no-workers", false, "leave the agents to other processes")
 	flags.DurationVar(&s.Lease, "lease", 10*time.Second, "how long a silent worker keeps a call")
 	pageFlags(cmd, &page)
 	concurrencyFlag(cmd, &s.Concurrency, stageworker.DefaultConcurrency)
 	_ = cmd.MarkFlagDirname("data")
 	return cmd
+}
+
+func domainFlag(cmd *cobra.Command, domain *string) {
+	cmd.Flags().StringVar(domain, "js-domain", "", "`NAME` of JetStream's domain, if it is behind a leaf node")
+}
+
+// sizeValue is a flag of some bytes. It is 0 unless it is given, and -1 for "none".
+type sizeValue struct{ bytes *int64 }
+
+func (v sizeValue) String() string { return strconv.FormatInt(*v.bytes, 10) }
+
+func (sizeValue) Type() string { return "size" }
+
+func (v sizeValue) Set(text string) error {
+	if text == "none" {
+		*v.bytes = -1
+		return nil
+	}
+	bytes, err := humanize.ParseBytes(text)
+	if err != nil || bytes == 0 || bytes > math.MaxInt64 || strings.Contains(text, ",") { // which may be a decimal mark
+		return errors.New("it takes a size, such as 500MB, 1.5GB or 20GiB, or none")
+	}
+	*v.bytes = int64(bytes)
+	return nil
 }
 
 func serveEmbedded(ctx context.Context, s service.Service, config mesh.Config) (err error) {

@@ -24,6 +24,8 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
+func TestMain(m *testing.M) { rig.Main(m) }
+
 const lease = 1500 * time.Millisecond
 
 // scene is a mesh, and a copy of the example that finds its packages without an install in the checkout.
@@ -266,5 +268,17 @@ func TestACancellationReachesTheHandler(t *testing.T) {
 	run, err := s.Client().Wait(s.ctx, id)
 	if must(t, err); run.Status != schemas.StatusCancelled {
 		t.Errorf("the run is %s", run.Status)
+	}
+}
+
+func TestItWorksBehindALeafNodeWithSmallPulls(t *testing.T) {
+	s, link := newScene(t), rig.Address(t)
+	hub := rig.Server(t, fmt.Sprintf("jetstream { STORE, domain: hub, limits { max_request_batch: 2 } }\nleafnodes { listen: %q }", link))
+	leaf := rig.Server(t, fmt.Sprintf("leafnodes { remotes: [{ url: %q }] }", "nats://"+link))
+	hub.Coordinator(filepath.Join(s.dir, "bill.yaml"))
+	node := rig.Command{Path: natstest.Program(t, "node"), Args: []string{filepath.Join(s.dir, "splitter.js")}, Env: []string{"NATS_URL=" + leaf.URL}}
+	node.Start(t, "splitter.js").Expect("serving")
+	if got := hub.Stagebell("start", "bill", "us, them", "--set", "cents=10", "--wait").Output(t); !strings.Contains(got, "pay 5 each") {
+		t.Errorf("the output is %q", got)
 	}
 }

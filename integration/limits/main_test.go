@@ -112,7 +112,7 @@ func unsynced(t testing.TB) *rig.Mesh {
 // coordinator has two processors, since the number of costly runs at a time goes by them.
 func coordinator(t testing.TB, m *rig.Mesh, args ...string) *rig.Process {
 	t.Helper()
-	serve := m.Stagebell(append([]string{"serve", "--no-workers", "--http", "off"}, args...)...)
+	serve := m.Stagebell(append([]string{"serve", "--no-workers", "--trust-sync", "--http", "off"}, args...)...)
 	serve.Env = append(serve.Env, "GOMAXPROCS=2")
 	return serve.Start(t, "the coordinator").Expect(rig.Ready).Expect(rig.Leading)
 }

@@ -185,7 +185,7 @@ func TestProbesFollowTheServerAndTheLead(t *testing.T) {
 		})
 	}
 	m.Servers[0].Kill()
-	leader := m.Stagebell("serve", dir, "--http", first).Start(t, "the leader")
+	leader := m.Stagebell("serve", dir, "--trust-sync", "--http", first).Start(t, "the leader")
 	probe(first, "/healthz", http.StatusOK, "ok")
 	probe(first, "/readyz", http.StatusServiceUnavailable, "starting")
 	m.Servers[0].Restart()
@@ -214,7 +214,7 @@ func TestMetricsNeedThePagesToken(t *testing.T) {
 	t.Parallel()
 	const token = "a-token-of-some-length"
 	address := rig.Address(t)
-	with(rig.Single(t).Stagebell("serve", gate(t), "--http", address), "STAGEBELL_HTTP_TOKEN="+token).Start(t, "serve").Expect(rig.Ready).Expect(rig.Leading)
+	with(rig.Single(t).Stagebell("serve", gate(t), "--trust-sync", "--http", address), "STAGEBELL_HTTP_TOKEN="+token).Start(t, "serve").Expect(rig.Ready).Expect(rig.Leading)
 	for _, c := range []struct {
 		path, token string
 		status      int

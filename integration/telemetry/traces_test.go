@@ -47,7 +47,7 @@ run gate
   state inside`
 
 func serve(t *testing.T, m *rig.Mesh, dir string, env ...string) *rig.Process {
-	return with(m.Stagebell("serve", dir, "--no-workers", "--http", "off"), env...).Start(t, "serve").Expect(rig.Ready)
+	return with(m.Stagebell("serve", dir, "--trust-sync", "--no-workers", "--http", "off"), env...).Start(t, "serve").Expect(rig.Ready)
 }
 
 func work(t *testing.T, m *rig.Mesh, dir string, env ...string) *rig.Process {

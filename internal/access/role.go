@@ -68,6 +68,7 @@ func (u *User) grant(ns subjects.Namespace) (g grant) {
 		for _, agent := range u.Agents {
 			g.send(ns.Worker(agent), ns.Write(agent, "*"), ns.Pull(agent))
 			g.send(ns.Acks(agent)...)
+			g.sends = append(g.sends, route{ns.PullIn("*", agent), ns.Pull(agent)}) // from behind a leaf node
 			g.hears = append(g.hears, ns.Cancel(agent, "*", "*"))
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/agents"
+	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
@@ -26,18 +27,22 @@ type Service struct {
 	Namespace   string
 	Handlers    agents.Handlers
 	Concurrency int // for each agent
-	// Sources and Lease are for a coordinator.
-	Sources []schemas.Source
-	Lease   time.Duration
+	// Sources, Lease and MaxBytes are for a coordinator.
+	Sources  []schemas.Source
+	Lease    time.Duration
+	MaxBytes int64
 	// Page, unless it is nil, gets the mesh once a coordinator is up.
 	Page *web.Server
 	Log  zerolog.Logger
 }
 
+// servePatience is how long a coordinator that is told to stop waits for the mesh to take a result. It outlasts a takeover.
+const servePatience = 10 * time.Second
+
 // Embedded runs a server, a coordinator and the agents. Config has the server's part.
 func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	config.Namespace, config.Lease, config.Sources, config.Log = s.Namespace, s.Lease, s.Sources, s.Log
-	config.Monitor = s.monitor()
+	config.Monitor, config.MaxBytes = s.monitor(), s.MaxBytes
 	go paceCollector(stop.Drain)
 	m, err := mesh.Start(stop.Drain, config)
 	if err != nil {
@@ -46,20 +51,20 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	if err := s.showPage(m.Conn(), m.HasCredentials()); err != nil {
 		return errors.Join(err, m.Close())
 	}
-	return errors.Join(s.work(stop, m.Conn(), m.URL()), m.Close())
+	return errors.Join(s.work(stop, m.Conn(), m.URL(), servePatience), m.Close())
 }
 
-// Coordinator runs a coordinator and the agents on someone else's server, once that is up.
-func (s Service) Coordinator(stop agents.Stop, target Target, replicas int) error {
-	monitor := s.monitor() // first, so that the probes answer while the server is awaited
+// Coordinator runs a coordinator and the agents on someone else's server, once that is up. Config has the
+// server's part.
+func (s Service) Coordinator(stop agents.Stop, target Target, config coordinator.Config) error {
+	config.Namespace, config.Lease, config.Sources, config.MaxBytes, config.Log = s.Namespace, s.Lease, s.Sources, s.MaxBytes, s.Log
+	config.Monitor = s.monitor() // first, so that the probes answer while the server is awaited
 	nc, err := target.await(stop.Drain, s.Log)
 	if err != nil {
 		return unlessStopped(stop, err)
 	}
 	defer nc.Close()
-	c, err := coordinator.Start(stop.Drain, nc, coordinator.Config{
-		Namespace: s.Namespace, Replicas: replicas, Lease: s.Lease, Sources: s.Sources, Monitor: monitor, Log: s.Log,
-	})
+	c, err := coordinator.Start(stop.Drain, nc, config)
 	if err != nil {
 		return unlessStopped(stop, err)
 	}
@@ -67,7 +72,7 @@ func (s Service) Coordinator(stop agents.Stop, target Target, replicas int) erro
 	if err := s.showPage(nc, hasCredentials(nc)); err != nil {
 		return err
 	}
-	return s.work(stop, nc, urlOf(nc))
+	return s.work(stop, nc, urlOf(nc), servePatience)
 }
 
 // Worker runs only the agents, once the server is up.
@@ -77,14 +82,17 @@ func (s Service) Worker(stop agents.Stop, target Target) error {
 		return unlessStopped(stop, err)
 	}
 	defer nc.Close()
-	return s.work(stop, nc, urlOf(nc))
+	if err := bus.CheckPayload(nc); err != nil {
+		return err
+	}
+	return s.work(stop, nc, urlOf(nc), 0)
 }
 
-func (s Service) work(stop agents.Stop, nc *nats.Conn, url string) error {
+func (s Service) work(stop agents.Stop, nc *nats.Conn, url string, patience time.Duration) error {
 	defer context.AfterFunc(stop.Drain, func() {
 		s.Log.Info().Msg("stopping once the running calls have finished; a second signal cancels them")
 	})()
-	config := stageworker.Config{Namespace: s.Namespace, Concurrency: s.Concurrency, Log: s.Log}
+	config := stageworker.Config{Namespace: s.Namespace, Concurrency: s.Concurrency, Patience: patience, Log: s.Log}
 	return s.Handlers.Serve(stop, nc, config, func() {
 		line := s.Log.Info().Str("url", url)
 		if len(s.Handlers) > 0 {

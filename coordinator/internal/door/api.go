@@ -17,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -28,6 +29,8 @@ type Door struct {
 	Service   *service.Service
 	// Refused hears the code of each request that is not carried out.
 	Refused func(schemas.Code)
+
+	excuse *excuse
 }
 
 // operation reads a request, and returns the work that it asks for.
@@ -96,8 +99,12 @@ func (d *Door) ServeQueries(tasks *task.Group, open func() bool) error {
 
 // ServeLeader offers what only the leader can answer, and the worker protocol, until its term ends.
 func (d *Door) ServeLeader(l *service.Leader) error {
+	return errors.Join(d.serveWorkers(l), d.serve(l.Term.Group, l.Term.Seated, d.leaderEndpoints()))
+}
+
+func (d *Door) leaderEndpoints() map[subjects.Endpoint]endpoint {
 	s := d.Service
-	return errors.Join(d.serveWorkers(l), d.serve(l.Term.Group, l.Term.Seated, map[subjects.Endpoint]endpoint{
+	return map[subjects.Endpoint]endpoint{
 		subjects.APIStart:   {inJSON(s.Start), commands},
 		subjects.APIAnswer:  {inJSON(s.Answer), commands},
 		subjects.APICancel:  {inJSON(s.Cancel), commands},
@@ -110,7 +117,7 @@ func (d *Door) ServeLeader(l *service.Leader) error {
 		subjects.APICensus:  {inJSON(s.Census), queries},
 		subjects.APIApply:   {inJSON(s.Apply), queries},
 		subjects.APIPut:     {d.put, queries},
-	}))
+	}
 }
 
 // serve uses no queue group, in which a coordinator that is frozen would keep its share.
@@ -157,6 +164,9 @@ func (d *Door) take(tasks *task.Group, e endpoint, running *atomic.Int32, msg *n
 		data, err := contained(ctx, work)
 		if panicked, ok := errors.AsType[*engine.PanicError](err); ok {
 			tasks.Setbacks.Error().Err(err).Bytes("stack", panicked.Stack).Msg("cannot answer a request")
+		}
+		if errors.Is(err, kvcontext.ErrFull) {
+			tasks.Setbacks.Warn().Err(err).Msg("turned a request away")
 		}
 		d.reply(replyTo, data, err)
 	})

@@ -55,9 +55,16 @@ func (d *Door) welcome(l *service.Leader, msg *nats.Msg) {
 		welcome, err := l.Queues.Welcome(agent)
 		if err == nil {
 			bus.Reply(d.Conn, msg.Reply, nil, []byte(schemas.JSON(welcome)))
+		} else if l.Term.Err() == nil {
+			d.turnAway(msg, err)
 		}
 		l.Term.Setback(err, "making the queue of agent "+agent)
 	})
+}
+
+// turnAway answers a hello with no more than the cause, which an older worker then shows as it is.
+func (d *Door) turnAway(hello *nats.Msg, cause error) {
+	bus.Reply(d.Conn, hello.Reply, nil, []byte(schemas.JSON(map[string]any{"v": schemas.Version, "refused": cause.Error()})))
 }
 
 var packedDone = schemas.Pack(&schemas.Reply{Verdict: schemas.VerdictDone})

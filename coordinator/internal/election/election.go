@@ -42,8 +42,8 @@ func New(tasks *task.Group, conn bus.Conn, ns subjects.Namespace, s *store.Store
 }
 
 // Stand leads whenever it can, until the tasks end. Lead returns once its term has ended, and all its
-// work has stopped. Looked is called after each look at the seat that finds it another's.
-func (e *Election) Stand(lead func(*Term), looked func()) error {
+// work has stopped. Looked is called after each look at the seat, with what kept the coordinator from taking it.
+func (e *Election) Stand(lead func(*Term), looked func(obstacle error)) error {
 	// A reply that is lost counts as a sign of life too.
 	err := bus.Serve(e.tasks, e.conn, e.ns.Coordinator(e.id), func(msg *nats.Msg) { bus.Reply(e.conn, msg.Reply, nil, nil) })
 	if err == nil {
@@ -54,7 +54,7 @@ func (e *Election) Stand(lead func(*Term), looked func()) error {
 
 var errRestoring = errors.New("a restore is under way, or was cut short and must be run again")
 
-func (e *Election) stand(lead func(*Term), looked func()) {
+func (e *Election) stand(lead func(*Term), looked func(obstacle error)) {
 	var seen uint64
 	for since := time.Now(); e.tasks.Err() == nil; _ = task.Sleep(e.tasks, standbyPoll) { // the seat has not moved since
 		s, err := e.read(e.tasks)
@@ -78,12 +78,15 @@ func (e *Election) stand(lead func(*Term), looked func()) {
 		case err == nil && (s.Holder == "" || s.Holder == e.id || time.Since(since) > Lease || e.gone(s.Holder)):
 			e.rival.Store(nil)
 			s.Holder = e.id
-			if asked := time.Now(); e.write(e.tasks, &s) == nil {
+			asked := time.Now()
+			if err = e.write(e.tasks, &s); err == nil {
 				e.serve(s, asked, lead)
+			} else if errors.Is(err, kvcontext.ErrConflict) { // another was quicker
+				err = nil
 			}
 		}
 		e.tasks.Setback(err, "standing for leader")
-		looked()
+		looked(err)
 	}
 }
 

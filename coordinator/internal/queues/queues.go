@@ -72,7 +72,8 @@ func New(parts Parts) *Queues {
 // Welcome makes an agent's consumer, so that a worker needs no right to JetStream beyond pulling from its own.
 func (q *Queues) Welcome(agent string) (*schemas.Welcome, error) {
 	since, err := q.open(agent)
-	return &schemas.Welcome{V: schemas.Version, LeaseMS: int(q.parts.Lease.Milliseconds()), Since: since, Now: q.parts.Clock.Now()}, err
+	p := &q.parts
+	return &schemas.Welcome{V: schemas.Version, LeaseMS: int(p.Lease.Milliseconds()), Since: since, Now: p.Clock.Now(), Domain: p.Store.Domain}, err
 }
 
 // FollowLimits makes changed limits hold at once. Failing that, they do from the next hello.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
@@ -22,6 +23,8 @@ type actor struct {
 	parts *Parts
 	mail  []Mail
 	place *list.Element
+	// full is why the step under way cannot be stored, for those who post meanwhile.
+	full atomic.Pointer[error]
 
 	loaded bool
 	run    engine.Run
@@ -60,6 +63,7 @@ func (a *actor) serve(mail []Mail) bool {
 			_ = task.Pause(term) // the next round sees the end of the term
 		}
 	}
+	a.full.Store(nil)
 	for i, m := range mail {
 		if m.Done != nil {
 			a.hand(m, verdicts[i])
@@ -104,8 +108,12 @@ func (a *actor) hand(m Mail, verdict engine.Verdict) {
 
 func (a *actor) setback(mail []Mail, err error) {
 	a.parts.Term.Setbacks.Warn().Err(err).Str("run", a.run.ID).Msg("the store failed; trying again")
+	if !errors.Is(err, kvcontext.ErrFull) {
+		return
+	}
+	a.full.Store(&err)
 	for _, m := range mail {
-		if m.Stalled != nil && errors.Is(err, kvcontext.ErrFull) {
+		if m.Stalled != nil {
 			m.Stalled(err)
 		}
 	}

@@ -86,6 +86,8 @@ func (r *Runs) Post(run string, m Mail) {
 	r.mu.Unlock()
 	if wake {
 		r.parts.Term.Go(func() { r.work(a) })
+	} else if full := a.full.Load(); full != nil && m.Stalled != nil {
+		m.Stalled(*full)
 	}
 }
 

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/stagebell/stagebell/coordinator/internal/runs"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
@@ -20,6 +22,8 @@ type Write struct {
 	schemas.Write
 	Agent, Run string
 	Size       int
+
+	told sync.Once // that there is no room
 }
 
 // Check refuses a write that no run could take.
@@ -56,7 +60,10 @@ func (s *Service) Write(l *Leader, w *Write, answer Answered) {
 		answer(later(250*time.Millisecond), nil)
 		return
 	}
-	engine.Deliver(l.Runs.Send, w.Run, engine.Input{Message: reducer.Write{Agent: w.Agent, Write: &w.Write}}, func(verdict engine.Verdict) {
+	send := func(run string, in engine.Input, done func(engine.Verdict)) {
+		l.Runs.Post(run, runs.Mail{Input: in, Done: done, Stalled: func(err error) { w.told.Do(func() { answer(Stalled(err), nil) }) }})
+	}
+	engine.Deliver(send, w.Run, engine.Input{Message: reducer.Write{Agent: w.Agent, Write: &w.Write}}, func(verdict engine.Verdict) {
 		if verdict.Outcome == reducer.Taken && (verdict.Summon != nil || w.Op == schemas.OpPut || w.Op == schemas.OpGet) {
 			l.Term.Go(func() {
 				defer ticket.Release()
@@ -108,7 +115,17 @@ func (s *Service) use(tasks *task.Group, w *Write, verdict *engine.Verdict) sche
 		return Invalid(err)
 	}
 	tasks.Setback(fmt.Errorf("run %s: %w", w.Run, err), "a worker's "+string(w.Op))
+	if errors.Is(err, kvcontext.ErrFull) {
+		return Stalled(err)
+	}
 	return later(250 * time.Millisecond)
+}
+
+// Stalled is the reply to a write for which there is no room.
+func Stalled(cause error) schemas.Reply {
+	reply := later(2 * time.Second)
+	reply.Reason = cause.Error()
+	return reply
 }
 
 // Invalid is the reply to a write that is wrong.

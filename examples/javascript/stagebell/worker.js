@@ -58,7 +58,7 @@ export async function serve(nc, agent, handler, { namespace = "stagebell", slots
   while (!signal?.aborted && !failure && !nc.isClosed()) {
     if (!welcomed) await sleep(20);
     else if (running.size >= slots) await Promise.race(running.values());
-    else await pull(link, slots - running.size, take);
+    else await pull(link, Math.min(slots - running.size, link.maxBatch), take);
   }
   await Promise.all(running.values());
   leave.abort();
@@ -72,15 +72,12 @@ export async function serve(nc, agent, handler, { namespace = "stagebell", slots
 async function pull(link, batch, take) {
   const inbox = link.nc.subscribe(createInbox());
   const lost = setTimeout(() => inbox.unsubscribe(), 2 * PULL_MS);
-  link.nc.publish(
-    `$JS.API.CONSUMER.MSG.NEXT.${link.namespace}_SUMMONS.${link.agent}`,
-    JSON.stringify({ batch, expires: PULL_MS * 1e6 }),
-    { reply: inbox.getSubject() },
-  );
+  link.nc.publish(link.pullSubject(), JSON.stringify({ batch, expires: PULL_MS * 1e6 }), { reply: inbox.getSubject() });
   let status;
   for await (const message of inbox) {
     status = message.headers?.code;
     if (!status) take(message);
+    else link.maxBatch = Number(message.headers.description.match(/MaxRequestBatch of (\d+)/)?.[1] ?? link.maxBatch);
     if (status || --batch === 0) break;
   }
   clearTimeout(lost);

@@ -36,8 +36,15 @@ type Mesh struct {
 // Single starts one nats-server that syncs every commit, and no coordinator.
 func Single(t testing.TB) *Mesh {
 	t.Helper()
+	return Server(t, "jetstream { STORE }")
+}
+
+// Server starts a nats-server with some settings, in which STORE stands for a folder and the right syncing.
+func Server(t testing.TB, settings string) *Mesh {
+	t.Helper()
 	address, dir := Address(t), t.TempDir()
-	config := Write(t, dir, "nats.conf", fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always }\n", address, dir))
+	settings = strings.ReplaceAll(settings, "STORE", fmt.Sprintf("store_dir: %q, sync_interval: always", dir))
+	config := Write(t, dir, "nats.conf", fmt.Sprintf("server_name: %q\nlisten: %q\n%s\n", strings.NewReplacer(".", "-", ":", "-").Replace(address), address, settings))
 	server := Command{Path: Built(t, "nats-server"), Args: []string{"--config", config}}
 	return At(t, "nats://"+address, server.Start(t, "the server").Expect(ServerReady))
 }
@@ -69,6 +76,7 @@ func cluster(t testing.TB, link func(from, to int, target string) string, args .
 		name, address := NodeName(i), Address(t)
 		node := Command{Path: Built(t, "nats-server"), Args: append([]string{"--config", config}, args...), Env: []string{
 			"NODE_NAME=" + name, "STORE_DIR=" + strconv.Quote(t.TempDir()), "CLIENT_ADDRESS=" + address, "CLUSTER_ADDRESS=" + listen,
+			"MONITOR_ADDRESS=" + Address(t),
 			`CLUSTER_ROUTES=["nats://` + strings.Join(routes, `", "nats://`) + `"]`,
 		}}
 		urls, nodes = append(urls, "nats://"+address), append(nodes, node.Start(t, name).Expect(ServerReady))
@@ -119,7 +127,7 @@ func (m *Mesh) NATS(args ...string) Command {
 // Coordinator starts `stagebell serve --no-workers`, and returns once it leads or stands by.
 func (m *Mesh) Coordinator(args ...string) *Process {
 	m.t.Helper()
-	return m.start("coordinator", append([]string{"serve", "--no-workers"}, args...))
+	return m.start("coordinator", append([]string{"serve", "--no-workers", "--trust-sync"}, args...))
 }
 
 // Worker starts `stagebell worker`, and returns once a coordinator has welcomed it.

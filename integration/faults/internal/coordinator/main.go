@@ -20,7 +20,7 @@ func main() {
 	flag.Parse()
 	nc, err := client.Connect(*url)
 	if err == nil {
-		_, err = coordinator.Start(context.Background(), nc, coordinator.Config{Lease: *lease, Log: log})
+		_, err = coordinator.Start(context.Background(), nc, coordinator.Config{Lease: *lease, TrustSync: true, Log: log})
 	}
 	if err != nil {
 		log.Fatal().Err(err).Send()

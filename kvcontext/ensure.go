@@ -1,0 +1,88 @@
+package kvcontext
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func (s *stream) Ensure(ctx context.Context) error {
+	if err := s.divide(ctx); err != nil {
+		return err
+	}
+	info, err := s.info(ctx)
+	if err == nil {
+		err = s.adjust(ctx, info.Config)
+	}
+	if errors.Is(err, ErrNoStream) {
+		err = s.create(ctx)
+	}
+	if err == nil {
+		s.unscaled.Store(false)
+	}
+	return err
+}
+
+// wanted returns the stream's settings as they fit this site.
+func (s *stream) wanted() jetstream.StreamConfig {
+	config := s.config
+	config.Replicas = int(s.replicas.Load())
+	config.AllowDirect = config.AllowDirect || s.narrow
+	if config.Replicas > 1 {
+		config.PersistMode = jetstream.DefaultPersistMode // the only one that they can have
+	}
+	if s.account.Limits.MaxConsumers > 0 {
+		config.MaxConsumers = -1 // which leaves it to the account
+	}
+	if shares := s.shares.Load(); shares != nil {
+		s.limit(&config, (*shares)[s])
+	}
+	return config
+}
+
+func (s *stream) create(ctx context.Context) error {
+	config := s.wanted()
+	if config.Retention == jetstream.WorkQueuePolicy {
+		// A worker's late ack to a lost queue must match nothing in the next.
+		config.FirstSeq = uint64(schemas.TimeOf(time.Now()))
+	}
+	switch _, err := s.js.CreateStream(ctx, config); {
+	case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse):
+		return nil
+	case hasCode(err, codeNoCluster) && s.guessed && config.Replicas > 1:
+		s.replicas.Store(1)
+		return s.create(ctx)
+	default:
+		return s.explainSetting(err)
+	}
+}
+
+// adjust changes what must change in a stream that exists. It returns [ErrNoStream] if the stream is to be made anew.
+func (s *stream) adjust(ctx context.Context, config jetstream.StreamConfig) error {
+	wanted := s.wanted()
+	scale := s.unscaled.Load() && config.Replicas != wanted.Replicas
+	if scale && config.PersistMode != wanted.PersistMode { // which cannot be changed
+		return cmp.Or(s.explain(s.js.DeleteStream(ctx, config.Name)), ErrNoStream)
+	}
+	if scale {
+		config.Replicas = wanted.Replicas
+	}
+	if !scale && config.MaxMsgSize != closed && (config.AllowDirect || !s.narrow) {
+		return nil
+	}
+	config.AllowDirect = config.AllowDirect || s.narrow
+	return s.update(ctx, opened(config))
+}
+
+func (s *stream) update(ctx context.Context, config jetstream.StreamConfig) error {
+	if most := s.account.Limits.MaxConsumers; most > 0 && config.MaxConsumers > most {
+		config.MaxConsumers = -1
+	}
+	_, err := s.js.UpdateStream(ctx, config)
+	return s.explainSetting(err)
+}
