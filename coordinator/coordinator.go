@@ -57,6 +57,8 @@ type Config struct {
 	Alone bool
 	// Heard, if set, says whether anyone listens on a subject, which saves encoding events for nobody.
 	Heard func(subject string) bool
+	// Disk is set by package mesh, whose server is in this process.
+	Disk kvcontext.Disk
 	// Monitor, if set, is one from package telemetry/metrics.
 	Monitor observe.Monitor
 	Log     zerolog.Logger

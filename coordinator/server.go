@@ -18,7 +18,7 @@ import (
 // openServer returns a namespace's streams on a real server, if that is a safe place for them.
 func openServer(ctx context.Context, nc *nats.Conn, ns subjects.Namespace, config Config) (*kvcontext.Streams, error) {
 	streams, err := kvcontext.Open(ctx, nc, ns, kvcontext.Options{
-		Domain: config.Domain, Replicas: config.Replicas, MaxBytes: config.MaxBytes,
+		Domain: config.Domain, Replicas: config.Replicas, MaxBytes: config.MaxBytes, Disk: config.Disk,
 		Setback: task.NewGroup(context.WithoutCancel(ctx), config.Log).Setback,
 	})
 	if err != nil {

@@ -26,6 +26,9 @@ const (
 )
 
 func (s *stream) Append(ctx context.Context, writes []Write) []Ack {
+	if err := s.fault(); err != nil {
+		return slices.Repeat([]Ack{{Err: err}}, len(writes))
+	}
 	acks := make([]Ack, len(writes))
 	inbox, err := s.takeInbox()
 	if err != nil {
@@ -42,6 +45,7 @@ func (s *stream) Append(ctx context.Context, writes []Write) []Ack {
 		s.round(ctx, inbox, writes[from:to], acks[from:to])
 		from = to
 	}
+	s.noteStored(acks)
 	return acks
 }
 
@@ -67,8 +71,14 @@ func (s *stream) message(w *Write, more int) *nats.Msg {
 	if w.ID != "" {
 		msg.Header[jetstream.MsgIDHeader] = []string{w.ID}
 	}
+	if s.options.Disk != nil && len(msg.Header)+more == 0 {
+		msg.Header[fillerHeader] = []string{"1"}
+	}
 	return msg
 }
+
+// fillerHeader is for a message that would have none. Only with headers does its checksum show where its subject ends.
+const fillerHeader = "V"
 
 // batch reports false if the server refused the batch as a whole: for a conflict, which it does not trace to
 // a key, or for a limit on batches.

@@ -1,6 +1,7 @@
 package kvcontext
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ func (s *stream) explain(err error) error {
 func (s *stream) explainWrite(err error) error {
 	err = s.explain(err)
 	if errors.Is(err, nats.ErrTimeout) {
-		return fmt.Errorf("%w (if this lasts, see whether the server's disk is full)", err)
+		return cmp.Or(s.fault(), fmt.Errorf("%w (if this lasts, see whether the server's disk is full)", err))
 	}
 	return err
 }

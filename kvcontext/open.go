@@ -31,6 +31,8 @@ type Options struct {
 	MaxBytes int64
 	// Setback hears of what [Inbox.Follow] keeps failing at. Without it, Follow returns a refusal.
 	Setback func(err error, what string)
+	// Disk is set for a server in this process.
+	Disk Disk
 }
 
 // site is the JetStream that holds a namespace, and what the streams share.

@@ -2,9 +2,11 @@ package kvcontext
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -173,14 +175,11 @@ func (s *stream) Page(ctx context.Context, subject string, from uint64) (page []
 }
 
 func (s *stream) Purge(ctx context.Context, filter string, through uint64) error {
-	const patience = time.Minute // a purge goes through the stream's files
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	request := jetstream.StreamPurgeRequest{Subject: filter}
 	if through != 0 {
 		request.Sequence = through + 1
 	}
-	return s.request(ctx, "STREAM.PURGE", request, new(struct{}))
+	return s.remove(ctx, 0, cmp.Or(through, math.MaxUint64), "STREAM.PURGE", request)
 }
 
 // listenBuffer is more messages than can be in flight.

@@ -1,11 +1,14 @@
 package mesh
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +26,9 @@ var ErrInUse = errors.New("another process has it open")
 const (
 	formatName = "stagebell.format"
 	lockName   = "stagebell.lock"
+	tallyName  = "stagebell.tally"
+	probeName  = "stagebell.probe"
+	asideName  = "damaged"
 )
 
 // folder is a locked folder. The server does not lock its own, and two servers on one corrupt it.
@@ -30,6 +36,7 @@ type folder struct {
 	dir       string
 	temporary bool
 	lock      *flock.Flock
+	format    string // as it was found
 }
 
 func openFolder(dir string) (s *folder, err error) {
@@ -43,15 +50,16 @@ func openFolder(dir string) (s *folder, err error) {
 		err = s.claim()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the store %s: %w", s.dir, err)
+		return nil, s.explain(err)
 	}
 	return s, nil
 }
 
+func (s *folder) explain(err error) error { return fmt.Errorf("the store %s: %w", s.dir, err) }
+
+// claim changes nothing but the lock.
 func (s *folder) claim() error {
-	// The format is read before anything is written, and before the server rewrites its own files.
-	formatFile := filepath.Join(s.dir, formatName)
-	format, err := os.ReadFile(formatFile)
+	format, err := os.ReadFile(filepath.Join(s.dir, formatName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -66,16 +74,29 @@ func (s *folder) claim() error {
 	} else if !locked {
 		return ErrInUse
 	}
-	if present := strconv.Itoa(schemas.StoreFormat) + "\n"; string(format) != present {
-		err = os.WriteFile(formatFile, []byte(present), 0o600)
-	}
-	if err == nil {
-		err = s.makePrivate()
-	}
-	if err != nil {
-		return errors.Join(err, s.lock.Unlock())
-	}
+	s.format = string(format)
 	return nil
+}
+
+// prepare makes the folder this release's, and an account's.
+func (s *folder) prepare(account, namespace string) error {
+	if present := strconv.Itoa(schemas.StoreFormat) + "\n"; s.format != present {
+		if err := os.WriteFile(filepath.Join(s.dir, formatName), []byte(present), 0o600); err != nil {
+			return err
+		}
+	}
+	if err := s.makePrivate(); err != nil {
+		return err
+	}
+	return s.giveTo(account, namespace)
+}
+
+// checkRoom fails unless the largest message could be written.
+func (s *folder) checkRoom() error {
+	probe, data := filepath.Join(s.dir, probeName), make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // which no file system compresses
+	err := os.WriteFile(probe, data, 0o600)
+	return cmp.Or(err, os.Remove(probe))
 }
 
 // makePrivate shuts other users out, also of a store that was copied or restored with loose modes. A folder
@@ -89,7 +110,10 @@ func (s *folder) makePrivate() error {
 	for name, mode := range modes {
 		err = errors.Join(err, os.Chmod(filepath.Join(s.dir, name), mode))
 	}
-	if len(entries) == len(modes) {
+	other := func(entry fs.DirEntry) bool {
+		return modes[entry.Name()] == 0 && entry.Name() != tallyName && entry.Name() != asideName
+	}
+	if !slices.ContainsFunc(entries, other) {
 		_ = os.Chmod(s.dir, 0o700) // a mounted folder may belong to someone else, and what is in it is private by now
 	}
 	return err

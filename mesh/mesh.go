@@ -1,5 +1,5 @@
 // Package mesh runs a NATS server and a coordinator in one process, on a store folder.
-// Whatever it acknowledges has been synced to disk.
+// Whatever it acknowledges has been synced to disk. While the disk is full it refuses work, and afterwards goes on.
 package mesh
 
 import (
@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/mesh/internal/damage"
+	"github.com/stagebell/stagebell/mesh/internal/tally"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -24,6 +27,9 @@ import (
 type Config struct {
 	// Dir is the store. Only one process at a time may open it. Empty is a temporary one.
 	Dir string
+	// AcceptLoss opens a store that is damaged, after copying the damaged files to the folder `damaged` in it.
+	// Without it, Start changes nothing in such a store, and fails with [ErrDamaged].
+	AcceptLoss bool
 	// Listen is HOST:PORT, where port 0 picks a free one. Empty is no listener.
 	// An address that is not loopback needs Access.
 	Listen string
@@ -49,7 +55,8 @@ type Config struct {
 // Mesh is a running server and coordinator.
 type Mesh struct {
 	folder      *folder
-	server      *server.Server
+	host        *host
+	abandoned   error // why the host has given up
 	own, shared *nats.Conn
 	coordinator *coordinator.Coordinator
 	client      *client.Client
@@ -84,31 +91,78 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	if m.folder, err = openFolder(config.Dir); err != nil {
 		return err
 	}
-	if err := m.folder.giveTo(own.account, config.Namespace); err != nil {
-		return fmt.Errorf("the store %s: %w", m.folder.dir, err)
+	report, err := m.openStore(ctx, config, own.account)
+	if err != nil {
+		return m.folder.explain(err)
 	}
 	options.StoreDir = m.folder.dir
-	if m.server, err = startServer(options, config.Log); err != nil {
+	m.host = &host{
+		folder: m.folder, options: options, account: cmp.Or(own.account, server.DEFAULT_GLOBAL_ACCOUNT), log: config.Log, faulted: make(chan struct{}, 1),
+	}
+	if err := m.host.launch(report); err != nil {
 		return err
 	}
 	if config.Listen != "" {
-		m.url = m.server.ClientURL()
+		m.url = m.host.running.Load().ClientURL()
 	}
 	// The coordinator has a connection of its own, so that a busy worker does not hold up its commits.
-	for _, nc := range []**nats.Conn{&m.own, &m.shared} {
-		if *nc, err = client.Connect("", nats.InProcessServer(m.server), own.option); err != nil {
+	// The default handler would print each write that a restart of the server cuts short.
+	quiet := nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { config.Log.Debug().Err(err).Send() })
+	signIn := []nats.Option{nats.InProcessServer(m.host), own.option, nats.IgnoreAuthErrorAbort(), quiet}
+	if m.shared, err = client.Connect("", signIn...); err != nil {
+		return err
+	}
+	if m.own, err = client.Connect("", append(signIn, nats.CustomInboxPrefix(ownInbox))...); err != nil {
+		return err
+	}
+	return m.coordinate(ctx, report, coordinator.Config{
+		Monitor: config.Monitor, Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "",
+		Heard: m.host.heard, MaxBytes: config.MaxBytes, TrustSync: true, Disk: m.host, Log: config.Log,
+	})
+}
+
+// openStore changes nothing in a store that is damaged, unless the loss is accepted.
+func (m *Mesh) openStore(ctx context.Context, config Config, account string) (*damage.Report, error) {
+	report, err := m.folder.inspect(ctx)
+	if err == nil && !config.AcceptLoss {
+		err = m.folder.refuse(report)
+	}
+	if err == nil {
+		err = m.folder.checkRoom()
+	}
+	if err == nil && len(report.Problems) > 0 {
+		err = m.folder.setAside(report, config.Log)
+	}
+	if err == nil {
+		err = report.Clear()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return report, m.folder.prepare(account, config.Namespace)
+}
+
+func (m *Mesh) coordinate(ctx context.Context, report *damage.Report, config coordinator.Config) (err error) {
+	if len(report.Problems) > 0 {
+		if err := goOn(ctx, m.own, config, report); err != nil {
 			return err
 		}
 	}
-	account, err := m.server.LookupAccount(cmp.Or(own.account, server.DEFAULT_GLOBAL_ACCOUNT))
-	if err != nil {
+	if m.host.Tally, err = tally.Open(filepath.Join(m.folder.dir, tallyName)); err != nil {
 		return err
 	}
-	m.coordinator, err = coordinator.Start(ctx, m.own, coordinator.Config{
-		Monitor: config.Monitor, Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "",
-		Heard: account.SubscriptionInterest, MaxBytes: config.MaxBytes, TrustSync: true, Log: config.Log,
+	if err := errors.Join(m.host.hearRemovals(m.own), m.host.count()); err != nil {
+		return err
+	}
+	m.host.keep(func(cause error) {
+		m.abandoned = m.folder.explain(cause)
+		m.own.Close()
+		m.shared.Close()
 	})
-	if err != nil {
+	if m.coordinator, err = coordinator.Start(ctx, m.own, config); err != nil {
+		return err
+	}
+	if err := m.host.count(); err != nil { // the streams that have just been made
 		return err
 	}
 	select {
@@ -120,7 +174,8 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	return err
 }
 
-// Conn is an in-process connection for workers and subscribers. Close closes it.
+// Conn is an in-process connection for workers and subscribers. Close closes it. So does a mesh that
+// finds its store damaged while it runs, and Close then says why.
 func (m *Mesh) Conn() *nats.Conn { return m.shared }
 
 // Client is a client on [Mesh.Conn].
@@ -141,18 +196,17 @@ func (m *Mesh) Advance(ctx context.Context, d time.Duration) error {
 // Close stops the mesh. Its runs go on when the store is opened again. Stop workers on [Mesh.Conn] first.
 func (m *Mesh) Close() error { return m.close() }
 
-func (m *Mesh) shutDown() error {
+func (m *Mesh) shutDown() (err error) {
 	if m.coordinator != nil {
 		m.coordinator.Close()
 	}
-	m.own.Close()
 	m.shared.Close()
-	if m.server != nil {
-		m.server.Shutdown()
-		m.server.WaitForShutdown()
+	if m.host != nil {
+		err = m.host.close()
 	}
-	if m.folder == nil {
-		return nil
+	m.own.Close() // last, since the host hears of removals through it
+	if m.folder != nil {
+		err = errors.Join(m.abandoned, err, m.folder.close())
 	}
-	return m.folder.close()
+	return err
 }

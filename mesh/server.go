@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"regexp"
 	"strconv"
 	"sync"
 	"time"
@@ -42,28 +43,33 @@ func serverOptions(config Config) (*server.Options, error) {
 
 func loopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
-func startServer(options *server.Options, log zerolog.Logger) (*server.Server, error) {
+func startServer(options *server.Options, logger *serverLog) (*server.Server, error) {
 	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, err
 	}
-	logger := &serverLog{log: log}
 	s.SetLogger(logger, false, false)
 	s.Start()
 	for ready := false; !ready && logger.failure() == nil; {
 		ready = s.ReadyForConnections(100 * time.Millisecond)
 	}
 	if err := logger.failure(); err != nil {
-		s.Shutdown()
-		s.WaitForShutdown()
+		stopServer(s)
 		return nil, err
 	}
 	return s, nil
 }
 
+func stopServer(s *server.Server) {
+	s.Shutdown()
+	s.WaitForShutdown()
+}
+
 // serverLog passes on the server's warnings, and keeps what it would have exited for.
 type serverLog struct {
-	log   zerolog.Logger
+	log zerolog.Logger
+	// fail hears of trouble with the files, of which the server tells in no other way.
+	fail  func(cause string)
 	mu    sync.Mutex
 	fatal error
 }
@@ -80,8 +86,27 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 	l.fatal = errors.Join(l.fatal, fmt.Errorf("the NATS server: %s", fmt.Sprintf(format, args...)))
 }
 
-func (l *serverLog) Errorf(format string, args ...any) { l.log.Error().Msgf("nats: "+format, args...) }
-func (l *serverLog) Warnf(format string, args ...any)  { l.log.Warn().Msgf("nats: "+format, args...) }
+// trouble matches the format of a line, which holds no client's text, about a write that has failed or a block that is bad.
+var trouble = regexp.MustCompile(`(?i)critical write error|disabling JetStream|will be DISABLED|indexCacheBuf corrupt`)
+
+// unreadable matches an error from reading a block that is bad or gone.
+var unreadable = regexp.MustCompile(`^(malformed or corrupt message|message block data missing)`)
+
+func (l *serverLog) pass(line *zerolog.Event, format string, args []any) {
+	line.Msgf("nats: "+format, args...)
+	cause, failed := fmt.Sprintf(format, args...), trouble.MatchString(format)
+	for _, arg := range args {
+		if err, ok := arg.(error); ok {
+			cause, failed = err.Error(), failed || unreadable.MatchString(err.Error())
+		}
+	}
+	if failed {
+		l.fail(cause)
+	}
+}
+
+func (l *serverLog) Errorf(format string, args ...any) { l.pass(l.log.Error(), format, args) }
+func (l *serverLog) Warnf(format string, args ...any)  { l.pass(l.log.Warn(), format, args) }
 func (l *serverLog) Noticef(string, ...any)            {}
 func (l *serverLog) Debugf(string, ...any)             {}
 func (l *serverLog) Tracef(string, ...any)             {}

@@ -48,11 +48,11 @@ or --trust-sync.`,
 		ValidArgsFunction: completePaths,
 		RunE: action(func(cmd *cobra.Command, paths []string) error {
 			given := cmd.Flags().Changed
-			named, own := a.target.Named(), slices.ContainsFunc([]string{"listen", "data", "access", "listen-cert", "listen-key"}, given)
+			named, own := a.target.Named(), slices.ContainsFunc([]string{"listen", "data", "access", "listen-cert", "listen-key", "accept-loss"}, given)
 			outside := named || !own && os.Getenv("NATS_URL") != ""
 			switch {
 			case named && own:
-				return usage("--listen, --data, --access and --listen-cert are for an embedded server, so they do not go with --server or --context")
+				return usage("--listen, --data, --access, --listen-cert and --accept-loss are for an embedded server, so they do not go with --server or --context")
 			case !outside && a.target.Login != service.Login{}:
 				return usage("credentials and --tls flags sign in to the server that --server names: give the embedded server its users with --access, and TLS with --listen-cert")
 			case !outside && slices.ContainsFunc([]string{"monitor", "trust-sync", "js-domain"}, given):
@@ -93,6 +93,7 @@ or --trust-sync.`,
 	flags.StringVar(&embedded.CertFile, "listen-cert", "", "`FILE` with the embedded server's TLS certificate")
 	flags.StringVar(&embedded.KeyFile, "listen-key", "", "`FILE` with that certificate's key")
 	flags.StringVar(&embedded.Dir, "data", "", "`DIR` of the embedded server's store (default $XDG_STATE_HOME/stagebell/serve)")
+	flags.BoolVar(&embedded.AcceptLoss, "accept-loss", false, "serve a damaged store without what is lost, and keep copies of the damaged files")
 	flags.IntVar(&theirs.Replicas, "replicas", 0, "copies of each stream (default: as the mesh has; for a new one, 3 in a cluster, else 1)")
 	flags.Var(sizeValue{&s.MaxBytes}, "max-bytes", "`SIZE` of storage to divide among the streams, such as 20GB, or none (default: as the mesh has)")
 	flags.StringSliceVar(&theirs.ServerMonitors, "monitor", nil, "`URL` of each NATS node's monitoring port, to confirm that it syncs every write")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -35,35 +36,80 @@ func smallDisk(t *testing.T) (dir string, fill func() (free func())) {
 	}
 }
 
-func TestFullDisk(t *testing.T) {
+const noSpace = "no space left on device"
+
+// startUntilRefused returns the id of the first start that fails. The last page of a file may still have room for some.
+func (s *site) startUntilRefused() (id string) {
+	impatient := must(client.New(s.nc, client.Config{Patience: time.Second}))(s.t)
+	rig.Await(s.t, "a start to be told that the disk is full", func() bool {
+		id, _ = s.nextRun(mix)
+		_, err := impatient.Start(s.t.Context(), client.Start{Machine: pipeline.machine, ID: id, Input: id})
+		if err == nil {
+			s.callers.acknowledge(id, pipeline)
+			return false
+		}
+		rig.Await(s.t, "the cause", func() bool {
+			if schemas.CodeOf(err) != schemas.CodeUnavailable {
+				s.t.Fatalf("the caller should be told to try again, and got %v", err)
+			}
+			_, err = impatient.Start(s.t.Context(), client.Start{Machine: pipeline.machine, ID: id, Input: id})
+			return err != nil && strings.Contains(err.Error(), noSpace)
+		})
+		return true
+	})
+	return id
+}
+
+func TestServeGoesOnByItselfAfterAFullDisk(t *testing.T) {
 	t.Parallel()
 	dir, fill := smallDisk(t)
 	s := embeddedAt(t, brisk, filepath.Join(dir, "store"))
 	serve := s.Servers[0]
-	impatient := must(client.New(s.nc, client.Config{Patience: time.Second}))(t)
-	for _, restartWhileFull := range []bool{false, true} {
-		s.load(200, 80, mix...)
-		free := fill()
-		// The last page of a file may still have room, so some starts can succeed.
-		var id string
-		var err error
-		rig.Await(t, "a start to fail", func() bool {
-			id, _ = s.nextRun(mix)
-			if _, err = impatient.Start(t.Context(), client.Start{Machine: pipeline.machine, ID: id, Input: id}); err == nil {
-				s.callers.acknowledge(id, pipeline)
+	for _, meanwhile := range []func(){
+		func() {},
+		func() {
+			serve.Expect("standing for leader failed") // from here on there is no leader to tell a caller
+			if r := s.Stagebell("list").Try(t); r.Status != 1 || !strings.Contains(r.Stderr, noSpace) {
+				t.Errorf("list gave %+v", r)
 			}
-			return err != nil
-		})
-		if refusal, ok := errors.AsType[*schemas.APIError](err); !ok || refusal.Code != schemas.CodeUnavailable {
-			t.Fatalf("the caller should be told to try again, and got %v", err)
-		}
-		serve.Expect("no space left on device")
-		if restartWhileFull {
-			serve.Restart().Expect("no space left on device")
-		}
+		},
+		func() { serve.Restart().Expect("waiting for room") },
+		func() {
+			serve.Stop()
+			serve.Restart().Expect("waiting for room").Stop()
+			serve.Restart().Expect("waiting for room")
+		},
+	} {
+		s.load(120, 60, mix...)
+		free := fill()
+		id := s.startUntilRefused()
+		serve.Expect(noSpace)
+		meanwhile()
 		free()
-		serve.Restart().Expect(rig.Ready) // the server writes no more to a stream that has failed once
 		s.call(id, pipeline)
 		s.audit()
+	}
+}
+
+func TestSIGTERMEndsAServeWhoseDiskIsFull(t *testing.T) {
+	t.Parallel()
+	dir, fill := smallDisk(t)
+	gate := filepath.Join(t.TempDir(), "gate")
+	flow := rig.Write(t, t.TempDir(), "m.yaml", "agents: [{ id: noise, type: command, command: [sh, -c, "+
+		"'touch "+gate+".began; until [ -e "+gate+" ]; do sleep 0.02; done; yes | head -c 2000000'] }]")
+	m := rig.Embedded(t, filepath.Join(dir, "store"), flow)
+	serve := m.Servers[0]
+	m.Stagebell("start", "noise", "--id", "loud").Output(t)
+	rig.Await(t, "the call", func() bool {
+		_, err := os.Stat(gate + ".began")
+		return err == nil
+	})
+	free := fill()
+	check(t, os.WriteFile(gate, nil, 0o600))
+	serve.Expect(noSpace).Stop()
+	free()
+	serve.Restart().Expect(rig.Ready)
+	if got := m.Stagebell("wait", "loud").Output(t); len(got) < 1_999_999 {
+		t.Errorf("the output has %d bytes", len(got))
 	}
 }

@@ -3,11 +3,13 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,6 +18,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
@@ -44,14 +47,35 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	config.Namespace, config.Lease, config.Sources, config.Log = s.Namespace, s.Lease, s.Sources, s.Log
 	config.Monitor, config.MaxBytes = s.monitor(), s.MaxBytes
 	go paceCollector(stop.Drain)
-	m, err := mesh.Start(stop.Drain, config)
+	m, err := s.startMesh(stop.Drain, config)
 	if err != nil {
 		return unlessStopped(stop, err)
 	}
 	if err := s.showPage(m.Conn(), m.HasCredentials()); err != nil {
 		return errors.Join(err, m.Close())
 	}
-	return errors.Join(s.work(stop, m.Conn(), m.URL(), servePatience), m.Close())
+	drain, closed := context.WithCancel(stop.Drain)
+	defer closed()
+	m.Conn().SetClosedHandler(func(*nats.Conn) { closed() })
+	err = s.work(agents.Stop{Drain: drain, Abort: stop.Abort}, m.Conn(), m.URL(), servePatience)
+	return cmp.Or(m.Close(), err)
+}
+
+// startMesh waits for room on the disk.
+func (s Service) startMesh(ctx context.Context, config mesh.Config) (*mesh.Mesh, error) {
+	for told := false; ; told = true {
+		began := time.Now()
+		m, err := mesh.Start(ctx, config)
+		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+			return m, err
+		}
+		if !told {
+			s.Log.Error().Err(err).Msg("waiting for room on the disk")
+		}
+		if err := task.Sleep(ctx, time.Second+time.Since(began)); err != nil { // each try reads the whole store
+			return nil, err
+		}
+	}
 }
 
 // Coordinator runs a coordinator and the agents on someone else's server, once that is up. Config has the

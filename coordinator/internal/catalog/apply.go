@@ -15,19 +15,9 @@ import (
 
 // Apply checks sources and makes them the newest of their names, all or nothing.
 func (c *Catalog) Apply(ctx context.Context, sources []schemas.Source) ([]schemas.Applied, error) {
-	applied, values := make([]schemas.Applied, len(sources)), map[string][]byte{}
-	checked := make(map[string]*machine.Callee, len(sources))
-	for i, source := range sources {
-		if checked[source.Name] != nil {
-			return nil, schemas.Errorf(schemas.CodeInvalid, "%s is defined twice", source.Name)
-		}
-		callee, err := machine.Compile(source)
-		if err != nil {
-			return nil, schemas.Errorf(schemas.CodeInvalid, "%v", err)
-		}
-		checked[source.Name] = callee
-		applied[i] = schemas.Applied{Name: source.Name, Machine: callee.Machine != nil, Source: hold(values, &source)}
-		applied[i].Scheduled = callee.Machine != nil && callee.Machine.Schedule != nil
+	applied, values, checked, err := check(sources)
+	if err != nil {
+		return nil, err
 	}
 	if err := c.updating.Acquire(ctx, 1); err != nil {
 		return nil, err
@@ -58,6 +48,25 @@ func (c *Catalog) Apply(ctx context.Context, sources []schemas.Source) ([]schema
 		}
 	}
 	return applied, nil
+}
+
+// check compiles sources, and returns them with no revisions yet, and the values that hold them.
+func check(sources []schemas.Source) (applied []schemas.Applied, values map[string][]byte, checked map[string]*machine.Callee, err error) {
+	applied, values = make([]schemas.Applied, len(sources)), map[string][]byte{}
+	checked = make(map[string]*machine.Callee, len(sources))
+	for i, source := range sources {
+		if checked[source.Name] != nil {
+			return nil, nil, nil, schemas.Errorf(schemas.CodeInvalid, "%s is defined twice", source.Name)
+		}
+		callee, err := machine.Compile(source)
+		if err != nil {
+			return nil, nil, nil, schemas.Errorf(schemas.CodeInvalid, "%v", err)
+		}
+		checked[source.Name] = callee
+		applied[i] = schemas.Applied{Name: source.Name, Machine: callee.Machine != nil, Source: hold(values, &source)}
+		applied[i].Scheduled = callee.Machine != nil && callee.Machine.Schedule != nil
+	}
+	return applied, values, checked, nil
 }
 
 // number gives each definition its revision, and returns those that are not the newest already.

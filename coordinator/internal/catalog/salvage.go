@@ -1,0 +1,38 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Salvage reads a catalog whose values may be lost, and calls drop for each entry that cannot be read. Values are named
+// by their content, so it first stores again whatever an apply of some sources would have stored in that entry's place.
+func (c *Catalog) Salvage(ctx context.Context, sources []schemas.Source, drop func(version uint64) error) error {
+	applied, values, _, err := check(sources)
+	if err != nil {
+		return err
+	}
+	for {
+		if err := c.store.PutValues(ctx, "", values); err != nil {
+			return err
+		}
+		if err := c.Refresh(ctx); !errors.Is(err, schemas.ErrNoValue) {
+			return err
+		}
+		known := len(values)
+		hold(values, c.number(applied))
+		if len(values) > known {
+			continue
+		}
+		unreadable, err := c.store.Catalog.Get(ctx, kvcontext.Query{Seq: c.Version() + 1, NextFor: c.ns.Catalog()})
+		if err == nil {
+			err = drop(unreadable.Seq)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
