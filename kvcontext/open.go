@@ -132,7 +132,7 @@ func (at *site) accountInfo(ctx context.Context) (*jetstream.AccountInfo, error)
 	case at.options.Domain != "":
 		return nil, fmt.Errorf("no JetStream answers in the domain %s: is that its name, and is the leaf link up? (%w)", at.options.Domain, err)
 	}
-	return nil, fmt.Errorf("is JetStream enabled? Behind a leaf node, name its domain with --js-domain (%w)", err)
+	return nil, fmt.Errorf("is JetStream enabled, and has its cluster a leader? Behind a leaf node, name its domain with --js-domain (%w)", err)
 }
 
 // tierOf returns an account's limits for streams with so many replicas, and whether it may have any.

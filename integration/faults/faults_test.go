@@ -115,7 +115,12 @@ func (s *site) current() bool {
 			count++
 		}
 	}
-	return streams.Err() == nil && count == reflect.TypeFor[kvcontext.Streams]().NumField()
+	for field := range reflect.TypeFor[kvcontext.Streams]().Fields() {
+		if field.Type.Kind() == reflect.Interface {
+			count--
+		}
+	}
+	return streams.Err() == nil && count == 0
 }
 
 // Every run that was acknowledged ends while the fault lasts: nothing waits for it to be mended.
