@@ -62,6 +62,8 @@ type Record struct {
 	Purging bool `json:"purging,omitempty"`
 
 	Inbox Place `json:"inbox,omitempty"` // of the last answer that came through the inbox
+	// InboxTaken has the sequences of the latest of those that took effect. Of any up to its first, that is not known.
+	InboxTaken []uint64 `json:"inboxTaken,omitempty"`
 	// Requests holds digests of the last requests that were taken, and OlderRequests the rest: blocks of
 	// sorted digests, each larger than the next.
 	Requests      []uint64 `json:"requests,omitempty"`

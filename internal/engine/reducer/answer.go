@@ -20,25 +20,25 @@ type Answer struct {
 }
 
 func (m Answer) apply(r *Revision) Verdict {
-	if r.hasTaken(m) {
+	if r.hasRefused(m.Place) {
+		return Refuse(errRefusedBefore)
+	}
+	if r.hasSeen(m) {
 		return Verdict{}
 	}
 	if r.Status.Ended() {
 		return Refuse(r.over())
 	}
-	if !m.Place.IsZero() {
-		r.Inbox = m.Place
-	}
+	r.read(m.Place)
 	r.now = max(r.now, m.Stamp)
 	r.age(m.Stamp)
 	r.advance()
 	return Refuse(r.noteRefusal(r.answer(m)))
 }
 
-// hasTaken reports whether an answer is a repeat of one that the run took, or passed on.
-func (r *Run) hasTaken(m Answer) bool {
-	return !m.Place.IsZero() && m.Place.Stream == r.Inbox.Stream && m.Place.Seq <= r.Inbox.Seq ||
-		m.Request != "" && r.knowsRequest(requestDigest(m.Request))
+// hasSeen reports whether an answer is a repeat of one that the run has read, taken or passed on.
+func (r *Run) hasSeen(m Answer) bool {
+	return r.hasRead(m.Place) || m.Request != "" && r.knowsRequest(requestDigest(m.Request))
 }
 
 func (r *Revision) noteRefusal(refusal error) error {
@@ -96,6 +96,7 @@ func (r *Revision) answer(m Answer) error {
 	if m.Request != "" {
 		r.keepRequest(requestDigest(m.Request))
 	}
+	r.took(m.Place)
 	r.resetVisits()
 	r.reconsider()
 	return nil

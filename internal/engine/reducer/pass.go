@@ -1,7 +1,6 @@
 package reducer
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -45,7 +44,7 @@ func (r *Revision) Addressee(m Answer) (descendant string, search bool) {
 		return r.Passing[i].Run, false
 	}
 	hasChild := func(c schemas.Call) bool { return c.Child && c.N != 0 }
-	if !slices.ContainsFunc(r.Calls, hasChild) || r.hasTaken(m) {
+	if !slices.ContainsFunc(r.Calls, hasChild) || r.hasSeen(m) {
 		return "", false
 	}
 	return "", !r.Expects(m)
@@ -72,7 +71,7 @@ func (r *Run) Knows(m Answer, events bool) bool {
 func (m Pass) apply(r *Revision) Verdict {
 	if !slices.ContainsFunc(r.Passing, m.Answer.passing) {
 		r.Passing, r.changed = append(r.Passing, schemas.Passing{Request: requestDigest(m.Answer.Onward().Request), Run: m.To}), true
-		r.Inbox = cmp.Or(m.Answer.Place, r.Inbox)
+		r.read(m.Answer.Place)
 	}
 	return Verdict{PassedOn, fmt.Errorf("the answer is for run %s", m.To)}
 }
@@ -81,6 +80,7 @@ func (m Passed) apply(r *Revision) Verdict {
 	if i := slices.IndexFunc(r.Passing, m.Answer.passing); i >= 0 {
 		if m.Taken {
 			r.keepRequest(r.Passing[i].Request)
+			r.took(m.Answer.Place)
 		}
 		r.Passing, r.changed = slices.Delete(r.Passing, i, i+1), true
 	}
@@ -94,6 +94,6 @@ type Unrouted struct {
 }
 
 func (m Unrouted) apply(r *Revision) Verdict {
-	r.Inbox = cmp.Or(m.Answer.Place, r.Inbox)
+	r.read(m.Answer.Place)
 	return Refuse(r.noteRefusal(m.Cause))
 }
