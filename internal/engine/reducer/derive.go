@@ -39,6 +39,11 @@ func (r *Revision) derive(actions []machine.Action, changed []string) ([]string,
 	stale := madeFrom(actions, changed, func(name string) bool {
 		return cmp.Or(r.Writers[name], byMachine) == byMachine && !slices.Contains(r.pinned, name)
 	})
+	return append(changed, stale...), r.remake(actions, stale)
+}
+
+// remake takes fields back to what they held on entry, and then through the actions.
+func (r *Revision) remake(actions []machine.Action, stale []string) error {
 	for _, name := range stale {
 		if v, kept := r.Visit.Before[name]; kept {
 			r.restore(name, v)
@@ -50,10 +55,30 @@ func (r *Revision) derive(actions []machine.Action, changed []string) ([]string,
 			r.bind(slices.DeleteFunc(slices.Clone(a.Assign), fresh), r.replace),
 			r.bind(slices.DeleteFunc(slices.Clone(a.Append), fresh), r.write))
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return append(changed, stale...), nil
+	return nil
+}
+
+// keepBeforeHook notes what the enter hook is about to overwrite. What others have written since the entry, or
+// since the hook last ran, must not be taken out with the hook's word.
+func (r *Revision) keepBeforeHook(changes []change) {
+	for _, c := range changes {
+		switch name := c.field.Name; {
+		case !writesField(r.state().OnEnter, name):
+			delete(r.Visit.Before, name)
+			r.keepBefore([]change{c})
+		case cmp.Or(r.Writers[name], byMachine) != byMachine:
+			delete(r.Visit.Before, name)
+		}
+	}
+}
+
+func writesField(actions []machine.Action, field string) bool {
+	return slices.ContainsFunc(actions, func(a machine.Action) bool {
+		return slices.ContainsFunc(slices.Concat(a.Assign, a.Append), func(b machine.Binding) bool { return b.Name == field })
+	})
 }
 
 // madeFrom returns the fields, of those that count, that actions make from the given ones or from each other.
@@ -176,11 +201,12 @@ func (r *Revision) goBack(s *machine.State) error {
 			step = visit.Step
 		}
 	}
-	for _, name := range sortedKeys(visit.Before) {
-		if s.Hooks.Enter != "" && r.Writers[name] == s.Hooks.Enter { // what a function reads is not known
-			r.restore(name, visit.Before[name])
-			visit.Changed = append(visit.Changed, name)
-			step = schemas.StepEnterHook
+	// What a function reads is not known.
+	hooked := slices.DeleteFunc(sortedKeys(visit.Before), func(name string) bool { return s.Hooks.Enter == "" || r.Writers[name] != s.Hooks.Enter })
+	if len(hooked) > 0 {
+		visit.Changed, step = append(visit.Changed, hooked...), schemas.StepEnterHook
+		if err := r.remake(s.OnEnter, hooked); err != nil {
+			return err
 		}
 	}
 	if visit.Step = min(visit.Step, step); visit.Step > schemas.StepWork {

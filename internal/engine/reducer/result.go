@@ -76,7 +76,7 @@ func (r *Revision) hookReturned(c *schemas.Call, o outcome) error {
 		changes = slices.DeleteFunc(changes, func(c change) bool { return c.added == nil && r.justGiven(c.field.Name) })
 	}
 	if r.Visit.Step == schemas.StepEnterHook {
-		r.keepBefore(changes)
+		r.keepBeforeHook(changes)
 	}
 	written := r.keep(c.Callee, changes...)
 	if r.Visit.Changed != nil {
