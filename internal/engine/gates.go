@@ -46,6 +46,21 @@ func (e *Engine) write(ready *Ready, revision *reducer.Revision, at Moment, m re
 	return verdict
 }
 
+// hear notes a step's signs of life before any claim in it is judged. They may all have waited behind a slow
+// commit, for longer than a worker may be silent.
+func (e *Engine) hear(record *schemas.Record, at Moment, inputs []Input) {
+	for _, in := range inputs {
+		m, isWrite := in.Message.(reducer.Write)
+		if !isWrite || m.Op != schemas.OpAlive && m.Op != schemas.OpClaim {
+			continue
+		}
+		call := reducer.OpenCall(record, m.Token)
+		if call != nil && call.Callee == m.Agent && !call.Released && (m.Op == schemas.OpAlive || call.Holder != "") {
+			e.Leases.renew(record.ID, m, call, at.Host)
+		}
+	}
+}
+
 // mayClaim holds back a claim while the call may be with a worker that is alive, must be kept apart from
 // others, or has to wait for its agent's rate.
 func (e *Engine) mayClaim(record *schemas.Record, at Moment, m reducer.Write) Verdict {

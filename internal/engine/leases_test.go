@@ -33,6 +33,17 @@ func TestRenew(t *testing.T) {
 	}
 }
 
+func TestSignOfLifeBeatsAClaimThatWaitedWithIt(t *testing.T) {
+	e, at := Engine{Leases: NewLeases(lease, 0)}, Moment{Host: time.Now()}
+	record := &schemas.Record{ID: "run", Calls: []schemas.Call{{N: 1, Callee: "a"}}}
+	rival, alive := by("rival", record.Token(&record.Calls[0])), by("first", record.Token(&record.Calls[0]))
+	rival.Op, alive.Op = schemas.OpClaim, schemas.OpAlive
+	e.hear(record, at, []Input{{Message: rival}, {Message: alive}})
+	if verdict := e.mayClaim(record, at, rival); verdict.Outcome != reducer.Held {
+		t.Errorf("got %+v", verdict)
+	}
+}
+
 func TestSuspectsBeginApart(t *testing.T) {
 	leases, now := NewLeases(lease, 0), time.Now()
 	claim := func(token string, losses int, want bool) {
