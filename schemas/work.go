@@ -95,7 +95,8 @@ type Write struct {
 	Holder string `json:"holder"`
 	// Usage is this holder's total so far.
 	Usage Usage `json:"usage,omitempty"`
-	// Again, on a claim, means that another worker may have had this call.
+	// Again, on a claim, means that another worker may have had this call. A release, or the word that a call
+	// has stopped, has it too, and then counts only if that claim was granted.
 	Again bool `json:"again,omitempty"`
 	// Worker, on a claim or a sign of life, is the name in its hello. Calls that have lost workers are kept apart by it.
 	Worker string `json:"worker,omitempty"`

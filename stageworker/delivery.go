@@ -211,7 +211,7 @@ func (d *delivery) report(body []byte) {
 
 // confirm tells the mesh that the work on a closed call has stopped.
 func (d *delivery) confirm() {
-	d.report(d.pack(&schemas.Write{Error: failure(Final(errClosed)), Usage: d.spend(schemas.Usage{})}))
+	d.report(d.pack(&schemas.Write{Error: failure(Final(errClosed)), Again: d.again, Usage: d.spend(schemas.Usage{})}))
 }
 
 // giveBack returns the summon to the queue. With release, its next delivery does not count as a loss.
@@ -223,7 +223,7 @@ func (d *delivery) giveBack(release bool) {
 	if release && d.q.w.link.conn.IsConnected() {
 		ctx, cancel := context.WithTimeout(context.Background(), parting)
 		defer cancel()
-		_, _ = d.ask(ctx, &schemas.Write{Op: schemas.OpRelease, Usage: usage})
+		_, _ = d.ask(ctx, &schemas.Write{Op: schemas.OpRelease, Again: d.again, Usage: usage})
 	}
 	d.nak(0)
 }

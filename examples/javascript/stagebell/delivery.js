@@ -22,6 +22,7 @@ export class Delivery {
   #holder = randomUUID();
   #reconnects;
   #heard = performance.now(); // the last answer from JetStream or a coordinator
+  #again = false; // another worker may have had the call
   #working = false;
   #lost = false; // the call is no longer ours to speak for
   #stop = new AbortController();
@@ -96,6 +97,7 @@ export class Delivery {
     if (!again && !old && !this.#summon.ask && !link.cancelled.has(this.name)) return true;
 
     const { verdict, retryMs = 0, reason } = await this.#send({ op: "claim", again, redelivered });
+    this.#again = again;
     if (verdict === "done" && this.#stop.signal.aborted) return true; // only to report that it has stopped
     if (verdict === "done") this.#ack();
     if (verdict === "taken") this.#message.respond(`-NAK ${JSON.stringify({ delay: retryMs * 1e6 })}`);
@@ -125,7 +127,7 @@ export class Delivery {
       this.#working = false; // from here on, the result outlasts any outage
       return await toResult(result, values);
     } catch (error) {
-      return failed(signal.aborted ? signal.reason : error);
+      return { ...failed(signal.aborted ? signal.reason : error), again: this.#again };
     } finally {
       clearDeadline();
       this.#working = false;

@@ -50,8 +50,9 @@ func (m Write) apply(r *Revision) Verdict {
 	return Verdict{}
 }
 
+// mayHold is false for a worker that had to claim the call from another, and has not got it.
 func (m Write) mayHold(c *schemas.Call) bool {
-	return c.Callee == m.Agent && !c.Child && (c.Holder == "" || c.Holder == m.Holder)
+	return c.Callee == m.Agent && !c.Child && (c.Holder == "" && !m.Again || c.Holder == m.Holder)
 }
 
 // Losses is how many workers an attempt has lost, if a claim on it is granted. A worker that died with the
