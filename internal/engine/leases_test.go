@@ -44,6 +44,13 @@ func TestSignOfLifeBeatsAClaimThatWaitedWithIt(t *testing.T) {
 	}
 }
 
+func TestClaimThatHasWaitedIsSentAgain(t *testing.T) {
+	verdict := NewLeases(lease, 0).mayClaim("run", &schemas.Call{}, by("rival", "t-1"), Moment{Waited: lease / 2})
+	if verdict.Outcome != reducer.Later {
+		t.Errorf("got %+v", verdict)
+	}
+}
+
 func TestSuspectsBeginApart(t *testing.T) {
 	leases, now := NewLeases(lease, 0), time.Now()
 	claim := func(token string, losses int, want bool) {

@@ -83,6 +83,8 @@ type Moment struct {
 	Now schemas.Time
 	// Host is the monotonic time, for leases.
 	Host time.Time
+	// Waited is how long ago the inputs were taken. Whatever has come since is not among them.
+	Waited time.Duration
 	// Doomed says that an ancestor is ending, whose cancellation has yet to come down to this run.
 	Doomed bool
 	// Spend is as in [reducer.Env].

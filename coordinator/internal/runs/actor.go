@@ -42,10 +42,11 @@ var errUnsure = errors.New("the record may be stale")
 func (a *actor) serve(mail []Mail) bool {
 	term := a.parts.Term
 	var verdicts []engine.Verdict
+	taken := time.Now()
 	reload := slices.ContainsFunc(mail, func(m Mail) bool { return m.Repeat == engine.RepeatAll })
 	for verdicts == nil {
 		var err error
-		verdicts, err = a.step(mail, reload)
+		verdicts, err = a.step(mail, taken, reload)
 		if term.Err() != nil {
 			return false
 		}
@@ -119,7 +120,7 @@ func (a *actor) setback(mail []Mail, err error) {
 	}
 }
 
-func (a *actor) step(mail []Mail, reload bool) (_ []engine.Verdict, err error) {
+func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verdict, err error) {
 	defer engine.Contain(&err)
 	p := a.parts
 	fresh := reload || !a.loaded && !p.Table.Lacks(a.run.ID)
@@ -143,7 +144,8 @@ func (a *actor) step(mail []Mail, reload bool) (_ []engine.Verdict, err error) {
 		}
 	}}
 	defer meter.Stop()
-	ready, err := p.Engine.Step(&a.run, engine.Moment{Now: p.Clock.Now(), Host: time.Now(), Doomed: a.doomed(), Spend: meter.Spend}, inputs)
+	now := time.Now()
+	ready, err := p.Engine.Step(&a.run, engine.Moment{Now: p.Clock.Now(), Host: now, Waited: now.Sub(taken), Doomed: a.doomed(), Spend: meter.Spend}, inputs)
 	if err != nil {
 		return nil, err
 	}
