@@ -64,6 +64,8 @@ type Input struct {
 	Repeat  Repeat
 	// Submitter, if set, sent it, and may see only the runs that it started.
 	Submitter string
+	// Asked, with a child's start, is the revision of the parent that asks for it.
+	Asked uint64
 	// upward marks a report that asks whether the ancestors' budgets allow a call to go on.
 	upward bool
 }
@@ -213,6 +215,9 @@ func (e *Engine) step(run *Run, at Moment, inputs []Input) (_ *Ready, err error)
 		if ready.Verdicts[i], err = e.apply(ready, revision, at, in); err != nil {
 			return nil, err
 		}
+	}
+	if at.Doomed { // it may only now have been started, or taken on again
+		revision.Apply(at.Now, reducer.Cancel{})
 	}
 	changes, err := revision.Close()
 	if err != nil {

@@ -32,6 +32,7 @@ func (a *Admission) Forward(root string, seq uint64, posts []reducer.Post, repea
 		w := work{run: post.Run, input: engine.Input{Message: post.Message}}
 		switch m := post.Message.(type) {
 		case reducer.Start:
+			w.input.Asked = seq
 			w.child = &child{parent: m.Parent.Run, seq: seq, new: reducer.AttemptOf(m.Parent.Token) > repeated}
 			if m.Parent.Undo {
 				w.child.parent = ""

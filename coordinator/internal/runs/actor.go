@@ -145,7 +145,7 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 	}}
 	defer meter.Stop()
 	now := time.Now()
-	ready, err := p.Engine.Step(&a.run, engine.Moment{Now: p.Clock.Now(), Host: now, Waited: now.Sub(taken), Doomed: a.doomed(), Spend: meter.Spend}, inputs)
+	ready, err := p.Engine.Step(&a.run, engine.Moment{Now: p.Clock.Now(), Host: now, Waited: now.Sub(taken), Doomed: a.doomed(inputs), Spend: meter.Spend}, inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -214,9 +214,17 @@ func (a *actor) inputs(mail []Mail) (inputs []engine.Input, machine string, err 
 func newLife() string { return strings.ToLower(rand.Text()[:12]) }
 
 // doomed is never true in a tree that began in format 1, whose compensations are not marked as such.
-func (a *actor) doomed() bool {
-	r := a.run.Record
-	return r != nil && r.Parent != nil && !r.Parent.Undo && r.Ending == "" && r.Life != "" && a.parts.Table.Doomed(r.Parent.Run, a.seq)
+func (a *actor) doomed(inputs []engine.Input) bool {
+	beneath := func(parent *schemas.Parent, life string, seq uint64) bool {
+		return parent != nil && !parent.Undo && life != "" && a.parts.Table.Doomed(parent.Run, max(seq, a.seq))
+	}
+	if r := a.run.Record; r != nil && r.Ending == "" {
+		return beneath(r.Parent, r.Life, 0)
+	}
+	return slices.ContainsFunc(inputs, func(in engine.Input) bool {
+		start, isStart := in.Message.(reducer.Start)
+		return isStart && beneath(start.Parent, start.Life, in.Asked)
+	})
 }
 
 // commit returns once the revision is on disk and the watch has delivered it.
