@@ -1,7 +1,6 @@
 package inmemory
 
 import (
-	"hash/crc32"
 	"slices"
 	"time"
 
@@ -190,7 +189,14 @@ func (d dice) withText(text string) dice {
 	return d
 }
 
-func (d dice) withData(data []byte) dice { return d.with(uint64(crc32.ChecksumIEEE(data))) }
+// withData does not depend on the order of the bytes, which a packed map has by chance.
+func (d dice) withData(data []byte) dice {
+	var sum uint64
+	for _, b := range data {
+		sum += uint64(b) * uint64(b)
+	}
+	return d.with(sum)
+}
 
 func (d *dice) chance(percent int) bool { return percent > 0 && d.next()%100 < uint64(percent) }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 
@@ -109,13 +110,14 @@ func (s stream) Append(ctx context.Context, given []kvcontext.Write) []kvcontext
 	c, n := s.conn, s.conn.net
 	writes, acks := slices.Clone(given), make([]kvcontext.Ack, len(given))
 	n.mu.Lock()
-	t, d := c.plan(writes[0].Subject), c.roll(5)
+	t := c.plan(slices.MinFunc(writes, func(a, b kvcontext.Write) int { return strings.Compare(a.Subject, b.Subject) }).Subject)
 	for i := range writes {
 		w := &writes[i]
 		w.Header, w.Data, acks[i].Err = maps.Clone(w.Header), bytes.Clone(w.Data), c.check(w.Data)
 		if acks[i].Err == nil {
 			n.note(Note{Kind: Sent, Conn: c, Stream: s.config.Name, Message: kvcontext.Message{Subject: w.Subject, Header: w.Header, Data: w.Data}})
 		}
+		d := c.roll(dice(5).withText(w.Subject)).withData(w.Data)
 		if acks[i].Err == nil && len(writes) > 1 && c.strikes(&d, n.faults.Unknown/2, WriteLost, w.Subject) {
 			acks[i].Err = s.explain(nats.ErrTimeout)
 		}
