@@ -22,11 +22,18 @@ fuzz:
 		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x; \
 	done
 
-# A million simulated schedules, and then runs on real processes through real faults.
-.PHONY: soak
+# Simulated schedules, a thousand to a process on JOBS cores, and then runs on real processes through real faults.
+SCHEDULES ?= 36000
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+.PHONY: soak planted
 soak:
-	go test ./integration/sim -count 1 -timeout 0 -schedules 1000000
+	go test -c -o bin/sim.test ./integration/sim
+	seq -f %.0f 10000 1000 $$(($(SCHEDULES) + 9999)) | xargs -n 1 -P $(JOBS) bin/sim.test -schedules 1000 -from
 	go test ./integration/faults -count 1 -timeout 1h -v -run '^TestSoak$$' -runs 100000 -faults 200
+
+# Shows that the simulator and the conformance suite catch seven bugs, which it plants in turn.
+planted:
+	go test ./integration/planted -count 1 -timeout 0 -v -planted
 
 # Each benchmark is one pass that reports its own figures. BENCH picks some; BENCHFLAGS may hold -parked and -load.
 BENCH ?= .

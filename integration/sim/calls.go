@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
-	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -20,46 +22,69 @@ type call struct {
 
 	// unfinished counts the times that work began and did not end in a failure that the run took.
 	unfinished int
-	// doubted means that a summon came twice, so the run cannot know that nobody had the first.
-	doubted bool
+	// unsure means that a summon came twice, so the run cannot know that nobody had the first.
+	unsure bool
 }
 
 type attempt struct {
-	call    *call
-	child   string
-	open    bool
-	left    bool // it was open in a committed record
-	stopped schemas.Time
-	guarded bool // it was stopped in a saga step
+	call           *call
+	child          string
+	open           bool
+	left           bool // it was open in a committed record
+	stopped        schemas.Time
+	guarded        bool // it was stopped in a saga step
+	rests          bool // it has failed, and the next is to come
+	timed          bool // it is a child's, with a timeout
+	opener, closer *inmemory.Conn
+	closed         time.Time
+
 	jobs    []*job
+	holders []*holder
+	results []*schemas.Write // that have reached a coordinator
+	// claimant is the last to have claimed it, granted the one that alone may finish it, and taken the one that has.
+	claimant, granted *holder
+	taken             string
 }
 
 func (s *state) summons(agent string) bool {
 	return slices.ContainsFunc(s.needs, func(n need) bool { return n.from == agent })
 }
 
+// find returns an attempt of any life of a run, or nil.
+func (l *ledger) find(run, token string) (*account, *attempt) {
+	for _, a := range l.lives[run] {
+		if t := a.attempts[token]; t != nil {
+			return a, t
+		}
+	}
+	return nil, nil
+}
+
 func (l *ledger) attempt(s *schemas.Summon) *attempt {
-	t := l.accounts[s.Run].attempts[s.Token]
-	must(t != nil && t.call.callee == s.Agent, once, "a summon is out for a call that was never made")
+	l.mesh.trace.about = s.Run
+	_, t := l.find(s.Run, s.Token)
+	must(t != nil && t.left && t.call.callee == s.Agent, durable, "a summon is out for a call that was never made")
 	return t
 }
 
-func (l *ledger) begun(j *job) {
+func (l *ledger) hired(j *job) {
 	t := l.attempt(j.Summon)
 	t.jobs = append(t.jobs, j)
 	t.call.unfinished++
 }
 
-func (l *ledger) checkTaken(j *job) {
-	must(!j.settled || j.troubled || l.clockMoved, slow, "%s has lost its call, though it never missed a sign of life", j.holder)
+func (l *ledger) checkInput(j *job, input string) {
+	if j.Input.Ref != nil {
+		l.reach("input read by reference")
+	}
+	want := l.attempt(j.Summon).call.input
+	must(want == "" || input == want, sameKey, "%s is given %.40q for %.40q", j.Agent, input, want)
 }
 
-func (l *ledger) checkSummon(s *schemas.Summon) {
+// checkSummon allows for a commit of which the sender may not have heard: a rival's, or one of its last term.
+func (l *ledger) checkSummon(s *schemas.Summon, sender *inmemory.Conn) {
 	t := l.attempt(s)
-	must(t.open, once, "a closed call is summoned")
-	if input, inline := s.Input.Inline.(string); inline && t.call.input != "" && input != t.call.input {
-		must(false, sameKey, "%s is given %q for %q", s.Agent, input, t.call.input)
-	}
+	must(t.open || t.closer != sender || s.Resent && time.Since(t.closed) < seatLease, once, "a closed call is summoned")
 	if name := t.call.name; t.call.index >= 0 {
 		must(cmp.Or(l.keys[name], s.Key) == s.Key && cmp.Or(l.keys[s.Key], name) == name, sameKey, "%s has another key, or another's", name)
 		l.keys[name], l.keys[s.Key] = s.Key, name
@@ -68,7 +93,7 @@ func (l *ledger) checkSummon(s *schemas.Summon) {
 
 func (r revision) findCall(e *schemas.Event) *call {
 	for _, c := range r.calls {
-		if e.Index != nil && c.index == *e.Index || e.Index == nil && c.index < 0 && c.callee == e.Agent && c.undoes == e.Undoes {
+		if e.Index != nil && c.index == *e.Index-r.state.stage || e.Index == nil && c.index < 0 && c.callee == e.Agent && c.undoes == e.Undoes {
 			return c
 		}
 	}
@@ -83,7 +108,7 @@ func (r revision) delegate(e *schemas.Event) {
 		must(old != nil && old.ended, once, "%s is called again while it is still out", e.Agent)
 		must(!old.resumable(), noRedo, "%s is started anew, though %s could go on", e.Agent, short(old.id))
 		r.reach("child started anew")
-		c.last.open = false
+		r.shut(c.last)
 	case c != nil && e.Attempt > 1:
 		r.reach("call retried")
 		must(e.Undoes != "" || e.Attempt <= r.state.attempts || r.migrated, once, "%s has more attempts than its state allows", e.Agent)
@@ -98,15 +123,16 @@ func (r revision) delegate(e *schemas.Event) {
 	if c.index >= 0 && slices.ContainsFunc(r.children, func(old *account) bool { return old.name == c.name && !old.ended }) {
 		must(false, reverse, "%s is called while the child that it replaces may still undo its work", e.Agent)
 	}
-	if r.attempts == nil {
-		r.attempts = map[string]*attempt{}
-	}
-	must(r.attempts[e.Call] == nil, once, "a token is used twice")
-	c.last = &attempt{call: c, child: e.ChildRun, open: true}
+	_, old := r.find(r.id, e.Call)
+	must(old == nil, once, "a token is used twice")
+	c.last = &attempt{call: c, child: e.ChildRun, open: true, opener: r.writer, timed: e.ChildRun != "" && e.Undoes == "" && r.state.timeout > 0}
 	r.attempts[e.Call] = c.last
 }
 
 func (r revision) newCall(e *schemas.Event) *call {
+	if e.Index != nil {
+		r.relist()
+	}
 	s, c := r.state, &call{callee: e.Agent, index: -1, undoes: e.Undoes}
 	branch := e.Agent
 	switch {
@@ -114,23 +140,48 @@ func (r revision) newCall(e *schemas.Event) *call {
 		r.undo(c, e)
 		return c
 	case e.Index != nil:
-		c.index, c.input, branch = *e.Index, cmp.Or(r.input, s.input(*e.Index)), strconv.Itoa(*e.Index)
+		c.index = *e.Index - s.stage
 		must(c.index < s.total && s.callees != nil && s.callee(c.index) == e.Agent, declared, "%s makes no such call", s.name)
+		c.input, branch, r.begun = r.inputOf(c.index), r.branch(c.index), max(r.begun, c.index+1)
 		_, finished := r.finished[c.index]
 		must(!finished, noRedo, "call %d of %s has a result already", c.index, s.name)
 		if old := r.halted[c.index]; old != nil && old.id != e.ChildRun {
 			must(!old.resumable(), noRedo, "%s is started anew, though %s could go on", e.Agent, short(old.id))
 		}
-		r.outDoubted = r.outDoubted || s.into
+		r.outUnsure = r.outUnsure || s.into
 	case slices.Contains(s.hooks, e.Agent):
 		r.reach("hook")
-		must(!slices.Contains(r.hooked, e.Agent) || r.migrated || r.remapped && e.Agent == inputHook, noRedo, "the %s hook has run already", e.Agent)
+		if again := slices.Contains(r.hooked, e.Agent); r.remapped && (e.Agent == inputHook || e.Agent == enterHook && again) {
+			r.rehook(e.Agent)
+		}
+		must(!slices.Contains(r.hooked, e.Agent) || r.migrated, noRedo, "the %s hook has run already", e.Agent)
 	default:
 		must(e.Agent == condition || s.summons(e.Agent), declared, "%s does not summon %s", s.name, e.Agent)
 	}
 	c.name = r.name + "/" + s.name + "." + strconv.Itoa(r.visits[s.name]) + "." + branch
 	return c
 }
+
+func (p *position) inputOf(index int) string {
+	if p.chart.preset {
+		return cmp.Or(p.output, p.runInput)
+	}
+	return cmp.Or(p.input, p.state.input(index))
+}
+
+// branch sets a call apart from those that a retry has made in its place.
+func (p *position) branch(index int) string {
+	name, items := strconv.Itoa(index)+strings.Repeat(" again", p.again[index]), p.state.items
+	if p.firstItems == nil {
+		p.firstItems = items
+	}
+	if items != nil && (index >= len(p.firstItems) || items[index] != p.firstItems[index]) {
+		name += " " + items[index]
+	}
+	return name
+}
+
+func (r revision) shut(t *attempt) { t.open, t.closer, t.closed = false, r.writer, time.Now() }
 
 // resumable reports whether a retry could keep what an ended child has done.
 func (a *account) resumable() bool {
@@ -139,19 +190,40 @@ func (a *account) resumable() bool {
 }
 
 func (r revision) close(c *call) {
-	c.last.open = false
+	r.shut(c.last)
 	r.calls = slices.DeleteFunc(r.calls, func(other *call) bool { return other == c })
 }
 
-// result returns the worker's result that the run has taken for an attempt, if there is one.
-func (r revision) result(token string) *schemas.Write {
-	for i, item := range r.letters {
-		if w, isWrite := item.message.(reducer.Write); isWrite && r.refusals[i] == nil && w.Op == schemas.OpResult && w.Token == token {
-			must(w.Agent == r.attempts[token].call.callee, owners, "%s has answered another agent's call", w.Agent)
-			return w.Write
+// result returns the worker's result that an event tells of, if one has come. Each has its job's id as its trace.
+func (t *attempt) result(e *schemas.Event) (*schemas.Write, *job) {
+	for _, w := range t.results {
+		if e.Trace != nil && w.Trace != nil && w.Trace.Version == e.Trace.Version {
+			must(t.granted == nil || t.granted.name == w.Holder, once, "a former holder's result is taken")
+			must(w.Usage.IsZero() || e.Usage != nil && e.Usage.Tokens() >= w.Usage.Tokens(), budgets, "a result's usage is not counted")
+			t.taken = w.Holder
+			return w, t.jobs[slices.IndexFunc(t.jobs, func(j *job) bool { return j.id == w.Trace.Version })]
 		}
 	}
-	return nil
+	return nil, nil
+}
+
+// checkFailure holds that an agent's attempt fails only for a reason.
+func (t *attempt) checkFailure(e *schemas.Event) {
+	switch w, _ := t.result(e); {
+	case e.Error.Kind == schemas.KindWorkerLost:
+		lost := 0
+		for _, h := range t.holders {
+			if h.again {
+				lost++
+			}
+		}
+		must(lost > 1, apart, "a call fails for lost workers that has had no other")
+	case w == nil:
+		timedOut := func(w *schemas.Write) bool { return w.Error != nil && w.Error.Kind == e.Error.Kind }
+		must(slices.ContainsFunc(t.results, timedOut) && e.Error.Kind == schemas.KindTimeout, once, "a call to %s fails, and no worker has said so", e.Agent)
+	case w.Error != nil && w.Error.Message == refusal:
+		t.call.unfinished--
+	}
 }
 
 // returned follows an attempt that has ended with an output.
@@ -160,14 +232,15 @@ func (r revision) returned(e *schemas.Event) {
 	must(t != nil && t.open, once, "a result is taken for a closed call to %s", e.Agent)
 	c, s := t.call, r.state
 	r.close(c)
-	output, set := "of "+t.child, map[string]schemas.Value(nil)
+	var output string
+	w, j := t.result(e)
 	if t.child == "" {
-		w := r.result(e.Call)
 		must(w != nil && w.Error == nil, once, "a call to %s succeeds, and no worker has said so", e.Agent)
-		output, set = w.Output.Inline.(string), w.Set
+		output = w.Output.Inline.(string)
 	} else {
 		child := r.accounts[t.child]
 		must(child != nil && child.ended && child.outcome.Type == schemas.EventCompleted, once, "a call succeeds whose child has not")
+		output, w = child.result(), new(schemas.Write)
 	}
 	switch {
 	case e.Type == schemas.EventRefused, c.undoes != "":
@@ -183,23 +256,27 @@ func (r revision) returned(e *schemas.Event) {
 		r.note = output
 	case !s.summons(c.callee):
 		r.hooked = slices.Compact(append(r.hooked, c.callee))
+		r.relistAfterHooks()
 		if c.callee == inputHook {
-			r.halted = nil // children that were started with another input
-			r.input = output
+			r.reask(output)
 		}
 	}
 	r.decided = ""
-	for field, v := range set {
+	for field, v := range w.Set {
 		must(s.asks(c.callee, field) || field == "log" && !s.summons(c.callee), owners, "%s writes a field that is not its own in %s", c.callee, s.name)
-		r.write(field, v.Inline.(string))
+		r.write(field, v.Inline.(string), c.callee)
+	}
+	if pings, assigns := w.Assign["pings"]; assigns {
+		r.assign(j, pings.Inline.([]any))
 	}
 }
 
 func (r revision) succeeded(c *call, output string) {
 	r.finish(c.index, true)
+	r.output = output
 	delete(r.halted, c.index)
 	if s := r.state; s.into && (c.index == 0 || s.kind == loop) {
-		r.out, r.outDoubted = output, false
+		r.out, r.outUnsure = output, false
 	}
 	r.remember(c, output, true)
 }
@@ -215,11 +292,12 @@ func (r revision) attemptFailed(e *schemas.Event) {
 	t := r.attempts[e.Call]
 	must(t != nil && (t.open || t.stopped != 0), once, "a closed call to %s fails", e.Agent)
 	c := t.call
-	if w := r.result(e.Call); w != nil && w.Error != nil && w.Error.Kind == schemas.KindFailed && w.Error.Message != cutOff {
-		c.unfinished--
+	if t.child == "" {
+		t.checkFailure(e)
 	}
-	t.open = false
-	if e.Type == schemas.EventRetrying {
+	r.shut(t)
+	t.rests = e.Type == schemas.EventRetrying
+	if t.rests {
 		delete(r.halted, c.index)
 		return
 	}
@@ -229,7 +307,8 @@ func (r revision) attemptFailed(e *schemas.Event) {
 		r.reach("compensation failed")
 		r.stuck = append(r.stuck, c.undoes)
 	case c.index >= 0:
-		if r.halt(t); r.state.need == 0 {
+		r.halt(t)
+		if r.state.need == 0 {
 			r.finish(c.index, false)
 		}
 		r.remember(c, c.input, false)
@@ -239,10 +318,13 @@ func (r revision) attemptFailed(e *schemas.Event) {
 func (r revision) stopped(e *schemas.Event) {
 	t := r.attempts[e.Call]
 	must(t != nil && t.open, once, "a closed call to %s is stopped", e.Agent)
-	t.open, t.stopped, t.guarded = false, e.Time, t.call.index >= 0 && r.state.undo != ""
+	r.shut(t)
+	t.stopped, t.guarded = e.Time, t.call.index >= 0 && r.state.undo != ""
 	if t.left {
 		r.reach("call cut off")
 		t.call.unfinished++
+	}
+	if joined := r.state.need > 0 && r.successes() >= r.state.need; t.left && !joined {
 		r.halt(t)
 	}
 }

@@ -15,6 +15,8 @@ type chart struct {
 	timeout   time.Duration
 	budget    int64
 	maxVisits int
+	// preset means that it has no fields, and that each call is given the last output.
+	preset, scheduled bool
 }
 
 type kind string
@@ -37,6 +39,9 @@ type state struct {
 	total       int      // branches, items or rounds
 	need        int      // successes that end the work; 0 is a settled join
 	concurrency int
+	items       []string // of a forEach
+	listed      bool     // those are the field items
+	stage       int      // of a preset, which its calls count from
 	until       bool
 	into        bool // the first callee's output goes to the field out
 	needs       []need
@@ -46,6 +51,7 @@ type state struct {
 	undo     string
 	hooks    []string
 	fragile  bool // an action in the middle of onEnter fails until an operator sets the field x
+	emits    bool // on its way out
 	fails    bool
 	edges    []edge // transitions, then onError edges; an edge's ID is its place from 1
 }
@@ -70,7 +76,7 @@ const (
 	always    guard = ""
 	evenLog   guard = "size(context.log) % 2 == 0"
 	verdictA  guard = "context.verdict == 'a'"
-	okA       guard = "context.ok == 'a'"
+	okA       guard = "context.ok.startsWith('a')"
 	readsX    guard = "context.x > 0"
 	firstTime guard = "visits.%s < 2"
 	timedOut  guard = "error.kind == 'timeout'"
@@ -84,7 +90,13 @@ const (
 	inputHook = "input"
 )
 
-var hooks = []string{enterHook, inputHook, "output", "exit"}
+// emitted is the type of the one event that machines emit.
+const emitted = "left"
+
+// firstItems is the default of the field items.
+var firstItems = []string{"i0", "i1", "i2"}
+
+var hookNames = []string{enterHook, inputHook, "output", "exit"}
 
 func isMachine(name string) bool { return name[0] == 'm' }
 
@@ -93,6 +105,20 @@ func (c *chart) state(name string) *state {
 		return c.states[i]
 	}
 	return nil
+}
+
+// agents names those that it calls, perhaps more than once.
+func (c *chart) agents() (names []string) {
+	for _, s := range c.states {
+		names = append(slices.Concat(names, s.callees, s.hooks), s.undo)
+		for _, n := range s.needs {
+			names = append(names, n.from)
+		}
+		if slices.ContainsFunc(s.edges, func(e edge) bool { return e.guard == asked }) {
+			names = append(names, condition)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" || name == "user" || name == "event" || isMachine(name) })
 }
 
 // hears reports whether other systems may write the field pings.
@@ -108,10 +134,23 @@ func (s *state) callee(index int) string { return s.callees[index%len(s.callees)
 
 // input is what one of the state's calls is given, unless a hook says otherwise.
 func (s *state) input(index int) string {
-	if s.kind == parallel || s.kind == forEach {
+	switch s.kind {
+	case forEach:
+		return s.items[index]
+	case parallel:
 		return s.name + "." + string(rune('0'+index))
 	}
 	return s.name
+}
+
+// over returns a chart's forEach as it is in a visit that has listed some items.
+func (s *state) over(items []string) *state {
+	visited := *s
+	visited.items, visited.total = items, len(items)
+	if s.need == s.total {
+		visited.need = len(items)
+	}
+	return &visited
 }
 
 // flow builds a YAML mapping on one line.
@@ -137,11 +176,14 @@ func (c *chart) yaml() string {
   functions: [%s, %s]
   policy: %s
   context: { log: { type: list }, trail: { type: list }, pings: { type: list }, out: { type: string }, note: { type: string },
-    verdict: { type: enum, values: [a, b] }, ok: { type: enum, values: [a, b] }, x: { type: int } }
+    verdict: { type: enum, values: [a, b] }, ok: { type: string }, x: { type: int }, items: { type: list, default: [%s] } }
   states:
-`, c.name, condition, strings.Join(hooks, ", "), policy)
+`, c.name, condition, strings.Join(hookNames, ", "), policy, strings.Join(firstItems, ", "))
 	for _, s := range c.states {
 		text += fmt.Sprintf("    %s: %s\n", s.name, s.yaml())
+	}
+	if c.scheduled {
+		text += fmt.Sprintf("  schedule: { cron: %q, input: %s }\n", tickCron, tickInput)
 	}
 	return text
 }
@@ -167,7 +209,7 @@ func (s *state) yaml() flow {
 	f.add(needs != nil, "requires: [%s]", needs.items())
 	entry.add(s.fragile, `{ append: { trail: %s } }, { assign: { x: "{{ context.x + 0 }}" } }, { append: { trail: past } }`, s.name)
 	f.add(entry != nil, "onEnter: [%s]", entry.items())
-	f.add(s.fragile && s.kind != terminal, "onExit: [{ emit: { type: left } }]")
+	f.add(s.emits, "onExit: [{ emit: { type: %s } }]", emitted)
 	for _, e := range s.edges {
 		transitions.add(!e.onError, "%s", e.yaml(s))
 		onError.add(e.onError, "%s", e.yaml(s))
@@ -206,7 +248,9 @@ func (s *state) work(f *flow) {
 		for i := range s.total {
 			list.add(true, "'%s'", s.input(i))
 		}
-		f.add(true, `forEach: "[%s]", concurrency: %d`, list.items(), s.concurrency)
+		f.add(!s.listed, `forEach: "[%s]"`, list.items())
+		f.add(s.listed, "forEach: context.items")
+		f.add(true, "concurrency: %d", s.concurrency)
 	}
 	if s.kind == parallel || s.kind == forEach {
 		f.add(true, "join: %s", cmp.Or(map[int]string{0: "settled", 1: "any", s.total: "all"}[s.need], fmt.Sprint(s.need)))

@@ -1,14 +1,19 @@
-// Package sim is a deterministic simulator. One seed fixes a set of generated machines and a schedule:
-// what workers, people and operators do, which messages are late, repeated or lost, who crashes, and
-// how the clock moves.
+// Package sim runs real coordinators and real workers on a faulty server in memory, in a time that passes only
+// when all of them wait. A seed fixes a set of generated machines and a schedule: what people and operators do,
+// which messages and writes are late, repeated or lost, who crashes or freezes, and how the clock moves.
 //
-// The reducer, the lease table and the test of which runs a new leader recovers are the real ones. The
-// leader around them (leader.go, requests.go), the queue and the workers (worker.go) are models of the
-// coordinator, JetStream and docs/protocol.md. The ledger (ledger.go, calls.go, saga.go) judges each
-// commit by what was really sent, and by the charts that the definitions were printed from. It never
-// sees a compiled machine.
+// The ledger (ledger.go, calls.go, position.go, saga.go) judges each revision as the bucket stores it: by what
+// was really sent, and by the charts that the definitions were printed from. It needs no earlier revision to be
+// kept, and takes one that is written again with no events.
 //
-//	go test ./integration/sim                                 a quick set
-//	go test ./integration/sim -v -timeout 0 -schedules 1000000  a soak, on all cores
-//	go test ./integration/sim -v -seed 4711                   one schedule, with its trace
+// All else is a [feature], with a file of its own and a line in features.go. A feature makes things happen, hears
+// what the network and the ledger see, and says what the mesh still owes. Features and the ledger run in one
+// goroutine, and need no lock.
+//
+//	go test ./integration/sim                               a quick set
+//	go test ./integration/sim -v -from 5000 -schedules 999  other schedules, with what they reached
+//	go test ./integration/sim -v -seed 4711                 one schedule, with its trace
+//
+// Go orders maps, selects and equal timers by a chance of its own, so a seed does not always take the same course.
+// A failure therefore prints the trace of the very schedule that failed. With -seed, add -count to try it often.
 package sim

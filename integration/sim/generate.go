@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -30,30 +31,84 @@ type catalog struct {
 	set    *machine.Set
 }
 
-// program is the catalog that runs start on, and the one that they may be migrated to.
-type program [2]catalog
+type program struct {
+	// catalogs has the one that the mesh begins with, and the one that an operator may apply.
+	catalogs [2]catalog
+	agents   []string // that either calls
+}
 
 var machines = []string{"m0", "m1", "m2"}
 
 func generate(seed uint64) (*program, error) {
-	d, p := newDice(seed, 0), &program{{charts: map[string]*chart{}}, {charts: map[string]*chart{}}}
+	d, whole := newDice(seed, 0), new(program)
+	p := &whole.catalogs
+	p[0].charts, p[1].charts = map[string]*chart{}, map[string]*chart{}
 	for depth, name := range machines {
 		g := generator{dice: d, below: machines[depth+1:], size: pick(d, [][]int{{2, 3, 3, 4}, {1, 2}, {1, 1, 2}}[depth]...), saga: pick(d, 0, 40, 90)}
 		p[0].charts[name] = g.chart(name)
 		p[1].charts[name] = g.revise(p[0].charts[name])
 	}
+	shared := map[string]*chart{}
+	entries := d.entries(shared)
+	if d.chance(25) {
+		shared[ticker] = tickerChart()
+	}
 	for i := range p {
-		var texts []string
-		for _, name := range machines {
-			texts = append(texts, p[i].charts[name].yaml())
+		maps.Copy(p[i].charts, shared)
+		texts := []string{entries}
+		for _, name := range slices.Sorted(maps.Keys(p[i].charts)) {
+			if c := p[i].charts[name]; !c.preset {
+				texts = append(texts, c.yaml())
+			}
+			whole.agents = append(whole.agents, p[i].charts[name].agents()...)
 		}
 		var findings machine.Findings
 		p[i].text = strings.Join(texts, "---\n")
-		if p[i].set, findings = machine.Parse(machine.File{Name: "sim.yaml", Data: []byte(p[i].text)}); findings.Err() != nil {
+		p[i].set, findings = machine.Parse(machine.File{Name: "sim.yaml", Data: []byte(p[i].text)})
+		if findings.Err() != nil {
 			return nil, fmt.Errorf("the generator made a bad definition: %w\n%s", findings, p[i].text)
 		}
 	}
-	return p, nil
+	slices.Sort(whole.agents)
+	whole.agents = slices.Compact(whole.agents)
+	return whole, nil
+}
+
+// preset is a sequential agent, which only starts call.
+const preset = "mp"
+
+// outerOf names the chart of a run that is one call to a preset, so that the preset's retry applies.
+func outerOf(name string) string { return name + " outer" }
+
+// entries returns the list of agents, and adds the charts that it stands for.
+func (d dice) entries(charts map[string]*chart) string {
+	stages, attempts := []string{"w0", pick(d, "w1", machines[1], machines[2])}, pick(d, 1, 2, 3)
+	charts[preset] = chain(preset, stages...)
+	if attempts > 1 {
+		outer := chain(outerOf(preset), preset)
+		outer.states[0].attempts, charts[outer.name] = attempts, outer
+	}
+	text := fmt.Sprintf("agents:\n  - { id: %s, type: sequential, sub_agents: [%s], retry: { attempts: %d } }\n", preset, strings.Join(stages, ", "), attempts)
+	if d.chance(20) {
+		text += fmt.Sprintf("  - { id: w1, type: external, limit: { %s } }\n", pick(d, "concurrency: 2", "rate: 3/s"))
+	}
+	return text
+}
+
+func chain(name string, callees ...string) *chart {
+	c := &chart{name: name, preset: true}
+	for i, callee := range callees {
+		next := append(slices.Clip(callees), "done")[i+1]
+		c.states = append(c.states, &state{name: callee, kind: single, callees: []string{callee}, total: 1, need: 1, stage: i, edges: []edge{{to: next}}})
+	}
+	c.states = append(c.states, &state{name: "done", kind: terminal})
+	return c
+}
+
+func tickerChart() *chart {
+	return &chart{name: ticker, scheduled: true, states: []*state{
+		{name: "s0", kind: single, callees: []string{"w0"}, total: 1, need: 1, edges: []edge{{to: "done"}}}, {name: "done", kind: terminal},
+	}}
 }
 
 type generator struct {
@@ -83,18 +138,27 @@ func (g generator) policy(c *chart) {
 }
 
 func (g generator) state(i int) *state {
-	s := &state{name: fmt.Sprint("s", i), kind: pick(g.dice, decision, requires, requires, single, single, single, loop, parallel, forEach), total: 1, need: 1}
+	s := &state{name: fmt.Sprint("s", i), kind: pick(g.dice, decision, requires, requires, single, single, loop, parallel, forEach, forEach), total: 1, need: 1}
 	switch s.kind {
 	case loop:
 		s.total, s.need = 2, 2
-		if s.until = g.chance(50); s.until {
+		s.until = g.chance(50)
+		if s.until {
 			s.need = 1
 		}
 	case parallel, forEach:
 		s.total, s.concurrency = pick(g.dice, 2, 2, 3), pick(g.dice, 1, 2, 3)
+		s.listed = s.kind == forEach && g.chance(60)
+		if s.listed {
+			s.total = len(firstItems)
+		}
 		s.need = pick(g.dice, 0, 1, 2, s.total)
 	}
+	for i := 0; s.kind == forEach && i < s.total; i++ {
+		s.items = append(s.items, fmt.Sprint(s.name, ".", i))
+	}
 	s.fragile = g.chance(8)
+	s.emits = s.fragile || g.chance(20)
 	g.staff(s)
 	g.wire(s, i)
 	return s
@@ -103,8 +167,8 @@ func (g generator) state(i int) *state {
 // staff says who does a state's work, and on what terms.
 func (g generator) staff(s *state) {
 	s.callees, s.needs, s.hooks, s.undo = nil, nil, nil, ""
-	if g.chance(20) {
-		s.hooks = slices.DeleteFunc(slices.Clone(hooks), func(string) bool { return g.chance(60) })
+	if g.chance(25) {
+		s.hooks = slices.DeleteFunc(slices.Clone(hookNames), func(hook string) bool { return g.chance(30) || hook != inputHook && g.chance(45) })
 	}
 	if s.kind == decision {
 		return
@@ -162,7 +226,8 @@ func (g generator) wire(s *state, i int) {
 // revise edits a chart as its author might. Some edits leave a run no place to go on from.
 func (g generator) revise(old *chart) *chart {
 	c := *old
-	if c.states = slices.Clone(c.states); g.chance(30) {
+	c.states = slices.Clone(c.states)
+	if g.chance(30) {
 		g.policy(&c)
 	}
 	for i := range g.size {
@@ -173,7 +238,8 @@ func (g generator) revise(old *chart) *chart {
 		if g.chance(40) {
 			g.wire(&s, i)
 		}
-		if c.states[i] = &s; g.chance(10) {
+		c.states[i] = &s
+		if g.chance(10) {
 			c.states[i] = g.state(i)
 		}
 	}

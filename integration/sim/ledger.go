@@ -1,28 +1,39 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // The promises.
 const (
-	once     = "each call and answer takes effect once"
-	declared = "only declared edges are taken"
-	owners   = "only a field's owner writes it"
-	ends     = "every run ends or waits for something real"
-	reverse  = "compensations run in reverse, for what succeeded or is unknown"
-	family   = "no child outlives its parent"
-	noRedo   = "a retry redoes no finished call"
-	onTime   = "an answer stamped before a deadline beats it"
-	sameKey  = "a call keeps its input and its key, which no other has"
-	slow     = "a slow worker keeps its call"
-	budgets  = "spending is counted once, and a budget ends the run"
-	intact   = "a record is whole and at rest"
+	once      = "each start, call and answer takes effect once"
+	durable   = "what is acknowledged or sent on is stored"
+	declared  = "only declared edges are taken"
+	owners    = "only a field's owner writes it"
+	ends      = "every run ends or waits for something real"
+	punctual  = "every timer fires"
+	reverse   = "compensations run in reverse, for what succeeded or is unknown"
+	family    = "no child outlives its parent"
+	halted    = "a cancelled tree begins nothing but to undo"
+	noRedo    = "a retry redoes no finished call"
+	onTime    = "an answer stamped before a deadline beats it"
+	sameKey   = "a call keeps its input and its key, which no other has"
+	slow      = "a slow worker keeps its call"
+	apart     = "what kills its workers fails alone"
+	budgets   = "spending is counted once, and a budget ends the run"
+	intact    = "a record is whole and at rest"
+	seated    = "a leader whose lease has run out dispatches nothing"
+	posted    = "a message in the inbox takes effect or is refused"
+	announced = "the outbox has every ending and emitted event, in order"
+	ticked    = "a schedule starts one run for a tick"
+	gone      = "a purged tree stays gone"
 )
 
 func must(holds bool, promise, format string, args ...any) {
@@ -41,22 +52,48 @@ func sound(err error) {
 // committed, and holds each record to it.
 type ledger struct {
 	mesh     *mesh
-	accounts map[string]*account
-	keys     map[string]string // the call that has each key, and the key of each call
+	accounts map[string]*account   // the last with each id
+	lives    map[string][]*account // all with each id
+	order    []*account
+	keys     map[string]string            // the call that has each key, and the key of each call
+	values   map[string]kvcontext.Message // by subject
+
+	starts     map[string]*start  // by input
+	forks      map[string]*repair // by id
+	answers    []*answer
+	letters    map[string]*letter // that have been sent, by name
+	inbox      []*letter          // that have been stored
+	purgeAsked map[string]bool
 
 	clockMoved, clockWentBack bool
+	// leaderHeld is until when a leader has been kept from hearing its workers.
+	leaderHeld time.Time
 }
 
-// account is one run.
+func newLedger(m *mesh) ledger {
+	return ledger{
+		mesh: m, accounts: map[string]*account{}, lives: map[string][]*account{}, keys: map[string]string{},
+		values: map[string]kvcontext.Message{},
+		starts: map[string]*start{}, forks: map[string]*repair{}, letters: map[string]*letter{}, purgeAsked: map[string]bool{},
+	}
+}
+
+// account is one life of a run.
 type account struct {
 	id string
 	position
+	// record is its last revision, place where the bucket has that, and due what its head says.
+	record *schemas.Record
+	place  uint64
+	due    schemas.Time
+
+	start    *start // or nil, for a child or a fork
 	parent   *account
 	name     string // is the same for all children that are attempts at one call
+	undoes   bool   // it is a compensation
 	children []*account
 	seq      int
 	ended    bool
-	doomed   bool           // an operator has sent a cancel
 	outcome  *schemas.Event // its last ending
 	spent    int64          // by its workers, and those of its descendants
 	counted  int64          // of that, in its record
@@ -67,23 +104,17 @@ type account struct {
 	saga     []step
 	clock    int // orders the saga
 	undone   int
-	stuck    []string // states whose compensation failed
+	stuck    []string  // states whose compensation failed
+	troubled time.Time // when a write of its workers was last dropped or delayed
 
-	answers []*answer
-	parks   []park
-}
-
-// park is the first revision of a visit, from which a fork may begin.
-type park struct {
-	packed []byte
-	position
-}
-
-type answer struct {
-	field, text, request string
-	visit                int
-	stamp                schemas.Time
-	landed               bool
+	inboxRead uint64 // as of the revision before
+	hasAsked  bool
+	parks     []park
+	retry     *repair // that an operator has asked for
+	// doomed means that an operator has sent a cancel, and cancelled is when that was acknowledged.
+	doomed, wasCancelled bool
+	cancelled            schemas.Time
+	purged               bool
 }
 
 func (a *account) root() *account {
@@ -93,88 +124,115 @@ func (a *account) root() *account {
 	return a
 }
 
-func (l *ledger) reach(feature string) { l.mesh.tally[feature]++ }
+// under reports whether a run has an id, or an ancestor with it.
+func (a *account) under(id string) bool { return a.id == id || a.parent != nil && a.parent.under(id) }
 
-func (l *ledger) expectFork(id string, from park) {
-	l.accounts[id] = &account{id: id, name: id, position: from.clone()}
+// background reports whether a run is one of those that never cease to come.
+func (a *account) background() bool { return a.chart.scheduled }
+
+func (l *ledger) reach(feature string) { l.mesh.reach(feature) }
+
+func (l *ledger) charts(record *schemas.Record) map[string]*chart {
+	must(record.Catalog == 1 || record.Catalog == 2, intact, "a run is on catalog %d", record.Catalog)
+	return l.mesh.program.catalogs[record.Catalog-1].charts
 }
 
-// revision is a commit, and the letters that it was made of.
+// revision is a commit. Its account has the record.
 type revision struct {
 	*ledger
 	*account
-	record   *schemas.Record
-	letters  []letter
-	refusals []error
+	writer *inmemory.Conn
 }
 
-func (l *ledger) audit(record *schemas.Record, changes reducer.Changes, letters []letter, refusals []error) {
+func (l *ledger) audit(n *inmemory.Note, record *schemas.Record, events []schemas.Event) revision {
 	l.reach("commits")
-	if len(letters) > 1 {
-		l.reach("letters folded")
-	}
-	must(slices.ContainsFunc(letters, func(item letter) bool { return !item.resend && !item.confirm }), intact, "a bare tick moved the run")
-	r := revision{l, l.open(record), record, letters, refusals}
-	for i := range changes.Events {
-		e := &changes.Events[i]
+	r := revision{l, l.open(record, events, n.Conn), n.Conn}
+	must(!r.root().purged || r.parent == nil && record.Purging, gone, "a run is written after its purge")
+	r.record, r.place = record, n.Seq
+	taken := 0
+	for i := range events {
+		e := &events[i]
 		r.seq++
 		must(e.Seq == r.seq, intact, "an event is out of sequence")
 		must(!r.ended || e.Type == schemas.EventRepaired, once, "a run moves after its end")
 		r.follow(e)
+		if e.Type == schemas.EventWritten {
+			taken++
+		}
+	}
+	if taken > 1 {
+		l.reach("inputs folded")
 	}
 	for _, c := range r.calls {
 		c.last.left = true
 	}
+	must(record.Seq == r.seq, intact, "a revision has overwritten a later one")
 	must(record.State == r.stateName() && record.Path.Count == r.number, declared, "the record is not where its events have led")
 	must(record.Status.Ended() == r.ended, intact, "the record's status does not match its events")
 	must(r.ended || r.parent == nil || !r.parent.ended, family, "a child is at work after its parent's end")
+	must(!record.Purging || r.ended && r.parent == nil && l.purgeAsked[r.id], gone, "a run is purged that is at work, or that nobody wants gone")
 	r.checkFields()
-	r.allowRecount()
+	must(record.Usage.Tokens() >= r.counted, budgets, "the record forgets what was spent")
 	r.counted = record.Usage.Tokens()
 	must(r.counted <= r.spent, budgets, "the record counts %d tokens, and %d were spent", r.counted, r.spent)
 	must(record.Ending != "" || !r.overBudget(), budgets, "the run goes on beyond its budget")
-	if l.mesh.storm.operator > 0 && record.Ending == "" && (len(r.parks) == 0 || r.parks[len(r.parks)-1].number != r.number) {
-		r.parks = append(r.parks, park{changes.Record, r.clone()})
-	}
+	r.inboxRead, r.purged, r.wasCancelled = record.Inbox.Seq, record.Purging, r.wasCancelled || record.Ending == schemas.StatusCancelled
+	return r
 }
 
-func (l *ledger) open(record *schemas.Record) *account {
+func (l *ledger) open(record *schemas.Record, events []schemas.Event, writer *inmemory.Conn) *account {
 	a := l.accounts[record.ID]
-	if a == nil {
-		a = &account{id: record.ID, name: record.ID}
-		a.chart, l.accounts[a.id] = l.mesh.program[record.Catalog].charts[record.Machine], a
+	if a != nil && a.record.Life == record.Life {
+		return a
 	}
-	if record.Parent != nil && a.parent == nil {
-		a.parent = l.accounts[record.Parent.Run]
-		t := a.parent.attempts[record.Parent.Token]
-		must(t != nil && t.child == a.id && t.call.callee == record.Machine, family, "a child starts that nobody called")
-		a.name, a.parent.children = t.call.name, append(a.parent.children, a)
-		if l.reach("child"); a.parent.parent != nil {
-			l.reach("grandchild")
-		}
+	if a != nil {
+		must(a.purged, once, "a run begins again that has not been purged")
+		must(!slices.ContainsFunc(l.lives[a.id], func(old *account) bool { return old.record.Life == record.Life }), gone, "a purged run is back")
+		l.reach("id used again")
 	}
+	a = &account{id: record.ID, name: fmt.Sprint(record.ID, ".", len(l.lives[record.ID])), attempts: map[string]*attempt{}, record: record}
+	a.chart = l.charts(record)[record.Machine]
+	if !a.chart.preset {
+		a.items = firstItems
+	}
+	switch {
+	case record.Parent != nil:
+		l.called(a, record, writer)
+	case l.forks[a.id] != nil:
+		l.forked(a, record, events)
+	default:
+		l.started(a, record)
+	}
+	l.accounts[a.id], l.lives[a.id], l.order = a, append(l.lives[a.id], a), append(l.order, a)
 	return a
+}
+
+// called opens the account of a child.
+func (l *ledger) called(a *account, record *schemas.Record, writer *inmemory.Conn) {
+	parent, t := l.find(record.Parent.Run, record.Parent.Token)
+	must(t != nil && t.child == a.id && t.call.callee == record.Machine, family, "a child starts that nobody called")
+	must(record.Life == parent.record.Life, intact, "a child has another life than its parent")
+	a.parent, a.name, a.undoes, parent.children = parent, t.call.name, t.call.undoes != "", append(parent.children, a)
+	l.reach("child")
+	if parent.parent != nil {
+		l.reach("grandchild")
+	}
+	if writer != t.opener {
+		l.reach("post lost with its leader")
+	}
+	if record.State == "" { // its cancellation has overtaken its start
+		a.items = nil
+		return
+	}
+	a.runInput, _ = revision{ledger: l, account: a}.load(record.Input).(string)
+	must(cmp.Or(t.call.input, a.runInput) == a.runInput, sameKey, "a child is given %.40q for %.40q", a.runInput, t.call.input)
 }
 
 func (a *account) overBudget() bool { return a.chart.budget > 0 && a.counted > a.chart.budget }
 
-func (l *ledger) spend(run string, tokens int64) {
-	for a := l.accounts[run]; a != nil; a = a.parent {
+func (a *account) spend(tokens int64) {
+	for ; a != nil; a = a.parent {
 		a.spent += tokens
-	}
-}
-
-// allowRecount is the one exception to counting once. A record knows the total of a call's present holder
-// only, so a former holder whose old claim arrives again has its total counted again.
-func (r revision) allowRecount() {
-	for i, item := range r.letters {
-		if w, isWrite := item.message.(reducer.Write); isWrite && w.Op == schemas.OpClaim && r.refusals[i] == nil {
-			for _, j := range r.attempts[w.Token].jobs {
-				if j.holder == w.Holder {
-					r.spend(r.id, j.usage.Tokens())
-				}
-			}
-		}
 	}
 }
 
@@ -192,7 +250,8 @@ func (r revision) follow(e *schemas.Event) {
 			r.answered(e)
 		}
 	case schemas.EventRetrying, schemas.EventErrored:
-		if r.reach(errorNames[e.Error.Kind]); e.Agent != "" {
+		r.reach("error " + string(e.Error.Kind))
+		if e.Agent != "" {
 			r.attemptFailed(e)
 		} else {
 			r.cut()
@@ -202,9 +261,9 @@ func (r revision) follow(e *schemas.Event) {
 		r.stopped(e)
 	case schemas.EventWaiting:
 		if slices.Contains(e.Fields, "ok") && r.asked == 0 {
-			r.asked = e.Time
+			r.asked, r.hasAsked = e.Time, true
 		}
-	case "left":
+	case emitted:
 		r.exits++
 	case schemas.EventRepaired:
 		r.repaired(e)
@@ -215,85 +274,12 @@ func (r revision) follow(e *schemas.Event) {
 	}
 }
 
-var errorNames = func() map[schemas.Kind]string {
-	names := map[schemas.Kind]string{}
-	for _, kind := range schemas.Kinds() {
-		names[kind] = "error " + string(kind)
-	}
-	return names
-}()
-
-func (r revision) answered(e *schemas.Event) {
-	request, _, _ := strings.Cut(e.Request, ".")
-	i := slices.IndexFunc(r.answers, func(a *answer) bool { return a.request == request })
-	must(i >= 0 && !r.answers[i].landed, once, "an answer lands twice")
-	a := r.answers[i]
-	a.landed = true
-	must(a.visit == 0 || a.visit == r.number, owners, "an answer lands in another visit than it names")
-	if a.field == "pings" && r.chart.hears() {
-		r.reach("event taken")
-	} else {
-		r.reach("person's answer taken")
-		must(r.state.asks("user", a.field), owners, "a person writes %s, which the state does not ask for", a.field)
-		must(!r.wasAnswered && a.stamp >= r.entered, owners, "an answer lands that is not the visit's first, or is older than the visit")
-		r.wasAnswered = true
-	}
-	r.write(a.field, a.text)
-	r.decided = ""
-}
-
-func (r revision) repaired(e *schemas.Event) {
-	r.asked, r.decided = 0, ""
-	if e.Reason == "migrated" {
-		r.migrate()
-		return
-	}
-	if r.seq > 2 || !strings.HasPrefix(e.Reason, "forked") {
-		must(r.ended && r.outcome.Type != schemas.EventCompleted, noRedo, "a run is retried that is at work, or has completed")
-		must(r.parent != nil || r.outcome.Type == schemas.EventFailed, noRedo, "a run is retried that has not failed")
-		must(r.undone == 0, reverse, "a run goes on from steps that it has undone")
-		r.reach(map[bool]string{true: "retry", false: "child resumed"}[r.parent == nil])
-		r.resumed = r.resumed || r.outcome.Error != nil && r.outcome.Error.Kind == schemas.KindVisitLimit
-	} else {
-		r.reach("fork")
-		r.trail, r.visit = slices.Clip(r.trail[:r.trailBefore]), visit{entered: e.Time}
-		r.onEnter()
-	}
-	if len(r.finished) > 0 {
-		r.reach("repair with finished calls")
-	}
-	r.ended, r.raised = false, ""
-	if slices.Contains(e.Fields, "x") {
-		r.x, r.remapped = true, true
-	}
-	r.finishEntering()
-}
-
-func (r revision) migrate() {
-	r.reach("migration")
-	to := r.mesh.program[1].charts[r.chart.name]
-	s := to.state(r.state.name)
-	if s.kind == forEach && (len(r.finished) > 0 || slices.ContainsFunc(r.calls, func(c *call) bool { return c.index >= 0 })) {
-		begun := *s // it keeps the items that it has listed
-		begun.total, begun.need = r.state.total, r.state.need
-		s = &begun
-	}
-	if old := r.state; (old.kind == parallel || old.kind == forEach) && old.need > 0 && r.successes() >= old.need {
-		r.cut() // what the join stopped is undone as the old chart says
-	} else if slices.ContainsFunc(r.calls, func(c *call) bool { return c.index >= 0 && c.callee != s.callee(c.index) }) {
-		r.reach("migration that remakes calls")
-		r.cut()
-	}
-	r.chart, r.state, r.migrated, r.halted = to, s, true, nil
-	r.outDoubted = r.outDoubted || s.into
-	r.calls = slices.DeleteFunc(r.calls, func(c *call) bool { return c.index < 0 && !s.summons(c.callee) })
-}
-
 func (r revision) end(e *schemas.Event) {
 	r.cut()
 	r.ended, r.outcome = true, e
-	if r.reach(string(e.Type)); e.Error != nil {
-		r.reach(errorNames[e.Error.Kind])
+	r.reach(string(e.Type))
+	if e.Error != nil {
+		r.reach("error " + string(e.Error.Kind))
 	}
 	must(!slices.ContainsFunc(r.children, atWork), family, "a run ends before its child")
 	if e.Type == schemas.EventCompleted {
@@ -303,22 +289,39 @@ func (r revision) end(e *schemas.Event) {
 	}
 	if e.Type == schemas.EventCancelled && r.parent != nil && !r.doomed {
 		wanted := func(c *call) bool { return c.last.open && c.last.child == r.id }
-		must(!slices.ContainsFunc(r.parent.calls, wanted), once, "a child is cancelled that its parent still wants")
+		must(!slices.ContainsFunc(r.parent.calls, wanted) || r.parent.mayBeEnding(), once, "a child is cancelled that its parent still wants")
 	}
 	r.checkUnwound(e)
 }
 
+// mayBeEnding reports whether an ancestor is ending, whose cancellation has yet to come down.
+func (a *account) mayBeEnding() bool {
+	return a.parent != nil && !a.undoes && (a.parent.record.Ending != "" || a.parent.mayBeEnding())
+}
+
+// result is what a completed run gives its caller.
+func (a *account) result() string {
+	if a.chart.preset {
+		return a.output
+	}
+	return "of " + a.id
+}
+
 func atWork(a *account) bool { return !a.ended }
 
-// checkQuiet looks at a mesh in which no message is on its way, no worker is busy and no timer is set.
-func (l *ledger) checkQuiet() {
-	must(l.mesh.leader != nil && len(l.mesh.order) > 0, ends, "the run was never started")
-	for _, run := range l.mesh.order {
-		a := l.accounts[run.id]
-		if a.ended {
-			continue
+// live yields the runs that have yet to end, and has the trace be about each.
+func (l *ledger) live(yield func(*account) bool) {
+	for _, a := range l.order {
+		l.mesh.trace.about = a.id
+		if !a.ended && !yield(a) {
+			return
 		}
-		l.reach("run left waiting")
+	}
+}
+
+// checkQuiet holds in a mesh in which no message is on its way, and no worker is busy.
+func (l *ledger) checkQuiet() {
+	for a := range l.live {
 		waits := false
 		for _, c := range a.calls {
 			if child := l.accounts[c.last.child]; c.last.open {
@@ -327,27 +330,58 @@ func (l *ledger) checkQuiet() {
 			}
 		}
 		// A run that is ending waits only for a compensation that is a machine, perhaps a child's.
-		if l.mesh.unpack(run.packed).Ending != "" {
-			must(slices.ContainsFunc(a.children, atWork), ends, "%s does not finish ending", short(a.id))
+		if a.record.Ending != "" {
+			must(l.undoing(a), ends, "%s does not finish ending", short(a.id))
 			continue
 		}
-		must(a.chart.timeout == 0, ends, "%s has outlived its policy.timeout", short(a.id))
-		must(waits || a.expectsAnswer() || slices.ContainsFunc(a.children, atWork), ends, "%s waits in %s for nothing", short(a.id), a.state.name)
-		timed := func(e edge) bool { return e.after > 0 }
-		must(a.raised != "" || !slices.ContainsFunc(a.state.edges, timed), ends, "%s has missed a timed edge of %s", short(a.id), a.state.name)
+		waits = waits || a.expectsAnswer() || slices.ContainsFunc(a.children, atWork) || a.timer() != ""
+		must(waits, ends, "%s waits in %s for nothing", short(a.id), a.state.name)
 	}
+}
+
+// timer names one that the run must have set.
+func (a *account) timer() string {
+	switch {
+	case slices.ContainsFunc(a.calls, func(c *call) bool { return c.last.rests }):
+		return "the next attempt at a call"
+	case a.record.Ending != "":
+		return ""
+	case a.chart.timeout > 0:
+		return "its policy.timeout"
+	case a.raised == "" && slices.ContainsFunc(a.state.edges, func(e edge) bool { return e.after > 0 }):
+		return "a timed edge of " + a.state.name
+	case slices.ContainsFunc(a.calls, func(c *call) bool { return c.last.open && c.last.timed }):
+		return "the timeout of a child"
+	}
+	return ""
+}
+
+// checkTimers holds in a mesh in which no timer is set either.
+func (l *ledger) checkTimers() {
+	for a := range l.live {
+		must(a.timer() == "", punctual, "%s has missed %s", short(a.id), a.timer())
+	}
+}
+
+// nextDeadline is the earliest that a head gives, or 0.
+func (l *ledger) nextDeadline() (next schemas.Time) {
+	for a := range l.live {
+		if a.due != 0 && (next == 0 || a.due < next) {
+			next = a.due
+		}
+	}
+	return next
 }
 
 // checkOver looks at a quiet mesh whose roots have all been cancelled.
 func (l *ledger) checkOver() {
-	for _, run := range l.mesh.order {
-		a := l.accounts[run.id]
-		must(a.ended || l.undoing(a.root()), ends, "%s does not end when it is cancelled", short(a.id))
+	for a := range l.live {
+		must(l.undoing(a.root()), ends, "%s does not end when it is cancelled", short(a.id))
 	}
 }
 
-// undoing reports whether a tree waits for a machine that compensates, which no cancel cuts short.
+// undoing reports whether a tree waits for a machine that compensates, which no cancel cuts short, or to try a compensation again.
 func (l *ledger) undoing(a *account) bool {
-	return slices.ContainsFunc(a.calls, func(c *call) bool { return c.undoes != "" && c.last.child != "" }) ||
+	return slices.ContainsFunc(a.calls, func(c *call) bool { return c.undoes != "" && (c.last.child != "" || c.last.rests) }) ||
 		slices.ContainsFunc(a.children, func(child *account) bool { return !child.ended && l.undoing(child) })
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -15,11 +16,13 @@ type position struct {
 	visits map[string]int
 	visit
 
+	runInput, output  string // the last that a call has given
 	log, trail, pings []string
+	items             []string
 	verdict, ok, note string
 	x                 bool
 	out               string
-	outDoubted        bool // a call that may clear out has begun since it was written
+	outUnsure         bool // a call that may clear out has begun since it was written
 }
 
 type visit struct {
@@ -29,9 +32,16 @@ type visit struct {
 	trailBefore int          // its length before onEnter
 	exits       int          // times that onExit has run
 
-	finished    map[int]bool // calls with a result: true for a success, false for a settled failure
-	hooked      []string
-	remapped    bool   // an operator has set a field, so the input hook may run again
+	finished   map[int]bool // calls with a result: true for a success, false for a settled failure
+	begun      int          // past the last call that has been made
+	firstItems []string     // of a forEach, as they were first listed
+	outdated   bool         // an operator has given other items, which have yet to be listed
+	again      map[int]int  // how often a finished call has been made again
+	hooked     []string
+	// beforeHook has what the enter hook found in the fields that it was the last to write.
+	beforeHook  map[string][]string
+	remapped    bool   // an operator has set a field, so the hooks before the work may run again
+	reasked     bool   // and the finished calls too, if that changes their input
 	input       string // from the input hook
 	decided     string // the condition's verdict on the fields as they are
 	wasAnswered bool
@@ -42,8 +52,8 @@ type visit struct {
 }
 
 func (p position) clone() position {
-	p.visits, p.finished = maps.Clone(p.visits), maps.Clone(p.finished)
-	p.log, p.trail, p.pings, p.hooked = slices.Clip(p.log), slices.Clip(p.trail), slices.Clip(p.pings), slices.Clip(p.hooked)
+	p.visits = maps.Clone(p.visits) // a fork has a visit of its own
+	p.log, p.trail, p.pings = slices.Clip(p.log), slices.Clip(p.trail), slices.Clip(p.pings)
 	return p
 }
 
@@ -54,15 +64,51 @@ func (p *position) stateName() string {
 	return p.state.name
 }
 
-func (p *position) write(field, text string) {
-	switch field {
-	case "log":
-		p.log = append(p.log, text)
-	case "pings":
-		p.pings = append(p.pings, text)
-	default:
+func (p *position) write(field, text, by string) {
+	if list := p.list(field); list != nil {
+		p.replace(field, append(slices.Clip(*list), text), by)
+	} else {
 		*p.text(field) = text
 	}
+}
+
+func (p *position) replace(field string, items []string, by string) {
+	delete(p.beforeHook, field)
+	if by == enterHook {
+		if p.beforeHook == nil {
+			p.beforeHook = map[string][]string{}
+		}
+		p.beforeHook[field] = *p.list(field)
+	}
+	*p.list(field) = items
+}
+
+// assign follows a function that replaces pings. What has come since its copy was made stays.
+func (r revision) assign(j *job, assigned []any) {
+	seen := len(j.pings)
+	must(seen <= len(r.pings) && sameTexts(j.pings, r.pings[:seen]), intact, "a function is shown pings as they never were")
+	if seen < len(r.pings) {
+		r.reach("write kept over an assign")
+	}
+	var pings []string
+	for _, text := range assigned {
+		pings = append(pings, text.(string))
+	}
+	r.replace("pings", append(pings, r.pings[seen:]...), j.Agent)
+}
+
+func sameTexts(got []any, want []string) bool {
+	return slices.EqualFunc(got, want, func(a any, b string) bool { return a == b })
+}
+
+func (p *position) list(field string) *[]string {
+	switch field {
+	case "log":
+		return &p.log
+	case "pings":
+		return &p.pings
+	}
+	return nil
 }
 
 func (p *position) text(field string) *string {
@@ -101,9 +147,12 @@ func (r revision) enter(e *schemas.Event) {
 }
 
 func (p *position) onEnter() {
+	if p.state.listed {
+		p.state = p.state.over(p.items)
+	}
 	for _, n := range p.state.needs {
 		if n.from != "event" {
-			p.write(n.field, "")
+			p.write(n.field, "", "")
 		}
 	}
 	p.trailBefore, p.entering = len(p.trail), p.state.fragile
@@ -124,7 +173,7 @@ func (r revision) checkEdge(e *schemas.Event) {
 	must(e.Edge >= 1 && e.Edge <= len(s.edges) && s.edges[e.Edge-1].to == e.State, declared, "%s has no such edge to %s", s.name, e.State)
 	taken := s.edges[e.Edge-1]
 	must(taken.onError == (r.raised != ""), declared, "an onError edge is taken without an error, or another after one")
-	must(!s.fragile || taken.onError || r.exits == 1, once, "onExit has run %d times", r.exits)
+	must(!s.emits || taken.onError || r.exits == 1, once, "onExit has run %d times", r.exits)
 	switch {
 	case r.resumed:
 		return
@@ -132,7 +181,8 @@ func (r revision) checkEdge(e *schemas.Event) {
 		r.reach("onError edge")
 	case taken.after > 0:
 		r.reach("timed edge")
-		r.checkTimer(e, r.entered.Add(taken.after))
+		must(e.Time >= r.entered.Add(taken.after), declared, "a timed edge is taken early")
+		r.checkAnswersBefore(r.entered.Add(taken.after))
 		return
 	default:
 		must(r.workDone(), declared, "an edge leaves %s before its work is done", s.name)
@@ -145,14 +195,6 @@ func (r revision) checkEdge(e *schemas.Event) {
 	}
 }
 
-func (r revision) checkTimer(e *schemas.Event, due schemas.Time) {
-	must(e.Time >= due, declared, "a timed edge is taken early")
-	for _, a := range r.answers {
-		waited := r.asked != 0 && a.stamp > r.asked && a.stamp < due && a.field == "ok" && (a.visit == 0 || a.visit == r.number)
-		must(!waited || r.wasAnswered || r.migrated || r.clockWentBack, onTime, "a timed edge passes over answer %s", a.request)
-	}
-}
-
 func (p *position) holds(g guard) bool {
 	switch g {
 	case evenLog:
@@ -160,7 +202,7 @@ func (p *position) holds(g guard) bool {
 	case verdictA:
 		return p.verdict == "a"
 	case okA:
-		return p.ok == "a"
+		return strings.HasPrefix(p.ok, "a")
 	case readsX:
 		return p.x
 	case firstTime:
@@ -207,7 +249,7 @@ func (r revision) checkFields() {
 	}
 	list := func(name string, want []string) {
 		got, _ := field(name).([]any)
-		if !slices.EqualFunc(got, want, func(a any, b string) bool { return a == b }) {
+		if !sameTexts(got, want) {
 			must(false, once, "%s is %v, and should be %v", name, got, want)
 		}
 	}
@@ -219,10 +261,11 @@ func (r revision) checkFields() {
 	list("log", r.log)
 	list("trail", r.trail)
 	list("pings", r.pings)
+	list("items", r.items)
 	text("verdict", r.verdict, false)
 	text("ok", r.ok, false)
 	text("note", r.note, false)
-	text("out", r.out, r.outDoubted)
+	text("out", r.out, r.outUnsure)
 	must((field("x") != nil) == r.x && present == len(r.record.Context), owners, "the record has a field that nobody gave")
 }
 
@@ -230,7 +273,7 @@ func (r revision) load(v schemas.Value) any {
 	if v.Ref == nil && v.Log == nil {
 		return v.Inline
 	}
-	plain, err := v.Load(r.mesh.loader(r.record.Root()))
+	plain, err := v.Load(r.loader(r.record.Root()))
 	sound(err)
 	return plain
 }

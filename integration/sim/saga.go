@@ -21,7 +21,7 @@ func (r revision) remember(c *call, input string, succeeded bool) {
 		r.clock += 2
 		s.order = r.clock
 	}
-	if s.undo != "" && (s.certain || c.doubted) {
+	if s.undo != "" && (s.certain || c.unsure) {
 		r.saga = append(r.saga, s)
 	}
 }
@@ -30,8 +30,8 @@ func (r revision) remember(c *call, input string, succeeded bool) {
 func (r revision) undo(c *call, e *schemas.Event) {
 	must(len(r.calls) == 0 && !slices.ContainsFunc(r.children, atWork), reverse, "a compensation begins while another call is out")
 	for _, t := range r.attempts {
-		if t.guarded && len(t.jobs) == 1 && t.jobs[0].working {
-			must(e.Time >= t.stopped.Add(leaseLength), reverse, "a compensation overtakes a call that has not stopped")
+		if t.guarded && len(t.jobs) == 1 && t.jobs[0].working && !crashed(t.jobs[0].worker.conn) && !t.reassigned() {
+			must(e.Time >= t.stopped.Add(r.mesh.lease), reverse, "a compensation overtakes a call that has not stopped")
 		}
 	}
 	open := reducer.OpenCall(r.record, e.Call)
@@ -53,12 +53,18 @@ func (r revision) undo(c *call, e *schemas.Event) {
 		must(!newer.certain || newer.order <= s.order, reverse, "%s is undone before a newer step in %s", s.state, newer.state)
 		return newer.order > s.order
 	})
-	if r.undone++; r.undone > 1 {
+	r.undone++
+	if r.undone > 1 {
 		r.reach("several steps undone")
 	}
 	if s.order%2 == 1 {
 		r.reach("unknown outcome undone")
 	}
+}
+
+// reassigned reports whether a worker may have been given the attempt in another's place. Only that one is waited for.
+func (t *attempt) reassigned() bool {
+	return slices.ContainsFunc(t.holders, func(h *holder) bool { return h.again && h.claims > h.denials })
 }
 
 func (r revision) checkUnwound(e *schemas.Event) {

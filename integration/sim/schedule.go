@@ -1,58 +1,67 @@
 package sim
 
 import (
-	"container/heap"
 	"fmt"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
 )
 
 const (
-	leaseLength = 10 * time.Second
-	// stormSteps is how long faults go on. After maxSteps, the mesh is taken to be going round in circles.
-	stormSteps = 300
-	maxSteps   = 50_000
-	// perProgram seeds in a row share their machines, which take far longer to compile than to run.
-	perProgram = 500
+	ns = subjects.Default
+	// patience is how long the mesh may owe something and do nothing, once faults have stopped. After
+	// longest, it is taken to be going round in circles.
+	patience = 45 * time.Second
+	longest  = 20 * time.Minute
+	// perProgram seeds in a row share their machines.
+	perProgram = 100
 )
-
-var epoch = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
 // tally counts how often each fault and feature was reached.
 type tally map[string]int
 
-// mesh is one schedule: what is durable, who is at work on it, and what is yet to happen.
+// mesh is one schedule. Other goroutines than its own may use only post, and what never changes.
 type mesh struct {
 	dice
 	program *program
-	tally   tally
-	trace   *strings.Builder // nil unless the schedule is being shown
+	lease   time.Duration
+	latency time.Duration
+	net     *inmemory.Network
+	client  *inmemory.Conn
+	began   time.Time
 
-	agenda agenda
-	serial int
-	now    time.Duration // as monotonic clocks see it
-	offset time.Duration // of the clock that stamps messages and records
 	storm  storm
+	ledger ledger
+	on     hooks
+	tally  tally
+	trace  trace
 
-	runs    map[string]*kept
-	order   []*kept
-	values  map[valueKey][]byte
-	inbox   []letter
-	trimmed int
-	queue   []*queued
-	jobs    []*job
-	leader  *leader // nil while nobody leads
-	ledger  ledger
-	errands int // of operators, so far
+	coordinators map[*inmemory.Conn]*process
+	workers      map[*inmemory.Conn]*worker
+	serial       int
+	meddled      int
+	revised      bool // the second definitions have been applied
+	errands      int  // that have yet to happen, or to end
+	// moved is when the mesh last did any work, and unsettled until when a write of long ago may yet arrive.
+	moved, unsettled time.Time
+
+	processes  sync.WaitGroup
+	mu         sync.Mutex
+	posted     []posting
+	wake, over chan struct{}
 }
 
-// storm is the percent chance of each kind of trouble. Each schedule leaves some kinds out, so that
-// the others get far.
-type storm struct{ drop, delay, repeat, leader, worker, failure, stray, operator, clock, queue int }
+// posting is a function to call or, without one, a note.
+type posting struct {
+	do   func()
+	note inmemory.Note
+}
 
 // violation is a broken promise.
 type violation struct {
@@ -62,141 +71,184 @@ type violation struct {
 
 func (v violation) Error() string { return v.promise + ": " + v.detail }
 
-// play runs one schedule, and returns the first promise that it breaks.
-func play(p *program, seed uint64, reached tally, trace *strings.Builder) (err error) {
-	m := &mesh{dice: newDice(seed, 1), program: p, tally: reached, trace: trace, runs: map[string]*kept{}, values: map[valueKey][]byte{}}
-	m.ledger = ledger{mesh: m, accounts: map[string]*account{}, keys: map[string]string{}}
+// catch returns the promise that f breaks, if it does.
+func catch(f func()) (broken *violation) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
 		case violation:
-			err = cause
+			broken = &cause
 		default:
-			err = violation{promise: "nothing panics", detail: fmt.Sprintf("%v\n%s", cause, debug.Stack())}
+			broken = &violation{promise: "nothing panics", detail: fmt.Sprintf("%v\n%s", cause, debug.Stack())}
 		}
 	}()
-	some := func(percent int) int { return pick(m.dice, 0, percent/2, percent) }
-	m.storm = storm{
-		drop: some(12), delay: some(16), repeat: some(16), leader: some(12), worker: some(30), failure: some(40),
-		stray: some(16), operator: some(16), clock: some(6), queue: some(6),
-	}
-	m.takeOver()
-	m.submit(letter{run: "root", message: reducer.Start{Machine: machines[0], Input: schemas.Value{Inline: "go"}}})
-	m.settle()
-	m.ledger.checkQuiet()
+	f()
+	return nil
+}
 
-	for _, run := range m.order {
-		if a := m.ledger.accounts[run.id]; a.parent == nil && !a.ended {
-			m.logf("all is quiet: an operator cancels %s", run.id)
-			m.leader.post(letter{run: run.id, message: reducer.Cancel{}})
+// play runs one schedule to its end, or to the first promise that it breaks. It is called in a bubble of
+// package synctest, and leaves no goroutine behind.
+func play(p *program, seed uint64, reached tally) (*trace, *violation) {
+	m := &mesh{
+		dice: newDice(seed, 1), program: p, tally: reached, began: time.Now(), wake: make(chan struct{}, 1), over: make(chan struct{}),
+		coordinators: map[*inmemory.Conn]*process{}, workers: map[*inmemory.Conn]*worker{},
+	}
+	m.ledger, m.trace.roots = newLedger(m), map[string]string{}
+	m.lease, m.latency = pick(m.dice, 4*time.Second, 4*time.Second, 10*time.Second), pick(m.dice, time.Millisecond, time.Millisecond, 10*time.Millisecond)
+	m.net = inmemory.New(inmemory.Config{Seed: seed, Latency: m.latency, Observe: m.observe})
+	m.client = m.net.Connect("client")
+	defer m.stop()
+	return &m.trace, catch(func() {
+		m.storm = m.brew()
+		m.logf("", "lease %s, latency %s, storm %+v", m.lease, m.latency, m.storm)
+		m.found()
+		for _, f := range features() {
+			f.begin(m)
+		}
+		m.settle()
+		m.cancelAll()
+		m.settle()
+		m.ledger.checkOver()
+	})
+}
+
+func (m *mesh) stop() {
+	close(m.over)
+	m.net.Close()
+	for _, p := range m.coordinators {
+		p.stop()
+	}
+	m.processes.Wait()
+}
+
+// observe passes over pulls, acks and hellos, which are most of the traffic and concern no check.
+func (m *mesh) observe(n inmemory.Note) {
+	if n.Kind == inmemory.Struck || len(n.Data) > 0 && !strings.HasPrefix(n.Subject, "$JS.") && kindOf(n.Subject) != "worker" {
+		m.enqueue(posting{note: n})
+	}
+}
+
+// post has the schedule's goroutine do something, before any time passes.
+func (m *mesh) post(do func()) { m.enqueue(posting{do: do}) }
+
+func (m *mesh) enqueue(p posting) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.posted = append(m.posted, p)
+	task.Signal(m.wake)
+}
+
+// after does something later. The schedule lasts until then.
+func (m *mesh) after(d time.Duration, do func()) {
+	m.errands++
+	time.AfterFunc(d, func() {
+		m.post(func() {
+			m.errands--
+			do()
+		})
+	})
+}
+
+// goes runs something that waits, and then what that returns in the schedule's goroutine. The schedule lasts until then.
+func (m *mesh) goes(wait func() (then func())) {
+	m.errands++
+	m.processes.Go(func() {
+		then := wait()
+		m.post(func() {
+			m.errands--
+			then()
+		})
+	})
+}
+
+// pass lets some time go by.
+func (m *mesh) pass(d time.Duration) {
+	var taken []posting
+	for end := time.After(d); ; {
+		select {
+		case <-m.wake:
+		case <-end:
+			return
+		}
+		m.mu.Lock()
+		taken, m.posted = m.posted, taken[:0]
+		m.mu.Unlock()
+		for i := range taken {
+			m.trace.about = ""
+			if p := &taken[i]; p.do != nil {
+				p.do()
+			} else {
+				for _, hear := range m.on.note {
+					hear(&p.note)
+				}
+			}
 		}
 	}
-	m.settle()
-	m.ledger.checkOver()
-	return nil
 }
 
 // settle goes on until nothing more will happen. Faults stop on the way.
 func (m *mesh) settle() {
-	for steps := 0; len(m.agenda) > 0; steps++ {
-		if steps == stormSteps {
-			m.storm = storm{}
+	for m.moved = time.Now(); ; {
+		m.pass(499 * time.Millisecond)
+		must(time.Since(m.began) < longest, ends, "the mesh is still busy long after the last fault")
+		idle := time.Since(m.moved)
+		if m.errands > 0 && idle < patience {
+			continue
 		}
-		must(steps < maxSteps, ends, "the mesh is still busy long after the last fault")
-		next := heap.Pop(&m.agenda).(*happening)
-		m.now = next.at
-		next.do()
+		debt := catch(m.checkOwed)
+		switch calm := m.storm == (storm{}); {
+		case !calm && debt == nil:
+			m.calm()
+		case !calm:
+		case debt != nil && idle >= patience:
+			panic(*debt)
+		case debt != nil && debt.promise == punctual && idle > time.Second:
+			m.skipToDeadline()
+		case debt == nil && m.errands == 0 && m.net.Late() == 0:
+			return
+		}
 	}
-	m.storm = storm{}
 }
 
-type happening struct {
-	at     time.Duration
-	serial int
-	do     func()
+func (m *mesh) checkOwed() {
+	m.ledger.checkQuiet()
+	m.trace.about = ""
+	for _, check := range m.on.owed {
+		check()
+	}
+	m.ledger.checkTimers()
 }
 
-type agenda []*happening
-
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a *agenda) Push(h any)   { *a = append(*a, h.(*happening)) }
-
-func (a agenda) Less(i, j int) bool {
-	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].serial < a[j].serial
+// skipToDeadline spares a mesh that only waits for timers the time until the next.
+func (m *mesh) skipToDeadline() {
+	if wait := m.ledger.nextDeadline().Sub(m.net.Now()); wait > 2*time.Second {
+		m.logf("", "all is quiet: the clock skips %s", wait)
+		m.moveClock(wait)
+	}
 }
 
-func (a *agenda) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
+func (m *mesh) moveClock(d time.Duration) {
+	m.ledger.clockMoved, m.ledger.clockWentBack = true, m.ledger.clockWentBack || d < 0
+	m.net.MoveClock(d)
+	m.moved = time.Now()
 }
 
-func (m *mesh) after(d time.Duration, do func()) {
+func (m *mesh) clock() schemas.Time { return m.net.Now() }
+
+// name returns one that nothing else in the schedule has.
+func (m *mesh) name(prefix string) string {
 	m.serial++
-	heap.Push(&m.agenda, &happening{m.now + max(d, 0), m.serial, do})
+	return fmt.Sprint(prefix, m.serial)
 }
 
-func (m *mesh) clock() schemas.Time { return schemas.TimeOf(epoch).Add(m.now + m.offset) }
+func (m *mesh) reach(feature string) { m.tally[feature]++ }
 
-func (m *mesh) monotonic() time.Time { return epoch.Add(m.now) }
-
-// fault reports whether a fault strikes, and counts it.
-func (m *mesh) fault(percent int, name string) bool {
-	if !m.chance(percent) {
+// fault reports whether a fault strikes, and counts it. Its chance is in thousandths.
+func (m *mesh) fault(permille int, name string) bool {
+	if permille == 0 || m.IntN(1000) >= permille {
 		return false
 	}
-	if m.tally[name]++; m.trace != nil {
-		m.logf("FAULT: %s", name)
-	}
+	m.reach(name)
+	m.logf("", "FAULT: %s", name)
 	return true
-}
-
-// carry delivers a message at least once, and reports whether it is on time.
-func (m *mesh) carry(arrive func()) (punctual bool) {
-	latency := m.within(5 * time.Millisecond)
-	late := m.fault(m.storm.delay, "message delayed")
-	if late {
-		latency = m.within(pick(m.dice, time.Second, 15*time.Second))
-	}
-	if m.after(latency, arrive); m.fault(m.storm.repeat, "message repeated") {
-		m.after(m.within(pick(m.dice, 5*time.Millisecond, time.Second, 15*time.Second)), arrive)
-	}
-	return !late
-}
-
-// send is carry for a message that may also be lost.
-func (m *mesh) send(arrive func()) (punctual bool) {
-	return !m.fault(m.storm.drop, "message dropped") && m.carry(arrive)
-}
-
-// weather strikes between commits, where there is something to spoil.
-func (m *mesh) weather() {
-	if m.chance(m.storm.leader / 2) {
-		m.after(m.within(time.Second), func() {
-			if m.leader != nil && m.fault(100, "leader crashed") {
-				m.crash()
-			}
-		})
-	}
-	if m.chance(m.storm.queue) {
-		m.after(m.within(5*time.Second), m.loseQueue)
-	}
-	if m.chance(m.storm.clock) {
-		m.after(m.within(time.Second), m.moveClock)
-	}
-}
-
-func (m *mesh) moveClock() {
-	if m.ledger.clockMoved = true; m.fault(30, "clock set back") {
-		m.offset -= m.within(5 * time.Second)
-		m.ledger.clockWentBack = true
-	} else if m.fault(100, "clock set forward") {
-		m.offset += m.within(pick(m.dice, 10*time.Second, 2*time.Hour))
-	}
-	if m.leader != nil {
-		for _, run := range m.order {
-			m.leader.setTimer(run)
-		}
-	}
 }

@@ -1,17 +1,19 @@
 package sim
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"maps"
+	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/pprof"
 	"slices"
+	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
 	"time"
 )
 
@@ -19,138 +21,142 @@ var (
 	schedules = flag.Uint64("schedules", 0, "play this many schedules, in place of the quick set")
 	from      = flag.Uint64("from", 0, "the first seed of -schedules")
 	replay    = flag.Int64("seed", -1, "play only this schedule, and show its trace")
+	enough    = flag.Int("failures", 1, "stop after this many schedules have failed")
 )
 
 // The quick set takes a few schedules from each of many programs.
-const quickPrograms, quickEach = 80, 50
+const quickPrograms, quickEach = 100, 6
+
+func TestMain(m *testing.M) {
+	// On one processor goroutines take their turns in a fixed order, and wake each other at little cost.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(-1) // a collection would change that order, so there is one between schedules
+	debug.SetMemoryLimit(1 << 30)
+	os.Clearenv() // a worker looks for secrets in all of it at each failure
+	// A panic in a coordinator or a worker ends the process. With this, its stack has the seed.
+	_ = os.Setenv("GODEBUG", "tracebacklabels=1")
+	m.Run()
+}
+
+// outcome is that of one schedule.
+type outcome struct {
+	seed    uint64
+	program *program
+	trace   *trace
+	broken  *violation
+}
+
+func playSeed(t *testing.T, p *program, seed uint64, reached tally) outcome {
+	o := outcome{seed: seed, program: p}
+	runtime.GC()
+	pprof.SetGoroutineLabels(pprof.WithLabels(t.Context(), pprof.Labels("seed", strconv.FormatUint(seed, 10))))
+	synctest.Test(t, func(t *testing.T) {
+		cryptotest.SetGlobalRandom(t, seed)
+		o.trace, o.broken = play(p, seed, reached)
+	})
+	return o
+}
+
+func programOf(t *testing.T, seed uint64) *program {
+	p, err := generate(seed / perProgram)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// text gives the definitions and the trace: if a run has broken a promise, only of its tree.
+func (o outcome) text(whole bool) string {
+	about := o.trace.about
+	if whole || o.broken == nil {
+		about = ""
+	}
+	text, trace := "\n"+o.program.catalogs[0].text, o.trace.text(about)
+	if strings.Contains(trace, "on the second definitions") {
+		text += "\n# The second definitions:\n" + o.program.catalogs[1].text
+	}
+	return text + "\n" + trace
+}
 
 func TestSchedules(t *testing.T) {
 	if *replay >= 0 {
-		trace, err := show(uint64(*replay))
-		if t.Log(trace); err != nil {
-			t.Fatal(err)
+		o := playSeed(t, programOf(t, uint64(*replay)), uint64(*replay), tally{})
+		t.Log(o.text(o.broken == nil))
+		if o.broken != nil {
+			t.Fatal(o.broken)
 		}
 		return
 	}
-	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // little is live, so the default collects all the time
 	first, end, each := uint64(0), uint64(quickPrograms*perProgram), uint64(quickEach)
 	if *schedules > 0 {
 		first, end, each = *from, *from+*schedules, perProgram
 	}
-	began := time.Now()
-	all := playAll(first, end, each)
-	if len(all.broken) > 0 {
-		t.Fatal(all.report())
-	}
-	t.Logf("%d schedules with %d commits in %s", all.played, all.reached["commits"], time.Since(began).Round(time.Millisecond))
-	for _, name := range slices.Sorted(maps.Keys(all.reached)) {
-		t.Logf("%9d %s", all.reached[name], name)
-	}
-	for _, name := range coverage {
-		if all.reached[name] == 0 && all.played >= quickPrograms*quickEach && (*schedules == 0 || all.played >= quickPrograms*perProgram) {
-			t.Errorf("no schedule reached %q", name)
+	began, played, reached := time.Now(), 0, tally{}
+	var failed []outcome
+	var p *program
+	for seed := first; seed < end && len(failed) < *enough; seed++ {
+		if seed%perProgram >= each {
+			continue
+		}
+		if p == nil || seed%perProgram == 0 {
+			p = programOf(t, seed)
+		}
+		played++
+		if o := playSeed(t, p, seed, reached); o.broken != nil {
+			failed = append(failed, o)
 		}
 	}
-}
-
-var coverage = []string{
-	"message dropped", "message delayed", "message repeated", "summon dropped", "ack dropped", "no free worker", "queue lost", "inbox behind",
-	"post lost with its leader", "leader crashed", "leader crashed before a commit", "leader crashed between commit and dispatch",
-	"leader froze, and dispatched after its term", "worker crashed", "worker frozen", "worker drained", "clock set back", "clock set forward",
-	"impostor", "write to any field",
-
-	"letters folded", "summon resent", "inbox replayed", "timer held for the inbox", "claim held back for a live worker",
-	"claim held back by a new leader", "foreign write refused", "former holder refused", "late write refused", "worker stopped by an ancestor",
-
-	"decision", "requires", "call", "loop", "parallel", "forEach", "terminal", "child", "grandchild", "machine as an agent", "hook", "condition",
-	"timed edge", "onError edge", "person's answer taken", "event taken", "call retried", "call cut off", "value read by reference",
-	"several steps undone", "unknown outcome undone", "compensation failed", "completed", "failed", "cancelled", "run left waiting",
-
-	"error failed", "error timeout", "error invalid_output", "error no_transition", "error loop_exhausted", "error exchange_limit",
-	"error visit_limit", "error budget", "error worker_lost", "error expression",
-
-	"retry", "child resumed", "child started anew", "repair with finished calls", "fork", "fork refused", "migration", "migration that remakes calls",
-}
-
-func TestSeedReplays(t *testing.T) {
-	for seed := uint64(0); seed < 10*perProgram; seed += perProgram + 1 {
-		first, _ := show(seed)
-		if second, _ := show(seed); first != second {
-			t.Fatalf("seed %d gave\n%s\nand then\n%s", seed, first, second)
-		}
+	if len(failed) > 0 {
+		t.Fatal(report(failed, played))
 	}
-}
-
-type results struct {
-	played  int
-	reached tally
-	broken  map[uint64]error // by seed
-}
-
-// playAll plays, on all cores, the first few seeds of each program between first and end.
-func playAll(first, end, each uint64) results {
-	const enough = 200 // failures
-	all := results{reached: tally{}, broken: map[uint64]error{}}
-	var mu sync.Mutex
-	var cores sync.WaitGroup
-	var next, failures atomic.Uint64
-	next.Store(first / perProgram)
-	for range runtime.GOMAXPROCS(0) {
-		cores.Go(func() {
-			own := results{reached: tally{}, broken: map[uint64]error{}}
-			for n := next.Add(1) - 1; n*perProgram < end && failures.Load() < enough; n = next.Add(1) - 1 {
-				p, errProgram := generate(n)
-				for seed := max(n*perProgram, first); seed < min(n*perProgram+each, end); seed++ {
-					err := errProgram
-					if own.played++; err == nil {
-						err = play(p, seed, own.reached, nil)
-					}
-					if err != nil {
-						own.broken[seed] = err
-						failures.Add(1)
-					}
+	for _, name := range slices.Sorted(maps.Keys(reached)) {
+		t.Logf("%9d %s", reached[name], name)
+	}
+	t.Logf("%d schedules with %d commits in %s", played, reached["commits"], time.Since(began).Round(time.Millisecond))
+	if *schedules == 0 || *schedules >= quickPrograms*perProgram {
+		for _, f := range features() {
+			for _, name := range f.reaches {
+				if reached[name] == 0 {
+					t.Errorf("no schedule reached %q", name)
 				}
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			all.played += own.played
-			maps.Copy(all.broken, own.broken)
-			for name, count := range own.reached {
-				all.reached[name] += count
-			}
-		})
-	}
-	cores.Wait()
-	return all
-}
-
-// report gives the first failure's trace, and a seed for each other kind of failure.
-func (r results) report() string {
-	seeds := slices.Sorted(maps.Keys(r.broken))
-	trace, _ := show(seeds[0])
-	text := fmt.Sprintf("%s\n%d of %d schedules failed. Replay one with: go test ./integration/sim -v -seed %d\n", trace, len(seeds), r.played, seeds[0])
-	shown := map[string]bool{}
-	for _, seed := range seeds {
-		broken, _ := errors.AsType[violation](r.broken[seed])
-		if !shown[broken.check] {
-			shown[broken.check] = true
-			text += fmt.Sprintf("seed %d: %v\n", seed, r.broken[seed])
 		}
 	}
-	return text
 }
 
-// show plays one schedule, and returns its definitions and its trace.
-func show(seed uint64) (string, error) {
-	p, err := generate(seed / perProgram)
-	if err != nil {
-		return "", err
+// report gives the trace of the first failure of each kind.
+func report(failed []outcome, played int) (text string) {
+	var list string
+	shown := map[string]bool{}
+	for _, o := range failed {
+		line := fmt.Sprintf("seed %d: %v\n", o.seed, o.broken)
+		if !shown[o.broken.check] {
+			shown[o.broken.check] = true
+			text += o.text(false) + line
+		}
+		list += line
 	}
-	var trace strings.Builder
-	err = play(p, seed, tally{}, &trace)
-	text := "\n" + p[0].text
-	if strings.Contains(trace.String(), "<- migrate") {
-		text += "\n# After a migration:\n" + p[1].text
+	return fmt.Sprintf("%s\n%d of %d schedules failed. Replay one with: go test ./integration/sim -v -seed %d\n%s", text, len(failed), played, failed[0].seed, list)
+}
+
+// About four in five do. The package's comment says why not all.
+func TestSeedsTakeTheSameCourseTwice(t *testing.T) {
+	if *replay >= 0 || *schedules > 0 {
+		t.Skip("it is part of the quick set")
 	}
-	return text + "\n" + trace.String(), err
+	const seeds = 20
+	same := 0
+	for seed := uint64(0); seed < seeds*perProgram; seed += perProgram {
+		p := programOf(t, seed)
+		course := func() []string { // lines of one instant may come in any order
+			return slices.Sorted(strings.Lines(playSeed(t, p, seed, tally{}).trace.text("")))
+		}
+		if slices.Equal(course(), course()) {
+			same++
+		}
+	}
+	t.Logf("%d of %d", same, seeds)
+	if same < seeds/3 {
+		t.Errorf("only %d of %d seeds took the same course twice", same, seeds)
+	}
 }

@@ -2,23 +2,54 @@ package sim
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
+	"time"
 
-	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-func (m *mesh) logf(format string, args ...any) {
-	if m.trace != nil {
-		fmt.Fprintf(m.trace, "%10.3f  %s\n", (m.now + m.offset).Seconds(), fmt.Sprintf(format, args...))
+// trace is all that a schedule has seen. It is put into words only if somebody is to read it.
+type trace struct {
+	lines []line
+	// about is the run that is being checked, if one is.
+	about string
+	roots map[string]string // of the runs that are children
+}
+
+type line struct {
+	at     time.Duration
+	run    string // or "", if it may concern any
+	format string
+	args   []any
+}
+
+// logf keeps its arguments, which must not change.
+func (m *mesh) logf(run, format string, args ...any) {
+	m.trace.lines = append(m.trace.lines, line{time.Since(m.began), run, format, args})
+}
+
+func (t *trace) root(run string) string {
+	if root := t.roots[run]; root != "" {
+		return root
 	}
+	return run
+}
+
+// text leaves out other trees than that of a run, unless the run is "".
+func (t *trace) text(run string) string {
+	var text strings.Builder
+	for _, l := range t.lines {
+		if run == "" || l.run == "" || t.root(l.run) == t.root(run) {
+			fmt.Fprintf(&text, "%9.4f  %s\n", l.at.Seconds(), fmt.Sprintf(l.format, l.args...))
+		}
+	}
+	return text.String()
 }
 
 // short cuts a child's id, which is a hash.
 func short(run string) string {
-	if len(run) > 12 {
+	if len(run) > 12 && !strings.Contains(run, "-") {
 		return run[:5]
 	}
 	return run
@@ -26,61 +57,44 @@ func short(run string) string {
 
 func number(token string) string { return token[strings.LastIndexByte(token, '-')+1:] }
 
-func (m *mesh) logRevision(letters []letter, refusals []error, changes reducer.Changes) {
-	if m.trace == nil {
-		return
+func (m *mesh) logRevision(n *inmemory.Note, record *schemas.Record, events []schemas.Event) {
+	if record.Parent != nil {
+		m.trace.roots[record.ID] = record.Parent.Root
 	}
-	for i, item := range letters {
-		var f flow
-		f.add(item.resend, "to recover")
-		f.add(item.confirm, "to confirm")
-		f.add(refusals[i] != nil, "refused: %v", refusals[i])
-		m.logf("%s <- %s", short(item.run), append(flow{describe(item.message)}, f...).items())
-	}
-	for _, e := range changes.Events {
+	m.logf(record.ID, "%s commits %d: %s of %s%s", n.Conn.Name, n.Seq, short(record.ID), record.Machine, story{record, events})
+}
+
+// story puts a revision into words.
+type story struct {
+	record *schemas.Record
+	events []schemas.Event
+}
+
+func (s story) String() (text string) {
+	var state flow
+	state.add(true, ", %s", s.record.Status)
+	state.add(s.record.Ending != "" && !s.record.Status.Ended(), "ending as %s", s.record.Ending)
+	state.add(s.record.Purging, "purging")
+	state.add(s.record.Catalog > 1, "on the second definitions")
+	state.add(!s.record.Usage.IsZero(), "%d tokens", s.record.Usage.Tokens())
+	text = state.items()
+	for _, e := range s.events {
 		f := flow{string(e.Type)}
 		f.add(e.Type == schemas.EventEntered, "%s by edge %d", e.State, e.Edge)
 		f.add(e.Agent != "", "%s #%s", e.Agent, number(e.Call))
 		if e.Index != nil {
 			f.add(true, "index %d", *e.Index)
 		}
+		if e.Trace != nil {
+			f.add(true, "from %s", e.Trace.Version)
+		}
 		f.add(e.ChildRun != "", "run %s", short(e.ChildRun))
 		f.add(e.Undoes != "", "undoes %s", e.Undoes)
 		f.add(e.Fields != nil, "%v", e.Fields)
-		f.add(e.Reason != "", "%s", e.Reason)
-		f.add(e.Error != nil, "%v", e.Error)
-		m.logf("        %s", f.items())
+		f.add(e.Request != "", "request %s", e.Request)
+		f.add(e.Reason != "", "%.120s", e.Reason)
+		f.add(e.Error != nil, "%.120v", e.Error)
+		text += "\n                 " + f.items()
 	}
-}
-
-func describe(message reducer.Message) string {
-	var f flow
-	switch m := message.(type) {
-	case reducer.Start:
-		f.add(true, "start %s", m.Machine)
-		if m.Parent != nil {
-			f.add(true, "for #%s of %s", number(m.Parent.Token), short(m.Parent.Run))
-		}
-		f.add(m.Resume, "to resume")
-	case reducer.Cancel:
-		if f.add(true, "cancel"); m.Child != nil {
-			f.add(true, "for #%s of %s", number(m.Child.Parent.Token), short(m.Child.Parent.Run))
-		}
-	case reducer.Report:
-		f.add(true, "report for #%s: %s", number(m.Token), m.Status)
-		f.add(m.Anew, "start anew")
-	case reducer.Write:
-		f.add(true, "%s %s for %s #%s", m.Holder, map[bool]schemas.Op{true: "result", false: m.Op}[m.Op == schemas.OpResult], m.Agent, number(m.Token))
-		f.add(m.Again, "again")
-		f.add(m.Error != nil, "%v", m.Error)
-		f.add(len(m.Set) > 0, "sets %v", slices.Sorted(maps.Keys(m.Set)))
-		f.add(!m.Usage.IsZero(), "%d tokens", m.Usage.Tokens())
-	case reducer.Answer:
-		f.add(true, "answer %s %v stamped %.3f", m.Request, slices.Sorted(maps.Keys(m.Fields)), m.Stamp.Sub(schemas.TimeOf(epoch)).Seconds())
-	case reducer.Fork:
-		f.add(true, "fork of %s at %s", short(m.From.ID), m.From.State)
-	default:
-		f.add(true, "%s", strings.ToLower(strings.TrimPrefix(fmt.Sprintf("%T", m), "reducer.")))
-	}
-	return f.items()
+	return text
 }

@@ -1,0 +1,160 @@
+package sim
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// answer gives one field. No other has its text, which is also its request's id.
+type answer struct {
+	run, field, text string
+	visit            int
+	letter           *letter // or nil, if it goes by the API
+	landed           *account
+}
+
+// answers is what people and other systems send, when they are asked and when they are not.
+var answers = feature{
+	reaches: []string{
+		"person's answer taken", "event taken", "answer by the API", "answer passed to a descendant", "answer beat a deadline that had passed",
+	},
+	begin: func(m *mesh) {
+		m.onEvent(func(r revision, e *schemas.Event) {
+			switch {
+			case e.Type == schemas.EventWaiting:
+				for _, field := range e.Fields {
+					m.oblige(r, e, field)
+				}
+			case e.Type == schemas.EventDelegate && slices.Contains(hookNames, e.Agent) && r.chart.hears() && m.chance(50):
+				m.after(m.within(20*time.Millisecond), func() { m.answer(r.id, "pings", 0) })
+			}
+		})
+		m.onRevision(func(r revision) {
+			if m.chance(m.storm.stray / 2) {
+				m.after(m.within(time.Second), func() {
+					m.answer(r.id, pick(m.dice, "ok", "ok", "pings", "pings", "verdict"), pick(m.dice, 0, 0, 1, 2))
+				})
+			}
+		})
+	},
+}
+
+// oblige answers a run that asks, in most cases, and at times by way of an ancestor.
+func (m *mesh) oblige(r revision, e *schemas.Event, field string) {
+	to, visit := r.account, pick(m.dice, 0, e.Visit)
+	for to.parent != nil && m.chance(50) {
+		to, visit = to.parent, 0
+	}
+	wait := m.within(pick(m.dice, 100*time.Millisecond, time.Second, 6*time.Second))
+	if left := e.Due.Sub(m.clock()); left > 0 && left < 6*time.Second && m.chance(50) {
+		wait = left - m.within(4*m.latency)
+	}
+	if m.chance(85) {
+		m.after(wait, func() { m.answer(to.id, field, visit) })
+	}
+}
+
+func (m *mesh) answer(run, field string, visit int) {
+	const most = 60
+	l := &m.ledger
+	if len(l.answers) >= most {
+		return
+	}
+	a := &answer{run: run, field: field, visit: visit, text: m.name(pick(m.dice, "a", "b"))}
+	l.answers = append(l.answers, a)
+	if m.chance(30) {
+		m.reach("answer by the API")
+		request := schemas.AnswerRequest{Run: run, Visit: visit, Request: a.text, Given: schemas.Given{Text: map[string]string{field: a.text}}}
+		m.ask(run, subjects.APIAnswer, &request, func(err error) {
+			must(err != nil || a.landed != nil, durable, "answer %s is acknowledged, and has not been taken", a.text)
+		})
+		return
+	}
+	message := &nats.Msg{Subject: ns.Answer(run, field), Data: []byte(a.text)}
+	if visit != 0 {
+		message.Header = nats.Header{schemas.VisitHeader: {strconv.Itoa(visit)}}
+	}
+	a.letter = &letter{answer: a}
+	m.submit(message, a.letter)
+}
+
+// whichAnswer finds the one that an event tells of. An event names a request, or a place in the inbox if the answer
+// has been passed on. Otherwise it is among those up to which the record has now read the inbox.
+func (r revision) whichAnswer(e *schemas.Event) (found *answer) {
+	held := schemas.Text(r.load(r.record.Context[e.Fields[0]]))
+	for _, a := range r.answers {
+		switch item := a.letter; {
+		case item == nil:
+			if a.text == e.Request {
+				return a
+			}
+		case e.Request != "":
+			if strings.HasPrefix(e.Request, "inbox-") && number(e.Request) == strconv.FormatUint(item.seq, 10) {
+				return a
+			}
+		case a.run != r.id || a.field != e.Fields[0] || a.landed != nil || item.seq <= r.inboxRead || item.seq > r.record.Inbox.Seq:
+		case a.visit != 0 && a.visit != r.number || a.field == "ok" && item.stamp < r.entered:
+		default:
+			inRecord := func(a *answer) bool { return held == a.text || strings.Contains(held, strconv.Quote(a.text)) }
+			if found == nil || inRecord(a) && !inRecord(found) || inRecord(a) == inRecord(found) && item.seq < found.letter.seq {
+				found = a
+			}
+		}
+	}
+	return found
+}
+
+func (r revision) answered(e *schemas.Event) {
+	a := r.whichAnswer(e)
+	must(a != nil && a.field == e.Fields[0], once, "an answer lands twice, or where it may not")
+	// A request that is sent again after a purge is new to the next run with that id.
+	must(a.landed == nil || a.letter == nil && a.landed.root() != r.root(), once, "answer %s lands twice", a.text)
+	must(r.under(a.run), owners, "answer %s lands outside the run that it names", a.text)
+	must(a.visit == 0 || a.visit == r.number, owners, "an answer lands in another visit than it names")
+	a.landed = r.account
+	if a.run != r.id {
+		r.reach("answer passed to a descendant")
+	}
+	if a.field == "pings" && r.chart.hears() {
+		r.reach("event taken")
+	} else {
+		r.reach("person's answer taken")
+		must(r.state.asks("user", a.field), owners, "a person writes %s, which the state does not ask for", a.field)
+		must(!r.wasAnswered && (a.letter == nil || a.letter.stamp >= r.entered), owners, "an answer lands that is not the visit's first, or is older than the visit")
+		r.wasAnswered = true
+		if slices.ContainsFunc(r.state.edges, func(timed edge) bool { return timed.after > 0 && r.entered.Add(timed.after) < e.Time }) {
+			r.reach("answer beat a deadline that had passed")
+		}
+	}
+	r.write(a.field, a.text, "")
+	r.decided = ""
+}
+
+// checkAnswersBefore looks for an answer that a timed edge has passed over.
+func (r revision) checkAnswersBefore(due schemas.Time) {
+	if r.asked == 0 || r.wasAnswered || r.migrated || r.clockWentBack {
+		return
+	}
+	for _, a := range r.answers {
+		meant := a.run == r.id && (a.visit == 0 || a.visit == r.number) || a.visit == 0 && r.under(a.run) && r.root().askers() == 1
+		must(!meant || a.field != "ok" || a.letter == nil || a.letter.stamp <= r.asked || a.letter.stamp >= due, onTime, "a timed edge passes over answer %s", a.text)
+	}
+}
+
+// askers counts the runs of a tree that have ever waited for a person.
+func (a *account) askers() (count int) {
+	if a.hasAsked {
+		count++
+	}
+	for _, child := range a.children {
+		count += child.askers()
+	}
+	return count
+}

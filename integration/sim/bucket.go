@@ -1,0 +1,101 @@
+package sim
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// bucket hands the ledger each revision once it is synced, and keeps the values that revisions may refer to.
+var bucket = feature{
+	reaches: []string{
+		"decision", "requires", "call", "loop", "parallel", "forEach", "terminal", "child", "grandchild", "machine as an agent", "hook", "condition",
+		"timed edge", "onError edge", "call retried", "call cut off", "value read by reference", "write kept over an assign",
+		"several steps undone", "unknown outcome undone", "compensation failed", "completed", "failed", "cancelled", "run left waiting",
+		"inputs folded", "commits shared a sync",
+
+		"error failed", "error timeout", "error invalid_output", "error no_transition", "error loop_exhausted", "error exchange_limit",
+		"error visit_limit", "error budget", "error worker_lost", "error expression",
+	},
+	begin: func(m *mesh) {
+		m.onNote(inmemory.Stored, ns.ValueStream(), func(n *inmemory.Note) { m.ledger.values[n.Subject] = n.Message })
+		m.onNote(inmemory.Removed, ns.ValueStream(), func(n *inmemory.Note) {
+			if m.ledger.values[n.Subject].Seq == n.Seq {
+				delete(m.ledger.values, n.Subject)
+			}
+		})
+		var last time.Time
+		m.onNote(inmemory.Stored, ns.RunStream(), func(n *inmemory.Note) {
+			if last.Equal(time.Now()) {
+				m.reach("commits shared a sync")
+			}
+			last = time.Now()
+			m.commit(n)
+		})
+	},
+}
+
+func (m *mesh) commit(n *inmemory.Note) {
+	record := unpack(n.Data)
+	m.trace.about = record.ID
+	must(n.Subject == ns.Record(record.ID), intact, "a record is under another's key")
+	events, err := schemas.ReadLog[schemas.Event](record.Events, m.ledger.loader(record.Root()))
+	sound(err)
+	m.logRevision(n, record, events)
+	r := m.ledger.audit(n, record, events)
+	// The head only says how far the clock may skip. If it is wrong, the run's timer is missed all the same.
+	if head, headed := stored.ParseHead(n.Header.Get(stored.HeadHeader)); headed {
+		r.due = head.Due
+	}
+	if !r.background() {
+		m.moved = time.Now()
+	}
+	if m.chance(10) {
+		m.checkAtRest(n.Data)
+	}
+	for _, hear := range m.on.revision {
+		hear(r)
+	}
+	for i := range events {
+		for _, hear := range m.on.event {
+			hear(r, &events[i])
+		}
+	}
+}
+
+func unpack(packed []byte) *schemas.Record {
+	record := new(schemas.Record)
+	sound(schemas.Unpack(packed, record))
+	return record
+}
+
+func (l *ledger) loader(root string) schemas.Loader {
+	return func(id string, part int) ([]byte, error) {
+		value, found := l.values[ns.Value(root+"."+id+"."+strconv.Itoa(part))]
+		must(found, intact, "run %s refers to a value that is not stored under it", root)
+		l.reach("value read by reference")
+		return value.Data, nil
+	}
+}
+
+// checkAtRest holds that the tick by which a new leader recovers a run does not move it.
+func (m *mesh) checkAtRest(packed []byte) {
+	steps := engine.Engine{Env: reducer.Env{
+		Lookup: func(name string, catalog uint64) (*machine.Callee, error) {
+			return m.program.catalogs[catalog-1].set.Callee(name), nil
+		},
+		Values: func(record *schemas.Record) schemas.Loader { return m.ledger.loader(record.Root()) },
+		Lease:  m.lease,
+	}}
+	record := unpack(packed)
+	run := engine.Loaded(record.ID, record, packed)
+	ready, err := steps.Step(&run, engine.Moment{Now: m.clock()}, []engine.Input{{Message: reducer.Tick{}}})
+	sound(err)
+	must(ready.Packed == nil, intact, "a bare tick moves the run")
+}

@@ -1,0 +1,58 @@
+package sim
+
+import (
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// cancels has operators cancel runs at any depth. Once that is acknowledged, nothing beneath is begun but to undo.
+var cancels = feature{
+	reaches: []string{"cancel acknowledged", "tree cancelled at work"},
+	begin: func(m *mesh) {
+		m.onRevision(func(r revision) {
+			chance := m.storm.operator / 5
+			if r.parent != nil {
+				chance *= 2
+			}
+			if !r.background() && m.meddles(chance) {
+				m.after(m.soon(), func() { m.cancel(pick(m.dice, r.account, r.root())) })
+			}
+		})
+		m.onEvent(func(r revision, e *schemas.Event) {
+			if e.Type != schemas.EventDelegate || e.Undoes != "" || !r.attempts[e.Call].left || r.clockWentBack {
+				return
+			}
+			for a := r.account; a.parent != nil && !a.undoes; a = a.parent {
+				at := a.parent.cancelled
+				must(at == 0 || e.Time <= at, halted, "%s calls %s after the cancel of %s was acknowledged", short(r.id), e.Agent, short(a.parent.id))
+			}
+		})
+	},
+}
+
+func (m *mesh) cancel(a *account) {
+	a.doomed = true
+	m.ask(a.id, subjects.APICancel, &schemas.RunRequest{Run: a.id}, func(err error) {
+		if err != nil || len(m.ledger.lives[a.id]) > 1 {
+			return
+		}
+		m.reach("cancel acknowledged")
+		must(a.wasCancelled, durable, "a cancel is acknowledged that is not stored")
+		if a.record.Ending == schemas.StatusCancelled && a.cancelled == 0 {
+			a.cancelled = m.clock()
+		}
+		if len(a.children) > 0 && !a.ended {
+			m.reach("tree cancelled at work")
+		}
+	})
+}
+
+// cancelAll ends the runs of a quiet mesh that still wait.
+func (m *mesh) cancelAll() {
+	for _, a := range m.ledger.order {
+		if a.parent == nil && !a.ended && !a.background() {
+			m.reach("run left waiting")
+			m.cancel(a)
+		}
+	}
+}

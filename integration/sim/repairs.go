@@ -1,0 +1,263 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// repair is a retry or a fork that an operator has asked for, with its new values.
+type repair struct {
+	x     bool
+	items []string
+	done  bool
+
+	// These are for a fork. Least is the last visit to the state that the source had parked in when it was asked for.
+	source *account
+	at     string
+	least  int
+}
+
+// park is the first revision of a visit, from which a fork may begin.
+type park struct {
+	position
+	undoes bool // a step before it would be undone
+}
+
+// repairs has operators retry, fork and migrate runs.
+var repairs = feature{
+	reaches: []string{
+		"retry", "child resumed", "child started anew", "repair with finished calls", "retry with another list", "finished item kept",
+		"finished call made again", "enter hook run again", "fork", "fork with another list", "fork refused", "migration", "migration that remakes calls",
+	},
+	begin: func(m *mesh) {
+		if m.storm.operator > 0 {
+			m.after(m.within(m.storm.lasts/2), func() {
+				m.ask("", subjects.APIApply, &schemas.ApplyRequest{Sources: m.program.catalogs[1].set.Sources}, func(err error) {
+					sound(err)
+					m.revised = true
+				})
+			})
+		}
+		m.onEvent(func(r revision, e *schemas.Event) {
+			if e.Type == schemas.EventFailed && r.parent == nil && !r.background() && m.meddles(65) {
+				m.retry(r.account)
+			}
+			if e.Type.Ending() && r.undone > 0 && len(r.parks) > 1 && m.meddles(2*m.storm.operator) {
+				m.fork(r.account)
+			}
+		})
+		m.onRevision(func(r revision) {
+			if r.record.Ending == "" && (len(r.parks) == 0 || r.parks[len(r.parks)-1].number != r.number) {
+				r.parks = append(r.parks, park{r.clone(), slices.ContainsFunc(r.saga, func(s step) bool { return s.certain })})
+			}
+			switch {
+			case r.background():
+			case len(r.parks) > 0 && m.meddles(m.storm.operator/4):
+				m.after(m.soon(), func() { m.fork(r.account) })
+			case m.revised && r.record.Catalog == 1 && !r.ended && m.meddles(2*m.storm.operator):
+				m.after(m.soon()/4, func() {
+					m.ask(r.id, subjects.APIMigrate, &schemas.MigrateRequest{Run: r.id}, func(error) {})
+				})
+			}
+		})
+	},
+}
+
+func (m *mesh) newValues(c *chart) (*repair, schemas.Given) {
+	values, given := new(repair), schemas.Given{Text: map[string]string{}}
+	if !c.preset && m.chance(70) {
+		values.x, given.Text["x"] = true, "1"
+	}
+	if !c.preset && m.chance(50) {
+		for i := range 2 + m.IntN(3) {
+			values.items = append(values.items, pick(m.dice, firstItems[i%len(firstItems)], firstItems[i%len(firstItems)], m.name("i")))
+		}
+		given.Text["items"] = schemas.JSON(values.items)
+	}
+	return values, given
+}
+
+func (m *mesh) retry(a *account) {
+	retry, given := m.newValues(a.chart)
+	a.retry = retry
+	m.ask(a.id, subjects.APIRetry, &schemas.RetryRequest{Run: a.id, Failed: a.record.Updated, Given: given}, func(err error) {
+		must(err != nil || retry.done || m.ledger.clockWentBack, durable, "a retry is acknowledged that is not stored")
+	})
+}
+
+func (m *mesh) fork(a *account) {
+	fork, given := m.newValues(a.chart)
+	fork.source, fork.at = a, pick(m.dice, a.parks...).state.name
+	var last park
+	for _, p := range a.parks {
+		if p.state.name == fork.at {
+			last, fork.least = p, p.number
+		}
+	}
+	id, undone := m.name("fork"), last.undoes && a.undone > 0
+	m.ledger.forks[id] = fork
+	m.ask(id, subjects.APIFork, &schemas.ForkRequest{Run: a.id, At: fork.at, ID: id, Given: given}, func(err error) {
+		must(err != nil || fork.done, durable, "a fork is acknowledged that is not stored")
+		must(err != nil || !undone || a.root().purged, reverse, "a fork builds on a step that has been undone")
+		if schemas.CodeOf(err) == schemas.CodeRefused {
+			m.reach("fork refused")
+		}
+	})
+}
+
+// forked opens the account of a fork, where its source once stood.
+func (l *ledger) forked(a *account, record *schemas.Record, events []schemas.Event) {
+	fork, number := l.forks[a.id], record.Path.Count
+	for _, e := range events {
+		if e.Type == schemas.EventEntered {
+			number--
+		}
+	}
+	for _, life := range l.lives[fork.source.id] {
+		i := slices.IndexFunc(life.parks, func(p park) bool { return p.number == number && p.state.name == fork.at })
+		if i >= 0 && (life == fork.source && number >= fork.least || life != fork.source && life.runInput == record.Input.Inline) {
+			a.position = life.parks[i].clone()
+		}
+	}
+	must(a.state != nil, declared, "a fork begins elsewhere than in the last visit to %s", fork.at)
+	a.retry = fork
+}
+
+func (r revision) repaired(e *schemas.Event) {
+	r.asked, r.decided = 0, ""
+	switch {
+	case strings.HasPrefix(e.Reason, "migrated"):
+		r.migrate()
+		return
+	case r.seq == 2 && strings.HasPrefix(e.Reason, "forked"):
+		r.reach("fork")
+		r.state, r.trail, r.visit = r.chart.state(r.state.name), slices.Clip(r.trail[:r.trailBefore]), visit{entered: e.Time}
+		r.onEnter()
+	default:
+		must(r.ended && r.outcome.Type != schemas.EventCompleted, noRedo, "a run is retried that is at work, or has completed")
+		must(r.parent != nil || r.outcome.Type == schemas.EventFailed, noRedo, "a run is retried that has not failed")
+		must(r.undone == 0, reverse, "a run goes on from steps that it has undone")
+		r.reach(map[bool]string{true: "retry", false: "child resumed"}[r.parent == nil])
+		r.resumed = r.resumed || r.outcome.Error != nil && r.outcome.Error.Kind == schemas.KindVisitLimit
+	}
+	if len(r.finished) > 0 {
+		r.reach("repair with finished calls")
+	}
+	if r.parent == nil {
+		must(r.retry != nil, once, "a run is repaired that no operator has asked for, or twice")
+		r.give(r.retry)
+		r.retry.done, r.retry = true, nil
+	}
+	r.ended, r.raised, r.cancelled = false, "", 0
+	r.finishEntering()
+}
+
+// give follows an operator's values.
+func (r revision) give(values *repair) {
+	if values.x || values.items != nil {
+		r.x, r.remapped = r.x || values.x, true
+		// A loop that is under way goes on with the new input.
+		r.reasked = r.reasked || r.state.kind != loop || r.begun <= len(r.finished)
+	}
+	if values.items == nil {
+		return
+	}
+	r.items = values.items
+	if !r.state.listed {
+		return
+	}
+	r.reach(map[bool]string{true: "fork with another list", false: "retry with another list"}[values.source != nil])
+	r.outdated = true
+	r.unhook(hookNames[1:]...)
+	if len(r.beforeHook) == 0 || !slices.Contains(r.state.hooks, enterHook) {
+		r.relistAfterHooks()
+	}
+}
+
+func (r revision) relistAfterHooks() {
+	due := func(hook string) bool {
+		return slices.Contains(r.state.hooks, hook) && !slices.Contains(r.hooked, hook)
+	}
+	if !due(enterHook) && !due(inputHook) {
+		r.relist()
+	}
+}
+
+// relist follows a forEach that lists its items anew, if an operator has given others.
+func (r revision) relist() {
+	if !r.outdated {
+		return
+	}
+	for i, old := range r.state.items {
+		if _, finished := r.finished[i]; i >= len(r.items) || r.items[i] != old {
+			delete(r.finished, i)
+			delete(r.halted, i)
+		} else if finished {
+			r.reach("finished item kept")
+		}
+	}
+	r.state, r.outdated = r.chart.state(r.state.name).over(r.items), false
+}
+
+func (p *position) unhook(hooks ...string) {
+	p.hooked = slices.DeleteFunc(slices.Clone(p.hooked), func(hook string) bool { return slices.Contains(hooks, hook) })
+}
+
+// rehook follows a hook that is called again, since an operator has given new values.
+func (r revision) rehook(hook string) {
+	if hook == inputHook {
+		r.unhook(hookNames[1:]...)
+		return
+	}
+	r.reach("enter hook run again")
+	must(len(r.beforeHook) > 0, noRedo, "the enter hook runs again, though it has no field to write anew")
+	for field, old := range r.beforeHook {
+		*r.list(field) = old
+	}
+	r.hooked, r.beforeHook = nil, nil
+}
+
+// reask follows the input hook's word. If it has changed, finished calls are made again, with keys of their own.
+func (r revision) reask(input string) {
+	if input != r.input {
+		r.halted = nil // children that were started with another input
+	}
+	if r.reasked && input != r.input && len(r.finished) > 0 {
+		r.reach("finished call made again")
+		if r.again == nil {
+			r.again = map[int]int{}
+		}
+		for i := range r.state.total {
+			if _, finished := r.finished[i]; finished || r.state.kind == loop {
+				r.again[i]++
+			}
+		}
+		r.finished, r.begun = nil, 0
+	}
+	r.input, r.reasked = input, false
+}
+
+func (r revision) migrate() {
+	r.reach("migration")
+	to := r.mesh.program.catalogs[1].charts[r.chart.name]
+	s := to.state(r.state.name)
+	if s.kind == forEach && r.firstItems != nil { // it keeps the items that it has listed
+		s = s.over(r.state.items)
+		s.need = r.state.need
+	} else if s.listed {
+		s = s.over(r.items)
+	}
+	if old := r.state; (old.kind == parallel || old.kind == forEach) && old.need > 0 && r.successes() >= old.need {
+		r.cut() // what the join stopped is undone as the old chart says
+	} else if slices.ContainsFunc(r.calls, func(c *call) bool { return c.index >= 0 && c.callee != s.callee(c.index) }) {
+		r.reach("migration that remakes calls")
+		r.cut()
+	}
+	r.chart, r.state, r.migrated, r.halted = to, s, true, nil
+	r.outUnsure, r.outdated = r.outUnsure || s.into, r.outdated && s.listed
+	r.relistAfterHooks()
+	r.calls = slices.DeleteFunc(r.calls, func(c *call) bool { return c.index < 0 && !s.summons(c.callee) })
+}
