@@ -103,7 +103,8 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 		Admission: t.Admission, Queues: t.Queues, Outbox: t.outbox, Committed: c.committed, Purging: func(root string) { t.Purges.Start(root) },
 	})
 	t.Inbox = inbox.New(inbox.Parts{
-		Tasks: tasks, Stream: c.store.Inbox, Namespace: c.ns, Clock: c.clock, Table: t.Table, Refusals: c.service.Refusals, Send: t.Runs.Send,
+		Tasks: tasks, Stream: c.store.Inbox, Namespace: c.ns, Clock: c.clock, Table: t.Table, Refusals: c.service.Refusals,
+		Send: t.Runs.Send, Record: steps.Record,
 	}, states.inbox)
 	t.Purges = &purge.Purges{Tasks: tasks, Store: c.store, Env: steps.Env, Inbox: t.Inbox, Runs: t.Runs}
 	t.watch = &watch.Watch{Term: elected, Store: c.store, Table: t.Table, Outbox: t.outbox, Admission: t.Admission, Minded: t.Runs.Minds}

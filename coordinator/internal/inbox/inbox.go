@@ -37,6 +37,8 @@ type Parts struct {
 	Table     *live.Table
 	Refusals  *refusals.Refusals
 	Send      engine.Send
+	// Record is as in [engine.Engine].
+	Record func(run string) (*schemas.Record, error)
 }
 
 // Inbox is one term's. It is safe for concurrent use.
@@ -53,9 +55,10 @@ type Inbox struct {
 	posting *semaphore.Weighted
 
 	mu       sync.Mutex
-	open     map[uint64]struct{} // posted, and not yet dealt with
-	answers  map[string][]uint64 // those that are answers and have no verdict, by run
-	backlogs map[string]*backlog // by machine
+	open     map[uint64]struct{}   // posted, and not yet dealt with
+	answers  map[string][]uint64   // those that are answers and have no verdict, by run
+	held     map[string][]*message // those of them that wait for an ancestor's
+	backlogs map[string]*backlog   // by machine
 	// passed has the starts in backlogs that name their run. Each takes less here than its run will in the table.
 	passed map[string]uint64
 }
@@ -64,7 +67,8 @@ type Inbox struct {
 func New(parts Parts, state kvcontext.State) *Inbox {
 	in := &Inbox{
 		parts: parts, created: state.Created, window: semaphore.NewWeighted(window), shares: task.NewShares(share), posting: semaphore.NewWeighted(1),
-		open: map[uint64]struct{}{}, answers: map[string][]uint64{}, backlogs: map[string]*backlog{}, passed: map[string]uint64{},
+		open: map[uint64]struct{}{}, answers: map[string][]uint64{}, held: map[string][]*message{},
+		backlogs: map[string]*backlog{}, passed: map[string]uint64{},
 	}
 	gone := state.Last
 	if state.Messages > 0 {
@@ -121,8 +125,13 @@ func (in *Inbox) post(m *message) {
 	}
 	if m.err != nil {
 		in.refuse(m, m.err, false)
-		return
+	} else if !isAnswer || !in.hold(m) {
+		in.deliver(m, isAnswer)
 	}
+}
+
+func (in *Inbox) deliver(m *message, isAnswer bool) {
+	run, seq := m.about.Run, m.place.Seq
 	engine.Deliver(in.parts.Send, run, engine.Input{Message: m.Message}, func(verdict engine.Verdict) {
 		if isAnswer {
 			in.closeAnswer(run, seq)

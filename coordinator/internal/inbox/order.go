@@ -2,11 +2,13 @@ package inbox
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 // What the inbox has acknowledged goes before whatever comes later by another way.
@@ -44,7 +46,8 @@ func (in *Inbox) AfterAnswers(runs []string, then func(run string)) error {
 		return err
 	}
 	for _, run := range runs {
-		if in.lastAnswer(run, state.Last) <= in.posted.Reached() && !in.mayPassOn(run, state.Last) {
+		ancestors, known := in.knownAncestors(run, state.Last)
+		if known && in.lastAnswer(run, ancestors, state.Last) <= in.posted.Reached() && !in.mayCome(run, ancestors, state.Last) {
 			then(run)
 			continue
 		}
@@ -57,22 +60,57 @@ func (in *Inbox) AfterAnswers(runs []string, then func(run string)) error {
 	return nil
 }
 
+// poll is how soon a wait for other runs' answers looks again.
+const poll = 2 * time.Millisecond
+
 func (in *Inbox) awaitAnswers(ctx context.Context, run string, last uint64) error {
-	err := in.posted.Await(ctx, in.lastAnswer(run, last))
-	for err == nil && in.mayPassOn(run, last) {
-		err = task.Sleep(ctx, 2*time.Millisecond)
+	ancestors, err := in.ancestors(ctx, run, last)
+	if err == nil {
+		err = in.posted.Await(ctx, in.lastAnswer(run, ancestors, last))
+	}
+	for err == nil && in.mayCome(run, ancestors, last) {
+		err = task.Sleep(ctx, poll)
 	}
 	return err
 }
 
+// knownAncestors returns a run's, as far as they can have an answer up to last. A table that is not complete may not know.
+func (in *Inbox) knownAncestors(run string, last uint64) (ancestors []string, known bool) {
+	if ancestors, whole := in.parts.Table.Lineage(run); whole {
+		return ancestors, true
+	}
+	posted := in.posted.Reached()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return nil, posted >= last && (len(in.answers) == 0 || len(in.answers) == 1 && in.answers[run] != nil)
+}
+
+// ancestors reads those that are not known.
+func (in *Inbox) ancestors(ctx context.Context, run string, last uint64) ([]string, error) {
+	ancestors, known := in.knownAncestors(run, last)
+	for !known && len(ancestors) <= schemas.MaxNesting {
+		var record *schemas.Record
+		err := in.parts.Tasks.Persist(ctx, "reading a run", func() (err error) {
+			record, err = in.parts.Record(run)
+			return err
+		})
+		if record == nil || record.Parent == nil {
+			return ancestors, err
+		}
+		run, known = record.Parent.Run, record.Parent.Run == record.Parent.Root
+		ancestors = append(ancestors, run)
+	}
+	return ancestors, nil
+}
+
 // lastAnswer returns how far the inbox must be taken for a run and its ancestors to have all their answers
 // up to last. It spares the run from waiting behind a flood for others.
-func (in *Inbox) lastAnswer(run string, last uint64) (seq uint64) {
+func (in *Inbox) lastAnswer(run string, ancestors []string, last uint64) (seq uint64) {
 	if last <= in.posted.Reached() {
 		return last
 	}
 	p := &in.parts
-	for _, run := range append(p.Table.Ancestors(run), run) {
+	for _, run := range append(slices.Clip(ancestors), run) {
 		for _, field := range []string{"", "*"} {
 			m, err := p.Stream.Get(p.Tasks, kvcontext.Query{LastFor: p.Namespace.Answer(run, field)})
 			if err != nil {
@@ -84,12 +122,66 @@ func (in *Inbox) lastAnswer(run string, last uint64) (seq uint64) {
 	return min(last, seq)
 }
 
-// mayPassOn reports whether an ancestor has an answer up to last that may yet come down to a run.
-func (in *Inbox) mayPassOn(run string, last uint64) bool {
-	ancestors := in.parts.Table.Ancestors(run)
+// mayCome reports whether an answer up to last may yet come to a run: down from an ancestor, or after it has been held.
+func (in *Inbox) mayCome(run string, ancestors []string, last uint64) bool {
+	if in.mayPassOn(ancestors, last) {
+		return true
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.held[run]) > 0 && in.held[run][0].place.Seq <= last
+}
+
+func (in *Inbox) mayPassOn(ancestors []string, last uint64) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return slices.ContainsFunc(ancestors, func(run string) bool { return len(in.answers[run]) > 0 && in.answers[run][0] <= last })
+}
+
+// hold keeps an answer back while an earlier one may come down to its run. It would bring the run's time
+// up to its own stamp, and so past a deadline that the other has beaten.
+func (in *Inbox) hold(m *message) bool {
+	run, before := m.about.Run, m.place.Seq-1
+	ancestors, known := in.knownAncestors(run, min(before, in.posted.Reached()))
+	free := known && !in.mayPassOn(ancestors, before)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.held[run]) == 0 {
+		if free {
+			return false
+		}
+		in.parts.Tasks.Go(func() { in.release(m) })
+	}
+	in.held[run] = append(in.held[run], m)
+	return true
+}
+
+// release delivers the answers that are held for a run, from the first on.
+func (in *Inbox) release(m *message) {
+	tasks, run := in.parts.Tasks, m.about.Run
+	ancestors, err := in.ancestors(tasks, run, math.MaxUint64)
+	for m != nil {
+		for err == nil && in.mayPassOn(ancestors, m.place.Seq) {
+			err = task.Sleep(tasks, poll)
+		}
+		if err != nil {
+			tasks.End(err)
+			return
+		}
+		in.deliver(m, true)
+		m = in.nextHeld(run)
+	}
+}
+
+func (in *Inbox) nextHeld(run string) *message {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.held[run]) == 1 {
+		delete(in.held, run)
+		return nil
+	}
+	in.held[run] = in.held[run][1:]
+	return in.held[run][0]
 }
 
 func (in *Inbox) closeAnswer(run string, seq uint64) {

@@ -60,13 +60,20 @@ func (t *Table) Open(root string) int {
 }
 
 // Ancestors returns a run's, nearest first.
-func (t *Table) Ancestors(run string) (ancestors []string) {
+func (t *Table) Ancestors(run string) []string {
+	ancestors, _ := t.Lineage(run)
+	return ancestors
+}
+
+// Lineage is [Table.Ancestors], and says whether those are all. A table that is not complete may lack some.
+func (t *Table) Lineage(run string) (ancestors []string, whole bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for r := t.rows[run]; r != nil && r.link != nil && len(ancestors) <= schemas.MaxNesting; r = t.rows[r.link.parent] {
+	r := t.rows[run]
+	for ; r != nil && r.link != nil && len(ancestors) <= schemas.MaxNesting; r = t.rows[r.link.parent] {
 		ancestors = append(ancestors, r.link.parent)
 	}
-	return ancestors
+	return ancestors, r != nil || t.finished
 }
 
 // Doomed reports whether the work of a run's children is to be cancelled, since it or an ancestor is ending.
