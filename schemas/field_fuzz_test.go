@@ -38,8 +38,8 @@ func FuzzFieldText(f *testing.F) {
 			if again, err := field.Read(written); err != nil || JSON(again) != JSON(v) && !strings.Contains(written, "-0") {
 				t.Fatalf("%s: %#v is written %s, which reads as %#v: %v", kind, v, written, again, err)
 			}
-			if items, _ := checkPacked(Pack(v)); itemsInJSON([]byte(JSON(v))) != int(items) {
-				t.Fatalf("%s has %d items, but %d as JSON", JSON(v), items, itemsInJSON([]byte(JSON(v))))
+			if items, _ := checkPacked(Pack(v)); shapeOfJSON(JSON(v)) != items {
+				t.Fatalf("%s has the shape %v, but %v as JSON", JSON(v), items, shapeOfJSON(JSON(v)))
 			}
 		}
 	})

@@ -149,11 +149,10 @@ var errMalformed = errors.New("it is not one whole MessagePack value")
 
 // checkPacked walks data without allocating. The decoder trusts declared lengths and recurses without
 // bound, so it sees only data whose every declared item is really there, at a sane depth.
-// It counts the items of lists and maps.
-func checkPacked(data []byte) (count uint64, err error) {
+func checkPacked(data []byte) (count shape, err error) {
 	rest, err := skipPacked(data, 0, &count)
 	if err == nil && len(rest) > 0 {
-		return 0, errMalformed
+		return shape{}, errMalformed
 	}
 	return count, err
 }
@@ -161,7 +160,7 @@ func checkPacked(data []byte) (count uint64, err error) {
 // envelopeDepth is room for the structs and wrappers around a user's value.
 const envelopeDepth = 16
 
-func skipPacked(data []byte, depth int, count *uint64) (rest []byte, err error) {
+func skipPacked(data []byte, depth int, count *shape) (rest []byte, err error) {
 	if depth > MaxValueDepth+envelopeDepth {
 		return nil, errTooDeep
 	}
@@ -191,7 +190,10 @@ func skipPacked(data []byte, depth int, count *uint64) (rest []byte, err error) 
 	default:
 		return nil, errors.New("MessagePack extension types are not allowed")
 	}
-	*count += items + pairs
+	count.items += items + pairs
+	if msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32 {
+		count.maps++
+	}
 	if items += 2 * pairs; size+items > uint64(len(rest)) {
 		return nil, errMalformed
 	}

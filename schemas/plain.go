@@ -116,7 +116,7 @@ func number(n json.Number) (any, error) {
 func ParseJSON(data []byte) (any, error) { return parseJSON(data, 0) }
 
 func parseJSON(data []byte, depth int) (any, error) {
-	if len(data) > MaxValueItems && itemsInJSON(data) > MaxValueItems {
+	if len(data) > MaxValueItems && shapeOfJSON(data).items > MaxValueItems {
 		return nil, errTooManyItems
 	}
 	var v any
@@ -124,25 +124,6 @@ func parseJSON(data []byte, depth int) (any, error) {
 		return nil, err
 	}
 	return plain(v, depth)
-}
-
-// itemsInJSON counts without decoding. An item of two bytes takes a hundred once it is decoded.
-func itemsInJSON(data []byte) (items int) {
-	quoted, opened := false, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case quoted && c == '\\':
-			i++
-		case quoted:
-			quoted = c != '"'
-		case c > ' ':
-			if c == ',' || opened && c != ']' && c != '}' {
-				items++
-			}
-			quoted, opened = c == '"', c == '[' || c == '{'
-		}
-	}
-	return items
 }
 
 // DecodeJSON reads exactly one JSON value into v, and refuses keys that v does not have. Numbers

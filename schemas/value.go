@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -138,6 +139,10 @@ func ReadLog[T any](l Log, load Loader) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
+	return unpackAll[T](packed)
+}
+
+func unpackAll[T any](packed []Packed) ([]T, error) {
 	items := make([]T, len(packed))
 	for i, item := range packed {
 		if err := Unpack(item, &items[i]); err != nil {
@@ -160,23 +165,36 @@ func (b Blob) Value() Value { return Value{Ref: &Ref{ID: b.Ref, Size: b.Size, Fo
 
 // Load returns the plain value, wherever it is held. A blob gives {ref, size}.
 func (v Value) Load(load Loader) (any, error) {
+	return v.LoadWithin(load, func(int64) error { return nil })
+}
+
+// LoadWithin is [Value.Load] for a caller with little memory. Before a list or map is decoded, afford is told about
+// how many bytes more than its size that will take, and may refuse.
+func (v Value) LoadWithin(load Loader, afford func(weight int64) error) (any, error) {
 	switch blob, isBlob := v.Blob(); {
 	case isBlob:
 		return blob.Plain(), nil
 	case v.Log != nil:
-		return v.Log.load(load)
+		return v.Log.load(load, afford)
 	case v.Ref == nil:
 		return v.Inline, nil
 	}
 	data, err := v.Ref.Bytes(load)
-	if err != nil || v.Ref.Format != FormatPacked {
-		return string(data), err
+	switch {
+	case err != nil:
+		return "", err
+	case v.Ref.Format != FormatPacked && v.Ref.Parts() > 1: // nobody else has these bytes, and a copy would double them
+		return unsafe.String(unsafe.SliceData(data), len(data)), nil
+	case v.Ref.Format != FormatPacked:
+		return string(data), nil
 	}
+	count, _ := checkPacked(data) // Unpack reports any fault
 	// A value that the mesh has made must stay readable, however it has grown.
-	if strings.HasPrefix(v.Ref.ID, UploadPrefix) {
-		if items, _ := checkPacked(data); items > MaxValueItems { // Unpack reports any other fault
-			return nil, errTooManyItems
-		}
+	if strings.HasPrefix(v.Ref.ID, UploadPrefix) && count.items > MaxValueItems {
+		return nil, errTooManyItems
+	}
+	if err := afford(count.weight()); err != nil {
+		return nil, err
 	}
 	var out any
 	err = Unpack(data, &out)
@@ -204,8 +222,22 @@ func (v Value) Text(load Loader) (string, error) {
 	return text, nil
 }
 
-func (l Log) load(load Loader) (any, error) {
-	items, err := ReadLog[any](l, load)
+func (l Log) load(load Loader, afford func(int64) error) (any, error) {
+	if err := afford(shape{items: uint64(max(l.Count, 0))}.weight()); err != nil {
+		return nil, err
+	}
+	packed, err := l.Items(load)
+	if err != nil {
+		return nil, err
+	}
+	var nested shape
+	for _, item := range packed {
+		_, _ = skipPacked(item, 0, &nested) // Unpack reports any fault
+	}
+	if err := afford(nested.weight()); err != nil {
+		return nil, err
+	}
+	items, err := unpackAll[any](packed)
 	if err != nil || !l.Merge {
 		return items, err
 	}

@@ -9,6 +9,7 @@ import (
 )
 
 // Limit is the least of the host's memory, the limit of the process's control group, its own resource limits and GOMEMLIMIT.
+// Call it before Go's soft limit is changed.
 var Limit = sync.OnceValue(func() int64 {
 	limit := uint64(debug.SetMemoryLimit(-1))
 	for _, find := range append(resourceLimits, memlimit.FromCgroup, memlimit.FromSystem) {

@@ -46,6 +46,7 @@ const servePatience = 10 * time.Second
 func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	config.Namespace, config.Lease, config.Sources, config.Log = s.Namespace, s.Lease, s.Sources, s.Log
 	config.Monitor, config.MaxBytes = s.monitor(), s.MaxBytes
+	boundMemory()
 	go paceCollector(stop.Drain)
 	m, err := s.startMesh(stop.Drain, config)
 	if err != nil {
@@ -83,6 +84,7 @@ func (s Service) startMesh(ctx context.Context, config mesh.Config) (*mesh.Mesh,
 func (s Service) Coordinator(stop agents.Stop, target Target, config coordinator.Config) error {
 	config.Namespace, config.Lease, config.Sources, config.MaxBytes, config.Log = s.Namespace, s.Lease, s.Sources, s.MaxBytes, s.Log
 	config.Monitor = s.monitor() // first, so that the probes answer while the server is awaited
+	boundMemory()
 	nc, err := target.await(stop.Drain, s.Log)
 	if err != nil {
 		return unlessStopped(stop, err)
@@ -101,6 +103,7 @@ func (s Service) Coordinator(stop agents.Stop, target Target, config coordinator
 
 // Worker runs only the agents, once the server is up.
 func (s Service) Worker(stop agents.Stop, target Target) error {
+	boundMemory()
 	nc, err := target.await(stop.Drain, s.Log)
 	if err != nil {
 		return unlessStopped(stop, err)

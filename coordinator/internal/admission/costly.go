@@ -3,6 +3,8 @@ package admission
 import (
 	"context"
 	"runtime"
+	"runtime/metrics"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -27,6 +29,7 @@ type Costly struct {
 	all, large *semaphore.Weighted
 	largeTurns int64
 	stepBytes  int64
+	held       atomic.Uint64 // the least that the heap has held since the last collect
 }
 
 // NewCostly shares out a process that may use so many bytes of memory.
@@ -36,6 +39,20 @@ func NewCostly(memory int64) *Costly {
 	c.largeTurns = max(memory/memoryFactor/schemas.MaxStepBytes, 1)
 	c.large = semaphore.NewWeighted(c.largeTurns)
 	return c
+}
+
+// collect frees what the last large piece of work has left, if that is much. The collector would begin only once
+// the next had taken its own.
+func (c *Costly) collect() {
+	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(samples)
+	if held := samples[0].Value.Uint64(); held > c.held.Load()+uint64(c.stepBytes) {
+		runtime.GC()
+		metrics.Read(samples)
+		c.held.Store(samples[0].Value.Uint64())
+	} else if held < c.held.Load() {
+		c.held.Store(held)
+	}
 }
 
 // StepBytes is for [reducer.Env].
@@ -87,8 +104,12 @@ func (m *Meter) takeTurn() error {
 }
 
 func (m *Meter) takeLargeTurn() error {
-	if err := m.holdLarge(1); err != nil || m.Large == nil {
+	if err := m.holdLarge(1); err != nil {
 		return err
+	}
+	m.Costly.collect()
+	if m.Large == nil {
+		return nil
 	}
 	alone, err := m.Large()
 	if err == nil && alone {

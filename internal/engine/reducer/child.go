@@ -111,6 +111,9 @@ func (r *Run) childData(callee string, m Report) (any, error) {
 	}
 	if child.Data == machine.DataOfOutput && m.Output != nil {
 		text, err := r.values.text(*m.Output)
+		if err == nil {
+			err = r.values.affordJSON(text)
+		}
 		if err != nil {
 			return nil, err
 		}

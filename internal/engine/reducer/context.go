@@ -179,6 +179,9 @@ func combine(old, more any) any {
 func (r *Run) fit(f *machine.Field, offer Offer, adding bool) (any, error) {
 	if _, isBlob := offer.Value.Blob(); isBlob || offer.Text {
 		text, err := r.values.text(offer.Value)
+		if err == nil && f.Type != schemas.TypeString {
+			err = r.values.affordJSON(text)
+		}
 		if err != nil {
 			return nil, about(f, err)
 		}

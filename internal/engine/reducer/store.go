@@ -29,7 +29,7 @@ type store struct {
 	fresh  map[string][]byte
 	loaded map[schemas.Value]any // by Ref or Log pointer
 
-	freshBytes, loadedBytes int64
+	freshBytes, loadedBytes, loadedWeight int64
 	// room bounds freshBytes, since a revision may be of many messages and many calls.
 	room int64
 	// fault is a failure to read, which says nothing about the run and voids the revision.
@@ -69,23 +69,48 @@ func (s *store) load(v schemas.Value) (any, error) {
 	if _, isBlob := v.Blob(); isBlob {
 		size = 0
 	}
-	if err := s.spend(size); err != nil {
+	if err := s.afford(size, 0, size); err != nil {
 		return nil, err
 	}
-	plain, err := v.Load(s.part)
-	if err == nil {
-		if s.loadedBytes += size; s.loaded == nil || s.loadedBytes > min(maxLoadedBytes, s.room) {
-			s.loaded, s.loadedBytes = map[schemas.Value]any{}, size
-		}
-		s.loaded[v] = plain
+	var weight int64
+	plain, err := v.LoadWithin(s.part, func(more int64) error {
+		weight += more
+		return s.afford(size, weight, more)
+	})
+	if err != nil {
+		return plain, err
 	}
-	return plain, err
+	s.loadedBytes, s.loadedWeight = s.loadedBytes+size, s.loadedWeight+weight
+	if s.loaded == nil || s.loadedBytes > min(maxLoadedBytes, s.room) || s.loadedWeight > s.room {
+		s.loaded, s.loadedBytes, s.loadedWeight = map[schemas.Value]any{}, size, weight
+	}
+	s.loaded[v] = plain
+	return plain, nil
+}
+
+// afford refuses a value of some size, and some weight once it is decoded, that the coordinator has no memory for.
+// Otherwise it spends the part of that which is new.
+func (s *store) afford(size, weight, fresh int64) error {
+	// A step copies both a few times, to check, digest, expand and store the value. It may take half of the
+	// coordinator's memory, of which room is an eighth.
+	if takes, has := 4*size+2*weight, 4*s.room; takes > has {
+		return fmt.Errorf("working with it takes about %d MiB, and the limit that follows from the coordinator's memory is %d MiB: "+
+			"give serve more, or put the value in a blob field", takes>>20, has>>20)
+	}
+	return s.spend(fresh)
+}
+
+// affordJSON is afford for text that is about to be decoded.
+func (s *store) affordJSON(text string) error {
+	weight := schemas.JSONWeight(text)
+	return s.afford(int64(len(text)), weight, weight)
 }
 
 // text loads a string, or a blob's content.
 func (s *store) text(v schemas.Value) (string, error) {
 	if _, isBlob := v.Blob(); isBlob {
-		if err := s.spend(min(max(v.Size(), 0), schemas.MaxValueBytes)); err != nil {
+		size := min(max(v.Size(), 0), schemas.MaxValueBytes)
+		if err := s.afford(size, 0, size); err != nil {
 			return "", err
 		}
 		return v.Text(s.part)
