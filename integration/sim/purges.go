@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -12,8 +14,17 @@ import (
 var purges = feature{
 	reaches: []string{"purge", "purge of a tree", "id used again"},
 	begin: func(m *mesh) {
+		overtaken := map[string]bool{} // runs whose first revision may be stored a second time
+		m.onNote(inmemory.Struck, "", func(n *inmemory.Note) {
+			if run, isRecord := strings.CutPrefix(n.Subject, ns.Record("")); isRecord && n.Fault == inmemory.RequestLate && m.ledger.accounts[run] == nil {
+				overtaken[run] = true
+			}
+		})
 		m.onEvent(func(r revision, e *schemas.Event) {
-			if e.Type.Ending() && r.parent == nil && !r.background() && m.meddles(3*m.storm.operator) {
+			if overtaken[r.id] {
+				overtaken[r.root().id] = true
+			}
+			if e.Type.Ending() && r.parent == nil && !r.background() && (overtaken[r.id] || m.meddles(3*m.storm.operator)) {
 				m.after(m.soon(), func() { m.purge(r.account) })
 			}
 		})

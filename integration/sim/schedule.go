@@ -20,7 +20,7 @@ const (
 	patience = 45 * time.Second
 	longest  = 20 * time.Minute
 	// perProgram seeds in a row share their machines.
-	perProgram = 100
+	perProgram = 5
 )
 
 // tally counts how often each fault and feature was reached.

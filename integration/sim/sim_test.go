@@ -18,14 +18,14 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("schedules", 0, "play this many schedules, in place of the quick set")
-	from      = flag.Uint64("from", 0, "the first seed of -schedules")
+	schedules = flag.Uint64("schedules", quick, "play this many schedules")
+	from      = flag.Uint64("from", 0, "the first seed")
 	replay    = flag.Int64("seed", -1, "play only this schedule, and show its trace")
 	enough    = flag.Int("failures", 1, "stop after this many schedules have failed")
 )
 
-// The quick set takes a few schedules from each of many programs.
-const quickPrograms, quickEach = 100, 6
+// quick schedules take about half a minute.
+const quick = 500
 
 func TestMain(m *testing.M) {
 	// On one processor goroutines take their turns in a fixed order, and wake each other at little cost.
@@ -87,17 +87,10 @@ func TestSchedules(t *testing.T) {
 		}
 		return
 	}
-	first, end, each := uint64(0), uint64(quickPrograms*perProgram), uint64(quickEach)
-	if *schedules > 0 {
-		first, end, each = *from, *from+*schedules, perProgram
-	}
 	began, played, reached := time.Now(), 0, tally{}
 	var failed []outcome
 	var p *program
-	for seed := first; seed < end && len(failed) < *enough; seed++ {
-		if seed%perProgram >= each {
-			continue
-		}
+	for seed := *from; seed < *from+*schedules && len(failed) < *enough; seed++ {
 		if p == nil || seed%perProgram == 0 {
 			p = programOf(t, seed)
 		}
@@ -113,7 +106,7 @@ func TestSchedules(t *testing.T) {
 		t.Logf("%9d %s", reached[name], name)
 	}
 	t.Logf("%d schedules with %d commits in %s", played, reached["commits"], time.Since(began).Round(time.Millisecond))
-	if *schedules == 0 || *schedules >= quickPrograms*perProgram {
+	if *from == 0 && *schedules >= quick {
 		for _, f := range features() {
 			for _, name := range f.reaches {
 				if reached[name] == 0 {
@@ -141,7 +134,7 @@ func report(failed []outcome, played int) (text string) {
 
 // About four in five do. The package's comment says why not all.
 func TestSeedsTakeTheSameCourseTwice(t *testing.T) {
-	if *replay >= 0 || *schedules > 0 {
+	if *replay >= 0 || *from > 0 {
 		t.Skip("it is part of the quick set")
 	}
 	const seeds = 20

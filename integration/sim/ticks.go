@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"encoding/json"
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -47,7 +49,18 @@ var ticks = feature{
 				last, lastTick = r.account, tick
 			}
 		})
+		// A tick that a leader has taken on is owed, however many come after it.
+		var taken []string
+		m.onNote(inmemory.Stored, ns.MetaStream(), func(n *inmemory.Note) {
+			var progress struct{ Run string }
+			if n.Subject == ns.Meta("schedule."+ticker) && json.Unmarshal(n.Data, &progress) == nil && progress.Run != "" {
+				taken = append(taken, progress.Run)
+			}
+		})
 		m.owes(func() {
+			for _, run := range taken {
+				must(m.ledger.accounts[run] != nil, ticked, "%s was taken on, and has not begun", run)
+			}
 			latest := schemas.TimeOf(m.clock().Std().Truncate(tickEvery))
 			must(latest <= max(lastTick, free) || last != nil && !last.ended, ticked, "the tick at %s has no run", latest.Std().Format(time.TimeOnly))
 		})
