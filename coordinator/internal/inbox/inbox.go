@@ -55,10 +55,10 @@ type Inbox struct {
 	posting *semaphore.Weighted
 
 	mu       sync.Mutex
-	open     map[uint64]struct{}   // posted, and not yet dealt with
-	answers  map[string][]uint64   // those that are answers and have no verdict, by run
-	held     map[string][]*message // those of them that wait for an ancestor's
-	backlogs map[string]*backlog   // by machine
+	open     map[uint64]struct{} // posted, and not yet dealt with
+	answers  map[string][]uint64 // those that are answers and have no verdict, by run
+	held     map[string][]held   // by the run that they wait at
+	backlogs map[string]*backlog // by machine
 	// passed has the starts in backlogs that name their run. Each takes less here than its run will in the table.
 	passed map[string]uint64
 }
@@ -67,7 +67,7 @@ type Inbox struct {
 func New(parts Parts, state kvcontext.State) *Inbox {
 	in := &Inbox{
 		parts: parts, created: state.Created, window: semaphore.NewWeighted(window), shares: task.NewShares(share), posting: semaphore.NewWeighted(1),
-		open: map[uint64]struct{}{}, answers: map[string][]uint64{}, held: map[string][]*message{},
+		open: map[uint64]struct{}{}, answers: map[string][]uint64{}, held: map[string][]held{},
 		backlogs: map[string]*backlog{}, passed: map[string]uint64{},
 	}
 	gone := state.Last
@@ -125,14 +125,16 @@ func (in *Inbox) post(m *message) {
 	}
 	if m.err != nil {
 		in.refuse(m, m.err, false)
-	} else if !isAnswer || !in.hold(m) {
-		in.deliver(m, isAnswer)
+		return
 	}
-}
-
-func (in *Inbox) deliver(m *message, isAnswer bool) {
-	run, seq := m.about.Run, m.place.Seq
-	engine.Deliver(in.parts.Send, run, engine.Input{Message: m.Message}, func(verdict engine.Verdict) {
+	send := func(to string, input engine.Input, done func(engine.Verdict)) {
+		if _, ordered := input.Message.(reducer.Answer); ordered {
+			in.inTurn(to, held{seq, run, func() { in.parts.Send(to, input, done) }})
+		} else {
+			in.parts.Send(to, input, done)
+		}
+	}
+	engine.Deliver(send, run, engine.Input{Message: m.Message}, func(verdict engine.Verdict) {
 		if isAnswer {
 			in.closeAnswer(run, seq)
 			m.about.Machine = verdict.Run.Machine

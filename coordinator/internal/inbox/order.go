@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -124,64 +123,16 @@ func (in *Inbox) lastAnswer(run string, ancestors []string, last uint64) (seq ui
 
 // mayCome reports whether an answer up to last may yet come to a run: down from an ancestor, or after it has been held.
 func (in *Inbox) mayCome(run string, ancestors []string, last uint64) bool {
-	if in.mayPassOn(ancestors, last) {
-		return true
-	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return len(in.held[run]) > 0 && in.held[run][0].place.Seq <= last
+	return in.mayPassOn(ancestors, "", last) || len(in.held[run]) > 0 && in.held[run][0].seq <= last
 }
 
-func (in *Inbox) mayPassOn(ancestors []string, last uint64) bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return slices.ContainsFunc(ancestors, func(run string) bool { return len(in.answers[run]) > 0 && in.answers[run][0] <= last })
-}
-
-// hold keeps an answer back while an earlier one may come down to its run. It would bring the run's time
-// up to its own stamp, and so past a deadline that the other has beaten.
-func (in *Inbox) hold(m *message) bool {
-	run, before := m.about.Run, m.place.Seq-1
-	ancestors, known := in.knownAncestors(run, min(before, in.posted.Reached()))
-	free := known && !in.mayPassOn(ancestors, before)
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if len(in.held[run]) == 0 {
-		if free {
-			return false
-		}
-		in.parts.Tasks.Go(func() { in.release(m) })
-	}
-	in.held[run] = append(in.held[run], m)
-	return true
-}
-
-// release delivers the answers that are held for a run, from the first on.
-func (in *Inbox) release(m *message) {
-	tasks, run := in.parts.Tasks, m.about.Run
-	ancestors, err := in.ancestors(tasks, run, math.MaxUint64)
-	for m != nil {
-		for err == nil && in.mayPassOn(ancestors, m.place.Seq) {
-			err = task.Sleep(tasks, poll)
-		}
-		if err != nil {
-			tasks.End(err)
-			return
-		}
-		in.deliver(m, true)
-		m = in.nextHeld(run)
-	}
-}
-
-func (in *Inbox) nextHeld(run string) *message {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if len(in.held[run]) == 1 {
-		delete(in.held, run)
-		return nil
-	}
-	in.held[run] = in.held[run][1:]
-	return in.held[run][0]
+// mayPassOn is called with in.mu held.
+func (in *Inbox) mayPassOn(ancestors []string, except string, last uint64) bool {
+	return slices.ContainsFunc(ancestors, func(run string) bool {
+		return run != except && len(in.answers[run]) > 0 && in.answers[run][0] <= last
+	})
 }
 
 func (in *Inbox) closeAnswer(run string, seq uint64) {

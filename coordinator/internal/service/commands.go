@@ -46,8 +46,14 @@ func (l *Leader) deliver(ctx context.Context, run string, in engine.Input, size 
 		default:
 		}
 	}
-	send := func(run string, in engine.Input, done func(engine.Verdict)) {
-		l.Runs.Post(run, runs.Mail{Input: in, Done: done, Stalled: func(err error) { tell(outcome{err: err}) }})
+	send := func(to string, in engine.Input, done func(engine.Verdict)) {
+		mail := runs.Mail{Input: in, Done: done, Stalled: func(err error) { tell(outcome{err: err}) }}
+		if _, isAnswer := in.Message.(reducer.Answer); !isAnswer || to == run {
+			l.Runs.Post(to, mail)
+			return
+		}
+		// The descendant's own answers go first. It fails only if the term must end.
+		l.Term.Go(func() { _ = l.Inbox.AfterAnswers([]string{to}, func(string) { l.Runs.Post(to, mail) }) })
 	}
 	engine.Deliver(send, run, in, func(verdict engine.Verdict) {
 		ticket.Release()
