@@ -69,6 +69,11 @@ func (p *Purges) run() {
 		if p.Inbox.AwaitTrimmed(p.Tasks, next.inbox) != nil {
 			return
 		}
+		// Whoever asks from now on may mean the next run with that id.
+		p.mu.Lock()
+		done := p.done[next.root]
+		delete(p.done, next.root)
+		p.mu.Unlock()
 		err := p.Tasks.Persist(p.Tasks, "purging run "+next.root, func() error { return p.tree(next.root, true) })
 		if p.Tasks.Err() != nil {
 			return
@@ -76,10 +81,7 @@ func (p *Purges) run() {
 		if err != nil {
 			p.Tasks.Log.Error().Err(err).Str("run", next.root).Msg("cannot purge a run")
 		}
-		p.mu.Lock()
-		close(p.done[next.root])
-		delete(p.done, next.root)
-		p.mu.Unlock()
+		close(done)
 	}
 }
 
