@@ -99,7 +99,7 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 		return t.Admission.Turn(agent, holder, limit.Interval, now)
 	}
 	t.Runs = runs.New(runs.Parts{
-		Term: elected, Clock: c.clock, Store: c.store, Catalog: c.catalog, Engine: steps, Table: t.Table, Costly: c.costly,
+		Term: elected, Clock: c.clock, Store: c.store, Catalog: c.catalog, Engine: steps, Table: t.Table, Costly: c.costly, Began: states.bucket.Last,
 		Admission: t.Admission, Queues: t.Queues, Outbox: t.outbox, Committed: c.committed, Purging: func(root string) { t.Purges.Start(root) },
 	})
 	t.Inbox = inbox.New(inbox.Parts{

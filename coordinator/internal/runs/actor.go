@@ -134,6 +134,10 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 	if err != nil {
 		return nil, err
 	}
+	doomed, err := a.doomed(inputs)
+	if err != nil {
+		return nil, err
+	}
 	risk := risk{parts: p, run: a.run.ID, base: a.seq}
 	defer risk.end()
 	meter := admission.Meter{Costly: p.Costly, Context: p.Term, Machine: machine, Large: risk.begin, Slow: func() {
@@ -145,7 +149,7 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 	}}
 	defer meter.Stop()
 	now := time.Now()
-	ready, err := p.Engine.Step(&a.run, engine.Moment{Now: p.Clock.Now(), Host: now, Waited: now.Sub(taken), Doomed: a.doomed(inputs), Spend: meter.Spend}, inputs)
+	ready, err := p.Engine.Step(&a.run, engine.Moment{Now: p.Clock.Now(), Host: now, Waited: now.Sub(taken), Doomed: doomed, Spend: meter.Spend}, inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -212,20 +216,6 @@ func (a *actor) inputs(mail []Mail) (inputs []engine.Input, machine string, err 
 
 // newLife has 60 random bits: it need only differ from that of other runs with the same id.
 func newLife() string { return strings.ToLower(rand.Text()[:12]) }
-
-// doomed is never true in a tree that began in format 1, whose compensations are not marked as such.
-func (a *actor) doomed(inputs []engine.Input) bool {
-	beneath := func(parent *schemas.Parent, life string, seq uint64) bool {
-		return parent != nil && !parent.Undo && life != "" && a.parts.Table.Doomed(parent.Run, max(seq, a.seq))
-	}
-	if r := a.run.Record; r != nil && r.Ending == "" {
-		return beneath(r.Parent, r.Life, 0)
-	}
-	return slices.ContainsFunc(inputs, func(in engine.Input) bool {
-		start, isStart := in.Message.(reducer.Start)
-		return isStart && beneath(start.Parent, start.Life, in.Asked)
-	})
-}
 
 // commit returns once the revision is on disk and the watch has delivered it.
 func (a *actor) commit(ready *engine.Ready, meter *admission.Meter, mail []Mail) (err error) {

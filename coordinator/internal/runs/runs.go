@@ -32,6 +32,8 @@ type Parts struct {
 	Admission *admission.Admission
 	Queues    *queues.Queues
 	Outbox    *outbox.Outbox
+	// Began is the last revision that the bucket had when the term did.
+	Began uint64
 	// Committed hears of each revision once it is on disk, and Purging of each run that is to be removed.
 	Committed func(*observe.Change)
 	Purging   func(root string)
