@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/observe"
@@ -46,9 +47,9 @@ func (e *Engine) write(ready *Ready, revision *reducer.Revision, at Moment, m re
 	return verdict
 }
 
-// hear notes a step's signs of life before any claim in it is judged. They may all have waited behind a slow
-// commit, for longer than a worker may be silent.
-func (e *Engine) hear(record *schemas.Record, at Moment, inputs []Input) {
+// Hear notes the signs of life among some inputs. A step does so before it judges any claim, since they may
+// all have waited for longer than a worker may be silent. Call it again after a commit that was slow.
+func (e *Engine) Hear(record *schemas.Record, now time.Time, inputs []Input) {
 	for _, in := range inputs {
 		m, isWrite := in.Message.(reducer.Write)
 		if !isWrite || m.Op != schemas.OpAlive && m.Op != schemas.OpClaim {
@@ -56,7 +57,7 @@ func (e *Engine) hear(record *schemas.Record, at Moment, inputs []Input) {
 		}
 		call := reducer.OpenCall(record, m.Token)
 		if call != nil && call.Callee == m.Agent && !call.Released && (m.Op == schemas.OpAlive || call.Holder != "") {
-			e.Leases.renew(record.ID, m, call, at.Host)
+			e.Leases.renew(record.ID, m, call, now)
 		}
 	}
 }

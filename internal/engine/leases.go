@@ -69,7 +69,7 @@ func (l *Leases) mayClaim(run string, call *schemas.Call, m reducer.Write, at Mo
 	if l.anotherHolds(key, m.Holder, at.Host) {
 		return Verdict{Verdict: held, RetryIn: l.silence()}
 	}
-	if m.Again && at.Waited > l.lease/4 { // the holder's signs of life may be waiting behind the claim
+	if at.Waited > l.lease/4 { // the holder's signs of life may be waiting behind the claim
 		return later(0)
 	}
 	// A term that began after the call went out has heard from all live workers after one turn.

@@ -38,7 +38,7 @@ func TestSignOfLifeBeatsAClaimThatWaitedWithIt(t *testing.T) {
 	record := &schemas.Record{ID: "run", Calls: []schemas.Call{{N: 1, Callee: "a"}}}
 	rival, alive := by("rival", record.Token(&record.Calls[0])), by("first", record.Token(&record.Calls[0]))
 	rival.Op, alive.Op = schemas.OpClaim, schemas.OpAlive
-	e.hear(record, at, []Input{{Message: rival}, {Message: alive}})
+	e.Hear(record, at.Host, []Input{{Message: rival}, {Message: alive}})
 	if verdict := e.mayClaim(record, at, rival); verdict.Outcome != reducer.Held {
 		t.Errorf("got %+v", verdict)
 	}

@@ -210,7 +210,7 @@ func (e *Engine) step(run *Run, at Moment, inputs []Input) (_ *Ready, err error)
 	if at.Doomed && run.Record != nil {
 		revision.Apply(at.Now, reducer.Cancel{})
 	}
-	e.hear(record, at, inputs)
+	e.Hear(record, at.Host, inputs)
 	for i, in := range inputs {
 		if ready.Verdicts[i], err = e.apply(ready, revision, at, in); err != nil {
 			return nil, err

@@ -162,6 +162,9 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 		return nil, err
 	}
 	meter.Stop()
+	if ready.Record != nil && time.Since(now) > p.Engine.Env.Lease/4 {
+		p.Engine.Hear(ready.Record, time.Now(), inputs)
+	}
 	a.carryOut(ready)
 	return ready.Verdicts, nil
 }
