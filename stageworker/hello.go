@@ -117,3 +117,12 @@ func (q *queue) recheck() {
 	q.rechecks++
 	task.Signal(q.greetNow)
 }
+
+// served follows a pull that a consumer has answered. If the last was not, the consumer may have been made since the
+// welcome: a leader takes a moment to notice that the old one is gone. It is called with q.mu held.
+func (q *queue) served() {
+	if q.unserved {
+		q.unserved = false
+		q.recheck()
+	}
+}

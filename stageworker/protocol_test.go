@@ -230,6 +230,18 @@ func TestConsumerDeleted(t *testing.T) {
 	}
 }
 
+func TestSummonOfAConsumerMadeSinceTheWelcomeIsClaimed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, longLease)
+	r.noConsumer.Store(true)
+	r.serve(4, noop)
+	r.summon(func(s *schemas.Summon) { s.Time = s.Time.Add(patience) })
+	next(t, r.hellos)
+	next(t, r.hellos) // after a pull that was refused
+	must(r.work.Open(t.Context(), agent, longLease, 0))
+	equal(t, "again", r.expect(schemas.OpClaim).Again, true)
+}
+
 func TestLostPullIsWrittenOff(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, longLease)

@@ -44,6 +44,7 @@ type queue struct {
 	rechecks  uint64
 	sequence  uint64 // the consumer's count of deliveries, as of the last summon
 	credit    credit
+	unserved  bool // the last pull was refused, or lost
 	fruitless fruitless
 	busy      int // slots
 	held      map[*delivery]struct{}
@@ -100,13 +101,14 @@ func (q *queue) pullEnded(m *nats.Msg) {
 		q.w.link.stir(time.Now())
 		q.pullServed()
 		q.credit.expired(left)
+		q.served()
 		q.pull()
 		return
 	}
 	q.log.Debug().Str("status", status(m)).Str("reason", m.Header.Get("Description")).Msg("a pull was refused")
 	q.pullFailed(time.Now(), m.Header.Get("Description"))
 	q.credit.forget()
-	q.credit.paused = time.Now().Add(pullPause)
+	q.credit.paused, q.unserved = time.Now().Add(pullPause), true
 	q.recheck()
 }
 
@@ -130,6 +132,7 @@ func (q *queue) receive(m *nats.Msg) {
 	defer q.pull()
 	q.pullServed()
 	q.credit.came(d.heard, meta.NumPending > 0)
+	q.served()
 	if meta.Sequence.Consumer <= q.sequence {
 		q.recheck()
 	}
@@ -244,6 +247,7 @@ func (q *queue) tick(now time.Time, reconnected bool) {
 	}
 	if reconnected || q.credit.overdue(now) {
 		q.credit.forget()
+		q.unserved = true
 	}
 	for d := range q.held {
 		d.keepLease(now, reconnected)
