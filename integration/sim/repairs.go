@@ -235,9 +235,9 @@ func (r revision) reask(input string) {
 				r.again[i]++
 			}
 		}
-		r.finished, r.begun = nil, 0
+		r.finished = nil
 	}
-	r.input, r.reasked = input, false
+	r.input, r.reasked, r.begun = input, false, len(r.finished)
 }
 
 func (r revision) migrate() {
