@@ -24,7 +24,7 @@ var purges = feature{
 			if overtaken[r.id] {
 				overtaken[r.root().id] = true
 			}
-			if e.Type.Ending() && r.parent == nil && !r.background() && (overtaken[r.id] || m.meddles(3*m.storm.operator)) {
+			if e.Type.Ending() && r.parent == nil && !r.background() && (overtaken[r.id] && !m.calmed() || m.meddles(3*m.storm.operator)) {
 				m.after(m.soon(), func() { m.purge(r.account) })
 			}
 		})

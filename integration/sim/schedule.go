@@ -196,7 +196,7 @@ func (m *mesh) settle() {
 			continue
 		}
 		debt := catch(m.checkOwed)
-		switch calm := m.storm == (storm{}); {
+		switch calm := m.calmed(); {
 		case !calm && debt == nil:
 			m.calm()
 		case !calm:

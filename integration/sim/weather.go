@@ -36,8 +36,10 @@ func (s storm) gentle() bool {
 	return s.Faults == (inmemory.Faults{}) && s.leader+s.worker+s.server+s.clock == 0
 }
 
+func (m *mesh) calmed() bool { return m.storm == storm{} }
+
 func (m *mesh) calm() {
-	if m.storm != (storm{}) {
+	if !m.calmed() {
 		m.logf("", "the faults stop")
 		m.storm, m.moved = storm{}, time.Now()
 		m.net.SetFaults(inmemory.Faults{})

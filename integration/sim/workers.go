@@ -170,7 +170,7 @@ func (m *mesh) plan(j *job) {
 	m.ledger.hired(j)
 	m.errands++
 	j.takes = m.within(pick(m.dice, 20*time.Millisecond, 50*time.Millisecond, 50*time.Millisecond, time.Second, time.Second, 3*time.Second))
-	if m.storm.lasts > 0 && m.chance(6) {
+	if !m.calmed() && m.chance(6) {
 		j.takes = m.within(3 * m.lease / 2)
 	}
 	j.stubborn = m.fault(3*m.storm.stray, "handler ignored its context")
