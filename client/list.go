@@ -39,7 +39,7 @@ type Filter struct {
 }
 
 func (f Filter) request(page schemas.PageRequest) any {
-	return schemas.ListRequest{Machine: f.Machine, Status: f.Status, State: f.State, Asking: f.Asking, PageRequest: page}
+	return schemas.ListRequest{Filter: schemas.Filter{Machine: f.Machine, Status: f.Status, State: f.State, Asking: f.Asking}, PageRequest: page}
 }
 
 // List yields runs, child runs included, newest first.

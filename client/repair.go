@@ -68,17 +68,27 @@ func (c *Client) Fork(ctx context.Context, fork Fork) (id string, err error) {
 }
 
 // Purge removes an ended run for good, with its children, their values and transcripts, and the memory
-// of its own thread.
+// of its own thread. They are hidden at once, and erased within an hour: see [Client.AwaitErased].
 func (c *Client) Purge(ctx context.Context, id string) error {
-	if _, err := c.show(ctx, id); err != nil && schemas.CodeOf(err) != schemas.CodeRefused { // a half-purged run cannot be shown
+	if _, err := c.show(ctx, id); err != nil && schemas.CodeOf(err) != schemas.CodeRefused { // a damaged run cannot be shown
 		return err
 	}
-	request := jsonRequest(subjects.APIPurge, &schemas.RunRequest{Run: id})
-	request.hold = c.patience
-	if _, err := c.send(ctx, request); schemas.CodeOf(err) != schemas.CodeNotFound { // an earlier try may have done it
+	if err := c.purge(ctx, schemas.PurgeRequest{Run: id}); schemas.CodeOf(err) != schemas.CodeNotFound { // an earlier try may have done it
 		return err
 	}
 	return nil
+}
+
+// AwaitErased returns once all that has been purged so far is in no stream, and in no running coordinator's index.
+func (c *Client) AwaitErased(ctx context.Context) error {
+	return c.purge(ctx, schemas.PurgeRequest{Wait: true})
+}
+
+func (c *Client) purge(ctx context.Context, body schemas.PurgeRequest) error {
+	request := jsonRequest(subjects.APIPurge, &body)
+	request.hold = c.patience
+	_, err := c.send(ctx, request)
+	return err
 }
 
 // Migrate moves a run to the newest revision of its machine and of those that it calls, or says why it

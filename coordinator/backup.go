@@ -16,7 +16,6 @@ import (
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
-	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -43,14 +42,14 @@ func attach(tasks *task.Group, nc *nats.Conn, config Config) (*store.Store, subj
 func Backup(ctx context.Context, nc *nats.Conn, config Config, to io.Writer) error {
 	tasks := task.NewGroup(ctx, zerolog.Nop())
 	defer tasks.End(nil)
-	s, _, err := attach(tasks, nc, config)
+	s, ns, err := attach(tasks, nc, config)
 	if err == nil {
 		err = awaitInbox(ctx, s.Inbox)
 	}
 	if err != nil {
 		return err
 	}
-	return s.Backup(ctx, to)
+	return s.Backup(tasks, func() bool { return election.New(tasks, bus.NATS(nc), ns, s).Led(ctx) }, to)
 }
 
 // awaitInbox waits until what is in the inbox now has been applied. A backup cannot carry it: records
@@ -77,39 +76,4 @@ func awaitInbox(ctx context.Context, inbox kvcontext.Inbox) error {
 			return err
 		}
 	}
-}
-
-// Restore loads a backup into a running mesh that has no runs. No coordinator leads meanwhile, so none
-// acts on an old revision. If it is cut short, none leads until it is called again.
-func Restore(ctx context.Context, nc *nats.Conn, config Config, from io.ReadSeeker) error {
-	if err := store.CheckBackup(from); err != nil {
-		return err
-	}
-	if _, err := from.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	tasks := task.NewGroup(ctx, zerolog.Nop())
-	defer tasks.End(nil)
-	s, ns, err := attach(tasks, nc, config)
-	if err != nil {
-		return err
-	}
-	resume, err := election.New(tasks, bus.NATS(nc), ns, s).Suspend(ctx, func() error {
-		bucket, err := s.Runs.State(ctx)
-		if err == nil && bucket.Messages > 0 {
-			err = fmt.Errorf("namespace %s has %d runs: restore into an empty mesh, or under another namespace", ns, bucket.Subjects)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err := s.Restore(ctx, from); err != nil {
-		return fmt.Errorf("%w (the mesh takes no work until a restore has finished)", err)
-	}
-	bucket, err := s.Runs.State(ctx)
-	if err != nil {
-		return err
-	}
-	return resume(schemas.Place{Stream: bucket.Created, Seq: bucket.Last}) // the restored revisions have had their events
 }

@@ -24,9 +24,11 @@ import (
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/memory"
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/machine"
@@ -50,6 +52,8 @@ type Config struct {
 	TrustSync      bool
 	// Lease is how long a worker may be silent before its call goes to another. The default is 10 s.
 	Lease time.Duration
+	// Index is the folder for the index of runs, which is rebuilt if it is lost. With none, that is done at each start.
+	Index string
 	// Sources are applied before anything is answered.
 	Sources []schemas.Source
 	// Alone promises that no worker outlives this coordinator, so that after a restart it need not wait
@@ -120,6 +124,9 @@ func StartOn(ctx context.Context, conn bus.Conn, config Config, open func(contex
 	})
 	if err == nil {
 		c.wire(streams)
+		c.store.Index, err = index.Open(config.Index, ns, c.store.Archive)
+	}
+	if err == nil {
 		err = c.setUp(ctx)
 	}
 	if err != nil {
@@ -161,12 +168,12 @@ func (c *Coordinator) engine(ctx context.Context) *engine.Engine {
 			Lookup: func(name string, version uint64) (*machine.Callee, error) {
 				return c.catalog.Callee(ctx, name, version)
 			},
-			Values: func(record *schemas.Record) schemas.Loader { return c.store.Loader(ctx, record.Root()) },
+			Values: func(record *schemas.Record) schemas.Loader { return c.store.Loader(ctx, stored.TreeOf(record)) },
 			Lease:  c.config.Lease, StepBytes: c.costly.StepBytes(),
 		},
 		Record: func(run string) (*schemas.Record, error) {
-			revision, err := c.store.Newest(ctx, run)
-			if errors.Is(err, store.ErrUnreadable) {
+			revision, err := c.store.InBucket(ctx, run) // as the child of a live run is
+			if errors.Is(err, stored.ErrUnreadable) {
 				return nil, nil
 			}
 			return revision.Record, err
@@ -203,7 +210,7 @@ func (c *Coordinator) setUp(ctx context.Context) error {
 			obstacle = nil
 		}
 		c.door.Excuse(c.tasks, obstacle)
-	})
+	}, c.keepIndex())
 }
 
 // Leading is closed once this coordinator has become the leader.
@@ -215,11 +222,20 @@ func (c *Coordinator) Advance(ctx context.Context, d time.Duration) error {
 	if t == nil {
 		return errors.New("the coordinator does not lead")
 	}
-	return t.timers.Skip(ctx, d, t.Runs.Busy)
+	if err := t.timers.Skip(ctx, d, t.Runs.Busy); err != nil {
+		return err
+	}
+	if err := t.Archiver.Sync(ctx); err != nil {
+		return err
+	}
+	return t.Purges.Expire(ctx)
 }
 
 // Close stops the coordinator, and hands over the lead. It leaves the connection open.
 func (c *Coordinator) Close() {
 	c.tasks.End(nil)
 	c.tasks.Wait()
+	if c.store != nil && c.store.Index != nil {
+		c.store.Index.Close()
+	}
 }

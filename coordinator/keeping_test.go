@@ -2,24 +2,27 @@ package coordinator_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
+	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
-
-func (r *rig) stored(stream string) uint64 {
-	r.t.Helper()
-	return must(r.js.Stream(r.ctx, stream))(r.t).CachedInfo().State.Msgs
-}
 
 func (r *rig) count() (runs int) {
 	r.t.Helper()
@@ -39,63 +42,103 @@ fsm:
     done: { terminal: true, output: "{{ size(output) }}" }
 `
 
-func TestPurgeRemovesAWholeTreeAndNothingElse(t *testing.T) {
+// holders names the streams, and the files of the index, that have some text.
+func (r *rig) holders(text string) (names []string) {
+	r.t.Helper()
+	for info := range r.js.ListStreams(r.ctx).Info() {
+		stream := must(r.js.Stream(r.ctx, info.Config.Name))(r.t)
+		for seq := info.State.FirstSeq; seq <= info.State.LastSeq && info.State.Msgs > 0; seq++ {
+			m, err := stream.GetMsg(r.ctx, seq)
+			if errors.Is(err, jetstream.ErrMsgNotFound) {
+				continue
+			}
+			r.check(err)
+			data := m.Data
+			if info.Config.Name == ns.ArchiveStream() {
+				for _, e := range must(archive.Decode(m.Data))(r.t) {
+					data = append(data, e.Data...)
+				}
+			}
+			if bytes.Contains(data, []byte(text)) {
+				names = append(names, info.Config.Name)
+			}
+		}
+	}
+	for _, path := range must(filepath.Glob(filepath.Join(cmp.Or(r.index, "none"), "*")))(r.t) {
+		if bytes.Contains(must(os.ReadFile(path))(r.t), []byte(text)) {
+			names = append(names, "index")
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+func TestPurgeErasesAWholeTreeAndNothingElse(t *testing.T) {
 	r := newRig(t)
+	r.index = t.TempDir()
 	r.lead(family + pipeline + "---" + gate)
+	r.standBy("")
 	r.serve("first", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
 		input, _ := call.Input()
-		if err := call.Checkpoint([]byte("a transcript")); err != nil {
+		if err := call.Checkpoint([]byte(input)); err != nil {
 			return stageworker.Result{}, err
 		}
-		return stageworker.Result{Output: input}, call.Remember("notes", "in", "out")
+		return stageworker.Result{Output: input}, call.Remember("notes", input[:10], "out")
 	})
 	r.serve("second", suffix(""))
-	large := client.Start{Machine: "family", ID: "kept", Input: strings.Repeat("x", 5000)}
-	must(r.Run(r.ctx, large))(t)
-	r.start("gate", "live")
-	streams := []string{ns.RunStream(), ns.ValueStream(), ns.MemoryStream()}
-	before := map[string]uint64{}
-	for _, stream := range streams {
-		before[stream] = r.stored(stream)
+	start := func(id string, size int) {
+		t.Helper()
+		must(r.Run(r.ctx, client.Start{Machine: "family", ID: id, Input: strings.Repeat(id+"-text", size/9)}))(t)
+		r.wantOutput(id, fmt.Sprint(size/9*18+3))
 	}
-
-	large.ID = "gone"
-	for range 2 { // the id is free again, and its values are stored again
-		must(r.Run(r.ctx, large))(t)
-		r.wantOutput("gone", "10003")
-		r.wantRefusal(r.Purge(r.ctx, r.history("gone", schemas.EventDelegate)[0].ChildRun), "purge its root, gone")
+	start("kept", 300_000)
+	r.start("gate", "live")
+	refused := r.events(schemas.EventRefused)
+	for _, size := range []int{100, 5000, 300_000, 300_000} { // the id is free again, and its values are stored again
+		start("gone", size)
+		r.publish(ns.Answer("gone", "late"), "gone-text")
+		receive(r, refused)
+		child := r.history("gone", schemas.EventDelegate)[0].ChildRun
+		r.wantRefusal(r.Purge(r.ctx, child), "purge its root, gone")
+		if r.count() != 7 || !slices.Contains(r.holders("gone-text"), "index") {
+			t.Fatalf("%d runs are listed, and their text is in %v", r.count(), r.holders("gone-text"))
+		}
 		r.check(r.Purge(r.ctx, "gone"))
-		for _, stream := range streams {
-			if now := r.stored(stream); now != before[stream] {
-				t.Errorf("%s has %d messages, want %d", stream, now, before[stream])
-			}
+		_, err := r.Show(r.ctx, child)
+		r.wantRefusal(err, "no run")
+		r.check(r.AwaitErased(r.ctx))
+		if holders := r.holders("gone-text"); holders != nil {
+			t.Errorf("of %d bytes, some are still in %v", size, holders)
 		}
 	}
 	r.wantRefusal(r.Purge(r.ctx, "gone"), "no run")
 	r.wantRefusal(r.Purge(r.ctx, "live"), "cancel it first")
-	if r.wantOutput("kept", "10003"); r.count() != 4 {
+	if r.wantOutput("kept", "599997"); r.count() != 4 {
 		t.Errorf("%d runs are listed, want 4", r.count())
 	}
 }
 
-func TestRetentionPurgesThroughAChangeOfLeader(t *testing.T) {
+func TestRetentionPurgesThroughAChangeOfLeaderAndLeavesTheOutbox(t *testing.T) {
 	r := newRig(t)
 	leader := r.lead(family + "  policy: { retention: 1s }" + pipeline)
 	r.serve("first", suffix(""))
 	r.serve("second", suffix(""))
-	if run := must(r.Run(r.ctx, client.Start{Machine: "family"}))(t); run.Status != schemas.StatusCompleted {
+	if run := must(r.Run(r.ctx, client.Start{Machine: "family", Input: "private"}))(t); run.Status != schemas.StatusCompleted {
 		t.Fatalf("the run is %s", run.Status)
 	}
 	leader.Close()
 	r.lead("")
-	for r.stored(ns.RunStream()) > 0 || r.count() > 0 {
+	for r.count() > 0 {
 		r.check(task.Pause(r.ctx))
+	}
+	r.check(r.AwaitErased(r.ctx))
+	if holders := r.holders("private"); !slices.Equal(holders, []string{ns.OutboxStream()}) {
+		t.Errorf("the text is in %v", holders)
 	}
 }
 
 func TestABackupUnderLoadRestoresEveryRunAcknowledgedBeforeIt(t *testing.T) {
 	r := newRig(t)
-	r.lead(family + pipeline + "---" + gate)
+	r.lead(family + pipeline + "---" + gate + broom)
 	r.serve("first", suffix("1"))
 	r.serve("second", suffix("2"))
 	r.start("gate", "parked")
@@ -120,6 +163,7 @@ func TestABackupUnderLoadRestoresEveryRunAcknowledgedBeforeIt(t *testing.T) {
 		}
 	})
 	receive(r, going)
+	r.trim()
 	runs := int(acknowledged.Load())
 	var backup bytes.Buffer
 	r.check(coordinator.Backup(r.ctx, r.nc, coordinator.Config{}, &backup))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/stagebell/stagebell/coordinator/internal/live"
+	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -65,10 +65,9 @@ func (m monitored) Survey(ctx context.Context) (_ *observe.Survey, err error) {
 		return nil, nil
 	}
 	survey := new(observe.Survey)
-	select {
-	case <-t.Table.Complete():
-		survey.Runs = slices.Concat(t.Table.Census(live.Place{Status: schemas.StatusRunning}), t.Table.Census(live.Place{Status: schemas.StatusWaiting}))
-	default:
+	if t.Archiver.Ready() && t.Archiver.Sync(ctx) == nil {
+		counts, _ := m.c.store.Index.Census(ctx, index.Query{}) // the next scrape may do better
+		survey.Runs = slices.DeleteFunc(counts, func(c schemas.Count) bool { return c.Status.Ended() })
 	}
 	survey.Queues, err = t.Queues.Survey(ctx)
 	t.Term.Setback(err, "reading the queues for the metrics")

@@ -30,6 +30,8 @@ type rig struct {
 	url string
 	nc  *nats.Conn
 	js  jetstream.JetStream
+	// index is the folder for the index of each coordinator that starts from now on.
+	index string
 }
 
 func newRig(t *testing.T) *rig {
@@ -77,8 +79,8 @@ func (r *rig) sources(yaml string) []schemas.Source {
 func (r *rig) standBy(yaml string) *coordinator.Coordinator {
 	r.t.Helper()
 	c := must(coordinator.Start(r.ctx, natstest.Connect(r.t, r.url), coordinator.Config{
-		TrustSync: true,
-		Sources:   r.sources(yaml), Lease: time.Second, Log: zerolog.New(zerolog.NewTestWriter(r.t)),
+		TrustSync: true, Index: r.index,
+		Sources: r.sources(yaml), Lease: time.Second, Log: zerolog.New(zerolog.NewTestWriter(r.t)),
 	}))(r.t)
 	r.t.Cleanup(c.Close)
 	return c

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/coordinator/internal/archiver"
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/coordinator/internal/inbox"
 	"github.com/stagebell/stagebell/coordinator/internal/live"
@@ -18,6 +19,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/timers"
 	"github.com/stagebell/stagebell/coordinator/internal/watch"
 	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -61,6 +63,12 @@ func (c *Coordinator) prepare(ctx context.Context) (found, error) {
 	if err := errors.Join(c.store.Prepare(ctx), c.catalog.Refresh(ctx)); err != nil {
 		return found{}, err
 	}
+	lost, err := c.store.Mend(ctx)
+	if err != nil {
+		return found{}, err
+	} else if lost > 0 {
+		c.config.Log.Error().Uint64("entries", lost).Msg("the bucket has lost acknowledged writes; going on with what the archive has")
+	}
 	return c.look(ctx)
 }
 
@@ -85,6 +93,7 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 	t.Admission = admission.New(t.Table, func(run string, in engine.Input, slow func(), done func(engine.Verdict)) {
 		t.Runs.Post(run, runs.Mail{Input: in, Slow: slow, Done: done})
 	}, lastTurn)
+	t.Log = c.store.NewLog(tasks, states.bucket, elected.Confirm)
 	t.outbox = outbox.New(tasks, c.store, c.events)
 	t.Queues = queues.New(queues.Parts{
 		Tasks: tasks, Conn: c.conn, Namespace: c.ns, Clock: c.clock, Store: c.store, Catalog: c.catalog, Roster: c.service.Roster,
@@ -99,16 +108,23 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 		return t.Admission.Turn(agent, holder, limit.Interval, now)
 	}
 	t.Runs = runs.New(runs.Parts{
-		Term: elected, Clock: c.clock, Store: c.store, Catalog: c.catalog, Engine: steps, Table: t.Table, Costly: c.costly, Began: states.bucket.Last,
-		Admission: t.Admission, Queues: t.Queues, Outbox: t.outbox, Committed: c.committed, Purging: func(root string) { t.Purges.Start(root) },
+		Term: elected, Clock: c.clock, Store: c.store, Log: t.Log, Catalog: c.catalog, Engine: steps, Table: t.Table, Costly: c.costly,
+		Admission: t.Admission, Queues: t.Queues, Outbox: t.outbox, Committed: c.committed, Began: states.bucket.Last,
 	})
 	t.Inbox = inbox.New(inbox.Parts{
 		Tasks: tasks, Stream: c.store.Inbox, Namespace: c.ns, Clock: c.clock, Table: t.Table, Refusals: c.service.Refusals,
 		Send: t.Runs.Send, Record: steps.Record,
 	}, states.inbox)
-	t.Purges = &purge.Purges{Tasks: tasks, Store: c.store, Env: steps.Env, Inbox: t.Inbox, Runs: t.Runs}
-	t.watch = &watch.Watch{Term: elected, Store: c.store, Table: t.Table, Outbox: t.outbox, Admission: t.Admission, Minded: t.Runs.Minds}
+	t.watch = &watch.Watch{Term: elected, Store: c.store, Log: t.Log, Table: t.Table, Outbox: t.outbox, Admission: t.Admission, Minded: t.Runs.Minds}
 	t.timers = &timers.Timers{Tasks: tasks, Clock: c.clock, Table: t.Table, Inbox: t.Inbox, Admission: t.Admission}
+	upkeep := &store.Upkeep{Store: c.store}
+	t.Archiver = archiver.Start(archiver.Parts{
+		Term: elected, Store: c.store, Log: t.Log, Upkeep: upkeep, Table: t.Table, Runs: t.Runs, Dealt: func() uint64 { return t.watch.Place().Seq },
+	})
+	t.Purges = purge.Start(purge.Parts{
+		Term: elected, Clock: c.clock, Store: c.store, Log: t.Log, Upkeep: upkeep, Archiver: t.Archiver, Admission: t.Admission,
+		Inbox: t.Inbox, Refusals: c.service.Refusals, Env: steps.Env, Roll: c.election.Roll,
+	})
 	return t
 }
 

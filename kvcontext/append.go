@@ -36,12 +36,16 @@ func (s *stream) Append(ctx context.Context, writes []Write) []Ack {
 	}
 	defer s.returnInbox(inbox)
 	for from := 0; from < len(writes); {
-		if from > 0 && errors.Is(acks[from-1].Err, nats.ErrTimeout) {
+		if from > 0 && (errors.Is(acks[from-1].Err, nats.ErrTimeout) || errors.Is(acks[from-1].Err, ErrSkipped)) {
 			acks[from] = acks[from-1]
 			from++
 			continue
 		}
 		to := min(from+cmp.Or(int(s.maxBatch.Load()), MaxWrites), len(writes))
+		if failed(acks[:from]) && slices.ContainsFunc(writes[from:to], isFenced) {
+			skip(acks[from:])
+			break
+		}
 		s.round(ctx, inbox, writes[from:to], acks[from:to])
 		from = to
 	}
@@ -49,17 +53,51 @@ func (s *stream) Append(ctx context.Context, writes []Write) []Ack {
 	return acks
 }
 
+func isFenced(w Write) bool { return w.Fenced }
+
+func failed(acks []Ack) bool {
+	return slices.ContainsFunc(acks, func(a Ack) bool { return a.Err != nil })
+}
+
+func skip(acks []Ack) {
+	for i := range acks {
+		acks[i] = Ack{Err: ErrSkipped}
+	}
+}
+
 func (s *stream) round(ctx context.Context, inbox *ackInbox, writes []Write, acks []Ack) {
-	if len(writes) >= minBatch && s.config.AllowAtomicPublish && !s.wary.Load() && s.batch(ctx, inbox, writes, acks) {
+	// Only a batch's first write may name a sequence, which then stands for those of the others. Replicas share
+	// a sync among single writes, but not across a fence.
+	waits := slices.ContainsFunc(writes[1:], isFenced)
+	worth := len(writes) >= minBatch || waits && s.replicas.Load() > 1
+	if worth && (!waits || consecutive(writes)) && s.config.AllowAtomicPublish && !s.wary.Load() && s.batch(ctx, inbox, writes, acks) {
 		return
 	}
-	s.singly(ctx, inbox, writes, acks)
+	for from, to := 0, 0; from < len(writes); from = to {
+		if to = len(writes); slices.ContainsFunc(writes[from+1:], isFenced) {
+			to = from + 1 + slices.IndexFunc(writes[from+1:], isFenced)
+		}
+		if s.singly(ctx, inbox, writes[from:to], acks[from:to]); failed(acks[from:to]) {
+			skip(acks[to:])
+			break
+		}
+	}
 	if acks[len(acks)-1].Err == nil {
 		s.wary.Store(false)
 	}
 }
 
-func (s *stream) message(w *Write, more int) *nats.Msg {
+// consecutive reports whether the fences of some writes all hold if that of the first does.
+func consecutive(writes []Write) bool {
+	for i := range writes {
+		if writes[i].Fenced && writes[i].After != writes[0].After+uint64(i) {
+			return false
+		}
+	}
+	return writes[0].Fenced
+}
+
+func (s *stream) message(w *Write, first bool, more int) *nats.Msg {
 	msg := &nats.Msg{Subject: w.Subject, Data: w.Data, Header: make(nats.Header, len(w.Header)+1+more)}
 	if s.options.Domain != "" && strings.HasPrefix(w.Subject, "$KV.") { // a leaf link bars these, as it does the API
 		msg.Subject = s.api + w.Subject
@@ -67,6 +105,9 @@ func (s *stream) message(w *Write, more int) *nats.Msg {
 	maps.Copy(msg.Header, w.Header)
 	if w.Compare {
 		msg.Header[jetstream.ExpectedLastSubjSeqHeader] = []string{strconv.FormatUint(w.Last, 10)}
+	}
+	if w.Fenced && first {
+		msg.Header[jetstream.ExpectedLastSeqHeader] = []string{strconv.FormatUint(w.After, 10)}
 	}
 	if w.ID != "" {
 		msg.Header[jetstream.MsgIDHeader] = []string{w.ID}
@@ -87,7 +128,7 @@ func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []Write, ack
 	var last uint64
 	var err error
 	for i := 0; i < len(writes) && err == nil; i++ {
-		msg := s.message(&writes[i], 3)
+		msg := s.message(&writes[i], i == 0, 3)
 		msg.Header[batchIDHeader], msg.Header[batchSeqHeader] = id, []string{strconv.Itoa(i + 1)}
 		if i == len(writes)-1 {
 			msg.Header[batchCommitHeader], msg.Reply = []string{"1"}, prefix+"0"
@@ -122,7 +163,7 @@ func (s *stream) singly(ctx context.Context, inbox *ackInbox, writes []Write, ac
 		}
 	}
 	for i := range writes {
-		msg := s.message(&writes[i], 0)
+		msg := s.message(&writes[i], i == 0, 0)
 		msg.Reply = prefix + strconv.Itoa(i)
 		if err := s.nc.PublishMsg(msg); err != nil {
 			finish(i, 0, err)

@@ -14,6 +14,8 @@ type Disk interface {
 	// Removing is called before any of a stream's messages from one sequence through another is removed, and
 	// done once no more can be. The highest sequence stands for the stream's end.
 	Removing(stream string, from, through uint64) (done func(), err error)
+	// Deleting is Removing for the stream itself.
+	Deleting(stream string) (done func(), err error)
 }
 
 // remove makes a request that removes messages. Every such request must go through it, or what it has

@@ -20,7 +20,7 @@ func (s *stream) Ensure(ctx context.Context) error {
 		err = s.adjust(ctx, info.Config)
 	}
 	if errors.Is(err, ErrNoStream) {
-		err = s.create(ctx)
+		err = s.create(ctx, 0)
 	}
 	if err == nil {
 		s.unscaled.Store(false)
@@ -45,8 +45,34 @@ func (s *stream) wanted() jetstream.StreamConfig {
 	return config
 }
 
-func (s *stream) create(ctx context.Context) error {
+func (s *stream) Reset(ctx context.Context, first uint64) error {
+	if err := s.divide(ctx); err != nil {
+		return err
+	}
+	if disk := s.options.Disk; disk != nil {
+		done, err := disk.Deleting(s.config.Name)
+		defer done()
+		if err != nil {
+			return s.explain(err)
+		}
+	}
+	for {
+		if err := s.explain(s.js.DeleteStream(ctx, s.config.Name)); err != nil && !errors.Is(err, ErrNoStream) {
+			return err
+		}
+		if err := s.create(ctx, first); err != nil {
+			return err
+		}
+		// Another may have made it in between.
+		if state, err := s.State(ctx); err != nil || state.Last+1 >= first {
+			return err
+		}
+	}
+}
+
+func (s *stream) create(ctx context.Context, first uint64) error {
 	config := s.wanted()
+	config.FirstSeq = first
 	if config.Retention == jetstream.WorkQueuePolicy {
 		// A worker's late ack to a lost queue must match nothing in the next.
 		config.FirstSeq = uint64(schemas.TimeOf(time.Now()))
@@ -56,7 +82,7 @@ func (s *stream) create(ctx context.Context) error {
 		return nil
 	case hasCode(err, codeNoCluster) && s.guessed && config.Replicas > 1:
 		s.replicas.Store(1)
-		return s.create(ctx)
+		return s.create(ctx, first)
 	default:
 		return s.explainSetting(err)
 	}
@@ -72,10 +98,10 @@ func (s *stream) adjust(ctx context.Context, config jetstream.StreamConfig) erro
 	if scale {
 		config.Replicas = wanted.Replicas
 	}
-	if !scale && config.MaxMsgSize != closed && (config.AllowDirect || !s.narrow) {
+	if !scale && config.MaxMsgSize != closed && (config.AllowDirect || !s.narrow) && config.Compression >= wanted.Compression {
 		return nil
 	}
-	config.AllowDirect = config.AllowDirect || s.narrow
+	config.AllowDirect, config.Compression = config.AllowDirect || s.narrow, max(config.Compression, wanted.Compression)
 	return s.update(ctx, opened(config))
 }
 

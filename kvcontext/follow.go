@@ -129,3 +129,16 @@ func (s *stream) consume(ctx context.Context, config jetstream.ConsumerConfig,
 		}
 	}
 }
+
+// Through follows a stream until a sequence is reached, or the stream has no more.
+func Through(ctx context.Context, stream Inbox, from Cursor, to uint64, take func(*Message) bool) error {
+	next := max(from.From, 1)
+	return stream.Follow(ctx, from, func(m *Message) bool {
+		if m == nil { // the rest may have been purged
+			rest, err := stream.Get(ctx, Query{Seq: next, NextFor: ">"})
+			return err != nil || rest.Seq != 0
+		}
+		next = m.Seq + 1
+		return take(m) && next <= to
+	})
+}

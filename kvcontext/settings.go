@@ -22,8 +22,9 @@ var table = []struct {
 	place  func(*Streams, *stream)
 }{
 	{metaConfig, 1, func(all *Streams, s *stream) { all.Meta, s.urgent = s, true }},
-	{runsConfig, 40, func(all *Streams, s *stream) { all.Runs = s }},
-	{valuesConfig, 36, func(all *Streams, s *stream) { all.Values = s }},
+	{runsConfig, 20, func(all *Streams, s *stream) { all.Runs = s }},
+	{archiveConfig, 28, func(all *Streams, s *stream) { all.Archive = s }},
+	{valuesConfig, 28, func(all *Streams, s *stream) { all.Values = s }},
 	{memoryConfig, 5, func(all *Streams, s *stream) { all.Memory = s }},
 	{catalogConfig, 1, func(all *Streams, s *stream) { all.Catalog = s }},
 	{inboxConfig, 4, func(all *Streams, s *stream) { all.Inbox = s }},
@@ -40,6 +41,10 @@ func runsConfig(ns subjects.Namespace) jetstream.StreamConfig {
 		AllowAtomicPublish: true, AllowDirect: true, AllowRollup: true, DenyDelete: true, Discard: jetstream.DiscardNew,
 		RePublish: &jetstream.RePublish{Source: ns.Record(">"), Destination: ns.Revision(">"), HeadersOnly: true},
 	}
+}
+
+func archiveConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{Name: ns.ArchiveStream(), Subjects: []string{ns.Archive()}, AllowDirect: true}
 }
 
 func valuesConfig(ns subjects.Namespace) jetstream.StreamConfig {
@@ -68,7 +73,10 @@ func inboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
 }
 
 func outboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
-	return jetstream.StreamConfig{Name: ns.OutboxStream(), Subjects: []string{ns.Outbox("*", "*")}, AllowAtomicPublish: true, MaxAge: outboxAge}
+	return jetstream.StreamConfig{
+		Name: ns.OutboxStream(), Subjects: []string{ns.Outbox("*", "*")}, AllowAtomicPublish: true, MaxAge: outboxAge,
+		Compression: jetstream.S2Compression,
+	}
 }
 
 func refusedConfig(ns subjects.Namespace) jetstream.StreamConfig {

@@ -63,7 +63,11 @@ func (s *stream) State(ctx context.Context) (State, error) {
 func (s *stream) Get(ctx context.Context, q Query) (Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if q.Fixed {
+	if q.Fixed && q.LastFor == "" {
+		if m, sure := s.getDirectly(ctx, q); sure {
+			return m, nil
+		}
+	} else if q.Fixed {
 		msg, err := s.nc.RequestWithContext(ctx, s.api+"DIRECT.GET."+s.config.Name+"."+q.LastFor, nil)
 		if err == nil && len(msg.Data) > 0 {
 			return Message{Subject: q.LastFor, Data: msg.Data, Seq: sequenceOf(msg)}, nil
@@ -180,6 +184,20 @@ func (s *stream) Purge(ctx context.Context, filter string, through uint64) error
 		request.Sequence = through + 1
 	}
 	return s.remove(ctx, 0, cmp.Or(through, math.MaxUint64), "STREAM.PURGE", request)
+}
+
+func (s *stream) Delete(ctx context.Context, seq uint64) error {
+	request := struct {
+		Seq     uint64 `json:"seq"`
+		NoErase bool   `json:"no_erase"`
+	}{seq, true}
+	err := s.remove(ctx, seq, seq, "STREAM.MSG.DELETE", request)
+	if err != nil { // the server has several words for a message that is not there
+		if m, errGet := s.Get(ctx, Query{Seq: seq}); errGet == nil && m.Seq == 0 {
+			return nil
+		}
+	}
+	return err
 }
 
 // listenBuffer is more messages than can be in flight.

@@ -19,10 +19,10 @@ import (
 // Streams is all that one namespace keeps. Each is safe for concurrent use.
 type Streams struct {
 	// Runs, Memory and Meta are KV buckets. The last two keep only the newest message of a subject.
-	Runs, Memory, Meta               Stream
-	Values, Catalog, Outbox, Refused Stream
-	Inbox                            Inbox
-	Queue                            Queue
+	Runs, Memory, Meta                        Stream
+	Archive, Values, Catalog, Outbox, Refused Stream
+	Inbox                                     Inbox
+	Queue                                     Queue
 	// Domain is that of their JetStream, if it has one. Workers behind a leaf node need it.
 	Domain string
 }
@@ -48,8 +48,12 @@ type Inbox interface {
 type Stream interface {
 	Inbox
 	// Append stores each write whose comparison holds, in order, with as few syncs as it can. It takes up to
-	// [MaxWrites]. After any error but [ErrConflict], a write may have been stored, or may yet be.
+	// [MaxWrites]. After any error but [ErrConflict] and [ErrSkipped], a write may have been stored, or may yet be.
 	Append(context.Context, []Write) []Ack
+	// Delete removes one message, if it is there. A bucket does not allow it.
+	Delete(ctx context.Context, seq uint64) error
+	// Reset makes the stream anew, empty, to begin at a sequence.
+	Reset(ctx context.Context, first uint64) error
 	// Page returns some of a subject's messages, from a sequence on. A replica that is behind may give none.
 	Page(ctx context.Context, subject string, from uint64) ([]Message, error)
 	// Listen tells of each message of Runs as it is stored, at most once and without its data, until stop
@@ -111,7 +115,7 @@ type Query struct {
 	Since   schemas.Time
 	LastFor string
 	NextFor string
-	// Fixed, with LastFor, says that the subject is written once, so that any replica which has it will do.
+	// Fixed, with LastFor or Seq alone, says that any replica which has such a message will do.
 	Fixed bool
 }
 
@@ -132,6 +136,10 @@ type Write struct {
 	// Compare stores it only if the last message on its subject has the sequence Last, or with 0, if there is none.
 	Compare bool
 	Last    uint64
+	// Fenced stores it only if the stream's last sequence is After, and each write before it in its Append has
+	// been stored. If one has not, this and all that follow fail with [ErrSkipped].
+	Fenced bool
+	After  uint64
 	// ID, if set, makes a repeat within two minutes count as stored.
 	ID string
 }
@@ -151,6 +159,8 @@ const (
 var (
 	// ErrConflict reports a write whose comparison has failed.
 	ErrConflict = errors.New("the key has a newer revision")
+	// ErrSkipped reports a write that was not tried, since one before it had failed.
+	ErrSkipped = errors.New("an earlier write has failed")
 	// ErrNoStream reports a stream that does not exist, or that nobody answers for.
 	ErrNoStream = errors.New("the stream is not there")
 	// ErrFull reports a write for which the disk, the account or the stream has no room.

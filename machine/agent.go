@@ -67,6 +67,9 @@ func (l *loader) agent(u *unit) {
 	a := u.agent
 	u.verbatimAgent(a)
 	u.callee.Timeout, u.callee.Concurrency, u.callee.Interval = time.Duration(a.Timeout), a.Limit.Concurrency, a.Limit.Rate.Interval()
+	if a.Memory != nil {
+		u.callee.Memory = a.Memory.Namespace
+	}
 	if r := a.Retry; r != nil {
 		u.callee.Retry = u.retry(&r.Attempts, r.Backoff, r.MaxBackoff)
 	}

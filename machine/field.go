@@ -21,7 +21,11 @@ func (u *unit) declareField(entry *schemas.Named[schemas.FieldSpec]) *Field {
 	u.check(&entry.Name, schemas.CheckName("field name", entry.Name))
 	f := &Field{
 		Field: schemas.Field{Name: entry.Name, Type: spec.Type, Values: spec.Values, Description: spec.Description},
-		Input: spec.Input, Private: spec.Private,
+		Input: spec.Input, Private: spec.Private, Index: spec.Index,
+	}
+	indexable := []schemas.Type{"", schemas.TypeString, schemas.TypeEnum, schemas.TypeBool, schemas.TypeInt}
+	if f.Index && !slices.Contains(indexable, f.Type) {
+		u.Errorf(&spec.Index, "a field of type %s cannot be indexed: only a string, enum, bool or int can", f.Type)
 	}
 	// A field whose type is in doubt takes anything, so that its uses add no findings.
 	if f.Type == "" || f.Type == schemas.TypeEnum && !u.enumValues(spec) {

@@ -44,8 +44,14 @@ func (l *loader) declareMachine(u *unit) *compiler {
 	u.callee.Machine = m
 	u.verbatimMachine(spec)
 	c := &compiler{expressions: expressions{unit: u}, loader: l, m: m, nodeOf: map[*State]*node{}, untyped: map[*Field]bool{}}
+	indexed := 0
 	for i := range spec.Context {
 		f := u.declareField(&spec.Context[i])
+		if f.Index {
+			if indexed++; indexed == schemas.MaxIndexed+1 {
+				u.Errorf(&spec.Context[i].Value.Index, "a machine may index at most %d fields: take index off one", schemas.MaxIndexed)
+			}
+		}
 		c.untyped[f] = f.Type != spec.Context[i].Value.Type
 		m.Fields, m.fields[f.Name], c.fieldNames = append(m.Fields, f), f, append(c.fieldNames, f.Name)
 	}

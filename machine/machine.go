@@ -20,6 +20,8 @@ type Callee struct {
 	// Concurrency and Interval, between two beginnings, bound an agent's calls over all workers. Zero is no limit.
 	Concurrency int
 	Interval    time.Duration
+	// Memory is the namespace of its memory, if its entry names one.
+	Memory string
 
 	single     sync.Once
 	singleCall *Machine
@@ -75,6 +77,7 @@ type Field struct {
 	Default any // a plain value that fits the field; nil for none
 	Input   bool
 	Private bool
+	Index   bool
 	Event   bool // some state requires it from an event
 	// Validate applies the field's schema to a whole value, and names the place of each fault, such
 	// as tags[1]. It is nil if there is no schema.

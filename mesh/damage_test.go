@@ -134,7 +134,7 @@ func asKilled(t testing.TB, dir string) string {
 func fill(t *testing.T, m *meshtest.Mesh, dir string) {
 	js := must(jetstream.New(m.Conn()))(t)
 	for i := range 6 {
-		must(m.Client().Run(t.Context(), client.Start{Machine: "keep", ID: fmt.Sprint("run-", i), Input: strings.Repeat(fmt.Sprint(i), 500*i)}))(t)
+		must(m.Client().Run(t.Context(), client.Start{Machine: "keep", ID: fmt.Sprint("run-", i), Input: strings.Repeat(fmt.Sprint(i), 500*i+70_000*(i/5))}))(t)
 	}
 	must(js.Publish(t.Context(), "stagebell.input.keep.by-subject", []byte("x")))(t)
 	must(js.Publish(t.Context(), "stagebell.input.nowhere", []byte("x")))(t)

@@ -29,6 +29,7 @@ const (
 	tallyName  = "stagebell.tally"
 	probeName  = "stagebell.probe"
 	asideName  = "damaged"
+	indexName  = "index"
 )
 
 // folder is a locked folder. The server does not lock its own, and two servers on one corrupt it.
@@ -102,11 +103,13 @@ func (s *folder) checkRoom() error {
 // makePrivate shuts other users out, also of a store that was copied or restored with loose modes. A folder
 // that holds other things too keeps its own mode.
 func (s *folder) makePrivate() error {
-	if err := os.MkdirAll(filepath.Join(s.dir, server.JetStreamStoreDir), 0o700); err != nil {
-		return err
+	for _, name := range []string{server.JetStreamStoreDir, indexName} {
+		if err := os.MkdirAll(filepath.Join(s.dir, name), 0o700); err != nil {
+			return err
+		}
 	}
 	entries, err := os.ReadDir(s.dir)
-	modes := map[string]fs.FileMode{server.JetStreamStoreDir: 0o700, formatName: 0o600, lockName: 0o600}
+	modes := map[string]fs.FileMode{server.JetStreamStoreDir: 0o700, indexName: 0o700, formatName: 0o600, lockName: 0o600}
 	for name, mode := range modes {
 		err = errors.Join(err, os.Chmod(filepath.Join(s.dir, name), mode))
 	}
@@ -117,6 +120,14 @@ func (s *folder) makePrivate() error {
 		_ = os.Chmod(s.dir, 0o700) // a mounted folder may belong to someone else, and what is in it is private by now
 	}
 	return err
+}
+
+// index is where the index of runs is kept. A temporary store needs none that lasts.
+func (s *folder) index() string {
+	if s.temporary {
+		return ""
+	}
+	return filepath.Join(s.dir, indexName)
 }
 
 // giveTo moves the streams to the account that the mesh now runs in, so that its runs are still there

@@ -30,6 +30,8 @@ type Config struct {
 	// AcceptLoss opens a store that is damaged, after copying the damaged files to the folder `damaged` in it.
 	// Without it, Start changes nothing in such a store, and fails with [ErrDamaged].
 	AcceptLoss bool
+	// Index is the folder for the index of runs. By default that is in Dir.
+	Index string
 	// Listen is HOST:PORT, where port 0 picks a free one. Empty is no listener.
 	// An address that is not loopback needs Access.
 	Listen string
@@ -117,7 +119,7 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	}
 	return m.coordinate(ctx, report, coordinator.Config{
 		Monitor: config.Monitor, Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "",
-		Heard: m.host.heard, MaxBytes: config.MaxBytes, TrustSync: true, Disk: m.host, Log: config.Log,
+		Heard: m.host.heard, MaxBytes: config.MaxBytes, TrustSync: true, Disk: m.host, Index: cmp.Or(config.Index, m.folder.index()), Log: config.Log,
 	})
 }
 

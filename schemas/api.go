@@ -165,24 +165,6 @@ type Progress struct {
 	Total     int `json:"total"`
 }
 
-// Summary is one line of a listing.
-type Summary struct {
-	ID      string `json:"id"`
-	Machine string `json:"machine"`
-	Status  Status `json:"status"`
-	State   string `json:"state"`
-	Started Time   `json:"started"`
-}
-
-// ListRequest asks for a page of runs, newest first.
-type ListRequest struct {
-	Machine string `json:"machine,omitempty"`
-	Status  Status `json:"status,omitempty"`
-	State   string `json:"state,omitempty"`
-	Asking  bool   `json:"asking,omitempty"` // only those that a person may answer now
-	PageRequest
-}
-
 // HistoryRequest asks for a page of a run's events, oldest first.
 type HistoryRequest struct {
 	Run string `json:"run"`
@@ -303,6 +285,9 @@ func CodeOf(err error) Code {
 	}
 	return ""
 }
+
+// SmallPrefix begins the id of a value that is kept in the bucket, beside the records of its tree.
+const SmallPrefix = "s"
 
 // JournalPrefix begins the id of a call's journal, which only its worker may store.
 const JournalPrefix = UploadPrefix + "-journal-"

@@ -56,6 +56,8 @@ type FieldSpec struct {
 	Input bool `json:"input,omitempty"`
 	// No agent is sent the field, unless a template puts it there.
 	Private bool `json:"private,omitempty"`
+	// Index lets runs be found, and their usage added up, by the field. It must be a string, enum, bool or int.
+	Index bool `json:"index,omitempty"`
 }
 
 // Permit says where an agent may act.

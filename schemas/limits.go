@@ -13,6 +13,8 @@ const (
 	MaxOpenRuns        = 100_000 // in one tree
 	MaxItems           = 100_000
 	MaxConcurrency     = 1_000
+	MaxIndexed         = 8   // fields of one machine
+	MaxIndexedBytes    = 256 // of a field or an input, which is all that a search sees
 	MaxNameLength      = 128
 	MaxErrorBytes      = 8 << 10 // longer error messages are cut
 )

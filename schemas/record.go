@@ -48,6 +48,17 @@ type Record struct {
 	// Error is the last error of any state. It is the run's own only if the run fails.
 	Error *Error `json:"error,omitempty"`
 	Usage Usage  `json:"usage,omitempty"` // with that of the children
+	// Spent is the run's own part of Usage, by agent.
+	Spent map[string]Usage `json:"spent,omitempty"`
+
+	// Indexed has the present fields that runs are found by, and Preview, in the first revision, an input
+	// that is held by reference. Text in them is cut to [MaxIndexedBytes].
+	Indexed Fields `json:"indexed,omitempty"`
+	Preview string `json:"preview,omitempty"`
+	// Took names the callers' uploads that this revision has made the tree's own.
+	Took []string `json:"took,omitempty"`
+	// Revived means that the tree has been retried, so that its older values may be in the archive alone.
+	Revived bool `json:"revived,omitempty"`
 
 	// Attempts counts the attempts at calls that have gone out, and so numbers them.
 	Attempts int    `json:"attempts,omitempty"`
@@ -58,8 +69,10 @@ type Record struct {
 	Undone        int      `json:"undone,omitempty"` // compensations that have been started
 	Uncompensated []string `json:"uncompensated,omitempty"`
 
-	// Purging means that the run and its tree are being removed.
+	// Purging makes the record a mark: the run and its tree are gone, and all that is stored of them is to be
+	// erased. Expired says that retention did it, which leaves the outbox alone.
 	Purging bool `json:"purging,omitempty"`
+	Expired bool `json:"expired,omitempty"`
 
 	Inbox Place `json:"inbox,omitempty"` // of the last answer that came through the inbox
 	// InboxTaken has the sequences of the latest of those that took effect. Of any up to its first, that is not known.
@@ -101,6 +114,8 @@ type Parent struct {
 	Undo bool `json:"undo,omitempty"`
 	// Item means that the thread is that of a forEach item, and so is the tree's own.
 	Item bool `json:"item,omitempty"`
+	// Revived passes on the parent's [Record.Revived].
+	Revived bool `json:"revived,omitempty"`
 }
 
 // Passing ties a request to the descendant that it was first meant for, so that a repeat goes to no other.

@@ -17,6 +17,15 @@ type ForkRequest struct {
 	Given
 }
 
+// PurgeRequest removes an ended root run with its tree, or the memory of a thread that no live run has. With
+// neither, it only waits.
+type PurgeRequest struct {
+	Run    string `json:"run,omitempty"`
+	Thread string `json:"thread,omitempty"`
+	// Wait holds the reply back until all that has been purged so far is erased too.
+	Wait bool `json:"wait,omitempty"`
+}
+
 // MigrateRequest moves one run to the newest definitions.
 type MigrateRequest struct {
 	Run    string `json:"run"`

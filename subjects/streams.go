@@ -12,6 +12,9 @@ func (n Namespace) MemoryStream() string { return "KV_" + string(n) + "_memory" 
 // ValueStream holds values by reference.
 func (n Namespace) ValueStream() string { return string(n) + "_VALUES" }
 
+// ArchiveStream holds the segments.
+func (n Namespace) ArchiveStream() string { return string(n) + "_ARCHIVE" }
+
 // CatalogStream holds the applied definitions.
 func (n Namespace) CatalogStream() string { return string(n) + "_CATALOG" }
 

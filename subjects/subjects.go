@@ -146,6 +146,9 @@ func (n Namespace) Revision(run string) string { return string(n) + ".revision."
 // Value holds one part of a stored value.
 func (n Namespace) Value(key string) string { return string(n) + ".value." + key }
 
+// Archive holds the segments to which the bucket's older entries have moved.
+func (n Namespace) Archive() string { return string(n) + ".archive" }
+
 // Catalog holds one entry for each apply.
 func (n Namespace) Catalog() string { return string(n) + ".catalog" }
 
@@ -162,6 +165,7 @@ const (
 	APIHistory     Endpoint = "read.history"     // HistoryRequest, Page[Event]
 	APIList        Endpoint = "read.list"        // ListRequest, Page[Summary]
 	APICensus      Endpoint = "read.census"      // ListRequest, Page[Count]
+	APIUsage       Endpoint = "read.usage"       // UsageRequest, Page[Total]
 	APIRecent      Endpoint = "read.recent"      // RecentRequest, []Event
 	APIRefused     Endpoint = "read.refused"     // PageRequest, Page[Refusal], newest first
 	APIWorkers     Endpoint = "read.workers"     // PageRequest, Page[AgentStatus]
@@ -175,7 +179,7 @@ const (
 	APIRetry       Endpoint = "control.retry"    // RetryRequest, Summary
 	APIFork        Endpoint = "control.fork"     // ForkRequest, Summary
 	APIMigrate     Endpoint = "control.migrate"  // MigrateRequest, Migration
-	APIPurge       Endpoint = "control.purge"    // RunRequest, {}
+	APIPurge       Endpoint = "control.purge"    // PurgeRequest, {}
 )
 
 // API is the subject of an endpoint.

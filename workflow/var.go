@@ -63,6 +63,12 @@ func (v Var[T]) Private() Var[T] {
 	return v
 }
 
+// Index lets runs be found, and their usage added up, by the variable. It must be a string, bool or integer.
+func (v Var[T]) Index() Var[T] {
+	v.v.spec.Index = true
+	return v
+}
+
 // Describe says what the variable means, to the agents that are to write it.
 func (v Var[T]) Describe(text string) Var[T] {
 	v.v.spec.Description = text

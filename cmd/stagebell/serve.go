@@ -82,6 +82,7 @@ or --trust-sync.`,
 			defer a.trace(cmd.Context())()
 			if outside {
 				s.Log.Info().Msg("using the outside server that " + either(named, "the command line", "NATS_URL") + " names")
+				theirs.Index = indexDir(embedded.Index, s.Log)
 				return s.Coordinator(onSignals(cmd.Context()), a.target, theirs)
 			}
 			return serveEmbedded(cmd.Context(), s, embedded)
@@ -94,6 +95,7 @@ or --trust-sync.`,
 	flags.StringVar(&embedded.KeyFile, "listen-key", "", "`FILE` with that certificate's key")
 	flags.StringVar(&embedded.Dir, "data", "", "`DIR` of the embedded server's store (default $XDG_STATE_HOME/stagebell/serve)")
 	flags.BoolVar(&embedded.AcceptLoss, "accept-loss", false, "serve a damaged store without what is lost, and keep copies of the damaged files")
+	flags.StringVar(&embedded.Index, "index", "", "`DIR` for the index of runs (default: in --data, or with --server, $XDG_STATE_HOME/stagebell/index)")
 	flags.IntVar(&theirs.Replicas, "replicas", 0, "copies of each stream (default: as the mesh has; for a new one, 3 in a cluster, else 1)")
 	flags.Var(sizeValue{&s.MaxBytes}, "max-bytes", "`SIZE` of storage to divide among the streams, such as 20GB, or none (default: as the mesh has)")
 	flags.StringSliceVar(&theirs.ServerMonitors, "monitor", nil, "`URL` of each NATS node's monitoring port, to confirm that it syncs every write")
@@ -103,8 +105,24 @@ or --trust-sync.`,
 	flags.DurationVar(&s.Lease, "lease", 10*time.Second, "how long a silent worker keeps a call")
 	pageFlags(cmd, &page)
 	concurrencyFlag(cmd, &s.Concurrency, stageworker.DefaultConcurrency)
-	_ = cmd.MarkFlagDirname("data")
+	_, _ = cmd.MarkFlagDirname("data"), cmd.MarkFlagDirname("index")
 	return cmd
+}
+
+// indexDir is where a coordinator with no store of its own keeps its index. One with no home can do without.
+func indexDir(given string, log zerolog.Logger) string {
+	if given != "" {
+		return given
+	}
+	dir, err := stateDir("index")
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		log.Warn().Err(err).Msg("the index of runs will be built anew at each start: give --index a folder")
+		return ""
+	}
+	return dir
 }
 
 func domainFlag(cmd *cobra.Command, domain *string) {

@@ -3,7 +3,6 @@
 package faults
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,7 +31,8 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 	const rounds, rivals, run = 200, 16, "contested"
 	s := cluster(t, brisk)
 	killAll(s.coordinators...)
-	var stores []*store.Store
+	var logs []*store.Log
+	var last *store.Store
 	tasks := task.NewGroup(t.Context(), zerolog.Nop())
 	for range rivals {
 		var streams *kvcontext.Streams
@@ -41,19 +41,20 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 			streams, _ = kvcontext.Open(t.Context(), nc, ns, kvcontext.Options{})
 			return streams != nil
 		})
-		stores = append(stores, store.New(tasks, streams, ns))
+		last = store.New(tasks, streams, ns)
+		logs = append(logs, last.NewLog(tasks, kvcontext.State{}, func() error { return nil }))
 	}
 	var base uint64
 	var winners []string
 	for round := range rounds {
 		leader := s.nodeOf(ns.RunStream())
-		ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+		giveUp := time.AfterFunc(rig.Patience, func() { tasks.End(nil) })
 		seqs, errs := make([]uint64, rivals), make([]error, rivals)
 		var racing sync.WaitGroup
-		for i, store := range stores {
+		for i, log := range logs {
 			racing.Go(func() {
 				record := schemas.Pack(&schemas.Record{V: schemas.Version, ID: run, State: fmt.Sprint(round, "-", i)})
-				seqs[i], errs[i] = store.Commit(ctx, run, base, stored.Head{}, record, func(error) {})
+				seqs[i], errs[i] = log.Commit(run, base, stored.Head{}, record, nil, func(error) {})
 			})
 		}
 		switch round {
@@ -63,7 +64,7 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 			s.Servers[leader].Kill()
 		}
 		racing.Wait()
-		cancel()
+		giveUp.Stop()
 		winner := slices.Index(errs, nil)
 		if conflicts := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return !errors.Is(err, kvcontext.ErrConflict) }); winner < 0 || len(conflicts) != rivals-1 {
 			t.Fatalf("round %d: %v", round, errs)
@@ -71,7 +72,7 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 		base, winners = seqs[winner], append(winners, fmt.Sprint(round, "-", winner))
 	}
 	var stored []string
-	for revision, err := range stores[0].Revisions(t.Context(), run, 1, base+rivals) {
+	for revision, err := range last.Revisions(t.Context(), run, 1, base+rivals) {
 		check(t, err)
 		stored = append(stored, revision.Record.State)
 	}

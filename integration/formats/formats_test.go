@@ -119,8 +119,9 @@ func TestEveryStoredMessageHasAVersion(t *testing.T) {
 				V int `json:"v"`
 			}
 			var err error
+			isValue := stream == ns.ValueStream() || stream == ns.RunStream() && strings.Count(msg.Subject, ".") > 2
 			switch {
-			case stream == ns.InboxStream(), stream == ns.ValueStream() && !strings.Contains(msg.Subject, "-journal-"):
+			case stream == ns.InboxStream(), isValue && !strings.Contains(msg.Subject, "-journal-"):
 				continue // users' own bytes, or part of what refers to them
 			case msg.Subject == ns.Meta("format"):
 				err = json.Unmarshal(msg.Data, &stored.V)

@@ -5,6 +5,7 @@ package formats
 import (
 	"archive/zip"
 	"bytes"
+	"errors"
 	"flag"
 	"os"
 	"path/filepath"
@@ -65,6 +66,9 @@ func TestWriteStore(t *testing.T) {
 		}
 		return false
 	})
+	// So that the ended runs are in the archive alone, and the live ones have been copied.
+	start(client.Start{Machine: "event", ID: "purged"})
+	check(t, errors.Join(s.Cancel(s.ctx, "purged"), s.Purge(s.ctx, "purged"), s.AwaitErased(s.ctx)))
 	s.stopWorker()
 	start(client.Start{Machine: "timer", ID: "timer"}, client.Start{Machine: "timer", ID: "in-time"})
 	timer, err := s.Show(s.ctx, "in-time")
@@ -84,6 +88,7 @@ func TestWriteStore(t *testing.T) {
 	m.Servers[0].Signal(syscall.SIGINT)
 	m.Servers[0].Wait()
 
+	check(t, os.RemoveAll(filepath.Join(dir, "index")))
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
 	check(t, archive.AddFS(os.DirFS(dir)))

@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"reflect"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/engine"
@@ -18,7 +20,7 @@ var bucket = feature{
 		"decision", "requires", "call", "loop", "parallel", "forEach", "terminal", "child", "grandchild", "machine as an agent", "hook", "condition",
 		"timed edge", "onError edge", "call retried", "call cut off", "value read by reference", "write kept over an assign",
 		"several steps undone", "unknown outcome undone", "compensation failed", "completed", "failed", "cancelled", "run left waiting",
-		"inputs folded", "commits shared a sync",
+		"inputs folded", "record copied", "commits shared a sync",
 
 		"error failed", "error timeout", "error invalid_output", "error no_transition", "error loop_exhausted", "error exchange_limit",
 		"error visit_limit", "error budget", "error worker_lost", "error expression",
@@ -36,16 +38,35 @@ var bucket = feature{
 				m.reach("commits shared a sync")
 			}
 			last = time.Now()
-			m.commit(n)
+			switch key := strings.TrimPrefix(n.Subject, ns.Record("")); {
+			case strings.Contains(key, "."):
+				m.ledger.values[n.Subject] = n.Message
+			case n.Header.Get(stored.CopyHeader) != "":
+				m.copied(key, n)
+			default:
+				m.commit(n)
+			}
 		})
 	},
+}
+
+// copied holds that what is written again to keep it in the bucket is a run's newest revision.
+func (m *mesh) copied(run string, n *inmemory.Note) {
+	a := m.ledger.accounts[run]
+	must(a != nil && !a.root().purged && reflect.DeepEqual(unpack(n.Data), a.record), intact, "a copy is not of the newest revision")
+	m.reach("record copied")
+	a.place = n.Seq
 }
 
 func (m *mesh) commit(n *inmemory.Note) {
 	record := unpack(n.Data)
 	m.trace.about = record.ID
 	must(n.Subject == ns.Record(record.ID), intact, "a record is under another's key")
-	events, err := schemas.ReadLog[schemas.Event](record.Events, m.ledger.loader(record.Root()))
+	if record.Purging {
+		m.ledger.marked(record)
+		return
+	}
+	events, err := schemas.ReadLog[schemas.Event](record.Events, m.ledger.loader(record))
 	sound(err)
 	m.logRevision(n, record, events)
 	r := m.ledger.audit(n, record, events)
@@ -75,12 +96,17 @@ func unpack(packed []byte) *schemas.Record {
 	return record
 }
 
-func (l *ledger) loader(root string) schemas.Loader {
+func (l *ledger) loader(record *schemas.Record) schemas.Loader {
+	tree := stored.TreeOf(record)
 	return func(id string, part int) ([]byte, error) {
-		value, found := l.values[ns.Value(root+"."+id+"."+strconv.Itoa(part))]
-		must(found, intact, "run %s refers to a value that is not stored under it", root)
-		l.reach("value read by reference")
-		return value.Data, nil
+		rest := "." + id + "." + strconv.Itoa(part)
+		for _, subject := range []string{ns.Record(tree.PartKey(id, part)), ns.Value(tree.Root + "=" + tree.Life + rest), ns.Value(tree.Root + "=" + rest)} {
+			if value, found := l.values[subject]; found {
+				l.reach("value read by reference")
+				return value.Data, nil
+			}
+		}
+		panic(violation{intact, "run " + record.ID + " refers to a value that is not stored for its tree", "a missing value"})
 	}
 }
 
@@ -90,7 +116,7 @@ func (m *mesh) checkAtRest(packed []byte) {
 		Lookup: func(name string, catalog uint64) (*machine.Callee, error) {
 			return m.program.catalogs[catalog-1].set.Callee(name), nil
 		},
-		Values: func(record *schemas.Record) schemas.Loader { return m.ledger.loader(record.Root()) },
+		Values: func(record *schemas.Record) schemas.Loader { return m.ledger.loader(record) },
 		Lease:  m.lease,
 	}}
 	record := unpack(packed)

@@ -189,7 +189,6 @@ func (m *mesh) strike(p *process) {
 	}
 	m.logf("", "       %s, for %s", p.conn.Name, d)
 	m.ledger.leaderHeld = time.Now().Add(d)
-	m.unsettle(d + seatLease)
 	m.after(d, func() {})
 }
 

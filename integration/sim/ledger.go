@@ -147,7 +147,7 @@ type revision struct {
 func (l *ledger) audit(n *inmemory.Note, record *schemas.Record, events []schemas.Event) revision {
 	l.reach("commits")
 	r := revision{l, l.open(record, events, n.Conn), n.Conn}
-	must(!r.root().purged || r.parent == nil && record.Purging, gone, "a run is written after its purge")
+	must(!r.root().purged, gone, "a run is written after its purge")
 	r.record, r.place = record, n.Seq
 	taken := 0
 	for i := range events {
@@ -170,13 +170,12 @@ func (l *ledger) audit(n *inmemory.Note, record *schemas.Record, events []schema
 	must(record.State == r.stateName() && record.Path.Count == r.number, declared, "the record is not where its events have led")
 	must(record.Status.Ended() == r.ended, intact, "the record's status does not match its events")
 	must(r.ended || r.parent == nil || !r.parent.ended, family, "a child is at work after its parent's end")
-	must(!record.Purging || r.ended && r.parent == nil && l.purgeAsked[r.id], gone, "a run is purged that is at work, or that nobody wants gone")
 	r.checkFields()
 	must(record.Usage.Tokens() >= r.counted, budgets, "the record forgets what was spent")
 	r.counted = record.Usage.Tokens()
 	must(r.counted <= r.spent, budgets, "the record counts %d tokens, and %d were spent", r.counted, r.spent)
 	must(record.Ending != "" || !r.overBudget(), budgets, "the run goes on beyond its budget")
-	r.inboxRead, r.purged, r.wasCancelled = record.Inbox.Seq, record.Purging, r.wasCancelled || record.Ending == schemas.StatusCancelled
+	r.inboxRead, r.wasCancelled = record.Inbox.Seq, r.wasCancelled || record.Ending == schemas.StatusCancelled
 	return r
 }
 
@@ -331,7 +330,7 @@ func (l *ledger) checkQuiet() {
 		}
 		// A run that is ending waits only for a compensation that is a machine, perhaps a child's.
 		if a.record.Ending != "" {
-			must(l.undoing(a), ends, "%s does not finish ending", short(a.id))
+			must(l.undoing(a), ends, "%s does not finish ending, and waits for %s", short(a.id), schemas.JSON(a.record.Stopping))
 			continue
 		}
 		waits = waits || a.expectsAnswer() || slices.ContainsFunc(a.children, atWork) || a.timer() != ""

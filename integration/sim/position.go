@@ -273,7 +273,7 @@ func (r revision) load(v schemas.Value) any {
 	if v.Ref == nil && v.Log == nil {
 		return v.Inline
 	}
-	plain, err := v.Load(r.loader(r.record.Root()))
+	plain, err := v.Load(r.loader(r.record))
 	sound(err)
 	return plain
 }

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"strings"
-	"time"
 
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
@@ -31,15 +30,16 @@ var purges = feature{
 	},
 }
 
-// purge waits while a write of long ago may yet arrive. A run's first revision expects only that its key is
-// not there, which holds again after a purge, so such a write would bring the run back.
+// marked takes the mark that a purge puts in place of a root's record.
+func (l *ledger) marked(mark *schemas.Record) {
+	a := l.accounts[mark.ID]
+	must(a != nil && a.record.Life == mark.Life && a.ended && a.parent == nil && l.purgeAsked[a.id], gone, "a run is purged that is at work, or that nobody wants gone")
+	a.purged = true
+}
+
 func (m *mesh) purge(a *account) {
-	if wait := time.Until(m.unsettled); wait > 0 {
-		m.after(wait, func() { m.purge(a) })
-		return
-	}
 	m.ledger.purgeAsked[a.id] = true
-	m.ask(a.id, subjects.APIPurge, &schemas.RunRequest{Run: a.id}, func(err error) {
+	m.ask(a.id, subjects.APIPurge, &schemas.PurgeRequest{Run: a.id}, func(err error) {
 		must(err != nil || a.purged, durable, "a purge is acknowledged that is not stored")
 		if err != nil {
 			return

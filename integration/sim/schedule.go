@@ -48,8 +48,8 @@ type mesh struct {
 	meddled      int
 	revised      bool // the second definitions have been applied
 	errands      int  // that have yet to happen, or to end
-	// moved is when the mesh last did any work, and unsettled until when a write of long ago may yet arrive.
-	moved, unsettled time.Time
+	// moved is when the mesh last did any work.
+	moved time.Time
 
 	processes  sync.WaitGroup
 	mu         sync.Mutex

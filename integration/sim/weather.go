@@ -98,17 +98,7 @@ func (m *mesh) struck(n *inmemory.Note) {
 	case strings.HasPrefix(subject, "$JS."), strings.HasPrefix(subject, "_INBOX."), kindOf(subject) == "worker", kindOf(subject) == "coordinator":
 		return
 	}
-	if n.Fault == inmemory.RequestLate {
-		m.unsettle(m.net.Late())
-	}
 	m.logf("", "FAULT: %s: %s, at %s", n.Fault, n.Subject, nameOf(n.Conn))
-}
-
-// unsettle notes that for a while a write may arrive which was made long before.
-func (m *mesh) unsettle(d time.Duration) {
-	if until := time.Now().Add(d); until.After(m.unsettled) {
-		m.unsettled = until
-	}
 }
 
 func (m *mesh) spoilServer(old inmemory.Copy) {
@@ -136,7 +126,6 @@ func (m *mesh) spoilServer(old inmemory.Copy) {
 func (m *mesh) restart(rollBack ...inmemory.Copy) {
 	down := m.within(3 * time.Second)
 	m.net.Restart(down, rollBack...)
-	m.unsettle(down + time.Second)
 	for _, w := range m.workers {
 		w.trouble(down)
 	}

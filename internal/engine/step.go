@@ -120,7 +120,10 @@ func (r *Run) Take(n int, input func(i int) Input) int {
 	}
 	for i := 1; i < min(n, maxInputs); i++ {
 		switch input(i).Message.(type) {
-		case reducer.Retry, reducer.Migrate: // they go by what has been committed
+		case reducer.Retry, reducer.Migrate, reducer.Purge: // they go by what has been committed
+			return i
+		}
+		if _, purges := input(i - 1).Message.(reducer.Purge); purges { // what follows is for no run, or a new one
 			return i
 		}
 	}
@@ -243,6 +246,7 @@ func HeadOf(run *reducer.Run) stored.Head {
 	head := stored.HeadOf(run.Record)
 	head.Due = run.Due()
 	head.Flags.Set(stored.Asks, run.Asks())
+	head.Flags.Set(stored.Listens, run.Listens())
 	return head
 }
 
@@ -282,7 +286,9 @@ func (r *Run) Advance(ready *Ready, sent bool) {
 	} else if ready.confirming != nil {
 		r.confirmed = min(r.confirmed, *ready.confirming)
 	}
-	r.done = reducer.ProgressOf(r.Record)
+	if r.done = reducer.ProgressOf(r.Record); r.Record.Purging {
+		*r = Run{ID: r.ID}
+	}
 }
 
 // Unconfirmed reports whether a summon is out that may not have reached the queue.

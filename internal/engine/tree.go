@@ -18,7 +18,7 @@ func (e *Engine) walk(run *reducer.Run, spend func(int64) error, visit func(*red
 		if more, err := visit(run); !more || err != nil {
 			return moving, err
 		}
-		queue = append(queue, run.Children()...)
+		queue = append(queue, reducer.Children(run.Record)...)
 		for run = nil; run == nil; queue = queue[1:] {
 			if len(queue) == 0 {
 				return moving, nil

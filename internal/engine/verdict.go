@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -16,9 +17,8 @@ type Verdict struct {
 	// Alone is as in [schemas.Reply].
 	Alone bool
 	// Run is as the step has left it, and is empty if there is no such run.
-	Run schemas.Summary
-	// Root is the top of its tree.
-	Root string
+	Run  schemas.Summary
+	Tree stored.Tree
 	// Summon is that of the call, for a write that uses its memory.
 	Summon *schemas.Summon
 
@@ -57,7 +57,7 @@ func NoSuchRun(run string) error {
 func (r *Ready) conclude(id string, in Input, verdict *Verdict) {
 	if record := r.Record; record != nil {
 		verdict.Run = schemas.Summary{ID: id, Machine: record.Machine, Status: record.Status, State: record.State, Started: record.Started}
-		verdict.Root = record.Root()
+		verdict.Tree = stored.TreeOf(record)
 	}
 	if receipt, ok := reducer.Receipt(reducer.Post{Run: id, Message: in.Message}, r.Record, verdict.Verdict); ok {
 		r.Posts = append(r.Posts, receipt)

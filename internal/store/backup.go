@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/binary"
@@ -10,9 +11,9 @@ import (
 	"io"
 	"strings"
 
-	"github.com/nats-io/nats.go"
-
+	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -24,35 +25,40 @@ const backupMagic = "stagebell backup "
 type backupEntry struct {
 	Section int    `json:"section"`
 	Key     string `json:"key,omitempty"`
-	Head    string `json:"head,omitempty"`
+	Head    string `json:"head,omitempty"` // or a segment's span
 	Data    []byte `json:"data,omitempty"`
+	// Seq and Copy are those of an entry of the bucket or the catalog. Format 1 has neither.
+	Seq  uint64 `json:"seq,omitempty"`
+	Copy string `json:"copy,omitempty"`
 }
 
-// The sections, in the order of a backup. Any prefix of the records is a state that a crash could have
-// left, and all that they refer to was stored before them, so it is in the later sections.
+// The sections. A backup has the archive first, and then the others in order. Any prefix of the records is a state
+// that a crash could have left, and all that they refer to was stored before them, so it is in the later sections.
 const (
 	recordSection = iota
 	catalogSection
 	valueSection
 	memorySection
+	archiveSection
 )
 
 type section struct {
+	name   string
 	stream kvcontext.Stream
 	prefix string
 }
 
 func (s *Store) sections() []section {
 	return []section{
-		recordSection:  {s.Runs, s.ns.Record("")},
-		catalogSection: {s.Catalog, s.ns.Catalog()},
-		valueSection:   {s.Values, s.ns.Value("")},
-		memorySection:  {s.Memory, s.ns.Memory("")},
+		recordSection:  {"bucket", s.Runs, s.records},
+		catalogSection: {"catalog", s.Catalog, s.ns.Catalog()},
+		valueSection:   {"stream of values", s.Values, s.ns.Value("")},
+		memorySection:  {"memory", s.Memory, s.ns.Memory("")},
 	}
 }
 
-// Backup writes the records, definitions, values and memory of a mesh that may be busy.
-func (s *Store) Backup(ctx context.Context, to io.Writer) error {
+// Backup writes the runs, definitions, values and memory of a mesh that may be busy. Led reports whether it has a leader.
+func (s *Store) Backup(tasks *task.Group, led func() bool, to io.Writer) (err error) {
 	w, err := gzip.NewWriterLevel(to, gzip.BestSpeed)
 	if err != nil {
 		return err
@@ -60,30 +66,87 @@ func (s *Store) Backup(ctx context.Context, to io.Writer) error {
 	if _, err := fmt.Fprintf(w, "%s%d\n", backupMagic, schemas.StoreFormat); err != nil {
 		return err
 	}
-	for i, section := range s.sections() {
-		state, err := section.stream.State(ctx)
-		if err != nil {
-			return err
-		}
-		if state.Messages == 0 {
-			continue
-		}
-		var failure error
-		err = through(ctx, section.stream, kvcontext.Cursor{}, state.Last, func(m *kvcontext.Message) bool {
-			packed := schemas.Pack(&backupEntry{i, strings.TrimPrefix(m.Subject, section.prefix), m.Header.Get(stored.HeadHeader), m.Data})
-			_, failure = w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(packed))), packed...))
-			return failure == nil
-		})
-		if err := errors.Join(err, failure); err != nil {
-			return err
-		}
+	release, err := s.hold(tasks, led)
+	if err != nil {
+		return err
+	}
+	put := func(entry *backupEntry) error {
+		packed := schemas.Pack(entry)
+		_, err := w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(packed))), packed...))
+		return err
+	}
+	err = s.backUpArchive(tasks, put)
+	for i := 0; i < len(s.sections()) && err == nil; i++ {
+		err = s.backUp(tasks, i, put)
+	}
+	if err = cmp.Or(release(), err); err != nil {
+		return err
 	}
 	return w.Close()
 }
 
-// CheckBackup reads a backup to its end, and says if it is not whole.
-func CheckBackup(from io.Reader) error {
-	return readBackup(from, func(*backupEntry) error { return nil })
+func (s *Store) backUpArchive(ctx context.Context, put func(*backupEntry) error) error {
+	state, err := s.Archive.State(ctx)
+	if errors.Is(err, kvcontext.ErrNoStream) { // the mesh has format 1
+		return nil
+	} else if err != nil {
+		return err
+	}
+	added, _, err := s.Archive.List(ctx, state, 0)
+	if err != nil {
+		return err
+	}
+	current, _ := archive.Current(added)
+	var through uint64
+	for _, segment := range current {
+		if segment.First != through+1 {
+			return fmt.Errorf("%w: it lacks the entries from %d to %d", archive.ErrDamaged, through+1, segment.First-1)
+		}
+		body, err := s.Archive.Body(ctx, segment)
+		if err == nil {
+			_, err = archive.Decode(body)
+		}
+		if err == nil {
+			err = put(&backupEntry{Section: archiveSection, Head: segment.String(), Data: body})
+		}
+		if err != nil {
+			return fmt.Errorf("segment %d: %w", segment.Seq, err)
+		}
+		through = segment.Last
+	}
+	return nil
+}
+
+func (s *Store) backUp(ctx context.Context, i int, put func(*backupEntry) error) error {
+	section := s.sections()[i]
+	var read, next uint64
+	var failure error
+	take := func(m *kvcontext.Message) bool {
+		entry := backupEntry{Section: i, Key: strings.TrimPrefix(m.Subject, section.prefix), Head: m.Header.Get(stored.HeadHeader), Data: m.Data}
+		if i == recordSection || i == catalogSection {
+			entry.Seq, entry.Copy = m.Seq, m.Header.Get(stored.CopyHeader)
+		}
+		read, next, failure = read+1, m.Seq+1, put(&entry)
+		return failure == nil
+	}
+	// A key of the memory that changes moves to the end, so that is followed for a while.
+	for range 10 {
+		state, err := section.stream.State(ctx)
+		if err != nil || state.Messages == 0 || state.Last < next {
+			return err
+		}
+		if err := cmp.Or(kvcontext.Through(ctx, section.stream, kvcontext.Cursor{From: next}, state.Last, take), failure); err != nil {
+			return err
+		}
+		if next = max(next, state.Last+1); i == memorySection {
+			continue
+		}
+		if read < state.Messages {
+			return fmt.Errorf("the %s is damaged: %d of its %d messages cannot be read", section.name, state.Messages-read, state.Messages)
+		}
+		break
+	}
+	return nil
 }
 
 func readBackup(from io.Reader, take func(*backupEntry) error) error {
@@ -110,63 +173,11 @@ func readBackup(from io.Reader, take func(*backupEntry) error) error {
 		if err == nil {
 			err = schemas.Unpack(packed, &entry)
 		}
-		if err != nil || entry.Section < recordSection || entry.Section > memorySection {
+		if err != nil || entry.Section < recordSection || entry.Section > archiveSection {
 			return errors.Join(errors.New("the backup is cut short or damaged"), err)
 		}
 		if err := take(&entry); err != nil {
 			return err
 		}
 	}
-}
-
-// Restore loads a backup in place of any records, while no coordinator leads. Its definitions are
-// applied after any that the mesh has.
-func (s *Store) Restore(ctx context.Context, from io.Reader) error {
-	catalog, err := s.Catalog.State(ctx)
-	if err != nil {
-		return err
-	}
-	if err := purgeAll(ctx, s.Runs, s.ns.Record(">")); err != nil {
-		return err
-	}
-	sections := s.sections()
-	var pending []kvcontext.Write
-	var current, size int
-	flush := func() error {
-		defer func() { pending, size = nil, 0 }()
-		return AppendAll(ctx, sections[current].stream, pending)
-	}
-	err = readBackup(from, func(entry *backupEntry) error {
-		if entry.Section != current || len(pending) == kvcontext.MaxWrites || size > kvcontext.MaxWriteBytes {
-			if err := flush(); err != nil {
-				return err
-			}
-		}
-		msg := kvcontext.Write{Subject: sections[entry.Section].prefix + entry.Key, Data: entry.Data}
-		if entry.Section == recordSection {
-			msg.Data = repin(entry.Key, entry.Data, catalog.Last)
-		}
-		if entry.Head != "" {
-			msg.Header = nats.Header{stored.HeadHeader: {entry.Head}}
-		}
-		pending, size, current = append(pending, msg), size+len(msg.Data), entry.Section
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return flush()
-}
-
-// repin keeps a record on its definitions when they come after others.
-func repin(run string, data []byte, earlier uint64) []byte {
-	if earlier == 0 {
-		return data
-	}
-	revision, _ := decode(run, kvcontext.Message{Data: data})
-	if revision.Record == nil || revision.Record.Catalog == 0 {
-		return data
-	}
-	revision.Record.Catalog += earlier
-	return schemas.Pack(revision.Record)
 }

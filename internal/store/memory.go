@@ -2,39 +2,109 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
+	"strings"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
 
-// Memory is one thread's entries in one namespace of agents. Its key lists the calls that have an
-// entry, and each entry has a key below that one.
-type Memory struct {
-	store   *Store
-	subject string
+// Memory is one thread's entries in one namespace of agents.
+type Memory interface {
+	// Remember adds an entry, or replaces the text of the one with its key. After an error, call it again.
+	Remember(context.Context, schemas.MemoryEntry) error
+	// Entries yields them newest first.
+	Entries(context.Context) iter.Seq2[schemas.MemoryEntry, error]
 }
+
+// Thread returns the memory of a call's thread, which is empty until something is remembered.
+func (l *Log) Thread(tree stored.Tree, call *schemas.Summon, namespace string) Memory {
+	key := subjects.MemoryKey(call.Thread, call.Life, namespace)
+	if call.Life != "" {
+		_, own, _ := strings.Cut(key, ".")
+		return ownMemory{l, tree, schemas.JournalPrefix + "memory-" + own}
+	}
+	return sharedMemory{l.store, l.store.ns.Memory(key), threadHash(call.Thread)}
+}
+
+// Recall returns a memory's last entries, newest first, but for the one with the key except. If they would not
+// fit in a message it reports more: ask again with before, the key of the oldest so far.
+func Recall(ctx context.Context, m Memory, last int, before, except string) (entries []schemas.MemoryEntry, more bool, err error) {
+	const envelope = 256 // for the reply, and for each entry in it
+	room := schemas.MaxMessageBytes - envelope
+	for entry, err := range m.Entries(ctx) {
+		switch {
+		case err != nil:
+			return nil, false, err
+		case before != "":
+			if entry.Key == before {
+				before = ""
+			}
+		case entry.Key != except:
+			if room -= len(entry.Input) + len(entry.Output) + envelope; room < 0 {
+				return entries, true, nil
+			}
+			if entries = append(entries, entry); len(entries) == last {
+				return entries, false, nil
+			}
+		}
+	}
+	return entries, false, nil
+}
+
+// sharedMemory is that of a thread which outlasts its runs. Its key in the memory's bucket lists the calls that
+// have an entry, and each entry has a key below that one.
+type sharedMemory struct {
+	store           *Store
+	subject, thread string
+}
+
+func threadHash(thread string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(thread)))[:32] }
 
 // memoryValue is either the list or an entry.
 type memoryValue struct {
 	V      int      `json:"v"`
-	Calls  []string `json:"calls,omitempty"` // their idempotency keys, oldest first
+	Calls  []string `json:"calls,omitempty"`  // their idempotency keys, oldest first
+	Thread string   `json:"thread,omitempty"` // a hash of its name, in a list
 	Input  string   `json:"input,omitempty"`
 	Output string   `json:"output,omitempty"`
 }
 
-// Thread returns a thread's memory, which is empty until something is remembered.
-func (s *Store) Thread(thread, life, namespace string) Memory {
-	return Memory{s, s.ns.Memory(subjects.MemoryKey(thread, life, namespace))}
-}
-
-// Forget removes the memory of a tree's own threads: the one named after its root, and those of its
-// forEach items. A thread that was named at the start stays.
-func (s *Store) Forget(ctx context.Context, root, life string) error {
-	return purgeAll(ctx, s.Memory, s.ns.Memory(subjects.MemoryFamily(root, life)+".>"))
+// ForgetThread removes a named thread's memory. Format 1 does not say whose a list is, so for those it takes the
+// namespaces to look in.
+func (s *Store) ForgetThread(ctx context.Context, thread string, namespaces []string) error {
+	known := map[string]bool{}
+	for _, namespace := range namespaces {
+		known[s.ns.Memory(subjects.MemoryKey(thread, "", namespace))] = true
+	}
+	for seq := uint64(1); ; {
+		m, err := s.Memory.Get(ctx, kvcontext.Query{Seq: seq, NextFor: s.ns.Memory(subjects.MemoryFamily(thread, "") + ".*")})
+		if err != nil {
+			return err
+		} else if m.Seq == 0 {
+			break
+		}
+		var list memoryValue
+		if seq = m.Seq + 1; schemas.Unpack(m.Data, &list) == nil && list.Thread == threadHash(thread) {
+			known[m.Subject] = true
+		}
+	}
+	for _, subject := range slices.Sorted(maps.Keys(known)) {
+		if err := purgeAll(ctx, s.Memory, subject+".*"); err != nil { // before the list, by which they are found
+			return err
+		}
+		if err := purgeAll(ctx, s.Memory, subject); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ForgetCall removes one call's entries from the threads named after a root run that has no life. Those
@@ -43,8 +113,7 @@ func (s *Store) ForgetCall(ctx context.Context, root, key string) error {
 	return purgeAll(ctx, s.Memory, s.ns.Memory(subjects.MemoryFamily(root, "")+".*."+key))
 }
 
-// Remember adds an entry, or replaces the text of the one with its key. After an error, call it again.
-func (m Memory) Remember(ctx context.Context, entry schemas.MemoryEntry) error {
+func (m sharedMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) error {
 	// The entry comes first, so that whatever is listed can be read.
 	if err := m.put(ctx, kvcontext.Write{Subject: m.entry(entry.Key)}, memoryValue{Input: entry.Input, Output: entry.Output}); err != nil {
 		return err
@@ -64,46 +133,32 @@ func (m Memory) Remember(ctx context.Context, entry schemas.MemoryEntry) error {
 		}
 		list.Calls = list.Calls[1:]
 	}
-	list.Calls = append(list.Calls, entry.Key)
+	list.Calls, list.Thread = append(list.Calls, entry.Key), m.thread
 	return m.put(ctx, kvcontext.Write{Subject: m.subject, Compare: true, Last: seq}, list)
 }
 
-// Recall returns the last entries, newest first, but for the one with the key except. If they would not
-// fit in a message it reports more: ask again with before, the key of the oldest so far.
-func (m Memory) Recall(ctx context.Context, last int, before, except string) (entries []schemas.MemoryEntry, more bool, err error) {
-	const envelope = 256 // for the reply, and for each entry in it
-	list, _, err := m.get(ctx, m.subject)
-	if err != nil {
-		return nil, false, err
-	}
-	if before != "" {
-		list.Calls = list.Calls[:max(slices.Index(list.Calls, before), 0)]
-	}
-	room := schemas.MaxMessageBytes - envelope
-	for _, key := range slices.Backward(list.Calls) {
-		if len(entries) == last {
-			break
-		}
-		if key == except {
-			continue
-		}
-		value, seq, err := m.get(ctx, m.entry(key))
+func (m sharedMemory) Entries(ctx context.Context) iter.Seq2[schemas.MemoryEntry, error] {
+	return func(yield func(schemas.MemoryEntry, error) bool) {
+		list, _, err := m.get(ctx, m.subject)
 		if err != nil {
-			return nil, false, err
+			yield(schemas.MemoryEntry{}, err)
+			return
 		}
-		if room -= len(value.Input) + len(value.Output) + envelope; room < 0 {
-			return entries, true, nil
-		}
-		if seq != 0 { // else it is the oldest, and on its way out
-			entries = append(entries, schemas.MemoryEntry{Key: key, Input: value.Input, Output: value.Output})
+		for _, key := range slices.Backward(list.Calls) {
+			value, seq, err := m.get(ctx, m.entry(key))
+			if seq == 0 && err == nil { // it is the oldest, and on its way out
+				continue
+			}
+			if !yield(schemas.MemoryEntry{Key: key, Input: value.Input, Output: value.Output}, err) {
+				return
+			}
 		}
 	}
-	return entries, false, nil
 }
 
-func (m Memory) entry(key string) string { return m.subject + "." + key }
+func (m sharedMemory) entry(key string) string { return m.subject + "." + key }
 
-func (m Memory) get(ctx context.Context, subject string) (value memoryValue, seq uint64, err error) {
+func (m sharedMemory) get(ctx context.Context, subject string) (value memoryValue, seq uint64, err error) {
 	stored, err := m.store.Memory.Get(ctx, kvcontext.Query{LastFor: subject})
 	if err != nil || len(stored.Data) == 0 {
 		return value, stored.Seq, err
@@ -114,7 +169,7 @@ func (m Memory) get(ctx context.Context, subject string) (value memoryValue, seq
 	return value, stored.Seq, err
 }
 
-func (m Memory) put(ctx context.Context, w kvcontext.Write, value memoryValue) error {
+func (m sharedMemory) put(ctx context.Context, w kvcontext.Write, value memoryValue) error {
 	value.V = schemas.Version
 	w.Data = schemas.Pack(&value)
 	_, err := Append(ctx, m.store.Memory, w)

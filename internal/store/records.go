@@ -1,147 +1,170 @@
 package store
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Revision is one version of a run's record. Seq orders it among all revisions in the bucket.
+// Revision is one version of a run's record.
 type Revision struct {
-	Seq uint64
-	// Record is nil if the run does not exist. Seq is then what a commit that makes it must expect.
+	// Seq orders it among all revisions. Base is what the run's next commit must expect, if this is the newest.
+	Seq, Base uint64
+	// Record is nil if the run does not exist.
 	Record *schemas.Record
 	Packed []byte
 }
 
-// ErrUnreadable reports a key whose value is not a record that this release can read.
-var ErrUnreadable = task.Final(errors.New("its record cannot be read"))
-
-func decode(run string, m kvcontext.Message) (Revision, error) {
-	revision := Revision{Seq: m.Seq, Packed: m.Data}
-	if len(m.Data) == 0 { // no key, or the bucket's mark for a deleted one
-		return revision, nil
+func decode(run string, seq uint64, data []byte) (Revision, error) {
+	record, err := stored.Decode(run, data)
+	if record != nil && record.Purging {
+		record = nil
 	}
-	record := new(schemas.Record)
-	err := schemas.Unpack(m.Data, record)
-	if err == nil && (record.V < 1 || record.V > schemas.StoreFormat) {
-		err = fmt.Errorf("it has version %d, and this release reads 1 to %d", record.V, schemas.StoreFormat)
-	} else if err == nil && record.ID != run {
-		err = fmt.Errorf("it has the id %q", schemas.Cut(record.ID, schemas.MaxNameLength))
-	}
-	if err != nil {
-		return revision, fmt.Errorf("run %s: %w: %w", run, ErrUnreadable, err)
-	}
-	revision.Record = record
-	return revision, nil
+	return Revision{Seq: seq, Base: seq, Record: record, Packed: data}, err
 }
 
-// Newest returns a run's record from the stream's leader.
+// Newest returns a run's record, wherever it is. It is never stale.
 func (s *Store) Newest(ctx context.Context, run string) (Revision, error) {
-	return s.revision(ctx, run, kvcontext.Query{LastFor: s.ns.Record(run)})
+	revision, err := s.newest(ctx, run)
+	// A purge marks only the root. No child outlives that, so a live one needs no look at it.
+	if r := revision.Record; err == nil && r != nil && r.Parent != nil && r.Status.Ended() {
+		var root Revision
+		if root, err = s.newest(ctx, r.Parent.Root); root.Record == nil || root.Record.Life != r.Life {
+			revision.Record = nil
+		}
+	}
+	return revision, err
 }
 
-// At returns one of a run's revisions from the stream's leader.
-func (s *Store) At(ctx context.Context, run string, seq uint64) (Revision, error) {
-	return s.revision(ctx, run, kvcontext.Query{Seq: seq})
+func (s *Store) newest(ctx context.Context, run string) (Revision, error) {
+	if revision, err := s.InBucket(ctx, run); err != nil || revision.Seq != 0 {
+		return revision, err
+	}
+	var revision Revision
+	err := s.fromArchive(ctx, func() error {
+		row, err := s.Index.Find(ctx, run)
+		if row == nil {
+			return err
+		}
+		entry, err := s.archived(ctx, row.Tree(), run, row.Seq)
+		if err == nil {
+			revision, err = decode(run, entry.Seq, entry.Data)
+		}
+		return err
+	})
+	revision.Base = 0
+	return revision, err
 }
 
-// From returns the first of a run's revisions from a sequence on.
-func (s *Store) From(ctx context.Context, run string, seq uint64) (Revision, error) {
-	return s.revision(ctx, run, kvcontext.Query{Seq: seq, NextFor: s.ns.Record(run)})
-}
-
-func (s *Store) revision(ctx context.Context, run string, q kvcontext.Query) (Revision, error) {
-	m, err := s.Runs.Get(ctx, q)
+// InBucket is [Store.Newest] for a run that cannot have left the bucket, which every live one is.
+func (s *Store) InBucket(ctx context.Context, run string) (Revision, error) {
+	m, err := s.Runs.Get(ctx, kvcontext.Query{LastFor: s.ns.Record(run)})
 	if err != nil {
 		return Revision{}, err
 	}
-	return decode(run, m)
+	return decode(run, m.Seq, m.Data)
 }
 
-// Commit stores a packed record if the run's newest revision is still base, and returns the new one.
-// The outcome is certain: it keeps trying until it has one, or ctx ends. Setbacks go to report.
-func (s *Store) Commit(ctx context.Context, run string, base uint64, head stored.Head, record []byte, report func(error)) (uint64, error) {
-	w := kvcontext.Write{Subject: s.ns.Record(run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base}
-	for unsure := false; ; unsure = true {
-		seq, err := s.records.write(ctx, w)
-		if err == nil {
-			s.committed.Store(seq)
-		}
-		if err == nil || errors.Is(err, kvcontext.ErrConflict) && !unsure {
-			return seq, err
-		}
-		if errors.Is(err, kvcontext.ErrConflict) {
-			seq, err = s.findCommit(ctx, w)
-			if seq != 0 || errors.Is(err, kvcontext.ErrConflict) {
-				return seq, err
-			}
-		}
-		if err != nil && ctx.Err() == nil {
-			report(err)
-		}
-		if err := task.Pause(ctx); err != nil {
-			return 0, err
-		}
+// At returns one of a run's revisions that the bucket still has.
+func (s *Store) At(ctx context.Context, run string, seq uint64) (Revision, error) {
+	m, err := s.Runs.Get(ctx, kvcontext.Query{Seq: seq})
+	if err != nil {
+		return Revision{}, err
 	}
+	return decode(run, m.Seq, m.Data)
 }
 
-// findCommit tells whether an earlier try is what a write has run into. With neither a sequence nor a
-// conflict, that try may still be in flight.
-func (s *Store) findCommit(ctx context.Context, w kvcontext.Write) (uint64, error) {
-	next, err := s.Runs.Get(ctx, kvcontext.Query{Seq: w.Last + 1, NextFor: w.Subject})
-	switch {
-	case err != nil:
-		return 0, err
-	case bytes.Equal(next.Data, w.Data):
-		return next.Seq, nil
-	case next.Seq != 0:
-		return 0, kvcontext.ErrConflict
+// Resting returns a live run's revision without asking the server, if the index holds it. Origin is its
+// sequence, and base that of its last copy.
+func (s *Store) Resting(ctx context.Context, run string, origin, base uint64) (_ Revision, held bool) {
+	if origin == 0 || origin > s.Index.Place().Through {
+		return Revision{}, false
 	}
-	newest, err := s.Runs.Get(ctx, kvcontext.Query{LastFor: w.Subject})
-	if err == nil && newest.Seq < w.Last { // the key has been purged
-		err = kvcontext.ErrConflict
-	}
-	return 0, err
+	packed, _ := s.Index.Record(ctx, run, origin) // the bucket has it too
+	revision, _ := decode(run, base, packed)
+	return revision, revision.Record != nil
 }
 
-// Revisions yields a run's revisions from one sequence to another, both included, oldest first.
-// It passes over any that is no record.
+// Revisions yields a run's revisions from one sequence to another, both included, oldest first. It passes over
+// any that is no record, and may begin with those of an earlier run with the same id.
 func (s *Store) Revisions(ctx context.Context, run string, from, to uint64) iter.Seq2[Revision, error] {
+	return s.revisions(ctx, run, from, to, true)
+}
+
+// From returns the first of a run's revisions from one sequence to another, which has no record if there is none.
+func (s *Store) From(ctx context.Context, run string, from, to uint64) (Revision, error) {
+	for revision, err := range s.revisions(ctx, run, from, to, false) {
+		return revision, err
+	}
+	return Revision{}, nil
+}
+
+func (s *Store) revisions(ctx context.Context, run string, from, to uint64, many bool) iter.Seq2[Revision, error] {
 	return func(yield func(Revision, error) bool) {
 		for from = max(from, 1); from <= to; {
-			page, err := s.Runs.Page(ctx, s.ns.Record(run), from)
-			if len(page) == 0 { // the replica that answered may be behind
-				page = make([]kvcontext.Message, 1)
-				page[0], err = s.Runs.Get(ctx, kvcontext.Query{Seq: from, NextFor: s.ns.Record(run)})
-			}
+			entries, next, err := s.page(ctx, run, from, many)
 			if err != nil {
 				yield(Revision{}, err)
 				return
 			}
-			for _, m := range page {
-				if m.Seq == 0 || m.Seq > to {
+			for _, e := range entries {
+				if e.Seq > to {
 					return
 				}
-				if revision, _ := decode(run, m); revision.Record != nil && !yield(revision, nil) {
+				if revision, _ := decode(run, e.Seq, e.Data); revision.Record != nil && !yield(revision, nil) {
 					return
 				}
-				from = m.Seq + 1
+			}
+			if from = next; next == 0 {
+				return
 			}
 		}
 	}
 }
 
-// SeqAt returns the first revision of any run that was stored at or after a time, or 1 if there is none.
+// page returns some of a run's entries from a sequence on, and where to go on, or 0.
+func (s *Store) page(ctx context.Context, run string, from uint64, many bool) (entries []stored.Entry, next uint64, err error) {
+	var page []kvcontext.Message
+	if many {
+		page, err = s.Runs.Page(ctx, s.ns.Record(run), from)
+	}
+	if len(page) == 0 { // the replica that answered may be behind
+		page = make([]kvcontext.Message, 1)
+		page[0], err = s.Runs.Get(ctx, kvcontext.Query{Seq: from, NextFor: s.ns.Record(run)})
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	// Afterwards, since the front may have been trimmed while the page was read.
+	bucket, err := s.Runs.State(ctx)
+	if err == nil && from < bucket.First {
+		entries, err = s.archivedPage(ctx, run, from, bucket.First-1)
+		if err != nil || len(entries) > 0 {
+			return entries, lastSeq(entries) + 1, err
+		}
+	}
+	for _, m := range page {
+		if m.Seq >= bucket.First && m.Seq != 0 && m.Header.Get(stored.CopyHeader) == "" {
+			entries = append(entries, stored.Entry{Seq: m.Seq, Data: m.Data})
+		}
+	}
+	if last := page[len(page)-1].Seq; last != 0 {
+		next = last + 1
+	}
+	return entries, next, err
+}
+
+func lastSeq(entries []stored.Entry) uint64 {
+	if len(entries) == 0 {
+		return 0
+	}
+	return entries[len(entries)-1].Seq
+}
+
+// SeqAt returns the first entry of the bucket that was stored at or after a time, or 1 if there is none.
 func (s *Store) SeqAt(ctx context.Context, t schemas.Time) (uint64, error) {
 	m, err := s.Runs.Get(ctx, kvcontext.Query{Since: t})
 	return max(m.Seq, 1), err

@@ -1,5 +1,5 @@
-// Package store keeps runs: each run's record as the revisions of one key in a KV bucket, and large values
-// by reference in a stream beside it. Concurrent writes share their syncs.
+// Package store keeps runs: each run's record as the revisions of one key in a KV bucket, from which older ones move
+// to the archive, and large values by reference in a stream. Its readers cannot tell where a run is.
 package store
 
 import (
@@ -7,8 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -18,19 +21,26 @@ import (
 // Store is one namespace's runs. It is safe for concurrent use.
 type Store struct {
 	*kvcontext.Streams
-	ns subjects.Namespace
+	Archive *archive.Archive
+	// Index must be set before a run is read. Making or loading a backup needs none.
+	Index *index.Index
+	// Uploads is held, by the root's id, while a caller's uploads are taken or erased.
+	Uploads *task.Shares
 
-	records, values *group
-	cache           *cache
-	threads         *task.Shares
-	committed       atomic.Uint64 // a recent revision of this store's own
+	ns      subjects.Namespace
+	records string // begins the subject of each key of the bucket
+	values  *group
+	cache   *cache
+	threads *task.Shares
+	lengths *lru.Cache[string, int] // the least that some journals of memory have
 }
 
 // New returns a store that works until tasks end. Writes that are under way then have an unknown outcome.
 func New(tasks *task.Group, streams *kvcontext.Streams, ns subjects.Namespace) *Store {
+	lengths, _ := lru.New[string, int](10_000) // it fails only for a size below 1
 	return &Store{
-		Streams: streams, ns: ns, cache: newCache(), threads: task.NewShares(1),
-		records: newGroup(tasks, streams.Runs), values: newGroup(tasks, streams.Values),
+		Streams: streams, Archive: archive.New(streams.Archive, ns), Uploads: task.NewShares(1),
+		ns: ns, records: ns.Record(""), values: newGroup(tasks, streams.Values), cache: newCache(), threads: task.NewShares(1), lengths: lengths,
 	}
 }
 
@@ -49,7 +59,7 @@ func (s *Store) Prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, stream := range []kvcontext.Inbox{s.Runs, s.Values, s.Memory, s.Catalog, s.Inbox, s.Outbox, s.Refused, s.Queue} {
+	for _, stream := range []kvcontext.Inbox{s.Runs, s.Archive, s.Values, s.Memory, s.Catalog, s.Inbox, s.Outbox, s.Refused, s.Queue} {
 		if err := stream.Ensure(ctx); err != nil {
 			return err
 		}
@@ -110,10 +120,7 @@ func Append(ctx context.Context, stream kvcontext.Stream, w kvcontext.Write) (ui
 // AppendAll stores any number of writes in order. It goes on to no further round after a failure.
 func AppendAll(ctx context.Context, stream kvcontext.Stream, writes []kvcontext.Write) error {
 	for len(writes) > 0 {
-		n := 0
-		for size := 0; n < min(len(writes), kvcontext.MaxWrites) && size < kvcontext.MaxWriteBytes; n++ {
-			size += len(writes[n].Data)
-		}
+		n := roundOf(writes)
 		for _, ack := range stream.Append(ctx, writes[:n]) {
 			if ack.Err != nil {
 				return ack.Err
@@ -124,15 +131,17 @@ func AppendAll(ctx context.Context, stream kvcontext.Stream, writes []kvcontext.
 	return nil
 }
 
-// through follows a stream until a sequence is reached, or the stream has no more.
-func through(ctx context.Context, stream kvcontext.Inbox, from kvcontext.Cursor, to uint64, take func(*kvcontext.Message) bool) error {
-	next := max(from.From, 1)
-	return stream.Follow(ctx, from, func(m *kvcontext.Message) bool {
-		if m == nil { // the rest may have been purged
-			rest, err := stream.Get(ctx, kvcontext.Query{Seq: next, NextFor: ">"})
-			return err != nil || rest.Seq != 0
-		}
-		next = m.Seq + 1
-		return take(m) && next <= to
-	})
+// roundOf returns how many of some writes one Append takes.
+func roundOf(writes []kvcontext.Write) (n int) {
+	for size := 0; n < min(len(writes), kvcontext.MaxWrites) && size < kvcontext.MaxWriteBytes; n++ {
+		size += len(writes[n].Data)
+	}
+	return n
+}
+
+func bytesOf(writes []kvcontext.Write) (size int) {
+	for i := range writes {
+		size += len(writes[i].Data)
+	}
+	return size
 }

@@ -20,27 +20,28 @@ import (
 	"github.com/stagebell/stagebell/subjects"
 )
 
-func open(t *testing.T) *Store {
+func open(t *testing.T) *Log {
 	t.Helper()
 	t.Parallel()
 	streams, err := kvcontext.Open(t.Context(), natstest.Connect(t, natstest.Server(t).ClientURL()), subjects.Default, kvcontext.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := New(task.NewGroup(t.Context(), zerolog.Nop()), streams, subjects.Default)
+	tasks := task.NewGroup(t.Context(), zerolog.Nop())
+	s := New(tasks, streams, subjects.Default)
 	if err := s.Prepare(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	return s
+	return s.NewLog(tasks, kvcontext.State{}, func() error { return nil })
 }
 
-func commit(t *testing.T, s *Store, run string, base uint64, state string) (uint64, error) {
+func put(t *testing.T, l *Log, run string, base uint64, state string) (uint64, error) {
 	record := &schemas.Record{V: schemas.StoreFormat, ID: run, State: state}
-	return s.Commit(t.Context(), run, base, stored.HeadOf(record), schemas.Pack(record), func(err error) { t.Log(err) })
+	return l.Commit(run, base, stored.HeadOf(record), schemas.Pack(record), nil, func(err error) { t.Log(err) })
 }
 
 func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {
-	s := open(t)
+	l := open(t)
 	const runs, rivals, rounds = 30, 3, 10
 	var wg sync.WaitGroup
 	for i := range runs {
@@ -54,7 +55,7 @@ func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {
 				for rival := range rivals {
 					rivalry.Go(func() {
 						state := fmt.Sprint(round, "-", rival)
-						if seq, err := commit(t, s, run, from, state); err == nil {
+						if seq, err := put(t, l, run, from, state); err == nil {
 							base.Store(seq)
 							won <- state
 						} else if !errors.Is(err, kvcontext.ErrConflict) {
@@ -69,7 +70,7 @@ func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {
 				winners = append(winners, <-won)
 			}
 			var stored []string
-			for revision, err := range s.Revisions(t.Context(), run, 0, base.Load()) {
+			for revision, err := range l.store.Revisions(t.Context(), run, 0, base.Load()) {
 				if err != nil {
 					t.Error(err)
 					return
@@ -85,7 +86,7 @@ func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {
 }
 
 func TestABatchGivesEachWriteItsOwnSequence(t *testing.T) {
-	s := open(t)
+	s := open(t).store
 	writes := make([]kvcontext.Write, 100)
 	for i := range writes {
 		writes[i] = kvcontext.Write{Subject: s.ns.Record(fmt.Sprint("r", i)), Compare: true, Data: []byte{byte(i)}}
@@ -104,27 +105,52 @@ func TestABatchGivesEachWriteItsOwnSequence(t *testing.T) {
 }
 
 func TestAnUploadedPartNeverChanges(t *testing.T) {
-	s := open(t)
+	s := open(t).store
 	for _, data := range []string{"first", "first", "other"} {
-		if err := s.Upload(t.Context(), "root", "u1", 0, []byte(data)); (err != nil) != (data == "other") {
+		if err := s.Offer(t.Context(), "root", "u1", 0, []byte(data)); (err != nil) != (data == "other") {
 			t.Fatalf("%s gave %v", data, err)
 		}
 	}
 	s.cache = newCache()
-	if data, err := s.Loader(t.Context(), "root")("u1", 0); string(data) != "first" {
+	if data, err := s.Loader(t.Context(), stored.Tree{Root: "root", Life: "l"})("u1", 0); string(data) != "first" {
 		t.Errorf("the part is %q, %v", data, err)
 	}
 	for _, place := range [][2]string{{"another", "u1"}, {"root", "*"}, {"root", "u2"}} {
-		if _, err := s.Loader(t.Context(), place[0])(place[1], 0); !errors.Is(err, schemas.ErrNoValue) {
+		if _, err := s.Loader(t.Context(), stored.Tree{Root: place[0], Life: "l"})(place[1], 0); !errors.Is(err, schemas.ErrNoValue) {
 			t.Errorf("%v gave %v", place, err)
 		}
 	}
 }
 
 func TestAStoreThatIsTooNewIsRefused(t *testing.T) {
-	s := open(t)
+	s := open(t).store
 	_, err := Append(t.Context(), s.Meta, kvcontext.Write{Subject: s.ns.Meta(formatKey), Data: fmt.Append(nil, schemas.StoreFormat+1)})
 	if err = cmp.Or(err, s.Prepare(t.Context())); !errors.Is(err, kvcontext.ErrIncompatible) {
 		t.Errorf("a newer store gave %v", err)
+	}
+}
+
+func TestALogThatIsBehindTheBucketMakesNoRunUnlessItStillLeads(t *testing.T) {
+	current := open(t)
+	s, tasks := current.store, task.NewGroup(t.Context(), zerolog.Nop())
+	frozen := s.NewLog(tasks, kvcontext.State{}, func() error {
+		tasks.End(nil)
+		return tasks.Err()
+	})
+	seq, err := put(t, current, "run", 0, "first")
+	if err = cmp.Or(err, current.Trim(t.Context(), seq)); err != nil {
+		t.Fatal(err)
+	}
+	var racing sync.WaitGroup
+	for _, run := range []string{"a", "run", "b"} { // whichever of them comes second in a round has the bucket's true end
+		racing.Go(func() {
+			if _, err := put(t, frozen, run, 0, "again"); err == nil {
+				t.Errorf("a leader that has been deposed has started %s", run)
+			}
+		})
+	}
+	racing.Wait()
+	if state, err := s.Runs.State(t.Context()); err != nil || state.Last != seq {
+		t.Errorf("the bucket ends at %d, %v", state.Last, err)
 	}
 }

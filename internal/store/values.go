@@ -2,46 +2,67 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// PutValues stores values whose ids are hashes of their content, so a repeat does no harm.
-func (s *Store) PutValues(ctx context.Context, root string, values map[string][]byte) error {
-	var writes []kvcontext.Write
-	for id, data := range values {
-		for part := 0; part*schemas.PartBytes < len(data); part++ {
-			subject := s.valueSubject(root, id, part)
-			if _, stored := s.cache.get(subject); !stored {
-				writes = append(writes, kvcontext.Write{Subject: subject, Data: data[part*schemas.PartBytes : min((part+1)*schemas.PartBytes, len(data))]})
+// A tree's small values, journals and own memory are keys of the bucket, and move to the archive with its records.
+// All else is in a stream of its own, under a scope:
+//
+//	ROOT=LIFE  a tree's
+//	ROOT       a tree's that began in format 1, which keeps all its values there
+//	ROOT=      what callers have uploaded for any run of that id
+//	=          the definitions, and the uploads for them
+
+func scopeOf(tree stored.Tree) string {
+	if tree.Life == "" && tree.Root != "" {
+		return tree.Root
+	}
+	return tree.Root + "=" + tree.Life
+}
+
+func offered(root string) string { return root + "=" }
+
+func (s *Store) valueSubject(scope, id string, part int) string {
+	return s.ns.Value(scope + "." + id + "." + strconv.Itoa(part))
+}
+
+// isSmall reports whether a value belongs in the bucket.
+func isSmall(tree stored.Tree, id string) bool {
+	return tree.Life != "" && (strings.HasPrefix(id, schemas.SmallPrefix) || strings.HasPrefix(id, schemas.JournalPrefix))
+}
+
+// PutValues stores values whose ids are hashes of their content, so a repeat does no harm. It returns the small
+// ones instead, for [Log.Commit].
+func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[string][]byte) (small []kvcontext.Write, err error) {
+	var large []kvcontext.Write
+	for _, id := range slices.Sorted(maps.Keys(values)) {
+		for part, data := 0, values[id]; len(data) > 0; part++ {
+			w, list := kvcontext.Write{Data: data[:min(schemas.PartBytes, len(data))]}, &large
+			if data = data[len(w.Data):]; isSmall(tree, id) {
+				w.Subject, list = s.ns.Record(tree.PartKey(id, part)), &small
+			} else {
+				w.Subject = s.valueSubject(scopeOf(tree), id, part)
+			}
+			if _, stored := s.cache.get(w.Subject); !stored {
+				*list = append(*list, w)
 			}
 		}
 	}
-	if err := s.values.writeAll(ctx, writes); err != nil {
-		return fmt.Errorf("storing a value: %w", err)
+	if err := s.values.writeAll(ctx, large); err != nil {
+		return nil, fmt.Errorf("storing a value: %w", err)
 	}
-	for _, w := range writes {
-		if cap(w.Data) <= schemas.PartBytes { // a part would keep its whole value in memory
-			s.cache.add(w.Subject, w.Data)
-		}
-	}
-	return nil
-}
-
-// valueSubject holds one part of a value under its root run. Definitions have the root "".
-func (s *Store) valueSubject(root, id string, part int) string {
-	return s.ns.Value(cmp.Or(root, "=") + "." + id + "." + strconv.Itoa(part)) // no run has the id =
+	s.cache.addAll(large)
+	return small, nil
 }
 
 // CheckUpload refuses a part that a client or worker may not store.
@@ -60,81 +81,127 @@ func CheckUpload(id string, part int, data []byte) error {
 // ErrPartDiffers refuses a second upload of a part with other bytes.
 var ErrPartDiffers = errors.New("that part is stored already, with other bytes")
 
-// Upload stores one part that has passed [CheckUpload]. A part never changes.
-func (s *Store) Upload(ctx context.Context, root, id string, part int, data []byte) error {
-	subject := s.valueSubject(root, id, part)
-	_, err := s.values.write(ctx, kvcontext.Write{Subject: subject, Data: data, Compare: true})
-	if errors.Is(err, kvcontext.ErrConflict) { // the first may still be in flight
+// Offer stores one part of a caller's upload for a root's id, or with none, for an apply. A part never changes.
+func (s *Store) Offer(ctx context.Context, root, id string, part int, data []byte) error {
+	return s.putOnce(ctx, s.valueSubject(offered(root), id, part), data)
+}
+
+// Give stores one part for a tree that is yet to start.
+func (s *Store) Give(ctx context.Context, tree stored.Tree, id string, part int, data []byte) error {
+	return s.putOnce(ctx, s.valueSubject(scopeOf(tree), id, part), data)
+}
+
+// Upload stores one part of a worker's for a live tree.
+func (l *Log) Upload(tree stored.Tree, id string, part int, data []byte) error {
+	s := l.store
+	if !isSmall(tree, id) {
+		return s.Give(l.tasks, tree, id, part, data)
+	}
+	w := kvcontext.Write{Subject: s.ns.Record(tree.PartKey(id, part)), Data: data, Compare: true}
+	_, err := l.write([]kvcontext.Write{w}, nil)
+	return s.checkOnce(l.tasks, s.Runs, w, err)
+}
+
+func (s *Store) putOnce(ctx context.Context, subject string, data []byte) error {
+	w := kvcontext.Write{Subject: subject, Data: data, Compare: true}
+	_, err := s.values.write(ctx, w)
+	return s.checkOnce(ctx, s.Values, w, err)
+}
+
+// checkOnce takes the outcome of a write that expects no key, for which an equal one that is there will do.
+func (s *Store) checkOnce(ctx context.Context, stream kvcontext.Stream, w kvcontext.Write, err error) error {
+	if errors.Is(err, kvcontext.ErrConflict) {
 		var first []byte
-		if first, err = s.Loader(ctx, root)(id, part); err == nil && !bytes.Equal(first, data) {
+		if first, err = s.read(ctx, stream, w.Subject); err == nil && first == nil {
+			return kvcontext.ErrConflict // the first is still in flight
+		} else if err == nil && !bytes.Equal(first, w.Data) {
 			return ErrPartDiffers
 		}
 	} else if err == nil {
-		s.cache.add(subject, data)
+		s.cache.add(w.Subject, w.Data)
 	}
 	return err
 }
 
-// Loader reads the values under a root run. Definitions have the root "".
-func (s *Store) Loader(ctx context.Context, root string) schemas.Loader {
-	return func(id string, part int) ([]byte, error) {
+// read returns nil for a part that is not there.
+func (s *Store) read(ctx context.Context, stream kvcontext.Stream, subject string) ([]byte, error) {
+	m, err := stream.Get(ctx, kvcontext.Query{LastFor: subject, Fixed: true})
+	if err == nil && m.Data != nil {
+		s.cache.add(subject, m.Data)
+	}
+	return m.Data, err
+}
+
+// Loader reads a tree's values.
+func (s *Store) Loader(ctx context.Context, tree stored.Tree) schemas.Loader {
+	return func(id string, part int) (data []byte, err error) {
 		if schemas.CheckName("value id", id) != nil || part < 0 {
 			return nil, schemas.ErrNoValue
 		}
-		subject := s.valueSubject(root, id, part)
-		data, cached := s.cache.get(subject)
-		if cached {
-			return data, nil
+		switch {
+		case isSmall(tree, id):
+			data, err = s.loadSmall(ctx, tree, id, part)
+		case strings.HasPrefix(id, schemas.UploadPrefix) && tree.Root != "":
+			data, err = s.load(ctx, id, part, scopeOf(tree), offered(tree.Root))
+		default:
+			data, err = s.load(ctx, id, part, scopeOf(tree))
 		}
-		m, err := s.Values.Get(ctx, kvcontext.Query{LastFor: subject, Fixed: true})
-		if err == nil && m.Seq == 0 {
+		if err == nil && data == nil {
 			err = schemas.ErrNoValue
 		}
-		if err == nil {
-			s.cache.add(subject, m.Data)
-		}
-		return m.Data, err
+		return data, err
 	}
 }
 
-// Cached returns a small value, if it is at hand.
-func (s *Store) Cached(root string, ref schemas.Ref) ([]byte, bool) {
-	data, cached := s.cache.get(s.valueSubject(root, ref.ID, 0))
+func (s *Store) load(ctx context.Context, id string, part int, scopes ...string) (data []byte, err error) {
+	for _, scope := range scopes {
+		if data, cached := s.cache.get(s.valueSubject(scope, id, part)); cached {
+			return data, nil
+		}
+	}
+	for i := 0; i < len(scopes) && data == nil && err == nil; i++ {
+		data, err = s.read(ctx, s.Values, s.valueSubject(scopes[i], id, part))
+	}
+	return data, err
+}
+
+func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part int) (data []byte, err error) {
+	key := tree.PartKey(id, part)
+	data, cached := s.cache.get(s.ns.Record(key))
+	if cached {
+		return data, nil
+	}
+	if tree.Archived {
+		if data, _ = s.archivedPart(ctx, tree.Root, key); data != nil { // if that fails, the long way tells why
+			return data, nil
+		}
+	}
+	if data, err = s.read(ctx, s.Runs, s.ns.Record(key)); data != nil || err != nil {
+		return data, err
+	}
+	// A journal is read until a part is missing, and that must not take an index that a live tree has no need of.
+	isJournal := strings.HasPrefix(id, schemas.JournalPrefix)
+	if isJournal && !tree.Archived {
+		return nil, nil
+	}
+	if !isJournal { // a fork has its copies there
+		if data, err = s.load(ctx, id, part, scopeOf(tree)); data != nil || err != nil {
+			return data, err
+		}
+	}
+	err = s.fromArchive(ctx, func() (err error) {
+		data, err = s.archivedPart(ctx, tree.Root, key)
+		return err
+	})
+	return data, err
+}
+
+// Cached returns a value of one part, if it is at hand.
+func (s *Store) Cached(tree stored.Tree, ref schemas.Ref) ([]byte, bool) {
+	subject := s.ns.Record(tree.PartKey(ref.ID, 0))
+	if !isSmall(tree, ref.ID) {
+		subject = s.valueSubject(scopeOf(tree), ref.ID, 0)
+	}
+	data, cached := s.cache.get(subject)
 	return data, cached && int64(len(data)) == ref.Size
-}
-
-const (
-	cacheBytes    = 24 << 20
-	cacheOverhead = 256 // for each entry
-)
-
-// cache holds parts that are known to be stored, by subject.
-type cache struct {
-	mu    sync.Mutex
-	parts *simplelru.LRU[string, []byte]
-	bytes int
-}
-
-func newCache() *cache {
-	c := new(cache)
-	// It fails only for a size below 1.
-	c.parts, _ = simplelru.NewLRU(math.MaxInt, func(_ string, data []byte) { c.bytes -= len(data) + cacheOverhead })
-	return c
-}
-
-func (c *cache) get(subject string) ([]byte, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.parts.Get(subject)
-}
-
-func (c *cache) add(subject string, data []byte) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.parts.Contains(subject) {
-		c.parts.Add(subject, data)
-		for c.bytes += len(data) + cacheOverhead; c.bytes > cacheBytes; {
-			c.parts.RemoveOldest()
-		}
-	}
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,10 +14,13 @@ import (
 // Seen is a revision as a watch sees it. It may not be synced yet: act on it only after its commit is
 // acknowledged, or after reading it.
 type Seen struct {
-	Run    string // empty if the key is no run id
-	Seq    uint64
-	Head   stored.Head
-	Headed bool // else it was written by some other program
+	Run string // empty if the key is no run id
+	// Part is the tree of a small value, if the key is that of one.
+	Part stored.Tree
+	// Origin is where the entry was first written: before Seq for a copy, and else Seq.
+	Seq, Origin uint64
+	Head        stored.Head
+	Headed      bool // else it was written by some other program
 }
 
 const (
@@ -26,12 +30,12 @@ const (
 	quietAsk   = time.Second
 )
 
-// Watch calls see for every revision from a sequence on, in order and once each, until ctx ends.
+// Watch calls see for every revision from a sequence on, in order and once each, until the term ends.
 //
 // The stream republishes each revision's headers as it stores it, and whatever does not arrive that way is read.
 // A consumer alone would do, but a server keeps every block that is read in memory for ten seconds.
-func (s *Store) Watch(ctx context.Context, next uint64, see func(Seen)) error {
-	s.committed.Store(0) // the stream may be a new one
+func (l *Log) Watch(next uint64, see func(Seen)) error {
+	s, ctx := l.store, l.tasks
 	listen, stop, err := s.Runs.Listen()
 	if err != nil {
 		return err
@@ -41,7 +45,7 @@ func (s *Store) Watch(ctx context.Context, next uint64, see func(Seen)) error {
 		if to < next {
 			return
 		}
-		err := through(ctx, s.Runs, kvcontext.Cursor{From: next, HeadersOnly: true}, to, func(m *kvcontext.Message) bool {
+		err := kvcontext.Through(ctx, s.Runs, kvcontext.Cursor{From: next, HeadersOnly: true}, to, func(m *kvcontext.Message) bool {
 			see(s.seen(m))
 			next = m.Seq + 1
 			return true
@@ -73,8 +77,8 @@ func (s *Store) Watch(ctx context.Context, next uint64, see func(Seen)) error {
 			}
 			continue
 		case checked != next:
-		case s.committed.Load() >= next:
-			catchUp(s.committed.Load())
+		case l.Settled() >= next:
+			catchUp(l.Settled())
 		case time.Since(asked) > quietAsk:
 			ask()
 		}
@@ -85,18 +89,22 @@ func (s *Store) Watch(ctx context.Context, next uint64, see func(Seen)) error {
 
 // Scan calls see for at least the newest revision of every run that was written up to a sequence.
 func (s *Store) Scan(ctx context.Context, to uint64, see func(Seen)) error {
-	return through(ctx, s.Runs, kvcontext.Cursor{Newest: true, HeadersOnly: true}, to, func(m *kvcontext.Message) bool {
+	return kvcontext.Through(ctx, s.Runs, kvcontext.Cursor{Newest: true, HeadersOnly: true}, to, func(m *kvcontext.Message) bool {
 		see(s.seen(m))
 		return true
 	})
 }
 
 func (s *Store) seen(m *kvcontext.Message) Seen {
-	_, rest, _ := strings.Cut(m.Subject, ".")
-	_, run, _ := strings.Cut(rest, ".")
-	if schemas.CheckName("run id", run) != nil {
-		return Seen{Seq: m.Seq}
+	seen := Seen{Seq: m.Seq, Origin: m.Seq}
+	if origin := m.Header.Get(stored.CopyHeader); origin != "" {
+		seen.Origin, _ = strconv.ParseUint(origin, 10, 64)
 	}
-	head, headed := stored.ParseHead(m.Header.Get(stored.HeadHeader))
-	return Seen{Run: run, Seq: m.Seq, Head: head, Headed: headed}
+	if key := strings.TrimPrefix(m.Subject, s.records); strings.Contains(key, ".") {
+		seen.Part = stored.TreeOfPart(key)
+	} else if schemas.CheckName("run id", key) == nil {
+		seen.Run = key
+		seen.Head, seen.Headed = stored.ParseHead(m.Header.Get(stored.HeadHeader))
+	}
+	return seen
 }

@@ -19,12 +19,12 @@ type Head struct {
 	Due     schemas.Time
 	Summons int // that are out
 	Flags   Flags
-	// Parent and Root are empty for a root run, and in a head of format 1.
-	Parent, Root string
+	// Parent and Root are empty for a root run. A head of format 1 has none of these.
+	Life, Parent, Root string
 }
 
 // Flags are the yes-or-no part of a [Head].
-type Flags uint8
+type Flags uint16
 
 // The flags.
 const (
@@ -33,8 +33,10 @@ const (
 	Announces // its events include one for the outbox
 	Asks      // a person may answer it now, whatever else it waits for
 	Purging
-	Ending // or it has ended
-	Undo   // it is a compensation
+	Ending  // or it has ended
+	Undo    // it is a compensation
+	Listens // a person or another system may answer it now
+	Took    // the revision has taken uploads
 )
 
 // HeadHeader is the name of the header.
@@ -42,13 +44,14 @@ const HeadHeader = "Stagebell-1"
 
 // HeadOf fills in all that follows from a record alone.
 func HeadOf(record *schemas.Record) Head {
-	h := Head{Machine: record.Machine, State: record.State, Status: record.Status, Started: record.Started}
+	h := Head{Machine: record.Machine, State: record.State, Status: record.Status, Started: record.Started, Life: record.Life}
 	if parent := record.Parent; parent != nil {
 		h.Parent, h.Root = parent.Run, parent.Root
 		h.Flags.Set(HasParent, true)
 		h.Flags.Set(Undo, parent.Undo)
 	}
 	h.Flags.Set(Purging, record.Purging)
+	h.Flags.Set(Took, record.Took != nil)
 	h.Flags.Set(Ending, record.Ending != "")
 	for i := range record.Calls {
 		if c := &record.Calls[i]; c.N != 0 && c.Child {
@@ -74,7 +77,7 @@ func (f *Flags) Set(flag Flags, holds bool) {
 func (f Flags) Has(flags Flags) bool { return f&flags != 0 }
 
 // Busy reports whether the run waits for something that a lost message could hold up.
-func (h Head) Busy() bool { return h.Summons > 0 || h.Flags.Has(HasChildren|Purging) }
+func (h Head) Busy() bool { return h.Summons > 0 || h.Flags.Has(HasChildren) }
 
 func (h Head) String() string {
 	b := make([]byte, 0, 128)
@@ -84,10 +87,10 @@ func (h Head) String() string {
 	for _, n := range [...]int64{int64(h.Started), int64(h.Due), int64(h.Summons), int64(h.Flags)} {
 		b = append(strconv.AppendInt(b, n, 36), ',')
 	}
-	if h.Parent == "" && h.Root == "" {
-		return string(b[:len(b)-1])
+	if b = append(b, h.Life...); h.Parent == "" && h.Root == "" {
+		return string(b)
 	}
-	return string(b) + h.Parent + "," + h.Root
+	return string(b) + "," + h.Parent + "," + h.Root
 }
 
 // ParseHead is the inverse of [Head.String].
@@ -105,7 +108,7 @@ func ParseHead(text string) (h Head, ok bool) {
 	h = Head{
 		Writer: next(), Machine: next(), State: next(), Status: schemas.Status(next()),
 		Started: schemas.Time(number()), Due: schemas.Time(number()), Summons: int(number()), Flags: Flags(number()),
-		Parent: next(), Root: next(),
+		Life: next(), Parent: next(), Root: next(),
 	}
 	if !ok {
 		return Head{}, false

@@ -117,7 +117,7 @@ func (s *site) sample(ctx context.Context, name string) (stays map[string][]time
 			if err != nil {
 				return nil, 0, err
 			}
-			if !slices.Contains(chosen, run) {
+			if !slices.ContainsFunc(chosen, func(other schemas.Summary) bool { return other.ID == run.ID }) {
 				chosen = append(chosen, run)
 			}
 		}

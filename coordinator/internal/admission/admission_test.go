@@ -67,7 +67,7 @@ func TestTreesTakeTurnsAndEachGoesDepthFirst(t *testing.T) {
 func TestATreeIsFailedAtItsLimit(t *testing.T) {
 	g := newGate()
 	for i := range schemas.MaxOpenRuns - pace - 1 {
-		g.table.Update(fmt.Sprint("open", i), 1, stored.Head{Status: schemas.StatusWaiting, Parent: "root", Root: "root"})
+		g.table.Update(fmt.Sprint("open", i), 1, 1, stored.Head{Status: schemas.StatusWaiting, Parent: "root", Root: "root"})
 	}
 	g.Forward("root", 0, starts("root", 1, pace), 0)
 	g.Forward("root", 0, starts("root", 1, pace), pace) // a recovery's repeats open nothing more
@@ -82,7 +82,7 @@ func TestATreeIsFailedAtItsLimit(t *testing.T) {
 
 func TestAStartInATreeThatIsEndingIsDropped(t *testing.T) {
 	g := newGate()
-	g.table.Update("root", 5, stored.Head{Flags: stored.Ending})
+	g.table.Update("root", 5, 5, stored.Head{Flags: stored.Ending})
 	g.table.Advance(5)
 	undo := starts("root", 2, 1)
 	undo[0].Message.(reducer.Start).Parent.Undo = true

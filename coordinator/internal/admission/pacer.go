@@ -51,6 +51,7 @@ type work struct {
 	input engine.Input
 	child *child
 	stops bool
+	done  func(engine.Verdict)
 }
 
 type recovery struct{ lane, run string }
@@ -133,7 +134,10 @@ func (a *Admission) release() {
 				p.out, p.slow, counted = p.out-1, p.slow+1, &p.slow
 			}
 			a.release()
-		}, func(engine.Verdict) {
+		}, func(verdict engine.Verdict) {
+			if w.done != nil {
+				w.done(verdict)
+			}
 			p.mu.Lock()
 			*counted--
 			p.close(l, w)
@@ -147,6 +151,14 @@ func (a *Admission) Wake(run string, tick reducer.Tick) {
 	p := &a.pacer
 	p.mu.Lock()
 	p.add(p.lane(timerLane), 0, work{run: run, input: engine.Input{Message: tick}})
+	a.release()
+}
+
+// Tend posts housework of some kind. It takes turns with the other kinds, and with each tree. Done must not block.
+func (a *Admission) Tend(kind, run string, in engine.Input, done func(engine.Verdict)) {
+	p := &a.pacer
+	p.mu.Lock()
+	p.add(p.lane("."+kind), 0, work{run: run, input: in, done: done})
 	a.release()
 }
 

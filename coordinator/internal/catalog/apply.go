@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -97,7 +98,7 @@ func (c *Catalog) append(ctx context.Context, changed []schemas.Applied, sources
 		values[a.Source.ID] = sources[a.Source.ID]
 	}
 	e := entry{V: schemas.Version, Definitions: hold(values, changed)}
-	if err := c.store.PutValues(ctx, "", values); err != nil {
+	if _, err := c.store.PutValues(ctx, stored.Tree{}, values); err != nil {
 		return err
 	}
 	_, err := store.Append(ctx, c.store.Catalog, kvcontext.Write{Subject: c.ns.Catalog(), Data: schemas.Pack(&e), Compare: true, Last: c.Version()})

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -35,7 +36,7 @@ func (c *Catalog) compile(ctx context.Context, d *Definition) error {
 		return nil
 	}
 	var source schemas.Source
-	if err := d.Source.Unpack(c.store.Loader(ctx, ""), &source); err != nil {
+	if err := d.Source.Unpack(c.store.Loader(ctx, stored.Tree{}), &source); err != nil {
 		return fmt.Errorf("the definition of %s: %w", d.Name, err)
 	}
 	callee, err := machine.Compile(source)

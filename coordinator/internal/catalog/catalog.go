@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -68,28 +69,28 @@ func (c *Catalog) Refresh(ctx context.Context) error {
 
 func (c *Catalog) refresh(ctx context.Context) error {
 	for {
-		stored, err := c.store.Catalog.Get(ctx, kvcontext.Query{Seq: c.Version() + 1, NextFor: c.ns.Catalog()})
-		if err != nil || stored.Seq == 0 {
+		m, err := c.store.Catalog.Get(ctx, kvcontext.Query{Seq: c.Version() + 1, NextFor: c.ns.Catalog()})
+		if err != nil || m.Seq == 0 {
 			return err
 		}
 		var e entry
 		var applied []schemas.Applied
 		switch {
-		case schemas.Unpack(stored.Data, &e) != nil || e.V < 1: // a stray message is an apply of nothing
+		case schemas.Unpack(m.Data, &e) != nil || e.V < 1: // a stray message is an apply of nothing
 		case e.V > schemas.Version:
 			err = fmt.Errorf("%w: it has version %d: use a newer stagebell", kvcontext.ErrIncompatible, e.V)
 		default:
-			err = e.Definitions.Unpack(c.store.Loader(ctx, ""), &applied)
+			err = e.Definitions.Unpack(c.store.Loader(ctx, stored.Tree{}), &applied)
 		}
 		if err != nil {
-			return fmt.Errorf("catalog entry %d: %w", stored.Seq, err)
+			return fmt.Errorf("catalog entry %d: %w", m.Seq, err)
 		}
 		c.mu.Lock()
 		for _, a := range applied {
-			c.names[a.Name] = append(c.names[a.Name], &Definition{Applied: a, since: stored.Seq})
+			c.names[a.Name] = append(c.names[a.Name], &Definition{Applied: a, since: m.Seq})
 		}
 		c.mu.Unlock()
-		c.version.Store(stored.Seq)
+		c.version.Store(m.Seq)
 	}
 }
 

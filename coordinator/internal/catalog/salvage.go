@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -16,7 +17,7 @@ func (c *Catalog) Salvage(ctx context.Context, sources []schemas.Source, drop fu
 		return err
 	}
 	for {
-		if err := c.store.PutValues(ctx, "", values); err != nil {
+		if _, err := c.store.PutValues(ctx, stored.Tree{}, values); err != nil {
 			return err
 		}
 		if err := c.Refresh(ctx); !errors.Is(err, schemas.ErrNoValue) {

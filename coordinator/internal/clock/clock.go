@@ -28,6 +28,9 @@ func (c *Clock) Now() schemas.Time {
 // Stamp converts a time of the server's.
 func (c *Clock) Stamp(t schemas.Time) schemas.Time { return t + schemas.Time(c.skipped.Load()) }
 
+// Real is the inverse of [Clock.Stamp].
+func (c *Clock) Real(t schemas.Time) schemas.Time { return t - schemas.Time(c.skipped.Load()) }
+
 // Skip moves the mesh's time ahead of the server's, for a test.
 func (c *Clock) Skip(d time.Duration) { c.skipped.Add(max(d, 0).Microseconds()) }
 

@@ -115,6 +115,7 @@ func (d *Door) leaderEndpoints() map[subjects.Endpoint]endpoint {
 		subjects.APIPurge:   {inJSON(s.Purge), queries},
 		subjects.APIList:    {inJSON(s.List), queries},
 		subjects.APICensus:  {inJSON(s.Census), queries},
+		subjects.APIUsage:   {inJSON(s.Usage), queries},
 		subjects.APIApply:   {inJSON(s.Apply), queries},
 		subjects.APIPut:     {d.put, queries},
 	}

@@ -28,12 +28,13 @@ const (
 
 // Election is one coordinator's part in it.
 type Election struct {
-	tasks *task.Group
-	conn  bus.Conn
-	ns    subjects.Namespace
-	store *store.Store
-	id    string
-	rival atomic.Pointer[time.Time] // when another was last seen to renew its seat
+	tasks    *task.Group
+	conn     bus.Conn
+	ns       subjects.Namespace
+	store    *store.Store
+	id       string
+	standing func() Standing
+	rival    atomic.Pointer[time.Time] // when another was last seen to renew its seat
 }
 
 // New returns an election in which the coordinator does not stand yet.
@@ -43,7 +44,12 @@ func New(tasks *task.Group, conn bus.Conn, ns subjects.Namespace, s *store.Store
 
 // Stand leads whenever it can, until the tasks end. Lead returns once its term has ended, and all its
 // work has stopped. Looked is called after each look at the seat, with what kept the coordinator from taking it.
-func (e *Election) Stand(lead func(*Term), looked func(obstacle error)) error {
+// Standing says how the coordinator stands, for [Election.Roll].
+func (e *Election) Stand(lead func(*Term), looked func(obstacle error), standing func() Standing) error {
+	e.standing = standing
+	if err := e.answerRolls(); err != nil {
+		return err
+	}
 	// A reply that is lost counts as a sign of life too.
 	err := bus.Serve(e.tasks, e.conn, e.ns.Coordinator(e.id), func(msg *nats.Msg) { bus.Reply(e.conn, msg.Reply, nil, nil) })
 	if err == nil {
@@ -56,10 +62,11 @@ var errRestoring = errors.New("a restore is under way, or was cut short and must
 
 func (e *Election) stand(lead func(*Term), looked func(obstacle error)) {
 	var seen uint64
+	var gaveWay time.Time
 	for since := time.Now(); e.tasks.Err() == nil; _ = task.Sleep(e.tasks, standbyPoll) { // the seat has not moved since
 		s, err := e.read(e.tasks)
 		if err == nil && s.revision != seen || s.Restoring {
-			seen, since = s.revision, time.Now()
+			seen, since, gaveWay = s.revision, time.Now(), time.Time{}
 			e.rival.Store(nil)
 			if s.Holder != "" && s.Holder != e.id && !s.Restoring {
 				e.rival.Store(new(since))
@@ -77,7 +84,10 @@ func (e *Election) stand(lead func(*Term), looked func(obstacle error)) {
 			err = e.store.Prepare(e.tasks)
 		case err == nil && (s.Holder == "" || s.Holder == e.id || time.Since(since) > Lease || e.gone(s.Holder)):
 			e.rival.Store(nil)
-			s.Holder = e.id
+			if s.Holder != e.id && e.givesWay(&gaveWay) {
+				break
+			}
+			s.Holder, gaveWay = e.id, time.Time{}
 			asked := time.Now()
 			if err = e.write(e.tasks, &s); err == nil {
 				e.serve(s, asked, lead)

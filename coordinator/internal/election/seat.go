@@ -50,19 +50,22 @@ func (e *Election) write(ctx context.Context, s *seat) error {
 	return err
 }
 
-// Suspend keeps every coordinator from leading, if allowed says so both before and after the leader has
+// Suspend keeps every coordinator from leading, if a check passes before and another after the leader has
 // stopped. It holds, whatever happens, until resume is given the place from which the watch is to go on.
-func (e *Election) Suspend(ctx context.Context, allowed func() error) (resume func(schemas.Place) error, err error) {
+func (e *Election) Suspend(ctx context.Context, before, after func(context.Context) error) (resume func(schemas.Place) error, err error) {
 	var s seat
 	resume = func(watched schemas.Place) error {
 		s.Holder, s.Restoring, s.Watched = "", false, watched
 		return e.write(context.WithoutCancel(ctx), &s)
 	}
+	if s, err = e.read(ctx); err != nil || s.Restoring {
+		return resume, err
+	}
+	if err := before(ctx); err != nil {
+		return nil, err
+	}
 	for taken := false; !taken; {
-		if s, err = e.read(ctx); err != nil || s.Restoring {
-			return resume, err
-		}
-		if err := allowed(); err != nil {
+		if s, err = e.read(ctx); err != nil {
 			return nil, err
 		}
 		s.Holder, s.Restoring = "restore", true
@@ -73,12 +76,18 @@ func (e *Election) Suspend(ctx context.Context, allowed func() error) (resume fu
 	}
 	// The leader finds out at its next renewal, or when its lease runs out.
 	for since := time.Now(); time.Since(since) < Lease && task.Pause(ctx) == nil; {
-		if _, err := bus.Request(ctx, e.conn, e.ns.API(subjects.APIWait), nil, renewEvery); errors.Is(err, nats.ErrNoResponders) {
+		if !e.Led(ctx) {
 			break
 		}
 	}
-	if err := allowed(); err != nil {
+	if err := after(ctx); err != nil {
 		return nil, errors.Join(err, resume(s.Watched))
 	}
 	return resume, nil
+}
+
+// Led reports whether some coordinator may be leading.
+func (e *Election) Led(ctx context.Context) bool {
+	_, err := bus.Request(ctx, e.conn, e.ns.API(subjects.APIWait), nil, renewEvery)
+	return !errors.Is(err, nats.ErrNoResponders)
 }

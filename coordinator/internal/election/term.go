@@ -23,6 +23,7 @@ type Term struct {
 	// Watched is where the last leader's watch left off.
 	Watched schemas.Place
 
+	election *Election
 	renewed  atomic.Pointer[time.Time]
 	progress atomic.Pointer[Progress]
 }
@@ -41,11 +42,21 @@ func (t *Term) Keep(p Progress) { t.progress.Store(&p) }
 // Seated reports whether the lease still runs. A leader that wakes from a freeze finds that it does not.
 func (t *Term) Seated() bool { return time.Since(*t.renewed.Load()) < Lease && t.Err() == nil }
 
+// Confirm asks the server whether the seat is still the term's, and ends the term if it is not.
+func (t *Term) Confirm() error {
+	s, err := t.election.read(t)
+	if err == nil && s.Holder != t.election.id {
+		t.End(ErrDeposed)
+		return ErrDeposed
+	}
+	return err
+}
+
 // ErrDeposed ends a term whose seat is, or may be, another's.
 var ErrDeposed = errors.New("another coordinator may lead")
 
 func (e *Election) serve(s seat, renewed time.Time, lead func(*Term)) {
-	t := &Term{Group: task.NewGroup(e.tasks, e.tasks.Log), ID: rand.Text()[:8], Watched: s.Watched}
+	t := &Term{Group: task.NewGroup(e.tasks, e.tasks.Log), ID: rand.Text()[:8], Watched: s.Watched, election: e}
 	t.renewed.Store(&renewed)
 	changes, stop := e.conn.Changes()
 	defer stop()

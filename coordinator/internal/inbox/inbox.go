@@ -5,6 +5,7 @@ package inbox
 import (
 	"context"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -52,7 +53,8 @@ type Inbox struct {
 	window        *semaphore.Weighted
 	shares        *task.Shares
 	// posting is held from when a start that was passed over is claimed until it is posted.
-	posting *semaphore.Weighted
+	posting  *semaphore.Weighted
+	trimming *semaphore.Weighted
 
 	mu       sync.Mutex
 	open     map[uint64]struct{} // posted, and not yet dealt with
@@ -67,7 +69,7 @@ type Inbox struct {
 func New(parts Parts, state kvcontext.State) *Inbox {
 	in := &Inbox{
 		parts: parts, created: state.Created, window: semaphore.NewWeighted(window), shares: task.NewShares(share), posting: semaphore.NewWeighted(1),
-		open: map[uint64]struct{}{}, answers: map[string][]uint64{}, held: map[string][]held{},
+		trimming: semaphore.NewWeighted(1), open: map[uint64]struct{}{}, answers: map[string][]uint64{}, held: map[string][]held{},
 		backlogs: map[string]*backlog{}, passed: map[string]uint64{},
 	}
 	gone := state.Last
@@ -165,17 +167,27 @@ func (in *Inbox) finish(m *message) {
 	}
 }
 
-// Trim removes the messages that have been dealt with. If it fails, the next call does it.
-func (in *Inbox) Trim(ctx context.Context) {
+// done is how far every message has been dealt with.
+func (in *Inbox) done() uint64 {
 	through := in.posted.Reached()
 	in.mu.Lock()
+	defer in.mu.Unlock()
 	for seq := range in.open {
 		through = min(through, seq-1)
 	}
 	for _, b := range in.backlogs {
 		through = min(through, b.first-1)
 	}
-	in.mu.Unlock()
+	return through
+}
+
+// Trim removes the messages that have been dealt with. If it fails, the next call does it.
+func (in *Inbox) Trim(ctx context.Context) {
+	if in.trimming.Acquire(ctx, 1) != nil {
+		return
+	}
+	defer in.trimming.Release(1)
+	through := in.done()
 	if through <= in.trimmed.Reached() {
 		return
 	}
@@ -185,10 +197,15 @@ func (in *Inbox) Trim(ctx context.Context) {
 	}
 }
 
-// Seen is past every message that can have been applied so far.
-func (in *Inbox) Seen() uint64 { return in.seen.Reached() }
-
-// AwaitTrimmed returns once no leader can take a message up to a sequence again.
-func (in *Inbox) AwaitTrimmed(ctx context.Context, seq uint64) error {
-	return in.trimmed.Await(ctx, seq)
+// Clear returns once no leader can take any message again that has been applied so far. A purge waits for that.
+// Else a new leader could take the run's start again, and with the run gone, do it all twice.
+func (in *Inbox) Clear(ctx context.Context) error {
+	for seen := in.seen.Reached(); in.trimmed.Reached() < seen; {
+		if in.Trim(ctx); in.trimmed.Reached() < seen {
+			if err := task.Sleep(ctx, 20*time.Millisecond); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

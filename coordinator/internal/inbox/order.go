@@ -147,3 +147,13 @@ func (in *Inbox) closeAnswer(run string, seq uint64) {
 		in.answers[run] = slices.DeleteFunc(open, func(other uint64) bool { return other == seq })
 	}
 }
+
+// AwaitAll returns once all that the inbox has now has been applied or refused. Under a flood that would take
+// long, and it returns after some patience.
+func (in *Inbox) AwaitAll(ctx context.Context, patience time.Duration) error {
+	state, err := in.parts.Clock.Set(ctx)
+	for began := time.Now(); err == nil && state.Messages > 0 && in.done() < state.Last && time.Since(began) < patience; {
+		err = task.Sleep(ctx, 2*time.Millisecond)
+	}
+	return err
+}

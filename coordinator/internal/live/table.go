@@ -1,5 +1,6 @@
-// Package live is the leader's table of the bucket's runs: one small row each, built from the heads of their
-// records. It serves listings, holds the timers, and knows the shape of each tree. Nothing in it is stored.
+// Package live is the leader's table of the runs that are live, or not yet in the index: one small row each, built
+// from the heads of their records. It holds the timers, knows the shape of each tree, and knows what must stay in
+// the bucket. Nothing in it is stored.
 package live
 
 import (
@@ -17,22 +18,27 @@ import (
 type Table struct {
 	mu        sync.Mutex
 	rows      map[string]*row
-	places    map[Place]*place
+	ended     []*row // that may be forgotten, once the index has them
+	live      int
+	parts     map[stored.Tree][]uint64 // the sequences of each tree's small values
+	keptParts int                      // as last counted
 	summons   int
 	summoning map[*row]struct{}
 	timers    timers
 	sooner    chan struct{}
 	complete  chan struct{}
 	finished  bool
+	joined    bool
 	open      map[string]int             // descendants that have not ended, by root
 	moved     map[string][]chan struct{} // by root
 	watched   task.Mark
 }
 
 type row struct {
-	id    string
-	place *place
-	seq   uint64
+	id string
+	// seq is where its newest revision is in the bucket, and origin where that was first written.
+	seq, origin uint64
+	life        uint64 // a hash
 	// treeSeq is the last revision of any run in the tree. Only a root has it.
 	treeSeq uint64
 	link    *link // nil for a root
@@ -41,19 +47,20 @@ type row struct {
 	summons int32
 	timer   int32 // place in the heap, while due is set
 	flags   stored.Flags
+	ended   bool
 }
 
 // New returns an empty table.
 func New() *Table {
 	return &Table{
-		rows: map[string]*row{}, places: map[Place]*place{}, summoning: map[*row]struct{}{},
+		rows: map[string]*row{}, parts: map[stored.Tree][]uint64{}, summoning: map[*row]struct{}{},
 		open: map[string]int{}, moved: map[string][]chan struct{}{},
 		sooner: make(chan struct{}, 1), complete: make(chan struct{}),
 	}
 }
 
 // Update takes the head of one of a run's revisions, unless a later one is known.
-func (t *Table) Update(run string, seq uint64, head stored.Head) {
+func (t *Table) Update(run string, seq, origin uint64, head stored.Head) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.rows[run]
@@ -65,22 +72,42 @@ func (t *Table) Update(run string, seq uint64, head stored.Head) {
 		r = nil
 	}
 	if r == nil {
-		r = &row{id: strings.Clone(run), started: head.Started}
+		r = &row{id: strings.Clone(run), started: head.Started, life: hashOf(head.Life), ended: true}
 		t.rows[r.id] = r
 	}
 	t.setSummons(r, head.Summons)
+	if r.seq != seq { // else it has been read, which does not tell whether it is a copy
+		r.origin = origin
+	}
 	r.seq, r.flags = seq, head.Flags
 	t.relate(r, head)
-	r.move(t.placeOf(head))
+	t.setEnded(r, head.Status.Ended())
+	if r.ended {
+		head.Due, t.ended = 0, append(t.ended, r)
+	}
 	t.setDue(r, head.Due)
 }
 
-// Remove forgets a run that no longer exists.
-func (t *Table) Remove(run string) {
+func (t *Table) setEnded(r *row, ended bool) {
+	if r.ended && !ended {
+		t.live++
+	} else if ended && !r.ended {
+		t.live--
+	}
+	r.ended = ended
+}
+
+// Gone says that a run did not exist at a sequence, or with 0, has no key.
+func (t *Table) Gone(run string, seq uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r := t.rows[run]; r != nil {
+	if r := t.rows[run]; r != nil && seq == 0 {
 		t.remove(r)
+	} else if r != nil && r.seq <= seq { // it stays until the index knows too
+		t.setEnded(r, true)
+		t.setSummons(r, 0)
+		t.setDue(r, 0)
+		t.ended = append(t.ended, r)
 	}
 }
 
@@ -88,7 +115,7 @@ func (t *Table) remove(r *row) {
 	delete(t.rows, r.id)
 	t.setOpen(r, false)
 	t.setDue(r, 0)
-	r.move(nil)
+	t.setEnded(r, true)
 	t.setSummons(r, 0)
 }
 
@@ -112,11 +139,31 @@ func (t *Table) Finish() {
 // Complete is closed by Finish.
 func (t *Table) Complete() <-chan struct{} { return t.complete }
 
-// Lacks reports whether the table is complete, and has no such run.
-func (t *Table) Lacks(run string) bool {
+// Join says that the index has every run that the complete table has missed, since it had left the bucket.
+func (t *Table) Join() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.finished && t.rows[run] == nil
+	t.joined = true
+}
+
+// Known is what the table knows of one run.
+type Known struct {
+	// Lacks means that the table is Complete, and has no such run. Joined means that it is then in the index, or nowhere.
+	Complete, Lacks, Joined bool
+	// Seq and Origin are those of a live run's newest revision.
+	Seq, Origin uint64
+}
+
+// Look returns what the table knows of a run.
+func (t *Table) Look(run string) Known {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.rows[run]
+	known := Known{Complete: t.finished, Lacks: t.finished && r == nil, Joined: t.joined}
+	if r != nil && !r.ended && t.finished {
+		known.Seq, known.Origin = r.seq, r.origin
+	}
+	return known
 }
 
 // Summons is how many summons all records have out.
@@ -131,7 +178,7 @@ func (t *Table) Summoning(before uint64) (runs []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for r := range t.summoning {
-		if r.seq < before {
+		if r.origin < before {
 			runs = append(runs, r.id)
 		}
 	}

@@ -24,8 +24,8 @@ func (t *Table) relate(r *row, head stored.Head) {
 		t.setOpen(r, !head.Status.Ended())
 		root = t.rows[r.link.root]
 	}
-	if root != nil && root.treeSeq < r.seq {
-		root.treeSeq = r.seq
+	if root != nil && root.treeSeq < r.origin {
+		root.treeSeq = r.origin
 		for _, moved := range t.moved[root.id] {
 			task.Signal(moved)
 		}

@@ -5,7 +5,6 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"math"
 	"slices"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -76,8 +76,7 @@ func (o *Outbox) Start(after schemas.Place, watched func() uint64) error {
 	if err != nil {
 		return err
 	}
-	var place schemas.Place
-	if json.Unmarshal([]byte(last.Header.Get(placeHeader)), &place) == nil && place.Stream == after.Stream {
+	if place := placeOf(&last); place.Stream == after.Stream {
 		after.Seq = max(after.Seq, place.Seq)
 	}
 	o.after, o.watched = after, watched
@@ -203,7 +202,7 @@ func (o *Outbox) read(ctx context.Context, r revision) ([]kvcontext.Write, error
 	found, err := o.store.At(ctx, r.run, r.seq)
 	var events []schemas.Event
 	if found.Record != nil {
-		events, err = reducer.Events(found.Record, o.store.Loader(ctx, found.Record.Root()))
+		events, err = reducer.Events(found.Record, o.store.Loader(ctx, stored.TreeOf(found.Record)))
 	}
 	if err != nil && !task.Lasting(err) { // else the run has been purged, and its events with it
 		return nil, err

@@ -1,143 +1,156 @@
-// Package purge removes trees of runs. A root's record is marked first and removed last, so a purge that
-// is cut short is taken up again by the next leader.
+// Package purge removes what is no longer to be kept. A purge itself is only a mark in place of a root's record,
+// which hides the tree. This package has retention make such marks, erases what is stored of the marked trees, and
+// sweeps up the values that belong to no run.
 package purge
 
 import (
+	"context"
 	"errors"
-	"strings"
-	"sync"
+	"slices"
+	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/coordinator/internal/archiver"
+	"github.com/stagebell/stagebell/coordinator/internal/clock"
+	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/coordinator/internal/inbox"
-	"github.com/stagebell/stagebell/coordinator/internal/runs"
+	"github.com/stagebell/stagebell/coordinator/internal/refusals"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/schemas"
 )
+
+// Parts is what the purges work with.
+type Parts struct {
+	Term      *election.Term
+	Clock     *clock.Clock
+	Store     *store.Store
+	Log       *store.Log
+	Upkeep    *store.Upkeep
+	Archiver  *archiver.Archiver
+	Admission *admission.Admission
+	Inbox     *inbox.Inbox
+	Refusals  *refusals.Refusals
+	Env       reducer.Env
+	// Roll returns how the other coordinators stand.
+	Roll func(context.Context) ([]election.Standing, error)
+}
 
 // Purges is one term's. It is safe for concurrent use.
 type Purges struct {
-	Tasks *task.Group
-	Store *store.Store
-	Env   reducer.Env
-	Inbox *inbox.Inbox
-	Runs  *runs.Runs
-
-	mu      sync.Mutex
-	done    map[string]chan struct{}
-	queue   []queued
-	running bool
+	parts Parts
+	// Each is held for one round of its kind.
+	expiring, erasing *semaphore.Weighted
+	refused           refusals.ByRun
 }
 
-type queued struct {
-	root string
-	// inbox is how far that must be trimmed first. Else a new leader could take the run's start again, and
-	// with the run gone, do it all twice.
-	inbox uint64
+const (
+	expireEvery = time.Second
+	eraseEvery  = 5 * time.Second
+	sweepEvery  = time.Minute
+)
+
+// Start has the purges work until the term ends.
+func Start(parts Parts) *Purges {
+	p := &Purges{parts: parts, expiring: semaphore.NewWeighted(1), erasing: semaphore.NewWeighted(1)}
+	every := func(pause time.Duration, what string, round func(context.Context) error) {
+		parts.Term.Every(pause, func() {
+			if !parts.Archiver.Ready() {
+				return
+			}
+			if err := round(parts.Term); !errors.Is(err, store.ErrHeld) {
+				parts.Term.Setback(err, what)
+			}
+		})
+	}
+	every(expireEvery, "purging what has expired", p.Expire)
+	every(eraseEvery, "erasing what has been purged", p.erase)
+	every(sweepEvery, "sweeping up uploads", p.sweep)
+	return p
 }
 
-// Start returns a channel that is closed once a marked run's tree is gone.
-func (p *Purges) Start(root string) <-chan struct{} {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.done == nil {
-		p.done = map[string]chan struct{}{}
+// Expire purges the runs in the index whose retention is over.
+func (p *Purges) Expire(ctx context.Context) error {
+	const atOnce = 16_384
+	if err := p.expiring.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	if p.done[root] == nil {
-		p.done[root], p.queue = make(chan struct{}), append(p.queue, queued{root, p.Inbox.Seen()})
-	}
-	if !p.running {
-		p.running = true
-		p.Tasks.Go(p.run)
-	}
-	return p.done[root]
-}
-
-// run takes one tree at a time, since each purge holds up the stream's writes for a moment.
-func (p *Purges) run() {
+	defer p.expiring.Release(1)
 	for {
-		p.mu.Lock()
-		p.running = len(p.queue) > 0
-		if !p.running {
-			p.mu.Unlock()
-			return
-		}
-		next := p.queue[0]
-		p.queue = p.queue[1:]
-		p.mu.Unlock()
-		if p.Inbox.AwaitTrimmed(p.Tasks, next.inbox) != nil {
-			return
-		}
-		// Whoever asks from now on may mean the next run with that id.
-		p.mu.Lock()
-		done := p.done[next.root]
-		delete(p.done, next.root)
-		p.mu.Unlock()
-		err := p.Tasks.Persist(p.Tasks, "purging run "+next.root, func() error { return p.tree(next.root, true) })
-		if p.Tasks.Err() != nil {
-			return
-		}
-		if err != nil {
-			p.Tasks.Log.Error().Err(err).Str("run", next.root).Msg("cannot purge a run")
-		}
-		close(done)
-	}
-}
-
-func (p *Purges) tree(run string, root bool) error {
-	newest, err := p.Store.Newest(p.Tasks, run)
-	if err != nil || newest.Record == nil || root && !newest.Record.Purging {
-		return err
-	}
-	for revision, err := range p.Store.Revisions(p.Tasks, run, 0, newest.Seq) {
-		if err == nil {
-			err = p.revision(revision.Record)
-		}
-		if err != nil {
+		runs, err := p.parts.Store.Index.Expired(ctx, p.parts.Clock.Now(), atOnce)
+		if err != nil || runs == nil {
 			return err
 		}
-	}
-	if root {
-		err := p.Store.PurgeValues(p.Tasks, run)
-		if life := newest.Record.Life; life != "" {
-			err = errors.Join(err, p.Store.Forget(p.Tasks, run, life))
-		}
-		if err != nil {
+		if err := p.parts.Inbox.Clear(ctx); err != nil {
 			return err
 		}
-	}
-	if err := p.Store.PurgeRun(p.Tasks, run, newest.Seq); err != nil {
-		return err
-	}
-	// The watch does not see a purge. The run's actor does, in its place among any new starts of that id.
-	_, err = p.Runs.Ask(run, engine.Input{Message: reducer.Tick{}, Repeat: engine.RepeatAll})
-	return err
-}
-
-// revision removes the children that a revision has started.
-func (p *Purges) revision(record *schemas.Record) error {
-	events, err := reducer.Events(record, p.Env.Values(record))
-	if err != nil && !errors.Is(err, schemas.ErrNoValue) { // the values go only after the last child
-		return err
-	}
-	for _, e := range events {
-		if e.Type == schemas.EventDelegate && e.ChildRun != "" {
-			if err := p.tree(e.ChildRun, false); err != nil {
-				return err
+		verdicts := make(chan engine.Verdict, len(runs))
+		for _, run := range runs {
+			purge := engine.Input{Message: reducer.Purge{Started: run.Started, Expired: true}}
+			p.parts.Admission.Tend("retention", run.ID, purge, func(verdict engine.Verdict) { verdicts <- verdict })
+		}
+		purged := 0
+		for range runs {
+			select {
+			case verdict := <-verdicts:
+				if verdict.Outcome == reducer.Taken && verdict.Run.State == "" { // as a mark has none
+					purged++
+				}
+			case <-ctx.Done():
+				return ctx.Err()
 			}
 		}
-	}
-	if record.Life != "" || len(record.Calls) == 0 {
-		return nil
-	}
-	// With no life, its own threads may hold the entries of other runs too.
-	reading, err := reducer.Read(p.Env, record)
-	for i := 0; err == nil && i < len(record.Calls); i++ {
-		s := reading.SummonOf(record.Token(&record.Calls[i]))
-		if s != nil && (s.Thread != record.Thread || record.Parent != nil && strings.HasPrefix(s.Thread, record.Root()+"/")) {
-			err = p.Store.ForgetCall(p.Tasks, record.Root(), s.Key)
+		// Until the index has the marks, it would name the same runs again.
+		if err := p.parts.Archiver.Sync(ctx); err != nil || purged < atOnce {
+			return err
 		}
 	}
-	return err
+}
+
+// Wait returns once all that has been purged so far is in no stream, and in no running coordinator's index.
+func (p *Purges) Wait(ctx context.Context) error {
+	parts := &p.parts
+	if err := parts.Archiver.Sync(ctx); err != nil {
+		return err
+	}
+	last, err := parts.Store.Index.LastMark(ctx)
+	for done := false; err == nil && !done; {
+		if done, err = p.eraseThrough(ctx, last); errors.Is(err, store.ErrHeld) || err == nil && !done {
+			err = task.Sleep(ctx, 20*time.Millisecond)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return p.awaitIndexes(ctx, parts.Store.Index.Place().Seq)
+}
+
+// eraseThrough erases what it can for now, and reports whether no mark up to a sequence is left.
+func (p *Purges) eraseThrough(ctx context.Context, last uint64) (done bool, err error) {
+	parts := &p.parts
+	parts.Archiver.Urge(last)
+	if err := p.erase(ctx); err != nil {
+		return false, err
+	}
+	if marks, err := parts.Store.Index.Marks(ctx, last+1, 1); err != nil || marks != nil {
+		return false, err
+	}
+	err = parts.Archiver.Tidy()
+	return err == nil, err
+}
+
+func (p *Purges) awaitIndexes(ctx context.Context, seq uint64) error {
+	for {
+		if err := p.parts.Store.Index.Scrub(ctx); err != nil {
+			return err
+		}
+		others, err := p.parts.Roll(ctx)
+		behind := func(s election.Standing) bool { return s.Scrubbed < seq }
+		if err != nil || p.parts.Store.Index.Scrubbed() >= seq && !slices.ContainsFunc(others, behind) {
+			return err
+		}
+	}
 }

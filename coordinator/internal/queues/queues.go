@@ -20,6 +20,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -117,11 +118,11 @@ const inlineInput = 64 << 10
 
 // Send queues a tree's new summons, and returns the others for [Queues.Resend]. A first summon goes out
 // unconfirmed, since most calls are over before a loss would matter.
-func (q *Queues) Send(root string, summons []reducer.Summon) (resent []kvcontext.Write) {
+func (q *Queues) Send(tree stored.Tree, summons []reducer.Summon) (resent []kvcontext.Write) {
 	p := &q.parts
 	for _, s := range summons {
 		if ref := s.Input.Ref; ref != nil && ref.Format == schemas.FormatText && ref.Size <= inlineInput {
-			if data, cached := p.Store.Cached(root, *ref); cached {
+			if data, cached := p.Store.Cached(tree, *ref); cached {
 				s.Input = schemas.Value{Inline: string(data)}
 			}
 		}

@@ -60,3 +60,52 @@ func (rs *Refusals) List(ctx context.Context, from uint64, take func(r schemas.R
 	}
 	return err
 }
+
+// ByRun knows where the refusals for each run are. The zero value knows of none.
+type ByRun struct {
+	read schemas.Place
+	runs map[string][]kept
+	size int
+}
+
+type kept struct {
+	seq  uint64
+	time schemas.Time
+}
+
+// Read adds the refusals that have been kept since the last call.
+func (rs *Refusals) Read(ctx context.Context, by *ByRun) error {
+	state, err := rs.Stream.State(ctx)
+	if err != nil {
+		return err
+	}
+	if by.read.Stream != state.Created || uint64(by.size) > 2*state.Messages+1000 { // most have been dropped from the stream
+		*by = ByRun{read: schemas.Place{Stream: state.Created}, runs: map[string][]kept{}}
+	}
+	if state.Messages == 0 || by.read.Seq >= state.Last {
+		return nil
+	}
+	err = kvcontext.Through(ctx, rs.Stream, kvcontext.Cursor{From: by.read.Seq + 1}, state.Last, func(m *kvcontext.Message) bool {
+		var r schemas.Refusal
+		if by.read.Seq = m.Seq; json.Unmarshal(m.Data, &r) == nil && r.Run != "" {
+			by.runs[r.Run], by.size = append(by.runs[r.Run], kept{m.Seq, r.Time}), by.size+1
+		}
+		return true
+	})
+	if err == nil {
+		by.read.Seq = max(by.read.Seq, state.Last)
+	}
+	return err
+}
+
+// Erase removes the refusals for a run up to a time, as far as they have been read.
+func (rs *Refusals) Erase(ctx context.Context, by *ByRun, run string, until schemas.Time) error {
+	for _, k := range by.runs[run] {
+		if k.time <= until {
+			if err := rs.Stream.Delete(ctx, k.seq); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

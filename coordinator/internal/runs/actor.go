@@ -13,6 +13,8 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -41,9 +43,16 @@ var errUnsure = errors.New("the record may be stale")
 // serve deals with some mail, and reports whether the term goes on.
 func (a *actor) serve(mail []Mail) bool {
 	term := a.parts.Term
+	if m := mail[0]; m.CopyThrough != 0 {
+		err := term.Persist(term, "copying a record", func() error { return a.copy(m.CopyThrough) })
+		if term.Err() == nil {
+			m.Done(engine.Verdict{Verdict: reducer.Refuse(err)})
+		}
+		return term.Err() == nil
+	}
 	var verdicts []engine.Verdict
 	taken := time.Now()
-	reload := slices.ContainsFunc(mail, func(m Mail) bool { return m.Repeat == engine.RepeatAll })
+	reload := slices.ContainsFunc(mail, repeatsAll)
 	for verdicts == nil {
 		var err error
 		verdicts, err = a.step(mail, taken, reload)
@@ -70,11 +79,10 @@ func (a *actor) serve(mail []Mail) bool {
 			a.hand(m, verdicts[i])
 		}
 	}
-	if a.run.Record != nil && a.run.Record.Purging {
-		a.parts.Purging(a.run.ID)
-	}
 	return true
 }
+
+func repeatsAll(m Mail) bool { return m.Repeat == engine.RepeatAll }
 
 func lasting(err error) bool {
 	return task.Lasting(err) || errors.Is(err, engine.ErrStuck) || errors.Is(err, reducer.ErrNoMachine) || errors.As(err, new(*engine.PanicError))
@@ -108,8 +116,10 @@ func (a *actor) hand(m Mail, verdict engine.Verdict) {
 }
 
 func (a *actor) setback(mail []Mail, err error) {
-	a.parts.Term.Setbacks.Warn().Err(err).Str("run", a.run.ID).Msg("the store failed; trying again")
-	if !errors.Is(err, kvcontext.ErrFull) {
+	if !errors.Is(err, store.ErrBehind) {
+		a.parts.Term.Setbacks.Warn().Err(err).Str("run", a.run.ID).Msg("the store failed; trying again")
+	}
+	if !errors.Is(err, kvcontext.ErrFull) && !errors.Is(err, store.ErrBehind) {
 		return
 	}
 	a.full.Store(&err)
@@ -123,13 +133,23 @@ func (a *actor) setback(mail []Mail, err error) {
 func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verdict, err error) {
 	defer engine.Contain(&err)
 	p := a.parts
-	fresh := reload || !a.loaded && !p.Table.Lacks(a.run.ID)
-	if fresh {
-		if err := a.load(); err != nil {
+	var fresh bool
+	if reload || !a.loaded {
+		if fresh, err = a.load(mail, reload); err != nil {
 			return nil, err
 		}
 	}
 	a.loaded = true
+	if slices.ContainsFunc(mail, func(m Mail) bool { return reducer.Uploads(m.Message) != nil }) {
+		root := a.run.ID
+		if a.run.Record != nil {
+			root = a.run.Record.Root()
+		}
+		if err := p.Store.Uploads.Acquire(p.Term, root, 1); err != nil {
+			return nil, err
+		}
+		defer p.Store.Uploads.Release(root, 1)
+	}
 	inputs, machine, err := a.inputs(mail)
 	if err != nil {
 		return nil, err
@@ -169,30 +189,6 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 	return ready.Verdicts, nil
 }
 
-func (a *actor) load() error {
-	p := a.parts
-	revision, err := p.Store.Newest(p.Term, a.run.ID)
-	if err != nil {
-		return err
-	}
-	record := revision.Record
-	a.run, a.seq = engine.Loaded(a.run.ID, record, revision.Packed), revision.Seq
-	if record == nil {
-		p.Table.Remove(a.run.ID)
-		return nil
-	}
-	if record.Catalog == 0 { // another program has written it
-		if record.Catalog, err = p.Catalog.Pin(p.Term, record.Machine); err != nil {
-			return err
-		}
-	}
-	reading, err := reducer.Read(p.Engine.Env, record)
-	if err == nil {
-		p.Table.Update(a.run.ID, a.seq, engine.HeadOf(reading))
-	}
-	return err
-}
-
 // inputs gives a new root run the newest definitions, and a life.
 func (a *actor) inputs(mail []Mail) (inputs []engine.Input, machine string, err error) {
 	inputs = make([]engine.Input, len(mail))
@@ -205,20 +201,19 @@ func (a *actor) inputs(mail []Mail) (inputs []engine.Input, machine string, err 
 	switch m := inputs[0].Message.(type) {
 	case reducer.Start:
 		if m.Parent == nil {
-			m.Life = newLife()
+			m.Life = NewLife()
 			m.Catalog, err = a.parts.Catalog.Pin(a.parts.Term, m.Machine)
 			inputs[0].Message = m
 		}
 		machine = m.Machine
 	case reducer.Fork:
-		m.Life = newLife()
-		inputs[0].Message, machine = m, m.From.Machine
+		machine = m.From.Machine
 	}
 	return inputs, machine, err
 }
 
-// newLife has 60 random bits: it need only differ from that of other runs with the same id.
-func newLife() string { return strings.ToLower(rand.Text()[:12]) }
+// NewLife has 60 random bits: it need only differ from that of other runs with the same id.
+func NewLife() string { return strings.ToLower(rand.Text()[:12]) }
 
 // commit returns once the revision is on disk and the watch has delivered it.
 func (a *actor) commit(ready *engine.Ready, meter *admission.Meter, mail []Mail) (err error) {
@@ -229,35 +224,38 @@ func (a *actor) commit(ready *engine.Ready, meter *admission.Meter, mail []Mail)
 	if size <= admission.QuickWork { // the turn is kept over a sync only for values that are large
 		meter.Stop()
 	}
-	if err := p.Store.PutValues(p.Term, ready.Record.Root(), ready.Values); err != nil {
+	small, err := p.Store.PutValues(p.Term, stored.TreeOf(ready.Record), ready.Values)
+	if err != nil {
 		return err
 	}
 	clear(ready.Values)
 	meter.Stop()
 	ready.Head.Writer = p.Term.ID
-	if a.seq, err = p.Store.Commit(p.Term, a.run.ID, a.seq, ready.Head, ready.Packed, func(err error) { a.setback(mail, err) }); err != nil {
+	if a.seq, err = p.Log.Commit(a.run.ID, a.seq, ready.Head, ready.Packed, small, func(err error) { a.setback(mail, err) }); err != nil {
 		return err
 	}
-	p.Committed(&ready.Change)
+	if !ready.Record.Purging {
+		p.Committed(&ready.Change)
+	}
 	return p.Table.Await(p.Term, a.seq)
 }
 
 func (a *actor) carryOut(ready *engine.Ready) {
-	p, root := a.parts, ""
+	p, tree := a.parts, stored.Tree{}
 	if !p.Term.Seated() { // whoever leads next works them out again
 		p.Term.End(election.ErrDeposed)
 		return
 	}
 	if ready.Record != nil {
-		root = ready.Record.Root()
+		tree = stored.TreeOf(ready.Record)
 	}
-	resent := p.Queues.Send(root, ready.Summons)
+	resent := p.Queues.Send(tree, ready.Summons)
 	p.Outbox.Publish(a.seq, ready.Events)
 	for _, stop := range ready.Stops {
 		p.Queues.Withdraw(stop.Agent, a.run.ID, stop.Call)
 	}
 	if len(ready.Posts) > 0 {
-		p.Admission.Forward(root, a.seq, ready.Posts, ready.Repeated)
+		p.Admission.Forward(tree.Root, a.seq, ready.Posts, ready.Repeated)
 	}
 	a.run.Advance(ready, p.Queues.Resend(resent))
 	p.Queues.Confirm(a.run.ID, a.run.Unconfirmed())

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
-	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -20,7 +20,7 @@ func (a *actor) doomed(inputs []engine.Input) (bool, error) {
 		return false, err
 	}
 	// The table may have that from a revision which is not synced. Once the server has answered, it is.
-	_, err := p.Store.Newest(p.Term, a.run.ID)
+	_, err := p.Store.InBucket(p.Term, a.run.ID)
 	return err == nil, err
 }
 
@@ -58,8 +58,8 @@ func (a *actor) learnLineage(run string) error {
 		if len(ancestors) > 0 {
 			run = ancestors[len(ancestors)-1]
 		}
-		revision, err := p.Store.Newest(p.Term, run)
-		if errors.Is(err, store.ErrUnreadable) {
+		revision, err := p.Store.InBucket(p.Term, run)
+		if errors.Is(err, stored.ErrUnreadable) {
 			break
 		}
 		if revision.Record == nil {
@@ -69,7 +69,7 @@ func (a *actor) learnLineage(run string) error {
 		if err != nil {
 			return err
 		}
-		p.Table.Update(run, revision.Seq, engine.HeadOf(reading))
+		p.Table.Update(run, revision.Seq, revision.Seq, engine.HeadOf(reading))
 	}
 	return nil
 }

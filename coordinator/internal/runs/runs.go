@@ -25,6 +25,7 @@ type Parts struct {
 	Term      *election.Term
 	Clock     *clock.Clock
 	Store     *store.Store
+	Log       *store.Log
 	Catalog   *catalog.Catalog
 	Engine    *engine.Engine
 	Table     *live.Table
@@ -34,9 +35,8 @@ type Parts struct {
 	Outbox    *outbox.Outbox
 	// Began is the last revision that the bucket had when the term did.
 	Began uint64
-	// Committed hears of each revision once it is on disk, and Purging of each run that is to be removed.
+	// Committed hears of each revision once it is on disk.
 	Committed func(*observe.Change)
-	Purging   func(root string)
 }
 
 // Mail is an input with those who wait for it. None of them may block.
@@ -46,8 +46,10 @@ type Mail struct {
 	Done func(engine.Verdict)
 	// Slow, if set, is called whenever the step proves costly, and may have a long wait.
 	Slow func()
-	// Stalled, if set, is called whenever there is no room to store the step, which will be tried again.
+	// Stalled, if set, is called whenever the step must wait for room in the store, or for the index.
 	Stalled func(error)
+	// CopyThrough, in place of an input, has the run's newest revision written again if it is no later than that.
+	CopyThrough uint64
 }
 
 const (
@@ -122,7 +124,12 @@ func (r *Runs) work(a *actor) {
 func (r *Runs) take(a *actor) []Mail {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if n := a.run.Take(len(a.mail), func(i int) engine.Input { return a.mail[i].Input }); n > 0 {
+	n := slices.IndexFunc(a.mail, func(m Mail) bool { return m.CopyThrough != 0 })
+	if n < 0 {
+		n = len(a.mail)
+	}
+	if n = a.run.Take(n, func(i int) engine.Input { return a.mail[i].Input }); len(a.mail) > 0 {
+		n = max(n, 1)
 		mail := a.mail[:n:n]
 		a.mail = a.mail[n:]
 		if len(a.mail) == 0 {

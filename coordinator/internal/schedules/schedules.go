@@ -104,7 +104,7 @@ func (k *Schedules) keep(s *scheduled) error {
 		var last store.Revision
 		var err error
 		if s.progress.Run != "" {
-			if last, err = k.Store.Newest(k.Tasks, s.progress.Run); err != nil && !task.Lasting(err) {
+			if last, err = k.Store.InBucket(k.Tasks, s.progress.Run); err != nil && !task.Lasting(err) {
 				return err
 			}
 		}

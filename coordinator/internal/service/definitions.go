@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -22,7 +23,7 @@ func (s *Service) Apply(ctx context.Context, _ Principal, request *schemas.Apply
 		if err := meter.Spend(request.SourcesRef.Size); err != nil {
 			return nil, err
 		}
-		data, err := request.SourcesRef.Bytes(s.Store.Loader(ctx, ""))
+		data, err := request.SourcesRef.Bytes(s.Store.Loader(ctx, stored.Tree{}))
 		if err != nil && !errors.Is(err, schemas.ErrValueTooLarge) {
 			return nil, err
 		}

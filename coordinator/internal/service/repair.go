@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/coordinator/internal/runs"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -29,14 +33,14 @@ func (s *Service) Fork(ctx context.Context, who Principal, request *schemas.Fork
 	if err = cmp.Or(invalid(err), checkRun(request.ID)); err != nil {
 		return schemas.Summary{}, err
 	}
-	from, err := s.lastPark(ctx, who, request.Run, request.At)
-	if err == nil {
-		err = s.copyValues(ctx, from, request.ID)
+	fork := reducer.Fork{Life: runs.NewLife(), Fields: fields}
+	if fork.From, err = s.lastPark(ctx, who, request.Run, request.At); err == nil {
+		err = s.copyValues(ctx, fork.From, stored.Tree{Root: request.ID, Life: fork.Life})
 	}
 	if err != nil {
 		return schemas.Summary{}, err
 	}
-	return s.send(ctx, who, request.ID, reducer.Fork{From: from, Fields: fields}, sizeOf(fields))
+	return s.send(ctx, who, request.ID, fork, sizeOf(fields))
 }
 
 // lastPark returns the first revision of a run's last visit to a state that it parked in.
@@ -69,18 +73,27 @@ func (s *Service) lastPark(ctx context.Context, who Principal, run, state string
 }
 
 // copyValues gives a new root its own copy of what a record refers to, so that either can be purged.
-func (s *Service) copyValues(ctx context.Context, record *schemas.Record, root string) error {
-	if existing, err := s.Store.Newest(ctx, root); err != nil || existing.Record != nil {
+func (s *Service) copyValues(ctx context.Context, record *schemas.Record, to stored.Tree) error {
+	if existing, err := s.Store.Newest(ctx, to.Root); err != nil || existing.Record != nil {
 		return err // the reducer says whether it is this fork
 	}
-	load := s.Store.Loader(ctx, record.Root())
-	return reducer.Reach(record, func(id string, part int) ([]byte, error) {
+	from := stored.TreeOf(record)
+	from.Archived = true
+	load := s.Store.Loader(ctx, from)
+	err := reducer.Reach(record, func(id string, part int) ([]byte, error) {
 		data, err := load(id, part)
 		if err == nil {
-			err = s.Store.Upload(ctx, root, id, part, data)
+			err = s.Store.Give(ctx, to, id, part, data)
 		}
 		return data, err
 	})
+	// A value that is missing passes for one that only looks like a blob, so the original must still be there.
+	original, errOriginal := s.Store.Newest(ctx, record.ID)
+	if errOriginal == nil && (original.Record == nil || original.Record.Started != record.Started) {
+		errOriginal = schemas.Errorf(schemas.CodeRefused, "run %s has been purged meanwhile", record.ID)
+		_ = s.Store.Erase(ctx, store.Holding{Root: to.Root, Life: to.Life}, math.MaxInt64) // else the sweep does it
+	}
+	return cmp.Or(errOriginal, err)
 }
 
 // Migrate moves a run to the newest definitions, or says why it cannot.
@@ -124,19 +137,49 @@ func (s *Service) try(ctx context.Context, revision store.Revision, m reducer.Me
 	return ready.Verdicts[0].Err(run.ID)
 }
 
-// Purge removes an ended run with its tree.
-func (s *Service) Purge(ctx context.Context, who Principal, request *schemas.RunRequest) (struct{}, error) {
+// Purge hides an ended run with its tree at once, and has it erased. Or else it removes a thread's memory.
+func (s *Service) Purge(ctx context.Context, who Principal, request *schemas.PurgeRequest) (none struct{}, _ error) {
 	l, err := s.Leader()
+	switch {
+	case err != nil:
+	case request.Run != "" && request.Thread != "":
+		err = invalid(errors.New("give a run or a thread, not both"))
+	case request.Thread != "":
+		err = s.purgeThread(ctx, l, request.Thread)
+	case request.Run != "" || !request.Wait:
+		err = s.purgeRun(ctx, l, who, request.Run)
+	}
+	if err == nil && request.Wait {
+		err = l.Purges.Wait(ctx)
+	}
+	return none, err
+}
+
+func (s *Service) purgeRun(ctx context.Context, l *Leader, who Principal, run string) error {
+	found, err := s.send(ctx, who, run, reducer.Tick{}, 0)
+	if err == nil && found.Status.Ended() {
+		err = l.Inbox.Clear(ctx)
+	} else if err == nil {
+		err = schemas.Errorf(schemas.CodeRefused, "run %s is still %s: cancel it first", run, found.Status)
+	}
 	if err == nil {
-		_, err = s.send(ctx, who, request.Run, reducer.Purge{}, 0)
+		_, err = s.send(ctx, who, run, reducer.Purge{Started: found.Started}, 0)
 	}
-	if err != nil {
-		return struct{}{}, err
+	return err
+}
+
+func (s *Service) purgeThread(ctx context.Context, l *Leader, thread string) error {
+	if err := l.Archiver.Sync(ctx); err != nil {
+		return err
 	}
-	select {
-	case <-l.Purges.Start(request.Run):
-		return struct{}{}, nil
-	case <-ctx.Done():
-		return struct{}{}, errors.New("the purge goes on")
+	for _, status := range []schemas.Status{schemas.StatusRunning, schemas.StatusWaiting} {
+		live, err := s.Store.Index.List(ctx, index.Query{Filter: schemas.Filter{Thread: thread, Status: status}}, true, nil, 1)
+		if live != nil {
+			err = schemas.Errorf(schemas.CodeRefused, "the thread's memory stays, since run %s is still %s: cancel it first", live[0].ID, status)
+		}
+		if err != nil {
+			return err
+		}
 	}
+	return s.Store.ForgetThread(ctx, thread, s.Catalog.MemoryNamespaces(ctx))
 }

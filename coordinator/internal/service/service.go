@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/coordinator/internal/archiver"
 	"github.com/stagebell/stagebell/coordinator/internal/catalog"
 	"github.com/stagebell/stagebell/coordinator/internal/clock"
 	"github.com/stagebell/stagebell/coordinator/internal/election"
@@ -60,6 +61,8 @@ type Leader struct {
 	Runs      *runs.Runs
 	Inbox     *inbox.Inbox
 	Queues    *queues.Queues
+	Log       *store.Log
+	Archiver  *archiver.Archiver
 	Purges    *purge.Purges
 }
 
@@ -106,7 +109,7 @@ func (s *Service) newest(ctx context.Context, who Principal, run string) (store.
 	if err := checkRun(run); err != nil {
 		return store.Revision{}, err
 	}
-	revision, err := s.Store.Newest(ctx, run)
+	revision, err := s.Newest(ctx, run)
 	if err == nil && revision.Record == nil {
 		if err = s.awaitStart(ctx, run); err == nil {
 			revision, err = s.Store.Newest(ctx, run)
@@ -116,6 +119,17 @@ func (s *Service) newest(ctx context.Context, who Principal, run string) (store.
 		err = engine.NoSuchRun(run)
 	}
 	return revision, err
+}
+
+// Newest is [store.Store.Newest], but spares the server the search for a run that has long been at rest.
+func (s *Service) Newest(ctx context.Context, run string) (store.Revision, error) {
+	if l, err := s.Leader(); err == nil {
+		known := l.Table.Look(run)
+		if revision, held := s.Store.Resting(ctx, run, known.Origin, known.Seq); held {
+			return revision, nil
+		}
+	}
+	return s.Store.Newest(ctx, run)
 }
 
 func (s *Service) awaitStart(ctx context.Context, run string) error {

@@ -8,16 +8,17 @@ import (
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Get returns one part of a stored value.
 func (s *Service) Get(ctx context.Context, who Principal, request *schemas.PartRequest) ([]byte, error) {
-	root, _, err := s.rootOf(ctx, who, request.Run)
+	tree, _, err := s.treeOf(ctx, who, request.Run)
 	if err != nil {
 		return nil, err
 	}
-	data, err := s.Store.Loader(ctx, root)(request.ID, request.Part)
+	data, err := s.Store.Loader(ctx, tree)(request.ID, request.Part)
 	if errors.Is(err, schemas.ErrNoValue) {
 		err = schemas.Errorf(schemas.CodeNotFound, "%v", err)
 	}
@@ -33,12 +34,12 @@ func (s *Service) Put(ctx context.Context, who Principal, request *schemas.PartR
 	if strings.HasPrefix(request.ID, schemas.JournalPrefix) {
 		return invalid(fmt.Errorf("only a call's worker may store a value whose id begins with %s", schemas.JournalPrefix))
 	}
-	root, record, err := s.rootOf(ctx, who, request.Run)
+	tree, record, err := s.treeOf(ctx, who, request.Run)
 	if err == nil {
 		err = s.checkPurpose(ctx, request, record)
 	}
 	if err == nil {
-		err = s.Store.Upload(ctx, root, request.ID, request.Part, data)
+		err = s.Store.Offer(ctx, tree.Root, request.ID, request.Part, data)
 	}
 	if errors.Is(err, store.ErrPartDiffers) {
 		return invalid(err)
@@ -46,22 +47,22 @@ func (s *Service) Put(ctx context.Context, who Principal, request *schemas.PartR
 	return err
 }
 
-// rootOf returns where a run's values are. A run that does not exist yet will be its own root.
-func (s *Service) rootOf(ctx context.Context, who Principal, run string) (string, *schemas.Record, error) {
+// treeOf returns where a run's values are. A run that does not exist yet will be its own root, and has only uploads.
+func (s *Service) treeOf(ctx context.Context, who Principal, run string) (stored.Tree, *schemas.Record, error) {
 	if run == "" && who.Submitter == "" {
-		return "", nil, nil
+		return stored.Tree{}, nil, nil
 	}
 	if err := checkRun(run); err != nil {
-		return "", nil, err
+		return stored.Tree{}, nil, err
 	}
-	revision, err := s.Store.Newest(ctx, run)
+	revision, err := s.Newest(ctx, run)
 	if err != nil || revision.Record == nil {
-		return run, nil, err
+		return stored.Tree{Root: run, Life: "none"}, nil, err
 	}
 	if !who.sees(revision.Record) {
-		return "", nil, schemas.Errorf(schemas.CodeRefused, "run %s exists already, and is not yours", run)
+		return stored.Tree{}, nil, schemas.Errorf(schemas.CodeRefused, "run %s exists already, and is not yours", run)
 	}
-	return revision.Record.Root(), revision.Record, nil
+	return stored.TreeOf(revision.Record), revision.Record, nil
 }
 
 // checkPurpose refuses an upload for a machine that does not exist, or that is too large for its field.

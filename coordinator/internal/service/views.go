@@ -2,13 +2,13 @@ package service
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -68,7 +68,7 @@ func (s *Service) History(ctx context.Context, who Principal, request *schemas.H
 }
 
 func (s *Service) history(ctx context.Context, newest store.Revision, from uint64, next, limit int) (*schemas.Page[schemas.Event], error) {
-	page, load := newPager[schemas.Event](limit), s.Store.Loader(ctx, newest.Record.Root())
+	page, load := newPager[schemas.Event](limit), s.Store.Loader(ctx, stored.TreeOf(newest.Record))
 	for revision, err := range s.Store.Revisions(ctx, newest.Record.ID, from, newest.Seq) {
 		if err != nil {
 			return nil, err
@@ -120,15 +120,15 @@ func (s *Service) Recent(ctx context.Context, who Principal, request *schemas.Re
 	return []schemas.Event{}, nil
 }
 
-// seek bisects the bucket for a place at, or shortly before, the revision that made an event.
+// seek bisects the sequences for a place at, or shortly before, the revision that made an event.
 func (s *Service) seek(ctx context.Context, newest store.Revision, event int) (uint64, error) {
 	const near = 32 // events, which cost less to read than to pass over
 	low, high := uint64(1), newest.Seq
 	for passed := 0; low < high && event-passed > near; {
 		middle := low + (high-low)/2
-		found, err := s.Store.From(ctx, newest.Record.ID, middle)
+		found, err := s.Store.From(ctx, newest.Record.ID, middle, newest.Seq)
 		switch record := found.Record; {
-		case err != nil && !errors.Is(err, store.ErrUnreadable):
+		case err != nil:
 			return 0, err
 		case record != nil && record.Started != newest.Record.Started: // of a deleted run with the same id
 			low = found.Seq + 1

@@ -11,7 +11,6 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
-	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -67,7 +66,7 @@ func (s *Service) Write(l *Leader, w *Write, answer Answered) {
 		if verdict.Outcome == reducer.Taken && (verdict.Summon != nil || w.Op == schemas.OpPut || w.Op == schemas.OpGet) {
 			l.Term.Go(func() {
 				defer ticket.Release()
-				answer(s.use(l.Term.Group, w, &verdict), nil)
+				answer(s.use(l, w, &verdict), nil)
 			})
 			return
 		}
@@ -95,18 +94,19 @@ func replyTo(w *Write, verdict engine.Verdict) (_ schemas.Reply, refusal error) 
 }
 
 // use serves a write that uses the store. The record says whose values and thread those are, so a worker reaches no others.
-func (s *Service) use(tasks *task.Group, w *Write, verdict *engine.Verdict) schemas.Reply {
+func (s *Service) use(l *Leader, w *Write, verdict *engine.Verdict) schemas.Reply {
+	tasks := l.Term.Group
 	reply := schemas.Reply{Verdict: schemas.VerdictGo}
 	var err error
 	switch m, call := w.Memory, verdict.Summon; w.Op {
 	case schemas.OpPut:
-		err = s.Store.Upload(tasks, verdict.Root, w.ID, w.Part, w.Bytes)
+		err = l.Log.Upload(verdict.Tree, w.ID, w.Part, w.Bytes)
 	case schemas.OpGet:
-		reply.Bytes, err = s.Store.Loader(tasks, verdict.Root)(w.ID, w.Part)
+		reply.Bytes, err = s.Store.Loader(tasks, verdict.Tree)(w.ID, w.Part)
 	case schemas.OpRecall:
-		reply.Entries, reply.More, err = s.Store.Thread(call.Thread, call.Life, m.Namespace).Recall(tasks, m.Last, m.Before, call.Key)
+		reply.Entries, reply.More, err = store.Recall(tasks, l.Log.Thread(verdict.Tree, call, m.Namespace), m.Last, m.Before, call.Key)
 	default:
-		err = s.Store.Thread(call.Thread, call.Life, m.Namespace).Remember(tasks, schemas.MemoryEntry{Key: call.Key, Input: m.Input, Output: m.Output})
+		err = l.Log.Thread(verdict.Tree, call, m.Namespace).Remember(tasks, schemas.MemoryEntry{Key: call.Key, Input: m.Input, Output: m.Output})
 	}
 	switch {
 	case err == nil:

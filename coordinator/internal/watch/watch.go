@@ -18,6 +18,7 @@ import (
 type Watch struct {
 	Term      *election.Term
 	Store     *store.Store
+	Log       *store.Log
 	Table     *live.Table
 	Outbox    *outbox.Outbox
 	Admission *admission.Admission
@@ -35,11 +36,12 @@ func (w *Watch) Start(bucket kvcontext.State) error {
 	if w.Term.Watched.Stream != bucket.Created {
 		from = 0
 	}
+	from = max(from+1, bucket.First) - 1 // what has been trimmed had been dealt with
 	if err := w.Outbox.Start(schemas.Place{Stream: w.stream, Seq: from}, w.Table.Watched); err != nil {
 		return err
 	}
 	w.Table.Advance(from)
-	w.Term.Go(func() { w.Term.End(w.Store.Watch(w.Term, from+1, w.see)) })
+	w.Term.Go(func() { w.Term.End(w.Log.Watch(from+1, w.see)) })
 	if bucket.Messages == 0 {
 		w.Table.Finish()
 	} else {
@@ -51,9 +53,7 @@ func (w *Watch) Start(bucket kvcontext.State) error {
 func (w *Watch) scan(through uint64) {
 	var headless []string
 	err := w.Store.Scan(w.Term, through, func(seen store.Seen) {
-		if seen.Headed {
-			w.Table.Update(seen.Run, seen.Seq, seen.Head)
-		} else if seen.Run != "" {
+		if w.note(seen); !seen.Headed && seen.Run != "" {
 			headless = append(headless, seen.Run)
 		}
 		if seen.Head.Busy() {
@@ -66,11 +66,21 @@ func (w *Watch) scan(through uint64) {
 	}
 }
 
+// note has a record with no head count as live until it has been read.
+func (w *Watch) note(seen store.Seen) {
+	if seen.Run != "" {
+		w.Table.Update(seen.Run, seen.Seq, seen.Origin, seen.Head)
+	} else if seen.Part.Life != "" {
+		w.Table.Part(seen.Part, seen.Seq)
+	}
+}
+
 // see takes each revision in turn. Anyone else's is read from the stream's leader and takes a step, unless
 // its head shows that it is at rest. Actors wait for see, so it must never wait for them.
 func (w *Watch) see(seen store.Seen) {
-	if seen.Headed {
-		w.Table.Update(seen.Run, seen.Seq, seen.Head)
+	defer w.Table.Advance(seen.Seq)
+	if w.note(seen); seen.Origin != seen.Seq && seen.Headed { // a copy, of what has been dealt with
+		return
 	}
 	if seen.Head.Flags.Has(stored.Announces) {
 		w.Outbox.Expect(seen.Run, seen.Seq)
@@ -79,7 +89,6 @@ func (w *Watch) see(seen store.Seen) {
 	if foreign && (!seen.Headed || seen.Head.Busy() || seen.Head.Flags.Has(stored.HasParent) || w.Minded(seen.Run)) {
 		w.Admission.Recover(true, engine.RepeatAll, seen.Run)
 	}
-	w.Table.Advance(seen.Seq)
 }
 
 // Place returns how far the watch has been dealt with. It never passes a revision whose events are not stored.

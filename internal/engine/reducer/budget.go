@@ -25,6 +25,12 @@ func (r *Revision) spend(c *schemas.Call, total schemas.Usage) {
 	}
 	reported, spent = reported.Plus(more), spent.Plus(more)
 	c.Reported, c.Usage, r.Usage, r.changed = &reported, &spent, r.Usage.Plus(more), true
+	if !c.Child {
+		if r.Spent == nil {
+			r.Spent = map[string]schemas.Usage{}
+		}
+		r.Spent[c.Callee] = r.Spent[c.Callee].Plus(more)
+	}
 	if c.Role == schemas.RoleTurn && !c.Child {
 		r.exchanged(c.Callee, int(more.Requests))
 	}

@@ -159,7 +159,7 @@ func (r *Run) startOf(c *schemas.Call) Start {
 func (r *Run) parentOf(c *schemas.Call) *schemas.Parent {
 	parent := &schemas.Parent{
 		Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted(),
-		Undo: c.Role == schemas.RoleUndo,
+		Undo: c.Role == schemas.RoleUndo, Revived: r.Revived,
 	}
 	if r.Parent != nil {
 		parent.Depth += r.Parent.Depth

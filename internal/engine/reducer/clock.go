@@ -15,8 +15,6 @@ func (m Tick) apply(r *Revision) Verdict {
 	if !r.Status.Ended() {
 		r.now = max(r.now, m.Until)
 		r.age(m.Until)
-	} else if due := r.Due(); due != 0 && due <= m.Until {
-		return Purge{}.apply(r)
 	}
 	return Verdict{}
 }
@@ -69,7 +67,7 @@ func (r *Run) opened(e *machine.Edge) bool {
 	return r.Visit.Entered.Add(e.After) <= max(r.Visit.Aged, r.Visit.Entered)
 }
 
-// Due is when the run next needs a [Tick], or 0. An ended run's is when it is to be purged.
+// Due is when the run next needs a [Tick], or 0. An ended run's is when its retention is over.
 func (r *Run) Due() schemas.Time {
 	switch retention := r.machine.Policy.Retention; {
 	case r.Status.Ended() && retention > 0 && r.Parent == nil && !r.Purging:

@@ -59,6 +59,7 @@ func (r *Revision) keep(by string, changes ...change) (names []string) {
 		name := c.field.Name
 		names = append(names, name)
 		r.keepUnseen(by, c)
+		r.keepIndexed(c.field, c.value)
 		if c.value == nil {
 			delete(r.Context, name)
 			delete(r.Writers, name)
@@ -233,9 +234,12 @@ func (r *Run) blob(f *machine.Field, v schemas.Value) (*schemas.Value, error) {
 	if blob.Size > schemas.MaxBlobBytes {
 		return nil, about(f, schemas.ErrBlobTooLarge)
 	}
-	// Parts are stored in order, so the last one vouches for the rest.
+	// Parts are stored in order, and removed all at once, so the first and the last vouch for the rest.
 	held := blob.Value()
 	_, err := held.Ref.Part(r.values.part, held.Ref.Parts()-1)
+	if err == nil && held.Ref.Parts() > 1 {
+		_, err = held.Ref.Part(r.values.part, 0)
+	}
 	return &held, about(f, err)
 }
 

@@ -45,19 +45,30 @@ func (m Cancel) newer(r *Run) int {
 	return AttemptOf(m.Child.Parent.Token) - AttemptOf(r.Parent.Token)
 }
 
-// Purge marks an ended root run for removal, after which nothing revives it.
-type Purge struct{}
+// Purge replaces the record of an ended root run with a mark that its tree is gone.
+type Purge struct {
+	// Started, if not 0, keeps it from a later run with the same id.
+	Started schemas.Time
+	// Expired has it do nothing unless the run's retention is over.
+	Expired bool
+}
 
-func (Purge) apply(r *Revision) Verdict {
-	switch {
-	case r.Purging:
+func (m Purge) apply(r *Revision) Verdict {
+	switch due := r.Due(); {
+	case m.Started != 0 && m.Started != r.Started:
+		return Verdict{NoRun, ErrNoRun}
+	case m.Expired && (!r.Status.Ended() || due == 0 || due > r.now):
 		return Verdict{}
 	case r.Parent != nil:
 		return Refuse(fmt.Errorf("run %s is a child, whose values are its tree's: purge its root, %s", r.ID, r.Parent.Root))
 	case !r.Status.Ended():
 		return Refuse(fmt.Errorf("run %s is still %s: cancel it first", r.ID, r.Status))
 	}
-	r.Purging, r.changed = true, true
+	*r.Record = schemas.Record{
+		V: r.V, ID: r.ID, Machine: r.Machine, Life: r.Life, Catalog: r.Catalog, Status: r.Status, Started: r.Started, Updated: r.now,
+		Input: schemas.Value{Inline: ""}, Purging: true, Expired: m.Expired,
+	}
+	r.events, r.changed = nil, true
 	return Verdict{}
 }
 
@@ -158,7 +169,9 @@ func (r *Revision) notUndone(state string) {
 	}
 }
 
-// ownError is the error that the run ends with, if it ends with one.
+// ErrorOf is the error that a run ends with, if it ends with one.
+func ErrorOf(record *schemas.Record) *schemas.Error { return (&Run{Record: record}).ownError() }
+
 func (r *Run) ownError() *schemas.Error {
 	var err schemas.Error
 	switch {

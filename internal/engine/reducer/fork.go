@@ -51,6 +51,7 @@ func (m Fork) apply(r *Revision) Verdict {
 	r.create(nil, from.State)
 	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
 	r.State, r.Path, r.Visits, r.Context, r.Writers, r.Thread = from.State, from.Path, from.Visits, from.Context, from.Writers, from.Thread
+	r.Indexed = from.Indexed
 	// A revision that began the visit in format 1 does not say what onEnter has changed.
 	r.Visit = schemas.Visit{Entered: r.now, Entering: from.V > 1}
 	for name, v := range from.Visit.Before {

@@ -56,6 +56,7 @@ func (m Migrate) apply(r *Revision) Verdict {
 			r.setDefault(f)
 		}
 	}
+	r.reindex()
 	r.recount(path)
 	if timeout, _ := r.runTimeout(); timeout != oldTimeout {
 		r.setDeadline(r.now)

@@ -99,6 +99,7 @@ func (m Retry) apply(r *Revision) Verdict {
 	if m.Failed != 0 {
 		r.keepRequest(request)
 	}
+	r.Revived = true
 	r.takeUp("retried after: "+r.ownError().Message, changes)
 	return Verdict{}
 }
@@ -106,8 +107,6 @@ func (m Retry) apply(r *Revision) Verdict {
 func (r *Run) resumable() error {
 	s, policy := r.state(), r.machine.Policy
 	switch {
-	case r.Purging:
-		return fmt.Errorf("run %s is being purged", r.ID)
 	case r.Undone > 0:
 		return fmt.Errorf("run %s has undone its steps", r.ID)
 	case s == nil || r.Visit.Halt == nil:
@@ -150,7 +149,7 @@ func (r *Revision) rejoin(parent *schemas.Parent) error {
 		return errNotResumed
 	}
 	r.takeUp("retried with its parent", nil)
-	r.Parent = parent
+	r.Parent, r.Revived = parent, true
 	return nil
 }
 

@@ -63,7 +63,7 @@ func Read(env Env, record *schemas.Record) (*Run, error) {
 	if own == nil {
 		return nil, fmt.Errorf("%w: %s", ErrNoMachine, schemas.Cut(record.Machine, schemas.MaxNameLength))
 	}
-	values := store{stored: env.Values(record), meter: env.Spend, room: cmp.Or(env.StepBytes, schemas.MaxStepBytes)}
+	values := store{stored: env.Values(record), meter: env.Spend, room: cmp.Or(env.StepBytes, schemas.MaxStepBytes), small: record.Life != ""}
 	return &Run{Record: record, env: env, machine: own.Runs(record.Outer), now: record.Updated, values: values}, nil
 }
 
@@ -72,6 +72,7 @@ func (r *Run) Open() *Revision {
 	if r.Input == (schemas.Value{}) { // another program may leave it out
 		r.Input.Inline = ""
 	}
+	r.Preview, r.Took = "", nil
 	return &Revision{Run: r, sent: r.Attempts, ended: r.Status.Ended()}
 }
 
@@ -86,11 +87,18 @@ func (r *Run) calleeAt(name string, catalog uint64) *machine.Callee {
 
 // Apply takes one message, and moves the run until it parks or ends.
 func (r *Revision) Apply(now schemas.Time, m Message) Verdict {
-	if !r.exists() && Seed(r.ID, m) == nil {
+	if r.Purging || !r.exists() && Seed(r.ID, m) == nil {
 		return Verdict{NoRun, ErrNoRun}
 	}
 	r.now = max(r.now, now)
+	existed := r.exists()
 	verdict := m.apply(r)
+	if verdict.Outcome == Taken {
+		r.Took = append(r.Took, Uploads(m)...)
+	}
+	if !existed && r.Input.Ref != nil {
+		r.Preview = r.clip(r.Input)
+	}
 	if r.exists() {
 		r.advance()
 	}

@@ -113,7 +113,7 @@ func (r *Revision) setDefault(f *machine.Field) {
 func Seed(id string, m Message) *schemas.Record {
 	switch m := m.(type) {
 	case Start:
-		return &schemas.Record{ID: id, Machine: m.Machine, Life: m.Life, Catalog: m.Catalog, Parent: m.Parent}
+		return &schemas.Record{ID: id, Machine: m.Machine, Life: m.Life, Catalog: m.Catalog, Parent: m.Parent, Revived: m.Parent != nil && m.Parent.Revived}
 	case Cancel:
 		if m.Child != nil {
 			return Seed(id, *m.Child)

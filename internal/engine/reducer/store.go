@@ -17,6 +17,8 @@ const (
 	inlineBytes = 2 << 10
 	// refBytes is about the size of a reference: nothing smaller is worth moving out.
 	refBytes = 48
+	// smallBytes is the most that a value may have to be stored with its record, and move to the archive with it.
+	smallBytes = 64 << 10
 	// maxLoadedBytes is the most that a revision keeps at hand of what it has loaded.
 	maxLoadedBytes = 2 * schemas.MaxValueBytes
 )
@@ -32,6 +34,8 @@ type store struct {
 	freshBytes, loadedBytes, loadedWeight int64
 	// room bounds freshBytes, since a revision may be of many messages and many calls.
 	room int64
+	// small is set if the tree has a life, and so keeps small values in the bucket.
+	small bool
 	// fault is a failure to read, which says nothing about the run and voids the revision.
 	fault error
 }
@@ -131,6 +135,9 @@ func (s *store) put(data []byte, format schemas.Format) *schemas.Ref {
 		s.fresh = map[string][]byte{}
 	}
 	id := "h" + digest(data)
+	if s.small && len(data) <= smallBytes {
+		id = schemas.SmallPrefix + id[1:]
+	}
 	s.freshBytes += int64(len(data) - len(s.fresh[id]))
 	s.fresh[id] = data
 	return &schemas.Ref{ID: id, Size: int64(len(data)), Format: format}

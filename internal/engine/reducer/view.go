@@ -43,8 +43,9 @@ type Child struct {
 	Stopping  bool
 }
 
-// Children returns the runs that this one waits on.
-func (r *Run) Children() (children []Child) {
+// Children returns the runs that one waits on.
+func Children(record *schemas.Record) (children []Child) {
+	r := &Run{Record: record}
 	for i := range r.Stopping {
 		if c := &r.Stopping[i]; c.Child {
 			children = append(children, Child{r.childID(c), r.Token(c), true})
@@ -100,7 +101,7 @@ func View(record *schemas.Record, load schemas.Loader, room int64) (view *schema
 	view = &schemas.Run{
 		ID: record.ID, Machine: record.Machine, Status: record.Status, State: record.State,
 		Context: schemas.Fields{}, Waiting: []schemas.Waiting{}, Writers: maps.Clone(record.Writers),
-		Error: (&Run{Record: record}).ownError(), Catalog: record.Catalog, Outer: record.Outer, Thread: record.Thread,
+		Error: ErrorOf(record), Catalog: record.Catalog, Outer: record.Outer, Thread: record.Thread,
 		Started: record.Started, Updated: record.Updated, Usage: record.Usage,
 	}
 	if !record.Status.Ended() && record.Ending != schemas.StatusCompleted {

@@ -23,7 +23,7 @@ func TestEachStreamHasItsSubjectsAndLimits(t *testing.T) {
 		}{
 			"Runs": {ns.Record("r"), 3}, "Memory": {ns.Memory("a.b"), 1}, "Meta": {ns.Meta("a.b"), 1}, "Values": {ns.Value("r.v.0"), 3},
 			"Catalog": {ns.Catalog(), 3}, "Outbox": {ns.Outbox("m", "t"), 3}, "Refused": {ns.Refused(), 3},
-			"Inbox": {ns.Start("m"), 3}, "Queue": {ns.Summon("a", "r", "t"), 3},
+			"Archive": {ns.Archive(), 3}, "Inbox": {ns.Start("m"), 3}, "Queue": {ns.Summon("a", "r", "t"), 3},
 		}
 		for name, stream := range f.all() {
 			want, listed := kept[name]
@@ -84,6 +84,8 @@ func TestGet(t *testing.T) {
 		f.equal("the message", []any{fourth.Subject, fourth.Header.Get("Text"), fourth.Seq}, []any{ns.Record("a"), "a2", 4})
 		for query, want := range map[kvcontext.Query]string{
 			{Seq: 2}:                                      "b1",
+			{Seq: 2, Fixed: true}:                         "b1",
+			{Seq: 3, Fixed: true}:                         "",
 			{Seq: 3}:                                      "",
 			{Seq: 6}:                                      "",
 			{LastFor: ns.Record("a")}:                     "a2",
@@ -314,5 +316,47 @@ func TestInboxTakesWhatIsPublished(t *testing.T) {
 		f.remove(ns.InboxStream())
 		_, err := bus.Request(f.ctx, f.conn, ns.Start("m"), nil, patience)
 		f.is("with no inbox", err, nats.ErrNoResponders)
+	})
+}
+
+func TestFence(t *testing.T) {
+	onBoth(t, func(f *form) {
+		for _, count := range []int{4, 40} { // singly, and as a batch
+			f.check(f.Runs.Reset(f.ctx, 1))
+			f.put("a1")
+			round := func(after uint64, name string) (writes []kvcontext.Write) {
+				for i := range count {
+					writes = append(writes, kvcontext.Write{
+						Subject: ns.Record(fmt.Sprint(name, i)), Data: []byte("x"), Compare: true, Fenced: i%2 == 0, After: after + uint64(i),
+					})
+				}
+				return writes
+			}
+			acks := f.Runs.Append(f.ctx, round(0, "stale"))
+			f.is("a stale fence", acks[0].Err, kvcontext.ErrConflict)
+			f.equal("the write after it, which has none", acks[1], kvcontext.Ack{Seq: 2})
+			f.is("the next fence, though its sequence is right", acks[2].Err, kvcontext.ErrSkipped)
+			f.is("the last write", acks[count-1].Err, kvcontext.ErrSkipped)
+			f.equal("the end of a sound round", f.Runs.Append(f.ctx, round(2, "sound"))[count-1], kvcontext.Ack{Seq: uint64(2 + count)})
+		}
+	})
+}
+
+func TestDeleteAndReset(t *testing.T) {
+	onBoth(t, func(f *form) {
+		for _, text := range []string{"1", "2", "3"} {
+			f.check(f.write(f.Archive, kvcontext.Write{Subject: ns.Archive(), Data: []byte(text)}).Err)
+		}
+		for _, seq := range []uint64{2, 2, 9} {
+			f.check(f.Archive.Delete(f.ctx, seq))
+		}
+		f.equal("what is left", f.texts(f.Archive), []string{"1", "3"})
+
+		f.put("a1")
+		before := must(f.Runs.State(f.ctx))
+		f.check(f.Runs.Reset(f.ctx, 100))
+		after := must(f.Runs.State(f.ctx))
+		f.equal("it is new", []any{after.Created > before.Created, after.Messages, after.Last}, []any{true, 0, 99})
+		f.equal("its first write", f.write(f.Runs, kvcontext.Write{Subject: ns.Record("a"), Compare: true, Fenced: true, After: 99}), kvcontext.Ack{Seq: 100})
 	})
 }

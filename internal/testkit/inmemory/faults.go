@@ -80,6 +80,10 @@ func (n *Network) Fill(d time.Duration, streams ...string) {
 func (n *Network) Delete(stream string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.remove(stream)
+}
+
+func (n *Network) remove(stream string) {
 	if l := n.logs[stream]; l != nil {
 		l.dropConsumers()
 		l.dropUnsynced()

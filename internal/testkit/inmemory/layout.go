@@ -28,6 +28,7 @@ func (c *Conn) Streams(ns subjects.Namespace) *kvcontext.Streams {
 		Memory:  c.Stream(StreamConfig{Name: ns.MemoryStream(), Subjects: []string{ns.Memory(">")}, PerSubject: 1}),
 		Meta:    c.Stream(StreamConfig{Name: ns.MetaStream(), Subjects: []string{ns.Meta(">")}, PerSubject: 1}),
 		Values:  c.Stream(StreamConfig{Name: ns.ValueStream(), Subjects: []string{ns.Value(">")}}),
+		Archive: c.Stream(StreamConfig{Name: ns.ArchiveStream(), Subjects: []string{ns.Archive()}}),
 		Catalog: c.Stream(StreamConfig{Name: ns.CatalogStream(), Subjects: []string{ns.Catalog()}}),
 		Outbox:  c.Stream(StreamConfig{Name: ns.OutboxStream(), Subjects: []string{ns.Outbox("*", "*")}, MaxAge: 7 * 24 * time.Hour}),
 		Refused: c.Stream(StreamConfig{Name: ns.RefusedStream(), Subjects: []string{ns.Refused()}, MaxMessages: 100_000}),

@@ -101,7 +101,7 @@ func (l *log) refusal(by *Conn, w *kvcontext.Write) error {
 	switch {
 	case !matchesAny(l.config.Subjects, w.Subject):
 		return kvcontext.ErrNoStream
-	case w.Compare && l.get(kvcontext.Query{LastFor: w.Subject}).Seq != w.Last:
+	case w.Fenced && l.last != w.After, w.Compare && l.get(kvcontext.Query{LastFor: w.Subject}).Seq != w.Last:
 		return kvcontext.ErrConflict
 	case w.Compare && n.now() < l.inFlight[w.Subject]:
 		n.struck(by, WriteInFlight, w.Subject)

@@ -85,6 +85,24 @@ func (s stream) Purge(ctx context.Context, filter string, through uint64) error 
 	return err
 }
 
+func (s stream) Delete(ctx context.Context, seq uint64) error {
+	_, err := ask(ctx, s, "delete", func(l *log) struct{} {
+		l.removeIf(func(m *kvcontext.Message) bool { return m.Seq == seq })
+		return struct{}{}
+	})
+	return err
+}
+
+func (s stream) Reset(ctx context.Context, first uint64) error {
+	n := s.conn.net
+	return s.explain(s.conn.exchange(ctx, s.plan(s.config.Name), func(reply func(error)) {
+		n.remove(s.config.Name)
+		n.create(*s.config)
+		n.logs[s.config.Name].last = max(first, 1) - 1
+		reply(nil)
+	}))
+}
+
 // pageLength is small, so that short histories have several pages too.
 const pageLength = 16
 
@@ -125,10 +143,14 @@ func (s stream) Append(ctx context.Context, given []kvcontext.Write) []kvcontext
 	s.replicate(t, writes)
 	n.mu.Unlock()
 	err := s.request(ctx, t, func(l *log, reply func()) {
+		var failed, skipping bool
 		for i := range writes {
-			if acks[i].Err == nil {
+			if skipping = skipping || failed && writes[i].Fenced; skipping {
+				acks[i].Err = kvcontext.ErrSkipped
+			} else if acks[i].Err == nil {
 				acks[i] = l.add(c, &writes[i])
 			}
+			failed = failed || acks[i].Err != nil
 		}
 		l.commit(c, reply)
 	})

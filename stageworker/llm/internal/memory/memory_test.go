@@ -238,10 +238,10 @@ func TestKVOutlivesTheMeshAndForgetsOneTree(t *testing.T) {
 		t.Fatal(err)
 	}
 	d = newDiary(t, config, d.settings)
-	if n := held(t, d); n != 5*before {
-		t.Fatalf("five threads have %d keys, and one has %d", n, before)
+	if n := held(t, d); n != 2*before { // a run's own threads are kept with it
+		t.Fatalf("two named threads have %d keys, and one has %d", n, before)
 	}
-	if err := errors.Join(d.Client().Purge(t.Context(), "gone"), d.Client().Purge(t.Context(), "kept")); err != nil || held(t, d) != 2*before {
+	if err := errors.Join(d.Client().Purge(t.Context(), "gone"), d.Client().Purge(t.Context(), "kept"), d.Client().AwaitErased(t.Context())); err != nil || held(t, d) != 2*before {
 		t.Errorf("%d keys are left, want %d: %v", held(t, d), 2*before, err)
 	}
 	d.expect(d.write("named", ""), "stays")

@@ -1,0 +1,158 @@
+package coordinator_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	gocmp "github.com/google/go-cmp/cmp"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+const broom = "---\nfsm: { name: broom, initialState: done, states: { done: { terminal: true } } }\n"
+
+// trim has all that the bucket holds now moved to the archive, by purging a run that comes after it.
+func (r *rig) trim() {
+	r.t.Helper()
+	run := must(r.Run(r.ctx, client.Start{Machine: "broom"}))(r.t)
+	r.check(r.Purge(r.ctx, run.ID))
+	r.check(r.AwaitErased(r.ctx))
+}
+
+func (r *rig) inBucket(key string) bool {
+	r.t.Helper()
+	_, err := must(r.js.Stream(r.ctx, ns.RunStream()))(r.t).GetLastMsgForSubject(r.ctx, ns.Record(key))
+	return err == nil
+}
+
+// picture is all that can be read of the mesh's runs.
+func (r *rig) picture() string {
+	r.t.Helper()
+	var b strings.Builder
+	for line, err := range r.List(r.ctx, client.Filter{}) {
+		r.check(err)
+		fmt.Fprintln(&b, schemas.JSON(line), schemas.JSON(must(r.Show(r.ctx, line.ID))(r.t)))
+		fmt.Fprintln(&b, schemas.JSON(must(r.Recent(r.ctx, schemas.RecentRequest{Run: line.ID, Limit: 2}))(r.t)))
+		for e, err := range r.History(r.ctx, line.ID) {
+			r.check(err)
+			fmt.Fprintln(&b, schemas.JSON(e))
+		}
+	}
+	return b.String()
+}
+
+func (r *rig) wantPicture(when, want string) {
+	r.t.Helper()
+	if got := r.picture(); got != want {
+		r.t.Fatalf("%s, the runs differ: %s", when, gocmp.Diff(want, got))
+	}
+}
+
+func TestRunsReadTheSameWhereverTheyAre(t *testing.T) {
+	r := newRig(t)
+	leader := r.lead(family + pipeline + "---" + gate + broom)
+	r.serve("first", suffix("1"))
+	r.serve("second", suffix("2"))
+	long := strings.Repeat("n", 3000)
+	r.start("gate", "parked")
+	for i := range 12 { // so that the history of one run is in many segments
+		r.publish(ns.Answer("parked", "notes"), long)
+		must(r.Run(r.ctx, client.Start{Machine: "family", ID: fmt.Sprint("r", i), Input: long[:i*250]}))(t)
+		r.count()
+	}
+	want := r.picture()
+	r.trim()
+	if r.inBucket("r1") || r.inBucket("r11.>") || !r.inBucket("parked") || !r.inBucket("parked.>") {
+		t.Error("the bucket must have the live run and its values, and no others")
+	}
+	r.wantPicture("in the archive", want)
+	r.trim()
+	leader.Close()
+	r.lead("")
+	r.wantPicture("with a new index", want)
+
+	must(r.Start(r.ctx, client.Start{Machine: "family", ID: "r1", Input: long[:250]}))(t)
+	_, err := r.Start(r.ctx, client.Start{Machine: "family", ID: "r1", Input: "another"})
+	r.wantRefusal(err, "exists already")
+	r.wantPicture("after a repeated start", want)
+	r.publish(ns.Answer("parked", "verdict"), "go")
+	r.wantOutput("parked", "1 "+schemas.JSON(slices.Repeat([]string{long}, 12)))
+	must(r.Fork(r.ctx, client.Fork{Run: "r11", At: "each", ID: "fork"}))(t)
+	r.check(r.Purge(r.ctx, "r11"))
+	r.trim()
+	r.wantOutput("fork", "5507")
+}
+
+func TestARunThatIsRetriedFromTheArchiveHasItsValuesJournalAndMemory(t *testing.T) {
+	r := newRig(t)
+	r.lead(family + pipeline + broom)
+	var broken atomic.Bool
+	broken.Store(true)
+	r.serve("first", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
+		input, err := call.Input()
+		return stageworker.Result{Output: input}, errors.Join(err, call.Remember("notes", "asked", "said"))
+	})
+	r.serve("second", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
+		if broken.Load() {
+			return stageworker.Result{}, errors.Join(call.Checkpoint([]byte("half")), errors.New("broken"))
+		}
+		input, errInput := call.Input()
+		saved, errSaved := call.Checkpoints()
+		recalled, errRecall := call.Recall("notes", 5)
+		return stageworker.Result{Output: fmt.Sprintf("%d %s %d", len(input), saved, len(recalled))}, errors.Join(errInput, errSaved, errRecall)
+	})
+	must(r.Run(r.ctx, client.Start{Machine: "line", ID: "r", Input: strings.Repeat("x", 5000)}))(t)
+	r.trim()
+	broken.Store(false)
+	r.check(r.Retry(r.ctx, client.Retry{Run: "r"}))
+	r.wantOutput("r", "5000 [half] 1")
+}
+
+func TestAnIndexThatWasAwayKnowsOfNoRunThatHasBeenErasedSince(t *testing.T) {
+	r := newRig(t)
+	away := t.TempDir()
+	r.index = away
+	leader := r.lead(gate + broom)
+	for _, id := range []string{"kept", "gone", "again"} {
+		must(r.Run(r.ctx, client.Start{Machine: "broom", ID: id, Input: id + "-text"}))(t)
+	}
+	r.trim()
+	leader.Close()
+
+	r.index = ""
+	leader = r.lead("")
+	r.check(errors.Join(r.Purge(r.ctx, "gone"), r.Purge(r.ctx, "again"), r.AwaitErased(r.ctx)))
+	must(r.Run(r.ctx, client.Start{Machine: "broom", ID: "again", Input: "new"}))(t)
+	r.trim()
+	want := r.picture()
+	leader.Close()
+
+	r.index = away
+	r.lead("")
+	r.wantPicture("with the old index", want)
+	r.check(r.AwaitErased(r.ctx))
+	if holders := slices.Concat(r.holders("gone-text"), r.holders("again-text")); holders != nil || r.count() != 2 {
+		t.Errorf("%d runs are listed, and the text of purged ones is in %v", r.count(), holders)
+	}
+}
+
+func TestLiveRunsGoOnFromTheArchiveIfTheBucketIsLost(t *testing.T) {
+	r := newRig(t)
+	leader := r.lead(gate + broom)
+	r.start("gate", "parked")
+	r.start("broom", "ended")
+	want := r.picture()
+	leader.Close()
+	r.check(r.js.DeleteStream(r.ctx, ns.RunStream()))
+	r.lead("")
+	r.wantPicture("with a new bucket", want)
+	r.publish(ns.Answer("parked", "verdict"), "go")
+	r.wantOutput("parked", "1 ")
+}

@@ -1,0 +1,216 @@
+// Package archiver keeps the bucket small. It copies every entry to the archive soon after it is written, which also
+// brings the index up to date, and trims the bucket's front once most of that is dead.
+package archiver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/stagebell/stagebell/coordinator/internal/election"
+	"github.com/stagebell/stagebell/coordinator/internal/live"
+	"github.com/stagebell/stagebell/coordinator/internal/runs"
+	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/index"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/task"
+)
+
+// Parts is what the archiver works with.
+type Parts struct {
+	Term   *election.Term
+	Store  *store.Store
+	Log    *store.Log
+	Upkeep *store.Upkeep
+	Table  *live.Table
+	Runs   *runs.Runs
+	// Dealt returns how far the watch has been dealt with.
+	Dealt func() uint64
+}
+
+// Archiver is one term's. It is safe for concurrent use.
+type Archiver struct {
+	parts Parts
+	ready chan struct{}
+
+	// writing is held while the archive is changed.
+	writing *semaphore.Weighted
+	// room is about how many bytes of entries fill a segment, going by the last.
+	room atomic.Int64
+
+	front front
+}
+
+const (
+	// flushEvery is how long an entry waits for its segment to fill. The more a segment has of one run, the less it takes.
+	flushEvery = 2 * time.Second
+	// fullBytes is what a segment is meant to have, which leaves room for a poor guess, and for being written again.
+	fullBytes  = archive.MaxBytes * 3 / 4
+	leastRoom  = 256 << 10
+	mostRoom   = 16 << 20
+	mergeEvery = 10 * time.Second
+)
+
+// Start has the archiver work until the term ends.
+func Start(parts Parts) *Archiver {
+	a := &Archiver{parts: parts, ready: make(chan struct{}), writing: semaphore.NewWeighted(1), front: front{urged: make(chan struct{}, 1)}}
+	a.room.Store(4 << 20)
+	parts.Term.Go(a.run)
+	return a
+}
+
+func (a *Archiver) run() {
+	p, term := &a.parts, a.parts.Term
+	select {
+	case <-p.Table.Complete():
+	case <-term.Done():
+		return
+	}
+	// After the scan, so that the index has whatever was trimmed before that came to it.
+	for err := p.Store.Index.CatchUp(term); err != nil; err = p.Store.Index.CatchUp(term) {
+		if term.Setback(err, "reading the archive"); task.Sleep(term, time.Second) != nil {
+			return
+		}
+	}
+	p.Table.Join()
+	close(a.ready)
+	if gap, _ := p.Store.Index.Gap(term); gap.Last != 0 {
+		term.Log.Error().Stringer("sequences", gap).Msg("the archive has lost a segment, and with it some runs or their histories: restore a backup")
+	}
+	term.Setback(p.Upkeep.Rest(term), "clearing the last leader's upkeep")
+	term.Every(mergeEvery, func() { a.setback(cmp.Or(a.Tidy(), a.merge()), "merging segments") })
+	term.Go(a.keepTrimming)
+	a.keepFlushing()
+}
+
+// Ready reports whether the index has caught up with the archive.
+func (a *Archiver) Ready() bool {
+	select {
+	case <-a.ready:
+		return true
+	default:
+		return false
+	}
+}
+
+func (a *Archiver) setback(err error, what string) {
+	if !errors.Is(err, store.ErrHeld) {
+		a.parts.Term.Setback(err, what)
+	}
+}
+
+func (a *Archiver) keepFlushing() {
+	p := &a.parts
+	due := time.NewTimer(flushEvery)
+	defer due.Stop()
+	for {
+		var err error
+		select {
+		case <-p.Log.Grown():
+			if int64(p.Log.Unarchived()) < a.room.Load() {
+				continue
+			}
+			err = a.flush(p.Term, p.Log.Settled(), true)
+		case <-due.C:
+			last := p.Log.Settled()
+			if p.Table.Watched() > last { // another has written
+				last, err = p.Store.SyncedEnd(p.Term)
+			}
+			if err == nil {
+				err = a.flush(p.Term, last, false)
+			}
+		case <-p.Term.Done():
+			return
+		}
+		if due.Reset(flushEvery); err != nil {
+			p.Term.Setback(err, "archiving")
+			_ = task.Pause(p.Term) // the loop sees the end of the term
+		}
+	}
+}
+
+// Sync returns once the index has every change that was acknowledged before the call.
+func (a *Archiver) Sync(ctx context.Context) error {
+	const patience = 2 * time.Second
+	select {
+	case <-a.ready:
+	case <-time.After(patience):
+		return store.ErrBehind
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	p := &a.parts
+	state, err := p.Store.Runs.State(ctx)
+	if err != nil || state.Last <= p.Store.Index.Place().Through {
+		return err
+	}
+	if state.Last > p.Log.Settled() {
+		if state.Last, err = p.Store.SyncedEnd(ctx); err != nil {
+			return err
+		}
+	}
+	return a.flush(ctx, state.Last, false)
+}
+
+// flush archives the bucket up to a sequence that is on disk. With full, it leaves what would not fill a segment.
+func (a *Archiver) flush(ctx context.Context, to uint64, full bool) error {
+	p := &a.parts
+	for p.Store.Index.Place().Through < to {
+		if err := a.writing.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		err := a.addSegment(to)
+		a.writing.Release(1)
+		through := p.Store.Index.Place().Through
+		p.Log.Archived(through)
+		p.Table.Forget(through)
+		if err != nil || full && int64(p.Log.Unarchived()) < a.room.Load() {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Archiver) addSegment(to uint64) error {
+	p := &a.parts
+	place, room := p.Store.Index.Place(), int(a.room.Load())
+	for place.Through < to {
+		entries, last, err := p.Log.Read(p.Term, archive.Span{First: place.Through + 1, Last: to}, room)
+		if err != nil {
+			return err
+		}
+		archive.Sort(entries)
+		body, size := archive.Encode(entries), 0
+		for i := range entries {
+			size += archive.Size(&entries[i])
+		}
+		fits := size * fullBytes / len(body)
+		if size >= leastRoom {
+			a.room.Store(int64(min(max(fits, leastRoom), mostRoom)))
+		}
+		if len(body) > fullBytes*9/8 && len(entries) > 1 {
+			room = min(fits, size-1)
+			continue
+		}
+		return a.add(archive.Span{First: place.Through + 1, Last: last}, entries, body, place)
+	}
+	return nil
+}
+
+// add leaves the index level with the archive, whatever has come of the write.
+func (a *Archiver) add(span archive.Span, entries []stored.Entry, body []byte, after index.Place) error {
+	p := &a.parts
+	if !p.Term.Seated() {
+		return election.ErrDeposed
+	}
+	err := p.Store.Index.Add(p.Term, span, entries, body, after)
+	if err != nil {
+		return errors.Join(err, p.Store.Index.CatchUp(p.Term))
+	}
+	return nil
+}

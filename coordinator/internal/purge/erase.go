@@ -1,0 +1,171 @@
+package purge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stagebell/stagebell/coordinator/internal/outbox"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/index"
+	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	// longestStay is how long a purged tree may stay in the bucket, where trimming it may cost many copies.
+	longestStay = 30 * time.Minute
+	marksAtOnce = 50_000
+)
+
+// erase removes all that is stored of the marked trees that have left the bucket. A mark is in the last of its
+// tree's segments, and so goes last: whoever leads next goes on with what a crash has left.
+func (p *Purges) erase(ctx context.Context) error {
+	if err := p.erasing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.erasing.Release(1)
+	parts := &p.parts
+	for {
+		marks, err := parts.Store.Index.Marks(ctx, parts.Log.First(), marksAtOnce)
+		if err != nil {
+			return err
+		}
+		if marks != nil {
+			err = parts.Upkeep.Do(parts.Term, func() error { return p.eraseTrees(marks) })
+		}
+		if err != nil || len(marks) < marksAtOnce {
+			return cmp.Or(err, p.urgeOld(ctx))
+		}
+	}
+}
+
+func (p *Purges) urgeOld(ctx context.Context) error {
+	parts := &p.parts
+	oldest, err := parts.Store.Index.Marks(ctx, math.MaxInt64, 1)
+	if oldest != nil && parts.Clock.Now().Sub(oldest[0].Purged) > longestStay {
+		parts.Archiver.Urge(parts.Store.Index.Place().Through)
+	}
+	return err
+}
+
+func (p *Purges) eraseTrees(marks []index.Mark) error {
+	parts := &p.parts
+	if err := errors.Join(p.eraseEvents(marks), p.eraseRefusals(marks), p.eraseValues(marks)); err != nil {
+		return err
+	}
+	var seqs []uint64
+	through := make(map[string]uint64, len(marks))
+	for _, m := range marks {
+		seqs, through[m.Root] = append(append(seqs, m.Places...), m.Seq), m.Seq
+	}
+	return parts.Archiver.Erase(seqs, func(e *stored.Entry) (bool, error) {
+		if e.Seq > through[e.Root()] {
+			return false, nil
+		}
+		return true, p.forgetCalls(e)
+	})
+}
+
+func (p *Purges) eraseValues(marks []index.Mark) error {
+	parts := &p.parts
+	var group errgroup.Group
+	group.SetLimit(16)
+	for _, m := range marks {
+		group.Go(func() error {
+			err := parts.Store.Erase(parts.Term, store.Holding{Root: m.Root, Life: m.Life}, math.MaxInt64)
+			for i := 0; i < len(m.Uploads) && err == nil; i++ {
+				err = p.eraseUpload(store.Holding{Root: m.Root, Upload: m.Uploads[i]}, math.MaxInt64)
+			}
+			for _, run := range append(m.Children, m.Root) {
+				if err == nil && !m.Expired { // the queue is seldom left with any, and never for long if the agent is served
+					err = parts.Store.EraseSummons(parts.Term, run, m.Purged)
+				}
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// eraseUpload leaves an upload that a kept run has taken, or is taking.
+func (p *Purges) eraseUpload(upload store.Holding, storedBy schemas.Time) error {
+	parts := &p.parts
+	if err := parts.Store.Uploads.Acquire(parts.Term, upload.Root, 1); err != nil {
+		return err
+	}
+	defer parts.Store.Uploads.Release(upload.Root, 1)
+	taken, err := parts.Store.Index.Taken(parts.Term, upload.Root, upload.Upload)
+	if err == nil && !taken {
+		if err = parts.Archiver.Sync(parts.Term); err == nil {
+			taken, err = parts.Store.Index.Taken(parts.Term, upload.Root, upload.Upload)
+		}
+	}
+	if err != nil || taken {
+		return err
+	}
+	return parts.Store.Erase(parts.Term, upload, storedBy)
+}
+
+func (p *Purges) eraseRefusals(marks []index.Mark) error {
+	parts := &p.parts
+	if err := parts.Refusals.Read(parts.Term, &p.refused); err != nil {
+		return err
+	}
+	for _, m := range marks {
+		for _, run := range append(m.Children, m.Root) {
+			if err := parts.Refusals.Erase(parts.Term, &p.refused, run, m.Purged); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// eraseEvents reads the outbox once, from when the first of the trees began until it has passed the last.
+func (p *Purges) eraseEvents(marks []index.Mark) error {
+	trees, since, through := map[string][]index.Mark{}, schemas.Time(math.MaxInt64), uint64(0)
+	for _, m := range marks {
+		if !m.Expired {
+			trees[m.Root], since, through = append(trees[m.Root], m), min(since, m.Started), max(through, cmp.Or(m.Last, m.Seq))
+		}
+	}
+	if len(trees) == 0 {
+		return nil
+	}
+	parts := &p.parts
+	return outbox.Erase(parts.Term, parts.Store, parts.Clock.Real(since), through, func(e *schemas.Event) bool {
+		return slices.ContainsFunc(trees[cmp.Or(e.Root, e.Run)], func(m index.Mark) bool { return e.Time >= m.Started && e.Time <= m.Purged })
+	})
+}
+
+// forgetCalls removes what the calls of a revision have left in the memory of threads named after their root. Only a
+// tree that began in format 1 has any there, beside the entries of other runs.
+func (p *Purges) forgetCalls(e *stored.Entry) error {
+	if head, headed := stored.ParseHead(e.Head); !e.IsRecord() || head.Life != "" || headed && head.Summons == 0 {
+		return nil
+	}
+	record, _ := stored.Decode(e.Key, e.Data)
+	if record == nil || record.Life != "" {
+		return nil
+	}
+	parts := &p.parts
+	reading, err := reducer.Read(parts.Env, record)
+	for i := 0; err == nil && i < len(record.Calls); i++ {
+		s := reading.SummonOf(record.Token(&record.Calls[i]))
+		if s != nil && (s.Thread != record.Thread || record.Parent != nil && strings.HasPrefix(s.Thread, record.Root()+"/")) {
+			err = parts.Store.ForgetCall(parts.Term, record.Root(), s.Key)
+		}
+	}
+	if errors.Is(err, reducer.ErrNoMachine) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,150 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// Segment says where a span's entries are.
+type Segment struct {
+	Span
+	// Stream tells the archive from an earlier one of its name, and Seq is the segment's place in it.
+	Stream schemas.Time
+	Seq    uint64
+	Bytes  int
+}
+
+// Archive is safe for concurrent use.
+type Archive struct {
+	kvcontext.Stream
+	subject string
+
+	reading singleflight.Group
+	recent  *lru.Cache[Segment, *segment]
+}
+
+// New returns a namespace's archive.
+func New(stream kvcontext.Stream, ns subjects.Namespace) *Archive {
+	const kept = 16                               // each of up to MaxBytes
+	recent, _ := lru.New[Segment, *segment](kept) // it fails only for a size below 1
+	return &Archive{Stream: stream, subject: ns.Archive(), recent: recent}
+}
+
+// ErrReplaced reports a segment that has been deleted since it was listed.
+var ErrReplaced = errors.New("the segment has been replaced")
+
+// throughHeader has the last sequence of the bucket that the archive covers with this segment.
+const throughHeader = "Stagebell-Through"
+
+// Write returns the message that adds a segment to an archive that has come through some sequence.
+func (a *Archive) Write(span Span, body []byte, through uint64) kvcontext.Write {
+	header := nats.Header{spanHeader: {span.String()}, throughHeader: {strconv.FormatUint(max(through, span.Last), 10)}}
+	return kvcontext.Write{Subject: a.subject, Header: header, Data: body}
+}
+
+// Through returns the last sequence of the bucket that the archive covers.
+func (a *Archive) Through(ctx context.Context) (uint64, error) {
+	state, err := a.State(ctx)
+	if err != nil || state.Messages == 0 {
+		return 0, err
+	}
+	m, err := a.Get(ctx, kvcontext.Query{Seq: state.Last, Fixed: true})
+	through, _ := strconv.ParseUint(m.Header.Get(throughHeader), 10, 64)
+	return through, err
+}
+
+// SpanOf returns the span of a message, unless that is no segment.
+func SpanOf(m *kvcontext.Message) (Span, bool) { return ParseSpan(m.Header.Get(spanHeader)) }
+
+// List returns the segments that were added after a sequence, in that order and without their sizes. It goes
+// on to the end that the stream has by then, so that it has whatever has replaced a segment that it misses.
+func (a *Archive) List(ctx context.Context, state kvcontext.State, after uint64) (added []Segment, last uint64, err error) {
+	created := state.Created
+	take := func(m *kvcontext.Message) bool {
+		if span, ok := SpanOf(m); ok {
+			added = append(added, Segment{Span: span, Stream: created, Seq: m.Seq})
+		}
+		after = max(after, m.Seq)
+		return true
+	}
+	for after < state.Last {
+		if state.Last-after <= 4 { // which spares the making of a consumer
+			m, err := a.Get(ctx, kvcontext.Query{Seq: after + 1, Fixed: true})
+			if err != nil {
+				return nil, 0, err
+			}
+			if m.Seq != 0 {
+				take(&m)
+				continue
+			}
+		}
+		if err := kvcontext.Through(ctx, a, kvcontext.Cursor{From: after + 1, HeadersOnly: true}, state.Last, take); err != nil {
+			return nil, 0, err
+		}
+		after = max(after, state.Last)
+		if state, err = a.State(ctx); err != nil {
+			return nil, 0, err
+		} else if state.Created != created {
+			return nil, 0, ErrReplaced
+		}
+	}
+	return added, after, nil
+}
+
+// Current returns those of some segments that no later one replaces, by span, and the others.
+func Current(added []Segment) (current, replaced []Segment) {
+	for _, s := range added {
+		from, _ := slices.BinarySearchFunc(current, s.First, func(c Segment, first uint64) int { return cmp.Compare(c.Last, first) })
+		to := from
+		for to < len(current) && current[to].First <= s.Last {
+			to++
+		}
+		replaced = append(replaced, current[from:to]...)
+		current = slices.Replace(current, from, to, s)
+	}
+	return current, replaced
+}
+
+// Body returns a segment as it is stored.
+func (a *Archive) Body(ctx context.Context, s Segment) ([]byte, error) {
+	if s.Seq == 0 {
+		return nil, ErrReplaced
+	}
+	m, err := a.Get(ctx, kvcontext.Query{Seq: s.Seq, Fixed: true})
+	if span, _ := SpanOf(&m); err == nil && span != s.Span {
+		err = ErrReplaced
+	}
+	return m.Data, err
+}
+
+// Find returns the entries that a segment has for one key of a tree, oldest first.
+func (a *Archive) Find(ctx context.Context, s Segment, root, key string) ([]stored.Entry, error) {
+	opened, cached := a.recent.Get(s)
+	if !cached {
+		read, err, _ := a.reading.Do(strconv.FormatUint(s.Seq, 10), func() (any, error) {
+			body, err := a.Body(context.WithoutCancel(ctx), s)
+			if err != nil {
+				return nil, err
+			}
+			return open(body)
+		})
+		if err != nil {
+			return nil, err
+		}
+		opened = read.(*segment)
+		a.recent.Add(s, opened)
+	}
+	return opened.find(root, key)
+}

@@ -1,0 +1,158 @@
+// Package archive holds what has left the bucket, as compressed segments in a stream.
+//
+// Each segment has the entries of one span of the bucket's sequences, and together they cover all from the
+// first on. A segment never changes. To erase or merge, a new one is added for the span of one or more, which
+// are then deleted; until they are, the newest counts.
+package archive
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Span is the bucket's sequences from First to Last, both included.
+type Span struct{ First, Last uint64 }
+
+// spanHeader has a segment's span, so that a listing needs no more than headers.
+const spanHeader = "Stagebell-Span"
+
+func (s Span) String() string { return fmt.Sprintf("%d-%d", s.First, s.Last) }
+
+// ParseSpan is the inverse of [Span.String].
+func ParseSpan(text string) (s Span, ok bool) {
+	_, err := fmt.Sscanf(text, "%d-%d", &s.First, &s.Last)
+	return s, err == nil && s.First >= 1 && s.First <= s.Last
+}
+
+// segment is the body of a message. Its entries are in order of root, key and sequence, which puts those that
+// are alike side by side. They are cut into blocks, so that a reader of one run unpacks little else.
+type segment struct {
+	V      int     `msgpack:"v"`
+	Blocks []block `msgpack:"blocks"`
+}
+
+// block is zstd of a MessagePack list of entries. Root and Key are those of its first.
+type block struct {
+	Root string `msgpack:"root"`
+	Key  string `msgpack:"key"`
+	Data []byte `msgpack:"data"`
+}
+
+const (
+	blockBytes = 128 << 10
+	// MaxBytes leaves room around the largest record, if that cannot be compressed at all.
+	MaxBytes = schemas.MaxMessageBytes + 8<<10
+)
+
+var unpacker, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(schemas.MaxValueBytes)) // it fails only for a bad option
+
+// Size is about what an entry adds to a segment before that is compressed.
+func Size(e *stored.Entry) int { return len(e.Key) + len(e.Head) + len(e.Data) + len(e.Above) + 16 }
+
+// Sort puts entries in a segment's order.
+func Sort(entries []stored.Entry) {
+	slices.SortFunc(entries, func(a, b stored.Entry) int {
+		if a.Key == b.Key && a.Above == b.Above {
+			return cmp.Compare(a.Seq, b.Seq)
+		}
+		return compare(a.Root(), a.Key, b.Root(), b.Key)
+	})
+}
+
+func compare(rootA, keyA, rootB, keyB string) int {
+	if rootA != rootB {
+		return strings.Compare(rootA, rootB)
+	}
+	return strings.Compare(keyA, keyB)
+}
+
+// Encode returns the body of a segment, for entries in the order of [Sort].
+func Encode(entries []stored.Entry) []byte {
+	s := segment{V: schemas.StoreFormat}
+	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes)) // as above
+	var raw bytes.Buffer
+	e := msgpack.NewEncoder(&raw)
+	e.UseCompactInts(true)
+	for len(entries) > 0 {
+		n := 0
+		for size := 0; n < len(entries) && size < blockBytes; n++ {
+			size += Size(&entries[n])
+		}
+		raw.Reset()
+		_ = e.Encode(entries[:n]) // a buffer takes anything
+		s.Blocks = append(s.Blocks, block{entries[0].Root(), entries[0].Key, packer.EncodeAll(raw.Bytes(), nil)})
+		entries = entries[n:]
+	}
+	body, _ := msgpack.Marshal(&s) // as above
+	return body
+}
+
+// ErrDamaged reports an archive that lacks a segment, or has one that cannot be read.
+var ErrDamaged = task.Final(errors.New("the archive is damaged"))
+
+func open(body []byte) (*segment, error) {
+	s := new(segment)
+	if err := msgpack.Unmarshal(body, s); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	if s.V > schemas.StoreFormat {
+		return nil, fmt.Errorf("%w: a segment has format %d: use a newer stagebell", kvcontext.ErrIncompatible, s.V)
+	}
+	return s, nil
+}
+
+func (b *block) entries() (entries []stored.Entry, err error) {
+	raw, err := unpacker.DecodeAll(b.Data, nil)
+	if err == nil {
+		err = msgpack.Unmarshal(raw, &entries)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return entries, nil
+}
+
+// Decode returns all of a segment's entries, in the order of [Sort].
+func Decode(body []byte) (all []stored.Entry, err error) {
+	s, err := open(body)
+	if err != nil {
+		return nil, err
+	}
+	for i := range s.Blocks {
+		entries, err := s.Blocks[i].entries()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, entries...)
+	}
+	return all, nil
+}
+
+// find returns one key's entries, oldest first.
+func (s *segment) find(root, key string) (found []stored.Entry, err error) {
+	i, _ := slices.BinarySearchFunc(s.Blocks, 0, func(b block, _ int) int { return compare(b.Root, b.Key, root, key) })
+	for i = max(i-1, 0); i < len(s.Blocks) && compare(s.Blocks[i].Root, s.Blocks[i].Key, root, key) <= 0; i++ {
+		entries, err := s.Blocks[i].entries()
+		if err != nil {
+			return nil, err
+		}
+		for j := range entries {
+			if entries[j].Key == key && entries[j].Root() == root {
+				found = append(found, entries[j])
+			}
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,82 @@
+package reducer
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// A record holds all that the index needs of it, so that building an index takes neither definitions nor values.
+
+func (r *Revision) keepIndexed(f *machine.Field, v *schemas.Value) {
+	if !f.Index {
+		return
+	}
+	if v == nil || v.Ref == nil && schemas.Blank(v.Inline) {
+		delete(r.Indexed, f.Name)
+		return
+	}
+	if r.Indexed == nil {
+		r.Indexed = schemas.Fields{}
+	}
+	if _, isText := v.Inline.(string); isText || v.Ref != nil {
+		r.Indexed[f.Name] = r.clip(*v)
+	} else {
+		r.Indexed[f.Name] = v.Inline
+	}
+}
+
+func (r *Revision) reindex() {
+	r.Indexed = nil
+	for name, v := range r.Context {
+		r.keepIndexed(r.machine.Field(name), &v)
+	}
+}
+
+// Clip returns as much of a text as is indexed.
+func Clip(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), schemas.MaxIndexedBytes)], "")
+}
+
+// clip returns the start of a text, wherever that is held.
+func (r *Run) clip(v schemas.Value) string {
+	text, _ := v.Inline.(string)
+	if v.Ref != nil && v.Ref.Format == schemas.FormatText {
+		part, _ := v.Ref.Part(r.values.part, 0) // a failure to read has voided the revision
+		text = string(part[:min(len(part), schemas.MaxIndexedBytes)])
+	}
+	return strings.Clone(Clip(text))
+}
+
+// Uploads returns the ids of the values that a caller has stored for a message.
+func Uploads(m Message) (ids []string) {
+	var offers map[string]Offer
+	add := func(v schemas.Value) {
+		if blob, isBlob := schemas.BlobOf(v.Inline); isBlob {
+			v = blob.Value()
+		}
+		if v.Ref != nil && strings.HasPrefix(v.Ref.ID, schemas.UploadPrefix) {
+			ids = append(ids, v.Ref.ID)
+		}
+	}
+	switch m := m.(type) {
+	case Start:
+		if m.Parent == nil {
+			offers = m.Fields
+			add(m.Input)
+		}
+	case Answer:
+		offers = m.Fields
+	case Retry:
+		offers = m.Fields
+	case Fork:
+		offers = m.Fields
+	}
+	for _, offer := range offers {
+		add(offer.Value)
+	}
+	slices.Sort(ids)
+	return ids
+}

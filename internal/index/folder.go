@@ -1,0 +1,54 @@
+package index
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+)
+
+// folder is a database's files, which one process at a time may use.
+type folder struct {
+	path string
+	lock *flock.Flock
+}
+
+// claim takes the first of a namespace's databases that is free, since coordinators on one host may be given
+// the same folder.
+func claim(dir, namespace string) (*folder, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	for n := 1; ; n++ {
+		path := filepath.Join(dir, fmt.Sprintf("%s.%d", namespace, n))
+		f := &folder{path, flock.New(path + ".lock")}
+		if free, err := f.lock.TryLock(); err != nil {
+			return nil, err
+		} else if free {
+			return f, f.touch()
+		}
+	}
+}
+
+func (f *folder) database() string { return f.path + ".db" }
+
+// touch makes the database private, as SQLite then makes the files beside it.
+func (f *folder) touch() error {
+	file, err := os.OpenFile(f.database(), os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func (f *folder) clear() error {
+	for _, suffix := range []string{"-wal", "-shm", ""} {
+		if err := os.RemoveAll(f.database() + suffix); err != nil {
+			return err
+		}
+	}
+	return f.touch()
+}
+
+func (f *folder) release() { _ = f.lock.Unlock() } // the end of the process does it too

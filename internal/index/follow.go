@@ -1,0 +1,182 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"zombiezen.com/go/sqlite"
+
+	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// CatchUp returns once the index has all that the archive had when it was called. If ctx ends first, what has
+// been done stays.
+func (x *Index) CatchUp(ctx context.Context) error {
+	state, err := x.archive.State(ctx)
+	if at := x.Place(); err != nil || at.Stream == state.Created && at.Seq == state.Last {
+		return err
+	}
+	if err := x.updating.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer x.updating.Release(1)
+	for {
+		if err := x.catchUp(ctx); !errors.Is(err, archive.ErrReplaced) {
+			return err
+		}
+	}
+}
+
+func (x *Index) catchUp(ctx context.Context) error {
+	state, err := x.archive.State(ctx)
+	if err != nil {
+		return err
+	}
+	if at := x.Place(); at.Stream != state.Created || at.Seq > state.Last {
+		if err := x.reset(ctx, state.Created); err != nil {
+			return err
+		}
+	}
+	added, last, err := x.archive.List(ctx, state, x.Place().Seq)
+	if err != nil {
+		return err
+	}
+	current, replaced := archive.Current(added)
+	// New entries go first: a tree's mark must find its rows before they are seen to be erased.
+	through := x.Place().Through
+	split, _ := slices.BinarySearchFunc(current, through+1, func(s archive.Segment, seq uint64) int { return cmp.Compare(s.Last, seq) })
+	var older []archive.Segment
+	for _, s := range current[split:] {
+		if s.First <= through {
+			older = append(older, s)
+		}
+		if err := x.read(ctx, s, (*batch).take); err != nil {
+			return err
+		}
+	}
+	for _, s := range slices.Concat(current[:split], older) {
+		if err := x.read(ctx, s, (*batch).replace); err != nil {
+			return err
+		}
+	}
+	return x.apply(ctx, func(b *batch) {
+		b.noteReplaced(replaced)
+		b.place.Seq = last
+	})
+}
+
+func (x *Index) read(ctx context.Context, s archive.Segment, how func(*batch, archive.Segment, []stored.Entry)) error {
+	var known bool // from a try that was cut short
+	err := x.use(ctx, x.writer, func(db *db) { known = db.number("select seq from segments where last = ?", s.Last) == int64(s.Seq) })
+	if known || err != nil {
+		return err
+	}
+	body, err := x.archive.Body(ctx, s)
+	if err != nil {
+		return err
+	}
+	entries, err := archive.Decode(body)
+	if err != nil {
+		return fmt.Errorf("segment %d: %w", s.Seq, err)
+	}
+	s.Bytes = len(body)
+	return x.apply(ctx, func(b *batch) { how(b, s, entries) })
+}
+
+// Add stores a segment in the archive, unless that has one which the index lacks, and takes it in. Its span
+// follows [Place.Through], or is that of some segments, which it replaces.
+func (x *Index) Add(ctx context.Context, span archive.Span, entries []stored.Entry, body []byte, after Place) error {
+	if err := x.updating.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer x.updating.Release(1)
+	if x.Place() != after {
+		return kvcontext.ErrConflict
+	}
+	w := x.archive.Write(span, body, after.Through)
+	w.Fenced, w.After = true, after.Seq
+	ack := x.archive.Append(ctx, []kvcontext.Write{w})[0]
+	if ack.Err != nil {
+		return ack.Err
+	}
+	s := archive.Segment{Span: span, Stream: after.Stream, Seq: ack.Seq, Bytes: len(body)}
+	return x.apply(ctx, func(b *batch) {
+		if b.place.Seq = s.Seq; s.First > b.place.Through {
+			b.take(s, entries)
+		} else {
+			b.replace(s, entries)
+		}
+	})
+}
+
+func (x *Index) reset(ctx context.Context, stream schemas.Time) error {
+	return x.apply(ctx, func(b *batch) {
+		for _, table := range []string{"segments", "replaced", "stands", "runs", "fields", "records", "parts", "uploads", "totals", "marks"} {
+			b.run("delete from " + table)
+		}
+		b.place, b.removed = Place{Stream: stream}, true
+	})
+}
+
+// take adds the entries of a segment that are past the index's place.
+func (b *batch) take(s archive.Segment, entries []stored.Entry) {
+	through := b.place.Through
+	if s.First <= through {
+		entries = slices.DeleteFunc(entries, func(e stored.Entry) bool { return e.Seq <= through })
+		s.Seq = 0 // it is yet to replace what the index has of the rest
+	}
+	for len(entries) > 0 {
+		root, n := entries[0].Root(), 1
+		for n < len(entries) && entries[n].Root() == root {
+			n++
+		}
+		b.takeTree(root, entries[:n])
+		entries = entries[n:]
+	}
+	b.run("insert or replace into segments values (?, ?, ?, ?)", s.Last, max(s.First, through+1), s.Seq, s.Bytes)
+	b.place.Through = s.Last
+}
+
+// replace puts a segment in the place of others, and removes the rows and marks that it no longer has.
+func (b *batch) replace(s archive.Segment, entries []stored.Entry) {
+	kept := make(map[uint64]bool, len(entries))
+	for i := range entries {
+		kept[entries[i].Seq] = true
+	}
+	missing := func(query string) (seqs []uint64) {
+		b.each(query, func(row *sqlite.Stmt) {
+			if seq := uint64(row.ColumnInt64(0)); !kept[seq] {
+				seqs = append(seqs, seq)
+			}
+		}, s.First, s.Last)
+		return seqs
+	}
+	for _, born := range missing("select born from runs where born between ? and ?") {
+		for _, r := range b.runs("born = ?", born) {
+			b.forget(r)
+		}
+	}
+	for _, seq := range missing("select seq from marks where seq between ? and ?") {
+		b.run("delete from marks where seq = ?", seq)
+	}
+	b.noteReplaced(b.segments("last between ? and ?", s.First, s.Last))
+	b.run("delete from segments where last between ? and ?", s.First, s.Last)
+	b.run("insert into segments values (?, ?, ?, ?)", s.Last, s.First, s.Seq, s.Bytes)
+}
+
+// noteReplaced keeps the last few. The leader deletes each lot before it replaces more.
+func (b *batch) noteReplaced(segments []archive.Segment) {
+	const kept = 4096
+	for _, s := range segments {
+		b.run("insert or ignore into replaced values (?)", s.Seq)
+	}
+	if segments != nil {
+		b.run("delete from replaced where seq in (select seq from replaced order by rowid desc limit -1 offset ?)", kept)
+	}
+}

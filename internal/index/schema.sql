@@ -1,0 +1,51 @@
+-- Sequences are the bucket's, but for the seq of place, segments and replaced. Times are microseconds.
+create table place (stream integer not null, seq integer not null, through integer not null);
+insert into place values (0, 0, 0);
+
+create table segments (last integer primary key, first integer not null, seq integer not null, bytes integer not null);
+-- The segments that the last replacements have made needless, and that may not have been deleted yet.
+create table replaced (seq integer not null unique);
+
+-- Where runs can stand, and how many do.
+create table stands (
+  id integer primary key, machine text not null, state text not null, status text not null,
+  asking integer not null, child integer not null, uncompensated integer not null, runs integer not null,
+  unique (machine, state, status, asking, child, uncompensated)
+);
+
+create table runs (
+  born integer primary key, -- the sequence of its first revision
+  id text not null,
+  started integer not null,
+  stand integer not null,
+  root text,                -- of a child
+  thread text,
+  expires integer,
+  details blob not null,
+  error text,               -- in lower case, as is the input
+  input text not null
+);
+create unique index runs_by_id on runs (id);
+create index runs_by_start on runs (started);
+create index runs_by_stand on runs (stand, started);
+create index runs_by_root on runs (root) where root is not null;
+create index runs_by_thread on runs (thread, started) where thread is not null;
+create index runs_by_expiry on runs (expires) where expires is not null;
+
+create table fields (name text, value text, started integer, born integer, primary key (name, value, started, born)) without rowid;
+
+-- The newest records of the runs that are likely to wait long, which the server would be slow to find.
+create table records (born integer primary key, packed blob not null);
+
+-- The small values, by hashes of their root's id and of their key.
+create table parts (root integer, key integer, seq integer, primary key (root, key, seq)) without rowid;
+
+create table uploads (root text, id text, life text, primary key (root, id, life)) without rowid;
+
+-- What the runs that started in each quarter of an hour have used: by agent, and under the empty name in all.
+create table totals (
+  quarter integer, stand integer, agent text, runs integer not null, usage blob, primary key (quarter, stand, agent)
+) without rowid;
+
+-- The trees that have been purged, and are yet to be erased.
+create table marks (seq integer primary key, details blob not null);

@@ -1,0 +1,128 @@
+package index
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"zombiezen.com/go/sqlite"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// The ways to add up that are no field's name.
+const (
+	ByMachine = "machine"
+	ByAgent   = "agent"
+	ByDay     = "day"
+)
+
+// tally adds up runs by some key.
+type tally struct {
+	by     string
+	zone   *time.Location
+	totals map[string]*schemas.Total
+}
+
+// Usage adds up what the runs of a query have used, with their descendants, in no order. Each run counts once,
+// with its own part. By a field, a run that lacks it adds its usage to the nearest ancestor that has it.
+func (x *Index) Usage(ctx context.Context, q Query, by string, zone *time.Location) ([]schemas.Total, error) {
+	t := tally{by, zone, map[string]*schemas.Total{}}
+	err := x.search(ctx, func(db *db) {
+		stands, others := db.allowed(&q)
+		rest := []Query{q}
+		if !t.byField() && (others == 0 || db.number("select 1 from runs where root is not null limit 1") == 0) {
+			rest = db.fromTotals(q, func(key totalKey, runs int, usage schemas.Usage) {
+				if s, allowed := stands[key.stand]; allowed && (key.agent != "") == (by == ByAgent) {
+					t.add(t.key(s.Machine, key.agent, key.quarter*quarter), runs, usage)
+				}
+			})
+		}
+		for _, q := range rest {
+			t.scan(db, &q)
+		}
+	})
+	all := make([]schemas.Total, 0, len(t.totals))
+	for _, total := range t.totals {
+		all = append(all, *total)
+	}
+	return all, err
+}
+
+func (t *tally) byField() bool { return t.by != ByMachine && t.by != ByAgent && t.by != ByDay }
+
+func (t *tally) key(machine, agent string, started schemas.Time) string {
+	switch t.by {
+	case ByMachine:
+		return machine
+	case ByAgent:
+		return agent
+	}
+	return started.Std().In(t.zone).Format(time.DateOnly)
+}
+
+func (t *tally) add(key string, runs int, usage schemas.Usage) {
+	total := t.totals[key]
+	if total == nil {
+		total = &schemas.Total{Key: key}
+		t.totals[key] = total
+	}
+	total.Runs, total.Usage = total.Runs+runs, total.Usage.Plus(usage)
+}
+
+// scan takes the runs that are alone in their trees as they come, and then each other tree as a whole.
+func (t *tally) scan(db *db, q *Query) {
+	picked := map[string]map[string]bool{} // by root
+	for _, p := range db.paths(q) {
+		query := strings.Replace(selectRun, " from ", ", exists (select 1 from runs c where c.root = runs.id) from ", 1) + p.text
+		db.once(query, func(row *sqlite.Stmt) {
+			r := db.readRun(row)
+			if hasChildren := row.ColumnBool(row.ColumnCount() - 1); !r.Child && !hasChildren {
+				t.count(r, r)
+				return
+			}
+			if picked[r.Tree()] == nil {
+				picked[r.Tree()] = map[string]bool{}
+			}
+			picked[r.Tree()][r.ID] = true
+		}, p.args...)
+	}
+	for root, ids := range picked {
+		tree := map[string]*Run{}
+		for _, r := range append(db.runs("root = ?", root), db.runs("runs.id = ?", root)...) {
+			tree[r.ID] = r
+		}
+		for _, r := range tree {
+			inTime := r.Started >= q.Since && (q.Until == 0 || r.Started < q.Until)
+			if inTime && nearest(tree, r, func(a *Run) bool { return ids[a.ID] }) != nil {
+				t.count(r, nearest(tree, r, func(a *Run) bool { return a.Indexed[t.by] != nil || !a.Child }))
+			}
+		}
+	}
+}
+
+// nearest returns the first of a run and its ancestors that passes a test, or nil.
+func nearest(tree map[string]*Run, r *Run, passes func(*Run) bool) *Run {
+	for depth := 0; r != nil && depth <= schemas.MaxNesting; r, depth = tree[r.Parent], depth+1 {
+		if passes(r) {
+			return r
+		}
+	}
+	return nil
+}
+
+// count adds a run. Owner is the one whose field it goes by.
+func (t *tally) count(r, owner *Run) {
+	switch {
+	case t.by == ByAgent:
+		for agent, usage := range r.Spent {
+			t.add(agent, 1, usage)
+		}
+	case !t.byField():
+		t.add(t.key(r.Machine, "", r.Started), 1, r.own())
+	case owner == nil || owner == r:
+		t.add(schemas.Text(r.Indexed[t.by]), 1, r.own())
+	default:
+		t.add(schemas.Text(owner.Indexed[t.by]), 0, r.own())
+	}
+}

@@ -1,0 +1,71 @@
+package store
+
+import (
+	"context"
+	"strings"
+
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Holding is a scope of the values' stream, or one upload of a caller's.
+type Holding struct {
+	Root, Life string
+	// Upload, if set, is the id of the upload, which belongs to no life.
+	Upload string
+}
+
+func (s *Store) filter(h Holding) string {
+	if h.Upload != "" {
+		return s.ns.Value(offered(h.Root) + "." + h.Upload + ".*")
+	}
+	return s.ns.Value(scopeOf(stored.Tree{Root: h.Root, Life: h.Life}) + ".>")
+}
+
+// HoldingOf returns what a message of the values' stream is part of. Definitions are part of none.
+func (s *Store) HoldingOf(subject string) (_ Holding, ok bool) {
+	scope, rest, _ := strings.Cut(strings.TrimPrefix(subject, s.ns.Value("")), ".")
+	id, _, _ := strings.Cut(rest, ".")
+	root, life, scoped := strings.Cut(scope, "=")
+	if scoped && life == "" {
+		return Holding{Root: root, Upload: id}, strings.HasPrefix(id, schemas.UploadPrefix)
+	}
+	return Holding{Root: root, Life: life}, true
+}
+
+// Erase removes a holding, unless a part of it was stored after some time.
+func (s *Store) Erase(ctx context.Context, h Holding, storedBy schemas.Time) error {
+	last, err := s.Values.Get(ctx, kvcontext.Query{LastFor: s.filter(h)})
+	if err != nil || last.Seq == 0 || last.Time > storedBy {
+		return err
+	}
+	if h.Life == "" { // these subjects may be written again
+		defer s.DropCache()
+	}
+	return s.Values.Purge(ctx, s.filter(h), last.Seq)
+}
+
+// EraseSummons removes any that are left of a run's.
+func (s *Store) EraseSummons(ctx context.Context, run string, storedBy schemas.Time) error {
+	filter := s.ns.Summon("*", run, "*")
+	for seq := uint64(1); ; {
+		m, err := s.Queue.Get(ctx, kvcontext.Query{Seq: seq, NextFor: filter})
+		if err != nil || m.Seq == 0 || m.Time > storedBy {
+			return err
+		}
+		if err := s.Queue.Delete(ctx, m.Seq); err != nil {
+			return err
+		}
+		seq = m.Seq + 1
+	}
+}
+
+// purgeAll looks first, since a purge holds the stream's lock, and there is seldom anything to purge.
+func purgeAll(ctx context.Context, stream kvcontext.Inbox, filter string) error {
+	last, err := stream.Get(ctx, kvcontext.Query{LastFor: filter})
+	if err != nil || last.Seq == 0 {
+		return err
+	}
+	return stream.Purge(ctx, filter, last.Seq)
+}

@@ -1,0 +1,328 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/kvcontext"
+)
+
+// Log is the leader's way to add to the bucket. Whatever queues up while one round is with the server goes out as
+// the next.
+//
+// Once a key has been trimmed away, "expect no key" no longer proves that a run is new. So each round is fenced:
+// it is stored only if the bucket ends where the log last saw it end. If it does not, the log goes on only once
+// it knows that its coordinator still leads, and so that nobody else can have trimmed anything.
+type Log struct {
+	store *Store
+	tasks *task.Group
+	// leads fails unless the seat is still the term's. It asks the server.
+	leads func() error
+	queue chan *commit
+
+	last          uint64 // of the bucket. Only the rounds touch it.
+	settled, open atomic.Uint64
+	first         atomic.Uint64
+	recent        recent
+}
+
+// commit is some entries that go in one round. The last is stored only if those before it are.
+type commit struct {
+	writes []kvcontext.Write
+	report func(error)
+	// since is where the bucket ended before the first try, and unsure is set once one may have landed.
+	since  uint64
+	unsure bool
+
+	seq  uint64
+	err  error
+	done chan struct{}
+}
+
+func (c *commit) main() *kvcontext.Write { return &c.writes[len(c.writes)-1] }
+
+func (c *commit) finish(seq uint64, err error) {
+	c.seq, c.err = seq, err
+	close(c.done)
+}
+
+// NewLog returns the log of a term that has found the bucket in some state.
+func (s *Store) NewLog(tasks *task.Group, bucket kvcontext.State, leads func() error) *Log {
+	l := &Log{store: s, tasks: tasks, leads: leads, queue: make(chan *commit, kvcontext.MaxWrites), last: bucket.Last}
+	l.settled.Store(bucket.Last)
+	l.open.Store(math.MaxUint64)
+	l.first.Store(bucket.First)
+	l.recent.grown = make(chan struct{}, 1)
+	tasks.Go(l.run)
+	return l
+}
+
+// Settled is a sequence up to which the bucket is on disk. It is past each commit that has returned, or will be in a moment.
+func (l *Log) Settled() uint64 { return l.settled.Load() }
+
+// Known is a sequence up to which the log has no write whose outcome it has yet to find out.
+func (l *Log) Known() uint64 { return l.open.Load() }
+
+// First is where the bucket begins, or did a moment ago.
+func (l *Log) First() uint64 { return l.first.Load() }
+
+// Trim removes the bucket's entries up to a sequence.
+func (l *Log) Trim(ctx context.Context, through uint64) error {
+	err := l.store.Runs.Purge(ctx, "", through)
+	if err == nil {
+		l.first.Store(max(l.First(), through+1))
+	}
+	return err
+}
+
+// Commit stores a step's values, and its packed record if the run's newest revision is still base. It returns the
+// new one. The outcome is certain: it keeps trying until it has one, or the term ends. Setbacks go to report.
+func (l *Log) Commit(run string, base uint64, head stored.Head, record []byte, small []kvcontext.Write, report func(error)) (uint64, error) {
+	s := l.store
+	w := kvcontext.Write{Subject: s.ns.Record(run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base}
+	all := small
+	for len(small) > 0 { // those that one round could not take go ahead
+		n := roundOf(small)
+		if n == len(small) && n < kvcontext.MaxWrites {
+			break
+		}
+		if _, err := l.write(small[:n], report); err != nil {
+			return 0, err
+		}
+		small = small[n:]
+	}
+	seq, err := l.write(append(small[:len(small):len(small)], w), report)
+	if err == nil {
+		s.cache.addAll(all)
+	}
+	return seq, err
+}
+
+// CopyRecord writes a run's newest revision again, if that is no later than a sequence. It returns where that was,
+// and where the copy is or 0.
+func (l *Log) CopyRecord(run string, through uint64) (from, to uint64, err error) {
+	m, err := l.store.Runs.Get(l.tasks, kvcontext.Query{LastFor: l.store.ns.Record(run)})
+	if err == nil && len(m.Data) > 0 && m.Seq <= through {
+		to, err = l.copy(m)
+	}
+	return m.Seq, to, err
+}
+
+// CopyPart writes the part of a small value again that is at a sequence, unless it has a later copy.
+func (l *Log) CopyPart(seq uint64) error {
+	m, err := l.store.Runs.Get(l.tasks, kvcontext.Query{Seq: seq, Fixed: true})
+	if err == nil && m.Seq != 0 {
+		_, err = l.copy(m)
+	}
+	if errors.Is(err, kvcontext.ErrConflict) {
+		return nil
+	}
+	return err
+}
+
+func (l *Log) copy(m kvcontext.Message) (uint64, error) {
+	header := nats.Header{stored.CopyHeader: {cmp.Or(m.Header.Get(stored.CopyHeader), strconv.FormatUint(m.Seq, 10))}}
+	if head := m.Header.Get(stored.HeadHeader); head != "" {
+		header.Set(stored.HeadHeader, head)
+	}
+	return l.write([]kvcontext.Write{{Subject: m.Subject, Header: header, Data: m.Data, Compare: true, Last: m.Seq}}, nil)
+}
+
+func (l *Log) write(writes []kvcontext.Write, report func(error)) (uint64, error) {
+	c := &commit{writes: writes, report: report, done: make(chan struct{})}
+	select {
+	case l.queue <- c:
+	default:
+		select {
+		case l.queue <- c:
+		case <-l.tasks.Done():
+		}
+	}
+	select {
+	case <-c.done:
+		return c.seq, c.err
+	case <-l.tasks.Done():
+		return 0, l.tasks.Err()
+	}
+}
+
+func (l *Log) run() {
+	var open []*commit // those that are to be tried again come first
+	var writes []kvcontext.Write
+	for l.tasks.Err() == nil {
+		if len(open) == 0 {
+			select {
+			case c := <-l.queue:
+				open = append(open, c)
+			case <-l.tasks.Done():
+				return
+			}
+		}
+		n, size := 0, 0
+		for writes = writes[:0]; size < kvcontext.MaxWriteBytes; n++ {
+			if n == len(open) && len(l.queue) > 0 {
+				open = append(open, <-l.queue)
+			}
+			if n == len(open) || n > 0 && len(writes)+len(open[n].writes) > kvcontext.MaxWrites {
+				break
+			}
+			writes, size = l.fence(writes, open[n]), size+bytesOf(open[n].writes)
+		}
+		known := l.last
+		for _, c := range open {
+			if c.unsure {
+				known = min(known, c.since)
+			}
+		}
+		l.open.Store(known)
+		again := l.round(open[:n], writes)
+		open = append(slices.Delete(open, 0, n), again...) // a write that is refused must not stand before the rest
+		clear(writes)
+		if l.settled.Store(l.last); len(open) == 0 {
+			l.open.Store(math.MaxUint64)
+		}
+	}
+}
+
+// fence adds a commit to a round. The server takes a round one write at a time unless it is large, so each write
+// that its own comparison does not make safe is fenced too: one that makes a key, or needs those before it.
+func (l *Log) fence(round []kvcontext.Write, c *commit) []kvcontext.Write {
+	if !c.unsure {
+		c.since = l.last
+	}
+	for i, w := range c.writes {
+		isMain := i == len(c.writes)-1
+		w.Fenced, w.After = len(round) == 0 || isMain && (i > 0 || w.Compare && w.Last == 0), l.last+uint64(len(round))
+		round = append(round, w)
+	}
+	return round
+}
+
+// round returns the commits that have no outcome yet.
+func (l *Log) round(commits []*commit, writes []kvcontext.Write) (again []*commit) {
+	acks := l.store.Runs.Append(l.tasks, writes)
+	var doubtful []*commit
+	var setback error
+	var conflict bool
+	for i, ack := range acks {
+		if ack.Err == nil {
+			l.recent.add(ack.Seq, l.store.key(writes[i].Subject), &writes[i])
+		}
+		if ack.Err == nil && ack.Seq == l.last+1 {
+			l.last++
+		} else {
+			conflict = conflict || ack.Err == nil || errors.Is(ack.Err, kvcontext.ErrConflict)
+		}
+	}
+	for _, c := range commits {
+		own := acks[:len(c.writes)]
+		acks = acks[len(own):]
+		var cause error
+		for _, ack := range own {
+			if !errors.Is(ack.Err, kvcontext.ErrSkipped) {
+				cause = cmp.Or(cause, ack.Err)
+			}
+		}
+		switch main := own[len(own)-1]; {
+		case main.Err == nil:
+			c.finish(main.Seq, nil)
+		case errors.Is(cause, kvcontext.ErrConflict), cause == nil && c.unsure:
+			doubtful = append(doubtful, c)
+		case cause == nil:
+			again = append(again, c)
+		default:
+			if c.unsure, setback, again = true, cause, append(again, c); c.report != nil && l.tasks.Err() == nil {
+				c.report(cause)
+			}
+		}
+	}
+	if conflict {
+		moved, err := l.findEnd()
+		before := len(doubtful)
+		if err == nil {
+			doubtful = l.judge(doubtful)
+		}
+		if setback = cmp.Or(setback, err); !moved && len(doubtful) == before { // it may have run into a write in flight
+			_ = task.Pause(l.tasks) // the loop sees the end of the term
+		}
+	}
+	if setback != nil {
+		l.tasks.Setback(setback, "writing to the bucket")
+		_ = task.Pause(l.tasks) // as above
+	}
+	return append(doubtful, again...)
+}
+
+// findEnd moves the fence to where the bucket ends, or else ends the term.
+func (l *Log) findEnd() (moved bool, err error) {
+	last, err := l.store.SyncedEnd(l.tasks)
+	if err != nil || last == l.last {
+		return false, err
+	}
+	if err := l.leads(); err != nil {
+		return false, err
+	}
+	l.last = last
+	return true, nil
+}
+
+// judge finishes the commits whose key has moved on, by their own earlier try or not, and returns the rest.
+func (l *Log) judge(commits []*commit) []*commit {
+	var group errgroup.Group
+	group.SetLimit(32)
+	for i, c := range commits {
+		group.Go(func() error {
+			if l.judgeOne(c) {
+				commits[i] = nil
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // none fails
+	return slices.DeleteFunc(commits, func(c *commit) bool { return c == nil })
+}
+
+func (l *Log) judgeOne(c *commit) (finished bool) {
+	w, runs := c.main(), l.store.Runs
+	if !w.Compare {
+		return false
+	}
+	newest, err := runs.Get(l.tasks, kvcontext.Query{LastFor: w.Subject})
+	if err != nil || newest.Seq == w.Last {
+		return false
+	}
+	if c.unsure {
+		next, err := runs.Get(l.tasks, kvcontext.Query{Seq: c.since + 1, NextFor: w.Subject})
+		if err != nil {
+			return false
+		}
+		if next.Seq != 0 && bytes.Equal(next.Data, w.Data) {
+			c.finish(next.Seq, nil)
+			return true
+		}
+	}
+	c.finish(0, kvcontext.ErrConflict)
+	return true
+}
+
+// SyncedEnd returns the bucket's last sequence, once all up to it is on disk.
+func (s *Store) SyncedEnd(ctx context.Context) (uint64, error) {
+	state, err := s.Runs.State(ctx)
+	if err == nil && state.Messages > 0 {
+		_, err = s.Runs.Get(ctx, kvcontext.Query{Seq: state.Last})
+	}
+	return state.Last, err
+}
+
+func (s *Store) key(subject string) string { return subject[len(s.records):] }

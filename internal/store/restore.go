@@ -1,0 +1,170 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Restorer loads a backup that it has found to be whole.
+type Restorer struct {
+	from    io.ReadSeeker
+	catalog [][]byte
+	// last is the last sequence in the backup, and through the last that its archive covers.
+	last, through uint64
+	purged        map[string]uint64 // the marks in its bucket, by root
+}
+
+// OpenBackup reads a backup to its end, and says if it is not whole.
+func OpenBackup(from io.ReadSeeker) (*Restorer, error) {
+	r := &Restorer{from: from, purged: map[string]uint64{}}
+	return r, r.read(func(entry *backupEntry) error {
+		switch entry.Section {
+		case catalogSection:
+			for uint64(len(r.catalog))+1 < entry.Seq { // an entry that was lost keeps its number, as an apply of nothing
+				r.catalog = append(r.catalog, schemas.Pack(nil))
+			}
+			r.catalog = append(r.catalog, entry.Data)
+		case archiveSection:
+			span, _ := archive.ParseSpan(entry.Head)
+			r.through = span.Last
+		case recordSection:
+			if head, _ := stored.ParseHead(entry.Head); head.Flags.Has(stored.Purging) {
+				r.purged[entry.Key] = entry.Seq
+			}
+		}
+		r.last = max(r.last, r.through, entry.Seq)
+		return nil
+	})
+}
+
+func (r *Restorer) read(take func(*backupEntry) error) error {
+	if _, err := r.from.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	return readBackup(r.from, take)
+}
+
+// Restore puts the backup's runs in place of any others, while no coordinator leads. Its definitions are applied
+// after any that the mesh has. Each thing is stored before what refers to it, so a coordinator can always start.
+func (r *Restorer) Restore(ctx context.Context, s *Store) error {
+	err := r.load(ctx, func(entry *backupEntry) (w kvcontext.Write, stream kvcontext.Stream, _ error) {
+		if section := entry.Section; section == valueSection || section == memorySection {
+			w, stream = kvcontext.Write{Subject: s.sections()[section].prefix + entry.Key, Data: entry.Data}, s.sections()[section].stream
+		}
+		return w, stream, nil
+	})
+	if err != nil {
+		return err
+	}
+	earlier, err := r.loadCatalog(ctx, s)
+	if err != nil {
+		return err
+	}
+	// The archive keeps its sequences, so the bucket begins after them.
+	bucket, err := s.Runs.State(ctx)
+	if err != nil && !errors.Is(err, kvcontext.ErrNoStream) {
+		return err
+	}
+	if err := cmp.Or(s.Runs.Reset(ctx, max(r.last, bucket.Last)+1), s.Archive.Reset(ctx, 1)); err != nil {
+		return err
+	}
+	return r.load(ctx, func(entry *backupEntry) (kvcontext.Write, kvcontext.Stream, error) {
+		switch entry.Section {
+		case archiveSection:
+			w, err := restoredSegment(s, entry, earlier)
+			return w, s.Archive, err
+		case recordSection:
+			if w, kept := r.restoredEntry(s, entry, earlier); kept {
+				return w, s.Runs, nil
+			}
+		}
+		return kvcontext.Write{}, nil, nil
+	})
+}
+
+// load stores each entry for which place gives a stream.
+func (r *Restorer) load(ctx context.Context, place func(*backupEntry) (kvcontext.Write, kvcontext.Stream, error)) error {
+	var pending []kvcontext.Write
+	var current kvcontext.Stream
+	size := 0
+	flush := func() error {
+		defer func() { pending, size = nil, 0 }()
+		return AppendAll(ctx, current, pending)
+	}
+	err := r.read(func(entry *backupEntry) error {
+		w, stream, err := place(entry)
+		if err != nil || stream == nil {
+			return err
+		}
+		if stream != current || len(pending) == kvcontext.MaxWrites || size > kvcontext.MaxWriteBytes {
+			err = flush()
+		}
+		pending, size, current = append(pending, w), size+len(w.Data), stream
+		return err
+	})
+	return cmp.Or(err, flush())
+}
+
+// loadCatalog returns how many applies come before the backup's. Each builds on the last, so if another comes
+// between them, it begins again.
+func (r *Restorer) loadCatalog(ctx context.Context, s *Store) (earlier uint64, err error) {
+	for {
+		state, err := s.Catalog.State(ctx)
+		for i := 0; i < len(r.catalog) && err == nil; i++ {
+			_, err = Append(ctx, s.Catalog, kvcontext.Write{Subject: s.ns.Catalog(), Data: r.catalog[i], Fenced: true, After: state.Last + uint64(i)})
+		}
+		if !errors.Is(err, kvcontext.ErrConflict) {
+			return state.Last, err
+		}
+	}
+}
+
+func restoredSegment(s *Store, entry *backupEntry, earlier uint64) (kvcontext.Write, error) {
+	span, _ := archive.ParseSpan(entry.Head)
+	if earlier == 0 {
+		return s.Archive.Write(span, entry.Data, 0), nil
+	}
+	entries, err := archive.Decode(entry.Data)
+	for i := range entries {
+		entries[i].Data = repin(entries[i].Key, entries[i].Data, earlier)
+	}
+	return s.Archive.Write(span, archive.Encode(entries), 0), err
+}
+
+// restoredEntry makes a copy of what the archive has too, unless that has been purged.
+func (r *Restorer) restoredEntry(s *Store, entry *backupEntry, earlier uint64) (_ kvcontext.Write, kept bool) {
+	w := kvcontext.Write{Subject: s.records + entry.Key, Header: nats.Header{}, Data: repin(entry.Key, entry.Data, earlier)}
+	if entry.Head != "" {
+		w.Header.Set(stored.HeadHeader, entry.Head)
+	}
+	if entry.Copy != "" || entry.Seq != 0 && entry.Seq <= r.through {
+		w.Header.Set(stored.CopyHeader, cmp.Or(entry.Copy, strconv.FormatUint(entry.Seq, 10)))
+		e := stored.NewEntry(entry.Seq, entry.Key, entry.Head, entry.Data)
+		return w, entry.Seq > r.purged[e.Root()]
+	}
+	return w, true
+}
+
+// repin keeps a record on its definitions when they come after others.
+func repin(key string, data []byte, earlier uint64) []byte {
+	if earlier == 0 || strings.Contains(key, ".") {
+		return data
+	}
+	record, _ := stored.Decode(key, data)
+	if record == nil || record.Catalog == 0 {
+		return data
+	}
+	record.Catalog += earlier
+	return schemas.Pack(record)
+}

@@ -1,0 +1,88 @@
+package schemas
+
+import "fmt"
+
+// Summary is one line of a listing. The reply to a command has only its first five members.
+type Summary struct {
+	ID      string `json:"id"`
+	Machine string `json:"machine"`
+	Status  Status `json:"status"`
+	State   string `json:"state"`
+	Started Time   `json:"started"`
+
+	Thread   string `json:"thread,omitempty"`
+	Revision int    `json:"revision,omitempty"`
+	Ended    Time   `json:"ended,omitempty"`
+	Error    *Error `json:"error,omitempty"`
+	Usage    Usage  `json:"usage,omitzero"` // with that of the children
+	Parent   string `json:"parent,omitempty"`
+	// Waiting has the fields that people and other systems may give the run itself now.
+	Waiting []Waiting `json:"waiting,omitempty"`
+	// Indexed has the present fields that are declared with index: true.
+	Indexed Fields `json:"indexed,omitempty"`
+}
+
+// Filter picks runs. Each member that is set narrows it.
+type Filter struct {
+	Machine string `json:"machine,omitempty"`
+	Status  Status `json:"status,omitempty"`
+	State   string `json:"state,omitempty"`
+	Thread  string `json:"thread,omitempty"`
+	// The run started at or after Since, and before Until.
+	Since Time `json:"since,omitempty"`
+	Until Time `json:"until,omitempty"`
+	// Where gives indexed fields' present values, as text that is read by the field's type.
+	Where map[string]string `json:"where,omitempty"`
+	// Error is text in the run's error, and Search in its id or the start of its input. Case does not count.
+	Error  string `json:"error,omitempty"`
+	Search string `json:"search,omitempty"`
+
+	Asking        bool `json:"asking,omitempty"`        // a person may answer it now
+	Uncompensated bool `json:"uncompensated,omitempty"` // an undo has failed
+	Roots         bool `json:"roots,omitempty"`         // it has no parent
+}
+
+// ListRequest asks for a page of runs, newest first.
+type ListRequest struct {
+	Filter
+	Oldest bool `json:"oldest,omitempty"` // first
+	PageRequest
+}
+
+// UsageRequest asks for a page of [Total], by key, over the runs that a filter picks and their descendants.
+type UsageRequest struct {
+	Filter
+	// By is "machine", "agent", "day" or an indexed field.
+	By string `json:"by"`
+	// Zone is the IANA name of the days' time zone. Without one, they are OffsetSeconds east of UTC.
+	Zone          string `json:"zone,omitempty"`
+	OffsetSeconds int    `json:"offsetSeconds,omitempty"`
+	PageRequest
+}
+
+// Total is what some runs have used, each without its children. Runs that lack the field have the empty key.
+type Total struct {
+	Key   string `json:"key"`
+	Runs  int    `json:"runs"`
+	Usage Usage  `json:"usage"`
+}
+
+// Count is how many runs stand, or have ended, in one state with one status.
+type Count struct {
+	Machine string `json:"machine"`
+	State   string `json:"state"`
+	Status  Status `json:"status"`
+	Asking  bool   `json:"asking,omitempty"` // a person may answer these now
+	Runs    int    `json:"runs"`
+}
+
+// Cursor is that of the page of a listing that follows this run.
+func (s Summary) Cursor() string { return fmt.Sprintf("%d.%s", s.Started, s.ID) }
+
+// RecentRequest asks for the last of a run's events, oldest first. The reply has fewer than Limit if
+// no more fit in a message.
+type RecentRequest struct {
+	Run    string `json:"run"`
+	Before int    `json:"before,omitempty"` // the Seq of an event; 0 is after the newest
+	Limit  int    `json:"limit,omitempty"`
+}
