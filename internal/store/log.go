@@ -303,7 +303,7 @@ func (l *Log) judgeOne(c *commit) (finished bool) {
 		return false
 	}
 	if c.unsure {
-		next, err := runs.Get(l.tasks, kvcontext.Query{Seq: c.since + 1, NextFor: w.Subject})
+		next, err := runs.Get(l.tasks, kvcontext.Query{Seq: max(c.since, w.Last) + 1, NextFor: w.Subject})
 		if err != nil {
 			return false
 		}
