@@ -19,37 +19,10 @@ func (c *Client) history(ctx context.Context, run string, from *schemas.PageRequ
 	if err := checkRun(run); err != nil {
 		return failed[schemas.Event](err)
 	}
-	return pages[schemas.Event](ctx, c, subjects.APIHistory, *from, func(page schemas.PageRequest) any {
+	return pages[schemas.Event](ctx, c, *from, func(page schemas.PageRequest) request {
 		*from = page
-		return schemas.HistoryRequest{Run: run, PageRequest: page}
+		return jsonRequest(subjects.APIHistory, schemas.HistoryRequest{Run: run, PageRequest: page})
 	})
-}
-
-// Filter narrows a listing. The zero Filter lets everything through.
-type Filter struct {
-	Machine string
-	Status  schemas.Status
-	State   string
-	// Asking keeps the runs that a person may answer now, whatever else they wait for. A parent does not
-	// ask for its child.
-	Asking bool
-	// After is the [schemas.Summary.Cursor] of the run that the listing follows.
-	After string
-	Limit int
-}
-
-func (f Filter) request(page schemas.PageRequest) any {
-	return schemas.ListRequest{Filter: schemas.Filter{Machine: f.Machine, Status: f.Status, State: f.State, Asking: f.Asking}, PageRequest: page}
-}
-
-// List yields runs, child runs included, newest first.
-func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[schemas.Summary, error] {
-	if filter.Machine != "" {
-		if err := checkMachine(filter.Machine); err != nil {
-			return failed[schemas.Summary](err)
-		}
-	}
-	return pages[schemas.Summary](ctx, c, subjects.APIList, schemas.PageRequest{Limit: filter.Limit, Cursor: filter.After}, filter.request)
 }
 
 // Refused yields the inbox messages that could not be applied, newest first.
@@ -68,14 +41,14 @@ func (c *Client) Definitions(ctx context.Context) iter.Seq2[schemas.Applied, err
 }
 
 func all[T any](ctx context.Context, c *Client, endpoint subjects.Endpoint) iter.Seq2[T, error] {
-	return pages[T](ctx, c, endpoint, schemas.PageRequest{}, func(page schemas.PageRequest) any { return page })
+	return pages[T](ctx, c, schemas.PageRequest{}, func(page schemas.PageRequest) request { return jsonRequest(endpoint, page) })
 }
 
 // pages yields from the first page on. That page's Limit, unless it is 0, bounds the whole.
-func pages[T any](ctx context.Context, c *Client, endpoint subjects.Endpoint, first schemas.PageRequest, body func(schemas.PageRequest) any) iter.Seq2[T, error] {
+func pages[T any](ctx context.Context, c *Client, first schemas.PageRequest, next func(schemas.PageRequest) request) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for at := first; ; {
-			page, err := ask[schemas.Page[T]](ctx, c, jsonRequest(endpoint, body(at)))
+			page, err := ask[schemas.Page[T]](ctx, c, next(at))
 			if err != nil {
 				failed[T](err)(yield)
 				return

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -11,7 +12,9 @@ import (
 
 // Retry describes a failed run to take on. It may set any field, in one of Context, Text and Files, as in [Start].
 type Retry struct {
-	Run     string
+	Run string
+	// Failed, if not 0, is the run's [schemas.Summary.Ended]. Only that failure is retried, and only once.
+	Failed  schemas.Time
 	Context map[string]any
 	Text    map[string]string
 	Files   map[string]io.Reader
@@ -20,19 +23,28 @@ type Retry struct {
 // Retry takes a failed run on from where it failed, and its failed children with it. Stages and fan-out
 // items that had finished are not done again. A run that has undone any step is refused: fork it.
 func (c *Client) Retry(ctx context.Context, retry Retry) error {
-	run, err := c.show(ctx, retry.Run)
+	err := checkRun(retry.Run)
+	if err == nil && retry.Failed == 0 {
+		retry.Failed, err = c.failedAt(ctx, retry.Run)
+	}
 	if err != nil {
 		return err
 	}
-	body := schemas.RetryRequest{Run: retry.Run}
-	if run.Status == schemas.StatusFailed {
-		body.Failed = run.Updated
-	}
+	body := schemas.RetryRequest{Run: retry.Run, Failed: retry.Failed}
 	if body.Given, err = c.sender(ctx, retry.Run).given(retry.Context, retry.Text, retry.Files); err != nil {
 		return err
 	}
 	_, err = c.send(ctx, jsonRequest(subjects.APIRetry, &body))
 	return err
+}
+
+// failedAt returns 0 for a run that has not failed.
+func (c *Client) failedAt(ctx context.Context, id string) (schemas.Time, error) {
+	run, err := c.show(ctx, id)
+	if err != nil || run.Status != schemas.StatusFailed {
+		return 0, err
+	}
+	return run.Updated, nil
 }
 
 // Fork describes a new run that begins where another once stood. It may set any field, as [Retry] may.
@@ -79,9 +91,24 @@ func (c *Client) Purge(ctx context.Context, id string) error {
 	return nil
 }
 
+// PurgeThread removes what agents remember in the mesh under a thread, unless a run of that thread is live. The
+// thread's runs stay: [Filter] finds them.
+func (c *Client) PurgeThread(ctx context.Context, thread string) error {
+	if thread == "" || !utf8.ValidString(thread) {
+		return invalid(errors.New("a thread's label must be text, and not empty"))
+	}
+	return c.purge(ctx, schemas.PurgeRequest{Thread: thread})
+}
+
 // AwaitErased returns once all that has been purged so far is in no stream, and in no running coordinator's index.
+// A backup that is under way holds it up. Like [Client.Wait], it goes on through outages.
 func (c *Client) AwaitErased(ctx context.Context) error {
-	return c.purge(ctx, schemas.PurgeRequest{Wait: true})
+	for {
+		err := c.purge(ctx, schemas.PurgeRequest{Wait: true})
+		if schemas.CodeOf(err) != schemas.CodeUnavailable {
+			return err
+		}
+	}
 }
 
 func (c *Client) purge(ctx context.Context, body schemas.PurgeRequest) error {

@@ -37,6 +37,7 @@ type Filter struct {
 	Error  string `json:"error,omitempty"`
 	Search string `json:"search,omitempty"`
 
+	Live          bool `json:"live,omitempty"`          // it has not ended
 	Asking        bool `json:"asking,omitempty"`        // a person may answer it now
 	Uncompensated bool `json:"uncompensated,omitempty"` // an undo has failed
 	Roots         bool `json:"roots,omitempty"`         // it has no parent
@@ -46,6 +47,8 @@ type Filter struct {
 type ListRequest struct {
 	Filter
 	Oldest bool `json:"oldest,omitempty"` // first
+	// Brief leaves out Waiting, which takes longer than all the rest.
+	Brief bool `json:"brief,omitempty"`
 	PageRequest
 }
 

@@ -22,7 +22,7 @@ type Query struct {
 
 func (q *Query) allows(s Stand) bool {
 	return cmp.Or(q.Machine, s.Machine) == s.Machine && cmp.Or(q.State, s.State) == s.State && cmp.Or(q.Status, s.Status) == s.Status &&
-		(s.Asking || !q.Asking) && (s.Uncompensated || !q.Uncompensated) && (!s.Child || !q.Roots)
+		(s.Asking || !q.Asking) && (s.Uncompensated || !q.Uncompensated) && (!s.Child || !q.Roots) && (!s.Status.Ended() || !q.Live)
 }
 
 // byStand reports whether where a run stands, and when it started, are all that the query asks.

@@ -89,7 +89,7 @@ func (s *Service) List(ctx context.Context, _ Principal, request *schemas.ListRe
 	rows, err := s.Store.Index.List(ctx, q, request.Oldest, after, page.limit+1)
 	for i := 0; i < len(rows) && err == nil; i++ {
 		line := s.summary(rows[i])
-		if rows[i].Listens && i < page.limit {
+		if rows[i].Listens && !request.Brief && i < page.limit {
 			line.Waiting, err = s.openFields(ctx, rows[i])
 		}
 		var previous string

@@ -2,19 +2,12 @@ package client
 
 import (
 	"context"
-	"iter"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
 
 // These calls cost the same however many runs there are, and however long or large.
-
-// Census counts the runs that [Client.List] would yield, by machine, state and status. It ignores the
-// filter's After and Limit.
-func (c *Client) Census(ctx context.Context, filter Filter) iter.Seq2[schemas.Count, error] {
-	return pages[schemas.Count](ctx, c, subjects.APICensus, schemas.PageRequest{}, filter.request)
-}
 
 // Peek is [Client.Show], but leaves large values in the run's Stored, for [Client.Load]. The run's
 // input is there too, whatever its size, under the key "input".
