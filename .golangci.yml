@@ -15,31 +15,50 @@ linters:
     # forbidden package in, so that the rules hold for what is linked, not only for what is imported.
     depguard:
       rules:
-        schemas:
-          files: ["**/schemas/*.go", "!$test"]
+        codec:
+          files: ["**/internal/codec/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/vmihailenco/msgpack/v5]
+        schemas:
+          files: ["**/schemas/*.go", "**/internal/naming/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/vmihailenco/msgpack/v5
+            - github.com/stagebell/stagebell/internal/codec
+            - github.com/stagebell/stagebell/internal/naming
+        forms:
+          files: ["**/internal/{protocol,spec,stored,refs}/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/stagebell/stagebell/internal/codec
+            - github.com/stagebell/stagebell/internal/naming
+            - github.com/stagebell/stagebell/schemas
         subjects:
           files: ["**/subjects/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/nats-io/nats.go, github.com/stagebell/stagebell/schemas]
+          allow: [$gostd, github.com/stagebell/stagebell/internal/naming, github.com/stagebell/stagebell/schemas]
         expr:
           files: ["**/internal/expr/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/stagebell/stagebell/schemas]
+          allow: [github.com/stagebell/stagebell/internal/codec, github.com/stagebell/stagebell/schemas]
           deny:
-            - { pkg: github.com/stagebell/stagebell/, desc: expr stands only on schemas }
+            - { pkg: github.com/stagebell/stagebell/, desc: expr stands only on schemas and codec }
             - { pkg: github.com/nats-io/, desc: the reducer imports expr }
         machine:
           files: ["**/machine/**", "**/internal/decode/*.go", "!$test"]
           list-mode: lax
           allow:
             - github.com/stagebell/stagebell/schemas
+            - github.com/stagebell/stagebell/internal/codec
+            - github.com/stagebell/stagebell/internal/naming
+            - github.com/stagebell/stagebell/internal/spec
             - github.com/stagebell/stagebell/internal/decode
             - github.com/stagebell/stagebell/internal/expr
             - github.com/stagebell/stagebell/machine
           deny:
-            - { pkg: github.com/stagebell/stagebell/, desc: machine stands only on decode, expr and schemas }
+            - { pkg: github.com/stagebell/stagebell/, desc: "machine stands only on decode, expr, spec and what is below them" }
             - { pkg: github.com/nats-io/, desc: the reducer imports machine }
         reducer:
           files: ["**/internal/engine/reducer/*.go", "!$test"]
@@ -57,6 +76,12 @@ linters:
             - strings
             - time
             - unicode
+            - github.com/stagebell/stagebell/internal/codec
+            - github.com/stagebell/stagebell/internal/naming
+            - github.com/stagebell/stagebell/internal/protocol
+            - github.com/stagebell/stagebell/internal/refs
+            - github.com/stagebell/stagebell/internal/spec
+            - github.com/stagebell/stagebell/internal/stored
             - github.com/stagebell/stagebell/schemas
             - github.com/stagebell/stagebell/internal/expr
             - github.com/stagebell/stagebell/machine
@@ -74,6 +99,11 @@ linters:
             - github.com/stagebell/stagebell/subjects
             - github.com/stagebell/stagebell/stageworker$
             - github.com/stagebell/stagebell/stageworker/internal/
+            - github.com/stagebell/stagebell/internal/codec
+            - github.com/stagebell/stagebell/internal/naming
+            - github.com/stagebell/stagebell/internal/protocol
+            - github.com/stagebell/stagebell/internal/refs
+            - github.com/stagebell/stagebell/internal/stored
             - github.com/stagebell/stagebell/internal/upload
             - github.com/stagebell/stagebell/internal/observe
             - github.com/stagebell/stagebell/internal/bus
@@ -90,7 +120,7 @@ linters:
           deny:
             - { pkg: github.com/stagebell/stagebell/mesh, desc: imports point down }
             - { pkg: github.com/stagebell/stagebell/workflow, desc: imports point down }
-            - { pkg: github.com/stagebell/stagebell/internal/web, desc: imports point down }
+            - { pkg: github.com/stagebell/stagebell/gateway, desc: imports point down }
             - { pkg: github.com/stagebell/stagebell/cmd, desc: imports point down }
   exclusions:
     presets: [std-error-handling]

@@ -66,7 +66,7 @@ install-test:
 # The independent servers and clients, from npm, that some tests need.
 .PHONY: peertools
 peertools:
-	internal/peertools/install
+	internal/testkit/peertools/install
 
 generate:
 	go generate ./...

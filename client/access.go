@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -21,7 +22,7 @@ func Key(file string) nats.Option {
 		if err != nil {
 			return fmt.Errorf("reading the key: %w", err)
 		}
-		pair, err := nkeys.ParseDecoratedUserNKey(append(bytes.TrimSpace(schemas.Unmarked(seed)), '\n'))
+		pair, err := nkeys.ParseDecoratedUserNKey(append(bytes.TrimSpace(codec.Unmarked(seed)), '\n'))
 		if err != nil {
 			return fmt.Errorf("the key %s: %w", file, err)
 		}

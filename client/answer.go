@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -34,7 +35,7 @@ func (c *Client) Answer(ctx context.Context, answer Answer) error {
 	if err != nil {
 		return err
 	}
-	body := schemas.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Given: given, Request: rand.Text()}
+	body := protocol.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Given: given, Request: rand.Text()}
 	taker, err := ask[schemas.Summary](ctx, c, request{endpoint: subjects.APIAnswer, work: values.work(), body: func(age time.Duration) ([]byte, error) {
 		if age > 0 {
 			body.AgeMS = int(age.Milliseconds()) + 1 // rounded up: a repeat never looks like a first try

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -19,9 +20,9 @@ func (c *Client) Apply(ctx context.Context, sources ...schemas.Source) ([]schema
 	if err != nil {
 		return nil, err
 	}
-	r := jsonRequest(subjects.APIApply, schemas.ApplyRequest{Sources: sources})
+	r := jsonRequest(subjects.APIApply, protocol.ApplyRequest{Sources: sources})
 	if ref != nil {
-		r = jsonRequest(subjects.APIApply, schemas.ApplyRequest{SourcesRef: ref})
+		r = jsonRequest(subjects.APIApply, protocol.ApplyRequest{SourcesRef: ref})
 		r.hold = time.Duration(ref.Size) * checkPerByte
 	}
 	applied, err := ask[[]schemas.Applied](ctx, c, r)

@@ -16,6 +16,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -138,12 +140,12 @@ func (c *Client) try(ctx context.Context, r request, body []byte, timeout time.D
 	before := c.nc.LastError()
 	reply, err := c.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: c.ns.API(r.endpoint), Header: r.header, Data: body})
 	if errors.Is(err, nats.ErrMaxPayload) {
-		return nil, schemas.Errorf(schemas.CodeRefused, "%v", cmp.Or(bus.CheckPayload(c.nc), err))
+		return nil, protocol.Errorf(schemas.CodeRefused, "%v", cmp.Or(bus.CheckPayload(c.nc), err))
 	}
 	if err != nil {
 		return nil, cmp.Or(c.denied(c.ns.API(r.endpoint), before), err)
 	}
-	code := reply.Header.Get(schemas.CodeHeader)
+	code := reply.Header.Get(protocol.CodeHeader)
 	if code == "" {
 		return reply.Data, nil
 	}
@@ -176,9 +178,9 @@ func invalid(err error) error {
 	return &schemas.APIError{Code: schemas.CodeInvalid, Message: err.Error()}
 }
 
-func checkRun(id string) error { return invalid(schemas.CheckName("run id", id)) }
+func checkRun(id string) error { return invalid(naming.Check("run id", id)) }
 
-func checkMachine(name string) error { return invalid(schemas.CheckCallee("machine", name)) }
+func checkMachine(name string) error { return invalid(naming.CheckCallee("machine", name)) }
 
 func sleep(ctx context.Context, d time.Duration) error {
 	select {

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -54,14 +55,14 @@ type Filter struct {
 func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[schemas.Summary, error] {
 	first := schemas.PageRequest{Limit: filter.Limit, Cursor: filter.After}
 	return find[schemas.Summary](ctx, c, &filter, first, func(f schemas.Filter, page schemas.PageRequest) request {
-		return jsonRequest(subjects.APIList, schemas.ListRequest{Filter: f, Oldest: filter.Oldest, Brief: filter.Brief, PageRequest: page})
+		return jsonRequest(subjects.APIList, protocol.ListRequest{Filter: f, Oldest: filter.Oldest, Brief: filter.Brief, PageRequest: page})
 	})
 }
 
 // Census counts the runs that pass a filter, by machine, state and status.
 func (c *Client) Census(ctx context.Context, filter Filter) iter.Seq2[schemas.Count, error] {
 	return find[schemas.Count](ctx, c, &filter, schemas.PageRequest{}, func(f schemas.Filter, page schemas.PageRequest) request {
-		return jsonRequest(subjects.APICensus, schemas.ListRequest{Filter: f, PageRequest: page})
+		return jsonRequest(subjects.APICensus, protocol.ListRequest{Filter: f, PageRequest: page})
 	})
 }
 
@@ -69,7 +70,7 @@ func (c *Client) Census(ctx context.Context, filter Filter) iter.Seq2[schemas.Co
 // By is "machine", "agent", "day" or an indexed field. A run belongs to the day, in zone, on which it started;
 // a nil zone is UTC. The totals come in the order of their keys.
 func (c *Client) Totals(ctx context.Context, filter Filter, by string, zone *time.Location) iter.Seq2[schemas.Total, error] {
-	body := schemas.UsageRequest{By: by}
+	body := protocol.UsageRequest{By: by}
 	if zone != nil {
 		body.Zone = nameOf(zone)
 		_, body.OffsetSeconds = time.Now().In(zone).Zone()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -21,7 +22,7 @@ func (c *Client) history(ctx context.Context, run string, from *schemas.PageRequ
 	}
 	return pages[schemas.Event](ctx, c, *from, func(page schemas.PageRequest) request {
 		*from = page
-		return jsonRequest(subjects.APIHistory, schemas.HistoryRequest{Run: run, PageRequest: page})
+		return jsonRequest(subjects.APIHistory, protocol.HistoryRequest{Run: run, PageRequest: page})
 	})
 }
 

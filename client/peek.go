@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -15,7 +16,7 @@ func (c *Client) Peek(ctx context.Context, id string) (*schemas.Run, error) {
 	if err := checkRun(id); err != nil {
 		return nil, err
 	}
-	return ask[schemas.Run](ctx, c, jsonRequest(subjects.APIShow, schemas.RunRequest{Run: id, Input: true}))
+	return ask[schemas.Run](ctx, c, jsonRequest(subjects.APIShow, protocol.RunRequest{Run: id, Input: true}))
 }
 
 // Load returns a value from a run's Stored.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -30,7 +31,7 @@ func (c *Client) Retry(ctx context.Context, retry Retry) error {
 	if err != nil {
 		return err
 	}
-	body := schemas.RetryRequest{Run: retry.Run, Failed: retry.Failed}
+	body := protocol.RetryRequest{Run: retry.Run, Failed: retry.Failed}
 	if body.Given, err = c.sender(ctx, retry.Run).given(retry.Context, retry.Text, retry.Files); err != nil {
 		return err
 	}
@@ -67,7 +68,7 @@ func (c *Client) Fork(ctx context.Context, fork Fork) (id string, err error) {
 	if err := errors.Join(checkRun(fork.Run), checkRun(fork.ID)); err != nil {
 		return "", err
 	}
-	body := schemas.ForkRequest{Run: fork.Run, At: fork.At, ID: fork.ID}
+	body := protocol.ForkRequest{Run: fork.Run, At: fork.At, ID: fork.ID}
 	if body.Given, err = c.sender(ctx, fork.ID).given(fork.Context, fork.Text, fork.Files); err != nil {
 		return "", err
 	}
@@ -85,7 +86,7 @@ func (c *Client) Purge(ctx context.Context, id string) error {
 	if _, err := c.show(ctx, id); err != nil && schemas.CodeOf(err) != schemas.CodeRefused { // a damaged run cannot be shown
 		return err
 	}
-	if err := c.purge(ctx, schemas.PurgeRequest{Run: id}); schemas.CodeOf(err) != schemas.CodeNotFound { // an earlier try may have done it
+	if err := c.purge(ctx, protocol.PurgeRequest{Run: id}); schemas.CodeOf(err) != schemas.CodeNotFound { // an earlier try may have done it
 		return err
 	}
 	return nil
@@ -97,21 +98,21 @@ func (c *Client) PurgeThread(ctx context.Context, thread string) error {
 	if thread == "" || !utf8.ValidString(thread) {
 		return invalid(errors.New("a thread's label must be text, and not empty"))
 	}
-	return c.purge(ctx, schemas.PurgeRequest{Thread: thread})
+	return c.purge(ctx, protocol.PurgeRequest{Thread: thread})
 }
 
 // AwaitErased returns once all that has been purged so far is in no stream, and in no running coordinator's index.
 // A backup that is under way holds it up. Like [Client.Wait], it goes on through outages.
 func (c *Client) AwaitErased(ctx context.Context) error {
 	for {
-		err := c.purge(ctx, schemas.PurgeRequest{Wait: true})
+		err := c.purge(ctx, protocol.PurgeRequest{Wait: true})
 		if schemas.CodeOf(err) != schemas.CodeUnavailable {
 			return err
 		}
 	}
 }
 
-func (c *Client) purge(ctx context.Context, body schemas.PurgeRequest) error {
+func (c *Client) purge(ctx context.Context, body protocol.PurgeRequest) error {
 	request := jsonRequest(subjects.APIPurge, &body)
 	request.hold = c.patience
 	_, err := c.send(ctx, request)

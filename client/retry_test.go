@@ -14,6 +14,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -42,7 +43,7 @@ func on[T any](s scripted, endpoint subjects.Endpoint, reply func(T) any) {
 		body := reply(request)
 		out := &nats.Msg{Data: []byte(schemas.JSON(body))}
 		if refusal, ok := body.(*schemas.APIError); ok {
-			out.Header = nats.Header{schemas.CodeHeader: {string(refusal.Code)}}
+			out.Header = nats.Header{protocol.CodeHeader: {string(refusal.Code)}}
 		}
 		if body != nil {
 			_ = msg.RespondMsg(out)
@@ -76,8 +77,8 @@ func TestNoCoordinator(t *testing.T) {
 
 func TestAnAnswerIsRepeatedAsTheSameRequest(t *testing.T) {
 	s := script(t, client.Config{})
-	tries := make(chan schemas.AnswerRequest, 3)
-	on(s, subjects.APIAnswer, func(r schemas.AnswerRequest) any {
+	tries := make(chan protocol.AnswerRequest, 3)
+	on(s, subjects.APIAnswer, func(r protocol.AnswerRequest) any {
 		tries <- r
 		return []any{nil, &schemas.APIError{Code: schemas.CodeUnavailable}, schemas.Summary{}}[len(tries)-1]
 	})
@@ -96,7 +97,7 @@ func TestAnAnswerIsRepeatedAsTheSameRequest(t *testing.T) {
 func TestAStartIsRepeatedWithTheSameID(t *testing.T) {
 	s := script(t, client.Config{})
 	ids := make(chan string, 2)
-	on(s, subjects.APIStart, func(r schemas.StartRequest) any {
+	on(s, subjects.APIStart, func(r protocol.StartRequest) any {
 		ids <- r.ID
 		return []any{&schemas.APIError{Code: schemas.CodeUnavailable}, schemas.Run{ID: r.ID}}[len(ids)-1]
 	})
@@ -109,7 +110,7 @@ func TestAStartIsRepeatedWithTheSameID(t *testing.T) {
 func TestARefusalIsNotRepeated(t *testing.T) {
 	s := script(t, client.Config{})
 	var tries atomic.Int32
-	on(s, subjects.APICancel, func(schemas.RunRequest) any {
+	on(s, subjects.APICancel, func(protocol.RunRequest) any {
 		tries.Add(1)
 		return &schemas.APIError{Code: schemas.CodeRefused, Message: "too late"}
 	})
@@ -122,7 +123,7 @@ func TestARefusalIsNotRepeated(t *testing.T) {
 func TestWaitOutlastsPatience(t *testing.T) {
 	s := script(t, client.Config{Patience: time.Nanosecond})
 	var tries atomic.Int32
-	on(s, subjects.APIWait, func(schemas.RunRequest) any {
+	on(s, subjects.APIWait, func(protocol.RunRequest) any {
 		if tries.Add(1) < 5 {
 			return &schemas.APIError{Code: schemas.CodeUnavailable}
 		}
@@ -136,7 +137,7 @@ func TestWaitOutlastsPatience(t *testing.T) {
 
 func TestListJoinsPagesUpToItsLimit(t *testing.T) {
 	s := script(t, client.Config{})
-	on(s, subjects.APIList, func(r schemas.ListRequest) any {
+	on(s, subjects.APIList, func(r protocol.ListRequest) any {
 		return map[string]schemas.Page[schemas.Summary]{
 			"":  {Items: []schemas.Summary{{ID: "a"}, {ID: "b"}}, Next: "1"},
 			"1": {Next: "2"},
@@ -162,7 +163,7 @@ func TestFollowMakesUpForLostAndDoubledEvents(t *testing.T) {
 	}
 	var stored atomic.Int32
 	stored.Store(1)
-	on(s, subjects.APIHistory, func(schemas.HistoryRequest) any {
+	on(s, subjects.APIHistory, func(protocol.HistoryRequest) any {
 		return schemas.Page[schemas.Event]{Items: events[:stored.Load()]}
 	})
 	var got []string

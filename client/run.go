@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -22,10 +23,10 @@ func (c *Client) Show(ctx context.Context, id string) (*schemas.Run, error) {
 
 // show leaves large values unloaded.
 func (c *Client) show(ctx context.Context, id string) (*schemas.Run, error) {
-	return c.askRun(ctx, subjects.APIShow, schemas.RunRequest{Run: id})
+	return c.askRun(ctx, subjects.APIShow, protocol.RunRequest{Run: id})
 }
 
-func (c *Client) askRun(ctx context.Context, endpoint subjects.Endpoint, body schemas.RunRequest) (*schemas.Run, error) {
+func (c *Client) askRun(ctx context.Context, endpoint subjects.Endpoint, body protocol.RunRequest) (*schemas.Run, error) {
 	if err := checkRun(body.Run); err != nil {
 		return nil, err
 	}
@@ -36,7 +37,7 @@ func (c *Client) askRun(ctx context.Context, endpoint subjects.Endpoint, body sc
 
 // Cancel returns once the run's cancellation is on disk. Its compensations may still be running.
 func (c *Client) Cancel(ctx context.Context, id string) error {
-	_, err := c.askRun(ctx, subjects.APICancel, schemas.RunRequest{Run: id})
+	_, err := c.askRun(ctx, subjects.APICancel, protocol.RunRequest{Run: id})
 	return err
 }
 
@@ -48,7 +49,7 @@ func (c *Client) Wait(ctx context.Context, id string) (*schemas.Run, error) {
 // WaitParked is [Client.Wait], but also returns a run whose tree waits only for people and other systems,
 // with no timer due within a minute.
 func (c *Client) WaitParked(ctx context.Context, id string) (*schemas.Run, error) {
-	return c.wait(ctx, id, schemas.UntilParked, func(run *schemas.Run) bool { return run.Rest == schemas.RestParked })
+	return c.wait(ctx, id, protocol.UntilParked, func(run *schemas.Run) bool { return run.Rest == schemas.RestParked })
 }
 
 // Until returns a run once it has ended or holds returns true. It looks again whenever the run or
@@ -56,11 +57,11 @@ func (c *Client) WaitParked(ctx context.Context, id string) (*schemas.Run, error
 // lacks the values in its Stored; the one that is returned is whole. Like [Client.Wait], Until goes
 // on through outages.
 func (c *Client) Until(ctx context.Context, id string, holds func(*schemas.Run) bool) (*schemas.Run, error) {
-	return c.wait(ctx, id, schemas.UntilChange, holds)
+	return c.wait(ctx, id, protocol.UntilChange, holds)
 }
 
-func (c *Client) wait(ctx context.Context, id string, until schemas.Until, holds func(*schemas.Run) bool) (*schemas.Run, error) {
-	request := schemas.RunRequest{Run: id, WaitMS: int(pollEvery.Milliseconds()), Until: until}
+func (c *Client) wait(ctx context.Context, id string, until protocol.Until, holds func(*schemas.Run) bool) (*schemas.Run, error) {
+	request := protocol.RunRequest{Run: id, WaitMS: int(pollEvery.Milliseconds()), Until: until}
 	for {
 		run, err := c.askRun(ctx, subjects.APIWait, request)
 		if err == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -15,7 +16,7 @@ func (c *Client) Source(ctx context.Context, name string, catalog uint64) (schem
 	if err := checkMachine(name); err != nil {
 		return source, err
 	}
-	request := jsonRequest(subjects.APIDefinitions, schemas.DefinitionsRequest{Name: name, Catalog: catalog})
+	request := jsonRequest(subjects.APIDefinitions, protocol.DefinitionsRequest{Name: name, Catalog: catalog})
 	page, err := ask[schemas.Page[schemas.Applied]](ctx, c, request)
 	if err != nil {
 		return source, err
@@ -25,7 +26,7 @@ func (c *Client) Source(ctx context.Context, name string, catalog uint64) (schem
 	}
 	// Definitions belong to no run.
 	load := func(id string, part int) ([]byte, error) {
-		return c.send(ctx, jsonRequest(subjects.APIGet, schemas.PartRequest{ID: id, Part: part}))
+		return c.send(ctx, jsonRequest(subjects.APIGet, protocol.PartRequest{ID: id, Part: part}))
 	}
 	if err := page.Items[0].Source.Unpack(load, &source); err != nil {
 		return schemas.Source{}, fmt.Errorf("cannot load the definition of %s: %w", name, err)

@@ -9,6 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -66,9 +68,9 @@ func (c *Client) start(ctx context.Context, start Start, hold time.Duration) (*s
 	if err := start.check(); err != nil {
 		return nil, err
 	}
-	body := schemas.StartRequest{Machine: start.Machine, ID: start.ID, Thread: start.Thread, WaitMS: int(hold.Milliseconds())}
+	body := protocol.StartRequest{Machine: start.Machine, ID: start.ID, Thread: start.Thread, WaitMS: int(hold.Milliseconds())}
 	if start.UntilParked {
-		body.Until = schemas.UntilParked
+		body.Until = protocol.UntilParked
 	}
 	values := c.sender(ctx, start.ID)
 	values.machine = start.Machine
@@ -89,9 +91,9 @@ func (s *Start) check() error {
 	case len(s.Input) > schemas.MaxValueBytes:
 		return invalid(fmt.Errorf("input: %w", schemas.ErrValueTooLarge))
 	case !utf8.ValidString(s.Input):
-		return invalid(fmt.Errorf("input: %w", schemas.ErrNotText))
+		return invalid(fmt.Errorf("input: %w", codec.ErrNotText))
 	case !utf8.ValidString(s.Thread):
-		return invalid(fmt.Errorf("thread: %w", schemas.ErrNotText))
+		return invalid(fmt.Errorf("thread: %w", codec.ErrNotText))
 	}
 	if err := checkMachine(s.Machine); err != nil {
 		return err

@@ -16,6 +16,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -31,7 +34,7 @@ type sender struct {
 	c    *Client
 	run  string
 	room int
-	// What the values are for, as far as it is known: see [schemas.PartRequest].
+	// What the values are for, as far as it is known: see [protocol.PartRequest].
 	machine, field string
 	size           int64
 	parts          int // stored so far
@@ -79,7 +82,7 @@ func sizeOf(r io.Reader) int64 {
 
 // packed returns nil if v is to go in place.
 func (s *sender) packed(v any) (*schemas.Ref, error) {
-	data := schemas.Pack(v)
+	data := codec.Pack(v)
 	if len(data) > schemas.MaxValueBytes {
 		return nil, invalid(schemas.ErrValueTooLarge)
 	}
@@ -111,7 +114,7 @@ func (s *sender) work() time.Duration {
 
 func (s *sender) put(id string, part int, data []byte) error {
 	s.parts++
-	name, err := json.Marshal(schemas.PartRequest{
+	name, err := json.Marshal(protocol.PartRequest{
 		Run: s.run, ID: id, Part: part, Machine: s.machine, Field: s.field, Size: max(s.size, int64(part)*schemas.PartBytes+int64(len(data))),
 	})
 	if err != nil {
@@ -119,26 +122,26 @@ func (s *sender) put(id string, part int, data []byte) error {
 	}
 	_, err = s.c.send(s.ctx, request{
 		endpoint: subjects.APIPut,
-		header:   nats.Header{schemas.PartHeader: {string(name)}},
+		header:   nats.Header{protocol.PartHeader: {string(name)}},
 		body:     func(time.Duration) ([]byte, error) { return data, nil },
 	})
 	return err
 }
 
-func (s *sender) given(typed map[string]any, texts map[string]string, files map[string]io.Reader) (schemas.Given, error) {
+func (s *sender) given(typed map[string]any, texts map[string]string, files map[string]io.Reader) (protocol.Given, error) {
 	if len(typed)+len(texts)+len(files) == 0 {
-		return schemas.Given{}, nil
+		return protocol.Given{}, nil
 	}
 	names := fieldNames(typed, texts, files)
 	for i, name := range names {
-		if err := schemas.CheckName("field", name); err != nil {
-			return schemas.Given{}, invalid(err)
+		if err := naming.Check("field", name); err != nil {
+			return protocol.Given{}, invalid(err)
 		}
 		if i > 0 && name == names[i-1] {
-			return schemas.Given{}, invalid(fmt.Errorf("field %s is given twice", name))
+			return protocol.Given{}, invalid(fmt.Errorf("field %s is given twice", name))
 		}
 	}
-	given := schemas.Given{Context: schemas.Fields{}, Text: map[string]string{}, Stored: map[string]schemas.Ref{}}
+	given := protocol.Given{Context: schemas.Fields{}, Text: map[string]string{}, Stored: map[string]schemas.Ref{}}
 	for _, name := range names {
 		var ref *schemas.Ref
 		var err error
@@ -147,13 +150,13 @@ func (s *sender) given(typed map[string]any, texts map[string]string, files map[
 			given.Text[name], ref, err = s.text(text)
 		} else if file, ok := files[name]; ok {
 			given.Text[name], ref, err = s.file(file)
-		} else if given.Context[name], err = schemas.Plain(typed[name]); err != nil {
+		} else if given.Context[name], err = codec.Plain(typed[name]); err != nil {
 			err = invalid(err)
 		} else {
 			ref, err = s.packed(given.Context[name])
 		}
 		if err != nil {
-			return schemas.Given{}, fmt.Errorf("field %s: %w", name, err)
+			return protocol.Given{}, fmt.Errorf("field %s: %w", name, err)
 		}
 		if ref != nil {
 			delete(given.Text, name)
@@ -184,7 +187,7 @@ func (c *Client) loader(ctx context.Context, run string) schemas.Loader {
 		if err := checkRun(run); err != nil {
 			return nil, err
 		}
-		return c.send(ctx, jsonRequest(subjects.APIGet, schemas.PartRequest{Run: run, ID: id, Part: part}))
+		return c.send(ctx, jsonRequest(subjects.APIGet, protocol.PartRequest{Run: run, ID: id, Part: part}))
 	}
 }
 
@@ -209,7 +212,7 @@ func (c *Client) complete(ctx context.Context, run *schemas.Run) error {
 		return nil
 	}
 	text, err := run.OutputBlob.Value().Text(c.loader(ctx, run.ID))
-	if errors.Is(err, schemas.ErrNotText) {
+	if errors.Is(err, codec.ErrNotText) {
 		return nil
 	}
 	if err != nil {
@@ -229,12 +232,12 @@ func place(run *schemas.Run, key string, value schemas.Value, load schemas.Loade
 	}
 	switch key {
 	case "output":
-		run.Output = new(schemas.Text(v))
+		run.Output = new(codec.Text(v))
 	case "path":
 		states, _ := v.([]any)
 		run.Path = make([]string, len(states))
 		for i, state := range states {
-			run.Path[i] = schemas.Text(state)
+			run.Path[i] = codec.Text(state)
 		}
 	}
 	return nil

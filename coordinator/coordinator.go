@@ -25,8 +25,8 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/index"
-	"github.com/stagebell/stagebell/internal/memory"
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/ram"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
@@ -151,7 +151,7 @@ func (c *Coordinator) wire(streams *kvcontext.Streams) {
 	c.store = store.New(c.tasks, streams, c.ns)
 	c.catalog = catalog.New(c.store, c.ns)
 	c.clock = clock.New(streams.Inbox)
-	c.costly = admission.NewCostly(memory.Limit())
+	c.costly = admission.NewCostly(ram.Limit())
 	c.election = election.New(c.tasks, c.conn, c.ns, c.store)
 	c.events = outbox.Live{Conn: c.conn, Namespace: c.ns, Heard: c.config.Heard}
 	c.service = &service.Service{
@@ -168,10 +168,10 @@ func (c *Coordinator) engine(ctx context.Context) *engine.Engine {
 			Lookup: func(name string, version uint64) (*machine.Callee, error) {
 				return c.catalog.Callee(ctx, name, version)
 			},
-			Values: func(record *schemas.Record) schemas.Loader { return c.store.Loader(ctx, stored.TreeOf(record)) },
+			Values: func(record *stored.Record) schemas.Loader { return c.store.Loader(ctx, stored.TreeOf(record)) },
 			Lease:  c.config.Lease, StepBytes: c.costly.StepBytes(),
 		},
-		Record: func(run string) (*schemas.Record, error) {
+		Record: func(run string) (*stored.Record, error) {
 			revision, err := c.store.InBucket(ctx, run) // as the child of a live run is
 			if errors.Is(err, stored.ErrUnreadable) {
 				return nil, nil

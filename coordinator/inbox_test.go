@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/subjects"
@@ -72,7 +73,7 @@ func TestASecondClickDoesNotAnswerTheNextVisit(t *testing.T) {
 		t.Errorf("the reason is %q", e.Reason)
 	}
 	must(r.js.PublishMsg(r.ctx, &nats.Msg{
-		Subject: ns.Answer("r", "verdict"), Data: []byte("go"), Header: nats.Header{schemas.VisitHeader: {"1"}},
+		Subject: ns.Answer("r", "verdict"), Data: []byte("go"), Header: nats.Header{protocol.VisitHeader: {"1"}},
 	}))(t)
 	if e := receive(r, refused); !strings.Contains(e.Reason, "visit 1") {
 		t.Errorf("the reason is %q", e.Reason)
@@ -112,9 +113,9 @@ func TestAnAnswerThatIsSentAgainIsAppliedOnce(t *testing.T) {
 	first := r.lead(gate)
 	r.start("gate", "r")
 	send := func(ageMS int) {
-		request := schemas.AnswerRequest{Run: "r", Request: "q1", AgeMS: ageMS, Given: schemas.Given{Text: map[string]string{"notes": "once"}}}
+		request := protocol.AnswerRequest{Run: "r", Request: "q1", AgeMS: ageMS, Given: protocol.Given{Text: map[string]string{"notes": "once"}}}
 		reply := must(r.nc.RequestWithContext(r.ctx, ns.API(subjects.APIAnswer), must(json.Marshal(request))(t)))(t)
-		if code := reply.Header.Get(schemas.CodeHeader); code != "" {
+		if code := reply.Header.Get(protocol.CodeHeader); code != "" {
 			t.Fatalf("%s: %s", code, reply.Data)
 		}
 	}
@@ -172,9 +173,9 @@ func TestAnAnswerToAParentReachesTheChildThatAsksOnce(t *testing.T) {
 	r.start("outer", "r")
 	r.awaitQuestions("r", 2)
 	for range 2 { // the second child must not take the repeat
-		request := schemas.AnswerRequest{Run: "r", Request: "q1", Given: schemas.Given{Text: map[string]string{"verdict": "go"}}}
+		request := protocol.AnswerRequest{Run: "r", Request: "q1", Given: protocol.Given{Text: map[string]string{"verdict": "go"}}}
 		reply := must(r.nc.RequestWithContext(r.ctx, ns.API(subjects.APIAnswer), must(json.Marshal(request))(t)))(t)
-		if code := reply.Header.Get(schemas.CodeHeader); code != "" {
+		if code := reply.Header.Get(protocol.CodeHeader); code != "" {
 			t.Fatalf("%s: %s", code, reply.Data)
 		}
 		must(r.Until(r.ctx, "r", func(run *schemas.Run) bool { return run.Progress.Succeeded == 1 && len(run.Waiting) == 2 }))(t)

@@ -12,10 +12,14 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator/internal/inbox"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -70,13 +74,13 @@ func begun(t testing.TB, set *machine.Set) *world.World {
 	if err := w.Apply("r", reducer.Start{Machine: "m", Input: schemas.Value{Inline: ""}}); err != nil {
 		t.Fatal(err)
 	}
-	w.Upload("r", []byte("uploaded"), schemas.FormatText)                                 // u0
-	w.Upload("r", schemas.Pack(schemas.Log{Count: 1, Prev: &ring}), schemas.FormatPacked) // u1
+	w.Upload("r", []byte("uploaded"), schemas.FormatText)                               // u0
+	w.Upload("r", codec.Pack(schemas.Log{Count: 1, Prev: &ring}), schemas.FormatPacked) // u1
 	return w
 }
 
 // ring is a log's chunk that names itself as the one before.
-var ring = schemas.Ref{ID: "u1", Format: schemas.FormatPacked, Size: int64(len(schemas.Pack(
+var ring = schemas.Ref{ID: "u1", Format: schemas.FormatPacked, Size: int64(len(codec.Pack(
 	schemas.Log{Count: 1, Prev: &schemas.Ref{ID: "u1", Format: schemas.FormatPacked, Size: 1}})))}
 
 // wantSound plays a world to its end. Every run must be readable all along, and must end.
@@ -98,7 +102,7 @@ func wantSound(t testing.TB, w *world.World) {
 		}
 		if len(w.Summons) > 0 {
 			record, _ := w.Record(w.Summons[0].Run)
-			write := schemas.Write{Output: &schemas.Value{Inline: "1"}}
+			write := protocol.Write{Output: &schemas.Value{Inline: "1"}}
 			if call := reducer.OpenCall(record, w.Summons[0].Token); call != nil {
 				write.Holder = call.Holder
 			}
@@ -127,11 +131,11 @@ func FuzzInbox(f *testing.F) {
 			t.Skip("the inbox does not take it")
 		}
 		w := begun(t, set)
-		msg := &kvcontext.Message{Subject: "stagebell." + subject, Data: body, Header: nats.Header{schemas.VisitHeader: {visit}}}
+		msg := &kvcontext.Message{Subject: "stagebell." + subject, Data: body, Header: nats.Header{protocol.VisitHeader: {visit}}}
 		var about schemas.Refusal
-		m, err := inbox.Parse(msg, schemas.Place{Stream: 1, Seq: 1}, w.Now, &about)
+		m, err := inbox.Parse(msg, stored.Place{Stream: 1, Seq: 1}, w.Now, &about)
 		// Both become tokens of a subject.
-		if about.Run != "" && schemas.CheckName("", about.Run) != nil || about.Machine != "" && schemas.CheckCallee("", about.Machine) != nil {
+		if about.Run != "" && naming.Check("", about.Run) != nil || about.Machine != "" && naming.CheckCallee("", about.Machine) != nil {
 			t.Fatalf("it is about %+v", about)
 		}
 		if err != nil {
@@ -148,27 +152,27 @@ func FuzzInbox(f *testing.F) {
 
 func FuzzWrite(f *testing.F) {
 	value := func(v any) *schemas.Value { return &schemas.Value{Inline: v} }
-	for _, write := range []schemas.Write{
+	for _, write := range []protocol.Write{
 		{Output: value("1.5"), Usage: schemas.Usage{Requests: 1, InputTokens: 1 << 62, OutputTokens: 1 << 62, Cost: 1.5}},
 		{Output: value("\xff"), Data: value([]any{nil}), Trace: &schemas.Trace{Tools: []string{"\xff"}}},
 		{Structured: true, Set: map[string]schemas.Value{"score": *value(int64(2))}, Assign: map[string]schemas.Value{"pick": *value("go")}},
 		{Set: map[string]schemas.Value{"rows": *value("x"), "tags": *value(map[string]any{"a": true}), "scan": {Ref: &schemas.Ref{ID: "u0", Size: 8}}}},
 		{Output: &schemas.Value{Ref: &ring}, Data: &schemas.Value{Log: &schemas.Log{Count: 1, Prev: &ring}}},
 		{Error: &schemas.Error{Kind: "odd", Message: "\xff", Final: true}},
-		{Op: schemas.OpClaim, Holder: "h", Again: true, Redelivered: true},
-		{Op: schemas.OpAlive, Usage: schemas.Usage{Requests: -1, InputTokens: -1, Cost: -1}},
-		{Op: schemas.OpRelease},
-		{Op: schemas.OpPut, ID: "u9", Part: 1, Bytes: []byte{1}},
-		{Op: schemas.OpRecall, Memory: &schemas.MemoryRequest{Namespace: "n", Last: 1}},
+		{Op: protocol.OpClaim, Holder: "h", Again: true, Redelivered: true},
+		{Op: protocol.OpAlive, Usage: schemas.Usage{Requests: -1, InputTokens: -1, Cost: -1}},
+		{Op: protocol.OpRelease},
+		{Op: protocol.OpPut, ID: "u9", Part: 1, Bytes: []byte{1}},
+		{Op: protocol.OpRecall, Memory: &protocol.MemoryRequest{Namespace: "n", Last: 1}},
 	} {
 		write.V = schemas.Version
-		f.Add(schemas.Pack(&write), false)
-		f.Add(schemas.Pack(&write), true)
+		f.Add(codec.Pack(&write), false)
+		f.Add(codec.Pack(&write), true)
 	}
 	set := fuzzedSet(f)
 	f.Fuzz(func(t *testing.T, body []byte, inFanOut bool) {
 		var request service.Write
-		if schemas.Unpack(body, &request.Write) != nil || request.Check() != nil {
+		if codec.Unpack(body, &request.Write) != nil || request.Check() != nil {
 			return
 		}
 		w := begun(t, set)
@@ -187,12 +191,12 @@ func FuzzRecord(f *testing.F) {
 	w := begun(f, set)
 	w.OnCommit = func(ready *engine.Ready) { f.Add(ready.Packed) }
 	looped := schemas.Log{Count: 1, Prev: &ring}
-	f.Add(schemas.Pack(&schemas.Record{V: 1, ID: "r", Machine: "m", Context: map[string]schemas.Value{"rows": {Log: &looped}}}))
-	f.Add(schemas.Pack(&schemas.Record{V: 1, ID: "r", Machine: "m", State: "end", Ending: schemas.StatusFailed, Saga: looped, Path: looped}))
+	f.Add(codec.Pack(&stored.Record{V: 1, ID: "r", Machine: "m", Context: map[string]schemas.Value{"rows": {Log: &looped}}}))
+	f.Add(codec.Pack(&stored.Record{V: 1, ID: "r", Machine: "m", State: "end", Ending: schemas.StatusFailed, Saga: looped, Path: looped}))
 	wantSound(f, w)
 	f.Fuzz(func(t *testing.T, packed []byte) {
-		record := new(schemas.Record)
-		if schemas.Unpack(packed, record) != nil || record.V != schemas.StoreFormat || set.Callee(record.Machine) == nil {
+		record := new(stored.Record)
+		if codec.Unpack(packed, record) != nil || record.V != stored.Format || set.Callee(record.Machine) == nil {
 			return
 		}
 		_, _ = reducer.View(record, w.Loader("r"), 1<<10)
@@ -201,12 +205,12 @@ func FuzzRecord(f *testing.F) {
 		now := max(w.Now, record.Updated).Add(24 * time.Hour)
 		inputs := []engine.Input{{Message: reducer.Tick{}, Repeat: engine.RepeatAll}}
 		for i := range record.Calls {
-			inputs = append(inputs, engine.Input{Message: reducer.Write{Agent: record.Calls[i].Callee, Write: &schemas.Write{Token: record.Token(&record.Calls[i])}}})
+			inputs = append(inputs, engine.Input{Message: reducer.Write{Agent: record.Calls[i].Callee, Write: &protocol.Write{Token: record.Token(&record.Calls[i])}}})
 		}
 		run := engine.Loaded("r", record, packed)
 		ready, err := w.Engine.Step(&run, engine.Moment{Now: now}, append(inputs, engine.Input{Message: reducer.Tick{Until: now}}, engine.Input{Message: reducer.Cancel{}}))
 		if err == nil && ready.Packed != nil {
-			if err := schemas.Unpack(ready.Packed, new(schemas.Record)); err != nil {
+			if err := codec.Unpack(ready.Packed, new(stored.Record)); err != nil {
 				t.Fatalf("the next revision cannot be read: %v", err)
 			}
 		}
@@ -248,19 +252,19 @@ func FuzzAPI(f *testing.F) {
 		f.Add(uint8(i), []byte(seed.body))
 	}
 	f.Fuzz(func(t *testing.T, i uint8, body []byte) {
-		var held schemas.RunRequest
+		var held protocol.RunRequest
 		if _ = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &held); held.WaitMS > 10 {
 			t.Skip("the reply would be held back")
 		}
 		msg := &nats.Msg{Subject: subjects.Default.API(seeds[int(i)%len(seeds)].endpoint), Data: body}
 		if strings.HasSuffix(msg.Subject, string(subjects.APIPut)) {
-			msg.Header = nats.Header{schemas.PartHeader: {fmt.Sprintf("%.4000s", body)}}
+			msg.Header = nats.Header{protocol.PartHeader: {fmt.Sprintf("%.4000s", body)}}
 		}
 		reply, err := nc.RequestMsg(msg, time.Minute)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if reply.Header.Get(schemas.CodeHeader) == string(schemas.CodeUnavailable) || bytes.Contains(reply.Data, []byte("could not follow it")) {
+		if reply.Header.Get(protocol.CodeHeader) == string(schemas.CodeUnavailable) || bytes.Contains(reply.Data, []byte("could not follow it")) {
 			t.Fatalf("%s: %s", msg.Subject, reply.Data)
 		}
 	})

@@ -11,6 +11,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -76,20 +79,20 @@ func TestOnlyTheCallsOwnAgentMayWriteAndOnlyOnce(t *testing.T) {
 	delegated := r.events(schemas.EventDelegate)
 	r.start("line", "r")
 	token := receive(r, delegated).Call
-	result := func(token, output string) schemas.Write {
-		return schemas.Write{Token: token, Holder: "h", Output: &schemas.Value{Inline: output}}
+	result := func(token, output string) protocol.Write {
+		return protocol.Write{Token: token, Holder: "h", Output: &schemas.Value{Inline: output}}
 	}
 	for _, step := range []struct {
 		agent string
-		write schemas.Write
-		want  schemas.Verdict
+		write protocol.Write
+		want  protocol.Verdict
 	}{
-		{"second", result(token, "foreign"), schemas.VerdictInvalid},
-		{"first", result("x"+token, "stale"), schemas.VerdictDone},
-		{"first", schemas.Write{Op: "dance", Token: token}, schemas.VerdictInvalid},
-		{"first", result(token, "right"), schemas.VerdictDone},
-		{"first", result(token, "twice"), schemas.VerdictDone},
-		{"first", schemas.Write{Op: schemas.OpGet, Token: token, ID: "u1"}, schemas.VerdictDone},
+		{"second", result(token, "foreign"), protocol.VerdictInvalid},
+		{"first", result("x"+token, "stale"), protocol.VerdictDone},
+		{"first", protocol.Write{Op: "dance", Token: token}, protocol.VerdictInvalid},
+		{"first", result(token, "right"), protocol.VerdictDone},
+		{"first", result(token, "twice"), protocol.VerdictDone},
+		{"first", protocol.Write{Op: protocol.OpGet, Token: token, ID: "u1"}, protocol.VerdictDone},
 	} {
 		if reply := r.write(step.agent, "r", step.write); reply.Verdict != step.want || reply.Bytes != nil {
 			t.Errorf("%s wrote %+v: the reply is %+v, want %s", step.agent, step.write, reply, step.want)
@@ -141,19 +144,19 @@ func TestAnUnreadableRecordBlocksNoOtherRun(t *testing.T) {
 	bucket := must(r.js.KeyValue(r.ctx, "stagebell_runs"))(t)
 	for key, value := range map[string][]byte{
 		"noise":  []byte("\xc1 not a record"),
-		"newer":  schemas.Pack(&schemas.Record{V: schemas.StoreFormat + 1, ID: "newer"}),
-		"orphan": schemas.Pack(&schemas.Record{V: 1, ID: "orphan", Machine: "unknown"}),
-		"undead": schemas.Pack(&schemas.Record{
-			V: 1, ID: "undead", Machine: "line", Status: schemas.StatusFailed, State: "gone", Calls: []schemas.Call{{N: 1, Callee: "first"}},
+		"newer":  codec.Pack(&stored.Record{V: stored.Format + 1, ID: "newer"}),
+		"orphan": codec.Pack(&stored.Record{V: 1, ID: "orphan", Machine: "unknown"}),
+		"undead": codec.Pack(&stored.Record{
+			V: 1, ID: "undead", Machine: "line", Status: schemas.StatusFailed, State: "gone", Calls: []stored.Call{{N: 1, Callee: "first"}},
 		}),
 		"a.b":     []byte("x"),
-		"twisted": schemas.Pack(&schemas.Record{V: 1, ID: "twisted", Machine: "line", State: "gone", Calls: []schemas.Call{{N: 1, Callee: "first"}}}),
+		"twisted": codec.Pack(&stored.Record{V: 1, ID: "twisted", Machine: "line", State: "gone", Calls: []stored.Call{{N: 1, Callee: "first"}}}),
 	} {
 		must(bucket.Put(r.ctx, key, value))(t)
 	}
 	r.publish(ns.Catalog(), "a stray message")
 	must(r.Apply(r.ctx, r.sources(gate)...))(t)
-	must(bucket.Put(r.ctx, "bare", schemas.Pack(&schemas.Record{V: 1, ID: "bare", Machine: "line", Input: schemas.Value{Inline: "x"}})))(t)
+	must(bucket.Put(r.ctx, "bare", codec.Pack(&stored.Record{V: 1, ID: "bare", Machine: "line", Input: schemas.Value{Inline: "x"}})))(t)
 	r.wantOutput("bare", "x12")
 	if _, err := r.Show(r.ctx, "newer"); err == nil || !strings.Contains(err.Error(), "version 3") {
 		t.Errorf("a newer record gave %v", err)

@@ -14,7 +14,9 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -48,7 +50,7 @@ func Restore(ctx context.Context, nc *nats.Conn, config Config, from io.ReadSeek
 	if err != nil {
 		return err
 	}
-	return resume(schemas.Place{Stream: bucket.Created, Seq: bucket.Last}) // the restored revisions have had their events
+	return resume(stored.Place{Stream: bucket.Created, Seq: bucket.Last}) // the restored revisions have had their events
 }
 
 // target is a mesh that is to be restored into.
@@ -66,13 +68,13 @@ func (t *target) checkEmpty(ctx context.Context) error {
 		return err
 	}
 	var runs schemas.Page[schemas.Summary]
-	if err := t.ask(ctx, subjects.APIList, schemas.ListRequest{Filter: schemas.Filter{Roots: true}, PageRequest: schemas.PageRequest{Limit: 5}}, &runs); err != nil {
+	if err := t.ask(ctx, subjects.APIList, protocol.ListRequest{Filter: schemas.Filter{Roots: true}, PageRequest: schemas.PageRequest{Limit: 5}}, &runs); err != nil {
 		return err
 	}
 	if len(runs.Items) > 0 {
 		return t.inTheWay(ctx, &runs)
 	}
-	return t.ask(ctx, subjects.APIPurge, schemas.PurgeRequest{Wait: true}, new(struct{})) // for its marks are about to go
+	return t.ask(ctx, subjects.APIPurge, protocol.PurgeRequest{Wait: true}, new(struct{})) // for its marks are about to go
 }
 
 func (t *target) checkUnmoved(ctx context.Context) error {
@@ -88,7 +90,7 @@ func (t *target) inTheWay(ctx context.Context, runs *schemas.Page[schemas.Summar
 	for _, run := range runs.Items {
 		ids = append(ids, run.ID)
 		var found schemas.Page[schemas.Applied]
-		if t.ask(ctx, subjects.APIDefinitions, schemas.DefinitionsRequest{Name: run.Machine}, &found) == nil && found.Items[0].Scheduled {
+		if t.ask(ctx, subjects.APIDefinitions, protocol.DefinitionsRequest{Name: run.Machine}, &found) == nil && found.Items[0].Scheduled {
 			scheduled = append(scheduled, run.Machine)
 		}
 	}
@@ -106,7 +108,7 @@ func (t *target) inTheWay(ctx context.Context, runs *schemas.Page[schemas.Summar
 func (t *target) ask(ctx context.Context, endpoint subjects.Endpoint, request, reply any) error {
 	for began := time.Now(); ; {
 		msg, err := bus.Request(ctx, t.conn, t.ns.API(endpoint), []byte(schemas.JSON(request)), time.Minute)
-		if err == nil && msg.Header.Get(schemas.CodeHeader) == "" {
+		if err == nil && msg.Header.Get(protocol.CodeHeader) == "" {
 			return json.Unmarshal(msg.Data, reply)
 		} else if err == nil {
 			failure := new(schemas.APIError)

@@ -13,7 +13,9 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -164,11 +166,11 @@ func (r *rig) history(id string, eventType schemas.EventType) (events []schemas.
 }
 
 // write speaks as a worker.
-func (r *rig) write(agent, run string, w schemas.Write) schemas.Reply {
+func (r *rig) write(agent, run string, w protocol.Write) protocol.Reply {
 	r.t.Helper()
 	w.V = schemas.Version
-	var reply schemas.Reply
-	r.check(schemas.Unpack(must(r.nc.RequestWithContext(r.ctx, ns.Write(agent, run), schemas.Pack(&w)))(r.t).Data, &reply))
+	var reply protocol.Reply
+	r.check(codec.Unpack(must(r.nc.RequestWithContext(r.ctx, ns.Write(agent, run), codec.Pack(&w)))(r.t).Data, &reply))
 	return reply
 }
 

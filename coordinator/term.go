@@ -20,6 +20,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/watch"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -164,7 +165,7 @@ func (c *Coordinator) keepHouse(t *term, began found) {
 }
 
 // Watched implements [election.Progress].
-func (t *term) Watched() schemas.Place { return t.watch.Place() }
+func (t *term) Watched() stored.Place { return t.watch.Place() }
 
 // Finish implements [election.Progress].
 func (t *term) Finish(ctx context.Context) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/subjects"
@@ -285,9 +286,9 @@ func TestAccessASubmitterHasOnlyItsOwnRuns(t *testing.T) {
 		"submitter-shop": `{"run":"order-1","id":"u-journal-00"}`, "approver": `{"run":"order-1","id":"u-journal-00"}`, "submitter": `{"id":"u1"}`,
 	} {
 		reply, err := g.conn(user).RequestMsgWithContext(g.ctx, &nats.Msg{
-			Subject: subjects.Default.API(subjects.APIPut), Header: nats.Header{schemas.PartHeader: {part}}, Data: []byte("x"),
+			Subject: subjects.Default.API(subjects.APIPut), Header: nats.Header{protocol.PartHeader: {part}}, Data: []byte("x"),
 		})
-		if g.must(err); reply.Header.Get(schemas.CodeHeader) != string(schemas.CodeInvalid) {
+		if g.must(err); reply.Header.Get(protocol.CodeHeader) != string(schemas.CodeInvalid) {
 			t.Errorf("%s stored %s: %s", user, part, reply.Data)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -117,6 +118,6 @@ func TestReviewExampleTakesMoreThanAMessageHolds(t *testing.T) {
 	run := review(t, strings.Repeat("Sweep the stage prior to every performance.\n\n", paragraphs))
 	want := strings.TrimSpace(strings.Repeat("Sweep the stage before every performance.\n\n", paragraphs))
 	if run.Output == nil || *run.Output != want {
-		t.Errorf("got %s", schemas.Cut(schemas.JSON(run), 500))
+		t.Errorf("got %s", codec.Cut(schemas.JSON(run), 500))
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/stagebell/stagebell/integration/internal/rig"
-	"github.com/stagebell/stagebell/internal/peertools"
+	"github.com/stagebell/stagebell/internal/testkit/peertools"
 	"github.com/stagebell/stagebell/schemas"
 )
 

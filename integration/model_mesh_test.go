@@ -17,6 +17,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -180,7 +181,7 @@ agents:
 		"the logs":    {worker.Log() + m.Servers[0].Log(), rig.Ready},
 	} {
 		if !strings.Contains(c.text, c.proof) || strings.Contains(c.text, modelKey) || strings.Contains(c.text, prompt) {
-			t.Errorf("%s should have %q, and neither key nor prompt:\n%q", place, c.proof, schemas.Cut(c.text, 4000))
+			t.Errorf("%s should have %q, and neither key nor prompt:\n%q", place, c.proof, codec.Cut(c.text, 4000))
 		}
 	}
 }
@@ -212,7 +213,7 @@ func BenchmarkModelStreams(b *testing.B) {
 		ctx, c := m.Client()
 		run, err := c.Run(ctx, client.Start{Machine: "crowd"})
 		if err != nil || run.Status != schemas.StatusCompleted || strings.Count(*run.Output, " and so") != streams*pieces {
-			b.Fatalf("got %s, %v", schemas.Cut(schemas.JSON(run), 500), err)
+			b.Fatalf("got %s, %v", codec.Cut(schemas.JSON(run), 500), err)
 		}
 		kib, _ := strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(rig.Read(b, fmt.Sprintf("/proc/%d/status", worker.PID())))[1], 64)
 		peakMB = max(peakMB, kib*1024/1e6)

@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/stagebell/stagebell/integration/internal/rig"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 func TestSecondProcessOnAStoreIsRefused(t *testing.T) {
@@ -61,7 +61,7 @@ func TestWatchAdvancesAnotherProgramsRecord(t *testing.T) {
 	}
 	put := func(id string) {
 		record := map[string]any{"v": 1, "id": id, "machine": p.Machine, "input": map[string]any{"v": id}}
-		if _, err := bucket.Create(t.Context(), id, schemas.Pack(record)); err != nil {
+		if _, err := bucket.Create(t.Context(), id, codec.Pack(record)); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/stagebell/stagebell/internal/bus"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -67,7 +67,7 @@ func Open(ctx context.Context, nc *nats.Conn, ns subjects.Namespace, options Opt
 	if options.Domain == nc.ConnectedDomain() {
 		options.Domain = ""
 	}
-	if err := schemas.CheckName("JetStream domain", cmp.Or(options.Domain, "own")); err != nil {
+	if err := naming.Check("JetStream domain", cmp.Or(options.Domain, "own")); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrIncompatible, err)
 	}
 	at := &site{nc: nc, api: subjects.JetStream(options.Domain), ns: ns, options: options}

@@ -1,21 +1,24 @@
 package machine
 
 import (
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // actions compiles a list of actions, and returns what they do to the presence of fields.
-func (c *compiler) actions(specs *[]schemas.ActionSpec, extra expr.Extra) (actions []Action, effects []effect) {
+func (c *compiler) actions(specs *[]spec.ActionSpec, extra expr.Extra) (actions []Action, effects []effect) {
 	for i := range *specs {
-		spec := &(*specs)[i]
-		if n := c.count(&spec.Assign, &spec.Append, &spec.Emit); !c.Partial(spec) && (n != 1 || spec.Assign == nil && spec.Append == nil && spec.Emit == nil && !c.Damaged(spec)) {
-			c.Errorf(spec, "an action is exactly one of assign, append and emit, with its values: give each an item of its own")
+		decl := &(*specs)[i]
+		if n := c.count(&decl.Assign, &decl.Append, &decl.Emit); !c.Partial(decl) && (n != 1 || decl.Assign == nil && decl.Append == nil && decl.Emit == nil && !c.Damaged(decl)) {
+			c.Errorf(decl, "an action is exactly one of assign, append and emit, with its values: give each an item of its own")
 		}
 		var action Action
-		for j := range spec.Assign {
-			entry := &spec.Assign[j]
+		for j := range decl.Assign {
+			entry := &decl.Assign[j]
 			f := c.field(&entry.Name)
 			tree := c.assigned(&entry.Value, f, extra)
 			action.Assign = append(action.Assign, Binding{entry.Name, tree})
@@ -23,19 +26,19 @@ func (c *compiler) actions(specs *[]schemas.ActionSpec, extra expr.Extra) (actio
 				effects = append(effects, assignEffect(mention{f, &entry.Name}, tree))
 			}
 		}
-		for j := range spec.Append {
-			entry := &spec.Append[j]
+		for j := range decl.Append {
+			entry := &decl.Append[j]
 			f := c.field(&entry.Name)
 			tree := c.tree(&entry.Value, nil, extra)
 			action.Append = append(action.Append, Binding{entry.Name, tree})
 			if f != nil && !f.Type.Collects() && !c.untyped[f] {
 				c.Errorf(&entry.Name, "append adds to a list or a map, but field %q is of type %s: use assign, or make it a list", f.Name, f.Type)
-			} else if f != nil && tree != nil && !schemas.Blank(entry.Value) {
+			} else if f != nil && tree != nil && !codec.Blank(entry.Value) {
 				effects = append(effects, effect{mention{f, &entry.Name}, "an action appends to it"})
 			}
 		}
-		if spec.Emit != nil && !c.Bad(&spec.Emit) {
-			action.Emit = c.emit(spec.Emit, extra)
+		if decl.Emit != nil && !c.Bad(&decl.Emit) {
+			action.Emit = c.emit(decl.Emit, extra)
 		}
 		actions = append(actions, action)
 	}
@@ -66,13 +69,13 @@ func mayFit(value, field schemas.Type) bool {
 		decode.AsTyped(value) && decode.AsTyped(field) || numeric(value) && numeric(field)
 }
 
-func (c *compiler) emit(spec *schemas.EmitSpec, extra expr.Extra) *Emit {
-	emit := &Emit{Type: schemas.EventType(spec.Type)}
-	if c.check(&spec.Type, schemas.CheckName("event type", spec.Type)) && emit.Type.Reserved() {
-		c.Errorf(&spec.Type, "%q is one of Stagebell's own event types: choose another, such as order-%s", spec.Type, spec.Type)
+func (c *compiler) emit(decl *spec.EmitSpec, extra expr.Extra) *Emit {
+	emit := &Emit{Type: schemas.EventType(decl.Type)}
+	if c.check(&decl.Type, naming.Check("event type", decl.Type)) && emit.Type.Reserved() {
+		c.Errorf(&decl.Type, "%q is one of Stagebell's own event types: choose another, such as order-%s", decl.Type, decl.Type)
 	}
-	if spec.Data != nil {
-		emit.Data = c.tree(&spec.Data, nil, extra)
+	if decl.Data != nil {
+		emit.Data = c.tree(&decl.Data, nil, extra)
 	}
 	return emit
 }

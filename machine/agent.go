@@ -9,8 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -31,8 +34,8 @@ func (l *loader) declareAgent(f *document, a *schemas.Agent, prefix string, dept
 		return ""
 	}
 	// A fault in the parent's name has been reported at the parent.
-	if prefix == "" || u.check(u.at, schemas.CheckName("agent id", a.ID)) && schemas.CheckCallee("", prefix[:len(prefix)-1]) == nil {
-		u.check(u.at, schemas.CheckCallee("agent id", name))
+	if prefix == "" || u.check(u.at, naming.Check("agent id", a.ID)) && naming.CheckCallee("", prefix[:len(prefix)-1]) == nil {
+		u.check(u.at, naming.CheckCallee("agent id", name))
 	}
 	if a.ID == "" {
 		name = ""
@@ -136,7 +139,7 @@ func (u *unit) address(owner any, address *string, schemes ...string) {
 // expanded checks the variables of a key that the worker expands. It returns the key's value, if it has none.
 func (u *unit) expanded(at *string) (text string, known bool) {
 	known = true
-	text, err := schemas.Expand(*at, func(schemas.Variable) string {
+	text, err := spec.Expand(*at, func(spec.Variable) string {
 		known = false
 		return ""
 	})
@@ -145,7 +148,7 @@ func (u *unit) expanded(at *string) (text string, known bool) {
 
 func (u *unit) environment(items []string) {
 	for i := range items {
-		if item := &items[i]; !u.Bad(item) && u.check(item, schemas.CheckEnv(*item)) {
+		if item := &items[i]; !u.Bad(item) && u.check(item, spec.CheckEnv(*item)) {
 			u.expanded(item)
 		}
 	}
@@ -163,7 +166,7 @@ func (u *unit) react(a *schemas.Agent) {
 	u.schema(&a.OutputSchema)
 	if m := a.Memory; m != nil {
 		if u.Has(&m.Namespace) {
-			u.check(&m.Namespace, schemas.CheckCallee("namespace", m.Namespace))
+			u.check(&m.Namespace, naming.CheckCallee("namespace", m.Namespace))
 		}
 		if m.Type == "redis" {
 			u.address(m, &m.URL, "redis", "rediss")
@@ -182,7 +185,7 @@ func (u *unit) react(a *schemas.Agent) {
 
 func (u *unit) model(m *schemas.Model) {
 	switch {
-	case u.Has(&m.Model) && schemas.Blank(m.Model):
+	case u.Has(&m.Model) && codec.Blank(m.Model):
 		u.Errorf(&m.Model, "the model's name is empty")
 	case u.Has(&m.Model):
 		u.expanded(&m.Model)
@@ -222,12 +225,12 @@ func (u *unit) tools(tools []schemas.Tool) {
 		if u.Bad(t) {
 			continue
 		}
-		if schemas.Blank(t.Name) || seen[t.Name] {
+		if codec.Blank(t.Name) || seen[t.Name] {
 			u.Errorf(&t.Name, "the tool name %q is empty or taken: give each tool a name of its own", t.Name)
 		}
 		seen[t.Name] = true
 		switch {
-		case t.Type == "function" && schemas.Blank(t.Function):
+		case t.Type == "function" && codec.Blank(t.Function):
 			u.need(t, &t.Function, "a function tool needs to say which: add function: NAME")
 		case t.Type == "mcp" && u.Has(&t.URL) && u.Has(&t.Command):
 			u.Errorf(decode.Key{Of: &t.URL}, "an MCP server has a command or a url, not both: remove one")

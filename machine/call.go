@@ -6,6 +6,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -35,18 +37,18 @@ func (c *compiler) calls(n *node, extra expr.Extra) {
 	}
 }
 
-func (c *compiler) call(n *node, spec *schemas.CallSpec, extra expr.Extra) Call {
-	call := Call{Input: c.template(spec.Input, extra)}
-	if isTemplate(spec.Call) {
-		call.Chosen, call.Choices = c.template(&spec.Call, extra), c.permittedIn[n.State]
+func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) Call {
+	call := Call{Input: c.template(decl.Input, extra)}
+	if isTemplate(decl.Call) {
+		call.Chosen, call.Choices = c.template(&decl.Call, extra), c.permittedIn[n.State]
 		if call.Choices == nil && !c.Damaged(&c.fsm.Agents) {
-			c.Errorf(&spec.Call, "a name that is chosen at run time needs its choices: list each under fsm.agents, with canTransition: [%s]", n.Name)
+			c.Errorf(&decl.Call, "a name that is chosen at run time needs its choices: list each under fsm.agents, with canTransition: [%s]", n.Name)
 		}
 		for _, name := range call.Choices {
-			c.uses = append(c.uses, use{name, &spec.Call})
+			c.uses = append(c.uses, use{name, &decl.Call})
 		}
 	} else {
-		call.Callee = c.actor(&spec.Call, n.State)
+		call.Callee = c.actor(&decl.Call, n.State)
 	}
 	target := func(at *string, how string) *Field {
 		f := c.field(at)
@@ -55,36 +57,36 @@ func (c *compiler) call(n *node, spec *schemas.CallSpec, extra expr.Extra) Call 
 		}
 		return f
 	}
-	if c.Has(&spec.Into) {
-		call.Into = target(&spec.Into, " stores its output there")
+	if c.Has(&decl.Into) {
+		call.Into = target(&decl.Into, " stores its output there")
 	}
 	listed := map[*Field]bool{}
-	for i := range spec.Writes {
-		if f := target(&spec.Writes[i], " may write it"); f != nil && !listed[f] {
+	for i := range decl.Writes {
+		if f := target(&decl.Writes[i], " may write it"); f != nil && !listed[f] {
 			listed[f], call.Writes = true, append(call.Writes, f)
 		}
 	}
-	if u := c.loader.byName[spec.Call]; u != nil && u.callee.Machine != nil && len(spec.Writes) > 0 {
-		c.Warnf(&spec.Writes, "writes is ignored, since %q is a machine, which has only its own fields: use into, or assign from data", spec.Call)
+	if u := c.loader.byName[decl.Call]; u != nil && u.callee.Machine != nil && len(decl.Writes) > 0 {
+		c.Warnf(&decl.Writes, "writes is ignored, since %q is a machine, which has only its own fields: use into, or assign from data", decl.Call)
 	}
-	call.With = c.with(spec, extra)
+	call.With = c.with(decl, extra)
 	return call
 }
 
 // with checks the values against the called machine, if that is in the same set.
-func (c *compiler) with(spec *schemas.CallSpec, extra expr.Extra) []Binding {
+func (c *compiler) with(decl *spec.CallSpec, extra expr.Extra) []Binding {
 	var child *Machine
-	if u := c.loader.byName[spec.Call]; u != nil && len(spec.With) > 0 && !u.fieldsUnread() {
+	if u := c.loader.byName[decl.Call]; u != nil && len(decl.With) > 0 && !u.fieldsUnread() {
 		if child = u.callee.Machine; child == nil && u.agent.Type != "" {
-			c.Warnf(&spec.With, "with is ignored, since %q is no machine: put the values in input", spec.Call)
+			c.Warnf(&decl.With, "with is ignored, since %q is no machine: put the values in input", decl.Call)
 		}
 	}
 	var bindings []Binding
-	for i := range spec.With {
-		entry := &spec.With[i]
+	for i := range decl.With {
+		entry := &decl.With[i]
 		var f *Field
 		if child == nil {
-			c.check(&entry.Name, schemas.CheckName("field name", entry.Name))
+			c.check(&entry.Name, naming.Check("field name", entry.Name))
 		} else if f = child.Field(entry.Name); f == nil {
 			var inputs []string
 			for _, f := range child.Fields[:min(len(child.Fields), 1000)] {
@@ -118,7 +120,7 @@ func (c *compiler) branches(n *node) {
 		call := c.call(n, &branch.CallSpec, 0)
 		call.Name, call.Input = branch.Name, cmp.Or(call.Input, shared)
 		n.Calls = append(n.Calls, call)
-		if c.Has(&branch.Name) && c.check(&branch.Name, schemas.CheckName("branch name", branch.Name)) && named[branch.Name] {
+		if c.Has(&branch.Name) && c.check(&branch.Name, naming.Check("branch name", branch.Name)) && named[branch.Name] {
 			c.Warnf(&branch.Name, "two branches are named %q, so only their index tells them apart: rename one", branch.Name)
 		}
 		named[branch.Name] = true

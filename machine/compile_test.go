@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -24,7 +25,7 @@ func dump(b *strings.Builder, v reflect.Value, inStates bool) {
 		return
 	case *expr.Tree:
 		value, _ := x.Literal()
-		fmt.Fprintf(b, "%s %v", schemas.Pack(value), x.Reads().Fields)
+		fmt.Fprintf(b, "%s %v", codec.Pack(value), x.Reads().Fields)
 		return
 	case *machine.State:
 		if !inStates {
@@ -49,7 +50,7 @@ func dump(b *strings.Builder, v reflect.Value, inStates bool) {
 	case reflect.Func:
 		fmt.Fprint(b, v.IsNil())
 	case reflect.Interface:
-		b.Write(schemas.Pack(v.Interface()))
+		b.Write(codec.Pack(v.Interface()))
 	default:
 		fmt.Fprintf(b, "%v,", v)
 	}

@@ -2,7 +2,7 @@ package machine
 
 import (
 	"github.com/stagebell/stagebell/internal/decode"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/spec"
 )
 
 // document is a decoded file.
@@ -11,7 +11,7 @@ type document struct {
 	stored bool
 	// origin is [File.Origin], and machine the one that it is about.
 	origin  func(section, entry string) (file string, line int)
-	machine *schemas.FSM
+	machine *spec.FSM
 }
 
 // refuse reports a likely mistake in a definition that could run all the same. A stored one is spared: it may

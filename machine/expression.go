@@ -3,9 +3,9 @@ package machine
 import (
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // expressions compiles the CEL and templates of one definition. Each method takes the address of
@@ -82,7 +82,7 @@ func (u *unit) literal(at *any, field *Field) (any, bool) {
 	if text, isScalar := u.Written(at); isScalar && field != nil && decode.AsTyped(field.Type) {
 		*at = text
 	}
-	value, err := schemas.Plain(*at)
+	value, err := codec.Plain(*at)
 	return value, u.check(at, err)
 }
 

@@ -12,27 +12,30 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/decode"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-func (u *unit) declareField(entry *schemas.Named[schemas.FieldSpec]) *Field {
-	spec := &entry.Value
-	u.check(&entry.Name, schemas.CheckName("field name", entry.Name))
+func (u *unit) declareField(entry *spec.Named[spec.FieldSpec]) *Field {
+	decl := &entry.Value
+	u.check(&entry.Name, naming.Check("field name", entry.Name))
 	f := &Field{
-		Field: schemas.Field{Name: entry.Name, Type: spec.Type, Values: spec.Values, Description: spec.Description},
-		Input: spec.Input, Private: spec.Private, Index: spec.Index,
+		Field: schemas.Field{Name: entry.Name, Type: decl.Type, Values: decl.Values, Description: decl.Description},
+		Input: decl.Input, Private: decl.Private, Index: decl.Index,
 	}
 	indexable := []schemas.Type{"", schemas.TypeString, schemas.TypeEnum, schemas.TypeBool, schemas.TypeInt}
 	if f.Index && !slices.Contains(indexable, f.Type) {
-		u.Errorf(&spec.Index, "a field of type %s cannot be indexed: only a string, enum, bool or int can", f.Type)
+		u.Errorf(&decl.Index, "a field of type %s cannot be indexed: only a string, enum, bool or int can", f.Type)
 	}
 	// A field whose type is in doubt takes anything, so that its uses add no findings.
-	if f.Type == "" || f.Type == schemas.TypeEnum && !u.enumValues(spec) {
+	if f.Type == "" || f.Type == schemas.TypeEnum && !u.enumValues(decl) {
 		f.Type, f.Values = schemas.TypeJSON, nil
 	}
-	if schema := u.schema(&spec.Schema); schema != nil {
-		f.Schema, f.Itemwise, f.shape = string(spec.Schema), itemwise(spec.Schema), shapeOf(schema)
+	if schema := u.schema(&decl.Schema); schema != nil {
+		f.Schema, f.Itemwise, f.shape = string(decl.Schema), itemwise(decl.Schema), shapeOf(schema)
 		f.Validate = func(value any) error {
 			if value == nil {
 				return nil
@@ -40,26 +43,26 @@ func (u *unit) declareField(entry *schemas.Named[schemas.FieldSpec]) *Field {
 			return schemaFaults(f.Name, value, schema.Validate(value))
 		}
 	}
-	if value, ok := u.literal(&spec.Default, f); ok {
-		f.Default = u.fit(&spec.Default, f, value)
+	if value, ok := u.literal(&decl.Default, f); ok {
+		f.Default = u.fit(&decl.Default, f, value)
 	}
 	return f
 }
 
-func (u *unit) enumValues(spec *schemas.FieldSpec) bool {
-	if len(spec.Values) == 0 {
-		u.need(spec, &spec.Values, "an enum needs its values: add values: [a, b]")
+func (u *unit) enumValues(decl *spec.FieldSpec) bool {
+	if len(decl.Values) == 0 {
+		u.need(decl, &decl.Values, "an enum needs its values: add values: [a, b]")
 	}
 	seen := map[string]bool{}
-	for i, value := range spec.Values {
+	for i, value := range decl.Values {
 		if value == "" || value != strings.TrimSpace(value) {
-			u.Errorf(&spec.Values[i], "the value %q could never be written, since answers are trimmed and blank is absent: change it", value)
+			u.Errorf(&decl.Values[i], "the value %q could never be written, since answers are trimmed and blank is absent: change it", value)
 		} else if seen[value] {
-			u.Errorf(&spec.Values[i], "the value %q is listed twice: remove one", value)
+			u.Errorf(&decl.Values[i], "the value %q is listed twice: remove one", value)
 		}
 		seen[value] = true
 	}
-	return len(spec.Values) > 0 && !u.Damaged(&spec.Values)
+	return len(decl.Values) > 0 && !u.Damaged(&decl.Values)
 }
 
 // fit returns a literal as the field stores it, or reports why it cannot.
@@ -107,7 +110,7 @@ func (u *unit) schema(at *json.RawMessage) *jsonschema.Schema {
 		if guess := u.Nearest(word, keywords); guess != "" {
 			advice = decode.Advice(guess, nil)
 		}
-		u.Warnf(at, "%q is ignored, since JSON Schema has no such keyword: %s", schemas.Cut(word, 80), advice)
+		u.Warnf(at, "%q is ignored, since JSON Schema has no such keyword: %s", codec.Cut(word, 80), advice)
 	}
 	return schema
 }
@@ -127,7 +130,7 @@ func schemaFaults(name string, value any, err error) error {
 		if extra, ok := e.ErrorKind.(*kind.AdditionalProperties); ok {
 			slices.Sort(extra.Properties)
 		}
-		faults = append(faults, schemas.Cut(fmt.Sprintf("%s: %v", pathIn(name, value, e.InstanceLocation), e.BasicOutput().Error), 300))
+		faults = append(faults, codec.Cut(fmt.Sprintf("%s: %v", pathIn(name, value, e.InstanceLocation), e.BasicOutput().Error), 300))
 	}
 	slices.Sort(faults)
 	faults = slices.Compact(faults)

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -23,7 +26,7 @@ type compiler struct {
 	nodeOf                             map[*State]*node
 	permitted                          map[permit]bool
 	permittedIn                        map[*State][]string
-	listed                             map[string]*schemas.Permit
+	listed                             map[string]*spec.Permit
 	untyped                            map[*Field]bool // their type could not be read
 	// unsure means that an edge or a state could not be read, so the graph may not be what was meant.
 	unsure bool
@@ -62,30 +65,30 @@ func (l *loader) declareMachine(u *unit) *compiler {
 		if m.Functions[name] {
 			u.Errorf(&spec.Functions[i], "the function %q is listed twice: remove one", name)
 		}
-		u.check(&spec.Functions[i], schemas.CheckCallee("function name", name))
+		u.check(&spec.Functions[i], naming.CheckCallee("function name", name))
 		m.Functions[name] = true
 	}
 	return c
 }
 
-func (u *unit) policy(spec *schemas.PolicySpec) Policy {
-	u.budget(&spec.Budget)
-	written, isGiven := u.Scalar(&spec.Retention)
-	if isGiven && !u.Bad(&spec.Retention) && spec.Retention == 0 && written != "forever" {
-		u.refuse(&spec.Retention, "a retention of zero would keep runs for ever: write forever, or 1s to be rid of them at once")
+func (u *unit) policy(decl *spec.PolicySpec) Policy {
+	u.budget(&decl.Budget)
+	written, isGiven := u.Scalar(&decl.Retention)
+	if isGiven && !u.Bad(&decl.Retention) && decl.Retention == 0 && written != "forever" {
+		u.refuse(&decl.Retention, "a retention of zero would keep runs for ever: write forever, or 1s to be rid of them at once")
 	}
 	p := Policy{
-		MaxExchangesPerStage:         cmp.Or(spec.MaxExchangesPerStage, defaultPolicy.MaxExchangesPerStage),
-		MaxExchangesPerAgentPerStage: cmp.Or(spec.MaxExchangesPerAgentPerStage, defaultPolicy.MaxExchangesPerAgentPerStage),
-		CheckpointEvery:              cmp.Or(spec.CheckpointEvery, defaultPolicy.CheckpointEvery),
+		MaxExchangesPerStage:         cmp.Or(decl.MaxExchangesPerStage, defaultPolicy.MaxExchangesPerStage),
+		MaxExchangesPerAgentPerStage: cmp.Or(decl.MaxExchangesPerAgentPerStage, defaultPolicy.MaxExchangesPerAgentPerStage),
+		CheckpointEvery:              cmp.Or(decl.CheckpointEvery, defaultPolicy.CheckpointEvery),
 		MaxVisits:                    defaultPolicy.MaxVisits,
-		BudgetTokens:                 spec.Budget.Tokens,
-		BudgetCost:                   spec.Budget.Cost,
-		Timeout:                      time.Duration(spec.Timeout),
-		Retention:                    time.Duration(spec.Retention),
+		BudgetTokens:                 decl.Budget.Tokens,
+		BudgetCost:                   decl.Budget.Cost,
+		Timeout:                      time.Duration(decl.Timeout),
+		Retention:                    time.Duration(decl.Retention),
 	}
-	if spec.MaxVisits != nil {
-		p.MaxVisits = *spec.MaxVisits
+	if decl.MaxVisits != nil {
+		p.MaxVisits = *decl.MaxVisits
 	}
 	return p
 }
@@ -113,7 +116,7 @@ func (c *compiler) compile() {
 	}
 	for i := range spec.States {
 		entry := &spec.States[i]
-		c.check(&entry.Name, schemas.CheckName("state name", entry.Name))
+		c.check(&entry.Name, naming.Check("state name", entry.Name))
 		n := &node{State: &State{Name: entry.Name}, spec: &entry.Value, index: i}
 		c.m.States, c.m.states[n.Name] = append(c.m.States, n.State), n.State
 		c.nodes, c.nodeOf[n.State], c.stateNames = append(c.nodes, n), n, append(c.stateNames, n.Name)
@@ -146,7 +149,7 @@ func lookUp[T any](u *unit, at *string, what string, known map[string]*T, names 
 		return found
 	}
 	guess := u.Nearest(*at, names)
-	u.Errorf(at, "unknown %s %q: %s", what, schemas.Cut(*at, 80), decode.Advice(guess, names))
+	u.Errorf(at, "unknown %s %q: %s", what, codec.Cut(*at, 80), decode.Advice(guess, names))
 	return known[guess]
 }
 
@@ -161,17 +164,17 @@ func (c *compiler) field(at *string) *Field {
 func (c *compiler) function(at *string) string {
 	if c.Has(at) && !c.m.Functions[*at] && !c.Damaged(&c.fsm.Functions) {
 		c.Errorf(at, "unknown function %q, which fsm.functions must list: %s",
-			schemas.Cut(*at, 80), decode.Advice(c.Nearest(*at, c.fsm.Functions), c.fsm.Functions))
+			codec.Cut(*at, 80), decode.Advice(c.Nearest(*at, c.fsm.Functions), c.fsm.Functions))
 	}
 	return *at
 }
 
 // permits reads fsm.agents.
 func (c *compiler) permits() {
-	c.permitted, c.permittedIn, c.listed = map[permit]bool{}, map[*State][]string{}, map[string]*schemas.Permit{}
+	c.permitted, c.permittedIn, c.listed = map[permit]bool{}, map[*State][]string{}, map[string]*spec.Permit{}
 	for i := range c.fsm.Agents {
 		entry := &c.fsm.Agents[i]
-		c.check(&entry.Name, schemas.CheckCallee("agent name", entry.Name))
+		c.check(&entry.Name, naming.CheckCallee("agent name", entry.Name))
 		c.listed[entry.Name], c.agentNames = &entry.Value, append(c.agentNames, entry.Name)
 		for j := range entry.Value.CanTransition {
 			s := c.state(&entry.Value.CanTransition[j])
@@ -185,7 +188,7 @@ func (c *compiler) permits() {
 // actor checks a name that a state summons, calls or compensates with.
 func (c *compiler) actor(at *string, s *State) string {
 	name := *at
-	if c.Bad(at) || !c.check(at, schemas.CheckCallee("agent name", name)) || c.m.Functions[name] {
+	if c.Bad(at) || !c.check(at, naming.CheckCallee("agent name", name)) || c.m.Functions[name] {
 		return name
 	}
 	switch listed := c.listed[name]; {

@@ -13,6 +13,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -108,12 +110,12 @@ func TestEqualDefinitionsAreStoredAlike(t *testing.T) {
 // Package workflow fills the definition types and hands their text to Parse.
 func TestDefinitionBuiltInGo(t *testing.T) {
 	const awkward = "\x00\x7f\u0085\u2028\ufeff\uffff <&> \\u0041 \t\r\n"
-	text, err := schemas.Definition{FSM: &schemas.FSM{
+	text, err := spec.Definition{FSM: &spec.FSM{
 		Name: "m", InitialState: "z",
-		Context: schemas.Ordered[schemas.FieldSpec]{{Name: "f", Value: schemas.FieldSpec{Type: schemas.TypeString, Default: awkward}}},
-		States: schemas.Ordered[schemas.StateSpec]{
-			{Name: "z", Value: schemas.StateSpec{Transitions: []schemas.EdgeSpec{{ToState: "a"}}}},
-			{Name: "a", Value: schemas.StateSpec{Terminal: true}},
+		Context: spec.Ordered[spec.FieldSpec]{{Name: "f", Value: spec.FieldSpec{Type: schemas.TypeString, Default: awkward}}},
+		States: spec.Ordered[spec.StateSpec]{
+			{Name: "z", Value: spec.StateSpec{Transitions: []spec.EdgeSpec{{ToState: "a"}}}},
+			{Name: "a", Value: spec.StateSpec{Terminal: true}},
 		},
 	}}.Canonical()
 	if err != nil {
@@ -157,7 +159,7 @@ func TestDefinitionsMeetTheJSONSchema(t *testing.T) {
 		if err := yaml.Unmarshal([]byte(text), &v); err != nil {
 			t.Fatal(err)
 		}
-		if v, err = schemas.Plain(v); err != nil {
+		if v, err = codec.Plain(v); err != nil {
 			t.Fatal(err)
 		}
 		return schema.Validate(v)

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -19,16 +21,16 @@ func ledByModel(a *schemas.Agent) bool {
 
 func (l *loader) modelPreset(u *unit) *Machine {
 	a, name := u.agent, u.callee.Name
-	p := &presetBuilder{model: name + schemas.ModelSuffix}
+	p := &presetBuilder{model: name + spec.ModelSuffix}
 	if taken := l.byName[p.model]; taken != nil {
 		taken.Errorf(taken.at, "%q is the name under which the model of %s is served: choose another id", p.model, name)
-	} else if schemas.CheckCallee("", name) == nil {
-		u.check(u.at, schemas.CheckCallee("name of its model", p.model))
+	} else if naming.CheckCallee("", name) == nil {
+		u.check(u.at, naming.CheckCallee("name of its model", p.model))
 	}
 	fields := []*Field{
-		{Field: schemas.Field{Name: schemas.FieldTranscript, Type: schemas.TypeBlob}, Private: true},
-		{Field: schemas.Field{Name: schemas.FieldFailure, Type: schemas.TypeString}, Private: true},
-		{Field: schemas.Field{Name: schemas.FieldPlan, Type: schemas.TypeList}, Private: true},
+		{Field: schemas.Field{Name: spec.FieldTranscript, Type: schemas.TypeBlob}, Private: true},
+		{Field: schemas.Field{Name: spec.FieldFailure, Type: schemas.TypeString}, Private: true},
+		{Field: schemas.Field{Name: spec.FieldPlan, Type: schemas.TypeList}, Private: true},
 	}
 	p.env = expr.NewEnv(expr.Declarations{Fields: []schemas.Field{fields[2].Field}})
 
@@ -64,7 +66,7 @@ func (u *unit) answerFields(own []*Field) (fields []*Field) {
 		u.Errorf(at, "the data of a %s agent is an object: make this { type: object, properties: { … } }", u.agent.Type)
 	}
 	for _, name := range names {
-		if u.check(at, schemas.CheckName("property", name)) && slices.ContainsFunc(own, func(f *Field) bool { return f.Name == name }) {
+		if u.check(at, naming.Check("property", name)) && slices.ContainsFunc(own, func(f *Field) bool { return f.Name == name }) {
 			u.Errorf(at, "the property %q has the name of one of the preset's own fields: rename it", name)
 		}
 		fields = append(fields, &Field{Field: schemas.Field{Name: name, Type: schemas.TypeJSON}})
@@ -134,7 +136,7 @@ func (p *presetBuilder) supervisor(name string, subs []schemas.SubAgent) *Machin
 	var names []string
 	for _, sub := range subs {
 		// A faulty name has been reported, and may not fit into a guard.
-		if schemas.CheckCallee("", sub.Name) == nil && !slices.Contains(names, sub.Name) {
+		if naming.CheckCallee("", sub.Name) == nil && !slices.Contains(names, sub.Name) {
 			names = append(names, sub.Name)
 		}
 	}
@@ -151,7 +153,7 @@ func (p *presetBuilder) supervisor(name string, subs []schemas.SubAgent) *Machin
 	m := chain(name, states...)
 
 	out := []*Edge{p.edge(m.States[len(states)], "size(data.tasks) == 0"), p.edge(together, "size(data.tasks) > 1")}
-	failure := []Action{{Assign: []Binding{{schemas.FieldFailure, own(p.env.Tree("{{ error.kind }}: {{ error.message }}", 0))}}}}
+	failure := []Action{{Assign: []Binding{{spec.FieldFailure, own(p.env.Tree("{{ error.kind }}: {{ error.message }}", 0))}}}}
 	for i, alone := range states[2:] {
 		out = append(out, p.edge(alone, fmt.Sprintf("data.tasks[0].agent == %q", names[i])))
 		alone.OnError = []*Edge{{ID: 2, To: decide, OnTransition: failure}}
@@ -164,11 +166,11 @@ func (p *presetBuilder) supervisor(name string, subs []schemas.SubAgent) *Machin
 
 // planExecute calls its model once for the plan, once for each step, and once for the answer.
 func (p *presetBuilder) planExecute(name string) *Machine {
-	plan, execute, answer := p.asking(schemas.StatePlan), p.asking(schemas.StateExecute), p.asking(schemas.StateAnswer)
+	plan, execute, answer := p.asking(spec.StatePlan), p.asking(spec.StateExecute), p.asking(spec.StateAnswer)
 	replan := &State{Name: "replan", Kind: Decision, Counted: true}
 	m := chain(name, plan, execute, replan, answer)
 
-	const steps = "context." + schemas.FieldPlan
+	const steps = "context." + spec.FieldPlan
 	planned := []Action{{Emit: &Emit{Type: "planned", Data: own(p.env.Tree(map[string]any{"steps": "{{ " + steps + " + [] }}"}, 0))}}}
 	plan.OnExit, replan.OnExit = planned, planned
 	onward := func() []*Edge { return []*Edge{p.edge(execute, "has("+steps+")"), {To: answer}} }

@@ -7,6 +7,8 @@ import (
 	"reflect"
 
 	"github.com/stagebell/stagebell/internal/decode"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -58,7 +60,7 @@ type unit struct {
 	*document
 	callee *Callee
 	at     *string // its name as written
-	fsm    *schemas.FSM
+	fsm    *spec.FSM
 	agent  *schemas.Agent
 	uses   []use
 }
@@ -108,7 +110,7 @@ func (l *loader) read(files []File) []*document {
 			continue
 		}
 		seen[file.Name] = file.Data
-		read, definitions := decode.Read[schemas.Definition](file.Name, file.Data)
+		read, definitions := decode.Read[spec.Definition](file.Name, file.Data)
 		f := &document{File: read, stored: l.stored, origin: file.Origin}
 		decoded = append(decoded, f)
 		before := len(l.units)
@@ -129,7 +131,7 @@ func (l *loader) read(files []File) []*document {
 	return decoded
 }
 
-func (l *loader) declare(f *document, d *schemas.Definition) {
+func (l *loader) declare(f *document, d *spec.Definition) {
 	machineFirst := f.Position(&d.FSM).Compare(f.Position(&d.Agents)) < 0
 	if !machineFirst {
 		l.declareAgents(f, d.Agents)
@@ -137,7 +139,7 @@ func (l *loader) declare(f *document, d *schemas.Definition) {
 	if d.FSM != nil && !f.Bad(&d.FSM) {
 		f.machine = d.FSM
 		u := &unit{document: f, at: &d.FSM.Name, fsm: d.FSM}
-		u.check(u.at, schemas.CheckCallee("machine name", d.FSM.Name))
+		u.check(u.at, naming.CheckCallee("machine name", d.FSM.Name))
 		l.add(u, d.FSM.Name)
 	}
 	if machineFirst {
@@ -177,7 +179,7 @@ func (l *loader) set() *Set {
 	for _, u := range l.units {
 		u.addTo(set, u.callee, u.agent)
 		if u.agent != nil && ledByModel(u.agent) && !l.stored {
-			u.addTo(set, &Callee{Name: u.callee.Name + schemas.ModelSuffix}, l.modelOf(u))
+			u.addTo(set, &Callee{Name: u.callee.Name + spec.ModelSuffix}, l.modelOf(u))
 		}
 	}
 	return set
@@ -185,7 +187,7 @@ func (l *loader) set() *Set {
 
 // addTo adds the unit's machine or, if there is an entry, that.
 func (u *unit) addTo(set *Set, callee *Callee, entry *schemas.Agent) {
-	name, stored := callee.Name, schemas.Definition{FSM: u.fsm}
+	name, stored := callee.Name, spec.Definition{FSM: u.fsm}
 	if callee != u.callee {
 		stored.Agents = []schemas.Agent{{ID: name, Type: schemas.AgentReact}}
 	} else if entry != nil {

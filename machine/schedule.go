@@ -7,49 +7,51 @@ import (
 
 	cron "github.com/netresearch/go-cron"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Schedule says when runs of a machine start by themselves.
 type Schedule struct {
-	schemas.Schedule
+	spec.Schedule
 	every time.Duration // in place of line
 	// line is only ever given times in UTC, which stand for what the zone's clocks show.
 	line *cron.SpecSchedule
 	zone *time.Location
 }
 
-func (u *unit) schedule(spec *schemas.Schedule) *Schedule {
-	if spec == nil || !u.Has(&spec.Cron) {
+func (u *unit) schedule(decl *spec.Schedule) *Schedule {
+	if decl == nil || !u.Has(&decl.Cron) {
 		return nil
 	}
-	s := &Schedule{Schedule: *spec}
+	s := &Schedule{Schedule: *decl}
 	var err error
-	s.zone, err = time.LoadLocation(spec.Timezone)
-	if err != nil || spec.Timezone == "Local" {
-		u.Errorf(&spec.Timezone, "%q is no time zone: write its IANA name, such as Europe/Lisbon", schemas.Cut(spec.Timezone, 60))
+	s.zone, err = time.LoadLocation(decl.Timezone)
+	if err != nil || decl.Timezone == "Local" {
+		u.Errorf(&decl.Timezone, "%q is no time zone: write its IANA name, such as Europe/Lisbon", codec.Cut(decl.Timezone, 60))
 		s.zone = time.UTC
 	}
-	if interval, isInterval := strings.CutPrefix(strings.TrimSpace(spec.Cron), "@every "); isInterval {
-		s.every = u.interval(spec, strings.TrimSpace(interval))
+	if interval, isInterval := strings.CutPrefix(strings.TrimSpace(decl.Cron), "@every "); isInterval {
+		s.every = u.interval(decl, strings.TrimSpace(interval))
 	} else {
-		s.line = u.cronLine(&spec.Cron)
+		s.line = u.cronLine(&decl.Cron)
 	}
 	return s
 }
 
-func (u *unit) interval(spec *schemas.Schedule, text string) time.Duration {
+func (u *unit) interval(decl *spec.Schedule, text string) time.Duration {
 	var d schemas.Duration
-	valid := u.check(&spec.Cron, d.UnmarshalText([]byte(text)))
+	valid := u.check(&decl.Cron, d.UnmarshalText([]byte(text)))
 	every := time.Duration(d).Truncate(time.Second)
 	switch {
 	case valid && every == 0:
-		u.Errorf(&spec.Cron, "ticks are at least a second apart")
+		u.Errorf(&decl.Cron, "ticks are at least a second apart")
 	case every != time.Duration(d):
-		u.refuse(&spec.Cron, "ticks are a whole number of seconds apart: write @every %v", every)
+		u.refuse(&decl.Cron, "ticks are a whole number of seconds apart: write @every %v", every)
 	}
-	if u.Has(&spec.Timezone) {
-		u.Warnf(&spec.Timezone, `timezone is ignored, since @every counts from when the machine is applied: for a time of day, write a line such as "0 9 * * *"`)
+	if u.Has(&decl.Timezone) {
+		u.Warnf(&decl.Timezone, `timezone is ignored, since @every counts from when the machine is applied: for a time of day, write a line such as "0 9 * * *"`)
 	}
 	return every
 }

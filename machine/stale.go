@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // The stale-field trap is a required field that may be present already when its state is entered, so
@@ -28,7 +28,7 @@ func assignEffect(m mention, tree *expr.Tree) effect {
 	}
 	value, isLiteral := tree.Literal()
 	switch {
-	case !isLiteral || schemas.Blank(value):
+	case !isLiteral || codec.Blank(value):
 		return effect{mention: m}
 	case value == false || value == int64(0) || value == 0.0:
 		return effect{m, fmt.Sprintf("it is assigned %v, which counts as present", value)}

@@ -8,13 +8,14 @@ import (
 
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // node is a state together with what was written for it.
 type node struct {
 	*State
-	spec  *schemas.StateSpec
+	spec  *spec.StateSpec
 	index int
 	// arcs are its edges that lead to a known state: the transitions, then the onError edges, each in the order to try.
 	arcs []arc
@@ -27,7 +28,7 @@ type node struct {
 // arc is an edge together with what was written for it.
 type arc struct {
 	*Edge
-	spec    *schemas.EdgeSpec
+	spec    *spec.EdgeSpec
 	to      *node
 	onError bool
 	effects []effect
@@ -123,9 +124,9 @@ func (c *compiler) checkKeys(n *node) {
 	s := n.spec
 	calls, parallel := c.Has(&s.Call), c.Has(&s.Parallel)
 	terminal := s.Terminal || c.Bad(&s.Terminal)
-	summons := c.Damaged(&s.Requires) || slices.ContainsFunc(s.Requires, func(r schemas.RequirementSpec) bool { return r.From.Kind == "" })
-	hooked := s.Hooks != schemas.HooksSpec{} || slices.ContainsFunc(slices.Concat(s.Transitions, s.OnError), func(e schemas.EdgeSpec) bool {
-		return slices.ContainsFunc(e.Guards, func(g schemas.GuardSpec) bool { return g.Backend == schemas.BackendFunction })
+	summons := c.Damaged(&s.Requires) || slices.ContainsFunc(s.Requires, func(r spec.RequirementSpec) bool { return r.From.Kind == "" })
+	hooked := s.Hooks != spec.HooksSpec{} || slices.ContainsFunc(slices.Concat(s.Transitions, s.OnError), func(e spec.EdgeSpec) bool {
+		return slices.ContainsFunc(e.Guards, func(g spec.GuardSpec) bool { return g.Backend == spec.BackendFunction })
 	})
 	ends := n.Kind == Terminal && s.Terminal
 
@@ -167,68 +168,68 @@ func (c *compiler) checkKeys(n *node) {
 func (c *compiler) requirements(n *node) {
 	type claim struct {
 		field  *Field
-		writer schemas.Writer
+		writer spec.Writer
 	}
 	claimed, required := map[claim]bool{}, map[*Field]bool{}
 	for i := range n.spec.Requires {
-		spec := &n.spec.Requires[i]
-		if c.Bad(spec) {
+		decl := &n.spec.Requires[i]
+		if c.Bad(decl) {
 			continue
 		}
 		r := Requirement{
-			Field: c.field(&spec.Name), From: cmp.Or(spec.From.Kind, schemas.FromAgent),
-			Required: spec.Required == nil || *spec.Required, Label: c.text(&spec.Label, 0),
+			Field: c.field(&decl.Name), From: cmp.Or(decl.From.Kind, schemas.FromAgent),
+			Required: decl.Required == nil || *decl.Required, Label: c.text(&decl.Label, 0),
 		}
-		if c.Has(&spec.From.Agent) {
-			r.Agent = c.actor(&spec.From.Agent, n.State)
+		if c.Has(&decl.From.Agent) {
+			r.Agent = c.actor(&decl.From.Agent, n.State)
 		}
-		if r.Field == nil || c.Damaged(spec) {
+		if r.Field == nil || c.Damaged(decl) {
 			continue
 		}
 		switch {
-		case r.Field.Name != spec.Name:
-		case claimed[claim{r.Field, spec.From}]:
-			c.Errorf(&spec.Name, "state %q requires %q twice from the same writer: remove one", n.Name, spec.Name)
+		case r.Field.Name != decl.Name:
+		case claimed[claim{r.Field, decl.From}]:
+			c.Errorf(&decl.Name, "state %q requires %q twice from the same writer: remove one", n.Name, decl.Name)
 		case r.Required && required[r.Field]:
-			c.Errorf(&spec.Name, "state %q requires %q from two writers, and the first to write would answer for both: give each a field of its own, or mark them required: false and test the field in a guard",
-				n.Name, spec.Name)
-		case r.Required && r.From != schemas.FromEvent && !spec.Keep:
-			n.asks = append(n.asks, mention{r.Field, &spec.Name})
+			c.Errorf(&decl.Name, "state %q requires %q from two writers, and the first to write would answer for both: give each a field of its own, or mark them required: false and test the field in a guard",
+				n.Name, decl.Name)
+		case r.Required && r.From != schemas.FromEvent && !decl.Keep:
+			n.asks = append(n.asks, mention{r.Field, &decl.Name})
 		}
-		claimed[claim{r.Field, spec.From}] = true
+		claimed[claim{r.Field, decl.From}] = true
 		required[r.Field] = required[r.Field] || r.Required
 		r.Field.Event = r.Field.Event || r.From == schemas.FromEvent
 		n.Requires = append(n.Requires, r)
-		n.work = append(n.work, effect{mention{r.Field, &spec.Name}, "state " + n.Name + " requires it"})
+		n.work = append(n.work, effect{mention{r.Field, &decl.Name}, "state " + n.Name + " requires it"})
 	}
 	if n.Kind == Requires {
 		n.Input = c.template(n.spec.Input, 0)
 	}
 }
 
-func (c *compiler) edges(n *node, specs []schemas.EdgeSpec, onError bool, extra expr.Extra) []*Edge {
+func (c *compiler) edges(n *node, specs []spec.EdgeSpec, onError bool, extra expr.Extra) []*Edge {
 	var arcs []arc
 	for i := range specs {
-		spec := &specs[i]
-		if c.Bad(spec) {
+		decl := &specs[i]
+		if c.Bad(decl) {
 			c.unsure = true
 			continue
 		}
-		e := &Edge{ID: i + 1, To: c.state(&spec.ToState), Priority: spec.Priority, Timed: spec.After != nil}
+		e := &Edge{ID: i + 1, To: c.state(&decl.ToState), Priority: decl.Priority, Timed: decl.After != nil}
 		if e.Timed {
-			e.After = time.Duration(*spec.After)
+			e.After = time.Duration(*decl.After)
 		}
 		if onError {
 			e.ID += len(n.spec.Transitions)
 		}
 		if onError && e.Timed {
-			c.Errorf(decode.Key{Of: &spec.After}, "an onError edge is taken at once, and cannot have after: lead it to a state that sleeps, or use retry with a backoff")
+			c.Errorf(decode.Key{Of: &decl.After}, "an onError edge is taken at once, and cannot have after: lead it to a state that sleeps, or use retry with a backoff")
 		}
-		for j := range spec.Guards {
-			e.Guards = append(e.Guards, c.guard(&spec.Guards[j], extra))
+		for j := range decl.Guards {
+			e.Guards = append(e.Guards, c.guard(&decl.Guards[j], extra))
 		}
-		a := arc{Edge: e, spec: spec, to: c.nodeOf[e.To], onError: onError}
-		e.OnTransition, a.effects = c.actions(&spec.OnTransition, extra)
+		a := arc{Edge: e, spec: decl, to: c.nodeOf[e.To], onError: onError}
+		e.OnTransition, a.effects = c.actions(&decl.OnTransition, extra)
 		if e.To == nil {
 			c.unsure = true
 			continue
@@ -246,14 +247,14 @@ func (c *compiler) edges(n *node, specs []schemas.EdgeSpec, onError bool, extra 
 	return edges
 }
 
-func (c *compiler) guard(spec *schemas.GuardSpec, extra expr.Extra) Guard {
+func (c *compiler) guard(decl *spec.GuardSpec, extra expr.Extra) Guard {
 	switch {
-	case c.Damaged(spec):
+	case c.Damaged(decl):
 		return Guard{}
-	case spec.Backend == schemas.BackendFunction:
-		return Guard{Function: c.function(&spec.Expression)}
-	case !c.Has(&spec.Expression):
-		c.Alias(&spec.Expression, spec)
+	case decl.Backend == spec.BackendFunction:
+		return Guard{Function: c.function(&decl.Expression)}
+	case !c.Has(&decl.Expression):
+		c.Alias(&decl.Expression, decl)
 	}
-	return Guard{Expr: c.condition(&spec.Expression, extra)}
+	return Guard{Expr: c.condition(&decl.Expression, extra)}
 }

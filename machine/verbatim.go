@@ -3,7 +3,9 @@ package machine
 import (
 	"regexp"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/decode"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -36,7 +38,7 @@ func (u *unit) verbatim(at *string, key, advice string, report func(at any, form
 	if !own {
 		report = u.Warnf
 	}
-	report(decode.Within{Of: at, Offset: found[0]}, noTemplate, key, schemas.Cut((*at)[found[0]:found[1]], 80), advice)
+	report(decode.Within{Of: at, Offset: found[0]}, noTemplate, key, codec.Cut((*at)[found[0]:found[1]], 80), advice)
 }
 
 // verbatimAgent looks at an entry, none of which is a template. A description may well speak of one.
@@ -57,7 +59,7 @@ func (u *unit) verbatimAgent(a *schemas.Agent) {
 		one("model", &m.Model)
 		one("base_url", &m.BaseURL)
 		if found := ownBraces.Find(m.Options); found != nil {
-			u.refuse(&m.Options, noTemplate, "options", schemas.Cut(string(found), 80), advice)
+			u.refuse(&m.Options, noTemplate, "options", codec.Cut(string(found), 80), advice)
 		}
 	}
 	for i := range a.Tools {
@@ -71,15 +73,15 @@ func (u *unit) verbatimAgent(a *schemas.Agent) {
 
 // verbatimMachine looks at the text of a machine that is no template. It only warns, since a value may be a
 // template for an agent to fill in.
-func (u *unit) verbatimMachine(spec *schemas.FSM) {
-	if s := spec.Schedule; s != nil {
+func (u *unit) verbatimMachine(decl *spec.FSM) {
+	if s := decl.Schedule; s != nil {
 		u.verbatim(&s.Input, "a schedule's input", "put it in the input of a state", u.Warnf)
 	}
-	for i := range spec.Context {
-		f := &spec.Context[i].Value
+	for i := range decl.Context {
+		f := &decl.Context[i].Value
 		u.verbatim(&f.Description, "a field's description", "put it in the label of a requirement", u.Warnf)
-		if found := ownBraces.FindString(schemas.Text(f.Default)); found != "" {
-			u.Warnf(&f.Default, noTemplate, "a default", schemas.Cut(found, 80), "assign it in the first state's onEnter")
+		if found := ownBraces.FindString(codec.Text(f.Default)); found != "" {
+			u.Warnf(&f.Default, noTemplate, "a default", codec.Cut(found, 80), "assign it in the first state's onEnter")
 		}
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/stagebell/stagebell/internal/store"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -81,7 +81,7 @@ func (s *folder) claim() error {
 
 // prepare makes the folder this release's, and an account's.
 func (s *folder) prepare(account, namespace string) error {
-	if present := strconv.Itoa(schemas.StoreFormat) + "\n"; s.format != present {
+	if present := strconv.Itoa(stored.Format) + "\n"; s.format != present {
 		if err := os.WriteFile(filepath.Join(s.dir, formatName), []byte(present), 0o600); err != nil {
 			return err
 		}

@@ -1,6 +1,11 @@
 package schemas
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
+)
 
 // The types of agent. Workers serve the first four; the others are presets, which compile to machines.
 const (
@@ -81,15 +86,15 @@ type SubAgent struct {
 // UnmarshalText reads the form that is only a name.
 func (s *SubAgent) UnmarshalText(text []byte) error {
 	s.Name = string(text)
-	return CheckCallee("sub-agent", s.Name)
+	return naming.CheckCallee("sub-agent", s.Name)
 }
 
 // MarshalJSON implements [json.Marshaler].
 func (s SubAgent) MarshalJSON() ([]byte, error) {
 	if s.Name != "" {
-		return marshal(s.Name)
+		return codec.Marshal(s.Name)
 	}
-	return marshal(s.Agent)
+	return codec.Marshal(s.Agent)
 }
 
 // AgentRetry is a retry policy, in the spelling of agents entries.
@@ -186,4 +191,10 @@ type AgentBudget struct {
 	Budget
 	// The most model requests. The default is 30.
 	Steps int `json:"steps,omitempty" min:"1"`
+}
+
+// Budget bounds what models may consume.
+type Budget struct {
+	Tokens int64   `json:"tokens,omitempty" min:"1"` // Input and output tokens together.
+	Cost   float64 `json:"cost,omitempty" min:"0"`   // In the currency of the models' prices.
 }

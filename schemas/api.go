@@ -2,7 +2,6 @@ package schemas
 
 import (
 	"errors"
-	"fmt"
 )
 
 // Status is where a run stands.
@@ -32,52 +31,6 @@ const (
 	FromEvent From = "event"
 )
 
-// Given holds values for context fields, each in one of three forms.
-type Given struct {
-	Context Fields            `json:"context,omitempty"` // typed values
-	Text    map[string]string `json:"text,omitempty"`    // read by the field's type
-	// Stored were uploaded with put. A packed one is a typed value; any other is text, or a blob's bytes.
-	Stored map[string]Ref `json:"stored,omitempty"`
-}
-
-// StartRequest is the body of the start subject, and of the API's start.
-type StartRequest struct {
-	Machine string `json:"machine,omitempty"` // on the start subject, the subject names it
-	ID      string `json:"id,omitempty"`      // the API needs one, so that a request can be sent twice
-	Input   string `json:"input,omitempty"`
-	// InputRef replaces an Input that is too large for a message.
-	InputRef *Ref   `json:"inputRef,omitempty"`
-	Thread   string `json:"thread,omitempty"`
-	Given
-	// WaitMS holds the API's reply, a [Run], back until the run ends or this long has passed.
-	// Without it the reply has only the id, machine, status and state.
-	WaitMS int   `json:"waitMs,omitempty"`
-	Until  Until `json:"until,omitempty"`
-}
-
-// AnswerRequest gives user and event fields, all or nothing.
-type AnswerRequest struct {
-	Run   string `json:"run"`
-	Visit int    `json:"visit,omitempty"` // refuse the answer in any other visit
-	Given
-	// Request is unique to this answer. A sender that got no reply sends the same again, with
-	// AgeMS, the time since the first try, and the answer is applied once.
-	Request string `json:"request,omitempty"`
-	AgeMS   int    `json:"ageMs,omitempty"`
-}
-
-// RunRequest names a run to show, wait for or cancel.
-type RunRequest struct {
-	Run string `json:"run"`
-	// WaitMS is how long wait holds its reply, a [Run], back for the run to end.
-	WaitMS int   `json:"waitMs,omitempty"`
-	Until  Until `json:"until,omitempty"`
-	// Seen is that of an earlier wait's reply.
-	Seen uint64 `json:"seen,omitempty"`
-	// Input asks show for the run's input too, in [Run.Stored].
-	Input bool `json:"input,omitempty"`
-}
-
 // Run is a run as its users see it.
 type Run struct {
 	ID      string   `json:"id"`
@@ -105,7 +58,7 @@ type Run struct {
 	Blobs    []string          `json:"blobs,omitempty"`   // the fields of Context that are blobs
 	Due      Time              `json:"due,omitempty"`     // the next timer, of it or a descendant
 	Revision int               `json:"revision,omitempty"`
-	Catalog  uint64            `json:"catalog,omitempty"` // see [DefinitionsRequest]
+	Catalog  uint64            `json:"catalog,omitempty"` // the count of the mesh's applies when the run started
 	// Outer means that the run is one call to Machine, a preset with a retry, and each attempt is a child.
 	Outer   bool   `json:"outer,omitempty"`
 	Parent  string `json:"parent,omitempty"`
@@ -115,7 +68,7 @@ type Run struct {
 	Updated Time   `json:"updated,omitempty"`
 	Usage   Usage  `json:"usage,omitzero"`
 
-	// Seen is for [RunRequest.Seen].
+	// Seen is for the next wait, which can then end as soon as the tree has moved.
 	Seen uint64 `json:"seen,omitempty"`
 	// Stored holds what did not fit in the reply, under the keys "path", "output" and "context.F".
 	// The Go client loads these, and clears it. The run's input, if it was asked for, is under "input".
@@ -130,15 +83,6 @@ const (
 	RestAsleep   Rest = "asleep"   // a timer, and nothing else
 	RestParked   Rest = "parked"   // people or other systems
 	RestUnserved Rest = "unserved" // an agent that no worker serves, and perhaps those too
-)
-
-// Until is what a wait ends at, besides the run's end.
-type Until string
-
-// The ends of a wait.
-const (
-	UntilParked Until = "parked" // the tree has [RestParked]
-	UntilChange Until = "change" // the tree has moved since [RunRequest.Seen]
 )
 
 // Waiting is one thing that a run waits for: a field, or with no Field, the result of calls to an agent.
@@ -165,12 +109,6 @@ type Progress struct {
 	Total     int `json:"total"`
 }
 
-// HistoryRequest asks for a page of a run's events, oldest first.
-type HistoryRequest struct {
-	Run string `json:"run"`
-	PageRequest
-}
-
 // PageRequest asks for one page. The coordinator may return fewer items than Limit.
 type PageRequest struct {
 	Limit  int    `json:"limit,omitempty"`
@@ -194,36 +132,6 @@ type Refusal struct {
 	Body    []byte `json:"body"`
 }
 
-// PartRequest names one part of a stored value. As the body of get it is JSON, and the reply is the bytes.
-// For put it is the JSON of the header [PartHeader], and the body is the bytes.
-type PartRequest struct {
-	Run  string `json:"run"` // any run of the tree; for put, it may be one that is yet to start
-	ID   string `json:"id"`  // for put, see [UploadPrefix]
-	Part int    `json:"part"`
-	// The rest is optional, and has a put refused that could only be in vain: Machine is that of a run that
-	// is yet to start, Field is what the value is for, and Size is the least that the whole will have.
-	Machine string `json:"machine,omitempty"`
-	Field   string `json:"field,omitempty"`
-	Size    int64  `json:"size,omitempty"`
-}
-
-const (
-	// PartHeader carries the [PartRequest] of a put.
-	PartHeader = "Stagebell-Part"
-	// VisitHeader names the visit that an answer on a subject is meant for.
-	VisitHeader = "Stagebell-Visit"
-	// UploadPrefix begins the id of every value that a client or worker stores. The rest is random.
-	UploadPrefix = "u"
-)
-
-// ApplyRequest makes definitions the newest of their names, all or nothing. The reply lists an
-// [Applied] for each.
-type ApplyRequest struct {
-	Sources []Source `json:"sources,omitempty"`
-	// SourcesRef replaces Sources that are too large for a message: they are packed, and put with no Run.
-	SourcesRef *Ref `json:"sourcesRef,omitempty"`
-}
-
 // Applied is one revision of a definition.
 type Applied struct {
 	Name      string `json:"name"`
@@ -233,14 +141,6 @@ type Applied struct {
 	Scheduled bool   `json:"scheduled,omitempty"`
 	// Source is the packed [Source]; get it with no Run.
 	Source Ref `json:"source"`
-}
-
-// DefinitionsRequest asks for a page of [Applied], by name.
-type DefinitionsRequest struct {
-	Name string `json:"name,omitempty"` // empty is all
-	// Catalog counts the mesh's applies. A run keeps the definitions as of its start. Zero is now.
-	Catalog uint64 `json:"catalog,omitempty"`
-	PageRequest
 }
 
 // AgentStatus is an agent's queue and its workers.
@@ -262,9 +162,6 @@ const (
 	CodeUnavailable Code = "unavailable"
 )
 
-// CodeHeader is on every API reply that is an [APIError].
-const CodeHeader = "Nats-Service-Error-Code"
-
 // APIError is the reply to a request that was not carried out.
 type APIError struct {
 	Code    Code   `json:"code"`
@@ -273,11 +170,6 @@ type APIError struct {
 
 func (e *APIError) Error() string { return e.Message }
 
-// Errorf returns an [*APIError].
-func Errorf(code Code, format string, args ...any) error {
-	return &APIError{Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
 // CodeOf returns the code of an [*APIError], however it is wrapped, and "" for any other error.
 func CodeOf(err error) Code {
 	if coded, ok := errors.AsType[*APIError](err); ok {
@@ -285,9 +177,3 @@ func CodeOf(err error) Code {
 	}
 	return ""
 }
-
-// SmallPrefix begins the id of a value that is kept in the bucket, beside the records of its tree.
-const SmallPrefix = "s"
-
-// JournalPrefix begins the id of a call's journal, which only its worker may store.
-const JournalPrefix = UploadPrefix + "-journal-"

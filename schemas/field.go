@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // Type is the type of a context field.
@@ -45,9 +47,9 @@ func (f *Field) Read(text string) (any, error) {
 		return f.Fit(text)
 	}
 	if !utf8.ValidString(text) {
-		return nil, fmt.Errorf("field %s: %w", f.Name, ErrNotText)
+		return nil, fmt.Errorf("field %s: %w", f.Name, codec.ErrNotText)
 	}
-	text = Unmarked(text)
+	text = codec.Unmarked(text)
 	if f.Type == TypeString {
 		return f.Fit(text)
 	}
@@ -64,14 +66,14 @@ func (f *Field) Read(text string) (any, error) {
 		}
 		return nil, f.misfit(text)
 	}
-	v, err := ParseJSON([]byte(trimmed))
+	v, err := codec.ParseJSON([]byte(trimmed))
 	if _, isList := v.([]any); f.Type == TypeList && !isList {
 		if err != nil && trimmed[0] == '[' && validJSON(trimmed) {
 			return nil, fmt.Errorf("field %s: %w", f.Name, err)
 		}
 		if err != nil && meantAsArray.MatchString(trimmed) {
 			return nil, fmt.Errorf(`field %s takes a list, and %q begins like a JSON array but is none (%w): write ["a", "b"], or for one item, ["its text"]`,
-				f.Name, Cut(trimmed, 80), err)
+				f.Name, codec.Cut(trimmed, 80), err)
 		}
 		return []any{text}, nil
 	}
@@ -97,14 +99,14 @@ func (f *Field) Fit(v any) (any, error) {
 	if f.Type == TypeBlob && text != "" {
 		return text, nil
 	}
-	if v == nil || isText && Blank(text) {
+	if v == nil || isText && codec.Blank(text) {
 		return nil, nil
 	}
 	fitted, ok := f.convert(v)
 	if !ok {
 		return nil, f.misfit(v)
 	}
-	if Blank(fitted) {
+	if codec.Blank(fitted) {
 		return nil, nil
 	}
 	return fitted, nil
@@ -165,9 +167,9 @@ func (f *Field) misfit(v any) error {
 			return fmt.Errorf("field %s is a number, which would round %d: declare it as an int", f.Name, v)
 		}
 	case string:
-		return fmt.Errorf("field %s takes %s, not %q", f.Name, want, Cut(v, 80))
+		return fmt.Errorf("field %s takes %s, not %q", f.Name, want, codec.Cut(v, 80))
 	}
-	return fmt.Errorf("field %s takes %s, not %s", f.Name, want, Cut(JSON(v), 80))
+	return fmt.Errorf("field %s takes %s, not %s", f.Name, want, codec.Cut(JSON(v), 80))
 }
 
 // Blob is how expressions, agents and clients see a blob field.

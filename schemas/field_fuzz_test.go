@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // What a field reads is plain, survives storage, and is read the same from its own text.
@@ -27,10 +29,10 @@ func FuzzFieldText(f *testing.F) {
 				continue
 			}
 			var stored any
-			if _, err := Plain(v); err != nil || Unpack(Pack(v), &stored) != nil || !reflect.DeepEqual(stored, v) {
+			if _, err := codec.Plain(v); err != nil || codec.Unpack(codec.Pack(v), &stored) != nil || !reflect.DeepEqual(stored, v) {
 				t.Fatalf("%s: %#v is stored as %#v: %v", kind, v, stored, err)
 			}
-			written := Text(v)
+			written := codec.Text(v)
 			if kind == TypeJSON {
 				written = JSON(v)
 			}
@@ -38,8 +40,10 @@ func FuzzFieldText(f *testing.F) {
 			if again, err := field.Read(written); err != nil || JSON(again) != JSON(v) && !strings.Contains(written, "-0") {
 				t.Fatalf("%s: %#v is written %s, which reads as %#v: %v", kind, v, written, again, err)
 			}
-			if items, _ := checkPacked(Pack(v)); shapeOfJSON(JSON(v)) != items {
-				t.Fatalf("%s has the shape %v, but %v as JSON", JSON(v), items, shapeOfJSON(JSON(v)))
+			var shape codec.Shape
+			shape.AddPacked(codec.Pack(v))
+			if asJSON := codec.JSONWeight(JSON(v)); asJSON != shape.Weight() {
+				t.Fatalf("%s weighs %d, but %d as JSON", JSON(v), shape.Weight(), asJSON)
 			}
 		}
 	})
@@ -47,14 +51,14 @@ func FuzzFieldText(f *testing.F) {
 
 func TestTheLimitOnItems(t *testing.T) {
 	for _, n := range []int{MaxValueItems, MaxValueItems + 1} {
-		packed := Pack(make([]bool, n))
+		packed := codec.Pack(make([]bool, n))
 		load := func(_ string, part int) ([]byte, error) {
 			return packed[part*PartBytes : min((part+1)*PartBytes, len(packed))], nil
 		}
 		_, errPacked := Value{Ref: &Ref{ID: UploadPrefix, Size: int64(len(packed)), Format: FormatPacked}}.Load(load)
-		_, errJSON := ParseJSON([]byte("[" + strings.Repeat("true,", n-1) + "true]"))
+		_, errJSON := codec.ParseJSON([]byte("[" + strings.Repeat("true,", n-1) + "true]"))
 		for _, err := range []error{errPacked, errJSON} {
-			if n > MaxValueItems && !errors.Is(err, errTooManyItems) || n == MaxValueItems && err != nil {
+			if n > MaxValueItems && !errors.Is(err, codec.ErrTooManyItems) || n == MaxValueItems && err != nil {
 				t.Errorf("%d items: %v", n, err)
 			}
 		}

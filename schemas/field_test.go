@@ -1,11 +1,13 @@
 package schemas_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/testkit/expect"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -15,27 +17,27 @@ func fieldOfType(typ schemas.Type) *schemas.Field {
 
 func TestFieldRead(t *testing.T) {
 	for typ, cases := range map[schemas.Type]map[string]any{
-		schemas.TypeString: {" a\n": " a\n", "\ufeffa": "a", "null": "null", " \n": nil, "\xff": refusal("field f: the text is not UTF-8")},
-		schemas.TypeEnum:   {"\tSTOP\r\n": "stop", "\ufeffgo": "go", "Go": "Go", "": nil, "wait": refusal(`one of Go, go, stop, not "wait"`)},
-		schemas.TypeBool:   {"Yes\n": true, "TRUE": true, "no": false, "False": false, " ": nil, "1": refusal("true or false")},
+		schemas.TypeString: {" a\n": " a\n", "\ufeffa": "a", "null": "null", " \n": nil, "\xff": expect.Refusal("field f: the text is not UTF-8")},
+		schemas.TypeEnum:   {"\tSTOP\r\n": "stop", "\ufeffgo": "go", "Go": "Go", "": nil, "wait": expect.Refusal(`one of Go, go, stop, not "wait"`)},
+		schemas.TypeBool:   {"Yes\n": true, "TRUE": true, "no": false, "False": false, " ": nil, "1": expect.Refusal("true or false")},
 		schemas.TypeInt: {
 			"0": int64(0), "\t9007199254740993\n": int64(1<<53 + 1), "3.0": int64(3), "1e3": int64(1000), "null": nil,
-			"3.5": refusal("whole number"), "9007199254740993.00": int64(1<<53 + 1), "9.007199254740993e15": refusal("whole number"), "1,000": refusal("whole number"),
-			"9223372036854775808": refusal("64 bits"), `"3"`: refusal("whole number"), strings.Repeat("x", 9000): refusal("xxx…"),
+			"3.5": expect.Refusal("whole number"), "9007199254740993.00": int64(1<<53 + 1), "9.007199254740993e15": expect.Refusal("whole number"), "1,000": expect.Refusal("whole number"),
+			"9223372036854775808": expect.Refusal("64 bits"), `"3"`: expect.Refusal("whole number"), strings.Repeat("x", 9000): expect.Refusal("xxx…"),
 		},
-		schemas.TypeNumber: {"80": 80.0, "-0.5": -0.5, "NaN": refusal("a number"), "1e999": refusal("out of range"), "9007199254740993": refusal("would round")},
+		schemas.TypeNumber: {"80": 80.0, "-0.5": -0.5, "NaN": expect.Refusal("a number"), "1e999": expect.Refusal("out of range"), "9007199254740993": expect.Refusal("would round")},
 		schemas.TypeList: {
 			`[1, "a"]`: []any{int64(1), "a"}, "[]": nil, "a, b": []any{"a, b"}, "7": []any{"7"}, "[draft] x": []any{"[draft] x"},
-			"[9223372036854775809]": refusal("64 bits"), "[1] Ibid.": []any{"[1] Ibid."}, "[1, 2] cite it": []any{"[1, 2] cite it"},
+			"[9223372036854775809]": expect.Refusal("64 bits"), "[1] Ibid.": []any{"[1] Ibid."}, "[1, 2] cite it": []any{"[1, 2] cite it"},
 			"[[Home]]": []any{"[[Home]]"}, `["[\"x\","]`: []any{`["x",`}, "```go\nx := 1\n```": []any{"```go\nx := 1\n```"},
 		},
-		schemas.TypeMap:  {`{"a": 1}`: map[string]any{"a": int64(1)}, "{}": nil, "[1]": refusal("a JSON object"), "{a: 1}": refusal("invalid character")},
-		schemas.TypeJSON: {"false": false, `"a"`: "a", `" "`: nil, "[]": nil, "a": refusal("takes JSON")},
+		schemas.TypeMap:  {`{"a": 1}`: map[string]any{"a": int64(1)}, "{}": nil, "[1]": expect.Refusal("a JSON object"), "{a: 1}": expect.Refusal("invalid character")},
+		schemas.TypeJSON: {"false": false, `"a"`: "a", `" "`: nil, "[]": nil, "a": expect.Refusal("takes JSON")},
 		schemas.TypeBlob: {"\xff\x00": "\xff\x00", "\ufeffa": "\ufeffa", "\t\n": "\t\n", "": nil},
 	} {
 		for text, want := range cases {
 			got, err := fieldOfType(typ).Read(text)
-			expectValue(t, fmt.Sprintf("%s from %q", typ, text), got, err, want)
+			expect.Value(t, fmt.Sprintf("%s from %q", typ, text), got, err, want)
 		}
 	}
 }
@@ -46,7 +48,7 @@ func TestAMistypedArrayIsNoItem(t *testing.T) {
 		"[\u00a0\"x\"]", `[["x"], ["y"]`, `[1, 2,]`, `[-1.5, 2`, "```json\n[\"x\"]\n```", "```\n[1, 2]\n```",
 	} {
 		got, err := fieldOfType(schemas.TypeList).Read(text)
-		expectValue(t, text, got, err, refusal("begins like a JSON array"))
+		expect.Value(t, text, got, err, expect.Refusal("begins like a JSON array"))
 	}
 }
 
@@ -56,20 +58,20 @@ func TestFieldFit(t *testing.T) {
 		v, want any
 	}{
 		{schemas.TypeNumber, int64(2), 2.0},
-		{schemas.TypeNumber, int64(math.MaxInt64), refusal("would round")},
+		{schemas.TypeNumber, int64(math.MaxInt64), expect.Refusal("would round")},
 		{schemas.TypeInt, -2.0, int64(-2)},
-		{schemas.TypeInt, 1e300, refusal("whole number")},
-		{schemas.TypeInt, "2", refusal("whole number")},
+		{schemas.TypeInt, 1e300, expect.Refusal("whole number")},
+		{schemas.TypeInt, "2", expect.Refusal("whole number")},
 		{schemas.TypeInt, "", nil},
 		{schemas.TypeBool, false, false},
 		{schemas.TypeBool, nil, nil},
-		{schemas.TypeString, int64(2), refusal("field f takes a string, not 2")},
-		{schemas.TypeString, []any{}, refusal("a string")},
-		{schemas.TypeList, "a", refusal("a list")},
-		{schemas.TypeBlob, true, refusal("bytes or text")},
+		{schemas.TypeString, int64(2), expect.Refusal("field f takes a string, not 2")},
+		{schemas.TypeString, []any{}, expect.Refusal("a string")},
+		{schemas.TypeList, "a", expect.Refusal("a list")},
+		{schemas.TypeBlob, true, expect.Refusal("bytes or text")},
 	} {
 		got, err := fieldOfType(c.typ).Fit(c.v)
-		expectValue(t, fmt.Sprintf("%s from %#v", c.typ, c.v), got, err, c.want)
+		expect.Value(t, fmt.Sprintf("%s from %#v", c.typ, c.v), got, err, c.want)
 	}
 }
 
@@ -82,5 +84,17 @@ func TestBlobOf(t *testing.T) {
 		if _, ok := schemas.BlobOf(v); ok {
 			t.Errorf("%v passes as a blob", v)
 		}
+	}
+}
+
+func TestFieldsFromJSON(t *testing.T) {
+	for text, want := range map[string]any{
+		`{"id": 9007199254740993}`: schemas.Fields{"id": int64(1<<53 + 1)},
+		`null`:                     schemas.Fields(nil),
+		`[1]`:                      expect.Refusal("expected an object"),
+	} {
+		var got schemas.Fields
+		err := json.Unmarshal([]byte(text), &got)
+		expect.Value(t, text, got, err, want)
 	}
 }

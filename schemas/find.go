@@ -43,26 +43,6 @@ type Filter struct {
 	Roots         bool `json:"roots,omitempty"`         // it has no parent
 }
 
-// ListRequest asks for a page of runs, newest first.
-type ListRequest struct {
-	Filter
-	Oldest bool `json:"oldest,omitempty"` // first
-	// Brief leaves out Waiting, which takes longer than all the rest.
-	Brief bool `json:"brief,omitempty"`
-	PageRequest
-}
-
-// UsageRequest asks for a page of [Total], by key, over the runs that a filter picks and their descendants.
-type UsageRequest struct {
-	Filter
-	// By is "machine", "agent", "day" or an indexed field.
-	By string `json:"by"`
-	// Zone is the IANA name of the days' time zone. Without one, they are OffsetSeconds east of UTC.
-	Zone          string `json:"zone,omitempty"`
-	OffsetSeconds int    `json:"offsetSeconds,omitempty"`
-	PageRequest
-}
-
 // Total is what some runs have used, each without its children. Runs that lack the field have the empty key.
 type Total struct {
 	Key   string `json:"key"`

@@ -1,13 +1,18 @@
 package schemas
 
+import (
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
+)
+
 // Limits. Past one, the answer is a refusal that names it.
 const (
 	MaxDefinitionBytes = 4 << 20
 	MaxStates          = 10_000
 	MaxNesting         = 32 // of agents in a definition, and of child runs
 	MaxValueBytes      = 64 << 20
-	MaxValueDepth      = 100
-	MaxValueItems      = 5_000_000 // in the lists and maps of a value that comes from outside, at any depth
+	MaxValueDepth      = codec.MaxDepth
+	MaxValueItems      = codec.MaxItems // in the lists and maps of a value that comes from outside, at any depth
 	MaxBlobBytes       = 4 << 30
 	MaxStepBytes       = 1 << 30 // of the values that one step makes; less in a coordinator with little memory
 	MaxOpenRuns        = 100_000 // in one tree
@@ -15,7 +20,7 @@ const (
 	MaxConcurrency     = 1_000
 	MaxIndexed         = 8   // fields of one machine
 	MaxIndexedBytes    = 256 // of a field or an input, which is all that a search sees
-	MaxNameLength      = 128
+	MaxNameLength      = naming.MaxLength
 	MaxErrorBytes      = 8 << 10 // longer error messages are cut
 )
 

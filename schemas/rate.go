@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // Limit bounds an agent's calls over all its workers together.
@@ -21,7 +23,7 @@ type Rate string
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (r *Rate) UnmarshalText(text []byte) error {
 	if *r = Rate(text); r.Interval() <= 0 {
-		return fmt.Errorf("%q is not a rate: write a count and a time, such as 10/s, 500/m, 1000/h or 3/10s", Cut(string(text), 40))
+		return fmt.Errorf("%q is not a rate: write a count and a time, such as 10/s, 500/m, 1000/h or 3/10s", codec.Cut(string(text), 40))
 	}
 	return nil
 }
@@ -44,14 +46,4 @@ func (r Rate) Interval() time.Duration {
 		return time.Duration(interval)
 	}
 	return 0
-}
-
-// Schedule starts runs of a machine by the clock.
-type Schedule struct {
-	// When: minute, hour, day, month and weekday, with seconds before them if you like; or @daily, @every 90s and the like.
-	Cron string `json:"cron"`
-	// The IANA name of the zone that cron is read in. The default is UTC.
-	Timezone string `json:"timezone,omitempty"`
-	// Each run's input.
-	Input string `json:"input,omitempty"`
 }

@@ -3,6 +3,8 @@ package schemas
 import (
 	"math"
 	"strconv"
+
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // Usage is what models have consumed.
@@ -53,7 +55,7 @@ func (u Usage) Beyond(v Usage) Usage {
 // MarshalJSON implements [json.Marshaler]. A stored cost may not have been rounded.
 func (u Usage) MarshalJSON() ([]byte, error) {
 	type plain Usage
-	return marshal(plain(u.Plus(Usage{})))
+	return codec.Marshal(plain(u.Plus(Usage{})))
 }
 
 // FormatCost writes a cost as a plain decimal. It has no currency: it is in whatever the prices are.

@@ -10,6 +10,10 @@ import (
 	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
 )
 
 // Value is a user's value as records, summons and writes carry it: in place, or by reference.
@@ -26,6 +30,9 @@ type Ref struct {
 	Size   int64  `json:"size"`
 	Format Format `json:"format,omitempty"`
 }
+
+// UploadPrefix begins the id of every value that a client or worker stores. The rest is random.
+const UploadPrefix = "u"
 
 // Format says what the bytes of a [Ref] are.
 type Format string
@@ -72,7 +79,7 @@ func (r Ref) Parts() int { return int((r.Size + PartBytes - 1) / PartBytes) }
 
 // Part loads one part, and checks that it has the size that the reference promises.
 func (r Ref) Part(load Loader, part int) ([]byte, error) {
-	if CheckName("value id", r.ID) != nil || part < 0 {
+	if naming.Check("value id", r.ID) != nil || part < 0 {
 		return nil, ErrNoValue
 	}
 	data, err := load(r.ID, part)
@@ -110,7 +117,7 @@ func (r Ref) Unpack(load Loader, v any) error {
 	if err != nil {
 		return err
 	}
-	return Unpack(data, v)
+	return codec.Unpack(data, v)
 }
 
 // Items loads every item, oldest first.
@@ -145,7 +152,7 @@ func ReadLog[T any](l Log, load Loader) ([]T, error) {
 func unpackAll[T any](packed []Packed) ([]T, error) {
 	items := make([]T, len(packed))
 	for i, item := range packed {
-		if err := Unpack(item, &items[i]); err != nil {
+		if err := codec.Unpack(item, &items[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -188,16 +195,17 @@ func (v Value) LoadWithin(load Loader, afford func(weight int64) error) (any, er
 	case v.Ref.Format != FormatPacked:
 		return string(data), nil
 	}
-	count, _ := checkPacked(data) // Unpack reports any fault
+	var count codec.Shape
+	count.AddPacked(data)
 	// A value that the mesh has made must stay readable, however it has grown.
-	if strings.HasPrefix(v.Ref.ID, UploadPrefix) && count.items > MaxValueItems {
-		return nil, errTooManyItems
+	if strings.HasPrefix(v.Ref.ID, UploadPrefix) && count.Items > MaxValueItems {
+		return nil, codec.ErrTooManyItems
 	}
-	if err := afford(count.weight()); err != nil {
+	if err := afford(count.Weight()); err != nil {
 		return nil, err
 	}
 	var out any
-	err = Unpack(data, &out)
+	err = codec.Unpack(data, &out)
 	return out, err
 }
 
@@ -209,32 +217,32 @@ func (v Value) Content() Value {
 	return v
 }
 
-// Text loads the value as a template shows it: see [Text]. A blob gives its content, or [ErrNotText].
+// Text loads the value as a template shows it: see [codec.Text]. A blob gives its content, or [codec.ErrNotText].
 func (v Value) Text(load Loader) (string, error) {
 	plain, err := v.Content().Load(load)
 	if err != nil {
 		return "", err
 	}
-	text := Text(plain)
+	text := codec.Text(plain)
 	if !utf8.ValidString(text) {
-		return "", ErrNotText
+		return "", codec.ErrNotText
 	}
 	return text, nil
 }
 
 func (l Log) load(load Loader, afford func(int64) error) (any, error) {
-	if err := afford(shape{items: uint64(max(l.Count, 0))}.weight()); err != nil {
+	if err := afford(codec.Shape{Items: uint64(max(l.Count, 0))}.Weight()); err != nil {
 		return nil, err
 	}
 	packed, err := l.Items(load)
 	if err != nil {
 		return nil, err
 	}
-	var nested shape
+	var nested codec.Shape
 	for _, item := range packed {
-		_, _ = skipPacked(item, 0, &nested) // Unpack reports any fault
+		nested.AddPacked(item)
 	}
-	if err := afford(nested.weight()); err != nil {
+	if err := afford(nested.Weight()); err != nil {
 		return nil, err
 	}
 	items, err := unpackAll[any](packed)
@@ -277,4 +285,50 @@ func plainSize(v any) int64 {
 		}
 	}
 	return size
+}
+
+// EncodeMsgpack implements [msgpack.CustomEncoder]. The library's omitempty would drop false, 0 and "".
+func (v Value) EncodeMsgpack(e *msgpack.Encoder) error {
+	key, held := "v", v.Inline
+	if v.Ref != nil {
+		key, held = "ref", v.Ref
+	} else if v.Log != nil {
+		key, held = "log", v.Log
+	}
+	return errors.Join(e.EncodeMapLen(1), e.EncodeString(key), e.Encode(held))
+}
+
+// DecodeMsgpack implements [msgpack.CustomDecoder].
+func (v *Value) DecodeMsgpack(d *msgpack.Decoder) error {
+	errShape := errors.New(`a value is a map with one key: "v", "ref" or "log"`)
+	if n, err := d.DecodeMapLen(); err != nil || n != 1 {
+		return errShape
+	}
+	key, err := d.DecodeString()
+	if err != nil {
+		return errShape
+	}
+	*v = Value{}
+	switch key {
+	case "v":
+		v.Inline, err = codec.DecodePlain(d)
+		return err
+	case "ref":
+		return d.Decode(&v.Ref)
+	case "log":
+		return d.Decode(&v.Log)
+	}
+	return errShape
+}
+
+// DecodeMsgpack implements [msgpack.CustomDecoder]. The library would give a null item as no bytes at all.
+func (l *Log) DecodeMsgpack(d *msgpack.Decoder) error {
+	type fields Log
+	err := d.Decode((*fields)(l))
+	for i, item := range l.Tail {
+		if len(item) == 0 {
+			l.Tail[i] = msgpack.RawMessage{msgpcode.Nil}
+		}
+	}
+	return err
 }

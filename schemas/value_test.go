@@ -9,6 +9,8 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/testkit/expect"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -31,9 +33,9 @@ func (s partStore) log(merge bool, items ...any) *schemas.Log {
 	l := schemas.Log{Merge: merge}
 	for i, item := range items {
 		if i > 0 {
-			l.Prev = s.put(fmt.Sprint("chunk", len(s)), schemas.FormatPacked, schemas.Pack(l))
+			l.Prev = s.put(fmt.Sprint("chunk", len(s)), schemas.FormatPacked, codec.Pack(l))
 		}
-		l.Count, l.Tail = i+1, []msgpack.RawMessage{schemas.Pack(item)}
+		l.Count, l.Tail = i+1, []msgpack.RawMessage{codec.Pack(item)}
 	}
 	return &l
 }
@@ -49,14 +51,14 @@ func TestValueLoad(t *testing.T) {
 		"inline":     {schemas.Value{Inline: false}, false},
 		"empty text": {schemas.Value{Ref: s.put("empty", schemas.FormatText, nil)}, ""},
 		"two parts":  {schemas.Value{Ref: s.put("text", schemas.FormatText, []byte(long))}, long},
-		"packed":     {schemas.Value{Ref: s.put("packed", schemas.FormatPacked, schemas.Pack([]any{int64(1)}))}, []any{int64(1)}},
+		"packed":     {schemas.Value{Ref: s.put("packed", schemas.FormatPacked, codec.Pack([]any{int64(1)}))}, []any{int64(1)}},
 		"blob":       {schemas.Blob{Ref: "b", Size: 1 << 31}.Value(), object{"ref": "b", "size": int64(1 << 31)}},
 		"list":       {schemas.Value{Log: s.log(false, "a", nil, int64(3), nil)}, []any{"a", nil, int64(3), nil}},
 		"empty list": {schemas.Value{Log: s.log(false)}, []any{}},
 		"map":        {schemas.Value{Log: s.log(true, object{"a": "old", "b": true}, object{"a": "new"})}, object{"a": "new", "b": true}},
 	} {
 		got, err := c.v.Load(s.load)
-		expectValue(t, name, got, err, c.want)
+		expect.Value(t, name, got, err, c.want)
 	}
 }
 
@@ -81,8 +83,8 @@ func TestBadReferences(t *testing.T) {
 func TestALogThatLinksToItselfIsRefused(t *testing.T) {
 	s := partStore{}
 	l := schemas.Log{Count: 1, Prev: &schemas.Ref{ID: "ring", Size: 1}}
-	l.Prev.Size = int64(len(schemas.Pack(l)))
-	s.put("ring", schemas.FormatPacked, schemas.Pack(l))
+	l.Prev.Size = int64(len(codec.Pack(l)))
+	s.put("ring", schemas.FormatPacked, codec.Pack(l))
 	loads := 0
 	_, err := l.Items(func(id string, part int) ([]byte, error) {
 		if loads++; loads > 100 {
@@ -98,7 +100,7 @@ func TestALogThatLinksToItselfIsRefused(t *testing.T) {
 func TestValueSizeIsCloseToThePackedSize(t *testing.T) {
 	text := strings.Repeat("x", 1000)
 	for _, v := range []any{text, []any{text, 1.5, nil}, map[string]any{text: []any{text}}} {
-		if size, packed := (schemas.Value{Inline: v}).Size(), int64(len(schemas.Pack(v))); size < packed-16 || size > packed+16 {
+		if size, packed := (schemas.Value{Inline: v}).Size(), int64(len(codec.Pack(v))); size < packed-16 || size > packed+16 {
 			t.Errorf("size %d, packed %d", size, packed)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -78,7 +80,7 @@ func (c *Call) Load(value schemas.Value) (any, error) { return value.Load(c.deli
 // Text is [Call.Load] for text: a string, a blob's content, or anything else as JSON.
 func (c *Call) Text(value schemas.Value) (string, error) {
 	text, err := value.Text(c.delivery.get)
-	if errors.Is(err, schemas.ErrNotText) {
+	if errors.Is(err, codec.ErrNotText) {
 		return "", Final(err)
 	}
 	return text, err
@@ -101,7 +103,7 @@ func (c *Call) Spend(usage schemas.Usage) error {
 		return nil
 	}
 	if total := d.spend(usage); c.Budgeted {
-		if _, err := d.request(d.ctx, &schemas.Write{Op: schemas.OpAlive, Usage: total}); err != nil {
+		if _, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpAlive, Usage: total}); err != nil {
 			return err
 		}
 	}
@@ -127,7 +129,7 @@ func (c *Call) open(value schemas.Value) io.Reader {
 	if err != nil {
 		return failedReader{err}
 	}
-	return strings.NewReader(schemas.Text(v))
+	return strings.NewReader(codec.Text(v))
 }
 
 type failedReader struct{ err error }

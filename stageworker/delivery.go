@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
@@ -50,15 +52,15 @@ func (d *delivery) prepare() {
 
 func (d *delivery) id() callID { return callID{run: d.call.Run, token: d.call.Token} }
 
-func (d *delivery) pack(write *schemas.Write) []byte {
+func (d *delivery) pack(write *protocol.Write) []byte {
 	write.V, write.Token, write.Holder = schemas.Version, d.call.Token, d.holder
-	if write.Op == schemas.OpClaim || write.Op == schemas.OpAlive {
+	if write.Op == protocol.OpClaim || write.Op == protocol.OpAlive {
 		write.Worker = d.q.w.id
 	}
-	return schemas.Pack(write)
+	return codec.Pack(write)
 }
 
-func (d *delivery) ask(ctx context.Context, write *schemas.Write) (schemas.Reply, error) {
+func (d *delivery) ask(ctx context.Context, write *protocol.Write) (protocol.Reply, error) {
 	return d.q.w.link.ask(ctx, d.writeTo, d.pack(write))
 }
 
@@ -76,8 +78,8 @@ func (d *delivery) serve() {
 
 // claim asks whether to start. If not, it also settles the summon.
 func (d *delivery) claim() bool {
-	reply, _ := d.ask(d.ctx, &schemas.Write{Op: schemas.OpClaim, Again: d.again, Redelivered: d.redelivered})
-	granted := reply.Verdict == schemas.VerdictGo
+	reply, _ := d.ask(d.ctx, &protocol.Write{Op: protocol.OpClaim, Again: d.again, Redelivered: d.redelivered})
+	granted := reply.Verdict == protocol.VerdictGo
 	d.q.mu.Lock()
 	stopped, lease := d.stopped, d.q.welcome.lease()
 	if granted && stopped == nil {
@@ -91,9 +93,9 @@ func (d *delivery) claim() bool {
 	d.stopped = errLost // no more beats, which would undo a nak's delay
 	d.q.mu.Unlock()
 	switch {
-	case reply.Verdict == schemas.VerdictDone:
+	case reply.Verdict == protocol.VerdictDone:
 		d.ack()
-	case reply.Verdict == schemas.VerdictTaken:
+	case reply.Verdict == protocol.VerdictTaken:
 		d.nak(max(time.Duration(reply.RetryMS)*time.Millisecond, tick))
 	case errors.Is(stopped, errClosed): // the claim may have been granted, and then the mesh waits to hear
 		d.confirm()
@@ -111,7 +113,7 @@ func (d *delivery) run() {
 		d.countdown = newCountdown(d.ctx, timeout, d.reportOverdue)
 		d.ctx = d.countdown
 	}
-	var write schemas.Write
+	var write protocol.Write
 	ctx, returned := host.With(d.ctx, hosted{d}), false
 	var endSpan func(*schemas.Error)
 	if tracer := observe.Tracing(); tracer != nil {
@@ -119,10 +121,10 @@ func (d *delivery) run() {
 	}
 	defer func() { // so that it is reached after runtime.Goexit too
 		if !returned {
-			write = schemas.Write{Error: d.crashed(recover())}
+			write = protocol.Write{Error: d.crashed(recover())}
 		}
 		if d.countdown != nil && d.countdown.stop() {
-			write = schemas.Write{Error: d.timedOut(), Trace: write.Trace}
+			write = protocol.Write{Error: d.timedOut(), Trace: write.Trace}
 		}
 		if endSpan != nil {
 			endSpan(write.Error)
@@ -151,13 +153,13 @@ func (d *delivery) reportOverdue() {
 	d.q.mu.Unlock()
 	if mine {
 		d.q.log.Warn().Str("run", d.call.Run).Msg("a handler has ignored its timeout, and keeps its slot until it returns")
-		d.report(d.pack(&schemas.Write{Error: d.timedOut(), Usage: usage}))
+		d.report(d.pack(&protocol.Write{Error: d.timedOut(), Usage: usage}))
 		d.q.drop(d)
 	}
 }
 
 // finish follows the handler's return.
-func (d *delivery) finish(write *schemas.Write) {
+func (d *delivery) finish(write *protocol.Write) {
 	if d.rejoin != nil {
 		d.rejoin()
 	}
@@ -192,17 +194,17 @@ func (d *delivery) finish(write *schemas.Write) {
 func (d *delivery) report(body []byte) {
 	w := d.q.w
 	reply, err := w.link.ask(w.reporting, d.writeTo, body)
-	if reply.Verdict == schemas.VerdictInvalid {
+	if reply.Verdict == protocol.VerdictInvalid {
 		err = errors.New(reply.Reason)
 	}
 	if err != nil && w.reporting.Err() == nil {
 		refusal := invalid(fmt.Errorf("the mesh refused the result: %w", err))
-		reply, err = d.ask(w.reporting, &schemas.Write{Error: failure(refusal), Usage: d.spend(schemas.Usage{})})
+		reply, err = d.ask(w.reporting, &protocol.Write{Error: failure(refusal), Usage: d.spend(schemas.Usage{})})
 	}
 	switch reply.Verdict {
-	case schemas.VerdictDone:
+	case protocol.VerdictDone:
 		d.ack()
-	case schemas.VerdictTaken:
+	case protocol.VerdictTaken:
 	default:
 		d.q.log.Error().Err(err).Str("run", d.call.Run).Str("reason", reply.Reason).
 			Msg("a result was not stored; the call will go out again")
@@ -211,7 +213,7 @@ func (d *delivery) report(body []byte) {
 
 // confirm tells the mesh that the work on a closed call has stopped.
 func (d *delivery) confirm() {
-	d.report(d.pack(&schemas.Write{Error: failure(Final(errClosed)), Again: d.again, Usage: d.spend(schemas.Usage{})}))
+	d.report(d.pack(&protocol.Write{Error: failure(Final(errClosed)), Again: d.again, Usage: d.spend(schemas.Usage{})}))
 }
 
 // giveBack returns the summon to the queue. With release, its next delivery does not count as a loss.
@@ -223,7 +225,7 @@ func (d *delivery) giveBack(release bool) {
 	if release && d.q.w.link.conn.IsConnected() {
 		ctx, cancel := context.WithTimeout(context.Background(), parting)
 		defer cancel()
-		_, _ = d.ask(ctx, &schemas.Write{Op: schemas.OpRelease, Again: d.again, Usage: usage})
+		_, _ = d.ask(ctx, &protocol.Write{Op: protocol.OpRelease, Again: d.again, Usage: usage})
 	}
 	d.nak(0)
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
@@ -35,7 +36,7 @@ func invalid(err error) error {
 func failure(err error) *schemas.Error {
 	message := strings.ToValidUTF8(secret.Environment().Mask(err.Error()), "\ufffd")
 	if len(message) > schemas.MaxErrorBytes {
-		message = schemas.Cut(message, schemas.MaxErrorBytes-len("…"))
+		message = codec.Cut(message, schemas.MaxErrorBytes-len("…"))
 	}
 	out := &schemas.Error{Kind: schemas.KindFailed, Message: cmp.Or(message, "the handler failed, and did not say why")}
 	if given, ok := errors.AsType[*schemas.Error](err); ok {

@@ -8,13 +8,15 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // welcome is the coordinator's last answer to a hello.
 type welcome struct {
-	schemas.Welcome
+	protocol.Welcome
 	asked time.Time
 	// The queue's consumer may have been replaced if either count has moved on since.
 	epoch, rechecks uint64
@@ -99,7 +101,7 @@ func (q *queue) hello(ctx context.Context) (lease time.Duration, err error) {
 		return 0, fmt.Errorf("%w: %s", errRefused, next.Refused)
 	}
 	if err != nil || next.LeaseMS <= 0 {
-		return 0, fmt.Errorf("the reply to a hello is no welcome: %q", schemas.Cut(string(reply.Data), 200))
+		return 0, fmt.Errorf("the reply to a hello is no welcome: %q", codec.Cut(string(reply.Data), 200))
 	}
 	q.mu.Lock()
 	first := q.welcome.LeaseMS == 0

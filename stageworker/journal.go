@@ -8,6 +8,8 @@ import (
 	"io"
 	"sync"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -89,11 +91,11 @@ func (c *Call) Checkpoints() ([][]byte, error) {
 
 func (d *delivery) journalID() string {
 	sum := sha256.Sum256([]byte(d.call.Run + " " + d.call.Key))
-	return fmt.Sprintf("%s%x", schemas.JournalPrefix, sum[:16])
+	return fmt.Sprintf("%s%x", protocol.JournalPrefix, sum[:16])
 }
 
 func (d *delivery) inputHash() []byte {
-	sum := sha256.Sum256(schemas.Pack([]*schemas.Value{&d.call.Summon.Input, d.call.Summon.Objective}))
+	sum := sha256.Sum256(codec.Pack([]*schemas.Value{&d.call.Summon.Input, d.call.Summon.Objective}))
 	return sum[:16]
 }
 
@@ -118,7 +120,7 @@ func (d *delivery) earlierEntries() (entries []journalEntry, err error) {
 			break
 		}
 		if err == nil {
-			err = schemas.Unpack(part, &entry)
+			err = codec.Unpack(part, &entry)
 		}
 		if entry.V > schemas.Version {
 			err = newer("checkpoint", entry.V)
@@ -146,8 +148,8 @@ func (d *delivery) putEntry(place int, data []byte) error {
 		}
 		entry.Data, entry.Ref = nil, value.Ref
 	}
-	reply, err := d.request(d.ctx, &schemas.Write{Op: schemas.OpPut, ID: d.journalID(), Part: place, Bytes: schemas.Pack(&entry)})
-	if reply.Verdict == schemas.VerdictInvalid {
+	reply, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpPut, ID: d.journalID(), Part: place, Bytes: codec.Pack(&entry)})
+	if reply.Verdict == protocol.VerdictInvalid {
 		d.q.mu.Lock()
 		defer d.q.mu.Unlock()
 		d.stop(errOvertaken)

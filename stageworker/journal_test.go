@@ -13,6 +13,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -107,10 +109,10 @@ func TestAFreshCallAsksForNoCheckpoints(t *testing.T) {
 	writes := make(chan *nats.Msg, 100)
 	must(m.Conn().ChanSubscribe(ns.Write(agent, "*"), writes))
 	equal(t, "entries", output(t, m.Run("office", "")), "0")
-	for w := (schemas.Write{Op: schemas.OpClaim}); w.Op != schemas.OpResult; {
-		w = schemas.Write{}
-		check(t, schemas.Unpack(next(t, writes).Data, &w))
-		equal(t, "is a get", w.Op == schemas.OpGet, false)
+	for w := (protocol.Write{Op: protocol.OpClaim}); w.Op != protocol.OpResult; {
+		w = protocol.Write{}
+		check(t, codec.Unpack(next(t, writes).Data, &w))
+		equal(t, "is a get", w.Op == protocol.OpGet, false)
 	}
 }
 
@@ -125,12 +127,12 @@ func TestALateCheckpointOfAFormerHolderRestartsTheCall(t *testing.T) {
 			return result{Output: fmt.Sprintf("%s in attempt %d", saved, c.Attempt)}, err
 		}
 		check(t, c.Checkpoint([]byte("one")))
-		var late schemas.Write
-		for late.Op != schemas.OpPut {
-			check(t, schemas.Unpack((<-writes).Data, &late))
+		var late protocol.Write
+		for late.Op != protocol.OpPut {
+			check(t, codec.Unpack((<-writes).Data, &late))
 		}
-		late.Part, late.Bytes = 1, schemas.Pack(map[string]any{"v": 1, "holder": "former", "data": []byte("two")})
-		must(m.Conn().Request(ns.Write(agent, c.Run), schemas.Pack(&late), patience))
+		late.Part, late.Bytes = 1, codec.Pack(map[string]any{"v": 1, "holder": "former", "data": []byte("two")})
+		must(m.Conn().Request(ns.Write(agent, c.Run), codec.Pack(&late), patience))
 		refusals <- c.Checkpoint([]byte("two"))
 		return result{Output: "went on regardless"}, nil
 	})

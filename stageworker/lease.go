@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/protocol"
 )
 
 // Why a handler's context is cancelled, besides its timeout.
@@ -36,7 +36,7 @@ func (d *delivery) stop(cause error) {
 }
 
 // obey acts on the verdict to any write, and returns why the call is to stop, if it is.
-func (d *delivery) obey(verdict schemas.Verdict) error {
+func (d *delivery) obey(verdict protocol.Verdict) error {
 	if verdict == "" {
 		return nil
 	}
@@ -44,9 +44,9 @@ func (d *delivery) obey(verdict schemas.Verdict) error {
 	defer d.q.mu.Unlock()
 	d.heard, d.unanswered = time.Now(), false
 	switch verdict {
-	case schemas.VerdictDone:
+	case protocol.VerdictDone:
 		d.stop(errClosed)
-	case schemas.VerdictTaken:
+	case protocol.VerdictTaken:
 		d.stop(errLost)
 	default:
 		return nil
@@ -86,7 +86,7 @@ func (d *delivery) beat() {
 	_ = link.send(d.ackTo, d.progressID, ackProgress)
 	if d.phase != claiming {
 		d.unanswered = true
-		_ = link.send(d.writeTo, d.aliveID, d.pack(&schemas.Write{Op: schemas.OpAlive, Usage: d.usage}))
+		_ = link.send(d.writeTo, d.aliveID, d.pack(&protocol.Write{Op: protocol.OpAlive, Usage: d.usage}))
 	}
 }
 

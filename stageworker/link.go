@@ -13,8 +13,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // A request is sent again after a wait that doubles between these bounds.
@@ -126,14 +127,14 @@ func (l *link) send(subject string, id uint64, body []byte) error {
 
 // ask sends a packed write until a verdict other than "later" comes. It fails only when ctx ends or
 // the server would never take the message.
-func (l *link) ask(ctx context.Context, subject string, body []byte) (schemas.Reply, error) {
+func (l *link) ask(ctx context.Context, subject string, body []byte) (protocol.Reply, error) {
 	pause, patience, began := minPause, minPatience, time.Now()
 	to := listener{replies: make(chan *nats.Msg, 2), due: began.Add(patience)}
 	id := l.listen(to)
 	defer l.forget(id)
 	for ctx.Err() == nil {
 		if err := l.send(subject, id, body); errors.Is(err, nats.ErrMaxPayload) {
-			return schemas.Reply{}, err
+			return protocol.Reply{}, err
 		}
 		var m *nats.Msg
 		select {
@@ -141,13 +142,13 @@ func (l *link) ask(ctx context.Context, subject string, body []byte) (schemas.Re
 		case <-ctx.Done():
 		}
 		reply := readReply(m)
-		if reply.Verdict == "" || reply.Verdict == schemas.VerdictLater {
+		if reply.Verdict == "" || reply.Verdict == protocol.VerdictLater {
 			l.waited(began, reply.Reason)
 		}
 		switch {
 		case m == nil:
 			patience = min(2*patience, maxPatience)
-		case reply.Verdict == schemas.VerdictLater:
+		case reply.Verdict == protocol.VerdictLater:
 			_ = task.Sleep(ctx, max(time.Duration(reply.RetryMS)*time.Millisecond, minPause))
 		case reply.Verdict == "":
 			_ = task.Sleep(ctx, pause)
@@ -160,27 +161,27 @@ func (l *link) ask(ctx context.Context, subject string, body []byte) (schemas.Re
 		l.open[id] = to
 		l.mu.Unlock()
 		if len(to.replies) > 0 { // it came during the pause; only a verdict is worth keeping
-			if reply := readReply(<-to.replies); reply.Verdict != "" && reply.Verdict != schemas.VerdictLater {
+			if reply := readReply(<-to.replies); reply.Verdict != "" && reply.Verdict != protocol.VerdictLater {
 				return reply, nil
 			}
 		}
 	}
-	return schemas.Reply{}, context.Cause(ctx)
+	return protocol.Reply{}, context.Cause(ctx)
 }
 
-var packedDone = schemas.Pack(schemas.Reply{Verdict: schemas.VerdictDone})
+var packedDone = codec.Pack(protocol.Reply{Verdict: protocol.VerdictDone})
 
 // readReply gives no verdict for anything but a coordinator's reply.
-func readReply(m *nats.Msg) schemas.Reply {
+func readReply(m *nats.Msg) protocol.Reply {
 	if m == nil {
-		return schemas.Reply{}
+		return protocol.Reply{}
 	}
 	if bytes.Equal(m.Data, packedDone) {
-		return schemas.Reply{Verdict: schemas.VerdictDone}
+		return protocol.Reply{Verdict: protocol.VerdictDone}
 	}
-	var reply schemas.Reply
-	if schemas.Unpack(m.Data, &reply) != nil {
-		return schemas.Reply{}
+	var reply protocol.Reply
+	if codec.Unpack(m.Data, &reply) != nil {
+		return protocol.Reply{}
 	}
 	return reply
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -21,8 +22,8 @@ func (c *Call) Namespace() string {
 func (c *Call) Recall(namespace string, last int) ([]schemas.MemoryEntry, error) {
 	d := c.delivery
 	var entries []schemas.MemoryEntry
-	for request := (schemas.MemoryRequest{Namespace: namespace, Last: last}); d != nil; {
-		reply, err := d.request(d.ctx, &schemas.Write{Op: schemas.OpRecall, Memory: &request})
+	for request := (protocol.MemoryRequest{Namespace: namespace, Last: last}); d != nil; {
+		reply, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpRecall, Memory: &request})
 		if err != nil {
 			return nil, fmt.Errorf("recalling: %w", err)
 		}
@@ -43,8 +44,8 @@ func (c *Call) Remember(namespace, input, output string) error {
 		return nil
 	}
 	entry := schemas.MemoryEntry{Input: input, Output: output}.Cut()
-	request := &schemas.MemoryRequest{Namespace: namespace, Input: entry.Input, Output: entry.Output}
-	if _, err := d.request(d.ctx, &schemas.Write{Op: schemas.OpRemember, Memory: request}); err != nil {
+	request := &protocol.MemoryRequest{Namespace: namespace, Input: entry.Input, Output: entry.Output}
+	if _, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpRemember, Memory: request}); err != nil {
 		return fmt.Errorf("remembering: %w", err)
 	}
 	return nil

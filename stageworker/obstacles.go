@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/protocol"
 )
 
 // fruitlessFor is how long pulls may get nowhere before the worker says so.
@@ -17,7 +17,7 @@ type fruitless struct {
 }
 
 // pullSubject goes through JetStream's domain from outside it, since a leaf link bars the plain subject.
-func (q *queue) pullSubject(welcome schemas.Welcome) string {
+func (q *queue) pullSubject(welcome protocol.Welcome) string {
 	if welcome.Domain == q.w.domain() {
 		return q.w.ns.Pull(q.agent)
 	}

@@ -10,7 +10,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -33,14 +35,14 @@ func TestResultIsSentUntilItHasAVerdictAndOnlyThenAcked(t *testing.T) {
 	next(t, ctx.Done())
 	r.listen()
 
-	first := r.expect(schemas.OpResult) // no answer
-	r.expect(schemas.OpResult).replyWith(schemas.Reply{Verdict: schemas.VerdictLater, RetryMS: 10})
-	last := r.expect(schemas.OpResult)
+	first := r.expect(protocol.OpResult) // no answer
+	r.expect(protocol.OpResult).replyWith(protocol.Reply{Verdict: protocol.VerdictLater, RetryMS: 10})
+	last := r.expect(protocol.OpResult)
 	equal(t, "token", last.Token, token)
 	equal(t, "holder", last.Holder, first.Holder)
 	equal(t, "output", last.Output.Inline, any("filed"))
 	equal(t, "acks before the verdict", len(r.acks), 0)
-	first.reply(schemas.VerdictDone) // late, to an earlier try
+	first.reply(protocol.VerdictDone) // late, to an earlier try
 	equal(t, "word", next(t, r.acks), "+ACK")
 }
 
@@ -50,7 +52,7 @@ func TestWhichSummonsAreClaimed(t *testing.T) {
 	r.watchAcks()
 	claim := func(again, redelivered bool) write {
 		t.Helper()
-		w := r.expect(schemas.OpClaim)
+		w := r.expect(protocol.OpClaim)
 		equal(t, "again, redelivered", [2]bool{w.Again, w.Redelivered}, [2]bool{again, redelivered})
 		return w
 	}
@@ -60,26 +62,26 @@ func TestWhichSummonsAreClaimed(t *testing.T) {
 		started.Add(1)
 		return result{}, nil
 	})
-	claim(true, false).reply(schemas.VerdictDone)
+	claim(true, false).reply(protocol.VerdictDone)
 	equal(t, "word", next(t, r.acks), "+ACK")
 
 	r.summon(func(s *schemas.Summon) { s.Resent = true })
 	first := claim(true, false)
-	first.replyWith(schemas.Reply{Verdict: schemas.VerdictTaken, RetryMS: 60})
+	first.replyWith(protocol.Reply{Verdict: protocol.VerdictTaken, RetryMS: 60})
 	equal(t, "word", next(t, r.acks), `-NAK {"delay":60000000}`)
 	second := claim(true, true)
 	equal(t, "the same holder", first.Holder == second.Holder, false)
-	second.reply(schemas.VerdictLater)
-	claim(true, true).reply(schemas.VerdictDone)
+	second.reply(protocol.VerdictLater)
+	claim(true, true).reply(protocol.VerdictDone)
 	equal(t, "word", next(t, r.acks), "+ACK")
 	equal(t, "calls started", started.Load(), 0)
 
 	r.summon(func(s *schemas.Summon) { s.Time = s.Time.Add(-3 * time.Second) })
-	claim(false, false).reply(schemas.VerdictGo)
-	r.expect(schemas.OpResult).reply(schemas.VerdictDone)
+	claim(false, false).reply(protocol.VerdictGo)
+	r.expect(protocol.OpResult).reply(protocol.VerdictDone)
 
 	r.summon(func(s *schemas.Summon) { s.Time = s.Time.Add(patience) })
-	r.expect(schemas.OpResult).reply(schemas.VerdictDone)
+	r.expect(protocol.OpResult).reply(protocol.VerdictDone)
 	equal(t, "calls started", started.Load(), 2)
 }
 
@@ -97,7 +99,7 @@ func TestCancelThatOvertakesItsSummon(t *testing.T) {
 	r.summon(func(s *schemas.Summon) { s.Token = "early" })
 	for range 2 {
 		w := next(t, r.writes)
-		equal(t, "is a claim", w.Op == schemas.OpClaim, w.Token == "early")
+		equal(t, "is a claim", w.Op == protocol.OpClaim, w.Token == "early")
 	}
 }
 
@@ -113,14 +115,14 @@ func TestClosedCallIsConfirmedOnlyOnceItsHandlerHasReturned(t *testing.T) {
 		return result{Output: "half"}, nil
 	})
 	r.summon()
-	r.expect(schemas.OpAlive).reply(schemas.VerdictDone)
+	r.expect(protocol.OpAlive).reply(protocol.VerdictDone)
 	next(t, cancelled)
-	r.expect(schemas.OpAlive).reply(schemas.VerdictDone)
+	r.expect(protocol.OpAlive).reply(protocol.VerdictDone)
 	close(tidied)
-	w := r.expect(schemas.OpResult)
+	w := r.expect(protocol.OpResult)
 	equal(t, "only an error", w.Error != nil && w.Output == nil, true)
 	equal(t, "acks before the verdict", len(r.acks), 0)
-	w.reply(schemas.VerdictDone)
+	w.reply(protocol.VerdictDone)
 	equal(t, "word", next(t, r.acks), "+ACK")
 }
 
@@ -132,9 +134,9 @@ func TestTakenCallIsCancelledAndNeverAcked(t *testing.T) {
 	r.serve(1, g.handle)
 	r.summon()
 	ctx := next(t, g.entered)
-	r.expect(schemas.OpAlive).reply(schemas.VerdictTaken)
+	r.expect(protocol.OpAlive).reply(protocol.VerdictTaken)
 	next(t, ctx.Done())
-	equal(t, "redelivered", r.expect(schemas.OpClaim).Redelivered, true)
+	equal(t, "redelivered", r.expect(protocol.OpClaim).Redelivered, true)
 	equal(t, "words to JetStream", len(r.acks), 0)
 }
 
@@ -146,7 +148,7 @@ func TestCallOutlivesTheCoordinatorWhileJetStreamAnswers(t *testing.T) {
 	r.summon()
 	ctx := next(t, g.entered)
 	for range 7 { // two leases, unanswered
-		equal(t, "op", next(t, r.writes).Op, schemas.OpAlive)
+		equal(t, "op", next(t, r.writes).Op, protocol.OpAlive)
 	}
 	check(t, ctx.Err())
 	equal(t, "deliveries", r.queue().Delivered.Consumer, 1)
@@ -161,7 +163,7 @@ func TestCutOffForALease(t *testing.T) {
 	finished := r.summon()
 	next(t, g.entered)
 	g.pass()
-	r.expect(schemas.OpResult)
+	r.expect(protocol.OpResult)
 	r.summon()
 	ctx := next(t, g.entered)
 
@@ -173,7 +175,7 @@ func TestCutOffForALease(t *testing.T) {
 	r.wire.mend()
 	for {
 		// The redeliveries' claims go unanswered.
-		if w := next(t, r.writes); w.Op == schemas.OpResult {
+		if w := next(t, r.writes); w.Op == protocol.OpResult {
 			equal(t, "the only result", w.Token, finished)
 			equal(t, "output", w.Output.Inline, any("filed"))
 			return
@@ -192,11 +194,11 @@ func TestAfterAReconnect(t *testing.T) {
 	next(t, g.entered)
 	r.wire.cut()
 	r.wire.mend()
-	r.expect(schemas.OpAlive).reply(schemas.VerdictGo)
+	r.expect(protocol.OpAlive).reply(protocol.VerdictGo)
 	equal(t, "running, by the new hello", next(t, r.hellos).Running, 1)
 
 	g.pass()
-	r.expect(schemas.OpResult).reply(schemas.VerdictDone)
+	r.expect(protocol.OpResult).reply(protocol.VerdictDone)
 	w.drain()
 	check(t, next(t, w.ended))
 	equal(t, "unacked summons", r.queue().NumAckPending, 1)
@@ -213,9 +215,9 @@ func TestSummonsAreClaimedUntilAFreshWelcome(t *testing.T) {
 	r.mute.Store(true)
 	r.wire.cut()
 	r.wire.mend()
-	r.expect(schemas.OpAlive).reply(schemas.VerdictGo)
+	r.expect(protocol.OpAlive).reply(protocol.VerdictGo)
 	r.summon()
-	equal(t, "again", r.expect(schemas.OpClaim).Again, true)
+	equal(t, "again", r.expect(protocol.OpClaim).Again, true)
 }
 
 func TestConsumerDeleted(t *testing.T) {
@@ -239,7 +241,7 @@ func TestSummonOfAConsumerMadeSinceTheWelcomeIsClaimed(t *testing.T) {
 	next(t, r.hellos)
 	next(t, r.hellos) // after a pull that was refused
 	must(r.work.Open(t.Context(), agent, longLease, 0))
-	equal(t, "again", r.expect(schemas.OpClaim).Again, true)
+	equal(t, "again", r.expect(protocol.OpClaim).Again, true)
 }
 
 func TestLostPullIsWrittenOff(t *testing.T) {
@@ -286,9 +288,9 @@ func TestSummonWithNoSlotIsGivenBack(t *testing.T) {
 	// As if a pull that was written off had been alive.
 	check(t, r.nc.PublishRequest(ns.Pull(agent), next(t, pulls).Reply, []byte(`{"batch":1}`)))
 	surplus := r.summon()
-	w := r.expect(schemas.OpRelease)
+	w := r.expect(protocol.OpRelease)
 	equal(t, "token", w.Token, surplus)
-	w.reply(schemas.VerdictDone)
+	w.reply(protocol.VerdictDone)
 	equal(t, "word", next(t, r.acks), "-NAK")
 	equal(t, "more calls started", len(g.entered), 0)
 }
@@ -300,19 +302,19 @@ func TestCallThatRunsAloneHasTheWorkerToItself(t *testing.T) {
 	g := newGate()
 	r.serve(2, g.handle)
 	r.summon(func(s *schemas.Summon) { s.Resent = true })
-	claim := r.expect(schemas.OpClaim)
+	claim := r.expect(protocol.OpClaim)
 	equal(t, "worker", claim.Worker, next(t, r.hellos).Worker)
 	pulls := make(chan *nats.Msg, 100)
 	must(r.nc.ChanSubscribe(ns.Pull(agent), pulls))
 	inbox := next(t, pulls).Reply
-	claim.replyWith(schemas.Reply{Verdict: schemas.VerdictGo, Alone: true})
+	claim.replyWith(protocol.Reply{Verdict: protocol.VerdictGo, Alone: true})
 	next(t, g.entered)
 	// As if a pull were still out.
 	check(t, r.nc.PublishRequest(ns.Pull(agent), inbox, []byte(`{"batch":1,"expires":1000000000}`)))
 	healthy := r.summon()
-	release := r.expect(schemas.OpRelease)
+	release := r.expect(protocol.OpRelease)
 	equal(t, "token", release.Token, healthy)
-	release.reply(schemas.VerdictGo)
+	release.reply(protocol.VerdictGo)
 	equal(t, "word", next(t, r.acks), "-NAK")
 	eventually(t, "no pull is out", func() bool { return r.queue().NumWaiting == 0 })
 	equal(t, "more calls started", len(g.entered), 0)
@@ -329,13 +331,13 @@ func TestCallRunsAloneForSixLeasesAtMost(t *testing.T) {
 	g := newGate()
 	r.serve(2, g.handle)
 	r.summon(func(s *schemas.Summon) { s.Resent = true })
-	claim, granted := r.expect(schemas.OpClaim), time.Now()
-	claim.replyWith(schemas.Reply{Verdict: schemas.VerdictGo, Alone: true})
+	claim, granted := r.expect(protocol.OpClaim), time.Now()
+	claim.replyWith(protocol.Reply{Verdict: protocol.VerdictGo, Alone: true})
 	next(t, g.entered)
-	equal(t, "worker", r.expect(schemas.OpAlive).Worker, claim.Worker)
+	equal(t, "worker", r.expect(protocol.OpAlive).Worker, claim.Worker)
 	r.summon()
 	for len(g.entered) == 0 {
-		next(t, r.writes).reply(schemas.VerdictGo)
+		next(t, r.writes).reply(protocol.VerdictGo)
 	}
 	equal(t, "has waited", time.Since(granted) >= 6*lease, true)
 }
@@ -348,7 +350,7 @@ func TestUnansweredResultsAreBounded(t *testing.T) {
 		r.summon(func(s *schemas.Summon) { s.Time = s.Time.Add(patience) })
 	}
 	sent := map[string]bool{}
-	for w := r.expect(schemas.OpResult); !sent[w.Token] || len(sent) < 16; w = r.expect(schemas.OpResult) {
+	for w := r.expect(protocol.OpResult); !sent[w.Token] || len(sent) < 16; w = r.expect(protocol.OpResult) {
 		sent[w.Token] = true // until the resends begin
 	}
 	equal(t, "deliveries", r.queue().Delivered.Consumer, 16)
@@ -366,8 +368,8 @@ func TestBadSummonsBlockNothing(t *testing.T) {
 	}{
 		{[]byte("not MessagePack"), "+TERM"},
 		{nil, "+TERM"},
-		{schemas.Pack(map[string]any{"v": 1, "run": "a b", "token": "t"}), "+TERM"},
-		{schemas.Pack(map[string]any{"v": 2, "run": []any{"of another shape"}}), `-NAK {"delay":60000000000}`},
+		{codec.Pack(map[string]any{"v": 1, "run": "a b", "token": "t"}), "+TERM"},
+		{codec.Pack(map[string]any{"v": 2, "run": []any{"of another shape"}}), `-NAK {"delay":60000000000}`},
 	} {
 		must(r.js.Publish(t.Context(), ns.Summon(agent, "r", "bad"), bad.body))
 		equal(t, "word", next(t, r.acks), bad.word)
@@ -381,8 +383,8 @@ func TestRefusedResultBecomesAFailure(t *testing.T) {
 	r := newRig(t, longLease)
 	r.serve(1, noop)
 	r.summon()
-	r.expect(schemas.OpResult).replyWith(schemas.Reply{Verdict: schemas.VerdictInvalid, Reason: "too wide"})
-	failure := r.expect(schemas.OpResult).Error
+	r.expect(protocol.OpResult).replyWith(protocol.Reply{Verdict: protocol.VerdictInvalid, Reason: "too wide"})
+	failure := r.expect(protocol.OpResult).Error
 	equal(t, "kind", failure.Kind, schemas.KindInvalidOutput)
 	contains(t, failure.Message, "too wide")
 }
@@ -397,7 +399,7 @@ func TestMissingStoredValue(t *testing.T) {
 		return result{}, err
 	})
 	r.summon(func(s *schemas.Summon) { s.Input = schemas.Value{Ref: &schemas.Ref{ID: "gone", Size: 9}} })
-	r.expect(schemas.OpGet).reply(schemas.VerdictInvalid)
+	r.expect(protocol.OpGet).reply(protocol.VerdictInvalid)
 	equal(t, "is ErrNoValue", errors.Is(next(t, errs), schemas.ErrNoValue), true)
 }
 
@@ -412,13 +414,13 @@ func TestHandlerThatIgnoresItsTimeoutKeepsItsSlot(t *testing.T) {
 	})
 	r.summon(func(s *schemas.Summon) { s.TimeoutMS = 10 })
 	second := r.summon(func(s *schemas.Summon) { s.Time = s.Time.Add(patience) })
-	w := r.expect(schemas.OpResult)
+	w := r.expect(protocol.OpResult)
 	equal(t, "kind", w.Error.Kind, schemas.KindTimeout)
-	w.reply(schemas.VerdictDone)
+	w.reply(protocol.VerdictDone)
 	equal(t, "word", next(t, r.acks), "+ACK")
 	equal(t, "deliveries", r.queue().Delivered.Consumer, 1)
 	close(stuck)
-	equal(t, "the next result", r.expect(schemas.OpResult).Token, second)
+	equal(t, "the next result", r.expect(protocol.OpResult).Token, second)
 }
 
 func TestDrainGivesBackWhatHasNotStarted(t *testing.T) {
@@ -430,9 +432,9 @@ func TestDrainGivesBackWhatHasNotStarted(t *testing.T) {
 	r.summon()
 	ctx := next(t, g.entered)
 	r.summon(func(s *schemas.Summon) { s.Resent = true })
-	r.expect(schemas.OpClaim)
+	r.expect(protocol.OpClaim)
 	w.drain()
-	r.expect(schemas.OpRelease).reply(schemas.VerdictDone)
+	r.expect(protocol.OpRelease).reply(protocol.VerdictDone)
 	equal(t, "word", next(t, r.acks), "-NAK")
 	check(t, ctx.Err())
 	g.pass()

@@ -14,6 +14,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -150,12 +152,12 @@ func (q *queue) receive(m *nats.Msg) {
 }
 
 func readSummon(data []byte, summon *schemas.Summon) error {
-	err := schemas.Unpack(data, summon)
+	err := codec.Unpack(data, summon)
 	if err != nil {
 		var head struct {
 			V int `json:"v"`
 		}
-		_ = schemas.Unpack(data, &head) // a newer one need not have this version's shape
+		_ = codec.Unpack(data, &head) // a newer one need not have this version's shape
 		summon.V = head.V
 	}
 	if summon.V > schemas.Version {
@@ -167,7 +169,7 @@ func readSummon(data []byte, summon *schemas.Summon) error {
 	if err != nil {
 		return err
 	}
-	return schemas.CheckName("run id", summon.Run)
+	return naming.Check("run id", summon.Run)
 }
 
 // admit starts a delivery, or gives it back. It is called with q.mu held.

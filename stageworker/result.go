@@ -7,6 +7,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
@@ -37,8 +39,8 @@ type Result struct {
 }
 
 // answer runs all that is the user's code: the handler, and the readers and marshalers in its result.
-func (c *Call) answer(ctx context.Context, h Handler) schemas.Write {
-	var write schemas.Write
+func (c *Call) answer(ctx context.Context, h Handler) protocol.Write {
+	var write protocol.Write
 	result, err := h(ctx, c)
 	defer closeReaders(result.Set, result.Assign)
 	if err == nil {
@@ -46,20 +48,20 @@ func (c *Call) answer(ctx context.Context, h Handler) schemas.Write {
 	}
 	if err != nil {
 		host.Excuse(ctx, err)
-		write = schemas.Write{Error: failure(err)}
+		write = protocol.Write{Error: failure(err)}
 	}
 	write.Trace = result.Trace
 	return write
 }
 
-func (c *Call) encode(result *Result, write *schemas.Write) error {
+func (c *Call) encode(result *Result, write *protocol.Write) error {
 	output, err := c.encodeOutput(result.Output)
 	if err != nil {
 		return err
 	}
 	write.Output, write.Structured = &output, result.Structured
 	if result.Data != nil {
-		data, err := schemas.Plain(result.Data)
+		data, err := codec.Plain(result.Data)
 		if err != nil {
 			return invalid(fmt.Errorf("the data: %w", err))
 		}
@@ -117,7 +119,7 @@ func (c *Call) encodeField(v any) (schemas.Value, error) {
 		}
 		return to.finish()
 	}
-	plain, err := schemas.Plain(v)
+	plain, err := codec.Plain(v)
 	if err != nil {
 		return schemas.Value{}, invalid(err)
 	}

@@ -15,7 +15,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -56,13 +58,13 @@ type rig struct {
 }
 
 type write struct {
-	schemas.Write
+	protocol.Write
 	msg *nats.Msg
 }
 
-func (w write) reply(verdict schemas.Verdict) { w.replyWith(schemas.Reply{Verdict: verdict}) }
+func (w write) reply(verdict protocol.Verdict) { w.replyWith(protocol.Reply{Verdict: verdict}) }
 
-func (w write) replyWith(reply schemas.Reply) { _ = w.msg.Respond(schemas.Pack(reply)) }
+func (w write) replyWith(reply protocol.Reply) { _ = w.msg.Respond(codec.Pack(reply)) }
 
 func newRig(t testing.TB, lease time.Duration) *rig {
 	t.Helper()
@@ -90,7 +92,7 @@ func (r *rig) welcome(m *nats.Msg) {
 	if r.mute.Load() {
 		return
 	}
-	welcome := schemas.Welcome{V: int(r.version.Load()), LeaseMS: int(r.lease.Milliseconds()), Now: now()}
+	welcome := protocol.Welcome{V: int(r.version.Load()), LeaseMS: int(r.lease.Milliseconds()), Now: now()}
 	if !r.noConsumer.Load() {
 		since, err := r.work.Open(context.Background(), agent, r.lease, 0)
 		if err != nil {
@@ -108,7 +110,7 @@ func (r *rig) welcome(m *nats.Msg) {
 func (r *rig) listen() {
 	r.writing = must(r.nc.Subscribe(ns.Write(agent, "*"), func(m *nats.Msg) {
 		w := write{msg: m}
-		if err := schemas.Unpack(m.Data, &w.Write); err != nil {
+		if err := codec.Unpack(m.Data, &w.Write); err != nil {
 			r.t.Errorf("an unreadable write: %v", err)
 		}
 		r.writes <- w
@@ -160,7 +162,7 @@ func (r *rig) summon(change ...func(*schemas.Summon)) string {
 	for _, f := range change {
 		f(&s)
 	}
-	must(r.js.Publish(r.t.Context(), ns.Summon(agent, s.Run, s.Token), schemas.Pack(s)))
+	must(r.js.Publish(r.t.Context(), ns.Summon(agent, s.Run, s.Token), codec.Pack(s)))
 	return s.Token
 }
 
@@ -172,14 +174,14 @@ func (r *rig) newSummon() schemas.Summon {
 }
 
 // expect returns the next write, which must have this op. It answers other alives with go.
-func (r *rig) expect(op schemas.Op) write {
+func (r *rig) expect(op protocol.Op) write {
 	r.t.Helper()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		switch w := next(r.t, r.writes); w.Op {
 		case op:
 			return w
-		case schemas.OpAlive:
-			w.reply(schemas.VerdictGo)
+		case protocol.OpAlive:
+			w.reply(protocol.VerdictGo)
 		default:
 			r.t.Fatalf("got the write %+v, want the op %q", w.Write, op)
 		}
@@ -193,13 +195,13 @@ func (r *rig) complete(n int) {
 	r.t.Helper()
 	for done := map[string]bool{}; len(done) < n; {
 		w := next(r.t, r.writes)
-		if w.Op == schemas.OpResult {
+		if w.Op == protocol.OpResult {
 			done[w.Token] = true
 		}
 		if done[w.Token] {
-			w.reply(schemas.VerdictDone)
+			w.reply(protocol.VerdictDone)
 		} else {
-			w.reply(schemas.VerdictGo)
+			w.reply(protocol.VerdictGo)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"sync"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -48,7 +49,7 @@ func (c *Call) Stream(text string) {
 		u.line = append(u.line, d)
 		u.mu.Unlock()
 	}
-	s.text = append(s.text, schemas.Cut(text, maxUnsent-len(s.text))...)
+	s.text = append(s.text, codec.Cut(text, maxUnsent-len(s.text))...)
 }
 
 func (u *unsent) publish() {

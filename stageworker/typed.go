@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -32,7 +33,7 @@ func JSON[In, Out any](f func(ctx context.Context, input In) (Out, error)) Handl
 		if err != nil {
 			return Result{}, err
 		}
-		input, err := decode[In](schemas.Unmarked(text))
+		input, err := decode[In](codec.Unmarked(text))
 		if err != nil {
 			return Result{}, Final(fmt.Errorf("the input is not the JSON that agent %s takes: %w", call.Agent, err))
 		}
@@ -40,7 +41,7 @@ func JSON[In, Out any](f func(ctx context.Context, input In) (Out, error)) Handl
 		if err != nil {
 			return Result{}, err
 		}
-		data, err := schemas.Plain(output)
+		data, err := codec.Plain(output)
 		if err != nil {
 			return Result{}, invalid(fmt.Errorf("the output: %w", err))
 		}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -20,20 +22,20 @@ func (d *delivery) get(id string, part int) ([]byte, error) {
 	if d == nil {
 		return nil, schemas.ErrNoValue
 	}
-	reply, err := d.request(d.ctx, &schemas.Write{Op: schemas.OpGet, ID: id, Part: part})
-	if reply.Verdict == schemas.VerdictInvalid {
+	reply, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpGet, ID: id, Part: part})
+	if reply.Verdict == protocol.VerdictInvalid {
 		return nil, schemas.ErrNoValue
 	}
 	return reply.Bytes, err
 }
 
 // request is for a write that leaves the call open. Any verdict but "go" is an error.
-func (d *delivery) request(ctx context.Context, write *schemas.Write) (schemas.Reply, error) {
+func (d *delivery) request(ctx context.Context, write *protocol.Write) (protocol.Reply, error) {
 	reply, err := d.ask(ctx, write)
 	if err != nil {
 		return reply, err
 	}
-	if err = d.obey(reply.Verdict); err == nil && reply.Verdict != schemas.VerdictGo {
+	if err = d.obey(reply.Verdict); err == nil && reply.Verdict != protocol.VerdictGo {
 		err = fmt.Errorf("the mesh refused it: %s", reply.Reason)
 	}
 	return reply, err
@@ -44,14 +46,14 @@ func (d *delivery) uploader(ctx context.Context, inline int, blob bool) *upload.
 		if d == nil {
 			return errNoMesh
 		}
-		_, err := d.request(ctx, &schemas.Write{Op: schemas.OpPut, ID: id, Part: part, Bytes: data})
+		_, err := d.request(ctx, &protocol.Write{Op: protocol.OpPut, ID: id, Part: part, Bytes: data})
 		return err
 	}}
 }
 
 // fit packs a result, having stored what is too large to travel in it. A result that cannot be made
 // to fit becomes a failure. The error is why the call has stopped meanwhile.
-func (d *delivery) fit(write *schemas.Write) ([]byte, error) {
+func (d *delivery) fit(write *protocol.Write) ([]byte, error) {
 	body, err := d.shrink(write)
 	switch {
 	case err == nil:
@@ -61,10 +63,10 @@ func (d *delivery) fit(write *schemas.Write) ([]byte, error) {
 	case d.q.w.reporting.Err() != nil:
 		return nil, errAborted
 	}
-	return d.pack(&schemas.Write{Error: failure(invalid(err)), Usage: write.Usage}), nil
+	return d.pack(&protocol.Write{Error: failure(invalid(err)), Usage: write.Usage}), nil
 }
 
-func (d *delivery) shrink(write *schemas.Write) ([]byte, error) {
+func (d *delivery) shrink(write *protocol.Write) ([]byte, error) {
 	// The smaller bounds are for a result with very many values.
 	for _, most := range [...]int64{inlineBytes, 4 << 10, 128} {
 		if err := d.storeAll(write, most); err != nil {
@@ -78,7 +80,7 @@ func (d *delivery) shrink(write *schemas.Write) ([]byte, error) {
 		schemas.MaxMessageBytes>>10)
 }
 
-func (d *delivery) storeAll(write *schemas.Write, most int64) error {
+func (d *delivery) storeAll(write *protocol.Write, most int64) error {
 	if err := d.store(write.Output, most); err != nil {
 		return fmt.Errorf("the output: %w", err)
 	}
@@ -107,7 +109,7 @@ func (d *delivery) store(value *schemas.Value, most int64) error {
 		err = writeText(to, text)
 	} else {
 		format = schemas.FormatPacked
-		_, err = to.Write(schemas.Pack(value.Inline))
+		_, err = to.Write(codec.Pack(value.Inline))
 	}
 	if err != nil {
 		return err

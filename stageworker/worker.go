@@ -26,7 +26,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/internal/bus"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -132,7 +132,7 @@ func NewOn(conn bus.Conn, config Config) *Worker {
 // Handle serves an agent with h, before [Worker.Run] or while it runs. A second handler for an agent
 // takes over its new calls. A bad name makes Run return an error.
 func (w *Worker) Handle(agent string, h Handler) {
-	err := schemas.CheckCallee("agent", agent)
+	err := naming.CheckCallee("agent", agent)
 	if err == nil && h == nil {
 		err = fmt.Errorf("the handler of agent %s is nil", agent)
 	}

@@ -1,6 +1,6 @@
 // Package subjects names every subject, stream and bucket of a mesh.
 //
-// Callers check names with [schemas.CheckName] and [schemas.CheckCallee] before they become subjects.
+// Callers check names with [naming.Check] and [naming.CheckCallee] before they become subjects.
 // Wherever a name is taken, "*" gives the wildcard.
 package subjects
 
@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -23,7 +24,7 @@ func Parse(name string) (Namespace, error) {
 	if name == "" {
 		return Default, nil
 	}
-	return Namespace(name), schemas.CheckName("namespace", name)
+	return Namespace(name), naming.Check("namespace", name)
 }
 
 // Token makes one subject token of a nested name: brief.writer travels as brief=writer.
@@ -47,7 +48,7 @@ func (n Namespace) Input(machine, run string) string {
 	return strings.TrimSuffix(string(n)+"."+KindInput+"."+Token(machine)+"."+run, ".")
 }
 
-// Start starts a run with a [schemas.StartRequest].
+// Start starts a run with a [protocol.StartRequest].
 func (n Namespace) Start(machine string) string {
 	return string(n) + "." + KindStart + "." + Token(machine)
 }
@@ -62,7 +63,7 @@ func (n Namespace) Summon(agent, run, token string) string {
 	return string(n) + ".summon." + Token(agent) + "." + run + "." + token
 }
 
-// Write takes a worker's [schemas.Write] as a request.
+// Write takes a worker's [protocol.Write] as a request.
 func (n Namespace) Write(agent, run string) string {
 	return string(n) + ".write." + Token(agent) + "." + run
 }

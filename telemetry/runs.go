@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -50,7 +51,7 @@ func (t *tracer) Committed(namespace string, change *observe.Change) {
 // revision makes the spans of one change.
 type revision struct {
 	*tracer
-	record *schemas.Record
+	record *stored.Record
 	tree   trace.SpanContext
 	run    ids
 }

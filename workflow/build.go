@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/machine"
-	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
 
@@ -38,7 +38,7 @@ func (w *Workflow) build() *build {
 	for i, member := range w.family() {
 		maps.Copy(b.handlers, member.agents)
 		// What is checked is the text that a mesh will store and compile.
-		text, err := schemas.Definition{FSM: b.fsm(member)}.Canonical()
+		text, err := spec.Definition{FSM: b.fsm(member)}.Canonical()
 		if err != nil {
 			b.report(member.place, "a default, a schema, a value of With or the data of an event is no JSON value: %v", err)
 			continue
@@ -69,8 +69,8 @@ func (b *build) report(at place, format string, args ...any) {
 	b.findings = append(b.findings, machine.Finding{File: at.file, Line: at.line, Column: 1, Message: fmt.Sprintf(format, args...)})
 }
 
-func (b *build) fsm(w *Workflow) *schemas.FSM {
-	fsm := &schemas.FSM{Name: w.name, Policy: w.policy}
+func (b *build) fsm(w *Workflow) *spec.FSM {
+	fsm := &spec.FSM{Name: w.name, Policy: w.policy}
 	declared := map[string]bool{}
 	for _, v := range w.vars {
 		if declared[v.name] {
@@ -78,13 +78,13 @@ func (b *build) fsm(w *Workflow) *schemas.FSM {
 			continue
 		}
 		declared[v.name] = true
-		spec := v.spec
-		spec.Schema = v.schema()
-		fsm.Context = append(fsm.Context, schemas.Named[schemas.FieldSpec]{Name: v.name, Value: spec})
+		decl := v.spec
+		decl.Schema = v.schema()
+		fsm.Context = append(fsm.Context, spec.Named[spec.FieldSpec]{Name: v.name, Value: decl})
 	}
 	for _, s := range w.states {
 		fsm.InitialState = cmp.Or(fsm.InitialState, s.name)
-		fsm.States = append(fsm.States, schemas.Named[schemas.StateSpec]{Name: s.name, Value: stateBuild{b, fsm, s}.spec()})
+		fsm.States = append(fsm.States, spec.Named[spec.StateSpec]{Name: s.name, Value: stateBuild{b, fsm, s}.spec()})
 	}
 	if slices.ContainsFunc(w.states, func(s *State) bool { return len(s.work) > 0 && s.work[0].choices != nil }) {
 		fsm.Agents = w.permits()
@@ -93,7 +93,7 @@ func (b *build) fsm(w *Workflow) *schemas.FSM {
 }
 
 // permits lists every callee with its states. A machine that chooses a name at run time must have that list.
-func (w *Workflow) permits() (permits schemas.Ordered[schemas.Permit]) {
+func (w *Workflow) permits() (permits spec.Ordered[spec.Permit]) {
 	states := map[string][]string{}
 	for _, s := range w.states {
 		names := []string{s.spec.Compensate}
@@ -114,14 +114,14 @@ func (w *Workflow) permits() (permits schemas.Ordered[schemas.Permit]) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(states)) {
-		permits = append(permits, schemas.Named[schemas.Permit]{Name: name, Value: schemas.Permit{CanTransition: states[name]}})
+		permits = append(permits, spec.Named[spec.Permit]{Name: name, Value: spec.Permit{CanTransition: states[name]}})
 	}
 	return permits
 }
 
 type stateBuild struct {
 	*build
-	fsm   *schemas.FSM
+	fsm   *spec.FSM
 	state *State
 }
 
@@ -140,13 +140,13 @@ func (b stateBuild) bind(r role, detail string, action Action) string {
 	return name
 }
 
-func (b stateBuild) spec() schemas.StateSpec {
+func (b stateBuild) spec() spec.StateSpec {
 	s := b.state
-	spec := s.spec
+	decl := s.spec
 	if len(s.work) > 1 {
 		b.report(s.place, "state %s has more than one of Do, Call and Child: give each a state of its own, or use Parallel", s.name)
 	}
-	if s.mapInput != nil && (spec.ForEach != "" || spec.Loop != nil) {
+	if s.mapInput != nil && (decl.ForEach != "" || decl.Loop != nil) {
 		b.report(s.place, "state %s has MapInput, which runs once, so every call would get the same input: use Input", s.name)
 	}
 	for _, method := range s.twice {
@@ -162,27 +162,27 @@ func (b stateBuild) spec() schemas.StateSpec {
 		work = s.work[0]
 	}
 	work.spec = s.call.spec
-	spec.CallSpec = b.call(work)
+	decl.CallSpec = b.call(work)
 	for _, branch := range s.branches {
-		spec.Parallel = append(spec.Parallel, schemas.BranchSpec{Name: strings.ReplaceAll(branch.name, ".", "-"), CallSpec: b.call(branch)})
+		decl.Parallel = append(decl.Parallel, spec.BranchSpec{Name: strings.ReplaceAll(branch.name, ".", "-"), CallSpec: b.call(branch)})
 	}
-	spec.Hooks = schemas.HooksSpec{
+	decl.Hooks = spec.HooksSpec{
 		Enter: b.bind(roleEnter, "", s.enter.action()), Input: b.bind(roleInput, "", s.mapInput),
 		Output: b.bind(roleOutput, "", s.mapOutput.action()), Exit: b.bind(roleExit, "", s.exit.action()),
 	}
-	spec.Compensate = cmp.Or(b.bind(roleUndo, "", s.undo.action()), spec.Compensate)
-	spec.Transitions, spec.OnError = b.edges(s.edges, ""), b.edges(s.onError, "-on-error")
-	return spec
+	decl.Compensate = cmp.Or(b.bind(roleUndo, "", s.undo.action()), decl.Compensate)
+	decl.Transitions, decl.OnError = b.edges(s.edges, ""), b.edges(s.onError, "-on-error")
+	return decl
 }
 
-func (b stateBuild) call(work Work) schemas.CallSpec {
+func (b stateBuild) call(work Work) spec.CallSpec {
 	work.spec.Call = cmp.Or(b.bind(roleAction, work.name, work.action), work.name)
 	return work.spec
 }
 
 // edges puts fallbacks after all others, whatever their priorities.
-func (b stateBuild) edges(edges []edge, suffix string) (specs []schemas.EdgeSpec) {
-	var fallbacks []schemas.EdgeSpec
+func (b stateBuild) edges(edges []edge, suffix string) (specs []spec.EdgeSpec) {
+	var fallbacks []spec.EdgeSpec
 	lowest := 0
 	for _, e := range edges {
 		switch {
@@ -192,7 +192,7 @@ func (b stateBuild) edges(edges []edge, suffix string) (specs []schemas.EdgeSpec
 				r, detail = roleNamedCondition, e.name
 			}
 			name := b.bind(r, detail, e.condition.action())
-			e.spec.Guards = append(slices.Clip(e.spec.Guards), schemas.GuardSpec{Backend: schemas.BackendFunction, Expression: name})
+			e.spec.Guards = append(slices.Clip(e.spec.Guards), spec.GuardSpec{Backend: spec.BackendFunction, Expression: name})
 		case e.conditional:
 			b.report(b.state.place, "the condition from %s to %s is nil", b.state.name, e.spec.ToState)
 		case e.name != "":
@@ -204,9 +204,9 @@ func (b stateBuild) edges(edges []edge, suffix string) (specs []schemas.EdgeSpec
 			specs, lowest = append(specs, e.spec), min(lowest, e.spec.Priority)
 		}
 	}
-	for _, spec := range fallbacks {
-		spec.Priority = lowest
-		specs = append(specs, spec)
+	for _, decl := range fallbacks {
+		decl.Priority = lowest
+		specs = append(specs, decl)
 	}
 	return specs
 }

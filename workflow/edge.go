@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -13,7 +14,7 @@ import (
 type Condition func(s *Step) bool
 
 type edge struct {
-	spec      schemas.EdgeSpec
+	spec      spec.EdgeSpec
 	condition Condition
 	name      string
 	// conditional tells a nil condition from none.
@@ -28,7 +29,7 @@ func Priority(n int) EdgeOption { return func(e *edge) { e.spec.Priority = n } }
 
 // Only adds a CEL condition to an edge, such as "error.kind == 'timeout'" to one of [State.OnError].
 func Only(condition string) EdgeOption {
-	return func(e *edge) { e.spec.Guards = append(e.spec.Guards, schemas.GuardSpec{Expression: condition}) }
+	return func(e *edge) { e.spec.Guards = append(e.spec.Guards, spec.GuardSpec{Expression: condition}) }
 }
 
 // OnlyWhen adds a Go condition to an edge.
@@ -45,15 +46,15 @@ func Clear(vars ...Field) EdgeOption {
 	return func(e *edge) { e.spec.OnTransition = append(e.spec.OnTransition, clearing(vars...)) }
 }
 
-func clearing(vars ...Field) (action schemas.ActionSpec) {
+func clearing(vars ...Field) (action spec.ActionSpec) {
 	for _, v := range vars {
-		action.Assign = append(action.Assign, schemas.Named[any]{Name: v.field().name, Value: ""})
+		action.Assign = append(action.Assign, spec.Named[any]{Name: v.field().name, Value: ""})
 	}
 	return action
 }
 
 func newEdge(to string, options []EdgeOption, own ...EdgeOption) edge {
-	e := edge{spec: schemas.EdgeSpec{ToState: to}}
+	e := edge{spec: spec.EdgeSpec{ToState: to}}
 	for _, option := range append(own, options...) {
 		option(&e)
 	}

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -24,7 +25,7 @@ func (w *Workflow) NewStep(given Given) *Step {
 		Run: "test", Key: "test", Attempt: 1, Machine: w.name, Context: map[string]schemas.Value{},
 		Input: schemas.Value{Inline: given.Input}, RunInput: &schemas.Value{Inline: given.RunInput},
 		Scope: &schemas.Scope{
-			Output: schemas.Value{Inline: given.Output}, Data: schemas.Value{Inline: must(schemas.Plain(given.Data))},
+			Output: schemas.Value{Inline: given.Output}, Data: schemas.Value{Inline: must(codec.Plain(given.Data))},
 			Error: given.Err, Index: given.Index, Visits: max(given.Visits, 1),
 		},
 	}}

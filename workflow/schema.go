@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -59,7 +60,7 @@ type keywords = map[string]any
 // schema is what the variable's values must meet: all that its Go type needs, and what [Var.Schema] has added.
 func (v *variable) schema() json.RawMessage {
 	var given keywords
-	if v.spec.Schema != nil && schemas.DecodeJSON(v.spec.Schema, &given) != nil || !v.needsSchema() {
+	if v.spec.Schema != nil && codec.DecodeJSON(v.spec.Schema, &given) != nil || !v.needsSchema() {
 		return v.spec.Schema
 	}
 	d := deriver{open: given["additionalProperties"] == true, names: map[reflect.Type]string{}, definitions: keywords{}}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -21,7 +22,7 @@ type Hook func(ctx context.Context, s *Step) error
 type State struct {
 	name  string
 	place place
-	spec  schemas.StateSpec // all but the calls, the hooks and the edges
+	spec  spec.StateSpec // all but the calls, the hooks and the edges
 
 	work, branches []Work
 	call           Work // what is said of the work, whichever it is
@@ -54,7 +55,7 @@ func (s *State) does(work Work) *State {
 
 // Parallel makes calls at once. The state's output is theirs, joined by a blank line, and its data lists them.
 func (s *State) Parallel(branches ...Work) *State {
-	s.branches, s.spec.Parallel = append(s.branches, branches...), []schemas.BranchSpec{}
+	s.branches, s.spec.Parallel = append(s.branches, branches...), []spec.BranchSpec{}
 	return s
 }
 
@@ -87,7 +88,7 @@ func (s *State) Settled() *State {
 // limit first is the error loop_exhausted. With no condition, limit is the count. To repeat while a Go
 // condition holds, lead [State.When] back to the state.
 func (s *State) Loop(limit int, until string) *State {
-	s.spec.Loop = &schemas.LoopSpec{Max: limit, Until: until}
+	s.spec.Loop = &spec.LoopSpec{Max: limit, Until: until}
 	return s
 }
 
@@ -180,13 +181,13 @@ func (s *State) Timeout(d time.Duration) *State {
 
 // Retry gives each of the state's calls and functions this many attempts in all. The wait doubles from backoff.
 func (s *State) Retry(attempts int, backoff time.Duration) *State {
-	s.spec.Retry = &schemas.RetrySpec{Attempts: attempts, Backoff: new(schemas.Duration(backoff))}
+	s.spec.Retry = &spec.RetrySpec{Attempts: attempts, Backoff: new(schemas.Duration(backoff))}
 	return s
 }
 
 // Emit publishes an event of the given type on entry. Templates in data are expanded at any depth.
 func (s *State) Emit(eventType string, data any) *State {
-	s.spec.OnEnter = append(s.spec.OnEnter, schemas.ActionSpec{Emit: &schemas.EmitSpec{Type: eventType, Data: data}})
+	s.spec.OnEnter = append(s.spec.OnEnter, spec.ActionSpec{Emit: &spec.EmitSpec{Type: eventType, Data: data}})
 	return s
 }
 

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -115,11 +117,11 @@ func (s *Step) branches(data any) []Branch {
 	}
 	var branches []Branch
 	for _, b := range must(convert[[]held]("data", data)) {
-		output := schemas.Value{Inline: must(schemas.Plain(b.Output))}
+		output := schemas.Value{Inline: must(codec.Plain(b.Output))}
 		if blob, isBlob := schemas.BlobOf(output.Inline); isBlob {
 			output = blob.Value().Content()
 		}
-		b.Branch.Output = schemas.Text(must(s.call.Load(output)))
+		b.Branch.Output = codec.Text(must(s.call.Load(output)))
 		branches = append(branches, b.Branch)
 	}
 	return branches
@@ -170,7 +172,7 @@ func (s *Step) Meta(key string) any {
 // SetMeta stores a value that needs no variable of its own.
 func (s *Step) SetMeta(key string, value any) { s.add(&metadataVar, map[string]any{key: value}) }
 
-var metadataVar = variable{name: metadata, spec: schemas.FieldSpec{Type: schemas.TypeMap}}
+var metadataVar = variable{name: metadata, spec: spec.FieldSpec{Type: schemas.TypeMap}}
 
 // read returns a variable's plain value or a blob's bytes, with this function's changes. Nil is absent.
 func (s *Step) read(v *variable) any {
@@ -182,7 +184,7 @@ func (s *Step) read(v *variable) any {
 		}
 		value = must(s.call.Field(v.name))
 	}
-	if value = schemas.Combine(value, s.result.Set[v.name]); schemas.Blank(value) {
+	if value = codec.Combine(value, s.result.Set[v.name]); codec.Blank(value) {
 		return nil
 	}
 	return value
@@ -203,14 +205,14 @@ func (s *Step) add(v *variable, more any) {
 	if _, replaced := s.result.Assign[v.name]; replaced {
 		changes = &s.result.Assign
 	}
-	put(changes, v.name, schemas.Combine((*changes)[v.name], plain))
+	put(changes, v.name, codec.Combine((*changes)[v.name], plain))
 }
 
 func (s *Step) pass(v *variable, value any) {
 	if s.role != roleInput && s.role != roleAny {
 		misuse("variable %s can be passed only in MapInput", v.name)
 	}
-	plain := must(schemas.Plain(value))
+	plain := must(codec.Plain(value))
 	put(&s.passed, v.name, plain)
 }
 
@@ -222,7 +224,7 @@ func (s *Step) changed(v *variable, value any) any {
 	if bytes, isBlob := value.([]byte); isBlob && len(bytes) > 0 {
 		return slices.Clone(bytes)
 	}
-	plain, err := schemas.Plain(value)
+	plain, err := codec.Plain(value)
 	if err != nil {
 		misuse("variable %s: %v", v.name, err)
 	}

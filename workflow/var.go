@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -23,7 +25,7 @@ type variable struct {
 	owner *Workflow
 	name  string
 	place place
-	spec  schemas.FieldSpec
+	spec  spec.FieldSpec
 	typ   reflect.Type // nil for the metadata
 }
 
@@ -36,18 +38,18 @@ func (v Var[T]) field() *variable { return v.v }
 // neither omitempty, omitzero nor able to be nil, and no others.
 func NewVar[T any](w *Workflow, name string) Var[T] {
 	t := reflect.TypeFor[T]()
-	v := w.declare(name, caller(), schemas.FieldSpec{Type: typeOf(t)})
+	v := w.declare(name, caller(), spec.FieldSpec{Type: typeOf(t)})
 	v.typ = t
 	return Var[T]{v}
 }
 
 // NewEnum declares a variable that holds one of some words.
 func NewEnum(w *Workflow, name string, values ...string) Var[string] {
-	return Var[string]{w.declare(name, caller(), schemas.FieldSpec{Type: schemas.TypeEnum, Values: values})}
+	return Var[string]{w.declare(name, caller(), spec.FieldSpec{Type: schemas.TypeEnum, Values: values})}
 }
 
-func (w *Workflow) declare(name string, at place, spec schemas.FieldSpec) *variable {
-	w.vars = append(w.vars, &variable{owner: w, name: name, place: at, spec: spec})
+func (w *Workflow) declare(name string, at place, decl spec.FieldSpec) *variable {
+	w.vars = append(w.vars, &variable{owner: w, name: name, place: at, spec: decl})
 	return w.vars[len(w.vars)-1]
 }
 
@@ -168,7 +170,7 @@ func (v Var[T]) Expr() string { return v.v.expr() }
 
 // Is is the CEL condition that the variable has a value.
 func (v Var[T]) Is(value T) string {
-	plain, _ := schemas.Plain(encodable(value)) // what is no value fails the check as null
+	plain, _ := codec.Plain(encodable(value)) // what is no value fails the check as null
 	if n, whole := plain.(int64); whole && v.v.spec.Type == schemas.TypeNumber {
 		plain = float64(n)
 	}

@@ -3,35 +3,36 @@ package workflow
 import (
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // WaitOption adjusts how a state waits for a variable.
-type WaitOption func(*schemas.RequirementSpec)
+type WaitOption func(*spec.RequirementSpec)
 
 // Optional lets the state be left while the variable is absent.
-func Optional() WaitOption { return func(r *schemas.RequirementSpec) { r.Required = new(false) } }
+func Optional() WaitOption { return func(r *spec.RequirementSpec) { r.Required = new(false) } }
 
 // Keep lets a value from before the visit count, so that nobody is asked for a variable that has one.
-func Keep() WaitOption { return func(r *schemas.RequirementSpec) { r.Keep = true } }
+func Keep() WaitOption { return func(r *spec.RequirementSpec) { r.Keep = true } }
 
 // Ask waits for a person to give a variable. Each visit asks anew. The label is a template.
 func (s *State) Ask(v Field, label string, options ...WaitOption) *State {
-	return s.requires(v, schemas.RequirementSpec{From: schemas.Writer{Kind: schemas.FromUser}, Label: label}, options)
+	return s.requires(v, spec.RequirementSpec{From: spec.Writer{Kind: schemas.FromUser}, Label: label}, options)
 }
 
 // Await waits for another system to give a variable. An event that comes early is kept.
 func (s *State) Await(v Field, options ...WaitOption) *State {
-	return s.requires(v, schemas.RequirementSpec{From: schemas.Writer{Kind: schemas.FromEvent}}, options)
+	return s.requires(v, spec.RequirementSpec{From: spec.Writer{Kind: schemas.FromEvent}}, options)
 }
 
 // Require summons an agent to give a variable, with the state's description as its objective. Each visit
 // asks anew.
 func (s *State) Require(v Field, agent string, options ...WaitOption) *State {
-	return s.requires(v, schemas.RequirementSpec{From: schemas.Writer{Agent: agent}}, options)
+	return s.requires(v, spec.RequirementSpec{From: spec.Writer{Agent: agent}}, options)
 }
 
-func (s *State) requires(v Field, r schemas.RequirementSpec, options []WaitOption) *State {
+func (s *State) requires(v Field, r spec.RequirementSpec, options []WaitOption) *State {
 	r.Name = v.field().name
 	for _, option := range options {
 		option(&r)
@@ -45,7 +46,7 @@ func (s *State) requires(v Field, r schemas.RequirementSpec, options []WaitOptio
 
 // takes reports whether the state waits for a person or another system to give the variable.
 func (s *State) takes(v *variable) bool {
-	return s != nil && slices.ContainsFunc(s.spec.Requires, func(r schemas.RequirementSpec) bool {
+	return s != nil && slices.ContainsFunc(s.spec.Requires, func(r spec.RequirementSpec) bool {
 		return r.Name == v.name && r.From.Agent == ""
 	})
 }

@@ -3,7 +3,7 @@ package workflow
 import (
 	"slices"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/spec"
 )
 
 // Work is a call: to a function, an agent or another workflow.
@@ -14,7 +14,7 @@ type Work struct {
 	// function tells a nil action from none.
 	function bool
 	choices  []string
-	spec     schemas.CallSpec // all but the callee
+	spec     spec.CallSpec // all but the callee
 }
 
 // Do is a function as a branch of [State.Parallel].
@@ -45,7 +45,7 @@ func (w Work) Into(v Field) Work {
 
 // With is [State.With] for a branch.
 func (w Work) With(field string, value any) Work {
-	w.spec.With = append(slices.Clip(w.spec.With), schemas.Named[any]{Name: field, Value: value})
+	w.spec.With = append(slices.Clip(w.spec.With), spec.Named[any]{Name: field, Value: value})
 	return w
 }
 

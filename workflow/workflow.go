@@ -16,6 +16,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -29,7 +30,7 @@ type Workflow struct {
 	states []*State
 	named  map[string]*State
 	agents map[string]stageworker.Handler
-	policy schemas.PolicySpec
+	policy spec.PolicySpec
 }
 
 // place is where in the user's program something was declared, for findings.
@@ -48,7 +49,7 @@ func caller() place {
 func New(name string) *Workflow {
 	w := &Workflow{name: name, place: caller(), named: map[string]*State{}, agents: map[string]stageworker.Handler{}}
 	w.vars = []*variable{{
-		owner: w, name: metadata, place: w.place, spec: schemas.FieldSpec{Type: schemas.TypeMap, Input: true, Private: true},
+		owner: w, name: metadata, place: w.place, spec: spec.FieldSpec{Type: schemas.TypeMap, Input: true, Private: true},
 	}}
 	return w
 }

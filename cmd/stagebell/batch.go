@@ -13,7 +13,9 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/internal/batch"
+	"github.com/stagebell/stagebell/cmd/stagebell/internal/batch"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -96,7 +98,7 @@ func (f *batchFlags) check(path string) error {
 	case len(f.Label) > batch.MaxLabelLength:
 		return usage("--id is longer than %d characters", batch.MaxLabelLength)
 	case f.Label != "":
-		return asUsage(schemas.CheckName("--id", f.Label))
+		return asUsage(naming.Check("--id", f.Label))
 	}
 	return nil
 }
@@ -168,7 +170,7 @@ func (a *app) batch(ctx context.Context, f *batchFlags, name, path string) error
 		out, finish = target, target.Close
 	}
 	if file.Marked && format == batch.CSV && isEmptyFile(target) {
-		_, _ = target.WriteString(schemas.ByteOrderMark) // or Excel misreads it; a fault shows with the results
+		_, _ = target.WriteString(codec.ByteOrderMark) // or Excel misreads it; a fault shows with the results
 	}
 	progress := batch.NewProgress(os.Stderr, batchName(path), file.Rows, describeTally)
 	if f.Ended, f.Stalled = progress.Ended, progress.Stalled; a.atTerminal && !toFile {

@@ -18,6 +18,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -119,17 +121,17 @@ func takes(cmd *cobra.Command, args []string) error {
 		case i >= len(args), strings.Contains(name, "..."):
 			return nil
 		case bare == "RUN":
-			if err := schemas.CheckName("run id", args[i]); err != nil {
+			if err := naming.Check("run id", args[i]); err != nil {
 				return err
 			}
 		case bare == "MACHINE":
-			if err := schemas.CheckCallee("machine", args[i]); err != nil {
+			if err := naming.CheckCallee("machine", args[i]); err != nil {
 				return err
 			}
 		}
 	}
 	if len(args) > len(names) {
-		return fmt.Errorf("%q is one argument too many (quote text that has spaces): stagebell %s", schemas.Cut(args[len(names)], 40), cmd.Use)
+		return fmt.Errorf("%q is one argument too many (quote text that has spaces): stagebell %s", codec.Cut(args[len(names)], 40), cmd.Use)
 	}
 	return nil
 }
@@ -159,7 +161,7 @@ func pairs(what string, args []string) (map[string]string, error) {
 	for _, arg := range args {
 		name, value, ok := strings.Cut(arg, "=")
 		if !ok || name == "" {
-			return nil, usage("%s takes FIELD=VALUE, not %q", what, schemas.Cut(arg, 40))
+			return nil, usage("%s takes FIELD=VALUE, not %q", what, codec.Cut(arg, 40))
 		}
 		if _, twice := values[name]; twice {
 			return nil, usage("%s gives field %s twice (a list takes a JSON array)", what, name)
@@ -226,7 +228,7 @@ func (f *startFlags) add(cmd *cobra.Command) {
 func (f *startFlags) start(machine string, input []string) (start client.Start, err error) {
 	start = client.Start{Machine: machine, ID: f.id, Thread: f.thread, Input: strings.Join(input, "")}
 	if f.id != "" {
-		if err := schemas.CheckName("run id", f.id); err != nil {
+		if err := naming.Check("run id", f.id); err != nil {
 			return start, asUsage(err)
 		}
 	}

@@ -13,7 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/local"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/machine/graph"
 	"github.com/stagebell/stagebell/schemas"
@@ -67,14 +69,14 @@ revision that the run has, and marks the path taken and where the run stands.`,
 func (f graphFlags) check(cmd *cobra.Command, paths []string) error {
 	switch {
 	case graphFormats[f.format] == nil:
-		return usage("--format is %q: it must be mermaid, dot or svg", schemas.Cut(f.format, 40))
+		return usage("--format is %q: it must be mermaid, dot or svg", codec.Cut(f.format, 40))
 	case cmd.Flags().Changed("run"):
-		return asUsage(schemas.CheckName("run id", f.run))
+		return asUsage(naming.Check("run id", f.run))
 	case cmd.Flags().Changed("machine"):
-		return asUsage(schemas.CheckCallee("machine", f.machine))
+		return asUsage(naming.CheckCallee("machine", f.machine))
 	case len(paths) == 0:
 		return usage("there is nothing to draw: give a PATH, or --machine or --run for what is on the mesh")
-	case len(paths) == 1 && schemas.CheckName("run id", paths[0]) == nil:
+	case len(paths) == 1 && naming.Check("run id", paths[0]) == nil:
 		if _, err := os.Stat(paths[0]); errors.Is(err, os.ErrNotExist) {
 			return usage("there is no file or folder %[1]s: for what is on the mesh, write --run %[1]s or --machine %[1]s", paths[0])
 		}
@@ -106,7 +108,7 @@ func (a *app) toDraw(ctx context.Context, f graphFlags, paths []string) (_ *mach
 			return err
 		}
 		if cmp.Or(f.machine, run.Machine) != run.Machine {
-			return usage("run %s is a run of %s, not of %s", run.ID, run.Machine, schemas.Cut(f.machine, 200))
+			return usage("run %s is a run of %s, not of %s", run.ID, run.Machine, codec.Cut(f.machine, 200))
 		}
 		if source, err = c.Source(ctx, run.Machine, run.Catalog); err != nil {
 			return err

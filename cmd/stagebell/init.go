@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stagebell/stagebell/internal/starter"
+	"github.com/stagebell/stagebell/cmd/stagebell/internal/starter"
 )
 
 func (a *app) initCommand() *cobra.Command {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -100,7 +101,7 @@ func refusalRow(r schemas.Refusal) (any, []string) {
 	if utf8.Valid(r.Body) {
 		v.Body, v.BodyBase64 = new(string(r.Body)), nil
 	}
-	return v, []string{clock(r.Time), r.Subject, r.Reason, schemas.Cut(string(r.Body), briefBytes)}
+	return v, []string{clock(r.Time), r.Subject, r.Reason, codec.Cut(string(r.Body), briefBytes)}
 }
 
 func (a *app) workersCommand() *cobra.Command {

@@ -14,8 +14,8 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/stagebell/stagebell/cmd/stagebell/internal/daemon"
 	"github.com/stagebell/stagebell/internal/agents"
-	"github.com/stagebell/stagebell/internal/service"
 	"github.com/stagebell/stagebell/internal/terminal"
 )
 
@@ -51,7 +51,7 @@ type app struct {
 	stdout, stderr io.Writer
 	atTerminal     bool // stdout is
 
-	target    service.Target
+	target    daemon.Target
 	namespace string
 	json      bool
 }

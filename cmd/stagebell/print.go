@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -131,7 +132,7 @@ func describeWaiting(run *schemas.Run, w schemas.Waiting) string {
 		text += "; no worker serves " + w.Agent
 	}
 	if w.Label != "" {
-		text += ": " + schemas.Cut(w.Label, 1000)
+		text += ": " + codec.Cut(w.Label, 1000)
 	}
 	return text
 }
@@ -171,7 +172,7 @@ func describeEvent(e schemas.Event) string {
 	if e.Output != nil {
 		add(true, "output %s", brief(*e.Output))
 	}
-	add(len(e.Data) > 0, "%s", schemas.Cut(string(e.Data), briefBytes))
+	add(len(e.Data) > 0, "%s", codec.Cut(string(e.Data), briefBytes))
 	return strings.Join(parts, ", ")
 }
 
@@ -180,9 +181,9 @@ const briefBytes = 120
 // brief is the beginning of a value, as JSON.
 func brief(v any) string {
 	if text, ok := v.(string); ok {
-		return schemas.JSON(schemas.Cut(text, briefBytes))
+		return schemas.JSON(codec.Cut(text, briefBytes))
 	}
-	return schemas.Cut(schemas.JSON(v), briefBytes)
+	return codec.Cut(schemas.JSON(v), briefBytes)
 }
 
 func clock(t schemas.Time) string { return t.Std().Local().Format(time.DateTime) }

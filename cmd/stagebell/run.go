@@ -16,9 +16,9 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/stagebell/stagebell/cmd/stagebell/internal/daemon"
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/local"
-	"github.com/stagebell/stagebell/internal/service"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -49,7 +49,7 @@ agent that this process cannot supply, with no timer due within a minute.`,
 		Args:              takes,
 		ValidArgsFunction: completePaths,
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			if a.target != (service.Target{}) || a.namespace != string(subjects.Default) {
+			if a.target != (daemon.Target{}) || a.namespace != string(subjects.Default) {
 				return usage("run has a mesh of its own: for a run on a server, use `stagebell start --wait`")
 			}
 			f.path = args[0]

@@ -15,19 +15,19 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/stagebell/stagebell/cmd/stagebell/internal/daemon"
 	"github.com/stagebell/stagebell/coordinator"
+	"github.com/stagebell/stagebell/gateway"
 	"github.com/stagebell/stagebell/internal/agents"
-	"github.com/stagebell/stagebell/internal/service"
-	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var s service.Service
+	var s daemon.Service
 	var embedded mesh.Config
-	var page web.Config
+	var page gateway.Config
 	var theirs coordinator.Config
 	var noWorkers bool
 	cmd := &cobra.Command{
@@ -53,7 +53,7 @@ or --trust-sync.`,
 			switch {
 			case named && own:
 				return usage("--listen, --data, --access, --listen-cert and --accept-loss are for an embedded server, so they do not go with --server or --context")
-			case !outside && a.target.Login != service.Login{}:
+			case !outside && a.target.Login != daemon.Login{}:
 				return usage("credentials and --tls flags sign in to the server that --server names: give the embedded server its users with --access, and TLS with --listen-cert")
 			case !outside && slices.ContainsFunc([]string{"monitor", "trust-sync", "js-domain"}, given):
 				return usage("--monitor, --trust-sync and --js-domain are for the server that --server names: the embedded one needs none")
@@ -149,7 +149,7 @@ func (v sizeValue) Set(text string) error {
 	return nil
 }
 
-func serveEmbedded(ctx context.Context, s service.Service, config mesh.Config) (err error) {
+func serveEmbedded(ctx context.Context, s daemon.Service, config mesh.Config) (err error) {
 	if _, _, err := net.SplitHostPort(config.Listen); err != nil {
 		return usage("--listen %s: %w", config.Listen, err)
 	}
@@ -166,7 +166,7 @@ func serveEmbedded(ctx context.Context, s service.Service, config mesh.Config) (
 }
 
 func (a *app) workerCommand() *cobra.Command {
-	var s service.Service
+	var s daemon.Service
 	var only []string
 	cmd := &cobra.Command{
 		Use:   "worker PATH...",

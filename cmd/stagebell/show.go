@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -78,7 +79,7 @@ func (a *app) inputOf(ctx context.Context, c *client.Client, id string) (string,
 		return string(start), nil, err
 	}
 	plain, err := c.Load(ctx, id, input)
-	return schemas.Text(plain), nil, err
+	return codec.Text(plain), nil, err
 }
 
 func blobIn(run *schemas.Run, field string) (schemas.Blob, bool) {
@@ -98,7 +99,7 @@ func (a *app) showField(ctx context.Context, c *client.Client, run *schemas.Run,
 	case isBlob:
 		return a.raw(c.OpenBlob(ctx, run.ID, blob))
 	}
-	return a.raw(strings.NewReader(schemas.Text(value)))
+	return a.raw(strings.NewReader(codec.Text(value)))
 }
 
 func (a *app) showRun(run *schemas.Run, input string, inputBlob *schemas.Blob) error {

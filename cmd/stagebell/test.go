@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/scenario"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/machine"
@@ -113,7 +114,7 @@ func describeResult(r scenario.Result) string {
 		}
 	}
 	if run := r.Run; run != nil && len(r.Problems) > 0 {
-		lines = append(lines, fmt.Sprintf("  the run: %s, by %s", run.Status, schemas.Cut(strings.Join(run.Path, " -> "), 1000)))
+		lines = append(lines, fmt.Sprintf("  the run: %s, by %s", run.Status, codec.Cut(strings.Join(run.Path, " -> "), 1000)))
 		if run.Error != nil {
 			lines = append(lines, "  its error: "+describeError(run.Error))
 		}

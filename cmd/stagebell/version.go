@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/spf13/cobra"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/stored"
 )
 
 // release is set by `make dist`. Other builds have the version that the go command gave their module.
@@ -36,7 +36,7 @@ func (a *app) versionCommand() *cobra.Command {
 				NATS     string `json:"nats"`
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
-			}{version(), schemas.StoreFormat, server.VERSION, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			}{version(), stored.Format, server.VERSION, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			return a.print(v, fmt.Sprintf("stagebell %s (format %d, nats-server %s, %s, %s)", v.Version, v.Format, v.NATS, v.Go, v.Platform))
 		}),
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -125,7 +126,7 @@ func TestSavedFilesOnStandardInput(t *testing.T) {
 		{"\ufeffinput,n\r\nZoë,4\r\n", "--format csv", "^\ufeff" + results},
 		{"Stamps\ninput,n\nZo\xeb,4\n", "--format csv --encoding cp1252", "^\ufeff" + results},
 		{"\ufeff" + `[{"input":"Zoë","n":4}]`, "--format json", `^\{"line":1,.*"output":"Zoë 4"`},
-		{rig.Read(t, filepath.Join(rig.Root(t), "internal/batch/testdata/orders.xlsx")), "--format xlsx --sheet April", "^\ufeffinput,status.*\nrug,completed"},
+		{rig.Read(t, filepath.Join(rig.Root(t), "cmd/stagebell/internal/batch/testdata/orders.xlsx")), "--format xlsx --sheet April", "^\ufeffinput,status.*\nrug,completed"},
 	} {
 		batch := m.Stagebell(append([]string{"batch", "stamp", "-"}, strings.Fields(c.flags)...)...)
 		batch.Stdin = c.text
@@ -135,7 +136,7 @@ func TestSavedFilesOnStandardInput(t *testing.T) {
 		if !regexp.MustCompile(c.want).MatchString(saved) {
 			t.Errorf("%s: the file has %q, want %q", c.flags, saved, c.want)
 		}
-		if piped := batch.Output(t); piped != schemas.Unmarked(saved) {
+		if piped := batch.Output(t); piped != codec.Unmarked(saved) {
 			t.Errorf("%s: a pipe gets %q", c.flags, piped)
 		}
 	}

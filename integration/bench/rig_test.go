@@ -20,6 +20,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -132,7 +133,7 @@ func (s *stage) apply(yaml string) {
 func (s *stage) run(start client.Start, want string) error {
 	run, err := s.Run(s.ctx, start)
 	if err == nil && (run.Output == nil || *run.Output != want) {
-		err = fmt.Errorf("a wrong result: %s", schemas.Cut(schemas.JSON(run), 500))
+		err = fmt.Errorf("a wrong result: %s", codec.Cut(schemas.JSON(run), 500))
 	}
 	return err
 }

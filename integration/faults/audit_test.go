@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/integration/faults/internal/ledger"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -37,7 +38,7 @@ func (s *site) audit() {
 			}
 			err = errors.Join(k.checkResult(run, endings[id]), k.checkLedger(run, executions[id]), s.checkHistory(ctx, k, id))
 			if err != nil {
-				return fmt.Errorf("run %s: %w\n%s\n%+v", id, err, schemas.Cut(schemas.JSON(run), 2000), executions[id])
+				return fmt.Errorf("run %s: %w\n%s\n%+v", id, err, codec.Cut(schemas.JSON(run), 2000), executions[id])
 			}
 			return nil
 		})
@@ -84,7 +85,7 @@ func (k *kind) checkResult(run *schemas.Run, endings []schemas.Event) error {
 		}
 	} else if want := strings.ReplaceAll(k.output, "$", run.ID+k.padding); run.Status != schemas.StatusCompleted ||
 		ledger.Tags.ReplaceAllString(*run.Output, "") != want {
-		return fmt.Errorf("want the output %q", schemas.Cut(want, 200))
+		return fmt.Errorf("want the output %q", codec.Cut(want, 200))
 	}
 	for _, e := range endings {
 		if string(e.Type) != string(run.Status) || e.Time != endings[0].Time || e.Output != nil && *e.Output != *run.Output {

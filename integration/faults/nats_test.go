@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
@@ -53,7 +54,7 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 		var racing sync.WaitGroup
 		for i, log := range logs {
 			racing.Go(func() {
-				record := schemas.Pack(&schemas.Record{V: schemas.Version, ID: run, State: fmt.Sprint(round, "-", i)})
+				record := codec.Pack(&stored.Record{V: schemas.Version, ID: run, State: fmt.Sprint(round, "-", i)})
 				seqs[i], errs[i] = log.Commit(run, base, stored.Head{}, record, nil, func(error) {})
 			})
 		}
@@ -71,13 +72,13 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 		}
 		base, winners = seqs[winner], append(winners, fmt.Sprint(round, "-", winner))
 	}
-	var stored []string
+	var saved []string
 	for revision, err := range last.Revisions(t.Context(), run, 1, base+rivals) {
 		check(t, err)
-		stored = append(stored, revision.Record.State)
+		saved = append(saved, revision.Record.State)
 	}
-	if !slices.Equal(stored, winners) {
-		t.Errorf("the winners are %v, and the bucket has %v", winners, stored)
+	if !slices.Equal(saved, winners) {
+		t.Errorf("the winners are %v, and the bucket has %v", winners, saved)
 	}
 }
 

@@ -12,7 +12,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -83,13 +85,13 @@ func sendMarks(t *testing.T, nc *nats.Conn) (marks []string) {
 		tokens := map[string]string{}
 		for len(tokens) < n {
 			var summon schemas.Summon
-			check(t, schemas.Unpack(must(summons.NextMsg(rig.Patience))(t).Data, &summon))
+			check(t, codec.Unpack(must(summons.NextMsg(rig.Patience))(t).Data, &summon))
 			if strings.HasPrefix(summon.Run, fmt.Sprint("run-", round, "-")) {
 				tokens[summon.Run] = summon.Token
 			}
 		}
 		all("result", func(run, mark string) (string, []byte) {
-			return ns.Write("step", run), schemas.Pack(&schemas.Write{V: schemas.Version, Token: tokens[run], Holder: "test", Output: &schemas.Value{Inline: mark}})
+			return ns.Write("step", run), codec.Pack(&protocol.Write{V: schemas.Version, Token: tokens[run], Holder: "test", Output: &schemas.Value{Inline: mark}})
 		})
 		all("large", func(run, mark string) (string, []byte) {
 			return ns.API(subjects.APIStart), fmt.Appendf(nil, `{"machine":"parked","id":"large-%s","input":"%s%9000s"}`, run, mark, ".")

@@ -19,11 +19,13 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 func TestEveryReleasesStoreIsFinished(t *testing.T) {
-	for version := 1; version <= schemas.StoreFormat; version++ {
+	for version := 1; version <= stored.Format; version++ {
 		t.Run(strconv.Itoa(version), func(t *testing.T) { finish(t, unpack(t, version)) })
 	}
 }
@@ -55,7 +57,7 @@ func finish(t *testing.T, dir string) {
 		"inbox":      "y:new:new",
 	} {
 		if run := s.wait(id); run.Output == nil || *run.Output != want {
-			t.Errorf("want the output %q, got %s", want, schemas.Cut(schemas.JSON(run), 2000))
+			t.Errorf("want the output %q, got %s", want, codec.Cut(schemas.JSON(run), 2000))
 		}
 		seq := 0
 		for e, err := range s.History(s.ctx, id) {
@@ -109,13 +111,13 @@ func messages(t *testing.T, js jetstream.JetStream) map[string][]*jetstream.RawS
 }
 
 func TestEveryStoredMessageHasAVersion(t *testing.T) {
-	_, js := bare(t, unpack(t, schemas.StoreFormat))
+	_, js := bare(t, unpack(t, stored.Format))
 	for stream, msgs := range messages(t, js) {
 		if len(msgs) == 0 && stream != ns.OutboxStream() { // whose messages expire
 			t.Errorf("the archive has nothing in %s", stream)
 		}
 		for _, msg := range msgs {
-			var stored struct {
+			var saved struct {
 				V int `json:"v"`
 			}
 			var err error
@@ -124,20 +126,20 @@ func TestEveryStoredMessageHasAVersion(t *testing.T) {
 			case stream == ns.InboxStream(), isValue && !strings.Contains(msg.Subject, "-journal-"):
 				continue // users' own bytes, or part of what refers to them
 			case msg.Subject == ns.Meta("format"):
-				err = json.Unmarshal(msg.Data, &stored.V)
+				err = json.Unmarshal(msg.Data, &saved.V)
 			case json.Valid(msg.Data):
-				err = json.Unmarshal(msg.Data, &stored)
+				err = json.Unmarshal(msg.Data, &saved)
 			default:
-				err = schemas.Unpack(msg.Data, &stored)
+				err = codec.Unpack(msg.Data, &saved)
 			}
-			if err != nil || stored.V < 1 || stored.V > schemas.StoreFormat {
-				t.Errorf("%s has the version %d: %v", msg.Subject, stored.V, err)
+			if err != nil || saved.V < 1 || saved.V > stored.Format {
+				t.Errorf("%s has the version %d: %v", msg.Subject, saved.V, err)
 			}
 		}
 	}
 }
 
-var newer = strconv.Itoa(schemas.StoreFormat + 1)
+var newer = strconv.Itoa(stored.Format + 1)
 
 func wantRefused(t *testing.T, command rig.Command) {
 	t.Helper()
@@ -149,7 +151,7 @@ func wantRefused(t *testing.T, command rig.Command) {
 func TestANewerFolderIsRefusedUntouched(t *testing.T) {
 	state := t.TempDir()
 	dir := filepath.Join(state, "stagebell", "runs", "kept")
-	check(t, os.CopyFS(dir, os.DirFS(unpack(t, schemas.StoreFormat))))
+	check(t, os.CopyFS(dir, os.DirFS(unpack(t, stored.Format))))
 	rig.Write(t, dir, "stagebell.format", newer+"\n")
 	check(t, os.Remove(filepath.Join(dir, "stagebell.lock")))
 	snapshot := func() map[string]string {
@@ -174,7 +176,7 @@ func TestANewerFolderIsRefusedUntouched(t *testing.T) {
 }
 
 func TestANewerNamespaceIsRefusedUntouched(t *testing.T) {
-	m, js := bare(t, unpack(t, schemas.StoreFormat))
+	m, js := bare(t, unpack(t, stored.Format))
 	meta, err := js.KeyValue(t.Context(), "stagebell_meta")
 	check(t, err)
 	_, err = meta.PutString(t.Context(), "format", newer)

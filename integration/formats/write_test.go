@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -95,6 +96,6 @@ func TestWriteStore(t *testing.T) {
 	check(t, archive.Close())
 	finish(t, dir)
 	if *write && !t.Failed() {
-		check(t, os.WriteFile(archiveOf(schemas.StoreFormat), packed.Bytes(), 0o644))
+		check(t, os.WriteFile(archiveOf(stored.Format), packed.Bytes(), 0o644))
 	}
 }

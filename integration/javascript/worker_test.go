@@ -17,8 +17,10 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
-	"github.com/stagebell/stagebell/internal/peertools"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/testkit/peertools"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
@@ -90,19 +92,19 @@ func (s *scene) complete(start client.Start) *schemas.Run {
 }
 
 // writes returns a function that gives the workers' writes since now.
-func (s *scene) writes() func() []schemas.Write {
+func (s *scene) writes() func() []protocol.Write {
 	s.t.Helper()
 	sub, err := s.Conn().SubscribeSync("stagebell.write.>")
 	must(s.t, err)
 	must(s.t, s.Conn().Flush())
-	var seen []schemas.Write
-	return func() []schemas.Write {
+	var seen []protocol.Write
+	return func() []protocol.Write {
 		must(s.t, s.Conn().Flush())
 		for n, _, _ := sub.Pending(); n > 0; n-- {
 			msg, err := sub.NextMsgWithContext(s.ctx)
 			must(s.t, err)
-			var write schemas.Write
-			must(s.t, schemas.Unpack(msg.Data, &write))
+			var write protocol.Write
+			must(s.t, codec.Unpack(msg.Data, &write))
 			seen = append(seen, write)
 		}
 		return seen
@@ -224,7 +226,7 @@ func TestACallThatOutlastsItsLeaseRunsOnce(t *testing.T) {
 	// Either half of a renewal can keep the call alone, so look for each.
 	holders, alive := map[string]bool{}, false
 	for _, write := range writes() {
-		holders[write.Holder], alive = true, alive || write.Op == schemas.OpAlive
+		holders[write.Holder], alive = true, alive || write.Op == protocol.OpAlive
 	}
 	if len(holders) != 1 || !alive {
 		t.Errorf("the summon was delivered %d times; an alive was sent: %v", len(holders), alive)
@@ -238,7 +240,7 @@ func TestADeadWorkersCallIsClaimed(t *testing.T) {
 	must(t, err)
 	first.Expect("began").Kill()
 	s.node("probe.js").Expect("began")
-	if !slices.ContainsFunc(writes(), func(w schemas.Write) bool { return w.Op == schemas.OpClaim && w.Again && w.Redelivered }) {
+	if !slices.ContainsFunc(writes(), func(w protocol.Write) bool { return w.Op == protocol.OpClaim && w.Again && w.Redelivered }) {
 		t.Error("the second worker began without claiming a redelivery")
 	}
 }
@@ -249,7 +251,7 @@ func TestAnAgentWithARateIsClaimedFirst(t *testing.T) {
 	s.probe("echo", "", "")
 	writes := s.writes()
 	s.complete(client.Start{Machine: "m", Input: "x"})
-	if first := writes()[0]; first.Op != schemas.OpClaim {
+	if first := writes()[0]; first.Op != protocol.OpClaim {
 		t.Errorf("the first write is %+v", first)
 	}
 }
@@ -263,7 +265,7 @@ func TestACancellationReachesTheHandler(t *testing.T) {
 	must(t, s.Client().Cancel(s.ctx, id))
 	worker.Expect("stopped: the call was cancelled")
 	rig.Await(t, "the worker confirms that it has stopped", func() bool {
-		return slices.ContainsFunc(writes(), func(w schemas.Write) bool { return w.Error != nil && w.Error.Final })
+		return slices.ContainsFunc(writes(), func(w protocol.Write) bool { return w.Error != nil && w.Error.Final })
 	})
 	run, err := s.Client().Wait(s.ctx, id)
 	if must(t, err); run.Status != schemas.StatusCancelled {

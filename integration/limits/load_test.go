@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -171,11 +172,11 @@ func TestCallersOfOneMachineAreTurnedAway(t *testing.T) {
 	for busy := false; !busy; {
 		reply, err := replies.NextMsgWithContext(s.ctx)
 		check(t, err)
-		busy = reply.Header.Get(schemas.CodeHeader) == string(schemas.CodeUnavailable)
+		busy = reply.Header.Get(protocol.CodeHeader) == string(schemas.CodeUnavailable)
 	}
 	reply, err := nc.RequestWithContext(s.ctx, "stagebell.api.control.start", fmt.Appendf(nil, `{"machine": "echo", "id": "other", "input": %q}`, strings.Repeat("x", 400<<10)))
 	check(t, err)
-	if reply.Header.Get(schemas.CodeHeader) != "" {
+	if reply.Header.Get(protocol.CodeHeader) != "" {
 		t.Errorf("another machine's caller got %s", reply.Data)
 	}
 	within(t, "the coordinator", peakMiB(t, s.coordinator), 1000)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -71,7 +73,7 @@ func (m *mesh) answer(run, field string, visit int) {
 	l.answers = append(l.answers, a)
 	if m.chance(30) {
 		m.reach("answer by the API")
-		request := schemas.AnswerRequest{Run: run, Visit: visit, Request: a.text, Given: schemas.Given{Text: map[string]string{field: a.text}}}
+		request := protocol.AnswerRequest{Run: run, Visit: visit, Request: a.text, Given: protocol.Given{Text: map[string]string{field: a.text}}}
 		m.ask(run, subjects.APIAnswer, &request, func(err error) {
 			must(err != nil || a.landed != nil, durable, "answer %s is acknowledged, and has not been taken", a.text)
 		})
@@ -79,7 +81,7 @@ func (m *mesh) answer(run, field string, visit int) {
 	}
 	message := &nats.Msg{Subject: ns.Answer(run, field), Data: []byte(a.text)}
 	if visit != 0 {
-		message.Header = nats.Header{schemas.VisitHeader: {strconv.Itoa(visit)}}
+		message.Header = nats.Header{protocol.VisitHeader: {strconv.Itoa(visit)}}
 	}
 	a.letter = &letter{answer: a}
 	m.submit(message, a.letter)
@@ -88,7 +90,7 @@ func (m *mesh) answer(run, field string, visit int) {
 // whichAnswer finds the one that an event tells of. An event names a request, or a place in the inbox if the answer
 // has been passed on. Otherwise it is among those up to which the record has now read the inbox.
 func (r revision) whichAnswer(e *schemas.Event) (found *answer) {
-	held := schemas.Text(r.load(r.record.Context[e.Fields[0]]))
+	held := codec.Text(r.load(r.record.Context[e.Fields[0]]))
 	for _, a := range r.answers {
 		switch item := a.letter; {
 		case item == nil:

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -37,7 +38,7 @@ func persist(conn bus.Conn, subject string, body []byte) error {
 		case errors.Is(err, nats.ErrConnectionClosed):
 			return err
 		case err != nil:
-		case reply.Header.Get(schemas.CodeHeader) == "":
+		case reply.Header.Get(protocol.CodeHeader) == "":
 			return nil
 		case json.Unmarshal(reply.Data, refusal) != nil || refusal.Code != schemas.CodeUnavailable:
 			return refusal

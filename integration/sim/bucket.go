@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/stored"
@@ -90,13 +91,13 @@ func (m *mesh) commit(n *inmemory.Note) {
 	}
 }
 
-func unpack(packed []byte) *schemas.Record {
-	record := new(schemas.Record)
-	sound(schemas.Unpack(packed, record))
+func unpack(packed []byte) *stored.Record {
+	record := new(stored.Record)
+	sound(codec.Unpack(packed, record))
 	return record
 }
 
-func (l *ledger) loader(record *schemas.Record) schemas.Loader {
+func (l *ledger) loader(record *stored.Record) schemas.Loader {
 	tree := stored.TreeOf(record)
 	return func(id string, part int) ([]byte, error) {
 		rest := "." + id + "." + strconv.Itoa(part)
@@ -116,7 +117,7 @@ func (m *mesh) checkAtRest(packed []byte) {
 		Lookup: func(name string, catalog uint64) (*machine.Callee, error) {
 			return m.program.catalogs[catalog-1].set.Callee(name), nil
 		},
-		Values: func(record *schemas.Record) schemas.Loader { return m.ledger.loader(record) },
+		Values: func(record *stored.Record) schemas.Loader { return m.ledger.loader(record) },
 		Lease:  m.lease,
 	}}
 	record := unpack(packed)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -40,7 +41,7 @@ type attempt struct {
 
 	jobs    []*job
 	holders []*holder
-	results []*schemas.Write // that have reached a coordinator
+	results []*protocol.Write // that have reached a coordinator
 	// claimant is the last to have claimed it, granted the one that alone may finish it, and taken the one that has.
 	claimant, granted *holder
 	taken             string
@@ -195,7 +196,7 @@ func (r revision) close(c *call) {
 }
 
 // result returns the worker's result that an event tells of, if one has come. Each has its job's id as its trace.
-func (t *attempt) result(e *schemas.Event) (*schemas.Write, *job) {
+func (t *attempt) result(e *schemas.Event) (*protocol.Write, *job) {
 	for _, w := range t.results {
 		if e.Trace != nil && w.Trace != nil && w.Trace.Version == e.Trace.Version {
 			must(t.granted == nil || t.granted.name == w.Holder, once, "a former holder's result is taken")
@@ -219,7 +220,7 @@ func (t *attempt) checkFailure(e *schemas.Event) {
 		}
 		must(lost > 1, apart, "a call fails for lost workers that has had no other")
 	case w == nil:
-		timedOut := func(w *schemas.Write) bool { return w.Error != nil && w.Error.Kind == e.Error.Kind }
+		timedOut := func(w *protocol.Write) bool { return w.Error != nil && w.Error.Kind == e.Error.Kind }
 		must(slices.ContainsFunc(t.results, timedOut) && e.Error.Kind == schemas.KindTimeout, once, "a call to %s fails, and no worker has said so", e.Agent)
 	case w.Error != nil && w.Error.Message == refusal:
 		t.call.unfinished--
@@ -240,7 +241,7 @@ func (r revision) returned(e *schemas.Event) {
 	} else {
 		child := r.accounts[t.child]
 		must(child != nil && child.ended && child.outcome.Type == schemas.EventCompleted, once, "a call succeeds whose child has not")
-		output, w = child.result(), new(schemas.Write)
+		output, w = child.result(), new(protocol.Write)
 	}
 	switch {
 	case e.Type == schemas.EventRefused, c.undoes != "":

@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/coordinator"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -149,7 +150,7 @@ func (m *mesh) dispatched(n *inmemory.Note) {
 		return
 	case kind == "summon":
 		s := new(schemas.Summon)
-		sound(schemas.Unpack(n.Data, s))
+		sound(codec.Unpack(n.Data, s))
 		if s.Resent {
 			m.reach("summon resent")
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -83,7 +84,7 @@ type account struct {
 	id string
 	position
 	// record is its last revision, place where the bucket has that, and due what its head says.
-	record *schemas.Record
+	record *stored.Record
 	place  uint64
 	due    schemas.Time
 
@@ -132,7 +133,7 @@ func (a *account) background() bool { return a.chart.scheduled }
 
 func (l *ledger) reach(feature string) { l.mesh.reach(feature) }
 
-func (l *ledger) charts(record *schemas.Record) map[string]*chart {
+func (l *ledger) charts(record *stored.Record) map[string]*chart {
 	must(record.Catalog == 1 || record.Catalog == 2, intact, "a run is on catalog %d", record.Catalog)
 	return l.mesh.program.catalogs[record.Catalog-1].charts
 }
@@ -144,7 +145,7 @@ type revision struct {
 	writer *inmemory.Conn
 }
 
-func (l *ledger) audit(n *inmemory.Note, record *schemas.Record, events []schemas.Event) revision {
+func (l *ledger) audit(n *inmemory.Note, record *stored.Record, events []schemas.Event) revision {
 	l.reach("commits")
 	r := revision{l, l.open(record, events, n.Conn), n.Conn}
 	must(!r.root().purged, gone, "a run is written after its purge")
@@ -179,7 +180,7 @@ func (l *ledger) audit(n *inmemory.Note, record *schemas.Record, events []schema
 	return r
 }
 
-func (l *ledger) open(record *schemas.Record, events []schemas.Event, writer *inmemory.Conn) *account {
+func (l *ledger) open(record *stored.Record, events []schemas.Event, writer *inmemory.Conn) *account {
 	a := l.accounts[record.ID]
 	if a != nil && a.record.Life == record.Life {
 		return a
@@ -207,7 +208,7 @@ func (l *ledger) open(record *schemas.Record, events []schemas.Event, writer *in
 }
 
 // called opens the account of a child.
-func (l *ledger) called(a *account, record *schemas.Record, writer *inmemory.Conn) {
+func (l *ledger) called(a *account, record *stored.Record, writer *inmemory.Conn) {
 	parent, t := l.find(record.Parent.Run, record.Parent.Token)
 	must(t != nil && t.child == a.id && t.call.callee == record.Machine, family, "a child starts that nobody called")
 	must(record.Life == parent.record.Life, intact, "a child has another life than its parent")

@@ -3,6 +3,8 @@ package sim
 import (
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -31,7 +33,7 @@ var purges = feature{
 }
 
 // marked takes the mark that a purge puts in place of a root's record.
-func (l *ledger) marked(mark *schemas.Record) {
+func (l *ledger) marked(mark *stored.Record) {
 	a := l.accounts[mark.ID]
 	must(a != nil && a.record.Life == mark.Life && a.ended && a.parent == nil && l.purgeAsked[a.id], gone, "a run is purged that is at work, or that nobody wants gone")
 	a.purged = true
@@ -39,7 +41,7 @@ func (l *ledger) marked(mark *schemas.Record) {
 
 func (m *mesh) purge(a *account) {
 	m.ledger.purgeAsked[a.id] = true
-	m.ask(a.id, subjects.APIPurge, &schemas.PurgeRequest{Run: a.id}, func(err error) {
+	m.ask(a.id, subjects.APIPurge, &protocol.PurgeRequest{Run: a.id}, func(err error) {
 		must(err != nil || a.purged, durable, "a purge is acknowledged that is not stored")
 		if err != nil {
 			return
@@ -56,7 +58,7 @@ func (m *mesh) purge(a *account) {
 }
 
 func (m *mesh) checkGone(a *account) {
-	m.ask(a.id, subjects.APIShow, &schemas.RunRequest{Run: a.id}, func(err error) {
+	m.ask(a.id, subjects.APIShow, &protocol.RunRequest{Run: a.id}, func(err error) {
 		must(schemas.CodeOf(err) == schemas.CodeNotFound || m.ledger.accounts[a.id] != a, gone, "%s is still there after its purge", short(a.id))
 	})
 	for _, child := range a.children {

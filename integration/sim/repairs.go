@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -35,7 +37,7 @@ var repairs = feature{
 	begin: func(m *mesh) {
 		if m.storm.operator > 0 {
 			m.after(m.within(m.storm.lasts/2), func() {
-				m.ask("", subjects.APIApply, &schemas.ApplyRequest{Sources: m.program.catalogs[1].set.Sources}, func(err error) {
+				m.ask("", subjects.APIApply, &protocol.ApplyRequest{Sources: m.program.catalogs[1].set.Sources}, func(err error) {
 					sound(err)
 					m.revised = true
 				})
@@ -66,8 +68,8 @@ var repairs = feature{
 	},
 }
 
-func (m *mesh) newValues(c *chart) (*repair, schemas.Given) {
-	values, given := new(repair), schemas.Given{Text: map[string]string{}}
+func (m *mesh) newValues(c *chart) (*repair, protocol.Given) {
+	values, given := new(repair), protocol.Given{Text: map[string]string{}}
 	if !c.preset && m.chance(70) {
 		values.x, given.Text["x"] = true, "1"
 	}
@@ -83,7 +85,7 @@ func (m *mesh) newValues(c *chart) (*repair, schemas.Given) {
 func (m *mesh) retry(a *account) {
 	retry, given := m.newValues(a.chart)
 	a.retry = retry
-	m.ask(a.id, subjects.APIRetry, &schemas.RetryRequest{Run: a.id, Failed: a.record.Updated, Given: given}, func(err error) {
+	m.ask(a.id, subjects.APIRetry, &protocol.RetryRequest{Run: a.id, Failed: a.record.Updated, Given: given}, func(err error) {
 		must(err != nil || retry.done || m.ledger.clockWentBack, durable, "a retry is acknowledged that is not stored")
 	})
 }
@@ -99,7 +101,7 @@ func (m *mesh) fork(a *account) {
 	}
 	id, undone := m.name("fork"), last.undoes && a.undone > 0
 	m.ledger.forks[id] = fork
-	m.ask(id, subjects.APIFork, &schemas.ForkRequest{Run: a.id, At: fork.at, ID: id, Given: given}, func(err error) {
+	m.ask(id, subjects.APIFork, &protocol.ForkRequest{Run: a.id, At: fork.at, ID: id, Given: given}, func(err error) {
 		must(err != nil || fork.done, durable, "a fork is acknowledged that is not stored")
 		must(err != nil || !undone || a.root().purged, reverse, "a fork builds on a step that has been undone")
 		if schemas.CodeOf(err) == schemas.CodeRefused {
@@ -109,7 +111,7 @@ func (m *mesh) fork(a *account) {
 }
 
 // forked opens the account of a fork, where its source once stood.
-func (l *ledger) forked(a *account, record *schemas.Record, events []schemas.Event) {
+func (l *ledger) forked(a *account, record *stored.Record, events []schemas.Event) {
 	fork, number := l.forks[a.id], record.Path.Count
 	for _, e := range events {
 		if e.Type == schemas.EventEntered {

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -19,7 +20,7 @@ var rewrites = feature{
 			}
 			same := *r.record
 			same.Events = schemas.Log{}
-			write := kvcontext.Write{Subject: ns.Record(r.id), Data: schemas.Pack(&same), Compare: true, Last: r.place}
+			write := kvcontext.Write{Subject: ns.Record(r.id), Data: codec.Pack(&same), Compare: true, Last: r.place}
 			m.goes(func() func() {
 				err := runs.Append(context.Background(), []kvcontext.Write{write})[0].Err
 				return func() {

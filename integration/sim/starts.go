@@ -6,6 +6,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -13,7 +15,7 @@ import (
 
 // start is what somebody wants run. No other has its input.
 type start struct {
-	schemas.StartRequest
+	protocol.StartRequest
 	// sent counts the times that it has reached the mesh, and lives the runs that it has made.
 	sent, lives int
 }
@@ -24,7 +26,7 @@ var starts = feature{
 	begin: func(m *mesh) {
 		m.onNote(inmemory.Delivered, "", func(n *inmemory.Note) {
 			if n.Subject == ns.API(subjects.APIStart) {
-				var request schemas.StartRequest
+				var request protocol.StartRequest
 				sound(json.Unmarshal(n.Data, &request))
 				m.ledger.starts[request.Input].sent++
 			}
@@ -41,7 +43,7 @@ func (m *mesh) startRun() { m.startAs(pick(m.dice, "", m.name("run"), m.name("ru
 
 // startAs leaves an empty id to the inbox.
 func (m *mesh) startAs(id string) {
-	s := &start{StartRequest: schemas.StartRequest{Machine: machines[0], ID: id, Input: m.name("in")}}
+	s := &start{StartRequest: protocol.StartRequest{Machine: machines[0], ID: id, Input: m.name("in")}}
 	if m.chance(15) {
 		s.Machine = preset
 	}
@@ -75,7 +77,7 @@ func (m *mesh) send(s *start) {
 }
 
 // started opens the account of a root run that a start has made.
-func (l *ledger) started(a *account, record *schemas.Record) {
+func (l *ledger) started(a *account, record *stored.Record) {
 	input, _ := record.Input.Inline.(string)
 	s := l.starts[input]
 	must(s != nil && s.Machine == record.Machine && (s.ID == "" || s.ID == a.id), once, "a run begins that nobody has started")

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -25,7 +26,7 @@ var ticks = feature{
 		if m.program.catalogs[0].charts[ticker] == nil {
 			return
 		}
-		s := &start{StartRequest: schemas.StartRequest{Machine: ticker, Input: tickInput}, sent: 1 << 30}
+		s := &start{StartRequest: protocol.StartRequest{Machine: ticker, Input: tickInput}, sent: 1 << 30}
 		m.ledger.starts[tickInput] = s
 		var last *account
 		// Any tick after free finds the last run ended.

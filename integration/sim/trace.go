@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -57,7 +58,7 @@ func short(run string) string {
 
 func number(token string) string { return token[strings.LastIndexByte(token, '-')+1:] }
 
-func (m *mesh) logRevision(n *inmemory.Note, record *schemas.Record, events []schemas.Event) {
+func (m *mesh) logRevision(n *inmemory.Note, record *stored.Record, events []schemas.Event) {
 	if record.Parent != nil {
 		m.trace.roots[record.ID] = record.Parent.Root
 	}
@@ -66,7 +67,7 @@ func (m *mesh) logRevision(n *inmemory.Note, record *schemas.Record, events []sc
 
 // story puts a revision into words.
 type story struct {
-	record *schemas.Record
+	record *stored.Record
 	events []schemas.Event
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -26,7 +28,7 @@ type holder struct {
 
 // write is one that has reached a coordinator.
 type write struct {
-	schemas.Write
+	protocol.Write
 	agent   string
 	account *account
 	attempt *attempt // or nil, if the write is an impostor's
@@ -49,8 +51,8 @@ var writes = feature{
 			if w := m.workers[n.Conn]; w != nil {
 				senders[n.Reply] = w
 			} else if w := open[asker{n.Conn, n.Subject}]; w != nil {
-				var reply schemas.Reply
-				sound(schemas.Unpack(n.Data, &reply))
+				var reply protocol.Reply
+				sound(codec.Unpack(n.Data, &reply))
 				m.checkVerdict(w, &reply, n.Conn)
 			}
 		})
@@ -74,17 +76,17 @@ var writes = feature{
 
 // impersonate answers a call as another agent, or with the token of an earlier run of the same id.
 func (m *mesh) impersonate(j *job) {
-	w, agent := schemas.Write{V: schemas.Version, Token: j.Token, Holder: "impostor", Output: &schemas.Value{Inline: "forged"}}, "stranger"
+	w, agent := protocol.Write{V: schemas.Version, Token: j.Token, Holder: "impostor", Output: &schemas.Value{Inline: "forged"}}, "stranger"
 	if m.chance(50) {
 		agent, w.Token = j.Agent, "0-"+number(j.Token)
 	}
-	sound(m.client.PublishRequest(ns.Write(agent, j.Run), m.client.NewInbox()+".1", schemas.Pack(&w)))
+	sound(m.client.PublishRequest(ns.Write(agent, j.Run), m.client.NewInbox()+".1", codec.Pack(&w)))
 }
 
 func (l *ledger) wrote(n *inmemory.Note, sender *worker) *write {
 	tokens := subjects.Split(n.Subject)
 	w := &write{agent: tokens[1]}
-	sound(schemas.Unpack(n.Data, &w.Write))
+	sound(codec.Unpack(n.Data, &w.Write))
 	w.account, w.attempt = l.find(tokens[2], w.Token)
 	t := w.attempt
 	if t == nil || t.call.callee != w.agent {
@@ -101,9 +103,9 @@ func (l *ledger) wrote(n *inmemory.Note, sender *worker) *write {
 	w.account.spend(max(w.Usage.Tokens()-h.tokens, 0))
 	h.tokens = max(h.tokens, w.Usage.Tokens())
 	switch w.Op {
-	case schemas.OpResult:
+	case protocol.OpResult:
 		t.results = append(t.results, &w.Write)
-	case schemas.OpClaim:
+	case protocol.OpClaim:
 		// This is the one exception to counting once. A record knows the total of a call's present holder
 		// only, so a former holder whose old claim arrives again has its total counted again.
 		if t.claimant != nil && t.claimant != h {
@@ -112,43 +114,43 @@ func (l *ledger) wrote(n *inmemory.Note, sender *worker) *write {
 		}
 		t.claimant, h.again, h.claims = h, h.again || w.Again, h.claims+1
 		t.call.unsure = t.call.unsure || w.Again
-	case schemas.OpRelease:
+	case protocol.OpRelease:
 		l.reach("summon given back")
 		h.released, t.call.unsure = true, true
 	}
 	return w
 }
 
-func (m *mesh) checkVerdict(w *write, reply *schemas.Reply, from *inmemory.Conn) {
-	t, h, claim := w.attempt, w.holder, w.Op == schemas.OpClaim
+func (m *mesh) checkVerdict(w *write, reply *protocol.Reply, from *inmemory.Conn) {
+	t, h, claim := w.attempt, w.holder, w.Op == protocol.OpClaim
 	if t == nil {
-		must(reply.Verdict != schemas.VerdictGo, owners, "an impostor is told to go on")
-		if reply.Verdict == schemas.VerdictInvalid {
+		must(reply.Verdict != protocol.VerdictGo, owners, "an impostor is told to go on")
+		if reply.Verdict == protocol.VerdictInvalid {
 			m.reach("foreign write refused")
 		}
 		return
 	}
 	m.trace.about = w.account.id
-	if w.Op != schemas.OpAlive && w.Op != schemas.OpGet && reply.Verdict != schemas.VerdictLater || reply.Verdict == schemas.VerdictTaken {
+	if w.Op != protocol.OpAlive && w.Op != protocol.OpGet && reply.Verdict != protocol.VerdictLater || reply.Verdict == protocol.VerdictTaken {
 		m.logf(w.account.id, "%s says %s to the %s of %s (again: %t) for #%s of %s",
 			from.Name, reply.Verdict, opName(w.Op), nameOf(h.worker.conn)+h.name[strings.IndexByte(h.name, '-'):], w.Again, number(w.Token), short(w.account.id))
 	}
-	if claim && reply.Verdict != schemas.VerdictGo {
+	if claim && reply.Verdict != protocol.VerdictGo {
 		h.denials++
 	}
 	switch reply.Verdict {
-	case schemas.VerdictDone:
+	case protocol.VerdictDone:
 		must(!t.open, durable, "a worker is told that its call is closed, and the record has it open")
-		if w.Op != schemas.OpResult || t.taken != h.name {
+		if w.Op != protocol.OpResult || t.taken != h.name {
 			m.reach("late write refused")
 		}
-	case schemas.VerdictLater:
+	case protocol.VerdictLater:
 		m.reach(map[bool]string{true: "claim told to wait", false: "worker stopped by an ancestor"}[claim])
-	case schemas.VerdictTaken:
+	case protocol.VerdictTaken:
 		m.reach(map[bool]string{true: "claim held back for a live worker", false: "former holder refused"}[claim])
 		m.ledger.checkTaken(w)
-	case schemas.VerdictGo:
-		h.settled = h.settled || w.Op == schemas.OpAlive || claim
+	case protocol.VerdictGo:
+		h.settled = h.settled || w.Op == protocol.OpAlive || claim
 		if claim && w.Again && t.claimant == h {
 			t.granted = h
 		} else if claim {
@@ -157,8 +159,8 @@ func (m *mesh) checkVerdict(w *write, reply *schemas.Reply, from *inmemory.Conn)
 	}
 }
 
-func opName(op schemas.Op) schemas.Op {
-	if op == schemas.OpResult {
+func opName(op protocol.Op) protocol.Op {
+	if op == protocol.OpResult {
 		return "result"
 	}
 	return op

@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nkeys"
 
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -50,12 +51,12 @@ func NewUser(role Role, label string, agents ...string) User {
 func (u *User) KeyFile(dir string) string { return filepath.Join(dir, u.Name+".nk") }
 
 func (u *User) check() error {
-	err := schemas.CheckName("user", u.Name)
+	err := naming.Check("user", u.Name)
 	if u.Role != Worker && !slices.Contains(standing, u.Role) {
 		return fmt.Errorf("user %q has the unknown role %q", u.Name, u.Role)
 	}
 	for _, agent := range u.Agents {
-		err = errors.Join(err, schemas.CheckCallee("agent", agent))
+		err = errors.Join(err, naming.CheckCallee("agent", agent))
 	}
 	return err
 }
@@ -158,7 +159,7 @@ func (r *roster) apply(change Change) error {
 			r.Users[i].Agents = u.Agents
 		}
 	}
-	err := schemas.CheckName("namespace", string(r.Namespace))
+	err := naming.Check("namespace", string(r.Namespace))
 	for _, u := range r.Users {
 		err = errors.Join(err, u.check())
 	}

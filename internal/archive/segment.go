@@ -80,7 +80,7 @@ func compare(rootA, keyA, rootB, keyB string) int {
 
 // Encode returns the body of a segment, for entries in the order of [Sort].
 func Encode(entries []stored.Entry) []byte {
-	s := segment{V: schemas.StoreFormat}
+	s := segment{V: stored.Format}
 	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes)) // as above
 	var raw bytes.Buffer
 	e := msgpack.NewEncoder(&raw)
@@ -107,7 +107,7 @@ func open(body []byte) (*segment, error) {
 	if err := msgpack.Unmarshal(body, s); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	if s.V > schemas.StoreFormat {
+	if s.V > stored.Format {
 		return nil, fmt.Errorf("%w: a segment has format %d: use a newer stagebell", kvcontext.ErrIncompatible, s.V)
 	}
 	return s, nil

@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -181,7 +182,7 @@ func (f *File) report(at Position, warning bool, format string, args ...any) {
 			return ' '
 		}
 		return c
-	}, schemas.Cut(fmt.Sprintf(format, args...), 2000))
+	}, codec.Cut(fmt.Sprintf(format, args...), 2000))
 	f.Problems = append(f.Problems, Problem{at, warning, message})
 }
 

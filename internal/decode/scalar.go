@@ -14,7 +14,8 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 )
 
 var coreTags = []string{"", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}
@@ -22,7 +23,7 @@ var coreTags = []string{"", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!
 // misread finds what YAML accepts, but takes for something else than its author meant.
 func misread(n *yaml.Node) error {
 	if n.Tag == "!" || n.Style&yaml.TaggedStyle != 0 && !slices.Contains(coreTags, n.Tag) {
-		return fmt.Errorf("unknown tag %s (%s)", schemas.Cut(n.Tag, 80), quoteNot)
+		return fmt.Errorf("unknown tag %s (%s)", codec.Cut(n.Tag, 80), quoteNot)
 	}
 	if n.Kind == yaml.MappingNode && n.Style&yaml.FlowStyle != 0 && len(n.Content) > 0 && n.Content[0].Kind == yaml.MappingNode {
 		return errors.New(quoteTemplate)
@@ -38,9 +39,9 @@ func describe(n *yaml.Node) string {
 		return "a list"
 	}
 	if isText(n) {
-		return fmt.Sprintf("the quoted text %q", schemas.Cut(n.Value, 40))
+		return fmt.Sprintf("the quoted text %q", codec.Cut(n.Value, 40))
 	}
-	return strconv.Quote(schemas.Cut(n.Value, 40))
+	return strconv.Quote(codec.Cut(n.Value, 40))
 }
 
 // isText reports whether a scalar is text by its quotes or its tag.
@@ -109,10 +110,10 @@ func (f *File) value(n *yaml.Node, ordered bool) any {
 		}
 		return list
 	}
-	inOrder, byName := schemas.Ordered[any]{}, map[string]any{}
+	inOrder, byName := spec.Ordered[any]{}, map[string]any{}
 	for _, e := range f.entries(new(place), n) {
 		byName[e.name] = f.value(e.value, ordered)
-		inOrder = append(inOrder, schemas.Named[any]{Name: e.name, Value: byName[e.name]})
+		inOrder = append(inOrder, spec.Named[any]{Name: e.name, Value: byName[e.name]})
 	}
 	if ordered {
 		return inOrder
@@ -127,7 +128,7 @@ func (f *File) scalar(n *yaml.Node, v reflect.Value, r rules) error {
 	}
 	if v.Kind() == reflect.String {
 		if len(r.enum) > 0 && !slices.Contains(r.enum, n.Value) {
-			return fmt.Errorf("unknown %s %q: %s", r.name, schemas.Cut(n.Value, 80), Advice(f.Nearest(n.Value, r.enum), r.enum))
+			return fmt.Errorf("unknown %s %q: %s", r.name, codec.Cut(n.Value, 80), Advice(f.Nearest(n.Value, r.enum), r.enum))
 		}
 		v.SetString(n.Value)
 		return nil

@@ -13,7 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // rules are what the tags of a struct field say about its key.
@@ -142,14 +142,14 @@ func (f *File) fill(p *place, v reflect.Value, r rules) error {
 	return nil
 }
 
-// ordered fills a schemas.Ordered.
+// ordered fills a spec.Ordered.
 func (f *File) ordered(entries []entry, v reflect.Value) {
 	v.Set(reflect.MakeSlice(v.Type(), len(entries), len(entries)))
 	for i, e := range entries {
 		name, value := v.Index(i).Field(0), v.Index(i).Field(1)
 		name.SetString(e.name)
 		f.places[name.Addr().Interface()] = &place{value: e.key}
-		f.decode(e, value, rules{name: strconv.Quote(schemas.Cut(e.name, 80))})
+		f.decode(e, value, rules{name: strconv.Quote(codec.Cut(e.name, 80))})
 	}
 }
 
@@ -172,7 +172,7 @@ func (f *File) object(p *place, entries []entry, v reflect.Value, own rules) {
 		if strings.ContainsAny(e.name, " (") || guess == "" && isNull(target(e.value)) && target(p.value).Style&yaml.FlowStyle != 0 {
 			advice = `if it is part of a text that holds "," or ": ", quote that text`
 		}
-		f.report(positionOf(e.key), false, "unknown key %q in %s: %s", schemas.Cut(e.name, 80), own.name, advice)
+		f.report(positionOf(e.key), false, "unknown key %q in %s: %s", codec.Cut(e.name, 80), own.name, advice)
 		// Reading a misspelt key as what was meant spares the findings that its absence would cause.
 		if _, taken := given[guess]; guess != "" && !taken {
 			given[guess] = e
@@ -231,7 +231,7 @@ func (f *File) entries(p *place, n *yaml.Node) []entry {
 		key := target(pair[0])
 		err := misread(key)
 		if first := own[key.Value]; err == nil && first != nil {
-			err = fmt.Errorf("the key %q is given twice, first on line %d: remove or rename one", schemas.Cut(key.Value, 80), first.Line)
+			err = fmt.Errorf("the key %q is given twice, first on line %d: remove or rename one", codec.Cut(key.Value, 80), first.Line)
 		}
 		if err == nil && key.Kind != yaml.ScalarNode {
 			err = fmt.Errorf("a key is text, not %s: quote it", describe(key))

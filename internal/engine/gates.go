@@ -10,7 +10,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/observe"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 )
 
 var noRun = reducer.Verdict{Outcome: reducer.NoRun, Reason: reducer.ErrNoRun}
@@ -31,9 +32,9 @@ func (e *Engine) apply(ready *Ready, revision *reducer.Revision, at Moment, in I
 
 func (e *Engine) write(ready *Ready, revision *reducer.Revision, at Moment, m reducer.Write) (verdict Verdict) {
 	switch m.Op {
-	case schemas.OpClaim:
+	case protocol.OpClaim:
 		verdict = e.mayClaim(revision.Record, at, m)
-	case schemas.OpRelease:
+	case protocol.OpRelease:
 		verdict = e.Leases.mayRelease(revision.ID, m.Write, at.Host)
 	}
 	if verdict.Outcome != reducer.Taken {
@@ -49,14 +50,14 @@ func (e *Engine) write(ready *Ready, revision *reducer.Revision, at Moment, m re
 
 // Hear notes the signs of life among some inputs. A step does so before it judges any claim, since they may
 // all have waited for longer than a worker may be silent. Call it again after a commit that was slow.
-func (e *Engine) Hear(record *schemas.Record, now time.Time, inputs []Input) {
+func (e *Engine) Hear(record *stored.Record, now time.Time, inputs []Input) {
 	for _, in := range inputs {
 		m, isWrite := in.Message.(reducer.Write)
-		if !isWrite || m.Op != schemas.OpAlive && m.Op != schemas.OpClaim {
+		if !isWrite || m.Op != protocol.OpAlive && m.Op != protocol.OpClaim {
 			continue
 		}
 		call := reducer.OpenCall(record, m.Token)
-		if call != nil && call.Callee == m.Agent && !call.Released && (m.Op == schemas.OpAlive || call.Holder != "") {
+		if call != nil && call.Callee == m.Agent && !call.Released && (m.Op == protocol.OpAlive || call.Holder != "") {
 			e.Leases.renew(record.ID, m, call, now)
 		}
 	}
@@ -64,7 +65,7 @@ func (e *Engine) Hear(record *schemas.Record, now time.Time, inputs []Input) {
 
 // mayClaim holds back a claim while the call may be with a worker that is alive, must be kept apart from
 // others, or has to wait for its agent's rate.
-func (e *Engine) mayClaim(record *schemas.Record, at Moment, m reducer.Write) Verdict {
+func (e *Engine) mayClaim(record *stored.Record, at Moment, m reducer.Write) Verdict {
 	call := reducer.OpenCall(record, m.Token)
 	if call == nil || call.Callee != m.Agent {
 		return Verdict{} // the reducer says why not
@@ -122,7 +123,7 @@ func (e *Engine) answer(revision *reducer.Revision, at Moment, m reducer.Answer)
 // settle finishes the verdict for a worker that goes on with its call, by the record as the step leaves it.
 func (e *Engine) settle(run *reducer.Run, at Moment, in Input, verdict *Verdict) {
 	m, isWrite := in.Message.(reducer.Write)
-	if isWrite && (m.Op == schemas.OpResult || m.Op == schemas.OpRelease) {
+	if isWrite && (m.Op == protocol.OpResult || m.Op == protocol.OpRelease) {
 		e.Leases.drop(run.ID, m.Write)
 	}
 	if verdict.Outcome == reducer.Held && verdict.RetryIn == 0 {
@@ -133,12 +134,12 @@ func (e *Engine) settle(run *reducer.Run, at Moment, in Input, verdict *Verdict)
 	}
 	if isWrite {
 		switch m.Op {
-		case schemas.OpRecall, schemas.OpRemember:
+		case protocol.OpRecall, protocol.OpRemember:
 			if verdict.Summon = run.SummonOf(m.Token); verdict.Summon == nil { // a later input has closed the call
 				verdict.Verdict = reducer.Verdict{Outcome: reducer.Closed, Reason: reducer.ErrClosed}
 			}
 			return
-		case schemas.OpClaim, schemas.OpAlive:
+		case protocol.OpClaim, protocol.OpAlive:
 			if !e.Leases.renew(run.ID, m, reducer.OpenCall(run.Record, m.Token), at.Host) {
 				verdict.Verdict, verdict.RetryIn = held, e.Env.Lease
 				return

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -47,7 +49,7 @@ func (l *Leases) anotherHolds(key attempt, holder string, now time.Time) bool {
 	return l.alive(key, now) && l.heard[key].holder != holder
 }
 
-func (l *Leases) mayRelease(run string, w *schemas.Write, now time.Time) Verdict {
+func (l *Leases) mayRelease(run string, w *protocol.Write, now time.Time) Verdict {
 	if l == nil {
 		return Verdict{}
 	}
@@ -59,7 +61,7 @@ func (l *Leases) mayRelease(run string, w *schemas.Write, now time.Time) Verdict
 	return Verdict{}
 }
 
-func (l *Leases) mayClaim(run string, call *schemas.Call, m reducer.Write, at Moment) Verdict {
+func (l *Leases) mayClaim(run string, call *stored.Call, m reducer.Write, at Moment) Verdict {
 	if l == nil {
 		return Verdict{}
 	}
@@ -90,7 +92,7 @@ func (l *Leases) mayClaim(run string, call *schemas.Call, m reducer.Write, at Mo
 
 // renew notes a sign of life, and reports false if the call is another's. The call's holder decides;
 // while it names none, the first to speak keeps it. Call is nil if it has just closed.
-func (l *Leases) renew(run string, m reducer.Write, call *schemas.Call, now time.Time) bool {
+func (l *Leases) renew(run string, m reducer.Write, call *stored.Call, now time.Time) bool {
 	if l == nil {
 		return true
 	}
@@ -112,7 +114,7 @@ func (l *Leases) renew(run string, m reducer.Write, call *schemas.Call, now time
 }
 
 // drop forgets a worker that has finished a call, or given it back.
-func (l *Leases) drop(run string, w *schemas.Write) {
+func (l *Leases) drop(run string, w *protocol.Write) {
 	if l == nil {
 		return
 	}

@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 )
 
 const lease = 10 * time.Second
 
 func by(holder, token string) reducer.Write {
-	return reducer.Write{Agent: "a", Write: &schemas.Write{Token: token, Holder: holder, Again: true}}
+	return reducer.Write{Agent: "a", Write: &protocol.Write{Token: token, Holder: holder, Again: true}}
 }
 
 func TestRenew(t *testing.T) {
@@ -27,7 +28,7 @@ func TestRenew(t *testing.T) {
 		{"but not once it is silent", "b", "", leases.silence(), true},
 		{"the record's holder beats whoever spoke last", "a", "a", leases.silence(), true},
 	} {
-		if got := leases.renew("run", by(step.worker, "t-1"), &schemas.Call{Holder: step.holder}, time.Time{}.Add(step.at)); got != step.want {
+		if got := leases.renew("run", by(step.worker, "t-1"), &stored.Call{Holder: step.holder}, time.Time{}.Add(step.at)); got != step.want {
 			t.Errorf("%s: got %t", step.why, got)
 		}
 	}
@@ -35,9 +36,9 @@ func TestRenew(t *testing.T) {
 
 func TestSignOfLifeBeatsAClaimThatWaitedWithIt(t *testing.T) {
 	e, at := Engine{Leases: NewLeases(lease, 0)}, Moment{Host: time.Now()}
-	record := &schemas.Record{ID: "run", Calls: []schemas.Call{{N: 1, Callee: "a"}}}
+	record := &stored.Record{ID: "run", Calls: []stored.Call{{N: 1, Callee: "a"}}}
 	rival, alive := by("rival", record.Token(&record.Calls[0])), by("first", record.Token(&record.Calls[0]))
-	rival.Op, alive.Op = schemas.OpClaim, schemas.OpAlive
+	rival.Op, alive.Op = protocol.OpClaim, protocol.OpAlive
 	e.Hear(record, at.Host, []Input{{Message: rival}, {Message: alive}})
 	if verdict := e.mayClaim(record, at, rival); verdict.Outcome != reducer.Held {
 		t.Errorf("got %+v", verdict)
@@ -45,7 +46,7 @@ func TestSignOfLifeBeatsAClaimThatWaitedWithIt(t *testing.T) {
 }
 
 func TestClaimThatHasWaitedIsSentAgain(t *testing.T) {
-	verdict := NewLeases(lease, 0).mayClaim("run", &schemas.Call{}, by("rival", "t-1"), Moment{Waited: lease / 2})
+	verdict := NewLeases(lease, 0).mayClaim("run", &stored.Call{}, by("rival", "t-1"), Moment{Waited: lease / 2})
 	if verdict.Outcome != reducer.Later {
 		t.Errorf("got %+v", verdict)
 	}
@@ -55,7 +56,7 @@ func TestSuspectsBeginApart(t *testing.T) {
 	leases, now := NewLeases(lease, 0), time.Now()
 	claim := func(token string, losses int, want bool) {
 		t.Helper()
-		verdict := leases.mayClaim("run", &schemas.Call{Lost: losses - 1}, by(token, token), Moment{Host: now})
+		verdict := leases.mayClaim("run", &stored.Call{Lost: losses - 1}, by(token, token), Moment{Host: now})
 		if (verdict.Outcome == reducer.Taken) != want || verdict.Alone != (want && losses >= aloneFrom) {
 			t.Errorf("%s, with %d losses, got %+v", token, losses, verdict)
 		}

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/internal/stored"
@@ -27,7 +28,7 @@ import (
 type Engine struct {
 	Env reducer.Env
 	// Record reads another run's newest record, which is nil if there is no such run.
-	Record func(run string) (*schemas.Record, error)
+	Record func(run string) (*stored.Record, error)
 	// Leases, if set, decides between workers. Without it, the record alone does.
 	Leases *Leases
 	// Turn, if set, says how long a worker must wait before it begins a call to an agent.
@@ -38,7 +39,7 @@ type Engine struct {
 type Run struct {
 	ID string
 	// Record is nil if there is no such run. A step changes it in place.
-	Record *schemas.Record
+	Record *stored.Record
 	packed []byte
 	// done is how far the record's effects have been carried out, and confirmed is the last attempt whose
 	// summon the queue is known to have taken.
@@ -48,7 +49,7 @@ type Run struct {
 
 // Loaded returns a run as the store has it. Whoever committed it has carried out its effects, or else
 // an input will ask for them again.
-func Loaded(id string, record *schemas.Record, packed []byte) Run {
+func Loaded(id string, record *stored.Record, packed []byte) Run {
 	if record == nil {
 		return Run{ID: id}
 	}
@@ -161,8 +162,8 @@ func (e *Engine) Step(run *Run, at Moment, inputs []Input) (*Ready, error) {
 	}
 	at.Spend, ready = nil, new(Ready)
 	if run.Record != nil {
-		run.Record = new(schemas.Record)
-		err := schemas.Unpack(run.packed, run.Record)
+		run.Record = new(stored.Record)
+		err := codec.Unpack(run.packed, run.Record)
 		if err == nil {
 			ready, err = e.step(run, at, []Input{{Message: reducer.Fail{Kind: schemas.KindFailed, Cause: cause}, Repeat: repeatOf(inputs)}})
 		}
@@ -293,5 +294,5 @@ func (r *Run) Advance(ready *Ready, sent bool) {
 
 // Unconfirmed reports whether a summon is out that may not have reached the queue.
 func (r *Run) Unconfirmed() bool {
-	return r.Record != nil && slices.ContainsFunc(r.Record.Calls, func(c schemas.Call) bool { return c.N > r.confirmed && !c.Child })
+	return r.Record != nil && slices.ContainsFunc(r.Record.Calls, func(c stored.Call) bool { return c.N > r.confirmed && !c.Child })
 }

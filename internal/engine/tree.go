@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -61,7 +62,7 @@ const (
 )
 
 // View returns a run as its users see it, with what it and its descendants wait for.
-func (e *Engine) View(record *schemas.Record, look Look) (_ *schemas.Run, err error) {
+func (e *Engine) View(record *stored.Record, look Look) (_ *schemas.Run, err error) {
 	defer Contain(&err)
 	env := e.Env
 	env.Spend = look.Spend

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -14,7 +15,7 @@ type Verdict struct {
 	reducer.Verdict
 	// RetryIn is how long a worker is to wait, after [reducer.Later] or [reducer.Held].
 	RetryIn time.Duration
-	// Alone is as in [schemas.Reply].
+	// Alone is as in [protocol.Reply].
 	Alone bool
 	// Run is as the step has left it, and is empty if there is no such run.
 	Run  schemas.Summary
@@ -45,12 +46,12 @@ func (v Verdict) Err(run string) error {
 	case schemas.CodeOf(v.Reason) != "":
 		return v.Reason
 	}
-	return schemas.Errorf(schemas.CodeRefused, "%v", v.Reason)
+	return protocol.Errorf(schemas.CodeRefused, "%v", v.Reason)
 }
 
 // NoSuchRun is the error for a run that does not exist, or that its caller may not see.
 func NoSuchRun(run string) error {
-	return schemas.Errorf(schemas.CodeNotFound, "there is no run %q", run)
+	return protocol.Errorf(schemas.CodeNotFound, "there is no run %q", run)
 }
 
 // conclude gives a verdict its run, and tells a parent what came of its post.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -66,7 +67,7 @@ func BenchmarkBound(b *testing.B) {
 	s.quiet = true
 	for _, source := range append(slices.Sorted(maps.Keys(largeJobs)), runaways...) {
 		tree, _ := testEnv().Tree("{{ "+source+" }}", 0)
-		b.Run(schemas.Cut(source, 70), func(b *testing.B) {
+		b.Run(codec.Cut(source, 70), func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				if _, err := tree.Value(s); (err == nil) == slices.Contains(runaways, source) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -51,7 +52,7 @@ func (r read) show(s Scope) string {
 		return v.UTC().Format(time.RFC3339Nano)
 	}
 	room := maxShown
-	return schemas.Cut(schemas.JSON(head(r.held, &room)), maxShown)
+	return codec.Cut(schemas.JSON(head(r.held, &room)), maxShown)
 }
 
 // head copies no more of a plain value than its first room bytes of JSON need.
@@ -59,7 +60,7 @@ func head(v any, room *int) any {
 	*room--
 	switch v := v.(type) {
 	case string:
-		return schemas.Cut(v, maxShown)
+		return codec.Cut(v, maxShown)
 	case []any:
 		items := []any{}
 		for i := 0; i < len(v) && *room > 0; i++ {
@@ -72,7 +73,7 @@ func head(v any, room *int) any {
 			if *room <= 0 {
 				break
 			}
-			entries[schemas.Cut(key, maxShown)] = head(v[key], room)
+			entries[codec.Cut(key, maxShown)] = head(v[key], room)
 		}
 		return entries
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -93,7 +94,7 @@ func value(t testing.TB, s Scope, source string) (any, error) {
 	t.Helper()
 	tree, problems := testEnv().Tree("{{ "+source+" }}", allExtras)
 	if problems != nil {
-		t.Fatalf("%s: %v", schemas.Cut(source, 200), problems)
+		t.Fatalf("%s: %v", codec.Cut(source, 200), problems)
 	}
 	return tree.Value(s)
 }

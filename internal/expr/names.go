@@ -7,6 +7,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -105,7 +106,7 @@ func isIdentifier(name string) bool {
 }
 
 func (e *Env) unknown(n *names, name string) string {
-	message := fmt.Sprintf("%s has no %s %q", n.root, n.noun, schemas.Cut(name, schemas.MaxNameLength))
+	message := fmt.Sprintf("%s has no %s %q", n.root, n.noun, codec.Cut(name, schemas.MaxNameLength))
 	if near := e.nearest(name, n.list); near != "" {
 		return message + ": did you mean " + n.spell(near) + "?"
 	}

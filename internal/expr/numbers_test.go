@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -14,14 +15,14 @@ import (
 // prices, hold the JSON object.
 func shown(t *testing.T, source, object string) string {
 	t.Helper()
-	s, parsed := newScope(), must(schemas.ParseJSON([]byte(object)))
+	s, parsed := newScope(), must(codec.ParseJSON([]byte(object)))
 	s.vars["data"], s.vars["item"], s.fields["doc"], s.fields["prices"], s.fields["long"] = parsed, parsed, parsed, parsed, []any{parsed}
 	v, err := value(t, s, source)
 	if err != nil {
 		_, cause, _ := strings.Cut(err.Error(), source+": ")
 		return cause
 	}
-	return schemas.Text(v)
+	return codec.Text(v)
 }
 
 func TestANumberFromJSONIsTheSameHoweverItIsWritten(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // Shape is what a schema says of a value. Its methods return nil where nothing is known.
@@ -87,7 +87,7 @@ func (c *compiler) traceMember(e, operand ast.Expr, o origin, name string) origi
 		} else if len(members) == 0 {
 			advice = "it has none"
 		}
-		c.reportAt(e, "%s has no member %q: %s", c.nameOf(operand), schemas.Cut(name, maxShown), advice)
+		c.reportAt(e, "%s has no member %q: %s", c.nameOf(operand), codec.Cut(name, maxShown), advice)
 	}
 	o.shape = o.shape.Member(name)
 	return o

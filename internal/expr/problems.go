@@ -11,7 +11,7 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // How many bytes of a source, and of a value, a message holds.
@@ -23,7 +23,7 @@ const (
 // oneLine cuts text, and makes it safe to print on one line.
 func oneLine(text string, limit int) string {
 	blank := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(schemas.Cut(text, limit), "?"), blank), " ")
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(codec.Cut(text, limit), "?"), blank), " ")
 }
 
 // foreign holds what people bring from other languages, and what CEL has for it.
@@ -71,7 +71,7 @@ func (c *compiler) reportSyntax(err *common.Error) {
 		message = `this string is not closed, or has an escape that CEL does not know: for a pattern, write r'\d+'`
 	default:
 		message = fmt.Sprintf("unexpected %+q: an operator, a comma, a bracket or a value may be missing before it",
-			schemas.Cut(rest[:max(span(rest, isWordByte), byteOffset(rest, 1))], maxShown))
+			codec.Cut(rest[:max(span(rest, isWordByte), byteOffset(rest, 1))], maxShown))
 	}
 	c.report(offset, "%s", message)
 }
@@ -144,7 +144,7 @@ func (c *compiler) translate(e, parent ast.Expr, message string) string {
 }
 
 func noFields(kind, field string) string {
-	message := fmt.Sprintf("%s has no field %q", kind, schemas.Cut(field, maxShown))
+	message := fmt.Sprintf("%s has no field %q", kind, codec.Cut(field, maxShown))
 	if field == "size" || foreign[field] == "size" {
 		return message + ": write size(…)"
 	}
@@ -177,7 +177,7 @@ func (c *compiler) unknownVariable(name string, parent ast.Expr) string {
 		}
 		return fmt.Sprintf("%s is read one field at a time, by a fixed name, as in %s", name, n.spell(example))
 	}
-	message := fmt.Sprintf("there is no variable %q", schemas.Cut(name, maxShown))
+	message := fmt.Sprintf("there is no variable %q", codec.Cut(name, maxShown))
 	if v, ok := variables[name]; ok {
 		message = fmt.Sprintf("%s exists only in %s", name, v.where)
 		if !c.fields.has[name] {
@@ -199,7 +199,7 @@ func (c *compiler) unknownVariable(name string, parent ast.Expr) string {
 	}
 	if parent != nil && slices.Contains([]string{operators.Equals, operators.NotEquals}, parent.AsCall().FunctionName()) &&
 		operands(parent)[1].AsIdent() == name {
-		return fmt.Sprintf("%s: if it is text, quote it: '%s'", message, schemas.Cut(name, maxShown))
+		return fmt.Sprintf("%s: if it is text, quote it: '%s'", message, codec.Cut(name, maxShown))
 	}
 	if near := c.nearest(name, c.fields.list); near != "" {
 		return message + ": did you mean " + c.fields.spell(near) + "?"

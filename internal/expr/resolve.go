@@ -9,6 +9,7 @@ import (
 	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -162,10 +163,10 @@ func (c *compiler) checkValue(at ast.Expr, r *reference, value string, values []
 		return
 	}
 	if near := c.nearest(value, values); near != "" {
-		c.reportAt(at, "%s is never %q: did you mean %q?", r.path, schemas.Cut(value, maxShown), near)
+		c.reportAt(at, "%s is never %q: did you mean %q?", r.path, codec.Cut(value, maxShown), near)
 		return
 	}
-	c.reportAt(at, "%s is never %q: it is one of %s", r.path, schemas.Cut(value, maxShown), some(values))
+	c.reportAt(at, "%s is never %q: it is one of %s", r.path, codec.Cut(value, maxShown), some(values))
 }
 
 func errorKinds() (kinds []string) {

@@ -6,6 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -128,7 +129,7 @@ func (ev *evaluation) result(x *Expr, depth int) any {
 func (ev *evaluation) text(v any) string {
 	b, ok := v.(schemas.Blob)
 	if !ok {
-		return schemas.Text(v)
+		return codec.Text(v)
 	}
 	if ev.size+b.Size > schemas.MaxValueBytes {
 		abort(fmt.Errorf("a blob of %d bytes does not fit in a text: %w", b.Size, schemas.ErrValueTooLarge))
@@ -138,7 +139,7 @@ func (ev *evaluation) text(v any) string {
 		abort(err)
 	}
 	if !utf8.ValidString(content) {
-		abort(schemas.ErrNotText)
+		abort(codec.ErrNotText)
 	}
 	return content
 }

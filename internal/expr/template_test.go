@@ -8,6 +8,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -198,7 +199,7 @@ func FuzzTemplate(f *testing.F) {
 		f.Add("{{ " + source + " }}")
 	}
 	for _, m := range mistakes {
-		f.Add("{{ " + schemas.Cut(strings.Replace(m[0], "§", "", 1), 200) + " }}")
+		f.Add("{{ " + codec.Cut(strings.Replace(m[0], "§", "", 1), 200) + " }}")
 	}
 	f.Fuzz(func(t *testing.T, source string) {
 		template, problems := testEnv().Template(source, allExtras)

@@ -14,6 +14,7 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -90,7 +91,7 @@ func toTimestamp(ev *evaluation, args []ref.Val) ref.Val {
 		t, err := readStandardTime(string(v))
 		if err != nil {
 			ev.spend(timeCost)
-			if strings.Contains(schemas.Cut(string(v), maxTimeBytes), "/") {
+			if strings.Contains(codec.Cut(string(v), maxTimeBytes), "/") {
 				ev.spend(zoneCost)
 			}
 			t, err = readTime(string(v))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/cel-go/common/types"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -84,7 +85,7 @@ func (b *treeBuilder) where() string {
 	var path strings.Builder
 	for _, at := range b.path {
 		if key, ok := at.(string); ok {
-			path.WriteString("." + schemas.Cut(key, maxShown))
+			path.WriteString("." + codec.Cut(key, maxShown))
 		} else {
 			fmt.Fprintf(&path, "[%d]", at)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -172,7 +173,7 @@ func (ev *evaluation) position(name string, key ref.Val, n int) (i int, failure 
 // show puts a key in a message.
 func (ev *evaluation) show(v ref.Val) string {
 	if text, ok := v.(types.String); ok {
-		return ev.detail(strconv.Quote(schemas.Cut(string(text), maxShown)))
+		return ev.detail(strconv.Quote(codec.Cut(string(text), maxShown)))
 	}
 	if isScalar(v) {
 		return ev.detail(fmt.Sprint(v.Value()))
@@ -228,7 +229,7 @@ func (ev *evaluation) plain(v ref.Val, depth int) any {
 		return nil
 	case types.String:
 		if !utf8.ValidString(string(v)) { // format() passes bytes on as they are
-			abort(schemas.ErrNotText)
+			abort(codec.ErrNotText)
 		}
 		return string(v)
 	case types.Bool, types.Int:
@@ -251,7 +252,7 @@ func (ev *evaluation) plain(v ref.Val, depth int) any {
 		ev.spend(mapCost + length(v)*itemCost)
 		entries := make(map[string]any, length(v))
 		for _, key := range ev.keys(v) {
-			ev.put(entries, schemas.Text(ev.plain(key, depth+1)), ev.plain(v.Get(key), depth+1))
+			ev.put(entries, codec.Text(ev.plain(key, depth+1)), ev.plain(v.Get(key), depth+1))
 		}
 		return entries
 	}

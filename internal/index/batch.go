@@ -10,6 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"zombiezen.com/go/sqlite"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -108,7 +109,7 @@ func hash(text string) int64 { return int64(xxhash.Sum64String(text)) }
 
 // takeRun takes some revisions of one run, oldest first.
 func (b *batch) takeRun(revisions []stored.Entry) {
-	var record *schemas.Record
+	var record *stored.Record
 	var newest *stored.Entry
 	for i := len(revisions) - 1; i >= 0 && record == nil; i-- {
 		newest = &revisions[i]
@@ -130,12 +131,12 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 	}
 	if old == nil {
 		b.run("insert into runs values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", r.born, r.ID, r.Started, r.stand, orNull(r.Root), orNull(r.Thread),
-			orNull(r.Expires), schemas.Pack(&r.Details), failure, searchable(&revisions[0], record))
+			orNull(r.Expires), codec.Pack(&r.Details), failure, searchable(&revisions[0], record))
 	} else {
 		r.born = old.born
 		r.setPlaces(b.thin(append(old.Places(), revisions[0].Seq)))
 		b.run("update runs set stand = ?, expires = ?, details = ?, error = ? where born = ?",
-			r.stand, orNull(r.Expires), schemas.Pack(&r.Details), failure, r.born)
+			r.stand, orNull(r.Expires), codec.Pack(&r.Details), failure, r.born)
 	}
 	b.move(old, r)
 	if r.Kept {
@@ -192,7 +193,7 @@ func (b *batch) move(old, r *Run) {
 		}
 		for name, v := range old.Indexed {
 			if !same {
-				b.run("delete from fields where name = ? and value = ? and started = ? and born = ?", name, schemas.Text(v), old.Started, old.born)
+				b.run("delete from fields where name = ? and value = ? and started = ? and born = ?", name, codec.Text(v), old.Started, old.born)
 			}
 		}
 	}
@@ -200,7 +201,7 @@ func (b *batch) move(old, r *Run) {
 		b.count(r, 1)
 		for name, v := range r.Indexed {
 			if !same {
-				b.run("insert or ignore into fields values (?, ?, ?, ?)", name, schemas.Text(v), r.Started, r.born)
+				b.run("insert or ignore into fields values (?, ?, ?, ?)", name, codec.Text(v), r.Started, r.born)
 			}
 		}
 	}
@@ -241,7 +242,7 @@ func (b *batch) storeTotals() {
 			b.run("delete from totals"+where, key.quarter, key.stand, key.agent)
 		} else {
 			usage = usage.Plus(c.more).Beyond(c.less)
-			b.run("insert or replace into totals values (?, ?, ?, ?, ?)", key.quarter, key.stand, key.agent, runs, schemas.Pack(&usage))
+			b.run("insert or replace into totals values (?, ?, ?, ?, ?)", key.quarter, key.stand, key.agent, runs, codec.Pack(&usage))
 		}
 		if key.agent == "" && c.runs != 0 {
 			b.run("update stands set runs = runs + ? where id = ?", c.runs, key.stand)

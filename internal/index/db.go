@@ -8,8 +8,8 @@ import (
 	"zombiezen.com/go/sqlite"
 	"zombiezen.com/go/sqlite/sqlitex"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // db is a connection in use. After its first error it does nothing, so its users need not check each statement.
@@ -93,7 +93,7 @@ func (d *db) number(query string, args ...any) (n int64) {
 }
 
 func (d *db) unpack(row *sqlite.Stmt, column int, v any) {
-	d.fail(schemas.Unpack(bytesAt(row, column), v))
+	d.fail(codec.Unpack(bytesAt(row, column), v))
 }
 
 func bytesAt(row *sqlite.Stmt, column int) []byte {

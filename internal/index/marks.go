@@ -6,6 +6,7 @@ import (
 
 	"zombiezen.com/go/sqlite"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -42,7 +43,7 @@ func (b *batch) mark(e *stored.Entry) {
 		m.Life, m.Started, m.Purged = root.Life, root.Started, root.Updated
 	}
 	b.removeTree(root, &m)
-	b.run("insert or replace into marks values (?, ?)", m.Seq, schemas.Pack(&m))
+	b.run("insert or replace into marks values (?, ?)", m.Seq, codec.Pack(&m))
 }
 
 // forget removes a run that is no longer in the archive, with its tree if it is a root.

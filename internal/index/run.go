@@ -112,7 +112,7 @@ func (r *Run) setPlaces(places []uint64) {
 }
 
 // runOf returns the row of a revision, but for its place in the archive.
-func runOf(record *schemas.Record, head stored.Head) *Run {
+func runOf(record *stored.Record, head stored.Head) *Run {
 	r := &Run{
 		ID: record.ID, Started: record.Started, Thread: record.Thread,
 		Stand: Stand{
@@ -153,7 +153,7 @@ func (r *Run) own() (all schemas.Usage) {
 }
 
 // searchable is the text that a search looks in, given a run's first revision and any other.
-func searchable(first *stored.Entry, record *schemas.Record) string {
+func searchable(first *stored.Entry, record *stored.Record) string {
 	text, inline := record.Input.Inline.(string)
 	if !inline {
 		if record, _ := stored.Decode(first.Key, first.Data); record != nil {

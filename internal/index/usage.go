@@ -7,6 +7,7 @@ import (
 
 	"zombiezen.com/go/sqlite"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -121,8 +122,8 @@ func (t *tally) count(r, owner *Run) {
 	case !t.byField():
 		t.add(t.key(r.Machine, "", r.Started), 1, r.own())
 	case owner == nil || owner == r:
-		t.add(schemas.Text(r.Indexed[t.by]), 1, r.own())
+		t.add(codec.Text(r.Indexed[t.by]), 1, r.own())
 	default:
-		t.add(schemas.Text(owner.Indexed[t.by]), 0, r.own())
+		t.add(codec.Text(owner.Indexed[t.by]), 0, r.own())
 	}
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/agents"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -48,7 +50,7 @@ type Run struct {
 // Open starts or finds the run. No agent is called before [Run.Drive].
 func Open(ctx context.Context, job Job) (*Run, error) {
 	job.Start.ID = cmp.Or(job.Start.ID, client.NewID())
-	if err := schemas.CheckName("run id", job.Start.ID); err != nil {
+	if err := naming.Check("run id", job.Start.ID); err != nil {
 		return nil, err
 	}
 	r := &Run{ID: job.Start.ID, Dir: filepath.Join(job.Stores, job.Start.ID), job: job}
@@ -90,7 +92,7 @@ func (r *Run) resume(ctx context.Context, kept *schemas.Run) error {
 	if err != nil {
 		return err
 	}
-	input := schemas.Text(loaded)
+	input := codec.Text(loaded)
 	if !r.job.HasInput {
 		start.Input = input
 	}

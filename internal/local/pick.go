@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -56,7 +57,7 @@ func names(callees []*machine.Callee) string {
 	for i, callee := range callees {
 		list[i] = callee.Name
 	}
-	return schemas.Cut(strings.Join(list, ", "), 1000)
+	return codec.Cut(strings.Join(list, ", "), 1000)
 }
 
 // CheckAnswers refuses an answer that no state would ever take, before any work is done for it.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -135,7 +136,7 @@ func (s *Supply) ask(ctx context.Context, r *Run, fields []schemas.Waiting) erro
 			return ctx.Err()
 		case err != nil:
 			return err
-		case schemas.Blank(text):
+		case codec.Blank(text):
 			if s.skipped == nil {
 				s.skipped = map[question]bool{}
 			}

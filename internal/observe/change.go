@@ -2,11 +2,14 @@
 // alone, so that only a program which imports package telemetry links an SDK.
 package observe
 
-import "github.com/stagebell/stagebell/schemas"
+import (
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/schemas"
+)
 
 // Change is one committed revision of a run. It is valid only during the call that it is given to.
 type Change struct {
-	Record *schemas.Record
+	Record *stored.Record
 	Events []schemas.Event
 	// Spent is what workers have newly reported. A child's spending is in the child's own changes.
 	Spent []Spending
@@ -36,7 +39,7 @@ type Stay struct {
 }
 
 // Begin notes what a revision is about to overwrite in its record.
-func (c *Change) Begin(record *schemas.Record) {
+func (c *Change) Begin(record *stored.Record) {
 	*c = Change{}
 	if !record.Status.Ended() {
 		c.ongoing = Stay{State: record.State, Entered: record.Visit.Entered}

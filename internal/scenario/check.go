@@ -3,7 +3,9 @@ package scenario
 import (
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/decode"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -55,7 +57,7 @@ func distinct(names []string) []string {
 func (s *Suite) known(at any, what, name string, candidates []string) bool {
 	found := slices.Contains(candidates, name)
 	if !found {
-		s.file.Errorf(at, "unknown %s %q: %s", what, schemas.Cut(name, 80), decode.Advice(s.file.Nearest(name, candidates), candidates))
+		s.file.Errorf(at, "unknown %s %q: %s", what, codec.Cut(name, 80), decode.Advice(s.file.Nearest(name, candidates), candidates))
 	}
 	return found
 }
@@ -110,7 +112,7 @@ func stateAt(f *decode.File, from *Beginning) any {
 // plain turns what YAML gave into plain values.
 func (c checker) plain(values ...*any) {
 	for _, at := range values {
-		value, err := schemas.Plain(*at)
+		value, err := codec.Plain(*at)
 		if err != nil {
 			c.file.Errorf(at, "%v", err)
 		}
@@ -119,7 +121,7 @@ func (c checker) plain(values ...*any) {
 }
 
 // field checks a value for a field of the machine under test.
-func (c checker) field(entry *schemas.Named[any]) *machine.Field {
+func (c checker) field(entry *spec.Named[any]) *machine.Field {
 	if !c.known(&entry.Name, "field", entry.Name, c.fields) {
 		return nil
 	}
@@ -136,7 +138,7 @@ func (c checker) field(entry *schemas.Named[any]) *machine.Field {
 }
 
 // offered checks only the names: a value that does not fit may be what the test is about.
-func (c checker) offered(fields schemas.Ordered[any]) {
+func (c checker) offered(fields spec.Ordered[any]) {
 	for i := range fields {
 		c.known(&fields[i].Name, "field", fields[i].Name, c.anyFields)
 		c.plain(&fields[i].Value)
@@ -240,11 +242,11 @@ func (s *Suite) text(at *any) string {
 	if text, isScalar := s.file.Written(at); isScalar {
 		return text
 	}
-	return schemas.Text(*at)
+	return codec.Text(*at)
 }
 
 // value is what an entry gives a machine's field. For a field of text, a scalar is taken as it was typed.
-func (s *Suite) value(m *machine.Machine, entry *schemas.Named[any]) any {
+func (s *Suite) value(m *machine.Machine, entry *spec.Named[any]) any {
 	f := m.Field(entry.Name)
 	if text, isScalar := s.file.Written(&entry.Value); isScalar && f != nil && decode.AsTyped(f.Type) {
 		return text

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -14,7 +15,7 @@ const maxRevisions = 20_000
 var errEndless = fmt.Errorf("the run has not come to rest after %d steps: look for a cycle that only a reply with repeat, or a timer, keeps going", maxRevisions)
 
 // committed notes what a revision means for the clock and for the attempts that are out.
-func (p *play) committed(record *schemas.Record, events []schemas.Event) {
+func (p *play) committed(record *stored.Record, events []schemas.Event) {
 	if p.revisions++; p.revisions > maxRevisions {
 		p.must(p.test, errEndless)
 	}

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -46,7 +49,7 @@ func (p *play) load(v schemas.Value) any {
 	return plain
 }
 
-func (p *play) compareFields(m *machine.Machine, want schemas.Ordered[any], got map[string]schemas.Value, where string) {
+func (p *play) compareFields(m *machine.Machine, want spec.Ordered[any], got map[string]schemas.Value, where string) {
 	for i := range want {
 		entry := &want[i]
 		value := p.value(m, entry)
@@ -104,13 +107,13 @@ func (p *play) compare(want *Outcome, last bool) {
 	p.compareHistory(want)
 }
 
-func (p *play) compareOutput(want *Outcome, record *schemas.Record) {
+func (p *play) compareOutput(want *Outcome, record *stored.Record) {
 	has := record.Status == schemas.StatusCompleted && record.Output != nil
 	switch {
 	case has && want.Output != nil:
-		p.compareText(&want.Output, "the output", want.Output, schemas.Text(p.load(*record.Output)))
+		p.compareText(&want.Output, "the output", want.Output, codec.Text(p.load(*record.Output)))
 	case has:
-		p.compareValues(&want.Output, "the output", nil, schemas.Text(p.load(*record.Output)))
+		p.compareValues(&want.Output, "the output", nil, codec.Text(p.load(*record.Output)))
 	case want.Output != nil:
 		p.report(&want.Output, nil, "the run has no output")
 	}
@@ -160,7 +163,7 @@ func (p *play) compareHistory(want *Outcome) {
 	}
 	for i, e := range emitted {
 		if at := &want.Emitted[i].Data; p.file.Has(at) {
-			data, _ := schemas.ParseJSON(e.Data) // nil if there is none
+			data, _ := codec.ParseJSON(e.Data) // nil if there is none
 			p.compareValues(at, "the data of event "+string(e.Type), *at, data)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -27,7 +28,7 @@ func (d *Difference) Lines() []string {
 			lines = append(lines[:maxLines], fmt.Sprintf("… and %d more lines", len(lines)-maxLines))
 		}
 		for i := range lines {
-			lines[i] = schemas.Cut(lines[i], 10*lineBytes)
+			lines[i] = codec.Cut(lines[i], 10*lineBytes)
 		}
 		return lines
 	}
@@ -39,7 +40,7 @@ func (d *Difference) Lines() []string {
 	if skip := same - lineBytes/2; skip > lineBytes {
 		want, got = "…"+strings.ToValidUTF8(want[skip:], ""), "…"+strings.ToValidUTF8(got[skip:], "")
 	}
-	return []string{"want: " + schemas.Cut(want, 10*lineBytes), " got: " + schemas.Cut(got, 10*lineBytes)}
+	return []string{"want: " + codec.Cut(want, 10*lineBytes), " got: " + codec.Cut(got, 10*lineBytes)}
 }
 
 func inLines(v any) string {

@@ -1,9 +1,12 @@
 package scenario
 
-import "github.com/stagebell/stagebell/schemas"
+import (
+	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/schemas"
+)
 
 // The types in this file are the format of a test file. Their tags and comments mean what those of
-// schemas.Definition do, and schemas/test.schema.json is derived from them.
+// spec.Definition do, and schemas/test.schema.json is derived from them.
 
 // TestFile is one YAML document of a *.test.yaml.
 type TestFile struct {
@@ -22,11 +25,11 @@ type Test struct {
 	// The run's input. A list or a mapping stands for its JSON.
 	Input any `json:"input,omitempty"`
 	// The fields at the start. Without from, only those with input: true.
-	Context schemas.Ordered[any] `json:"context,omitempty"`
+	Context spec.Ordered[any] `json:"context,omitempty"`
 	// Where the run begins, in place of the initial state.
 	From *Beginning `json:"from,omitempty"`
 	// The replies of each agent. A machine that is listed here is not run.
-	Agents schemas.Ordered[[]Response] `json:"agents,omitempty"`
+	Agents spec.Ordered[[]Response] `json:"agents,omitempty"`
 	// What people, other systems and the clock do, in order.
 	Steps []Move `json:"steps,omitempty"`
 	// What must hold at the end.
@@ -42,7 +45,7 @@ type Beginning struct {
 	// The data of the last call.
 	Data any `json:"data,omitempty"`
 	// How often each state has been entered before.
-	Visits schemas.Ordered[int] `json:"visits,omitempty"`
+	Visits spec.Ordered[int] `json:"visits,omitempty"`
 }
 
 // UnmarshalText reads the form that is only a state.
@@ -62,7 +65,7 @@ type Response struct {
 	// The JSON that comes back. For a machine, its final context.
 	Data any `json:"data,omitempty"`
 	// The fields that the agent writes.
-	Set schemas.Ordered[any] `json:"set,omitempty"`
+	Set spec.Ordered[any] `json:"set,omitempty"`
 	// The attempt fails.
 	Error *Fault `json:"error,omitempty"`
 	// How long the attempt takes. Past the call's timeout, it times out.
@@ -86,7 +89,7 @@ type Request struct {
 	// The call's input.
 	Input *Wording `json:"input,omitempty"`
 	// Some fields that an agent is sent, or a machine's with. Null is absent.
-	Context schemas.Ordered[any] `json:"context,omitempty"`
+	Context spec.Ordered[any] `json:"context,omitempty"`
 }
 
 // UnmarshalText reads the form that is only an input.
@@ -127,7 +130,7 @@ func (w *Wording) UnmarshalText(text []byte) error {
 // Move is one step of a test: exactly one of answer, wait, cancel and expect.
 type Move struct {
 	// Fields from a person or an event, all or nothing.
-	Answer schemas.Ordered[any] `json:"answer,omitempty"`
+	Answer spec.Ordered[any] `json:"answer,omitempty"`
 	// The answer must be refused, for this reason.
 	Refused *Wording `json:"refused,omitempty"`
 	// This much time passes.
@@ -147,7 +150,7 @@ type Outcome struct {
 	// Every state that was entered, in order.
 	Path []string `json:"path,omitempty"`
 	// The whole values of some fields. Null is absent.
-	Context schemas.Ordered[any] `json:"context,omitempty"`
+	Context spec.Ordered[any] `json:"context,omitempty"`
 	// The run's result. Null is none.
 	Output *Wording `json:"output,omitempty"`
 	// The run's error.

@@ -6,9 +6,12 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -107,7 +110,7 @@ func (p *play) must(at any, err error) bool {
 	return err == nil
 }
 
-func (p *play) offers(m *machine.Machine, fields schemas.Ordered[any]) map[string]reducer.Offer {
+func (p *play) offers(m *machine.Machine, fields spec.Ordered[any]) map[string]reducer.Offer {
 	offers := map[string]reducer.Offer{}
 	for i := range fields {
 		offers[fields[i].Name] = reducer.Offer{Value: schemas.Value{Inline: p.value(m, &fields[i])}}
@@ -127,11 +130,11 @@ func (p *play) begin() error {
 }
 
 // entering makes the record of a run that has just come to a state, and has yet to run its onEnter.
-func (p *play) entering(from *Beginning, input schemas.Value, fields map[string]reducer.Offer) *schemas.Record {
-	now, name := p.world.Now, schemas.Pack(from.State)
-	record := &schemas.Record{
-		V: schemas.StoreFormat, ID: runID, Machine: p.root.Name, Status: schemas.StatusRunning, Started: now, Input: input,
-		State: from.State, Visit: schemas.Visit{Entered: now, Entering: true},
+func (p *play) entering(from *Beginning, input schemas.Value, fields map[string]reducer.Offer) *stored.Record {
+	now, name := p.world.Now, codec.Pack(from.State)
+	record := &stored.Record{
+		V: stored.Format, ID: runID, Machine: p.root.Name, Status: schemas.StatusRunning, Started: now, Input: input,
+		State: from.State, Visit: stored.Visit{Entered: now, Entering: true},
 		Path:    schemas.Log{Count: 1, Bytes: int64(len(name))},
 		Context: map[string]schemas.Value{}, Visits: map[string][2]int{},
 	}

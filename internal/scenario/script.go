@@ -9,14 +9,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // script is one agent's replies in one test.
 type script struct {
-	*schemas.Named[[]Response]
+	*spec.Named[[]Response]
 	used  []bool
 	first int // no reply before this one is left
 	calls int
@@ -94,7 +97,7 @@ func (p *play) callMachine(start reducer.Start) {
 }
 
 func (p *play) call(a *attempt) {
-	input := schemas.Text(p.load(a.Input))
+	input := codec.Text(p.load(a.Input))
 	s := p.scripts[a.Agent]
 	if s != nil {
 		a.reply = s.take(input)
@@ -147,7 +150,7 @@ func (p *play) deliver(a *attempt) {
 		}
 		refusal = p.world.Apply(a.Run, report)
 	} else {
-		write := schemas.Write{
+		write := protocol.Write{
 			Output: output, Data: &schemas.Value{Inline: r.Data}, Set: map[string]schemas.Value{}, Structured: p.file.Has(&r.Set),
 			Usage: usage, Error: failure,
 		}
@@ -166,7 +169,7 @@ func finalContext(data any) map[string]schemas.Value {
 	fields, _ := data.(map[string]any)
 	context := map[string]schemas.Value{}
 	for name, value := range fields {
-		if !schemas.Blank(value) {
+		if !codec.Blank(value) {
 			context[name] = schemas.Value{Inline: value}
 		}
 	}
@@ -175,11 +178,11 @@ func finalContext(data any) map[string]schemas.Value {
 
 func (p *play) reportUnscripted(a *attempt, s *script, input string) {
 	p.halted = true
-	call := fmt.Sprintf("state %s of %s calls %s with the input %s", a.State, a.Machine, a.Agent, schemas.JSON(schemas.Cut(input, 300)))
+	call := fmt.Sprintf("state %s of %s calls %s with the input %s", a.State, a.Machine, a.Agent, schemas.JSON(codec.Cut(input, 300)))
 	if a.Refused != "" {
 		call += " (its last turn was not enough: " + a.Refused + ")"
 	}
-	switch preset, led := strings.CutSuffix(a.Agent, schemas.ModelSuffix); {
+	switch preset, led := strings.CutSuffix(a.Agent, spec.ModelSuffix); {
 	case s == nil && led:
 		p.report(p.test, nil, "a model leads %s, so a test cannot run it: list %[1]s under agents, in a test of a machine that calls it", preset)
 	case s == nil:

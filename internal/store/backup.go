@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
@@ -63,7 +64,7 @@ func (s *Store) Backup(tasks *task.Group, led func() bool, to io.Writer) (err er
 	if err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintf(w, "%s%d\n", backupMagic, schemas.StoreFormat); err != nil {
+	if _, err := fmt.Fprintf(w, "%s%d\n", backupMagic, stored.Format); err != nil {
 		return err
 	}
 	release, err := s.hold(tasks, led)
@@ -71,7 +72,7 @@ func (s *Store) Backup(tasks *task.Group, led func() bool, to io.Writer) (err er
 		return err
 	}
 	put := func(entry *backupEntry) error {
-		packed := schemas.Pack(entry)
+		packed := codec.Pack(entry)
 		_, err := w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(packed))), packed...))
 		return err
 	}
@@ -171,7 +172,7 @@ func readBackup(from io.Reader, take func(*backupEntry) error) error {
 		var entry backupEntry
 		packed, err := io.ReadAll(io.LimitReader(r, min(int64(size), schemas.MaxValueBytes)))
 		if err == nil {
-			err = schemas.Unpack(packed, &entry)
+			err = codec.Unpack(packed, &entry)
 		}
 		if err != nil || entry.Section < recordSection || entry.Section > archiveSection {
 			return errors.Join(errors.New("the backup is cut short or damaged"), err)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -29,7 +31,7 @@ func (l *Log) Thread(tree stored.Tree, call *schemas.Summon, namespace string) M
 	key := subjects.MemoryKey(call.Thread, call.Life, namespace)
 	if call.Life != "" {
 		_, own, _ := strings.Cut(key, ".")
-		return ownMemory{l, tree, schemas.JournalPrefix + "memory-" + own}
+		return ownMemory{l, tree, protocol.JournalPrefix + "memory-" + own}
 	}
 	return sharedMemory{l.store, l.store.ns.Memory(key), threadHash(call.Thread)}
 }
@@ -92,7 +94,7 @@ func (s *Store) ForgetThread(ctx context.Context, thread string, namespaces []st
 			break
 		}
 		var list memoryValue
-		if seq = m.Seq + 1; schemas.Unpack(m.Data, &list) == nil && list.Thread == threadHash(thread) {
+		if seq = m.Seq + 1; codec.Unpack(m.Data, &list) == nil && list.Thread == threadHash(thread) {
 			known[m.Subject] = true
 		}
 	}
@@ -163,7 +165,7 @@ func (m sharedMemory) get(ctx context.Context, subject string) (value memoryValu
 	if err != nil || len(stored.Data) == 0 {
 		return value, stored.Seq, err
 	}
-	if err = schemas.Unpack(stored.Data, &value); err != nil || value.V < 1 || value.V > schemas.Version {
+	if err = codec.Unpack(stored.Data, &value); err != nil || value.V < 1 || value.V > schemas.Version {
 		err = errors.Join(fmt.Errorf("%w: %s is not memory of version 1 to %d", kvcontext.ErrIncompatible, subject, schemas.Version), err)
 	}
 	return value, stored.Seq, err
@@ -171,7 +173,7 @@ func (m sharedMemory) get(ctx context.Context, subject string) (value memoryValu
 
 func (m sharedMemory) put(ctx context.Context, w kvcontext.Write, value memoryValue) error {
 	value.V = schemas.Version
-	w.Data = schemas.Pack(&value)
+	w.Data = codec.Pack(&value)
 	_, err := Append(ctx, m.store.Memory, w)
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"math"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -34,7 +35,7 @@ func (m ownMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) erro
 	if err != nil {
 		return err
 	}
-	if err = m.log.Upload(m.tree, m.id, n, schemas.Pack(&ownEntry{schemas.Version, entry})); errors.Is(err, ErrPartDiffers) {
+	if err = m.log.Upload(m.tree, m.id, n, codec.Pack(&ownEntry{schemas.Version, entry})); errors.Is(err, ErrPartDiffers) {
 		return kvcontext.ErrConflict // with an earlier leader's
 	}
 	return err
@@ -48,7 +49,7 @@ func (m ownMemory) Entries(ctx context.Context) iter.Seq2[schemas.MemoryEntry, e
 			var entry schemas.MemoryEntry
 			var data []byte
 			if data, err = load(m.id, n); err == nil {
-				err = schemas.Unpack(data, &entry)
+				err = codec.Unpack(data, &entry)
 			}
 			if err == nil && !seen[entry.Key] && !yield(entry, nil) {
 				return

@@ -14,7 +14,7 @@ type Revision struct {
 	// Seq orders it among all revisions. Base is what the run's next commit must expect, if this is the newest.
 	Seq, Base uint64
 	// Record is nil if the run does not exist.
-	Record *schemas.Record
+	Record *stored.Record
 	Packed []byte
 }
 

@@ -11,9 +11,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // Restorer loads a backup that it has found to be whole.
@@ -32,7 +32,7 @@ func OpenBackup(from io.ReadSeeker) (*Restorer, error) {
 		switch entry.Section {
 		case catalogSection:
 			for uint64(len(r.catalog))+1 < entry.Seq { // an entry that was lost keeps its number, as an apply of nothing
-				r.catalog = append(r.catalog, schemas.Pack(nil))
+				r.catalog = append(r.catalog, codec.Pack(nil))
 			}
 			r.catalog = append(r.catalog, entry.Data)
 		case archiveSection:
@@ -166,5 +166,5 @@ func repin(key string, data []byte, earlier uint64) []byte {
 		return data
 	}
 	record.Catalog += earlier
-	return schemas.Pack(record)
+	return codec.Pack(record)
 }

@@ -11,10 +11,11 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/index"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
-	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -54,7 +55,7 @@ func (s *Store) Prepare(ctx context.Context) error {
 		return err
 	}
 	// An older store is marked as one of this release's, which an older release then refuses.
-	if present := strconv.Itoa(schemas.StoreFormat); string(format) != present {
+	if present := strconv.Itoa(stored.Format); string(format) != present {
 		if _, err := s.PutMeta(ctx, formatKey, []byte(present), revision); err != nil {
 			return err
 		}
@@ -85,9 +86,9 @@ func (s *Store) CheckFormat(ctx context.Context) error {
 
 // CheckFormat refuses a stored format, given as its number, that this release does not know.
 func CheckFormat(format string) error {
-	if n, err := strconv.Atoi(format); err != nil || n > schemas.StoreFormat {
+	if n, err := strconv.Atoi(format); err != nil || n > stored.Format {
 		return fmt.Errorf("%w: the store has format %q, and this release reads up to %d: use a newer stagebell",
-			kvcontext.ErrIncompatible, schemas.Cut(format, 20), schemas.StoreFormat)
+			kvcontext.ErrIncompatible, codec.Cut(format, 20), stored.Format)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
@@ -36,8 +37,8 @@ func open(t *testing.T) *Log {
 }
 
 func put(t *testing.T, l *Log, run string, base uint64, state string) (uint64, error) {
-	record := &schemas.Record{V: schemas.StoreFormat, ID: run, State: state}
-	return l.Commit(run, base, stored.HeadOf(record), schemas.Pack(record), nil, func(err error) { t.Log(err) })
+	record := &stored.Record{V: stored.Format, ID: run, State: state}
+	return l.Commit(run, base, stored.HeadOf(record), codec.Pack(record), nil, func(err error) { t.Log(err) })
 }
 
 func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {
@@ -124,7 +125,7 @@ func TestAnUploadedPartNeverChanges(t *testing.T) {
 
 func TestAStoreThatIsTooNewIsRefused(t *testing.T) {
 	s := open(t).store
-	_, err := Append(t.Context(), s.Meta, kvcontext.Write{Subject: s.ns.Meta(formatKey), Data: fmt.Append(nil, schemas.StoreFormat+1)})
+	_, err := Append(t.Context(), s.Meta, kvcontext.Write{Subject: s.ns.Meta(formatKey), Data: fmt.Append(nil, stored.Format+1)})
 	if err = cmp.Or(err, s.Prepare(t.Context())); !errors.Is(err, kvcontext.ErrIncompatible) {
 		t.Errorf("a newer store gave %v", err)
 	}

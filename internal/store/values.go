@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -38,7 +40,7 @@ func (s *Store) valueSubject(scope, id string, part int) string {
 
 // isSmall reports whether a value belongs in the bucket.
 func isSmall(tree stored.Tree, id string) bool {
-	return tree.Life != "" && (strings.HasPrefix(id, schemas.SmallPrefix) || strings.HasPrefix(id, schemas.JournalPrefix))
+	return tree.Life != "" && (strings.HasPrefix(id, stored.SmallPrefix) || strings.HasPrefix(id, protocol.JournalPrefix))
 }
 
 // PutValues stores values whose ids are hashes of their content, so a repeat does no harm. It returns the small
@@ -68,7 +70,7 @@ func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[stri
 // CheckUpload refuses a part that a client or worker may not store.
 func CheckUpload(id string, part int, data []byte) error {
 	switch {
-	case schemas.CheckName("value id", id) != nil || !strings.HasPrefix(id, schemas.UploadPrefix):
+	case naming.Check("value id", id) != nil || !strings.HasPrefix(id, schemas.UploadPrefix):
 		return fmt.Errorf("a value's id is %q and then letters, digits, - and _", schemas.UploadPrefix)
 	case part < 0 || part >= schemas.MaxBlobBytes/schemas.PartBytes:
 		return fmt.Errorf("part %d is past the limit of %d GiB", part, schemas.MaxBlobBytes>>30)
@@ -135,7 +137,7 @@ func (s *Store) read(ctx context.Context, stream kvcontext.Stream, subject strin
 // Loader reads a tree's values.
 func (s *Store) Loader(ctx context.Context, tree stored.Tree) schemas.Loader {
 	return func(id string, part int) (data []byte, err error) {
-		if schemas.CheckName("value id", id) != nil || part < 0 {
+		if naming.Check("value id", id) != nil || part < 0 {
 			return nil, schemas.ErrNoValue
 		}
 		switch {
@@ -180,7 +182,7 @@ func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part
 		return data, err
 	}
 	// A journal is read until a part is missing, and that must not take an index that a live tree has no need of.
-	isJournal := strings.HasPrefix(id, schemas.JournalPrefix)
+	isJournal := strings.HasPrefix(id, protocol.JournalPrefix)
 	if isJournal && !tree.Archived {
 		return nil, nil
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // Seen is a revision as a watch sees it. It may not be synced yet: act on it only after its commit is
@@ -102,7 +102,7 @@ func (s *Store) seen(m *kvcontext.Message) Seen {
 	}
 	if key := strings.TrimPrefix(m.Subject, s.records); strings.Contains(key, ".") {
 		seen.Part = stored.TreeOfPart(key)
-	} else if schemas.CheckName("run id", key) == nil {
+	} else if naming.Check("run id", key) == nil {
 		seen.Run = key
 		seen.Head, seen.Headed = stored.ParseHead(m.Header.Get(stored.HeadHeader))
 	}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -52,19 +52,19 @@ func (e *Entry) Root() string {
 func (e *Entry) IsRecord() bool { return !strings.Contains(e.Key, ".") }
 
 // ErrUnreadable reports a key whose value is not a record that this release can read.
-var ErrUnreadable = task.Final(errors.New("its record cannot be read"))
+var ErrUnreadable = errors.New("its record cannot be read")
 
 // Decode returns a run's record, or nil for no data, which is how the bucket marks a deleted key.
-func Decode(run string, data []byte) (*schemas.Record, error) {
+func Decode(run string, data []byte) (*Record, error) {
 	if len(data) == 0 {
 		return nil, nil
 	}
-	record := new(schemas.Record)
-	err := schemas.Unpack(data, record)
-	if err == nil && (record.V < 1 || record.V > schemas.StoreFormat) {
-		err = fmt.Errorf("it has version %d, and this release reads 1 to %d", record.V, schemas.StoreFormat)
+	record := new(Record)
+	err := codec.Unpack(data, record)
+	if err == nil && (record.V < 1 || record.V > Format) {
+		err = fmt.Errorf("it has version %d, and this release reads 1 to %d", record.V, Format)
 	} else if err == nil && record.ID != run {
-		err = fmt.Errorf("it has the id %q", schemas.Cut(record.ID, schemas.MaxNameLength))
+		err = fmt.Errorf("it has the id %q", codec.Cut(record.ID, schemas.MaxNameLength))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("run %s: %w: %w", run, ErrUnreadable, err)
@@ -81,7 +81,7 @@ type Tree struct {
 }
 
 // TreeOf returns the tree of a record.
-func TreeOf(record *schemas.Record) Tree {
+func TreeOf(record *Record) Tree {
 	return Tree{record.Root(), record.Life, record.Revived || record.Status.Ended()}
 }
 

@@ -43,7 +43,7 @@ const (
 const HeadHeader = "Stagebell-1"
 
 // HeadOf fills in all that follows from a record alone.
-func HeadOf(record *schemas.Record) Head {
+func HeadOf(record *Record) Head {
 	h := Head{Machine: record.Machine, State: record.State, Status: record.Status, Started: record.Started, Life: record.Life}
 	if parent := record.Parent; parent != nil {
 		h.Parent, h.Root = parent.Run, parent.Root

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -132,7 +133,8 @@ func Lasting(err error) bool {
 	if coded, ok := errors.AsType[*schemas.APIError](err); ok {
 		return coded.Code != schemas.CodeUnavailable
 	}
-	return errors.As(err, new(lastingError)) || errors.Is(err, schemas.ErrNoValue) || errors.Is(err, nats.ErrConnectionClosed)
+	return errors.As(err, new(lastingError)) || errors.Is(err, schemas.ErrNoValue) || errors.Is(err, stored.ErrUnreadable) ||
+		errors.Is(err, nats.ErrConnectionClosed)
 }
 
 // Sleep waits, and fails if ctx ends first.

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -139,7 +140,7 @@ func read(w schemas.Waiting, line string) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case !schemas.Blank(value):
+	case !codec.Blank(value):
 		return line, nil
 	case w.Optional:
 		return "", nil

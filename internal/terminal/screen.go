@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -144,7 +145,7 @@ func (s *Screen) finish(e schemas.Event, mark, note string) {
 }
 
 func (s stage) line(mark string, now schemas.Time, note string) string {
-	return strings.TrimSpace(Line(fmt.Sprintf("%s %7s  %s  %s", mark, Duration(now.Sub(s.since)), s.name, schemas.Cut(note, 200))))
+	return strings.TrimSpace(Line(fmt.Sprintf("%s %7s  %s  %s", mark, Duration(now.Sub(s.since)), s.name, codec.Cut(note, 200))))
 }
 
 func (s *Screen) runningLines() []string {
@@ -164,9 +165,9 @@ func (s *Screen) runningLines() []string {
 			return append(lines, fmt.Sprintf("  and %d more", len(stages)-i))
 		}
 		// A line that wrapped could not be erased again.
-		lines = append(lines, schemas.Cut(s.running[key].line(mark, schemas.TimeOf(now), ""), max(width-2, 1)))
+		lines = append(lines, codec.Cut(s.running[key].line(mark, schemas.TimeOf(now), ""), max(width-2, 1)))
 		if p := s.speaking[key]; p.text != "" {
-			lines = append(lines, schemas.Cut(p.line(p.text), max(width-2, 1)))
+			lines = append(lines, codec.Cut(p.line(p.text), max(width-2, 1)))
 		}
 	}
 	return lines

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 const (
@@ -34,7 +34,7 @@ type line struct {
 
 // wrap breaks text at its own newlines, and where it is too wide. Blank lines are dropped.
 func wrap(t tone, text string) (lines []line) {
-	for rest := range strings.Lines(schemas.Cut(text, longestText)) {
+	for rest := range strings.Lines(codec.Cut(text, longestText)) {
 		for rest = visible(strings.TrimSpace(rest)); rest != ""; {
 			n := fitting(rest)
 			lines, rest = append(lines, line{t, strings.TrimRight(rest[:n], " ")}), strings.TrimLeft(rest[n:], " ")

@@ -8,7 +8,7 @@ import (
 
 	protocol "github.com/a2aproject/a2a-go/v2/a2a"
 
-	"github.com/stagebell/stagebell/internal/peertools"
+	"github.com/stagebell/stagebell/internal/testkit/peertools"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/a2a"

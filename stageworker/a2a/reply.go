@@ -9,6 +9,7 @@ import (
 
 	protocol "github.com/a2aproject/a2a-go/v2/a2a"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -120,9 +121,9 @@ func result(output string, body []byte) (stageworker.Result, error) {
 	if len(parts) == 1 {
 		raw = parts[0]
 	}
-	data, err := schemas.Plain(raw)
+	data, err := codec.Plain(raw)
 	if err != nil {
 		return stageworker.Result{}, &schemas.Error{Kind: schemas.KindInvalidOutput, Message: "its data: " + err.Error()}
 	}
-	return stageworker.Result{Output: cmp.Or(output, schemas.Text(data)), Data: data}, nil
+	return stageworker.Result{Output: cmp.Or(output, codec.Text(data)), Data: data}, nil
 }

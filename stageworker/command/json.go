@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
@@ -43,7 +44,7 @@ func (a agent) json(ctx context.Context, call *stageworker.Call) (stageworker.Re
 	}
 	result, err := parseResult(stdout)
 	if err != nil {
-		printed := schemas.Cut(strings.TrimSpace(slices.Concat(a.secrets, secret.Environment()).Mask(string(stdout))), 200)
+		printed := codec.Cut(strings.TrimSpace(slices.Concat(a.secrets, secret.Environment()).Mask(string(stdout))), 200)
 		return result, &schemas.Error{Kind: schemas.KindInvalidOutput, Message: fmt.Sprintf(
 			"with format json, %s must print one JSON object with output, data or set: %v; it printed: %s", a.args[0], err, printed)}
 	}
@@ -51,7 +52,7 @@ func (a agent) json(ctx context.Context, call *stageworker.Call) (stageworker.Re
 }
 
 func parseResult(stdout []byte) (stageworker.Result, error) {
-	v, err := schemas.ParseJSON(stdout)
+	v, err := codec.ParseJSON(stdout)
 	if err != nil {
 		return stageworker.Result{}, err
 	}
@@ -68,7 +69,7 @@ func parseResult(stdout []byte) (stageworker.Result, error) {
 	if !isObject && parts["set"] != nil {
 		return stageworker.Result{}, errors.New("set is not an object")
 	}
-	return stageworker.Result{Output: schemas.Text(parts["output"]), Data: parts["data"], Set: set, Structured: true}, nil
+	return stageworker.Result{Output: codec.Text(parts["output"]), Data: parts["data"], Set: set, Structured: true}, nil
 }
 
 type boundedBuffer []byte

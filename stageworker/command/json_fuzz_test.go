@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 func FuzzResult(f *testing.F) {
@@ -25,7 +25,7 @@ func FuzzResult(f *testing.F) {
 		}
 		for _, part := range []any{result.Output, result.Data, result.Set} {
 			var sent any
-			if _, err := schemas.Plain(part); err != nil || schemas.Unpack(schemas.Pack(part), &sent) != nil {
+			if _, err := codec.Plain(part); err != nil || codec.Unpack(codec.Pack(part), &sent) != nil {
 				t.Fatalf("%#v cannot be sent: %v", part, err)
 			}
 		}

@@ -21,6 +21,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
@@ -67,7 +68,7 @@ type Agent struct {
 // New checks an entry, and reports all that it lacks, such as a key or a function. It starts nothing.
 func New(entry schemas.Agent, config Config) (*Agent, error) {
 	a := &Agent{
-		entry: entry, name: strings.TrimSuffix(entry.ID, schemas.ModelSuffix),
+		entry: entry, name: strings.TrimSuffix(entry.ID, spec.ModelSuffix),
 		model: config.Model, backoff: 500 * time.Millisecond,
 	}
 	var faults []error

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
@@ -56,14 +57,14 @@ type answer struct {
 // judge takes an answer, or asks for it to be repaired and returns none.
 func (s *session) judge(text string) (*answer, error) {
 	f := s.goal.form
-	if schemas.Blank(text) && (s.call.Turn == 0 || len(s.t.Staged) == 0) { // in a turn, the fields are the answer
+	if codec.Blank(text) && (s.call.Turn == 0 || len(s.t.Staged) == 0) { // in a turn, the fields are the answer
 		return nil, s.askAgain()
 	}
 	if f == nil {
 		return &answer{text: text}, nil
 	}
 	text = unwrap(text)
-	data, fault := schemas.ParseJSON([]byte(text))
+	data, fault := codec.ParseJSON([]byte(text))
 	if fault != nil {
 		fault = fmt.Errorf("it is not JSON: %w", fault)
 	} else if len(s.output) > 0 {

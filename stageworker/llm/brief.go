@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -46,7 +47,7 @@ func (s *session) readBrief() (b brief, err error) {
 	shown := func(values any) []string {
 		texts := make([]string, len(sections))
 		for i, v := range values.([]any) {
-			if texts[i] = schemas.Text(v); sections[i].preview {
+			if texts[i] = codec.Text(v); sections[i].preview {
 				texts[i] = preview(texts[i])
 			}
 		}
@@ -141,7 +142,7 @@ func (s *session) fieldValue(name string, bytes int64) (any, error) {
 		return nil, err
 	}
 	head, err := io.ReadAll(io.LimitReader(content, bytes+utf8.UTFMax))
-	text := schemas.Cut(string(head), int(bytes))
+	text := codec.Cut(string(head), int(bytes))
 	if !utf8.ValidString(text) {
 		text = fmt.Sprintf("(%d bytes that are not text)", ref.Size)
 	}
@@ -165,7 +166,7 @@ func paragraphs(texts ...string) string {
 
 // orEmpty stands in for a blank message, which providers refuse.
 func orEmpty(text string) string {
-	if schemas.Blank(text) {
+	if codec.Blank(text) {
 		return "(empty)"
 	}
 	return text

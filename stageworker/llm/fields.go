@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
@@ -28,14 +29,14 @@ func (s *session) contextTools() []ownTool {
 
 // updateContext checks a write as the reducer will, so that a mistake costs an exchange and not a turn.
 func (s *session) updateContext(arguments map[string]any) (*transcript.Outcome, error) {
-	name := schemas.Text(arguments["field"])
+	name := codec.Text(arguments["field"])
 	i := slices.IndexFunc(s.call.Requires, func(q schemas.Requirement) bool { return q.Name == name })
 	if i < 0 {
 		var names []string
 		for _, q := range s.call.Requires {
 			names = append(names, q.Name)
 		}
-		return nil, fmt.Errorf("you may not write %q; your fields are: %s", schemas.Cut(name, 80), strings.Join(names, ", "))
+		return nil, fmt.Errorf("you may not write %q; your fields are: %s", codec.Cut(name, 80), strings.Join(names, ", "))
 	}
 	q := s.call.Requires[i]
 	value, err := typed(&q.Field, arguments["value"])
@@ -49,7 +50,7 @@ func (s *session) updateContext(arguments map[string]any) (*transcript.Outcome, 
 		return nil, fmt.Errorf("field %s is required, and a blank value counts as none", name)
 	}
 	if earlier := s.t.Staged[name]; q.Type.Collects() && earlier != nil {
-		value = schemas.Combine(earlier, value)
+		value = codec.Combine(earlier, value)
 	}
 	if err := s.validateField(&q.Field, value); err != nil {
 		return nil, err
@@ -62,7 +63,7 @@ func typed(f *schemas.Field, value any) (any, error) {
 	text, isText := value.(string)
 	switch _, isList := value.([]any); {
 	case isText && f.Type == schemas.TypeJSON:
-		parsed, _ := schemas.ParseJSON([]byte(text))
+		parsed, _ := codec.ParseJSON([]byte(text))
 		switch parsed.(type) {
 		case []any, map[string]any:
 			value = parsed
@@ -76,7 +77,7 @@ func typed(f *schemas.Field, value any) (any, error) {
 }
 
 func (s *session) guardField(f *schemas.Field, value any) (any, error) {
-	checked := schemas.Text
+	checked := codec.Text
 	switch f.Type {
 	case schemas.TypeEnum, schemas.TypeBool, schemas.TypeInt, schemas.TypeNumber: // a check is about prose
 		checked = nil
@@ -102,7 +103,7 @@ func (s *session) validateField(f *schemas.Field, value any) error {
 		if err != nil {
 			return err
 		}
-		value = schemas.Combine(current, value)
+		value = codec.Combine(current, value)
 	}
 	if fault := compiled.Validate(value); fault != nil {
 		why, err := s.input.Filter("field "+f.Name, fault.Error()) // it may quote what the field holds
@@ -112,21 +113,21 @@ func (s *session) validateField(f *schemas.Field, value any) error {
 }
 
 func (s *session) readContext(arguments map[string]any) (*transcript.Outcome, error) {
-	name := schemas.Text(arguments["field"])
+	name := codec.Text(arguments["field"])
 	held, present := s.call.Context[name]
 	if !present {
 		return nil, fmt.Errorf("field %q has no value; those that have one are: %s",
-			schemas.Cut(name, 80), cmp.Or(strings.Join(slices.Sorted(maps.Keys(s.call.Context)), ", "), "none"))
+			codec.Cut(name, 80), cmp.Or(strings.Join(slices.Sorted(maps.Keys(s.call.Context)), ", "), "none"))
 	}
 	if held.Size() > schemas.MaxValueBytes {
 		return nil, fmt.Errorf("field %s has %d bytes, which is too much to read", name, held.Size())
 	}
 	value, err := s.fieldValue(name, schemas.MaxValueBytes)
 	if err == nil {
-		value, err = s.input.Apply("field "+name, value, func(v any) string { return paragraphs(s.brief.input, schemas.Text(v)) })
+		value, err = s.input.Apply("field "+name, value, func(v any) string { return paragraphs(s.brief.input, codec.Text(v)) })
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &transcript.Outcome{Text: schemas.Text(value)}, nil
+	return &transcript.Outcome{Text: codec.Text(value)}, nil
 }

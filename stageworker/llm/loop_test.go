@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm"
@@ -101,7 +102,7 @@ func TestResultsAreCleanedAndCapped(t *testing.T) {
 			r.wantOutput(r.run("m", "go"), "done")
 			// The second attempt has it from the checkpoint.
 			if got := r.requests(3)[2].Last().Results[0].Text; got != c.want || runs != 1 {
-				t.Errorf("%d runs gave %q", runs, schemas.Cut(got, 200))
+				t.Errorf("%d runs gave %q", runs, codec.Cut(got, 200))
 			}
 		})
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
@@ -24,9 +26,9 @@ func (s *session) planAndExecute(ctx context.Context) (stageworker.Result, error
 		"End the current step, and replace all the steps after it. Use it when the plan no longer fits. With no steps, you go on to the answer.",
 		planProperties, s.replan)}
 	switch s.call.State {
-	case schemas.StatePlan:
+	case spec.StatePlan:
 		return s.plan(ctx)
-	case schemas.StateExecute:
+	case spec.StateExecute:
 		return s.execute(ctx)
 	}
 	s.goal.form, s.goal.noTools = s.form, true
@@ -57,7 +59,7 @@ func (s *session) plan(ctx context.Context) (stageworker.Result, error) {
 	if err != nil {
 		return stageworker.Result{}, err
 	}
-	return s.pass(nil, map[string]any{schemas.FieldPlan: a.data.(map[string]any)["steps"]})
+	return s.pass(nil, map[string]any{spec.FieldPlan: a.data.(map[string]any)["steps"]})
 }
 
 func checkPlan(plan any) error {
@@ -68,20 +70,20 @@ func checkPlan(plan any) error {
 }
 
 func (s *session) execute(ctx context.Context) (stageworker.Result, error) {
-	plan, err := s.call.Field(schemas.FieldPlan)
+	plan, err := s.call.Field(spec.FieldPlan)
 	steps, _ := plan.([]any)
 	if len(steps) == 0 {
 		return stageworker.Result{}, errors.Join(errors.New("there is no step to carry out"), err)
 	}
-	s.goal.reached = func() bool { return s.t.Staged[schemas.FieldPlan] != nil }
-	a, err := s.step(ctx, "Carry out this step and no other, then say what came of it: "+schemas.Text(steps[0]))
+	s.goal.reached = func() bool { return s.t.Staged[spec.FieldPlan] != nil }
+	a, err := s.step(ctx, "Carry out this step and no other, then say what came of it: "+codec.Text(steps[0]))
 	switch {
 	case err != nil:
 		return stageworker.Result{}, err
 	case a == nil:
-		return s.pass(map[string]any{"replanned": true}, map[string]any{schemas.FieldPlan: s.t.Staged[schemas.FieldPlan]})
+		return s.pass(map[string]any{"replanned": true}, map[string]any{spec.FieldPlan: s.t.Staged[spec.FieldPlan]})
 	}
-	return s.pass(nil, map[string]any{schemas.FieldPlan: steps[1:]})
+	return s.pass(nil, map[string]any{spec.FieldPlan: steps[1:]})
 }
 
 func (s *session) replan(arguments map[string]any) (*transcript.Outcome, error) {
@@ -92,5 +94,5 @@ func (s *session) replan(arguments map[string]any) (*transcript.Outcome, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &transcript.Outcome{Text: "The plan is replaced.", Staged: schemas.Fields{schemas.FieldPlan: steps}}, nil
+	return &transcript.Outcome{Text: "The plan is replaced.", Staged: schemas.Fields{spec.FieldPlan: steps}}, nil
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -23,7 +25,7 @@ func (a *Agent) isPreset() bool {
 }
 
 func (s *session) lastLink() *schemas.Blob {
-	if blob, ok := s.call.Context[schemas.FieldTranscript].Blob(); ok {
+	if blob, ok := s.call.Context[spec.FieldTranscript].Blob(); ok {
 		return &blob
 	}
 	return nil
@@ -39,7 +41,7 @@ func (s *session) openStep(ctx context.Context, prompt string) error {
 		var l link
 		data, err := s.call.Load(blob.Value().Content())
 		if err == nil {
-			err = schemas.Unpack([]byte(schemas.Text(data)), &l)
+			err = codec.Unpack([]byte(codec.Text(data)), &l)
 		}
 		if err != nil {
 			return fmt.Errorf("reading the conversation so far: %w", err)
@@ -58,7 +60,7 @@ func (s *session) pass(data, fields map[string]any) (stageworker.Result, error) 
 	if err := s.end(); err != nil {
 		return stageworker.Result{}, err
 	}
-	fields[schemas.FieldTranscript] = schemas.Pack(&link{s.lastLink(), s.journal})
+	fields[spec.FieldTranscript] = codec.Pack(&link{s.lastLink(), s.journal})
 	return stageworker.Result{Data: data, Assign: fields}, nil
 }
 
@@ -70,7 +72,7 @@ func (s *session) finish(ctx context.Context, a *answer, data map[string]any) (s
 	}
 	var declared struct{ Properties map[string]json.RawMessage }
 	_ = json.Unmarshal(s.entry.OutputSchema, &declared) // without a schema there are none
-	fields := map[string]any{schemas.FieldTranscript: nil, schemas.FieldFailure: nil}
+	fields := map[string]any{spec.FieldTranscript: nil, spec.FieldFailure: nil}
 	given, _ := a.data.(map[string]any)
 	for name := range declared.Properties {
 		fields[name] = given[name]

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
@@ -130,7 +131,7 @@ func (r *rig) run(name, input string) *schemas.Run {
 func (r *rig) wantOutput(run *schemas.Run, want string) {
 	r.t.Helper()
 	if run.Status != schemas.StatusCompleted || run.Output == nil || *run.Output != want {
-		r.t.Fatalf("want the output %q, got %s", want, schemas.Cut(schemas.JSON(run), 2000))
+		r.t.Fatalf("want the output %q, got %s", want, codec.Cut(schemas.JSON(run), 2000))
 	}
 }
 
@@ -184,7 +185,7 @@ func wantIn(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if absent, not := strings.CutPrefix(part, "!"); strings.Contains(text, absent) == not {
-			t.Errorf("want %q in %q", part, schemas.Cut(text, 3000))
+			t.Errorf("want %q in %q", part, codec.Cut(text, 3000))
 		}
 	}
 }

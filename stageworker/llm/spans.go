@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -57,7 +58,7 @@ func (a *Agent) agentSpan(ctx context.Context) (context.Context, span) {
 
 func (a *Agent) toolSpan(ctx context.Context, name, callID string) (context.Context, span) {
 	ctx, s := a.startSpan(ctx, trace.SpanKindInternal, "execute_tool", "gen_ai.tool.name", name)
-	s.SetAttributes(attribute.String("gen_ai.tool.call.id", strings.ToValidUTF8(schemas.Cut(callID, 128), "")))
+	s.SetAttributes(attribute.String("gen_ai.tool.call.id", strings.ToValidUTF8(codec.Cut(callID, 128), "")))
 	return ctx, s
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
@@ -35,7 +37,7 @@ func (s *session) supervise(ctx context.Context) (stageworker.Result, error) {
 	if err != nil {
 		return stageworker.Result{}, err
 	}
-	return s.pass(map[string]any{"tasks": tasks}, map[string]any{schemas.FieldFailure: nil})
+	return s.pass(map[string]any{"tasks": tasks}, map[string]any{spec.FieldFailure: nil})
 }
 
 // shortName is what the model calls a sub-agent: a nested entry's own id, unless that is another's name.
@@ -66,7 +68,7 @@ func (s *session) delegateTool() ownTool {
 }
 
 func (s *session) task(arguments map[string]any) (string, error) {
-	return s.output.Filter("a task for "+schemas.Text(arguments["agent"]), schemas.Text(arguments["task"]))
+	return s.output.Filter("a task for "+codec.Text(arguments["agent"]), codec.Text(arguments["task"]))
 }
 
 // handOut picks the open calls that go out next. The items of a fan-out have threads of their own,
@@ -113,12 +115,12 @@ func (s *session) takeResults() error {
 }
 
 func (s *session) results(count int) ([]*transcript.Outcome, error) {
-	if failure, err := s.call.Field(schemas.FieldFailure); !errors.Is(err, stageworker.ErrAbsent) {
-		return []*transcript.Outcome{s.outcome("", errors.New(schemas.Text(failure)))}, err
+	if failure, err := s.call.Field(spec.FieldFailure); !errors.Is(err, stageworker.ErrAbsent) {
+		return []*transcript.Outcome{s.outcome("", errors.New(codec.Text(failure)))}, err
 	}
 	if count == 1 {
 		output, err := s.call.Load(s.call.Scope.Output.Content()) // a machine's result may be a blob
-		return []*transcript.Outcome{s.outcome(schemas.Text(output), nil)}, err
+		return []*transcript.Outcome{s.outcome(codec.Text(output), nil)}, err
 	}
 	data, err := s.call.Load(s.call.Scope.Data)
 	settled, _ := data.([]any)
@@ -132,7 +134,7 @@ func (s *session) results(count int) ([]*transcript.Outcome, error) {
 		if e, failed := result["error"].(map[string]any); failed {
 			failure = fmt.Errorf("%v: %v", e["kind"], e["message"])
 		}
-		outcomes[i] = s.outcome(schemas.Text(result["output"]), failure)
+		outcomes[i] = s.outcome(codec.Text(result["output"]), failure)
 	}
 	return outcomes, err
 }

@@ -10,12 +10,13 @@ import (
 	"testing"
 
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // step is all that a coordinator does for its monitor when a run goes from one call to the next.
 func step(m *Monitor, machine, agent string) func() {
-	record := &schemas.Record{Machine: machine, State: "a", Visit: schemas.Visit{Entered: 1}, Calls: []schemas.Call{{N: 1}}}
+	record := &stored.Record{Machine: machine, State: "a", Visit: stored.Visit{Entered: 1}, Calls: []stored.Call{{N: 1}}}
 	events := []schemas.Event{{Type: schemas.EventWritten, Agent: agent}, {Type: schemas.EventEntered, State: "b", Time: 9}, {Type: schemas.EventDelegate, Agent: agent}}
 	var change observe.Change
 	return func() {
@@ -76,7 +77,7 @@ func TestNamesPastTheLimitAreAddedUp(t *testing.T) {
 func TestCostsAddUpAsDecimals(t *testing.T) {
 	m := New()
 	for _, cost := range []float64{0.1, 0.2} {
-		m.Committed(&observe.Change{Record: &schemas.Record{}, Spent: []observe.Spending{{Agent: "a", Usage: schemas.Usage{Cost: cost}}}})
+		m.Committed(&observe.Change{Record: &stored.Record{}, Spent: []observe.Spending{{Agent: "a", Usage: schemas.Usage{Cost: cost}}}})
 	}
 	if text := scrape(m, new(observe.Survey), nil); !strings.Contains(text, "\nstagebell_cost_total{agent=\"a\"} 0.3\n") {
 		t.Error(text)

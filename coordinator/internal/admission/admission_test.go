@@ -35,7 +35,7 @@ func newGate() *gate {
 
 func starts(root string, depth, n int) (posts []reducer.Post) {
 	for i := range n {
-		parent := &schemas.Parent{Run: root, Root: root, Token: fmt.Sprint("t-", i+1), Depth: depth}
+		parent := &stored.Parent{Run: root, Root: root, Token: fmt.Sprint("t-", i+1), Depth: depth}
 		posts = append(posts, reducer.Post{Run: fmt.Sprint(root, "-", depth, "-", i), Message: reducer.Start{Parent: parent}})
 	}
 	return posts

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
@@ -57,11 +59,11 @@ func check(sources []schemas.Source) (applied []schemas.Applied, values map[stri
 	checked = make(map[string]*machine.Callee, len(sources))
 	for i, source := range sources {
 		if checked[source.Name] != nil {
-			return nil, nil, nil, schemas.Errorf(schemas.CodeInvalid, "%s is defined twice", source.Name)
+			return nil, nil, nil, protocol.Errorf(schemas.CodeInvalid, "%s is defined twice", source.Name)
 		}
 		callee, err := machine.Compile(source)
 		if err != nil {
-			return nil, nil, nil, schemas.Errorf(schemas.CodeInvalid, "%v", err)
+			return nil, nil, nil, protocol.Errorf(schemas.CodeInvalid, "%v", err)
 		}
 		checked[source.Name] = callee
 		applied[i] = schemas.Applied{Name: source.Name, Machine: callee.Machine != nil, Source: hold(values, &source)}
@@ -101,12 +103,12 @@ func (c *Catalog) append(ctx context.Context, changed []schemas.Applied, sources
 	if _, err := c.store.PutValues(ctx, stored.Tree{}, values); err != nil {
 		return err
 	}
-	_, err := store.Append(ctx, c.store.Catalog, kvcontext.Write{Subject: c.ns.Catalog(), Data: schemas.Pack(&e), Compare: true, Last: c.Version()})
+	_, err := store.Append(ctx, c.store.Catalog, kvcontext.Write{Subject: c.ns.Catalog(), Data: codec.Pack(&e), Compare: true, Last: c.Version()})
 	return err
 }
 
 func hold(values map[string][]byte, v any) schemas.Ref {
-	data := schemas.Pack(v)
+	data := codec.Pack(v)
 	sum := sha256.Sum256(data)
 	ref := schemas.Ref{ID: "d" + hex.EncodeToString(sum[:16]), Size: int64(len(data)), Format: schemas.FormatPacked}
 	values[ref.ID] = data

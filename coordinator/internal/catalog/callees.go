@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/machine"
@@ -71,7 +72,7 @@ func (c *Catalog) Unknown(name string, version uint64) error {
 	if nearest := expr.Nearest(name, names); nearest != "" {
 		advice = "did you mean " + nearest + "?"
 	}
-	return schemas.Errorf(schemas.CodeNotFound, "no machine is named %q: %s", name, advice)
+	return protocol.Errorf(schemas.CodeNotFound, "no machine is named %q: %s", name, advice)
 }
 
 // Revision is the number of a record's machine.

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
@@ -76,7 +77,7 @@ func (c *Catalog) refresh(ctx context.Context) error {
 		var e entry
 		var applied []schemas.Applied
 		switch {
-		case schemas.Unpack(m.Data, &e) != nil || e.V < 1: // a stray message is an apply of nothing
+		case codec.Unpack(m.Data, &e) != nil || e.V < 1: // a stray message is an apply of nothing
 		case e.V > schemas.Version:
 			err = fmt.Errorf("%w: it has version %d: use a newer stagebell", kvcontext.ErrIncompatible, e.V)
 		default:

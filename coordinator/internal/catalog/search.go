@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -56,7 +58,7 @@ func (c *Catalog) IndexedFields(ctx context.Context, of, name string) (fields []
 	if of != "" {
 		subject = of + " has no"
 	}
-	return nil, schemas.Errorf(schemas.CodeInvalid, "%s indexed field %q: %s", subject, schemas.Cut(name, schemas.MaxNameLength), advice)
+	return nil, protocol.Errorf(schemas.CodeInvalid, "%s indexed field %q: %s", subject, codec.Cut(name, schemas.MaxNameLength), advice)
 }
 
 // MemoryNamespaces returns those that any agent has had, or would have by default.

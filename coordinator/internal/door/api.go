@@ -15,7 +15,9 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator/internal/service"
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -70,17 +72,17 @@ func decode(what string, data []byte, request any) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
 	}
-	if err := schemas.DecodeJSON(data, request); err != nil {
-		return schemas.Errorf(schemas.CodeInvalid, "%s cannot be read: %v", what, err)
+	if err := codec.DecodeJSON(data, request); err != nil {
+		return protocol.Errorf(schemas.CodeInvalid, "%s cannot be read: %v", what, err)
 	}
 	return nil
 }
 
 func (d *Door) put(msg *nats.Msg, who service.Principal) (func(context.Context) ([]byte, error), error) {
-	var request schemas.PartRequest
+	var request protocol.PartRequest
 	return func(ctx context.Context) ([]byte, error) {
 		return []byte("{}"), d.Service.Put(ctx, who, &request, msg.Data)
-	}, decode("the header "+schemas.PartHeader, []byte(cmp.Or(msg.Header.Get(schemas.PartHeader), "missing")), &request)
+	}, decode("the header "+protocol.PartHeader, []byte(cmp.Or(msg.Header.Get(protocol.PartHeader), "missing")), &request)
 }
 
 // ServeQueries offers what any coordinator can answer, whenever open allows, until the tasks end.
@@ -180,7 +182,7 @@ func contained(ctx context.Context, work func(context.Context) ([]byte, error)) 
 
 func (d *Door) reply(to string, data []byte, err error) {
 	if err == nil && len(data) > schemas.MaxMessageBytes {
-		err = schemas.Errorf(schemas.CodeRefused, "the reply is larger than the limit of %d KiB", schemas.MaxMessageBytes>>10)
+		err = protocol.Errorf(schemas.CodeRefused, "the reply is larger than the limit of %d KiB", schemas.MaxMessageBytes>>10)
 	}
 	if err == nil {
 		bus.Reply(d.Conn, to, nil, data)
@@ -189,5 +191,5 @@ func (d *Door) reply(to string, data []byte, err error) {
 	failure := service.Explain(err)
 	d.Refused(failure.Code)
 	code := []string{string(failure.Code)}
-	bus.Reply(d.Conn, to, nats.Header{schemas.CodeHeader: code, "Nats-Service-Error": code}, []byte(schemas.JSON(failure)))
+	bus.Reply(d.Conn, to, nats.Header{protocol.CodeHeader: code, "Nats-Service-Error": code}, []byte(schemas.JSON(failure)))
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator/internal/service"
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // excuse is why nobody can lead, and the subscriptions that say so.
@@ -39,7 +39,7 @@ func (d *Door) serveExcuse(e *excuse) (err error) {
 			serve(subject, func(msg *nats.Msg) { d.reply(msg.Reply, nil, e.cause) })
 		}
 	}
-	stalled := schemas.Pack(new(service.Stalled(e.cause)))
+	stalled := codec.Pack(new(service.Stalled(e.cause)))
 	serve(d.Namespace.Write("*", "*"), func(msg *nats.Msg) { bus.Reply(d.Conn, msg.Reply, nil, stalled) })
 	serve(d.Namespace.Worker("*"), func(msg *nats.Msg) { d.turnAway(msg, e.cause) })
 	return err

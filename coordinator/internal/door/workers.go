@@ -9,6 +9,9 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator/internal/service"
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -31,7 +34,7 @@ func (d *Door) hear(msg *nats.Msg) (agent string) {
 	const maxHello = 1 << 10
 	var hello schemas.Hello
 	agent = subjects.Name(subjects.Split(msg.Subject)[1])
-	if len(msg.Data) > maxHello || json.Unmarshal(msg.Data, &hello) != nil || schemas.CheckCallee("agent", agent) != nil {
+	if len(msg.Data) > maxHello || json.Unmarshal(msg.Data, &hello) != nil || naming.CheckCallee("agent", agent) != nil {
 		return ""
 	}
 	d.Service.Roster.Note(agent, hello)
@@ -67,25 +70,25 @@ func (d *Door) turnAway(hello *nats.Msg, cause error) {
 	bus.Reply(d.Conn, hello.Reply, nil, []byte(schemas.JSON(map[string]any{"v": schemas.Version, "refused": cause.Error()})))
 }
 
-var packedDone = schemas.Pack(&schemas.Reply{Verdict: schemas.VerdictDone})
+var packedDone = codec.Pack(&protocol.Reply{Verdict: protocol.VerdictDone})
 
 func (d *Door) write(l *service.Leader, msg *nats.Msg) {
 	if !l.Term.Seated() {
 		return
 	}
 	w, err := readWrite(msg)
-	answer := func(reply schemas.Reply, refusal error) {
+	answer := func(reply protocol.Reply, refusal error) {
 		switch {
 		case refusal != nil:
 			d.refuse(l, msg, w.Run, refusal)
-		case reply.Verdict == schemas.VerdictDone:
+		case reply.Verdict == protocol.VerdictDone:
 			bus.Reply(d.Conn, msg.Reply, nil, packedDone)
 		default:
-			bus.Reply(d.Conn, msg.Reply, nil, schemas.Pack(&reply))
+			bus.Reply(d.Conn, msg.Reply, nil, codec.Pack(&reply))
 		}
 	}
 	if err != nil {
-		answer(schemas.Reply{}, err)
+		answer(protocol.Reply{}, err)
 	} else {
 		d.Service.Write(l, w, answer)
 	}
@@ -94,11 +97,11 @@ func (d *Door) write(l *service.Leader, msg *nats.Msg) {
 func readWrite(msg *nats.Msg) (*service.Write, error) {
 	tokens := subjects.Split(msg.Subject)
 	w := &service.Write{Agent: subjects.Name(tokens[1]), Size: len(msg.Data)}
-	if err := schemas.CheckName("run id", tokens[2]); err != nil {
+	if err := naming.Check("run id", tokens[2]); err != nil {
 		return w, err
 	}
 	w.Run = tokens[2]
-	if err := schemas.Unpack(msg.Data, &w.Write); err != nil {
+	if err := codec.Unpack(msg.Data, &w.Write); err != nil {
 		return w, fmt.Errorf("the write cannot be read: %w", err)
 	}
 	return w, w.Check()
@@ -114,6 +117,6 @@ func (d *Door) refuse(l *service.Leader, msg *nats.Msg, run string, cause error)
 		defer ticket.Release()
 		refusal := schemas.Refusal{Time: d.Service.Clock.Now(), Subject: msg.Subject, Run: run, Body: msg.Data}
 		_ = d.Service.Refusals.Keep(l.Term.Group, refusal, cause, "", false) // it fails only when the term ends
-		bus.Reply(d.Conn, msg.Reply, nil, schemas.Pack(new(service.Invalid(cause))))
+		bus.Reply(d.Conn, msg.Reply, nil, codec.Pack(new(service.Invalid(cause))))
 	})
 }

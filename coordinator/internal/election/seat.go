@@ -9,6 +9,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -22,7 +24,7 @@ type seat struct {
 	V      int    `json:"v"`
 	Holder string `json:"holder"` // empty once it has resigned
 	// Watched is the revision up to which the watch has been dealt with. The next leader goes on from it.
-	Watched schemas.Place `json:"watched"`
+	Watched stored.Place `json:"watched"`
 	// Restoring keeps every coordinator from leading, for however long.
 	Restoring bool `json:"restoring,omitempty"`
 	revision  uint64
@@ -32,7 +34,7 @@ func (e *Election) read(ctx context.Context) (s seat, err error) {
 	ctx, cancel := context.WithTimeout(ctx, renewEvery)
 	defer cancel()
 	value, revision, err := e.store.GetMeta(ctx, seatKey)
-	if json.Unmarshal(value, &s) != nil || schemas.CheckName("holder", s.Holder) != nil {
+	if json.Unmarshal(value, &s) != nil || naming.Check("holder", s.Holder) != nil {
 		s.Holder = "" // a seat that nobody can be asked about is free
 	}
 	s.revision = revision
@@ -52,9 +54,9 @@ func (e *Election) write(ctx context.Context, s *seat) error {
 
 // Suspend keeps every coordinator from leading, if a check passes before and another after the leader has
 // stopped. It holds, whatever happens, until resume is given the place from which the watch is to go on.
-func (e *Election) Suspend(ctx context.Context, before, after func(context.Context) error) (resume func(schemas.Place) error, err error) {
+func (e *Election) Suspend(ctx context.Context, before, after func(context.Context) error) (resume func(stored.Place) error, err error) {
 	var s seat
-	resume = func(watched schemas.Place) error {
+	resume = func(watched stored.Place) error {
 		s.Holder, s.Restoring, s.Watched = "", false, watched
 		return e.write(context.WithoutCancel(ctx), &s)
 	}

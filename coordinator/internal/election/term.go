@@ -9,9 +9,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // Term is one spell of a coordinator's lead. All that a leader knows is rebuilt from the records when a term
@@ -21,7 +21,7 @@ type Term struct {
 	// ID marks the revisions that the term commits.
 	ID string
 	// Watched is where the last leader's watch left off.
-	Watched schemas.Place
+	Watched stored.Place
 
 	election *Election
 	renewed  atomic.Pointer[time.Time]
@@ -31,7 +31,7 @@ type Term struct {
 // Progress is what a term leaves to the next.
 type Progress interface {
 	// Watched returns how far the watch has been dealt with.
-	Watched() schemas.Place
+	Watched() stored.Place
 	// Finish is called before the leader resigns, to leave less to do again.
 	Finish(context.Context)
 }

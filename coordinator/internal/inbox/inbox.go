@@ -14,6 +14,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/refusals"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -39,7 +40,7 @@ type Parts struct {
 	Refusals  *refusals.Refusals
 	Send      engine.Send
 	// Record is as in [engine.Engine].
-	Record func(run string) (*schemas.Record, error)
+	Record func(run string) (*stored.Record, error)
 }
 
 // Inbox is one term's. It is safe for concurrent use.
@@ -96,7 +97,7 @@ func (in *Inbox) Run() {
 }
 
 func (in *Inbox) read(msg *kvcontext.Message) *message {
-	return read(msg, schemas.Place{Stream: in.created, Seq: msg.Seq}, in.parts.Clock.Stamp(msg.Time))
+	return read(msg, stored.Place{Stream: in.created, Seq: msg.Seq}, in.parts.Clock.Stamp(msg.Time))
 }
 
 func (in *Inbox) take(m *message) {

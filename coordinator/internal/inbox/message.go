@@ -6,7 +6,11 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -17,7 +21,7 @@ type message struct {
 	reducer.Message
 	err    error
 	about  schemas.Refusal
-	place  schemas.Place
+	place  stored.Place
 	weight int64
 	shared bool // it holds that weight of its machine's share
 }
@@ -26,11 +30,11 @@ type message struct {
 func (m *message) named() bool { return m.about.Run != generatedID(m.place) }
 
 // generatedID names a run by the place of its start, so that taking the start twice makes one run.
-func generatedID(place schemas.Place) string {
+func generatedID(place stored.Place) string {
 	return strconv.FormatInt(int64(place.Stream), 36) + "-" + strconv.FormatUint(place.Seq, 10)
 }
 
-func read(msg *kvcontext.Message, place schemas.Place, stamp schemas.Time) *message {
+func read(msg *kvcontext.Message, place stored.Place, stamp schemas.Time) *message {
 	m := &message{about: schemas.Refusal{Time: stamp, Subject: msg.Subject, Body: msg.Data}, place: place, weight: startWeight}
 	m.Message, m.err = Parse(msg, place, stamp, &m.about)
 	if _, isAnswer := m.Message.(reducer.Answer); isAnswer && m.err == nil {
@@ -42,31 +46,31 @@ func read(msg *kvcontext.Message, place schemas.Place, stamp schemas.Time) *mess
 
 // Parse turns a message into one for the reducer. It notes in about the run and machine that the
 // message names, as far as they are sound.
-func Parse(msg *kvcontext.Message, place schemas.Place, stamp schemas.Time, about *schemas.Refusal) (reducer.Message, error) {
+func Parse(msg *kvcontext.Message, place stored.Place, stamp schemas.Time, about *schemas.Refusal) (reducer.Message, error) {
 	tokens := subjects.Split(msg.Subject)
 	kind, name, rest := tokens[0], tokens[1], tokens[2:]
 	if len(rest) > 1 || kind == subjects.KindStart && len(rest) > 0 {
 		return nil, errors.New("the subject has too many tokens (write a dot in a name as =)")
 	}
 	if kind == subjects.KindAnswer {
-		if err := schemas.CheckName("run id", name); err != nil {
+		if err := naming.Check("run id", name); err != nil {
 			return nil, err
 		}
 		about.Run = name
 		return readAnswer(msg, rest, place, stamp)
 	}
-	if err := schemas.CheckCallee("machine", subjects.Name(name)); err != nil {
+	if err := naming.CheckCallee("machine", subjects.Name(name)); err != nil {
 		return nil, err
 	}
 	about.Machine = subjects.Name(name)
-	var request schemas.StartRequest
+	var request protocol.StartRequest
 	if kind == subjects.KindInput {
 		request.Input = string(msg.Data)
 		if len(rest) > 0 {
 			request.ID = rest[0]
 		}
 	} else if len(msg.Data) > 0 {
-		if err := schemas.DecodeJSON(msg.Data, &request); err != nil {
+		if err := codec.DecodeJSON(msg.Data, &request); err != nil {
 			return nil, fmt.Errorf(`the body must be JSON with any of "id", "input", "context" and "thread": %w`, err)
 		}
 	}
@@ -82,18 +86,18 @@ func Parse(msg *kvcontext.Message, place schemas.Place, stamp schemas.Time, abou
 	return start, err
 }
 
-func readAnswer(msg *kvcontext.Message, field []string, place schemas.Place, stamp schemas.Time) (reducer.Message, error) {
+func readAnswer(msg *kvcontext.Message, field []string, place stored.Place, stamp schemas.Time) (reducer.Message, error) {
 	answer := reducer.Answer{Stamp: stamp, Place: place}
-	var given schemas.Given
+	var given protocol.Given
 	var err error
 	if len(field) > 0 {
 		given.Text = map[string]string{field[0]: string(msg.Data)}
-	} else if err = schemas.DecodeJSON(msg.Data, &given.Context); err != nil {
+	} else if err = codec.DecodeJSON(msg.Data, &given.Context); err != nil {
 		return nil, fmt.Errorf(`the body must be JSON such as {"field": "value"}, or the subject must end in the field: %w`, err)
 	}
-	if visit := msg.Header.Get(schemas.VisitHeader); visit != "" {
+	if visit := msg.Header.Get(protocol.VisitHeader); visit != "" {
 		if answer.Visit, err = strconv.Atoi(visit); err != nil || answer.Visit < 1 {
-			return nil, fmt.Errorf("the header %s must be a number from 1, not %q", schemas.VisitHeader, schemas.Cut(visit, 40))
+			return nil, fmt.Errorf("the header %s must be a number from 1, not %q", protocol.VisitHeader, codec.Cut(visit, 40))
 		}
 	}
 	answer.Fields, err = reducer.Offers(given)

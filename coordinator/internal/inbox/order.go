@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -88,7 +89,7 @@ func (in *Inbox) knownAncestors(run string, last uint64) (ancestors []string, kn
 func (in *Inbox) ancestors(ctx context.Context, run string, last uint64) ([]string, error) {
 	ancestors, known := in.knownAncestors(run, last)
 	for !known && len(ancestors) <= schemas.MaxNesting {
-		var record *schemas.Record
+		var record *stored.Record
 		err := in.parts.Tasks.Persist(ctx, "reading a run", func() (err error) {
 			record, err = in.parts.Record(run)
 			return err

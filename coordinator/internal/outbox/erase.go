@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -45,7 +46,7 @@ func Erase(ctx context.Context, s *store.Store, since schemas.Time, through uint
 	return group.Wait()
 }
 
-func placeOf(m *kvcontext.Message) (place schemas.Place) {
+func placeOf(m *kvcontext.Message) (place stored.Place) {
 	_ = json.Unmarshal([]byte(m.Header.Get(placeHeader)), &place) // most have none
 	return place
 }

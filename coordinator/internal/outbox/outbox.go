@@ -51,7 +51,7 @@ type Outbox struct {
 	store *store.Store
 	live  Live
 	// after is the last revision whose events earlier leaders stored.
-	after   schemas.Place
+	after   stored.Place
 	watched func() uint64
 	more    chan struct{}
 
@@ -71,7 +71,7 @@ func New(tasks *task.Group, s *store.Store, live Live) *Outbox {
 }
 
 // Start goes on from a place in the bucket. Watched says how far the watch has come.
-func (o *Outbox) Start(after schemas.Place, watched func() uint64) error {
+func (o *Outbox) Start(after stored.Place, watched func() uint64) error {
 	last, err := o.store.Outbox.Get(o.tasks, kvcontext.Query{LastFor: o.live.Namespace.Outbox("*", "*")})
 	if err != nil {
 		return err
@@ -189,7 +189,7 @@ func (o *Outbox) storeRound(ctx context.Context, round []revision) (err error) {
 		return nil
 	}
 	last := writes[len(writes)-1]
-	last.Header = nats.Header{placeHeader: {schemas.JSON(schemas.Place{Stream: o.after.Stream, Seq: round[len(round)-1].seq})}}
+	last.Header = nats.Header{placeHeader: {schemas.JSON(stored.Place{Stream: o.after.Stream, Seq: round[len(round)-1].seq})}}
 	ctx = context.WithoutCancel(ctx) // the end of the term must not leave it unknown whether they were stored
 	// The last one vouches for the others, so it is stored only if they are.
 	if err = store.AppendAll(ctx, o.store.Outbox, writes[:len(writes)-1]); err == nil {

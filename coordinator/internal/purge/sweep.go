@@ -29,9 +29,9 @@ func (p *Purges) sweep(ctx context.Context) error {
 			return err
 		}
 		state, err := s.Values.State(ctx)
-		var place schemas.Place
+		var place stored.Place
 		if json.Unmarshal(value, &place) != nil || place.Stream != state.Created {
-			place = schemas.Place{Stream: state.Created}
+			place = stored.Place{Stream: state.Created}
 		}
 		if err != nil || state.Messages == 0 || place.Seq >= state.Last {
 			return err

@@ -17,8 +17,10 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/clock"
 	"github.com/stagebell/stagebell/coordinator/internal/live"
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
@@ -71,10 +73,10 @@ func New(parts Parts) *Queues {
 }
 
 // Welcome makes an agent's consumer, so that a worker needs no right to JetStream beyond pulling from its own.
-func (q *Queues) Welcome(agent string) (*schemas.Welcome, error) {
+func (q *Queues) Welcome(agent string) (*protocol.Welcome, error) {
 	since, err := q.open(agent)
 	p := &q.parts
-	return &schemas.Welcome{V: schemas.Version, LeaseMS: int(p.Lease.Milliseconds()), Since: since, Now: p.Clock.Now(), Domain: p.Store.Domain}, err
+	return &protocol.Welcome{V: schemas.Version, LeaseMS: int(p.Lease.Milliseconds()), Since: since, Now: p.Clock.Now(), Domain: p.Store.Domain}, err
 }
 
 // FollowLimits makes changed limits hold at once. Failing that, they do from the next hello.
@@ -128,11 +130,11 @@ func (q *Queues) Send(tree stored.Tree, summons []reducer.Summon) (resent []kvco
 		}
 		limit, err := p.Catalog.Limits(p.Tasks, s.Agent)
 		s.Ask = limit.Interval > 0 || err != nil
-		subject, data := p.Namespace.Summon(s.Agent, s.Run, s.Token), schemas.Pack(s.Summon)
+		subject, data := p.Namespace.Summon(s.Agent, s.Run, s.Token), codec.Pack(s.Summon)
 		switch {
 		case len(data) > schemas.MaxMessageBytes:
 			message := fmt.Sprintf("the summon for %s is larger than the limit of %d KiB: it has too many fields", s.Agent, schemas.MaxMessageBytes>>10)
-			failure := &schemas.Write{Token: s.Token, Error: &schemas.Error{Message: message, Final: true}}
+			failure := &protocol.Write{Token: s.Token, Error: &schemas.Error{Message: message, Final: true}}
 			p.Fail(s.Run, engine.Input{Message: reducer.Write{Agent: s.Agent, Write: failure}})
 		case s.Resent: // it is stored only if the first is gone
 			resent = append(resent, kvcontext.Write{Subject: subject, Data: data, Compare: true})

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -58,7 +60,7 @@ func (q *Queues) Survey(ctx context.Context) (queues []observe.Queue, err error)
 	if err != nil {
 		return nil, err
 	}
-	if first != nil && schemas.CheckCallee("agent", first.Agent) == nil {
+	if first != nil && naming.CheckCallee("agent", first.Agent) == nil {
 		agents = append(agents, first.Agent)
 	}
 	slices.Sort(agents)
@@ -156,7 +158,7 @@ func (q *Queues) nextSummon(ctx context.Context, filter string, from uint64) (_ 
 		return nil, 0, err
 	}
 	s := new(schemas.Summon)
-	if schemas.Unpack(m.Data, s) != nil { // another program's, whose age nobody knows
+	if codec.Unpack(m.Data, s) != nil { // another program's, whose age nobody knows
 		s = &schemas.Summon{Time: q.parts.Clock.Now()}
 	}
 	return s, m.Seq, nil

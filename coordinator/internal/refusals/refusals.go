@@ -8,7 +8,9 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -30,7 +32,7 @@ type Refusals struct {
 // that is taken twice from being kept twice.
 func (rs *Refusals) Keep(tasks *task.Group, r schemas.Refusal, cause error, id string, inHistory bool) error {
 	r.V, r.Body = schemas.Version, r.Body[:min(len(r.Body), maxBody)]
-	r.Reason = strings.ToValidUTF8(schemas.Cut(cause.Error(), schemas.MaxErrorBytes), "\uFFFD")
+	r.Reason = strings.ToValidUTF8(codec.Cut(cause.Error(), schemas.MaxErrorBytes), "\uFFFD")
 	err := tasks.Persist(tasks, "keeping a refused message", func() error {
 		_, err := store.Append(tasks, rs.Stream, kvcontext.Write{Subject: rs.Namespace.Refused(), Data: []byte(schemas.JSON(&r)), ID: id})
 		if errors.Is(err, kvcontext.ErrNoStream) {
@@ -63,7 +65,7 @@ func (rs *Refusals) List(ctx context.Context, from uint64, take func(r schemas.R
 
 // ByRun knows where the refusals for each run are. The zero value knows of none.
 type ByRun struct {
-	read schemas.Place
+	read stored.Place
 	runs map[string][]kept
 	size int
 }
@@ -80,7 +82,7 @@ func (rs *Refusals) Read(ctx context.Context, by *ByRun) error {
 		return err
 	}
 	if by.read.Stream != state.Created || uint64(by.size) > 2*state.Messages+1000 { // most have been dropped from the stream
-		*by = ByRun{read: schemas.Place{Stream: state.Created}, runs: map[string][]kept{}}
+		*by = ByRun{read: stored.Place{Stream: state.Created}, runs: map[string][]kept{}}
 	}
 	if state.Messages == 0 || by.read.Seq >= state.Last {
 		return nil

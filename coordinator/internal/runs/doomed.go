@@ -25,7 +25,7 @@ func (a *actor) doomed(inputs []engine.Input) (bool, error) {
 }
 
 // caller returns the call that the run answers or is about to, and a revision in which that was under way.
-func (a *actor) caller(inputs []engine.Input) (_ *schemas.Parent, life string, seq uint64) {
+func (a *actor) caller(inputs []engine.Input) (_ *stored.Parent, life string, seq uint64) {
 	if r := a.run.Record; r != nil && r.Ending == "" {
 		return r.Parent, r.Life, a.seq
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/stored"
 )
 
 // load finds the run's record by the cheapest way, or with reload, by the surest. It reports whether the server has
@@ -74,8 +74,8 @@ func (a *actor) guess(known live.Known, mail []Mail) (_ store.Revision, found bo
 	if purge, _ := mail[0].Message.(reducer.Purge); !purge.Expired || row.Expires == 0 || row.Expires > p.Clock.Now() {
 		return store.Revision{}, false, nil
 	}
-	record := &schemas.Record{
-		V: schemas.StoreFormat, ID: id, Machine: row.Machine, Life: row.Life, Catalog: row.Catalog, Status: row.Status,
+	record := &stored.Record{
+		V: stored.Format, ID: id, Machine: row.Machine, Life: row.Life, Catalog: row.Catalog, Status: row.Status,
 		Started: row.Started, Updated: row.Updated,
 	}
 	if row.Seq < p.Log.First() {

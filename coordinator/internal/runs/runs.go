@@ -17,7 +17,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/internal/store"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/stored"
 )
 
 // Parts is what runs are moved with.
@@ -66,12 +66,12 @@ type Runs struct {
 	actors map[string]*actor
 	cached list.List // of actors with no mail, oldest first
 	bytes  int
-	ends   map[string][]chan *schemas.Record
+	ends   map[string][]chan *stored.Record
 }
 
 // New returns a term's runs.
 func New(parts Parts) *Runs {
-	return &Runs{parts: parts, actors: map[string]*actor{}, ends: map[string][]chan *schemas.Record{}}
+	return &Runs{parts: parts, actors: map[string]*actor{}, ends: map[string][]chan *stored.Record{}}
 }
 
 // Post hands a run some mail, which it takes in order. It never blocks: admission bounds what is posted.
@@ -171,15 +171,15 @@ func (r *Runs) Minds(run string) bool {
 
 // End gives a run's record after its next step that leaves it ended, unless stop is called first.
 // Nobody changes that record.
-func (r *Runs) End(run string) (_ <-chan *schemas.Record, stop func()) {
-	end := make(chan *schemas.Record, 1)
+func (r *Runs) End(run string) (_ <-chan *stored.Record, stop func()) {
+	end := make(chan *stored.Record, 1)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.ends[run] = append(r.ends[run], end)
 	return end, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if rest := slices.DeleteFunc(r.ends[run], func(c chan *schemas.Record) bool { return c == end }); len(rest) > 0 {
+		if rest := slices.DeleteFunc(r.ends[run], func(c chan *stored.Record) bool { return c == end }); len(rest) > 0 {
 			r.ends[run] = rest
 		} else {
 			delete(r.ends, run)
@@ -187,7 +187,7 @@ func (r *Runs) End(run string) (_ <-chan *schemas.Record, stop func()) {
 	}
 }
 
-func (r *Runs) tellEnd(record *schemas.Record) (told bool) {
+func (r *Runs) tellEnd(record *stored.Record) (told bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ends := r.ends[record.ID]

@@ -10,6 +10,8 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/runs"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -78,16 +80,16 @@ func sizeOf(fields map[string]reducer.Offer) (size int) {
 }
 
 // Start starts a run, or finds it if the request is a repeat. Unless it is to wait, the run has only its summary.
-func (s *Service) Start(ctx context.Context, who Principal, request *schemas.StartRequest) (*schemas.Run, error) {
+func (s *Service) Start(ctx context.Context, who Principal, request *protocol.StartRequest) (*schemas.Run, error) {
 	start, err := reducer.StartOf(request)
 	l, errLeader := s.Leader()
 	if err = cmp.Or(invalid(err), errLeader); err != nil {
 		return nil, err
 	}
 	start.Submitter = who.Submitter
-	wait := schemas.RunRequest{Run: request.ID, WaitMS: request.WaitMS, Until: request.Until}
+	wait := protocol.RunRequest{Run: request.ID, WaitMS: request.WaitMS, Until: request.Until}
 	size := len(request.Input) + sizeOf(start.Fields)
-	*request = schemas.StartRequest{} // a long wait must not hold on to the values
+	*request = protocol.StartRequest{} // a long wait must not hold on to the values
 	begin := func() (schemas.Summary, error) {
 		defer func() { start = reducer.Start{} }()
 		return s.send(ctx, who, wait.Run, start, size)
@@ -100,11 +102,11 @@ func (s *Service) Start(ctx context.Context, who Principal, request *schemas.Sta
 }
 
 // Answer gives fields to a run, or to the descendant that asks for them, and returns the one that took them.
-func (s *Service) Answer(ctx context.Context, who Principal, request *schemas.AnswerRequest) (schemas.Summary, error) {
+func (s *Service) Answer(ctx context.Context, who Principal, request *protocol.AnswerRequest) (schemas.Summary, error) {
 	fields, err := reducer.Offers(request.Given)
 	id := cmp.Or(request.Request, rand.Text()) // by which a descendant knows it
 	l, errLeader := s.Leader()
-	if err = cmp.Or(invalid(errors.Join(err, schemas.CheckName("request id", id))), checkRun(request.Run), errLeader); err != nil {
+	if err = cmp.Or(invalid(errors.Join(err, naming.Check("request id", id))), checkRun(request.Run), errLeader); err != nil {
 		return schemas.Summary{}, err
 	}
 	stamp := s.Clock.Now().Add(-time.Duration(max(request.AgeMS, 0)) * time.Millisecond)
@@ -122,6 +124,6 @@ func (s *Service) Answer(ctx context.Context, who Principal, request *schemas.An
 }
 
 // Cancel returns once the cancellation is on disk.
-func (s *Service) Cancel(ctx context.Context, who Principal, request *schemas.RunRequest) (schemas.Summary, error) {
+func (s *Service) Cancel(ctx context.Context, who Principal, request *protocol.RunRequest) (schemas.Summary, error) {
 	return s.send(ctx, who, request.Run, reducer.Cancel{}, 0)
 }

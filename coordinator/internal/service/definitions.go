@@ -7,12 +7,14 @@ import (
 	"fmt"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Apply makes definitions the newest of their names, all or nothing.
-func (s *Service) Apply(ctx context.Context, _ Principal, request *schemas.ApplyRequest) ([]schemas.Applied, error) {
+func (s *Service) Apply(ctx context.Context, _ Principal, request *protocol.ApplyRequest) ([]schemas.Applied, error) {
 	l, err := s.Leader()
 	if err != nil {
 		return nil, err
@@ -28,7 +30,7 @@ func (s *Service) Apply(ctx context.Context, _ Principal, request *schemas.Apply
 			return nil, err
 		}
 		if err == nil {
-			err = schemas.Unpack(data, &request.Sources)
+			err = codec.Unpack(data, &request.Sources)
 		}
 		if err != nil {
 			return nil, invalid(fmt.Errorf("the definitions cannot be read: %w", err))
@@ -39,7 +41,7 @@ func (s *Service) Apply(ctx context.Context, _ Principal, request *schemas.Apply
 }
 
 // Definitions returns a page of the definitions at a version, or one of them.
-func (s *Service) Definitions(ctx context.Context, _ Principal, request *schemas.DefinitionsRequest) (*schemas.Page[schemas.Applied], error) {
+func (s *Service) Definitions(ctx context.Context, _ Principal, request *protocol.DefinitionsRequest) (*schemas.Page[schemas.Applied], error) {
 	if err := s.Catalog.Refresh(ctx); err != nil {
 		return nil, err
 	}

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/index"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -25,7 +27,7 @@ func (s *Service) query(ctx context.Context, filter schemas.Filter) (q index.Que
 	known := filter.Status == "" || filter.Status == schemas.StatusRunning || filter.Status == schemas.StatusWaiting
 	switch {
 	case !known && !filter.Status.Ended():
-		return q, invalid(fmt.Errorf("there is no status %q: use running, waiting, completed, failed or cancelled", schemas.Cut(string(filter.Status), 40)))
+		return q, invalid(fmt.Errorf("there is no status %q: use running, waiting, completed, failed or cancelled", codec.Cut(string(filter.Status), 40)))
 	case filter.Since != 0 && filter.Until != 0 && filter.Until <= filter.Since:
 		return q, invalid(errors.New("until must be later than since"))
 	case len(filter.Search) > schemas.MaxIndexedBytes:
@@ -63,7 +65,7 @@ func (s *Service) readings(ctx context.Context, machine, name, text string) (val
 			err = fmt.Errorf("the value for %s is blank", name)
 		}
 		if misfit = cmp.Or(misfit, err); err == nil {
-			values = append(values, reducer.Clip(schemas.Text(plain)))
+			values = append(values, reducer.Clip(codec.Text(plain)))
 		}
 	}
 	if values == nil {
@@ -73,7 +75,7 @@ func (s *Service) readings(ctx context.Context, machine, name, text string) (val
 }
 
 // List returns a page of runs.
-func (s *Service) List(ctx context.Context, _ Principal, request *schemas.ListRequest) (*schemas.Page[schemas.Summary], error) {
+func (s *Service) List(ctx context.Context, _ Principal, request *protocol.ListRequest) (*schemas.Page[schemas.Summary], error) {
 	var after *schemas.Summary
 	if request.Cursor != "" {
 		after = new(schemas.Summary)
@@ -137,13 +139,13 @@ func (s *Service) openFields(ctx context.Context, row *index.Run) ([]schemas.Wai
 		return nil, nil
 	}
 	for i := range waits {
-		waits[i].Label = schemas.Cut(waits[i].Label, labelBytes)
+		waits[i].Label = codec.Cut(waits[i].Label, labelBytes)
 	}
 	return slices.DeleteFunc(waits, func(w schemas.Waiting) bool { return w.From == schemas.FromAgent }), err
 }
 
 // Census counts the runs of a listing by machine, state and status.
-func (s *Service) Census(ctx context.Context, _ Principal, request *schemas.ListRequest) (*schemas.Page[schemas.Count], error) {
+func (s *Service) Census(ctx context.Context, _ Principal, request *protocol.ListRequest) (*schemas.Page[schemas.Count], error) {
 	q, err := s.query(ctx, request.Filter)
 	if err != nil {
 		return nil, err
@@ -155,7 +157,7 @@ func (s *Service) Census(ctx context.Context, _ Principal, request *schemas.List
 }
 
 // Usage adds up what some runs have used.
-func (s *Service) Usage(ctx context.Context, _ Principal, request *schemas.UsageRequest) (_ *schemas.Page[schemas.Total], err error) {
+func (s *Service) Usage(ctx context.Context, _ Principal, request *protocol.UsageRequest) (_ *schemas.Page[schemas.Total], err error) {
 	zone := time.FixedZone("", request.OffsetSeconds)
 	switch by := request.By; {
 	case by == "":

@@ -10,16 +10,18 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/coordinator/internal/runs"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/index"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Retry takes a failed run on from where it failed.
-func (s *Service) Retry(ctx context.Context, who Principal, request *schemas.RetryRequest) (schemas.Summary, error) {
+func (s *Service) Retry(ctx context.Context, who Principal, request *protocol.RetryRequest) (schemas.Summary, error) {
 	fields, err := reducer.Offers(request.Given)
 	if err != nil {
 		return schemas.Summary{}, invalid(err)
@@ -28,7 +30,7 @@ func (s *Service) Retry(ctx context.Context, who Principal, request *schemas.Ret
 }
 
 // Fork makes a new run from the last time that another parked in a state.
-func (s *Service) Fork(ctx context.Context, who Principal, request *schemas.ForkRequest) (schemas.Summary, error) {
+func (s *Service) Fork(ctx context.Context, who Principal, request *protocol.ForkRequest) (schemas.Summary, error) {
 	fields, err := reducer.Offers(request.Given)
 	if err = cmp.Or(invalid(err), checkRun(request.ID)); err != nil {
 		return schemas.Summary{}, err
@@ -44,7 +46,7 @@ func (s *Service) Fork(ctx context.Context, who Principal, request *schemas.Fork
 }
 
 // lastPark returns the first revision of a run's last visit to a state that it parked in.
-func (s *Service) lastPark(ctx context.Context, who Principal, run, state string) (park *schemas.Record, err error) {
+func (s *Service) lastPark(ctx context.Context, who Principal, run, state string) (park *stored.Record, err error) {
 	newest, err := s.newest(ctx, who, run)
 	if err != nil {
 		return nil, err
@@ -65,15 +67,15 @@ func (s *Service) lastPark(ctx context.Context, who Principal, run, state string
 		}
 	}
 	if park == nil {
-		err = fmt.Errorf("run %s never parked in %q; it did in [%s]", run, schemas.Cut(state, schemas.MaxNameLength), strings.Join(states, ", "))
+		err = fmt.Errorf("run %s never parked in %q; it did in [%s]", run, codec.Cut(state, schemas.MaxNameLength), strings.Join(states, ", "))
 	} else if err = reducer.CheckFork(park, newest.Record); err == nil {
 		return park, nil
 	}
-	return nil, schemas.Errorf(schemas.CodeRefused, "%v", err)
+	return nil, protocol.Errorf(schemas.CodeRefused, "%v", err)
 }
 
 // copyValues gives a new root its own copy of what a record refers to, so that either can be purged.
-func (s *Service) copyValues(ctx context.Context, record *schemas.Record, to stored.Tree) error {
+func (s *Service) copyValues(ctx context.Context, record *stored.Record, to stored.Tree) error {
 	if existing, err := s.Store.Newest(ctx, to.Root); err != nil || existing.Record != nil {
 		return err // the reducer says whether it is this fork
 	}
@@ -90,7 +92,7 @@ func (s *Service) copyValues(ctx context.Context, record *schemas.Record, to sto
 	// A value that is missing passes for one that only looks like a blob, so the original must still be there.
 	original, errOriginal := s.Store.Newest(ctx, record.ID)
 	if errOriginal == nil && (original.Record == nil || original.Record.Started != record.Started) {
-		errOriginal = schemas.Errorf(schemas.CodeRefused, "run %s has been purged meanwhile", record.ID)
+		errOriginal = protocol.Errorf(schemas.CodeRefused, "run %s has been purged meanwhile", record.ID)
 		_ = s.Store.Erase(ctx, store.Holding{Root: to.Root, Life: to.Life}, math.MaxInt64) // else the sweep does it
 	}
 	return cmp.Or(errOriginal, err)
@@ -138,7 +140,7 @@ func (s *Service) try(ctx context.Context, revision store.Revision, m reducer.Me
 }
 
 // Purge hides an ended run with its tree at once, and has it erased. Or else it removes a thread's memory.
-func (s *Service) Purge(ctx context.Context, who Principal, request *schemas.PurgeRequest) (none struct{}, _ error) {
+func (s *Service) Purge(ctx context.Context, who Principal, request *protocol.PurgeRequest) (none struct{}, _ error) {
 	l, err := s.Leader()
 	switch {
 	case err != nil:
@@ -160,7 +162,7 @@ func (s *Service) purgeRun(ctx context.Context, l *Leader, who Principal, run st
 	if err == nil && found.Status.Ended() {
 		err = l.Inbox.Clear(ctx)
 	} else if err == nil {
-		err = schemas.Errorf(schemas.CodeRefused, "run %s is still %s: cancel it first", run, found.Status)
+		err = protocol.Errorf(schemas.CodeRefused, "run %s is still %s: cancel it first", run, found.Status)
 	}
 	if err == nil {
 		_, err = s.send(ctx, who, run, reducer.Purge{Started: found.Started}, 0)
@@ -175,7 +177,7 @@ func (s *Service) purgeThread(ctx context.Context, l *Leader, thread string) err
 	for _, status := range []schemas.Status{schemas.StatusRunning, schemas.StatusWaiting} {
 		live, err := s.Store.Index.List(ctx, index.Query{Filter: schemas.Filter{Thread: thread, Status: status}}, true, nil, 1)
 		if live != nil {
-			err = schemas.Errorf(schemas.CodeRefused, "the thread's memory stays, since run %s is still %s: cancel it first", live[0].ID, status)
+			err = protocol.Errorf(schemas.CodeRefused, "the thread's memory stays, since run %s is still %s: cancel it first", live[0].ID, status)
 		}
 		if err != nil {
 			return err

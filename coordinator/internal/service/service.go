@@ -22,9 +22,13 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/queues"
 	"github.com/stagebell/stagebell/coordinator/internal/refusals"
 	"github.com/stagebell/stagebell/coordinator/internal/runs"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -35,7 +39,7 @@ type Principal struct {
 	Submitter string
 }
 
-func (p Principal) sees(record *schemas.Record) bool {
+func (p Principal) sees(record *stored.Record) bool {
 	return p.Submitter == "" || record.Submitter == p.Submitter
 }
 
@@ -92,17 +96,17 @@ func Explain(err error) *schemas.APIError {
 			code = schemas.CodeRefused
 		}
 	}
-	return &schemas.APIError{Code: code, Message: schemas.Cut(err.Error(), 8*schemas.MaxErrorBytes)}
+	return &schemas.APIError{Code: code, Message: codec.Cut(err.Error(), 8*schemas.MaxErrorBytes)}
 }
 
 func invalid(err error) error {
 	if err == nil {
 		return nil
 	}
-	return schemas.Errorf(schemas.CodeInvalid, "%v", err)
+	return protocol.Errorf(schemas.CodeInvalid, "%v", err)
 }
 
-func checkRun(id string) error { return invalid(schemas.CheckName("run id", id)) }
+func checkRun(id string) error { return invalid(naming.Check("run id", id)) }
 
 // newest returns the record of a run that must exist, if only as a start in the inbox.
 func (s *Service) newest(ctx context.Context, who Principal, run string) (store.Revision, error) {

@@ -7,32 +7,33 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Get returns one part of a stored value.
-func (s *Service) Get(ctx context.Context, who Principal, request *schemas.PartRequest) ([]byte, error) {
+func (s *Service) Get(ctx context.Context, who Principal, request *protocol.PartRequest) ([]byte, error) {
 	tree, _, err := s.treeOf(ctx, who, request.Run)
 	if err != nil {
 		return nil, err
 	}
 	data, err := s.Store.Loader(ctx, tree)(request.ID, request.Part)
 	if errors.Is(err, schemas.ErrNoValue) {
-		err = schemas.Errorf(schemas.CodeNotFound, "%v", err)
+		err = protocol.Errorf(schemas.CodeNotFound, "%v", err)
 	}
 	return data, err
 }
 
 // Put stores one part of a value for a start, an answer, a repair or an apply.
-func (s *Service) Put(ctx context.Context, who Principal, request *schemas.PartRequest, data []byte) error {
+func (s *Service) Put(ctx context.Context, who Principal, request *protocol.PartRequest, data []byte) error {
 	if err := store.CheckUpload(request.ID, request.Part, data); err != nil {
 		return invalid(err)
 	}
 	// A journal's id can be worked out, and a worker resumes from whatever it finds in one.
-	if strings.HasPrefix(request.ID, schemas.JournalPrefix) {
-		return invalid(fmt.Errorf("only a call's worker may store a value whose id begins with %s", schemas.JournalPrefix))
+	if strings.HasPrefix(request.ID, protocol.JournalPrefix) {
+		return invalid(fmt.Errorf("only a call's worker may store a value whose id begins with %s", protocol.JournalPrefix))
 	}
 	tree, record, err := s.treeOf(ctx, who, request.Run)
 	if err == nil {
@@ -48,7 +49,7 @@ func (s *Service) Put(ctx context.Context, who Principal, request *schemas.PartR
 }
 
 // treeOf returns where a run's values are. A run that does not exist yet will be its own root, and has only uploads.
-func (s *Service) treeOf(ctx context.Context, who Principal, run string) (stored.Tree, *schemas.Record, error) {
+func (s *Service) treeOf(ctx context.Context, who Principal, run string) (stored.Tree, *stored.Record, error) {
 	if run == "" && who.Submitter == "" {
 		return stored.Tree{}, nil, nil
 	}
@@ -60,15 +61,15 @@ func (s *Service) treeOf(ctx context.Context, who Principal, run string) (stored
 		return stored.Tree{Root: run, Life: "none"}, nil, err
 	}
 	if !who.sees(revision.Record) {
-		return stored.Tree{}, nil, schemas.Errorf(schemas.CodeRefused, "run %s exists already, and is not yours", run)
+		return stored.Tree{}, nil, protocol.Errorf(schemas.CodeRefused, "run %s exists already, and is not yours", run)
 	}
 	return stored.TreeOf(revision.Record), revision.Record, nil
 }
 
 // checkPurpose refuses an upload for a machine that does not exist, or that is too large for its field.
-func (s *Service) checkPurpose(ctx context.Context, request *schemas.PartRequest, record *schemas.Record) (err error) {
+func (s *Service) checkPurpose(ctx context.Context, request *protocol.PartRequest, record *stored.Record) (err error) {
 	if request.Machine != "" {
-		record = &schemas.Record{Machine: request.Machine}
+		record = &stored.Record{Machine: request.Machine}
 		record.Catalog, err = s.Catalog.Pin(ctx, request.Machine)
 	}
 	if err != nil || record == nil || request.Field == "" || request.Size <= schemas.MaxValueBytes {

@@ -7,6 +7,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
@@ -16,7 +17,7 @@ import (
 const viewRoom = 96 << 10
 
 // Show returns a run as it stands.
-func (s *Service) Show(ctx context.Context, who Principal, request *schemas.RunRequest) (*schemas.Run, error) {
+func (s *Service) Show(ctx context.Context, who Principal, request *protocol.RunRequest) (*schemas.Run, error) {
 	revision, err := s.newest(ctx, who, request.Run)
 	if err != nil {
 		return nil, err
@@ -39,7 +40,7 @@ func (s *Service) show(ctx context.Context, who Principal, run string, whole boo
 	return s.view(ctx, revision.Record, whole)
 }
 
-func (s *Service) view(ctx context.Context, record *schemas.Record, whole bool) (*schemas.Run, error) {
+func (s *Service) view(ctx context.Context, record *stored.Record, whole bool) (*schemas.Run, error) {
 	meter := admission.Meter{Costly: s.Costly, Context: ctx, Machine: record.Machine}
 	defer meter.Stop()
 	view, err := s.Engine(ctx).View(record, engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Whole: whole, Spend: meter.Spend})
@@ -54,7 +55,7 @@ func (s *Service) view(ctx context.Context, record *schemas.Record, whole bool) 
 }
 
 // History returns a page of a run's events. Its cursor is the revision to go on in, and the event to begin with.
-func (s *Service) History(ctx context.Context, who Principal, request *schemas.HistoryRequest) (*schemas.Page[schemas.Event], error) {
+func (s *Service) History(ctx context.Context, who Principal, request *protocol.HistoryRequest) (*schemas.Page[schemas.Event], error) {
 	newest, err := s.newest(ctx, who, request.Run)
 	if err != nil {
 		return nil, err

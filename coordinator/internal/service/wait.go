@@ -6,7 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -21,7 +24,7 @@ const (
 )
 
 // Wait returns a run once it has ended or is as the request asks, or else as it stands when the time is up.
-func (s *Service) Wait(ctx context.Context, who Principal, request *schemas.RunRequest) (*schemas.Run, error) {
+func (s *Service) Wait(ctx context.Context, who Principal, request *protocol.RunRequest) (*schemas.Run, error) {
 	l, err := s.Leader()
 	if err != nil {
 		return nil, err
@@ -30,9 +33,9 @@ func (s *Service) Wait(ctx context.Context, who Principal, request *schemas.RunR
 }
 
 // wait listens for a run's end, and then has it take a step, so that the end cannot slip by.
-func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *schemas.RunRequest, step func() (schemas.Summary, error)) (*schemas.Run, error) {
-	if !slices.Contains([]schemas.Until{"", schemas.UntilParked, schemas.UntilChange}, request.Until) {
-		return nil, invalid(fmt.Errorf("until is %q: it must be parked or change", schemas.Cut(string(request.Until), 40)))
+func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *protocol.RunRequest, step func() (schemas.Summary, error)) (*schemas.Run, error) {
+	if !slices.Contains([]protocol.Until{"", protocol.UntilParked, protocol.UntilChange}, request.Until) {
+		return nil, invalid(fmt.Errorf("until is %q: it must be parked or change", codec.Cut(string(request.Until), 40)))
 	}
 	end, stop := l.Runs.End(request.Run)
 	defer stop()
@@ -45,7 +48,7 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *s
 	switch {
 	case request.Until == "":
 		w.sleep(longestWait, nil)
-	case request.Until != schemas.UntilChange:
+	case request.Until != protocol.UntilChange:
 		w.sleep(firstLook, nil)
 	case request.Seen != 0:
 		w.awaitMove(request.Seen)
@@ -58,7 +61,7 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *s
 			return nil, err
 		}
 		if run.Status.Ended() || reached(run, request.Until) || !began.Before(w.deadline) {
-			if request.Until == schemas.UntilChange {
+			if request.Until == protocol.UntilChange {
 				run.Seen = seen
 			}
 			return run, nil
@@ -72,8 +75,8 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *s
 	return s.view(ctx, w.record, false)
 }
 
-func reached(run *schemas.Run, until schemas.Until) bool {
-	return until == schemas.UntilChange || until == schemas.UntilParked && run.Rest == schemas.RestParked
+func reached(run *schemas.Run, until protocol.Until) bool {
+	return until == protocol.UntilChange || until == protocol.UntilParked && run.Rest == schemas.RestParked
 }
 
 // waiter sleeps until a run has ended, which gives it the record, or until it cannot go on.
@@ -81,10 +84,10 @@ type waiter struct {
 	ctx      context.Context
 	leader   *Leader
 	run      schemas.Summary
-	end      <-chan *schemas.Record
+	end      <-chan *stored.Record
 	deadline time.Time
 
-	record *schemas.Record
+	record *stored.Record
 	err    error
 }
 

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/internal/runs"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
@@ -18,7 +20,7 @@ import (
 // Write is a worker's request about a call of some run. Agent is who the door has found it to be, and Size
 // the size of its message.
 type Write struct {
-	schemas.Write
+	protocol.Write
 	Agent, Run string
 	Size       int
 
@@ -32,15 +34,15 @@ func (w *Write) Check() error {
 		return fmt.Errorf(`the write has "v": %d, and this coordinator reads 1 to %d`, w.V, schemas.Version)
 	case max(len(w.Holder), len(w.Worker)) > schemas.MaxNameLength:
 		return fmt.Errorf("a holder or a worker has at most %d bytes", schemas.MaxNameLength)
-	case w.Op == schemas.OpPut:
+	case w.Op == protocol.OpPut:
 		return store.CheckUpload(w.ID, w.Part, w.Bytes)
-	case slices.Contains([]schemas.Op{schemas.OpResult, schemas.OpClaim, schemas.OpAlive, schemas.OpRelease, schemas.OpGet}, w.Op):
+	case slices.Contains([]protocol.Op{protocol.OpResult, protocol.OpClaim, protocol.OpAlive, protocol.OpRelease, protocol.OpGet}, w.Op):
 		return nil
-	case w.Op != schemas.OpRecall && w.Op != schemas.OpRemember:
-		return fmt.Errorf("there is no op %q", schemas.Cut(string(w.Op), 40))
+	case w.Op != protocol.OpRecall && w.Op != protocol.OpRemember:
+		return fmt.Errorf("there is no op %q", codec.Cut(string(w.Op), 40))
 	case m == nil || m.Namespace == "":
 		return fmt.Errorf(`a %s needs "memory", with a "namespace"`, w.Op)
-	case w.Op == schemas.OpRecall && (m.Last < 1 || m.Last > schemas.MaxMemoryEntries):
+	case w.Op == protocol.OpRecall && (m.Last < 1 || m.Last > schemas.MaxMemoryEntries):
 		return fmt.Errorf(`"last" is %d: it must be from 1 to %d`, m.Last, schemas.MaxMemoryEntries)
 	case max(len(m.Input), len(m.Output)) > schemas.MaxMemoryBytes:
 		return fmt.Errorf("an input or output to remember is larger than the limit of %d KiB", schemas.MaxMemoryBytes>>10)
@@ -49,7 +51,7 @@ func (w *Write) Check() error {
 }
 
 // Answered gets the reply to a write. With a refusal, the write is one to keep among the refused messages.
-type Answered func(reply schemas.Reply, refusal error)
+type Answered func(reply protocol.Reply, refusal error)
 
 // Write takes a write that has passed its check. It does not block, since writes are many, and a worker's must
 // keep their order. The answer follows any commit; if the term ends first, there is none.
@@ -63,7 +65,7 @@ func (s *Service) Write(l *Leader, w *Write, answer Answered) {
 		l.Runs.Post(run, runs.Mail{Input: in, Done: done, Stalled: func(err error) { w.told.Do(func() { answer(Stalled(err), nil) }) }})
 	}
 	engine.Deliver(send, w.Run, engine.Input{Message: reducer.Write{Agent: w.Agent, Write: &w.Write}}, func(verdict engine.Verdict) {
-		if verdict.Outcome == reducer.Taken && (verdict.Summon != nil || w.Op == schemas.OpPut || w.Op == schemas.OpGet) {
+		if verdict.Outcome == reducer.Taken && (verdict.Summon != nil || w.Op == protocol.OpPut || w.Op == protocol.OpGet) {
 			l.Term.Go(func() {
 				defer ticket.Release()
 				answer(s.use(l, w, &verdict), nil)
@@ -75,35 +77,35 @@ func (s *Service) Write(l *Leader, w *Write, answer Answered) {
 	})
 }
 
-func replyTo(w *Write, verdict engine.Verdict) (_ schemas.Reply, refusal error) {
+func replyTo(w *Write, verdict engine.Verdict) (_ protocol.Reply, refusal error) {
 	switch verdict.Outcome {
 	case reducer.Foreign:
 		return Invalid(verdict.Reason), verdict.Reason
 	case reducer.Held:
-		return schemas.Reply{Verdict: schemas.VerdictTaken, RetryMS: int(verdict.RetryIn.Milliseconds())}, nil
+		return protocol.Reply{Verdict: protocol.VerdictTaken, RetryMS: int(verdict.RetryIn.Milliseconds())}, nil
 	case reducer.Later:
 		return later(verdict.RetryIn), nil
 	case reducer.Refused: // the run cannot be moved for now; the worker keeps what it has
 		return later(5 * time.Second), nil
 	case reducer.Taken:
-		if w.Op != schemas.OpResult {
-			return schemas.Reply{Verdict: schemas.VerdictGo, Alone: verdict.Alone}, nil
+		if w.Op != protocol.OpResult {
+			return protocol.Reply{Verdict: protocol.VerdictGo, Alone: verdict.Alone}, nil
 		}
 	}
-	return schemas.Reply{Verdict: schemas.VerdictDone}, nil
+	return protocol.Reply{Verdict: protocol.VerdictDone}, nil
 }
 
 // use serves a write that uses the store. The record says whose values and thread those are, so a worker reaches no others.
-func (s *Service) use(l *Leader, w *Write, verdict *engine.Verdict) schemas.Reply {
+func (s *Service) use(l *Leader, w *Write, verdict *engine.Verdict) protocol.Reply {
 	tasks := l.Term.Group
-	reply := schemas.Reply{Verdict: schemas.VerdictGo}
+	reply := protocol.Reply{Verdict: protocol.VerdictGo}
 	var err error
 	switch m, call := w.Memory, verdict.Summon; w.Op {
-	case schemas.OpPut:
+	case protocol.OpPut:
 		err = l.Log.Upload(verdict.Tree, w.ID, w.Part, w.Bytes)
-	case schemas.OpGet:
+	case protocol.OpGet:
 		reply.Bytes, err = s.Store.Loader(tasks, verdict.Tree)(w.ID, w.Part)
-	case schemas.OpRecall:
+	case protocol.OpRecall:
 		reply.Entries, reply.More, err = store.Recall(tasks, l.Log.Thread(verdict.Tree, call, m.Namespace), m.Last, m.Before, call.Key)
 	default:
 		err = l.Log.Thread(verdict.Tree, call, m.Namespace).Remember(tasks, schemas.MemoryEntry{Key: call.Key, Input: m.Input, Output: m.Output})
@@ -111,7 +113,7 @@ func (s *Service) use(l *Leader, w *Write, verdict *engine.Verdict) schemas.Repl
 	switch {
 	case err == nil:
 		return reply
-	case errors.Is(err, store.ErrPartDiffers), errors.Is(err, kvcontext.ErrIncompatible), w.Op == schemas.OpGet && errors.Is(err, schemas.ErrNoValue):
+	case errors.Is(err, store.ErrPartDiffers), errors.Is(err, kvcontext.ErrIncompatible), w.Op == protocol.OpGet && errors.Is(err, schemas.ErrNoValue):
 		return Invalid(err)
 	}
 	tasks.Setback(fmt.Errorf("run %s: %w", w.Run, err), "a worker's "+string(w.Op))
@@ -122,17 +124,17 @@ func (s *Service) use(l *Leader, w *Write, verdict *engine.Verdict) schemas.Repl
 }
 
 // Stalled is the reply to a write for which there is no room.
-func Stalled(cause error) schemas.Reply {
+func Stalled(cause error) protocol.Reply {
 	reply := later(2 * time.Second)
 	reply.Reason = cause.Error()
 	return reply
 }
 
 // Invalid is the reply to a write that is wrong.
-func Invalid(cause error) schemas.Reply {
-	return schemas.Reply{Verdict: schemas.VerdictInvalid, Reason: schemas.Cut(cause.Error(), schemas.MaxErrorBytes)}
+func Invalid(cause error) protocol.Reply {
+	return protocol.Reply{Verdict: protocol.VerdictInvalid, Reason: codec.Cut(cause.Error(), schemas.MaxErrorBytes)}
 }
 
-func later(d time.Duration) schemas.Reply {
-	return schemas.Reply{Verdict: schemas.VerdictLater, RetryMS: int(d.Milliseconds()) + 1}
+func later(d time.Duration) protocol.Reply {
+	return protocol.Reply{Verdict: protocol.VerdictLater, RetryMS: int(d.Milliseconds()) + 1}
 }

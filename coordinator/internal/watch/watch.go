@@ -37,7 +37,7 @@ func (w *Watch) Start(bucket kvcontext.State) error {
 		from = 0
 	}
 	from = max(from+1, bucket.First) - 1 // what has been trimmed had been dealt with
-	if err := w.Outbox.Start(schemas.Place{Stream: w.stream, Seq: from}, w.Table.Watched); err != nil {
+	if err := w.Outbox.Start(stored.Place{Stream: w.stream, Seq: from}, w.Table.Watched); err != nil {
 		return err
 	}
 	w.Table.Advance(from)
@@ -92,7 +92,7 @@ func (w *Watch) see(seen store.Seen) {
 }
 
 // Place returns how far the watch has been dealt with. It never passes a revision whose events are not stored.
-func (w *Watch) Place() schemas.Place {
+func (w *Watch) Place() stored.Place {
 	seq := w.Table.Watched() // first, since the outbox is told before the table moves on
-	return schemas.Place{Stream: w.stream, Seq: min(seq, w.Outbox.Oldest()-1)}
+	return stored.Place{Stream: w.stream, Seq: min(seq, w.Outbox.Oldest()-1)}
 }

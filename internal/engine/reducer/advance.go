@@ -3,6 +3,8 @@ package reducer
 import (
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -43,46 +45,46 @@ func (r *Revision) step() (moved bool, err *schemas.Error) {
 	case visit.Entered == 0 && r.now != 0: // another program has put the run here
 		r.arrive(s, "", 0)
 		return true, nil
-	case visit.Step == schemas.StepRecover:
+	case visit.Step == stored.StepRecover:
 		return r.recover(s)
 	case visit.Entering:
 		if err = r.act(s.OnEnter); err == nil {
 			visit.Entering, visit.Acted = false, 0
 		}
 		return true, err
-	case visit.Step == schemas.StepBegin:
+	case visit.Step == stored.StepBegin:
 		if err = r.begin(s); err == nil {
-			visit.Step, visit.Changed, r.changed = schemas.StepWork, nil, true
+			visit.Step, visit.Changed, r.changed = stored.StepWork, nil, true
 		}
 		return true, err
-	case visit.Step == schemas.StepWork:
+	case visit.Step == stored.StepWork:
 		if done, err := r.work(s); err != nil {
 			return true, err
 		} else if done {
-			visit.Step, r.changed = schemas.StepOutputHook, true
+			visit.Step, r.changed = stored.StepOutputHook, true
 			r.reconsider()
 			return true, nil
 		}
-	case visit.Step < schemas.StepRoute:
+	case visit.Step < stored.StepRoute:
 		name := hook(s, visit.Step)
 		if name == "" {
 			visit.Step, r.changed = visit.Step+1, true
 			return true, nil
 		}
-		r.ask(schemas.RoleHook, name)
+		r.ask(stored.RoleHook, name)
 	}
 	return r.route(s)
 }
 
-func hook(s *machine.State, step schemas.Step) string {
+func hook(s *machine.State, step stored.Step) string {
 	switch {
-	case step == schemas.StepEnterHook:
+	case step == stored.StepEnterHook:
 		return s.Hooks.Enter
 	case s.Kind == machine.Terminal:
 		return ""
-	case step == schemas.StepInputHook:
+	case step == stored.StepInputHook:
 		return s.Hooks.Input
-	case step == schemas.StepOutputHook:
+	case step == stored.StepOutputHook:
 		return s.Hooks.Output
 	default:
 		return s.Hooks.Exit
@@ -90,9 +92,9 @@ func hook(s *machine.State, step schemas.Step) string {
 }
 
 // ask calls one of the machine's own functions, unless that call is out already.
-func (r *Revision) ask(role schemas.Role, function string) {
-	if !slices.ContainsFunc(r.Calls, func(c schemas.Call) bool { return c.Role == role && c.Callee == function }) {
-		r.open(schemas.Call{Role: role, Callee: function})
+func (r *Revision) ask(role stored.Role, function string) {
+	if !slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return c.Role == role && c.Callee == function }) {
+		r.open(stored.Call{Role: role, Callee: function})
 	}
 }
 
@@ -125,8 +127,8 @@ func (r *Revision) arrive(s *machine.State, from string, edge int) {
 		}
 		r.Visits[s.Name] = [2]int{count[0] + 1, count[1] + 1}
 	}
-	r.State, r.Visit, r.pinned = s.Name, schemas.Visit{Entered: r.now}, nil
-	r.values.push(&r.Path, inlineBytes/2, schemas.Pack(s.Name))
+	r.State, r.Visit, r.pinned = s.Name, stored.Visit{Entered: r.now}, nil
+	r.values.push(&r.Path, inlineBytes/2, codec.Pack(s.Name))
 	r.note(schemas.Event{Type: schemas.EventEntered, From: from, Edge: edge, Visit: r.Path.Count})
 }
 
@@ -170,7 +172,7 @@ func (r *Revision) park() {
 		return
 	}
 	status := schemas.StatusWaiting
-	if !r.live() || slices.ContainsFunc(r.Calls, func(c schemas.Call) bool { return !c.Parked }) {
+	if !r.live() || slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return !c.Parked }) {
 		status = schemas.StatusRunning
 	}
 	announce := status == schemas.StatusWaiting && (r.Status != status || !r.Visit.Announced)

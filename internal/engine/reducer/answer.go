@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -14,9 +16,9 @@ type Answer struct {
 	Fields map[string]Offer
 	// Stamp is when it was sent. Every answer stamped earlier has been applied.
 	Stamp   schemas.Time
-	Visit   int           // if not 0, the only visit that it may land in
-	Place   schemas.Place // if it came through the inbox
-	Request string        // goes into the written event
+	Visit   int          // if not 0, the only visit that it may land in
+	Place   stored.Place // if it came through the inbox
+	Request string       // goes into the written event
 }
 
 func (m Answer) apply(r *Revision) Verdict {
@@ -43,7 +45,7 @@ func (r *Run) hasSeen(m Answer) bool {
 
 func (r *Revision) noteRefusal(refusal error) error {
 	if refusal != nil && !r.Status.Ended() {
-		r.note(schemas.Event{Type: schemas.EventRefused, Reason: schemas.Cut(refusal.Error(), schemas.MaxErrorBytes)})
+		r.note(schemas.Event{Type: schemas.EventRefused, Reason: codec.Cut(refusal.Error(), schemas.MaxErrorBytes)})
 	}
 	return refusal
 }
@@ -112,9 +114,9 @@ func (r *Run) mayAnswer(f *machine.Field, stamp schemas.Time) (from schemas.From
 		err = fmt.Errorf("the run does not wait for a person or an event to give %s: it is in state %s", f.Name, r.State)
 	case slices.Contains(r.Visit.Answered, f.Name):
 		err = fmt.Errorf("%s has already been answered in state %s", f.Name, r.State)
-	case stamp < r.Visit.Entered || r.Visit.Step < schemas.StepWork:
+	case stamp < r.Visit.Entered || r.Visit.Step < stored.StepWork:
 		err = fmt.Errorf("the answer for %s was sent before the run asked for it in state %s", f.Name, r.State)
-	case r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0:
+	case r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0:
 		err = fmt.Errorf("the run no longer waits for %s: it is leaving state %s", f.Name, r.State)
 	default:
 		return schemas.FromUser, requires[i].Required, nil

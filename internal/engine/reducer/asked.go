@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -46,7 +48,7 @@ func (s scope) ask(state *machine.State) string {
 		offer, err := s.offer(b.Value)
 		parts = append(parts, offer.Value, err == nil)
 	}
-	return digest(schemas.Pack(parts))
+	return digest(codec.Pack(parts))
 }
 
 // asks returns what each finished call would be asked, by its index. A loop counts once it can go no further.
@@ -72,7 +74,7 @@ func (r *Run) asks(s *machine.State) (map[int]string, error) {
 	for _, i := range finished {
 		seen := scope{Run: &then, index: i}
 		if i < len(items) {
-			if err := schemas.Unpack(items[i], &seen.item); err != nil {
+			if err := codec.Unpack(items[i], &seen.item); err != nil {
 				return nil, err
 			}
 		}
@@ -85,14 +87,14 @@ func (r *Run) asks(s *machine.State) (map[int]string, error) {
 // keepAsked notes what the finished calls were asked, unless an earlier retry has, and has not come to the work.
 func (r *Revision) keepAsked(s *machine.State) error {
 	visit := &r.Visit
-	midway := s.Kind == machine.Loop && visit.Step <= schemas.StepWork && visit.Succeeded < visit.Total
+	midway := s.Kind == machine.Loop && visit.Step <= stored.StepWork && visit.Succeeded < visit.Total
 	if visit.Asked.Count > 0 || midway {
 		return nil
 	}
 	asks, err := r.asks(s)
-	var asked []schemas.Call
+	var asked []stored.Call
 	for _, i := range slices.Sorted(maps.Keys(asks)) {
-		asked = append(asked, schemas.Call{Index: i, Item: asks[i]})
+		asked = append(asked, stored.Call{Index: i, Item: asks[i]})
 	}
 	visit.Asked = stack(&r.values, asked)
 	return err
@@ -103,7 +105,7 @@ func (r *Run) outdated(s *machine.State) (outdated map[int]bool, err error) {
 	if r.Visit.Asked.Count == 0 {
 		return nil, nil
 	}
-	asked, errAsked := schemas.ReadLog[schemas.Call](r.Visit.Asked, r.values.part)
+	asked, errAsked := schemas.ReadLog[stored.Call](r.Visit.Asked, r.values.part)
 	asks, errAsks := r.asks(s)
 	outdated = map[int]bool{}
 	for _, c := range asked {
@@ -128,7 +130,7 @@ func (r *Revision) dropOutdated(s *machine.State) error {
 		}
 	}
 	for _, i := range slices.Sorted(maps.Keys(outdated)) {
-		r.values.push(&visit.Again, inlineBytes, schemas.Pack(&schemas.Call{Index: i, Item: "again " + strconv.Itoa(r.Attempts)}))
+		r.values.push(&visit.Again, inlineBytes, codec.Pack(&stored.Call{Index: i, Item: "again " + strconv.Itoa(r.Attempts)}))
 	}
 	if !isFanOut(s) {
 		return nil
@@ -141,7 +143,7 @@ func (r *Run) again() (map[int]string, error) {
 	if r.Visit.Again.Count == 0 {
 		return nil, nil
 	}
-	calls, err := schemas.ReadLog[schemas.Call](r.Visit.Again, r.values.part)
+	calls, err := schemas.ReadLog[stored.Call](r.Visit.Again, r.values.part)
 	items := make(map[int]string, len(calls))
 	for _, c := range calls {
 		items[c.Index] = c.Item
@@ -172,5 +174,5 @@ func (r *Run) givenDigest(s *machine.State, call *machine.Call, seen scope) stri
 	if parts == nil {
 		return ""
 	}
-	return digest(schemas.Pack(parts))
+	return digest(codec.Pack(parts))
 }

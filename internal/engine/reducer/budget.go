@@ -1,6 +1,7 @@
 package reducer
 
 import (
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -11,7 +12,7 @@ var maxUsage = schemas.Usage{
 }
 
 // spend takes the total that a call's holder or child reports. Totals can be repeated or reordered.
-func (r *Revision) spend(c *schemas.Call, total schemas.Usage) {
+func (r *Revision) spend(c *stored.Call, total schemas.Usage) {
 	var reported, spent schemas.Usage
 	if c.Reported != nil {
 		reported = *c.Reported
@@ -31,7 +32,7 @@ func (r *Revision) spend(c *schemas.Call, total schemas.Usage) {
 		}
 		r.Spent[c.Callee] = r.Spent[c.Callee].Plus(more)
 	}
-	if c.Role == schemas.RoleTurn && !c.Child {
+	if c.Role == stored.RoleTurn && !c.Child {
 		r.exchanged(c.Callee, int(more.Requests))
 	}
 }

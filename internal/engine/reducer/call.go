@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -19,7 +20,7 @@ func (r *Run) machineOf(name string) *machine.Machine {
 }
 
 // openChecked opens a call, unless that would make too deep a child.
-func (r *Revision) openChecked(c schemas.Call) *schemas.Error {
+func (r *Revision) openChecked(c stored.Call) *schemas.Error {
 	if r.Parent != nil && r.Parent.Depth >= schemas.MaxNesting && r.machineOf(c.Callee) != nil {
 		return errorOf(schemas.KindFailed, "a child run of %s would be more than %d deep, which is the limit", c.Callee, schemas.MaxNesting)
 	}
@@ -27,7 +28,7 @@ func (r *Revision) openChecked(c schemas.Call) *schemas.Error {
 	return nil
 }
 
-func (r *Revision) open(c schemas.Call) {
+func (r *Revision) open(c stored.Call) {
 	if c.Child = r.machineOf(c.Callee) != nil; r.replacesChild(&c) { // after a migration
 		r.Calls, r.changed = append(r.Calls, c), true
 		return
@@ -42,7 +43,7 @@ func (r *Revision) open(c schemas.Call) {
 }
 
 // send makes the next attempt at a call. It leaves when the revision is committed.
-func (r *Revision) send(c *schemas.Call) {
+func (r *Revision) send(c *stored.Call) {
 	r.Attempts++
 	c.N, c.Attempt, c.Sent = r.Attempts, c.Attempt+1, r.now
 	event := schemas.Event{Type: schemas.EventDelegate}
@@ -66,16 +67,16 @@ func (r *Revision) resume() {
 
 // replacesChild reports whether a call takes the place of a child that has yet to end. It must wait, or
 // the child's undoing could overtake its work.
-func (r *Run) replacesChild(c *schemas.Call) bool {
+func (r *Run) replacesChild(c *stored.Call) bool {
 	if len(r.Stopping) == 0 {
 		return false
 	}
 	key := r.key(c)
-	return slices.ContainsFunc(r.Stopping, func(old schemas.Call) bool { return old.Child && old.Key == key })
+	return slices.ContainsFunc(r.Stopping, func(old stored.Call) bool { return old.Child && old.Key == key })
 }
 
 // noteCall adds an event about a call to the history.
-func (r *Revision) noteCall(c *schemas.Call, e schemas.Event) {
+func (r *Revision) noteCall(c *stored.Call, e schemas.Event) {
 	e.Agent, e.Attempt, e.Usage = c.Callee, c.Attempt, c.Usage
 	if e.Type != schemas.EventDelegate && e.Type != schemas.EventStopped {
 		e.Trace, r.trace = r.trace, nil
@@ -83,10 +84,10 @@ func (r *Revision) noteCall(c *schemas.Call, e schemas.Event) {
 	if c.N != 0 {
 		e.Call = r.Token(c)
 	}
-	if s := r.state(); c.Role == schemas.RoleWork {
+	if s := r.state(); c.Role == stored.RoleWork {
 		index := s.Stage + c.Index
 		e.Child, e.Index = branchName(s, c), &index
-	} else if c.Role == schemas.RoleUndo {
+	} else if c.Role == stored.RoleUndo {
 		e.Undoes = c.State
 	}
 	r.note(e)
@@ -99,9 +100,9 @@ func AttemptOf(token string) int {
 }
 
 // find returns the place of the attempt with this token, or -1.
-func (r *Run) find(calls []schemas.Call, token string) int {
+func (r *Run) find(calls []stored.Call, token string) int {
 	n := AttemptOf(token)
-	i := slices.IndexFunc(calls, func(c schemas.Call) bool { return c.N == n })
+	i := slices.IndexFunc(calls, func(c stored.Call) bool { return c.N == n })
 	if n == 0 || i < 0 || r.Token(&calls[i]) != token {
 		return -1
 	}
@@ -109,7 +110,7 @@ func (r *Run) find(calls []schemas.Call, token string) int {
 }
 
 // OpenCall returns the attempt with this token, if it is out.
-func OpenCall(record *schemas.Record, token string) *schemas.Call {
+func OpenCall(record *stored.Record, token string) *stored.Call {
 	if i := (&Run{Record: record}).find(record.Calls, token); i >= 0 {
 		return &record.Calls[i]
 	}
@@ -117,7 +118,7 @@ func OpenCall(record *schemas.Record, token string) *schemas.Call {
 }
 
 // close removes a call, and returns it.
-func (r *Revision) close(i int) schemas.Call {
+func (r *Revision) close(i int) stored.Call {
 	c := r.Calls[i]
 	r.Calls, r.changed = slices.Delete(r.Calls, i, i+1), true
 	return c
@@ -125,7 +126,7 @@ func (r *Revision) close(i int) schemas.Call {
 
 // key is a call's idempotency key. Nothing goes into it that differs between two attempts, or between
 // two children that are attempts at one call.
-func (r *Run) key(c *schemas.Call) string {
+func (r *Run) key(c *stored.Call) string {
 	if c.Key != "" {
 		return c.Key
 	}
@@ -135,7 +136,7 @@ func (r *Run) key(c *schemas.Call) string {
 	} else if r.Life != "" {
 		caller += "/" + r.Life
 	}
-	if c.Role != schemas.RoleWork {
+	if c.Role != stored.RoleWork {
 		branch = string(c.Role) + " " + c.Callee
 	} else if c.Item != "" {
 		branch += " " + c.Item
@@ -143,25 +144,25 @@ func (r *Run) key(c *schemas.Call) string {
 	return digest([]byte(caller + " " + r.State + " " + strconv.Itoa(r.visits(r.State)) + " " + branch))
 }
 
-func (r *Run) childID(c *schemas.Call) string {
+func (r *Run) childID(c *stored.Call) string {
 	if c.Run != "" {
 		return c.Run
 	}
 	return digest([]byte(r.ID + " " + r.Token(c)))
 }
 
-func (r *Run) inputOf(c *schemas.Call) schemas.Value {
+func (r *Run) inputOf(c *stored.Call) schemas.Value {
 	switch c.Role {
-	case schemas.RoleWork:
+	case stored.RoleWork:
 		return *cmp.Or(c.Input, r.Visit.Input, r.Output, &r.Input)
-	case schemas.RoleTurn:
+	case stored.RoleTurn:
 		return *cmp.Or(c.Input, r.Visit.Input, c.Objective, &r.Input)
 	}
 	return *cmp.Or(c.Input, r.Output, &r.Input)
 }
 
-func (r *Run) timeout(c *schemas.Call) time.Duration {
-	if s := r.state(); c.Role != schemas.RoleUndo && s.Timeout != nil {
+func (r *Run) timeout(c *stored.Call) time.Duration {
+	if s := r.state(); c.Role != stored.RoleUndo && s.Timeout != nil {
 		return *s.Timeout
 	}
 	if callee := r.callee(c.Callee); callee != nil {
@@ -170,7 +171,7 @@ func (r *Run) timeout(c *schemas.Call) time.Duration {
 	return 0
 }
 
-func (r *Run) retry(c *schemas.Call) *machine.Retry {
+func (r *Run) retry(c *stored.Call) *machine.Retry {
 	if s := r.machine.State(cmp.Or(c.State, r.State)); s != nil && s.Retry != nil {
 		return s.Retry
 	}
@@ -195,13 +196,13 @@ func (r *Revision) attemptFailed(i int, err *schemas.Error) {
 	}
 	closed, cause := r.close(i), err
 	r.keepHalted(&closed)
-	if closed.Role == schemas.RoleWork {
+	if closed.Role == stored.RoleWork {
 		if err = r.workFailed(&closed, err); err == nil {
 			return
 		}
 	}
 	r.noteCall(&closed, schemas.Event{Type: schemas.EventErrored, Error: cause})
-	if closed.Role == schemas.RoleUndo {
+	if closed.Role == stored.RoleUndo {
 		r.notUndone(closed.State)
 	} else {
 		r.raise(err)
@@ -221,7 +222,7 @@ func backoff(retry *machine.Retry, attempt int, key string) time.Duration {
 
 // stop cancels the attempt that is out. The run keeps track of it if it is a child, which must end
 // before its parent does, or if it may have to be undone.
-func (r *Revision) stop(c *schemas.Call) {
+func (r *Revision) stop(c *stored.Call) {
 	if c.N == 0 {
 		return
 	}
@@ -231,13 +232,13 @@ func (r *Revision) stop(c *schemas.Call) {
 		return
 	}
 	c.Unknown = true
-	stopping := schemas.Call{N: c.N, Callee: c.Callee, Child: c.Child, Run: c.Run, Sent: c.Sent, Key: r.key(c), Holder: c.Holder, Reported: c.Reported}
+	stopping := stored.Call{N: c.N, Callee: c.Callee, Child: c.Child, Run: c.Run, Sent: c.Sent, Key: r.key(c), Holder: c.Holder, Reported: c.Reported}
 	if c.Child {
 		event.ChildRun = r.childID(c)
 		r.Stopping = append(r.Stopping, stopping)
-	} else if c.Role == schemas.RoleWork && r.state().Compensate != "" {
+	} else if c.Role == stored.RoleWork && r.state().Compensate != "" {
 		stopping.Due = r.now.Add(r.env.Lease)
-		gone := func(old schemas.Call) bool { return old.Due != 0 && old.Due <= r.now }
+		gone := func(old stored.Call) bool { return old.Due != 0 && old.Due <= r.now }
 		r.Stopping = append(slices.DeleteFunc(r.Stopping, gone), stopping)
 	}
 	r.noteCall(c, event)
@@ -254,15 +255,15 @@ func (r *Revision) heardFromStopping(i int, total schemas.Usage, stopped bool) {
 }
 
 // cancelCalls closes the calls that match, or with no test, all.
-func (r *Revision) cancelCalls(match func(*schemas.Call) bool) {
-	r.Calls = slices.DeleteFunc(r.Calls, func(c schemas.Call) bool {
+func (r *Revision) cancelCalls(match func(*stored.Call) bool) {
+	r.Calls = slices.DeleteFunc(r.Calls, func(c stored.Call) bool {
 		if match != nil && !match(&c) {
 			return false
 		}
 		r.changed = true
 		if r.state() != nil {
 			r.stop(&c)
-			if c.Role == schemas.RoleWork {
+			if c.Role == stored.RoleWork {
 				r.abandon(&c)
 			}
 		}

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -25,7 +27,7 @@ type Report struct {
 }
 
 // ReportOf returns a child's report. It shares nothing that the record's next revision changes.
-func ReportOf(child *schemas.Record) Report {
+func ReportOf(child *stored.Record) Report {
 	m := Report{Token: child.Parent.Token, Seq: child.Seq, Status: child.Status, Usage: child.Usage}
 	if child.Status == schemas.StatusCompleted {
 		m.Output, m.Data, m.Context = child.Output, child.Data, maps.Clone(child.Context)
@@ -44,7 +46,7 @@ func ReportOf(child *schemas.Record) Report {
 // Receipt returns what a parent is to hear once its post has been applied, if anything. A child that is
 // started or cancelled again reports again, and one that cannot start fails its call. Child is nil if
 // there is no such run.
-func Receipt(p Post, child *schemas.Record, verdict Verdict) (receipt Post, ok bool) {
+func Receipt(p Post, child *stored.Record, verdict Verdict) (receipt Post, ok bool) {
 	seed := Seed(p.Run, p.Message)
 	if seed == nil || seed.Parent == nil {
 		return Post{}, false
@@ -81,7 +83,7 @@ func (m Report) apply(r *Revision) Verdict {
 		return Verdict{}
 	}
 	r.spend(c, m.Usage)
-	if m.Status.Ended() && c.Role == schemas.RoleTurn {
+	if m.Status.Ended() && c.Role == stored.RoleTurn {
 		r.exchanged(c.Callee, 1)
 	}
 	switch parked := m.Status == schemas.StatusWaiting; {
@@ -117,7 +119,7 @@ func (r *Run) childData(callee string, m Report) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if answer, err := schemas.ParseJSON([]byte(text)); err == nil { // a test's script may give only data
+		if answer, err := codec.ParseJSON([]byte(text)); err == nil { // a test's script may give only data
 			return answer, nil
 		}
 	}
@@ -144,7 +146,7 @@ func (r *Run) contextAsData(context map[string]schemas.Value) (data any, err err
 }
 
 // startOf is the message that starts the child that a call goes to.
-func (r *Run) startOf(c *schemas.Call) Start {
+func (r *Run) startOf(c *stored.Call) Start {
 	start := Start{
 		Machine: c.Callee, Life: r.Life, Catalog: r.Catalog, Input: r.inputOf(c), Thread: r.threadOf(c),
 		Parent: r.parentOf(c), Resume: c.Run != "", Fields: make(map[string]Offer, len(c.With)),
@@ -156,10 +158,10 @@ func (r *Run) startOf(c *schemas.Call) Start {
 	return start
 }
 
-func (r *Run) parentOf(c *schemas.Call) *schemas.Parent {
-	parent := &schemas.Parent{
+func (r *Run) parentOf(c *stored.Call) *stored.Parent {
+	parent := &stored.Parent{
 		Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted(),
-		Undo: c.Role == schemas.RoleUndo, Revived: r.Revived,
+		Undo: c.Role == stored.RoleUndo, Revived: r.Revived,
 	}
 	if r.Parent != nil {
 		parent.Depth += r.Parent.Depth

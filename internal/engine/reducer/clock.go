@@ -3,6 +3,7 @@ package reducer
 import (
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -31,7 +32,7 @@ func (r *Revision) age(until schemas.Time) {
 // expire deals with one thing that is due. Of two at the same time, the wider one comes first.
 func (r *Revision) expire(due schemas.Time) {
 	r.changed = true
-	isDue := func(c schemas.Call) bool { return c.Due == due }
+	isDue := func(c stored.Call) bool { return c.Due == due }
 	switch i := slices.IndexFunc(r.Calls, isDue); {
 	case r.live() && r.Deadline == due:
 		timeout, setting := r.runTimeout()
@@ -52,7 +53,7 @@ func (r *Revision) expire(due schemas.Time) {
 // nextTimedEdge is when the next of the state's timed edges opens, or 0.
 func (r *Run) nextTimedEdge() (due schemas.Time) {
 	s := r.state()
-	if s == nil || !r.live() || r.Visit.Entered == 0 || r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0 {
+	if s == nil || !r.live() || r.Visit.Entered == 0 || r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0 {
 		return 0
 	}
 	for _, e := range s.Transitions {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // command is one line of a script.
@@ -61,7 +61,7 @@ func parseCommand(t *testing.T, line string) command {
 }
 
 func parseJSON(t *testing.T, text string) any {
-	plain, err := schemas.ParseJSON([]byte(text))
+	plain, err := codec.ParseJSON([]byte(text))
 	check(t, err)
 	return plain
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -16,8 +18,8 @@ type Offer struct {
 	Text  bool // read it by the field's type
 }
 
-// Offers gathers the three forms of [schemas.Given].
-func Offers(given schemas.Given) (map[string]Offer, error) {
+// Offers gathers the three forms of [protocol.Given].
+func Offers(given protocol.Given) (map[string]Offer, error) {
 	count := len(given.Context) + len(given.Text) + len(given.Stored)
 	if count == 0 {
 		return nil, nil
@@ -78,7 +80,7 @@ func (r *Revision) keep(by string, changes ...change) (names []string) {
 
 func (r *Run) present(field string) bool {
 	v, ok := r.Context[field]
-	return ok && (v.Ref != nil || v.Log != nil || !schemas.Blank(v.Inline))
+	return ok && (v.Ref != nil || v.Log != nil || !codec.Blank(v.Inline))
 }
 
 // replace works out a field's value if the offer replaces it.
@@ -193,7 +195,7 @@ func (r *Run) fit(f *machine.Field, offer Offer, adding bool) (any, error) {
 		return nil, about(f, err)
 	}
 	if _, isList := plain.([]any); adding && f.Type == schemas.TypeList && !isList {
-		if text, isText := plain.(string); plain != nil && (!isText || !schemas.Blank(text)) {
+		if text, isText := plain.(string); plain != nil && (!isText || !codec.Blank(text)) {
 			plain = []any{plain}
 		}
 	}
@@ -206,7 +208,7 @@ func (r *Run) plain(v schemas.Value) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return schemas.Plain(loaded)
+	return codec.Plain(loaded)
 }
 
 // blob makes a blob of bytes in place, of a reference, or of another blob's {ref, size}.

@@ -6,9 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -18,14 +20,14 @@ type cost struct{ largest, written, loaded int64 }
 // job is a machine named job with an int field n, and the result of its worker's ith call.
 type job struct {
 	name, definition string
-	reply            func(i int) schemas.Write
+	reply            func(i int) protocol.Write
 	want             func(n int) string
 }
 
-func output(text string) schemas.Write { return schemas.Write{Output: &schemas.Value{Inline: text}} }
+func output(text string) protocol.Write { return protocol.Write{Output: &schemas.Value{Inline: text}} }
 
 func start(fields map[string]any) reducer.Start {
-	offers, _ := reducer.Offers(schemas.Given{Context: fields})
+	offers, _ := reducer.Offers(protocol.Given{Context: fields})
 	return reducer.Start{Machine: "job", Input: schemas.Value{Inline: "go"}, Fields: offers}
 }
 
@@ -74,8 +76,8 @@ fsm:
   states:
 `
 
-func setKey(key string, i int) schemas.Write {
-	return schemas.Write{Set: map[string]schemas.Value{"map": {Inline: map[string]any{key: "value " + strconv.Itoa(i)}}}}
+func setKey(key string, i int) protocol.Write {
+	return protocol.Write{Set: map[string]schemas.Value{"map": {Inline: map[string]any{key: "value " + strconv.Itoa(i)}}}}
 }
 
 func TestCostIsLinear(t *testing.T) {
@@ -85,7 +87,7 @@ func TestCostIsLinear(t *testing.T) {
       writes: [map]
       transitions: [{ toState: done, guards: ["visits.work == context.n"] }, { toState: work }]
     done: { terminal: true, output: "{{ size(context.map) }} {{ context.map.k0 }}" }`
-	echo := func(i int) schemas.Write { return output("result " + strconv.Itoa(i)) }
+	echo := func(i int) protocol.Write { return output("result " + strconv.Itoa(i)) }
 	counted := func(n int) string { return fmt.Sprintf("%d result %d", n, n-1) }
 	for _, j := range []job{{
 		name: "a list that grows with each visit", reply: echo, want: counted,
@@ -99,11 +101,11 @@ func TestCostIsLinear(t *testing.T) {
     done: { terminal: true, output: "{{ size(context.list) }} {{ context.list[context.n - 1] }}" }`,
 	}, {
 		name: "a map that grows", definition: mapJob,
-		reply: func(i int) schemas.Write { return setKey("k"+strconv.Itoa(i), i) },
+		reply: func(i int) protocol.Write { return setKey("k"+strconv.Itoa(i), i) },
 		want:  func(n int) string { return fmt.Sprintf("%d value 0", n) },
 	}, {
 		name: "a map whose keys are overwritten", definition: mapJob,
-		reply: func(i int) schemas.Write { return setKey("k"+strconv.Itoa(i%250), i) },
+		reply: func(i int) protocol.Write { return setKey("k"+strconv.Itoa(i%250), i) },
 		want:  func(n int) string { return fmt.Sprintf("250 value %d", n-250) },
 	}, {
 		name: "a forEach that is a saga, with a timed edge that counts its results", reply: echo, want: counted,
@@ -190,7 +192,7 @@ func TestManyFieldsLeaveTheRecord(t *testing.T) {
 	check(t, w.Apply(root, start(fields)))
 	record, err := w.Record(root)
 	check(t, err)
-	if size := len(schemas.Pack(record)); size > 128<<10 {
+	if size := len(codec.Pack(record)); size > 128<<10 {
 		t.Errorf("the record has %d bytes", size)
 	}
 	view, err := w.View(root)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -22,7 +23,7 @@ func (r *Run) entered(s *machine.State) []machine.Action {
 	return s.OnEnter
 }
 
-// restore gives a field a value from [schemas.Visit.Before].
+// restore gives a field a value from [stored.Visit.Before].
 func (r *Revision) restore(name string, v schemas.Value) {
 	before := change{field: r.machine.Field(name)}
 	if v.Ref != nil || v.Log != nil || v.Inline != nil {
@@ -100,7 +101,7 @@ func reads(read expr.Reads, fields ...string) bool {
 
 // wouldIgnore refuses a value that the state's work reads only through a field that cannot be made again.
 // With anew, the state is entered anew, and so all that onEnter makes can.
-func (r *Run) wouldIgnore(record *schemas.Record, changes []change, anew bool) error {
+func (r *Run) wouldIgnore(record *stored.Record, changes []change, anew bool) error {
 	s := r.machine.State(record.State)
 	if s == nil || changes == nil {
 		return nil
@@ -191,8 +192,8 @@ func (r *Run) justGiven(field string) bool {
 // goBack returns a visit to the first step that new values may change.
 func (r *Revision) goBack(s *machine.State) error {
 	visit := &r.Visit
-	step := schemas.StepInputHook
-	if visit.Step > schemas.StepWork && s.Hooks.Input == "" && (s.Kind != machine.ForEach || !reads(s.Items.Reads(), visit.Changed...)) {
+	step := stored.StepInputHook
+	if visit.Step > stored.StepWork && s.Hooks.Input == "" && (s.Kind != machine.ForEach || !reads(s.Items.Reads(), visit.Changed...)) {
 		outdated, err := r.outdated(s)
 		if err != nil {
 			return err
@@ -204,12 +205,12 @@ func (r *Revision) goBack(s *machine.State) error {
 	// What a function reads is not known.
 	hooked := slices.DeleteFunc(sortedKeys(visit.Before), func(name string) bool { return s.Hooks.Enter == "" || r.Writers[name] != s.Hooks.Enter })
 	if len(hooked) > 0 {
-		visit.Changed, step = append(visit.Changed, hooked...), schemas.StepEnterHook
+		visit.Changed, step = append(visit.Changed, hooked...), stored.StepEnterHook
 		if err := r.remake(s.OnEnter, hooked); err != nil {
 			return err
 		}
 	}
-	if visit.Step = min(visit.Step, step); visit.Step > schemas.StepWork {
+	if visit.Step = min(visit.Step, step); visit.Step > stored.StepWork {
 		visit.Changed, visit.Asked = nil, schemas.Log{}
 	} else if visit.Found != nil && isFanOut(s) {
 		r.Output, r.Data = visit.Found.Output, visit.Found.Data

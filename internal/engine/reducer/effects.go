@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -39,7 +40,7 @@ type Progress struct {
 }
 
 // ProgressOf returns the progress after all of a record's effects.
-func ProgressOf(record *schemas.Record) Progress {
+func ProgressOf(record *stored.Record) Progress {
 	return Progress{record.Attempts, record.Status, record.Usage}
 }
 
@@ -81,7 +82,7 @@ func (r *Run) SummonOf(token string) *schemas.Summon {
 	return r.summon(&r.Calls[i])
 }
 
-func (r *Run) summon(c *schemas.Call) *schemas.Summon {
+func (r *Run) summon(c *stored.Call) *schemas.Summon {
 	m := r.machine
 	function := m.Functions[c.Callee]
 	s := &schemas.Summon{
@@ -100,7 +101,7 @@ func (r *Run) summon(c *schemas.Call) *schemas.Summon {
 	if m.Policy.CheckpointEvery > 1 {
 		s.CheckpointEvery = m.Policy.CheckpointEvery
 	}
-	if c.Role == schemas.RoleTurn {
+	if c.Role == stored.RoleTurn {
 		left, _, _ := r.exchangesLeft(c.Callee)
 		s.Exchanges = max(left, 1)
 	}
@@ -125,24 +126,24 @@ func (r *Run) summon(c *schemas.Call) *schemas.Summon {
 }
 
 // threadOf gives each forEach item a thread of its own.
-func (r *Run) threadOf(c *schemas.Call) string {
+func (r *Run) threadOf(c *stored.Call) string {
 	if r.forItem(c) {
 		return r.Root() + "/" + r.key(c)
 	}
 	return r.Thread
 }
 
-func (r *Run) forItem(c *schemas.Call) bool {
-	return c.Role == schemas.RoleWork && r.state().Kind == machine.ForEach
+func (r *Run) forItem(c *stored.Call) bool {
+	return c.Role == stored.RoleWork && r.state().Kind == machine.ForEach
 }
 
 // inItem reports whether a call is for a forEach item, here or in an ancestor.
-func (r *Run) inItem(c *schemas.Call) bool { return r.forItem(c) || r.Parent != nil && r.Parent.Item }
+func (r *Run) inItem(c *stored.Call) bool { return r.forItem(c) || r.Parent != nil && r.Parent.Item }
 
-func (r *Run) requirements(c *schemas.Call) (list []schemas.Requirement) {
+func (r *Run) requirements(c *stored.Call) (list []schemas.Requirement) {
 	for _, f := range r.writable(c) {
 		q := schemas.Requirement{Field: f.Field}
-		if c.Role == schemas.RoleTurn {
+		if c.Role == stored.RoleTurn {
 			requires := r.state().Requires
 			own := requires[slices.IndexFunc(requires, func(q machine.Requirement) bool { return q.Field == f && q.Agent == c.Callee })]
 			q.Required, q.Label = own.Required, r.label(own.Label, inlineBytes)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -64,7 +66,7 @@ func (m Purge) apply(r *Revision) Verdict {
 	case !r.Status.Ended():
 		return Refuse(fmt.Errorf("run %s is still %s: cancel it first", r.ID, r.Status))
 	}
-	*r.Record = schemas.Record{
+	*r.Record = stored.Record{
 		V: r.V, ID: r.ID, Machine: r.Machine, Life: r.Life, Catalog: r.Catalog, Status: r.Status, Started: r.Started, Updated: r.now,
 		Input: schemas.Value{Inline: ""}, Purging: true, Expired: m.Expired,
 	}
@@ -124,15 +126,15 @@ func (r *Revision) end(status schemas.Status) {
 		r.note(schemas.Event{Type: schemas.EventCompensating})
 	}
 	if r.Saga.Count == 0 { // nothing can overtake the agents that are stopping
-		r.Stopping = slices.DeleteFunc(r.Stopping, func(c schemas.Call) bool { return !c.Child })
+		r.Stopping = slices.DeleteFunc(r.Stopping, func(c stored.Call) bool { return !c.Child })
 	}
 }
 
 // remember notes how to undo a saga step's call.
-func (r *Revision) remember(c *schemas.Call, input schemas.Value) {
+func (r *Revision) remember(c *stored.Call, input schemas.Value) {
 	if undo := r.state().Compensate; undo != "" {
-		r.values.push(&r.Saga, inlineBytes, schemas.Pack(&schemas.Call{
-			Role: schemas.RoleUndo, Callee: undo, Input: &input, State: r.State, Key: digest([]byte("undo " + r.key(c))),
+		r.values.push(&r.Saga, inlineBytes, codec.Pack(&stored.Call{
+			Role: stored.RoleUndo, Callee: undo, Input: &input, State: r.State, Key: digest([]byte("undo " + r.key(c))),
 		}))
 	}
 }
@@ -140,7 +142,7 @@ func (r *Revision) remember(c *schemas.Call, input schemas.Value) {
 // unwind takes an ending run's next step: wait for what is stopping, undo the newest saga step, or end.
 func (r *Revision) unwind() {
 	for len(r.Calls)+len(r.Stopping) == 0 && r.Saga.Count > 0 {
-		var undo schemas.Call
+		var undo stored.Call
 		r.Undone, r.changed = r.Undone+1, true
 		if err := r.values.pop(&r.Saga, &undo); err != nil {
 			r.Saga = schemas.Log{}
@@ -170,7 +172,7 @@ func (r *Revision) notUndone(state string) {
 }
 
 // ErrorOf is the error that a run ends with, if it ends with one.
-func ErrorOf(record *schemas.Record) *schemas.Error { return (&Run{Record: record}).ownError() }
+func ErrorOf(record *stored.Record) *schemas.Error { return (&Run{Record: record}).ownError() }
 
 func (r *Run) ownError() *schemas.Error {
 	var err schemas.Error

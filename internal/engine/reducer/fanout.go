@@ -5,13 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 func isFanOut(s *machine.State) bool { return s.Kind == machine.Parallel || s.Kind == machine.ForEach }
 
-func (r *Run) fanningOut() bool { return r.Visit.Step == schemas.StepWork && isFanOut(r.state()) }
+func (r *Run) fanningOut() bool { return r.Visit.Step == stored.StepWork && isFanOut(r.state()) }
 
 // listItems fixes what a forEach runs over. The items are stacked, so that taking the next one
 // reads one small chunk at most.
@@ -48,7 +50,7 @@ func stack[T any](values *store, items []T) (log schemas.Log) {
 	var chunk [][]byte
 	size := 0
 	for i, item := range slices.Backward(items) {
-		chunk = append(chunk, schemas.Pack(item))
+		chunk = append(chunk, codec.Pack(item))
 		if size += len(chunk[len(chunk)-1]); size > inlineBytes || i == 0 {
 			values.push(&log, inlineBytes, chunk...)
 			chunk, size = nil, 0
@@ -65,7 +67,7 @@ func (r *Revision) fanOut(s *machine.State) (done bool, err *schemas.Error) {
 		if visit.Begun == visit.Total || visit.Begun-visit.Succeeded-visit.Failed >= width {
 			return false, nil
 		}
-		c := schemas.Call{Index: visit.Begun}
+		c := stored.Call{Index: visit.Begun}
 		visit.Begun, r.changed = visit.Begun+1, true
 		cause := r.takeRedo(&c)
 		seen := scope{Run: r.Run, index: c.Index}
@@ -92,7 +94,7 @@ func (r *Run) joined(s *machine.State) bool {
 }
 
 // branchFailed counts a failure, and returns it if the join can no longer be met.
-func (r *Revision) branchFailed(s *machine.State, c *schemas.Call, err *schemas.Error) *schemas.Error {
+func (r *Revision) branchFailed(s *machine.State, c *stored.Call, err *schemas.Error) *schemas.Error {
 	visit := &r.Visit
 	if !s.Join.Settled && visit.Total-visit.Failed <= cmp.Or(s.Join.Need, visit.Total) && !r.joined(s) {
 		return err
@@ -107,7 +109,7 @@ func (r *Revision) branchFailed(s *machine.State, c *schemas.Call, err *schemas.
 	}))
 }
 
-func (r *Revision) keepResult(s *machine.State, c *schemas.Call, output schemas.Value, data any) error {
+func (r *Revision) keepResult(s *machine.State, c *stored.Call, output schemas.Value, data any) error {
 	var plain any
 	var err error
 	if r.binary(c) != nil {
@@ -124,9 +126,9 @@ func (r *Revision) keepResult(s *machine.State, c *schemas.Call, output schemas.
 	return r.pushResult(s, c, map[string]any{"output": plain, "data": data})
 }
 
-func (r *Revision) pushResult(s *machine.State, c *schemas.Call, result map[string]any) error {
+func (r *Revision) pushResult(s *machine.State, c *stored.Call, result map[string]any) error {
 	result["name"], result["index"] = branchName(s, c), int64(c.Index)
-	packed := schemas.Pack(result)
+	packed := codec.Pack(result)
 	if r.Visit.Results.Bytes+int64(len(packed)) > maxLogBytes {
 		return errorOf(schemas.KindFailed, "the results of %s together: %v", s.Name, schemas.ErrValueTooLarge)
 	}
@@ -171,7 +173,7 @@ func (l lazyResults) All() ([]any, error) {
 
 // dropInto clears the field of a forEach that will not finish. Other calls clear theirs one by one.
 func (r *Revision) dropInto() {
-	if s := r.state(); s != nil && s.Kind == machine.ForEach && s.Calls[0].Into != nil && r.Visit.Step <= schemas.StepWork {
+	if s := r.state(); s != nil && s.Kind == machine.ForEach && s.Calls[0].Into != nil && r.Visit.Step <= stored.StepWork {
 		r.clearInto(nil, s.Calls[0].Into)
 	}
 }
@@ -179,7 +181,7 @@ func (r *Revision) dropInto() {
 func joinOutputs(outputs []any) string {
 	texts := make([]string, len(outputs))
 	for i, output := range outputs {
-		texts[i] = schemas.Text(output)
+		texts[i] = codec.Text(output)
 	}
 	return strings.Join(texts, "\n\n")
 }

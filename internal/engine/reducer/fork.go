@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -13,13 +15,13 @@ import (
 // spending or saga. The values that [Reach] finds must be under the new run's id first.
 type Fork struct {
 	// From is the first revision of a visit.
-	From   *schemas.Record
+	From   *stored.Record
 	Life   string
 	Fields map[string]Offer
 }
 
 // CheckFork refuses a fork from a revision whose steps the run has since undone.
-func CheckFork(from, newest *schemas.Record) error {
+func CheckFork(from, newest *stored.Record) error {
 	if from.Saga.Count > 0 && newest.Ending != "" && newest.Ending != schemas.StatusCompleted {
 		return fmt.Errorf("run %s has undone steps that came before %s: fork at or before the first state with a compensate", from.ID, from.State)
 	}
@@ -41,8 +43,8 @@ func (m Fork) apply(r *Revision) Verdict {
 		}
 		return Verdict{}
 	}
-	var from schemas.Record // a copy, since the message may be applied again
-	if err := schemas.Unpack(schemas.Pack(m.From), &from); err != nil {
+	var from stored.Record // a copy, since the message may be applied again
+	if err := codec.Unpack(codec.Pack(m.From), &from); err != nil {
 		return Refuse(err)
 	}
 	if err := r.wouldIgnore(&from, changes, from.V > 1); err != nil {
@@ -53,7 +55,7 @@ func (m Fork) apply(r *Revision) Verdict {
 	r.State, r.Path, r.Visits, r.Context, r.Writers, r.Thread = from.State, from.Path, from.Visits, from.Context, from.Writers, from.Thread
 	r.Indexed = from.Indexed
 	// A revision that began the visit in format 1 does not say what onEnter has changed.
-	r.Visit = schemas.Visit{Entered: r.now, Entering: from.V > 1}
+	r.Visit = stored.Visit{Entered: r.now, Entering: from.V > 1}
 	for name, v := range from.Visit.Before {
 		r.restore(name, v)
 	}
@@ -69,7 +71,7 @@ func (m Fork) apply(r *Revision) Verdict {
 }
 
 // Reach loads every stored part that a fork of a record could need.
-func Reach(record *schemas.Record, load schemas.Loader) error {
+func Reach(record *stored.Record, load schemas.Loader) error {
 	values := []*schemas.Value{&record.Input, record.Output, record.Data, {Log: &record.Path}}
 	for _, fields := range []map[string]schemas.Value{record.Context, record.Visit.Before} {
 		for _, v := range fields {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/stored"
 )
 
 // A run reads each message of the inbox once. A leader may die before it has kept a refusal, so the run also
@@ -13,17 +13,17 @@ const recentAnswers = 32
 
 var errRefusedBefore = errors.New("the answer has been refused already: see the run's history")
 
-func (r *Run) hasRead(place schemas.Place) bool {
+func (r *Run) hasRead(place stored.Place) bool {
 	return !place.IsZero() && place.Stream == r.Inbox.Stream && place.Seq <= r.Inbox.Seq
 }
 
 // hasRefused reports whether the run has read a message, and is known not to have taken it.
-func (r *Run) hasRefused(place schemas.Place) bool {
+func (r *Run) hasRefused(place stored.Place) bool {
 	return r.hasRead(place) && len(r.InboxTaken) > 0 && place.Seq > r.InboxTaken[0] && !slices.Contains(r.InboxTaken, place.Seq)
 }
 
 // read moves on to an answer's place, if it has one.
-func (r *Revision) read(place schemas.Place) {
+func (r *Revision) read(place stored.Place) {
 	switch {
 	case place.IsZero():
 		return
@@ -36,7 +36,7 @@ func (r *Revision) read(place schemas.Place) {
 }
 
 // took notes that an answer which has been read has taken effect, here or in a descendant.
-func (r *Revision) took(place schemas.Place) {
+func (r *Revision) took(place stored.Place) {
 	if r.hasRefused(place) {
 		i, _ := slices.BinarySearch(r.InboxTaken, place.Seq)
 		r.InboxTaken = slices.Insert(r.InboxTaken, i, place.Seq)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -14,7 +15,7 @@ func (r *Revision) keepIndexed(f *machine.Field, v *schemas.Value) {
 	if !f.Index {
 		return
 	}
-	if v == nil || v.Ref == nil && schemas.Blank(v.Inline) {
+	if v == nil || v.Ref == nil && codec.Blank(v.Inline) {
 		delete(r.Indexed, f.Name)
 		return
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -77,9 +79,9 @@ func TestAFailedReadVoidsTheRevision(t *testing.T) {
 	w := world.New(set.Callee)
 	check(t, w.Apply(root, start(map[string]any{"items": numbers(1000)})))
 	down := errors.New("the store is down")
-	w.Engine.Env.Values = func(*schemas.Record) schemas.Loader { return func(string, int) ([]byte, error) { return nil, down } }
+	w.Engine.Env.Values = func(*stored.Record) schemas.Loader { return func(string, int) ([]byte, error) { return nil, down } }
 	w.OnCommit = func(ready *engine.Ready) { t.Errorf("it made %+v", ready.Events) }
-	if err := w.Write(w.Summons[0], schemas.Write{}); !errors.Is(err, down) {
+	if err := w.Write(w.Summons[0], protocol.Write{}); !errors.Is(err, down) {
 		t.Errorf("the step gave %v", err)
 	}
 }

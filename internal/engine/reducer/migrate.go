@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -42,9 +43,9 @@ func (m Migrate) apply(r *Revision) Verdict {
 	if err != nil {
 		return Refuse(err)
 	}
-	stale := func(c *schemas.Call) bool { return !stillMade(c, s, r.calleeAt(c.Callee, m.Catalog)) }
-	remake := slices.ContainsFunc(r.Calls, func(c schemas.Call) bool { return c.Role == schemas.RoleWork && stale(&c) })
-	r.cancelCalls(func(c *schemas.Call) bool { return stale(c) || remake && c.Role == schemas.RoleWork })
+	stale := func(c *stored.Call) bool { return !stillMade(c, s, r.calleeAt(c.Callee, m.Catalog)) }
+	remake := slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return c.Role == stored.RoleWork && stale(&c) })
+	r.cancelCalls(func(c *stored.Call) bool { return stale(c) || remake && c.Role == stored.RoleWork })
 
 	oldTimeout, _ := r.runTimeout()
 	r.machine, r.Catalog = to, m.Catalog
@@ -72,9 +73,9 @@ func (r *Run) fitsState(s *machine.State) error {
 	switch old := r.state(); {
 	case s == nil || old == nil:
 		return fmt.Errorf("the new revision has no state %s", r.State)
-	case r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0:
+	case r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0:
 		return fmt.Errorf("it is leaving state %s: try again once it has", r.State)
-	case r.Visit.Step < schemas.StepWork && r.Visit.Begun == 0:
+	case r.Visit.Step < stored.StepWork && r.Visit.Begun == 0:
 		return nil
 	case s.Kind != old.Kind:
 		return fmt.Errorf("state %s does another kind of work in the new revision", r.State)
@@ -99,15 +100,15 @@ func (r *Run) fitFields(m *machine.Machine) (changes []change, err error) {
 	return changes, err
 }
 
-func stillMade(c *schemas.Call, s *machine.State, callee *machine.Callee) bool {
+func stillMade(c *stored.Call, s *machine.State, callee *machine.Callee) bool {
 	if c.Child != (callee != nil && callee.Machine != nil) {
 		return false
 	}
 	switch c.Role {
-	case schemas.RoleWork:
+	case stored.RoleWork:
 		call := declared(s, c.Index)
 		return call.Callee == c.Callee || slices.Contains(call.Choices, c.Callee)
-	case schemas.RoleTurn:
+	case stored.RoleTurn:
 		return slices.ContainsFunc(s.Requires, func(q machine.Requirement) bool { return q.Agent == c.Callee })
 	}
 	return false // a hook or a condition is simply asked again
@@ -136,10 +137,10 @@ func (r *Revision) recount(path []string) {
 func (r *Revision) reopen(s *machine.State, remake bool) *schemas.Error {
 	visit := &r.Visit
 	visit.Announced, visit.Decided = false, nil
-	if visit.Step > schemas.StepWork && len(r.absent(s, "")) > 0 {
-		visit.Step = schemas.StepWork
+	if visit.Step > stored.StepWork && len(r.absent(s, "")) > 0 {
+		visit.Step = stored.StepWork
 	}
-	if visit.Step == schemas.StepWork && s.Kind == machine.Loop {
+	if visit.Step == stored.StepWork && s.Kind == machine.Loop {
 		visit.Total = len(s.Calls) * s.Max
 	}
 	if remake {
@@ -149,7 +150,7 @@ func (r *Revision) reopen(s *machine.State, remake bool) *schemas.Error {
 		return nil
 	}
 	for _, q := range s.Requires {
-		if q.Agent != "" && q.Required && !slices.ContainsFunc(r.Calls, func(c schemas.Call) bool { return c.Callee == q.Agent }) {
+		if q.Agent != "" && q.Required && !slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return c.Callee == q.Agent }) {
 			delete(visit.Exchanges, q.Agent)
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // An answer to a run that does not ask for its fields goes to the descendant that does. That takes three
@@ -29,11 +29,11 @@ func (m Answer) Onward() Answer {
 	if m.Request == "" {
 		m.Request = fmt.Sprintf("inbox-%d-%d", m.Place.Stream, m.Place.Seq)
 	}
-	m.Place = schemas.Place{}
+	m.Place = stored.Place{}
 	return m
 }
 
-func (m Answer) passing(p schemas.Passing) bool {
+func (m Answer) passing(p stored.Passing) bool {
 	return p.Request == requestDigest(m.Onward().Request)
 }
 
@@ -43,7 +43,7 @@ func (r *Revision) Addressee(m Answer) (descendant string, search bool) {
 	if i := slices.IndexFunc(r.Passing, m.passing); i >= 0 {
 		return r.Passing[i].Run, false
 	}
-	hasChild := func(c schemas.Call) bool { return c.Child && c.N != 0 }
+	hasChild := func(c stored.Call) bool { return c.Child && c.N != 0 }
 	if !slices.ContainsFunc(r.Calls, hasChild) || r.hasSeen(m) {
 		return "", false
 	}
@@ -70,7 +70,7 @@ func (r *Run) Knows(m Answer, events bool) bool {
 
 func (m Pass) apply(r *Revision) Verdict {
 	if !slices.ContainsFunc(r.Passing, m.Answer.passing) {
-		r.Passing, r.changed = append(r.Passing, schemas.Passing{Request: requestDigest(m.Answer.Onward().Request), Run: m.To}), true
+		r.Passing, r.changed = append(r.Passing, stored.Passing{Request: requestDigest(m.Answer.Onward().Request), Run: m.To}), true
 		r.read(m.Answer.Place)
 	}
 	return Verdict{PassedOn, fmt.Errorf("the answer is for run %s", m.To)}

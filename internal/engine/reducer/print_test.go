@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -58,7 +60,7 @@ func (p *player) printRevision(changes *engine.Ready) {
 	}
 }
 
-func (p *player) describe(record *schemas.Record, e schemas.Event) string {
+func (p *player) describe(record *stored.Record, e schemas.Event) string {
 	words := []string{string(e.Type)}
 	add := func(when bool, format string, args ...any) {
 		if when {
@@ -116,7 +118,7 @@ func (p *player) show(v schemas.Value) string {
 	return showPlain(plain)
 }
 
-func showPlain(plain any) string { return short(schemas.JSON(plain), len(schemas.Text(plain))) }
+func showPlain(plain any) string { return short(schemas.JSON(plain), len(codec.Text(plain))) }
 
 func short(text string, size int) string {
 	if len(text) <= 400 {

@@ -13,6 +13,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -105,7 +106,7 @@ func walk(t *testing.T, set *machine.Set, name string, seed uint64) {
 		}
 		check(t, w.Wait(time.Hour))
 		for _, s := range slices.Clone(w.Summons) {
-			_ = w.Write(s, schemas.Write{Holder: w.holder(s)})
+			_ = w.Write(s, protocol.Write{Holder: w.holder(s)})
 		}
 	}
 	for _, id := range w.Runs() {
@@ -170,13 +171,13 @@ func (w *walker) step() {
 	}
 }
 
-func (w *walker) write(s *schemas.Summon) schemas.Write {
-	write := schemas.Write{Holder: w.holder(s), Usage: schemas.Usage{OutputTokens: w.Int64N(30)}}
+func (w *walker) write(s *schemas.Summon) protocol.Write {
+	write := protocol.Write{Holder: w.holder(s), Usage: schemas.Usage{OutputTokens: w.Int64N(30)}}
 	switch w.IntN(10) {
 	case 0:
-		write.Op, write.Holder, write.Again, write.Redelivered = schemas.OpClaim, fmt.Sprint(w.Int()), true, true
+		write.Op, write.Holder, write.Again, write.Redelivered = protocol.OpClaim, fmt.Sprint(w.Int()), true, true
 	case 1:
-		write.Op = pick(w, schemas.OpAlive, schemas.OpRelease)
+		write.Op = pick(w, protocol.OpAlive, protocol.OpRelease)
 	case 2, 3:
 		write.Error = &schemas.Error{Kind: pick(w, schemas.KindFailed, schemas.KindTimeout)}
 	default:

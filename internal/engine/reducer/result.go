@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -26,22 +28,22 @@ func (r *Revision) succeeded(i int, o outcome) {
 	c := &r.Calls[i]
 	var misfit error
 	switch c.Role {
-	case schemas.RoleTurn:
+	case stored.RoleTurn:
 		if err := r.turnEnded(r.close(i), o); err != nil {
 			r.raise(err)
 		}
 		return
-	case schemas.RoleWork:
+	case stored.RoleWork:
 		misfit = r.workSucceeded(c, o)
-	case schemas.RoleHook:
+	case stored.RoleHook:
 		misfit = r.hookReturned(c, o)
-	case schemas.RoleCondition:
+	case stored.RoleCondition:
 		misfit = r.conditionReturned(c, o)
-	case schemas.RoleUndo:
+	case stored.RoleUndo:
 		misfit = r.undoReturned(c, o)
 	}
 	if misfit == nil {
-		if r.close(i).Role == schemas.RoleHook {
+		if r.close(i).Role == stored.RoleHook {
 			r.reconsider()
 		}
 		return
@@ -50,12 +52,12 @@ func (r *Revision) succeeded(i int, o outcome) {
 	r.attemptFailed(i, errorOf(schemas.KindInvalidOutput, "%s: %v", c.Callee, misfit))
 }
 
-func (r *Revision) hookReturned(c *schemas.Call, o outcome) error {
+func (r *Revision) hookReturned(c *stored.Call, o outcome) error {
 	changes, err := r.writes(c, o)
 	if err != nil {
 		return err
 	}
-	if r.Visit.Step == schemas.StepInputHook {
+	if r.Visit.Step == stored.StepInputHook {
 		input, err := r.takeText(o.output)
 		if err != nil {
 			return err
@@ -72,10 +74,10 @@ func (r *Revision) hookReturned(c *schemas.Call, o outcome) error {
 			r.Visit.With = &with
 		}
 	}
-	if r.Visit.Step <= schemas.StepInputHook {
+	if r.Visit.Step <= stored.StepInputHook {
 		changes = slices.DeleteFunc(changes, func(c change) bool { return c.added == nil && r.justGiven(c.field.Name) })
 	}
-	if r.Visit.Step == schemas.StepEnterHook {
+	if r.Visit.Step == stored.StepEnterHook {
 		r.keepBeforeHook(changes)
 	}
 	written := r.keep(c.Callee, changes...)
@@ -89,7 +91,7 @@ func (r *Revision) hookReturned(c *schemas.Call, o outcome) error {
 
 // undoReturned keeps what a function writes. An agent has no fields here, and has undone its step
 // whatever it says.
-func (r *Revision) undoReturned(c *schemas.Call, o outcome) (err error) {
+func (r *Revision) undoReturned(c *stored.Call, o outcome) (err error) {
 	var changes []change
 	if r.machine.Functions[c.Callee] {
 		if changes, err = r.writes(c, o); err != nil {
@@ -100,9 +102,9 @@ func (r *Revision) undoReturned(c *schemas.Call, o outcome) (err error) {
 	return nil
 }
 
-func (r *Revision) conditionReturned(c *schemas.Call, o outcome) error {
+func (r *Revision) conditionReturned(c *stored.Call, o outcome) error {
 	verdict := schemas.Field{Name: "output", Type: schemas.TypeBool}
-	plain, _ := verdict.Read(schemas.Text(o.output.Inline))
+	plain, _ := verdict.Read(codec.Text(o.output.Inline))
 	holds, isBool := plain.(bool)
 	if !isBool {
 		return errors.New("a condition's output must be true or false")
@@ -116,11 +118,11 @@ func (r *Revision) conditionReturned(c *schemas.Call, o outcome) error {
 }
 
 // writable lists the fields that a call's state lets it write.
-func (r *Run) writable(c *schemas.Call) (fields []*machine.Field) {
+func (r *Run) writable(c *stored.Call) (fields []*machine.Field) {
 	switch c.Role {
-	case schemas.RoleWork:
+	case stored.RoleWork:
 		return declared(r.state(), c.Index).Writes
-	case schemas.RoleTurn:
+	case stored.RoleTurn:
 		for _, q := range r.state().Requires {
 			if q.Agent == c.Callee {
 				fields = append(fields, q.Field)
@@ -131,7 +133,7 @@ func (r *Run) writable(c *schemas.Call) (fields []*machine.Field) {
 }
 
 // writes checks a result's context writes against who owns each field, and against their types.
-func (r *Run) writes(c *schemas.Call, o outcome) (changes []change, err error) {
+func (r *Run) writes(c *stored.Call, o outcome) (changes []change, err error) {
 	function := r.machine.Functions[c.Callee]
 	if len(o.assign) > 0 && !function {
 		return nil, errors.New("only the machine's own functions may assign")
@@ -173,6 +175,6 @@ func notYours(field, state string, allowed []*machine.Field) error {
 	for i, f := range allowed {
 		names[i] = f.Name
 	}
-	return fmt.Errorf("%q may not be written in state %s, where this agent may write %s", schemas.Cut(field, schemas.MaxNameLength),
+	return fmt.Errorf("%q may not be written in state %s, where this agent may write %s", codec.Cut(field, schemas.MaxNameLength),
 		state, cmp.Or(strings.Join(names, ", "), "nothing (see `writes`)"))
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -14,7 +16,7 @@ const byOperator = "operator"
 // halt cuts a visit's work short, and keeps what a retry needs to take it up again.
 func (r *Revision) halt() {
 	if visit := &r.Visit; visit.Halt == nil {
-		visit.Halt = &schemas.Halt{Step: visit.Step, Leaving: visit.Leaving, Acted: visit.Acted}
+		visit.Halt = &stored.Halt{Step: visit.Step, Leaving: visit.Leaving, Acted: visit.Acted}
 	}
 	for i := range r.Calls {
 		r.keepHalted(&r.Calls[i])
@@ -24,29 +26,29 @@ func (r *Revision) halt() {
 }
 
 // keepHalted notes a child whose call ends without a result, so that a retry need not redo its stages.
-func (r *Revision) keepHalted(c *schemas.Call) {
+func (r *Revision) keepHalted(c *stored.Call) {
 	exists := c.N != 0 && c.N <= r.sent || c.Run != ""
-	if s := r.state(); c.Child && exists && c.Role != schemas.RoleUndo && s != nil && (!s.Join.Settled || r.Visit.Halt != nil) {
-		r.values.push(&r.Visit.Halted, inlineBytes, schemas.Pack(&schemas.Call{
+	if s := r.state(); c.Child && exists && c.Role != stored.RoleUndo && s != nil && (!s.Join.Settled || r.Visit.Halt != nil) {
+		r.values.push(&r.Visit.Halted, inlineBytes, codec.Pack(&stored.Call{
 			Callee: c.Callee, Index: c.Index, Run: r.childID(c), Key: r.startKey(c), Reported: c.Reported,
 		}))
 	}
 }
 
 // settleHalted notes a stopped child's last total, so that a retry counts only what it spends beyond that.
-func (r *Revision) settleHalted(c *schemas.Call) {
+func (r *Revision) settleHalted(c *stored.Call) {
 	if c.Child && c.Reported != nil && r.Visit.Halted.Count > 0 {
-		r.values.push(&r.Visit.Halted, inlineBytes, schemas.Pack(&schemas.Call{Run: r.childID(c), Reported: c.Reported}))
+		r.values.push(&r.Visit.Halted, inlineBytes, codec.Pack(&stored.Call{Run: r.childID(c), Reported: c.Reported}))
 	}
 }
 
 // settled gives the entries of keepHalted the totals of settleHalted, which have no key.
-func settled(halted []schemas.Call) []schemas.Call {
+func settled(halted []stored.Call) []stored.Call {
 	totals := map[string]*schemas.Usage{}
 	for _, c := range halted {
 		totals[c.Run] = c.Reported
 	}
-	halted = slices.DeleteFunc(halted, func(c schemas.Call) bool { return c.Key == "" })
+	halted = slices.DeleteFunc(halted, func(c stored.Call) bool { return c.Key == "" })
 	for i := range halted {
 		halted[i].Reported = totals[halted[i].Run]
 	}
@@ -54,13 +56,13 @@ func settled(halted []schemas.Call) []schemas.Call {
 }
 
 // startKey differs between two calls if they would start different children.
-func (r *Run) startKey(c *schemas.Call) string {
+func (r *Run) startKey(c *stored.Call) string {
 	start := r.startOf(c)
 	parts := []any{start.Machine, start.Parent.Key, start.Input}
 	for _, name := range sortedKeys(start.Fields) {
 		parts = append(parts, name, start.Fields[name].Value)
 	}
-	return digest(schemas.Pack(parts))
+	return digest(codec.Pack(parts))
 }
 
 // Retry takes a failed run on from where it failed. Fields may be any of the run's.
@@ -111,7 +113,7 @@ func (r *Run) resumable() error {
 		return fmt.Errorf("run %s has undone its steps", r.ID)
 	case s == nil || r.Visit.Halt == nil:
 		return fmt.Errorf("run %s ended in no state of %s", r.ID, r.Machine)
-	case s.Fail != nil && r.Visit.Halt.Step == schemas.StepBegin:
+	case s.Fail != nil && r.Visit.Halt.Step == stored.StepBegin:
 		return fmt.Errorf("run %s ended in %s, which always fails", r.ID, r.State)
 	case r.beyond(policy):
 		return fmt.Errorf("run %s has spent its budget", r.ID)
@@ -138,7 +140,7 @@ func (r *Run) overrides(offers map[string]Offer) (changes []change, err error) {
 var errNotResumed = errors.New("the child cannot be taken on again")
 
 // rejoin makes a child that has ended the answer to a later attempt of its parent's.
-func (r *Revision) rejoin(parent *schemas.Parent) error {
+func (r *Revision) rejoin(parent *stored.Parent) error {
 	switch {
 	case AttemptOf(parent.Token) < AttemptOf(r.Parent.Token), !r.Status.Ended():
 		return errNotResumed
@@ -175,11 +177,11 @@ func (r *Revision) takeUp(reason string, changes []change) {
 	switch {
 	case anew && err == nil:
 		err = r.goBack(s)
-	case visit.Step <= schemas.StepWork:
-		visit.Step = min(visit.Step, schemas.StepBegin)
+	case visit.Step <= stored.StepWork:
+		visit.Step = min(visit.Step, stored.StepBegin)
 	}
-	if s.Kind == machine.Requires && visit.Step == schemas.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0 {
-		visit.Step = schemas.StepBegin
+	if s.Kind == machine.Requires && visit.Step == stored.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0 {
+		visit.Step = stored.StepBegin
 	}
 	if err != nil {
 		r.raise(asError(schemas.KindExpression, err))
@@ -192,5 +194,5 @@ func (r *Revision) repair(reason string, changes []change) {
 	for _, name := range r.pinned {
 		delete(r.Visit.Before, name)
 	}
-	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: schemas.Cut(reason, schemas.MaxErrorBytes), Fields: r.pinned})
+	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: codec.Cut(reason, schemas.MaxErrorBytes), Fields: r.pinned})
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -15,7 +17,7 @@ type Env struct {
 	// Lookup returns what a name stood for at a version of the catalog, or nil for an agent with no entry.
 	Lookup func(name string, catalog uint64) (*machine.Callee, error)
 	// Values returns what reads the values of a record's tree.
-	Values func(*schemas.Record) schemas.Loader
+	Values func(*stored.Record) schemas.Loader
 	// Lease is how long a cancelled worker may go on without knowing.
 	Lease time.Duration
 	// Spend, if set, hears of costly work before it is done: about a unit for each nanosecond of an
@@ -40,14 +42,14 @@ type Revision struct {
 	// trace is that of the result that is being applied.
 	trace *schemas.Trace
 	// halted holds the children that a retry may take on, by what they were started with.
-	halted map[string]schemas.Call
+	halted map[string]stored.Call
 	// pinned names the fields that an operator has just set, until the run enters another state.
 	pinned []string
 }
 
 // Run is a record with the means to read it. A failure of its [Env] voids all that is made of it.
 type Run struct {
-	*schemas.Record
+	*stored.Record
 	env     Env
 	machine *machine.Machine
 	now     schemas.Time
@@ -55,13 +57,13 @@ type Run struct {
 }
 
 // Read finds a record's machine. For a run that does not exist yet, the record is its [Seed].
-func Read(env Env, record *schemas.Record) (*Run, error) {
+func Read(env Env, record *stored.Record) (*Run, error) {
 	own, err := env.Lookup(record.Machine, record.Catalog)
 	if err != nil {
 		return nil, err
 	}
 	if own == nil {
-		return nil, fmt.Errorf("%w: %s", ErrNoMachine, schemas.Cut(record.Machine, schemas.MaxNameLength))
+		return nil, fmt.Errorf("%w: %s", ErrNoMachine, codec.Cut(record.Machine, schemas.MaxNameLength))
 	}
 	values := store{stored: env.Values(record), meter: env.Spend, room: cmp.Or(env.StepBytes, schemas.MaxStepBytes), small: record.Life != ""}
 	return &Run{Record: record, env: env, machine: own.Runs(record.Outer), now: record.Updated, values: values}, nil
@@ -131,14 +133,14 @@ func (r *Revision) Close() (Changes, error) {
 	if r.values.fault != nil || !r.changed {
 		return Changes{}, r.values.fault
 	}
-	r.V, r.Events = schemas.StoreFormat, schemas.Log{}
+	r.V, r.Events = stored.Format, schemas.Log{}
 	if !r.ended || len(r.events) > 0 { // else Updated stays the time at which the run ended
 		r.Updated = r.now
 	}
 	for i := range r.events {
-		r.values.push(&r.Events, eventTailBytes, schemas.Pack(&r.events[i]))
+		r.values.push(&r.Events, eventTailBytes, codec.Pack(&r.events[i]))
 	}
-	packed := schemas.Pack(r.Record)
+	packed := codec.Pack(r.Record)
 	if len(packed) > spillBytes {
 		for name, v := range r.Context {
 			r.Context[name] = r.values.shrink(v, r.machine.Field(name))
@@ -146,7 +148,7 @@ func (r *Revision) Close() (Changes, error) {
 		for name, v := range r.Visit.Before {
 			r.Visit.Before[name] = r.values.shrink(v, r.machine.Field(name))
 		}
-		packed = schemas.Pack(r.Record)
+		packed = codec.Pack(r.Record)
 	}
 	if len(packed) > schemas.MaxMessageBytes || len(packed) > maxRecordBytes && r.Ending == "" {
 		return Changes{}, ErrTooLarge
@@ -168,7 +170,7 @@ func (r *Run) state() *machine.State { return r.machine.State(r.State) }
 func (r *Run) live() bool { return r.Ending == "" && !r.Status.Ended() }
 
 func errorOf(kind schemas.Kind, format string, args ...any) *schemas.Error {
-	return &schemas.Error{Kind: kind, Message: schemas.Cut(fmt.Sprintf(format, args...), schemas.MaxErrorBytes)}
+	return &schemas.Error{Kind: kind, Message: codec.Cut(fmt.Sprintf(format, args...), schemas.MaxErrorBytes)}
 }
 
 // asError gives a cause its kind. No cause is no error.

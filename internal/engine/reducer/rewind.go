@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -14,8 +16,8 @@ func (r *Revision) rewindWork(s *machine.State) error {
 	if err := r.dropOutdated(s); err != nil {
 		return err
 	}
-	halted, errHalted := schemas.ReadLog[schemas.Call](visit.Halted, r.values.part)
-	waiting, errRedo := schemas.ReadLog[schemas.Call](visit.Redo, r.values.part)
+	halted, errHalted := schemas.ReadLog[stored.Call](visit.Halted, r.values.part)
+	waiting, errRedo := schemas.ReadLog[stored.Call](visit.Redo, r.values.part)
 	results, _, errResults := r.results()
 	all, errItems := r.packedItems(visit.AllItems)
 	first, errFirst := r.packedItems(visit.FirstItems)
@@ -29,14 +31,14 @@ func (r *Revision) rewindWork(s *machine.State) error {
 		r.offerHalted(halted...)
 		return nil
 	}
-	children, finished := map[int]schemas.Call{}, map[int]bool{}
+	children, finished := map[int]stored.Call{}, map[int]bool{}
 	for _, c := range slices.Concat(waiting, halted) {
 		children[c.Index] = c
 	}
 	for _, result := range results {
 		finished[indexOf(result)] = true
 	}
-	var redo []schemas.Call
+	var redo []stored.Call
 	var items []schemas.Packed
 	for i := range visit.Total {
 		if finished[i] {
@@ -74,7 +76,7 @@ func (r *Revision) dropReplaced(items []any) error {
 	if visit.FirstItems.Count == 0 {
 		visit.FirstItems = visit.AllItems
 	}
-	return r.dropResults(func(i int) bool { return i >= len(items) || !slices.Equal(schemas.Pack(items[i]), old[i]) })
+	return r.dropResults(func(i int) bool { return i >= len(items) || !slices.Equal(codec.Pack(items[i]), old[i]) })
 }
 
 func (r *Revision) dropResults(drop func(index int) bool) error {
@@ -86,7 +88,7 @@ func (r *Revision) dropResults(drop func(index int) bool) error {
 	visit.Results, visit.Succeeded = schemas.Log{}, 0
 	for _, result := range results {
 		if !drop(indexOf(result)) {
-			r.values.push(&visit.Results, inlineBytes, schemas.Pack(result))
+			r.values.push(&visit.Results, inlineBytes, codec.Pack(result))
 			if entry(result, "error") == nil {
 				visit.Succeeded++
 			}
@@ -96,20 +98,20 @@ func (r *Revision) dropResults(drop func(index int) bool) error {
 }
 
 // takeRedo makes c the fan-out's next call, if a retry has made that another than the next in line.
-func (r *Revision) takeRedo(c *schemas.Call) error {
+func (r *Revision) takeRedo(c *stored.Call) error {
 	if r.Visit.Redo.Count == 0 {
 		return nil
 	}
-	var redo schemas.Call
+	var redo stored.Call
 	err := r.values.pop(&r.Visit.Redo, &redo)
 	c.Index, c.Item = redo.Index, redo.Item
 	r.offerHalted(redo)
 	return err
 }
 
-func (r *Revision) offerHalted(children ...schemas.Call) {
+func (r *Revision) offerHalted(children ...stored.Call) {
 	if r.halted == nil {
-		r.halted = map[string]schemas.Call{}
+		r.halted = map[string]stored.Call{}
 	}
 	for _, c := range children {
 		if c.Run != "" {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -12,7 +13,7 @@ import (
 // route fires the first edge that may fire. Failing that, it makes sure that something can still change.
 func (r *Revision) route(s *machine.State) (moved bool, err *schemas.Error) {
 	visit := &r.Visit
-	done := visit.Step == schemas.StepRoute
+	done := visit.Step == stored.StepRoute
 	if visit.Leaving != 0 {
 		i := slices.IndexFunc(s.Transitions, func(e *machine.Edge) bool { return e.ID == visit.Leaving })
 		if !done || i < 0 {
@@ -26,7 +27,7 @@ func (r *Revision) route(s *machine.State) (moved bool, err *schemas.Error) {
 		return false, err
 	case edge != nil:
 		return true, r.leave(s, edge)
-	case s.Kind == machine.Requires && visit.Exchanges == nil && (done || visit.Step == schemas.StepWork):
+	case s.Kind == machine.Requires && visit.Exchanges == nil && (done || visit.Step == stored.StepWork):
 		return true, r.summonAgents(s)
 	case len(r.Calls) == 0 && r.nextTimedEdge() == 0 && len(r.openFields()) == 0:
 		return false, r.noTransition(s)
@@ -51,7 +52,7 @@ next:
 					return nil, false, asError(schemas.KindExpression, cause)
 				}
 			} else if !decided {
-				r.ask(schemas.RoleCondition, guard.Function)
+				r.ask(stored.RoleCondition, guard.Function)
 				return nil, true, nil
 			}
 			if !holds {
@@ -66,14 +67,14 @@ next:
 // reconsider drops what conditions have decided, since the context that they saw has changed.
 func (r *Revision) reconsider() {
 	r.Visit.Decided = nil
-	r.cancelCalls(func(c *schemas.Call) bool { return c.Role == schemas.RoleCondition })
+	r.cancelCalls(func(c *stored.Call) bool { return c.Role == stored.RoleCondition })
 }
 
 // leave ends the visit by one of its transitions. A timed one may cut the work short.
 func (r *Revision) leave(s *machine.State, e *machine.Edge) *schemas.Error {
 	visit := &r.Visit
-	if visit.Step == schemas.StepExitHook && s.Hooks.Exit != "" {
-		r.cancelCalls(func(c *schemas.Call) bool { return c.Role != schemas.RoleHook })
+	if visit.Step == stored.StepExitHook && s.Hooks.Exit != "" {
+		r.cancelCalls(func(c *stored.Call) bool { return c.Role != stored.RoleHook })
 		visit.Leaving, r.changed = e.ID, true
 		return nil
 	}
@@ -83,16 +84,16 @@ func (r *Revision) leave(s *machine.State, e *machine.Edge) *schemas.Error {
 			return err
 		}
 	}
-	if visit.Step < schemas.StepExitHook && s.Hooks.Exit != "" {
-		visit.Step, visit.Leaving, r.changed = schemas.StepExitHook, e.ID, true
+	if visit.Step < stored.StepExitHook && s.Hooks.Exit != "" {
+		visit.Step, visit.Leaving, r.changed = stored.StepExitHook, e.ID, true
 		return nil
 	}
 	return r.fire(e, s.OnExit)
 }
 
 func (r *Revision) fire(e *machine.Edge, onExit []machine.Action) *schemas.Error {
-	if r.Visit.Step != schemas.StepRecover {
-		r.Visit.Step, r.Visit.Leaving = schemas.StepRoute, e.ID
+	if r.Visit.Step != stored.StepRecover {
+		r.Visit.Step, r.Visit.Leaving = stored.StepRoute, e.ID
 	}
 	err := r.act(slices.Concat(onExit, e.OnTransition))
 	if err == nil {
@@ -104,13 +105,13 @@ func (r *Revision) fire(e *machine.Edge, onExit []machine.Action) *schemas.Error
 // raise makes err the state's error, for its onError edges or else the run's end.
 func (r *Revision) raise(err *schemas.Error) {
 	s := r.state()
-	if s == nil || len(s.OnError) == 0 || r.Visit.Step == schemas.StepRecover {
+	if s == nil || len(s.OnError) == 0 || r.Visit.Step == stored.StepRecover {
 		r.fail(err)
 		return
 	}
 	r.halt()
 	r.Error = r.own(err)
-	r.Visit.Step, r.Visit.Leaving, r.Visit.Acted, r.Visit.Decided = schemas.StepRecover, 0, 0, nil
+	r.Visit.Step, r.Visit.Leaving, r.Visit.Acted, r.Visit.Decided = stored.StepRecover, 0, 0, nil
 	r.note(schemas.Event{Type: schemas.EventErrored, Error: r.Error})
 }
 

@@ -9,7 +9,11 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -25,15 +29,15 @@ type Start struct {
 	// Life is new for each root run. A child has its parent's.
 	Life string
 	// Parent and Catalog are set for a child, whose input has been checked by its parent.
-	Parent  *schemas.Parent
+	Parent  *stored.Parent
 	Catalog uint64
 	// Resume takes on a child that has ended, since its parent is retried.
 	Resume bool
 }
 
 // StartOf checks a request for a root run.
-func StartOf(request *schemas.StartRequest) (start Start, err error) {
-	if err := errors.Join(schemas.CheckCallee("machine", request.Machine), schemas.CheckName("run id", request.ID)); err != nil {
+func StartOf(request *protocol.StartRequest) (start Start, err error) {
+	if err := errors.Join(naming.CheckCallee("machine", request.Machine), naming.Check("run id", request.ID)); err != nil {
 		return start, err
 	}
 	start = Start{Machine: request.Machine, Thread: request.Thread, Input: schemas.Value{Inline: request.Input}}
@@ -110,22 +114,22 @@ func (r *Revision) setDefault(f *machine.Field) {
 }
 
 // Seed returns the record that a message fills in if its run does not exist yet, or nil if it makes no run.
-func Seed(id string, m Message) *schemas.Record {
+func Seed(id string, m Message) *stored.Record {
 	switch m := m.(type) {
 	case Start:
-		return &schemas.Record{ID: id, Machine: m.Machine, Life: m.Life, Catalog: m.Catalog, Parent: m.Parent, Revived: m.Parent != nil && m.Parent.Revived}
+		return &stored.Record{ID: id, Machine: m.Machine, Life: m.Life, Catalog: m.Catalog, Parent: m.Parent, Revived: m.Parent != nil && m.Parent.Revived}
 	case Cancel:
 		if m.Child != nil {
 			return Seed(id, *m.Child)
 		}
 	case Fork:
-		return &schemas.Record{ID: id, Machine: m.From.Machine, Life: m.Life, Catalog: m.From.Catalog, Outer: m.From.Outer}
+		return &stored.Record{ID: id, Machine: m.From.Machine, Life: m.Life, Catalog: m.From.Catalog, Outer: m.From.Outer}
 	}
 	return nil
 }
 
-func (r *Revision) create(parent *schemas.Parent, state string) {
-	r.V, r.Status, r.Started, r.Parent = schemas.StoreFormat, schemas.StatusRunning, r.now, parent
+func (r *Revision) create(parent *stored.Parent, state string) {
+	r.V, r.Status, r.Started, r.Parent = stored.Format, schemas.StatusRunning, r.now, parent
 	r.setDeadline(r.now)
 	r.note(schemas.Event{Type: schemas.EventStarted})
 	r.events[len(r.events)-1].State = state // in which it is about to begin
@@ -173,14 +177,14 @@ func unknownField(m *machine.Machine, name string) error {
 	for i, f := range m.Fields {
 		names[i] = f.Name
 	}
-	name = schemas.Cut(name, schemas.MaxNameLength)
+	name = codec.Cut(name, schemas.MaxNameLength)
 	if nearest := expr.Nearest(name, names); nearest != "" {
 		return fmt.Errorf("%s has no field %q: did you mean %s?", m.Name, name, nearest)
 	}
 	if len(names) == 0 {
 		return fmt.Errorf("%s has no field %q, nor any other", m.Name, name)
 	}
-	return fmt.Errorf("%s has no field %q: it has %s", m.Name, name, schemas.Cut(strings.Join(names, ", "), 200))
+	return fmt.Errorf("%s has no field %q: it has %s", m.Name, name, codec.Cut(strings.Join(names, ", "), 200))
 }
 
 // takeText checks text from outside, and holds it. A value that is no string stands for its JSON.
@@ -190,7 +194,7 @@ func (r *Run) takeText(v schemas.Value) (schemas.Value, error) {
 	if err != nil || v.Ref != nil && v.Ref.Format == schemas.FormatText && v.Ref.Size > inlineBytes {
 		return v, err
 	}
-	return r.values.hold(schemas.Text(plain), inlineBytes)
+	return r.values.hold(codec.Text(plain), inlineBytes)
 }
 
 // origin digests what a start says, however its values are held.
@@ -212,7 +216,7 @@ func (r *Run) origin(thread string, input schemas.Value, given []change) ([]byte
 		}
 		parts = append(parts, c.field.Name, plain)
 	}
-	sum := sha256.Sum256(schemas.Pack(parts))
+	sum := sha256.Sum256(codec.Pack(parts))
 	return sum[:16], blobs, err
 }
 

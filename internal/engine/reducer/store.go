@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -106,7 +108,7 @@ func (s *store) afford(size, weight, fresh int64) error {
 
 // affordJSON is afford for text that is about to be decoded.
 func (s *store) affordJSON(text string) error {
-	weight := schemas.JSONWeight(text)
+	weight := codec.JSONWeight(text)
 	return s.afford(int64(len(text)), weight, weight)
 }
 
@@ -120,7 +122,7 @@ func (s *store) text(v schemas.Value) (string, error) {
 		return v.Text(s.part)
 	}
 	plain, err := s.load(v)
-	return schemas.Text(plain), err
+	return codec.Text(plain), err
 }
 
 var lowerBase32 = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
@@ -136,7 +138,7 @@ func (s *store) put(data []byte, format schemas.Format) *schemas.Ref {
 	}
 	id := "h" + digest(data)
 	if s.small && len(data) <= smallBytes {
-		id = schemas.SmallPrefix + id[1:]
+		id = stored.SmallPrefix + id[1:]
 	}
 	s.freshBytes += int64(len(data) - len(s.fresh[id]))
 	s.fresh[id] = data
@@ -167,7 +169,7 @@ func (s *store) hold(plain any, inline int) (schemas.Value, error) {
 	if text, isText := plain.(string); isText {
 		data = []byte(text)
 	} else {
-		data, format = schemas.Pack(plain), schemas.FormatPacked
+		data, format = codec.Pack(plain), schemas.FormatPacked
 	}
 	if len(data) > schemas.MaxValueBytes {
 		return schemas.Value{}, schemas.ErrValueTooLarge
@@ -185,7 +187,7 @@ func (s *store) push(log *schemas.Log, inline int, items ...[]byte) {
 		size += len(item)
 	}
 	if size > inline {
-		log.Prev, log.Tail = s.put(schemas.Pack(log), schemas.FormatPacked), nil
+		log.Prev, log.Tail = s.put(codec.Pack(log), schemas.FormatPacked), nil
 	}
 }
 
@@ -211,7 +213,7 @@ func (s *store) pop(log *schemas.Log, v any) error {
 	}
 	item := log.Tail[len(log.Tail)-1]
 	log.Tail, log.Count, log.Bytes = log.Tail[:len(log.Tail)-1], log.Count-1, log.Bytes-int64(len(item))
-	return schemas.Unpack(item, v)
+	return codec.Unpack(item, v)
 }
 
 // maxLogBytes leaves room for the frame around a log's items.
@@ -233,7 +235,7 @@ func (s *store) extend(base *schemas.Log, more any, inline int) (schemas.Value, 
 	}
 	packed, size := make([][]byte, len(items)), log.Bytes
 	for i, item := range items {
-		packed[i] = schemas.Pack(item)
+		packed[i] = codec.Pack(item)
 		if size += int64(len(packed[i])); size > maxLogBytes {
 			return schemas.Value{}, schemas.ErrValueTooLarge
 		}
@@ -272,13 +274,13 @@ func (l lazyList) Len() int { return l.log.Count }
 
 func (l lazyList) At(i int) (item any, err error) {
 	if i >= l.log.Count-len(l.log.Tail) {
-		err = schemas.Unpack(l.log.Tail[i-(l.log.Count-len(l.log.Tail))], &item)
+		err = codec.Unpack(l.log.Tail[i-(l.log.Count-len(l.log.Tail))], &item)
 		return item, err
 	}
 	if l.log.Prev != nil && i == l.log.Count-1 {
 		earlier, err := l.values.earlier(l.log)
 		if err == nil {
-			err = schemas.Unpack(earlier.Tail[len(earlier.Tail)-1], &item)
+			err = codec.Unpack(earlier.Tail[len(earlier.Tail)-1], &item)
 		}
 		return item, err
 	}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -118,7 +120,7 @@ func (p *player) do(c command) error {
 	case "answer":
 		m := reducer.Answer{Fields: p.offers(c), Stamp: p.Now.Add(-p.duration(c.options["ago"])), Visit: int(p.number(c, "visit"))}
 		if seq := p.number(c, "seq"); seq != 0 {
-			m.Place = schemas.Place{Stream: p.began, Seq: uint64(seq)}
+			m.Place = stored.Place{Stream: p.began, Seq: uint64(seq)}
 		}
 		return p.Apply(run, m)
 	case "reply", "fail", "claim", "alive", "release":
@@ -177,8 +179,8 @@ func (p *player) do(c command) error {
 	return nil
 }
 
-func (p *player) write(c command) schemas.Write {
-	w := schemas.Write{Holder: c.options["holder"], Structured: c.has("structured"), Usage: schemas.Usage{
+func (p *player) write(c command) protocol.Write {
+	w := protocol.Write{Holder: c.options["holder"], Structured: c.has("structured"), Usage: schemas.Usage{
 		Requests: int64(p.number(c, "requests")), OutputTokens: int64(p.number(c, "tokens")), Cost: p.number(c, "cost"),
 	}}
 	switch c.verb {
@@ -199,7 +201,7 @@ func (p *player) write(c command) schemas.Write {
 			w.Set = fields
 		}
 	default:
-		w.Op, w.Again, w.Redelivered = schemas.Op(c.verb), c.has("lost"), c.has("lost")
+		w.Op, w.Again, w.Redelivered = protocol.Op(c.verb), c.has("lost"), c.has("lost")
 	}
 	return w
 }
@@ -207,7 +209,7 @@ func (p *player) write(c command) schemas.Write {
 func (p *player) plant(c command) error {
 	record, err := p.Record(root)
 	if errors.Is(err, reducer.ErrNoRun) {
-		record = &schemas.Record{V: schemas.StoreFormat, ID: root, Machine: c.arg(0), State: c.arg(1)}
+		record = &stored.Record{V: stored.Format, ID: root, Machine: c.arg(0), State: c.arg(1)}
 	}
 	if record.Context == nil {
 		record.Context = map[string]schemas.Value{}

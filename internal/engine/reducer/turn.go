@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -21,7 +23,7 @@ func (r *Run) absent(s *machine.State, agent string) (names []string) {
 // openFields lists what the state still expects of people and other systems.
 func (r *Run) openFields() (open []machine.Requirement) {
 	s := r.state()
-	if s == nil || !r.live() || r.Visit.Step < schemas.StepWork || r.Visit.Step == schemas.StepRecover || r.Visit.Leaving != 0 {
+	if s == nil || !r.live() || r.Visit.Step < stored.StepWork || r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0 {
 		return nil
 	}
 	for _, q := range s.Requires {
@@ -42,7 +44,7 @@ func (r *Revision) summonAgents(s *machine.State) *schemas.Error {
 	for _, q := range s.Requires {
 		if _, summoned := r.Visit.Exchanges[q.Agent]; q.From == schemas.FromAgent && !summoned && !r.present(q.Field.Name) {
 			r.Visit.Exchanges[q.Agent] = 0
-			if err := r.openTurn(s, schemas.Call{Callee: q.Agent, Turn: 1}); err != nil {
+			if err := r.openTurn(s, stored.Call{Callee: q.Agent, Turn: 1}); err != nil {
 				return err
 			}
 		}
@@ -50,7 +52,7 @@ func (r *Revision) summonAgents(s *machine.State) *schemas.Error {
 	return nil
 }
 
-func (r *Revision) openTurn(s *machine.State, c schemas.Call) *schemas.Error {
+func (r *Revision) openTurn(s *machine.State, c stored.Call) *schemas.Error {
 	seen, inline := scope{Run: r.Run}, inlineFor(len(s.Requires))
 	var err error
 	if c.Objective, err = seen.expand(s.Description, inline); err != nil {
@@ -61,7 +63,7 @@ func (r *Revision) openTurn(s *machine.State, c schemas.Call) *schemas.Error {
 			return asError(schemas.KindExpression, err)
 		}
 	}
-	c.Role = schemas.RoleTurn
+	c.Role = stored.RoleTurn
 	return r.openChecked(c)
 }
 
@@ -84,7 +86,7 @@ func (r *Run) exchangesLeft(agent string) (left int, setting string, limit int) 
 }
 
 // turnEnded takes an agent's write, all or nothing, and summons it again if that was not enough.
-func (r *Revision) turnEnded(c schemas.Call, o outcome) *schemas.Error {
+func (r *Revision) turnEnded(c stored.Call, o outcome) *schemas.Error {
 	s := r.state()
 	changes, refusal := r.writes(&c, o)
 	if fields := r.writable(&c); refusal == nil && !o.structured && len(o.set)+len(o.assign) == 0 && len(fields) > 0 {
@@ -97,14 +99,14 @@ func (r *Revision) turnEnded(c schemas.Call, o outcome) *schemas.Error {
 		r.noteCall(&c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
 		r.reconsider()
 	} else {
-		why = "The write was refused, and none of it was stored: " + schemas.Cut(refusal.Error(), 1000) + "."
+		why = "The write was refused, and none of it was stored: " + codec.Cut(refusal.Error(), 1000) + "."
 		r.noteCall(&c, schemas.Event{Type: schemas.EventRefused, Reason: why})
 	}
 	absent := strings.Join(r.absent(s, c.Callee), ", ")
 	if absent != "" {
 		why = strings.TrimSpace(why + " Required and still absent (blank counts as absent): " + absent + ".")
-		if r.Visit.Step == schemas.StepRoute {
-			r.Visit.Step = schemas.StepWork
+		if r.Visit.Step == stored.StepRoute {
+			r.Visit.Step = stored.StepWork
 		}
 	}
 	if why == "" {
@@ -114,5 +116,5 @@ func (r *Revision) turnEnded(c schemas.Call, o outcome) *schemas.Error {
 		return errorOf(schemas.KindExchangeLimit, "%s has used up the %d exchanges of policy.%s in state %s. %s",
 			c.Callee, limit, setting, s.Name, why)
 	}
-	return r.openTurn(s, schemas.Call{Callee: c.Callee, Turn: c.Turn + 1, Refused: why})
+	return r.openTurn(s, stored.Call{Callee: c.Callee, Turn: c.Turn + 1, Refused: why})
 }

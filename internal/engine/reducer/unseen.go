@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -26,14 +28,14 @@ func (r *Revision) keepUnseen(by string, c change) {
 	}
 	holders := 0
 	for i := range r.Calls {
-		if call := &r.Calls[i]; call.N != 0 && call.N <= r.sent && call.Role != schemas.RoleCondition && r.machine.Functions[call.Callee] {
+		if call := &r.Calls[i]; call.N != 0 && call.N <= r.sent && call.Role != stored.RoleCondition && r.machine.Functions[call.Callee] {
 			holders++
 		}
 	}
 	if r.machine.Functions[by] {
 		holders-- // the writer itself
 	}
-	into := by == string(schemas.FromEvent) && c.field.Type.Collects() && r.Visit.Step == schemas.StepWork &&
+	into := by == string(schemas.FromEvent) && c.field.Type.Collects() && r.Visit.Step == stored.StepWork &&
 		slices.ContainsFunc(r.state().Calls, func(call machine.Call) bool { return call.Into == c.field })
 	if holders <= 0 && !into {
 		return
@@ -42,12 +44,12 @@ func (r *Revision) keepUnseen(by string, c change) {
 	if !c.field.Type.Collects() {
 		write.Value, write.Text = *cmp.Or(c.value, &schemas.Value{}), false
 	}
-	r.values.push(&r.Visit.Unseen, inlineBytes, schemas.Pack(&write))
+	r.values.push(&r.Visit.Unseen, inlineBytes, codec.Pack(&write))
 }
 
 // unseenBy returns what a call's copy of the context lacks, oldest first. Seen is the last event that the
 // copy had. A worker that does not say is taken to have the copy that first went out.
-func (r *Run) unseenBy(c *schemas.Call, seen int) (writes []unseen, err error) {
+func (r *Run) unseenBy(c *stored.Call, seen int) (writes []unseen, err error) {
 	for log := r.Visit.Unseen; log.Count > 0; {
 		var write unseen
 		if err := r.values.pop(&log, &write); err != nil {
@@ -75,8 +77,8 @@ func (r *Run) replaceSeen(f *machine.Field, offer Offer, missed []unseen) (chang
 
 // replaceInto works out the value of a call's `into`, or with no call, of a forEach's. The events that came
 // during the work stay, but for those that an earlier round of a loop has put in.
-func (r *Run) replaceInto(c *schemas.Call, f *machine.Field, offer Offer) (change, error) {
-	since := &schemas.Call{}
+func (r *Run) replaceInto(c *stored.Call, f *machine.Field, offer Offer) (change, error) {
+	since := &stored.Call{}
 	if c != nil && r.state().Kind == machine.Loop {
 		since.N = c.N - c.Attempt + 1 // its first attempt
 	}
@@ -88,7 +90,7 @@ func (r *Run) replaceInto(c *schemas.Call, f *machine.Field, offer Offer) (chang
 }
 
 // clearInto takes an earlier result out of the `into` of work that will not finish.
-func (r *Revision) clearInto(c *schemas.Call, f *machine.Field) {
+func (r *Revision) clearInto(c *stored.Call, f *machine.Field) {
 	events, err := change{field: f}, error(nil)
 	if f.Type.Collects() {
 		events, err = r.replaceInto(c, f, Offer{})

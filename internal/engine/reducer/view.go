@@ -5,7 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -23,7 +25,7 @@ func (r *Run) label(t *expr.Template, limit int) string {
 	if err != nil {
 		text = t.String() + " (" + err.Error() + ")"
 	}
-	return schemas.Cut(text, limit)
+	return codec.Cut(text, limit)
 }
 
 // Definition is the run's machine.
@@ -44,7 +46,7 @@ type Child struct {
 }
 
 // Children returns the runs that one waits on.
-func Children(record *schemas.Record) (children []Child) {
+func Children(record *stored.Record) (children []Child) {
 	r := &Run{Record: record}
 	for i := range r.Stopping {
 		if c := &r.Stopping[i]; c.Child {
@@ -78,7 +80,7 @@ func (r *Run) Waits() (waits []schemas.Waiting, err error) {
 		}
 		listed := len(waits)
 		for _, q := range r.requirements(c) {
-			if c.Role == schemas.RoleTurn && !r.present(q.Name) {
+			if c.Role == stored.RoleTurn && !r.present(q.Name) {
 				w := field(q, schemas.FromAgent)
 				w.Agent, w.Calls, w.Since = c.Callee, 1, c.Sent
 				waits = append(waits, w)
@@ -97,7 +99,7 @@ func (r *Run) Waits() (waits []schemas.Waiting, err error) {
 
 // View returns a run as its users see it, but for what [Run.Waits] and [Run.Due] give. It loads values up to
 // about room bytes, and lists the others as stored.
-func View(record *schemas.Record, load schemas.Loader, room int64) (view *schemas.Run, err error) {
+func View(record *stored.Record, load schemas.Loader, room int64) (view *schemas.Run, err error) {
 	view = &schemas.Run{
 		ID: record.ID, Machine: record.Machine, Status: record.Status, State: record.State,
 		Context: schemas.Fields{}, Waiting: []schemas.Waiting{}, Writers: maps.Clone(record.Writers),
@@ -137,7 +139,7 @@ func View(record *schemas.Record, load schemas.Loader, room int64) (view *schema
 			if err != nil {
 				return nil, err
 			}
-			view.Output = new(schemas.Text(plain))
+			view.Output = new(codec.Text(plain))
 		}
 	}
 	for _, name := range sortedKeys(record.Context) {
@@ -156,13 +158,13 @@ func View(record *schemas.Record, load schemas.Loader, room int64) (view *schema
 }
 
 // Events returns the events of a record's last revision, as they are published.
-func Events(record *schemas.Record, load schemas.Loader) ([]schemas.Event, error) {
+func Events(record *stored.Record, load schemas.Loader) ([]schemas.Event, error) {
 	events, err := schemas.ReadLog[schemas.Event](record.Events, load)
 	return Address(record, events), err
 }
 
 // Address fills in what events leave to their record.
-func Address(record *schemas.Record, events []schemas.Event) []schemas.Event {
+func Address(record *stored.Record, events []schemas.Event) []schemas.Event {
 	for i := range events {
 		e := &events[i]
 		e.V, e.Run, e.Machine = schemas.Version, record.ID, record.Machine

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -33,7 +35,7 @@ func (r *Revision) repeat(s *machine.State) (done bool, err *schemas.Error) {
 			return false, asError(schemas.KindFailed, cause)
 		}
 		visit.Begun++
-		return false, r.openWork(s, schemas.Call{Index: visit.Begun - 1, Item: again[0]}, scope{Run: r.Run, index: visit.Begun - 1}, inlineBytes)
+		return false, r.openWork(s, stored.Call{Index: visit.Begun - 1, Item: again[0]}, scope{Run: r.Run, index: visit.Begun - 1}, inlineBytes)
 	}
 	if s.Until != nil {
 		setting := "loop.max"
@@ -47,7 +49,7 @@ func (r *Revision) repeat(s *machine.State) (done bool, err *schemas.Error) {
 }
 
 // openWork works out whom a state's call goes to and with what, and sends it. An error is the state's.
-func (r *Revision) openWork(s *machine.State, c schemas.Call, seen scope, inline int) *schemas.Error {
+func (r *Revision) openWork(s *machine.State, c stored.Call, seen scope, inline int) *schemas.Error {
 	err := asError(schemas.KindExpression, r.prepare(&c, s, seen, inline))
 	if err == nil {
 		err = r.openChecked(c)
@@ -58,7 +60,7 @@ func (r *Revision) openWork(s *machine.State, c schemas.Call, seen scope, inline
 	return nil
 }
 
-func (r *Revision) prepare(c *schemas.Call, s *machine.State, seen scope, inline int) (err error) {
+func (r *Revision) prepare(c *stored.Call, s *machine.State, seen scope, inline int) (err error) {
 	call := declared(s, c.Index)
 	if c.Callee = call.Callee; call.Chosen != nil {
 		name, err := call.Chosen.Text(seen)
@@ -67,7 +69,7 @@ func (r *Revision) prepare(c *schemas.Call, s *machine.State, seen scope, inline
 		}
 		if name = strings.TrimSpace(name); !slices.Contains(call.Choices, name) {
 			return fmt.Errorf("%s gave %q, but fsm.agents allows only these in state %s: %s",
-				call.Chosen, schemas.Cut(name, 80), s.Name, strings.Join(call.Choices, ", "))
+				call.Chosen, codec.Cut(name, 80), s.Name, strings.Join(call.Choices, ", "))
 		}
 		c.Callee = name
 	}
@@ -94,7 +96,7 @@ func (r *Revision) prepare(c *schemas.Call, s *machine.State, seen scope, inline
 }
 
 // prepareWith sets a child machine's input fields.
-func (r *Revision) prepareWith(c *schemas.Call, call *machine.Call, seen scope, inline int) (err error) {
+func (r *Revision) prepareWith(c *stored.Call, call *machine.Call, seen scope, inline int) (err error) {
 	if call.With == nil && r.Visit.With == nil {
 		return nil
 	}
@@ -137,7 +139,7 @@ func (r *Revision) prepareWith(c *schemas.Call, call *machine.Call, seen scope, 
 }
 
 // workSucceeded takes a call's result, all or nothing. An error means that it does not fit.
-func (r *Revision) workSucceeded(c *schemas.Call, o outcome) error {
+func (r *Revision) workSucceeded(c *stored.Call, o outcome) error {
 	s := r.state()
 	changes, err := r.writes(c, o)
 	if err != nil {
@@ -148,11 +150,11 @@ func (r *Revision) workSucceeded(c *schemas.Call, o outcome) error {
 		return fmt.Errorf("its output: %w", err)
 	}
 	if into := declared(s, c.Index).Into; into != nil && s.Kind != machine.ForEach {
-		stored, err := r.replaceInto(c, into, Offer{Value: output, Text: true})
+		saved, err := r.replaceInto(c, into, Offer{Value: output, Text: true})
 		if err != nil {
 			return err
 		}
-		changes = append(changes, stored)
+		changes = append(changes, saved)
 	}
 	data, err := o.data()
 	if err == nil && isFanOut(s) {
@@ -171,7 +173,7 @@ func (r *Revision) workSucceeded(c *schemas.Call, o outcome) error {
 	return nil
 }
 
-func (r *Revision) takeOutput(c *schemas.Call, o outcome) (schemas.Value, error) {
+func (r *Revision) takeOutput(c *stored.Call, o outcome) (schemas.Value, error) {
 	if f := r.binary(c); f != nil {
 		blob, err := r.blob(f, o.output)
 		if blob == nil {
@@ -186,10 +188,10 @@ func (r *Revision) takeOutput(c *schemas.Call, o outcome) (schemas.Value, error)
 }
 
 // binary returns the blob field that a call's output goes to, if it goes to one.
-func (r *Run) binary(c *schemas.Call) (f *machine.Field) {
-	if c.Role == schemas.RoleWork {
+func (r *Run) binary(c *stored.Call) (f *machine.Field) {
+	if c.Role == stored.RoleWork {
 		f = declared(r.state(), c.Index).Into
-	} else if fields := r.writable(c); c.Role == schemas.RoleTurn && len(fields) > 0 {
+	} else if fields := r.writable(c); c.Role == stored.RoleTurn && len(fields) > 0 {
 		f = fields[0]
 	}
 	if f == nil || f.Type != schemas.TypeBlob {
@@ -208,14 +210,14 @@ func (r *Revision) setLast(output schemas.Value, data any) error {
 		held = &v
 	}
 	if r.Visit.Found == nil && r.Parent == nil { // only a root is given new values
-		r.Visit.Found = &schemas.Last{Output: r.Output, Data: r.Data}
+		r.Visit.Found = &stored.Last{Output: r.Output, Data: r.Data}
 	}
 	r.Output, r.Data = &output, held
 	return nil
 }
 
 // workFailed closes a state's call that has failed for good, and returns the state's error, if it is one.
-func (r *Revision) workFailed(c *schemas.Call, err *schemas.Error) *schemas.Error {
+func (r *Revision) workFailed(c *stored.Call, err *schemas.Error) *schemas.Error {
 	r.abandon(c)
 	if s := r.state(); isFanOut(s) {
 		return r.branchFailed(s, c, err)
@@ -224,7 +226,7 @@ func (r *Revision) workFailed(c *schemas.Call, err *schemas.Error) *schemas.Erro
 }
 
 // abandon tidies up after a state's call that will have no result.
-func (r *Revision) abandon(c *schemas.Call) {
+func (r *Revision) abandon(c *stored.Call) {
 	s := r.state()
 	if into := declared(s, c.Index).Into; into != nil && s.Kind != machine.ForEach {
 		r.clearInto(c, into)
@@ -234,12 +236,12 @@ func (r *Revision) abandon(c *schemas.Call) {
 	}
 }
 
-func branchName(s *machine.State, c *schemas.Call) string {
+func branchName(s *machine.State, c *stored.Call) string {
 	return cmp.Or(declared(s, c.Index).Name, c.Callee)
 }
 
 // adopt gives an outer run the fields of the attempt that has completed.
-func (r *Revision) adopt(c *schemas.Call, context map[string]schemas.Value) {
+func (r *Revision) adopt(c *stored.Call, context map[string]schemas.Value) {
 	for name, v := range context {
 		r.keep(c.Callee, change{field: &machine.Field{Field: schemas.Field{Name: name}}, value: &v})
 	}

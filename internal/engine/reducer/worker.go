@@ -6,13 +6,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Write is a worker's result, claim, sign of life or release. Agent is who the subject says it is.
 type Write struct {
 	Agent string
-	*schemas.Write
+	*protocol.Write
 }
 
 // MaxLosses is how many workers may go silent with one attempt before it fails.
@@ -22,7 +25,7 @@ func (m Write) apply(r *Revision) Verdict {
 	i := r.find(r.Calls, m.Token)
 	if i < 0 {
 		if j := r.find(r.Stopping, m.Token); j >= 0 && m.mayHold(&r.Stopping[j]) {
-			r.heardFromStopping(j, m.Usage, m.Op == schemas.OpResult || m.Op == schemas.OpRelease)
+			r.heardFromStopping(j, m.Usage, m.Op == protocol.OpResult || m.Op == protocol.OpRelease)
 		}
 		return Verdict{Closed, ErrClosed}
 	}
@@ -30,7 +33,7 @@ func (m Write) apply(r *Revision) Verdict {
 	if c.Callee != m.Agent || c.Child {
 		return Verdict{Foreign, fmt.Errorf("the call is another agent's: %s may not write for %s", m.Agent, c.Callee)}
 	}
-	if m.Op == schemas.OpClaim {
+	if m.Op == protocol.OpClaim {
 		return r.claim(i, m.Write)
 	}
 	if !m.mayHold(c) {
@@ -38,26 +41,26 @@ func (m Write) apply(r *Revision) Verdict {
 	}
 	r.spend(c, m.Usage)
 	switch m.Op {
-	case schemas.OpRelease:
+	case protocol.OpRelease:
 		// The name stays until the next claim, to bar any worker that this one took the call from.
 		c.Holder, c.Released, c.Lost, r.changed = m.Holder, true, 0, true
-	case schemas.OpResult:
+	case protocol.OpResult:
 		r.result(i, m.Write)
 	}
-	if r.overBudget() && m.Op != schemas.OpResult {
+	if r.overBudget() && m.Op != protocol.OpResult {
 		return Verdict{Closed, ErrClosed}
 	}
 	return Verdict{}
 }
 
 // mayHold is false for a worker that had to claim the call from another, and has not got it.
-func (m Write) mayHold(c *schemas.Call) bool {
+func (m Write) mayHold(c *stored.Call) bool {
 	return c.Callee == m.Agent && !c.Child && (c.Holder == "" && !m.Again || c.Holder == m.Holder)
 }
 
 // Losses is how many workers an attempt has lost, if a claim on it is granted. A worker that died with the
 // queue leaves no trace there, so the first that may have had the call counts too.
-func Losses(c *schemas.Call, claim *schemas.Write) int {
+func Losses(c *stored.Call, claim *protocol.Write) int {
 	if c.Holder == claim.Holder || c.Released || !claim.Again {
 		return c.Lost
 	}
@@ -66,7 +69,7 @@ func Losses(c *schemas.Call, claim *schemas.Write) int {
 
 // claim hands an attempt to a worker that may not be its first. Whether the last one is really gone
 // is for the coordinator to say, before it sends this.
-func (r *Revision) claim(i int, w *schemas.Write) Verdict {
+func (r *Revision) claim(i int, w *protocol.Write) Verdict {
 	c := &r.Calls[i]
 	if c.Holder == w.Holder || !w.Again && c.Holder == "" && !c.Released {
 		return Verdict{}
@@ -84,10 +87,10 @@ func (r *Revision) claim(i int, w *schemas.Write) Verdict {
 	return Verdict{Closed, ErrClosed}
 }
 
-func (r *Revision) result(i int, w *schemas.Write) {
+func (r *Revision) result(i int, w *protocol.Write) {
 	c := &r.Calls[i]
 	r.trace = cleanTrace(w.Trace)
-	if c.Role == schemas.RoleTurn && w.Usage.Requests == 0 {
+	if c.Role == stored.RoleTurn && w.Usage.Requests == 0 {
 		r.exchanged(c.Callee, 1)
 	}
 	if w.Error != nil {
@@ -114,7 +117,7 @@ func (r *Revision) result(i int, w *schemas.Write) {
 }
 
 // holdsLog looks for what only the reducer may make: a forged log could be a ring.
-func holdsLog(w *schemas.Write) bool {
+func holdsLog(w *protocol.Write) bool {
 	for _, values := range []map[string]schemas.Value{w.Set, w.Assign} {
 		for _, v := range values {
 			if v.Log != nil {
@@ -126,7 +129,7 @@ func holdsLog(w *schemas.Write) bool {
 }
 
 func clean(text string, limit int) string {
-	return strings.ToValidUTF8(schemas.Cut(text, limit), "\uFFFD")
+	return strings.ToValidUTF8(codec.Cut(text, limit), "\uFFFD")
 }
 
 func cleanTrace(t *schemas.Trace) *schemas.Trace {

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -16,7 +18,7 @@ func (w *World) carryOut(id string, effects reducer.Effects) error {
 			continue
 		}
 		sent := new(schemas.Summon)
-		if err := schemas.Unpack(schemas.Pack(s.Summon), sent); err != nil {
+		if err := codec.Unpack(codec.Pack(s.Summon), sent); err != nil {
 			return err
 		}
 		w.Summons = append(w.Summons, sent)
@@ -46,14 +48,14 @@ func (w *World) Resend(id string) error {
 
 // Write sends a worker's write about a summon, open or not, and returns its refusal. The summon leaves
 // the queue if the call is over.
-func (w *World) Write(s *schemas.Summon, write schemas.Write) error {
+func (w *World) Write(s *schemas.Summon, write protocol.Write) error {
 	write.V, write.Token = schemas.Version, s.Token
-	sent := new(schemas.Write)
-	if err := schemas.Unpack(schemas.Pack(&write), sent); err != nil {
+	sent := new(protocol.Write)
+	if err := codec.Unpack(codec.Pack(&write), sent); err != nil {
 		return err
 	}
 	refusal := w.Apply(s.Run, reducer.Write{Agent: s.Agent, Write: sent})
-	if errors.Is(refusal, reducer.ErrClosed) || refusal == nil && write.Op == schemas.OpResult {
+	if errors.Is(refusal, reducer.ErrClosed) || refusal == nil && write.Op == protocol.OpResult {
 		w.withdraw(s.Run, s.Token)
 	}
 	return refusal

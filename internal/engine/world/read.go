@@ -4,8 +4,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -13,20 +15,20 @@ import (
 func (w *World) Runs() []string { return slices.Clone(w.ids) }
 
 // Record returns a copy of a run's newest record, or [reducer.ErrNoRun].
-func (w *World) Record(id string) (*schemas.Record, error) {
+func (w *World) Record(id string) (*stored.Record, error) {
 	if w.runs[id] == nil {
 		return nil, reducer.ErrNoRun
 	}
 	return w.read(id)
 }
 
-func (w *World) read(id string) (*schemas.Record, error) {
+func (w *World) read(id string) (*stored.Record, error) {
 	kept := w.runs[id]
 	if kept == nil {
 		return nil, nil
 	}
-	record := new(schemas.Record)
-	return record, schemas.Unpack(kept.packed, record)
+	record := new(stored.Record)
+	return record, codec.Unpack(kept.packed, record)
 }
 
 // History returns all of a run's events. Callers do not change them.

@@ -2,8 +2,8 @@ package world
 
 import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // Migrate moves one run to other definitions, and returns its refusal. New root runs keep to the first.
@@ -13,7 +13,7 @@ func (w *World) Migrate(id string, lookup func(name string) *machine.Callee) err
 }
 
 // Fork makes the run id from a revision of another, with its own copy of the values that it needs.
-func (w *World) Fork(id string, from *schemas.Record, fields map[string]reducer.Offer) error {
+func (w *World) Fork(id string, from *stored.Record, fields map[string]reducer.Offer) error {
 	load := w.Loader(from.Root())
 	err := reducer.Reach(from, func(value string, part int) ([]byte, error) {
 		w.values[valueKey{id, value}] = w.values[valueKey{from.Root(), value}]

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -51,7 +53,7 @@ func New(lookup func(name string) *machine.Callee) *World {
 		Lookup: func(name string, catalog uint64) (*machine.Callee, error) {
 			return w.catalogs[min(catalog, uint64(len(w.catalogs)-1))](name), nil
 		},
-		Values: func(record *schemas.Record) schemas.Loader { return w.Loader(record.Root()) },
+		Values: func(record *stored.Record) schemas.Loader { return w.Loader(record.Root()) },
 		Lease:  10 * time.Second,
 	}}
 	return w
@@ -113,10 +115,10 @@ func (w *World) keep(id string, packed []byte, due schemas.Time) *run {
 }
 
 // Put stores a record as another program would. It does not move until it gets a message.
-func (w *World) Put(record *schemas.Record) error {
+func (w *World) Put(record *stored.Record) error {
 	reading, err := reducer.Read(w.Engine.Env, record)
 	if err == nil {
-		w.keep(record.ID, schemas.Pack(record), reading.Due())
+		w.keep(record.ID, codec.Pack(record), reading.Due())
 	}
 	return err
 }

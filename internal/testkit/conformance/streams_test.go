@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -300,14 +301,14 @@ func TestInboxTakesWhatIsPublished(t *testing.T) {
 			Error  *struct{}
 		}
 		send := func(subject string) (got ack) {
-			m := &nats.Msg{Subject: subject, Header: nats.Header{schemas.VisitHeader: {"2"}}, Data: []byte("text")}
+			m := &nats.Msg{Subject: subject, Header: nats.Header{protocol.VisitHeader: {"2"}}, Data: []byte("text")}
 			f.check(json.Unmarshal(must(f.conn.RequestMsgWithContext(f.ctx, m)).Data, &got))
 			return got
 		}
 		for i, subject := range []string{ns.Input("m", ""), ns.Input("m", "r"), ns.Start("m"), ns.Answer("r", ""), ns.Answer("r", "f")} {
 			f.equal("the ack", send(subject), ack{Stream: ns.InboxStream(), Seq: i + 1})
 			m := must(f.Inbox.Get(f.ctx, kvcontext.Query{Seq: uint64(i + 1)}))
-			f.equal("the message", []any{m.Subject, m.Header.Get(schemas.VisitHeader), string(m.Data)}, []any{subject, 2, "text"})
+			f.equal("the message", []any{m.Subject, m.Header.Get(protocol.VisitHeader), string(m.Data)}, []any{subject, 2, "text"})
 		}
 		f.check(f.conn.Publish(ns.Start("m"), nil))
 		f.eventually("one with no reply is stored", func() bool { return must(f.Inbox.State(f.ctx)).Last == 6 })

@@ -14,7 +14,10 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/scenario"
+	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -23,15 +26,15 @@ var documents = []struct {
 	root     reflect.Type
 	notation notation
 }{
-	{"definition.schema.json", reflect.TypeFor[schemas.Definition](), inYAML},
+	{"definition.schema.json", reflect.TypeFor[spec.Definition](), inYAML},
 	{"test.schema.json", reflect.TypeFor[scenario.TestFile](), inYAML},
-	{"start.schema.json", reflect.TypeFor[schemas.StartRequest](), inJSON},
+	{"start.schema.json", reflect.TypeFor[protocol.StartRequest](), inJSON},
 	{"run.schema.json", reflect.TypeFor[schemas.Run](), inJSON},
 	{"event.schema.json", reflect.TypeFor[schemas.Event](), inJSON},
 	{"summon.schema.json", reflect.TypeFor[schemas.Summon](), inMessagePack},
-	{"write.schema.json", reflect.TypeFor[schemas.Write](), inMessagePack},
-	{"reply.schema.json", reflect.TypeFor[schemas.Reply](), inMessagePack},
-	{"record.schema.json", reflect.TypeFor[schemas.Record](), inMessagePack},
+	{"write.schema.json", reflect.TypeFor[protocol.Write](), inMessagePack},
+	{"reply.schema.json", reflect.TypeFor[protocol.Reply](), inMessagePack},
+	{"record.schema.json", reflect.TypeFor[stored.Record](), inMessagePack},
 }
 
 func main() {
@@ -75,12 +78,18 @@ type source struct {
 
 func readSource(dir string) (source, error) {
 	src := source{map[string]string{}, map[string][]any{}}
-	names, err := filepath.Glob(filepath.Join(dir, "*.go"))
-	if err != nil {
-		return src, err
+	var names []string
+	// Comments go by a type's bare name, so no two of these files declare the same.
+	for _, pattern := range []string{
+		"*.go", "../internal/spec/*.go", "../internal/protocol/*.go", "../internal/stored/record.go", "../internal/scenario/format.go",
+	} {
+		matches, err := filepath.Glob(filepath.Join(dir, pattern))
+		if err != nil {
+			return src, err
+		}
+		names = append(names, matches...)
 	}
-	// Comments go by a type's bare name, so the test format shares none with package schemas.
-	for _, name := range append(names, filepath.Join(dir, "../internal/scenario/format.go")) {
+	for _, name := range names {
 		if strings.HasSuffix(name, "_test.go") {
 			continue
 		}

@@ -10,6 +10,9 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -31,19 +34,19 @@ func TestSchemasAreCurrent(t *testing.T) {
 func TestMessagesMeetTheirSchemas(t *testing.T) {
 	now := schemas.TimeOf(time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC))
 	text := schemas.Value{Inline: "text"}
-	stored := schemas.Value{Ref: &schemas.Ref{ID: "a", Size: 9, Format: schemas.FormatBlob}}
+	saved := schemas.Value{Ref: &schemas.Ref{ID: "a", Size: 9, Format: schemas.FormatBlob}}
 	failure := &schemas.Error{Kind: schemas.KindTimeout, Message: "late"}
 	samples := map[string]any{
-		"start.schema.json": schemas.StartRequest{ID: "r", Given: schemas.Given{Context: schemas.Fields{"n": 1}}},
+		"start.schema.json": protocol.StartRequest{ID: "r", Given: protocol.Given{Context: schemas.Fields{"n": 1}}},
 		"run.schema.json": schemas.Run{
 			Status: schemas.StatusWaiting, Context: schemas.Fields{}, Started: now, Error: failure,
 			Waiting: []schemas.Waiting{{From: schemas.FromUser, Since: now}},
 		},
 		"event.schema.json":  schemas.Event{Type: "shipped", Time: now, Index: new(0), Data: json.RawMessage(`[1]`)},
-		"summon.schema.json": schemas.Summon{Time: now, Input: text, Context: map[string]schemas.Value{"scan": stored}},
-		"write.schema.json":  schemas.Write{Op: schemas.OpPut, Output: &text, Bytes: []byte("x"), Error: failure},
-		"reply.schema.json":  schemas.Reply{Verdict: schemas.VerdictLater, RetryMS: 5},
-		"record.schema.json": schemas.Record{Started: now, Input: stored, Calls: []schemas.Call{{Callee: "a", Input: &text}}},
+		"summon.schema.json": schemas.Summon{Time: now, Input: text, Context: map[string]schemas.Value{"scan": saved}},
+		"write.schema.json":  protocol.Write{Op: protocol.OpPut, Output: &text, Bytes: []byte("x"), Error: failure},
+		"reply.schema.json":  protocol.Reply{Verdict: protocol.VerdictLater, RetryMS: 5},
+		"record.schema.json": stored.Record{Started: now, Input: saved, Calls: []stored.Call{{Callee: "a", Input: &text}}},
 	}
 	for _, d := range documents {
 		if d.notation == inYAML {
@@ -54,9 +57,9 @@ func TestMessagesMeetTheirSchemas(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			message, err := schemas.Plain(samples[d.file])
+			message, err := codec.Plain(samples[d.file])
 			if d.notation == inMessagePack {
-				err = schemas.Unpack(schemas.Pack(samples[d.file]), &message)
+				err = codec.Unpack(codec.Pack(samples[d.file]), &message)
 			}
 			if err != nil {
 				t.Fatal(err)

@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
@@ -44,7 +44,7 @@ func (r *Reader) Secret(key, text string) string { return r.expand(key, text, r.
 // Env returns the items of env as NAME=value. One that is only a NAME passes that variable on.
 func (r *Reader) Env(items []string) (env []string) {
 	for _, item := range items {
-		if err := schemas.CheckEnv(item); err != nil {
+		if err := spec.CheckEnv(item); err != nil {
 			r.faults = append(r.faults, err)
 			continue
 		}
@@ -52,7 +52,7 @@ func (r *Reader) Env(items []string) (env []string) {
 		if given {
 			value = r.Secret("env", value)
 		} else {
-			value = r.value("env", schemas.Variable{Name: name})
+			value = r.value("env", spec.Variable{Name: name})
 			r.hide(value)
 		}
 		env = append(env, name+"="+value)
@@ -62,7 +62,7 @@ func (r *Reader) Env(items []string) (env []string) {
 }
 
 func (r *Reader) expand(key, text string, found func(value string)) string {
-	expanded, err := schemas.Expand(text, func(v schemas.Variable) string {
+	expanded, err := spec.Expand(text, func(v spec.Variable) string {
 		value := r.value(key, v)
 		found(value)
 		return value
@@ -74,7 +74,7 @@ func (r *Reader) expand(key, text string, found func(value string)) string {
 }
 
 // value takes the default for an empty variable too, as a shell does.
-func (r *Reader) value(key string, v schemas.Variable) string {
+func (r *Reader) value(key string, v spec.Variable) string {
 	value, set := os.LookupEnv(v.Name)
 	switch {
 	case value == "" && v.HasDefault:

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
@@ -39,7 +40,7 @@ func command(entry schemas.Tool, dir string, env []string, secrets secret.Set) T
 			return "", err
 		}
 		if !utf8.Valid(stdout) {
-			return "", fmt.Errorf("%s succeeded, but its output cannot be given: %w", entry.Command[0], schemas.ErrNotText)
+			return "", fmt.Errorf("%s succeeded, but its output cannot be given: %w", entry.Command[0], codec.ErrNotText)
 		}
 		return strings.TrimSuffix(string(stdout), "\n"), nil
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // Func makes a tool of a Go function. In is a struct, or a map with string keys, and gives the
@@ -22,18 +22,18 @@ func Func[In, Out any](name, description string, f func(ctx context.Context, in 
 	t.Parameters, t.fault = parameters(reflect.TypeFor[In]())
 	t.Run = func(ctx context.Context, call Call) (string, error) {
 		var in In
-		if err := schemas.DecodeJSON(call.arguments(), &in); err != nil {
+		if err := codec.DecodeJSON(call.arguments(), &in); err != nil {
 			return "", fmt.Errorf("the arguments: %w", err)
 		}
 		out, err := f(context.WithValue(ctx, keyInContext{}, call.Key), in)
 		if err != nil {
 			return "", err
 		}
-		plain, err := schemas.Plain(out)
+		plain, err := codec.Plain(out)
 		if err != nil {
 			return "", fmt.Errorf("the function ran, but its result cannot be given: %w", err)
 		}
-		return schemas.Text(plain), nil
+		return codec.Text(plain), nil
 	}
 	return t
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 	"github.com/stagebell/stagebell/stageworker/internal/setting"
@@ -75,7 +76,7 @@ func open(entry schemas.Tool, dir string, functions map[string]Tool) (from sourc
 	switch {
 	case settings.Err() != nil:
 		err = settings.Err()
-	case schemas.Blank(entry.Name):
+	case codec.Blank(entry.Name):
 		err = errors.New("it has no name")
 	case entry.Type == "function":
 		from.tool, err = function(entry, functions)

@@ -8,8 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
-	"github.com/stagebell/stagebell/internal/peertools"
+	"github.com/stagebell/stagebell/internal/testkit/peertools"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
@@ -106,7 +107,7 @@ func TestCommand(t *testing.T) {
 		`echo bad $SHOP_TOKEN >&2; exit 3`: "error: " + sh + ": exit status 3: bad ***",
 		`echo $PLACE >&2; exit 3`:          "error: " + sh + ": exit status 3: in ***",
 		`yes`:                              "error: the program was stopped, since it printed more than 16 MiB",
-		`printf '\377'`:                    "error: " + sh + " succeeded, but its output cannot be given: " + schemas.ErrNotText.Error(),
+		`printf '\377'`:                    "error: " + sh + " succeeded, but its output cannot be given: " + codec.ErrNotText.Error(),
 	} {
 		it := open(t, []schemas.Tool{{Name: "it", Type: "command", Command: []string{sh, "-c", script}, Env: []string{"PLACE=in ${NO_PLACE:-Brest}"}}})["it"]
 		if got := run(t, it, "{\n \"id\": 9007199254740993\n}"); got != want {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -55,7 +56,7 @@ func (rules Rules) Apply(what string, v any, text func(any) string) (any, error)
 		var fault string
 		switch {
 		case r.deny != nil:
-			denied := r.deny.MatchString(schemas.Text(v))
+			denied := r.deny.MatchString(codec.Text(v))
 			rewrite(v, func(s string) string {
 				denied = denied || r.deny.MatchString(s)
 				return s
@@ -81,14 +82,14 @@ func (rules Rules) Apply(what string, v any, text func(any) string) (any, error)
 
 // Text applies every rule to a text.
 func (rules Rules) Text(what, text string) (string, error) {
-	v, err := rules.Apply(what, text, schemas.Text)
-	return schemas.Text(v), err
+	v, err := rules.Apply(what, text, codec.Text)
+	return codec.Text(v), err
 }
 
 // Filter applies only the patterns, for a text that is no input or answer in its own right.
 func (rules Rules) Filter(what, text string) (string, error) {
 	v, err := rules.Apply(what, text, nil)
-	return schemas.Text(v), err
+	return codec.Text(v), err
 }
 
 func (r rule) hide(text string) string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
@@ -74,7 +75,7 @@ func (r *inRedis) Recall(ctx context.Context, call *stageworker.Call) ([]Entry, 
 	var entries []Entry
 	for _, data := range slices.Backward(found) {
 		var stored storedEntry
-		if schemas.Unpack([]byte(data), &stored) != nil || stored.V < 1 || stored.V > schemas.Version {
+		if codec.Unpack([]byte(data), &stored) != nil || stored.V < 1 || stored.V > schemas.Version {
 			return nil, r.failed(fmt.Errorf("an entry is not of version 1 to %d", schemas.Version))
 		}
 		entries = append(entries, stored.Entry)
@@ -84,7 +85,7 @@ func (r *inRedis) Recall(ctx context.Context, call *stageworker.Call) ([]Entry, 
 
 func (r *inRedis) Remember(ctx context.Context, call *stageworker.Call, entry Entry) error {
 	entry.Key = call.Key
-	data := schemas.Pack(&storedEntry{V: schemas.Version, Entry: entry.Cut()})
+	data := codec.Pack(&storedEntry{V: schemas.Version, Entry: entry.Cut()})
 	if err := remember.Run(ctx, r.client, r.keys(call), call.Key, data, schemas.MaxMemoryEntries).Err(); err != nil {
 		return r.failed(err)
 	}

@@ -3,7 +3,7 @@ package provider
 import (
 	"testing"
 
-	"github.com/stagebell/stagebell/internal/peertools"
+	"github.com/stagebell/stagebell/internal/testkit/peertools"
 	"github.com/stagebell/stagebell/schemas"
 )
 

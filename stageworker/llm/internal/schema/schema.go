@@ -9,7 +9,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // Schema is a compiled JSON Schema. A nil one takes any value.
@@ -53,5 +53,5 @@ func (s *Schema) Validate(v any) error {
 	}
 	// The first line names only the schema's made-up address.
 	_, faults, _ := strings.Cut(err.Error(), "\n- ")
-	return errors.New(schemas.Cut(strings.ReplaceAll(faults, "\n- ", "; "), 2000))
+	return errors.New(codec.Cut(strings.ReplaceAll(faults, "\n- ", "; "), 2000))
 }

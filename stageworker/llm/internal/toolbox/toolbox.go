@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/stageworker/internal/host"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
@@ -62,9 +62,9 @@ func (b *Box) Find(call model.Call) (*tool.Tool, map[string]any, error) {
 		for i, offered := range b.Offered {
 			names[i] = offered.Name
 		}
-		return nil, nil, fmt.Errorf("there is no tool %q; the tools are: %s", schemas.Cut(call.Name, 80), cmp.Or(strings.Join(names, ", "), "none"))
+		return nil, nil, fmt.Errorf("there is no tool %q; the tools are: %s", codec.Cut(call.Name, 80), cmp.Or(strings.Join(names, ", "), "none"))
 	}
-	v, err := schemas.ParseJSON([]byte(call.Arguments))
+	v, err := codec.ParseJSON([]byte(call.Arguments))
 	if err != nil {
 		return nil, nil, fmt.Errorf("the arguments are not valid JSON: %w", err)
 	}
@@ -119,5 +119,5 @@ func Cap(text string, bytes int) string {
 	if len(text) <= bytes {
 		return text
 	}
-	return fmt.Sprintf("%s\n[cut: the whole result has %d bytes]", schemas.Cut(text, bytes), len(text))
+	return fmt.Sprintf("%s\n[cut: the whole result has %d bytes]", codec.Cut(text, bytes), len(text))
 }

@@ -3,7 +3,7 @@ package openai
 import (
 	"encoding/json"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -119,7 +119,7 @@ func chatMessages(request *model.Request) (messages []chatMessage) {
 		kept := keptIn(m).Chat
 		message := chatMessage{Role: string(m.Role), thoughts: kept.thoughts}
 		switch text := kept.Block + m.Text; {
-		case m.Role == model.Assistant && len(m.Calls) == 0 && schemas.Blank(text):
+		case m.Role == model.Assistant && len(m.Calls) == 0 && codec.Blank(text):
 			message.Content = new("(empty)") // some servers refuse a blank message, and some a user's right after a tool's
 		case text != "" || len(m.Calls) == 0:
 			message.Content = &text

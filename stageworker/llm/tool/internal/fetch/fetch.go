@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/net/html/charset"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
 
@@ -73,7 +73,7 @@ func (f *Fetcher) Fetch(ctx context.Context, address string) (string, error) {
 	text, err := read(response)
 	if response.StatusCode >= http.StatusMultipleChoices {
 		status := fmt.Sprintf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
-		return "", errors.New(strings.TrimSpace(status + "\n" + schemas.Cut(text, 500)))
+		return "", errors.New(strings.TrimSpace(status + "\n" + codec.Cut(text, 500)))
 	}
 	if err != nil {
 		return "", cmp.Or(context.Cause(ctx), err)
@@ -84,11 +84,11 @@ func (f *Fetcher) Fetch(ctx context.Context, address string) (string, error) {
 func read(response *http.Response) (string, error) {
 	kind, parameters, _ := mime.ParseMediaType(cmp.Or(response.Header.Get("Content-Type"), "text/plain"))
 	if !textual.MatchString(kind) {
-		return "", fmt.Errorf("the page is not text: its type is %q", schemas.Cut(kind, 100))
+		return "", fmt.Errorf("the page is not text: its type is %q", codec.Cut(kind, 100))
 	}
 	// The transport undoes the one encoding that it asks for, and then removes the header.
 	if encoding := response.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return "", fmt.Errorf("the page has the encoding %q, which was not asked for", schemas.Cut(encoding, 100))
+		return "", fmt.Errorf("the page has the encoding %q, which was not asked for", codec.Cut(encoding, 100))
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxBodyBytes+1))
 	if err != nil || len(body) == 0 {
@@ -114,9 +114,9 @@ func read(response *http.Response) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the page cannot be read: %w", err)
 	}
-	text := schemas.Unmarked(strings.ToValidUTF8(string(body), "\ufffd"))
+	text := codec.Unmarked(strings.ToValidUTF8(string(body), "\ufffd"))
 	if cut || len(text) > maxTextBytes {
-		text = schemas.Cut(text, maxTextBytes) + cutNote
+		text = codec.Cut(text, maxTextBytes) + cutNote
 	}
 	return text, nil
 }

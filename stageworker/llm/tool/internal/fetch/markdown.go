@@ -10,7 +10,7 @@ import (
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // maxIndent bounds nested lists and quotes, each of which rewrites every line inside it.
@@ -50,7 +50,7 @@ func (p *pruner) keep(n *html.Node, indent int) bool {
 	if n.Type == html.TextNode {
 		p.pruned = len(strings.TrimSpace(n.Data)) > p.room
 		if p.pruned {
-			n.Data = schemas.Cut(strings.TrimSpace(n.Data), p.room)
+			n.Data = codec.Cut(strings.TrimSpace(n.Data), p.room)
 		}
 		p.room -= len(strings.TrimSpace(n.Data)) + 1
 		return true

@@ -10,7 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // describe gives a result as text for a model. What is not text is named, so that the model knows it was there.
@@ -36,12 +36,12 @@ func describe(result *mcp.CallToolResult) (string, error) {
 // repeated reports whether a result's texts say all that its structured content does, as they are advised to.
 // Python's servers wrap a value that is no object as {"result": …}, and give a list as a text for each item.
 func repeated(structured string, texts []string) bool {
-	data, err := schemas.ParseJSON([]byte(structured))
+	data, err := codec.ParseJSON([]byte(structured))
 	if err != nil {
 		return false
 	}
 	says := func(text string, value any) bool {
-		parsed, err := schemas.ParseJSON([]byte(text))
+		parsed, err := codec.ParseJSON([]byte(text))
 		return text == value || err == nil && reflect.DeepEqual(parsed, value)
 	}
 	if object, _ := data.(map[string]any); len(object) == 1 && object["result"] != nil && len(texts) > 0 {

@@ -1,0 +1,47 @@
+package daemon
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// Between collections the heap may grow by half of what one has to scan. It may in any case grow by
+// what was allocated in the last beat, within these bounds, so that a busy process collects about once a beat.
+const (
+	leastGrowth = 32 << 20
+	busyGrowth  = 96 << 20
+	beat        = 250 * time.Millisecond
+)
+
+// paceCollector sets the garbage collector's pace by its work until ctx ends, unless GOGC does.
+//
+// Go lets the heap grow in proportion to its size. But most of an embedded server's heap is file buffers,
+// which cost nothing to scan and are reused only after a collection. So rarer collections need more buffers,
+// which makes collections rarer still.
+func paceCollector(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	for percent, allocated := 100, uint64(0); ; {
+		select {
+		case <-time.After(beat):
+		case <-ctx.Done():
+			return
+		}
+		metrics.Read(samples)
+		live, scanned := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
+		growth := max(leastGrowth, min(samples[2].Value.Uint64()-allocated, busyGrowth), min(scanned, live)/2)
+		allocated = samples[2].Value.Uint64()
+		// Setting it stops the world, so small changes wait.
+		if next := max(int(100*growth/live), 10); 5*abs(next-percent) > percent {
+			percent = next
+			debug.SetGCPercent(percent)
+		}
+	}
+}
+
+func abs(n int) int { return max(n, -n) }

@@ -1,0 +1,27 @@
+package daemon
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/stagebell/stagebell/client"
+)
+
+// showPage puts the web page, if there is one, on a connection.
+func (s Service) showPage(nc *nats.Conn, credentials bool) error {
+	c, err := client.New(nc, client.Config{Namespace: s.Namespace})
+	if err == nil && s.Page != nil {
+		s.Page.Attach(c, credentials)
+	}
+	return err
+}
+
+// hasCredentials reports whether a connection may have rights that a stranger's would not.
+func hasCredentials(nc *nats.Conn) bool {
+	o := &nc.Opts
+	inURL := slices.ContainsFunc(o.Servers, func(url string) bool { return strings.Contains(url, "@") })
+	certificate := o.TLSCertCB != nil || o.TLSConfig != nil && len(o.TLSConfig.Certificates) > 0
+	return nc.AuthRequired() || o.User+o.Token+o.Nkey != "" || o.UserJWT != nil || inURL || certificate
+}

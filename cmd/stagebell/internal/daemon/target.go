@@ -1,0 +1,153 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	neturl "net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+	"github.com/synadia-io/orbit.go/natscontext"
+
+	"github.com/stagebell/stagebell/client"
+)
+
+// Target names a NATS server. With neither URL nor Context it is the one in NATS_URL, else that of the
+// nats CLI's context, else nats://127.0.0.1:4222.
+type Target struct {
+	URL string
+	// Context is the name of a nats CLI context, or its .json file.
+	Context string
+	Login
+}
+
+// Named reports whether the command line names a server.
+func (t Target) Named() bool { return t.URL != "" || t.Context != "" }
+
+// Dial connects, once. The connection then reconnects without end.
+func (t Target) Dial(options ...nats.Option) (*nats.Conn, error) {
+	login := t.withEnvironment()
+	signIn, err := login.options()
+	if err != nil {
+		return nil, err
+	}
+	// Callers report what the server refuses. The default handler would print it a second time.
+	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
+	nc, url, err := t.connect(slices.Concat(signIn, []nats.Option{quiet, client.Reconnect, nats.Name("stagebell")}, options))
+	if err == nil {
+		return nc, nil
+	}
+	server := cmp.Or(withoutCredentials(url), "the NATS server")
+	_, malformed := errors.AsType[*neturl.Error](err)
+	switch {
+	case malformed: // its text quotes pieces of the URL
+		return nil, errors.New("the server's URL cannot be read: in a password, write / as %2F, # as %23, ? as %3F, a comma as %2C and % as %25")
+	case errors.Is(err, nats.ErrAuthorization) && !login.signsIn():
+		return nil, fmt.Errorf("%s wants credentials, or other ones: give --nkey, --creds, --user or --token", server)
+	case errors.Is(err, nats.ErrAuthorization):
+		return nil, fmt.Errorf("%s does not accept these credentials", server)
+	case down(err):
+		return nil, unreachable{fmt.Sprintf("cannot reach %s (%s): run `stagebell serve`, or name another server with --server", server, cause(url, err))}
+	}
+	return nil, errors.New("cannot connect: " + withoutKeys(cause(url, err)))
+}
+
+// connect also returns the URL that it tried. A context that is only selected is not used with another
+// URL, whose server would learn its password.
+func (t Target) connect(options []nats.Option) (*nats.Conn, string, error) {
+	url := t.URL
+	if t.Context == "" {
+		url = cmp.Or(url, os.Getenv("NATS_URL"))
+	}
+	name := cmp.Or(t.Context, os.Getenv("NATS_CONTEXT"))
+	if url != "" && name == "" {
+		nc, err := nats.Connect(url, options...)
+		return nc, url, err
+	}
+	if file, err := filepath.Abs(name); err == nil && strings.HasSuffix(name, ".json") {
+		name = file
+	}
+	nc, _, err := natscontext.Connect(name, append(options, func(o *nats.Options) error {
+		if url == "" {
+			url = strings.Join(o.Servers, ",")
+		} else {
+			o.Servers = strings.Split(strings.ReplaceAll(url, " ", ""), ",")
+		}
+		return nil
+	})...)
+	return nc, url, err
+}
+
+// unreachable is a server that is not there, as opposed to one that turns us away.
+type unreachable struct{ message string }
+
+func (u unreachable) Error() string { return u.message }
+
+// cause is an error's text. A password with a comma or slash in it is partly taken for a host, which a
+// network error would then name.
+func cause(url string, err error) string {
+	if strings.Contains(url, "@") && down(err) {
+		return "no server answers"
+	}
+	return err.Error()
+}
+
+// await is Dial for a server that may not be up yet.
+func (t Target) await(ctx context.Context, log zerolog.Logger) (*nats.Conn, error) {
+	for first := true; ; first = false {
+		nc, err := t.Dial(
+			nats.NoCallbacksAfterClientClose(),
+			nats.IgnoreAuthErrorAbort(), // a closed connection would leave the process running, and deaf
+			nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn().Err(err).Msg("lost the server") }),
+			nats.ReconnectHandler(func(nc *nats.Conn) { log.Info().Str("url", urlOf(nc)).Msg("reconnected") }),
+			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Error().Err(err).Send() }),
+		)
+		if !errors.As(err, new(unreachable)) {
+			return nc, err
+		}
+		if first {
+			log.Warn().Msg("waiting for the server: " + err.Error())
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(200 * time.Millisecond):
+		}
+	}
+}
+
+func down(err error) bool {
+	op, network := errors.AsType[*net.OpError](err)
+	network = network && op.Op != "remote error" // a TLS alert
+	_, name := errors.AsType[*net.DNSError](err)
+	return network || name || errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF)
+}
+
+var (
+	scheme      = regexp.MustCompile(`(^|[\s,"])(nats|tls|wss?)://`)
+	credentials = regexp.MustCompile(`(?s).*@`)
+)
+
+// withoutCredentials cuts from each scheme to the last @ before the next, since a password that was not
+// escaped may hold anything. A token stands where a user name would.
+func withoutCredentials(urls string) string {
+	var b strings.Builder
+	from := 0
+	for _, at := range scheme.FindAllStringIndex(urls, -1) {
+		b.WriteString(credentials.ReplaceAllString(urls[from:at[0]], "") + urls[at[0]:at[1]])
+		from = at[1]
+	}
+	return b.String() + credentials.ReplaceAllString(urls[from:], "")
+}
+
+func urlOf(nc *nats.Conn) string { return withoutCredentials(nc.ConnectedUrl()) }

@@ -1,0 +1,178 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+// newBrowser starts a Chromium that can reach nothing but loopback.
+func newBrowser(t *testing.T) *browser {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(natstest.Program(t, "chromium")),
+		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.WSURLReadTimeout(time.Minute))
+	ctx, stop := context.WithTimeout(t.Context(), 5*time.Minute)
+	t.Cleanup(stop)
+	ctx, stop = chromedp.NewExecAllocator(ctx, options...)
+	t.Cleanup(stop)
+	ctx, stop = chromedp.NewContext(ctx)
+	t.Cleanup(stop)
+	b := &browser{t, ctx}
+	b.do(chromedp.EmulateViewport(1280, 800))
+	return b
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if err := chromedp.Do(b.ctx, steps...); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// until waits for an expression to hold, through any navigation.
+func (b *browser) until(expression string) {
+	b.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+		holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
+		if holds {
+			return
+		}
+		if time.Now().After(deadline) {
+			text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
+			b.t.Fatalf("%s never held (%v):\n%s", expression, err, text)
+		}
+	}
+}
+
+func (b *browser) sees(selector, text string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("document.readyState == 'complete' && document.querySelector(%q)?.innerText.includes(%q)", selector, text))
+}
+
+func (b *browser) click(selector string) { b.t.Helper(); b.do(chromedp.Click(chromedp.CSS(selector))) }
+
+func (b *browser) enter(field, text string) {
+	b.t.Helper()
+	b.do(chromedp.SendKeys(chromedp.CSS(`[name="field.`+field+`"]`), text))
+}
+
+const listening = `"listening" in document.documentElement.dataset`
+
+func TestBrowserWatchesARunMove(t *testing.T) {
+	b, r := newBrowser(t), newRig(t)
+	speak, finish := make(chan struct{}), make(chan struct{})
+	r.intercept(func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
+		if call.Agent != "reader" {
+			return stageworker.Result{}, nil
+		}
+		for _, gate := range []chan struct{}{speak, finish} {
+			select {
+			case <-gate:
+				call.Stream("Reading <i>the claim</i>. ")
+			case <-ctx.Done():
+			}
+		}
+		return stageworker.Result{}, call.Spend(schemas.Usage{Requests: 1, InputTokens: 900, OutputTokens: 100, Cost: 0.25})
+	})
+	must(r.Client().Start(t.Context(), client.Start{Machine: "claim", ID: "c1", Input: "5 Tile"}))
+	b.do(chromedp.Navigate(r.url + "/runs/c1"))
+	b.sees("#waits", "For amount from reader")
+	b.until(`document.querySelector(".sb-current").dataset.state == "read" && (window.same = true) && ` + listening)
+	close(speak)
+	b.sees("#tokens", "Reading <i>the claim</i>.")
+	close(finish)
+	b.sees("#status", "completed")
+	b.sees("#timeline", "ledger")
+	b.sees("#cost", "0.25")
+	b.sees("#tokens", "Reading <i>the claim</i>.")
+	b.until(`window.same && document.querySelector(".sb-current").dataset.state == "paid" && !document.querySelector("#waits, #cancel")`)
+	b.click("#timeline a")
+	b.sees("#heading", "child of c1")
+}
+
+func TestBrowserAnswersAnApproval(t *testing.T) {
+	b, r := newBrowser(t), newRig(t)
+	r.claim("c1", "500 Roof")
+	b.do(chromedp.Navigate(r.url + "/inbox"))
+	b.click(`[value="approve"]`)
+	b.enter("limit", "plenty")
+	b.enter("comment", "\nTwo\nlines")
+
+	r.claim("c2", "800 Cellar") // it comes in above the form
+	b.sees("#inbox", "Cellar")
+	b.until(`document.activeElement.value == "\nTwo\nlines" && document.forms.length == 2 && document.forms[1].contains(document.activeElement)`)
+
+	b.do(chromedp.KeyEvent("\t"), chromedp.KeyEvent("\r"))
+	b.sees("[role=alert]", "limit takes a whole number")
+	b.until(`document.querySelector(":checked").value == "approve" && document.querySelector('[name="field.limit"]').value == "plenty"`)
+	b.until(`document.querySelector('[name="field.limit"]').value = "450"`)
+	b.click("button")
+	b.sees("#answered", "c1")
+	b.until(`document.forms.length == 1`)
+	if run := r.parked("c1"); run.State != "paid" || run.Context["limit"] != int64(450) || run.Context["comment"] != "\nTwo\nlines" {
+		t.Errorf("the run is in %s with %q", run.State, run.Context)
+	}
+}
+
+func TestBrowserIsRefusedAStaleForm(t *testing.T) {
+	b, r := newBrowser(t), newRig(t)
+	r.claim("c1", "500 Roof")
+	b.do(chromedp.Navigate(r.url + "/runs/c1"))
+	b.click(`[value="approve"]`)
+	b.enter("comment", "Meant for the first draft")
+
+	if err := r.Client().Answer(t.Context(), client.Answer{Run: "c1", Text: map[string]string{"verdict": "revise"}}); err != nil {
+		t.Fatal(err)
+	}
+	again := r.parked("c1") // it asks the same question in a later visit
+	b.until(`document.forms.length == 2 && document.activeElement.closest(".gone") && !document.querySelector(".card:not(.gone) :checked")`)
+	b.click(".gone button")
+	b.sees("[role=alert]", "out of date")
+	b.sees("main", "Meant for the first draft")
+	b.until(`document.forms.length == 0`)
+	if run := must(r.Client().Show(t.Context(), "c1")); run.State != "approve" || run.Updated != again.Updated {
+		t.Errorf("the stale form moved the run to %s", run.State)
+	}
+}
+
+func TestBrowserShowsMarkupAsText(t *testing.T) {
+	b, r := newBrowser(t), newRig(t)
+	const text = `</textarea><script>window.ran = true</script><img src=x onerror="window.ran = true">`
+	const inert = `!window.ran && !document.querySelector("main script, main img")`
+	b.do(chromedp.Navigate(r.url + "/inbox"))
+	r.claim("c1", "500 "+text)
+	b.sees(".question", text) // by a live update
+	b.until(inert)
+	b.do(chromedp.Navigate(r.url + "/runs/c1"))
+	b.sees("#context", text)
+	b.until(inert)
+}
+
+func TestBrowserSignsInByTheLoggedURL(t *testing.T) {
+	b, r := newBrowser(t), newRig(t)
+	r.claim("c1", "500 Roof")
+	s := listen(t, Config{Token: testToken})
+	s.Attach(r.Client(), true)
+	b.do(chromedp.Navigate(s.URL() + "runs/c1"))
+	b.sees("h1", "Sign in")
+	b.until(`location.hash = "#token=` + testToken + `"`)
+	b.sees("#status", "waiting")
+	b.until(fmt.Sprintf(`document.cookie == "" && location.href == %q && %s`, strings.TrimSuffix(s.URL(), "/")+"/runs/c1", listening))
+}

@@ -1,0 +1,114 @@
+package gateway
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+// guard keeps out other sites and, where there is a token, whoever lacks it.
+type guard struct {
+	next    http.Handler
+	names   []string
+	exposed bool // other machines can reach it, directly or through a proxy
+	token   string
+	origins http.CrossOriginProtection
+}
+
+func newGuard(config Config, address *net.TCPAddr, next http.Handler) *guard {
+	own, _, _ := net.SplitHostPort(config.Address)
+	return &guard{
+		next: next, token: config.Token, names: append([]string{"localhost", own}, config.Names...),
+		exposed: !address.IP.IsLoopback() || len(config.Names) > 0,
+	}
+}
+
+func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	for name, value := range map[string]string{
+		"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store",
+		"Referrer-Policy": "same-origin", "Cross-Origin-Resource-Policy": "same-origin", "Cross-Origin-Opener-Policy": "same-origin",
+	} {
+		w.Header().Set(name, value)
+	}
+	switch origin := r.Header.Get("Origin"); {
+	case !g.knows(r.Host):
+		http.Error(w, "This page is not served under that host name. Add it with --http-host.", http.StatusForbidden)
+	case origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host, g.origins.Check(r) != nil:
+		http.Error(w, "This page takes no requests from other sites.", http.StatusForbidden)
+	case strings.HasPrefix(r.URL.Path, "/static/"):
+		serveStatic(w, r)
+	case g.token != "" && r.Method == http.MethodPost && r.URL.Path == "/login":
+		g.login(w, r)
+	case g.token == "" || g.admits(r):
+		g.next.ServeHTTP(w, r)
+	default:
+		askForToken(w, r.URL.RequestURI(), false)
+	}
+}
+
+// knows refuses names that someone else could point at this address. Nobody can repoint a number.
+func (g *guard) knows(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	if ip := net.ParseIP(name); ip != nil {
+		return ip.IsLoopback() || g.exposed
+	}
+	return name != "" && slices.ContainsFunc(g.names, func(known string) bool { return strings.EqualFold(known, name) })
+}
+
+func (g *guard) admits(r *http.Request) bool {
+	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok && g.is(token) {
+		return true
+	}
+	cookie, err := r.Cookie(cookieName(r))
+	return err == nil && hmac.Equal([]byte(cookie.Value), []byte(pass(g.token)))
+}
+
+// is compares digests, so that the time tells nothing of the token, not even its length.
+func (g *guard) is(token string) bool {
+	return hmac.Equal([]byte(pass(strings.TrimSpace(token))), []byte(pass(g.token)))
+}
+
+// pass is what a cookie holds in place of the token.
+func pass(token string) string {
+	mac := hmac.New(sha256.New, []byte(token))
+	mac.Write([]byte("stagebell page 1"))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// cookieName has the port, since a browser shares cookies among a host's ports.
+func cookieName(r *http.Request) string { return "stagebell" + (&url.URL{Host: r.Host}).Port() }
+
+func (g *guard) login(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, 16<<10)
+	next := r.PostFormValue("next")
+	if !g.is(r.PostFormValue("token")) {
+		askForToken(w, next, true)
+		return
+	}
+	http.SetCookie(w, &http.Cookie{
+		Name: cookieName(r), Value: pass(g.token), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Secure: strings.HasPrefix(r.Header.Get("Origin"), "https:"),
+	})
+	local := new(url.URL) // only a path and a query, so that it leads to no other site
+	if u, err := url.Parse(next); err == nil {
+		local.Path, local.RawQuery = u.Path, u.RawQuery
+	}
+	local.Path = "/" + strings.TrimLeft(local.Path, "/")
+	http.Redirect(w, r, local.String(), http.StatusSeeOther)
+}
+
+func askForToken(w http.ResponseWriter, next string, wrong bool) {
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	(&page{template: "login", status: http.StatusUnauthorized, Title: "Sign in", Bare: true, Body: struct {
+		Next, Variable string
+		Wrong          bool
+	}{next, TokenVariable, wrong}}).write(w)
+}

@@ -1,0 +1,178 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	runsPerPage     = 50
+	refusalsPerPage = 25
+)
+
+// tally is a number of runs, by status.
+type tally struct{ All, Running, Waiting, Completed, Failed, Cancelled int }
+
+func tallyOf(counts []schemas.Count) (t tally) {
+	for _, c := range counts {
+		t.add(c)
+	}
+	return t
+}
+
+func (t *tally) add(c schemas.Count) {
+	t.All += c.Runs
+	switch c.Status {
+	case schemas.StatusRunning:
+		t.Running += c.Runs
+	case schemas.StatusWaiting:
+		t.Waiting += c.Runs
+	case schemas.StatusCompleted:
+		t.Completed += c.Runs
+	case schemas.StatusFailed:
+		t.Failed += c.Runs
+	case schemas.StatusCancelled:
+		t.Cancelled += c.Runs
+	}
+}
+
+// Open counts the runs that have not ended.
+func (t tally) Open() int { return t.Running + t.Waiting }
+
+// Ended counts the others.
+func (t tally) Ended() int { return t.All - t.Open() }
+
+type statusCount struct {
+	Status string
+	Runs   int
+}
+
+// ByStatus is in the order in which pages show statuses.
+func (t tally) ByStatus() []statusCount {
+	return []statusCount{{"running", t.Running}, {"waiting", t.Waiting}, {"failed", t.Failed}, {"completed", t.Completed}, {"cancelled", t.Cancelled}}
+}
+
+// pager has the links to the first page and the next, or "" where there is none.
+type pager struct{ Newest, Older string }
+
+func pagerOf(r *http.Request, next string) (p pager) {
+	query := r.URL.Query()
+	if query.Has("after") {
+		query.Del("after")
+		p.Newest = r.URL.Path + "?" + query.Encode()
+	}
+	if next != "" {
+		query.Set("after", next)
+		p.Older = r.URL.Path + "?" + query.Encode()
+	}
+	return p
+}
+
+// list returns the page of runs that a request's "after" names.
+func (s *site) list(r *http.Request, filter client.Filter, n int) ([]schemas.Summary, pager, error) {
+	filter.After, filter.Limit = r.FormValue("after"), n+1
+	runs, err := collect(s.c.List(r.Context(), filter))
+	if len(runs) > n {
+		return runs[:n], pagerOf(r, runs[n-1].Cursor()), err
+	}
+	return runs, pagerOf(r, ""), err
+}
+
+func (s *site) runs(r *http.Request) (*page, error) {
+	if id := strings.TrimSpace(r.FormValue("id")); id != "" {
+		return &page{redirect: link("/runs/" + id)}, nil
+	}
+	var v struct {
+		Machine, State, Status string
+		Machines, States       []string
+		Tally                  tally
+		Runs                   []schemas.Summary
+		Pager                  pager
+	}
+	v.Machine, v.State, v.Status = r.FormValue("machine"), r.FormValue("state"), r.FormValue("status")
+	counts, err := collect(s.c.Census(r.Context(), client.Filter{}))
+	if err != nil {
+		return nil, err
+	}
+	v.Machines, v.States = []string{v.Machine}, []string{v.State}
+	for _, c := range counts {
+		if v.Machines = append(v.Machines, c.Machine); v.Machine != "" && v.Machine != c.Machine {
+			continue
+		}
+		if v.States = append(v.States, c.State); v.State == "" || v.State == c.State {
+			v.Tally.add(c)
+		}
+	}
+	v.Machines, v.States = choices(v.Machines), choices(v.States)
+	v.Runs, v.Pager, err = s.list(r, client.Filter{Machine: v.Machine, State: v.State, Status: schemas.Status(v.Status)}, runsPerPage)
+	return &page{template: "runs", Title: "Runs", Tab: "runs", Live: true, Body: v}, err
+}
+
+func choices(names []string) []string {
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+func (s *site) workers(r *http.Request) (*page, error) {
+	agents, err := collect(s.c.Workers(r.Context()))
+	// Calls that nobody will take come first.
+	var stuck, rest []schemas.AgentStatus
+	for _, a := range agents {
+		if len(a.Workers) == 0 && a.Queued > 0 {
+			stuck = append(stuck, a)
+		} else {
+			rest = append(rest, a)
+		}
+	}
+	return &page{template: "workers", Title: "Workers", Tab: "workers", Live: true, Body: append(stuck, rest...)}, err
+}
+
+func (s *site) refused(r *http.Request) (*page, error) {
+	refusals, err := s.c.RefusedPage(r.Context(), schemas.PageRequest{Limit: refusalsPerPage, Cursor: r.FormValue("after")})
+	if err != nil {
+		return nil, err
+	}
+	type message struct {
+		schemas.Refusal
+		Text string
+	}
+	var messages []message
+	for _, refusal := range refusals.Items {
+		messages = append(messages, message{refusal, preview(string(refusal.Body))})
+	}
+	return &page{template: "refused", Title: "Refused messages", Tab: "refused", Live: true, Body: struct {
+		Messages []message
+		Pager    pager
+	}{messages, pagerOf(r, refusals.Next)}}, nil
+}
+
+// each reads something of every run at once. It leaves out those that have gone, or cannot be read, so
+// that one bad run hides no other.
+func each[T any](ctx context.Context, runs []schemas.Summary, read func(context.Context, string) (T, error)) ([]T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	results := make([]chan result, len(runs))
+	for i, run := range runs {
+		results[i] = make(chan result, 1)
+		go func() {
+			value, err := read(ctx, run.ID)
+			results[i] <- result{value, err}
+		}()
+	}
+	var values []T
+	for _, done := range results {
+		if r := <-done; r.err == nil {
+			values = append(values, r.value)
+		} else if statusOf(r.err) >= http.StatusInternalServerError {
+			return nil, r.err
+		}
+	}
+	return values, nil
+}

@@ -1,0 +1,113 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/machine/graph"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	eventsPerPage = 200
+	shownWaits    = 20
+)
+
+type runView struct {
+	*schemas.Run
+	runValues
+	Graph       drawing
+	Form        *form
+	Waits       []schemas.Waiting // that the form does not cover
+	MoreWaits   bool
+	Timeline    []*span
+	First, Last int  // the events in the timeline
+	Whole       bool // they are all that there are
+	Earlier     bool // they are not the newest
+	Stages      []client.StageUsage
+}
+
+// Took is how long the run lasted, or has so far.
+func (v *runView) Took() time.Duration {
+	if v.Status.Ended() {
+		return v.Updated.Sub(v.Started)
+	}
+	return time.Since(v.Started.Std())
+}
+
+func (s *site) run(r *http.Request) (*page, error) {
+	ctx := r.Context()
+	run, err := s.c.Peek(ctx, r.PathValue("run"))
+	if err != nil {
+		return nil, err
+	}
+	v := &runView{Run: run, Form: answerForm(run)}
+	v.Waits = slices.DeleteFunc(slices.Clone(run.Waiting), func(w schemas.Waiting) bool { return asks(run, w) })
+	v.Waits, v.MoreWaits = v.Waits[:min(len(v.Waits), shownWaits)], run.Partial || len(v.Waits) > shownWaits
+	if v.runValues, err = s.values(ctx, run, previewRoom); err != nil {
+		return nil, err
+	}
+	before, _ := strconv.Atoi(r.FormValue("before")) // anything else is the newest page
+	if err := s.addHistory(ctx, v, before); err != nil {
+		return nil, err
+	}
+	p := &page{template: "run", Title: run.ID, Tab: "runs", Live: true, Body: v}
+	if !run.Status.Ended() {
+		p.Stream = "/runs/" + run.ID + "/live"
+	}
+	return p, nil
+}
+
+func (s *site) addHistory(ctx context.Context, v *runView, before int) error {
+	events, err := s.c.Recent(ctx, schemas.RecentRequest{Run: v.ID, Before: before, Limit: eventsPerPage})
+	if err != nil {
+		return err
+	}
+	now := schemas.TimeOf(time.Now())
+	if v.Earlier = before > 0; len(events) > 0 {
+		last := events[len(events)-1]
+		if v.First, v.Last = events[0].Seq, last.Seq; v.Earlier {
+			now = last.Time
+		}
+	}
+	v.Timeline, v.Whole = timelineOf(events, now), v.First == 1 && !v.Earlier
+	if v.Whole && !v.Usage.IsZero() {
+		if v.Stages, err = s.c.Usage(ctx, v.ID); err != nil {
+			return err
+		}
+	}
+	m, err := s.compile(ctx, v.Machine, v.Catalog, v.Outer)
+	if err != nil {
+		return err
+	}
+	marks, err := trace(*v.Run, events)
+	v.Graph = draw(m, marks)
+	return err
+}
+
+// trace is [graph.Trace] for a stretch of history. Where the path is too long to have come with the run,
+// that of the stretch stands in.
+func trace(run schemas.Run, events []schemas.Event) (graph.Marks, error) {
+	if _, stored := run.Stored["path"]; stored {
+		events = slices.Clone(events)
+		for i, e := range events {
+			if events[i].Visit = 0; e.Type == schemas.EventEntered {
+				run.Path = append(run.Path, e.State)
+			}
+		}
+		if !slices.Contains(run.Path, run.State) {
+			run.Path = append(run.Path, run.State)
+		}
+	}
+	return graph.Trace(&run, func(yield func(schemas.Event, error) bool) {
+		for _, e := range events {
+			if !yield(e, nil) {
+				return
+			}
+		}
+	})
+}

@@ -1,0 +1,171 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// The kinds of span, which are also classes in the stylesheet.
+const (
+	spanState = "state" // a visit
+	spanCall  = "call"  // an attempt
+	spanNote  = "note"  // a moment
+)
+
+// span is one row of a timeline.
+type span struct {
+	Seq        int
+	Kind, Name string
+	Child      string // the run that a call started
+	Start, End schemas.Time
+	Open       bool
+	// Earlier means that it began before the events at hand, so that Start is too late.
+	Earlier bool
+	Tone    schemas.Status
+	Details []string
+	// Left and Width are shares of the whole timeline.
+	Left, Width float64
+}
+
+func (s *span) Took() time.Duration { return s.End.Sub(s.Start) }
+
+func (s *span) say(when bool, format string, args ...any) {
+	if when {
+		s.Details = append(s.Details, codec.Cut(fmt.Sprintf(format, args...), 400))
+	}
+}
+
+func (s *span) close(at schemas.Time, tone schemas.Status) {
+	if s != nil && s.Open {
+		s.End, s.Open, s.Tone = at, false, tone
+	}
+}
+
+// timeline folds events into spans.
+type timeline struct {
+	spans []*span
+	begin schemas.Time
+	visit *span
+	calls map[string]*span
+}
+
+// timelineOf takes any stretch of a history. What is open after it lasts until now.
+func timelineOf(events []schemas.Event, now schemas.Time) []*span {
+	if len(events) == 0 {
+		return nil
+	}
+	t := timeline{begin: events[0].Time, calls: map[string]*span{}}
+	if first := events[0]; first.Seq > 1 && first.Type != schemas.EventEntered {
+		t.visit = t.add(first, spanState, first.State)
+		t.visit.Seq, t.visit.Earlier = 0, true
+	}
+	for _, e := range events {
+		if e.Call != "" {
+			t.call(e)
+		} else {
+			t.step(e)
+		}
+	}
+	end := t.begin + 1
+	for _, s := range t.spans {
+		if s.Open {
+			s.End = max(now, s.Start)
+		}
+		end = max(end, s.End)
+	}
+	for _, s := range t.spans {
+		const least = .006 // so that an instant shows
+		whole := float64(end - t.begin)
+		s.Left, s.Width = min(float64(s.Start-t.begin)/whole, 1-least), max(float64(s.End-s.Start)/whole, least)
+	}
+	return t.spans
+}
+
+func (t *timeline) add(e schemas.Event, kind, name string) *span {
+	s := &span{Seq: e.Seq, Kind: kind, Name: name, Start: e.Time, End: e.Time}
+	if kind != spanNote {
+		s.Open, s.Tone = true, schemas.StatusRunning
+	}
+	t.spans = append(t.spans, s)
+	return s
+}
+
+func (t *timeline) call(e schemas.Event) {
+	s := t.calls[e.Call]
+	if s == nil {
+		s = t.add(e, spanCall, e.Agent)
+		t.calls[e.Call], s.Child = s, e.ChildRun
+		if s.Earlier = e.Type != schemas.EventDelegate; s.Earlier {
+			s.Start = t.begin
+		}
+		if e.Index != nil && *e.Index > 0 {
+			s.say(true, "index %d", *e.Index)
+		}
+		s.say(e.Attempt > 1, "attempt %d", e.Attempt)
+		s.say(e.Undoes != "", "undoes %s", e.Undoes)
+	}
+	switch e.Type {
+	case schemas.EventDelegate:
+		return
+	case schemas.EventLost:
+		s.say(true, "its worker was lost")
+		return
+	case schemas.EventWritten, schemas.EventDecided:
+		s.close(e.Time, schemas.StatusCompleted)
+	case schemas.EventStopped:
+		s.close(e.Time, schemas.StatusCancelled)
+		s.say(true, "cancelled")
+	default:
+		s.close(e.Time, schemas.StatusFailed)
+	}
+	s.describe(e)
+}
+
+func (t *timeline) step(e schemas.Event) {
+	switch {
+	case e.Type == schemas.EventStarted:
+	case e.Type == schemas.EventEntered:
+		t.visit.close(e.Time, "")
+		t.visit = t.add(e, spanState, e.State)
+	case e.Type == schemas.EventWaiting && t.visit != nil:
+		t.visit.Tone = schemas.StatusWaiting
+		t.visit.say(len(e.Fields) > 0, "asks for %s", strings.Join(e.Fields, ", "))
+	case e.Type.Ending() && t.visit != nil:
+		t.visit.close(e.Time, schemas.Status(e.Type))
+		t.visit.say(true, "the run ended as %s", e.Type)
+	default:
+		s := t.add(e, spanNote, cmp.Or(e.By, string(e.Type)))
+		s.describe(e)
+		if e.Error != nil || e.Type == schemas.EventRefused {
+			s.Tone = schemas.StatusFailed
+		}
+		if e.Type == schemas.EventRepaired && (t.visit == nil || !t.visit.Open) { // it goes on without entering
+			t.visit = t.add(e, spanState, e.State)
+		}
+	}
+}
+
+func (s *span) describe(e schemas.Event) {
+	s.say(len(e.Fields) > 0, "wrote %s", strings.Join(e.Fields, ", "))
+	if e.Holds != nil {
+		s.say(true, "gave %t", *e.Holds)
+	}
+	if e.Trace != nil {
+		s.say(len(e.Trace.Tools) > 0, "used %s", strings.Join(slices.Compact(slices.Clone(e.Trace.Tools)), ", "))
+	}
+	if e.Usage != nil {
+		s.say(e.Usage.Tokens() > 0, "%s tokens", number(e.Usage.Tokens()))
+		s.say(e.Usage.Cost > 0, "cost %s", schemas.FormatCost(e.Usage.Cost))
+	}
+	if e.Error != nil {
+		s.say(true, "%s: %s", e.Error.Kind, e.Error.Message)
+	}
+	s.say(e.Reason != "", "%s", e.Reason)
+	s.say(len(e.Data) > 0, "%s", string(e.Data))
+}

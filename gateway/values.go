@@ -1,0 +1,175 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"maps"
+	"mime"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	previewBytes = 2000
+	// previewRoom is how much one page loads of stored values, in order to show their beginnings.
+	previewRoom = 4 * schemas.PartBytes
+
+	// The keys of [schemas.Run.Stored], which also name values in URLs.
+	inputKey      = "input"
+	outputKey     = "output"
+	contextPrefix = "context."
+)
+
+// value is the beginning of a field or of a result.
+type value struct {
+	Name, Writer string
+	Raw          string // where the whole is
+	Text         string
+	Size         int64
+	Cut, Blob    bool
+	Code         bool // it is JSON
+}
+
+func preview(text string) string {
+	return strings.ToValidUTF8(codec.Cut(text, previewBytes), "\uFFFD")
+}
+
+func (v *value) set(plain any) {
+	text := codec.Text(plain)
+	v.Size, v.Cut = int64(len(text)), len(text) > previewBytes
+	_, isText := plain.(string)
+	var indented bytes.Buffer
+	if v.Code = !isText; v.Code && len(text) > 60 && !v.Cut && json.Indent(&indented, []byte(text), "", "  ") == nil {
+		v.Text = indented.String()
+	} else {
+		v.Text = preview(text)
+	}
+}
+
+// find returns a value of a run: in place, or where it is stored.
+func find(run *schemas.Run, key string) (schemas.Value, bool) {
+	if stored, ok := run.Stored[key]; ok {
+		return stored, true
+	}
+	field, isField := strings.CutPrefix(key, contextPrefix)
+	plain, present := run.Context[field]
+	switch blob, isBlob := schemas.BlobOf(plain); {
+	case key == outputKey && run.OutputBlob != nil:
+		return run.OutputBlob.Value(), true
+	case key == outputKey && run.Output != nil:
+		return schemas.Value{Inline: *run.Output}, true
+	case isField && isBlob && slices.Contains(run.Blobs, field):
+		return blob.Value(), true
+	}
+	return schemas.Value{Inline: plain}, isField && present
+}
+
+// stream returns the bytes of a blob or of a stored text, one part at a time, and nil for other values.
+func (s *site) stream(ctx context.Context, run string, v schemas.Value) io.Reader {
+	if v.Ref == nil || v.Ref.Format == schemas.FormatPacked {
+		return nil
+	}
+	return s.c.OpenBlob(ctx, run, schemas.Blob{Ref: v.Ref.ID, Size: v.Ref.Size})
+}
+
+// runValues are the beginnings of a run's values.
+type runValues struct {
+	Input, Result *value // nil if there is none
+	Fields        []value
+}
+
+// values loads about room bytes of those that are stored.
+func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all runValues, err error) {
+	keys := slices.Collect(maps.Keys(run.Stored))
+	for name := range run.Context {
+		keys = append(keys, contextPrefix+name)
+	}
+	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, contextPrefix) })
+	slices.Sort(keys)
+	for _, key := range append([]string{outputKey, inputKey}, keys...) {
+		held, ok := find(run, key)
+		if !ok {
+			continue
+		}
+		v := value{Name: strings.TrimPrefix(key, contextPrefix), Raw: "/runs/" + run.ID + "/raw/" + key, Size: held.Size(), Cut: true}
+		if err := s.fill(ctx, &v, run.ID, held, &room); err != nil {
+			return all, err
+		}
+		switch {
+		case key == outputKey:
+			all.Result = &v
+		case key != inputKey:
+			v.Writer = run.Writers[v.Name]
+			all.Fields = append(all.Fields, v)
+		case v.Size > 0:
+			all.Input = &v
+		}
+	}
+	return all, nil
+}
+
+// fill gives a value its Text, unless that takes more than the room that is left.
+func (s *site) fill(ctx context.Context, v *value, run string, held schemas.Value, room *int64) error {
+	_, v.Blob = held.Blob()
+	switch text := s.stream(ctx, run, held); {
+	case held.Ref == nil && held.Log == nil:
+		v.set(held.Inline)
+	case v.Blob || *room <= 0:
+	case text != nil:
+		*room -= min(v.Size, schemas.PartBytes)
+		start, err := io.ReadAll(io.LimitReader(text, previewBytes+1))
+		v.Text, v.Cut = preview(string(start)), len(start) > previewBytes
+		return err
+	case v.Size <= schemas.PartBytes/2: // it can be read only as a whole, and a list comes in small pieces
+		*room -= 4 * v.Size
+		plain, err := s.c.Load(ctx, run, held)
+		v.set(plain)
+		return err
+	}
+	return nil
+}
+
+// raw serves a whole value as a download that no browser will run or render.
+func (s *site) raw(w http.ResponseWriter, r *http.Request) {
+	content, size, extension, err := s.open(r.Context(), r.PathValue("run"), r.PathValue("key"))
+	if err != nil {
+		s.respond(w, r, nil, err)
+		return
+	}
+	name := r.PathValue("run") + "-" + strings.TrimPrefix(r.PathValue("key"), contextPrefix) + extension
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
+	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+	_, _ = io.Copy(w, content) // the length tells the browser of a download that broke off
+}
+
+func (s *site) open(ctx context.Context, id, key string) (content io.Reader, size int64, extension string, err error) {
+	run, err := s.c.Peek(ctx, id)
+	if err != nil {
+		return nil, 0, "", err
+	}
+	held, ok := find(run, key)
+	if !ok {
+		return nil, 0, "", &schemas.APIError{Code: schemas.CodeNotFound, Message: "run " + id + " has no such value"}
+	}
+	if extension = ".txt"; held.Ref != nil && held.Ref.Format == schemas.FormatBlob {
+		extension = ".bin"
+	}
+	if content = s.stream(ctx, id, held); content != nil {
+		return content, held.Size(), extension, nil
+	}
+	plain, err := s.c.Load(ctx, id, held)
+	if _, isText := plain.(string); !isText {
+		extension = ".json"
+	}
+	text := codec.Text(plain)
+	return strings.NewReader(text), int64(len(text)), extension, err
+}

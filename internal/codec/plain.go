@@ -1,0 +1,206 @@
+// Package codec reads and writes JSON and MessagePack. Both use the names in a struct's json tags.
+//
+// A plain value is the one form in which users' values travel and are stored: nil, bool, int64,
+// a finite float64, a UTF-8 string, or []any and map[string]any of plain values.
+package codec
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"math/big"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// The limits of a value that comes from outside.
+const (
+	MaxDepth = 100
+	MaxItems = 5_000_000 // in its lists and maps, at any depth
+)
+
+// ErrNotText reports bytes that are not UTF-8 where text is needed.
+var ErrNotText = errors.New("the text is not UTF-8 (only a blob field holds other bytes)")
+
+var errTooDeep = fmt.Errorf("the value is nested more than %d levels deep", MaxDepth)
+
+// ErrTooManyItems reports a value past [MaxItems].
+var ErrTooManyItems = fmt.Errorf("the value has more items than the limit of %d (a string or blob field takes it as it is)", MaxItems)
+
+// Plain returns a copy of v as a plain value. Types that are not plain already convert as they
+// would to JSON.
+func Plain(v any) (any, error) { return plain(v, 0) }
+
+func plain(v any, depth int) (out any, err error) {
+	if depth > MaxDepth {
+		return nil, errTooDeep
+	}
+	switch v := v.(type) {
+	case nil, bool, int64:
+		return v, nil
+	case int:
+		return int64(v), nil
+	case float64:
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			return nil, fmt.Errorf("%v is not a finite number", v)
+		}
+		return v, nil
+	case string:
+		if !utf8.ValidString(v) {
+			return nil, ErrNotText
+		}
+		return v, nil
+	case []byte:
+		return plain(string(v), depth)
+	case json.Number:
+		return number(v)
+	case json.RawMessage:
+		if v != nil {
+			return parseJSON(v, depth)
+		}
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			if list[i], err = plain(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case map[string]any:
+		entries := make(map[string]any, len(v))
+		for key, item := range v {
+			if !utf8.ValidString(key) {
+				return nil, ErrNotText
+			}
+			if entries[key], err = plain(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return entries, nil
+	}
+	data, err := json.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	// Marshal writes this escape for a byte that is not UTF-8, and a real U+FFFD as itself.
+	if bytes.Contains(bytes.ReplaceAll(data, []byte(`\\`), nil), []byte(`\ufffd`)) {
+		return nil, ErrNotText
+	}
+	return parseJSON(data, depth)
+}
+
+// number keeps integers exact, and refuses one that it would have to round.
+func number(n json.Number) (any, error) {
+	if i, err := n.Int64(); err == nil {
+		return i, nil
+	}
+	f, err := n.Float64()
+	if err != nil {
+		return nil, fmt.Errorf("the number %s is out of range", Cut(string(n), 40))
+	}
+	// An integer is not rounded for having .0 after it.
+	if whole, fraction, _ := strings.Cut(string(n), "."); math.Abs(f) >= 1<<53 && strings.Trim(fraction, "0") == "" {
+		if i, err := json.Number(whole).Int64(); err == nil {
+			return i, nil
+		}
+	}
+	if strings.ContainsAny(string(n), ".eE") {
+		return f, nil // not an integer; and it may have so many digits that math/big would take minutes
+	}
+	if exact, whole := new(big.Int).SetString(string(n), 10); whole && JSON(f) != string(n) {
+		if rounded, _ := big.NewFloat(f).Int(nil); rounded.Cmp(exact) != 0 {
+			return nil, fmt.Errorf("the integer %s does not fit in 64 bits: send it as a string", Cut(string(n), 40))
+		}
+	}
+	return f, nil
+}
+
+// ParseJSON reads one JSON value as a plain value.
+func ParseJSON(data []byte) (any, error) { return parseJSON(data, 0) }
+
+func parseJSON(data []byte, depth int) (any, error) {
+	if len(data) > MaxItems && shapeOfJSON(data).Items > MaxItems {
+		return nil, ErrTooManyItems
+	}
+	var v any
+	if err := DecodeJSON(data, &v); err != nil {
+		return nil, err
+	}
+	return plain(v, depth)
+}
+
+// DecodeJSON reads exactly one JSON value into v, and refuses keys that v does not have. Numbers
+// that land in an `any` are [json.Number]: pass them through [Plain].
+func DecodeJSON(data []byte, v any) error {
+	if !utf8.Valid(data) {
+		return ErrNotText
+	}
+	d := json.NewDecoder(bytes.NewReader(Unmarked(data)))
+	d.UseNumber()
+	d.DisallowUnknownFields()
+	if err := d.Decode(v); err != nil {
+		if errors.Is(err, io.EOF) {
+			return errors.New("it is empty")
+		}
+		return err
+	}
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("there is more after the JSON value")
+	}
+	return nil
+}
+
+// Marshal writes JSON on one line, with map keys in order and nothing escaped for HTML.
+func Marshal(v any) ([]byte, error) {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	err := e.Encode(v)
+	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), err
+}
+
+// JSON is [Marshal] for a plain value, with which it cannot fail.
+func JSON(v any) string {
+	data, err := Marshal(v)
+	if err != nil {
+		return fmt.Sprint(v)
+	}
+	return string(data)
+}
+
+// Blank reports whether a plain value counts as absent: null, white space, an empty list or map.
+func Blank(v any) bool {
+	switch v := v.(type) {
+	case nil:
+		return true
+	case string:
+		return strings.TrimSpace(v) == ""
+	case []any:
+		return len(v) == 0
+	case map[string]any:
+		return len(v) == 0
+	}
+	return false
+}
+
+// Combine returns a list with more items, or a map with more keys. It changes neither, and if more is
+// no list or map, returns old.
+func Combine(old, more any) any {
+	switch more := more.(type) {
+	case []any:
+		items, _ := old.([]any)
+		return slices.Concat(items, more)
+	case map[string]any:
+		entries, _ := old.(map[string]any)
+		union := make(map[string]any, len(entries)+len(more))
+		maps.Copy(union, entries)
+		maps.Copy(union, more)
+		return union
+	}
+	return old
+}

@@ -1,0 +1,38 @@
+package codec
+
+import (
+	"unicode/utf8"
+)
+
+// Cut shortens text to at most n bytes and an ellipsis, without splitting a character.
+func Cut(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	for n > 0 && !utf8.RuneStart(text[n]) {
+		n--
+	}
+	return text[:n] + "…"
+}
+
+// Text is how a plain value reads in a template: a string as it is, null as nothing, the rest as JSON.
+func Text(v any) string {
+	switch v := v.(type) {
+	case nil:
+		return ""
+	case string:
+		return v
+	}
+	return JSON(v)
+}
+
+// ByteOrderMark is what some editors and spreadsheets put before UTF-8 text.
+const ByteOrderMark = "\ufeff"
+
+// Unmarked returns text without a [ByteOrderMark] at its beginning.
+func Unmarked[T string | []byte](text T) T {
+	if n := len(ByteOrderMark); len(text) >= n && string(text[:n]) == ByteOrderMark {
+		return text[n:]
+	}
+	return text
+}

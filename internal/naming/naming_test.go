@@ -1,0 +1,31 @@
+package naming_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/testkit/expect"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func TestCheckName(t *testing.T) {
+	longest := strings.Repeat("a", schemas.MaxNameLength)
+	for name, want := range map[string]any{
+		"a-Z_09": nil, longest: nil, longest + "a": expect.Refusal("longer than 128"), "": expect.Refusal("the state is empty"),
+		"a.b": expect.Refusal("'.'"), "*": expect.Refusal("'*'"), ">": expect.Refusal("'>'"), "a b": expect.Refusal("' '"), "a=b": expect.Refusal("'='"),
+		"a\r\n": expect.Refusal(`'\r'`), "é": expect.Refusal("'é'"), "\xff": expect.Refusal("use only"),
+	} {
+		expect.Value(t, name, nil, naming.Check("state", name), want)
+	}
+}
+
+func TestCheckCallee(t *testing.T) {
+	for name, want := range map[string]any{
+		"a": nil, "a.b.c": nil, "": expect.Refusal("the agent is empty"), "a.*": expect.Refusal("'*'"),
+		"a..b": expect.Refusal(`"a..b"`), ".a": expect.Refusal("each side"), "a.": expect.Refusal("each side"),
+		strings.Repeat("a.", 125) + "a": expect.Refusal("longer than 250"),
+	} {
+		expect.Value(t, name, nil, naming.CheckCallee("agent", name), want)
+	}
+}

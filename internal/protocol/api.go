@@ -1,0 +1,160 @@
+// Package protocol holds the messages that only Stagebell's own Go code makes: the requests of the API, and a
+// worker's writes with their replies. Programs in other languages have them as the JSON Schemas of package schemas.
+package protocol
+
+import (
+	"fmt"
+
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Given holds values for context fields, each in one of three forms.
+type Given struct {
+	Context schemas.Fields    `json:"context,omitempty"` // typed values
+	Text    map[string]string `json:"text,omitempty"`    // read by the field's type
+	// Stored were uploaded with put. A packed one is a typed value; any other is text, or a blob's bytes.
+	Stored map[string]schemas.Ref `json:"stored,omitempty"`
+}
+
+// StartRequest is the body of the start subject, and of the API's start.
+type StartRequest struct {
+	Machine string `json:"machine,omitempty"` // on the start subject, the subject names it
+	ID      string `json:"id,omitempty"`      // the API needs one, so that a request can be sent twice
+	Input   string `json:"input,omitempty"`
+	// InputRef replaces an Input that is too large for a message.
+	InputRef *schemas.Ref `json:"inputRef,omitempty"`
+	Thread   string       `json:"thread,omitempty"`
+	Given
+	// WaitMS holds the API's reply, a [schemas.Run], back until the run ends or this long has passed.
+	// Without it the reply has only the id, machine, status and state.
+	WaitMS int   `json:"waitMs,omitempty"`
+	Until  Until `json:"until,omitempty"`
+}
+
+// AnswerRequest gives user and event fields, all or nothing.
+type AnswerRequest struct {
+	Run   string `json:"run"`
+	Visit int    `json:"visit,omitempty"` // refuse the answer in any other visit
+	Given
+	// Request is unique to this answer. A sender that got no reply sends the same again, with
+	// AgeMS, the time since the first try, and the answer is applied once.
+	Request string `json:"request,omitempty"`
+	AgeMS   int    `json:"ageMs,omitempty"`
+}
+
+// RunRequest names a run to show, wait for or cancel.
+type RunRequest struct {
+	Run string `json:"run"`
+	// WaitMS is how long wait holds its reply, a [schemas.Run], back for the run to end.
+	WaitMS int   `json:"waitMs,omitempty"`
+	Until  Until `json:"until,omitempty"`
+	// Seen is that of an earlier wait's reply.
+	Seen uint64 `json:"seen,omitempty"`
+	// Input asks show for the run's input too, in [schemas.Run.Stored].
+	Input bool `json:"input,omitempty"`
+}
+
+// Until is what a wait ends at, besides the run's end.
+type Until string
+
+// The ends of a wait.
+const (
+	UntilParked Until = "parked" // the tree has [schemas.RestParked]
+	UntilChange Until = "change" // the tree has moved since [RunRequest.Seen]
+)
+
+// HistoryRequest asks for a page of a run's events, oldest first.
+type HistoryRequest struct {
+	Run string `json:"run"`
+	schemas.PageRequest
+}
+
+// PartRequest names one part of a stored value. As the body of get it is JSON, and the reply is the bytes.
+// For put it is the JSON of the header [PartHeader], and the body is the bytes.
+type PartRequest struct {
+	Run  string `json:"run"` // any run of the tree; for put, it may be one that is yet to start
+	ID   string `json:"id"`  // for put, see [schemas.UploadPrefix]
+	Part int    `json:"part"`
+	// The rest is optional, and has a put refused that could only be in vain: Machine is that of a run that
+	// is yet to start, Field is what the value is for, and Size is the least that the whole will have.
+	Machine string `json:"machine,omitempty"`
+	Field   string `json:"field,omitempty"`
+	Size    int64  `json:"size,omitempty"`
+}
+
+const (
+	// PartHeader carries the [PartRequest] of a put.
+	PartHeader = "Stagebell-Part"
+	// VisitHeader names the visit that an answer on a subject is meant for.
+	VisitHeader = "Stagebell-Visit"
+)
+
+// ApplyRequest makes definitions the newest of their names, all or nothing. The reply lists an
+// [schemas.Applied] for each.
+type ApplyRequest struct {
+	Sources []schemas.Source `json:"sources,omitempty"`
+	// SourcesRef replaces Sources that are too large for a message: they are packed, and put with no Run.
+	SourcesRef *schemas.Ref `json:"sourcesRef,omitempty"`
+}
+
+// DefinitionsRequest asks for a page of [schemas.Applied], by name.
+type DefinitionsRequest struct {
+	Name string `json:"name,omitempty"` // empty is all
+	// Catalog counts the mesh's applies. A run keeps the definitions as of its start. Zero is now.
+	Catalog uint64 `json:"catalog,omitempty"`
+	schemas.PageRequest
+}
+
+// CodeHeader is on every API reply that is an [schemas.APIError].
+const CodeHeader = "Nats-Service-Error-Code"
+
+// Errorf returns an [*schemas.APIError].
+func Errorf(code schemas.Code, format string, args ...any) error {
+	return &schemas.APIError{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// ListRequest asks for a page of runs, newest first.
+type ListRequest struct {
+	schemas.Filter
+	Oldest bool `json:"oldest,omitempty"` // first
+	// Brief leaves out Waiting, which takes longer than all the rest.
+	Brief bool `json:"brief,omitempty"`
+	schemas.PageRequest
+}
+
+// UsageRequest asks for a page of [schemas.Total], by key, over the runs that a filter picks and their descendants.
+type UsageRequest struct {
+	schemas.Filter
+	// By is "machine", "agent", "day" or an indexed field.
+	By string `json:"by"`
+	// Zone is the IANA name of the days' time zone. Without one, they are OffsetSeconds east of UTC.
+	Zone          string `json:"zone,omitempty"`
+	OffsetSeconds int    `json:"offsetSeconds,omitempty"`
+	schemas.PageRequest
+}
+
+// RetryRequest takes a failed run on from where it failed. It may set any field.
+type RetryRequest struct {
+	Run string `json:"run"`
+	// Failed is the run's Updated. With it, a request that is sent twice retries once.
+	Failed schemas.Time `json:"failed,omitempty"`
+	Given
+}
+
+// ForkRequest makes the run ID from the last time that Run parked in the state At. It may set any field;
+// stored values are put under ID.
+type ForkRequest struct {
+	Run string `json:"run"`
+	At  string `json:"at"`
+	ID  string `json:"id"`
+	Given
+}
+
+// PurgeRequest removes an ended root run with its tree, or the memory of a thread that no live run has. With
+// neither, it only waits.
+type PurgeRequest struct {
+	Run    string `json:"run,omitempty"`
+	Thread string `json:"thread,omitempty"`
+	// Wait holds the reply back until all that has been purged so far is erased too.
+	Wait bool `json:"wait,omitempty"`
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package ram
+
+import "github.com/KimMachineGun/automemlimit/memlimit"
+
+var resourceLimits []memlimit.Provider

@@ -1,0 +1,85 @@
+package spec
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Canonical writes the definition as one line of JSON, which the loader reads like any other file.
+func (d Definition) Canonical() ([]byte, error) {
+	data, err := codec.Marshal(d)
+	return unfitForYAML.ReplaceAllFunc(data, func(c []byte) []byte {
+		return fmt.Appendf(nil, `\u%04x`, bytes.Runes(c)[0])
+	}), err
+}
+
+// JSON allows these in a string as they are. YAML refuses them, or takes them for a line break.
+var unfitForYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
+
+// Ordered is a mapping that keeps the order in which it was written.
+type Ordered[T any] []Named[T]
+
+// Named is one entry of an [Ordered].
+type Named[T any] struct {
+	Name  string
+	Value T
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (o Ordered[T]) MarshalJSON() ([]byte, error) {
+	out := []byte{'{'}
+	for i, entry := range o {
+		value, err := codec.Marshal(entry.Value)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", entry.Name, err)
+		}
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = fmt.Appendf(out, "%s:%s", schemas.JSON(entry.Name), value)
+	}
+	return append(out, '}'), nil
+}
+
+// Writer is who writes a required field.
+type Writer struct {
+	Kind  schemas.From `json:"-"`     // FromUser or FromEvent, in place of Agent
+	Agent string       `json:"agent"` // The agent or machine to summon.
+}
+
+// UnmarshalText reads the forms that are one word.
+func (w *Writer) UnmarshalText(text []byte) error {
+	kind := schemas.From(text)
+	if kind != schemas.FromUser && kind != schemas.FromEvent {
+		return fmt.Errorf("%q is not a writer: write user, event, or { agent: NAME }", codec.Cut(string(text), 40))
+	}
+	w.Kind = kind
+	return nil
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (w Writer) MarshalJSON() ([]byte, error) {
+	if w.Kind == schemas.FromUser || w.Kind == schemas.FromEvent {
+		return codec.Marshal(w.Kind)
+	}
+	return codec.Marshal(map[string]string{"agent": w.Agent})
+}
+
+// UnmarshalText reads the form that is only a CEL expression.
+func (g *GuardSpec) UnmarshalText(text []byte) error {
+	g.Expression = string(text)
+	return nil
+}
+
+// MarshalJSON gives a CEL guard its short form, so that both spellings are stored alike.
+func (g GuardSpec) MarshalJSON() ([]byte, error) {
+	if g.Backend == "" || g.Backend == BackendCEL {
+		return codec.Marshal(g.Expression)
+	}
+	type long GuardSpec
+	return codec.Marshal(long(g))
+}
