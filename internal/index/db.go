@@ -62,7 +62,8 @@ func (d *db) script(text string) {
 
 func (d *db) run(query string, args ...any) { d.each(query, nil, args...) }
 
-// each calls take for every row. It keeps the statement prepared.
+// each calls take for every row. It keeps the statement prepared. In a join, write +? for ?, or SQLite plans it again
+// for each value, which takes five times as long as a lookup.
 func (d *db) each(query string, take func(row *sqlite.Stmt), args ...any) {
 	d.execute(sqlitex.Execute, query, take, args)
 }

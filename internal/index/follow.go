@@ -158,7 +158,7 @@ func (b *batch) replace(s archive.Segment, entries []stored.Entry) {
 		return seqs
 	}
 	for _, born := range missing("select born from runs where born between ? and ?") {
-		for _, r := range b.runs("born = ?", born) {
+		for _, r := range b.runs("born = +?", born) {
 			b.forget(r)
 		}
 	}

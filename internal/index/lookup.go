@@ -17,7 +17,7 @@ func (x *Index) Find(ctx context.Context, id string) (run *Run, err error) {
 // Record returns a run's packed record, if the index holds the revision with that sequence.
 func (x *Index) Record(ctx context.Context, id string, seq uint64) (packed []byte, err error) {
 	err = x.use(ctx, x.lookups, func(db *db) {
-		db.each("select details, packed from runs cross join records using (born) where id = ?", func(row *sqlite.Stmt) {
+		db.each("select details, packed from runs cross join records using (born) where id = +?", func(row *sqlite.Stmt) {
 			var details Details
 			if db.unpack(row, 0, &details); details.Seq == seq {
 				packed = bytesAt(row, 1)

@@ -57,7 +57,7 @@ func (b *batch) forget(r *Run) {
 
 // removeTree fills in a mark as it goes. The root may be nil, if an erasure was cut short.
 func (b *batch) removeTree(root *Run, m *Mark) {
-	runs := b.runs("root = ? and born <= ?", m.Root, m.Seq)
+	runs := b.runs("root = +? and born <= +?", m.Root, m.Seq)
 	for _, child := range runs {
 		m.Children = append(m.Children, child.ID)
 	}
@@ -102,6 +102,6 @@ func (x *Index) LastMark(ctx context.Context) (seq uint64, err error) {
 
 // Expired returns up to limit runs whose retention is over by a time, oldest first.
 func (x *Index) Expired(ctx context.Context, by schemas.Time, limit int) (runs []*Run, err error) {
-	err = x.search(ctx, func(db *db) { runs = db.runs("expires <= ? order by expires limit ?", by, limit) })
+	err = x.search(ctx, func(db *db) { runs = db.runs("expires <= +? order by expires limit ?", by, limit) })
 	return runs, err
 }

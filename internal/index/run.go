@@ -82,7 +82,7 @@ func (d *db) runs(where string, args ...any) (runs []*Run) {
 }
 
 func (d *db) find(id string) *Run {
-	if found := d.runs("runs.id = ?", id); found != nil {
+	if found := d.runs("runs.id = +?", id); found != nil {
 		return found[0]
 	}
 	return nil

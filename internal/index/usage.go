@@ -90,7 +90,7 @@ func (t *tally) scan(db *db, q *Query) {
 	}
 	for root, ids := range picked {
 		tree := map[string]*Run{}
-		for _, r := range append(db.runs("root = ?", root), db.runs("runs.id = ?", root)...) {
+		for _, r := range append(db.runs("root = +?", root), db.runs("runs.id = +?", root)...) {
 			tree[r.ID] = r
 		}
 		for _, r := range tree {
