@@ -4,6 +4,8 @@ package bench
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"io/fs"
@@ -16,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/client"
@@ -65,6 +68,13 @@ fsm:
 
 var payload = strings.Repeat("0123456789abcdef", 16)
 
+// noise is a payload as in integration/peers, which cannot be compressed much.
+func noise() string {
+	var random [192]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return base64.RawURLEncoding.EncodeToString(random[:])
+}
+
 // stage is a mesh with the definitions applied, and a worker for echo.
 type stage struct {
 	*rig.Mesh
@@ -73,6 +83,7 @@ type stage struct {
 	ctx    context.Context
 	worker *stageworker.Worker
 	dir    string
+	nc *nats.Conn
 }
 
 func newStage(b *testing.B) *stage {
@@ -83,7 +94,7 @@ func newStage(b *testing.B) *stage {
 }
 
 func on(b *testing.B, m *rig.Mesh) *stage {
-	s := &stage{Mesh: m, b: b, ctx: b.Context()}
+	s := &stage{Mesh: m, b: b, ctx: b.Context(), nc: m.Conn()}
 	s.Client = must(client.New(m.Conn(), client.Config{Patience: rig.Patience}))(b)
 	s.apply(definitions)
 	s.worker = stageworker.New(m.Conn(), stageworker.Config{Concurrency: 256})
@@ -139,7 +150,8 @@ func (s *stage) run(start client.Start, want string) error {
 }
 
 func (s *stage) pipeline(int) error {
-	return s.run(client.Start{Machine: "pipeline", Input: payload}, payload)
+	input := noise()
+	return s.run(client.Start{Machine: "pipeline", Input: input}, input)
 }
 
 // rate does a job for each number below n, some at a time, and returns how many it did in a second.
@@ -203,7 +215,7 @@ func (s *stage) cli(args ...string) error {
 
 func (s *stage) park(prefix string) func(int) error {
 	return func(i int) error {
-		_, err := s.Start(s.ctx, client.Start{Machine: "gate", ID: prefix + strconv.Itoa(i), Input: payload})
+		_, err := s.Start(s.ctx, client.Start{Machine: "gate", ID: prefix + strconv.Itoa(i), Input: noise()})
 		return err
 	}
 }

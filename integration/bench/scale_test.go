@@ -14,10 +14,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-var (
-	parked = flag.Int("parked", 100_000, "runs that BenchmarkParked parks")
-	load   = flag.Duration("load", 30*time.Second, "how long BenchmarkAged loads its mesh")
-)
+var parked = flag.Int("parked", 1_000_000, "runs that BenchmarkParked parks")
 
 // BenchmarkParked compares a full mesh with one that has only the runs that it asks about.
 func BenchmarkParked(b *testing.B) {
@@ -35,14 +32,8 @@ func BenchmarkParked(b *testing.B) {
 	b.ReportMetric(full.memoryMB("VmRSS"), "idle-MB")
 
 	compare := func(what string, job func(s *stage, id string) error) {
-		var onFull, onEmpty []float64
-		for i := range samples {
-			// Runs from all over the store.
-			onFull = append(onFull, full.millis(func() error { return job(full, "p"+strconv.Itoa(i*(*parked/samples))) }))
-			onEmpty = append(onEmpty, empty.millis(func() error { return job(empty, "p"+strconv.Itoa(i)) }))
-		}
-		b.ReportMetric(median(onFull), what+"-ms")
-		b.ReportMetric(median(onFull)/median(onEmpty), what+"-full/empty")
+		spread := map[*stage]int{full: *parked / samples, empty: 1} // runs from all over the store
+		full.against(empty, samples, what, func(s *stage, i int) error { return job(s, "p"+strconv.Itoa(i*spread[s])) })
 	}
 	compare("list", func(s *stage, _ string) error {
 		_, err := s.firstPage("gate", schemas.StatusWaiting)
@@ -57,6 +48,8 @@ func BenchmarkParked(b *testing.B) {
 		return s.Answer(s.ctx, client.Answer{Run: id, Text: map[string]string{"reply": "yes"}})
 	})
 
+	full.againstFresh()
+
 	full.Servers[0].Kill()
 	answered := full.millis(func() error {
 		full.Servers[0].Restart()
@@ -68,25 +61,6 @@ func BenchmarkParked(b *testing.B) {
 		return err
 	}), "restart-to-list-ms")
 	b.ReportMetric(full.memoryMB("VmHWM"), "restart-peak-MB")
-}
-
-// BenchmarkAged loads one mesh for a long time, and then compares it with fresh ones, turn about.
-func BenchmarkAged(b *testing.B) {
-	aged := newStage(b)
-	began := time.Now()
-	runs := aged.rateFor(*load, aged.pipeline) * time.Since(began).Seconds()
-	b.ReportMetric(runs, "ended-runs")
-	b.ReportMetric(aged.storedBytes()/runs, "stored-B/run")
-	b.ReportMetric(aged.memoryMB("VmHWM"), "peak-MB")
-	var old, young []float64
-	for range 3 {
-		fresh := newStage(b)
-		fresh.rateFor(time.Second, fresh.pipeline)
-		young, old = append(young, fresh.rateFor(5*time.Second, fresh.pipeline)), append(old, aged.rateFor(5*time.Second, aged.pipeline))
-		fresh.Servers[0].Kill()
-	}
-	b.ReportMetric(median(old), "runs/s")
-	b.ReportMetric(median(old)/median(young), "aged/fresh")
 }
 
 func BenchmarkWorkerProcesses(b *testing.B) {

@@ -1,0 +1,141 @@
+//go:build linux
+
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+var (
+	ended = flag.Int("ended", 2_000_000, "runs that BenchmarkAged completes first")
+	load  = flag.Duration("load", 10*time.Minute, "how long BenchmarkRetention loads its mesh")
+)
+
+// fourStages is the pipeline as a machine, with a name and more keys.
+const fourStages = `
+fsm:
+  name: %s
+  %s
+  initialState: a
+  states:
+    a: { call: echo, transitions: [{ toState: b }] }
+    b: { call: echo, transitions: [{ toState: c }] }
+    c: { call: echo, transitions: [{ toState: d }] }
+    d: { call: echo, transitions: [{ toState: done }] }
+    done: { terminal: true }
+`
+
+const customers = 20
+
+// orders carries out n runs that have an indexed field.
+func (s *stage) orders(n int) {
+	s.apply(fmt.Sprintf(fourStages, "order", "context: { customer: { type: string, input: true, index: true } }"))
+	s.rate(n, inFlight, func(i int) error {
+		input := noise()
+		return s.run(client.Start{Machine: "order", Input: input, Context: map[string]any{"customer": fmt.Sprint("c", i%customers)}}, input)
+	})
+}
+
+// BenchmarkAged fills a mesh with ended runs, half of them with an indexed field, and compares it with fresh ones.
+func BenchmarkAged(b *testing.B) {
+	aged, young := newStage(b), newStage(b)
+	aged.check(aged.run(client.Start{Machine: "pipeline", ID: "first", Input: payload}, payload))
+	aged.check(aged.park("p")(0))
+	aged.check(aged.park("p")(1))
+	aged.rate(*ended/2, inFlight, aged.pipeline)
+	b.ReportMetric(aged.storedBytes()/float64(*ended/2), "stored-B/run")
+	aged.orders(*ended / 2)
+	b.ReportMetric(aged.storedBytes()/float64(*ended), "stored-B/run-at-last")
+
+	young.rate(1000, inFlight, young.pipeline)
+	young.orders(1000)
+	since := schemas.TimeOf(time.Now().Add(-24 * time.Hour))
+	for name, filter := range map[string]func(i int) schemas.Filter{
+		"where": func(i int) schemas.Filter { return schemas.Filter{Where: map[string]string{"customer": fmt.Sprint("c", i%customers)}} },
+		"since": func(int) schemas.Filter { return schemas.Filter{Since: since} },
+	} {
+		aged.against(young, 200, "list-"+name, func(s *stage, i int) error {
+			reply, err := s.nc.Request(ns.API(subjects.APIList), []byte(schemas.JSON(schemas.ListRequest{Filter: filter(i), PageRequest: schemas.PageRequest{Limit: 50}})), time.Minute)
+			if err == nil && len(reply.Data) < 5000 {
+				err = fmt.Errorf("%s", reply.Data)
+			}
+			return err
+		})
+	}
+	young.Servers[0].Kill()
+
+	aged.againstFresh()
+	aged.takeovers()
+}
+
+// takeovers moves an embedded mesh's store to a NATS server, and kills its leader twice: beside a standby that has
+// the index, and beside one that has only just begun to build it.
+func (s *stage) takeovers() {
+	b := s.b
+	s.Servers[0].Stop()
+	index, copied := filepath.Join(s.dir, "index"), b.TempDir()
+	s.check(os.CopyFS(copied, os.DirFS(index)))
+	m := rig.Server(b, fmt.Sprintf("jetstream { store_dir: %q, sync_interval: always }", s.dir))
+	leader := m.Coordinator("--index", index).Expect(rig.Leading)
+	s = on(b, m)
+	for i, standby := range []struct{ name, index string }{{"takeover", copied}, {"no-index", b.TempDir()}} {
+		next, parked := m.Coordinator("--index", standby.index), "p"+strconv.Itoa(i)
+		leader.Kill()
+		began := time.Now()
+		s.check(s.Answer(s.ctx, client.Answer{Run: parked, Text: map[string]string{"reply": "yes"}}))
+		b.ReportMetric(time.Since(began).Seconds(), standby.name+"-answer-s")
+		var first *schemas.Run
+		var err error
+		for first == nil && s.ctx.Err() == nil { // a rebuild may outlast the client's patience
+			if first, err = s.Run(s.ctx, client.Start{Machine: "pipeline", ID: "first", Input: payload}); schemas.CodeOf(err) != schemas.CodeUnavailable {
+				s.check(err)
+			}
+		}
+		if first.Started.Std().After(began) {
+			b.Fatal("a kept id has been started again")
+		}
+		s.check(s.pipeline(0))
+		must(s.firstPage("", ""))(b)
+		b.ReportMetric(time.Since(began).Seconds(), standby.name+"-list-s")
+		leader = next
+	}
+}
+
+// BenchmarkRetention compares the most that a mesh holds in the last third of a long load with that in the one before.
+func BenchmarkRetention(b *testing.B) {
+	const samples = 60
+	s := newStage(b)
+	s.apply(fmt.Sprintf(fourStages, "brief", "policy: { retention: 30s }"))
+	var disk, memory []float64
+	rates := make(chan float64)
+	go func() {
+		defer close(rates)
+		rates <- s.rateFor(*load, func(int) error {
+			input := noise()
+			return s.run(client.Start{Machine: "brief", Input: input}, input)
+		})
+	}()
+	for tick := time.Tick(*load / samples); len(disk) < samples; {
+		<-tick
+		disk, memory = append(disk, s.storedBytes()/(1<<20)), append(memory, s.memoryMB("VmRSS"))
+	}
+	b.ReportMetric(<-rates, "runs/s")
+	b.Logf("MB on disk: %.0f\nMB of memory: %.0f", disk, memory)
+	for name, of := range map[string][]float64{"disk": disk, "memory": memory} {
+		middle, last := slices.Max(of[samples/3:2*samples/3]), slices.Max(of[2*samples/3:])
+		b.ReportMetric(last, name+"-MB")
+		b.ReportMetric(last/middle, name+"-last/middle")
+	}
+}
