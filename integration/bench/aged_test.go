@@ -15,7 +15,6 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 var (
@@ -61,19 +60,10 @@ func BenchmarkAged(b *testing.B) {
 
 	young.rate(1000, inFlight, young.pipeline)
 	young.orders(1000)
-	since := schemas.TimeOf(time.Now().Add(-24 * time.Hour))
-	for name, filter := range map[string]func(i int) schemas.Filter{
-		"where": func(i int) schemas.Filter { return schemas.Filter{Where: map[string]string{"customer": fmt.Sprint("c", i%customers)}} },
-		"since": func(int) schemas.Filter { return schemas.Filter{Since: since} },
-	} {
-		aged.against(young, 200, "list-"+name, func(s *stage, i int) error {
-			reply, err := s.nc.Request(ns.API(subjects.APIList), []byte(schemas.JSON(schemas.ListRequest{Filter: filter(i), PageRequest: schemas.PageRequest{Limit: 50}})), time.Minute)
-			if err == nil && len(reply.Data) < 5000 {
-				err = fmt.Errorf("%s", reply.Data)
-			}
-			return err
-		})
-	}
+	aged.against(young, 200, "where", func(s *stage, i int) error {
+		return s.fullPage(client.Filter{Where: map[string]string{"customer": fmt.Sprint("c", i%customers)}})
+	})
+	aged.against(young, 200, "since", func(s *stage, _ int) error { return s.fullPage(client.Filter{Since: time.Now().Add(-24 * time.Hour)}) })
 	young.Servers[0].Kill()
 
 	aged.againstFresh()
@@ -107,7 +97,7 @@ func (s *stage) takeovers() {
 			b.Fatal("a kept id has been started again")
 		}
 		s.check(s.pipeline(0))
-		must(s.firstPage("", ""))(b)
+		s.check(s.fullPage(client.Filter{}))
 		b.ReportMetric(time.Since(began).Seconds(), standby.name+"-list-s")
 		leader = next
 	}

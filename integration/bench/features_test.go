@@ -77,14 +77,14 @@ func BenchmarkTimers(b *testing.B) {
 			_, err := s.Start(s.ctx, client.Start{Machine: "nap"})
 			return err
 		})
-		if early := must(s.firstPage("nap", schemas.StatusCompleted))(s.b); early > 0 {
+		if early := must(s.firstPage(client.Filter{Machine: "nap", Status: schemas.StatusCompleted}))(s.b); early > 0 {
 			s.check(errors.New("timers fired before all were set"))
 		}
 		s.Servers[0].Signal(syscall.SIGSTOP)
 		time.Sleep(after)
 		s.Servers[0].Signal(syscall.SIGCONT)
 		s.b.ReportMetric(float64(n)*1000/s.millis(func() error {
-			for must(s.firstPage("nap", schemas.StatusWaiting))(s.b) > 0 {
+			for must(s.firstPage(client.Filter{Machine: "nap", Status: schemas.StatusWaiting}))(s.b) > 0 {
 				time.Sleep(20 * time.Millisecond)
 			}
 			return nil

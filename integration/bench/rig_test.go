@@ -18,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/client"
@@ -83,7 +82,6 @@ type stage struct {
 	ctx    context.Context
 	worker *stageworker.Worker
 	dir    string
-	nc *nats.Conn
 }
 
 func newStage(b *testing.B) *stage {
@@ -94,7 +92,7 @@ func newStage(b *testing.B) *stage {
 }
 
 func on(b *testing.B, m *rig.Mesh) *stage {
-	s := &stage{Mesh: m, b: b, ctx: b.Context(), nc: m.Conn()}
+	s := &stage{Mesh: m, b: b, ctx: b.Context()}
 	s.Client = must(client.New(m.Conn(), client.Config{Patience: rig.Patience}))(b)
 	s.apply(definitions)
 	s.worker = stageworker.New(m.Conn(), stageworker.Config{Concurrency: 256})
@@ -220,15 +218,26 @@ func (s *stage) park(prefix string) func(int) error {
 	}
 }
 
-// firstPage lists up to 50 runs, and returns how many it got.
-func (s *stage) firstPage(machine string, status schemas.Status) (n int, err error) {
-	for _, err := range s.List(s.ctx, client.Filter{Machine: machine, Status: status, Limit: 50}) {
+const pageRows = 50
+
+// firstPage returns how many runs the first page of a listing has.
+func (s *stage) firstPage(filter client.Filter) (n int, err error) {
+	filter.Limit = pageRows
+	for _, err := range s.List(s.ctx, filter) {
 		if err != nil {
 			return 0, err
 		}
 		n++
 	}
 	return n, nil
+}
+
+func (s *stage) fullPage(filter client.Filter) error {
+	n, err := s.firstPage(filter)
+	if err == nil && n != pageRows {
+		err = fmt.Errorf("the page has %d runs", n)
+	}
+	return err
 }
 
 // memoryMB reads a line of the server's status, such as VmRSS or its peak, VmHWM.

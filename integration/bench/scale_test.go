@@ -36,8 +36,7 @@ func BenchmarkParked(b *testing.B) {
 		full.against(empty, samples, what, func(s *stage, i int) error { return job(s, "p"+strconv.Itoa(i*spread[s])) })
 	}
 	compare("list", func(s *stage, _ string) error {
-		_, err := s.firstPage("gate", schemas.StatusWaiting)
-		return err
+		return s.fullPage(client.Filter{Machine: "gate", Status: schemas.StatusWaiting})
 	})
 	compare("show", func(s *stage, id string) error {
 		_, err := s.Show(s.ctx, id)
@@ -57,8 +56,7 @@ func BenchmarkParked(b *testing.B) {
 	})
 	b.ReportMetric(answered, "restart-to-answer-ms")
 	b.ReportMetric(answered+full.millis(func() error {
-		_, err := full.firstPage("", "")
-		return err
+		return full.fullPage(client.Filter{})
 	}), "restart-to-list-ms")
 	b.ReportMetric(full.memoryMB("VmHWM"), "restart-peak-MB")
 }

@@ -83,6 +83,7 @@ func Encode(entries []stored.Entry) []byte {
 	s := segment{V: stored.Format}
 	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes)) // as above
 	var raw bytes.Buffer
+	var packed []byte
 	e := msgpack.NewEncoder(&raw)
 	e.UseCompactInts(true)
 	for len(entries) > 0 {
@@ -92,7 +93,8 @@ func Encode(entries []stored.Entry) []byte {
 		}
 		raw.Reset()
 		_ = e.Encode(entries[:n]) // a buffer takes anything
-		s.Blocks = append(s.Blocks, block{entries[0].Root(), entries[0].Key, packer.EncodeAll(raw.Bytes(), nil)})
+		packed = packer.EncodeAll(raw.Bytes(), packed[:0])
+		s.Blocks = append(s.Blocks, block{entries[0].Root(), entries[0].Key, slices.Clone(packed)})
 		entries = entries[n:]
 	}
 	body, _ := msgpack.Marshal(&s) // as above

@@ -68,7 +68,8 @@ func (l *Log) Archived(through uint64) {
 // Read returns the bucket's entries, but for copies, from the start of a span on, and the last sequence that they
 // cover. They are of about some size, and of at least one sequence. The span must be on disk.
 func (l *Log) Read(ctx context.Context, span archive.Span, room int) (entries []stored.Entry, last uint64, err error) {
-	last = span.First - 1
+	const usualBytes = 1 << 10
+	entries, last = make([]stored.Entry, 0, min(span.Last+1-span.First, uint64(room/usualBytes))), span.First-1
 	take := func(e stored.Entry) bool {
 		if room -= archive.Size(&e); room < 0 && last >= span.First || e.Seq > span.Last {
 			return false

@@ -87,10 +87,7 @@ func (a *actor) guess(known live.Known, mail []Mail) (_ store.Revision, found bo
 // isForLiveChild is true of a parent's post to a child that is in the bucket or nowhere, since a child stays there
 // for as long as its parent waits on it. So live trees grow while the index is being built.
 func isForLiveChild(m reducer.Message) bool {
-	if cancel, is := m.(reducer.Cancel); is && cancel.Child != nil {
-		m = *cancel.Child
-	}
-	start, _ := m.(reducer.Start)
+	start, _ := reducer.StartIn(m)
 	return start.Parent != nil && !start.Resume
 }
 

@@ -47,25 +47,25 @@ func ReportOf(child *stored.Record) Report {
 // started or cancelled again reports again, and one that cannot start fails its call. Child is nil if
 // there is no such run.
 func Receipt(p Post, child *stored.Record, verdict Verdict) (receipt Post, ok bool) {
-	seed := Seed(p.Run, p.Message)
-	if seed == nil || seed.Parent == nil {
+	start, _ := StartIn(p.Message)
+	if start.Parent == nil {
 		return Post{}, false
 	}
-	report := Report{Token: seed.Parent.Token, Status: schemas.StatusFailed}
-	switch own := child != nil && child.Parent != nil && child.Parent.Run == seed.Parent.Run; {
+	report := Report{Token: start.Parent.Token, Status: schemas.StatusFailed}
+	switch own := child != nil && child.Parent != nil && child.Parent.Run == start.Parent.Run; {
 	case errors.Is(verdict.Reason, errNotResumed):
 		report.Anew = true
 	case own && child.Status != schemas.StatusRunning:
 		report = ReportOf(child)
 		if _, cancelled := p.Message.(Cancel); cancelled && child.Status.Ended() {
-			report.Token = seed.Parent.Token // it may not have been taken on yet
+			report.Token = start.Parent.Token // it may not have been taken on yet
 		}
 	case own || verdict.Outcome == Taken:
 		return Post{}, false
 	default:
 		report.Error = asError(schemas.KindFailed, verdict.Reason)
 	}
-	return Post{seed.Parent.Run, report}, true
+	return Post{start.Parent.Run, report}, true
 }
 
 func (m Report) apply(r *Revision) Verdict {

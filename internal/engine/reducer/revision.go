@@ -89,7 +89,7 @@ func (r *Run) calleeAt(name string, catalog uint64) *machine.Callee {
 
 // Apply takes one message, and moves the run until it parks or ends.
 func (r *Revision) Apply(now schemas.Time, m Message) Verdict {
-	if r.Purging || !r.exists() && Seed(r.ID, m) == nil {
+	if r.Purging || !r.exists() && !makesRun(m) {
 		return Verdict{NoRun, ErrNoRun}
 	}
 	r.now = max(r.now, now)

@@ -115,17 +115,31 @@ func (r *Revision) setDefault(f *machine.Field) {
 
 // Seed returns the record that a message fills in if its run does not exist yet, or nil if it makes no run.
 func Seed(id string, m Message) *stored.Record {
-	switch m := m.(type) {
-	case Start:
-		return &stored.Record{ID: id, Machine: m.Machine, Life: m.Life, Catalog: m.Catalog, Parent: m.Parent, Revived: m.Parent != nil && m.Parent.Revived}
-	case Cancel:
-		if m.Child != nil {
-			return Seed(id, *m.Child)
+	if fork, is := m.(Fork); is {
+		return &stored.Record{ID: id, Machine: fork.From.Machine, Life: fork.Life, Catalog: fork.From.Catalog, Outer: fork.From.Outer}
+	}
+	if start, is := StartIn(m); is {
+		return &stored.Record{
+			ID: id, Machine: start.Machine, Life: start.Life, Catalog: start.Catalog, Parent: start.Parent,
+			Revived: start.Parent != nil && start.Parent.Revived,
 		}
-	case Fork:
-		return &stored.Record{ID: id, Machine: m.From.Machine, Life: m.Life, Catalog: m.From.Catalog, Outer: m.From.Outer}
 	}
 	return nil
+}
+
+// StartIn returns a start, or the one that a parent sends with its cancellation in case the child has missed it.
+func StartIn(m Message) (start Start, is bool) {
+	if cancel, is := m.(Cancel); is && cancel.Child != nil {
+		return *cancel.Child, true
+	}
+	start, is = m.(Start)
+	return start, is
+}
+
+func makesRun(m Message) bool {
+	_, starts := StartIn(m)
+	_, forks := m.(Fork)
+	return starts || forks
 }
 
 func (r *Revision) create(parent *stored.Parent, state string) {
