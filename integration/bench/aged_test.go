@@ -3,18 +3,21 @@
 package bench
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
 )
 
 var (
@@ -36,6 +39,19 @@ fsm:
     done: { terminal: true }
 `
 
+// peers carries out n runs of the workload in integration/peers: each stage changes the text a little.
+func (s *stage) peers(n int) {
+	stages := []string{"research", "design", "implement", "review"}
+	s.apply("agents: [{ id: peers, type: sequential, sub_agents: [" + strings.Join(stages, ", ") + "] }]")
+	for _, name := range stages {
+		s.worker.Handle(name, stageworker.Text(func(_ context.Context, in string) (string, error) { return in[2:] + name[1:3], nil }))
+	}
+	s.rate(n, inFlight, func(int) error {
+		input := noise()
+		return s.run(client.Start{Machine: "peers", Input: input}, input[8:]+"esesmpev")
+	})
+}
+
 const customers = 20
 
 // orders carries out n runs that have an indexed field.
@@ -53,12 +69,12 @@ func BenchmarkAged(b *testing.B) {
 	aged.check(aged.run(client.Start{Machine: "pipeline", ID: "first", Input: payload}, payload))
 	aged.check(aged.park("p")(0))
 	aged.check(aged.park("p")(1))
-	aged.rate(*ended/2, inFlight, aged.pipeline)
-	b.ReportMetric(aged.storedBytes()/float64(*ended/2), "stored-B/run")
+	aged.peers(*ended / 2)
+	b.ReportMetric(aged.storedBytes(aged.dir)/float64(*ended/2), "stored-B/run")
 	aged.orders(*ended / 2)
-	b.ReportMetric(aged.storedBytes()/float64(*ended), "stored-B/run-at-last")
+	b.ReportMetric(aged.storedBytes(aged.dir)/float64(*ended), "stored-B/run-at-last")
 
-	young.rate(1000, inFlight, young.pipeline)
+	young.peers(1000)
 	young.orders(1000)
 	aged.against(young, 200, "where", func(s *stage, i int) error {
 		return s.fullPage(client.Filter{Where: map[string]string{"customer": fmt.Sprint("c", i%customers)}})
@@ -104,10 +120,12 @@ func (s *stage) takeovers() {
 }
 
 // BenchmarkRetention compares the most that a mesh holds in the last third of a long load with that in the one before.
+// The outbox is counted apart, since it keeps each ending for seven days.
 func BenchmarkRetention(b *testing.B) {
 	const samples = 60
 	s := newStage(b)
 	s.apply(fmt.Sprintf(fourStages, "brief", "policy: { retention: 30s }"))
+	outbox := filepath.Join(s.dir, "jetstream", "$G", "streams", "stagebell_OUTBOX")
 	var disk, memory []float64
 	rates := make(chan float64)
 	go func() {
@@ -119,8 +137,9 @@ func BenchmarkRetention(b *testing.B) {
 	}()
 	for tick := time.Tick(*load / samples); len(disk) < samples; {
 		<-tick
-		disk, memory = append(disk, s.storedBytes()/(1<<20)), append(memory, s.memoryMB("VmRSS"))
+		disk, memory = append(disk, (s.storedBytes(s.dir)-s.storedBytes(outbox))/(1<<20)), append(memory, s.memoryMB("VmRSS"))
 	}
+	b.ReportMetric(s.storedBytes(outbox)/(1<<20), "outbox-MB")
 	b.ReportMetric(<-rates, "runs/s")
 	b.Logf("MB on disk: %.0f\nMB of memory: %.0f", disk, memory)
 	for name, of := range map[string][]float64{"disk": disk, "memory": memory} {

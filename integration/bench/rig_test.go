@@ -254,8 +254,8 @@ func (s *stage) cpuSeconds() (seconds float64) {
 	return seconds
 }
 
-func (s *stage) storedBytes() (total float64) {
-	s.check(filepath.WalkDir(s.dir, func(_ string, entry fs.DirEntry, _ error) error {
+func (s *stage) storedBytes(dir string) (total float64) {
+	s.check(filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, _ error) error {
 		if entry != nil {
 			if info, err := entry.Info(); err == nil { // the server removes files meanwhile
 				total += float64(info.Size())
