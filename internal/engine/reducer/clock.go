@@ -21,9 +21,9 @@ func (m Tick) apply(r *Revision) Verdict {
 }
 
 // age takes the deadlines up to until one at a time, so that a late wake goes the way that punctual
-// ones would have. Deadlines that it sets count from now, and so are not among them.
+// ones would have. Deadlines that it sets count from now, and so are not among them. Nor is retention.
 func (r *Revision) age(until schemas.Time) {
-	for due := r.Due(); due != 0 && due <= until && r.values.fault == nil; due = r.Due() {
+	for due := r.Due(); due != 0 && due <= until && !r.Status.Ended() && r.values.fault == nil; due = r.Due() {
 		r.expire(due)
 		r.advance()
 	}
