@@ -1,6 +1,6 @@
 // Package coordinator runs machines durably on a NATS server.
 //
-// Coordinators keep no state of their own. One leads; the others answer queries and stand by. Compare-and-set
+// Coordinators keep nothing that they cannot rebuild. One leads; the others answer queries and stand by. Compare-and-set
 // is the only safety, so a leader that is stale does no harm.
 //
 // # The life of a write
@@ -15,6 +15,7 @@
 //  5. The watch delivers that revision to the live table. The actor goes on once it is both delivered and acknowledged.
 //  6. Its effects go out: summons to the queues, events to the outbox, and posts for other runs to admission.
 //  7. The verdict goes back through the door.
+//  8. Within seconds the archiver puts the revision in a segment, the index takes that, and the bucket may be trimmed.
 //
 // If the leader dies before step 4 ends, the worker sends its result to the next leader. If it dies later, the
 // next leader's watch has the run recovered: its effects are worked out again, and each is safe to repeat.
@@ -28,7 +29,8 @@
 //
 // Every other mutex is taken alone. Waits that may be long are semaphores, which end with their context, and
 // are taken in this order: the inbox's share, its posting, its window; a machine's costly turn, any costly turn,
-// a large one; the catalog's update.
+// a large one; the catalog's update. For upkeep it is: purge's erasing or expiring, a tree's uploads, the archiver's
+// writing, the index's updating, one of its connections.
 //
 // Actors wait for the watch, so the watch never waits for an actor. An actor never waits for another.
 package coordinator
