@@ -30,6 +30,9 @@ func (u *unit) declareField(entry *spec.Named[spec.FieldSpec]) *Field {
 	if f.Index && !slices.Contains(indexable, f.Type) {
 		u.Errorf(&decl.Index, "a field of type %s cannot be indexed: only a string, enum, bool or int can", f.Type)
 	}
+	if f.Index && slices.Contains([]string{schemas.ByMachine, schemas.ByAgent, schemas.ByDay}, f.Name) {
+		u.Warnf(&entry.Name, "`stagebell usage --by %[1]s` means each run's %[1]s, never this field: to add up by the field, rename it", f.Name)
+	}
 	// A field whose type is in doubt takes anything, so that its uses add no findings.
 	if f.Type == "" || f.Type == schemas.TypeEnum && !u.enumValues(decl) {
 		f.Type, f.Values = schemas.TypeJSON, nil

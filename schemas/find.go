@@ -16,6 +16,7 @@ type Summary struct {
 	Error    *Error `json:"error,omitempty"`
 	Usage    Usage  `json:"usage,omitzero"` // with that of the children
 	Parent   string `json:"parent,omitempty"`
+	Root     string `json:"root,omitempty"` // of a child
 	// Waiting has the fields that people and other systems may give the run itself now.
 	Waiting []Waiting `json:"waiting,omitempty"`
 	// Indexed has the present fields that are declared with index: true.
@@ -42,6 +43,13 @@ type Filter struct {
 	Uncompensated bool `json:"uncompensated,omitempty"` // an undo has failed
 	Roots         bool `json:"roots,omitempty"`         // it has no parent
 }
+
+// What usage can be added up by, besides an indexed field.
+const (
+	ByMachine = "machine"
+	ByAgent   = "agent"
+	ByDay     = "day"
+)
 
 // Total is what some runs have used, each without its children. Runs that lack the field have the empty key.
 type Total struct {

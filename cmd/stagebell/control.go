@@ -114,19 +114,30 @@ a descendant of RUN that waits for them, the answer goes there.`,
 }
 
 func (a *app) cancelCommand() *cobra.Command {
-	return a.remote(&cobra.Command{
-		Use:               "cancel RUN",
-		Short:             "Cancel a run and its descendants",
-		Long:              `Cancel returns once the cancellation is on disk. Compensations may still be running: wait tells when they are done.`,
-		Example:           `  stagebell cancel trip-9`,
-		Args:              takes,
-		ValidArgsFunction: a.completeFirst(runIDs),
-	}, func(ctx context.Context, c *client.Client, args []string) error {
-		if err := c.Cancel(ctx, args[0]); err != nil {
+	var f bulkFlags
+	cmd := a.remote(&cobra.Command{
+		Use:   "cancel [RUN...]",
+		Short: "Cancel runs and their descendants",
+		Long: `Cancel returns once the cancellation is on disk. Compensations may still be running: wait tells when they are done.
+Filters pick only among runs that have not ended.` + bulkHelp,
+		Example: `  stagebell cancel trip-9
+  stagebell cancel --machine expense --state approve --until 30d`,
+		Args: runs,
+	}, func(ctx context.Context, c *client.Client, ids []string) error {
+		f.filter.Live = true
+		s, err := a.pick(ctx, c, &f, ids, question{verb: "cancel", noun: "live run"})
+		if err != nil {
 			return err
 		}
-		return a.applied(ctx, c, args[0], "cancelled run "+args[0])
+		return a.change(ctx, s, "cancelled", func(ctx context.Context, j *job) error {
+			if err := c.Cancel(ctx, j.ID); err != nil {
+				return err
+			}
+			return a.shown(ctx, c, j)
+		}, nil)
 	})
+	a.addBulk(cmd, &f, false)
+	return cmd
 }
 
 // applied confirms a change: with --json by printing the run, else on standard error.

@@ -59,7 +59,8 @@ stored, so only what they write from now on is printed.`,
 		}
 		return t.printUpdates(ctx, updates)
 	})
-	a.machineFlag(cmd, &t.machine)
+	cmd.Flags().Var(filterValue{&t.machine}, "machine", "only runs of the machine with this `NAME`")
+	_ = cmd.RegisterFlagCompletionFunc("machine", a.complete(definitionNames))
 	cmd.Flags().BoolVar(&t.noTokens, "no-tokens", false, "leave out what models write")
 	return cmd
 }

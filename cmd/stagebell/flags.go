@@ -59,21 +59,6 @@ func refuseEmpty(cmd *cobra.Command) (err error) {
 	return err
 }
 
-// filterValue is a flag that keeps what has one value. A second is refused, since it would be meant as "or".
-type filterValue struct{ text *string }
-
-func (f filterValue) String() string { return *f.text }
-
-func (filterValue) Type() string { return "string" }
-
-func (f filterValue) Set(text string) error {
-	if *f.text != "" && *f.text != text {
-		return fmt.Errorf("it takes one value, and has %q already", *f.text)
-	}
-	*f.text = text
-	return nil
-}
-
 func (a *app) jsonFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON, one object a line")
 }

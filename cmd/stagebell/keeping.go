@@ -10,31 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
-	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
 )
-
-func (a *app) purgeCommand() *cobra.Command {
-	return a.remote(&cobra.Command{
-		Use:   "purge RUN...",
-		Short: "Remove ended runs for good",
-		Long: `Purge removes a run with its children, their histories, values and transcripts, and the memory of its
-own thread. It refuses a run that has not ended. policy.retention does the same by itself.`,
-		Example:           `  stagebell purge trip-9`,
-		Args:              takes,
-		ValidArgsFunction: a.complete(runIDs),
-	}, func(ctx context.Context, c *client.Client, runs []string) error {
-		var failures []error
-		for _, run := range runs {
-			err := c.Purge(ctx, run)
-			if err == nil {
-				err = a.report(map[string]string{"purged": run}, "purged run "+run)
-			}
-			failures = append(failures, err)
-		}
-		return errors.Join(failures...)
-	})
-}
 
 // report confirms what has no result: with --json on standard output, else on standard error.
 func (a *app) report(v any, text string) error {

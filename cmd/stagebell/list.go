@@ -16,11 +16,6 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-var statuses = []string{
-	string(schemas.StatusRunning), string(schemas.StatusWaiting), string(schemas.StatusCompleted),
-	string(schemas.StatusFailed), string(schemas.StatusCancelled),
-}
-
 // printAll prints items as a table, up to a limit unless that is 0. Row returns the JSON and the cells.
 func printAll[T any](a *app, items iter.Seq2[T, error], limit int, header string, row func(T) (any, []string)) error {
 	t, printed := a.table(strings.Fields(header)...), 0
@@ -43,52 +38,59 @@ func printAll[T any](a *app, items iter.Seq2[T, error], limit int, header string
 }
 
 func (a *app) listCommand() *cobra.Command {
-	var machine, status string
+	var f filterFlags
 	var limit int
 	var refused bool
 	cmd := a.remote(&cobra.Command{
 		Use:   "list",
 		Short: "List runs, newest first",
-		Long:  `List includes child runs. With --refused it lists the messages that could not be applied instead.`,
+		Long: `List includes child runs. A run must pass every filter. Case does not count in --error and --search,
+and no character is a wildcard. With --refused it lists the messages that could not be applied instead.`,
 		Example: `  stagebell list --machine expense --status waiting
-  stagebell list --limit 0 --json
+  stagebell list --where customer=acme --since 7d
+  stagebell list --error "rate limit" --limit 0 --json
   stagebell list --refused`,
 		Args:              takes,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE: func(*cobra.Command, []string) error {
-			if status != "" && !slices.Contains(statuses, status) {
-				return usage("--status is one of %s, not %q", strings.Join(statuses, ", "), status)
-			}
 			if limit < 0 {
 				return usage("--limit is %d: it must be positive, or 0 for all", limit)
 			}
-			return nil
+			if filters := f.given(); refused && filters != nil {
+				return usage("--%s is for runs, and cannot go with --refused", filters[0])
+			}
+			return f.read()
 		},
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		if refused {
 			return printAll(a, c.Refused(ctx), limit, "TIME SUBJECT REASON BODY", refusalRow)
 		}
-		filter := client.Filter{Machine: machine, Status: schemas.Status(status)}
-		if limit > 0 {
-			filter.Limit = limit + 1 // to tell whether there are more
+		if err := f.checkState(ctx, c); err != nil {
+			return err
 		}
-		return printAll(a, c.List(ctx, filter), limit, "ID MACHINE STATUS STATE STARTED", func(run schemas.Summary) (any, []string) {
-			return run, []string{run.ID, run.Machine, string(run.Status), run.State, clock(run.Started)}
-		})
+		return badFilter(a.list(ctx, c, f.filter, limit))
 	})
-	a.machineFlag(cmd, &machine)
-	cmd.Flags().Var(filterValue{&status}, "status", "only runs with this `STATUS`: "+strings.Join(statuses, ", "))
+	a.addFilters(cmd, &f)
 	cmd.Flags().IntVar(&limit, "limit", 50, "list at most `N`; 0 is all")
 	cmd.Flags().BoolVar(&refused, "refused", false, "list refused messages")
-	cmd.MarkFlagsMutuallyExclusive("refused", "status")
-	cmd.MarkFlagsMutuallyExclusive("refused", "machine")
-	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(statuses, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
-func (a *app) machineFlag(cmd *cobra.Command, machine *string) {
-	cmd.Flags().Var(filterValue{machine}, "machine", "only runs of the machine with this `NAME`")
-	_ = cmd.RegisterFlagCompletionFunc("machine", a.complete(definitionNames))
+// list shows the runs' errors if they were picked by those.
+func (a *app) list(ctx context.Context, c *client.Client, filter client.Filter, limit int) error {
+	if limit > 0 {
+		filter.Limit = limit + 1 // to tell whether there are more
+	}
+	filter.Brief = !a.json
+	withErrors := filter.Error != "" || filter.Uncompensated
+	header := "ID MACHINE STATUS STATE STARTED" + either(withErrors, " ERROR", "")
+	return printAll(a, c.List(ctx, filter), limit, header, func(run schemas.Summary) (any, []string) {
+		cells := []string{run.ID, run.Machine, string(run.Status), run.State, clock(run.Started)}
+		if withErrors && run.Error != nil {
+			cells = append(cells, codec.Cut(run.Error.Message, briefBytes))
+		}
+		return run, cells
+	})
 }
 
 // refusalRow prints a body as text if it is text.

@@ -54,6 +54,8 @@ type app struct {
 	target    daemon.Target
 	namespace string
 	json      bool
+
+	stop *agents.Stop // once it has taken the signals
 }
 
 func main() {
@@ -112,7 +114,7 @@ bad definition; 3 "run" has parked on something that it cannot supply.`,
 	group("Processes", a.runCommand(), a.serveCommand(), a.workerCommand(), a.accessCommand())
 	group("Definitions", a.initCommand(), a.checkCommand(), a.testCommand(), a.applyCommand(), a.graphCommand())
 	group("Runs", a.startCommand(), a.answerCommand(), a.waitCommand(), a.cancelCommand(), a.batchCommand())
-	group("Inspection", a.showCommand(), a.historyCommand(), a.listCommand(), a.tailCommand(), a.workersCommand())
+	group("Inspection", a.showCommand(), a.historyCommand(), a.listCommand(), a.usageCommand(), a.tailCommand(), a.workersCommand())
 	group("Operations", a.retryCommand(), a.forkCommand(), a.migrateCommand(), a.purgeCommand(), a.backupCommand(), a.restoreCommand())
 	root.AddCommand(a.versionCommand())
 	return root
@@ -146,6 +148,14 @@ func onSignals(ctx context.Context) agents.Stop {
 		signal.Stop(signals)
 	}()
 	return agents.Stop{Drain: drained, Abort: aborted}
+}
+
+// signals is [onSignals] for a command that needs them in more than one place.
+func (a *app) signals(ctx context.Context) agents.Stop {
+	if a.stop == nil {
+		a.stop = new(onSignals(ctx))
+	}
+	return *a.stop
 }
 
 func logger(w io.Writer, level zerolog.Level) zerolog.Logger {

@@ -1,10 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"io"
-	"slices"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -34,30 +35,86 @@ func (f *repairFlags) fields() (text map[string]string, files map[string]io.Read
 
 func (a *app) retryCommand() *cobra.Command {
 	var flags repairFlags
+	var bulk bulkFlags
 	cmd := a.remote(&cobra.Command{
-		Use:   "retry RUN",
-		Short: "Take a failed run on from where it failed",
+		Use:   "retry [RUN...]",
+		Short: "Take failed runs on from where they failed",
 		Long: `Retry redoes no stage or fan-out item that had finished, in the run or in its children.
-A run that has undone any step is refused: fork it instead.`,
+A run that has undone any step is refused: fork it instead. Filters pick only among failed root runs.` + bulkHelp,
 		Example: `  stagebell retry trip-9
-  stagebell retry trip-9 --set total=41.25 --wait`,
-		Args:              takes,
-		ValidArgsFunction: a.completeFirst(runIDs),
-	}, func(ctx context.Context, c *client.Client, args []string) (err error) {
-		retry := client.Retry{Run: args[0]}
-		if retry.Text, retry.Files, err = flags.fields(); err != nil {
+  stagebell retry trip-9 --set total=41.25 --wait
+  stagebell retry --machine expense --error "rate limit" --since 2h --yes`,
+		Args: runs,
+	}, func(ctx context.Context, c *client.Client, ids []string) error {
+		text, files, err := flags.fields()
+		if err != nil {
 			return err
 		}
-		if err := c.Retry(ctx, retry); err != nil {
+		if status := bulk.filter.Status; status != "" && status != schemas.StatusFailed {
+			return usage("--status is %s, and only a failed run can be retried", status)
+		}
+		bulk.filter.Status, bulk.filter.Roots = schemas.StatusFailed, true
+		s, err := a.pick(ctx, c, &bulk, ids, question{verb: "retry", noun: "failed root run"})
+		if err != nil {
 			return err
 		}
-		if flags.wait {
-			return a.wait(ctx, c, args)
-		}
-		return a.applied(ctx, c, args[0], "retrying run "+args[0])
+		return a.retry(ctx, c, s, client.Retry{Text: text, Files: files}, flags.wait)
 	})
 	flags.add(cmd)
+	a.addBulk(cmd, &bulk, false)
 	return cmd
+}
+
+// retry gives each run the same values.
+func (a *app) retry(ctx context.Context, c *client.Client, s selection, values client.Retry, wait bool) error {
+	files, err := rereadable(values.Files, s.named && s.count == 1)
+	if err != nil {
+		return err
+	}
+	var retried []string
+	outcome := a.change(ctx, s, "retrying", func(ctx context.Context, j *job) error {
+		err := c.Retry(ctx, client.Retry{Run: j.ID, Failed: j.Ended, Text: values.Text, Files: files()})
+		if err != nil || wait {
+			return err
+		}
+		return a.shown(ctx, c, j)
+	}, func(id string) { retried = append(retried, id) })
+	if !wait || !finished(outcome) {
+		return outcome
+	}
+	ctx = a.signals(ctx).Drain
+	var failures []error
+	for _, id := range retried {
+		err := a.wait(ctx, c, []string{id})
+		if err != nil && ctx.Err() != nil {
+			return interrupted(ctx, err)
+		}
+		failures = append(failures, err)
+	}
+	return cmp.Or(errors.Join(failures...), outcome)
+}
+
+// rereadable returns a function that gives the files from their starts, unless they are needed only once.
+func rereadable(files map[string]io.Reader, once bool) (func() map[string]io.Reader, error) {
+	if once {
+		return func() map[string]io.Reader { return files }, nil
+	}
+	sections := map[string]*io.SectionReader{}
+	for field, reader := range files {
+		file := reader.(*os.File)
+		info, err := file.Stat()
+		if err != nil || !info.Mode().IsRegular() {
+			return nil, usage("--file %s can be read only once: for several runs, give a plain file", field)
+		}
+		sections[field] = io.NewSectionReader(file, 0, info.Size())
+	}
+	return func() map[string]io.Reader {
+		fresh := map[string]io.Reader{}
+		for field, section := range sections {
+			fresh[field] = io.NewSectionReader(section.Outer())
+		}
+		return fresh
+	}, nil
 }
 
 func (a *app) forkCommand() *cobra.Command {
@@ -90,86 +147,4 @@ The original is left alone. A fork undoes only its own calls.`,
 	cmd.Flags().StringVar(&fork.ID, "id", "", "the new run's `ID`")
 	_ = cmd.MarkFlagRequired("at")
 	return cmd
-}
-
-func (a *app) migrateCommand() *cobra.Command {
-	var machine string
-	var dryRun bool
-	cmd := a.remote(&cobra.Command{
-		Use:   "migrate [RUN|MACHINE...]",
-		Short: "Move runs that have not ended to the newest definitions",
-		Long: `Migrate takes the runs that are named, those of the machines that are named, or all. A name that
-is both means the run; --machine always means the machine. A run stays in its state,
-and moves only if that state and all its values fit the new revision. It exits with 1 if any cannot move.`,
-		Example: `  stagebell migrate expense --dry-run
-  stagebell migrate trip-9`,
-		Args:              takes,
-		ValidArgsFunction: a.complete(runIDs),
-	}, func(ctx context.Context, c *client.Client, names []string) error {
-		if len(names) > 0 && machine != "" {
-			return usage("give runs or --machine, not both")
-		}
-		runs, err := toMigrate(ctx, c, names, machine)
-		if err != nil {
-			return err
-		}
-		table, counts := a.table("RUN", "MACHINE", "STATE", "REVISION", "OUTCOME", "REASON"), map[schemas.MigrationOutcome]int{}
-		for _, run := range runs {
-			m, err := c.Migrate(ctx, schemas.MigrateRequest{Run: run, DryRun: dryRun})
-			if err != nil {
-				_ = table.flush()
-				return err
-			}
-			if counts[m.Outcome]++; slices.Contains(names, run) || m.Outcome != schemas.MigrationCurrent {
-				table.row(m, m.Run, m.Machine, m.State, fmt.Sprint(m.From, " → ", m.To), string(m.Outcome), m.Reason)
-			}
-		}
-		if err := table.flush(); err != nil {
-			return err
-		}
-		fmt.Fprintf(a.stderr, "%d %s, %d cannot move, %d on the newest already\n", counts[schemas.MigrationMoved],
-			map[bool]string{false: "moved", true: "would move"}[dryRun], counts[schemas.MigrationStuck], counts[schemas.MigrationCurrent])
-		if counts[schemas.MigrationStuck] > 0 {
-			return exit{status: exitFailed}
-		}
-		return nil
-	})
-	a.machineFlag(cmd, &machine)
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would happen, and change nothing")
-	return cmd
-}
-
-func toMigrate(ctx context.Context, c *client.Client, names []string, machine string) (ids []string, err error) {
-	if len(names) == 0 {
-		return liveRuns(ctx, c, machine)
-	}
-	for _, name := range names {
-		runs := []string{name}
-		if _, err := c.Show(ctx, name); schemas.CodeOf(err) == schemas.CodeNotFound || schemas.CodeOf(err) == schemas.CodeInvalid {
-			if _, err = c.Source(ctx, name, 0); schemas.CodeOf(err) == schemas.CodeNotFound {
-				return nil, fmt.Errorf("there is no run or machine %q", name)
-			} else if err != nil {
-				return nil, err
-			}
-			if runs, err = liveRuns(ctx, c, name); err != nil {
-				return nil, err
-			}
-		}
-		ids = append(ids, runs...)
-	}
-	return ids, nil
-}
-
-func liveRuns(ctx context.Context, c *client.Client, machine string) (ids []string, err error) {
-	// Running is listed twice, so that a run which changes status between two listings is in one.
-	for _, status := range []schemas.Status{schemas.StatusRunning, schemas.StatusWaiting, schemas.StatusRunning} {
-		for run, err := range c.List(ctx, client.Filter{Machine: machine, Status: status}) {
-			if err != nil {
-				return nil, err
-			}
-			ids = append(ids, run.ID)
-		}
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids), nil
 }

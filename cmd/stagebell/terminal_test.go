@@ -12,9 +12,12 @@ import (
 	"time"
 
 	"github.com/creack/pty"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/mesh/meshtest"
 )
 
-// console is stagebell run at a pseudo-terminal.
+// console is stagebell at a pseudo-terminal.
 type console struct {
 	t       *testing.T
 	cmd     *exec.Cmd
@@ -30,7 +33,11 @@ func runAtTerminal(t *testing.T, definition string, args ...string) *console {
 	if err := os.WriteFile(filepath.Join(dir, "flow.yaml"), []byte(definition), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	c := &console{t: t, cmd: exec.CommandContext(t.Context(), "stagebell", append([]string{"run", "flow.yaml"}, args...)...), chunks: make(chan string, 1000)}
+	return atTerminal(t, dir, append([]string{"run", "flow.yaml"}, args...)...)
+}
+
+func atTerminal(t *testing.T, dir string, args ...string) *console {
+	c := &console{t: t, cmd: exec.CommandContext(t.Context(), "stagebell", args...), chunks: make(chan string, 1000)}
 	c.cmd.Dir, c.cmd.Env = dir, append(os.Environ(), "XDG_STATE_HOME="+dir, "TERM=xterm")
 	var err error
 	if c.tty, err = pty.StartWithSize(c.cmd, &pty.Winsize{Rows: 24, Cols: 100}); err != nil {
@@ -156,4 +163,35 @@ fsm:
 	c.sees(`second: `, "whole\r")
 	c.sees(`\{"second":"whole"\}`, "")
 	c.exits(0)
+}
+
+func TestFiltersActOnlyOnWhatWasConfirmed(t *testing.T) {
+	t.Parallel()
+	m := meshtest.New(t)
+	m.Apply(lunch)
+	start := func(id string) {
+		if _, err := m.Client().Start(t.Context(), client.Start{Machine: "lunch", ID: id}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	start("first")
+	start("second")
+	cancel := func() *console {
+		return atTerminal(t, t.TempDir(), "cancel", "--machine", "lunch", "--server", m.URL())
+	}
+	for _, keys := range []string{"\r", "no\r", "\x04"} {
+		c := cancel()
+		c.sees(`2 live runs match.\s+Cancel 2 runs\? \[y/N\] `, keys)
+		c.sees(`nothing was done`, "")
+		c.exits(exitFailed)
+	}
+	c := cancel()
+	c.sees(`Cancel 2 runs\? `, "")
+	start("late")
+	c.sees(``, "Y\r")
+	c.sees(`(?s)cancelled run first.*cancelled run second.*cancelled 2 runs`, "")
+	c.exits(0)
+	if run, err := m.Client().Show(t.Context(), "late"); err != nil || run.Status.Ended() {
+		t.Errorf("the run that started after the count: %+v, %v", run, err)
+	}
 }

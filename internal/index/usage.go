@@ -11,13 +11,6 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// The ways to add up that are no field's name.
-const (
-	ByMachine = "machine"
-	ByAgent   = "agent"
-	ByDay     = "day"
-)
-
 // tally adds up runs by some key.
 type tally struct {
 	by     string
@@ -34,7 +27,7 @@ func (x *Index) Usage(ctx context.Context, q Query, by string, zone *time.Locati
 		rest := []Query{q}
 		if !t.byField() && (others == 0 || db.number("select 1 from runs where root is not null limit 1") == 0) {
 			rest = db.fromTotals(q, func(key totalKey, runs int, usage schemas.Usage) {
-				if s, allowed := stands[key.stand]; allowed && (key.agent != "") == (by == ByAgent) {
+				if s, allowed := stands[key.stand]; allowed && (key.agent != "") == (by == schemas.ByAgent) {
 					t.add(t.key(s.Machine, key.agent, key.quarter*quarter), runs, usage)
 				}
 			})
@@ -50,13 +43,13 @@ func (x *Index) Usage(ctx context.Context, q Query, by string, zone *time.Locati
 	return all, err
 }
 
-func (t *tally) byField() bool { return t.by != ByMachine && t.by != ByAgent && t.by != ByDay }
+func (t *tally) byField() bool { return t.by != schemas.ByMachine && t.by != schemas.ByAgent && t.by != schemas.ByDay }
 
 func (t *tally) key(machine, agent string, started schemas.Time) string {
 	switch t.by {
-	case ByMachine:
+	case schemas.ByMachine:
 		return machine
-	case ByAgent:
+	case schemas.ByAgent:
 		return agent
 	}
 	return started.Std().In(t.zone).Format(time.DateOnly)
@@ -115,7 +108,7 @@ func nearest(tree map[string]*Run, r *Run, passes func(*Run) bool) *Run {
 // count adds a run. Owner is the one whose field it goes by.
 func (t *tally) count(r, owner *Run) {
 	switch {
-	case t.by == ByAgent:
+	case t.by == schemas.ByAgent:
 		for agent, usage := range r.Spent {
 			t.add(agent, 1, usage)
 		}

@@ -108,7 +108,7 @@ func (s *Service) List(ctx context.Context, _ Principal, request *protocol.ListR
 func (s *Service) summary(row *index.Run) schemas.Summary {
 	line := schemas.Summary{
 		ID: row.ID, Machine: row.Machine, Status: row.Status, State: row.State, Started: row.Started, Thread: row.Thread,
-		Revision: s.Catalog.Revision(row.Machine, row.Catalog), Error: row.Error, Parent: row.Parent, Indexed: row.Indexed,
+		Revision: s.Catalog.Revision(row.Machine, row.Catalog), Error: row.Error, Parent: row.Parent, Root: row.Root, Indexed: row.Indexed,
 	}
 	if row.Status.Ended() {
 		line.Ended = row.Updated
@@ -162,10 +162,10 @@ func (s *Service) Usage(ctx context.Context, _ Principal, request *protocol.Usag
 	switch by := request.By; {
 	case by == "":
 		err = invalid(errors.New("say what to add up by: machine, agent, day or an indexed field"))
-	case by == index.ByDay && request.Zone != "":
+	case by == schemas.ByDay && request.Zone != "":
 		zone, err = time.LoadLocation(request.Zone)
 		err = invalid(err)
-	case by != index.ByMachine && by != index.ByAgent && by != index.ByDay:
+	case by != schemas.ByMachine && by != schemas.ByAgent && by != schemas.ByDay:
 		_, err = s.Catalog.IndexedFields(ctx, "", by)
 	}
 	if err != nil {

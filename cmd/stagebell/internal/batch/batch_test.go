@@ -99,7 +99,7 @@ func TestProgressWithoutATerminalIsPlainLines(t *testing.T) {
 	p.Stalled("no worker")
 	p.Stalled("no worker")
 	p.Ended(&Result{Line: 4, Fault: fmt.Errorf("bad %s", "\x1b[2J")})
-	p.show()
+	p.Show()
 	p.Close()
 	w.Close()
 	if got, _ := io.ReadAll(r); string(got) != "waiting: no worker\nrows.csv: line 4: bad \\u001b[2J\n1 done, 1 invalid\n" {

@@ -24,6 +24,8 @@ type Store interface {
 	// Remember keeps an entry under the call's Key. A second one for that key replaces the text of the
 	// first, since it is the last attempt whose answer counts.
 	Remember(ctx context.Context, call *stageworker.Call, entry Entry) error
+	// Forget removes a named thread's entries, if they are kept outside the mesh with that namespace.
+	Forget(ctx context.Context, mesh, thread string) error
 	Close() error
 }
 
@@ -57,5 +59,7 @@ func (m inMesh) Recall(_ context.Context, call *stageworker.Call) ([]Entry, erro
 func (m inMesh) Remember(_ context.Context, call *stageworker.Call, entry Entry) error {
 	return call.Remember(m.namespace, entry.Input, entry.Output)
 }
+
+func (inMesh) Forget(context.Context, string, string) error { return nil }
 
 func (inMesh) Close() error { return nil }

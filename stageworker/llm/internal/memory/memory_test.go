@@ -19,6 +19,7 @@ import (
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
+	"github.com/stagebell/stagebell/stageworker/llm"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/memory"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -154,6 +155,25 @@ var suite = map[string]func(*testing.T, *diary){
 		d.write("", "a run's own")
 		d.expect(d.write("", ""))
 		d.expect(d.run(client.Start{Machine: "each", Thread: "a"}))
+	},
+	"a purge takes one thread's, in every namespace": func(t *testing.T, d *diary) {
+		agents := []string{"writer", "once"}
+		for _, agent := range agents {
+			d.use(agent, "", 0)
+			d.write("a", "gone")
+			d.write("a/b", "kept")
+		}
+		if err := d.Client().PurgeThread(t.Context(), "a"); err != nil {
+			t.Fatal(err)
+		}
+		for _, agent := range agents {
+			if err := llm.PurgeThread(t.Context(), schemas.Agent{ID: agent, Memory: &d.settings}, string(subjects.Default), "a"); err != nil {
+				t.Fatal(err)
+			}
+			d.use(agent, "", 0)
+			d.expect(d.write("a", ""))
+			d.expect(d.write("a/b", ""), "kept")
+		}
 	},
 	"namespaces are apart": func(_ *testing.T, d *diary) {
 		d.write("t", "by the writer")

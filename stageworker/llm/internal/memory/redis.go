@@ -62,13 +62,13 @@ func openRedis(url string, s scope) (Store, error) {
 }
 
 // keys has the thread in braces, which puts both in one slot of a Redis cluster.
-func (r *inRedis) keys(call *stageworker.Call) []string {
-	prefix := call.Namespace() + ":memory:{" + subjects.MemoryKey(call.Thread, call.Life, r.namespace) + "}:"
+func (r *inRedis) keys(mesh, thread, life string) []string {
+	prefix := mesh + ":memory:{" + subjects.MemoryKey(thread, life, r.namespace) + "}:"
 	return []string{prefix + "calls", prefix + "entries"}
 }
 
 func (r *inRedis) Recall(ctx context.Context, call *stageworker.Call) ([]Entry, error) {
-	found, err := recall.Run(ctx, r.client, r.keys(call), call.Key, r.last).StringSlice()
+	found, err := recall.Run(ctx, r.client, r.keys(call.Namespace(), call.Thread, call.Life), call.Key, r.last).StringSlice()
 	if err != nil {
 		return nil, r.failed(err)
 	}
@@ -86,7 +86,14 @@ func (r *inRedis) Recall(ctx context.Context, call *stageworker.Call) ([]Entry, 
 func (r *inRedis) Remember(ctx context.Context, call *stageworker.Call, entry Entry) error {
 	entry.Key = call.Key
 	data := codec.Pack(&storedEntry{V: schemas.Version, Entry: entry.Cut()})
-	if err := remember.Run(ctx, r.client, r.keys(call), call.Key, data, schemas.MaxMemoryEntries).Err(); err != nil {
+	if err := remember.Run(ctx, r.client, r.keys(call.Namespace(), call.Thread, call.Life), call.Key, data, schemas.MaxMemoryEntries).Err(); err != nil {
+		return r.failed(err)
+	}
+	return nil
+}
+
+func (r *inRedis) Forget(ctx context.Context, mesh, thread string) error {
+	if err := r.client.Del(ctx, r.keys(mesh, thread, "")...).Err(); err != nil {
 		return r.failed(err)
 	}
 	return nil

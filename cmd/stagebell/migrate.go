@@ -1,0 +1,102 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/terminal"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+func (a *app) migrateCommand() *cobra.Command {
+	var f bulkFlags
+	var dryRun bool
+	cmd := a.remote(&cobra.Command{
+		Use:   "migrate [RUN|MACHINE...]",
+		Short: "Move runs that have not ended to the newest definitions",
+		Long: `Migrate takes the runs that are named, those of the machines that are named, or all. A name that
+is both means the run; --machine always means the machine. A run stays in its state,
+and moves only if that state and all its values fit the new revision. It exits with 1 if any cannot move.
+
+With any other filter it prints the count, and needs --yes, --dry-run or a confirmation at a terminal.`,
+		Example: `  stagebell migrate expense --dry-run
+  stagebell migrate trip-9
+  stagebell migrate --machine expense --state approve --yes`,
+		Args: takes,
+	}, func(ctx context.Context, c *client.Client, names []string) (err error) {
+		var s selection
+		if len(names) > 0 {
+			s, err = runsOrMachines(ctx, c, names)
+		} else {
+			f.filter.Live = true
+			f.yes = f.yes || dryRun || f.given() == nil || slices.Equal(f.given(), []string{"machine"})
+			s, err = a.pick(ctx, c, &f, nil, question{verb: "migrate", noun: "live run"})
+		}
+		if err != nil {
+			return err
+		}
+		return a.migrate(ctx, c, s, names, dryRun)
+	})
+	a.addBulk(cmd, &f, true)
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would happen, and change nothing")
+	return cmd
+}
+
+// migrate prints a row for each run that is not on the newest definitions, or is among the names.
+func (a *app) migrate(ctx context.Context, c *client.Client, s selection, names []string, dryRun bool) error {
+	var rows []*schemas.Migration
+	counts := map[schemas.MigrationOutcome]int{}
+	_, refused, err := a.bulk(ctx, s, func(ctx context.Context, j *job) (err error) {
+		j.result, err = c.Migrate(ctx, schemas.MigrateRequest{Run: j.ID, DryRun: dryRun})
+		return err
+	}, func(j *job, _ *terminal.Bar) {
+		m := j.result.(*schemas.Migration)
+		counts[m.Outcome]++
+		if m.Outcome != schemas.MigrationCurrent || slices.Contains(names, j.ID) {
+			rows = append(rows, m)
+		}
+	})
+	table := a.table("RUN", "MACHINE", "STATE", "REVISION", "OUTCOME", "REASON")
+	for _, m := range rows {
+		table.row(m, m.Run, m.Machine, m.State, fmt.Sprint(m.From, " → ", m.To), string(m.Outcome), m.Reason)
+	}
+	if err := cmp.Or(err, table.flush()); err != nil {
+		return err
+	}
+	stuck := counts[schemas.MigrationStuck] + refused
+	fmt.Fprintf(a.stderr, "%d %s, %d cannot move, %d on the newest already\n", counts[schemas.MigrationMoved],
+		either(dryRun, "would move", "moved"), stuck, counts[schemas.MigrationCurrent])
+	if stuck > 0 {
+		return exit{status: exitFailed}
+	}
+	return nil
+}
+
+// runsOrMachines takes a name that is no run's for all the live runs of a machine.
+func runsOrMachines(ctx context.Context, c *client.Client, names []string) (selection, error) {
+	var ids []string
+	for _, name := range names {
+		_, err := c.Peek(ctx, name)
+		if code := schemas.CodeOf(err); code != schemas.CodeNotFound && code != schemas.CodeInvalid {
+			ids = append(ids, name)
+			continue
+		}
+		if _, err = c.Source(ctx, name, 0); schemas.CodeOf(err) == schemas.CodeNotFound {
+			return selection{}, fmt.Errorf("there is no run or machine %q", name)
+		} else if err != nil {
+			return selection{}, err
+		}
+		for run, err := range c.List(ctx, client.Filter{Machine: name, Live: true, Oldest: true, Brief: true}) {
+			if err != nil {
+				return selection{}, err
+			}
+			ids = append(ids, run.ID)
+		}
+	}
+	return namedRuns(ids), nil
+}
