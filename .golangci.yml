@@ -28,7 +28,7 @@ linters:
             - github.com/stagebell/stagebell/internal/codec
             - github.com/stagebell/stagebell/internal/naming
         forms:
-          files: ["**/internal/{protocol,spec,stored,refs}/*.go", "!$test"]
+          files: ["**/internal/{fieldtype,protocol,refs,spec,stored}/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
@@ -36,30 +36,36 @@ linters:
             - github.com/stagebell/stagebell/internal/naming
             - github.com/stagebell/stagebell/schemas
         subjects:
-          files: ["**/subjects/*.go", "!$test"]
+          files: ["**/subjects/*.go", "**/internal/topology/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/stagebell/stagebell/internal/naming, github.com/stagebell/stagebell/schemas]
+          allow: [$gostd, github.com/stagebell/stagebell/internal/naming, github.com/stagebell/stagebell/schemas, github.com/stagebell/stagebell/subjects]
         expr:
           files: ["**/internal/expr/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/stagebell/stagebell/internal/codec, github.com/stagebell/stagebell/schemas]
+          allow:
+            - github.com/stagebell/stagebell/internal/codec
+            - github.com/stagebell/stagebell/internal/refs
+            - github.com/stagebell/stagebell/internal/spec
+            - github.com/stagebell/stagebell/schemas
           deny:
-            - { pkg: github.com/stagebell/stagebell/, desc: expr stands only on schemas and codec }
+            - { pkg: github.com/stagebell/stagebell/, desc: expr stands only on spec and refs }
             - { pkg: github.com/nats-io/, desc: the reducer imports expr }
         machine:
-          files: ["**/machine/**", "**/internal/decode/*.go", "!$test"]
+          files: ["**/machine/**", "**/internal/{compiled,decode}/*.go", "!$test"]
           list-mode: lax
           allow:
             - github.com/stagebell/stagebell/schemas
             - github.com/stagebell/stagebell/internal/codec
             - github.com/stagebell/stagebell/internal/naming
             - github.com/stagebell/stagebell/internal/spec
+            - github.com/stagebell/stagebell/internal/compiled
             - github.com/stagebell/stagebell/internal/decode
+            - github.com/stagebell/stagebell/internal/fieldtype
             - github.com/stagebell/stagebell/internal/expr
             - github.com/stagebell/stagebell/machine
           deny:
             - { pkg: github.com/stagebell/stagebell/, desc: "machine stands only on decode, expr, spec and what is below them" }
-            - { pkg: github.com/nats-io/, desc: the reducer imports machine }
+            - { pkg: github.com/nats-io/, desc: the reducer imports compiled }
         reducer:
           files: ["**/internal/engine/reducer/*.go", "!$test"]
           list-mode: strict
@@ -84,7 +90,8 @@ linters:
             - github.com/stagebell/stagebell/internal/stored
             - github.com/stagebell/stagebell/schemas
             - github.com/stagebell/stagebell/internal/expr
-            - github.com/stagebell/stagebell/machine
+            - github.com/stagebell/stagebell/internal/compiled
+            - github.com/stagebell/stagebell/internal/fieldtype
         light:
           files:
             - "**/client/*.go"
@@ -104,6 +111,9 @@ linters:
             - github.com/stagebell/stagebell/internal/protocol
             - github.com/stagebell/stagebell/internal/refs
             - github.com/stagebell/stagebell/internal/stored
+            - github.com/stagebell/stagebell/internal/fieldtype
+            - github.com/stagebell/stagebell/internal/spec
+            - github.com/stagebell/stagebell/internal/topology
             - github.com/stagebell/stagebell/internal/upload
             - github.com/stagebell/stagebell/internal/observe
             - github.com/stagebell/stagebell/internal/bus

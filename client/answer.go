@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // Answer gives a run's user and event fields, all or nothing. Context, Text and Files are as in [Start].
@@ -36,7 +36,7 @@ func (c *Client) Answer(ctx context.Context, answer Answer) error {
 		return err
 	}
 	body := protocol.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Given: given, Request: rand.Text()}
-	taker, err := ask[schemas.Summary](ctx, c, request{endpoint: subjects.APIAnswer, work: values.work(), body: func(age time.Duration) ([]byte, error) {
+	taker, err := ask[schemas.Summary](ctx, c, request{endpoint: topology.APIAnswer, work: values.work(), body: func(age time.Duration) ([]byte, error) {
 		if age > 0 {
 			body.AgeMS = int(age.Milliseconds()) + 1 // rounded up: a repeat never looks like a first try
 		}

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // checkPerByte is the time allowed for checking large sources, which a repeat would only check again.
@@ -20,9 +20,9 @@ func (c *Client) Apply(ctx context.Context, sources ...schemas.Source) ([]schema
 	if err != nil {
 		return nil, err
 	}
-	r := jsonRequest(subjects.APIApply, protocol.ApplyRequest{Sources: sources})
+	r := jsonRequest(topology.APIApply, protocol.ApplyRequest{Sources: sources})
 	if ref != nil {
-		r = jsonRequest(subjects.APIApply, protocol.ApplyRequest{SourcesRef: ref})
+		r = jsonRequest(topology.APIApply, protocol.ApplyRequest{SourcesRef: ref})
 		r.hold = time.Duration(ref.Size) * checkPerByte
 	}
 	applied, err := ask[[]schemas.Applied](ctx, c, r)

@@ -18,6 +18,7 @@ import (
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -71,7 +72,7 @@ func Reconnect(o *nats.Options) error {
 
 // request is one message to the API.
 type request struct {
-	endpoint subjects.Endpoint
+	endpoint topology.Endpoint
 	header   nats.Header
 	// body is called for each try, with the time since the first.
 	body func(age time.Duration) ([]byte, error)
@@ -81,7 +82,7 @@ type request struct {
 	work time.Duration
 }
 
-func jsonRequest(endpoint subjects.Endpoint, body any) request {
+func jsonRequest(endpoint topology.Endpoint, body any) request {
 	return request{endpoint: endpoint, body: func(time.Duration) ([]byte, error) { return json.Marshal(body) }}
 }
 
@@ -93,7 +94,7 @@ func ask[T any](ctx context.Context, c *Client, r request) (*T, error) {
 	}
 	reply := new(T)
 	if err := json.Unmarshal(data, reply); err != nil {
-		return nil, fmt.Errorf("cannot read the reply to %s: %w", c.ns.API(r.endpoint), err)
+		return nil, fmt.Errorf("cannot read the reply to %s: %w", topology.API(c.ns, r.endpoint), err)
 	}
 	return reply, nil
 }
@@ -138,12 +139,12 @@ func (c *Client) try(ctx context.Context, r request, body []byte, timeout time.D
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	before := c.nc.LastError()
-	reply, err := c.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: c.ns.API(r.endpoint), Header: r.header, Data: body})
+	reply, err := c.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: topology.API(c.ns, r.endpoint), Header: r.header, Data: body})
 	if errors.Is(err, nats.ErrMaxPayload) {
 		return nil, protocol.Errorf(schemas.CodeRefused, "%v", cmp.Or(bus.CheckPayload(c.nc), err))
 	}
 	if err != nil {
-		return nil, cmp.Or(c.denied(c.ns.API(r.endpoint), before), err)
+		return nil, cmp.Or(c.denied(topology.API(c.ns, r.endpoint), before), err)
 	}
 	code := reply.Header.Get(protocol.CodeHeader)
 	if code == "" {
@@ -151,7 +152,7 @@ func (c *Client) try(ctx context.Context, r request, body []byte, timeout time.D
 	}
 	refusal := new(schemas.APIError)
 	if err := json.Unmarshal(reply.Data, refusal); err != nil {
-		return nil, fmt.Errorf("cannot read the error (%s) from %s: %w", code, c.ns.API(r.endpoint), err)
+		return nil, fmt.Errorf("cannot read the error (%s) from %s: %w", code, topology.API(c.ns, r.endpoint), err)
 	}
 	return nil, refusal
 }

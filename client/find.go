@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // scanPatience is how long the coordinator may take over a request for which it may have to read every run.
@@ -55,14 +55,14 @@ type Filter struct {
 func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[schemas.Summary, error] {
 	first := schemas.PageRequest{Limit: filter.Limit, Cursor: filter.After}
 	return find[schemas.Summary](ctx, c, &filter, first, func(f schemas.Filter, page schemas.PageRequest) request {
-		return jsonRequest(subjects.APIList, protocol.ListRequest{Filter: f, Oldest: filter.Oldest, Brief: filter.Brief, PageRequest: page})
+		return jsonRequest(topology.APIList, protocol.ListRequest{Filter: f, Oldest: filter.Oldest, Brief: filter.Brief, PageRequest: page})
 	})
 }
 
 // Census counts the runs that pass a filter, by machine, state and status.
 func (c *Client) Census(ctx context.Context, filter Filter) iter.Seq2[schemas.Count, error] {
 	return find[schemas.Count](ctx, c, &filter, schemas.PageRequest{}, func(f schemas.Filter, page schemas.PageRequest) request {
-		return jsonRequest(subjects.APICensus, protocol.ListRequest{Filter: f, PageRequest: page})
+		return jsonRequest(topology.APICensus, protocol.ListRequest{Filter: f, PageRequest: page})
 	})
 }
 
@@ -78,7 +78,7 @@ func (c *Client) Totals(ctx context.Context, filter Filter, by string, zone *tim
 	return find[schemas.Total](ctx, c, &filter, schemas.PageRequest{}, func(f schemas.Filter, page schemas.PageRequest) request {
 		body := body
 		body.Filter, body.PageRequest = f, page
-		r := jsonRequest(subjects.APIUsage, &body)
+		r := jsonRequest(topology.APIUsage, &body)
 		r.hold = scanPatience
 		return r
 	})

@@ -5,8 +5,8 @@ import (
 	"iter"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // History yields a run's own events, oldest first. Like every iterator here, it fetches a page at
@@ -22,26 +22,26 @@ func (c *Client) history(ctx context.Context, run string, from *schemas.PageRequ
 	}
 	return pages[schemas.Event](ctx, c, *from, func(page schemas.PageRequest) request {
 		*from = page
-		return jsonRequest(subjects.APIHistory, protocol.HistoryRequest{Run: run, PageRequest: page})
+		return jsonRequest(topology.APIHistory, protocol.HistoryRequest{Run: run, PageRequest: page})
 	})
 }
 
 // Refused yields the inbox messages that could not be applied, newest first.
 func (c *Client) Refused(ctx context.Context) iter.Seq2[schemas.Refusal, error] {
-	return all[schemas.Refusal](ctx, c, subjects.APIRefused)
+	return all[schemas.Refusal](ctx, c, topology.APIRefused)
 }
 
 // Workers yields each agent that has a queue or a worker.
 func (c *Client) Workers(ctx context.Context) iter.Seq2[schemas.AgentStatus, error] {
-	return all[schemas.AgentStatus](ctx, c, subjects.APIWorkers)
+	return all[schemas.AgentStatus](ctx, c, topology.APIWorkers)
 }
 
 // Definitions yields the newest revision of each machine and agent, by name.
 func (c *Client) Definitions(ctx context.Context) iter.Seq2[schemas.Applied, error] {
-	return all[schemas.Applied](ctx, c, subjects.APIDefinitions)
+	return all[schemas.Applied](ctx, c, topology.APIDefinitions)
 }
 
-func all[T any](ctx context.Context, c *Client, endpoint subjects.Endpoint) iter.Seq2[T, error] {
+func all[T any](ctx context.Context, c *Client, endpoint topology.Endpoint) iter.Seq2[T, error] {
 	return pages[T](ctx, c, schemas.PageRequest{}, func(page schemas.PageRequest) request { return jsonRequest(endpoint, page) })
 }
 

@@ -4,8 +4,9 @@ import (
 	"context"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // These calls cost the same however many runs there are, and however long or large.
@@ -16,17 +17,17 @@ func (c *Client) Peek(ctx context.Context, id string) (*schemas.Run, error) {
 	if err := checkRun(id); err != nil {
 		return nil, err
 	}
-	return ask[schemas.Run](ctx, c, jsonRequest(subjects.APIShow, protocol.RunRequest{Run: id, Input: true}))
+	return ask[schemas.Run](ctx, c, jsonRequest(topology.APIShow, protocol.RunRequest{Run: id, Input: true}))
 }
 
 // Load returns a value from a run's Stored.
 func (c *Client) Load(ctx context.Context, run string, value schemas.Value) (any, error) {
-	return value.Load(c.loader(ctx, run))
+	return refs.Load(value, c.loader(ctx, run))
 }
 
 // Recent returns the last of a run's own events, oldest first, without reading those before them.
 func (c *Client) Recent(ctx context.Context, request schemas.RecentRequest) ([]schemas.Event, error) {
-	events, err := ask[[]schemas.Event](ctx, c, jsonRequest(subjects.APIRecent, request))
+	events, err := ask[[]schemas.Event](ctx, c, jsonRequest(topology.APIRecent, request))
 	if err != nil {
 		return nil, err
 	}
@@ -35,5 +36,5 @@ func (c *Client) Recent(ctx context.Context, request schemas.RecentRequest) ([]s
 
 // RefusedPage is one page of [Client.Refused].
 func (c *Client) RefusedPage(ctx context.Context, page schemas.PageRequest) (*schemas.Page[schemas.Refusal], error) {
-	return ask[schemas.Page[schemas.Refusal]](ctx, c, jsonRequest(subjects.APIRefused, page))
+	return ask[schemas.Page[schemas.Refusal]](ctx, c, jsonRequest(topology.APIRefused, page))
 }

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // Retry describes a failed run to take on. It may set any field, in one of Context, Text and Files, as in [Start].
@@ -35,7 +35,7 @@ func (c *Client) Retry(ctx context.Context, retry Retry) error {
 	if body.Given, err = c.sender(ctx, retry.Run).given(retry.Context, retry.Text, retry.Files); err != nil {
 		return err
 	}
-	_, err = c.send(ctx, jsonRequest(subjects.APIRetry, &body))
+	_, err = c.send(ctx, jsonRequest(topology.APIRetry, &body))
 	return err
 }
 
@@ -72,7 +72,7 @@ func (c *Client) Fork(ctx context.Context, fork Fork) (id string, err error) {
 	if body.Given, err = c.sender(ctx, fork.ID).given(fork.Context, fork.Text, fork.Files); err != nil {
 		return "", err
 	}
-	request := jsonRequest(subjects.APIFork, &body)
+	request := jsonRequest(topology.APIFork, &body)
 	request.hold = c.patience // it copies the run's values
 	if _, err = c.send(ctx, request); err != nil {
 		return "", err
@@ -113,7 +113,7 @@ func (c *Client) AwaitErased(ctx context.Context) error {
 }
 
 func (c *Client) purge(ctx context.Context, body protocol.PurgeRequest) error {
-	request := jsonRequest(subjects.APIPurge, &body)
+	request := jsonRequest(topology.APIPurge, &body)
 	request.hold = c.patience
 	_, err := c.send(ctx, request)
 	return err
@@ -125,5 +125,5 @@ func (c *Client) Migrate(ctx context.Context, request schemas.MigrateRequest) (*
 	if err := checkRun(request.Run); err != nil {
 		return nil, err
 	}
-	return ask[schemas.Migration](ctx, c, jsonRequest(subjects.APIMigrate, &request))
+	return ask[schemas.Migration](ctx, c, jsonRequest(topology.APIMigrate, &request))
 }

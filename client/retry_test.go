@@ -15,6 +15,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -34,8 +35,8 @@ func script(t *testing.T, config client.Config) scripted {
 }
 
 // on answers an endpoint. A nil reply is a request that gets lost.
-func on[T any](s scripted, endpoint subjects.Endpoint, reply func(T) any) {
-	must(s.nc.Subscribe(subjects.Default.API(endpoint), func(msg *nats.Msg) {
+func on[T any](s scripted, endpoint topology.Endpoint, reply func(T) any) {
+	must(s.nc.Subscribe(topology.API(subjects.Default, endpoint), func(msg *nats.Msg) {
 		var request T
 		if err := json.Unmarshal(msg.Data, &request); err != nil {
 			s.t.Error(err)
@@ -78,7 +79,7 @@ func TestNoCoordinator(t *testing.T) {
 func TestAnAnswerIsRepeatedAsTheSameRequest(t *testing.T) {
 	s := script(t, client.Config{})
 	tries := make(chan protocol.AnswerRequest, 3)
-	on(s, subjects.APIAnswer, func(r protocol.AnswerRequest) any {
+	on(s, topology.APIAnswer, func(r protocol.AnswerRequest) any {
 		tries <- r
 		return []any{nil, &schemas.APIError{Code: schemas.CodeUnavailable}, schemas.Summary{}}[len(tries)-1]
 	})
@@ -97,7 +98,7 @@ func TestAnAnswerIsRepeatedAsTheSameRequest(t *testing.T) {
 func TestAStartIsRepeatedWithTheSameID(t *testing.T) {
 	s := script(t, client.Config{})
 	ids := make(chan string, 2)
-	on(s, subjects.APIStart, func(r protocol.StartRequest) any {
+	on(s, topology.APIStart, func(r protocol.StartRequest) any {
 		ids <- r.ID
 		return []any{&schemas.APIError{Code: schemas.CodeUnavailable}, schemas.Run{ID: r.ID}}[len(ids)-1]
 	})
@@ -110,7 +111,7 @@ func TestAStartIsRepeatedWithTheSameID(t *testing.T) {
 func TestARefusalIsNotRepeated(t *testing.T) {
 	s := script(t, client.Config{})
 	var tries atomic.Int32
-	on(s, subjects.APICancel, func(protocol.RunRequest) any {
+	on(s, topology.APICancel, func(protocol.RunRequest) any {
 		tries.Add(1)
 		return &schemas.APIError{Code: schemas.CodeRefused, Message: "too late"}
 	})
@@ -123,7 +124,7 @@ func TestARefusalIsNotRepeated(t *testing.T) {
 func TestWaitOutlastsPatience(t *testing.T) {
 	s := script(t, client.Config{Patience: time.Nanosecond})
 	var tries atomic.Int32
-	on(s, subjects.APIWait, func(protocol.RunRequest) any {
+	on(s, topology.APIWait, func(protocol.RunRequest) any {
 		if tries.Add(1) < 5 {
 			return &schemas.APIError{Code: schemas.CodeUnavailable}
 		}
@@ -137,7 +138,7 @@ func TestWaitOutlastsPatience(t *testing.T) {
 
 func TestListJoinsPagesUpToItsLimit(t *testing.T) {
 	s := script(t, client.Config{})
-	on(s, subjects.APIList, func(r protocol.ListRequest) any {
+	on(s, topology.APIList, func(r protocol.ListRequest) any {
 		return map[string]schemas.Page[schemas.Summary]{
 			"":  {Items: []schemas.Summary{{ID: "a"}, {ID: "b"}}, Next: "1"},
 			"1": {Next: "2"},
@@ -163,7 +164,7 @@ func TestFollowMakesUpForLostAndDoubledEvents(t *testing.T) {
 	}
 	var stored atomic.Int32
 	stored.Store(1)
-	on(s, subjects.APIHistory, func(protocol.HistoryRequest) any {
+	on(s, topology.APIHistory, func(protocol.HistoryRequest) any {
 		return schemas.Page[schemas.Event]{Items: events[:stored.Load()]}
 	})
 	var got []string

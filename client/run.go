@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // Show returns a run as it stands, with every value but its blobs loaded.
@@ -23,10 +23,10 @@ func (c *Client) Show(ctx context.Context, id string) (*schemas.Run, error) {
 
 // show leaves large values unloaded.
 func (c *Client) show(ctx context.Context, id string) (*schemas.Run, error) {
-	return c.askRun(ctx, subjects.APIShow, protocol.RunRequest{Run: id})
+	return c.askRun(ctx, topology.APIShow, protocol.RunRequest{Run: id})
 }
 
-func (c *Client) askRun(ctx context.Context, endpoint subjects.Endpoint, body protocol.RunRequest) (*schemas.Run, error) {
+func (c *Client) askRun(ctx context.Context, endpoint topology.Endpoint, body protocol.RunRequest) (*schemas.Run, error) {
 	if err := checkRun(body.Run); err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (c *Client) askRun(ctx context.Context, endpoint subjects.Endpoint, body pr
 
 // Cancel returns once the run's cancellation is on disk. Its compensations may still be running.
 func (c *Client) Cancel(ctx context.Context, id string) error {
-	_, err := c.askRun(ctx, subjects.APICancel, protocol.RunRequest{Run: id})
+	_, err := c.askRun(ctx, topology.APICancel, protocol.RunRequest{Run: id})
 	return err
 }
 
@@ -63,7 +63,7 @@ func (c *Client) Until(ctx context.Context, id string, holds func(*schemas.Run) 
 func (c *Client) wait(ctx context.Context, id string, until protocol.Until, holds func(*schemas.Run) bool) (*schemas.Run, error) {
 	request := protocol.RunRequest{Run: id, WaitMS: int(pollEvery.Milliseconds()), Until: until}
 	for {
-		run, err := c.askRun(ctx, subjects.APIWait, request)
+		run, err := c.askRun(ctx, topology.APIWait, request)
 		if err == nil {
 			request.Seen, run.Seen = run.Seen, 0
 		}

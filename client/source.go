@@ -5,8 +5,9 @@ import (
 	"fmt"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // Source returns a definition as the mesh stores it, for package machine to compile. With a run's
@@ -16,7 +17,7 @@ func (c *Client) Source(ctx context.Context, name string, catalog uint64) (schem
 	if err := checkMachine(name); err != nil {
 		return source, err
 	}
-	request := jsonRequest(subjects.APIDefinitions, protocol.DefinitionsRequest{Name: name, Catalog: catalog})
+	request := jsonRequest(topology.APIDefinitions, protocol.DefinitionsRequest{Name: name, Catalog: catalog})
 	page, err := ask[schemas.Page[schemas.Applied]](ctx, c, request)
 	if err != nil {
 		return source, err
@@ -26,9 +27,9 @@ func (c *Client) Source(ctx context.Context, name string, catalog uint64) (schem
 	}
 	// Definitions belong to no run.
 	load := func(id string, part int) ([]byte, error) {
-		return c.send(ctx, jsonRequest(subjects.APIGet, protocol.PartRequest{ID: id, Part: part}))
+		return c.send(ctx, jsonRequest(topology.APIGet, protocol.PartRequest{ID: id, Part: part}))
 	}
-	if err := page.Items[0].Source.Unpack(load, &source); err != nil {
+	if err := refs.Unpack(page.Items[0].Source, load, &source); err != nil {
 		return schemas.Source{}, fmt.Errorf("cannot load the definition of %s: %w", name, err)
 	}
 	return source, nil

@@ -11,8 +11,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // Start describes a run. A field may be in only one of Context, Text and Files.
@@ -81,7 +81,7 @@ func (c *Client) start(ctx context.Context, start Start, hold time.Duration) (*s
 	if body.Given, err = values.given(start.Context, start.Text, start.Files); err != nil {
 		return nil, err
 	}
-	r := jsonRequest(subjects.APIStart, &body)
+	r := jsonRequest(topology.APIStart, &body)
 	r.hold, r.work = hold, values.work()
 	return ask[schemas.Run](ctx, c, r)
 }

@@ -19,9 +19,10 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // inlineBytes is how much of users' values one request carries in place. JSON may take six bytes
@@ -121,7 +122,7 @@ func (s *sender) put(id string, part int, data []byte) error {
 		return err
 	}
 	_, err = s.c.send(s.ctx, request{
-		endpoint: subjects.APIPut,
+		endpoint: topology.APIPut,
 		header:   nats.Header{protocol.PartHeader: {string(name)}},
 		body:     func(time.Duration) ([]byte, error) { return data, nil },
 	})
@@ -179,15 +180,15 @@ func fieldNames(typed map[string]any, texts map[string]string, files map[string]
 // OpenBlob reads a blob of the run's tree, one part at a time. [schemas.BlobOf] gives the blob
 // that a context field holds.
 func (c *Client) OpenBlob(ctx context.Context, run string, blob schemas.Blob) io.Reader {
-	return upload.Open(*blob.Value().Ref, c.loader(ctx, run))
+	return upload.Open(*refs.OfBlob(blob).Ref, c.loader(ctx, run))
 }
 
-func (c *Client) loader(ctx context.Context, run string) schemas.Loader {
+func (c *Client) loader(ctx context.Context, run string) refs.Loader {
 	return func(id string, part int) ([]byte, error) {
 		if err := checkRun(run); err != nil {
 			return nil, err
 		}
-		return c.send(ctx, jsonRequest(subjects.APIGet, protocol.PartRequest{Run: run, ID: id, Part: part}))
+		return c.send(ctx, jsonRequest(topology.APIGet, protocol.PartRequest{Run: run, ID: id, Part: part}))
 	}
 }
 
@@ -211,7 +212,7 @@ func (c *Client) complete(ctx context.Context, run *schemas.Run) error {
 	if run.Output != nil || run.OutputBlob == nil || run.OutputBlob.Size > schemas.MaxValueBytes {
 		return nil
 	}
-	text, err := run.OutputBlob.Value().Text(c.loader(ctx, run.ID))
+	text, err := refs.Text(refs.OfBlob(*run.OutputBlob), c.loader(ctx, run.ID))
 	if errors.Is(err, codec.ErrNotText) {
 		return nil
 	}
@@ -222,8 +223,8 @@ func (c *Client) complete(ctx context.Context, run *schemas.Run) error {
 	return nil
 }
 
-func place(run *schemas.Run, key string, value schemas.Value, load schemas.Loader) error {
-	v, err := value.Load(load)
+func place(run *schemas.Run, key string, value schemas.Value, load refs.Loader) error {
+	v, err := refs.Load(value, load)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -28,7 +29,7 @@ func (r *rig) trim() {
 
 func (r *rig) inBucket(key string) bool {
 	r.t.Helper()
-	_, err := must(r.js.Stream(r.ctx, ns.RunStream()))(r.t).GetLastMsgForSubject(r.ctx, ns.Record(key))
+	_, err := must(r.js.Stream(r.ctx, topology.RunStream(ns)))(r.t).GetLastMsgForSubject(r.ctx, topology.Record(ns, key))
 	return err == nil
 }
 
@@ -150,7 +151,7 @@ func TestLiveRunsGoOnFromTheArchiveIfTheBucketIsLost(t *testing.T) {
 	r.start("broom", "ended")
 	want := r.picture()
 	leader.Close()
-	r.check(r.js.DeleteStream(r.ctx, ns.RunStream()))
+	r.check(r.js.DeleteStream(r.ctx, topology.RunStream(ns)))
 	r.lead("")
 	r.wantPicture("with a new bucket", want)
 	r.publish(ns.Answer("parked", "verdict"), "go")

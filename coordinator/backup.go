@@ -14,6 +14,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/subjects"
@@ -25,14 +26,14 @@ func attach(tasks *task.Group, nc *nats.Conn, config Config) (*store.Store, subj
 	if err != nil {
 		return nil, "", err
 	}
-	streams, err := kvcontext.Open(tasks, nc, ns, kvcontext.Options{Domain: config.Domain})
+	opened, err := kvcontext.Open(tasks, nc, ns, kvcontext.Options{Domain: config.Domain})
 	if err != nil {
 		return nil, "", err
 	}
-	if _, err := streams.Runs.State(tasks); errors.Is(err, kvcontext.ErrNoStream) {
+	if _, err := opened.Runs.State(tasks); errors.Is(err, streams.ErrNoStream) {
 		return nil, "", fmt.Errorf("this server has no mesh in namespace %s: run `stagebell serve` there first or, behind a leaf node, give --js-domain", ns)
 	}
-	s := store.New(tasks, streams, ns)
+	s := store.New(tasks, opened, ns)
 	return s, ns, s.CheckFormat(tasks)
 }
 
@@ -54,7 +55,7 @@ func Backup(ctx context.Context, nc *nats.Conn, config Config, to io.Writer) err
 
 // awaitInbox waits until what is in the inbox now has been applied. A backup cannot carry it: records
 // know a message by its place, and in another stream it would be applied a second time.
-func awaitInbox(ctx context.Context, inbox kvcontext.Inbox) error {
+func awaitInbox(ctx context.Context, inbox streams.Inbox) error {
 	const patience = 3 * election.Lease
 	var last, first uint64
 	for moved := time.Now(); ; {

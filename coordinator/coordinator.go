@@ -22,16 +22,19 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/refusals"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/internal/ram"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/kvcontext"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -99,13 +102,13 @@ type Coordinator struct {
 // Start sets up the mesh's streams, applies the sources, and stands for leader until Close.
 // Ctx bounds only the setting up. The connection should reconnect without end.
 func Start(ctx context.Context, nc *nats.Conn, config Config) (*Coordinator, error) {
-	return StartOn(ctx, bus.NATS(nc), config, func(ctx context.Context, ns subjects.Namespace) (*kvcontext.Streams, error) {
+	return StartOn(ctx, bus.NATS(nc), config, func(ctx context.Context, ns subjects.Namespace) (*streams.Streams, error) {
 		return openServer(ctx, nc, ns, config)
 	})
 }
 
 // StartOn is [Start] on another form of the network and the streams, such as the simulator's.
-func StartOn(ctx context.Context, conn bus.Conn, config Config, open func(context.Context, subjects.Namespace) (*kvcontext.Streams, error)) (*Coordinator, error) {
+func StartOn(ctx context.Context, conn bus.Conn, config Config, open func(context.Context, subjects.Namespace) (*streams.Streams, error)) (*Coordinator, error) {
 	ns, err := subjects.Parse(config.Namespace)
 	if err != nil {
 		return nil, err
@@ -117,13 +120,13 @@ func StartOn(ctx context.Context, conn bus.Conn, config Config, open func(contex
 	c := &Coordinator{config: config, conn: conn, ns: ns, tasks: task.NewGroup(context.WithoutCancel(ctx), config.Log), leading: make(chan struct{})}
 	ctx, cancel := context.WithTimeout(ctx, setupPatience)
 	defer cancel()
-	var streams *kvcontext.Streams
+	var opened *streams.Streams
 	err = c.persist(ctx, "finding the streams", func() (err error) {
-		streams, err = open(ctx, ns)
+		opened, err = open(ctx, ns)
 		return err
 	})
 	if err == nil {
-		c.wire(streams)
+		c.wire(opened)
 		c.store.Index, err = index.Open(config.Index, ns, c.store.Archive)
 	}
 	if err == nil {
@@ -147,16 +150,16 @@ func (c *Coordinator) persist(ctx context.Context, what string, try func() error
 	})
 }
 
-func (c *Coordinator) wire(streams *kvcontext.Streams) {
-	c.store = store.New(c.tasks, streams, c.ns)
+func (c *Coordinator) wire(opened *streams.Streams) {
+	c.store = store.New(c.tasks, opened, c.ns)
 	c.catalog = catalog.New(c.store, c.ns)
-	c.clock = clock.New(streams.Inbox)
+	c.clock = clock.New(opened.Inbox)
 	c.costly = admission.NewCostly(ram.Limit())
 	c.election = election.New(c.tasks, c.conn, c.ns, c.store)
 	c.events = outbox.Live{Conn: c.conn, Namespace: c.ns, Heard: c.config.Heard}
 	c.service = &service.Service{
 		Clock: c.clock, Store: c.store, Catalog: c.catalog, Roster: queues.NewRoster(c.config.Lease), Costly: c.costly, Engine: c.engine,
-		Refusals: &refusals.Refusals{Stream: streams.Refused, Namespace: c.ns, Tell: c.refusedMessage},
+		Refusals: &refusals.Refusals{Stream: opened.Refused, Namespace: c.ns, Tell: c.refusedMessage},
 	}
 	c.door = &door.Door{Conn: c.conn, Namespace: c.ns, Service: c.service, Refused: c.refusedRequest}
 }
@@ -165,10 +168,10 @@ func (c *Coordinator) wire(streams *kvcontext.Streams) {
 func (c *Coordinator) engine(ctx context.Context) *engine.Engine {
 	return &engine.Engine{
 		Env: reducer.Env{
-			Lookup: func(name string, version uint64) (*machine.Callee, error) {
+			Lookup: func(name string, version uint64) (*compiled.Callee, error) {
 				return c.catalog.Callee(ctx, name, version)
 			},
-			Values: func(record *stored.Record) schemas.Loader { return c.store.Loader(ctx, stored.TreeOf(record)) },
+			Values: func(record *stored.Record) refs.Loader { return c.store.Loader(ctx, stored.TreeOf(record)) },
 			Lease:  c.config.Lease, StepBytes: c.costly.StepBytes(),
 		},
 		Record: func(run string) (*stored.Record, error) {
@@ -194,7 +197,7 @@ func (c *Coordinator) setUp(ctx context.Context) error {
 	}
 	if len(c.config.Sources) > 0 {
 		// An empty apply makes a leader read the catalog now. If none hears it, it does so within a second.
-		_, _ = bus.Request(ctx, c.conn, c.ns.API(subjects.APIApply), []byte("{}"), time.Second)
+		_, _ = bus.Request(ctx, c.conn, topology.API(c.ns, topology.APIApply), []byte("{}"), time.Second)
 	}
 	if err := c.door.ServeQueries(c.tasks, func() bool { return !c.election.AnotherLeads() }); err != nil {
 		return err
@@ -206,7 +209,7 @@ func (c *Coordinator) setUp(ctx context.Context) error {
 	hearing := false
 	return c.election.Stand(c.lead, func(obstacle error) {
 		hearing = hearing || c.door.HearWorkers(c.tasks) == nil
-		if !errors.Is(obstacle, kvcontext.ErrFull) {
+		if !errors.Is(obstacle, streams.ErrFull) {
 			obstacle = nil
 		}
 		c.door.Excuse(c.tasks, obstacle)

@@ -12,9 +12,9 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 func TestBadMessagesAreKeptAndBlockNothing(t *testing.T) {
@@ -114,7 +114,7 @@ func TestAnAnswerThatIsSentAgainIsAppliedOnce(t *testing.T) {
 	r.start("gate", "r")
 	send := func(ageMS int) {
 		request := protocol.AnswerRequest{Run: "r", Request: "q1", AgeMS: ageMS, Given: protocol.Given{Text: map[string]string{"notes": "once"}}}
-		reply := must(r.nc.RequestWithContext(r.ctx, ns.API(subjects.APIAnswer), must(json.Marshal(request))(t)))(t)
+		reply := must(r.nc.RequestWithContext(r.ctx, topology.API(ns, topology.APIAnswer), must(json.Marshal(request))(t)))(t)
 		if code := reply.Header.Get(protocol.CodeHeader); code != "" {
 			t.Fatalf("%s: %s", code, reply.Data)
 		}
@@ -174,7 +174,7 @@ func TestAnAnswerToAParentReachesTheChildThatAsksOnce(t *testing.T) {
 	r.awaitQuestions("r", 2)
 	for range 2 { // the second child must not take the repeat
 		request := protocol.AnswerRequest{Run: "r", Request: "q1", Given: protocol.Given{Text: map[string]string{"verdict": "go"}}}
-		reply := must(r.nc.RequestWithContext(r.ctx, ns.API(subjects.APIAnswer), must(json.Marshal(request))(t)))(t)
+		reply := must(r.nc.RequestWithContext(r.ctx, topology.API(ns, topology.APIAnswer), must(json.Marshal(request))(t)))(t)
 		if code := reply.Header.Get(protocol.CodeHeader); code != "" {
 			t.Fatalf("%s: %s", code, reply.Data)
 		}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/internal/election"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 )
 
 // keepIndex has the index follow the archive while the coordinator stands by, and returns what says how it stands.
@@ -32,7 +32,7 @@ func (c *Coordinator) keepIndex() func() election.Standing {
 	_ = follow(brief) // the loop goes on with it
 	c.tasks.Go(func() {
 		for {
-			if err := cmp.Or(follow(c.tasks), x.Scrub(c.tasks)); !errors.Is(err, kvcontext.ErrNoStream) { // a restore makes it anew
+			if err := cmp.Or(follow(c.tasks), x.Scrub(c.tasks)); !errors.Is(err, streams.ErrNoStream) { // a restore makes it anew
 				c.tasks.Setback(err, "keeping the index")
 			}
 			if task.Sleep(c.tasks, every) != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -54,7 +55,7 @@ func (r *rig) holders(text string) (names []string) {
 			}
 			r.check(err)
 			data := m.Data
-			if info.Config.Name == ns.ArchiveStream() {
+			if info.Config.Name == topology.ArchiveStream(ns) {
 				for _, e := range must(archive.Decode(m.Data))(r.t) {
 					data = append(data, e.Data...)
 				}
@@ -131,7 +132,7 @@ func TestRetentionPurgesThroughAChangeOfLeaderAndLeavesTheOutbox(t *testing.T) {
 		r.check(task.Pause(r.ctx))
 	}
 	r.check(r.AwaitErased(r.ctx))
-	if holders := r.holders("private"); !slices.Equal(holders, []string{ns.OutboxStream()}) {
+	if holders := r.holders("private"); !slices.Equal(holders, []string{topology.OutboxStream(ns)}) {
 		t.Errorf("the text is in %v", holders)
 	}
 }

@@ -20,7 +20,8 @@ import (
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -131,7 +132,7 @@ func FuzzInbox(f *testing.F) {
 			t.Skip("the inbox does not take it")
 		}
 		w := begun(t, set)
-		msg := &kvcontext.Message{Subject: "stagebell." + subject, Data: body, Header: nats.Header{protocol.VisitHeader: {visit}}}
+		msg := &streams.Message{Subject: "stagebell." + subject, Data: body, Header: nats.Header{protocol.VisitHeader: {visit}}}
 		var about schemas.Refusal
 		m, err := inbox.Parse(msg, stored.Place{Stream: 1, Seq: 1}, w.Now, &about)
 		// Both become tokens of a subject.
@@ -227,26 +228,26 @@ func FuzzAPI(f *testing.F) {
 	f.Cleanup(c.Close)
 	<-c.Leading()
 	seeds := []struct {
-		endpoint subjects.Endpoint
+		endpoint topology.Endpoint
 		body     string
 	}{
-		{subjects.APIStart, `{"machine": "m", "id": "r", "input": "x", "text": {"count": "1"}, "stored": {"scan": {"id": "u0", "size": 0}}}`},
-		{subjects.APIPut, `{"run": "r", "id": "u0", "part": 0, "machine": "m", "field": "text", "size": 1}`},
-		{subjects.APIGet, `{"run": "r", "id": "u0", "part": -1}`},
-		{subjects.APIAnswer, `{"run": "r", "visit": 1, "request": "q", "ageMs": 9223372036854775807, "context": {"tags": {"a": 1}}}`},
-		{subjects.APIShow, `{"run": "r"}`},
-		{subjects.APIWait, `{"run": "r", "waitMs": -1}`},
-		{subjects.APIHistory, `{"run": "r", "cursor": "18446744073709551615.-1", "limit": -1}`},
-		{subjects.APIList, `{"machine": "m", "status": "running", "cursor": "1.r", "limit": 1}`},
-		{subjects.APIRefused, `{"cursor": "1"}`},
-		{subjects.APIWorkers, `{"cursor": "\u0000"}`},
-		{subjects.APIDefinitions, `{"name": "m", "catalog": 99}`},
-		{subjects.APIApply, `{"sources": [{"name": "x", "language": 1, "text": "{\"agents\": [{\"id\": \"x\", \"type\": \"command\"}]}"}]}`},
-		{subjects.APIApply, `{"sourcesRef": {"id": "u0", "size": 9223372036854775807}}`},
-		{subjects.APIFork, `{"run": "r", "at": "ask", "id": "f"}`},
-		{subjects.APIMigrate, `{"run": "r"}`},
-		{subjects.APIRetry, `{"run": "r", "text": {"pick": "go"}}`},
-		{subjects.APICancel, `{"run": "f"}`},
+		{topology.APIStart, `{"machine": "m", "id": "r", "input": "x", "text": {"count": "1"}, "stored": {"scan": {"id": "u0", "size": 0}}}`},
+		{topology.APIPut, `{"run": "r", "id": "u0", "part": 0, "machine": "m", "field": "text", "size": 1}`},
+		{topology.APIGet, `{"run": "r", "id": "u0", "part": -1}`},
+		{topology.APIAnswer, `{"run": "r", "visit": 1, "request": "q", "ageMs": 9223372036854775807, "context": {"tags": {"a": 1}}}`},
+		{topology.APIShow, `{"run": "r"}`},
+		{topology.APIWait, `{"run": "r", "waitMs": -1}`},
+		{topology.APIHistory, `{"run": "r", "cursor": "18446744073709551615.-1", "limit": -1}`},
+		{topology.APIList, `{"machine": "m", "status": "running", "cursor": "1.r", "limit": 1}`},
+		{topology.APIRefused, `{"cursor": "1"}`},
+		{topology.APIWorkers, `{"cursor": "\u0000"}`},
+		{topology.APIDefinitions, `{"name": "m", "catalog": 99}`},
+		{topology.APIApply, `{"sources": [{"name": "x", "language": 1, "text": "{\"agents\": [{\"id\": \"x\", \"type\": \"command\"}]}"}]}`},
+		{topology.APIApply, `{"sourcesRef": {"id": "u0", "size": 9223372036854775807}}`},
+		{topology.APIFork, `{"run": "r", "at": "ask", "id": "f"}`},
+		{topology.APIMigrate, `{"run": "r"}`},
+		{topology.APIRetry, `{"run": "r", "text": {"pick": "go"}}`},
+		{topology.APICancel, `{"run": "f"}`},
 	}
 	for i, seed := range seeds {
 		f.Add(uint8(i), []byte(seed.body))
@@ -256,8 +257,8 @@ func FuzzAPI(f *testing.F) {
 		if _ = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &held); held.WaitMS > 10 {
 			t.Skip("the reply would be held back")
 		}
-		msg := &nats.Msg{Subject: subjects.Default.API(seeds[int(i)%len(seeds)].endpoint), Data: body}
-		if strings.HasSuffix(msg.Subject, string(subjects.APIPut)) {
+		msg := &nats.Msg{Subject: topology.API(subjects.Default, seeds[int(i)%len(seeds)].endpoint), Data: body}
+		if strings.HasSuffix(msg.Subject, string(topology.APIPut)) {
 			msg.Header = nats.Header{protocol.PartHeader: {fmt.Sprintf("%.4000s", body)}}
 		}
 		reply, err := nc.RequestMsg(msg, time.Minute)

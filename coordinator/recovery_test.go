@@ -14,14 +14,15 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
 
 func TestALostQueueIsRebuiltFromTheRecords(t *testing.T) {
 	losses := map[string]func(*rig) error{
-		"deleted": func(r *rig) error { return r.js.DeleteStream(r.ctx, ns.SummonStream()) },
-		"purged":  func(r *rig) error { return must(r.js.Stream(r.ctx, ns.SummonStream()))(r.t).Purge(r.ctx) },
+		"deleted": func(r *rig) error { return r.js.DeleteStream(r.ctx, topology.SummonStream(ns)) },
+		"purged":  func(r *rig) error { return must(r.js.Stream(r.ctx, topology.SummonStream(ns)))(r.t).Purge(r.ctx) },
 	}
 	for name, lose := range losses {
 		t.Run(name, func(t *testing.T) {
@@ -61,13 +62,13 @@ func TestAPurgedSummonIsFoundWhileOtherRunsKeepTheQueueBusy(t *testing.T) {
 	r.lead(pipeline + "  - { id: busy, type: sequential, sub_agents: [other] }")
 	r.serve("other", suffix(""))
 	r.start("line", "r")
-	queue := must(r.js.Stream(r.ctx, ns.SummonStream()))(t)
+	queue := must(r.js.Stream(r.ctx, topology.SummonStream(ns)))(t)
 	// Twice, since the first loss is found by the confirmation that every summon gets.
 	for range 2 {
 		r.check(queue.Purge(r.ctx))
 		for found := false; !found; {
 			must(r.Run(r.ctx, client.Start{Machine: "busy"}))(t)
-			_, err := queue.GetLastMsgForSubject(r.ctx, ns.Summon("first", "r", "*"))
+			_, err := queue.GetLastMsgForSubject(r.ctx, topology.Summon(ns, "first", "r", "*"))
 			found = err == nil
 		}
 	}
@@ -154,7 +155,7 @@ func TestAnUnreadableRecordBlocksNoOtherRun(t *testing.T) {
 	} {
 		must(bucket.Put(r.ctx, key, value))(t)
 	}
-	r.publish(ns.Catalog(), "a stray message")
+	r.publish(topology.Catalog(ns), "a stray message")
 	must(r.Apply(r.ctx, r.sources(gate)...))(t)
 	must(bucket.Put(r.ctx, "bare", codec.Pack(&stored.Record{V: 1, ID: "bare", Machine: "line", Input: schemas.Value{Inline: "x"}})))(t)
 	r.wantOutput("bare", "x12")
@@ -183,7 +184,7 @@ fsm:
 	}
 	r.lead("")
 	r.start("herald", "last")
-	messages := must(must(r.js.OrderedConsumer(r.ctx, ns.OutboxStream(), jetstream.OrderedConsumerConfig{}))(t).Messages())(t)
+	messages := must(must(r.js.OrderedConsumer(r.ctx, topology.OutboxStream(ns), jetstream.OrderedConsumerConfig{}))(t).Messages())(t)
 	defer messages.Stop()
 	seen := map[string]int{}
 	for seen["last completed"] == 0 {

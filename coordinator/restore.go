@@ -18,6 +18,7 @@ import (
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -68,13 +69,13 @@ func (t *target) checkEmpty(ctx context.Context) error {
 		return err
 	}
 	var runs schemas.Page[schemas.Summary]
-	if err := t.ask(ctx, subjects.APIList, protocol.ListRequest{Filter: schemas.Filter{Roots: true}, PageRequest: schemas.PageRequest{Limit: 5}}, &runs); err != nil {
+	if err := t.ask(ctx, topology.APIList, protocol.ListRequest{Filter: schemas.Filter{Roots: true}, PageRequest: schemas.PageRequest{Limit: 5}}, &runs); err != nil {
 		return err
 	}
 	if len(runs.Items) > 0 {
 		return t.inTheWay(ctx, &runs)
 	}
-	return t.ask(ctx, subjects.APIPurge, protocol.PurgeRequest{Wait: true}, new(struct{})) // for its marks are about to go
+	return t.ask(ctx, topology.APIPurge, protocol.PurgeRequest{Wait: true}, new(struct{})) // for its marks are about to go
 }
 
 func (t *target) checkUnmoved(ctx context.Context) error {
@@ -90,7 +91,7 @@ func (t *target) inTheWay(ctx context.Context, runs *schemas.Page[schemas.Summar
 	for _, run := range runs.Items {
 		ids = append(ids, run.ID)
 		var found schemas.Page[schemas.Applied]
-		if t.ask(ctx, subjects.APIDefinitions, protocol.DefinitionsRequest{Name: run.Machine}, &found) == nil && found.Items[0].Scheduled {
+		if t.ask(ctx, topology.APIDefinitions, protocol.DefinitionsRequest{Name: run.Machine}, &found) == nil && found.Items[0].Scheduled {
 			scheduled = append(scheduled, run.Machine)
 		}
 	}
@@ -105,9 +106,9 @@ func (t *target) inTheWay(ctx context.Context, runs *schemas.Page[schemas.Summar
 }
 
 // ask waits for a leader for as long as an election takes.
-func (t *target) ask(ctx context.Context, endpoint subjects.Endpoint, request, reply any) error {
+func (t *target) ask(ctx context.Context, endpoint topology.Endpoint, request, reply any) error {
 	for began := time.Now(); ; {
-		msg, err := bus.Request(ctx, t.conn, t.ns.API(endpoint), []byte(schemas.JSON(request)), time.Minute)
+		msg, err := bus.Request(ctx, t.conn, topology.API(t.ns, endpoint), []byte(schemas.JSON(request)), time.Minute)
 		if err == nil && msg.Header.Get(protocol.CodeHeader) == "" {
 			return json.Unmarshal(msg.Data, reply)
 		} else if err == nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -170,7 +171,7 @@ func (r *rig) write(agent, run string, w protocol.Write) protocol.Reply {
 	r.t.Helper()
 	w.V = schemas.Version
 	var reply protocol.Reply
-	r.check(codec.Unpack(must(r.nc.RequestWithContext(r.ctx, ns.Write(agent, run), codec.Pack(&w)))(r.t).Data, &reply))
+	r.check(codec.Unpack(must(r.nc.RequestWithContext(r.ctx, topology.Write(ns, agent, run), codec.Pack(&w)))(r.t).Data, &reply))
 	return reply
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/catalog"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -34,7 +35,7 @@ func Salvage(ctx context.Context, nc *nats.Conn, config Config) error {
 	if err != nil {
 		return err
 	}
-	entries, err := js.Stream(ctx, ns.CatalogStream())
+	entries, err := js.Stream(ctx, topology.CatalogStream(ns))
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -35,7 +35,7 @@ type term struct {
 }
 
 // found is how a term finds the streams that it relies on.
-type found struct{ inbox, bucket, queue kvcontext.State }
+type found struct{ inbox, bucket, queue streams.State }
 
 func (c *Coordinator) lead(elected *election.Term) {
 	defer elected.Wait()
@@ -153,7 +153,7 @@ func (c *Coordinator) keepHouse(t *term, began found) {
 	t.Inbox.Trim(t.Term)
 	now, err := c.look(t.Term)
 	switch {
-	case errors.Is(err, kvcontext.ErrNoStream):
+	case errors.Is(err, streams.ErrNoStream):
 		t.Term.End(err)
 	case err != nil:
 	case now.inbox.Created != began.inbox.Created || now.bucket.Created != began.bucket.Created || now.queue.Created != began.queue.Created:

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -120,7 +120,7 @@ func (s *site) formFor(ctx context.Context, id, action string) (*form, error) {
 		}
 		_, longPath := run.Stored["path"]
 		for _, state := range m.States {
-			parks := state.Kind != machine.Terminal && (state.Kind != machine.Decision || sleeps(state))
+			parks := state.Kind != compiled.Terminal && (state.Kind != compiled.Decision || sleeps(state))
 			if parks && (longPath || slices.Contains(run.Path, state.Name)) {
 				f.States = append(f.States, state.Name)
 			}
@@ -131,8 +131,8 @@ func (s *site) formFor(ctx context.Context, id, action string) (*form, error) {
 	return nil, errNoPage
 }
 
-func sleeps(state *machine.State) bool {
-	return slices.ContainsFunc(state.Transitions, func(e *machine.Edge) bool { return e.Timed })
+func sleeps(state *compiled.State) bool {
+	return slices.ContainsFunc(state.Transitions, func(e *compiled.Edge) bool { return e.Timed })
 }
 
 func (f *form) page(status int) *page {

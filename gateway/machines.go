@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/machine/graph"
@@ -46,7 +47,7 @@ func (s *site) machines(r *http.Request) (*page, error) {
 }
 
 // compile returns a machine as of a catalog, or for 0 the newest.
-func (s *site) compile(ctx context.Context, name string, catalog uint64, outer bool) (*machine.Machine, error) {
+func (s *site) compile(ctx context.Context, name string, catalog uint64, outer bool) (*compiled.Machine, error) {
 	source, err := s.c.Source(ctx, name, catalog)
 	if err != nil {
 		return nil, err
@@ -64,7 +65,7 @@ type drawing struct {
 	Err error
 }
 
-func draw(m *machine.Machine, marks graph.Marks) drawing {
+func draw(m *compiled.Machine, marks graph.Marks) drawing {
 	svg, err := graph.InlineSVG(m, marks) // it escapes all text
 	return drawing{template.HTML(svg), err}
 }
@@ -136,12 +137,12 @@ func (s *site) sample(ctx context.Context, name string) (stays map[string][]time
 	return stays, len(histories), err
 }
 
-func loadsOf(m *machine.Machine, counts []schemas.Count, stays map[string][]time.Duration) (loads []*load) {
+func loadsOf(m *compiled.Machine, counts []schemas.Count, stays map[string][]time.Duration) (loads []*load) {
 	byState := map[string]*load{}
 	var whole time.Duration
 	for _, state := range m.States {
 		l := &load{State: state.Name}
-		if state.Kind != machine.Terminal {
+		if state.Kind != compiled.Terminal {
 			l.Stays = slices.Sorted(slices.Values(stays[state.Name]))
 		}
 		whole += sum(l.Stays)

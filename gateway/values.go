@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -62,11 +63,11 @@ func find(run *schemas.Run, key string) (schemas.Value, bool) {
 	plain, present := run.Context[field]
 	switch blob, isBlob := schemas.BlobOf(plain); {
 	case key == outputKey && run.OutputBlob != nil:
-		return run.OutputBlob.Value(), true
+		return refs.OfBlob(*run.OutputBlob), true
 	case key == outputKey && run.Output != nil:
 		return schemas.Value{Inline: *run.Output}, true
 	case isField && isBlob && slices.Contains(run.Blobs, field):
-		return blob.Value(), true
+		return refs.OfBlob(blob), true
 	}
 	return schemas.Value{Inline: plain}, isField && present
 }
@@ -98,7 +99,7 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 		if !ok {
 			continue
 		}
-		v := value{Name: strings.TrimPrefix(key, contextPrefix), Raw: "/runs/" + run.ID + "/raw/" + key, Size: held.Size(), Cut: true}
+		v := value{Name: strings.TrimPrefix(key, contextPrefix), Raw: "/runs/" + run.ID + "/raw/" + key, Size: refs.Size(held), Cut: true}
 		if err := s.fill(ctx, &v, run.ID, held, &room); err != nil {
 			return all, err
 		}
@@ -117,7 +118,7 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 
 // fill gives a value its Text, unless that takes more than the room that is left.
 func (s *site) fill(ctx context.Context, v *value, run string, held schemas.Value, room *int64) error {
-	_, v.Blob = held.Blob()
+	_, v.Blob = refs.Blob(held)
 	switch text := s.stream(ctx, run, held); {
 	case held.Ref == nil && held.Log == nil:
 		v.set(held.Inline)
@@ -164,7 +165,7 @@ func (s *site) open(ctx context.Context, id, key string) (content io.Reader, siz
 		extension = ".bin"
 	}
 	if content = s.stream(ctx, id, held); content != nil {
-		return content, held.Size(), extension, nil
+		return content, refs.Size(held), extension, nil
 	}
 	plain, err := s.c.Load(ctx, id, held)
 	if _, isText := plain.(string); !isText {

@@ -19,6 +19,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/subjects"
@@ -202,23 +203,23 @@ func TestAccessEachRolePublishesOnlyWhatIsItsOwn(t *testing.T) {
 		ns := subjects.Default
 		const submitter, approver, observer, clerk = "submitter", "approver", "observer", "worker-clerk"
 		may := map[string][]string{
-			ns.Input("permit", "r"): {submitter}, ns.Start("permit"): {submitter}, ns.API(subjects.APIStart): {submitter},
-			ns.Answer("r", "note"): {approver}, ns.Answer("r", ""): {approver}, ns.API(subjects.APIAnswer): {approver},
-			ns.API(subjects.APIPut): {submitter, approver}, ns.API(subjects.APIShow): {submitter, approver, observer},
-			ns.API(subjects.APIList): {approver, observer}, ns.API(subjects.APIHistory): {approver, observer},
-			ns.API(subjects.APIRefused): {observer}, ns.API("read.future"): {observer},
-			ns.Write("clerk", "r"): {clerk}, ns.Worker("clerk"): {clerk}, ns.Pull("clerk"): {clerk}, ns.Tokens("r"): {clerk},
+			ns.Input("permit", "r"): {submitter}, ns.Start("permit"): {submitter}, topology.API(ns, topology.APIStart): {submitter},
+			ns.Answer("r", "note"): {approver}, ns.Answer("r", ""): {approver}, topology.API(ns, topology.APIAnswer): {approver},
+			topology.API(ns, topology.APIPut): {submitter, approver}, topology.API(ns, topology.APIShow): {submitter, approver, observer},
+			topology.API(ns, topology.APIList): {approver, observer}, topology.API(ns, topology.APIHistory): {approver, observer},
+			topology.API(ns, topology.APIRefused): {observer}, topology.API(ns, "read.future"): {observer},
+			topology.Write(ns, "clerk", "r"): {clerk}, topology.Worker(ns, "clerk"): {clerk}, topology.Pull(ns, "clerk"): {clerk}, ns.Tokens("r"): {clerk},
 			"$JS.ACK.stagebell_SUMMONS.clerk.1.1.1.1.0": {clerk},
 		}
 		for _, nobodys := range []string{
-			ns.Write("notary", "r"), ns.Worker("notary"), ns.Pull("notary"), "$JS.ACK.stagebell_SUMMONS.notary.1.1.1.1.0",
+			topology.Write(ns, "notary", "r"), topology.Worker(ns, "notary"), topology.Pull(ns, "notary"), "$JS.ACK.stagebell_SUMMONS.notary.1.1.1.1.0",
 			"$JS.ACK.stagebell_SUMMONS.notary.stagebell_SUMMONS.clerk.1.1.0", "$JS.ACK._.hash.stagebell_SUMMONS.notary.1.1.1.1.0",
-			ns.API(subjects.APIApply), ns.API(subjects.APICancel), ns.API(subjects.APIRetry), ns.API(subjects.APIFork),
-			ns.API(subjects.APIMigrate), ns.API("control.future"), ns.SubmitterAPI("submitter-shop", subjects.APIShow),
-			ns.Event("permit", "r", schemas.EventCompleted), ns.Outbox("permit", schemas.EventCompleted), ns.Summon("clerk", "r", "t"),
-			ns.Cancel("notary", "r", "t"), ns.Record("r"), ns.Memory("k"), ns.Value("r.u1.0"), ns.Catalog(), "other.input.permit",
-			"$JS.API.DIRECT.GET." + ns.RunStream(), "$JS.API.STREAM.MSG.GET." + ns.RunStream(), "$JS.API.CONSUMER.CREATE." + ns.RunStream(),
-			"$JS.API.STREAM.PURGE." + ns.SummonStream(),
+			topology.API(ns, topology.APIApply), topology.API(ns, topology.APICancel), topology.API(ns, topology.APIRetry), topology.API(ns, topology.APIFork),
+			topology.API(ns, topology.APIMigrate), topology.API(ns, "control.future"), topology.SubmitterAPI(ns, "submitter-shop", topology.APIShow),
+			ns.Event("permit", "r", schemas.EventCompleted), ns.Outbox("permit", schemas.EventCompleted), topology.Summon(ns, "clerk", "r", "t"),
+			topology.Cancel(ns, "notary", "r", "t"), topology.Record(ns, "r"), topology.Memory(ns, "k"), topology.Value(ns, "r.u1.0"), topology.Catalog(ns), "other.input.permit",
+			"$JS.API.DIRECT.GET." + topology.RunStream(ns), "$JS.API.STREAM.MSG.GET." + topology.RunStream(ns), "$JS.API.CONSUMER.CREATE." + topology.RunStream(ns),
+			"$JS.API.STREAM.PURGE." + topology.SummonStream(ns),
 		} {
 			may[nobodys] = nil
 		}
@@ -286,7 +287,7 @@ func TestAccessASubmitterHasOnlyItsOwnRuns(t *testing.T) {
 		"submitter-shop": `{"run":"order-1","id":"u-journal-00"}`, "approver": `{"run":"order-1","id":"u-journal-00"}`, "submitter": `{"id":"u1"}`,
 	} {
 		reply, err := g.conn(user).RequestMsgWithContext(g.ctx, &nats.Msg{
-			Subject: subjects.Default.API(subjects.APIPut), Header: nats.Header{protocol.PartHeader: {part}}, Data: []byte("x"),
+			Subject: topology.API(subjects.Default, topology.APIPut), Header: nats.Header{protocol.PartHeader: {part}}, Data: []byte("x"),
 		})
 		if g.must(err); reply.Header.Get(protocol.CodeHeader) != string(schemas.CodeInvalid) {
 			t.Errorf("%s stored %s: %s", user, part, reply.Data)
@@ -304,11 +305,11 @@ func TestAccessAReplySubjectLendsNoRights(t *testing.T) {
 		type ask struct{ user, subject, body string }
 		for _, a := range []ask{
 			{"submitter", ns.Input("nothing", ""), "x"},
-			{"worker-clerk", ns.Pull("clerk"), `{"batch":1,"no_wait":true}`},
-			{"observer", ns.API(subjects.APIShow), `{"run":"r"}`},
+			{"worker-clerk", topology.Pull(ns, "clerk"), `{"batch":1,"no_wait":true}`},
+			{"observer", topology.API(ns, topology.APIShow), `{"run":"r"}`},
 		} {
 			nc := g.conn(a.user)
-			for _, reply := range []string{ns.Answer("r", "note"), ns.Record("r"), ns.Write("notary", "r"), ns.Summon("notary", "r", "t"), "other.answer.r.note"} {
+			for _, reply := range []string{ns.Answer("r", "note"), topology.Record(ns, "r"), topology.Write(ns, "notary", "r"), topology.Summon(ns, "notary", "r", "t"), "other.answer.r.note"} {
 				inMesh, err := operator.SubscribeSync(reply)
 				atHome, err2 := nc.SubscribeSync(reply)
 				g.must(errors.Join(err, err2, operator.Flush(), nc.PublishRequest(a.subject, reply, []byte(a.body))))
@@ -325,8 +326,8 @@ func TestAccessAReplySubjectLendsNoRights(t *testing.T) {
 
 		// Inside the mesh's account, as on a server with no accounts, it is the coordinator that declines.
 		borrowed, err := operator.SubscribeSync("other.answer.r.note")
-		g.must(errors.Join(err, operator.PublishRequest(ns.API(subjects.APIShow), borrowed.Subject, []byte("{"))))
-		_, err = operator.RequestWithContext(g.ctx, ns.API(subjects.APIShow), []byte(`{"run":"r"}`))
+		g.must(errors.Join(err, operator.PublishRequest(topology.API(ns, topology.APIShow), borrowed.Subject, []byte("{"))))
+		_, err = operator.RequestWithContext(g.ctx, topology.API(ns, topology.APIShow), []byte(`{"run":"r"}`))
 		g.must(err)
 		if msg, err := borrowed.NextMsg(100 * time.Millisecond); err == nil {
 			t.Errorf("the coordinator published %q in another namespace", msg.Data)
@@ -355,7 +356,7 @@ func TestAccessASummonThatAnotherWorkerAckedComesAgain(t *testing.T) {
 	g := guard(t, true)
 	js, err := jetstream.New(g.conn("operator"))
 	g.must(err)
-	queue, err := js.Stream(g.ctx, subjects.Default.SummonStream())
+	queue, err := js.Stream(g.ctx, topology.SummonStream(subjects.Default))
 	g.must(err)
 	g.serve("clerk")
 	g.as("submitter", "start", "permit", "a", "--id", "first").Output(t)
@@ -363,7 +364,7 @@ func TestAccessASummonThatAnotherWorkerAckedComesAgain(t *testing.T) {
 	g.as("approver", "answer", "first", "note=!").Output(t)
 	var summon *jetstream.RawStreamMsg
 	rig.Await(t, "the notary's summon", func() bool {
-		summon, err = queue.GetLastMsgForSubject(g.ctx, subjects.Default.Summon("notary", "first", "*"))
+		summon, err = queue.GetLastMsgForSubject(g.ctx, topology.Summon(subjects.Default, "notary", "first", "*"))
 		return err == nil
 	})
 	g.as("submitter", "start", "permit", "a", "--id", "second").Output(t)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -107,7 +108,7 @@ func TestComposeServicesRunTheExampleAsPlainProcesses(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	records, err := js.Stream(t.Context(), subjects.Default.RunStream())
+	records, err := js.Stream(t.Context(), topology.RunStream(subjects.Default))
 	if err != nil {
 		t.Fatal(err)
 	}

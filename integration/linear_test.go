@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -152,7 +153,7 @@ func (j *job) inspect(b *testing.B) (stored float64, record int) {
 
 // largestRecord goes through every revision of every run.
 func largestRecord(b *testing.B, js jetstream.JetStream) (largest int) {
-	consumer, err := js.OrderedConsumer(b.Context(), subjects.Default.RunStream(), jetstream.OrderedConsumerConfig{HeadersOnly: true})
+	consumer, err := js.OrderedConsumer(b.Context(), topology.RunStream(subjects.Default), jetstream.OrderedConsumerConfig{HeadersOnly: true})
 	noError(b, err)
 	revisions, err := consumer.Messages()
 	noError(b, err)

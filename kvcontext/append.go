@@ -14,6 +14,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nuid"
+
+	"github.com/stagebell/stagebell/internal/streams"
 )
 
 // An atomic batch is synced once, but setting one up costs as much as about this many syncs.
@@ -25,23 +27,23 @@ const (
 	batchCommitHeader = "Nats-Batch-Commit"
 )
 
-func (s *stream) Append(ctx context.Context, writes []Write) []Ack {
+func (s *stream) Append(ctx context.Context, writes []streams.Write) []streams.Ack {
 	if err := s.fault(); err != nil {
-		return slices.Repeat([]Ack{{Err: err}}, len(writes))
+		return slices.Repeat([]streams.Ack{{Err: err}}, len(writes))
 	}
-	acks := make([]Ack, len(writes))
+	acks := make([]streams.Ack, len(writes))
 	inbox, err := s.takeInbox()
 	if err != nil {
-		return slices.Repeat([]Ack{{Err: err}}, len(writes))
+		return slices.Repeat([]streams.Ack{{Err: err}}, len(writes))
 	}
 	defer s.returnInbox(inbox)
 	for from := 0; from < len(writes); {
-		if from > 0 && (errors.Is(acks[from-1].Err, nats.ErrTimeout) || errors.Is(acks[from-1].Err, ErrSkipped)) {
+		if from > 0 && (errors.Is(acks[from-1].Err, nats.ErrTimeout) || errors.Is(acks[from-1].Err, streams.ErrSkipped)) {
 			acks[from] = acks[from-1]
 			from++
 			continue
 		}
-		to := min(from+cmp.Or(int(s.maxBatch.Load()), MaxWrites), len(writes))
+		to := min(from+cmp.Or(int(s.maxBatch.Load()), streams.MaxWrites), len(writes))
 		if failed(acks[:from]) && slices.ContainsFunc(writes[from:to], isFenced) {
 			skip(acks[from:])
 			break
@@ -53,19 +55,19 @@ func (s *stream) Append(ctx context.Context, writes []Write) []Ack {
 	return acks
 }
 
-func isFenced(w Write) bool { return w.Fenced }
+func isFenced(w streams.Write) bool { return w.Fenced }
 
-func failed(acks []Ack) bool {
-	return slices.ContainsFunc(acks, func(a Ack) bool { return a.Err != nil })
+func failed(acks []streams.Ack) bool {
+	return slices.ContainsFunc(acks, func(a streams.Ack) bool { return a.Err != nil })
 }
 
-func skip(acks []Ack) {
+func skip(acks []streams.Ack) {
 	for i := range acks {
-		acks[i] = Ack{Err: ErrSkipped}
+		acks[i] = streams.Ack{Err: streams.ErrSkipped}
 	}
 }
 
-func (s *stream) round(ctx context.Context, inbox *ackInbox, writes []Write, acks []Ack) {
+func (s *stream) round(ctx context.Context, inbox *ackInbox, writes []streams.Write, acks []streams.Ack) {
 	// Only a batch's first write may name a sequence, which then stands for those of the others. Replicas share
 	// a sync among single writes, but not across a fence.
 	waits := slices.ContainsFunc(writes[1:], isFenced)
@@ -88,7 +90,7 @@ func (s *stream) round(ctx context.Context, inbox *ackInbox, writes []Write, ack
 }
 
 // consecutive reports whether the fences of some writes all hold if that of the first does.
-func consecutive(writes []Write) bool {
+func consecutive(writes []streams.Write) bool {
 	for i := range writes {
 		if writes[i].Fenced && writes[i].After != writes[0].After+uint64(i) {
 			return false
@@ -97,7 +99,7 @@ func consecutive(writes []Write) bool {
 	return writes[0].Fenced
 }
 
-func (s *stream) message(w *Write, first bool, more int) *nats.Msg {
+func (s *stream) message(w *streams.Write, first bool, more int) *nats.Msg {
 	msg := &nats.Msg{Subject: w.Subject, Data: w.Data, Header: make(nats.Header, len(w.Header)+1+more)}
 	if s.options.Domain != "" && strings.HasPrefix(w.Subject, "$KV.") { // a leaf link bars these, as it does the API
 		msg.Subject = s.api + w.Subject
@@ -123,7 +125,7 @@ const fillerHeader = "V"
 
 // batch reports false if the server refused the batch as a whole: for a conflict, which it does not trace to
 // a key, or for a limit on batches.
-func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []Write, acks []Ack) (settled bool) {
+func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []streams.Write, acks []streams.Ack) (settled bool) {
 	id, prefix := []string{nuid.Next()}, inbox.nextRound()
 	var last uint64
 	var err error
@@ -149,17 +151,17 @@ func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []Write, ack
 	}
 	err = s.explainWrite(err)
 	for i := range acks {
-		acks[i] = Ack{last - uint64(len(acks)-1-i), err}
+		acks[i] = streams.Ack{Seq: last - uint64(len(acks)-1-i), Err: err}
 	}
-	return !errors.Is(err, ErrConflict)
+	return !errors.Is(err, streams.ErrConflict)
 }
 
-func (s *stream) singly(ctx context.Context, inbox *ackInbox, writes []Write, acks []Ack) {
+func (s *stream) singly(ctx context.Context, inbox *ackInbox, writes []streams.Write, acks []streams.Ack) {
 	prefix, open := inbox.nextRound(), len(writes)
 	clear(acks)
 	finish := func(i int, seq uint64, err error) {
 		if acks[i].Seq == 0 && acks[i].Err == nil {
-			acks[i], open = Ack{seq, s.explainWrite(err)}, open-1
+			acks[i], open = streams.Ack{Seq: seq, Err: s.explainWrite(err)}, open-1
 		}
 	}
 	for i := range writes {
@@ -197,7 +199,7 @@ func (s *stream) takeInbox() (inbox *ackInbox, err error) {
 		inbox, s.spare = s.spare[n-1], s.spare[:n-1]
 		return inbox, nil
 	}
-	inbox = &ackInbox{acks: make(chan *nats.Msg, 2*MaxWrites), subject: s.nc.NewInbox() + ".", timeout: time.NewTimer(0)}
+	inbox = &ackInbox{acks: make(chan *nats.Msg, 2*streams.MaxWrites), subject: s.nc.NewInbox() + ".", timeout: time.NewTimer(0)}
 	inbox.sub, err = s.nc.ChanSubscribe(inbox.subject+">", inbox.acks)
 	return inbox, err
 }

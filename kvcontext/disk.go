@@ -3,6 +3,8 @@ package kvcontext
 import (
 	"context"
 	"time"
+
+	"github.com/stagebell/stagebell/internal/streams"
 )
 
 // Disk is told of writes and removals by whoever runs the server in the same process, and watches over its files.
@@ -47,7 +49,7 @@ func (s *stream) fault() error {
 	return s.options.Disk.Fault()
 }
 
-func (s *stream) noteStored(acks []Ack) {
+func (s *stream) noteStored(acks []streams.Ack) {
 	var last uint64
 	for _, ack := range acks {
 		if ack.Err == nil {

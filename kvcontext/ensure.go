@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -19,7 +20,7 @@ func (s *stream) Ensure(ctx context.Context) error {
 	if err == nil {
 		err = s.adjust(ctx, info.Config)
 	}
-	if errors.Is(err, ErrNoStream) {
+	if errors.Is(err, streams.ErrNoStream) {
 		err = s.create(ctx, 0)
 	}
 	if err == nil {
@@ -57,7 +58,7 @@ func (s *stream) Reset(ctx context.Context, first uint64) error {
 		}
 	}
 	for {
-		if err := s.explain(s.js.DeleteStream(ctx, s.config.Name)); err != nil && !errors.Is(err, ErrNoStream) {
+		if err := s.explain(s.js.DeleteStream(ctx, s.config.Name)); err != nil && !errors.Is(err, streams.ErrNoStream) {
 			return err
 		}
 		if err := s.create(ctx, first); err != nil {
@@ -93,7 +94,7 @@ func (s *stream) adjust(ctx context.Context, config jetstream.StreamConfig) erro
 	wanted := s.wanted()
 	scale := s.unscaled.Load() && config.Replicas != wanted.Replicas
 	if scale && config.PersistMode != wanted.PersistMode { // which cannot be changed
-		return cmp.Or(s.explain(s.js.DeleteStream(ctx, config.Name)), ErrNoStream)
+		return cmp.Or(s.explain(s.js.DeleteStream(ctx, config.Name)), streams.ErrNoStream)
 	}
 	if scale {
 		config.Replicas = wanted.Replicas

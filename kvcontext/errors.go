@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/streams"
 )
 
 // The server's codes that its client has no names for.
@@ -37,7 +38,7 @@ const (
 	codeBatchesOpen   jetstream.ErrorCode = 10210
 )
 
-var errNoCluster = fmt.Errorf("%w: more than one replica needs a cluster, and this server is in none", ErrIncompatible)
+var errNoCluster = fmt.Errorf("%w: more than one replica needs a cluster, and this server is in none", streams.ErrIncompatible)
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
@@ -59,15 +60,15 @@ func (s *stream) explain(err error) error {
 	case denied != nil:
 		err = denied
 	case hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, codeInFlight):
-		return ErrConflict
+		return streams.ErrConflict
 	case hasCode(err, jetstream.JSErrCodeStreamNotFound), errors.Is(err, jetstream.ErrNoStreamResponse):
-		err = ErrNoStream
+		err = streams.ErrNoStream
 	case hasCode(err, codeAccountFull):
-		err = fmt.Errorf("%w: the account's quota is used up: raise its max_file", ErrFull)
+		err = fmt.Errorf("%w: the account's quota is used up: raise its max_file", streams.ErrFull)
 	case hasCode(err, codeServerFull, codeStorageFull, codeMemoryFull):
-		err = fmt.Errorf("%w: the server has reached its own limit: raise its max_file_store (%w)", ErrFull, err)
+		err = fmt.Errorf("%w: the server has reached its own limit: raise its max_file_store (%w)", streams.ErrFull, err)
 	case hasCode(err, codeStoreFailed) && strings.Contains(err.Error(), "maximum"):
-		err = fmt.Errorf("%w: the stream's share of --max-bytes is used up: start serve with more, or again to divide what is free", ErrFull)
+		err = fmt.Errorf("%w: the stream's share of --max-bytes is used up: start serve with more, or again to divide what is free", streams.ErrFull)
 	case hasCode(err, codeConsumers):
 		err = fmt.Errorf("the account may have no more consumers, and each agent needs one: raise its max_consumers (%w)", err)
 	case errors.Is(err, nats.ErrMaxPayload):
@@ -106,7 +107,7 @@ func (s *stream) explainSetting(err error) error {
 	default:
 		return s.explain(err)
 	}
-	return fmt.Errorf("%w: stream %s: %s", ErrIncompatible, s.config.Name, advice)
+	return fmt.Errorf("%w: stream %s: %s", streams.ErrIncompatible, s.config.Name, advice)
 }
 
 // denied returns the cause of a request's silence, if the server has lately barred a subject with one of some

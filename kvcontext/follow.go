@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -17,7 +18,7 @@ const heartbeat = time.Second
 
 // Follow makes consumers of its own. The client's ordered one would do, but it backs off for up to ten
 // seconds after a server fails.
-func (s *stream) Follow(ctx context.Context, from Cursor, take func(*Message) bool) error {
+func (s *stream) Follow(ctx context.Context, from streams.Cursor, take func(*streams.Message) bool) error {
 	config := jetstream.ConsumerConfig{
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
 		FilterSubjects: from.Filters, HeadersOnly: from.HeadersOnly,
@@ -40,7 +41,7 @@ func (s *stream) Follow(ctx context.Context, from Cursor, take func(*Message) bo
 			}
 			failures = 0
 			next = meta.Sequence.Stream + 1
-			return take(&Message{
+			return take(&streams.Message{
 				Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data(), Seq: meta.Sequence.Stream, Time: schemas.TimeOf(meta.Timestamp),
 			})
 		})
@@ -98,7 +99,7 @@ func (s *stream) consume(ctx context.Context, config jetstream.ConsumerConfig,
 			ended <- err
 		}
 	}
-	bytes := max(MaxWriteBytes, 2*int(s.nc.MaxPayload()))
+	bytes := max(streams.MaxWriteBytes, 2*int(s.nc.MaxPayload()))
 	var pull jetstream.PullConsumeOpt = jetstream.PullMaxBytes(bytes) // which asks for a million messages
 	if most := consumer.CachedInfo().Config.MaxRequestBatch; most > 0 {
 		pull = jetstream.PullMaxMessagesWithBytesLimit(most, bytes)
@@ -128,17 +129,4 @@ func (s *stream) consume(ctx context.Context, config jetstream.ConsumerConfig,
 			}
 		}
 	}
-}
-
-// Through follows a stream until a sequence is reached, or the stream has no more.
-func Through(ctx context.Context, stream Inbox, from Cursor, to uint64, take func(*Message) bool) error {
-	next := max(from.From, 1)
-	return stream.Follow(ctx, from, func(m *Message) bool {
-		if m == nil { // the rest may have been purged
-			rest, err := stream.Get(ctx, Query{Seq: next, NextFor: ">"})
-			return err != nil || rest.Seq != 0
-		}
-		next = m.Seq + 1
-		return take(m) && next <= to
-	})
 }

@@ -1,3 +1,5 @@
+// Package kvcontext keeps a mesh's state on a real JetStream server: the KV bucket with each run's context, the
+// streams beside it, the inbox and the work queue.
 package kvcontext
 
 import (
@@ -13,6 +15,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -57,25 +61,25 @@ type site struct {
 }
 
 // Open returns a namespace's streams on a server. It makes none: see [Inbox.Ensure].
-func Open(ctx context.Context, nc *nats.Conn, ns subjects.Namespace, options Options) (*Streams, error) {
+func Open(ctx context.Context, nc *nats.Conn, ns subjects.Namespace, options Options) (*streams.Streams, error) {
 	if err := checkServer(nc.ConnectedServerVersion()); err != nil {
 		return nil, err
 	}
 	if err := bus.CheckPayload(nc); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrIncompatible, err)
+		return nil, fmt.Errorf("%w: %w", streams.ErrIncompatible, err)
 	}
 	if options.Domain == nc.ConnectedDomain() {
 		options.Domain = ""
 	}
 	if err := naming.Check("JetStream domain", cmp.Or(options.Domain, "own")); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrIncompatible, err)
+		return nil, fmt.Errorf("%w: %w", streams.ErrIncompatible, err)
 	}
-	at := &site{nc: nc, api: subjects.JetStream(options.Domain), ns: ns, options: options}
+	at := &site{nc: nc, api: topology.JetStream(options.Domain), ns: ns, options: options}
 	var err error
 	if at.js, err = jetstream.NewWithAPIPrefix(nc, at.api, jetstream.WithDefaultTimeout(requestTimeout)); err != nil {
 		return nil, err
 	}
-	all := new(Streams)
+	all := new(streams.Streams)
 	for _, row := range table {
 		s := &stream{site: at, config: row.config(ns), weight: row.weight}
 		s.unscaled.Store(options.Replicas != 0)
@@ -107,7 +111,7 @@ func (at *site) survey(ctx context.Context, meta *stream) (domain string, err er
 	switch {
 	case err == nil:
 		replicas, at.maxBytes = cmp.Or(replicas, info.Config.Replicas), cmp.Or(at.maxBytes, totalOf(info.Config))
-	case !errors.Is(err, ErrNoStream):
+	case !errors.Is(err, streams.ErrNoStream):
 		return "", err
 	case replicas == 0:
 		replicas, at.guessed = 1, true
@@ -152,10 +156,10 @@ func (at *site) checkAccount(fresh bool) error {
 	switch limits := at.account.Limits; {
 	case fresh && limits.MaxStreams > 0 && limits.MaxStreams-at.account.Streams < len(table):
 		return fmt.Errorf("%w: a mesh needs %d streams, and the account has room for %d: raise its max_streams",
-			ErrIncompatible, len(table), max(limits.MaxStreams-at.account.Streams, 0))
+			streams.ErrIncompatible, len(table), max(limits.MaxStreams-at.account.Streams, 0))
 	case limits.MaxConsumers > 0 && limits.MaxConsumers < leastConsumers:
 		return fmt.Errorf("%w: the account's max_consumers is %d: raise it to one for each agent, and to at least %d",
-			ErrIncompatible, limits.MaxConsumers, leastConsumers)
+			streams.ErrIncompatible, limits.MaxConsumers, leastConsumers)
 	}
 	return nil
 }
@@ -166,7 +170,7 @@ func checkServer(version string) error {
 		return nats.ErrDisconnected
 	}
 	if major < 2 || major == 2 && minor < 15 {
-		return fmt.Errorf("%w: the NATS server is version %s, and Stagebell needs 2.15 or later", ErrIncompatible, version)
+		return fmt.Errorf("%w: the NATS server is version %s, and Stagebell needs 2.15 or later", streams.ErrIncompatible, version)
 	}
 	return nil
 }

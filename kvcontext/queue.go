@@ -7,6 +7,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -22,7 +24,7 @@ func (q queue) Withdraw(subject string) {
 
 func (q queue) Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error) {
 	config := jetstream.ConsumerConfig{
-		Durable: subjects.Token(agent), FilterSubject: q.ns.Summon(agent, "*", "*"), MemoryStorage: true,
+		Durable: subjects.Token(agent), FilterSubject: topology.Summon(q.ns, agent, "*", "*"), MemoryStorage: true,
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease, MaxDeliver: -1, MaxAckPending: cmp.Or(concurrency, -1), MaxWaiting: 65_536,
 	}
 	consumer, err := q.js.CreateOrUpdateConsumer(ctx, q.config.Name, config)
@@ -40,9 +42,9 @@ func (q queue) Drop(agent string) {
 	_ = q.nc.Publish(q.api+"CONSUMER.DELETE."+q.config.Name+"."+subjects.Token(agent), nil)
 }
 
-func (q queue) Consumers(ctx context.Context) (all map[string]Consumer, silent []string, err error) {
+func (q queue) Consumers(ctx context.Context) (all map[string]streams.Consumer, silent []string, err error) {
 	const patience = 10 * time.Second // the server waits 4 s for a consumer that is silent
-	all = map[string]Consumer{}
+	all = map[string]streams.Consumer{}
 	for offset := 0; ; {
 		var page struct {
 			Total, Limit int
@@ -56,12 +58,12 @@ func (q queue) Consumers(ctx context.Context) (all map[string]Consumer, silent [
 			return nil, silent, err
 		}
 		for _, info := range page.Consumers {
-			all[subjects.Name(info.Name)] = Consumer{
+			all[topology.Name(info.Name)] = streams.Consumer{
 				Queued: int(info.NumPending), Taken: info.NumAckPending, Delivered: info.Delivered.Stream, Acked: info.AckFloor.Stream,
 			}
 		}
 		for _, name := range page.Missing {
-			silent = append(silent, subjects.Name(name))
+			silent = append(silent, topology.Name(name))
 		}
 		offset += page.Limit
 		if page.Limit == 0 || offset >= page.Total {
@@ -75,13 +77,13 @@ func (q queue) Count(ctx context.Context) (map[string]int, error) {
 	if err != nil {
 		return nil, q.explain(err)
 	}
-	info, err := found.Info(ctx, jetstream.WithSubjectFilter(q.ns.Summon("*", "*", "*")))
+	info, err := found.Info(ctx, jetstream.WithSubjectFilter(topology.Summon(q.ns, "*", "*", "*")))
 	if err != nil {
 		return nil, q.explain(err)
 	}
 	counts := map[string]int{}
 	for subject, n := range info.State.Subjects {
-		counts[subjects.Name(subjects.Split(subject)[1])] += int(n)
+		counts[topology.Name(topology.Split(subject)[1])] += int(n)
 	}
 	return counts, nil
 }

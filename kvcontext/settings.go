@@ -6,6 +6,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -19,74 +21,74 @@ const (
 var table = []struct {
 	config func(subjects.Namespace) jetstream.StreamConfig
 	weight int64
-	place  func(*Streams, *stream)
+	place  func(*streams.Streams, *stream)
 }{
-	{metaConfig, 1, func(all *Streams, s *stream) { all.Meta, s.urgent = s, true }},
-	{runsConfig, 20, func(all *Streams, s *stream) { all.Runs = s }},
-	{archiveConfig, 28, func(all *Streams, s *stream) { all.Archive = s }},
-	{valuesConfig, 28, func(all *Streams, s *stream) { all.Values = s }},
-	{memoryConfig, 5, func(all *Streams, s *stream) { all.Memory = s }},
-	{catalogConfig, 1, func(all *Streams, s *stream) { all.Catalog = s }},
-	{inboxConfig, 4, func(all *Streams, s *stream) { all.Inbox = s }},
-	{outboxConfig, 8, func(all *Streams, s *stream) { all.Outbox = s }},
-	{refusedConfig, 1, func(all *Streams, s *stream) { all.Refused = s }},
-	{queueConfig, 4, func(all *Streams, s *stream) { all.Queue = queue{s} }},
+	{metaConfig, 1, func(all *streams.Streams, s *stream) { all.Meta, s.urgent = s, true }},
+	{runsConfig, 20, func(all *streams.Streams, s *stream) { all.Runs = s }},
+	{archiveConfig, 28, func(all *streams.Streams, s *stream) { all.Archive = s }},
+	{valuesConfig, 28, func(all *streams.Streams, s *stream) { all.Values = s }},
+	{memoryConfig, 5, func(all *streams.Streams, s *stream) { all.Memory = s }},
+	{catalogConfig, 1, func(all *streams.Streams, s *stream) { all.Catalog = s }},
+	{inboxConfig, 4, func(all *streams.Streams, s *stream) { all.Inbox = s }},
+	{outboxConfig, 8, func(all *streams.Streams, s *stream) { all.Outbox = s }},
+	{refusedConfig, 1, func(all *streams.Streams, s *stream) { all.Refused = s }},
+	{queueConfig, 4, func(all *streams.Streams, s *stream) { all.Queue = queue{s} }},
 }
 
 // runsConfig makes the bucket as a stream, since the KV API allows neither batches nor more than 64 revisions.
 // A client binds a bucket with a limit of MaxInt32, but not one with no limit.
 func runsConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name: ns.RunStream(), Subjects: []string{ns.Record(">")}, MaxMsgsPerSubject: math.MaxInt32,
+		Name: topology.RunStream(ns), Subjects: []string{topology.Record(ns, ">")}, MaxMsgsPerSubject: math.MaxInt32,
 		AllowAtomicPublish: true, AllowDirect: true, AllowRollup: true, DenyDelete: true, Discard: jetstream.DiscardNew,
-		RePublish: &jetstream.RePublish{Source: ns.Record(">"), Destination: ns.Revision(">"), HeadersOnly: true},
+		RePublish: &jetstream.RePublish{Source: topology.Record(ns, ">"), Destination: topology.Revision(ns, ">"), HeadersOnly: true},
 	}
 }
 
 func archiveConfig(ns subjects.Namespace) jetstream.StreamConfig {
-	return jetstream.StreamConfig{Name: ns.ArchiveStream(), Subjects: []string{ns.Archive()}, AllowDirect: true}
+	return jetstream.StreamConfig{Name: topology.ArchiveStream(ns), Subjects: []string{topology.Archive(ns)}, AllowDirect: true}
 }
 
 func valuesConfig(ns subjects.Namespace) jetstream.StreamConfig {
-	return jetstream.StreamConfig{Name: ns.ValueStream(), Subjects: []string{ns.Value(">")}, AllowAtomicPublish: true, AllowDirect: true}
+	return jetstream.StreamConfig{Name: topology.ValueStream(ns), Subjects: []string{topology.Value(ns, ">")}, AllowAtomicPublish: true, AllowDirect: true}
 }
 
 func memoryConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name: ns.MemoryStream(), Subjects: []string{ns.Memory(">")}, MaxMsgsPerSubject: 1, AllowDirect: true, Discard: jetstream.DiscardNew,
+		Name: topology.MemoryStream(ns), Subjects: []string{topology.Memory(ns, ">")}, MaxMsgsPerSubject: 1, AllowDirect: true, Discard: jetstream.DiscardNew,
 	}
 }
 
 func metaConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name: ns.MetaStream(), Subjects: []string{ns.Meta(">")}, MaxMsgsPerSubject: 1,
+		Name: topology.MetaStream(ns), Subjects: []string{topology.Meta(ns, ">")}, MaxMsgsPerSubject: 1,
 		AllowDirect: true, AllowRollup: true, DenyDelete: true, Discard: jetstream.DiscardNew,
 	}
 }
 
 func catalogConfig(ns subjects.Namespace) jetstream.StreamConfig {
-	return jetstream.StreamConfig{Name: ns.CatalogStream(), Subjects: []string{ns.Catalog()}}
+	return jetstream.StreamConfig{Name: topology.CatalogStream(ns), Subjects: []string{topology.Catalog(ns)}}
 }
 
 func inboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
-	return jetstream.StreamConfig{Name: ns.InboxStream(), Subjects: []string{ns.Input(">", ""), ns.Start(">"), ns.Answer(">", "")}}
+	return jetstream.StreamConfig{Name: topology.InboxStream(ns), Subjects: []string{ns.Input(">", ""), ns.Start(">"), ns.Answer(">", "")}}
 }
 
 func outboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name: ns.OutboxStream(), Subjects: []string{ns.Outbox("*", "*")}, AllowAtomicPublish: true, MaxAge: outboxAge,
+		Name: topology.OutboxStream(ns), Subjects: []string{ns.Outbox("*", "*")}, AllowAtomicPublish: true, MaxAge: outboxAge,
 		Compression: jetstream.S2Compression,
 	}
 }
 
 func refusedConfig(ns subjects.Namespace) jetstream.StreamConfig {
-	return jetstream.StreamConfig{Name: ns.RefusedStream(), Subjects: []string{ns.Refused()}, MaxMsgs: refusedCount}
+	return jetstream.StreamConfig{Name: topology.RefusedStream(ns), Subjects: []string{ns.Refused()}, MaxMsgs: refusedCount}
 }
 
 // queueConfig is not synced where that can be helped, since records can rebuild the queue.
 func queueConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name: ns.SummonStream(), Subjects: []string{ns.Summon("*", "*", "*")}, Retention: jetstream.WorkQueuePolicy,
+		Name: topology.SummonStream(ns), Subjects: []string{topology.Summon(ns, "*", "*", "*")}, Retention: jetstream.WorkQueuePolicy,
 		MaxConsumers: maxAgents, PersistMode: jetstream.AsyncPersistMode,
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
 )
 
@@ -54,7 +55,7 @@ func (at *site) divide(ctx context.Context) error {
 		info, err := s.info(ctx)
 		if err == nil {
 			found[s] = info
-		} else if !errors.Is(err, ErrNoStream) {
+		} else if !errors.Is(err, streams.ErrNoStream) {
 			return err
 		}
 	}
@@ -95,7 +96,7 @@ func (at *site) plan(found map[*stream]*jetstream.StreamInfo) (map[*stream]int64
 		needed, weights = needed+shares[s], weights+s.weight
 	}
 	if at.maxBytes > 0 && at.maxBytes < needed {
-		return nil, fmt.Errorf("%w: --max-bytes is %s, and this mesh needs more than %s", ErrIncompatible, size(at.maxBytes), size(needed))
+		return nil, fmt.Errorf("%w: --max-bytes is %s, and this mesh needs more than %s", streams.ErrIncompatible, size(at.maxBytes), size(needed))
 	}
 	most := at.account.Limits.StoreMaxStreamBytes
 	for _, s := range at.streams {
@@ -103,7 +104,7 @@ func (at *site) plan(found map[*stream]*jetstream.StreamInfo) (map[*stream]int64
 		case at.maxBytes < 0:
 			shares[s] = -1
 		case most > 0 && shares[s] > most:
-			return nil, fmt.Errorf("%w: stream %s needs more than %s: raise the account's disk_max_stream_bytes", ErrIncompatible, s.config.Name, size(shares[s]))
+			return nil, fmt.Errorf("%w: stream %s needs more than %s: raise the account's disk_max_stream_bytes", streams.ErrIncompatible, s.config.Name, size(shares[s]))
 		default:
 			shares[s] += (at.maxBytes - needed) / weights * s.weight
 			if most > 0 {

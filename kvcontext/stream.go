@@ -16,6 +16,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -47,20 +49,20 @@ func (s *stream) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	return found.CachedInfo(), nil
 }
 
-func (s *stream) State(ctx context.Context) (State, error) {
+func (s *stream) State(ctx context.Context) (streams.State, error) {
 	info, err := s.info(ctx)
 	if err != nil {
-		return State{}, err
+		return streams.State{}, err
 	}
 	state := &info.State
-	return State{
+	return streams.State{
 		Created: schemas.TimeOf(info.Created), Now: schemas.TimeOf(info.TimeStamp), First: state.FirstSeq, Last: state.LastSeq,
 		FirstTime: schemas.TimeOf(state.FirstTime), Messages: state.Msgs, Subjects: state.NumSubjects, Bytes: state.Bytes,
 		Consumers: state.Consumers, Replicas: info.Config.Replicas,
 	}, nil
 }
 
-func (s *stream) Get(ctx context.Context, q Query) (Message, error) {
+func (s *stream) Get(ctx context.Context, q streams.Query) (streams.Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if q.Fixed && q.LastFor == "" {
@@ -70,16 +72,16 @@ func (s *stream) Get(ctx context.Context, q Query) (Message, error) {
 	} else if q.Fixed {
 		msg, err := s.nc.RequestWithContext(ctx, s.api+"DIRECT.GET."+s.config.Name+"."+q.LastFor, nil)
 		if err == nil && len(msg.Data) > 0 {
-			return Message{Subject: q.LastFor, Data: msg.Data, Seq: sequenceOf(msg)}, nil
+			return streams.Message{Subject: q.LastFor, Data: msg.Data, Seq: sequenceOf(msg)}, nil
 		}
 	}
 	if s.urgent {
-		return repeat(ctx, func(ctx context.Context) (Message, error) { return s.get(ctx, q) })
+		return repeat(ctx, func(ctx context.Context) (streams.Message, error) { return s.get(ctx, q) })
 	}
 	return s.get(ctx, q)
 }
 
-func (s *stream) get(ctx context.Context, q Query) (Message, error) {
+func (s *stream) get(ctx context.Context, q streams.Query) (streams.Message, error) {
 	if s.narrow && !s.urgent { // whose messages are small
 		if m, sure := s.getDirectly(ctx, q); sure {
 			return m, nil
@@ -93,23 +95,23 @@ func (s *stream) get(ctx context.Context, q Query) (Message, error) {
 const encodedBytes = 3 << 19
 
 // getDirectly reads a message as it is, from any replica. One that is behind can only lack the newest.
-func (s *stream) getDirectly(ctx context.Context, q Query) (_ Message, sure bool) {
+func (s *stream) getDirectly(ctx context.Context, q streams.Query) (_ streams.Message, sure bool) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout/2) // across the link, a stream that is gone is silent
 	defer cancel()
-	msg, err := s.nc.RequestWithContext(ctx, s.api+"DIRECT.GET."+s.config.Name, []byte(schemas.JSON(q.request())))
+	msg, err := s.nc.RequestWithContext(ctx, s.api+"DIRECT.GET."+s.config.Name, []byte(schemas.JSON(requestOf(q))))
 	if err != nil || sequenceOf(msg) == 0 {
-		return Message{}, false
+		return streams.Message{}, false
 	}
 	stored, _ := time.Parse(time.RFC3339Nano, lastHeader(msg, jetstream.TimeStampHeaer))
-	m := Message{Subject: lastHeader(msg, jetstream.SubjectHeader), Header: msg.Header, Data: msg.Data, Seq: sequenceOf(msg), Time: schemas.TimeOf(stored)}
+	m := streams.Message{Subject: lastHeader(msg, jetstream.SubjectHeader), Header: msg.Header, Data: msg.Data, Seq: sequenceOf(msg), Time: schemas.TimeOf(stored)}
 	if q.LastFor == "" {
 		return m, true
 	}
-	newer, err := s.getFromLeader(ctx, Query{Seq: m.Seq + 1, NextFor: q.LastFor})
+	newer, err := s.getFromLeader(ctx, streams.Query{Seq: m.Seq + 1, NextFor: q.LastFor})
 	return m, err == nil && newer.Seq == 0
 }
 
-func (q Query) request() any {
+func requestOf(q streams.Query) any {
 	request := struct {
 		Seq       uint64     `json:"seq,omitempty"`
 		LastFor   string     `json:"last_by_subj,omitempty"`
@@ -122,7 +124,7 @@ func (q Query) request() any {
 	return request
 }
 
-func (s *stream) getFromLeader(ctx context.Context, q Query) (Message, error) {
+func (s *stream) getFromLeader(ctx context.Context, q streams.Query) (streams.Message, error) {
 	var reply struct {
 		Message struct {
 			Subject    string
@@ -131,14 +133,14 @@ func (s *stream) getFromLeader(ctx context.Context, q Query) (Message, error) {
 			Time       time.Time
 		}
 	}
-	err := s.request(ctx, "STREAM.MSG.GET", q.request(), &reply)
+	err := s.request(ctx, "STREAM.MSG.GET", requestOf(q), &reply)
 	if hasCode(err, jetstream.JSErrCodeMessageNotFound) {
-		return Message{}, nil
+		return streams.Message{}, nil
 	} else if err != nil {
-		return Message{}, err
+		return streams.Message{}, err
 	}
 	found := &reply.Message
-	m := Message{Subject: found.Subject, Data: found.Data, Seq: found.Seq, Time: schemas.TimeOf(found.Time)}
+	m := streams.Message{Subject: found.Subject, Data: found.Data, Seq: found.Seq, Time: schemas.TimeOf(found.Time)}
 	if len(found.Hdrs) > 0 {
 		m.Header, _ = nats.DecodeHeadersMsg(found.Hdrs) // what another program has garbled is no header
 	}
@@ -159,11 +161,11 @@ func (s *stream) request(ctx context.Context, call string, request, reply any) e
 	return json.Unmarshal(msg.Data, reply)
 }
 
-func (s *stream) Page(ctx context.Context, subject string, from uint64) (page []Message, err error) {
+func (s *stream) Page(ctx context.Context, subject string, from uint64) (page []streams.Message, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	msgs, err := jetstreamext.GetBatch(ctx, s.js, s.config.Name, 500, jetstreamext.GetBatchSeq(from),
-		jetstreamext.GetBatchSubject(subject), jetstreamext.GetBatchMaxBytes(MaxWriteBytes))
+		jetstreamext.GetBatchSubject(subject), jetstreamext.GetBatchMaxBytes(streams.MaxWriteBytes))
 	if err != nil {
 		return nil, s.explain(err)
 	}
@@ -173,7 +175,7 @@ func (s *stream) Page(ctx context.Context, subject string, from uint64) (page []
 		} else if err != nil {
 			return page, s.explain(err)
 		}
-		page = append(page, Message{Subject: msg.Subject, Header: msg.Header, Data: msg.Data, Seq: msg.Sequence, Time: schemas.TimeOf(msg.Time)})
+		page = append(page, streams.Message{Subject: msg.Subject, Header: msg.Header, Data: msg.Data, Seq: msg.Sequence, Time: schemas.TimeOf(msg.Time)})
 	}
 	return page, nil
 }
@@ -193,7 +195,7 @@ func (s *stream) Delete(ctx context.Context, seq uint64) error {
 	}{seq, true}
 	err := s.remove(ctx, seq, seq, "STREAM.MSG.DELETE", request)
 	if err != nil { // the server has several words for a message that is not there
-		if m, errGet := s.Get(ctx, Query{Seq: seq}); errGet == nil && m.Seq == 0 {
+		if m, errGet := s.Get(ctx, streams.Query{Seq: seq}); errGet == nil && m.Seq == 0 {
 			return nil
 		}
 	}
@@ -203,10 +205,10 @@ func (s *stream) Delete(ctx context.Context, seq uint64) error {
 // listenBuffer is more messages than can be in flight.
 const listenBuffer = 1 << 15
 
-func (s *stream) Listen() (func(context.Context, <-chan time.Time) *Message, func(), error) {
+func (s *stream) Listen() (func(context.Context, <-chan time.Time) *streams.Message, func(), error) {
 	live := make(chan *nats.Msg, listenBuffer)
-	sub, err := s.nc.ChanSubscribe(s.ns.Revision(">"), live)
-	next := func(ctx context.Context, wake <-chan time.Time) *Message {
+	sub, err := s.nc.ChanSubscribe(topology.Revision(s.ns, ">"), live)
+	next := func(ctx context.Context, wake <-chan time.Time) *streams.Message {
 		var msg *nats.Msg
 		select {
 		case msg = <-live:
@@ -219,7 +221,7 @@ func (s *stream) Listen() (func(context.Context, <-chan time.Time) *Message, fun
 				return nil
 			}
 		}
-		return &Message{Subject: lastHeader(msg, jetstream.SubjectHeader), Header: msg.Header, Seq: sequenceOf(msg)}
+		return &streams.Message{Subject: lastHeader(msg, jetstream.SubjectHeader), Header: msg.Header, Seq: sequenceOf(msg)}
 	}
 	return next, func() { _ = sub.Unsubscribe() }, err // it fails only once the connection has closed
 }

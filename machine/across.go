@@ -1,9 +1,5 @@
 package machine
 
-import (
-	"strings"
-)
-
 // The checks in this file look across definitions.
 
 // checkPrices finds cost budgets that would count nothing for some model under them.
@@ -72,6 +68,3 @@ func (l *loader) checkUses() {
 		}
 	}
 }
-
-// ownID is the last part of a nested agent's name.
-func ownID(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/naming"
@@ -97,8 +98,8 @@ func (l *loader) agent(u *unit) {
 	}
 }
 
-func (u *unit) retry(attempts *int, backoff, maxBackoff *schemas.Duration) *Retry {
-	r := &Retry{Attempts: max(*attempts, 1), Backoff: time.Second}
+func (u *unit) retry(attempts *int, backoff, maxBackoff *schemas.Duration) *compiled.Retry {
+	r := &compiled.Retry{Attempts: max(*attempts, 1), Backoff: time.Second}
 	if backoff != nil {
 		r.Backoff = time.Duration(*backoff)
 	}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"strconv"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
@@ -37,8 +39,8 @@ func (c *compiler) calls(n *node, extra expr.Extra) {
 	}
 }
 
-func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) Call {
-	call := Call{Input: c.template(decl.Input, extra)}
+func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) compiled.Call {
+	call := compiled.Call{Input: c.template(decl.Input, extra)}
 	if isTemplate(decl.Call) {
 		call.Chosen, call.Choices = c.template(&decl.Call, extra), c.permittedIn[n.State]
 		if call.Choices == nil && !c.Damaged(&c.fsm.Agents) {
@@ -50,7 +52,7 @@ func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) Call {
 	} else {
 		call.Callee = c.actor(&decl.Call, n.State)
 	}
-	target := func(at *string, how string) *Field {
+	target := func(at *string, how string) *compiled.Field {
 		f := c.field(at)
 		if f != nil {
 			n.work = append(n.work, effect{mention{f, at}, "the call of state " + n.Name + how})
@@ -60,7 +62,7 @@ func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) Call {
 	if c.Has(&decl.Into) {
 		call.Into = target(&decl.Into, " stores its output there")
 	}
-	listed := map[*Field]bool{}
+	listed := map[*compiled.Field]bool{}
 	for i := range decl.Writes {
 		if f := target(&decl.Writes[i], " may write it"); f != nil && !listed[f] {
 			listed[f], call.Writes = true, append(call.Writes, f)
@@ -74,17 +76,17 @@ func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) Call {
 }
 
 // with checks the values against the called machine, if that is in the same set.
-func (c *compiler) with(decl *spec.CallSpec, extra expr.Extra) []Binding {
+func (c *compiler) with(decl *spec.CallSpec, extra expr.Extra) []compiled.Binding {
 	var child *Machine
 	if u := c.loader.byName[decl.Call]; u != nil && len(decl.With) > 0 && !u.fieldsUnread() {
 		if child = u.callee.Machine; child == nil && u.agent.Type != "" {
 			c.Warnf(&decl.With, "with is ignored, since %q is no machine: put the values in input", decl.Call)
 		}
 	}
-	var bindings []Binding
+	var bindings []compiled.Binding
 	for i := range decl.With {
 		entry := &decl.With[i]
-		var f *Field
+		var f *compiled.Field
 		if child == nil {
 			c.check(&entry.Name, naming.Check("field name", entry.Name))
 		} else if f = child.Field(entry.Name); f == nil {
@@ -98,7 +100,7 @@ func (c *compiler) with(decl *spec.CallSpec, extra expr.Extra) []Binding {
 		} else if !f.Input {
 			c.Errorf(&entry.Name, "a caller may not set field %q of machine %q: declare it there with input: true", f.Name, child.Name)
 		}
-		bindings = append(bindings, Binding{entry.Name, c.assigned(&entry.Value, f, extra)})
+		bindings = append(bindings, compiled.Binding{Name: entry.Name, Value: c.assigned(&entry.Value, f, extra)})
 	}
 	return bindings
 }
@@ -131,7 +133,7 @@ func (c *compiler) branches(n *node) {
 		stored[branch.Into] = true
 		for j, name := range branch.Writes {
 			first, twice := written[name]
-			if f := c.m.Field(name); twice && first != i && f != nil && !f.Type.Collects() && !c.untyped[f] {
+			if f := c.m.Field(name); twice && first != i && f != nil && !fieldtype.Collects(f.Type) && !c.untyped[f] {
 				c.Errorf(&branch.Writes[j], "two parallel calls may write %q, and the slower would overwrite the other: give each a field of its own, or make it a list or a map", name)
 			}
 			written[name] = i
@@ -145,16 +147,16 @@ func (c *compiler) branches(n *node) {
 	}
 }
 
-func joinOf(join schemas.Join) Join {
+func joinOf(join schemas.Join) compiled.Join {
 	if join == schemas.JoinAny {
-		return Join{Need: 1}
+		return compiled.Join{Need: 1}
 	}
 	need, _ := strconv.Atoi(string(join))
-	return Join{Need: need, Settled: join == schemas.JoinSettled}
+	return compiled.Join{Need: need, Settled: join == schemas.JoinSettled}
 }
 
 // joinOfBranches checks a join, and the number of calls that it is over.
-func (u *unit) joinOfBranches(at *schemas.Join, list any, calls int) Join {
+func (u *unit) joinOfBranches(at *schemas.Join, list any, calls int) compiled.Join {
 	if calls > schemas.MaxConcurrency {
 		u.Errorf(list, "this makes %d calls at once, and the limit is %d: use forEach", calls, schemas.MaxConcurrency)
 	}

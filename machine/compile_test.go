@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -27,7 +29,7 @@ func dump(b *strings.Builder, v reflect.Value, inStates bool) {
 		value, _ := x.Literal()
 		fmt.Fprintf(b, "%s %v", codec.Pack(value), x.Reads().Fields)
 		return
-	case *machine.State:
+	case *compiled.State:
 		if !inStates {
 			b.WriteString(x.Name)
 			return
@@ -38,7 +40,8 @@ func dump(b *strings.Builder, v reflect.Value, inStates bool) {
 		dump(b, v.Elem(), false)
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.IsExported() {
+			derived := slices.Contains([]string{"FieldsByName", "StatesByName", "Shape", "Line", "Zone"}, field.Name)
+			if field.IsExported() && !derived {
 				fmt.Fprintf(b, "\n%s: ", field.Name)
 				dump(b, value, field.Name == "States")
 			}
@@ -88,7 +91,7 @@ func TestMachine(t *testing.T) {
 	m := set.Callee("loan").Machine
 	equal(t, "version", m.Version, "1.10")
 	equal(t, "called", m.Callees(), []string{"audit", "cataloguer", "courier", "labels", "north", "recall", "solvent", "south"})
-	equal(t, "policy", m.Policy, machine.Policy{
+	equal(t, "policy", m.Policy, compiled.Policy{
 		MaxExchangesPerStage: 30, MaxExchangesPerAgentPerStage: 15, CheckpointEvery: 1, BudgetCost: 0.5, Retention: 30 * 24 * time.Hour,
 	})
 
@@ -99,27 +102,27 @@ func TestMachine(t *testing.T) {
 	equal(t, "valid tags", m.Field("tags").Validate([]any{"a"}), nil)
 	equal(t, "invalid tags", fmt.Sprint(m.Field("tags").Validate([]any{"a", nil})), "tags[1]: got null, want string")
 
-	var kinds []machine.Kind
+	var kinds []compiled.Kind
 	var counted []string
 	for _, s := range m.States {
 		if kinds = append(kinds, s.Kind); s.Counted {
 			counted = append(counted, s.Name)
 		}
 	}
-	equal(t, "kinds", kinds, []machine.Kind{
-		machine.Requires, machine.Parallel, machine.Requires, machine.Single, machine.ForEach, machine.Loop, machine.Requires, machine.Terminal, machine.Terminal,
+	equal(t, "kinds", kinds, []compiled.Kind{
+		compiled.Requires, compiled.Parallel, compiled.Requires, compiled.Single, compiled.ForEach, compiled.Loop, compiled.Requires, compiled.Terminal, compiled.Terminal,
 	})
 	equal(t, "counted", counted, []string{"choose", "order", "lent"})
 
 	survey, edges, order := m.State("survey"), m.State("choose").Transitions, m.State("order")
-	equal(t, "any", survey.Join, machine.Join{Need: 1})
+	equal(t, "any", survey.Join, compiled.Join{Need: 1})
 	equal(t, "written zero", survey.Timeout, new(time.Duration))
 	equal(t, "branch inputs", fmt.Sprint(survey.Calls[0].Input, "|", survey.Calls[1].Input), "{{ context.isbn }}|annex {{ context.isbn }}")
 	equal(t, "order of edges", []int{edges[0].ID, edges[1].ID, edges[2].ID, order.OnError[0].ID}, []int{2, 1, 3, 2})
 	equal(t, "after", edges[1].After, 36*time.Hour)
-	equal(t, "function guard", edges[0].Guards[1], machine.Guard{Function: "solvent"})
+	equal(t, "function guard", edges[0].Guards[1], compiled.Guard{Function: "solvent"})
 	equal(t, "choices", order.Calls[0].Choices, []string{"north", "south"})
-	equal(t, "retry", order.Retry, &machine.Retry{Attempts: 2, Backoff: 10 * time.Minute, MaxBackoff: 10 * time.Minute})
+	equal(t, "retry", order.Retry, &compiled.Retry{Attempts: 2, Backoff: 10 * time.Minute, MaxBackoff: 10 * time.Minute})
 	equal(t, "concurrency", m.State("label").Concurrency, 16)
 	depot, _ := m.State("track").Calls[0].With[0].Value.Literal()
 	equal[any](t, "with", depot, "007")
@@ -130,7 +133,7 @@ func TestPresets(t *testing.T) {
 	var stages []string
 	m := set.Callee("labels").Machine
 	s := m.Initial
-	for ; s.Kind == machine.Single; s = s.Transitions[0].To {
+	for ; s.Kind == compiled.Single; s = s.Transitions[0].To {
 		stages = append(stages, fmt.Sprint(s.Stage, " ", s.Name, " ", s.Calls[0].Callee, " ", s.Calls[0].Name, " ", s.ErrorPrefix))
 	}
 	equal(t, "stages", stages, []string{
@@ -139,25 +142,25 @@ func TestPresets(t *testing.T) {
 		"2 north-2 north north sequential agent labels: north: ",
 		"3 polish labels.polish polish sequential agent labels: polish: ",
 	})
-	equal(t, "end", []any{s.Kind, m.State("done-2") == s, m.Policy.MaxVisits}, []any{machine.Terminal, true, 0})
+	equal(t, "end", []any{s.Kind, m.State("done-2") == s, m.Policy.MaxVisits}, []any{compiled.Terminal, true, 0})
 
 	loop, both := set.Callee("labels.polish").Machine.Initial, set.Callee("labels.polish.both").Machine.Initial
-	equal(t, "loop", []any{loop.Kind, loop.Max, loop.Until.String()}, []any{machine.Loop, 3, "size(output) < 40"})
-	equal(t, "parallel", []any{both.Kind, both.Join.Need, len(both.Calls)}, []any{machine.Parallel, 2, 2})
+	equal(t, "loop", []any{loop.Kind, loop.Max, loop.Until.String()}, []any{compiled.Loop, 3, "size(output) < 40"})
+	equal(t, "parallel", []any{both.Kind, both.Join.Need, len(both.Calls)}, []any{compiled.Parallel, 2, 2})
 	for _, preset := range []string{"sequential", "parallel", "loop, max_iterations: 1"} {
 		empty := sound(t, "agents: [{ id: e, sub_agents: [], type: "+preset+" }]")
-		equal(t, "empty "+preset, empty.Callee("e").Machine.Initial.Kind, machine.Terminal)
+		equal(t, "empty "+preset, empty.Callee("e").Machine.Initial.Kind, compiled.Terminal)
 		compilesAlike(t, empty)
 	}
 
 	single := (&machine.Callee{Name: "team.lead"}).Runs(false).Initial
-	equal(t, "single", []any{single.Calls[0].Callee, single.Transitions[0].To.Kind}, []any{"team.lead", machine.Terminal})
+	equal(t, "single", []any{single.Calls[0].Callee, single.Transitions[0].To.Kind}, []any{"team.lead", compiled.Terminal})
 }
 
 func TestServedAgents(t *testing.T) {
 	set := library(t)
 	equal(t, "entry's retry", set.Callee("cataloguer"), &machine.Callee{
-		Name: "cataloguer", Retry: &machine.Retry{Attempts: 3, Backoff: time.Second, MaxBackoff: 20 * time.Second}, Timeout: 2 * time.Minute,
+		Name: "cataloguer", Retry: &compiled.Retry{Attempts: 3, Backoff: time.Second, MaxBackoff: 20 * time.Second}, Timeout: 2 * time.Minute,
 	})
 	equal(t, "order of properties", string(set.Agents[0].OutputSchema), `{"type":"object","properties":{"why":{"type":"string"},"isbn":{"type":"string"}}}`)
 	dir, _ := filepath.Abs(".")

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 )
 
@@ -49,7 +50,7 @@ func (c *compiler) checkBeaten(n *node, onError bool) {
 			}
 		}
 		// A function may say no to one edge and yes to the next.
-		if _, known := earlier[all]; !known && !slices.ContainsFunc(a.Guards, func(g Guard) bool { return g.Expr == nil }) {
+		if _, known := earlier[all]; !known && !slices.ContainsFunc(a.Guards, func(g compiled.Guard) bool { return g.Expr == nil }) {
 			earlier[all] = a
 		}
 	}

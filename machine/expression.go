@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
 )
@@ -41,7 +42,7 @@ func compileText[T reader](x *expressions, at *string, extra expr.Extra, compile
 }
 
 // tree compiles a value that may hold templates. Field, if it is known, is where the value goes.
-func (x *expressions) tree(at *any, field *Field, extra expr.Extra) *expr.Tree {
+func (x *expressions) tree(at *any, field *compiled.Field, extra expr.Extra) *expr.Tree {
 	value, ok := x.literal(at, field)
 	if !ok {
 		return nil
@@ -75,7 +76,7 @@ func (x *expressions) readsVisits(state string) bool { return x.allVisits || x.v
 
 // literal returns the plain form of a value. For a field that holds text it first makes a scalar the
 // text that was written, in the definition too, so that 1.10 is not stored as 1.1.
-func (u *unit) literal(at *any, field *Field) (any, bool) {
+func (u *unit) literal(at *any, field *compiled.Field) (any, bool) {
 	if u.Damaged(at) {
 		return nil, false
 	}

@@ -13,16 +13,18 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-func (u *unit) declareField(entry *spec.Named[spec.FieldSpec]) *Field {
+func (u *unit) declareField(entry *spec.Named[spec.FieldSpec]) *compiled.Field {
 	decl := &entry.Value
 	u.check(&entry.Name, naming.Check("field name", entry.Name))
-	f := &Field{
+	f := &compiled.Field{
 		Field: schemas.Field{Name: entry.Name, Type: decl.Type, Values: decl.Values, Description: decl.Description},
 		Input: decl.Input, Private: decl.Private, Index: decl.Index,
 	}
@@ -38,7 +40,7 @@ func (u *unit) declareField(entry *spec.Named[spec.FieldSpec]) *Field {
 		f.Type, f.Values = schemas.TypeJSON, nil
 	}
 	if schema := u.schema(&decl.Schema); schema != nil {
-		f.Schema, f.Itemwise, f.shape = string(decl.Schema), itemwise(decl.Schema), shapeOf(schema)
+		f.Schema, f.Itemwise, f.Shape = string(decl.Schema), itemwise(decl.Schema), shapeOf(schema)
 		f.Validate = func(value any) error {
 			if value == nil {
 				return nil
@@ -69,8 +71,8 @@ func (u *unit) enumValues(decl *spec.FieldSpec) bool {
 }
 
 // fit returns a literal as the field stores it, or reports why it cannot.
-func (u *unit) fit(at *any, f *Field, value any) any {
-	fitted, err := f.Fit(value)
+func (u *unit) fit(at *any, f *compiled.Field, value any) any {
+	fitted, err := fieldtype.Fit(f.Field, value)
 	if text, isText := value.(string); err != nil && isText && f.Type == schemas.TypeEnum {
 		if guess := u.Nearest(text, f.Values); guess != "" {
 			err = fmt.Errorf("%w: %s", err, decode.Advice(guess, nil))

@@ -5,14 +5,13 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
-
-var defaultPolicy = Policy{MaxExchangesPerStage: 30, MaxExchangesPerAgentPerStage: 15, CheckpointEvery: 1, MaxVisits: 100}
 
 // compiler compiles one fsm block. It goes on after an error, with the likeliest meaning or none, so
 // that later checks still find what else is wrong; the machine is then thrown away.
@@ -23,18 +22,18 @@ type compiler struct {
 
 	fieldNames, stateNames, agentNames []string
 	nodes                              []*node // one for each state
-	nodeOf                             map[*State]*node
+	nodeOf                             map[*compiled.State]*node
 	permitted                          map[permit]bool
-	permittedIn                        map[*State][]string
+	permittedIn                        map[*compiled.State][]string
 	listed                             map[string]*spec.Permit
-	untyped                            map[*Field]bool // their type could not be read
+	untyped                            map[*compiled.Field]bool // their type could not be read
 	// unsure means that an edge or a state could not be read, so the graph may not be what was meant.
 	unsure bool
 }
 
 type permit struct {
 	agent string
-	state *State
+	state *compiled.State
 }
 
 // declareMachine compiles all that comes before the states.
@@ -42,11 +41,11 @@ func (l *loader) declareMachine(u *unit) *compiler {
 	spec := u.fsm
 	m := &Machine{
 		Name: spec.Name, Version: spec.Version, Policy: u.policy(&spec.Policy), Schedule: u.schedule(spec.Schedule),
-		fields: map[string]*Field{}, states: map[string]*State{},
+		FieldsByName: map[string]*compiled.Field{}, StatesByName: map[string]*compiled.State{},
 	}
 	u.callee.Machine = m
 	u.verbatimMachine(spec)
-	c := &compiler{expressions: expressions{unit: u}, loader: l, m: m, nodeOf: map[*State]*node{}, untyped: map[*Field]bool{}}
+	c := &compiler{expressions: expressions{unit: u}, loader: l, m: m, nodeOf: map[*compiled.State]*node{}, untyped: map[*compiled.Field]bool{}}
 	indexed := 0
 	for i := range spec.Context {
 		f := u.declareField(&spec.Context[i])
@@ -56,7 +55,7 @@ func (l *loader) declareMachine(u *unit) *compiler {
 			}
 		}
 		c.untyped[f] = f.Type != spec.Context[i].Value.Type
-		m.Fields, m.fields[f.Name], c.fieldNames = append(m.Fields, f), f, append(c.fieldNames, f.Name)
+		m.Fields, m.FieldsByName[f.Name], c.fieldNames = append(m.Fields, f), f, append(c.fieldNames, f.Name)
 	}
 	for i, name := range spec.Functions {
 		if m.Functions == nil {
@@ -71,17 +70,17 @@ func (l *loader) declareMachine(u *unit) *compiler {
 	return c
 }
 
-func (u *unit) policy(decl *spec.PolicySpec) Policy {
+func (u *unit) policy(decl *spec.PolicySpec) compiled.Policy {
 	u.budget(&decl.Budget)
 	written, isGiven := u.Scalar(&decl.Retention)
 	if isGiven && !u.Bad(&decl.Retention) && decl.Retention == 0 && written != "forever" {
 		u.refuse(&decl.Retention, "a retention of zero would keep runs for ever: write forever, or 1s to be rid of them at once")
 	}
-	p := Policy{
-		MaxExchangesPerStage:         cmp.Or(decl.MaxExchangesPerStage, defaultPolicy.MaxExchangesPerStage),
-		MaxExchangesPerAgentPerStage: cmp.Or(decl.MaxExchangesPerAgentPerStage, defaultPolicy.MaxExchangesPerAgentPerStage),
-		CheckpointEvery:              cmp.Or(decl.CheckpointEvery, defaultPolicy.CheckpointEvery),
-		MaxVisits:                    defaultPolicy.MaxVisits,
+	p := compiled.Policy{
+		MaxExchangesPerStage:         cmp.Or(decl.MaxExchangesPerStage, compiled.DefaultPolicy.MaxExchangesPerStage),
+		MaxExchangesPerAgentPerStage: cmp.Or(decl.MaxExchangesPerAgentPerStage, compiled.DefaultPolicy.MaxExchangesPerAgentPerStage),
+		CheckpointEvery:              cmp.Or(decl.CheckpointEvery, compiled.DefaultPolicy.CheckpointEvery),
+		MaxVisits:                    compiled.DefaultPolicy.MaxVisits,
 		BudgetTokens:                 decl.Budget.Tokens,
 		BudgetCost:                   decl.Budget.Cost,
 		Timeout:                      time.Duration(decl.Timeout),
@@ -117,15 +116,15 @@ func (c *compiler) compile() {
 	for i := range spec.States {
 		entry := &spec.States[i]
 		c.check(&entry.Name, naming.Check("state name", entry.Name))
-		n := &node{State: &State{Name: entry.Name}, spec: &entry.Value, index: i}
-		c.m.States, c.m.states[n.Name] = append(c.m.States, n.State), n.State
+		n := &node{State: &compiled.State{Name: entry.Name}, spec: &entry.Value, index: i}
+		c.m.States, c.m.StatesByName[n.Name] = append(c.m.States, n.State), n.State
 		c.nodes, c.nodeOf[n.State], c.stateNames = append(c.nodes, n), n, append(c.stateNames, n.Name)
 	}
 	declarations := expr.Declarations{States: c.stateNames, Shapes: map[string]expr.Shape{}}
 	for _, f := range c.m.Fields {
 		declarations.Fields = append(declarations.Fields, f.Field)
 		if !c.stored { // it may be older than the check of members
-			declarations.Shapes[f.Name] = f.shape
+			declarations.Shapes[f.Name] = f.Shape
 		}
 	}
 	c.env = expr.NewEnv(declarations)
@@ -153,12 +152,12 @@ func lookUp[T any](u *unit, at *string, what string, known map[string]*T, names 
 	return known[guess]
 }
 
-func (c *compiler) state(at *string) *State {
-	return lookUp(c.unit, at, "state", c.m.states, c.stateNames)
+func (c *compiler) state(at *string) *compiled.State {
+	return lookUp(c.unit, at, "state", c.m.StatesByName, c.stateNames)
 }
 
-func (c *compiler) field(at *string) *Field {
-	return lookUp(c.unit, at, "field", c.m.fields, c.fieldNames)
+func (c *compiler) field(at *string) *compiled.Field {
+	return lookUp(c.unit, at, "field", c.m.FieldsByName, c.fieldNames)
 }
 
 func (c *compiler) function(at *string) string {
@@ -171,7 +170,7 @@ func (c *compiler) function(at *string) string {
 
 // permits reads fsm.agents.
 func (c *compiler) permits() {
-	c.permitted, c.permittedIn, c.listed = map[permit]bool{}, map[*State][]string{}, map[string]*spec.Permit{}
+	c.permitted, c.permittedIn, c.listed = map[permit]bool{}, map[*compiled.State][]string{}, map[string]*spec.Permit{}
 	for i := range c.fsm.Agents {
 		entry := &c.fsm.Agents[i]
 		c.check(&entry.Name, naming.CheckCallee("agent name", entry.Name))
@@ -186,7 +185,7 @@ func (c *compiler) permits() {
 }
 
 // actor checks a name that a state summons, calls or compensates with.
-func (c *compiler) actor(at *string, s *State) string {
+func (c *compiler) actor(at *string, s *compiled.State) string {
 	name := *at
 	if c.Bad(at) || !c.check(at, naming.CheckCallee("agent name", name)) || c.m.Functions[name] {
 		return name

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 )
 
@@ -45,7 +46,7 @@ func (c *compiler) countVisits() {
 
 // spinsOn returns the edge that a decision always takes as soon as it is entered, if there is one.
 func (c *compiler) spinsOn(n *node) *arc {
-	if n.Kind != Decision || n.Hooks != (Hooks{}) || c.Damaged(n.spec) || len(n.Transitions) != len(n.spec.Transitions) {
+	if n.Kind != compiled.Decision || n.Hooks != (compiled.Hooks{}) || c.Damaged(n.spec) || len(n.Transitions) != len(n.spec.Transitions) {
 		return nil
 	}
 	for i, a := range n.arcs {
@@ -106,7 +107,7 @@ func (c *compiler) checkReach(reported []*node) {
 			forward[n.index], backward[a.to.index] = append(forward[n.index], a.to), append(backward[a.to.index], n)
 		}
 		// A state with output or fail was meant to be terminal, and has been told so.
-		if n.Kind == Terminal || n.spec.Output != nil || n.spec.Fail != nil {
+		if n.Kind == compiled.Terminal || n.spec.Output != nil || n.spec.Fail != nil {
 			ends = append(ends, n)
 		}
 	}

@@ -3,6 +3,7 @@ package machine
 import (
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 )
 
@@ -41,7 +42,7 @@ func (c *compiler) checkInputs() {
 // isSure is false where sound machines take the default too, as reviewers in parallel do of a stored draft, or
 // a reminder does after a deadline.
 func (d doubt) isSure() bool {
-	return d.failed || d.direct && d.at.Kind != Parallel && (d.from.Kind == Requires || d.from.storesOutput())
+	return d.failed || d.direct && d.at.Kind != compiled.Parallel && (d.from.Kind == compiled.Requires || d.from.storesOutput())
 }
 
 func (n *node) storesOutput() bool { return n.spec.Into != "" && n.spec.Call != "" }
@@ -52,7 +53,7 @@ func (c *compiler) doubts() (all []doubt) {
 	for _, n := range c.nodes {
 		for _, a := range n.arcs {
 			if why := staleInput(n, a, called[n.index]); why != "" {
-				all = append(all, doubt{at: a.to, from: n, why: why, direct: true, failed: a.onError && n.Kind != Requires})
+				all = append(all, doubt{at: a.to, from: n, why: why, direct: true, failed: a.onError && n.Kind != compiled.Requires})
 			}
 		}
 	}
@@ -63,7 +64,7 @@ func (c *compiler) doubts() (all []doubt) {
 	passed := map[visit]bool{}
 	for i := 0; i < len(all); i++ {
 		d := all[i]
-		if d.at.Kind != Decision || passed[visit{d.at, d.failed}] {
+		if d.at.Kind != compiled.Decision || passed[visit{d.at, d.failed}] {
 			continue
 		}
 		passed[visit{d.at, d.failed}] = true
@@ -79,7 +80,7 @@ func (c *compiler) defaultInput(n *node) any {
 	if c.Has(&n.spec.Input) || n.Hooks.Input != "" || c.Partial(n.spec) {
 		return nil
 	}
-	if (n.Kind == Single || n.Kind == Loop) && !c.m.Functions[n.spec.Call] {
+	if (n.Kind == compiled.Single || n.Kind == compiled.Loop) && !c.m.Functions[n.spec.Call] {
 		return &n.spec.Call
 	}
 	for i := range n.spec.Parallel {
@@ -93,15 +94,15 @@ func (c *compiler) defaultInput(n *node) any {
 // staleInput says why the last output is in doubt after an edge, or nothing. Called says whether any call can
 // have finished before the state.
 func staleInput(from *node, a arc, called bool) string {
-	fansOut := from.Kind == Parallel || from.Kind == ForEach
+	fansOut := from.Kind == compiled.Parallel || from.Kind == compiled.ForEach
 	switch {
-	case from.Kind == Requires:
+	case from.Kind == compiled.Requires:
 		return "fills fields and leaves no output, so the call would get an old reply"
 	case !a.onError && (!a.Timed || fansOut):
 		if from.storesOutput() {
 			return "stores its output in a field, so the call might get a label in place of the text to work on"
 		}
-	case from.Kind == Decision, sendsDefault(from, called): // a fallback gets what the call that failed got
+	case from.Kind == compiled.Decision, sendsDefault(from, called): // a fallback gets what the call that failed got
 	case a.onError:
 		return "has failed and left no output, so the call would not get what that one was sent"
 	default:
@@ -112,7 +113,7 @@ func staleInput(from *node, a arc, called bool) string {
 
 // sendsDefault reports whether all of a state's calls are sent the default input, be it by name.
 func sendsDefault(n *node, called bool) bool {
-	return n.Kind != ForEach && n.Hooks.Input == "" && !slices.ContainsFunc(n.Calls, func(call Call) bool {
+	return n.Kind != compiled.ForEach && n.Hooks.Input == "" && !slices.ContainsFunc(n.Calls, func(call compiled.Call) bool {
 		return call.Input != nil && call.Input.Sole() != "output" && (called || call.Input.Sole() != "input")
 	})
 }
@@ -124,7 +125,7 @@ func (c *compiler) afterACall() []bool {
 	for _, n := range c.nodes {
 		for _, a := range n.arcs {
 			next[n.index] = append(next[n.index], a.to)
-			if len(n.Calls) > 0 && (n.Kind != Single || !a.onError && !a.Timed) {
+			if len(n.Calls) > 0 && (n.Kind != compiled.Single || !a.onError && !a.Timed) {
 				first = append(first, a.to)
 			}
 		}

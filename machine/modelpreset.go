@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/spec"
@@ -27,7 +28,7 @@ func (l *loader) modelPreset(u *unit) *Machine {
 	} else if naming.CheckCallee("", name) == nil {
 		u.check(u.at, naming.CheckCallee("name of its model", p.model))
 	}
-	fields := []*Field{
+	fields := []*compiled.Field{
 		{Field: schemas.Field{Name: spec.FieldTranscript, Type: schemas.TypeBlob}, Private: true},
 		{Field: schemas.Field{Name: spec.FieldFailure, Type: schemas.TypeString}, Private: true},
 		{Field: schemas.Field{Name: spec.FieldPlan, Type: schemas.TypeList}, Private: true},
@@ -44,13 +45,13 @@ func (l *loader) modelPreset(u *unit) *Machine {
 	} else {
 		m = p.planExecute(name)
 	}
-	m.Functions, m.fields = map[string]bool{p.model: true}, map[string]*Field{}
+	m.Functions, m.FieldsByName = map[string]bool{p.model: true}, map[string]*compiled.Field{}
 	m.Fields = slices.Concat(fields, u.answerFields(fields))
 	for _, f := range m.Fields {
-		m.fields[f.Name] = f
+		m.FieldsByName[f.Name] = f
 	}
 	if a.OutputSchema != nil {
-		m.Data = DataOfOutput
+		m.Data = compiled.DataOfOutput
 	}
 	if a.Budget != nil {
 		m.Policy.BudgetTokens, m.Policy.BudgetCost = a.Budget.Tokens, a.Budget.Cost
@@ -59,17 +60,17 @@ func (l *loader) modelPreset(u *unit) *Machine {
 }
 
 // answerFields gives each property of output_schema a field, which the model assigns with its answer.
-func (u *unit) answerFields(own []*Field) (fields []*Field) {
+func (u *unit) answerFields(own []*compiled.Field) (fields []*compiled.Field) {
 	at := &u.agent.OutputSchema
 	names := properties(*at)
 	if *at != nil && names == nil && !u.Damaged(at) {
 		u.Errorf(at, "the data of a %s agent is an object: make this { type: object, properties: { … } }", u.agent.Type)
 	}
 	for _, name := range names {
-		if u.check(at, naming.Check("property", name)) && slices.ContainsFunc(own, func(f *Field) bool { return f.Name == name }) {
+		if u.check(at, naming.Check("property", name)) && slices.ContainsFunc(own, func(f *compiled.Field) bool { return f.Name == name }) {
 			u.Errorf(at, "the property %q has the name of one of the preset's own fields: rename it", name)
 		}
-		fields = append(fields, &Field{Field: schemas.Field{Name: name, Type: schemas.TypeJSON}})
+		fields = append(fields, &compiled.Field{Field: schemas.Field{Name: name, Type: schemas.TypeJSON}})
 	}
 	return fields
 }
@@ -141,59 +142,59 @@ func (p *presetBuilder) supervisor(name string, subs []schemas.SubAgent) *Machin
 		}
 	}
 	decide := p.asking("decide")
-	together := &State{
-		Name: "together", Kind: ForEach, Counted: true, Concurrency: defaultConcurrency, Join: Join{Settled: true},
+	together := &compiled.State{
+		Name: "together", Kind: compiled.ForEach, Counted: true, Concurrency: defaultConcurrency, Join: compiled.Join{Settled: true},
 		Items: own(p.env.List("data.tasks", 0)),
-		Calls: []Call{{Chosen: p.template("{{ item.agent }}", expr.Item), Choices: names, Input: p.template("{{ item.task }}", expr.Item)}},
+		Calls: []compiled.Call{{Chosen: p.template("{{ item.agent }}", expr.Item), Choices: names, Input: p.template("{{ item.task }}", expr.Item)}},
 	}
-	states, task := []*State{decide, together}, p.template("{{ data.tasks[0].task }}", 0)
+	states, task := []*compiled.State{decide, together}, p.template("{{ data.tasks[0].task }}", 0)
 	for _, sub := range names {
-		states = append(states, &State{Name: ownID(sub), Kind: Single, Counted: true, Calls: []Call{{Callee: sub, Name: ownID(sub), Input: task}}})
+		states = append(states, &compiled.State{Name: compiled.OwnID(sub), Kind: compiled.Single, Counted: true, Calls: []compiled.Call{{Callee: sub, Name: compiled.OwnID(sub), Input: task}}})
 	}
-	m := chain(name, states...)
+	m := compiled.Chain(name, states...)
 
-	out := []*Edge{p.edge(m.States[len(states)], "size(data.tasks) == 0"), p.edge(together, "size(data.tasks) > 1")}
-	failure := []Action{{Assign: []Binding{{spec.FieldFailure, own(p.env.Tree("{{ error.kind }}: {{ error.message }}", 0))}}}}
+	out := []*compiled.Edge{p.edge(m.States[len(states)], "size(data.tasks) == 0"), p.edge(together, "size(data.tasks) > 1")}
+	failure := []compiled.Action{{Assign: []compiled.Binding{{Name: spec.FieldFailure, Value: own(p.env.Tree("{{ error.kind }}: {{ error.message }}", 0))}}}}
 	for i, alone := range states[2:] {
 		out = append(out, p.edge(alone, fmt.Sprintf("data.tasks[0].agent == %q", names[i])))
-		alone.OnError = []*Edge{{ID: 2, To: decide, OnTransition: failure}}
-		connect(alone, &Edge{To: decide})
+		alone.OnError = []*compiled.Edge{{ID: 2, To: decide, OnTransition: failure}}
+		connect(alone, &compiled.Edge{To: decide})
 	}
 	connect(decide, out...)
-	connect(together, &Edge{To: decide})
+	connect(together, &compiled.Edge{To: decide})
 	return m
 }
 
 // planExecute calls its model once for the plan, once for each step, and once for the answer.
 func (p *presetBuilder) planExecute(name string) *Machine {
 	plan, execute, answer := p.asking(spec.StatePlan), p.asking(spec.StateExecute), p.asking(spec.StateAnswer)
-	replan := &State{Name: "replan", Kind: Decision, Counted: true}
-	m := chain(name, plan, execute, replan, answer)
+	replan := &compiled.State{Name: "replan", Kind: compiled.Decision, Counted: true}
+	m := compiled.Chain(name, plan, execute, replan, answer)
 
 	const steps = "context." + spec.FieldPlan
-	planned := []Action{{Emit: &Emit{Type: "planned", Data: own(p.env.Tree(map[string]any{"steps": "{{ " + steps + " + [] }}"}, 0))}}}
+	planned := []compiled.Action{{Emit: &compiled.Emit{Type: "planned", Data: own(p.env.Tree(map[string]any{"steps": "{{ " + steps + " + [] }}"}, 0))}}}
 	plan.OnExit, replan.OnExit = planned, planned
-	onward := func() []*Edge { return []*Edge{p.edge(execute, "has("+steps+")"), {To: answer}} }
+	onward := func() []*compiled.Edge { return []*compiled.Edge{p.edge(execute, "has("+steps+")"), {To: answer}} }
 	connect(plan, onward()...)
-	connect(execute, append([]*Edge{p.edge(replan, "has(data.replanned)")}, onward()...)...)
+	connect(execute, append([]*compiled.Edge{p.edge(replan, "has(data.replanned)")}, onward()...)...)
 	connect(replan, onward()...)
 	return m
 }
 
 // asking makes a state that calls the model. Counting its visits gives each one a key of its own.
-func (p *presetBuilder) asking(state string) *State {
-	return &State{Name: state, Kind: Single, Counted: true, Calls: []Call{{Callee: p.model, Name: "model", Input: p.template("{{ input }}", 0)}}}
+func (p *presetBuilder) asking(state string) *compiled.State {
+	return &compiled.State{Name: state, Kind: compiled.Single, Counted: true, Calls: []compiled.Call{{Callee: p.model, Name: "model", Input: p.template("{{ input }}", 0)}}}
 }
 
 func (p *presetBuilder) template(source string, extra expr.Extra) *expr.Template {
 	return own(p.env.Template(source, extra))
 }
 
-func (p *presetBuilder) edge(to *State, guard string) *Edge {
-	return &Edge{To: to, Guards: []Guard{{Expr: own(p.env.Condition(guard, 0))}}}
+func (p *presetBuilder) edge(to *compiled.State, guard string) *compiled.Edge {
+	return &compiled.Edge{To: to, Guards: []compiled.Guard{{Expr: own(p.env.Condition(guard, 0))}}}
 }
 
-func connect(from *State, edges ...*Edge) {
+func connect(from *compiled.State, edges ...*compiled.Edge) {
 	for i, e := range edges {
 		e.ID = i + 1
 	}

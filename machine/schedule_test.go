@@ -6,14 +6,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/compiled"
 )
 
 func scheduled(schedule string) string {
 	return "fsm: { name: m, initialState: end, states: { end: { terminal: true } }, schedule: " + schedule + " }"
 }
 
-func scheduleOf(t *testing.T, schedule string) *machine.Schedule {
+func scheduleOf(t *testing.T, schedule string) *compiled.Schedule {
 	t.Helper()
 	return sound(t, scheduled(schedule)).Callee("m").Machine.Schedule
 }

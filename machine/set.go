@@ -1,10 +1,18 @@
+// Package machine loads definitions, checks them, and compiles them to the machines that a mesh runs.
 package machine
 
 import (
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/schemas"
 )
+
+// Machine is a checked state machine, from an fsm block or from a preset. Package graph draws one.
+type Machine = compiled.Machine
+
+// Callee is what a name stands for: its Name, and its Machine, which is nil for an agent that workers serve.
+type Callee = compiled.Callee
 
 // Set is the definitions of some files. It is empty if they have an error.
 type Set struct {
@@ -42,23 +50,4 @@ func (s *Set) Roots() []*Callee {
 		return roots
 	}
 	return machines
-}
-
-// Callees returns, sorted, every name that the machine may summon, call or compensate with, and its functions.
-func (m *Machine) Callees() []string {
-	var names []string
-	for name := range m.Functions {
-		names = append(names, name)
-	}
-	for _, s := range m.States {
-		names = append(names, s.Compensate)
-		for _, r := range s.Requires {
-			names = append(names, r.Agent)
-		}
-		for _, c := range s.Calls {
-			names = append(append(names, c.Callee), c.Choices...)
-		}
-	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
 )
 
@@ -143,7 +144,7 @@ func (c *compiler) checkStale() {
 		return
 	}
 	steps, entered := c.flow()
-	number := map[*Field]int{}
+	number := map[*compiled.Field]int{}
 	var batches []batch
 	for i, n := range c.nodes {
 		if c.Partial(n.spec) {
@@ -243,7 +244,7 @@ func (a *agenda) Pop() any {
 }
 
 // origin returns the nearest effect from which the field is still present after the step.
-func origin(s *step, f *Field, bit uint64) effect {
+func origin(s *step, f *compiled.Field, bit uint64) effect {
 	seen := map[*step]bool{s: true}
 	for queue := []*step{s}; ; queue = queue[1:] {
 		if s = queue[0]; s.sets&bit != 0 {

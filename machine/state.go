@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/spec"
@@ -14,7 +15,7 @@ import (
 
 // node is a state together with what was written for it.
 type node struct {
-	*State
+	*compiled.State
 	spec  *spec.StateSpec
 	index int
 	// arcs are its edges that lead to a known state: the transitions, then the onError edges, each in the order to try.
@@ -27,7 +28,7 @@ type node struct {
 
 // arc is an edge together with what was written for it.
 type arc struct {
-	*Edge
+	*compiled.Edge
 	spec    *spec.EdgeSpec
 	to      *node
 	onError bool
@@ -36,7 +37,7 @@ type arc struct {
 
 // mention is a place that names a field.
 type mention struct {
-	field *Field
+	field *compiled.Field
 	at    any
 }
 
@@ -70,7 +71,7 @@ func (c *compiler) compileState(n *node) {
 		n.Retry = c.retry(&r.Attempts, r.Backoff, r.MaxBackoff)
 	}
 	h := &spec.Hooks
-	n.Hooks = Hooks{c.function(&h.Enter), c.function(&h.Input), c.function(&h.Output), c.function(&h.Exit)}
+	n.Hooks = compiled.Hooks{Enter: c.function(&h.Enter), Input: c.function(&h.Input), Output: c.function(&h.Output), Exit: c.function(&h.Exit)}
 	n.OnEnter, n.enter = c.actions(&spec.OnEnter, 0)
 	leaving := extra & expr.Iteration // a loop's count outlasts its calls, where an item does not
 	n.OnExit, n.exit = c.actions(&spec.OnExit, leaving)
@@ -92,23 +93,23 @@ type key struct {
 	at   any
 }
 
-func (c *compiler) kind(n *node) Kind {
-	spec, kind := n.spec, Decision
+func (c *compiler) kind(n *node) compiled.Kind {
+	spec, kind := n.spec, compiled.Decision
 	var does []key
-	add := func(is bool, k Kind, name string, at any) {
+	add := func(is bool, k compiled.Kind, name string, at any) {
 		if is || c.Bad(at) {
 			kind, does = k, append(does, key{name, at})
 		}
 	}
-	add(spec.Terminal, Terminal, "terminal", &spec.Terminal)
-	add(len(spec.Requires) > 0, Requires, "requires", &spec.Requires)
-	add(c.Has(&spec.Parallel), Parallel, "parallel", &spec.Parallel)
-	add(c.Has(&spec.Call), Single, "call", &spec.Call)
-	if kind == Single && c.Has(&spec.ForEach) {
-		kind, does[len(does)-1] = ForEach, key{"forEach", &spec.ForEach}
-		add(spec.Loop != nil, Loop, "loop", &spec.Loop)
-	} else if kind == Single && spec.Loop != nil {
-		kind = Loop
+	add(spec.Terminal, compiled.Terminal, "terminal", &spec.Terminal)
+	add(len(spec.Requires) > 0, compiled.Requires, "requires", &spec.Requires)
+	add(c.Has(&spec.Parallel), compiled.Parallel, "parallel", &spec.Parallel)
+	add(c.Has(&spec.Call), compiled.Single, "call", &spec.Call)
+	if kind == compiled.Single && c.Has(&spec.ForEach) {
+		kind, does[len(does)-1] = compiled.ForEach, key{"forEach", &spec.ForEach}
+		add(spec.Loop != nil, compiled.Loop, "loop", &spec.Loop)
+	} else if kind == compiled.Single && spec.Loop != nil {
+		kind = compiled.Loop
 	}
 	if len(does) > 1 {
 		c.Errorf(decode.Key{Of: does[1].at}, "state %q has both %s and %s, but a state does one thing: split it in two",
@@ -128,7 +129,7 @@ func (c *compiler) checkKeys(n *node) {
 	hooked := s.Hooks != spec.HooksSpec{} || slices.ContainsFunc(slices.Concat(s.Transitions, s.OnError), func(e spec.EdgeSpec) bool {
 		return slices.ContainsFunc(e.Guards, func(g spec.GuardSpec) bool { return g.Backend == spec.BackendFunction })
 	})
-	ends := n.Kind == Terminal && s.Terminal
+	ends := n.Kind == compiled.Terminal && s.Terminal
 
 	// Keys that stray for one reason get one finding.
 	stray := func(applies bool, report func(any, string, ...any), why string, keys ...key) {
@@ -167,16 +168,16 @@ func (c *compiler) checkKeys(n *node) {
 
 func (c *compiler) requirements(n *node) {
 	type claim struct {
-		field  *Field
+		field  *compiled.Field
 		writer spec.Writer
 	}
-	claimed, required := map[claim]bool{}, map[*Field]bool{}
+	claimed, required := map[claim]bool{}, map[*compiled.Field]bool{}
 	for i := range n.spec.Requires {
 		decl := &n.spec.Requires[i]
 		if c.Bad(decl) {
 			continue
 		}
-		r := Requirement{
+		r := compiled.Requirement{
 			Field: c.field(&decl.Name), From: cmp.Or(decl.From.Kind, schemas.FromAgent),
 			Required: decl.Required == nil || *decl.Required, Label: c.text(&decl.Label, 0),
 		}
@@ -202,12 +203,12 @@ func (c *compiler) requirements(n *node) {
 		n.Requires = append(n.Requires, r)
 		n.work = append(n.work, effect{mention{r.Field, &decl.Name}, "state " + n.Name + " requires it"})
 	}
-	if n.Kind == Requires {
+	if n.Kind == compiled.Requires {
 		n.Input = c.template(n.spec.Input, 0)
 	}
 }
 
-func (c *compiler) edges(n *node, specs []spec.EdgeSpec, onError bool, extra expr.Extra) []*Edge {
+func (c *compiler) edges(n *node, specs []spec.EdgeSpec, onError bool, extra expr.Extra) []*compiled.Edge {
 	var arcs []arc
 	for i := range specs {
 		decl := &specs[i]
@@ -215,7 +216,7 @@ func (c *compiler) edges(n *node, specs []spec.EdgeSpec, onError bool, extra exp
 			c.unsure = true
 			continue
 		}
-		e := &Edge{ID: i + 1, To: c.state(&decl.ToState), Priority: decl.Priority, Timed: decl.After != nil}
+		e := &compiled.Edge{ID: i + 1, To: c.state(&decl.ToState), Priority: decl.Priority, Timed: decl.After != nil}
 		if e.Timed {
 			e.After = time.Duration(*decl.After)
 		}
@@ -237,24 +238,24 @@ func (c *compiler) edges(n *node, specs []spec.EdgeSpec, onError bool, extra exp
 		arcs = append(arcs, a)
 	}
 	slices.SortStableFunc(arcs, func(a, b arc) int { return cmp.Compare(b.Priority, a.Priority) })
-	var edges []*Edge
+	var edges []*compiled.Edge
 	for _, a := range arcs {
 		edges = append(edges, a.Edge)
 	}
-	if n.Kind != Terminal {
+	if n.Kind != compiled.Terminal {
 		n.arcs = append(n.arcs, arcs...)
 	}
 	return edges
 }
 
-func (c *compiler) guard(decl *spec.GuardSpec, extra expr.Extra) Guard {
+func (c *compiler) guard(decl *spec.GuardSpec, extra expr.Extra) compiled.Guard {
 	switch {
 	case c.Damaged(decl):
-		return Guard{}
+		return compiled.Guard{}
 	case decl.Backend == spec.BackendFunction:
-		return Guard{Function: c.function(&decl.Expression)}
+		return compiled.Guard{Function: c.function(&decl.Expression)}
 	case !c.Has(&decl.Expression):
 		c.Alias(&decl.Expression, decl)
 	}
-	return Guard{Expr: c.condition(&decl.Expression, extra)}
+	return compiled.Guard{Expr: c.condition(&decl.Expression, extra)}
 }

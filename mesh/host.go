@@ -17,11 +17,11 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh/internal/damage"
 	"github.com/stagebell/stagebell/mesh/internal/tally"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // host keeps a server running on a folder. A server writes no more to a stream after one failure, so
@@ -51,7 +51,7 @@ type fault struct{ cause string }
 
 func (f *fault) Error() string { return "the store cannot be written: " + f.cause }
 
-func (f *fault) Is(kind error) bool { return kind == kvcontext.ErrFull }
+func (f *fault) Is(kind error) bool { return kind == streams.ErrFull }
 
 func (h *host) Fault() error {
 	if f := h.fault.Load(); f != nil {
@@ -148,7 +148,7 @@ func (h *host) hearRemovals(nc *nats.Conn) error {
 	const takes = 5 * time.Second
 	anything := func(stream string) (func(), error) { return h.Removing(stream, 0, tally.Any) }
 	for call, note := range map[string]func(string) (func(), error){"PURGE": anything, "MSG.DELETE": anything, "UPDATE": anything, "DELETE": h.Deleting} {
-		prefix := subjects.JetStream("") + "STREAM." + call + "."
+		prefix := topology.JetStream("") + "STREAM." + call + "."
 		_, err := nc.Subscribe(prefix+"*", func(msg *nats.Msg) {
 			if !strings.HasPrefix(msg.Reply, ownInbox) {
 				done, _ := note(strings.TrimPrefix(msg.Subject, prefix)) // the server goes ahead in any case

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/stageworker"
@@ -65,7 +65,7 @@ func TestANewerStoreIsRefusedUntouched(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "stagebell.format"), []byte("999\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := mesh.Start(t.Context(), mesh.Config{Dir: dir}); !errors.Is(err, kvcontext.ErrIncompatible) {
+	if _, err := mesh.Start(t.Context(), mesh.Config{Dir: dir}); !errors.Is(err, streams.ErrIncompatible) {
 		t.Errorf("got %v", err)
 	}
 	if entries, _ := os.ReadDir(dir); len(entries) != 1 {

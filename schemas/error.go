@@ -19,14 +19,6 @@ const (
 	KindExpression    Kind = "expression"
 )
 
-// Kinds lists every [Kind].
-func Kinds() []Kind {
-	return []Kind{
-		KindFailed, KindTimeout, KindInvalidOutput, KindNoTransition, KindLoopExhausted, KindExchangeLimit,
-		KindVisitLimit, KindBudget, KindGuardrail, KindWorkerLost, KindRunLimit, KindExpression,
-	}
-}
-
 // Error is why a call, a state or a run failed.
 type Error struct {
 	Kind    Kind   `json:"kind"`

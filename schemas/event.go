@@ -2,7 +2,6 @@ package schemas
 
 import (
 	"encoding/json"
-	"slices"
 )
 
 // EventType is the last token of an event's subject. An emit action brings a type of its own.
@@ -27,14 +26,6 @@ const (
 	EventFailed       EventType = "failed"
 	EventCancelled    EventType = "cancelled"
 )
-
-// Reserved reports whether t is one of Stagebell's own types, which no emit action may use.
-func (t EventType) Reserved() bool {
-	return slices.Contains([]EventType{
-		EventStarted, EventEntered, EventDelegate, EventWritten, EventDecided, EventWaiting, EventRetrying,
-		EventLost, EventErrored, EventStopped, EventRefused, EventCompensating, EventRepaired,
-	}, t) || t.Ending()
-}
 
 // Ending reports whether an event of this type is a run's last step.
 func (t EventType) Ending() bool {

@@ -1,11 +1,5 @@
 package schemas
 
-import (
-	"fmt"
-
-	"github.com/stagebell/stagebell/internal/codec"
-)
-
 // Summon is one attempt at a call, as its worker gets it.
 type Summon struct {
 	V       int    `json:"v"`
@@ -85,17 +79,6 @@ type MemoryEntry struct {
 	Key    string `json:"key"`
 	Input  string `json:"input"`
 	Output string `json:"output"`
-}
-
-// Cut returns the entry within [MaxMemoryBytes]. A text that was longer ends in a mark that says so.
-func (e MemoryEntry) Cut() MemoryEntry {
-	for _, text := range [...]*string{&e.Input, &e.Output} {
-		if len(*text) > MaxMemoryBytes {
-			mark := fmt.Sprintf(" [cut from %d bytes]", len(*text))
-			*text = codec.Cut(*text, MaxMemoryBytes-len("…")-len(mark)) + mark
-		}
-	}
-	return e
 }
 
 // Hello is how a worker announces itself, for each agent, when it starts and then three times a lease.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -75,11 +76,11 @@ func (c *Call) FieldReader(name string) (io.Reader, error) {
 }
 
 // Load returns any value of the summon, such as those of its Scope, as a plain value.
-func (c *Call) Load(value schemas.Value) (any, error) { return value.Load(c.delivery.get) }
+func (c *Call) Load(value schemas.Value) (any, error) { return refs.Load(value, c.delivery.get) }
 
 // Text is [Call.Load] for text: a string, a blob's content, or anything else as JSON.
 func (c *Call) Text(value schemas.Value) (string, error) {
-	text, err := value.Text(c.delivery.get)
+	text, err := refs.Text(value, c.delivery.get)
 	if errors.Is(err, codec.ErrNotText) {
 		return "", Final(err)
 	}

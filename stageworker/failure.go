@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
@@ -40,7 +41,7 @@ func failure(err error) *schemas.Error {
 	}
 	out := &schemas.Error{Kind: schemas.KindFailed, Message: cmp.Or(message, "the handler failed, and did not say why")}
 	if given, ok := errors.AsType[*schemas.Error](err); ok {
-		if out.Final = given.Final; slices.Contains(schemas.Kinds(), given.Kind) {
+		if out.Final = given.Final; slices.Contains(spec.ErrorKinds(), given.Kind) {
 			out.Kind = given.Kind
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -73,7 +74,7 @@ func (q *queue) greet(ctx context.Context) {
 		}
 	}
 	// Unheard, the worker is forgotten after a lease.
-	_ = q.w.link.conn.Publish(q.w.ns.Worker(q.agent), q.greeting(true))
+	_ = q.w.link.conn.Publish(topology.Worker(q.w.ns, q.agent), q.greeting(true))
 }
 
 func (q *queue) greeting(leaving bool) []byte {
@@ -89,7 +90,7 @@ func (q *queue) hello(ctx context.Context) (lease time.Duration, err error) {
 	q.mu.Lock()
 	next := welcome{asked: time.Now(), epoch: q.w.link.epoch(), rechecks: q.rechecks}
 	q.mu.Unlock()
-	reply, err := bus.Request(ctx, q.w.link.conn, q.w.ns.Worker(q.agent), q.greeting(false), minPatience)
+	reply, err := bus.Request(ctx, q.w.link.conn, topology.Worker(q.w.ns, q.agent), q.greeting(false), minPatience)
 	if err != nil {
 		return 0, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -107,7 +108,7 @@ func TestAFreshCallAsksForNoCheckpoints(t *testing.T) {
 		return result{Output: fmt.Sprint(len(saved))}, errors.Join(err, c.Checkpoint(nil))
 	})
 	writes := make(chan *nats.Msg, 100)
-	must(m.Conn().ChanSubscribe(ns.Write(agent, "*"), writes))
+	must(m.Conn().ChanSubscribe(topology.Write(ns, agent, "*"), writes))
 	equal(t, "entries", output(t, m.Run("office", "")), "0")
 	for w := (protocol.Write{Op: protocol.OpClaim}); w.Op != protocol.OpResult; {
 		w = protocol.Write{}
@@ -120,7 +121,7 @@ func TestALateCheckpointOfAFormerHolderRestartsTheCall(t *testing.T) {
 	t.Parallel()
 	m := newOffice(t, 0, "")
 	writes := make(chan *nats.Msg, 100)
-	must(m.Conn().ChanSubscribe(ns.Write(agent, "*"), writes))
+	must(m.Conn().ChanSubscribe(topology.Write(ns, agent, "*"), writes))
 	refusals := make(chan error, 1)
 	join(t, m, func(_ context.Context, c *call) (result, error) {
 		if saved, err := c.Checkpoints(); err != nil || len(saved) > 0 {
@@ -132,7 +133,7 @@ func TestALateCheckpointOfAFormerHolderRestartsTheCall(t *testing.T) {
 			check(t, codec.Unpack((<-writes).Data, &late))
 		}
 		late.Part, late.Bytes = 1, codec.Pack(map[string]any{"v": 1, "holder": "former", "data": []byte("two")})
-		must(m.Conn().Request(ns.Write(agent, c.Run), codec.Pack(&late), patience))
+		must(m.Conn().Request(topology.Write(ns, agent, c.Run), codec.Pack(&late), patience))
 		refusals <- c.Checkpoint([]byte("two"))
 		return result{Output: "went on regardless"}, nil
 	})

@@ -43,7 +43,7 @@ func (c *Call) Remember(namespace, input, output string) error {
 	if d == nil {
 		return nil
 	}
-	entry := schemas.MemoryEntry{Input: input, Output: output}.Cut()
+	entry := protocol.CutMemory(schemas.MemoryEntry{Input: input, Output: output})
 	request := &protocol.MemoryRequest{Namespace: namespace, Input: entry.Input, Output: entry.Output}
 	if _, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpRemember, Memory: request}); err != nil {
 		return fmt.Errorf("remembering: %w", err)

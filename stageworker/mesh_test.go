@@ -20,6 +20,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
@@ -188,7 +189,7 @@ func TestSlowIsNotDead(t *testing.T) {
 	join(t, m, g.handle)
 	join(t, m, g.handle)
 	beats := make(chan *nats.Msg, 100)
-	must(m.Conn().ChanSubscribe(ns.Write(agent, "*"), beats))
+	must(m.Conn().ChanSubscribe(topology.Write(ns, agent, "*"), beats))
 	id := begin(t, m)
 	for range 8 {
 		next(t, beats)
@@ -258,7 +259,7 @@ func TestQueueIsMadeAgain(t *testing.T) {
 	t.Parallel()
 	m := newOffice(t, 0, "")
 	join(t, m, noop)
-	check(t, must(jetstream.New(m.Conn())).DeleteConsumer(t.Context(), ns.SummonStream(), agent))
+	check(t, must(jetstream.New(m.Conn())).DeleteConsumer(t.Context(), topology.SummonStream(ns), agent))
 	wait, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	output(t, must(m.Client().Run(wait, client.Start{Machine: "office"})))
@@ -298,7 +299,7 @@ func TestHandleWhileRunningWithAnInboxPrefix(t *testing.T) {
 	w := start(t, nc, 1, "idler", noop)
 	next(t, w.Ready())
 	writes := make(chan *nats.Msg, 10)
-	must(m.Conn().ChanSubscribe(ns.Write(agent, "*"), writes))
+	must(m.Conn().ChanSubscribe(topology.Write(ns, agent, "*"), writes))
 	w.Handle(agent, stageworker.Text(func(_ context.Context, in string) (string, error) { return in + in, nil }))
 	next(t, w.Ready())
 	equal(t, "output", output(t, m.Run("office", "ha")), "haha")

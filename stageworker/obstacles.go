@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 // fruitlessFor is how long pulls may get nowhere before the worker says so.
@@ -19,9 +20,9 @@ type fruitless struct {
 // pullSubject goes through JetStream's domain from outside it, since a leaf link bars the plain subject.
 func (q *queue) pullSubject(welcome protocol.Welcome) string {
 	if welcome.Domain == q.w.domain() {
-		return q.w.ns.Pull(q.agent)
+		return topology.Pull(q.w.ns, q.agent)
 	}
-	return q.w.ns.PullIn(welcome.Domain, q.agent)
+	return topology.PullIn(q.w.ns, welcome.Domain, q.agent)
 }
 
 // pullFailed takes a pull's refusal, or with no reason, its loss. It is called with q.mu held.

@@ -13,6 +13,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -93,8 +94,8 @@ func TestCancelThatOvertakesItsSummon(t *testing.T) {
 	held := r.summon()
 	ctx := next(t, g.entered)
 	// Cancels come in order, so the second shows that the first has been heard.
-	check(t, r.nc.Publish(ns.Cancel(agent, "r", "early"), nil))
-	check(t, r.nc.Publish(ns.Cancel(agent, "r", held), nil))
+	check(t, r.nc.Publish(topology.Cancel(ns, agent, "r", "early"), nil))
+	check(t, r.nc.Publish(topology.Cancel(ns, agent, "r", held), nil))
 	next(t, ctx.Done())
 	r.summon(func(s *schemas.Summon) { s.Token = "early" })
 	for range 2 {
@@ -248,7 +249,7 @@ func TestLostPullIsWrittenOff(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, longLease)
 	pulls := make(chan *nats.Msg, 100)
-	must(r.nc.ChanSubscribe(ns.Pull(agent), pulls)) // so that a pull with no consumer gets no 503
+	must(r.nc.ChanSubscribe(topology.Pull(ns, agent), pulls)) // so that a pull with no consumer gets no 503
 	r.noConsumer.Store(true)
 	r.serve(4, noop)
 	next(t, pulls)
@@ -280,13 +281,13 @@ func TestSummonWithNoSlotIsGivenBack(t *testing.T) {
 	r := newRig(t, longLease)
 	r.watchAcks()
 	pulls := make(chan *nats.Msg, 100)
-	must(r.nc.ChanSubscribe(ns.Pull(agent), pulls))
+	must(r.nc.ChanSubscribe(topology.Pull(ns, agent), pulls))
 	g := newGate()
 	r.serve(1, g.handle)
 	r.summon()
 	next(t, g.entered)
 	// As if a pull that was written off had been alive.
-	check(t, r.nc.PublishRequest(ns.Pull(agent), next(t, pulls).Reply, []byte(`{"batch":1}`)))
+	check(t, r.nc.PublishRequest(topology.Pull(ns, agent), next(t, pulls).Reply, []byte(`{"batch":1}`)))
 	surplus := r.summon()
 	w := r.expect(protocol.OpRelease)
 	equal(t, "token", w.Token, surplus)
@@ -305,12 +306,12 @@ func TestCallThatRunsAloneHasTheWorkerToItself(t *testing.T) {
 	claim := r.expect(protocol.OpClaim)
 	equal(t, "worker", claim.Worker, next(t, r.hellos).Worker)
 	pulls := make(chan *nats.Msg, 100)
-	must(r.nc.ChanSubscribe(ns.Pull(agent), pulls))
+	must(r.nc.ChanSubscribe(topology.Pull(ns, agent), pulls))
 	inbox := next(t, pulls).Reply
 	claim.replyWith(protocol.Reply{Verdict: protocol.VerdictGo, Alone: true})
 	next(t, g.entered)
 	// As if a pull were still out.
-	check(t, r.nc.PublishRequest(ns.Pull(agent), inbox, []byte(`{"batch":1,"expires":1000000000}`)))
+	check(t, r.nc.PublishRequest(topology.Pull(ns, agent), inbox, []byte(`{"batch":1,"expires":1000000000}`)))
 	healthy := r.summon()
 	release := r.expect(protocol.OpRelease)
 	equal(t, "token", release.Token, healthy)
@@ -371,7 +372,7 @@ func TestBadSummonsBlockNothing(t *testing.T) {
 		{codec.Pack(map[string]any{"v": 1, "run": "a b", "token": "t"}), "+TERM"},
 		{codec.Pack(map[string]any{"v": 2, "run": []any{"of another shape"}}), `-NAK {"delay":60000000000}`},
 	} {
-		must(r.js.Publish(t.Context(), ns.Summon(agent, "r", "bad"), bad.body))
+		must(r.js.Publish(t.Context(), topology.Summon(ns, agent, "r", "bad"), bad.body))
 		equal(t, "word", next(t, r.acks), bad.word)
 	}
 	r.summon()

@@ -16,8 +16,8 @@ import (
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 const (
@@ -60,7 +60,7 @@ type callID struct{ run, token string }
 func newQueue(w *Worker, agent string, h Handler) *queue {
 	q := &queue{
 		w: w, agent: agent, log: w.log.With().Str("agent", agent).Logger(),
-		pullTo: w.ns.Pull(agent), writePrefix: w.ns.Write(agent, ""), greetNow: make(chan struct{}, 1),
+		pullTo: topology.Pull(w.ns, agent), writePrefix: topology.Write(w.ns, agent, ""), greetNow: make(chan struct{}, 1),
 		held: map[*delivery]struct{}{}, cancelled: map[callID]time.Time{},
 	}
 	q.handler.Store(&h)
@@ -70,7 +70,7 @@ func newQueue(w *Worker, agent string, h Handler) *queue {
 func (q *queue) subscribe(base context.Context) error {
 	conn := q.w.link.conn
 	q.base, q.inbox = base, conn.NewInbox()+"."
-	cancels, err := conn.Receive(q.w.ns.Cancel(q.agent, "*", "*"), q.cancel)
+	cancels, err := conn.Receive(topology.Cancel(q.w.ns, q.agent, "*", "*"), q.cancel)
 	if err != nil {
 		return err
 	}
@@ -216,7 +216,7 @@ func (q *queue) drop(d *delivery) {
 }
 
 func (q *queue) cancel(m *nats.Msg) {
-	tokens := subjects.Split(m.Subject)
+	tokens := topology.Split(m.Subject)
 	id := callID{run: tokens[2], token: tokens[3]}
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
@@ -106,7 +107,7 @@ func (c *Call) encodeFields(fields map[string]any) (values map[string]schemas.Va
 func (c *Call) encodeField(v any) (schemas.Value, error) {
 	switch v := v.(type) {
 	case schemas.Blob:
-		return v.Value(), nil
+		return refs.OfBlob(v), nil
 	case []byte:
 		if len(v) <= schemas.MaxValueBytes {
 			return schemas.Value{Inline: string(v)}, nil

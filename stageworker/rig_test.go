@@ -18,6 +18,8 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -43,7 +45,7 @@ type rig struct {
 	nc     *nats.Conn
 	js     jetstream.JetStream
 	stream jetstream.Stream
-	work   kvcontext.Queue
+	work   streams.Queue
 	lease  time.Duration
 	wire   *wire // between the worker and the server
 
@@ -77,8 +79,8 @@ func newRig(t testing.TB, lease time.Duration) *rig {
 	r.js = must(jetstream.New(r.nc))
 	r.work = must(kvcontext.Open(t.Context(), r.nc, ns, kvcontext.Options{})).Queue
 	check(t, r.work.Ensure(t.Context()))
-	r.stream = must(r.js.Stream(t.Context(), ns.SummonStream()))
-	must(r.nc.Subscribe(ns.Worker(agent), r.welcome))
+	r.stream = must(r.js.Stream(t.Context(), topology.SummonStream(ns)))
+	must(r.nc.Subscribe(topology.Worker(ns, agent), r.welcome))
 	r.listen()
 	check(t, r.nc.Flush())
 	return r
@@ -108,7 +110,7 @@ func (r *rig) welcome(m *nats.Msg) {
 }
 
 func (r *rig) listen() {
-	r.writing = must(r.nc.Subscribe(ns.Write(agent, "*"), func(m *nats.Msg) {
+	r.writing = must(r.nc.Subscribe(topology.Write(ns, agent, "*"), func(m *nats.Msg) {
 		w := write{msg: m}
 		if err := codec.Unpack(m.Data, &w.Write); err != nil {
 			r.t.Errorf("an unreadable write: %v", err)
@@ -162,7 +164,7 @@ func (r *rig) summon(change ...func(*schemas.Summon)) string {
 	for _, f := range change {
 		f(&s)
 	}
-	must(r.js.Publish(r.t.Context(), ns.Summon(agent, s.Run, s.Token), codec.Pack(s)))
+	must(r.js.Publish(r.t.Context(), topology.Summon(ns, agent, s.Run, s.Token), codec.Pack(s)))
 	return s.Token
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/stageworker"
 )
 
@@ -20,14 +21,14 @@ func benchmarkQueue(b *testing.B, slots int, h stageworker.Handler) {
 	for i := range b.N {
 		s := r.newSummon()
 		s.Time = s.Time.Add(time.Hour) // no claim, however long it is queued
-		check(b, r.nc.Publish(ns.Summon(agent, s.Run, s.Token), codec.Pack(s)))
+		check(b, r.nc.Publish(topology.Summon(ns, agent, s.Run, s.Token), codec.Pack(s)))
 		if i%1000 == 999 || i == b.N-1 {
 			eventually(b, "all are queued", func() bool { return must(r.stream.Info(b.Context())).State.Msgs > uint64(i) })
 		}
 	}
 	check(b, r.writing.Unsubscribe())
 	done, left, finished := codec.Pack(protocol.Reply{Verdict: protocol.VerdictDone}), b.N, make(chan struct{})
-	must(r.nc.Subscribe(ns.Write(agent, "*"), func(m *nats.Msg) {
+	must(r.nc.Subscribe(topology.Write(ns, agent, "*"), func(m *nats.Msg) {
 		_ = m.Respond(done)
 		if left--; left == 0 {
 			close(finished)

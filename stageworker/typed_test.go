@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -24,7 +25,7 @@ func TestJSON(t *testing.T) {
 
 func TestField(t *testing.T) {
 	c := callWith("")
-	c.Context = map[string]schemas.Value{"n": {Inline: int64(300)}, "scan": schemas.Blob{Ref: "u1", Size: 4}.Value()}
+	c.Context = map[string]schemas.Value{"n": {Inline: int64(300)}, "scan": refs.OfBlob(schemas.Blob{Ref: "u1", Size: 4})}
 	equal(t, "as a float", must(stageworker.Field[float64](c, "n")), 300)
 	equal(t, "a blob", must(stageworker.Field[schemas.Blob](c, "scan")), schemas.Blob{Ref: "u1", Size: 4})
 	_, err := stageworker.Field[int8](c, "n")

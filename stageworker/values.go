@@ -8,6 +8,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -17,7 +18,7 @@ const inlineBytes = 64 << 10
 
 var errNoMesh = errors.New("the call has no mesh to store a large value in")
 
-// get is a [schemas.Loader]. The delivery is nil in a [Call] that a test made.
+// get is a [refs.Loader]. The delivery is nil in a [Call] that a test made.
 func (d *delivery) get(id string, part int) ([]byte, error) {
 	if d == nil {
 		return nil, schemas.ErrNoValue
@@ -100,7 +101,7 @@ func (d *delivery) storeAll(write *protocol.Write, most int64) error {
 
 // store turns a value of more than most bytes into a reference.
 func (d *delivery) store(value *schemas.Value, most int64) error {
-	if value == nil || value.Ref != nil || value.Size() <= most {
+	if value == nil || value.Ref != nil || refs.Size(*value) <= most {
 		return nil
 	}
 	to, format := d.uploader(d.q.w.reporting, 0, false), schemas.FormatText

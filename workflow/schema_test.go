@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/workflow"
@@ -47,7 +48,7 @@ func (g *grade) UnmarshalText(text []byte) error {
 }
 
 // fieldFor returns what a variable compiles to.
-func fieldFor[T any](t *testing.T, schema string) *machine.Field {
+func fieldFor[T any](t *testing.T, schema string) *compiled.Field {
 	t.Helper()
 	w := workflow.New("typed")
 	if v := workflow.NewVar[T](w, "v"); schema != "" {
@@ -62,7 +63,7 @@ func fieldFor[T any](t *testing.T, schema string) *machine.Field {
 func TestWhatDoesNotFitTheGoTypeIsRefused(t *testing.T) {
 	t.Parallel()
 	const sent = `"sent": "2030-01-02T03:04:05Z"`
-	for f, cases := range map[*machine.Field]map[string]string{
+	for f, cases := range map[*compiled.Field]map[string]string{
 		fieldFor[crate](t, ""): {
 			`{"fruit": "fig", "kilos": 2}`:               "",
 			`{"fruit": "fig", "kilos": "two"}`:           "v.kilos: got string, want number",
@@ -92,7 +93,7 @@ func TestWhatDoesNotFitTheGoTypeIsRefused(t *testing.T) {
 		fieldFor[*int](t, ""):                 {`1`: "", `"1"`: "integer"},
 	} {
 		for text, says := range cases {
-			value, err := f.Read(text)
+			value, err := fieldtype.Read(f.Field, text)
 			check(t, err)
 			if err := f.Validate(value); (err == nil) != (says == "") || !strings.Contains(fmt.Sprint(err), says) {
 				t.Errorf("%s: got %v, want %q", text, err, says)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/fieldtype"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -119,7 +121,7 @@ func (s *Step) branches(data any) []Branch {
 	for _, b := range must(convert[[]held]("data", data)) {
 		output := schemas.Value{Inline: must(codec.Plain(b.Output))}
 		if blob, isBlob := schemas.BlobOf(output.Inline); isBlob {
-			output = blob.Value().Content()
+			output = refs.Content(refs.OfBlob(blob))
 		}
 		b.Branch.Output = codec.Text(must(s.call.Load(output)))
 		branches = append(branches, b.Branch)
@@ -197,7 +199,7 @@ func (s *Step) replace(v *variable, value any) {
 }
 
 func (s *Step) add(v *variable, more any) {
-	if !v.spec.Type.Collects() {
+	if !fieldtype.Collects(v.spec.Type) {
 		misuse("variable %s is no slice or map: use Set", v.name)
 	}
 	plain := s.changed(v, more)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/local"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/machine"
@@ -21,9 +22,9 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-var graphFormats = map[string]func(*machine.Machine, graph.Marks) (string, error){
-	"mermaid": func(m *machine.Machine, marks graph.Marks) (string, error) { return graph.Mermaid(m, marks), nil },
-	"dot":     func(m *machine.Machine, marks graph.Marks) (string, error) { return graph.DOT(m, marks), nil },
+var graphFormats = map[string]func(*compiled.Machine, graph.Marks) (string, error){
+	"mermaid": func(m *compiled.Machine, marks graph.Marks) (string, error) { return graph.Mermaid(m, marks), nil },
+	"dot":     func(m *compiled.Machine, marks graph.Marks) (string, error) { return graph.DOT(m, marks), nil },
 	"svg":     graph.SVG,
 }
 
@@ -84,7 +85,7 @@ func (f graphFlags) check(cmd *cobra.Command, paths []string) error {
 	return nil
 }
 
-func (a *app) toDraw(ctx context.Context, f graphFlags, paths []string) (_ *machine.Machine, marks graph.Marks, err error) {
+func (a *app) toDraw(ctx context.Context, f graphFlags, paths []string) (_ *compiled.Machine, marks graph.Marks, err error) {
 	set, err := a.load(paths)
 	if err != nil {
 		return nil, marks, err

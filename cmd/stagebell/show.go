@@ -14,6 +14,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -71,7 +72,7 @@ func (a *app) inputOf(ctx context.Context, c *client.Client, id string) (string,
 		return "", nil, err
 	}
 	input := run.Stored["input"]
-	if blob, ok := input.Blob(); ok {
+	if blob, ok := refs.Blob(input); ok {
 		return "", &blob, nil
 	}
 	if ref := input.Ref; ref != nil && ref.Format == schemas.FormatText && !a.json {

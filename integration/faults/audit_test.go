@@ -16,6 +16,7 @@ import (
 	"github.com/stagebell/stagebell/integration/faults/internal/ledger"
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -52,7 +53,7 @@ func (s *site) endings() map[string][]schemas.Event {
 	endings, missing := map[string][]schemas.Event{}, len(s.callers.acked)
 	var msgs jetstream.MessagesContext
 	rig.Await(s.t, "a consumer of the outbox", func() bool {
-		consumer, err := s.js.OrderedConsumer(s.t.Context(), ns.OutboxStream(), jetstream.OrderedConsumerConfig{})
+		consumer, err := s.js.OrderedConsumer(s.t.Context(), topology.OutboxStream(ns), jetstream.OrderedConsumerConfig{})
 		if err == nil {
 			msgs, err = consumer.Messages()
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -148,7 +149,7 @@ func (s *site) settle() {
 func (s *site) drain(most int) {
 	var last []schemas.Summary
 	for moved := time.Now(); ; time.Sleep(100 * time.Millisecond) {
-		inbox, err := s.js.Stream(s.t.Context(), ns.InboxStream())
+		inbox, err := s.js.Stream(s.t.Context(), topology.InboxStream(ns))
 		taken := most > 0 || err == nil && inbox.CachedInfo().State.Msgs == 0
 		open := s.open(most + 1000)
 		if taken && len(open) <= most {

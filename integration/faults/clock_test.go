@@ -10,6 +10,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 // The server, each coordinator, one worker and the callers are hours apart, and the lead changes hands.
@@ -68,8 +69,8 @@ func TestNodesWhoseClocksDisagree(t *testing.T) {
 	}
 	for _, node := range []int{0, 2, 1} {
 		s.load(80, 30, pipeline, fanout, family, nap, &stubborn, mail, saga)
-		s.moveStream(ns.InboxStream(), node)
-		s.moveStream(ns.RunStream(), node)
+		s.moveStream(topology.InboxStream(ns), node)
+		s.moveStream(topology.RunStream(ns), node)
 	}
 	s.audit()
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 const fleeting = `
@@ -55,7 +56,7 @@ func TestTheLastAcknowledgedWriteIsMissedAfterAKill(t *testing.T) {
 	t.Parallel()
 	store := t.TempDir()
 	m := rig.Embedded(t, store, rig.Write(t, t.TempDir(), "m.yaml", "agents: [{ id: slow, type: external }]"))
-	block := filepath.Join(store, "jetstream", "$G", "streams", ns.RunStream(), "msgs", "1.blk")
+	block := filepath.Join(store, "jetstream", "$G", "streams", topology.RunStream(ns), "msgs", "1.blk")
 	ctx, c := m.Client()
 	must(c.Start(ctx, client.Start{Machine: "slow", ID: "first"}))(t)
 	size := must(os.Stat(block))(t).Size()
@@ -78,7 +79,7 @@ func TestRunRefusesADamagedStore(t *testing.T) {
 	run := rig.Stagebell(t, "run", rig.Write(t, t.TempDir(), "m.yaml", "agents: [{ id: echo, type: command, command: [cat] }]"), "once", "--id", "kept")
 	run.Env = []string{"XDG_STATE_HOME=" + state}
 	run.Output(t)
-	block := filepath.Join(state, "stagebell", "runs", "kept", "jetstream", "$G", "streams", ns.RunStream(), "msgs", "1.blk")
+	block := filepath.Join(state, "stagebell", "runs", "kept", "jetstream", "$G", "streams", topology.RunStream(ns), "msgs", "1.blk")
 	damaged := strings.Replace(rig.Read(t, block), "once", "onze", 1)
 	check(t, os.WriteFile(block, []byte(damaged), 0o600))
 	if r := run.Try(t); r.Status != 1 || !strings.Contains(r.Stderr, block) || rig.Read(t, block) != damaged {

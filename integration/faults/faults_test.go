@@ -15,7 +15,8 @@ import (
 	"testing"
 
 	"github.com/stagebell/stagebell/integration/internal/rig"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 // fault strikes a site, and returns what puts it right.
@@ -58,23 +59,23 @@ var (
 		return killAll(slices.Concat(s.Servers, s.coordinators, s.workers)...)
 	}}
 	deleteSummons = fault{"loss of the summon stream", func(s *site) func() {
-		rig.Await(s.t, "the summons to be deleted", func() bool { return s.js.DeleteStream(s.t.Context(), ns.SummonStream()) == nil })
+		rig.Await(s.t, "the summons to be deleted", func() bool { return s.js.DeleteStream(s.t.Context(), topology.SummonStream(ns)) == nil })
 		return func() {}
 	}}
 	purgeSummons = fault{"purge of the summon stream", func(s *site) func() {
 		rig.Await(s.t, "the summons to be purged", func() bool {
-			stream, err := s.js.Stream(s.t.Context(), ns.SummonStream())
+			stream, err := s.js.Stream(s.t.Context(), topology.SummonStream(ns))
 			return err == nil && stream.Purge(s.t.Context()) == nil
 		})
 		return func() {}
 	}}
 	powerCut = fault{"power cut that rolls back the summons", (*site).cutPower}
 
-	killRecordsNode   = fault{"kill -9 of the node that leads the records", func(s *site) func() { return kill(s.Servers[s.nodeOf(ns.RunStream())]) }}
-	freezeRecordsNode = fault{"SIGSTOP of the node that leads the records", func(s *site) func() { return freeze(s.Servers[s.nodeOf(ns.RunStream())]) }}
+	killRecordsNode   = fault{"kill -9 of the node that leads the records", func(s *site) func() { return kill(s.Servers[s.nodeOf(topology.RunStream(ns))]) }}
+	freezeRecordsNode = fault{"SIGSTOP of the node that leads the records", func(s *site) func() { return freeze(s.Servers[s.nodeOf(topology.RunStream(ns))]) }}
 	killNode          = fault{"kill -9 of a node", func(s *site) func() { return kill(pick(s.Servers)) }}
 	partition         = fault{"partition from the node that leads the records", func(s *site) func() {
-		return s.isolate(s.nodeOf(ns.RunStream()))
+		return s.isolate(s.nodeOf(topology.RunStream(ns)))
 	}}
 )
 
@@ -108,19 +109,19 @@ func (s *site) cutPower() func() {
 
 // current reports whether every replica of every stream has caught up.
 func (s *site) current() bool {
-	streams, count := s.js.ListStreams(s.t.Context()), 0
-	for info := range streams.Info() {
+	opened, count := s.js.ListStreams(s.t.Context()), 0
+	for info := range opened.Info() {
 		if info.Cluster != nil && info.Cluster.Leader != "" && len(info.Cluster.Replicas) == 2 &&
 			info.Cluster.Replicas[0].Current && info.Cluster.Replicas[1].Current {
 			count++
 		}
 	}
-	for field := range reflect.TypeFor[kvcontext.Streams]().Fields() {
+	for field := range reflect.TypeFor[streams.Streams]().Fields() {
 		if field.Type.Kind() == reflect.Interface {
 			count--
 		}
 	}
-	return streams.Err() == nil && count == 0
+	return opened.Err() == nil && count == 0
 }
 
 // Every run that was acknowledged ends while the fault lasts: nothing waits for it to be mended.
@@ -216,7 +217,7 @@ func TestLostSummonStream(t *testing.T) {
 			mend := killAll(s.workers...)
 			s.load(40, 40, mix...)
 			rig.Await(t, "summons to queue up", func() bool {
-				return must(s.js.Stream(t.Context(), ns.SummonStream()))(t).CachedInfo().State.Msgs >= 20
+				return must(s.js.Stream(t.Context(), topology.SummonStream(ns)))(t).CachedInfo().State.Msgs >= 20
 			})
 			loss.strike(s)
 			mend()

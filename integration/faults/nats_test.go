@@ -18,7 +18,9 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -36,19 +38,19 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 	var last *store.Store
 	tasks := task.NewGroup(t.Context(), zerolog.Nop())
 	for range rivals {
-		var streams *kvcontext.Streams
+		var opened *streams.Streams
 		nc := s.Conn()
 		rig.Await(t, "the store to open", func() bool {
-			streams, _ = kvcontext.Open(t.Context(), nc, ns, kvcontext.Options{})
-			return streams != nil
+			opened, _ = kvcontext.Open(t.Context(), nc, ns, kvcontext.Options{})
+			return opened != nil
 		})
-		last = store.New(tasks, streams, ns)
-		logs = append(logs, last.NewLog(tasks, kvcontext.State{}, func() error { return nil }))
+		last = store.New(tasks, opened, ns)
+		logs = append(logs, last.NewLog(tasks, streams.State{}, func() error { return nil }))
 	}
 	var base uint64
 	var winners []string
 	for round := range rounds {
-		leader := s.nodeOf(ns.RunStream())
+		leader := s.nodeOf(topology.RunStream(ns))
 		giveUp := time.AfterFunc(rig.Patience, func() { tasks.End(nil) })
 		seqs, errs := make([]uint64, rivals), make([]error, rivals)
 		var racing sync.WaitGroup
@@ -60,14 +62,14 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 		}
 		switch round {
 		case rounds / 4, rounds / 2:
-			s.moveStream(ns.RunStream(), (leader+1)%3)
+			s.moveStream(topology.RunStream(ns), (leader+1)%3)
 		case 3 * rounds / 4:
 			s.Servers[leader].Kill()
 		}
 		racing.Wait()
 		giveUp.Stop()
 		winner := slices.Index(errs, nil)
-		if conflicts := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return !errors.Is(err, kvcontext.ErrConflict) }); winner < 0 || len(conflicts) != rivals-1 {
+		if conflicts := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return !errors.Is(err, streams.ErrConflict) }); winner < 0 || len(conflicts) != rivals-1 {
 			t.Fatalf("round %d: %v", round, errs)
 		}
 		base, winners = seqs[winner], append(winners, fmt.Sprint(round, "-", winner))
@@ -122,7 +124,7 @@ func TestParkedRunsTakeNoPlaceInAQueue(t *testing.T) {
 	const parked = 1100
 	s := single(t, brisk)
 	s.load(parked, parked, &kind{machine: "parked"})
-	if queued := must(s.js.Stream(t.Context(), ns.SummonStream()))(t).CachedInfo().State.Msgs; queued != 0 {
+	if queued := must(s.js.Stream(t.Context(), topology.SummonStream(ns)))(t).CachedInfo().State.Msgs; queued != 0 {
 		t.Errorf("the queue has %d messages", queued)
 	}
 	s.call("short", nap)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stagebell/stagebell/integration/faults/internal/ledger"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -57,16 +58,16 @@ func BenchmarkResume(b *testing.B) {
 // leadEverything has one node lead every stream and the agent's queue, which makes its loss the worst.
 func (s *site) leadEverything() *rig.Process {
 	rig.Await(s.t, "the nodes to catch up", s.current)
-	node := s.nodeOf(ns.RunStream())
+	node := s.nodeOf(topology.RunStream(ns))
 	for stream := range s.js.StreamNames(s.t.Context()).Name() {
 		s.moveStream(stream, node)
 	}
 	rig.Await(s.t, "the queue to move", func() bool {
-		queue, err := s.js.Consumer(s.t.Context(), ns.SummonStream(), subjects.Token("step"))
+		queue, err := s.js.Consumer(s.t.Context(), topology.SummonStream(ns), subjects.Token("step"))
 		if err == nil && queue.CachedInfo().Cluster.Leader == rig.NodeName(node) {
 			return true
 		}
-		s.stepDown("CONSUMER", ns.SummonStream()+"."+subjects.Token("step"), node)
+		s.stepDown("CONSUMER", topology.SummonStream(ns)+"."+subjects.Token("step"), node)
 		return false
 	})
 	return s.Servers[node]

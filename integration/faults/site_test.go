@@ -18,6 +18,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/faults/internal/ledger"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -164,7 +165,7 @@ func (s *site) stepDown(what, name string, node int) {
 }
 
 func (s *site) summonsDir() string {
-	return filepath.Join(s.store, "jetstream", "$G", "streams", ns.SummonStream())
+	return filepath.Join(s.store, "jetstream", "$G", "streams", topology.SummonStream(ns))
 }
 
 // open returns up to limit runs that have not ended. Unlike a wait, a listing does not wake a run, and

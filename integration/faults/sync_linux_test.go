@@ -15,8 +15,8 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // A power cut keeps only what was synced. So each request here has a mark in its body and in its reply
@@ -61,7 +61,7 @@ func TestTheTraceShowsUpAServerThatDoesNotSync(t *testing.T) {
 // sendMarks plays caller and worker, one request at a time and then many at once. A mark is mark_KIND_N_.
 func sendMarks(t *testing.T, nc *nats.Conn) (marks []string) {
 	replies := must(nc.SubscribeSync("reply.*"))(t)
-	summons := must(nc.SubscribeSync(ns.Summon("step", "*", "*")))(t)
+	summons := must(nc.SubscribeSync(topology.Summon(ns, "step", "*", "*")))(t)
 	for round, n := range []int{1, 1, 1, 150, 150} {
 		all := func(what string, request func(run, mark string) (subject string, body []byte)) {
 			for i := range n {
@@ -77,10 +77,10 @@ func sendMarks(t *testing.T, nc *nats.Conn) (marks []string) {
 			}
 		}
 		all("start", func(run, mark string) (string, []byte) {
-			return ns.API(subjects.APIStart), fmt.Appendf(nil, `{"machine":"mail","id":%q,"input":%q}`, run, mark)
+			return topology.API(ns, topology.APIStart), fmt.Appendf(nil, `{"machine":"mail","id":%q,"input":%q}`, run, mark)
 		})
 		all("answer", func(run, mark string) (string, []byte) {
-			return ns.API(subjects.APIAnswer), fmt.Appendf(nil, `{"run":%q,"text":{"letter":%q}}`, run, mark)
+			return topology.API(ns, topology.APIAnswer), fmt.Appendf(nil, `{"run":%q,"text":{"letter":%q}}`, run, mark)
 		})
 		tokens := map[string]string{}
 		for len(tokens) < n {
@@ -91,10 +91,10 @@ func sendMarks(t *testing.T, nc *nats.Conn) (marks []string) {
 			}
 		}
 		all("result", func(run, mark string) (string, []byte) {
-			return ns.Write("step", run), codec.Pack(&protocol.Write{V: schemas.Version, Token: tokens[run], Holder: "test", Output: &schemas.Value{Inline: mark}})
+			return topology.Write(ns, "step", run), codec.Pack(&protocol.Write{V: schemas.Version, Token: tokens[run], Holder: "test", Output: &schemas.Value{Inline: mark}})
 		})
 		all("large", func(run, mark string) (string, []byte) {
-			return ns.API(subjects.APIStart), fmt.Appendf(nil, `{"machine":"parked","id":"large-%s","input":"%s%9000s"}`, run, mark, ".")
+			return topology.API(ns, topology.APIStart), fmt.Appendf(nil, `{"machine":"parked","id":"large-%s","input":"%s%9000s"}`, run, mark, ".")
 		})
 		all("inbox", func(run, mark string) (string, []byte) { return ns.Input("parked", "inbox-"+run), []byte(mark) })
 	}

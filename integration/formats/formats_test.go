@@ -21,6 +21,7 @@ import (
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -113,7 +114,7 @@ func messages(t *testing.T, js jetstream.JetStream) map[string][]*jetstream.RawS
 func TestEveryStoredMessageHasAVersion(t *testing.T) {
 	_, js := bare(t, unpack(t, stored.Format))
 	for stream, msgs := range messages(t, js) {
-		if len(msgs) == 0 && stream != ns.OutboxStream() { // whose messages expire
+		if len(msgs) == 0 && stream != topology.OutboxStream(ns) { // whose messages expire
 			t.Errorf("the archive has nothing in %s", stream)
 		}
 		for _, msg := range msgs {
@@ -121,11 +122,11 @@ func TestEveryStoredMessageHasAVersion(t *testing.T) {
 				V int `json:"v"`
 			}
 			var err error
-			isValue := stream == ns.ValueStream() || stream == ns.RunStream() && strings.Count(msg.Subject, ".") > 2
+			isValue := stream == topology.ValueStream(ns) || stream == topology.RunStream(ns) && strings.Count(msg.Subject, ".") > 2
 			switch {
-			case stream == ns.InboxStream(), isValue && !strings.Contains(msg.Subject, "-journal-"):
+			case stream == topology.InboxStream(ns), isValue && !strings.Contains(msg.Subject, "-journal-"):
 				continue // users' own bytes, or part of what refers to them
-			case msg.Subject == ns.Meta("format"):
+			case msg.Subject == topology.Meta(ns, "format"):
 				err = json.Unmarshal(msg.Data, &saved.V)
 			case json.Valid(msg.Data):
 				err = json.Unmarshal(msg.Data, &saved)
@@ -181,7 +182,7 @@ func TestANewerNamespaceIsRefusedUntouched(t *testing.T) {
 	check(t, err)
 	_, err = meta.PutString(t.Context(), "format", newer)
 	check(t, err)
-	check(t, js.DeleteStream(t.Context(), ns.OutboxStream())) // a later release may do without one of today's
+	check(t, js.DeleteStream(t.Context(), topology.OutboxStream(ns))) // a later release may do without one of today's
 	snapshot := func() string {
 		settings := map[string]any{}
 		for info := range js.ListStreams(t.Context()).Info() {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -132,18 +133,18 @@ func TestValues(t *testing.T) {
 	on := func(args ...string) []string { return append(args, "--server", m.URL) }
 	expectation{0, "open", 200}.of(t, nil, on("start", "sizes", "--id", "open")...)
 
-	before := stateOf(t, js, ns.ValueStream()).Msgs
+	before := stateOf(t, js, topology.ValueStream(ns)).Msgs
 	expectation{1, "limit of 4 GiB", 200}.of(t, nil, on("start", "sizes", "--file", "scan="+sparse(t, 5<<30))...)
 	expectation{1, "limit of 4 GiB", 200}.of(t, nil, on("start", "sizes", "--file", "scan="+sparse(t, schemas.MaxBlobBytes+1))...)
 	expectation{1, "limit of 64 MiB", 200}.of(t, nil, on("start", "sizes", "--file", "note="+sparse(t, schemas.MaxValueBytes+1))...)
 	expectation{1, "limit of 64 MiB", 200}.of(t, nil, on("answer", "open", "--file", "reply="+sparse(t, 3<<30))...)
 	expectation{1, "did you mean sizes", 200}.of(t, nil, on("start", "size", "--file", "scan="+sparse(t, 3<<30))...)
 	expectation{1, "limit of 64 MiB", 600}.of(t, endless("x"), on("start", "sizes", "-")...)
-	if parts := stateOf(t, js, ns.ValueStream()).Msgs - before; parts != 0 {
+	if parts := stateOf(t, js, topology.ValueStream(ns)).Msgs - before; parts != 0 {
 		t.Errorf("%d parts were uploaded in vain", parts)
 	}
 	expectation{1, "limit of 64 MiB", 200}.of(t, endless("x"), on("start", "sizes", "--file", "note=-")...)
-	if parts := stateOf(t, js, ns.ValueStream()).Msgs - before; parts > schemas.MaxValueBytes/schemas.PartBytes {
+	if parts := stateOf(t, js, topology.ValueStream(ns)).Msgs - before; parts > schemas.MaxValueBytes/schemas.PartBytes {
 		t.Errorf("%d parts of an endless text were uploaded", parts)
 	}
 

@@ -16,6 +16,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -195,9 +196,9 @@ func TestABacklogKeepsEachRunsOrderThroughACrash(t *testing.T) {
 		s.send(ns.Answer(id, "over"), "yes")
 	}
 	s.coordinator.Restart().Expect(rig.Leading)
-	rig.Await(t, "some runs", func() bool { return stateOf(t, s.js, ns.RunStream()).Msgs > n/4 })
+	rig.Await(t, "some runs", func() bool { return stateOf(t, s.js, topology.RunStream(ns)).Msgs > n/4 })
 	s.coordinator.Restart().Expect(rig.Leading)
-	rig.Await(t, "an empty inbox", func() bool { return stateOf(t, s.js, ns.InboxStream()).Msgs == 0 })
+	rig.Await(t, "an empty inbox", func() bool { return stateOf(t, s.js, topology.InboxStream(ns)).Msgs == 0 })
 
 	for i := n - 1; i > 0; i -= 100 {
 		s.wantOutput(fmt.Sprint("r", i), fmt.Sprint("r", i, `["one","two"]`))
@@ -220,7 +221,7 @@ func TestARunIsPurgedOnlyOnceItsStartHasLeftTheInbox(t *testing.T) {
 	s := newScene(t, neighbours)
 	s.passBy("r")
 	check(t, s.Purge(s.ctx, "r"))
-	if left := stateOf(t, s.js, ns.InboxStream()).Msgs; left > 0 {
+	if left := stateOf(t, s.js, topology.InboxStream(ns)).Msgs; left > 0 {
 		t.Errorf("the inbox has %d messages", left)
 	}
 }
@@ -229,7 +230,7 @@ func TestABacklogForAnAgentThatNobodyServes(t *testing.T) {
 	const n = 20_000
 	s := newScene(t, neighbours)
 	s.flood("unserved", "", n)
-	rig.Await(t, "the summons", func() bool { return stateOf(t, s.js, ns.SummonStream()).Msgs == n })
+	rig.Await(t, "the summons", func() bool { return stateOf(t, s.js, topology.SummonStream(ns)).Msgs == n })
 	s.passBy("late")
 	within(t, "the coordinator", peakMiB(t, s.coordinator), 300)
 }
@@ -280,7 +281,7 @@ func BenchmarkBehindAFlood(b *testing.B) {
 				s.passBy(fmt.Sprint("late-", i))
 			}
 			if flood.machine == "unserved" {
-				rig.Await(b, "the summons", func() bool { return stateOf(b, s.js, ns.SummonStream()).Msgs >= uint64(flood.n) })
+				rig.Await(b, "the summons", func() bool { return stateOf(b, s.js, topology.SummonStream(ns)).Msgs >= uint64(flood.n) })
 				b.ReportMetric(time.Since(began).Seconds(), "drain-s")
 			}
 			b.ReportMetric(first.Seconds(), "first-s")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -109,7 +110,7 @@ fsm:
     done: { terminal: true, output: "{{ input.split('').map(a, input.split('').filter(b, a == b).size()).size() }}" }
 `))
 	nc := m.Conn()
-	tries, err := nc.SubscribeSync(subjects.Default.Meta("step.r"))
+	tries, err := nc.SubscribeSync(topology.Meta(subjects.Default, "step.r"))
 	check(t, err)
 	meta, err := jetStream(t, m).KeyValue(t.Context(), "stagebell_meta")
 	check(t, err)

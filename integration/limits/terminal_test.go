@@ -17,6 +17,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -116,7 +117,7 @@ agents:
 	check(t, nc.Publish(ns.Tokens("open"), []byte(schemas.JSON(schemas.Token{V: 1, Run: "open", Text: hostile("token")}))))
 	check(t, nc.Publish("stagebell.answer.\x1b[9;9H<subject>", []byte(hostile("body")+"\x9b")))
 	tail(true, "<type>", "<token>", "refused")
-	_, err = nc.RequestWithContext(ctx, ns.Worker("copier"), []byte(schemas.JSON(schemas.Hello{Worker: "w", Host: hostile("host")})))
+	_, err = nc.RequestWithContext(ctx, topology.Worker(ns, "copier"), []byte(schemas.JSON(schemas.Hello{Worker: "w", Host: hostile("host")})))
 	check(t, err)
 
 	for _, c := range []struct {

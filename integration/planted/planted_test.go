@@ -38,7 +38,7 @@ var bugs = []struct {
 	},
 	{
 		"an unknown commit is taken for failed", "internal/store/records.go",
-		"errors.Is(err, kvcontext.ErrConflict) && !unsure {", "errors.Is(err, kvcontext.ErrConflict) && !unsure || err != nil {", simulator,
+		"errors.Is(err, streams.ErrConflict) && !unsure {", "errors.Is(err, streams.ErrConflict) && !unsure || err != nil {", simulator,
 	},
 	{
 		"the inbox is trimmed too early", "coordinator/internal/inbox/inbox.go",

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -96,7 +97,7 @@ func TestAMissingPermissionIsNamed(t *testing.T) {
 	})
 	t.Run("to read", func(t *testing.T) {
 		t.Parallel()
-		m := rig.Server(t, allBut("$JS.API.CONSUMER.CREATE."+subjects.Default.RunStream()+".>"))
+		m := rig.Server(t, allBut("$JS.API.CONSUMER.CREATE."+topology.RunStream(subjects.Default)+".>"))
 		p := serve(m, define(t, echo)).Start(t, "serve").Expect(rig.Ready)
 		echoes(t, m, "run", 0)
 		wantRefusal(t, m.Stagebell("backup", filepath.Join(t.TempDir(), "backup")), "lack a permission", "CONSUMER.CREATE")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -115,7 +116,7 @@ func TestMaxBytesAllowsAHostedAccount(t *testing.T) {
 	p.Stop()
 
 	// The mesh keeps its total, also for a stream that is made anew.
-	check(t, must(jetstream.New(m.Conn()))(t).DeleteStream(t.Context(), subjects.Default.SummonStream()))
+	check(t, must(jetstream.New(m.Conn()))(t).DeleteStream(t.Context(), topology.SummonStream(subjects.Default)))
 	p = serve(m, flow).Start(t, "serve with no flag").Expect(rig.Ready)
 	echoes(t, m, "second", 1)
 	wantTotal(t, m, 100<<20)
@@ -184,7 +185,7 @@ func TestALimitThatIsSetUnderLoadDropsNothing(t *testing.T) {
 			}
 			// The least total that is taken leaves each stream the least to spare.
 			rig.Await(t, "a limit to be set", func() bool {
-				held := streams(t, m)[subjects.Default.ValueStream()].State.Bytes
+				held := streams(t, m)[topology.ValueStream(subjects.Default)].State.Bytes
 				standby := serve(m, "--max-bytes", fmt.Sprint(held+24<<20)).Start(t, "the standby")
 				rig.Await(t, "the standby's verdict", func() bool {
 					return strings.Contains(standby.Log(), rig.Ready) || strings.Contains(standby.Log(), "needs more than")
@@ -193,7 +194,7 @@ func TestALimitThatIsSetUnderLoadDropsNothing(t *testing.T) {
 			})
 			stop()
 			writers.Wait()
-			if state := streams(t, m)[subjects.Default.ValueStream()].State; state.FirstSeq != 1 {
+			if state := streams(t, m)[topology.ValueStream(subjects.Default)].State; state.FirstSeq != 1 {
 				t.Errorf("the values begin at %d", state.FirstSeq)
 			}
 			for _, ids := range kept {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // answer gives one field. No other has its text, which is also its request's id.
@@ -74,7 +74,7 @@ func (m *mesh) answer(run, field string, visit int) {
 	if m.chance(30) {
 		m.reach("answer by the API")
 		request := protocol.AnswerRequest{Run: run, Visit: visit, Request: a.text, Given: protocol.Given{Text: map[string]string{field: a.text}}}
-		m.ask(run, subjects.APIAnswer, &request, func(err error) {
+		m.ask(run, topology.APIAnswer, &request, func(err error) {
 			must(err != nil || a.landed != nil, durable, "answer %s is acknowledged, and has not been taken", a.text)
 		})
 		return

@@ -10,17 +10,17 @@ import (
 
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // ask makes a request of the API until it has a final reply, and hands that to done: nil, or a [*schemas.APIError].
 // About is the run that it concerns.
-func (m *mesh) ask(about string, endpoint subjects.Endpoint, request any, done func(error)) {
+func (m *mesh) ask(about string, endpoint topology.Endpoint, request any, done func(error)) {
 	body := []byte(schemas.JSON(request))
 	m.logf(about, "a client asks for %s %.200s", endpoint, body)
 	m.goes(func() func() {
-		err := persist(m.client, ns.API(endpoint), body)
+		err := persist(m.client, topology.API(ns, endpoint), body)
 		return func() {
 			m.trace.about = about
 			m.logf(about, "the reply to %s of %s is %v", endpoint, short(about), err)

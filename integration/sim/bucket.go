@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -27,19 +29,19 @@ var bucket = feature{
 		"error visit_limit", "error budget", "error worker_lost", "error expression",
 	},
 	begin: func(m *mesh) {
-		m.onNote(inmemory.Stored, ns.ValueStream(), func(n *inmemory.Note) { m.ledger.values[n.Subject] = n.Message })
-		m.onNote(inmemory.Removed, ns.ValueStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Stored, topology.ValueStream(ns), func(n *inmemory.Note) { m.ledger.values[n.Subject] = n.Message })
+		m.onNote(inmemory.Removed, topology.ValueStream(ns), func(n *inmemory.Note) {
 			if m.ledger.values[n.Subject].Seq == n.Seq {
 				delete(m.ledger.values, n.Subject)
 			}
 		})
 		var last time.Time
-		m.onNote(inmemory.Stored, ns.RunStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Stored, topology.RunStream(ns), func(n *inmemory.Note) {
 			if last.Equal(time.Now()) {
 				m.reach("commits shared a sync")
 			}
 			last = time.Now()
-			switch key := strings.TrimPrefix(n.Subject, ns.Record("")); {
+			switch key := strings.TrimPrefix(n.Subject, topology.Record(ns, "")); {
 			case strings.Contains(key, "."):
 				m.ledger.values[n.Subject] = n.Message
 			case n.Header.Get(stored.CopyHeader) != "":
@@ -62,12 +64,12 @@ func (m *mesh) copied(run string, n *inmemory.Note) {
 func (m *mesh) commit(n *inmemory.Note) {
 	record := unpack(n.Data)
 	m.trace.about = record.ID
-	must(n.Subject == ns.Record(record.ID), intact, "a record is under another's key")
+	must(n.Subject == topology.Record(ns, record.ID), intact, "a record is under another's key")
 	if record.Purging {
 		m.ledger.marked(record)
 		return
 	}
-	events, err := schemas.ReadLog[schemas.Event](record.Events, m.ledger.loader(record))
+	events, err := refs.ReadLog[schemas.Event](record.Events, m.ledger.loader(record))
 	sound(err)
 	m.logRevision(n, record, events)
 	r := m.ledger.audit(n, record, events)
@@ -97,11 +99,11 @@ func unpack(packed []byte) *stored.Record {
 	return record
 }
 
-func (l *ledger) loader(record *stored.Record) schemas.Loader {
+func (l *ledger) loader(record *stored.Record) refs.Loader {
 	tree := stored.TreeOf(record)
 	return func(id string, part int) ([]byte, error) {
 		rest := "." + id + "." + strconv.Itoa(part)
-		for _, subject := range []string{ns.Record(tree.PartKey(id, part)), ns.Value(tree.Root + "=" + tree.Life + rest), ns.Value(tree.Root + "=" + rest)} {
+		for _, subject := range []string{topology.Record(ns, tree.PartKey(id, part)), topology.Value(ns, tree.Root+"="+tree.Life+rest), topology.Value(ns, tree.Root+"="+rest)} {
 			if value, found := l.values[subject]; found {
 				l.reach("value read by reference")
 				return value.Data, nil
@@ -114,10 +116,10 @@ func (l *ledger) loader(record *stored.Record) schemas.Loader {
 // checkAtRest holds that the tick by which a new leader recovers a run does not move it.
 func (m *mesh) checkAtRest(packed []byte) {
 	steps := engine.Engine{Env: reducer.Env{
-		Lookup: func(name string, catalog uint64) (*machine.Callee, error) {
+		Lookup: func(name string, catalog uint64) (*compiled.Callee, error) {
 			return m.program.catalogs[catalog-1].set.Callee(name), nil
 		},
-		Values: func(record *stored.Record) schemas.Loader { return m.ledger.loader(record) },
+		Values: func(record *stored.Record) refs.Loader { return m.ledger.loader(record) },
 		Lease:  m.lease,
 	}}
 	record := unpack(packed)

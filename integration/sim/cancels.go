@@ -2,8 +2,8 @@ package sim
 
 import (
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // cancels has operators cancel runs at any depth. Once that is acknowledged, nothing beneath is begun but to undo.
@@ -33,7 +33,7 @@ var cancels = feature{
 
 func (m *mesh) cancel(a *account) {
 	a.doomed = true
-	m.ask(a.id, subjects.APICancel, &protocol.RunRequest{Run: a.id}, func(err error) {
+	m.ask(a.id, topology.APICancel, &protocol.RunRequest{Run: a.id}, func(err error) {
 		if err != nil || len(m.ledger.lives[a.id]) > 1 {
 			return
 		}

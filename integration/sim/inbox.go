@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -32,7 +33,7 @@ var inbox = feature{
 	reaches: []string{"start refused", "answer refused", "nonsense refused", "inbox replayed"},
 	begin: func(m *mesh) {
 		l := &m.ledger
-		m.onNote(inmemory.Stored, ns.InboxStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Stored, topology.InboxStream(ns), func(n *inmemory.Note) {
 			item := l.letters[n.Header.Get(letterHeader)]
 			item.seq, item.stamp, item.subject = n.Seq, n.Time, n.Subject
 			l.inbox = append(l.inbox, item)
@@ -41,7 +42,7 @@ var inbox = feature{
 				item.start.sent++
 			}
 		})
-		m.onNote(inmemory.Stored, ns.RefusedStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Stored, topology.RefusedStream(ns), func(n *inmemory.Note) {
 			var r schemas.Refusal
 			sound(json.Unmarshal(n.Data, &r))
 			for _, item := range l.inbox {
@@ -56,7 +57,7 @@ var inbox = feature{
 			return slices.IndexFunc(l.inbox, func(item *letter) bool { return item.seq == seq })
 		}
 		removed := uint64(0)
-		m.onNote(inmemory.Removed, ns.InboxStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Removed, topology.InboxStream(ns), func(n *inmemory.Note) {
 			item := l.inbox[waiting(n.Seq)]
 			m.trace.about, removed = item.run(), max(removed, n.Seq)
 			must(item.dealtWith(), posted, "%s %d is trimmed from the inbox, and has neither taken effect nor been refused", item.kind(), n.Seq)

@@ -10,8 +10,9 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -49,7 +50,7 @@ func (m *mesh) startCoordinator(sources []schemas.Source, leading chan<- struct{
 	}
 	m.processes.Go(func() {
 		defer p.conn.Crash()
-		c, err := coordinator.StartOn(ctx, p.conn, config, func(_ context.Context, ns subjects.Namespace) (*kvcontext.Streams, error) {
+		c, err := coordinator.StartOn(ctx, p.conn, config, func(_ context.Context, ns subjects.Namespace) (*streams.Streams, error) {
 			return p.conn.Streams(ns), nil
 		})
 		if err != nil {
@@ -99,8 +100,8 @@ var leaders = feature{
 			m.startCoordinator(nil, nil)
 		}
 		var leader *inmemory.Conn
-		m.onNote(inmemory.Stored, ns.MetaStream(), func(n *inmemory.Note) {
-			if n.Subject != ns.Meta("leader") || bytes.Contains(n.Data, []byte(`"holder":""`)) {
+		m.onNote(inmemory.Stored, topology.MetaStream(ns), func(n *inmemory.Note) {
+			if n.Subject != topology.Meta(ns, "leader") || bytes.Contains(n.Data, []byte(`"holder":""`)) {
 				return
 			}
 			m.coordinators[n.Conn].seated = time.Now()
@@ -112,7 +113,7 @@ var leaders = feature{
 			}
 			leader = n.Conn
 		})
-		m.onNote(inmemory.Sent, ns.RunStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Sent, topology.RunStream(ns), func(n *inmemory.Note) {
 			p := m.coordinators[n.Conn]
 			if p != nil && n.Conn != leader {
 				m.reach("rival leader wrote")
@@ -121,7 +122,7 @@ var leaders = feature{
 				m.end(p, true)
 			}
 		})
-		m.onNote(inmemory.Stored, ns.RunStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Stored, topology.RunStream(ns), func(n *inmemory.Note) {
 			switch p := m.coordinators[n.Conn]; {
 			case p == nil:
 			case m.fault(m.storm.leader/8, "leader crashed between commit and dispatch"):
@@ -132,13 +133,13 @@ var leaders = feature{
 				m.after(m.within(pick(m.dice, 2*m.latency, time.Second)), func() { m.strike(p) })
 			}
 		})
-		m.onNote(inmemory.Stored, ns.SummonStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Stored, topology.SummonStream(ns), func(n *inmemory.Note) {
 			if n.Conn != leader {
 				m.reach("rival leader's summon queued")
 			}
 		})
 		m.onNote(inmemory.Sent, "", m.dispatched)
-		m.onNote(inmemory.Sent, ns.SummonStream(), m.dispatched)
+		m.onNote(inmemory.Sent, topology.SummonStream(ns), m.dispatched)
 	},
 }
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
-	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -56,8 +56,8 @@ type ledger struct {
 	accounts map[string]*account   // the last with each id
 	lives    map[string][]*account // all with each id
 	order    []*account
-	keys     map[string]string            // the call that has each key, and the key of each call
-	values   map[string]kvcontext.Message // by subject
+	keys     map[string]string          // the call that has each key, and the key of each call
+	values   map[string]streams.Message // by subject
 
 	starts     map[string]*start  // by input
 	forks      map[string]*repair // by id
@@ -74,7 +74,7 @@ type ledger struct {
 func newLedger(m *mesh) ledger {
 	return ledger{
 		mesh: m, accounts: map[string]*account{}, lives: map[string][]*account{}, keys: map[string]string{},
-		values: map[string]kvcontext.Message{},
+		values: map[string]streams.Message{},
 		starts: map[string]*start{}, forks: map[string]*repair{}, letters: map[string]*letter{}, purgeAsked: map[string]bool{},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -34,7 +35,7 @@ var outbox = feature{
 				writers[all[len(all)-1]] = r.writer
 			}
 		})
-		m.onNote(inmemory.Stored, ns.OutboxStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Stored, topology.OutboxStream(ns), func(n *inmemory.Note) {
 			var e schemas.Event
 			sound(json.Unmarshal(n.Data, &e))
 			m.trace.about = e.Run

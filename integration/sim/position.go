@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -273,7 +274,7 @@ func (r revision) load(v schemas.Value) any {
 	if v.Ref == nil && v.Log == nil {
 		return v.Inline
 	}
-	plain, err := v.Load(r.loader(r.record))
+	plain, err := refs.Load(v, r.loader(r.record))
 	sound(err)
 	return plain
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // purges has operators purge ended runs, and start others under their ids. The ledger holds that the
@@ -17,7 +17,7 @@ var purges = feature{
 	begin: func(m *mesh) {
 		overtaken := map[string]bool{} // runs whose first revision may be stored a second time
 		m.onNote(inmemory.Struck, "", func(n *inmemory.Note) {
-			if run, isRecord := strings.CutPrefix(n.Subject, ns.Record("")); isRecord && n.Fault == inmemory.RequestLate && m.ledger.accounts[run] == nil {
+			if run, isRecord := strings.CutPrefix(n.Subject, topology.Record(ns, "")); isRecord && n.Fault == inmemory.RequestLate && m.ledger.accounts[run] == nil {
 				overtaken[run] = true
 			}
 		})
@@ -41,7 +41,7 @@ func (l *ledger) marked(mark *stored.Record) {
 
 func (m *mesh) purge(a *account) {
 	m.ledger.purgeAsked[a.id] = true
-	m.ask(a.id, subjects.APIPurge, &protocol.PurgeRequest{Run: a.id}, func(err error) {
+	m.ask(a.id, topology.APIPurge, &protocol.PurgeRequest{Run: a.id}, func(err error) {
 		must(err != nil || a.purged, durable, "a purge is acknowledged that is not stored")
 		if err != nil {
 			return
@@ -58,7 +58,7 @@ func (m *mesh) purge(a *account) {
 }
 
 func (m *mesh) checkGone(a *account) {
-	m.ask(a.id, subjects.APIShow, &protocol.RunRequest{Run: a.id}, func(err error) {
+	m.ask(a.id, topology.APIShow, &protocol.RunRequest{Run: a.id}, func(err error) {
 		must(schemas.CodeOf(err) == schemas.CodeNotFound || m.ledger.accounts[a.id] != a, gone, "%s is still there after its purge", short(a.id))
 	})
 	for _, child := range a.children {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // repair is a retry or a fork that an operator has asked for, with its new values.
@@ -37,7 +37,7 @@ var repairs = feature{
 	begin: func(m *mesh) {
 		if m.storm.operator > 0 {
 			m.after(m.within(m.storm.lasts/2), func() {
-				m.ask("", subjects.APIApply, &protocol.ApplyRequest{Sources: m.program.catalogs[1].set.Sources}, func(err error) {
+				m.ask("", topology.APIApply, &protocol.ApplyRequest{Sources: m.program.catalogs[1].set.Sources}, func(err error) {
 					sound(err)
 					m.revised = true
 				})
@@ -61,7 +61,7 @@ var repairs = feature{
 				m.after(m.soon(), func() { m.fork(r.account) })
 			case m.revised && r.record.Catalog == 1 && !r.ended && m.meddles(2*m.storm.operator):
 				m.after(m.soon()/4, func() {
-					m.ask(r.id, subjects.APIMigrate, &schemas.MigrateRequest{Run: r.id}, func(error) {})
+					m.ask(r.id, topology.APIMigrate, &schemas.MigrateRequest{Run: r.id}, func(error) {})
 				})
 			}
 		})
@@ -85,7 +85,7 @@ func (m *mesh) newValues(c *chart) (*repair, protocol.Given) {
 func (m *mesh) retry(a *account) {
 	retry, given := m.newValues(a.chart)
 	a.retry = retry
-	m.ask(a.id, subjects.APIRetry, &protocol.RetryRequest{Run: a.id, Failed: a.record.Updated, Given: given}, func(err error) {
+	m.ask(a.id, topology.APIRetry, &protocol.RetryRequest{Run: a.id, Failed: a.record.Updated, Given: given}, func(err error) {
 		must(err != nil || retry.done || m.ledger.clockWentBack, durable, "a retry is acknowledged that is not stored")
 	})
 }
@@ -101,7 +101,7 @@ func (m *mesh) fork(a *account) {
 	}
 	id, undone := m.name("fork"), last.undoes && a.undone > 0
 	m.ledger.forks[id] = fork
-	m.ask(id, subjects.APIFork, &protocol.ForkRequest{Run: a.id, At: fork.at, ID: id, Given: given}, func(err error) {
+	m.ask(id, topology.APIFork, &protocol.ForkRequest{Run: a.id, At: fork.at, ID: id, Given: given}, func(err error) {
 		must(err != nil || fork.done, durable, "a fork is acknowledged that is not stored")
 		must(err != nil || !undone || a.root().purged, reverse, "a fork builds on a step that has been undone")
 		if schemas.CodeOf(err) == schemas.CodeRefused {

@@ -4,7 +4,8 @@ import (
 	"context"
 
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -20,9 +21,9 @@ var rewrites = feature{
 			}
 			same := *r.record
 			same.Events = schemas.Log{}
-			write := kvcontext.Write{Subject: ns.Record(r.id), Data: codec.Pack(&same), Compare: true, Last: r.place}
+			write := streams.Write{Subject: topology.Record(ns, r.id), Data: codec.Pack(&same), Compare: true, Last: r.place}
 			m.goes(func() func() {
-				err := runs.Append(context.Background(), []kvcontext.Write{write})[0].Err
+				err := runs.Append(context.Background(), []streams.Write{write})[0].Err
 				return func() {
 					if err == nil {
 						m.reach("record written again")

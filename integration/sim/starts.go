@@ -9,8 +9,8 @@ import (
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // start is what somebody wants run. No other has its input.
@@ -25,7 +25,7 @@ var starts = feature{
 	reaches: []string{"start by the API", "start through the inbox", "id made by the inbox", "start repeated", "rival start", "outer run"},
 	begin: func(m *mesh) {
 		m.onNote(inmemory.Delivered, "", func(n *inmemory.Note) {
-			if n.Subject == ns.API(subjects.APIStart) {
+			if n.Subject == topology.API(ns, topology.APIStart) {
 				var request protocol.StartRequest
 				sound(json.Unmarshal(n.Data, &request))
 				m.ledger.starts[request.Input].sent++
@@ -61,7 +61,7 @@ func (m *mesh) startAs(id string) {
 func (m *mesh) send(s *start) {
 	if s.ID != "" && m.chance(40) {
 		m.reach("start by the API")
-		m.ask(s.ID, subjects.APIStart, &s.StartRequest, func(err error) {
+		m.ask(s.ID, topology.APIStart, &s.StartRequest, func(err error) {
 			a := m.ledger.accounts[s.ID]
 			must(err != nil || s.lives > 0, durable, "a start is acknowledged that is not stored")
 			must(err == nil || a != nil && (a.start != s || len(m.ledger.lives[s.ID]) > 1), once, "a start is refused that no other is in the way of: %v", err)

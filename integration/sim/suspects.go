@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -76,7 +77,7 @@ func (p *poison) begun(j *job) {
 
 func (p *poison) checkApart(j *job) {
 	if p.alone != nil && p.alone.worker == j.worker {
-		arrived := p.arrived[arrival{j.worker.conn, ns.Summon(j.Agent, j.Run, j.Token)}]
+		arrived := p.arrived[arrival{j.worker.conn, topology.Summon(ns, j.Agent, j.Run, j.Token)}]
 		must(!arrived.After(p.aloneSince), apart, "%s takes a new call beside one that has killed %d workers", j.worker.conn.Name, p.deaths)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -52,9 +53,9 @@ var ticks = feature{
 		})
 		// A tick that a leader has taken on is owed, however many come after it.
 		var taken []string
-		m.onNote(inmemory.Stored, ns.MetaStream(), func(n *inmemory.Note) {
+		m.onNote(inmemory.Stored, topology.MetaStream(ns), func(n *inmemory.Note) {
 			var progress struct{ Run string }
-			if n.Subject == ns.Meta("schedule."+ticker) && json.Unmarshal(n.Data, &progress) == nil && progress.Run != "" {
+			if n.Subject == topology.Meta(ns, "schedule."+ticker) && json.Unmarshal(n.Data, &progress) == nil && progress.Run != "" {
 				taken = append(taken, progress.Run)
 			}
 		})

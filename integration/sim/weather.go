@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 // storm is the chance of each kind of trouble. Each schedule leaves some kinds out, so that the others get far.
@@ -59,10 +60,10 @@ var weather = feature{
 		m.net.SetFaults(m.storm.Faults)
 		time.AfterFunc(m.storm.lasts, func() { m.post(m.calm) })
 		m.onNote(inmemory.Struck, "", m.struck)
-		old := m.net.Copy(ns.SummonStream())
+		old := m.net.Copy(topology.SummonStream(ns))
 		m.onRevision(func(revision) {
 			if m.storm.server > 0 && m.chance(10) {
-				old = m.net.Copy(ns.SummonStream())
+				old = m.net.Copy(topology.SummonStream(ns))
 			}
 			if m.IntN(1000) < m.storm.server {
 				m.after(m.within(pick(m.dice, 3*m.latency, time.Second)), func() { m.spoilServer(old) })
@@ -71,7 +72,7 @@ var weather = feature{
 				m.after(m.within(time.Second), m.spoilClock)
 			}
 		})
-		m.onNote(inmemory.Sent, ns.RunStream(), func(*inmemory.Note) {
+		m.onNote(inmemory.Sent, topology.RunStream(ns), func(*inmemory.Note) {
 			if m.fault(m.storm.server/4, "server restarted") { // about when it syncs
 				m.after(m.within(2*m.latency), func() { m.restart() })
 			}
@@ -91,9 +92,9 @@ func (m *mesh) struck(n *inmemory.Note) {
 		return
 	case n.Fault == inmemory.MessageDropped && kindOf(subject) == "summon":
 		m.reach("summon dropped")
-	case strings.HasPrefix(subject, ns.Record("")) && commitFaults[n.Fault] != "":
+	case strings.HasPrefix(subject, topology.Record(ns, "")) && commitFaults[n.Fault] != "":
 		m.reach(commitFaults[n.Fault])
-	case subject == ns.InboxStream()+" follow":
+	case subject == topology.InboxStream(ns)+" follow":
 		m.reach("inbox behind")
 	case strings.HasPrefix(subject, "$JS."), strings.HasPrefix(subject, "_INBOX."), kindOf(subject) == "worker", kindOf(subject) == "coordinator":
 		return
@@ -102,7 +103,7 @@ func (m *mesh) struck(n *inmemory.Note) {
 }
 
 func (m *mesh) spoilServer(old inmemory.Copy) {
-	switch queue := ns.SummonStream(); {
+	switch queue := topology.SummonStream(ns); {
 	case m.fault(200, "queue lost"):
 		m.net.Delete(queue)
 	case m.fault(200, "consumers lost"):
@@ -115,7 +116,7 @@ func (m *mesh) spoilServer(old inmemory.Copy) {
 	case m.fault(350, "queue rolled back"):
 		m.restart(old)
 	default:
-		streams := pick(m.dice, nil, []string{ns.RunStream()}, []string{ns.OutboxStream(), ns.RefusedStream(), ns.ValueStream()})
+		streams := pick(m.dice, nil, []string{topology.RunStream(ns)}, []string{topology.OutboxStream(ns), topology.RefusedStream(ns), topology.ValueStream(ns)})
 		d := m.within(8 * time.Second)
 		m.logf("", "FAULT: the store is full for %s %v", d, streams)
 		m.net.Fill(d, streams...)

@@ -8,8 +8,8 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // holder is one delivery of a summon, as its writes show it.
@@ -63,7 +63,7 @@ var writes = feature{
 		})
 		m.onNote(inmemory.Struck, "", func(n *inmemory.Note) {
 			if kindOf(n.Subject) == "write" && n.Fault != inmemory.MessageRepeated {
-				m.ledger.accounts[subjects.Split(n.Subject)[2]].troubled = time.Now()
+				m.ledger.accounts[topology.Split(n.Subject)[2]].troubled = time.Now()
 			}
 		})
 		m.onJob(func(j *job) {
@@ -80,11 +80,11 @@ func (m *mesh) impersonate(j *job) {
 	if m.chance(50) {
 		agent, w.Token = j.Agent, "0-"+number(j.Token)
 	}
-	sound(m.client.PublishRequest(ns.Write(agent, j.Run), m.client.NewInbox()+".1", codec.Pack(&w)))
+	sound(m.client.PublishRequest(topology.Write(ns, agent, j.Run), m.client.NewInbox()+".1", codec.Pack(&w)))
 }
 
 func (l *ledger) wrote(n *inmemory.Note, sender *worker) *write {
-	tokens := subjects.Split(n.Subject)
+	tokens := topology.Split(n.Subject)
 	w := &write{agent: tokens[1]}
 	sound(codec.Unpack(n.Data, &w.Write))
 	w.account, w.attempt = l.find(tokens[2], w.Token)

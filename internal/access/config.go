@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 const heading = "# Made by `stagebell access`, which writes it anew each time.\n"
@@ -25,7 +27,7 @@ func (r *roster) serverConfig() []byte {
 	line("    ]\n    exports: [")
 	line("      { service: %q }", ns+".>")
 	line(`      { service: "$JS.ACK.>" }`)
-	line("      { service: %q, response_type: stream, response_threshold: %q }", ns.Pull("*"), longestPull)
+	line("      { service: %q, response_type: stream, response_threshold: %q }", topology.Pull(ns, "*"), longestPull)
 	line("      { stream: %q }", ns+".>")
 	line("    ]\n    imports: [\n      %s\n    ]\n  }", strings.Join(r.tokenImports(), "\n      "))
 	for _, u := range r.Users {

@@ -7,6 +7,7 @@
 package access
 
 import (
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -50,26 +51,26 @@ func (u *User) grant(ns subjects.Namespace) (g grant) {
 	switch u.Role {
 	case Submitter:
 		g.send(ns.Input("*", ""), ns.Input("*", "*"), ns.Start("*"))
-		for _, e := range subjects.SubmitterEndpoints() {
-			g.sends = append(g.sends, route{ns.API(e), ns.SubmitterAPI(u.Name, e)})
+		for _, e := range topology.SubmitterEndpoints() {
+			g.sends = append(g.sends, route{topology.API(ns, e), topology.SubmitterAPI(ns, u.Name, e)})
 		}
 	case Approver:
 		g.send(ns.Answer("*", ""), ns.Answer("*", "*"))
-		for _, e := range []subjects.Endpoint{
-			subjects.APIAnswer, subjects.APIPut, subjects.APIShow, subjects.APIWait, subjects.APIHistory, subjects.APIList, subjects.APIGet,
+		for _, e := range []topology.Endpoint{
+			topology.APIAnswer, topology.APIPut, topology.APIShow, topology.APIWait, topology.APIHistory, topology.APIList, topology.APIGet,
 		} {
-			g.send(ns.API(e))
+			g.send(topology.API(ns, e))
 		}
 		g.hears, g.watches = []string{ns.Event("*", "*", "*")}, true
 	case Observer:
-		g.send(ns.API("read.>"))
+		g.send(topology.API(ns, "read.>"))
 		g.hears, g.watches = []string{ns.Event("*", "*", "*")}, true
 	case Worker:
 		for _, agent := range u.Agents {
-			g.send(ns.Worker(agent), ns.Write(agent, "*"), ns.Pull(agent))
-			g.send(ns.Acks(agent)...)
-			g.sends = append(g.sends, route{ns.PullIn("*", agent), ns.Pull(agent)}) // from behind a leaf node
-			g.hears = append(g.hears, ns.Cancel(agent, "*", "*"))
+			g.send(topology.Worker(ns, agent), topology.Write(ns, agent, "*"), topology.Pull(ns, agent))
+			g.send(topology.Acks(ns, agent)...)
+			g.sends = append(g.sends, route{topology.PullIn(ns, "*", agent), topology.Pull(ns, agent)}) // from behind a leaf node
+			g.hears = append(g.hears, topology.Cancel(ns, agent, "*", "*"))
 		}
 	}
 	return g

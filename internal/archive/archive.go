@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -28,7 +29,7 @@ type Segment struct {
 
 // Archive is safe for concurrent use.
 type Archive struct {
-	kvcontext.Stream
+	streams.Stream
 	subject string
 
 	reading singleflight.Group
@@ -36,10 +37,10 @@ type Archive struct {
 }
 
 // New returns a namespace's archive.
-func New(stream kvcontext.Stream, ns subjects.Namespace) *Archive {
+func New(stream streams.Stream, ns subjects.Namespace) *Archive {
 	const kept = 16                               // each of up to MaxBytes
 	recent, _ := lru.New[Segment, *segment](kept) // it fails only for a size below 1
-	return &Archive{Stream: stream, subject: ns.Archive(), recent: recent}
+	return &Archive{Stream: stream, subject: topology.Archive(ns), recent: recent}
 }
 
 // ErrReplaced reports a segment that has been deleted since it was listed.
@@ -49,9 +50,9 @@ var ErrReplaced = errors.New("the segment has been replaced")
 const throughHeader = "Stagebell-Through"
 
 // Write returns the message that adds a segment to an archive that has come through some sequence.
-func (a *Archive) Write(span Span, body []byte, through uint64) kvcontext.Write {
+func (a *Archive) Write(span Span, body []byte, through uint64) streams.Write {
 	header := nats.Header{spanHeader: {span.String()}, throughHeader: {strconv.FormatUint(max(through, span.Last), 10)}}
-	return kvcontext.Write{Subject: a.subject, Header: header, Data: body}
+	return streams.Write{Subject: a.subject, Header: header, Data: body}
 }
 
 // Through returns the last sequence of the bucket that the archive covers.
@@ -60,19 +61,19 @@ func (a *Archive) Through(ctx context.Context) (uint64, error) {
 	if err != nil || state.Messages == 0 {
 		return 0, err
 	}
-	m, err := a.Get(ctx, kvcontext.Query{Seq: state.Last, Fixed: true})
+	m, err := a.Get(ctx, streams.Query{Seq: state.Last, Fixed: true})
 	through, _ := strconv.ParseUint(m.Header.Get(throughHeader), 10, 64)
 	return through, err
 }
 
 // SpanOf returns the span of a message, unless that is no segment.
-func SpanOf(m *kvcontext.Message) (Span, bool) { return ParseSpan(m.Header.Get(spanHeader)) }
+func SpanOf(m *streams.Message) (Span, bool) { return ParseSpan(m.Header.Get(spanHeader)) }
 
 // List returns the segments that were added after a sequence, in that order and without their sizes. It goes
 // on to the end that the stream has by then, so that it has whatever has replaced a segment that it misses.
-func (a *Archive) List(ctx context.Context, state kvcontext.State, after uint64) (added []Segment, last uint64, err error) {
+func (a *Archive) List(ctx context.Context, state streams.State, after uint64) (added []Segment, last uint64, err error) {
 	created := state.Created
-	take := func(m *kvcontext.Message) bool {
+	take := func(m *streams.Message) bool {
 		if span, ok := SpanOf(m); ok {
 			added = append(added, Segment{Span: span, Stream: created, Seq: m.Seq})
 		}
@@ -81,7 +82,7 @@ func (a *Archive) List(ctx context.Context, state kvcontext.State, after uint64)
 	}
 	for after < state.Last {
 		if state.Last-after <= 4 { // which spares the making of a consumer
-			m, err := a.Get(ctx, kvcontext.Query{Seq: after + 1, Fixed: true})
+			m, err := a.Get(ctx, streams.Query{Seq: after + 1, Fixed: true})
 			if err != nil {
 				return nil, 0, err
 			}
@@ -90,7 +91,7 @@ func (a *Archive) List(ctx context.Context, state kvcontext.State, after uint64)
 				continue
 			}
 		}
-		if err := kvcontext.Through(ctx, a, kvcontext.Cursor{From: after + 1, HeadersOnly: true}, state.Last, take); err != nil {
+		if err := streams.Through(ctx, a, streams.Cursor{From: after + 1, HeadersOnly: true}, state.Last, take); err != nil {
 			return nil, 0, err
 		}
 		after = max(after, state.Last)
@@ -122,7 +123,7 @@ func (a *Archive) Body(ctx context.Context, s Segment) ([]byte, error) {
 	if s.Seq == 0 {
 		return nil, ErrReplaced
 	}
-	m, err := a.Get(ctx, kvcontext.Query{Seq: s.Seq, Fixed: true})
+	m, err := a.Get(ctx, streams.Query{Seq: s.Seq, Fixed: true})
 	if span, _ := SpanOf(&m); err == nil && span != s.Span {
 		err = ErrReplaced
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -110,7 +110,7 @@ func open(body []byte) (*segment, error) {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	if s.V > stored.Format {
-		return nil, fmt.Errorf("%w: a segment has format %d: use a newer stagebell", kvcontext.ErrIncompatible, s.V)
+		return nil, fmt.Errorf("%w: a segment has format %d: use a newer stagebell", streams.ErrIncompatible, s.V)
 	}
 	return s, nil
 }

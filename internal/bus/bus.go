@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/subjects"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 // Conn is one connection. Messages are delivered at most once.
@@ -109,7 +109,7 @@ func Serve(g *task.Group, c Conn, subject string, handle func(*nats.Msg)) error 
 // Reply answers a request, if an answer is wanted. Whoever gets none asks again. It refuses reply subjects
 // by which a caller could borrow the connection's rights.
 func Reply(c Conn, to string, header nats.Header, data []byte) {
-	if to != "" && !subjects.Reserved(to) {
+	if to != "" && !topology.Reserved(to) {
 		_ = c.PublishMsg(&nats.Msg{Subject: to, Header: header, Data: data})
 	}
 }

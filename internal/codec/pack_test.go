@@ -9,6 +9,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/testkit/expect"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -45,7 +46,7 @@ func TestPackRoundTrip(t *testing.T) {
 		err = codec.Unpack(codec.Pack(schemas.Value{Inline: v}), &held)
 		expect.Value(t, fmt.Sprint("inline ", i), held, err, schemas.Value{Inline: v})
 	}
-	for _, v := range []schemas.Value{schemas.Blob{Ref: "a", Size: 1 << 32}.Value(), {Log: logOf(true, nil)}} {
+	for _, v := range []schemas.Value{refs.OfBlob(schemas.Blob{Ref: "a", Size: 1 << 32}), {Log: logOf(true, nil)}} {
 		var got schemas.Value
 		err := codec.Unpack(codec.Pack(v), &got)
 		expect.Value(t, "by reference", got, err, v)

@@ -20,6 +20,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -252,7 +253,7 @@ func HeadOf(run *reducer.Run) stored.Head {
 }
 
 // Announced reports whether an event is kept for other systems: an ending, or a user's own.
-func Announced(e schemas.Event) bool { return e.Type.Ending() || !e.Type.Reserved() }
+func Announced(e schemas.Event) bool { return e.Type.Ending() || !spec.ReservedEvent(e.Type) }
 
 func (r *Ready) plan(run *reducer.Run, done reducer.Progress, confirmed int, repeat Repeat) (err error) {
 	from := done

@@ -10,6 +10,7 @@ import (
 	"github.com/google/cel-go/common/types"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -170,7 +171,7 @@ func (c *compiler) checkValue(at ast.Expr, r *reference, value string, values []
 }
 
 func errorKinds() (kinds []string) {
-	for _, kind := range schemas.Kinds() {
+	for _, kind := range spec.ErrorKinds() {
 		kinds = append(kinds, string(kind))
 	}
 	return kinds

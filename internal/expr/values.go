@@ -15,6 +15,7 @@ import (
 	"github.com/google/cel-go/common/types/traits"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -28,7 +29,7 @@ func toCEL(v any) ref.Val {
 	case map[string]any:
 		return types.NewStringInterfaceMap(adapter{}, v)
 	case schemas.Blob:
-		return &blob{types.NewStringInterfaceMap(adapter{}, v.Plain()), v}
+		return &blob{types.NewStringInterfaceMap(adapter{}, refs.PlainBlob(v)), v}
 	case time.Time:
 		return types.Timestamp{Time: v.UTC()}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -97,11 +97,11 @@ func (x *Index) Add(ctx context.Context, span archive.Span, entries []stored.Ent
 	}
 	defer x.updating.Release(1)
 	if x.Place() != after {
-		return kvcontext.ErrConflict
+		return streams.ErrConflict
 	}
 	w := x.archive.Write(span, body, after.Through)
 	w.Fenced, w.After = true, after.Seq
-	ack := x.archive.Append(ctx, []kvcontext.Write{w})[0]
+	ack := x.archive.Append(ctx, []streams.Write{w})[0]
 	if ack.Err != nil {
 		return ack.Err
 	}

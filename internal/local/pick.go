@@ -8,13 +8,14 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Pick returns what has the name or, with no name, the one machine that no other calls. What the
 // extra paths define is there to be called, and is picked only if nothing else can be.
-func Pick(set *machine.Set, name string, extra []string) (*machine.Callee, error) {
+func Pick(set *machine.Set, name string, extra []string) (*compiled.Callee, error) {
 	if name != "" {
 		if callee := set.Callee(name); callee != nil {
 			return callee, nil
@@ -24,7 +25,7 @@ func Pick(set *machine.Set, name string, extra []string) (*machine.Callee, error
 	roots := set.Roots()
 	if len(roots) > 1 && len(extra) > 0 {
 		if added, _ := machine.Load(extra...); added != nil {
-			own := slices.DeleteFunc(slices.Clone(roots), func(c *machine.Callee) bool { return added.Callee(c.Name) != nil })
+			own := slices.DeleteFunc(slices.Clone(roots), func(c *compiled.Callee) bool { return added.Callee(c.Name) != nil })
 			if len(own) > 0 {
 				roots = own
 			}
@@ -40,7 +41,7 @@ func Pick(set *machine.Set, name string, extra []string) (*machine.Callee, error
 }
 
 // Needed leaves out the model agents that a run of root can never call, so that their keys are not asked for.
-func Needed(set *machine.Set, root *machine.Callee) []schemas.Agent {
+func Needed(set *machine.Set, root *compiled.Callee) []schemas.Agent {
 	reached := map[string]bool{}
 	for queue := []string{root.Name}; len(queue) > 0; queue = queue[1:] {
 		if callee := set.Callee(queue[0]); callee != nil && !reached[callee.Name] {
@@ -52,7 +53,7 @@ func Needed(set *machine.Set, root *machine.Callee) []schemas.Agent {
 	return slices.DeleteFunc(slices.Clone(set.Agents), func(a schemas.Agent) bool { return a.Model != nil && !reached[a.ID] })
 }
 
-func names(callees []*machine.Callee) string {
+func names(callees []*compiled.Callee) string {
 	list := make([]string, len(callees))
 	for i, callee := range callees {
 		list[i] = callee.Name

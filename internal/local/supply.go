@@ -9,7 +9,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -28,7 +28,7 @@ type Supply struct {
 	// once, and removed when it has been.
 	Answers map[string]string
 	// Machine is the run's. Answers to its event fields are given at once, since events are kept.
-	Machine *machine.Machine
+	Machine *compiled.Machine
 	// Person, if there is one, is asked for the user fields that Answers lacks.
 	Person Person
 

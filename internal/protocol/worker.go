@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"fmt"
+
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -119,3 +121,14 @@ type Welcome struct {
 
 // JournalPrefix begins the id of a call's journal, which only its worker may store.
 const JournalPrefix = schemas.UploadPrefix + "-journal-"
+
+// CutMemory returns the entry within [schemas.MaxMemoryBytes]. A text that was longer ends in a mark that says so.
+func CutMemory(e schemas.MemoryEntry) schemas.MemoryEntry {
+	for _, text := range [...]*string{&e.Input, &e.Output} {
+		if len(*text) > schemas.MaxMemoryBytes {
+			mark := fmt.Sprintf(" [cut from %d bytes]", len(*text))
+			*text = codec.Cut(*text, schemas.MaxMemoryBytes-len("…")-len(mark)) + mark
+		}
+	}
+	return e
+}

@@ -4,9 +4,10 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/spec"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -121,13 +122,13 @@ func (c checker) plain(values ...*any) {
 }
 
 // field checks a value for a field of the machine under test.
-func (c checker) field(entry *spec.Named[any]) *machine.Field {
+func (c checker) field(entry *spec.Named[any]) *compiled.Field {
 	if !c.known(&entry.Name, "field", entry.Name, c.fields) {
 		return nil
 	}
 	c.plain(&entry.Value)
 	f := c.root.Field(entry.Name)
-	value, err := f.Fit(c.value(c.root, entry))
+	value, err := fieldtype.Fit(f.Field, c.value(c.root, entry))
 	if err == nil && value != nil && f.Validate != nil {
 		err = f.Validate(value)
 	}
@@ -173,7 +174,7 @@ func (c checker) response(agent string, r *Response) {
 
 func (c checker) kind(at *schemas.Kind) {
 	var kinds []string
-	for _, kind := range schemas.Kinds() {
+	for _, kind := range spec.ErrorKinds() {
 		kinds = append(kinds, string(kind))
 	}
 	if c.file.Has(at) {
@@ -246,7 +247,7 @@ func (s *Suite) text(at *any) string {
 }
 
 // value is what an entry gives a machine's field. For a field of text, a scalar is taken as it was typed.
-func (s *Suite) value(m *machine.Machine, entry *spec.Named[any]) any {
+func (s *Suite) value(m *compiled.Machine, entry *spec.Named[any]) any {
 	f := m.Field(entry.Name)
 	if text, isScalar := s.file.Written(&entry.Value); isScalar && f != nil && decode.AsTyped(f.Type) {
 		return text

@@ -5,9 +5,11 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/fieldtype"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -44,17 +46,17 @@ func (p *play) compareNames(at *[]string, what string, want, got []string) {
 
 // load returns a plain value, and for a blob its content.
 func (p *play) load(v schemas.Value) any {
-	plain, err := v.Content().Load(p.world.Loader(runID))
+	plain, err := refs.Load(refs.Content(v), p.world.Loader(runID))
 	p.must(p.test, err)
 	return plain
 }
 
-func (p *play) compareFields(m *machine.Machine, want spec.Ordered[any], got map[string]schemas.Value, where string) {
+func (p *play) compareFields(m *compiled.Machine, want spec.Ordered[any], got map[string]schemas.Value, where string) {
 	for i := range want {
 		entry := &want[i]
 		value := p.value(m, entry)
 		if f := m.Field(entry.Name); f != nil {
-			if fitted, err := f.Fit(value); err == nil {
+			if fitted, err := fieldtype.Fit(f.Field, value); err == nil {
 				value = fitted
 			}
 		}
@@ -142,7 +144,7 @@ func (p *play) compareHistory(want *Outcome) {
 	for _, e := range p.world.History(runID) {
 		if e.Type == schemas.EventDelegate && e.Undoes != "" && e.Attempt == 1 {
 			compensated = append(compensated, e.Undoes)
-		} else if !e.Type.Reserved() {
+		} else if !spec.ReservedEvent(e.Type) {
 			emitted = append(emitted, e)
 		}
 	}

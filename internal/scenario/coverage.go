@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/terminal"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -16,11 +16,11 @@ type Coverage struct {
 	machines []*covered
 	// Suites load their definitions apart, so a machine is known again by its source.
 	bySource  map[schemas.Source]*covered
-	byMachine map[*machine.Machine]*covered
+	byMachine map[*compiled.Machine]*covered
 }
 
 type covered struct {
-	*machine.Machine
+	*compiled.Machine
 	folder string
 	taken  map[edgeKey]bool
 }
@@ -51,12 +51,12 @@ func (c *Coverage) add(s *Suite, name string, events []schemas.Event) {
 	}
 }
 
-func (c *Coverage) of(s *Suite, callee *machine.Callee) *covered {
+func (c *Coverage) of(s *Suite, callee *compiled.Callee) *covered {
 	if m, known := c.byMachine[callee.Machine]; known {
 		return m
 	}
 	if c.byMachine == nil {
-		c.byMachine, c.bySource = map[*machine.Machine]*covered{}, map[schemas.Source]*covered{}
+		c.byMachine, c.bySource = map[*compiled.Machine]*covered{}, map[schemas.Source]*covered{}
 	}
 	source := s.set.Sources[slices.Index(s.set.Callees, callee)]
 	if c.bySource[source] == nil {
@@ -72,7 +72,7 @@ func (c *Coverage) Missed() (missed []Edge, total int) {
 	for _, m := range c.machines {
 		for _, state := range m.States {
 			edges := slices.Concat(state.Transitions, state.OnError)
-			slices.SortFunc(edges, func(a, b *machine.Edge) int { return a.ID - b.ID })
+			slices.SortFunc(edges, func(a, b *compiled.Edge) int { return a.ID - b.ID })
 			total += len(edges)
 			for _, e := range edges {
 				if !m.taken[edgeKey{state.Name, e.ID}] {
@@ -84,7 +84,7 @@ func (c *Coverage) Missed() (missed []Edge, total int) {
 	return missed, total
 }
 
-func when(state *machine.State, e *machine.Edge) string {
+func when(state *compiled.State, e *compiled.Edge) string {
 	var parts, guards []string
 	if e.ID > len(state.Transitions) {
 		parts = append(parts, "on error")

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/machine"
 )
@@ -18,7 +19,7 @@ import (
 type Suite struct {
 	file  *decode.File
 	set   *machine.Set
-	root  *machine.Machine
+	root  *compiled.Machine
 	tests []Test
 }
 
@@ -148,7 +149,7 @@ func (l *loader) definitions(f *decode.File, d *TestFile) *machine.Set {
 
 // pick finds the machine to run.
 func (s *Suite) pick(d *TestFile) bool {
-	names := func(callees []*machine.Callee) (list []string) {
+	names := func(callees []*compiled.Callee) (list []string) {
 		for _, c := range callees {
 			if c.Machine != nil {
 				list = append(list, c.Name)

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -110,7 +111,7 @@ func (p *play) must(at any, err error) bool {
 	return err == nil
 }
 
-func (p *play) offers(m *machine.Machine, fields spec.Ordered[any]) map[string]reducer.Offer {
+func (p *play) offers(m *compiled.Machine, fields spec.Ordered[any]) map[string]reducer.Offer {
 	offers := map[string]reducer.Offer{}
 	for i := range fields {
 		offers[fields[i].Name] = reducer.Offer{Value: schemas.Value{Inline: p.value(m, &fields[i])}}
@@ -156,7 +157,7 @@ func (p *play) entering(from *Beginning, input schemas.Value, fields map[string]
 	for _, f := range p.root.Fields {
 		value := f.Default
 		if offer, given := fields[f.Name]; given {
-			value, _ = f.Fit(offer.Value.Inline) // checked on loading
+			value, _ = fieldtype.Fit(f.Field, offer.Value.Inline) // checked on loading
 		}
 		if text, isText := value.(string); isText && f.Type == schemas.TypeBlob {
 			record.Context[f.Name] = schemas.Value{Ref: new(p.world.Upload(runID, []byte(text), schemas.FormatBlob))}

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/spec"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -54,7 +54,7 @@ func (s *script) take(input string) *Response {
 type attempt struct {
 	// For a machine, the summon is made up from the child's start, and its Context is the call's with.
 	*schemas.Summon
-	child *machine.Machine
+	child *compiled.Machine
 	reply *Response
 	due   schemas.Time
 	// cut is set if the attempt ends before its reply is ready.

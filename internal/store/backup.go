@@ -14,8 +14,9 @@ import (
 	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -45,16 +46,16 @@ const (
 
 type section struct {
 	name   string
-	stream kvcontext.Stream
+	stream streams.Stream
 	prefix string
 }
 
 func (s *Store) sections() []section {
 	return []section{
 		recordSection:  {"bucket", s.Runs, s.records},
-		catalogSection: {"catalog", s.Catalog, s.ns.Catalog()},
-		valueSection:   {"stream of values", s.Values, s.ns.Value("")},
-		memorySection:  {"memory", s.Memory, s.ns.Memory("")},
+		catalogSection: {"catalog", s.Catalog, topology.Catalog(s.ns)},
+		valueSection:   {"stream of values", s.Values, topology.Value(s.ns, "")},
+		memorySection:  {"memory", s.Memory, topology.Memory(s.ns, "")},
 	}
 }
 
@@ -88,7 +89,7 @@ func (s *Store) Backup(tasks *task.Group, led func() bool, to io.Writer) (err er
 
 func (s *Store) backUpArchive(ctx context.Context, put func(*backupEntry) error) error {
 	state, err := s.Archive.State(ctx)
-	if errors.Is(err, kvcontext.ErrNoStream) { // the mesh has format 1
+	if errors.Is(err, streams.ErrNoStream) { // the mesh has format 1
 		return nil
 	} else if err != nil {
 		return err
@@ -122,7 +123,7 @@ func (s *Store) backUp(ctx context.Context, i int, put func(*backupEntry) error)
 	section := s.sections()[i]
 	var read, next uint64
 	var failure error
-	take := func(m *kvcontext.Message) bool {
+	take := func(m *streams.Message) bool {
 		entry := backupEntry{Section: i, Key: strings.TrimPrefix(m.Subject, section.prefix), Head: m.Header.Get(stored.HeadHeader), Data: m.Data}
 		if i == recordSection || i == catalogSection {
 			entry.Seq, entry.Copy = m.Seq, m.Header.Get(stored.CopyHeader)
@@ -136,7 +137,7 @@ func (s *Store) backUp(ctx context.Context, i int, put func(*backupEntry) error)
 		if err != nil || state.Messages == 0 || state.Last < next {
 			return err
 		}
-		if err := cmp.Or(kvcontext.Through(ctx, section.stream, kvcontext.Cursor{From: next}, state.Last, take), failure); err != nil {
+		if err := cmp.Or(streams.Through(ctx, section.stream, streams.Cursor{From: next}, state.Last, take), failure); err != nil {
 			return err
 		}
 		if next = max(next, state.Last+1); i == memorySection {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -46,7 +46,7 @@ func (c *cache) add(subject string, data []byte) {
 	}
 }
 
-func (c *cache) addAll(writes []kvcontext.Write) {
+func (c *cache) addAll(writes []streams.Write) {
 	for _, w := range writes {
 		if cap(w.Data) <= schemas.PartBytes { // a part would keep its whole value in memory
 			c.add(w.Subject, w.Data)

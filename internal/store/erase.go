@@ -5,7 +5,8 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -18,14 +19,14 @@ type Holding struct {
 
 func (s *Store) filter(h Holding) string {
 	if h.Upload != "" {
-		return s.ns.Value(offered(h.Root) + "." + h.Upload + ".*")
+		return topology.Value(s.ns, offered(h.Root)+"."+h.Upload+".*")
 	}
-	return s.ns.Value(scopeOf(stored.Tree{Root: h.Root, Life: h.Life}) + ".>")
+	return topology.Value(s.ns, scopeOf(stored.Tree{Root: h.Root, Life: h.Life})+".>")
 }
 
 // HoldingOf returns what a message of the values' stream is part of. Definitions are part of none.
 func (s *Store) HoldingOf(subject string) (_ Holding, ok bool) {
-	scope, rest, _ := strings.Cut(strings.TrimPrefix(subject, s.ns.Value("")), ".")
+	scope, rest, _ := strings.Cut(strings.TrimPrefix(subject, topology.Value(s.ns, "")), ".")
 	id, _, _ := strings.Cut(rest, ".")
 	root, life, scoped := strings.Cut(scope, "=")
 	if scoped && life == "" {
@@ -36,7 +37,7 @@ func (s *Store) HoldingOf(subject string) (_ Holding, ok bool) {
 
 // Erase removes a holding, unless a part of it was stored after some time.
 func (s *Store) Erase(ctx context.Context, h Holding, storedBy schemas.Time) error {
-	last, err := s.Values.Get(ctx, kvcontext.Query{LastFor: s.filter(h)})
+	last, err := s.Values.Get(ctx, streams.Query{LastFor: s.filter(h)})
 	if err != nil || last.Seq == 0 || last.Time > storedBy {
 		return err
 	}
@@ -48,9 +49,9 @@ func (s *Store) Erase(ctx context.Context, h Holding, storedBy schemas.Time) err
 
 // EraseSummons removes any that are left of a run's.
 func (s *Store) EraseSummons(ctx context.Context, run string, storedBy schemas.Time) error {
-	filter := s.ns.Summon("*", run, "*")
+	filter := topology.Summon(s.ns, "*", run, "*")
 	for seq := uint64(1); ; {
-		m, err := s.Queue.Get(ctx, kvcontext.Query{Seq: seq, NextFor: filter})
+		m, err := s.Queue.Get(ctx, streams.Query{Seq: seq, NextFor: filter})
 		if err != nil || m.Seq == 0 || m.Time > storedBy {
 			return err
 		}
@@ -62,8 +63,8 @@ func (s *Store) EraseSummons(ctx context.Context, run string, storedBy schemas.T
 }
 
 // purgeAll looks first, since a purge holds the stream's lock, and there is seldom anything to purge.
-func purgeAll(ctx context.Context, stream kvcontext.Inbox, filter string) error {
-	last, err := stream.Get(ctx, kvcontext.Query{LastFor: filter})
+func purgeAll(ctx context.Context, stream streams.Inbox, filter string) error {
+	last, err := stream.Get(ctx, streams.Query{LastFor: filter})
 	if err != nil || last.Seq == 0 {
 		return err
 	}

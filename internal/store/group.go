@@ -4,38 +4,38 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 )
 
 // group is the group commit of one stream. Whatever queues up while one round is with the server goes
 // out as the next. It never waits for more.
 type group struct {
 	tasks  *task.Group
-	stream kvcontext.Stream
+	stream streams.Stream
 	queue  chan *write
 }
 
 type write struct {
-	kvcontext.Write
-	ack  kvcontext.Ack
+	streams.Write
+	ack  streams.Ack
 	done chan struct{}
 }
 
-func newGroup(tasks *task.Group, stream kvcontext.Stream) *group {
-	g := &group{tasks: tasks, stream: stream, queue: make(chan *write, kvcontext.MaxWrites)}
+func newGroup(tasks *task.Group, stream streams.Stream) *group {
+	g := &group{tasks: tasks, stream: stream, queue: make(chan *write, streams.MaxWrites)}
 	tasks.Go(g.run)
 	return g
 }
 
-// write returns a message's sequence once it is stored. After any error but [kvcontext.ErrConflict], it may
+// write returns a message's sequence once it is stored. After any error but [streams.ErrConflict], it may
 // have been stored, or may yet be. Ctx must end no later than the group's tasks.
-func (g *group) write(ctx context.Context, w kvcontext.Write) (uint64, error) {
+func (g *group) write(ctx context.Context, w streams.Write) (uint64, error) {
 	return g.enqueue(ctx, w).wait(ctx)
 }
 
 // writeAll is write for several messages, which are stored in order.
-func (g *group) writeAll(ctx context.Context, all []kvcontext.Write) (err error) {
+func (g *group) writeAll(ctx context.Context, all []streams.Write) (err error) {
 	writes := make([]*write, len(all))
 	for i := range all {
 		writes[i] = g.enqueue(ctx, all[i])
@@ -47,7 +47,7 @@ func (g *group) writeAll(ctx context.Context, all []kvcontext.Write) (err error)
 	return err
 }
 
-func (g *group) enqueue(ctx context.Context, message kvcontext.Write) *write {
+func (g *group) enqueue(ctx context.Context, message streams.Write) *write {
 	w := &write{Write: message, done: make(chan struct{})}
 	select {
 	case g.queue <- w:
@@ -71,7 +71,7 @@ func (w *write) wait(ctx context.Context) (uint64, error) {
 
 func (g *group) run() {
 	var round []*write
-	var writes []kvcontext.Write
+	var writes []streams.Write
 	for {
 		select {
 		case first := <-g.queue:
@@ -79,7 +79,7 @@ func (g *group) run() {
 		case <-g.tasks.Done():
 			return
 		}
-		for size := len(round[0].Data); len(g.queue) > 0 && len(round) < kvcontext.MaxWrites && size < kvcontext.MaxWriteBytes; {
+		for size := len(round[0].Data); len(g.queue) > 0 && len(round) < streams.MaxWrites && size < streams.MaxWriteBytes; {
 			w := <-g.queue
 			round, writes, size = append(round, w), append(writes, w.Write), size+len(w.Data)
 		}

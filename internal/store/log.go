@@ -14,8 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 // Log is the leader's way to add to the bucket. Whatever queues up while one round is with the server goes out as
@@ -39,7 +40,7 @@ type Log struct {
 
 // commit is some entries that go in one round. The last is stored only if those before it are.
 type commit struct {
-	writes []kvcontext.Write
+	writes []streams.Write
 	report func(error)
 	// since is where the bucket ended before the first try, and unsure is set once one may have landed.
 	since  uint64
@@ -50,7 +51,7 @@ type commit struct {
 	done chan struct{}
 }
 
-func (c *commit) main() *kvcontext.Write { return &c.writes[len(c.writes)-1] }
+func (c *commit) main() *streams.Write { return &c.writes[len(c.writes)-1] }
 
 func (c *commit) finish(seq uint64, err error) {
 	c.seq, c.err = seq, err
@@ -58,8 +59,8 @@ func (c *commit) finish(seq uint64, err error) {
 }
 
 // NewLog returns the log of a term that has found the bucket in some state.
-func (s *Store) NewLog(tasks *task.Group, bucket kvcontext.State, leads func() error) *Log {
-	l := &Log{store: s, tasks: tasks, leads: leads, queue: make(chan *commit, kvcontext.MaxWrites), last: bucket.Last}
+func (s *Store) NewLog(tasks *task.Group, bucket streams.State, leads func() error) *Log {
+	l := &Log{store: s, tasks: tasks, leads: leads, queue: make(chan *commit, streams.MaxWrites), last: bucket.Last}
 	l.settled.Store(bucket.Last)
 	l.open.Store(math.MaxUint64)
 	l.first.Store(bucket.First)
@@ -88,13 +89,13 @@ func (l *Log) Trim(ctx context.Context, through uint64) error {
 
 // Commit stores a step's values, and its packed record if the run's newest revision is still base. It returns the
 // new one. The outcome is certain: it keeps trying until it has one, or the term ends. Setbacks go to report.
-func (l *Log) Commit(run string, base uint64, head stored.Head, record []byte, small []kvcontext.Write, report func(error)) (uint64, error) {
+func (l *Log) Commit(run string, base uint64, head stored.Head, record []byte, small []streams.Write, report func(error)) (uint64, error) {
 	s := l.store
-	w := kvcontext.Write{Subject: s.ns.Record(run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base}
+	w := streams.Write{Subject: topology.Record(s.ns, run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base}
 	all := small
 	for len(small) > 0 { // those that one round could not take go ahead
 		n := roundOf(small)
-		if n == len(small) && n < kvcontext.MaxWrites {
+		if n == len(small) && n < streams.MaxWrites {
 			break
 		}
 		if _, err := l.write(small[:n], report); err != nil {
@@ -112,7 +113,7 @@ func (l *Log) Commit(run string, base uint64, head stored.Head, record []byte, s
 // CopyRecord writes a run's newest revision again, if that is no later than a sequence. It returns where that was,
 // and where the copy is or 0.
 func (l *Log) CopyRecord(run string, through uint64) (from, to uint64, err error) {
-	m, err := l.store.Runs.Get(l.tasks, kvcontext.Query{LastFor: l.store.ns.Record(run)})
+	m, err := l.store.Runs.Get(l.tasks, streams.Query{LastFor: topology.Record(l.store.ns, run)})
 	if err == nil && len(m.Data) > 0 && m.Seq <= through {
 		to, err = l.copy(m)
 	}
@@ -121,25 +122,25 @@ func (l *Log) CopyRecord(run string, through uint64) (from, to uint64, err error
 
 // CopyPart writes the part of a small value again that is at a sequence, unless it has a later copy.
 func (l *Log) CopyPart(seq uint64) error {
-	m, err := l.store.Runs.Get(l.tasks, kvcontext.Query{Seq: seq, Fixed: true})
+	m, err := l.store.Runs.Get(l.tasks, streams.Query{Seq: seq, Fixed: true})
 	if err == nil && m.Seq != 0 {
 		_, err = l.copy(m)
 	}
-	if errors.Is(err, kvcontext.ErrConflict) {
+	if errors.Is(err, streams.ErrConflict) {
 		return nil
 	}
 	return err
 }
 
-func (l *Log) copy(m kvcontext.Message) (uint64, error) {
+func (l *Log) copy(m streams.Message) (uint64, error) {
 	header := nats.Header{stored.CopyHeader: {cmp.Or(m.Header.Get(stored.CopyHeader), strconv.FormatUint(m.Seq, 10))}}
 	if head := m.Header.Get(stored.HeadHeader); head != "" {
 		header.Set(stored.HeadHeader, head)
 	}
-	return l.write([]kvcontext.Write{{Subject: m.Subject, Header: header, Data: m.Data, Compare: true, Last: m.Seq}}, nil)
+	return l.write([]streams.Write{{Subject: m.Subject, Header: header, Data: m.Data, Compare: true, Last: m.Seq}}, nil)
 }
 
-func (l *Log) write(writes []kvcontext.Write, report func(error)) (uint64, error) {
+func (l *Log) write(writes []streams.Write, report func(error)) (uint64, error) {
 	c := &commit{writes: writes, report: report, done: make(chan struct{})}
 	select {
 	case l.queue <- c:
@@ -159,7 +160,7 @@ func (l *Log) write(writes []kvcontext.Write, report func(error)) (uint64, error
 
 func (l *Log) run() {
 	var open []*commit // those that are to be tried again come first
-	var writes []kvcontext.Write
+	var writes []streams.Write
 	for l.tasks.Err() == nil {
 		if len(open) == 0 {
 			select {
@@ -170,11 +171,11 @@ func (l *Log) run() {
 			}
 		}
 		n, size := 0, 0
-		for writes = writes[:0]; size < kvcontext.MaxWriteBytes; n++ {
+		for writes = writes[:0]; size < streams.MaxWriteBytes; n++ {
 			if n == len(open) && len(l.queue) > 0 {
 				open = append(open, <-l.queue)
 			}
-			if n == len(open) || n > 0 && len(writes)+len(open[n].writes) > kvcontext.MaxWrites {
+			if n == len(open) || n > 0 && len(writes)+len(open[n].writes) > streams.MaxWrites {
 				break
 			}
 			writes, size = l.fence(writes, open[n]), size+bytesOf(open[n].writes)
@@ -197,7 +198,7 @@ func (l *Log) run() {
 
 // fence adds a commit to a round. The server takes a round one write at a time unless it is large, so each write
 // that its own comparison does not make safe is fenced too: one that makes a key, or needs those before it.
-func (l *Log) fence(round []kvcontext.Write, c *commit) []kvcontext.Write {
+func (l *Log) fence(round []streams.Write, c *commit) []streams.Write {
 	if !c.unsure {
 		c.since = l.last
 	}
@@ -210,7 +211,7 @@ func (l *Log) fence(round []kvcontext.Write, c *commit) []kvcontext.Write {
 }
 
 // round returns the commits that have no outcome yet.
-func (l *Log) round(commits []*commit, writes []kvcontext.Write) (again []*commit) {
+func (l *Log) round(commits []*commit, writes []streams.Write) (again []*commit) {
 	acks := l.store.Runs.Append(l.tasks, writes)
 	var doubtful []*commit
 	var setback error
@@ -222,7 +223,7 @@ func (l *Log) round(commits []*commit, writes []kvcontext.Write) (again []*commi
 		if ack.Err == nil && ack.Seq == l.last+1 {
 			l.last++
 		} else {
-			conflict = conflict || ack.Err == nil || errors.Is(ack.Err, kvcontext.ErrConflict)
+			conflict = conflict || ack.Err == nil || errors.Is(ack.Err, streams.ErrConflict)
 		}
 	}
 	for _, c := range commits {
@@ -230,14 +231,14 @@ func (l *Log) round(commits []*commit, writes []kvcontext.Write) (again []*commi
 		acks = acks[len(own):]
 		var cause error
 		for _, ack := range own {
-			if !errors.Is(ack.Err, kvcontext.ErrSkipped) {
+			if !errors.Is(ack.Err, streams.ErrSkipped) {
 				cause = cmp.Or(cause, ack.Err)
 			}
 		}
 		switch main := own[len(own)-1]; {
 		case main.Err == nil:
 			c.finish(main.Seq, nil)
-		case errors.Is(cause, kvcontext.ErrConflict), cause == nil && c.unsure:
+		case errors.Is(cause, streams.ErrConflict), cause == nil && c.unsure:
 			doubtful = append(doubtful, c)
 		case cause == nil:
 			again = append(again, c)
@@ -298,12 +299,12 @@ func (l *Log) judgeOne(c *commit) (finished bool) {
 	if !w.Compare {
 		return false
 	}
-	newest, err := runs.Get(l.tasks, kvcontext.Query{LastFor: w.Subject})
+	newest, err := runs.Get(l.tasks, streams.Query{LastFor: w.Subject})
 	if err != nil || newest.Seq == w.Last {
 		return false
 	}
 	if c.unsure {
-		next, err := runs.Get(l.tasks, kvcontext.Query{Seq: max(c.since, w.Last) + 1, NextFor: w.Subject})
+		next, err := runs.Get(l.tasks, streams.Query{Seq: max(c.since, w.Last) + 1, NextFor: w.Subject})
 		if err != nil {
 			return false
 		}
@@ -312,7 +313,7 @@ func (l *Log) judgeOne(c *commit) (finished bool) {
 			return true
 		}
 	}
-	c.finish(0, kvcontext.ErrConflict)
+	c.finish(0, streams.ErrConflict)
 	return true
 }
 
@@ -320,7 +321,7 @@ func (l *Log) judgeOne(c *commit) (finished bool) {
 func (s *Store) SyncedEnd(ctx context.Context) (uint64, error) {
 	state, err := s.Runs.State(ctx)
 	if err == nil && state.Messages > 0 {
-		_, err = s.Runs.Get(ctx, kvcontext.Query{Seq: state.Last})
+		_, err = s.Runs.Get(ctx, streams.Query{Seq: state.Last})
 	}
 	return state.Last, err
 }

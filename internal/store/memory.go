@@ -13,9 +13,9 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // Memory is one thread's entries in one namespace of agents.
@@ -28,12 +28,12 @@ type Memory interface {
 
 // Thread returns the memory of a call's thread, which is empty until something is remembered.
 func (l *Log) Thread(tree stored.Tree, call *schemas.Summon, namespace string) Memory {
-	key := subjects.MemoryKey(call.Thread, call.Life, namespace)
+	key := topology.MemoryKey(call.Thread, call.Life, namespace)
 	if call.Life != "" {
 		_, own, _ := strings.Cut(key, ".")
 		return ownMemory{l, tree, protocol.JournalPrefix + "memory-" + own}
 	}
-	return sharedMemory{l.store, l.store.ns.Memory(key), threadHash(call.Thread)}
+	return sharedMemory{l.store, topology.Memory(l.store.ns, key), threadHash(call.Thread)}
 }
 
 // Recall returns a memory's last entries, newest first, but for the one with the key except. If they would not
@@ -84,10 +84,10 @@ type memoryValue struct {
 func (s *Store) ForgetThread(ctx context.Context, thread string, namespaces []string) error {
 	known := map[string]bool{}
 	for _, namespace := range namespaces {
-		known[s.ns.Memory(subjects.MemoryKey(thread, "", namespace))] = true
+		known[topology.Memory(s.ns, topology.MemoryKey(thread, "", namespace))] = true
 	}
 	for seq := uint64(1); ; {
-		m, err := s.Memory.Get(ctx, kvcontext.Query{Seq: seq, NextFor: s.ns.Memory(subjects.MemoryFamily(thread, "") + ".*")})
+		m, err := s.Memory.Get(ctx, streams.Query{Seq: seq, NextFor: topology.Memory(s.ns, topology.MemoryFamily(thread, "")+".*")})
 		if err != nil {
 			return err
 		} else if m.Seq == 0 {
@@ -112,12 +112,12 @@ func (s *Store) ForgetThread(ctx context.Context, thread string, namespaces []st
 // ForgetCall removes one call's entries from the threads named after a root run that has no life. Those
 // may hold the entries of other runs too.
 func (s *Store) ForgetCall(ctx context.Context, root, key string) error {
-	return purgeAll(ctx, s.Memory, s.ns.Memory(subjects.MemoryFamily(root, "")+".*."+key))
+	return purgeAll(ctx, s.Memory, topology.Memory(s.ns, topology.MemoryFamily(root, "")+".*."+key))
 }
 
 func (m sharedMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) error {
 	// The entry comes first, so that whatever is listed can be read.
-	if err := m.put(ctx, kvcontext.Write{Subject: m.entry(entry.Key)}, memoryValue{Input: entry.Input, Output: entry.Output}); err != nil {
+	if err := m.put(ctx, streams.Write{Subject: m.entry(entry.Key)}, memoryValue{Input: entry.Input, Output: entry.Output}); err != nil {
 		return err
 	}
 	// A thread's writers take turns, or n of them would need n² tries. Compare-and-set is what keeps the list right.
@@ -136,7 +136,7 @@ func (m sharedMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) e
 		list.Calls = list.Calls[1:]
 	}
 	list.Calls, list.Thread = append(list.Calls, entry.Key), m.thread
-	return m.put(ctx, kvcontext.Write{Subject: m.subject, Compare: true, Last: seq}, list)
+	return m.put(ctx, streams.Write{Subject: m.subject, Compare: true, Last: seq}, list)
 }
 
 func (m sharedMemory) Entries(ctx context.Context) iter.Seq2[schemas.MemoryEntry, error] {
@@ -161,17 +161,17 @@ func (m sharedMemory) Entries(ctx context.Context) iter.Seq2[schemas.MemoryEntry
 func (m sharedMemory) entry(key string) string { return m.subject + "." + key }
 
 func (m sharedMemory) get(ctx context.Context, subject string) (value memoryValue, seq uint64, err error) {
-	stored, err := m.store.Memory.Get(ctx, kvcontext.Query{LastFor: subject})
+	stored, err := m.store.Memory.Get(ctx, streams.Query{LastFor: subject})
 	if err != nil || len(stored.Data) == 0 {
 		return value, stored.Seq, err
 	}
 	if err = codec.Unpack(stored.Data, &value); err != nil || value.V < 1 || value.V > schemas.Version {
-		err = errors.Join(fmt.Errorf("%w: %s is not memory of version 1 to %d", kvcontext.ErrIncompatible, subject, schemas.Version), err)
+		err = errors.Join(fmt.Errorf("%w: %s is not memory of version 1 to %d", streams.ErrIncompatible, subject, schemas.Version), err)
 	}
 	return value, stored.Seq, err
 }
 
-func (m sharedMemory) put(ctx context.Context, w kvcontext.Write, value memoryValue) error {
+func (m sharedMemory) put(ctx context.Context, w streams.Write, value memoryValue) error {
 	value.V = schemas.Version
 	w.Data = codec.Pack(&value)
 	_, err := Append(ctx, m.store.Memory, w)

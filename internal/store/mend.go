@@ -12,7 +12,7 @@ import (
 	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -59,7 +59,7 @@ func (s *Store) putBack(ctx context.Context, from uint64) (next uint64, err erro
 	if err != nil {
 		return 0, err
 	}
-	writes := slices.Repeat([]kvcontext.Write{s.copyOf(stored.Entry{Seq: from, Key: fillerKey})}, int(segment.Last+1-from))
+	writes := slices.Repeat([]streams.Write{s.copyOf(stored.Entry{Seq: from, Key: fillerKey})}, int(segment.Last+1-from))
 	for _, e := range entries {
 		if e.Seq >= from {
 			writes[e.Seq-from] = s.copyOf(e)
@@ -81,7 +81,7 @@ func (s *Store) putBackLive(ctx context.Context) error {
 			if entry, err = s.archived(ctx, rows[i].Tree(), rows[i].ID, rows[i].Seq); err == nil {
 				w := s.copyOf(entry)
 				w.Compare = true
-				if _, err = Append(ctx, s.Runs, w); errors.Is(err, kvcontext.ErrConflict) {
+				if _, err = Append(ctx, s.Runs, w); errors.Is(err, streams.ErrConflict) {
 					err = nil
 				}
 			}
@@ -93,10 +93,10 @@ func (s *Store) putBackLive(ctx context.Context) error {
 	return nil
 }
 
-func (s *Store) copyOf(e stored.Entry) kvcontext.Write {
+func (s *Store) copyOf(e stored.Entry) streams.Write {
 	header := nats.Header{stored.CopyHeader: {strconv.FormatUint(e.Seq, 10)}}
 	if e.Head != "" {
 		header.Set(stored.HeadHeader, e.Head)
 	}
-	return kvcontext.Write{Subject: s.records + e.Key, Header: header, Data: e.Data}
+	return streams.Write{Subject: s.records + e.Key, Header: header, Data: e.Data}
 }

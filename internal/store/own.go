@@ -8,7 +8,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -36,7 +36,7 @@ func (m ownMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) erro
 		return err
 	}
 	if err = m.log.Upload(m.tree, m.id, n, codec.Pack(&ownEntry{schemas.Version, entry})); errors.Is(err, ErrPartDiffers) {
-		return kvcontext.ErrConflict // with an earlier leader's
+		return streams.ErrConflict // with an earlier leader's
 	}
 	return err
 }

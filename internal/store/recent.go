@@ -9,8 +9,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 )
 
 // recent holds the log's own entries until they are archived, which saves reading them back.
@@ -28,7 +28,7 @@ const (
 	plentyBytes = 1 << 20
 )
 
-func (r *recent) add(seq uint64, key string, w *kvcontext.Write) {
+func (r *recent) add(seq uint64, key string, w *streams.Write) {
 	e := stored.Entry{Seq: seq}
 	if w.Header[stored.CopyHeader] == nil {
 		e = stored.NewEntry(seq, key, w.Header.Get(stored.HeadHeader), w.Data)
@@ -86,7 +86,7 @@ func (l *Log) Read(ctx context.Context, span archive.Span, room int) (entries []
 		}
 		// What comes next is another's, or was not kept.
 		to := min(next-1, span.Last)
-		err := kvcontext.Through(ctx, l.store.Runs, kvcontext.Cursor{From: last + 1}, to, func(m *kvcontext.Message) bool {
+		err := streams.Through(ctx, l.store.Runs, streams.Cursor{From: last + 1}, to, func(m *streams.Message) bool {
 			if m.Seq > to {
 				return false
 			} else if m.Header.Get(stored.CopyHeader) != "" {

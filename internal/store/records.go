@@ -5,7 +5,8 @@ import (
 	"iter"
 
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -61,7 +62,7 @@ func (s *Store) newest(ctx context.Context, run string) (Revision, error) {
 
 // InBucket is [Store.Newest] for a run that cannot have left the bucket, which every live one is.
 func (s *Store) InBucket(ctx context.Context, run string) (Revision, error) {
-	m, err := s.Runs.Get(ctx, kvcontext.Query{LastFor: s.ns.Record(run)})
+	m, err := s.Runs.Get(ctx, streams.Query{LastFor: topology.Record(s.ns, run)})
 	if err != nil {
 		return Revision{}, err
 	}
@@ -70,7 +71,7 @@ func (s *Store) InBucket(ctx context.Context, run string) (Revision, error) {
 
 // At returns one of a run's revisions that the bucket still has.
 func (s *Store) At(ctx context.Context, run string, seq uint64) (Revision, error) {
-	m, err := s.Runs.Get(ctx, kvcontext.Query{Seq: seq})
+	m, err := s.Runs.Get(ctx, streams.Query{Seq: seq})
 	if err != nil {
 		return Revision{}, err
 	}
@@ -127,13 +128,13 @@ func (s *Store) revisions(ctx context.Context, run string, from, to uint64, many
 
 // page returns some of a run's entries from a sequence on, and where to go on, or 0.
 func (s *Store) page(ctx context.Context, run string, from uint64, many bool) (entries []stored.Entry, next uint64, err error) {
-	var page []kvcontext.Message
+	var page []streams.Message
 	if many {
-		page, err = s.Runs.Page(ctx, s.ns.Record(run), from)
+		page, err = s.Runs.Page(ctx, topology.Record(s.ns, run), from)
 	}
 	if len(page) == 0 { // the replica that answered may be behind
-		page = make([]kvcontext.Message, 1)
-		page[0], err = s.Runs.Get(ctx, kvcontext.Query{Seq: from, NextFor: s.ns.Record(run)})
+		page = make([]streams.Message, 1)
+		page[0], err = s.Runs.Get(ctx, streams.Query{Seq: from, NextFor: topology.Record(s.ns, run)})
 	}
 	if err != nil {
 		return nil, 0, err
@@ -166,6 +167,6 @@ func lastSeq(entries []stored.Entry) uint64 {
 
 // SeqAt returns the first entry of the bucket that was stored at or after a time, or 1 if there is none.
 func (s *Store) SeqAt(ctx context.Context, t schemas.Time) (uint64, error) {
-	m, err := s.Runs.Get(ctx, kvcontext.Query{Since: t})
+	m, err := s.Runs.Get(ctx, streams.Query{Since: t})
 	return max(m.Seq, 1), err
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 // Restorer loads a backup that it has found to be whole.
@@ -58,9 +59,9 @@ func (r *Restorer) read(take func(*backupEntry) error) error {
 // Restore puts the backup's runs in place of any others, while no coordinator leads. Its definitions are applied
 // after any that the mesh has. Each thing is stored before what refers to it, so a coordinator can always start.
 func (r *Restorer) Restore(ctx context.Context, s *Store) error {
-	err := r.load(ctx, func(entry *backupEntry) (w kvcontext.Write, stream kvcontext.Stream, _ error) {
+	err := r.load(ctx, func(entry *backupEntry) (w streams.Write, stream streams.Stream, _ error) {
 		if section := entry.Section; section == valueSection || section == memorySection {
-			w, stream = kvcontext.Write{Subject: s.sections()[section].prefix + entry.Key, Data: entry.Data}, s.sections()[section].stream
+			w, stream = streams.Write{Subject: s.sections()[section].prefix + entry.Key, Data: entry.Data}, s.sections()[section].stream
 		}
 		return w, stream, nil
 	})
@@ -73,13 +74,13 @@ func (r *Restorer) Restore(ctx context.Context, s *Store) error {
 	}
 	// The archive keeps its sequences, so the bucket begins after them.
 	bucket, err := s.Runs.State(ctx)
-	if err != nil && !errors.Is(err, kvcontext.ErrNoStream) {
+	if err != nil && !errors.Is(err, streams.ErrNoStream) {
 		return err
 	}
 	if err := cmp.Or(s.Runs.Reset(ctx, max(r.last, bucket.Last)+1), s.Archive.Reset(ctx, 1)); err != nil {
 		return err
 	}
-	return r.load(ctx, func(entry *backupEntry) (kvcontext.Write, kvcontext.Stream, error) {
+	return r.load(ctx, func(entry *backupEntry) (streams.Write, streams.Stream, error) {
 		switch entry.Section {
 		case archiveSection:
 			w, err := restoredSegment(s, entry, earlier)
@@ -89,14 +90,14 @@ func (r *Restorer) Restore(ctx context.Context, s *Store) error {
 				return w, s.Runs, nil
 			}
 		}
-		return kvcontext.Write{}, nil, nil
+		return streams.Write{}, nil, nil
 	})
 }
 
 // load stores each entry for which place gives a stream.
-func (r *Restorer) load(ctx context.Context, place func(*backupEntry) (kvcontext.Write, kvcontext.Stream, error)) error {
-	var pending []kvcontext.Write
-	var current kvcontext.Stream
+func (r *Restorer) load(ctx context.Context, place func(*backupEntry) (streams.Write, streams.Stream, error)) error {
+	var pending []streams.Write
+	var current streams.Stream
 	size := 0
 	flush := func() error {
 		defer func() { pending, size = nil, 0 }()
@@ -107,7 +108,7 @@ func (r *Restorer) load(ctx context.Context, place func(*backupEntry) (kvcontext
 		if err != nil || stream == nil {
 			return err
 		}
-		if stream != current || len(pending) == kvcontext.MaxWrites || size > kvcontext.MaxWriteBytes {
+		if stream != current || len(pending) == streams.MaxWrites || size > streams.MaxWriteBytes {
 			err = flush()
 		}
 		pending, size, current = append(pending, w), size+len(w.Data), stream
@@ -122,15 +123,15 @@ func (r *Restorer) loadCatalog(ctx context.Context, s *Store) (earlier uint64, e
 	for {
 		state, err := s.Catalog.State(ctx)
 		for i := 0; i < len(r.catalog) && err == nil; i++ {
-			_, err = Append(ctx, s.Catalog, kvcontext.Write{Subject: s.ns.Catalog(), Data: r.catalog[i], Fenced: true, After: state.Last + uint64(i)})
+			_, err = Append(ctx, s.Catalog, streams.Write{Subject: topology.Catalog(s.ns), Data: r.catalog[i], Fenced: true, After: state.Last + uint64(i)})
 		}
-		if !errors.Is(err, kvcontext.ErrConflict) {
+		if !errors.Is(err, streams.ErrConflict) {
 			return state.Last, err
 		}
 	}
 }
 
-func restoredSegment(s *Store, entry *backupEntry, earlier uint64) (kvcontext.Write, error) {
+func restoredSegment(s *Store, entry *backupEntry, earlier uint64) (streams.Write, error) {
 	span, _ := archive.ParseSpan(entry.Head)
 	if earlier == 0 {
 		return s.Archive.Write(span, entry.Data, 0), nil
@@ -143,8 +144,8 @@ func restoredSegment(s *Store, entry *backupEntry, earlier uint64) (kvcontext.Wr
 }
 
 // restoredEntry makes a copy of what the archive has too, unless that has been purged.
-func (r *Restorer) restoredEntry(s *Store, entry *backupEntry, earlier uint64) (_ kvcontext.Write, kept bool) {
-	w := kvcontext.Write{Subject: s.records + entry.Key, Header: nats.Header{}, Data: repin(entry.Key, entry.Data, earlier)}
+func (r *Restorer) restoredEntry(s *Store, entry *backupEntry, earlier uint64) (_ streams.Write, kept bool) {
+	w := streams.Write{Subject: s.records + entry.Key, Header: nats.Header{}, Data: repin(entry.Key, entry.Data, earlier)}
 	if entry.Head != "" {
 		w.Header.Set(stored.HeadHeader, entry.Head)
 	}

@@ -14,14 +14,15 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
 // Store is one namespace's runs. It is safe for concurrent use.
 type Store struct {
-	*kvcontext.Streams
+	*streams.Streams
 	Archive *archive.Archive
 	// Index must be set before a run is read. Making or loading a backup needs none.
 	Index *index.Index
@@ -37,18 +38,18 @@ type Store struct {
 }
 
 // New returns a store that works until tasks end. Writes that are under way then have an unknown outcome.
-func New(tasks *task.Group, streams *kvcontext.Streams, ns subjects.Namespace) *Store {
+func New(tasks *task.Group, opened *streams.Streams, ns subjects.Namespace) *Store {
 	lengths, _ := lru.New[string, int](10_000) // it fails only for a size below 1
 	return &Store{
-		Streams: streams, Archive: archive.New(streams.Archive, ns), Uploads: task.NewShares(1),
-		ns: ns, records: ns.Record(""), values: newGroup(tasks, streams.Values), cache: newCache(), threads: task.NewShares(1), lengths: lengths,
+		Streams: opened, Archive: archive.New(opened.Archive, ns), Uploads: task.NewShares(1),
+		ns: ns, records: topology.Record(ns, ""), values: newGroup(tasks, opened.Values), cache: newCache(), threads: task.NewShares(1), lengths: lengths,
 	}
 }
 
 // Prepare checks the store's format, and makes any stream that is missing.
 func (s *Store) Prepare(ctx context.Context) error {
 	format, revision, err := s.format(ctx)
-	if err != nil && !errors.Is(err, kvcontext.ErrNoStream) {
+	if err != nil && !errors.Is(err, streams.ErrNoStream) {
 		return err
 	}
 	if err := s.Meta.Ensure(ctx); err != nil {
@@ -60,7 +61,7 @@ func (s *Store) Prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, stream := range []kvcontext.Inbox{s.Runs, s.Archive, s.Values, s.Memory, s.Catalog, s.Inbox, s.Outbox, s.Refused, s.Queue} {
+	for _, stream := range []streams.Inbox{s.Runs, s.Archive, s.Values, s.Memory, s.Catalog, s.Inbox, s.Outbox, s.Refused, s.Queue} {
 		if err := stream.Ensure(ctx); err != nil {
 			return err
 		}
@@ -88,14 +89,14 @@ func (s *Store) CheckFormat(ctx context.Context) error {
 func CheckFormat(format string) error {
 	if n, err := strconv.Atoi(format); err != nil || n > stored.Format {
 		return fmt.Errorf("%w: the store has format %q, and this release reads up to %d: use a newer stagebell",
-			kvcontext.ErrIncompatible, codec.Cut(format, 20), stored.Format)
+			streams.ErrIncompatible, codec.Cut(format, 20), stored.Format)
 	}
 	return nil
 }
 
 // GetMeta returns one of the mesh's own keys, which is nil if it is not there, and its revision.
 func (s *Store) GetMeta(ctx context.Context, key string) (value []byte, revision uint64, err error) {
-	m, err := s.Meta.Get(ctx, kvcontext.Query{LastFor: s.ns.Meta(key)})
+	m, err := s.Meta.Get(ctx, streams.Query{LastFor: topology.Meta(s.ns, key)})
 	if len(m.Data) == 0 { // the bucket's mark for a deleted key too
 		return nil, m.Seq, err
 	}
@@ -104,22 +105,22 @@ func (s *Store) GetMeta(ctx context.Context, key string) (value []byte, revision
 
 // PutMeta stores such a key if it is still at a revision, and returns the new one.
 func (s *Store) PutMeta(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
-	return Append(ctx, s.Meta, kvcontext.Write{Subject: s.ns.Meta(key), Data: value, Compare: true, Last: revision})
+	return Append(ctx, s.Meta, streams.Write{Subject: topology.Meta(s.ns, key), Data: value, Compare: true, Last: revision})
 }
 
 // DeleteMeta removes such a key.
 func (s *Store) DeleteMeta(ctx context.Context, key string) error {
-	return s.Meta.Purge(ctx, s.ns.Meta(key), 0)
+	return s.Meta.Purge(ctx, topology.Meta(s.ns, key), 0)
 }
 
 // Append stores one write, and returns its sequence.
-func Append(ctx context.Context, stream kvcontext.Stream, w kvcontext.Write) (uint64, error) {
-	ack := stream.Append(ctx, []kvcontext.Write{w})[0]
+func Append(ctx context.Context, stream streams.Stream, w streams.Write) (uint64, error) {
+	ack := stream.Append(ctx, []streams.Write{w})[0]
 	return ack.Seq, ack.Err
 }
 
 // AppendAll stores any number of writes in order. It goes on to no further round after a failure.
-func AppendAll(ctx context.Context, stream kvcontext.Stream, writes []kvcontext.Write) error {
+func AppendAll(ctx context.Context, stream streams.Stream, writes []streams.Write) error {
 	for len(writes) > 0 {
 		n := roundOf(writes)
 		for _, ack := range stream.Append(ctx, writes[:n]) {
@@ -133,14 +134,14 @@ func AppendAll(ctx context.Context, stream kvcontext.Stream, writes []kvcontext.
 }
 
 // roundOf returns how many of some writes one Append takes.
-func roundOf(writes []kvcontext.Write) (n int) {
-	for size := 0; n < min(len(writes), kvcontext.MaxWrites) && size < kvcontext.MaxWriteBytes; n++ {
+func roundOf(writes []streams.Write) (n int) {
+	for size := 0; n < min(len(writes), streams.MaxWrites) && size < streams.MaxWriteBytes; n++ {
 		size += len(writes[n].Data)
 	}
 	return n
 }
 
-func bytesOf(writes []kvcontext.Write) (size int) {
+func bytesOf(writes []streams.Write) (size int) {
 	for i := range writes {
 		size += len(writes[i].Data)
 	}

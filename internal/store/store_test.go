@@ -15,7 +15,9 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -24,16 +26,16 @@ import (
 func open(t *testing.T) *Log {
 	t.Helper()
 	t.Parallel()
-	streams, err := kvcontext.Open(t.Context(), natstest.Connect(t, natstest.Server(t).ClientURL()), subjects.Default, kvcontext.Options{})
+	opened, err := kvcontext.Open(t.Context(), natstest.Connect(t, natstest.Server(t).ClientURL()), subjects.Default, kvcontext.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	tasks := task.NewGroup(t.Context(), zerolog.Nop())
-	s := New(tasks, streams, subjects.Default)
+	s := New(tasks, opened, subjects.Default)
 	if err := s.Prepare(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	return s.NewLog(tasks, kvcontext.State{}, func() error { return nil })
+	return s.NewLog(tasks, streams.State{}, func() error { return nil })
 }
 
 func put(t *testing.T, l *Log, run string, base uint64, state string) (uint64, error) {
@@ -59,7 +61,7 @@ func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {
 						if seq, err := put(t, l, run, from, state); err == nil {
 							base.Store(seq)
 							won <- state
-						} else if !errors.Is(err, kvcontext.ErrConflict) {
+						} else if !errors.Is(err, streams.ErrConflict) {
 							t.Error(err)
 						}
 					})
@@ -88,18 +90,18 @@ func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {
 
 func TestABatchGivesEachWriteItsOwnSequence(t *testing.T) {
 	s := open(t).store
-	writes := make([]kvcontext.Write, 100)
+	writes := make([]streams.Write, 100)
 	for i := range writes {
-		writes[i] = kvcontext.Write{Subject: s.ns.Record(fmt.Sprint("r", i)), Compare: true, Data: []byte{byte(i)}}
+		writes[i] = streams.Write{Subject: topology.Record(s.ns, fmt.Sprint("r", i)), Compare: true, Data: []byte{byte(i)}}
 	}
 	for i, ack := range s.Runs.Append(t.Context(), writes) {
-		m, err := s.Runs.Get(t.Context(), kvcontext.Query{Seq: ack.Seq})
+		m, err := s.Runs.Get(t.Context(), streams.Query{Seq: ack.Seq})
 		if ack.Err != nil || err != nil || !bytes.Equal(m.Data, writes[i].Data) {
 			t.Errorf("write %d has the sequence %d, which holds %v (%v, %v)", i, ack.Seq, m.Data, ack.Err, err)
 		}
 	}
 	for i, ack := range s.Runs.Append(t.Context(), writes) {
-		if !errors.Is(ack.Err, kvcontext.ErrConflict) {
+		if !errors.Is(ack.Err, streams.ErrConflict) {
 			t.Errorf("stale write %d gave %v", i, ack.Err)
 		}
 	}
@@ -125,8 +127,8 @@ func TestAnUploadedPartNeverChanges(t *testing.T) {
 
 func TestAStoreThatIsTooNewIsRefused(t *testing.T) {
 	s := open(t).store
-	_, err := Append(t.Context(), s.Meta, kvcontext.Write{Subject: s.ns.Meta(formatKey), Data: fmt.Append(nil, stored.Format+1)})
-	if err = cmp.Or(err, s.Prepare(t.Context())); !errors.Is(err, kvcontext.ErrIncompatible) {
+	_, err := Append(t.Context(), s.Meta, streams.Write{Subject: topology.Meta(s.ns, formatKey), Data: fmt.Append(nil, stored.Format+1)})
+	if err = cmp.Or(err, s.Prepare(t.Context())); !errors.Is(err, streams.ErrIncompatible) {
 		t.Errorf("a newer store gave %v", err)
 	}
 }
@@ -134,7 +136,7 @@ func TestAStoreThatIsTooNewIsRefused(t *testing.T) {
 func TestALogThatIsBehindTheBucketMakesNoRunUnlessItStillLeads(t *testing.T) {
 	current := open(t)
 	s, tasks := current.store, task.NewGroup(t.Context(), zerolog.Nop())
-	frozen := s.NewLog(tasks, kvcontext.State{}, func() error {
+	frozen := s.NewLog(tasks, streams.State{}, func() error {
 		tasks.End(nil)
 		return tasks.Err()
 	})

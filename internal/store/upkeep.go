@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -50,7 +50,7 @@ func (s *Store) changeUpkeep(ctx context.Context, change func(u *upkeep, now sch
 			return err
 		}
 		u.V = schemas.Version
-		if _, err = s.PutMeta(ctx, upkeepKey, []byte(schemas.JSON(&u)), revision); !errors.Is(err, kvcontext.ErrConflict) {
+		if _, err = s.PutMeta(ctx, upkeepKey, []byte(schemas.JSON(&u)), revision); !errors.Is(err, streams.ErrConflict) {
 			return err
 		}
 	}

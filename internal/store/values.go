@@ -12,8 +12,10 @@ import (
 
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -35,7 +37,7 @@ func scopeOf(tree stored.Tree) string {
 func offered(root string) string { return root + "=" }
 
 func (s *Store) valueSubject(scope, id string, part int) string {
-	return s.ns.Value(scope + "." + id + "." + strconv.Itoa(part))
+	return topology.Value(s.ns, scope+"."+id+"."+strconv.Itoa(part))
 }
 
 // isSmall reports whether a value belongs in the bucket.
@@ -45,13 +47,13 @@ func isSmall(tree stored.Tree, id string) bool {
 
 // PutValues stores values whose ids are hashes of their content, so a repeat does no harm. It returns the small
 // ones instead, for [Log.Commit].
-func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[string][]byte) (small []kvcontext.Write, err error) {
-	var large []kvcontext.Write
+func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[string][]byte) (small []streams.Write, err error) {
+	var large []streams.Write
 	for _, id := range slices.Sorted(maps.Keys(values)) {
 		for part, data := 0, values[id]; len(data) > 0; part++ {
-			w, list := kvcontext.Write{Data: data[:min(schemas.PartBytes, len(data))]}, &large
+			w, list := streams.Write{Data: data[:min(schemas.PartBytes, len(data))]}, &large
 			if data = data[len(w.Data):]; isSmall(tree, id) {
-				w.Subject, list = s.ns.Record(tree.PartKey(id, part)), &small
+				w.Subject, list = topology.Record(s.ns, tree.PartKey(id, part)), &small
 			} else {
 				w.Subject = s.valueSubject(scopeOf(tree), id, part)
 			}
@@ -99,23 +101,23 @@ func (l *Log) Upload(tree stored.Tree, id string, part int, data []byte) error {
 	if !isSmall(tree, id) {
 		return s.Give(l.tasks, tree, id, part, data)
 	}
-	w := kvcontext.Write{Subject: s.ns.Record(tree.PartKey(id, part)), Data: data, Compare: true}
-	_, err := l.write([]kvcontext.Write{w}, nil)
+	w := streams.Write{Subject: topology.Record(s.ns, tree.PartKey(id, part)), Data: data, Compare: true}
+	_, err := l.write([]streams.Write{w}, nil)
 	return s.checkOnce(l.tasks, s.Runs, w, err)
 }
 
 func (s *Store) putOnce(ctx context.Context, subject string, data []byte) error {
-	w := kvcontext.Write{Subject: subject, Data: data, Compare: true}
+	w := streams.Write{Subject: subject, Data: data, Compare: true}
 	_, err := s.values.write(ctx, w)
 	return s.checkOnce(ctx, s.Values, w, err)
 }
 
 // checkOnce takes the outcome of a write that expects no key, for which an equal one that is there will do.
-func (s *Store) checkOnce(ctx context.Context, stream kvcontext.Stream, w kvcontext.Write, err error) error {
-	if errors.Is(err, kvcontext.ErrConflict) {
+func (s *Store) checkOnce(ctx context.Context, stream streams.Stream, w streams.Write, err error) error {
+	if errors.Is(err, streams.ErrConflict) {
 		var first []byte
 		if first, err = s.read(ctx, stream, w.Subject); err == nil && first == nil {
-			return kvcontext.ErrConflict // the first is still in flight
+			return streams.ErrConflict // the first is still in flight
 		} else if err == nil && !bytes.Equal(first, w.Data) {
 			return ErrPartDiffers
 		}
@@ -126,8 +128,8 @@ func (s *Store) checkOnce(ctx context.Context, stream kvcontext.Stream, w kvcont
 }
 
 // read returns nil for a part that is not there.
-func (s *Store) read(ctx context.Context, stream kvcontext.Stream, subject string) ([]byte, error) {
-	m, err := stream.Get(ctx, kvcontext.Query{LastFor: subject, Fixed: true})
+func (s *Store) read(ctx context.Context, stream streams.Stream, subject string) ([]byte, error) {
+	m, err := stream.Get(ctx, streams.Query{LastFor: subject, Fixed: true})
 	if err == nil && m.Data != nil {
 		s.cache.add(subject, m.Data)
 	}
@@ -135,7 +137,7 @@ func (s *Store) read(ctx context.Context, stream kvcontext.Stream, subject strin
 }
 
 // Loader reads a tree's values.
-func (s *Store) Loader(ctx context.Context, tree stored.Tree) schemas.Loader {
+func (s *Store) Loader(ctx context.Context, tree stored.Tree) refs.Loader {
 	return func(id string, part int) (data []byte, err error) {
 		if naming.Check("value id", id) != nil || part < 0 {
 			return nil, schemas.ErrNoValue
@@ -169,7 +171,7 @@ func (s *Store) load(ctx context.Context, id string, part int, scopes ...string)
 
 func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part int) (data []byte, err error) {
 	key := tree.PartKey(id, part)
-	data, cached := s.cache.get(s.ns.Record(key))
+	data, cached := s.cache.get(topology.Record(s.ns, key))
 	if cached {
 		return data, nil
 	}
@@ -178,7 +180,7 @@ func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part
 			return data, nil
 		}
 	}
-	if data, err = s.read(ctx, s.Runs, s.ns.Record(key)); data != nil || err != nil {
+	if data, err = s.read(ctx, s.Runs, topology.Record(s.ns, key)); data != nil || err != nil {
 		return data, err
 	}
 	// A journal is read until a part is missing, and that must not take an index that a live tree has no need of.
@@ -200,7 +202,7 @@ func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part
 
 // Cached returns a value of one part, if it is at hand.
 func (s *Store) Cached(tree stored.Tree, ref schemas.Ref) ([]byte, bool) {
-	subject := s.ns.Record(tree.PartKey(ref.ID, 0))
+	subject := topology.Record(s.ns, tree.PartKey(ref.ID, 0))
 	if !isSmall(tree, ref.ID) {
 		subject = s.valueSubject(scopeOf(tree), ref.ID, 0)
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 )
 
 // Seen is a revision as a watch sees it. It may not be synced yet: act on it only after its commit is
@@ -45,7 +45,7 @@ func (l *Log) Watch(next uint64, see func(Seen)) error {
 		if to < next {
 			return
 		}
-		err := kvcontext.Through(ctx, s.Runs, kvcontext.Cursor{From: next, HeadersOnly: true}, to, func(m *kvcontext.Message) bool {
+		err := streams.Through(ctx, s.Runs, streams.Cursor{From: next, HeadersOnly: true}, to, func(m *streams.Message) bool {
 			see(s.seen(m))
 			next = m.Seq + 1
 			return true
@@ -89,13 +89,13 @@ func (l *Log) Watch(next uint64, see func(Seen)) error {
 
 // Scan calls see for at least the newest revision of every run that was written up to a sequence.
 func (s *Store) Scan(ctx context.Context, to uint64, see func(Seen)) error {
-	return kvcontext.Through(ctx, s.Runs, kvcontext.Cursor{Newest: true, HeadersOnly: true}, to, func(m *kvcontext.Message) bool {
+	return streams.Through(ctx, s.Runs, streams.Cursor{Newest: true, HeadersOnly: true}, to, func(m *streams.Message) bool {
 		see(s.seen(m))
 		return true
 	})
 }
 
-func (s *Store) seen(m *kvcontext.Message) Seen {
+func (s *Store) seen(m *streams.Message) Seen {
 	seen := Seen{Seq: m.Seq, Origin: m.Seq}
 	if origin := m.Header.Get(stored.CopyHeader); origin != "" {
 		seen.Origin, _ = strconv.ParseUint(origin, 10, 64)

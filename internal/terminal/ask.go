@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -136,7 +137,7 @@ func read(w schemas.Waiting, line string) (string, error) {
 		line = "no"
 	}
 	field := schemas.Field{Name: w.Field, Type: w.Type, Values: w.Values}
-	value, err := field.Read(line)
+	value, err := fieldtype.Read(field, line)
 	switch {
 	case err != nil:
 		return "", err

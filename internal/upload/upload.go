@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"io"
 
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -77,21 +78,21 @@ func (w *Writer) Finish() (schemas.Value, error) {
 }
 
 // Open reads a stored value of any size, holding one part at a time.
-func Open(ref schemas.Ref, load schemas.Loader) io.Reader { return &reader{ref: ref, load: load} }
+func Open(ref schemas.Ref, load refs.Loader) io.Reader { return &reader{ref: ref, load: load} }
 
 type reader struct {
 	ref  schemas.Ref
-	load schemas.Loader
+	load refs.Loader
 	next int
 	rest []byte
 }
 
 func (r *reader) Read(p []byte) (n int, err error) {
 	if len(r.rest) == 0 {
-		if r.next >= r.ref.Parts() {
+		if r.next >= refs.Parts(r.ref) {
 			return 0, io.EOF
 		}
-		if r.rest, err = r.ref.Part(r.load, r.next); err != nil {
+		if r.rest, err = refs.Part(r.ref, r.load, r.next); err != nil {
 			return 0, err
 		}
 		r.next++

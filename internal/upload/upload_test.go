@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -67,7 +68,7 @@ func TestLargeValuesComeBackWhole(t *testing.T) {
 		for _, step := range []int{1000, len(data)} {
 			s, v := write(t, data[:size], step)
 			got, err := io.ReadAll(upload.Open(*v.Ref, s.load))
-			if err != nil || !bytes.Equal(got, data[:size]) || len(s.parts) != v.Ref.Parts() {
+			if err != nil || !bytes.Equal(got, data[:size]) || len(s.parts) != refs.Parts(*v.Ref) {
 				t.Errorf("%d bytes in steps of %d: got %d in %d parts, %v", size, step, len(got), len(s.parts), err)
 			}
 			if ids[s.id] || !strings.HasPrefix(s.id, schemas.UploadPrefix) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -14,17 +15,17 @@ import (
 // mostListed is how many of a state's branches, fields or calls, or of an edge's guards, are shown.
 const mostListed = 12
 
-func roleOf(s *machine.State) role {
+func roleOf(s *compiled.State) role {
 	switch {
-	case s.Kind == machine.Terminal && s.Fail != nil:
+	case s.Kind == compiled.Terminal && s.Fail != nil:
 		return roleFail
-	case s.Kind == machine.Terminal:
+	case s.Kind == compiled.Terminal:
 		return roleEnd
-	case slices.ContainsFunc(s.Requires, func(r machine.Requirement) bool { return r.From != schemas.FromAgent }):
+	case slices.ContainsFunc(s.Requires, func(r compiled.Requirement) bool { return r.From != schemas.FromAgent }):
 		return roleWait
-	case s.Kind != machine.Decision:
+	case s.Kind != compiled.Decision:
 		return roleWork
-	case len(s.Transitions) > 0 && !slices.ContainsFunc(s.Transitions, func(e *machine.Edge) bool { return !e.Timed }):
+	case len(s.Transitions) > 0 && !slices.ContainsFunc(s.Transitions, func(e *compiled.Edge) bool { return !e.Timed }):
 		return roleWait
 	}
 	return roleDecision
@@ -50,7 +51,7 @@ func (l *label) list(n int, item func(i int) string) {
 type namer func(name string) string
 
 // namesIn gives the machine's own functions a "()", and drops the part of their name that only says where they are.
-func namesIn(m *machine.Machine, s *machine.State) namer {
+func namesIn(m *machine.Machine, s *compiled.State) namer {
 	return func(name string) string {
 		if !m.Functions[name] {
 			return name
@@ -59,7 +60,7 @@ func namesIn(m *machine.Machine, s *machine.State) namer {
 	}
 }
 
-func describeState(s *machine.State, show namer) []line {
+func describeState(s *compiled.State, show namer) []line {
 	var l label
 	hook := func(when, function string) {
 		if function != "" {
@@ -86,23 +87,23 @@ func describeState(s *machine.State, show namer) []line {
 	return l
 }
 
-func (l *label) work(s *machine.State, show namer) {
+func (l *label) work(s *compiled.State, show namer) {
 	switch s.Kind {
-	case machine.Requires:
+	case compiled.Requires:
 		l.list(len(s.Requires), func(i int) string { return describeRequirement(s.Requires[i]) })
-	case machine.Parallel:
+	case compiled.Parallel:
 		l.add(toneText, "parallel, join %s", describeJoin(s.Join))
-	case machine.ForEach:
+	case compiled.ForEach:
 		l.add(toneText, "for each of %s", s.Items)
 		l.add(toneDetail, "%d at a time, join %s", s.Concurrency, describeJoin(s.Join))
-	case machine.Loop:
+	case compiled.Loop:
 		if s.Until == nil {
 			l.add(toneText, "loop ×%d", s.Max)
 		} else {
 			l.add(toneText, "loop, at most ×%d", s.Max)
 			l.add(toneText, "until %s", s.Until)
 		}
-	case machine.Terminal:
+	case compiled.Terminal:
 		if s.Fail == nil {
 			l.add(toneDetail, "completes")
 		} else {
@@ -112,7 +113,7 @@ func (l *label) work(s *machine.State, show namer) {
 	l.list(len(s.Calls), func(i int) string { return describeCall(s.Calls[i], show) })
 }
 
-func describeRequirement(r machine.Requirement) string {
+func describeRequirement(r compiled.Requirement) string {
 	writer := r.Agent
 	switch r.From {
 	case schemas.FromUser:
@@ -126,7 +127,7 @@ func describeRequirement(r machine.Requirement) string {
 	return r.Field.Name + " from " + writer
 }
 
-func describeCall(c machine.Call, show namer) string {
+func describeCall(c compiled.Call, show namer) string {
 	text := "call " + show(c.Callee)
 	if c.Chosen != nil {
 		text = "call " + c.Chosen.String() + "\n(" + strings.Join(c.Choices, " or ") + ")"
@@ -140,7 +141,7 @@ func describeCall(c machine.Call, show namer) string {
 	return text
 }
 
-func describeJoin(j machine.Join) string {
+func describeJoin(j compiled.Join) string {
 	switch {
 	case j.Settled:
 		return "settled"
@@ -153,8 +154,8 @@ func describeJoin(j machine.Join) string {
 }
 
 // describeEdges labels edges that are tried in turn.
-func describeEdges(edges []*machine.Edge, onError bool, show namer) iter.Seq2[*machine.Edge, edge] {
-	return func(yield func(*machine.Edge, edge) bool) {
+func describeEdges(edges []*compiled.Edge, onError bool, show namer) iter.Seq2[*compiled.Edge, edge] {
+	return func(yield func(*compiled.Edge, edge) bool) {
 		guarded := false // some earlier edge is
 		for _, e := range edges {
 			var l label
@@ -184,7 +185,7 @@ func describeEdges(edges []*machine.Edge, onError bool, show namer) iter.Seq2[*m
 	}
 }
 
-func describeGuard(guards []machine.Guard, i int, show namer) string {
+func describeGuard(guards []compiled.Guard, i int, show namer) string {
 	text := show(guards[i].Function)
 	if guards[i].Expr != nil {
 		text = strings.TrimSpace(guards[i].Expr.String())

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"unicode"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/machine/graph"
 )
@@ -235,7 +236,7 @@ func checkEnds(t *testing.T, d drawing, m *machine.Machine) {
 	}
 	missing := map[[2]string]int{{"", m.Initial.Name}: 1}
 	for _, s := range m.States {
-		for _, list := range [][]*machine.Edge{s.Transitions, s.OnError} {
+		for _, list := range [][]*compiled.Edge{s.Transitions, s.OnError} {
 			for _, e := range list {
 				missing[[2]string{s.Name, e.To.Name}]++
 			}

@@ -5,6 +5,7 @@ package graph
 import (
 	"fmt"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/machine"
 )
 
@@ -53,7 +54,7 @@ type edge struct {
 
 func newPicture(m *machine.Machine, marks Marks) *picture {
 	p := &picture{nodes: []node{{name: m.Name, role: roleStart, lines: wrap(toneName, m.Name)}}}
-	index := make(map[*machine.State]int, len(m.States))
+	index := make(map[*compiled.State]int, len(m.States))
 	for _, s := range m.States {
 		mark := marks.States[s.Name]
 		n := node{StateMark: mark, name: s.Name, role: roleOf(s), lines: append(describeState(s, namesIn(m, s)), wrap(toneNote, mark.Note)...)}
@@ -62,7 +63,7 @@ func newPicture(m *machine.Machine, marks Marks) *picture {
 	p.nodes[0].Visited = p.traced
 	p.edges = []edge{{to: index[m.Initial], cause: causeDone, taken: marks.States[m.Initial.Name].Visited}}
 	for _, s := range m.States {
-		for i, list := range [][]*machine.Edge{s.Transitions, s.OnError} {
+		for i, list := range [][]*compiled.Edge{s.Transitions, s.OnError} {
 			for e, drawn := range describeEdges(list, i == 1, namesIn(m, s)) {
 				times := marks.Edges[Edge{s.Name, e.ID, e.To.Name}]
 				if times > 1 {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/machine/graph"
@@ -193,12 +194,12 @@ func TestTrace(t *testing.T) {
 func large(states int, next func(i, n int) []int) *machine.Machine {
 	m := &machine.Machine{Name: "large"}
 	for i := range states {
-		m.States = append(m.States, &machine.State{Name: fmt.Sprint("s", i)})
+		m.States = append(m.States, &compiled.State{Name: fmt.Sprint("s", i)})
 	}
 	for i, s := range m.States {
 		for id, to := range next(i, states) {
 			if to >= 0 && to < states {
-				s.Transitions = append(s.Transitions, &machine.Edge{ID: id + 1, To: m.States[to]})
+				s.Transitions = append(s.Transitions, &compiled.Edge{ID: id + 1, To: m.States[to]})
 			}
 		}
 	}

@@ -30,6 +30,7 @@ import (
 	"github.com/stagebell/stagebell/stageworker/llm/internal/memory"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
@@ -58,7 +59,7 @@ type Agent struct {
 	backoff time.Duration // before the second try at a request
 
 	model         model.Model
-	tools         *tool.Set
+	tools         *toolset.Set
 	memory        memory.Store // or nil
 	input, output guard.Rules
 	form          *form // of the answer, or nil
@@ -145,7 +146,7 @@ func (a *Agent) openTools(functions []tool.Tool) (err error) {
 			return fmt.Errorf("the parameters of function %s: %w", f.Name, err)
 		}
 	}
-	a.tools, err = tool.Open(a.entry.Tools, a.entry.Dir, functions)
+	a.tools, err = toolset.Open(a.entry.Tools, a.entry.Dir, functions)
 	return err
 }
 

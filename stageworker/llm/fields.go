@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/fieldtype"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
@@ -49,7 +51,7 @@ func (s *session) updateContext(arguments map[string]any) (*transcript.Outcome, 
 	if value == nil && q.Required {
 		return nil, fmt.Errorf("field %s is required, and a blank value counts as none", name)
 	}
-	if earlier := s.t.Staged[name]; q.Type.Collects() && earlier != nil {
+	if earlier := s.t.Staged[name]; fieldtype.Collects(q.Type) && earlier != nil {
 		value = codec.Combine(earlier, value)
 	}
 	if err := s.validateField(&q.Field, value); err != nil {
@@ -69,11 +71,11 @@ func typed(f *schemas.Field, value any) (any, error) {
 			value = parsed
 		}
 	case isText:
-		return f.Read(text)
+		return fieldtype.Read(*f, text)
 	case f.Type == schemas.TypeList && !isList && value != nil:
 		value = []any{value}
 	}
-	return f.Fit(value)
+	return fieldtype.Fit(*f, value)
 }
 
 func (s *session) guardField(f *schemas.Field, value any) (any, error) {
@@ -86,7 +88,7 @@ func (s *session) guardField(f *schemas.Field, value any) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.Fit(guarded)
+	return fieldtype.Fit(*f, guarded)
 }
 
 // validateField applies the field's schema to the value that it would have.
@@ -98,7 +100,7 @@ func (s *session) validateField(f *schemas.Field, value any) error {
 	if err != nil {
 		return err
 	}
-	if _, present := s.call.Context[f.Name]; present && f.Type.Collects() {
+	if _, present := s.call.Context[f.Name]; present && fieldtype.Collects(f.Type) {
 		current, err := s.call.Field(f.Name)
 		if err != nil {
 			return err
@@ -119,8 +121,8 @@ func (s *session) readContext(arguments map[string]any) (*transcript.Outcome, er
 		return nil, fmt.Errorf("field %q has no value; those that have one are: %s",
 			codec.Cut(name, 80), cmp.Or(strings.Join(slices.Sorted(maps.Keys(s.call.Context)), ", "), "none"))
 	}
-	if held.Size() > schemas.MaxValueBytes {
-		return nil, fmt.Errorf("field %s has %d bytes, which is too much to read", name, held.Size())
+	if refs.Size(held) > schemas.MaxValueBytes {
+		return nil, fmt.Errorf("field %s has %d bytes, which is too much to read", name, refs.Size(held))
 	}
 	value, err := s.fieldValue(name, schemas.MaxValueBytes)
 	if err == nil {

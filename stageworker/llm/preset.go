@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -25,7 +26,7 @@ func (a *Agent) isPreset() bool {
 }
 
 func (s *session) lastLink() *schemas.Blob {
-	if blob, ok := s.call.Context[spec.FieldTranscript].Blob(); ok {
+	if blob, ok := refs.Blob(s.call.Context[spec.FieldTranscript]); ok {
 		return &blob
 	}
 	return nil
@@ -39,7 +40,7 @@ func (s *session) openStep(ctx context.Context, prompt string) error {
 	var journals [][][]byte
 	for blob := s.lastLink(); blob != nil; {
 		var l link
-		data, err := s.call.Load(blob.Value().Content())
+		data, err := s.call.Load(refs.Content(refs.OfBlob(*blob)))
 		if err == nil {
 			err = codec.Unpack([]byte(codec.Text(data)), &l)
 		}

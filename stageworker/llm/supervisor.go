@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -119,7 +120,7 @@ func (s *session) results(count int) ([]*transcript.Outcome, error) {
 		return []*transcript.Outcome{s.outcome("", errors.New(codec.Text(failure)))}, err
 	}
 	if count == 1 {
-		output, err := s.call.Load(s.call.Scope.Output.Content()) // a machine's result may be a blob
+		output, err := s.call.Load(refs.Content(s.call.Scope.Output)) // a machine's result may be a blob
 		return []*transcript.Outcome{s.outcome(codec.Text(output), nil)}, err
 	}
 	data, err := s.call.Load(s.call.Scope.Data)

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -85,14 +86,14 @@ func newCounts(registry *prometheus.Registry) *counts {
 		stages:   newFamily(func(n name) prometheus.Observer { return stages.WithLabelValues(n.first, n.second) }),
 		machines: newFamily(func(n name) *machineSeries {
 			return &machineSeries{
-				started: started.WithLabelValues(n.first), duration: duration.WithLabelValues(n.first), failures: each(runFailures, n.first, schemas.Kinds()...),
+				started: started.WithLabelValues(n.first), duration: duration.WithLabelValues(n.first), failures: each(runFailures, n.first, spec.ErrorKinds()...),
 				ended: each(ended, n.first, schemas.EventCompleted, schemas.EventFailed, schemas.EventCancelled),
 			}
 		}),
 		agents: newFamily(func(n name) *agentSeries {
 			return &agentSeries{
 				attempts: attempts.WithLabelValues(n.first), retries: retries.WithLabelValues(n.first), lost: lost.WithLabelValues(n.first),
-				requests: requests.WithLabelValues(n.first), cost: newCostSum(registry, n.first), failures: each(failures, n.first, schemas.Kinds()...),
+				requests: requests.WithLabelValues(n.first), cost: newCostSum(registry, n.first), failures: each(failures, n.first, spec.ErrorKinds()...),
 				input: tokens.WithLabelValues(n.first, "input"), output: tokens.WithLabelValues(n.first, "output"),
 			}
 		}),
@@ -149,7 +150,7 @@ func (c *counts) Committed(change *observe.Change) {
 }
 
 func kindOf(err *schemas.Error) schemas.Kind {
-	if err == nil || !slices.Contains(schemas.Kinds(), err.Kind) {
+	if err == nil || !slices.Contains(spec.ErrorKinds(), err.Kind) {
 		return schemas.KindFailed
 	}
 	return err.Kind

@@ -8,10 +8,12 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -41,7 +43,7 @@ func (c *Catalog) Apply(ctx context.Context, sources []schemas.Source) ([]schema
 		if err == nil {
 			break
 		}
-		if !errors.Is(err, kvcontext.ErrConflict) {
+		if !errors.Is(err, streams.ErrConflict) {
 			return nil, err
 		}
 	}
@@ -54,9 +56,9 @@ func (c *Catalog) Apply(ctx context.Context, sources []schemas.Source) ([]schema
 }
 
 // check compiles sources, and returns them with no revisions yet, and the values that hold them.
-func check(sources []schemas.Source) (applied []schemas.Applied, values map[string][]byte, checked map[string]*machine.Callee, err error) {
+func check(sources []schemas.Source) (applied []schemas.Applied, values map[string][]byte, checked map[string]*compiled.Callee, err error) {
 	applied, values = make([]schemas.Applied, len(sources)), map[string][]byte{}
-	checked = make(map[string]*machine.Callee, len(sources))
+	checked = make(map[string]*compiled.Callee, len(sources))
 	for i, source := range sources {
 		if checked[source.Name] != nil {
 			return nil, nil, nil, protocol.Errorf(schemas.CodeInvalid, "%s is defined twice", source.Name)
@@ -103,7 +105,7 @@ func (c *Catalog) append(ctx context.Context, changed []schemas.Applied, sources
 	if _, err := c.store.PutValues(ctx, stored.Tree{}, values); err != nil {
 		return err
 	}
-	_, err := store.Append(ctx, c.store.Catalog, kvcontext.Write{Subject: c.ns.Catalog(), Data: codec.Pack(&e), Compare: true, Last: c.Version()})
+	_, err := store.Append(ctx, c.store.Catalog, streams.Write{Subject: topology.Catalog(c.ns), Data: codec.Pack(&e), Compare: true, Last: c.Version()})
 	return err
 }
 

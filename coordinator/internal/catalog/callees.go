@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/machine"
@@ -15,7 +17,7 @@ import (
 )
 
 // Callee returns what a name stood for at a version, or with 0 stands for now. It is nil for a name with no definition.
-func (c *Catalog) Callee(ctx context.Context, name string, version uint64) (*machine.Callee, error) {
+func (c *Catalog) Callee(ctx context.Context, name string, version uint64) (*compiled.Callee, error) {
 	if version > c.Version() {
 		if err := c.Refresh(ctx); err != nil {
 			return nil, err
@@ -37,7 +39,7 @@ func (c *Catalog) compile(ctx context.Context, d *Definition) error {
 		return nil
 	}
 	var source schemas.Source
-	if err := d.Source.Unpack(c.store.Loader(ctx, stored.Tree{}), &source); err != nil {
+	if err := refs.Unpack(d.Source, c.store.Loader(ctx, stored.Tree{}), &source); err != nil {
 		return fmt.Errorf("the definition of %s: %w", d.Name, err)
 	}
 	callee, err := machine.Compile(source)
@@ -83,10 +85,10 @@ func (c *Catalog) Revision(name string, version uint64) int {
 	return 0
 }
 
-var unlimited machine.Callee
+var unlimited compiled.Callee
 
 // Limits returns an agent's newest entry, whose limits hold for runs on any revision. It is never nil.
-func (c *Catalog) Limits(ctx context.Context, agent string) (*machine.Callee, error) {
+func (c *Catalog) Limits(ctx context.Context, agent string) (*compiled.Callee, error) {
 	callee, err := c.Callee(ctx, agent, 0)
 	return cmp.Or(callee, &unlimited), err
 }

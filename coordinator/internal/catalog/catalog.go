@@ -17,10 +17,12 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -42,7 +44,7 @@ type Definition struct {
 	since uint64
 
 	compiling singleflight.Group
-	compiled  atomic.Pointer[machine.Callee]
+	compiled  atomic.Pointer[compiled.Callee]
 }
 
 // entry is what the stream holds. Definitions is a packed list of [schemas.Applied].
@@ -70,7 +72,7 @@ func (c *Catalog) Refresh(ctx context.Context) error {
 
 func (c *Catalog) refresh(ctx context.Context) error {
 	for {
-		m, err := c.store.Catalog.Get(ctx, kvcontext.Query{Seq: c.Version() + 1, NextFor: c.ns.Catalog()})
+		m, err := c.store.Catalog.Get(ctx, streams.Query{Seq: c.Version() + 1, NextFor: topology.Catalog(c.ns)})
 		if err != nil || m.Seq == 0 {
 			return err
 		}
@@ -79,9 +81,9 @@ func (c *Catalog) refresh(ctx context.Context) error {
 		switch {
 		case codec.Unpack(m.Data, &e) != nil || e.V < 1: // a stray message is an apply of nothing
 		case e.V > schemas.Version:
-			err = fmt.Errorf("%w: it has version %d: use a newer stagebell", kvcontext.ErrIncompatible, e.V)
+			err = fmt.Errorf("%w: it has version %d: use a newer stagebell", streams.ErrIncompatible, e.V)
 		default:
-			err = e.Definitions.Unpack(c.store.Loader(ctx, stored.Tree{}), &applied)
+			err = refs.Unpack(e.Definitions, c.store.Loader(ctx, stored.Tree{}), &applied)
 		}
 		if err != nil {
 			return fmt.Errorf("catalog entry %d: %w", m.Seq, err)

@@ -5,7 +5,8 @@ import (
 	"errors"
 
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -28,7 +29,7 @@ func (c *Catalog) Salvage(ctx context.Context, sources []schemas.Source, drop fu
 		if len(values) > known {
 			continue
 		}
-		unreadable, err := c.store.Catalog.Get(ctx, kvcontext.Query{Seq: c.Version() + 1, NextFor: c.ns.Catalog()})
+		unreadable, err := c.store.Catalog.Get(ctx, streams.Query{Seq: c.Version() + 1, NextFor: topology.Catalog(c.ns)})
 		if err == nil {
 			err = drop(unreadable.Seq)
 		}

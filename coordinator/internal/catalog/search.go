@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/protocol"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -29,7 +29,7 @@ func (c *Catalog) every(passes func(*Definition) bool) (all []*Definition) {
 }
 
 // IndexedFields returns each form in which a machine, or with none any, has indexed a field. There is at least one.
-func (c *Catalog) IndexedFields(ctx context.Context, of, name string) (fields []*machine.Field, _ error) {
+func (c *Catalog) IndexedFields(ctx context.Context, of, name string) (fields []*compiled.Field, _ error) {
 	if err := c.Refresh(ctx); err != nil {
 		return nil, err
 	}

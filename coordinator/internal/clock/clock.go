@@ -7,18 +7,18 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Clock is safe for concurrent use.
 type Clock struct {
-	inbox           kvcontext.Inbox
+	inbox           streams.Inbox
 	offset, skipped atomic.Int64
 }
 
 // New returns a clock that goes by this host's until it is set.
-func New(inbox kvcontext.Inbox) *Clock { return &Clock{inbox: inbox} }
+func New(inbox streams.Inbox) *Clock { return &Clock{inbox: inbox} }
 
 // Now is the mesh's time.
 func (c *Clock) Now() schemas.Time {
@@ -35,7 +35,7 @@ func (c *Clock) Real(t schemas.Time) schemas.Time { return t - schemas.Time(c.sk
 func (c *Clock) Skip(d time.Duration) { c.skipped.Add(max(d, 0).Microseconds()) }
 
 // Set reads the inbox's state, and sets the clock by it.
-func (c *Clock) Set(ctx context.Context) (kvcontext.State, error) {
+func (c *Clock) Set(ctx context.Context) (streams.State, error) {
 	asked := time.Now()
 	state, err := c.inbox.State(ctx)
 	if err == nil {

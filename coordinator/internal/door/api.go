@@ -18,8 +18,9 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -88,14 +89,14 @@ func (d *Door) put(msg *nats.Msg, who service.Principal) (func(context.Context) 
 // ServeQueries offers what any coordinator can answer, whenever open allows, until the tasks end.
 func (d *Door) ServeQueries(tasks *task.Group, open func() bool) error {
 	s := d.Service
-	return d.serve(tasks, open, map[subjects.Endpoint]endpoint{
-		subjects.APIShow:        {inJSON(s.Show), queries},
-		subjects.APIHistory:     {inJSON(s.History), queries},
-		subjects.APIRecent:      {inJSON(s.Recent), queries},
-		subjects.APIRefused:     {inJSON(s.Refused), queries},
-		subjects.APIWorkers:     {inJSON(s.Workers), queries},
-		subjects.APIDefinitions: {inJSON(s.Definitions), queries},
-		subjects.APIGet:         {inJSON(s.Get), queries},
+	return d.serve(tasks, open, map[topology.Endpoint]endpoint{
+		topology.APIShow:        {inJSON(s.Show), queries},
+		topology.APIHistory:     {inJSON(s.History), queries},
+		topology.APIRecent:      {inJSON(s.Recent), queries},
+		topology.APIRefused:     {inJSON(s.Refused), queries},
+		topology.APIWorkers:     {inJSON(s.Workers), queries},
+		topology.APIDefinitions: {inJSON(s.Definitions), queries},
+		topology.APIGet:         {inJSON(s.Get), queries},
 	})
 }
 
@@ -104,27 +105,27 @@ func (d *Door) ServeLeader(l *service.Leader) error {
 	return errors.Join(d.serveWorkers(l), d.serve(l.Term.Group, l.Term.Seated, d.leaderEndpoints()))
 }
 
-func (d *Door) leaderEndpoints() map[subjects.Endpoint]endpoint {
+func (d *Door) leaderEndpoints() map[topology.Endpoint]endpoint {
 	s := d.Service
-	return map[subjects.Endpoint]endpoint{
-		subjects.APIStart:   {inJSON(s.Start), commands},
-		subjects.APIAnswer:  {inJSON(s.Answer), commands},
-		subjects.APICancel:  {inJSON(s.Cancel), commands},
-		subjects.APIWait:    {inJSON(s.Wait), commands},
-		subjects.APIRetry:   {inJSON(s.Retry), commands},
-		subjects.APIFork:    {inJSON(s.Fork), queries},
-		subjects.APIMigrate: {inJSON(s.Migrate), queries},
-		subjects.APIPurge:   {inJSON(s.Purge), queries},
-		subjects.APIList:    {inJSON(s.List), queries},
-		subjects.APICensus:  {inJSON(s.Census), queries},
-		subjects.APIUsage:   {inJSON(s.Usage), queries},
-		subjects.APIApply:   {inJSON(s.Apply), queries},
-		subjects.APIPut:     {d.put, queries},
+	return map[topology.Endpoint]endpoint{
+		topology.APIStart:   {inJSON(s.Start), commands},
+		topology.APIAnswer:  {inJSON(s.Answer), commands},
+		topology.APICancel:  {inJSON(s.Cancel), commands},
+		topology.APIWait:    {inJSON(s.Wait), commands},
+		topology.APIRetry:   {inJSON(s.Retry), commands},
+		topology.APIFork:    {inJSON(s.Fork), queries},
+		topology.APIMigrate: {inJSON(s.Migrate), queries},
+		topology.APIPurge:   {inJSON(s.Purge), queries},
+		topology.APIList:    {inJSON(s.List), queries},
+		topology.APICensus:  {inJSON(s.Census), queries},
+		topology.APIUsage:   {inJSON(s.Usage), queries},
+		topology.APIApply:   {inJSON(s.Apply), queries},
+		topology.APIPut:     {d.put, queries},
 	}
 }
 
 // serve uses no queue group, in which a coordinator that is frozen would keep its share.
-func (d *Door) serve(tasks *task.Group, open func() bool, all map[subjects.Endpoint]endpoint) (err error) {
+func (d *Door) serve(tasks *task.Group, open func() bool, all map[topology.Endpoint]endpoint) (err error) {
 	for name, e := range all {
 		var running atomic.Int32
 		listen := func(subject string, principal func(subject string) service.Principal) error {
@@ -134,10 +135,10 @@ func (d *Door) serve(tasks *task.Group, open func() bool, all map[subjects.Endpo
 				}
 			})
 		}
-		err = errors.Join(err, listen(d.Namespace.API(name), func(string) service.Principal { return service.Principal{} }))
-		if slices.Contains(subjects.SubmitterEndpoints(), name) {
-			err = errors.Join(err, listen(d.Namespace.SubmitterAPI("*", name), func(subject string) service.Principal {
-				return service.Principal{Submitter: subjects.Split(subject)[1]}
+		err = errors.Join(err, listen(topology.API(d.Namespace, name), func(string) service.Principal { return service.Principal{} }))
+		if slices.Contains(topology.SubmitterEndpoints(), name) {
+			err = errors.Join(err, listen(topology.SubmitterAPI(d.Namespace, "*", name), func(subject string) service.Principal {
+				return service.Principal{Submitter: topology.Split(subject)[1]}
 			}))
 		}
 	}
@@ -168,7 +169,7 @@ func (d *Door) take(tasks *task.Group, e endpoint, running *atomic.Int32, msg *n
 		if panicked, ok := errors.AsType[*engine.PanicError](err); ok {
 			tasks.Setbacks.Error().Err(err).Bytes("stack", panicked.Stack).Msg("cannot answer a request")
 		}
-		if errors.Is(err, kvcontext.ErrFull) {
+		if errors.Is(err, streams.ErrFull) {
 			tasks.Setbacks.Warn().Err(err).Msg("turned a request away")
 		}
 		d.reply(replyTo, data, err)

@@ -9,6 +9,7 @@ import (
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 // excuse is why nobody can lead, and the subscriptions that say so.
@@ -35,12 +36,12 @@ func (d *Door) serveExcuse(e *excuse) (err error) {
 		err = errors.Join(err, bus.Serve(e.tasks, d.Conn, subject, handle))
 	}
 	for name := range d.leaderEndpoints() {
-		for _, subject := range []string{d.Namespace.API(name), d.Namespace.SubmitterAPI("*", name)} {
+		for _, subject := range []string{topology.API(d.Namespace, name), topology.SubmitterAPI(d.Namespace, "*", name)} {
 			serve(subject, func(msg *nats.Msg) { d.reply(msg.Reply, nil, e.cause) })
 		}
 	}
 	stalled := codec.Pack(new(service.Stalled(e.cause)))
-	serve(d.Namespace.Write("*", "*"), func(msg *nats.Msg) { bus.Reply(d.Conn, msg.Reply, nil, stalled) })
-	serve(d.Namespace.Worker("*"), func(msg *nats.Msg) { d.turnAway(msg, e.cause) })
+	serve(topology.Write(d.Namespace, "*", "*"), func(msg *nats.Msg) { bus.Reply(d.Conn, msg.Reply, nil, stalled) })
+	serve(topology.Worker(d.Namespace, "*"), func(msg *nats.Msg) { d.turnAway(msg, e.cause) })
 	return err
 }

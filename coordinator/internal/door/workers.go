@@ -13,27 +13,27 @@ import (
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 func (d *Door) serveWorkers(l *service.Leader) error {
 	return errors.Join(
-		bus.Serve(l.Term.Group, d.Conn, d.Namespace.Write("*", "*"), func(msg *nats.Msg) { d.write(l, msg) }),
-		bus.Serve(l.Term.Group, d.Conn, d.Namespace.Worker("*"), func(msg *nats.Msg) { d.welcome(l, msg) }),
+		bus.Serve(l.Term.Group, d.Conn, topology.Write(d.Namespace, "*", "*"), func(msg *nats.Msg) { d.write(l, msg) }),
+		bus.Serve(l.Term.Group, d.Conn, topology.Worker(d.Namespace, "*"), func(msg *nats.Msg) { d.welcome(l, msg) }),
 	)
 }
 
 // HearWorkers keeps the roster until the tasks end, whoever leads.
 func (d *Door) HearWorkers(tasks *task.Group) error {
-	return bus.Serve(tasks, d.Conn, d.Namespace.Worker("*"), func(msg *nats.Msg) { d.hear(msg) })
+	return bus.Serve(tasks, d.Conn, topology.Worker(d.Namespace, "*"), func(msg *nats.Msg) { d.hear(msg) })
 }
 
 // hear returns the agent of a worker that is to be welcomed, or "".
 func (d *Door) hear(msg *nats.Msg) (agent string) {
 	const maxHello = 1 << 10
 	var hello schemas.Hello
-	agent = subjects.Name(subjects.Split(msg.Subject)[1])
+	agent = topology.Name(topology.Split(msg.Subject)[1])
 	if len(msg.Data) > maxHello || json.Unmarshal(msg.Data, &hello) != nil || naming.CheckCallee("agent", agent) != nil {
 		return ""
 	}
@@ -95,8 +95,8 @@ func (d *Door) write(l *service.Leader, msg *nats.Msg) {
 }
 
 func readWrite(msg *nats.Msg) (*service.Write, error) {
-	tokens := subjects.Split(msg.Subject)
-	w := &service.Write{Agent: subjects.Name(tokens[1]), Size: len(msg.Data)}
+	tokens := topology.Split(msg.Subject)
+	w := &service.Write{Agent: topology.Name(tokens[1]), Size: len(msg.Data)}
 	if err := naming.Check("run id", tokens[2]); err != nil {
 		return w, err
 	}

@@ -12,8 +12,9 @@ import (
 
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/store"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -51,7 +52,7 @@ func (e *Election) Stand(lead func(*Term), looked func(obstacle error), standing
 		return err
 	}
 	// A reply that is lost counts as a sign of life too.
-	err := bus.Serve(e.tasks, e.conn, e.ns.Coordinator(e.id), func(msg *nats.Msg) { bus.Reply(e.conn, msg.Reply, nil, nil) })
+	err := bus.Serve(e.tasks, e.conn, topology.Coordinator(e.ns, e.id), func(msg *nats.Msg) { bus.Reply(e.conn, msg.Reply, nil, nil) })
 	if err == nil {
 		e.tasks.Go(func() { e.stand(lead, looked) })
 	}
@@ -80,7 +81,7 @@ func (e *Election) stand(lead func(*Term), looked func(obstacle error)) {
 		switch {
 		case s.Restoring:
 			err = errRestoring
-		case errors.Is(err, kvcontext.ErrNoStream):
+		case errors.Is(err, streams.ErrNoStream):
 			err = e.store.Prepare(e.tasks)
 		case err == nil && (s.Holder == "" || s.Holder == e.id || time.Since(since) > Lease || e.gone(s.Holder)):
 			e.rival.Store(nil)
@@ -91,7 +92,7 @@ func (e *Election) stand(lead func(*Term), looked func(obstacle error)) {
 			asked := time.Now()
 			if err = e.write(e.tasks, &s); err == nil {
 				e.serve(s, asked, lead)
-			} else if errors.Is(err, kvcontext.ErrConflict) { // another was quicker
+			} else if errors.Is(err, streams.ErrConflict) { // another was quicker
 				err = nil
 			}
 		}
@@ -113,6 +114,6 @@ func (e *Election) rivalWithin(d time.Duration) bool {
 
 // gone reports whether a coordinator has lost its connection, which saves waiting out its lease.
 func (e *Election) gone(id string) bool {
-	_, err := bus.Request(e.tasks, e.conn, e.ns.Coordinator(id), nil, standbyPoll)
+	_, err := bus.Request(e.tasks, e.conn, topology.Coordinator(e.ns, id), nil, standbyPoll)
 	return errors.Is(err, nats.ErrNoResponders)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -31,7 +32,7 @@ const (
 )
 
 func (e *Election) answerRolls() error {
-	return bus.Serve(e.tasks, e.conn, e.ns.Coordinator(everyone), func(msg *nats.Msg) {
+	return bus.Serve(e.tasks, e.conn, topology.Coordinator(e.ns, everyone), func(msg *nats.Msg) {
 		if string(msg.Data) != e.id {
 			bus.Reply(e.conn, msg.Reply, nil, []byte(schemas.JSON(e.standing())))
 		}
@@ -54,7 +55,7 @@ func (e *Election) Roll(ctx context.Context) ([]Standing, error) {
 		return nil, err
 	}
 	defer stop()
-	if err = e.conn.PublishRequest(e.ns.Coordinator(everyone), inbox, []byte(e.id)); err == nil {
+	if err = e.conn.PublishRequest(topology.Coordinator(e.ns, everyone), inbox, []byte(e.id)); err == nil {
 		err = task.Sleep(ctx, rollTime)
 	}
 	mu.Lock()

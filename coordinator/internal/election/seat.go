@@ -11,10 +11,10 @@ import (
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 const seatKey = "leader"
@@ -71,7 +71,7 @@ func (e *Election) Suspend(ctx context.Context, before, after func(context.Conte
 			return nil, err
 		}
 		s.Holder, s.Restoring = "restore", true
-		if err = e.write(ctx, &s); err != nil && !errors.Is(err, kvcontext.ErrConflict) {
+		if err = e.write(ctx, &s); err != nil && !errors.Is(err, streams.ErrConflict) {
 			return nil, err
 		}
 		taken = err == nil
@@ -90,6 +90,6 @@ func (e *Election) Suspend(ctx context.Context, before, after func(context.Conte
 
 // Led reports whether some coordinator may be leading.
 func (e *Election) Led(ctx context.Context) bool {
-	_, err := bus.Request(ctx, e.conn, e.ns.API(subjects.APIWait), nil, renewEvery)
+	_, err := bus.Request(ctx, e.conn, topology.API(e.ns, topology.APIWait), nil, renewEvery)
 	return !errors.Is(err, nats.ErrNoResponders)
 }

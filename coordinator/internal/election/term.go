@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 )
 
 // Term is one spell of a coordinator's lead. All that a leader knows is rebuilt from the records when a term
@@ -87,7 +87,7 @@ func (e *Election) renew(t *Term, s *seat) {
 		s.Watched = (*p).Watched()
 	}
 	err := e.write(t, s)
-	if errors.Is(err, kvcontext.ErrConflict) {
+	if errors.Is(err, streams.ErrConflict) {
 		// It may have run into a renewal of its own whose reply was lost.
 		if current, err := e.read(t); err == nil && current.Holder != s.Holder {
 			t.End(ErrDeposed)

@@ -1,6 +1,8 @@
 package inbox
 
-import "github.com/stagebell/stagebell/kvcontext"
+import (
+	"github.com/stagebell/stagebell/internal/streams"
+)
 
 // backlog is the stretch of the inbox in which one machine's starts have been passed over, because it had
 // more than its share under way. A reader of its own takes them, in order, while the rest moves on.
@@ -42,7 +44,7 @@ func (in *Inbox) catchUp(machine string, b *backlog, from uint64) {
 	}
 	filters := []string{p.Namespace.Input(machine, ""), p.Namespace.Input(machine, "*"), p.Namespace.Start(machine)}
 	// It fails only when the term ends.
-	_ = p.Stream.Follow(p.Tasks, kvcontext.Cursor{From: from, Filters: filters}, func(msg *kvcontext.Message) bool {
+	_ = p.Stream.Follow(p.Tasks, streams.Cursor{From: from, Filters: filters}, func(msg *streams.Message) bool {
 		if msg == nil {
 			state, err := p.Stream.State(p.Tasks)
 			return err != nil || reach(max(state.First, 1)-1) // someone else may have trimmed it
@@ -97,7 +99,7 @@ func (in *Inbox) postPassed(run string) {
 	p := &in.parts
 	// It fails only when the term ends.
 	_ = p.Tasks.Persist(p.Tasks, "reading the inbox", func() error {
-		msg, err := p.Stream.Get(p.Tasks, kvcontext.Query{Seq: seq})
+		msg, err := p.Stream.Get(p.Tasks, streams.Query{Seq: seq})
 		if err == nil && msg.Seq == 0 { // it has been dealt with, or someone else has removed it
 			in.forget(run)
 		} else if err == nil {

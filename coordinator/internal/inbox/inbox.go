@@ -15,8 +15,8 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -33,7 +33,7 @@ const (
 // Parts is what the inbox works with.
 type Parts struct {
 	Tasks     *task.Group
-	Stream    kvcontext.Inbox
+	Stream    streams.Inbox
 	Namespace subjects.Namespace
 	Clock     *clock.Clock
 	Table     *live.Table
@@ -67,7 +67,7 @@ type Inbox struct {
 }
 
 // New returns the inbox of a term that finds the stream in some state.
-func New(parts Parts, state kvcontext.State) *Inbox {
+func New(parts Parts, state streams.State) *Inbox {
 	in := &Inbox{
 		parts: parts, created: state.Created, window: semaphore.NewWeighted(window), shares: task.NewShares(share), posting: semaphore.NewWeighted(1),
 		trimming: semaphore.NewWeighted(1), open: map[uint64]struct{}{}, answers: map[string][]uint64{}, held: map[string][]held{},
@@ -86,7 +86,7 @@ func New(parts Parts, state kvcontext.State) *Inbox {
 // Run returns when the term ends.
 func (in *Inbox) Run() {
 	p := &in.parts
-	p.Tasks.End(p.Stream.Follow(p.Tasks, kvcontext.Cursor{From: in.posted.Reached() + 1}, func(msg *kvcontext.Message) bool {
+	p.Tasks.End(p.Stream.Follow(p.Tasks, streams.Cursor{From: in.posted.Reached() + 1}, func(msg *streams.Message) bool {
 		if msg != nil {
 			in.take(in.read(msg))
 		} else if state, err := p.Clock.Set(p.Tasks); err == nil && state.Messages == 0 {
@@ -96,7 +96,7 @@ func (in *Inbox) Run() {
 	}))
 }
 
-func (in *Inbox) read(msg *kvcontext.Message) *message {
+func (in *Inbox) read(msg *streams.Message) *message {
 	return read(msg, stored.Place{Stream: in.created, Seq: msg.Seq}, in.parts.Clock.Stamp(msg.Time))
 }
 

@@ -11,7 +11,8 @@ import (
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -34,7 +35,7 @@ func generatedID(place stored.Place) string {
 	return strconv.FormatInt(int64(place.Stream), 36) + "-" + strconv.FormatUint(place.Seq, 10)
 }
 
-func read(msg *kvcontext.Message, place stored.Place, stamp schemas.Time) *message {
+func read(msg *streams.Message, place stored.Place, stamp schemas.Time) *message {
 	m := &message{about: schemas.Refusal{Time: stamp, Subject: msg.Subject, Body: msg.Data}, place: place, weight: startWeight}
 	m.Message, m.err = Parse(msg, place, stamp, &m.about)
 	if _, isAnswer := m.Message.(reducer.Answer); isAnswer && m.err == nil {
@@ -46,8 +47,8 @@ func read(msg *kvcontext.Message, place stored.Place, stamp schemas.Time) *messa
 
 // Parse turns a message into one for the reducer. It notes in about the run and machine that the
 // message names, as far as they are sound.
-func Parse(msg *kvcontext.Message, place stored.Place, stamp schemas.Time, about *schemas.Refusal) (reducer.Message, error) {
-	tokens := subjects.Split(msg.Subject)
+func Parse(msg *streams.Message, place stored.Place, stamp schemas.Time, about *schemas.Refusal) (reducer.Message, error) {
+	tokens := topology.Split(msg.Subject)
 	kind, name, rest := tokens[0], tokens[1], tokens[2:]
 	if len(rest) > 1 || kind == subjects.KindStart && len(rest) > 0 {
 		return nil, errors.New("the subject has too many tokens (write a dot in a name as =)")
@@ -59,10 +60,10 @@ func Parse(msg *kvcontext.Message, place stored.Place, stamp schemas.Time, about
 		about.Run = name
 		return readAnswer(msg, rest, place, stamp)
 	}
-	if err := naming.CheckCallee("machine", subjects.Name(name)); err != nil {
+	if err := naming.CheckCallee("machine", topology.Name(name)); err != nil {
 		return nil, err
 	}
-	about.Machine = subjects.Name(name)
+	about.Machine = topology.Name(name)
 	var request protocol.StartRequest
 	if kind == subjects.KindInput {
 		request.Input = string(msg.Data)
@@ -86,7 +87,7 @@ func Parse(msg *kvcontext.Message, place stored.Place, stamp schemas.Time, about
 	return start, err
 }
 
-func readAnswer(msg *kvcontext.Message, field []string, place stored.Place, stamp schemas.Time) (reducer.Message, error) {
+func readAnswer(msg *streams.Message, field []string, place stored.Place, stamp schemas.Time) (reducer.Message, error) {
 	answer := reducer.Answer{Stamp: stamp, Place: place}
 	var given protocol.Given
 	var err error

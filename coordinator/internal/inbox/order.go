@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -37,7 +37,7 @@ func (in *Inbox) AwaitAnswers(ctx context.Context, run string) error {
 // AfterAnswers is [Inbox.AwaitAnswers] for many runs, none of which waits for another. It fails only if the term must end.
 func (in *Inbox) AfterAnswers(runs []string, then func(run string)) error {
 	tasks := in.parts.Tasks
-	var state kvcontext.State
+	var state streams.State
 	err := tasks.Persist(tasks, "reading the inbox", func() (err error) {
 		state, err = in.parts.Clock.Set(tasks)
 		return err
@@ -112,7 +112,7 @@ func (in *Inbox) lastAnswer(run string, ancestors []string, last uint64) (seq ui
 	p := &in.parts
 	for _, run := range append(slices.Clip(ancestors), run) {
 		for _, field := range []string{"", "*"} {
-			m, err := p.Stream.Get(p.Tasks, kvcontext.Query{LastFor: p.Namespace.Answer(run, field)})
+			m, err := p.Stream.Get(p.Tasks, streams.Query{LastFor: p.Namespace.Answer(run, field)})
 			if err != nil {
 				return last
 			}

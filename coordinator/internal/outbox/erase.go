@@ -10,14 +10,14 @@ import (
 
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Erase removes the stored events for which drop says so. It reads those from a time on, up to the last of a revision.
 func Erase(ctx context.Context, s *store.Store, since schemas.Time, through uint64, drop func(*schemas.Event) bool) error {
 	const skew = time.Minute // between the clocks of two nodes
-	first, err := s.Outbox.Get(ctx, kvcontext.Query{Since: max(since.Add(-skew), 1)})
+	first, err := s.Outbox.Get(ctx, streams.Query{Since: max(since.Add(-skew), 1)})
 	if err != nil || first.Seq == 0 {
 		return err
 	}
@@ -27,7 +27,7 @@ func Erase(ctx context.Context, s *store.Store, since schemas.Time, through uint
 		return err
 	}
 	var seqs []uint64
-	err = kvcontext.Through(ctx, s.Outbox, kvcontext.Cursor{From: first.Seq}, state.Last, func(m *kvcontext.Message) bool {
+	err = streams.Through(ctx, s.Outbox, streams.Cursor{From: first.Seq}, state.Last, func(m *streams.Message) bool {
 		var e schemas.Event
 		if json.Unmarshal(m.Data, &e) == nil && drop(&e) {
 			seqs = append(seqs, m.Seq)
@@ -46,7 +46,7 @@ func Erase(ctx context.Context, s *store.Store, since schemas.Time, through uint
 	return group.Wait()
 }
 
-func placeOf(m *kvcontext.Message) (place stored.Place) {
+func placeOf(m *streams.Message) (place stored.Place) {
 	_ = json.Unmarshal([]byte(m.Header.Get(placeHeader)), &place) // most have none
 	return place
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -57,7 +57,7 @@ type Outbox struct {
 
 	mu      sync.Mutex
 	pending []revision
-	own     map[uint64][]kvcontext.Write // by revision: the leader's own, which it need not read back
+	own     map[uint64][]streams.Write // by revision: the leader's own, which it need not read back
 }
 
 type revision struct {
@@ -67,12 +67,12 @@ type revision struct {
 
 // New returns an outbox that stores nothing until it is started.
 func New(tasks *task.Group, s *store.Store, live Live) *Outbox {
-	return &Outbox{tasks: tasks, store: s, live: live, more: make(chan struct{}, 1), own: map[uint64][]kvcontext.Write{}}
+	return &Outbox{tasks: tasks, store: s, live: live, more: make(chan struct{}, 1), own: map[uint64][]streams.Write{}}
 }
 
 // Start goes on from a place in the bucket. Watched says how far the watch has come.
 func (o *Outbox) Start(after stored.Place, watched func() uint64) error {
-	last, err := o.store.Outbox.Get(o.tasks, kvcontext.Query{LastFor: o.live.Namespace.Outbox("*", "*")})
+	last, err := o.store.Outbox.Get(o.tasks, streams.Query{LastFor: o.live.Namespace.Outbox("*", "*")})
 	if err != nil {
 		return err
 	}
@@ -127,10 +127,10 @@ func (o *Outbox) Publish(seq uint64, events []schemas.Event) {
 	}
 }
 
-func (o *Outbox) writes(events []schemas.Event) (writes []kvcontext.Write) {
+func (o *Outbox) writes(events []schemas.Event) (writes []streams.Write) {
 	for i := range events {
 		if e := &events[i]; engine.Announced(*e) {
-			writes = append(writes, kvcontext.Write{Subject: o.live.Namespace.Outbox(e.Machine, e.Type), Data: []byte(schemas.JSON(e))})
+			writes = append(writes, streams.Write{Subject: o.live.Namespace.Outbox(e.Machine, e.Type), Data: []byte(schemas.JSON(e))})
 		}
 	}
 	return writes
@@ -155,7 +155,7 @@ func (o *Outbox) Flush(ctx context.Context, through uint64) error {
 	}
 	pending := slices.Clone(o.pending[:n])
 	o.mu.Unlock()
-	for round := range slices.Chunk(pending, kvcontext.MaxWrites) {
+	for round := range slices.Chunk(pending, streams.MaxWrites) {
 		if err := o.storeRound(ctx, round); err != nil {
 			return err
 		}
@@ -173,7 +173,7 @@ func (o *Outbox) storeRound(ctx context.Context, round []revision) (err error) {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	var writes []kvcontext.Write
+	var writes []streams.Write
 	for _, r := range round {
 		o.mu.Lock()
 		events, own := o.own[r.seq]
@@ -198,7 +198,7 @@ func (o *Outbox) storeRound(ctx context.Context, round []revision) (err error) {
 	return err
 }
 
-func (o *Outbox) read(ctx context.Context, r revision) ([]kvcontext.Write, error) {
+func (o *Outbox) read(ctx context.Context, r revision) ([]streams.Write, error) {
 	found, err := o.store.At(ctx, r.run, r.seq)
 	var events []schemas.Event
 	if found.Record != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -55,7 +55,7 @@ func (p *Purges) sweep(ctx context.Context) error {
 func (p *Purges) oldHoldings(ctx context.Context, after, to uint64, by schemas.Time) (holdings []store.Holding, last uint64, err error) {
 	s, seen := p.parts.Store, map[store.Holding]bool{}
 	last = after
-	err = kvcontext.Through(ctx, s.Values, kvcontext.Cursor{From: after + 1, HeadersOnly: true}, to, func(m *kvcontext.Message) bool {
+	err = streams.Through(ctx, s.Values, streams.Cursor{From: after + 1, HeadersOnly: true}, to, func(m *streams.Message) bool {
 		if m.Time > by {
 			return false
 		}

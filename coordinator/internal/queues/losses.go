@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/engine"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 )
 
 // confirmAfter is how long a call may be open before the leader makes sure that its summon arrived.
@@ -39,7 +39,7 @@ func (q *Queues) ConfirmOld() {
 }
 
 // Check looks for what the queue has lost. It is called about once a second, from one goroutine.
-func (q *Queues) Check(state kvcontext.State) {
+func (q *Queues) Check(state streams.State) {
 	q.mu.Lock()
 	if state.Consumers < len(q.consumers) {
 		q.consumers, q.lost = map[string]consumer{}, true
@@ -51,7 +51,7 @@ func (q *Queues) Check(state kvcontext.State) {
 
 // findPurged resends what a queue that holds less than the records say has lost: everything, if the queue
 // has not moved since it was last seen, and otherwise whatever is older than its oldest summon.
-func (q *Queues) findPurged(state kvcontext.State) {
+func (q *Queues) findPurged(state streams.State) {
 	p, before := &q.parts, uint64(math.MaxUint64)
 	if state.Messages >= uint64(p.Table.Summons()) || p.Admission.Recovering() {
 		return

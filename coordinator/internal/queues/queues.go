@@ -23,8 +23,9 @@ import (
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -58,8 +59,8 @@ type Queues struct {
 	confirming  sync.Mutex
 	unconfirmed map[string]time.Time // runs with a summon that may not have arrived, and since when
 
-	gaps  sync.Map        // of an agent to the gap before its oldest summon
-	quiet kvcontext.State // at the last check
+	gaps  sync.Map      // of an agent to the gap before its oldest summon
+	quiet streams.State // at the last check
 }
 
 type consumer struct {
@@ -120,7 +121,7 @@ const inlineInput = 64 << 10
 
 // Send queues a tree's new summons, and returns the others for [Queues.Resend]. A first summon goes out
 // unconfirmed, since most calls are over before a loss would matter.
-func (q *Queues) Send(tree stored.Tree, summons []reducer.Summon) (resent []kvcontext.Write) {
+func (q *Queues) Send(tree stored.Tree, summons []reducer.Summon) (resent []streams.Write) {
 	p := &q.parts
 	for _, s := range summons {
 		if ref := s.Input.Ref; ref != nil && ref.Format == schemas.FormatText && ref.Size <= inlineInput {
@@ -130,14 +131,14 @@ func (q *Queues) Send(tree stored.Tree, summons []reducer.Summon) (resent []kvco
 		}
 		limit, err := p.Catalog.Limits(p.Tasks, s.Agent)
 		s.Ask = limit.Interval > 0 || err != nil
-		subject, data := p.Namespace.Summon(s.Agent, s.Run, s.Token), codec.Pack(s.Summon)
+		subject, data := topology.Summon(p.Namespace, s.Agent, s.Run, s.Token), codec.Pack(s.Summon)
 		switch {
 		case len(data) > schemas.MaxMessageBytes:
 			message := fmt.Sprintf("the summon for %s is larger than the limit of %d KiB: it has too many fields", s.Agent, schemas.MaxMessageBytes>>10)
 			failure := &protocol.Write{Token: s.Token, Error: &schemas.Error{Message: message, Final: true}}
 			p.Fail(s.Run, engine.Input{Message: reducer.Write{Agent: s.Agent, Write: failure}})
 		case s.Resent: // it is stored only if the first is gone
-			resent = append(resent, kvcontext.Write{Subject: subject, Data: data, Compare: true})
+			resent = append(resent, streams.Write{Subject: subject, Data: data, Compare: true})
 		default:
 			_ = p.Store.Queue.Send(subject, data) // it is confirmed later
 		}
@@ -146,11 +147,11 @@ func (q *Queues) Send(tree stored.Tree, summons []reducer.Summon) (resent []kvco
 }
 
 // Resend reports whether the queue has all of some summons.
-func (q *Queues) Resend(summons []kvcontext.Write) (sent bool) {
+func (q *Queues) Resend(summons []streams.Write) (sent bool) {
 	sent = true
-	for chunk := range slices.Chunk(summons, kvcontext.MaxWrites) {
+	for chunk := range slices.Chunk(summons, streams.MaxWrites) {
 		for _, ack := range q.parts.Store.Queue.Append(q.parts.Tasks, chunk) {
-			if ack.Err != nil && !errors.Is(ack.Err, kvcontext.ErrConflict) {
+			if ack.Err != nil && !errors.Is(ack.Err, streams.ErrConflict) {
 				q.parts.Tasks.Setback(ack.Err, "queueing a summon")
 				sent = false
 			}
@@ -163,6 +164,6 @@ func (q *Queues) Resend(summons []kvcontext.Write) (sent bool) {
 // arrive: a worker asks before it starts an old summon, and hears "done" at its next sign of life.
 func (q *Queues) Withdraw(agent, run, token string) {
 	p := &q.parts
-	p.Store.Queue.Withdraw(p.Namespace.Summon(agent, run, token))
-	_ = p.Conn.PublishMsg(&nats.Msg{Subject: p.Namespace.Cancel(agent, run, token)})
+	p.Store.Queue.Withdraw(topology.Summon(p.Namespace, agent, run, token))
+	_ = p.Conn.PublishMsg(&nats.Msg{Subject: topology.Cancel(p.Namespace, agent, run, token)})
 }

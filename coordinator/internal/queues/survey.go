@@ -8,17 +8,18 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/observe"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Status reports, by name, on some agents and on every other that is served or summoned. Any coordinator can.
-func Status(ctx context.Context, queue kvcontext.Queue, roster *Roster, agents []string) ([]schemas.AgentStatus, error) {
+func Status(ctx context.Context, queue streams.Queue, roster *Roster, agents []string) ([]schemas.AgentStatus, error) {
 	state, err := queue.State(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var consumers map[string]kvcontext.Consumer
+	var consumers map[string]streams.Consumer
 	counts, left := map[string]int{}, int(state.Messages)
 	if left > 0 {
 		if consumers, _, err = queue.Consumers(ctx); err != nil {
@@ -82,13 +83,13 @@ func (q *Queues) Survey(ctx context.Context) (queues []observe.Queue, err error)
 
 // openUnserved makes the consumer that an agent's first worker would, if the agent has summons. A consumer
 // keeps its count; without one, the server goes through every summon to tell it.
-func (q *Queues) openUnserved(ctx context.Context, agents []string, consumers map[string]kvcontext.Consumer) (_ map[string]kvcontext.Consumer, err error) {
+func (q *Queues) openUnserved(ctx context.Context, agents []string, consumers map[string]streams.Consumer) (_ map[string]streams.Consumer, err error) {
 	opened := false
 	for _, agent := range agents {
 		if _, has := consumers[agent]; has {
 			continue
 		}
-		s, _, err := q.nextSummon(ctx, q.parts.Namespace.Summon(agent, "*", "*"), 0)
+		s, _, err := q.nextSummon(ctx, topology.Summon(q.parts.Namespace, agent, "*", "*"), 0)
 		if s != nil {
 			_, err = q.open(agent)
 			opened = true
@@ -103,7 +104,7 @@ func (q *Queues) openUnserved(ctx context.Context, agents []string, consumers ma
 	return consumers, err
 }
 
-func (q *Queues) survey(ctx context.Context, agent string, c kvcontext.Consumer) (observe.Queue, error) {
+func (q *Queues) survey(ctx context.Context, agent string, c streams.Consumer) (observe.Queue, error) {
 	queue, taken := observe.Queue{Agent: agent, Queued: c.Queued, Running: c.Taken}, c.Delivered
 	for _, worker := range q.parts.Roster.Workers(agent) {
 		queue.Workers, queue.Slots = queue.Workers+1, queue.Slots+worker.Slots
@@ -137,7 +138,7 @@ func (q *Queues) oldestSummon(ctx context.Context, agent string, from uint64) (*
 	for read := 0; ; read++ {
 		filter := ">"
 		if read == inOrder {
-			filter = q.parts.Namespace.Summon(agent, "*", "*")
+			filter = topology.Summon(q.parts.Namespace, agent, "*", "*")
 		}
 		s, seq, err := q.nextSummon(ctx, filter, next)
 		if s == nil {
@@ -153,7 +154,7 @@ func (q *Queues) oldestSummon(ctx context.Context, agent string, from uint64) (*
 
 // nextSummon returns nil if nothing matches from a place on.
 func (q *Queues) nextSummon(ctx context.Context, filter string, from uint64) (_ *schemas.Summon, seq uint64, err error) {
-	m, err := q.parts.Store.Queue.Get(ctx, kvcontext.Query{Seq: from, NextFor: filter})
+	m, err := q.parts.Store.Queue.Get(ctx, streams.Query{Seq: from, NextFor: filter})
 	if err != nil || m.Seq == 0 {
 		return nil, 0, err
 	}

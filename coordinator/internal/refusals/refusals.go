@@ -11,8 +11,8 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -22,7 +22,7 @@ const maxBody = 640 << 10
 
 // Refusals is safe for concurrent use.
 type Refusals struct {
-	Stream    kvcontext.Stream
+	Stream    streams.Stream
 	Namespace subjects.Namespace
 	// Tell gets an event for each refusal that is in no run's history.
 	Tell func(*schemas.Event)
@@ -34,8 +34,8 @@ func (rs *Refusals) Keep(tasks *task.Group, r schemas.Refusal, cause error, id s
 	r.V, r.Body = schemas.Version, r.Body[:min(len(r.Body), maxBody)]
 	r.Reason = strings.ToValidUTF8(codec.Cut(cause.Error(), schemas.MaxErrorBytes), "\uFFFD")
 	err := tasks.Persist(tasks, "keeping a refused message", func() error {
-		_, err := store.Append(tasks, rs.Stream, kvcontext.Write{Subject: rs.Namespace.Refused(), Data: []byte(schemas.JSON(&r)), ID: id})
-		if errors.Is(err, kvcontext.ErrNoStream) {
+		_, err := store.Append(tasks, rs.Stream, streams.Write{Subject: rs.Namespace.Refused(), Data: []byte(schemas.JSON(&r)), ID: id})
+		if errors.Is(err, streams.ErrNoStream) {
 			err = errors.Join(err, rs.Stream.Ensure(tasks))
 		}
 		return err
@@ -53,8 +53,8 @@ func (rs *Refusals) Keep(tasks *task.Group, r schemas.Refusal, cause error, id s
 func (rs *Refusals) List(ctx context.Context, from uint64, take func(r schemas.Refusal, seq uint64) bool) error {
 	state, err := rs.Stream.State(ctx)
 	for seq := min(from, state.Last); err == nil && seq >= max(state.First, 1); seq-- {
-		var m kvcontext.Message
-		m, err = rs.Stream.Get(ctx, kvcontext.Query{Seq: seq})
+		var m streams.Message
+		m, err = rs.Stream.Get(ctx, streams.Query{Seq: seq})
 		var r schemas.Refusal
 		if json.Unmarshal(m.Data, &r) == nil && !take(r, seq) {
 			break
@@ -87,7 +87,7 @@ func (rs *Refusals) Read(ctx context.Context, by *ByRun) error {
 	if state.Messages == 0 || by.read.Seq >= state.Last {
 		return nil
 	}
-	err = kvcontext.Through(ctx, rs.Stream, kvcontext.Cursor{From: by.read.Seq + 1}, state.Last, func(m *kvcontext.Message) bool {
+	err = streams.Through(ctx, rs.Stream, streams.Cursor{From: by.read.Seq + 1}, state.Last, func(m *streams.Message) bool {
 		var r schemas.Refusal
 		if by.read.Seq = m.Seq; json.Unmarshal(m.Data, &r) == nil && r.Run != "" {
 			by.runs[r.Run], by.size = append(by.runs[r.Run], kept{m.Seq, r.Time}), by.size+1

@@ -15,8 +15,8 @@ import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -65,7 +65,7 @@ func (a *actor) serve(mail []Mail) bool {
 		a.forget()
 		reload = true
 		switch {
-		case errors.Is(err, kvcontext.ErrConflict), errors.Is(err, errUnsure):
+		case errors.Is(err, streams.ErrConflict), errors.Is(err, errUnsure):
 		case lasting(err):
 			verdicts = a.refuse(mail, err)
 		default:
@@ -119,7 +119,7 @@ func (a *actor) setback(mail []Mail, err error) {
 	if !errors.Is(err, store.ErrBehind) {
 		a.parts.Term.Setbacks.Warn().Err(err).Str("run", a.run.ID).Msg("the store failed; trying again")
 	}
-	if !errors.Is(err, kvcontext.ErrFull) && !errors.Is(err, store.ErrBehind) {
+	if !errors.Is(err, streams.ErrFull) && !errors.Is(err, store.ErrBehind) {
 		return
 	}
 	a.full.Store(&err)

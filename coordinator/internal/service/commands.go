@@ -12,6 +12,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -74,7 +75,7 @@ func (l *Leader) deliver(ctx context.Context, run string, in engine.Input, size 
 // sizeOf is about how much memory some fields hold.
 func sizeOf(fields map[string]reducer.Offer) (size int) {
 	for _, offer := range fields {
-		size += int(schemas.Value{Inline: offer.Value.Inline}.Size())
+		size += int(refs.Size(schemas.Value{Inline: offer.Value.Inline}))
 	}
 	return size
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -25,7 +26,7 @@ func (s *Service) Apply(ctx context.Context, _ Principal, request *protocol.Appl
 		if err := meter.Spend(request.SourcesRef.Size); err != nil {
 			return nil, err
 		}
-		data, err := request.SourcesRef.Bytes(s.Store.Loader(ctx, stored.Tree{}))
+		data, err := refs.Bytes(*request.SourcesRef, s.Store.Loader(ctx, stored.Tree{}))
 		if err != nil && !errors.Is(err, schemas.ErrValueTooLarge) {
 			return nil, err
 		}

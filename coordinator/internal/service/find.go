@@ -12,6 +12,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/task"
@@ -60,7 +61,7 @@ func (s *Service) readings(ctx context.Context, machine, name, text string) (val
 	}
 	var misfit error
 	for _, f := range fields {
-		plain, err := f.Read(text)
+		plain, err := fieldtype.Read(f.Field, text)
 		if err == nil && plain == nil {
 			err = fmt.Errorf("the value for %s is blank", name)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -113,11 +113,11 @@ func (s *Service) use(l *Leader, w *Write, verdict *engine.Verdict) protocol.Rep
 	switch {
 	case err == nil:
 		return reply
-	case errors.Is(err, store.ErrPartDiffers), errors.Is(err, kvcontext.ErrIncompatible), w.Op == protocol.OpGet && errors.Is(err, schemas.ErrNoValue):
+	case errors.Is(err, store.ErrPartDiffers), errors.Is(err, streams.ErrIncompatible), w.Op == protocol.OpGet && errors.Is(err, schemas.ErrNoValue):
 		return Invalid(err)
 	}
 	tasks.Setback(fmt.Errorf("run %s: %w", w.Run, err), "a worker's "+string(w.Op))
-	if errors.Is(err, kvcontext.ErrFull) {
+	if errors.Is(err, streams.ErrFull) {
 		return Stalled(err)
 	}
 	return later(250 * time.Millisecond)

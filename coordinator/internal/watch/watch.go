@@ -10,7 +10,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -30,7 +30,7 @@ type Watch struct {
 
 // Start follows the bucket from where the last leader left off, which brings the runs that were on
 // the move, and meanwhile scans all keys, which brings the timers and anything whose summon was lost.
-func (w *Watch) Start(bucket kvcontext.State) error {
+func (w *Watch) Start(bucket streams.State) error {
 	w.stream = bucket.Created
 	from := min(w.Term.Watched.Seq, bucket.Last)
 	if w.Term.Watched.Stream != bucket.Created {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -12,7 +12,7 @@ import (
 const maxEmitBytes = 512 << 10
 
 // act runs the actions that the visit has not run yet.
-func (r *Revision) act(actions []machine.Action) *schemas.Error {
+func (r *Revision) act(actions []compiled.Action) *schemas.Error {
 	for ; r.Visit.Acted < len(actions); r.Visit.Acted++ {
 		a, err := actions[r.Visit.Acted], error(nil)
 		switch {
@@ -31,7 +31,7 @@ func (r *Revision) act(actions []machine.Action) *schemas.Error {
 }
 
 // bind computes every value before it stores one.
-func (r *Revision) bind(bindings []machine.Binding, how func(*machine.Field, Offer) (change, error)) error {
+func (r *Revision) bind(bindings []compiled.Binding, how func(*compiled.Field, Offer) (change, error)) error {
 	changes := make([]change, len(bindings))
 	for i, b := range bindings {
 		offer, err := scope{Run: r.Run}.offer(b.Value)
@@ -62,16 +62,16 @@ func (r *Revision) keepBefore(changes []change) {
 }
 
 // unpinned leaves out the assignments of onEnter that would discard a value which an operator gave.
-func (r *Revision) unpinned(bindings []machine.Binding) []machine.Binding {
+func (r *Revision) unpinned(bindings []compiled.Binding) []compiled.Binding {
 	if !r.Visit.Entering || r.pinned == nil {
 		return bindings
 	}
-	return slices.DeleteFunc(slices.Clone(bindings), func(b machine.Binding) bool {
+	return slices.DeleteFunc(slices.Clone(bindings), func(b compiled.Binding) bool {
 		return slices.Contains(r.pinned, b.Name) && !reads(b.Value.Reads(), b.Name)
 	})
 }
 
-func (r *Revision) emit(e *machine.Emit) error {
+func (r *Revision) emit(e *compiled.Emit) error {
 	event := schemas.Event{Type: e.Type}
 	if e.Data != nil {
 		plain, err := e.Data.Value(scope{Run: r.Run})

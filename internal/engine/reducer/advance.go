@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -76,11 +76,11 @@ func (r *Revision) step() (moved bool, err *schemas.Error) {
 	return r.route(s)
 }
 
-func hook(s *machine.State, step stored.Step) string {
+func hook(s *compiled.State, step stored.Step) string {
 	switch {
 	case step == stored.StepEnterHook:
 		return s.Hooks.Enter
-	case s.Kind == machine.Terminal:
+	case s.Kind == compiled.Terminal:
 		return ""
 	case step == stored.StepInputHook:
 		return s.Hooks.Input
@@ -98,7 +98,7 @@ func (r *Revision) ask(role stored.Role, function string) {
 	}
 }
 
-func (r *Revision) enter(s *machine.State, edge int) {
+func (r *Revision) enter(s *compiled.State, edge int) {
 	limit := r.machine.Policy.MaxVisits
 	if r.edges++; r.edges > maxEdges {
 		r.fail(errorOf(schemas.KindVisitLimit, "%d edges fired without a park, the last towards %s (this limit holds whatever policy.maxVisits is)", maxEdges, s.Name))
@@ -120,7 +120,7 @@ func (r *Revision) resetVisits() {
 }
 
 // arrive begins a visit.
-func (r *Revision) arrive(s *machine.State, from string, edge int) {
+func (r *Revision) arrive(s *compiled.State, from string, edge int) {
 	if count, counted := r.Visits[s.Name]; counted || s.Counted {
 		if r.Visits == nil {
 			r.Visits = map[string][2]int{}
@@ -133,15 +133,15 @@ func (r *Revision) arrive(s *machine.State, from string, edge int) {
 }
 
 // begin sets up a state's work.
-func (r *Revision) begin(s *machine.State) *schemas.Error {
+func (r *Revision) begin(s *compiled.State) *schemas.Error {
 	switch s.Kind {
-	case machine.Terminal:
+	case compiled.Terminal:
 		return r.terminate(s)
-	case machine.Single, machine.Parallel:
+	case compiled.Single, compiled.Parallel:
 		r.Visit.Total = len(s.Calls)
-	case machine.Loop:
+	case compiled.Loop:
 		r.Visit.Total = len(s.Calls) * s.Max
-	case machine.ForEach:
+	case compiled.ForEach:
 		if err := r.listItems(s); err != nil {
 			return err
 		}
@@ -153,17 +153,17 @@ func (r *Revision) begin(s *machine.State) *schemas.Error {
 }
 
 // work sends what calls the state may send now, and reports whether its work is done.
-func (r *Revision) work(s *machine.State) (done bool, err *schemas.Error) {
+func (r *Revision) work(s *compiled.State) (done bool, err *schemas.Error) {
 	switch s.Kind {
-	case machine.Requires:
+	case compiled.Requires:
 		return len(r.absent(s, "")) == 0, nil
-	case machine.Single, machine.Loop:
+	case compiled.Single, compiled.Loop:
 		return r.repeat(s)
-	case machine.Parallel, machine.ForEach:
+	case compiled.Parallel, compiled.ForEach:
 		return r.fanOut(s)
 	}
 	// A sleep is done only when an edge opens, so its exit hook runs at its end.
-	return slices.ContainsFunc(s.Transitions, func(e *machine.Edge) bool { return !e.Timed }), nil
+	return slices.ContainsFunc(s.Transitions, func(e *compiled.Edge) bool { return !e.Timed }), nil
 }
 
 // park sets the status of a run that is at rest, and says once what it waits for.

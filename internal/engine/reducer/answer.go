@@ -6,8 +6,9 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -106,9 +107,9 @@ func (r *Revision) answer(m Answer) error {
 
 // mayAnswer says as whom a field can be answered now, or why it cannot. A field that is also an
 // event's may come at any time, though a person is asked for it.
-func (r *Run) mayAnswer(f *machine.Field, stamp schemas.Time) (from schemas.From, required bool, err error) {
+func (r *Run) mayAnswer(f *compiled.Field, stamp schemas.Time) (from schemas.From, required bool, err error) {
 	requires := r.state().Requires
-	i := slices.IndexFunc(requires, func(q machine.Requirement) bool { return q.Field == f && q.From == schemas.FromUser })
+	i := slices.IndexFunc(requires, func(q compiled.Requirement) bool { return q.Field == f && q.From == schemas.FromUser })
 	switch {
 	case i < 0:
 		err = fmt.Errorf("the run does not wait for a person or an event to give %s: it is in state %s", f.Name, r.State)
@@ -124,7 +125,7 @@ func (r *Run) mayAnswer(f *machine.Field, stamp schemas.Time) (from schemas.From
 	switch {
 	case !f.Event:
 		return "", false, err
-	case r.present(f.Name) && !f.Type.Collects():
+	case r.present(f.Name) && !fieldtype.Collects(f.Type):
 		return "", false, fmt.Errorf("%s already has a value, and is no list or map", f.Name)
 	}
 	return schemas.FromEvent, true, nil

@@ -7,9 +7,10 @@ import (
 	"strconv"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -17,7 +18,7 @@ import (
 // working out what it is asked twice: before the retry's values are stored, and when the work begins again.
 
 // callReads returns the fields that go into a call.
-func callReads(s *machine.State, call *machine.Call) (fields []string) {
+func callReads(s *compiled.State, call *compiled.Call) (fields []string) {
 	for _, t := range []*expr.Template{call.Chosen, s.Description, call.Input} {
 		if t != nil {
 			fields = append(fields, t.Reads().Fields...)
@@ -30,7 +31,7 @@ func callReads(s *machine.State, call *machine.Call) (fields []string) {
 }
 
 // ask returns a digest of all in a call that new values could change.
-func (s scope) ask(state *machine.State) string {
+func (s scope) ask(state *compiled.State) string {
 	call := declared(state, s.index)
 	parts := []any{s.Visit.Input, s.Visit.With}
 	for _, t := range []*expr.Template{call.Chosen, state.Description, call.Input} {
@@ -52,7 +53,7 @@ func (s scope) ask(state *machine.State) string {
 }
 
 // asks returns what each finished call would be asked, by its index. A loop counts once it can go no further.
-func (r *Run) asks(s *machine.State) (map[int]string, error) {
+func (r *Run) asks(s *compiled.State) (map[int]string, error) {
 	visit := &r.Visit
 	results, _, errResults := r.results()
 	items, errItems := r.packedItems(visit.AllItems)
@@ -85,9 +86,9 @@ func (r *Run) asks(s *machine.State) (map[int]string, error) {
 }
 
 // keepAsked notes what the finished calls were asked, unless an earlier retry has, and has not come to the work.
-func (r *Revision) keepAsked(s *machine.State) error {
+func (r *Revision) keepAsked(s *compiled.State) error {
 	visit := &r.Visit
-	midway := s.Kind == machine.Loop && visit.Step <= stored.StepWork && visit.Succeeded < visit.Total
+	midway := s.Kind == compiled.Loop && visit.Step <= stored.StepWork && visit.Succeeded < visit.Total
 	if visit.Asked.Count > 0 || midway {
 		return nil
 	}
@@ -101,11 +102,11 @@ func (r *Revision) keepAsked(s *machine.State) error {
 }
 
 // outdated returns the indexes of the finished calls that are asked something else now.
-func (r *Run) outdated(s *machine.State) (outdated map[int]bool, err error) {
+func (r *Run) outdated(s *compiled.State) (outdated map[int]bool, err error) {
 	if r.Visit.Asked.Count == 0 {
 		return nil, nil
 	}
-	asked, errAsked := schemas.ReadLog[stored.Call](r.Visit.Asked, r.values.part)
+	asked, errAsked := refs.ReadLog[stored.Call](r.Visit.Asked, r.values.part)
 	asks, errAsks := r.asks(s)
 	outdated = map[int]bool{}
 	for _, c := range asked {
@@ -117,7 +118,7 @@ func (r *Run) outdated(s *machine.State) (outdated map[int]bool, err error) {
 }
 
 // dropOutdated forgets the results of outdated calls. A loop begins again from its first round.
-func (r *Revision) dropOutdated(s *machine.State) error {
+func (r *Revision) dropOutdated(s *compiled.State) error {
 	visit := &r.Visit
 	outdated, err := r.outdated(s)
 	if visit.Asked = (schemas.Log{}); err != nil || len(outdated) == 0 {
@@ -143,7 +144,7 @@ func (r *Run) again() (map[int]string, error) {
 	if r.Visit.Again.Count == 0 {
 		return nil, nil
 	}
-	calls, err := schemas.ReadLog[stored.Call](r.Visit.Again, r.values.part)
+	calls, err := refs.ReadLog[stored.Call](r.Visit.Again, r.values.part)
 	items := make(map[int]string, len(calls))
 	for _, c := range calls {
 		items[c.Index] = c.Item
@@ -154,14 +155,14 @@ func (r *Run) again() (map[int]string, error) {
 // givenDigest goes into the key of a child's call. It covers what the call takes from the fields that the parent
 // gave: its item, or else those values. So it is the same in each attempt at the parent's call, and differs if a
 // retry starts the child with other values.
-func (r *Run) givenDigest(s *machine.State, call *machine.Call, seen scope) string {
+func (r *Run) givenDigest(s *compiled.State, call *compiled.Call, seen scope) string {
 	if r.Parent == nil || r.Life == "" {
 		return ""
 	}
 	var parts []any
 	given := func(name string) bool { return r.Writers[name] == byStart }
 	var listed []string
-	if s.Kind == machine.ForEach {
+	if s.Kind == compiled.ForEach {
 		if listed = s.Items.Reads().Fields; slices.ContainsFunc(listed, given) {
 			parts = append(parts, seen.item)
 		}

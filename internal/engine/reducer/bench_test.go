@@ -7,6 +7,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -39,7 +40,7 @@ func BenchmarkStep(b *testing.B) {
 			record, err := w.Record(root)
 			check(b, err)
 			values, earlier := map[string][]byte{}, w.Loader(root)
-			w.Engine.Env.Values = func(*stored.Record) schemas.Loader {
+			w.Engine.Env.Values = func(*stored.Record) refs.Loader {
 				return func(id string, part int) ([]byte, error) {
 					if data, ok := values[id]; ok {
 						return data[part*schemas.PartBytes : min((part+1)*schemas.PartBytes, len(data))], nil

@@ -1,8 +1,8 @@
 package reducer
 
 import (
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -54,7 +54,7 @@ func (r *Revision) overBudget() bool {
 }
 
 // beyond reports whether the run has spent more than a policy allows.
-func (r *Run) beyond(policy machine.Policy) bool {
+func (r *Run) beyond(policy compiled.Policy) bool {
 	return policy.BudgetTokens > 0 && r.Usage.Tokens() > policy.BudgetTokens || policy.BudgetCost > 0 && r.Usage.Cost > policy.BudgetCost
 }
 

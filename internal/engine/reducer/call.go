@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-func (r *Run) machineOf(name string) *machine.Machine {
+func (r *Run) machineOf(name string) *compiled.Machine {
 	if callee := r.callee(name); callee != nil {
 		return callee.Machine
 	}
@@ -171,7 +171,7 @@ func (r *Run) timeout(c *stored.Call) time.Duration {
 	return 0
 }
 
-func (r *Run) retry(c *stored.Call) *machine.Retry {
+func (r *Run) retry(c *stored.Call) *compiled.Retry {
 	if s := r.machine.State(cmp.Or(c.State, r.State)); s != nil && s.Retry != nil {
 		return s.Retry
 	}
@@ -211,7 +211,7 @@ func (r *Revision) attemptFailed(i int, err *schemas.Error) {
 
 // backoff doubles with each attempt. Up to a fifth more, drawn from the call's key, keeps calls that
 // failed together from returning together.
-func backoff(retry *machine.Retry, attempt int, key string) time.Duration {
+func backoff(retry *compiled.Retry, attempt int, key string) time.Duration {
 	wait := retry.Backoff
 	for i := 1; i < attempt && wait > 0 && wait < retry.MaxBackoff; i++ {
 		wait += min(wait, retry.MaxBackoff-wait)

@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -108,10 +109,10 @@ func (m Report) apply(r *Revision) Verdict {
 // childData is the data of a call that a child has completed.
 func (r *Run) childData(callee string, m Report) (any, error) {
 	child := r.machineOf(callee)
-	if child == nil || child.Data == machine.DataOfContext {
+	if child == nil || child.Data == compiled.DataOfContext {
 		return r.contextAsData(m.Context)
 	}
-	if child.Data == machine.DataOfOutput && m.Output != nil {
+	if child.Data == compiled.DataOfOutput && m.Output != nil {
 		text, err := r.values.text(*m.Output)
 		if err == nil {
 			err = r.values.affordJSON(text)
@@ -132,8 +133,8 @@ func (r *Run) contextAsData(context map[string]schemas.Value) (data any, err err
 	}
 	fields, size := make(map[string]any, len(context)), int64(0)
 	for _, name := range sortedKeys(context) {
-		if _, isBlob := context[name].Blob(); !isBlob {
-			size += context[name].Size()
+		if _, isBlob := refs.Blob(context[name]); !isBlob {
+			size += refs.Size(context[name])
 		}
 		if size > schemas.MaxValueBytes {
 			return nil, schemas.ErrValueTooLarge

@@ -3,8 +3,8 @@ package reducer
 import (
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -64,7 +64,7 @@ func (r *Run) nextTimedEdge() (due schemas.Time) {
 	return due
 }
 
-func (r *Run) opened(e *machine.Edge) bool {
+func (r *Run) opened(e *compiled.Edge) bool {
 	return r.Visit.Entered.Add(e.After) <= max(r.Visit.Aged, r.Visit.Entered)
 }
 

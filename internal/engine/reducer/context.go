@@ -7,8 +7,10 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/protocol"
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -42,7 +44,7 @@ func Offers(given protocol.Given) (map[string]Offer, error) {
 
 // change is a field's next value, worked out in full before anything is stored. Nil clears the field.
 type change struct {
-	field *machine.Field
+	field *compiled.Field
 	value *schemas.Value
 	// added is set for a write that a function's older copy of the field must not replace.
 	added *Offer
@@ -84,7 +86,7 @@ func (r *Run) present(field string) bool {
 }
 
 // replace works out a field's value if the offer replaces it.
-func (r *Run) replace(f *machine.Field, offer Offer) (change, error) {
+func (r *Run) replace(f *compiled.Field, offer Offer) (change, error) {
 	if f.Type == schemas.TypeBlob {
 		blob, err := r.blob(f, offer.Value)
 		return change{field: f, value: blob}, err
@@ -101,14 +103,14 @@ func (r *Run) replace(f *machine.Field, offer Offer) (change, error) {
 }
 
 // whole checks a field's complete value against its schema, and holds it.
-func (r *Run) whole(f *machine.Field, plain any) (change, error) {
+func (r *Run) whole(f *compiled.Field, plain any) (change, error) {
 	if f.Validate != nil {
 		if err := f.Validate(plain); err != nil {
 			return change{}, err
 		}
 	}
 	v, err := schemas.Value{Inline: plain}, error(nil)
-	if f.Type.Collects() && v.Size() > inlineBytes {
+	if fieldtype.Collects(f.Type) && refs.Size(v) > inlineBytes {
 		v, err = r.values.extend(nil, plain, inlineBytes)
 	} else {
 		v, err = r.values.hold(plain, inlineBytes)
@@ -117,13 +119,13 @@ func (r *Run) whole(f *machine.Field, plain any) (change, error) {
 }
 
 // write works out a field's value after a write: a list grows, a map merges, and the rest are replaced.
-func (r *Run) write(f *machine.Field, offer Offer) (change, error) {
+func (r *Run) write(f *compiled.Field, offer Offer) (change, error) {
 	current, present := r.Context[f.Name]
 	return r.writeTo(f, current, present, offer)
 }
 
-func (r *Run) writeTo(f *machine.Field, current schemas.Value, present bool, offer Offer) (change, error) {
-	if !f.Type.Collects() {
+func (r *Run) writeTo(f *compiled.Field, current schemas.Value, present bool, offer Offer) (change, error) {
+	if !fieldtype.Collects(f.Type) {
 		return r.replace(f, offer)
 	}
 	more, err := r.fit(f, offer, true)
@@ -146,7 +148,7 @@ func (r *Run) writeTo(f *machine.Field, current schemas.Value, present bool, off
 		return change{}, about(f, err)
 	}
 	all := combine(old, more)
-	if log := current.Log; log != nil && (schemas.Value{Inline: all}).Size() > log.Bytes/2 {
+	if log := current.Log; log != nil && refs.Size((schemas.Value{Inline: all})) > log.Bytes/2 {
 		// Only the new part is stored, or a growing value would cost the square of its size.
 		if longer, err := r.values.extend(log, more, inlineBytes); err == nil {
 			if f.Validate != nil {
@@ -162,7 +164,7 @@ func (r *Run) writeTo(f *machine.Field, current schemas.Value, present bool, off
 // has doubled, which keeps the cost linear, and before it would pass the limit.
 func worthCompacting(log *schemas.Log, more any) bool {
 	doubled := log.Count >= 16 && log.Count&(log.Count-1) == 0
-	return log.Merge && (doubled || log.Bytes+schemas.Value{Inline: more}.Size() > maxLogBytes)
+	return log.Merge && (doubled || log.Bytes+refs.Size(schemas.Value{Inline: more}) > maxLogBytes)
 }
 
 func combine(old, more any) any {
@@ -179,8 +181,8 @@ func combine(old, more any) any {
 }
 
 // fit loads an offer and gives it the field's type. When adding, one item stands for a list of it.
-func (r *Run) fit(f *machine.Field, offer Offer, adding bool) (any, error) {
-	if _, isBlob := offer.Value.Blob(); isBlob || offer.Text {
+func (r *Run) fit(f *compiled.Field, offer Offer, adding bool) (any, error) {
+	if _, isBlob := refs.Blob(offer.Value); isBlob || offer.Text {
 		text, err := r.values.text(offer.Value)
 		if err == nil && f.Type != schemas.TypeString {
 			err = r.values.affordJSON(text)
@@ -188,7 +190,7 @@ func (r *Run) fit(f *machine.Field, offer Offer, adding bool) (any, error) {
 		if err != nil {
 			return nil, about(f, err)
 		}
-		return f.Read(text)
+		return fieldtype.Read(f.Field, text)
 	}
 	plain, err := r.plain(offer.Value)
 	if err != nil {
@@ -199,7 +201,7 @@ func (r *Run) fit(f *machine.Field, offer Offer, adding bool) (any, error) {
 			plain = []any{plain}
 		}
 	}
-	return f.Fit(plain)
+	return fieldtype.Fit(f.Field, plain)
 }
 
 // plain loads a value that may have come from outside, and checks that it is a plain one.
@@ -212,7 +214,7 @@ func (r *Run) plain(v schemas.Value) (any, error) {
 }
 
 // blob makes a blob of bytes in place, of a reference, or of another blob's {ref, size}.
-func (r *Run) blob(f *machine.Field, v schemas.Value) (*schemas.Value, error) {
+func (r *Run) blob(f *compiled.Field, v schemas.Value) (*schemas.Value, error) {
 	blob, isRef := schemas.BlobOf(v.Inline)
 	text, isText := v.Inline.(string)
 	switch {
@@ -227,7 +229,7 @@ func (r *Run) blob(f *machine.Field, v schemas.Value) (*schemas.Value, error) {
 	case isText && text != "":
 		return &schemas.Value{Ref: r.values.put([]byte(text), schemas.FormatBlob)}, nil
 	case !isRef:
-		_, err := f.Fit(v.Inline)
+		_, err := fieldtype.Fit(f.Field, v.Inline)
 		return nil, err
 	}
 	if blob.Size <= 0 {
@@ -237,15 +239,15 @@ func (r *Run) blob(f *machine.Field, v schemas.Value) (*schemas.Value, error) {
 		return nil, about(f, schemas.ErrBlobTooLarge)
 	}
 	// Parts are stored in order, and removed all at once, so the first and the last vouch for the rest.
-	held := blob.Value()
-	_, err := held.Ref.Part(r.values.part, held.Ref.Parts()-1)
-	if err == nil && held.Ref.Parts() > 1 {
-		_, err = held.Ref.Part(r.values.part, 0)
+	held := refs.OfBlob(blob)
+	_, err := refs.Part(*held.Ref, r.values.part, refs.Parts(*held.Ref)-1)
+	if err == nil && refs.Parts(*held.Ref) > 1 {
+		_, err = refs.Part(*held.Ref, r.values.part, 0)
 	}
 	return &held, about(f, err)
 }
 
-func about(f *machine.Field, err error) error {
+func about(f *compiled.Field, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -16,7 +17,7 @@ import (
 // made again. If only an earlier state could use a value, it is refused.
 
 // entered returns the actions of onEnter that the visit has run.
-func (r *Run) entered(s *machine.State) []machine.Action {
+func (r *Run) entered(s *compiled.State) []compiled.Action {
 	if r.Visit.Entering {
 		return s.OnEnter[:r.Visit.Acted]
 	}
@@ -36,7 +37,7 @@ func (r *Revision) restore(name string, v schemas.Value) {
 
 // derive makes those fields again that the actions made from a changed one, and returns all that has changed
 // then. It leaves fields that have been written by others since.
-func (r *Revision) derive(actions []machine.Action, changed []string) ([]string, error) {
+func (r *Revision) derive(actions []compiled.Action, changed []string) ([]string, error) {
 	stale := madeFrom(actions, changed, func(name string) bool {
 		return cmp.Or(r.Writers[name], byMachine) == byMachine && !slices.Contains(r.pinned, name)
 	})
@@ -44,13 +45,13 @@ func (r *Revision) derive(actions []machine.Action, changed []string) ([]string,
 }
 
 // remake takes fields back to what they held on entry, and then through the actions.
-func (r *Revision) remake(actions []machine.Action, stale []string) error {
+func (r *Revision) remake(actions []compiled.Action, stale []string) error {
 	for _, name := range stale {
 		if v, kept := r.Visit.Before[name]; kept {
 			r.restore(name, v)
 		}
 	}
-	fresh := func(b machine.Binding) bool { return !slices.Contains(stale, b.Name) }
+	fresh := func(b compiled.Binding) bool { return !slices.Contains(stale, b.Name) }
 	for _, a := range actions {
 		err := errors.Join(
 			r.bind(slices.DeleteFunc(slices.Clone(a.Assign), fresh), r.replace),
@@ -76,14 +77,14 @@ func (r *Revision) keepBeforeHook(changes []change) {
 	}
 }
 
-func writesField(actions []machine.Action, field string) bool {
-	return slices.ContainsFunc(actions, func(a machine.Action) bool {
-		return slices.ContainsFunc(slices.Concat(a.Assign, a.Append), func(b machine.Binding) bool { return b.Name == field })
+func writesField(actions []compiled.Action, field string) bool {
+	return slices.ContainsFunc(actions, func(a compiled.Action) bool {
+		return slices.ContainsFunc(slices.Concat(a.Assign, a.Append), func(b compiled.Binding) bool { return b.Name == field })
 	})
 }
 
 // madeFrom returns the fields, of those that count, that actions make from the given ones or from each other.
-func madeFrom(actions []machine.Action, given []string, counts func(field string) bool) (made []string) {
+func madeFrom(actions []compiled.Action, given []string, counts func(field string) bool) (made []string) {
 	for _, a := range actions {
 		from := slices.Concat(given, made)
 		for _, b := range slices.Concat(a.Assign, a.Append) {
@@ -106,7 +107,7 @@ func (r *Run) wouldIgnore(record *stored.Record, changes []change, anew bool) er
 	if s == nil || changes == nil {
 		return nil
 	}
-	path, err := schemas.ReadLog[string](record.Path, r.values.part)
+	path, err := refs.ReadLog[string](record.Path, r.values.part)
 	if err != nil {
 		return err
 	}
@@ -136,7 +137,7 @@ func (r *Run) wouldIgnore(record *stored.Record, changes []change, anew bool) er
 }
 
 // buildsOn reports whether the first action that writes a field needs the value that it had.
-func buildsOn(actions []machine.Action, field string) bool {
+func buildsOn(actions []compiled.Action, field string) bool {
 	for _, a := range actions {
 		for _, b := range slices.Concat(a.Assign, a.Append) {
 			if b.Name == field {
@@ -148,7 +149,7 @@ func buildsOn(actions []machine.Action, field string) bool {
 }
 
 // earlierActions returns the actions that may have run on a path before its last state, each state's once.
-func (r *Run) earlierActions(path []string) (actions []machine.Action) {
+func (r *Run) earlierActions(path []string) (actions []compiled.Action) {
 	seen := map[[2]string]bool{}
 	for i := 0; i+1 < len(path); i++ {
 		s, step := r.machine.State(path[i]), [2]string{path[i], path[i+1]}
@@ -166,7 +167,7 @@ func (r *Run) earlierActions(path []string) (actions []machine.Action) {
 }
 
 // workReads returns the fields that a state's calls, items and edges read.
-func workReads(s *machine.State) (all expr.Reads) {
+func workReads(s *compiled.State) (all expr.Reads) {
 	for i := range s.Calls {
 		all.Fields = append(all.Fields, callReads(s, &s.Calls[i])...)
 	}
@@ -190,10 +191,10 @@ func (r *Run) justGiven(field string) bool {
 }
 
 // goBack returns a visit to the first step that new values may change.
-func (r *Revision) goBack(s *machine.State) error {
+func (r *Revision) goBack(s *compiled.State) error {
 	visit := &r.Visit
 	step := stored.StepInputHook
-	if visit.Step > stored.StepWork && s.Hooks.Input == "" && (s.Kind != machine.ForEach || !reads(s.Items.Reads(), visit.Changed...)) {
+	if visit.Step > stored.StepWork && s.Hooks.Input == "" && (s.Kind != compiled.ForEach || !reads(s.Items.Reads(), visit.Changed...)) {
 		outdated, err := r.outdated(s)
 		if err != nil {
 			return err

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -134,7 +134,7 @@ func (r *Run) threadOf(c *stored.Call) string {
 }
 
 func (r *Run) forItem(c *stored.Call) bool {
-	return c.Role == stored.RoleWork && r.state().Kind == machine.ForEach
+	return c.Role == stored.RoleWork && r.state().Kind == compiled.ForEach
 }
 
 // inItem reports whether a call is for a forEach item, here or in an ancestor.
@@ -145,7 +145,7 @@ func (r *Run) requirements(c *stored.Call) (list []schemas.Requirement) {
 		q := schemas.Requirement{Field: f.Field}
 		if c.Role == stored.RoleTurn {
 			requires := r.state().Requires
-			own := requires[slices.IndexFunc(requires, func(q machine.Requirement) bool { return q.Field == f && q.Agent == c.Callee })]
+			own := requires[slices.IndexFunc(requires, func(q compiled.Requirement) bool { return q.Field == f && q.Agent == c.Callee })]
 			q.Required, q.Label = own.Required, r.label(own.Label, inlineBytes)
 		}
 		list = append(list, q)

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -87,7 +87,7 @@ func (m Fail) apply(r *Revision) Verdict {
 	return Verdict{}
 }
 
-func (r *Revision) terminate(s *machine.State) *schemas.Error {
+func (r *Revision) terminate(s *compiled.State) *schemas.Error {
 	seen := scope{Run: r.Run}
 	if s.Fail != nil {
 		message, err := s.Fail.Text(seen)

@@ -6,18 +6,21 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-func isFanOut(s *machine.State) bool { return s.Kind == machine.Parallel || s.Kind == machine.ForEach }
+func isFanOut(s *compiled.State) bool {
+	return s.Kind == compiled.Parallel || s.Kind == compiled.ForEach
+}
 
 func (r *Run) fanningOut() bool { return r.Visit.Step == stored.StepWork && isFanOut(r.state()) }
 
 // listItems fixes what a forEach runs over. The items are stacked, so that taking the next one
 // reads one small chunk at most.
-func (r *Revision) listItems(s *machine.State) *schemas.Error {
+func (r *Revision) listItems(s *compiled.State) *schemas.Error {
 	listed := r.Visit.AllItems.Count > 0
 	if listed && !reads(s.Items.Reads(), r.Visit.Changed...) {
 		return nil
@@ -60,7 +63,7 @@ func stack[T any](values *store, items []T) (log schemas.Log) {
 }
 
 // fanOut keeps the state's slots full until its join is met.
-func (r *Revision) fanOut(s *machine.State) (done bool, err *schemas.Error) {
+func (r *Revision) fanOut(s *compiled.State) (done bool, err *schemas.Error) {
 	visit := &r.Visit
 	width := min(cmp.Or(s.Concurrency, schemas.MaxConcurrency), visit.Total)
 	for !r.joined(s) {
@@ -71,7 +74,7 @@ func (r *Revision) fanOut(s *machine.State) (done bool, err *schemas.Error) {
 		visit.Begun, r.changed = visit.Begun+1, true
 		cause := r.takeRedo(&c)
 		seen := scope{Run: r.Run, index: c.Index}
-		if s.Kind == machine.ForEach && cause == nil {
+		if s.Kind == compiled.ForEach && cause == nil {
 			cause = r.values.pop(&visit.Items, &seen.item)
 		}
 		if cause != nil {
@@ -85,7 +88,7 @@ func (r *Revision) fanOut(s *machine.State) (done bool, err *schemas.Error) {
 	return true, r.gather(s)
 }
 
-func (r *Run) joined(s *machine.State) bool {
+func (r *Run) joined(s *compiled.State) bool {
 	visit := &r.Visit
 	if s.Join.Settled || visit.Total == 0 {
 		return visit.Succeeded+visit.Failed == visit.Total
@@ -94,7 +97,7 @@ func (r *Run) joined(s *machine.State) bool {
 }
 
 // branchFailed counts a failure, and returns it if the join can no longer be met.
-func (r *Revision) branchFailed(s *machine.State, c *stored.Call, err *schemas.Error) *schemas.Error {
+func (r *Revision) branchFailed(s *compiled.State, c *stored.Call, err *schemas.Error) *schemas.Error {
 	visit := &r.Visit
 	if !s.Join.Settled && visit.Total-visit.Failed <= cmp.Or(s.Join.Need, visit.Total) && !r.joined(s) {
 		return err
@@ -109,7 +112,7 @@ func (r *Revision) branchFailed(s *machine.State, c *stored.Call, err *schemas.E
 	}))
 }
 
-func (r *Revision) keepResult(s *machine.State, c *stored.Call, output schemas.Value, data any) error {
+func (r *Revision) keepResult(s *compiled.State, c *stored.Call, output schemas.Value, data any) error {
 	var plain any
 	var err error
 	if r.binary(c) != nil {
@@ -126,7 +129,7 @@ func (r *Revision) keepResult(s *machine.State, c *stored.Call, output schemas.V
 	return r.pushResult(s, c, map[string]any{"output": plain, "data": data})
 }
 
-func (r *Revision) pushResult(s *machine.State, c *stored.Call, result map[string]any) error {
+func (r *Revision) pushResult(s *compiled.State, c *stored.Call, result map[string]any) error {
 	result["name"], result["index"] = branchName(s, c), int64(c.Index)
 	packed := codec.Pack(result)
 	if r.Visit.Results.Bytes+int64(len(packed)) > maxLogBytes {
@@ -138,7 +141,7 @@ func (r *Revision) pushResult(s *machine.State, c *stored.Call, result map[strin
 
 // results returns a fan-out's results so far in declared order, and the outputs among them.
 func (r *Run) results() (results, outputs []any, err error) {
-	results, err = schemas.ReadLog[any](r.Visit.Results, r.values.part)
+	results, err = refs.ReadLog[any](r.Visit.Results, r.values.part)
 	slices.SortFunc(results, func(a, b any) int { return cmp.Compare(indexOf(a), indexOf(b)) })
 	outputs = make([]any, 0, len(results))
 	for _, result := range results {
@@ -173,7 +176,7 @@ func (l lazyResults) All() ([]any, error) {
 
 // dropInto clears the field of a forEach that will not finish. Other calls clear theirs one by one.
 func (r *Revision) dropInto() {
-	if s := r.state(); s != nil && s.Kind == machine.ForEach && s.Calls[0].Into != nil && r.Visit.Step <= stored.StepWork {
+	if s := r.state(); s != nil && s.Kind == compiled.ForEach && s.Calls[0].Into != nil && r.Visit.Step <= stored.StepWork {
 		r.clearInto(nil, s.Calls[0].Into)
 	}
 }
@@ -187,13 +190,13 @@ func joinOutputs(outputs []any) string {
 }
 
 // gather makes a fan-out's results the last output and data.
-func (r *Revision) gather(s *machine.State) *schemas.Error {
+func (r *Revision) gather(s *compiled.State) *schemas.Error {
 	results, outputs, err := r.results()
 	if err != nil {
 		return asError(schemas.KindFailed, err)
 	}
 	var changes []change
-	if s.Kind == machine.ForEach && s.Calls[0].Into != nil {
+	if s.Kind == compiled.ForEach && s.Calls[0].Into != nil {
 		stored, err := r.replaceInto(nil, s.Calls[0].Into, Offer{Value: schemas.Value{Inline: outputs}})
 		if err != nil {
 			return asError(schemas.KindInvalidOutput, err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -71,7 +72,7 @@ func (m Fork) apply(r *Revision) Verdict {
 }
 
 // Reach loads every stored part that a fork of a record could need.
-func Reach(record *stored.Record, load schemas.Loader) error {
+func Reach(record *stored.Record, load refs.Loader) error {
 	values := []*schemas.Value{&record.Input, record.Output, record.Data, {Log: &record.Path}}
 	for _, fields := range []map[string]schemas.Value{record.Context, record.Visit.Before} {
 		for _, v := range fields {
@@ -82,7 +83,7 @@ func Reach(record *stored.Record, load schemas.Loader) error {
 		if v == nil {
 			continue
 		}
-		plain, err := v.Load(load)
+		plain, err := refs.Load(*v, load)
 		if err == nil {
 			err = reachBlobs(plain, load)
 		}
@@ -94,10 +95,10 @@ func Reach(record *stored.Record, load schemas.Loader) error {
 }
 
 // reachBlobs passes over what only looks like a blob.
-func reachBlobs(plain any, load schemas.Loader) (err error) {
+func reachBlobs(plain any, load refs.Loader) (err error) {
 	if blob, isBlob := schemas.BlobOf(plain); isBlob {
-		for ref, i := blob.Value().Ref, 0; i < ref.Parts() && err == nil; i++ {
-			_, err = ref.Part(load, i)
+		for ref, i := refs.OfBlob(blob).Ref, 0; i < refs.Parts(*ref) && err == nil; i++ {
+			_, err = refs.Part(*ref, load, i)
 		}
 		if errors.Is(err, schemas.ErrNoValue) {
 			return nil

@@ -5,13 +5,14 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // A record holds all that the index needs of it, so that building an index takes neither definitions nor values.
 
-func (r *Revision) keepIndexed(f *machine.Field, v *schemas.Value) {
+func (r *Revision) keepIndexed(f *compiled.Field, v *schemas.Value) {
 	if !f.Index {
 		return
 	}
@@ -45,7 +46,7 @@ func Clip(text string) string {
 func (r *Run) clip(v schemas.Value) string {
 	text, _ := v.Inline.(string)
 	if v.Ref != nil && v.Ref.Format == schemas.FormatText {
-		part, _ := v.Ref.Part(r.values.part, 0) // a failure to read has voided the revision
+		part, _ := refs.Part(*v.Ref, r.values.part, 0) // a failure to read has voided the revision
 		text = string(part[:min(len(part), schemas.MaxIndexedBytes)])
 	}
 	return strings.Clone(Clip(text))
@@ -56,7 +57,7 @@ func Uploads(m Message) (ids []string) {
 	var offers map[string]Offer
 	add := func(v schemas.Value) {
 		if blob, isBlob := schemas.BlobOf(v.Inline); isBlob {
-			v = blob.Value()
+			v = refs.OfBlob(blob)
 		}
 		if v.Ref != nil && strings.HasPrefix(v.Ref.ID, schemas.UploadPrefix) {
 			ids = append(ids, v.Ref.ID)

@@ -10,6 +10,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -79,7 +80,7 @@ func TestAFailedReadVoidsTheRevision(t *testing.T) {
 	w := world.New(set.Callee)
 	check(t, w.Apply(root, start(map[string]any{"items": numbers(1000)})))
 	down := errors.New("the store is down")
-	w.Engine.Env.Values = func(*stored.Record) schemas.Loader { return func(string, int) ([]byte, error) { return nil, down } }
+	w.Engine.Env.Values = func(*stored.Record) refs.Loader { return func(string, int) ([]byte, error) { return nil, down } }
 	w.OnCommit = func(ready *engine.Ready) { t.Errorf("it made %+v", ready.Events) }
 	if err := w.Write(w.Summons[0], protocol.Write{}); !errors.Is(err, down) {
 		t.Errorf("the step gave %v", err)

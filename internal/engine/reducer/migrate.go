@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -35,7 +36,7 @@ func (m Migrate) apply(r *Revision) Verdict {
 	if err := r.fitsState(s); err != nil {
 		return Refuse(err)
 	}
-	path, err := schemas.ReadLog[string](r.Path, r.values.part)
+	path, err := refs.ReadLog[string](r.Path, r.values.part)
 	if err != nil {
 		return Refuse(err)
 	}
@@ -69,7 +70,7 @@ func (m Migrate) apply(r *Revision) Verdict {
 	return Verdict{}
 }
 
-func (r *Run) fitsState(s *machine.State) error {
+func (r *Run) fitsState(s *compiled.State) error {
 	switch old := r.state(); {
 	case s == nil || old == nil:
 		return fmt.Errorf("the new revision has no state %s", r.State)
@@ -86,7 +87,7 @@ func (r *Run) fitsState(s *machine.State) error {
 }
 
 // fitFields refuses to drop or bend any value.
-func (r *Run) fitFields(m *machine.Machine) (changes []change, err error) {
+func (r *Run) fitFields(m *compiled.Machine) (changes []change, err error) {
 	for _, name := range sortedKeys(r.Context) {
 		old, f := r.machine.Field(name), m.Field(name)
 		switch {
@@ -100,7 +101,7 @@ func (r *Run) fitFields(m *machine.Machine) (changes []change, err error) {
 	return changes, err
 }
 
-func stillMade(c *stored.Call, s *machine.State, callee *machine.Callee) bool {
+func stillMade(c *stored.Call, s *compiled.State, callee *compiled.Callee) bool {
 	if c.Child != (callee != nil && callee.Machine != nil) {
 		return false
 	}
@@ -109,7 +110,7 @@ func stillMade(c *stored.Call, s *machine.State, callee *machine.Callee) bool {
 		call := declared(s, c.Index)
 		return call.Callee == c.Callee || slices.Contains(call.Choices, c.Callee)
 	case stored.RoleTurn:
-		return slices.ContainsFunc(s.Requires, func(q machine.Requirement) bool { return q.Agent == c.Callee })
+		return slices.ContainsFunc(s.Requires, func(q compiled.Requirement) bool { return q.Agent == c.Callee })
 	}
 	return false // a hook or a condition is simply asked again
 }
@@ -117,8 +118,8 @@ func stillMade(c *stored.Call, s *machine.State, callee *machine.Callee) bool {
 // recount brings the visits in line with the states that the new machine counts. It adds those that the
 // run has been in and may now come back to, on a cycle or not, since each visit needs keys of its own.
 func (r *Revision) recount(path []string) {
-	ahead, visits := map[*machine.State]bool{}, map[string][2]int{}
-	for queue := []*machine.State{r.state()}; len(queue) > 0; queue = queue[1:] {
+	ahead, visits := map[*compiled.State]bool{}, map[string][2]int{}
+	for queue := []*compiled.State{r.state()}; len(queue) > 0; queue = queue[1:] {
 		for _, e := range slices.Concat(queue[0].Transitions, queue[0].OnError) {
 			if !ahead[e.To] {
 				ahead[e.To], queue = true, append(queue, e.To)
@@ -134,19 +135,19 @@ func (r *Revision) recount(path []string) {
 }
 
 // reopen gives the visit the work that its state now asks for.
-func (r *Revision) reopen(s *machine.State, remake bool) *schemas.Error {
+func (r *Revision) reopen(s *compiled.State, remake bool) *schemas.Error {
 	visit := &r.Visit
 	visit.Announced, visit.Decided = false, nil
 	if visit.Step > stored.StepWork && len(r.absent(s, "")) > 0 {
 		visit.Step = stored.StepWork
 	}
-	if visit.Step == stored.StepWork && s.Kind == machine.Loop {
+	if visit.Step == stored.StepWork && s.Kind == compiled.Loop {
 		visit.Total = len(s.Calls) * s.Max
 	}
 	if remake {
 		return asError(schemas.KindFailed, r.rewindWork(s))
 	}
-	if s.Kind != machine.Requires || visit.Exchanges == nil {
+	if s.Kind != compiled.Requires || visit.Exchanges == nil {
 		return nil
 	}
 	for _, q := range s.Requires {

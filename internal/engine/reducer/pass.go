@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 )
 
 // An answer to a run that does not ask for its fields goes to the descendant that does. That takes three
@@ -52,7 +52,7 @@ func (r *Revision) Addressee(m Answer) (descendant string, search bool) {
 
 // Expects reports whether the run waits for any of an answer's fields.
 func (r *Run) Expects(m Answer) bool {
-	return slices.ContainsFunc(r.openFields(), func(q machine.Requirement) bool {
+	return slices.ContainsFunc(r.openFields(), func(q compiled.Requirement) bool {
 		_, given := m.Fields[q.Field.Name]
 		return given
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -108,12 +109,12 @@ func (p *player) describe(record *stored.Record, e schemas.Event) string {
 }
 
 func (p *player) show(v schemas.Value) string {
-	if _, isBlob := v.Blob(); isBlob {
-		data, err := v.Ref.Bytes(p.Loader(root))
+	if _, isBlob := refs.Blob(v); isBlob {
+		data, err := refs.Bytes(*v.Ref, p.Loader(root))
 		check(p.t, err)
 		return "blob " + short(strconv.Quote(string(data)), len(data))
 	}
-	plain, err := v.Load(p.Loader(root))
+	plain, err := refs.Load(v, p.Loader(root))
 	check(p.t, err)
 	return showPlain(plain)
 }

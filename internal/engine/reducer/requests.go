@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -34,7 +35,7 @@ func (r *Run) blockHas(block schemas.Ref, request uint64) bool {
 		if middle/perPart != loaded {
 			var err error
 			loaded = middle / perPart
-			if part, err = block.Part(r.values.part, loaded); err != nil {
+			if part, err = refs.Part(block, r.values.part, loaded); err != nil {
 				return false // a failure to read has voided the revision
 			}
 		}
@@ -57,7 +58,7 @@ func (r *Revision) keepRequest(request uint64) {
 	}
 	all := r.Requests
 	for n := len(r.OlderRequests); n > 0 && r.OlderRequests[n-1].Size <= int64(len(all)*digestBytes); n-- {
-		block, _ := r.OlderRequests[n-1].Bytes(r.values.part) // as in blockHas
+		block, _ := refs.Bytes(r.OlderRequests[n-1], r.values.part) // as in blockHas
 		for packed := range slices.Chunk(block, digestBytes) {
 			all = append(all, binary.BigEndian.Uint64(packed))
 		}

@@ -8,8 +8,9 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -104,7 +105,7 @@ func (r *Revision) undoReturned(c *stored.Call, o outcome) (err error) {
 
 func (r *Revision) conditionReturned(c *stored.Call, o outcome) error {
 	verdict := schemas.Field{Name: "output", Type: schemas.TypeBool}
-	plain, _ := verdict.Read(codec.Text(o.output.Inline))
+	plain, _ := fieldtype.Read(verdict, codec.Text(o.output.Inline))
 	holds, isBool := plain.(bool)
 	if !isBool {
 		return errors.New("a condition's output must be true or false")
@@ -118,7 +119,7 @@ func (r *Revision) conditionReturned(c *stored.Call, o outcome) error {
 }
 
 // writable lists the fields that a call's state lets it write.
-func (r *Run) writable(c *stored.Call) (fields []*machine.Field) {
+func (r *Run) writable(c *stored.Call) (fields []*compiled.Field) {
 	switch c.Role {
 	case stored.RoleWork:
 		return declared(r.state(), c.Index).Writes
@@ -159,7 +160,7 @@ func (r *Run) writes(c *stored.Call, o outcome) (changes []change, err error) {
 		var next change
 		if assigned, ok := o.assign[name]; ok {
 			next, err = r.replaceSeen(f, Offer{Value: assigned}, missed)
-		} else if next, err = r.write(f, Offer{Value: o.set[name]}); f.Type.Collects() {
+		} else if next, err = r.write(f, Offer{Value: o.set[name]}); fieldtype.Collects(f.Type) {
 			next.added = &Offer{Value: o.set[name]}
 		}
 		if err != nil {
@@ -170,7 +171,7 @@ func (r *Run) writes(c *stored.Call, o outcome) (changes []change, err error) {
 	return changes, nil
 }
 
-func notYours(field, state string, allowed []*machine.Field) error {
+func notYours(field, state string, allowed []*compiled.Field) error {
 	names := make([]string, len(allowed))
 	for i, f := range allowed {
 		names[i] = f.Name

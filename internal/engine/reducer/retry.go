@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -180,7 +180,7 @@ func (r *Revision) takeUp(reason string, changes []change) {
 	case visit.Step <= stored.StepWork:
 		visit.Step = min(visit.Step, stored.StepBegin)
 	}
-	if s.Kind == machine.Requires && visit.Step == stored.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0 {
+	if s.Kind == compiled.Requires && visit.Step == stored.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0 {
 		visit.Step = stored.StepBegin
 	}
 	if err != nil {

@@ -7,17 +7,18 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Env is what every run stands on.
 type Env struct {
 	// Lookup returns what a name stood for at a version of the catalog, or nil for an agent with no entry.
-	Lookup func(name string, catalog uint64) (*machine.Callee, error)
+	Lookup func(name string, catalog uint64) (*compiled.Callee, error)
 	// Values returns what reads the values of a record's tree.
-	Values func(*stored.Record) schemas.Loader
+	Values func(*stored.Record) refs.Loader
 	// Lease is how long a cancelled worker may go on without knowing.
 	Lease time.Duration
 	// Spend, if set, hears of costly work before it is done: about a unit for each nanosecond of an
@@ -51,7 +52,7 @@ type Revision struct {
 type Run struct {
 	*stored.Record
 	env     Env
-	machine *machine.Machine
+	machine *compiled.Machine
 	now     schemas.Time
 	values  store
 }
@@ -79,9 +80,9 @@ func (r *Run) Open() *Revision {
 }
 
 // callee returns what a name stands for in this run, or nil.
-func (r *Run) callee(name string) *machine.Callee { return r.calleeAt(name, r.Catalog) }
+func (r *Run) callee(name string) *compiled.Callee { return r.calleeAt(name, r.Catalog) }
 
-func (r *Run) calleeAt(name string, catalog uint64) *machine.Callee {
+func (r *Run) calleeAt(name string, catalog uint64) *compiled.Callee {
 	callee, err := r.env.Lookup(name, catalog)
 	r.values.fault = cmp.Or(r.values.fault, err)
 	return callee
@@ -165,7 +166,7 @@ func (r *Revision) note(e schemas.Event) {
 	r.events, r.changed = append(r.events, e), true
 }
 
-func (r *Run) state() *machine.State { return r.machine.State(r.State) }
+func (r *Run) state() *compiled.State { return r.machine.State(r.State) }
 
 func (r *Run) live() bool { return r.Ending == "" && !r.Status.Ended() }
 

@@ -5,19 +5,20 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // rewindWork makes every call of the visit that has no result one that is yet to begin.
-func (r *Revision) rewindWork(s *machine.State) error {
+func (r *Revision) rewindWork(s *compiled.State) error {
 	visit := &r.Visit
 	if err := r.dropOutdated(s); err != nil {
 		return err
 	}
-	halted, errHalted := schemas.ReadLog[stored.Call](visit.Halted, r.values.part)
-	waiting, errRedo := schemas.ReadLog[stored.Call](visit.Redo, r.values.part)
+	halted, errHalted := refs.ReadLog[stored.Call](visit.Halted, r.values.part)
+	waiting, errRedo := refs.ReadLog[stored.Call](visit.Redo, r.values.part)
 	results, _, errResults := r.results()
 	all, errItems := r.packedItems(visit.AllItems)
 	first, errFirst := r.packedItems(visit.FirstItems)
@@ -46,7 +47,7 @@ func (r *Revision) rewindWork(s *machine.State) error {
 		}
 		c := children[i]
 		c.Index, c.Item = i, again[i]
-		if s.Kind == machine.ForEach {
+		if s.Kind == compiled.ForEach {
 			items = append(items, all[i])
 			if len(first) > 0 && (i >= len(first) || !slices.Equal(all[i], first[i])) {
 				c.Item += digest(all[i])
@@ -61,7 +62,7 @@ func (r *Revision) rewindWork(s *machine.State) error {
 
 // packedItems returns the items of a [stack], in their order.
 func (r *Run) packedItems(log schemas.Log) ([]schemas.Packed, error) {
-	items, err := log.Items(r.values.part)
+	items, err := refs.Items(log, r.values.part)
 	slices.Reverse(items)
 	return items, err
 }

@@ -5,17 +5,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // route fires the first edge that may fire. Failing that, it makes sure that something can still change.
-func (r *Revision) route(s *machine.State) (moved bool, err *schemas.Error) {
+func (r *Revision) route(s *compiled.State) (moved bool, err *schemas.Error) {
 	visit := &r.Visit
 	done := visit.Step == stored.StepRoute
 	if visit.Leaving != 0 {
-		i := slices.IndexFunc(s.Transitions, func(e *machine.Edge) bool { return e.ID == visit.Leaving })
+		i := slices.IndexFunc(s.Transitions, func(e *compiled.Edge) bool { return e.ID == visit.Leaving })
 		if !done || i < 0 {
 			return false, nil
 		}
@@ -27,7 +27,7 @@ func (r *Revision) route(s *machine.State) (moved bool, err *schemas.Error) {
 		return false, err
 	case edge != nil:
 		return true, r.leave(s, edge)
-	case s.Kind == machine.Requires && visit.Exchanges == nil && (done || visit.Step == stored.StepWork):
+	case s.Kind == compiled.Requires && visit.Exchanges == nil && (done || visit.Step == stored.StepWork):
 		return true, r.summonAgents(s)
 	case len(r.Calls) == 0 && r.nextTimedEdge() == 0 && len(r.openFields()) == 0:
 		return false, r.noTransition(s)
@@ -37,7 +37,7 @@ func (r *Revision) route(s *machine.State) (moved bool, err *schemas.Error) {
 
 // choose returns the first edge whose guards hold, or reports that a condition function is being asked.
 // Until the state's work is done, only timed edges count.
-func (r *Revision) choose(edges []*machine.Edge, done bool) (edge *machine.Edge, asking bool, err *schemas.Error) {
+func (r *Revision) choose(edges []*compiled.Edge, done bool) (edge *compiled.Edge, asking bool, err *schemas.Error) {
 	seen := scope{Run: r.Run, midway: r.fanningOut()}
 next:
 	for _, e := range edges {
@@ -71,7 +71,7 @@ func (r *Revision) reconsider() {
 }
 
 // leave ends the visit by one of its transitions. A timed one may cut the work short.
-func (r *Revision) leave(s *machine.State, e *machine.Edge) *schemas.Error {
+func (r *Revision) leave(s *compiled.State, e *compiled.Edge) *schemas.Error {
 	visit := &r.Visit
 	if visit.Step == stored.StepExitHook && s.Hooks.Exit != "" {
 		r.cancelCalls(func(c *stored.Call) bool { return c.Role != stored.RoleHook })
@@ -91,7 +91,7 @@ func (r *Revision) leave(s *machine.State, e *machine.Edge) *schemas.Error {
 	return r.fire(e, s.OnExit)
 }
 
-func (r *Revision) fire(e *machine.Edge, onExit []machine.Action) *schemas.Error {
+func (r *Revision) fire(e *compiled.Edge, onExit []compiled.Action) *schemas.Error {
 	if r.Visit.Step != stored.StepRecover {
 		r.Visit.Step, r.Visit.Leaving = stored.StepRoute, e.ID
 	}
@@ -120,7 +120,7 @@ func (r *Run) own(err *schemas.Error) *schemas.Error {
 	return &schemas.Error{Kind: err.Kind, Message: err.Message, State: r.State, Final: err.Final}
 }
 
-func (r *Revision) recover(s *machine.State) (moved bool, err *schemas.Error) {
+func (r *Revision) recover(s *compiled.State) (moved bool, err *schemas.Error) {
 	edge, asking, err := r.choose(s.OnError, true)
 	switch {
 	case err != nil || asking:
@@ -133,7 +133,7 @@ func (r *Revision) recover(s *machine.State) (moved bool, err *schemas.Error) {
 	return true, r.fire(edge, nil)
 }
 
-func (r *Run) noTransition(s *machine.State) *schemas.Error {
+func (r *Run) noTransition(s *compiled.State) *schemas.Error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "no edge out of %s can fire, and nothing is left to wait for", s.Name)
 	if absent := r.absent(s, ""); len(absent) > 0 {

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -27,7 +28,7 @@ func (s scope) Private(field string) bool {
 
 func (s scope) Field(name string) (any, error) {
 	v := s.Context[name]
-	if blob, isBlob := v.Blob(); isBlob {
+	if blob, isBlob := refs.Blob(v); isBlob {
 		return blob, nil
 	}
 	if v.Log != nil && !v.Log.Merge {
@@ -36,7 +37,7 @@ func (s scope) Field(name string) (any, error) {
 	return s.values.load(v)
 }
 
-func (s scope) Content(blob schemas.Blob) (string, error) { return s.values.text(blob.Value()) }
+func (s scope) Content(blob schemas.Blob) (string, error) { return s.values.text(refs.OfBlob(blob)) }
 
 func (s scope) Visits(state string) int64 { return int64(s.visits(state)) }
 
@@ -138,7 +139,7 @@ func (s scope) offer(t *expr.Tree) (Offer, error) {
 	}
 	plain, err := t.Value(s)
 	if blob, isBlob := plain.(schemas.Blob); isBlob {
-		return Offer{Value: blob.Value()}, err
+		return Offer{Value: refs.OfBlob(blob)}, err
 	}
 	return Offer{Value: schemas.Value{Inline: plain}}, err
 }

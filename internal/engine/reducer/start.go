@@ -10,11 +10,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -106,7 +107,7 @@ func (m Start) apply(r *Revision) Verdict {
 	return Verdict{}
 }
 
-func (r *Revision) setDefault(f *machine.Field) {
+func (r *Revision) setDefault(f *compiled.Field) {
 	if f.Default != nil {
 		c, _ := r.replace(f, Offer{Value: schemas.Value{Inline: f.Default}}) // checked with the definition
 		r.keep(byDefault, c)
@@ -168,7 +169,7 @@ func (r *Run) runTimeout() (time.Duration, string) {
 }
 
 // inputs checks the fields of a start, which may be a child's.
-func (r *Run) inputs(m *machine.Machine, offers map[string]Offer) (changes []change, err error) {
+func (r *Run) inputs(m *compiled.Machine, offers map[string]Offer) (changes []change, err error) {
 	for _, name := range sortedKeys(offers) {
 		f := m.Field(name)
 		if f == nil {
@@ -186,7 +187,7 @@ func (r *Run) inputs(m *machine.Machine, offers map[string]Offer) (changes []cha
 	return changes, nil
 }
 
-func unknownField(m *machine.Machine, name string) error {
+func unknownField(m *compiled.Machine, name string) error {
 	names := make([]string, len(m.Fields))
 	for i, f := range m.Fields {
 		names[i] = f.Name
@@ -203,7 +204,7 @@ func unknownField(m *machine.Machine, name string) error {
 
 // takeText checks text from outside, and holds it. A value that is no string stands for its JSON.
 func (r *Run) takeText(v schemas.Value) (schemas.Value, error) {
-	v = v.Content()
+	v = refs.Content(v)
 	plain, err := r.plain(v)
 	if err != nil || v.Ref != nil && v.Ref.Format == schemas.FormatText && v.Ref.Size > inlineBytes {
 		return v, err
@@ -237,9 +238,9 @@ func (r *Run) origin(thread string, input schemas.Value, given []change) ([]byte
 func (r *Run) sameBlobs(blobs map[string]schemas.Ref) bool {
 	for name, ref := range blobs {
 		first := r.OriginBlobs[name]
-		for i := 0; ref != first && i < ref.Parts(); i++ {
-			a, errA := ref.Part(r.values.part, i)
-			b, errB := first.Part(r.values.part, i)
+		for i := 0; ref != first && i < refs.Parts(ref); i++ {
+			a, errA := refs.Part(ref, r.values.part, i)
+			b, errB := refs.Part(first, r.values.part, i)
 			if errA != nil || errB != nil || string(a) != string(b) {
 				return false
 			}

@@ -8,9 +8,11 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/fieldtype"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -28,7 +30,7 @@ const (
 // store reads values by reference, and gathers the ones that a revision makes. Their ids are hashes
 // of their content, so making a revision twice stores nothing twice.
 type store struct {
-	stored schemas.Loader
+	stored refs.Loader
 	meter  func(int64) error
 	fresh  map[string][]byte
 	loaded map[schemas.Value]any // by Ref or Log pointer
@@ -71,15 +73,15 @@ func (s *store) load(v schemas.Value) (any, error) {
 	if plain, ok := s.loaded[v]; ok {
 		return plain, nil
 	}
-	size := min(max(v.Size(), 0), schemas.MaxValueBytes)
-	if _, isBlob := v.Blob(); isBlob {
+	size := min(max(refs.Size(v), 0), schemas.MaxValueBytes)
+	if _, isBlob := refs.Blob(v); isBlob {
 		size = 0
 	}
 	if err := s.afford(size, 0, size); err != nil {
 		return nil, err
 	}
 	var weight int64
-	plain, err := v.LoadWithin(s.part, func(more int64) error {
+	plain, err := refs.LoadWithin(v, s.part, func(more int64) error {
 		weight += more
 		return s.afford(size, weight, more)
 	})
@@ -114,12 +116,12 @@ func (s *store) affordJSON(text string) error {
 
 // text loads a string, or a blob's content.
 func (s *store) text(v schemas.Value) (string, error) {
-	if _, isBlob := v.Blob(); isBlob {
-		size := min(max(v.Size(), 0), schemas.MaxValueBytes)
+	if _, isBlob := refs.Blob(v); isBlob {
+		size := min(max(refs.Size(v), 0), schemas.MaxValueBytes)
 		if err := s.afford(size, 0, size); err != nil {
 			return "", err
 		}
-		return v.Text(s.part)
+		return refs.Text(v, s.part)
 	}
 	plain, err := s.load(v)
 	return codec.Text(plain), err
@@ -157,7 +159,7 @@ func (s *store) makeRoom(size int64) error {
 // hold keeps a plain value in place if it is no larger than inline, and otherwise by reference.
 func (s *store) hold(plain any, inline int) (schemas.Value, error) {
 	v := schemas.Value{Inline: plain}
-	size := v.Size()
+	size := refs.Size(v)
 	if size <= int64(inline) {
 		return v, nil
 	}
@@ -194,7 +196,7 @@ func (s *store) push(log *schemas.Log, inline int, items ...[]byte) {
 // earlier loads the chunk before a log's tail. Every stored chunk has items, which rules out a ring.
 func (s *store) earlier(log *schemas.Log) (chunk schemas.Log, err error) {
 	if log.Prev != nil {
-		err = log.Prev.Unpack(s.part, &chunk)
+		err = refs.Unpack(*log.Prev, s.part, &chunk)
 	}
 	if err == nil && len(chunk.Tail) == 0 {
 		err = schemas.ErrNoValue
@@ -226,7 +228,7 @@ func (s *store) extend(base *schemas.Log, more any, inline int) (schemas.Value, 
 		log = *base
 		log.Tail = slices.Clip(log.Tail)
 	}
-	if err := s.makeRoom(schemas.Value{Inline: more}.Size()); err != nil {
+	if err := s.makeRoom(refs.Size(schemas.Value{Inline: more})); err != nil {
 		return schemas.Value{}, err
 	}
 	items, isList := more.([]any)
@@ -245,15 +247,15 @@ func (s *store) extend(base *schemas.Log, more any, inline int) (schemas.Value, 
 }
 
 // shrink moves all that it can of a field's value out of the record.
-func (s *store) shrink(v schemas.Value, f *machine.Field) schemas.Value {
+func (s *store) shrink(v schemas.Value, f *compiled.Field) schemas.Value {
 	smaller, err := v, error(nil)
 	switch {
 	case v.Log != nil && len(v.Log.Tail) > 0:
 		log := *v.Log
 		s.push(&log, refBytes)
 		smaller = schemas.Value{Log: &log}
-	case v.Inline == nil || f == nil || v.Size() <= 2*refBytes:
-	case f.Type.Collects():
+	case v.Inline == nil || f == nil || refs.Size(v) <= 2*refBytes:
+	case fieldtype.Collects(f.Type):
 		smaller, err = s.extend(nil, v.Inline, 0)
 	default:
 		smaller, err = s.hold(v.Inline, 0)

@@ -5,13 +5,14 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // absent lists the state's required fields that have no value: those of one agent, or with no agent, all.
-func (r *Run) absent(s *machine.State, agent string) (names []string) {
+func (r *Run) absent(s *compiled.State, agent string) (names []string) {
 	for _, q := range s.Requires {
 		if q.Required && (agent == "" || q.Agent == agent) && !r.present(q.Field.Name) {
 			names = append(names, q.Field.Name)
@@ -21,7 +22,7 @@ func (r *Run) absent(s *machine.State, agent string) (names []string) {
 }
 
 // openFields lists what the state still expects of people and other systems.
-func (r *Run) openFields() (open []machine.Requirement) {
+func (r *Run) openFields() (open []compiled.Requirement) {
 	s := r.state()
 	if s == nil || !r.live() || r.Visit.Step < stored.StepWork || r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0 {
 		return nil
@@ -29,7 +30,7 @@ func (r *Run) openFields() (open []machine.Requirement) {
 	for _, q := range s.Requires {
 		absent := !r.present(q.Field.Name)
 		if q.From == schemas.FromUser && absent && !slices.Contains(r.Visit.Answered, q.Field.Name) ||
-			q.From == schemas.FromEvent && (absent || q.Field.Type.Collects()) {
+			q.From == schemas.FromEvent && (absent || fieldtype.Collects(q.Field.Type)) {
 			open = append(open, q)
 		}
 	}
@@ -37,7 +38,7 @@ func (r *Run) openFields() (open []machine.Requirement) {
 }
 
 // summonAgents gives a first turn to each agent that has an absent field.
-func (r *Revision) summonAgents(s *machine.State) *schemas.Error {
+func (r *Revision) summonAgents(s *compiled.State) *schemas.Error {
 	if r.changed = true; r.Visit.Exchanges == nil {
 		r.Visit.Exchanges = map[string]int{"": 0}
 	}
@@ -52,7 +53,7 @@ func (r *Revision) summonAgents(s *machine.State) *schemas.Error {
 	return nil
 }
 
-func (r *Revision) openTurn(s *machine.State, c stored.Call) *schemas.Error {
+func (r *Revision) openTurn(s *compiled.State, c stored.Call) *schemas.Error {
 	seen, inline := scope{Run: r.Run}, inlineFor(len(s.Requires))
 	var err error
 	if c.Objective, err = seen.expand(s.Description, inline); err != nil {

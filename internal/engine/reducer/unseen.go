@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -35,13 +36,13 @@ func (r *Revision) keepUnseen(by string, c change) {
 	if r.machine.Functions[by] {
 		holders-- // the writer itself
 	}
-	into := by == string(schemas.FromEvent) && c.field.Type.Collects() && r.Visit.Step == stored.StepWork &&
-		slices.ContainsFunc(r.state().Calls, func(call machine.Call) bool { return call.Into == c.field })
+	into := by == string(schemas.FromEvent) && fieldtype.Collects(c.field.Type) && r.Visit.Step == stored.StepWork &&
+		slices.ContainsFunc(r.state().Calls, func(call compiled.Call) bool { return call.Into == c.field })
 	if holders <= 0 && !into {
 		return
 	}
 	write := unseen{Into: into, Sent: r.sent, Seq: r.Seq + 1, Field: c.field.Name, Value: c.added.Value, Text: c.added.Text}
-	if !c.field.Type.Collects() {
+	if !fieldtype.Collects(c.field.Type) {
 		write.Value, write.Text = *cmp.Or(c.value, &schemas.Value{}), false
 	}
 	r.values.push(&r.Visit.Unseen, inlineBytes, codec.Pack(&write))
@@ -65,7 +66,7 @@ func (r *Run) unseenBy(c *stored.Call, seen int) (writes []unseen, err error) {
 }
 
 // replaceSeen works out a field's value if a call replaces what it has seen of it.
-func (r *Run) replaceSeen(f *machine.Field, offer Offer, missed []unseen) (change, error) {
+func (r *Run) replaceSeen(f *compiled.Field, offer Offer, missed []unseen) (change, error) {
 	next, err := r.replace(f, offer)
 	for _, write := range missed {
 		if err == nil && write.Field == f.Name {
@@ -77,9 +78,9 @@ func (r *Run) replaceSeen(f *machine.Field, offer Offer, missed []unseen) (chang
 
 // replaceInto works out the value of a call's `into`, or with no call, of a forEach's. The events that came
 // during the work stay, but for those that an earlier round of a loop has put in.
-func (r *Run) replaceInto(c *stored.Call, f *machine.Field, offer Offer) (change, error) {
+func (r *Run) replaceInto(c *stored.Call, f *compiled.Field, offer Offer) (change, error) {
 	since := &stored.Call{}
-	if c != nil && r.state().Kind == machine.Loop {
+	if c != nil && r.state().Kind == compiled.Loop {
 		since.N = c.N - c.Attempt + 1 // its first attempt
 	}
 	missed, err := r.unseenBy(since, 0)
@@ -90,9 +91,9 @@ func (r *Run) replaceInto(c *stored.Call, f *machine.Field, offer Offer) (change
 }
 
 // clearInto takes an earlier result out of the `into` of work that will not finish.
-func (r *Revision) clearInto(c *stored.Call, f *machine.Field) {
+func (r *Revision) clearInto(c *stored.Call, f *compiled.Field) {
 	events, err := change{field: f}, error(nil)
-	if f.Type.Collects() {
+	if fieldtype.Collects(f.Type) {
 		events, err = r.replaceInto(c, f, Offer{})
 	}
 	if err != nil { // the events alone do not fit the field's schema, so it stays whole

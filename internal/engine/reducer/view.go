@@ -6,9 +6,10 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -29,11 +30,11 @@ func (r *Run) label(t *expr.Template, limit int) string {
 }
 
 // Definition is the run's machine.
-func (r *Run) Definition() *machine.Machine { return r.machine }
+func (r *Run) Definition() *compiled.Machine { return r.machine }
 
 // Asks reports whether [Run.Waits] would give a field for a person. It loads and evaluates nothing.
 func (r *Run) Asks() bool {
-	return slices.ContainsFunc(r.openFields(), func(q machine.Requirement) bool { return q.From == schemas.FromUser })
+	return slices.ContainsFunc(r.openFields(), func(q compiled.Requirement) bool { return q.From == schemas.FromUser })
 }
 
 // Listens is [Run.Asks] for the fields of people and other systems alike.
@@ -99,7 +100,7 @@ func (r *Run) Waits() (waits []schemas.Waiting, err error) {
 
 // View returns a run as its users see it, but for what [Run.Waits] and [Run.Due] give. It loads values up to
 // about room bytes, and lists the others as stored.
-func View(record *stored.Record, load schemas.Loader, room int64) (view *schemas.Run, err error) {
+func View(record *stored.Record, load refs.Loader, room int64) (view *schemas.Run, err error) {
 	view = &schemas.Run{
 		ID: record.ID, Machine: record.Machine, Status: record.Status, State: record.State,
 		Context: schemas.Fields{}, Waiting: []schemas.Waiting{}, Writers: maps.Clone(record.Writers),
@@ -116,8 +117,8 @@ func View(record *stored.Record, load schemas.Loader, room int64) (view *schemas
 		view.Progress = schemas.Progress{Succeeded: v.Succeeded, Failed: v.Failed, Total: v.Total}
 	}
 	fits := func(key string, v schemas.Value) bool {
-		if v.Ref == nil && v.Log == nil || v.Size() <= room {
-			room -= v.Size()
+		if v.Ref == nil && v.Log == nil || refs.Size(v) <= room {
+			room -= refs.Size(v)
 			return true
 		}
 		if view.Stored == nil {
@@ -127,15 +128,15 @@ func View(record *stored.Record, load schemas.Loader, room int64) (view *schemas
 		return false
 	}
 	if path := record.Path; fits("path", schemas.Value{Log: &path}) {
-		if view.Path, err = schemas.ReadLog[string](path, load); err != nil {
+		if view.Path, err = refs.ReadLog[string](path, load); err != nil {
 			return nil, err
 		}
 	}
 	if output := record.Output; output != nil && record.Status == schemas.StatusCompleted {
-		if blob, isBlob := output.Blob(); isBlob {
+		if blob, isBlob := refs.Blob(*output); isBlob {
 			view.OutputBlob = &blob
 		} else if fits("output", *output) {
-			plain, err := output.Load(load)
+			plain, err := refs.Load(*output, load)
 			if err != nil {
 				return nil, err
 			}
@@ -144,12 +145,12 @@ func View(record *stored.Record, load schemas.Loader, room int64) (view *schemas
 	}
 	for _, name := range sortedKeys(record.Context) {
 		v := record.Context[name]
-		_, isBlob := v.Blob()
+		_, isBlob := refs.Blob(v)
 		if isBlob {
 			view.Blobs = append(view.Blobs, name)
 		}
 		if isBlob || fits("context."+name, v) {
-			if view.Context[name], err = v.Load(load); err != nil {
+			if view.Context[name], err = refs.Load(v, load); err != nil {
 				return nil, err
 			}
 		}
@@ -158,8 +159,8 @@ func View(record *stored.Record, load schemas.Loader, room int64) (view *schemas
 }
 
 // Events returns the events of a record's last revision, as they are published.
-func Events(record *stored.Record, load schemas.Loader) ([]schemas.Event, error) {
-	events, err := schemas.ReadLog[schemas.Event](record.Events, load)
+func Events(record *stored.Record, load refs.Loader) ([]schemas.Event, error) {
+	events, err := refs.ReadLog[schemas.Event](record.Events, load)
 	return Address(record, events), err
 }
 

@@ -7,19 +7,20 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // declared returns the definition of one of a visit's calls.
-func declared(s *machine.State, index int) *machine.Call { return &s.Calls[index%len(s.Calls)] }
+func declared(s *compiled.State, index int) *compiled.Call { return &s.Calls[index%len(s.Calls)] }
 
 // inlineFor shares the record's room for inputs among the calls that may be open at once.
 func inlineFor(width int) int { return max(refBytes, min(inlineBytes, 8*inlineBytes/max(width, 1))) }
 
 // repeat drives a single call, or a loop of them, one at a time.
-func (r *Revision) repeat(s *machine.State) (done bool, err *schemas.Error) {
+func (r *Revision) repeat(s *compiled.State) (done bool, err *schemas.Error) {
 	visit := &r.Visit
 	if visit.Succeeded < visit.Begun {
 		return false, nil
@@ -49,7 +50,7 @@ func (r *Revision) repeat(s *machine.State) (done bool, err *schemas.Error) {
 }
 
 // openWork works out whom a state's call goes to and with what, and sends it. An error is the state's.
-func (r *Revision) openWork(s *machine.State, c stored.Call, seen scope, inline int) *schemas.Error {
+func (r *Revision) openWork(s *compiled.State, c stored.Call, seen scope, inline int) *schemas.Error {
 	err := asError(schemas.KindExpression, r.prepare(&c, s, seen, inline))
 	if err == nil {
 		err = r.openChecked(c)
@@ -60,7 +61,7 @@ func (r *Revision) openWork(s *machine.State, c stored.Call, seen scope, inline 
 	return nil
 }
 
-func (r *Revision) prepare(c *stored.Call, s *machine.State, seen scope, inline int) (err error) {
+func (r *Revision) prepare(c *stored.Call, s *compiled.State, seen scope, inline int) (err error) {
 	call := declared(s, c.Index)
 	if c.Callee = call.Callee; call.Chosen != nil {
 		name, err := call.Chosen.Text(seen)
@@ -81,7 +82,7 @@ func (r *Revision) prepare(c *stored.Call, s *machine.State, seen scope, inline 
 	case r.Visit.Input != nil: // the record holds it once, for all the calls
 	case call.Input != nil:
 		c.Input, err = seen.expand(call.Input, inline)
-	case s.Kind == machine.ForEach:
+	case s.Kind == compiled.ForEach:
 		text, isText := seen.item.(string)
 		if !isText {
 			text = schemas.JSON(seen.item)
@@ -96,7 +97,7 @@ func (r *Revision) prepare(c *stored.Call, s *machine.State, seen scope, inline 
 }
 
 // prepareWith sets a child machine's input fields.
-func (r *Revision) prepareWith(c *stored.Call, call *machine.Call, seen scope, inline int) (err error) {
+func (r *Revision) prepareWith(c *stored.Call, call *compiled.Call, seen scope, inline int) (err error) {
 	if call.With == nil && r.Visit.With == nil {
 		return nil
 	}
@@ -130,7 +131,7 @@ func (r *Revision) prepareWith(c *stored.Call, call *machine.Call, seen scope, i
 		if given.value != nil {
 			v = *given.value
 		}
-		if v.Size() > int64(inline) {
+		if refs.Size(v) > int64(inline) {
 			v = r.values.shrink(v, given.field)
 		}
 		c.With[given.field.Name] = v
@@ -149,7 +150,7 @@ func (r *Revision) workSucceeded(c *stored.Call, o outcome) error {
 	if err != nil {
 		return fmt.Errorf("its output: %w", err)
 	}
-	if into := declared(s, c.Index).Into; into != nil && s.Kind != machine.ForEach {
+	if into := declared(s, c.Index).Into; into != nil && s.Kind != compiled.ForEach {
 		saved, err := r.replaceInto(c, into, Offer{Value: output, Text: true})
 		if err != nil {
 			return err
@@ -188,7 +189,7 @@ func (r *Revision) takeOutput(c *stored.Call, o outcome) (schemas.Value, error) 
 }
 
 // binary returns the blob field that a call's output goes to, if it goes to one.
-func (r *Run) binary(c *stored.Call) (f *machine.Field) {
+func (r *Run) binary(c *stored.Call) (f *compiled.Field) {
 	if c.Role == stored.RoleWork {
 		f = declared(r.state(), c.Index).Into
 	} else if fields := r.writable(c); c.Role == stored.RoleTurn && len(fields) > 0 {
@@ -228,7 +229,7 @@ func (r *Revision) workFailed(c *stored.Call, err *schemas.Error) *schemas.Error
 // abandon tidies up after a state's call that will have no result.
 func (r *Revision) abandon(c *stored.Call) {
 	s := r.state()
-	if into := declared(s, c.Index).Into; into != nil && s.Kind != machine.ForEach {
+	if into := declared(s, c.Index).Into; into != nil && s.Kind != compiled.ForEach {
 		r.clearInto(c, into)
 	}
 	if c.Unknown {
@@ -236,13 +237,13 @@ func (r *Revision) abandon(c *stored.Call) {
 	}
 }
 
-func branchName(s *machine.State, c *stored.Call) string {
+func branchName(s *compiled.State, c *stored.Call) string {
 	return cmp.Or(declared(s, c.Index).Name, c.Callee)
 }
 
 // adopt gives an outer run the fields of the attempt that has completed.
 func (r *Revision) adopt(c *stored.Call, context map[string]schemas.Value) {
 	for name, v := range context {
-		r.keep(c.Callee, change{field: &machine.Field{Field: schemas.Field{Name: name}}, value: &v})
+		r.keep(c.Callee, change{field: &compiled.Field{Field: schemas.Field{Name: name}}, value: &v})
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -95,7 +96,7 @@ func (r *Revision) result(i int, w *protocol.Write) {
 	}
 	if w.Error != nil {
 		err := &schemas.Error{Kind: w.Error.Kind, Message: clean(w.Error.Message, schemas.MaxErrorBytes), Final: w.Error.Final}
-		if !slices.Contains(schemas.Kinds(), err.Kind) {
+		if !slices.Contains(spec.ErrorKinds(), err.Kind) {
 			err.Kind = schemas.KindFailed
 		}
 		err.Message = cmp.Or(err.Message, c.Callee+" failed, and did not say why")

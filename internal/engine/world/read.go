@@ -7,6 +7,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -51,7 +52,7 @@ func (w *World) View(id string) (*schemas.Run, error) {
 type valueKey struct{ root, id string }
 
 // Loader reads the values that are stored under a root run, and no others.
-func (w *World) Loader(root string) schemas.Loader {
+func (w *World) Loader(root string) refs.Loader {
 	return func(id string, part int) ([]byte, error) {
 		data, from := w.values[valueKey{root, id}], part*schemas.PartBytes
 		if from >= len(data) {

@@ -1,13 +1,13 @@
 package world
 
 import (
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 )
 
 // Migrate moves one run to other definitions, and returns its refusal. New root runs keep to the first.
-func (w *World) Migrate(id string, lookup func(name string) *machine.Callee) error {
+func (w *World) Migrate(id string, lookup func(name string) *compiled.Callee) error {
 	w.catalogs = append(w.catalogs, lookup)
 	return w.Apply(id, reducer.Migrate{Catalog: uint64(len(w.catalogs) - 1), Reason: "migrated"})
 }

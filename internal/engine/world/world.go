@@ -10,10 +10,11 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -31,7 +32,7 @@ type World struct {
 	// Loaded counts the bytes that have been read of stored values.
 	Loaded int64
 
-	catalogs []func(name string) *machine.Callee
+	catalogs []func(name string) *compiled.Callee
 	ids      []string
 	runs     map[string]*run
 	values   map[valueKey][]byte
@@ -44,16 +45,16 @@ type run struct {
 }
 
 // New returns an empty world at noon on 1 January 2030, UTC. Lookup returns nil for a name with no definition.
-func New(lookup func(name string) *machine.Callee) *World {
+func New(lookup func(name string) *compiled.Callee) *World {
 	w := &World{
 		Now:      schemas.TimeOf(time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)),
-		catalogs: []func(string) *machine.Callee{lookup}, runs: map[string]*run{}, values: map[valueKey][]byte{},
+		catalogs: []func(string) *compiled.Callee{lookup}, runs: map[string]*run{}, values: map[valueKey][]byte{},
 	}
 	w.Engine = engine.Engine{Record: w.read, Env: reducer.Env{
-		Lookup: func(name string, catalog uint64) (*machine.Callee, error) {
+		Lookup: func(name string, catalog uint64) (*compiled.Callee, error) {
 			return w.catalogs[min(catalog, uint64(len(w.catalogs)-1))](name), nil
 		},
-		Values: func(record *stored.Record) schemas.Loader { return w.Loader(record.Root()) },
+		Values: func(record *stored.Record) refs.Loader { return w.Loader(record.Root()) },
 		Lease:  10 * time.Second,
 	}}
 	return w

@@ -14,7 +14,9 @@ import (
 
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -35,7 +37,7 @@ type form struct {
 
 type client struct {
 	conn bus.Conn
-	*kvcontext.Streams
+	*streams.Streams
 	reconnect, close func()
 }
 
@@ -95,12 +97,12 @@ func memoryServer(t *testing.T) server {
 }
 
 // all returns every stream by its field's name, so that a form which lacks a new one fails.
-func (f *form) all() map[string]kvcontext.Inbox {
-	all := map[string]kvcontext.Inbox{}
+func (f *form) all() map[string]streams.Inbox {
+	all := map[string]streams.Inbox{}
 	for field, value := range reflect.ValueOf(*f.Streams).Fields() {
-		if field.Type.Implements(reflect.TypeFor[kvcontext.Inbox]()) {
+		if field.Type.Implements(reflect.TypeFor[streams.Inbox]()) {
 			f.equal(field.Name+" is missing", value.IsNil(), false)
-			all[field.Name] = value.Interface().(kvcontext.Inbox)
+			all[field.Name] = value.Interface().(streams.Inbox)
 		}
 	}
 	return all
@@ -109,23 +111,23 @@ func (f *form) all() map[string]kvcontext.Inbox {
 // put stores each text as a revision of the run that its first letter names.
 func (f *form) put(texts ...string) {
 	f.Helper()
-	var writes []kvcontext.Write
+	var writes []streams.Write
 	for _, text := range texts {
-		writes = append(writes, kvcontext.Write{Subject: ns.Record(text[:1]), Header: nats.Header{"Text": {text}}, Data: []byte(text)})
+		writes = append(writes, streams.Write{Subject: topology.Record(ns, text[:1]), Header: nats.Header{"Text": {text}}, Data: []byte(text)})
 	}
 	for _, ack := range f.Runs.Append(f.ctx, writes) {
 		f.check(ack.Err)
 	}
 }
 
-func (f *form) write(stream kvcontext.Stream, w kvcontext.Write) kvcontext.Ack {
-	return stream.Append(f.ctx, []kvcontext.Write{w})[0]
+func (f *form) write(stream streams.Stream, w streams.Write) streams.Ack {
+	return stream.Append(f.ctx, []streams.Write{w})[0]
 }
 
 // texts returns all that a stream holds.
-func (f *form) texts(stream kvcontext.Inbox) (texts []string) {
-	for m := (kvcontext.Message{}); ; texts = append(texts, string(m.Data)) {
-		m = must(stream.Get(f.ctx, kvcontext.Query{Seq: m.Seq + 1, NextFor: ">"}))
+func (f *form) texts(stream streams.Inbox) (texts []string) {
+	for m := (streams.Message{}); ; texts = append(texts, string(m.Data)) {
+		m = must(stream.Get(f.ctx, streams.Query{Seq: m.Seq + 1, NextFor: ">"}))
 		if m.Seq == 0 {
 			return texts
 		}

@@ -8,7 +8,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/bus"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 )
 
 const (
@@ -32,7 +33,7 @@ func (f *form) puller() *puller {
 }
 
 func (p *puller) pull(batch int, expires time.Duration) {
-	p.check(p.conn.PublishRequest(ns.Pull(agent), p.inbox, fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, batch, expires)))
+	p.check(p.conn.PublishRequest(topology.Pull(ns, agent), p.inbox, fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, batch, expires)))
 	p.check(p.conn.FlushTimeout(patience))
 }
 
@@ -40,7 +41,7 @@ func (p *puller) pull(batch int, expires time.Duration) {
 func (p *puller) want(token string, deliveries int) *nats.Msg {
 	p.Helper()
 	m := next(p.form, p.messages)
-	p.equal("the summon", m.Subject+" "+string(m.Data), ns.Summon(agent, "r", token)+" "+token)
+	p.equal("the summon", m.Subject+" "+string(m.Data), topology.Summon(ns, agent, "r", token)+" "+token)
 	p.equal("its deliveries", must(m.Metadata()).NumDelivered, deliveries)
 	return m
 }
@@ -60,7 +61,7 @@ func (p *puller) wantNone() {
 
 func (f *form) summon(agent string, tokens ...string) {
 	for _, token := range tokens {
-		f.check(f.write(f.Queue, kvcontext.Write{Subject: ns.Summon(agent, "r", token), Data: []byte(token), Compare: true}).Err)
+		f.check(f.write(f.Queue, streams.Write{Subject: topology.Summon(ns, agent, "r", token), Data: []byte(token), Compare: true}).Err)
 	}
 }
 
@@ -87,19 +88,19 @@ func TestPullsBringSummonsInOrder(t *testing.T) {
 		created := must(f.Queue.Open(f.ctx, agent, longLease, 0))
 		f.equal("made once", must(f.Queue.Open(f.ctx, agent, longLease, 0)), created)
 		p.pull(2, patience)
-		stored := must(f.Queue.Get(f.ctx, kvcontext.Query{LastFor: ns.Summon(agent, "r", "a")}))
+		stored := must(f.Queue.Get(f.ctx, streams.Query{LastFor: topology.Summon(ns, agent, "r", "a")}))
 		f.equal("stored before the consumer", stored.Time < created, true)
 		for i, token := range []string{"a", "b"} {
 			meta := must(p.want(token, 1).Metadata())
 			f.equal("the metadata", []any{meta.Stream, meta.Consumer, meta.Sequence.Stream - stored.Seq, meta.Sequence.Consumer, meta.NumPending},
-				[]any{ns.SummonStream(), "desk=clerk", i, i + 1, 2 - i})
+				[]any{topology.SummonStream(ns), "desk=clerk", i, i + 1, 2 - i})
 			f.equal("it has the first's time", meta.Timestamp.UnixMicro() == int64(stored.Time), i == 0)
 		}
 		p.pull(3, moment)
 		p.want("c", 1)
 		p.wantStatus(408, "2")
 		p.pull(1, patience)
-		f.check(f.Queue.Send(ns.Summon(agent, "r", "d"), []byte("d")))
+		f.check(f.Queue.Send(topology.Summon(ns, agent, "r", "d"), []byte("d")))
 		p.want("d", 1)
 	})
 }
@@ -116,7 +117,7 @@ func TestWordsAboutASummon(t *testing.T) {
 		f.wantQueued("c")
 		f.say(a, "+WPI")
 		f.summon(agent, "a") // its subject is empty again
-		f.is("a second summon", f.write(f.Queue, kvcontext.Write{Subject: c.Subject, Compare: true}).Err, kvcontext.ErrConflict)
+		f.is("a second summon", f.write(f.Queue, streams.Write{Subject: c.Subject, Compare: true}).Err, streams.ErrConflict)
 
 		f.say(c, "-NAK")
 		p.pull(2, patience)
@@ -200,7 +201,7 @@ func TestConsumersAreCountedAndDropped(t *testing.T) {
 		all, silent, err := f.Queue.Consumers(f.ctx)
 		f.check(err)
 		f.equal("the consumers", []any{all, len(silent)},
-			[]any{map[string]kvcontext.Consumer{agent: {Queued: 1, Taken: 2, Delivered: before.Last + 3, Acked: before.Last + 1}}, 0})
+			[]any{map[string]streams.Consumer{agent: {Queued: 1, Taken: 2, Delivered: before.Last + 3, Acked: before.Last + 1}}, 0})
 		f.equal("the counts", must(f.Queue.Count(f.ctx)), map[string]int{agent: 3, "other": 1})
 
 		p.pull(2, patience)
@@ -218,9 +219,9 @@ func TestNewQueueSharesNoSequenceWithALostOne(t *testing.T) {
 	onBoth(t, func(f *form) {
 		f.summon(agent, "a", "b")
 		lost := must(f.Queue.State(f.ctx))
-		f.remove(ns.SummonStream())
+		f.remove(topology.SummonStream(ns))
 		_, err := f.Queue.Open(f.ctx, agent, longLease, 0)
-		f.is("Open", err, kvcontext.ErrNoStream)
+		f.is("Open", err, streams.ErrNoStream)
 		f.check(f.Queue.Ensure(f.ctx))
 		f.summon(agent, "a")
 		f.equal("it is later", must(f.Queue.State(f.ctx)).First > lost.Last, true)

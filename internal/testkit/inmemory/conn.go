@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/bus"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 )
 
 const (
@@ -181,7 +181,7 @@ func (c *Conn) publish(given *nats.Msg, reply string) error {
 		return err
 	}
 	m := &nats.Msg{Subject: given.Subject, Reply: reply, Header: maps.Clone(given.Header), Data: bytes.Clone(given.Data)}
-	n.note(Note{Kind: Sent, Conn: c, Reply: reply, Message: kvcontext.Message{Subject: m.Subject, Header: m.Header, Data: m.Data}})
+	n.note(Note{Kind: Sent, Conn: c, Reply: reply, Message: streams.Message{Subject: m.Subject, Header: m.Header, Data: m.Data}})
 	c.post(m.Subject, m.Data, func() { n.arrive(c, m) })
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -118,7 +118,7 @@ func (c *consumer) hear(seq uint64, word []byte) {
 		_ = json.Unmarshal(bytes.TrimPrefix(word, []byte("-NAK")), &nak) // without one, there is no delay
 		c.wait(seq, nak.Delay)
 	case text == "", text == "+ACK", text == "+TERM":
-		c.log.removeIf(func(m *kvcontext.Message) bool { return m.Seq == seq })
+		c.log.removeIf(func(m *streams.Message) bool { return m.Seq == seq })
 		c.serve()
 	}
 }
@@ -167,17 +167,17 @@ func (c *consumer) serve() {
 	}
 }
 
-func (c *consumer) next() kvcontext.Message {
+func (c *consumer) next() streams.Message {
 	switch {
 	case len(c.due) > 0:
-		return c.log.get(kvcontext.Query{Seq: c.due[0]})
+		return c.log.get(streams.Query{Seq: c.due[0]})
 	case c.concurrency > 0 && len(c.out) >= c.concurrency:
-		return kvcontext.Message{}
+		return streams.Message{}
 	}
-	return c.log.get(kvcontext.Query{Seq: c.delivered + 1, NextFor: c.filter})
+	return c.log.get(streams.Query{Seq: c.delivered + 1, NextFor: c.filter})
 }
 
-func (c *consumer) deliver(to string, m kvcontext.Message) {
+func (c *consumer) deliver(to string, m streams.Message) {
 	h := c.out[m.Seq]
 	if h == nil {
 		h = new(handout)
@@ -202,8 +202,8 @@ func (c *consumer) queued() (count int) {
 	return count
 }
 
-func (c *consumer) state() kvcontext.Consumer {
-	state := kvcontext.Consumer{Queued: c.queued(), Taken: len(c.out), Delivered: c.delivered, Acked: c.delivered}
+func (c *consumer) state() streams.Consumer {
+	state := streams.Consumer{Queued: c.queued(), Taken: len(c.out), Delivered: c.delivered, Acked: c.delivered}
 	for seq := range c.out {
 		state.Acked = min(state.Acked, seq-1)
 	}

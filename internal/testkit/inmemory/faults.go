@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 )
 
 // Faults is the chance of each kind that strikes by itself, in percent.
@@ -15,9 +15,9 @@ type Faults struct {
 	Unknown int
 	// Slow holds up such a request, or its reply.
 	Slow int
-	// Gap keeps a message from [kvcontext.Stream.Listen].
+	// Gap keeps a message from [streams.Stream.Listen].
 	Gap int
-	// Stale has a replica that is behind answer [kvcontext.Stream.Page].
+	// Stale has a replica that is behind answer [streams.Stream.Page].
 	Stale int
 }
 
@@ -65,7 +65,7 @@ func (n *Network) MoveClock(d time.Duration) {
 	n.offset += d
 }
 
-// Fill has some streams, or with no name all, refuse writes with [kvcontext.ErrFull] for a while.
+// Fill has some streams, or with no name all, refuse writes with [streams.ErrFull] for a while.
 func (n *Network) Fill(d time.Duration, streams ...string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -87,7 +87,7 @@ func (n *Network) remove(stream string) {
 	if l := n.logs[stream]; l != nil {
 		l.dropConsumers()
 		l.dropUnsynced()
-		l.removeIf(func(*kvcontext.Message) bool { return true })
+		l.removeIf(func(*streams.Message) bool { return true })
 		n.routes.each(l.config.Subjects, func(r *route) { r.stream = nil })
 		delete(n.logs, stream)
 	}
@@ -105,7 +105,7 @@ func (n *Network) DropConsumers(stream string) {
 // Copy is a stream as it once was.
 type Copy struct {
 	of       *log
-	messages []kvcontext.Message
+	messages []streams.Message
 	last     uint64
 }
 
@@ -218,7 +218,7 @@ func (c *Conn) strikes(d *dice, percent int, fault Fault, subject string) bool {
 }
 
 func (n *Network) struck(c *Conn, fault Fault, subject string) {
-	n.note(Note{Kind: Struck, Conn: c, Fault: fault, Message: kvcontext.Message{Subject: subject}})
+	n.note(Note{Kind: Struck, Conn: c, Fault: fault, Message: streams.Message{Subject: subject}})
 }
 
 // delay is as often a moment as a second, or a long time.

@@ -13,8 +13,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -25,7 +26,7 @@ type rig struct {
 	*inmemory.Network
 	t               *testing.T
 	writer, witness *inmemory.Conn
-	runs            kvcontext.Stream
+	runs            streams.Stream
 	news            chan string
 }
 
@@ -44,12 +45,12 @@ func inBubble(t *testing.T, seed uint64, test func(*rig)) {
 }
 
 func (r *rig) write(run string) error {
-	return r.runs.Append(r.t.Context(), []kvcontext.Write{{Subject: ns.Record(run), Data: []byte(run)}})[0].Err
+	return r.runs.Append(r.t.Context(), []streams.Write{{Subject: topology.Record(ns, run), Data: []byte(run)}})[0].Err
 }
 
 func (r *rig) has(run string) bool {
 	for {
-		m, err := r.witness.Streams(ns).Runs.Get(r.t.Context(), kvcontext.Query{LastFor: ns.Record(run)})
+		m, err := r.witness.Streams(ns).Runs.Get(r.t.Context(), streams.Query{LastFor: topology.Record(ns, run)})
 		if err == nil {
 			return m.Seq != 0
 		}
@@ -177,7 +178,7 @@ func TestFollowMissesNothingWhereListenAndPageDo(t *testing.T) {
 			}
 		}()
 		last := uint64(0)
-		r.want("the end", runs.Follow(r.t.Context(), kvcontext.Cursor{}, func(m *kvcontext.Message) bool {
+		r.want("the end", runs.Follow(r.t.Context(), streams.Cursor{}, func(m *streams.Message) bool {
 			if m != nil {
 				last++
 				r.want("the sequence", m.Seq, last)
@@ -192,7 +193,7 @@ func TestFollowMissesNothingWhereListenAndPageDo(t *testing.T) {
 		time.Sleep(time.Hour)
 		r.SetFaults(inmemory.Faults{Stale: 100})
 		state, _ := runs.State(r.t.Context())
-		page, _ := runs.Page(r.t.Context(), ns.Record("a"), state.Last)
+		page, _ := runs.Page(r.t.Context(), topology.Record(ns, "a"), state.Last)
 		r.want("a stale page", len(page), 0)
 	})
 }
@@ -202,7 +203,7 @@ func TestRollBackAndLimits(t *testing.T) {
 		ctx := r.t.Context()
 		s := r.writer.Stream(inmemory.StreamConfig{Name: "own", Subjects: []string{"own"}, MaxMessages: 2, MaxAge: time.Hour, MaxBytes: 100})
 		add := func(bytes int) error {
-			return s.Append(ctx, []kvcontext.Write{{Subject: "own", Data: make([]byte, bytes)}})[0].Err
+			return s.Append(ctx, []streams.Write{{Subject: "own", Data: make([]byte, bytes)}})[0].Err
 		}
 		span := func() []uint64 {
 			state, _ := s.State(ctx)
@@ -211,7 +212,7 @@ func TestRollBackAndLimits(t *testing.T) {
 		r.want("the first", errors.Join(s.Ensure(ctx), add(1)), nil)
 		old := r.Copy("own")
 		r.want("two more", []any{errors.Join(add(1), add(1)), span()}, "[<nil> [2 3]]")
-		r.want("too much", errors.Is(add(100), kvcontext.ErrFull), true)
+		r.want("too much", errors.Is(add(100), streams.ErrFull), true)
 		r.Restart(time.Second, old)
 		r.want("rolled back", span(), []int{1, 1})
 		r.MoveClock(2 * time.Hour)

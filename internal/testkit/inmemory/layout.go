@@ -3,7 +3,8 @@ package inmemory
 import (
 	"time"
 
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -22,20 +23,20 @@ type StreamConfig struct {
 }
 
 // Streams is [kvcontext.Open] in memory.
-func (c *Conn) Streams(ns subjects.Namespace) *kvcontext.Streams {
-	return &kvcontext.Streams{
-		Runs:    c.Stream(StreamConfig{Name: ns.RunStream(), Subjects: []string{ns.Record(">")}, Batched: true}),
-		Memory:  c.Stream(StreamConfig{Name: ns.MemoryStream(), Subjects: []string{ns.Memory(">")}, PerSubject: 1}),
-		Meta:    c.Stream(StreamConfig{Name: ns.MetaStream(), Subjects: []string{ns.Meta(">")}, PerSubject: 1}),
-		Values:  c.Stream(StreamConfig{Name: ns.ValueStream(), Subjects: []string{ns.Value(">")}}),
-		Archive: c.Stream(StreamConfig{Name: ns.ArchiveStream(), Subjects: []string{ns.Archive()}}),
-		Catalog: c.Stream(StreamConfig{Name: ns.CatalogStream(), Subjects: []string{ns.Catalog()}}),
-		Outbox:  c.Stream(StreamConfig{Name: ns.OutboxStream(), Subjects: []string{ns.Outbox("*", "*")}, MaxAge: 7 * 24 * time.Hour}),
-		Refused: c.Stream(StreamConfig{Name: ns.RefusedStream(), Subjects: []string{ns.Refused()}, MaxMessages: 100_000}),
-		Inbox:   c.Stream(StreamConfig{Name: ns.InboxStream(), Subjects: []string{ns.Input(">", ""), ns.Start(">"), ns.Answer(">", "")}}),
-		Queue:   queue{stream{c, &StreamConfig{Name: ns.SummonStream(), Subjects: []string{ns.Summon("*", "*", "*")}, WorkQueue: true}}, ns},
+func (c *Conn) Streams(ns subjects.Namespace) *streams.Streams {
+	return &streams.Streams{
+		Runs:    c.Stream(StreamConfig{Name: topology.RunStream(ns), Subjects: []string{topology.Record(ns, ">")}, Batched: true}),
+		Memory:  c.Stream(StreamConfig{Name: topology.MemoryStream(ns), Subjects: []string{topology.Memory(ns, ">")}, PerSubject: 1}),
+		Meta:    c.Stream(StreamConfig{Name: topology.MetaStream(ns), Subjects: []string{topology.Meta(ns, ">")}, PerSubject: 1}),
+		Values:  c.Stream(StreamConfig{Name: topology.ValueStream(ns), Subjects: []string{topology.Value(ns, ">")}}),
+		Archive: c.Stream(StreamConfig{Name: topology.ArchiveStream(ns), Subjects: []string{topology.Archive(ns)}}),
+		Catalog: c.Stream(StreamConfig{Name: topology.CatalogStream(ns), Subjects: []string{topology.Catalog(ns)}}),
+		Outbox:  c.Stream(StreamConfig{Name: topology.OutboxStream(ns), Subjects: []string{ns.Outbox("*", "*")}, MaxAge: 7 * 24 * time.Hour}),
+		Refused: c.Stream(StreamConfig{Name: topology.RefusedStream(ns), Subjects: []string{ns.Refused()}, MaxMessages: 100_000}),
+		Inbox:   c.Stream(StreamConfig{Name: topology.InboxStream(ns), Subjects: []string{ns.Input(">", ""), ns.Start(">"), ns.Answer(">", "")}}),
+		Queue:   queue{stream{c, &StreamConfig{Name: topology.SummonStream(ns), Subjects: []string{topology.Summon(ns, "*", "*", "*")}, WorkQueue: true}}, ns},
 	}
 }
 
 // Stream returns the connection's way to any stream, which need not exist yet.
-func (c *Conn) Stream(config StreamConfig) kvcontext.Stream { return stream{c, &config} }
+func (c *Conn) Stream(config StreamConfig) streams.Stream { return stream{c, &config} }

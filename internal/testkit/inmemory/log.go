@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -20,9 +20,9 @@ type log struct {
 	net      *Network
 	config   StreamConfig
 	created  schemas.Time
-	messages []kvcontext.Message
+	messages []streams.Message
 	last     uint64
-	ids      map[string]kvcontext.Message // without data
+	ids      map[string]streams.Message // without data
 
 	// While sync is under way, the last unsynced messages are not on disk, and every request but a reader's waits.
 	sync      *happening
@@ -35,7 +35,7 @@ type log struct {
 func (n *Network) create(config StreamConfig) {
 	l := &log{
 		net: n, config: config, created: n.stamp(),
-		ids: map[string]kvcontext.Message{}, inFlight: map[string]time.Duration{}, consumers: map[string]*consumer{},
+		ids: map[string]streams.Message{}, inFlight: map[string]time.Duration{}, consumers: map[string]*consumer{},
 	}
 	if config.WorkQueue {
 		l.last = uint64(schemas.TimeOf(time.Now())) - 1
@@ -45,19 +45,19 @@ func (n *Network) create(config StreamConfig) {
 }
 
 // from returns the messages from a sequence on.
-func (l *log) from(seq uint64) []kvcontext.Message {
-	i, _ := slices.BinarySearchFunc(l.messages, seq, func(m kvcontext.Message, seq uint64) int { return cmp.Compare(m.Seq, seq) })
+func (l *log) from(seq uint64) []streams.Message {
+	i, _ := slices.BinarySearchFunc(l.messages, seq, func(m streams.Message, seq uint64) int { return cmp.Compare(m.Seq, seq) })
 	return l.messages[i:]
 }
 
-func (l *log) get(q kvcontext.Query) kvcontext.Message {
+func (l *log) get(q streams.Query) streams.Message {
 	if q.LastFor != "" {
 		for i := len(l.messages) - 1; i >= 0; i-- {
 			if matches(q.LastFor, l.messages[i].Subject) {
 				return l.messages[i]
 			}
 		}
-		return kvcontext.Message{}
+		return streams.Message{}
 	}
 	for _, m := range l.from(q.Seq) {
 		if q.NextFor == "" && q.Since == 0 && m.Seq != q.Seq {
@@ -67,11 +67,11 @@ func (l *log) get(q kvcontext.Query) kvcontext.Message {
 			return m
 		}
 	}
-	return kvcontext.Message{}
+	return streams.Message{}
 }
 
-func (l *log) state() kvcontext.State {
-	state := kvcontext.State{
+func (l *log) state() streams.State {
+	state := streams.State{
 		Created: l.created, Now: l.net.stamp(), Last: l.last, Messages: uint64(len(l.messages)), Bytes: l.bytes(),
 		Consumers: len(l.consumers), Replicas: 1,
 	}
@@ -96,45 +96,45 @@ func (l *log) bytes() (bytes uint64) {
 }
 
 // refusal says why a write may not be stored.
-func (l *log) refusal(by *Conn, w *kvcontext.Write) error {
+func (l *log) refusal(by *Conn, w *streams.Write) error {
 	n := l.net
 	switch {
 	case !matchesAny(l.config.Subjects, w.Subject):
-		return kvcontext.ErrNoStream
-	case w.Fenced && l.last != w.After, w.Compare && l.get(kvcontext.Query{LastFor: w.Subject}).Seq != w.Last:
-		return kvcontext.ErrConflict
+		return streams.ErrNoStream
+	case w.Fenced && l.last != w.After, w.Compare && l.get(streams.Query{LastFor: w.Subject}).Seq != w.Last:
+		return streams.ErrConflict
 	case w.Compare && n.now() < l.inFlight[w.Subject]:
 		n.struck(by, WriteInFlight, w.Subject)
-		return kvcontext.ErrConflict
+		return streams.ErrConflict
 	case n.now() < l.fullUntil:
 		n.struck(by, StoreFull, w.Subject)
-		return kvcontext.ErrFull
+		return streams.ErrFull
 	case l.config.MaxBytes > 0 && l.bytes()+uint64(len(w.Subject)+len(w.Data)) > l.config.MaxBytes:
-		return kvcontext.ErrFull
+		return streams.ErrFull
 	}
 	return nil
 }
 
 // add puts a write at the end, where readers find it.
-func (l *log) add(by *Conn, w *kvcontext.Write) kvcontext.Ack {
+func (l *log) add(by *Conn, w *streams.Write) streams.Ack {
 	now := l.net.stamp()
 	if first, repeated := l.ids[w.ID]; repeated && now.Sub(first.Time) < repeatWindow {
-		return kvcontext.Ack{Seq: first.Seq}
+		return streams.Ack{Seq: first.Seq}
 	}
 	if err := l.refusal(by, w); err != nil {
-		return kvcontext.Ack{Err: err}
+		return streams.Ack{Err: err}
 	}
 	l.last++
-	m := kvcontext.Message{Subject: w.Subject, Header: w.Header, Data: w.Data, Seq: l.last, Time: now}
+	m := streams.Message{Subject: w.Subject, Header: w.Header, Data: w.Data, Seq: l.last, Time: now}
 	l.messages = append(l.messages, m)
 	l.unsynced++
 	if w.ID != "" {
-		l.ids[w.ID] = kvcontext.Message{Seq: m.Seq, Time: m.Time}
+		l.ids[w.ID] = streams.Message{Seq: m.Seq, Time: m.Time}
 	}
 	for _, r := range l.net.readers[l.config.Name] {
 		r.tell(m)
 	}
-	return kvcontext.Ack{Seq: m.Seq}
+	return streams.Ack{Seq: m.Seq}
 }
 
 // commit syncs what has been added, and then calls done.
@@ -189,7 +189,7 @@ func (l *log) removeFirst(count int, filter string) {
 	if count <= 0 {
 		return
 	}
-	l.removeIf(func(m *kvcontext.Message) bool {
+	l.removeIf(func(m *streams.Message) bool {
 		if count == 0 || !matches(filter, m.Subject) {
 			return false
 		}
@@ -203,18 +203,18 @@ func (l *log) expire() {
 		return
 	}
 	if oldest := l.net.stamp().Add(-l.config.MaxAge); l.messages[0].Time < oldest {
-		l.removeIf(func(m *kvcontext.Message) bool { return m.Time < oldest })
+		l.removeIf(func(m *streams.Message) bool { return m.Time < oldest })
 	}
 }
 
 // purge wakes no pull that waits for room, and neither does a real server.
 func (l *log) purge(filter string, through uint64) {
-	l.removeIf(func(m *kvcontext.Message) bool {
+	l.removeIf(func(m *streams.Message) bool {
 		return (through == 0 || m.Seq <= through) && matches(cmp.Or(filter, ">"), m.Subject)
 	})
 }
 
-func (l *log) removeIf(goes func(*kvcontext.Message) bool) {
+func (l *log) removeIf(goes func(*streams.Message) bool) {
 	kept := l.messages[:0]
 	for i := range l.messages {
 		m := &l.messages[i]
@@ -236,7 +236,7 @@ func (l *log) capture(from *Conn, m *nats.Msg) {
 		if l == nil {
 			return
 		}
-		ack := l.add(from, &kvcontext.Write{Subject: m.Subject, Header: m.Header, Data: m.Data, ID: m.Header.Get(nats.MsgIdHdr)})
+		ack := l.add(from, &streams.Write{Subject: m.Subject, Header: m.Header, Data: m.Data, ID: m.Header.Get(nats.MsgIdHdr)})
 		l.commit(from, func() {
 			switch {
 			case m.Reply == "":

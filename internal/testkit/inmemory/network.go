@@ -1,5 +1,5 @@
 // Package inmemory is a NATS server and its network in memory, with faults. Its connections are a [bus.Conn],
-// and each can open [kvcontext.Streams]. The suite in package conformance holds it to a real server's behaviour.
+// and each can open [streams.Streams]. The suite in package conformance holds it to a real server's behaviour.
 //
 // It goes by package time, so under [testing/synctest] waits cost nothing. What befalls a message follows from
 // the seed, the time and the message itself, and not from the order in which goroutines come to send.
@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -30,7 +30,7 @@ type Note struct {
 	Conn   *Conn
 	Stream string
 	// Message has a sequence and a time only if it is a stream's. Nobody may change it.
-	kvcontext.Message
+	streams.Message
 	Reply string
 	Fault Fault
 }

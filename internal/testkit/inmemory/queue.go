@@ -4,12 +4,13 @@ import (
 	"context"
 	"time"
 
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
 
-// queue is a [kvcontext.Queue] over one connection.
+// queue is a [streams.Queue] over one connection.
 type queue struct {
 	stream
 	ns subjects.Namespace
@@ -32,7 +33,7 @@ func (q queue) tell(subject string, do func(*log)) {
 func (q queue) Withdraw(subject string) { q.tell(subject, func(l *log) { l.purge(subject, 0) }) }
 
 func (q queue) Drop(agent string) {
-	q.tell(q.ns.Pull(agent), func(l *log) { l.dropConsumer(subjects.Token(agent)) })
+	q.tell(topology.Pull(q.ns, agent), func(l *log) { l.dropConsumer(subjects.Token(agent)) })
 }
 
 func (q queue) Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error) {
@@ -40,7 +41,7 @@ func (q queue) Open(ctx context.Context, agent string, lease time.Duration, conc
 		name := subjects.Token(agent)
 		c := l.consumers[name]
 		if c == nil {
-			c = &consumer{log: l, name: name, filter: q.ns.Summon(agent, "*", "*"), created: l.net.stamp(), out: map[uint64]*handout{}}
+			c = &consumer{log: l, name: name, filter: topology.Summon(q.ns, agent, "*", "*"), created: l.net.stamp(), out: map[uint64]*handout{}}
 			l.consumers[name] = c
 		}
 		c.lease, c.concurrency = lease, concurrency
@@ -49,11 +50,11 @@ func (q queue) Open(ctx context.Context, agent string, lease time.Duration, conc
 	})
 }
 
-func (q queue) Consumers(ctx context.Context) (all map[string]kvcontext.Consumer, silent []string, err error) {
-	all, err = ask(ctx, q.stream, "consumers", func(l *log) map[string]kvcontext.Consumer {
-		all := map[string]kvcontext.Consumer{}
+func (q queue) Consumers(ctx context.Context) (all map[string]streams.Consumer, silent []string, err error) {
+	all, err = ask(ctx, q.stream, "consumers", func(l *log) map[string]streams.Consumer {
+		all := map[string]streams.Consumer{}
 		for name, c := range l.consumers {
-			all[subjects.Name(name)] = c.state()
+			all[topology.Name(name)] = c.state()
 		}
 		return all
 	})
@@ -64,7 +65,7 @@ func (q queue) Count(ctx context.Context) (map[string]int, error) {
 	return ask(ctx, q.stream, "count", func(l *log) map[string]int {
 		counts := map[string]int{}
 		for i := range l.messages {
-			counts[subjects.Name(subjects.Split(l.messages[i].Subject)[1])]++
+			counts[topology.Name(topology.Split(l.messages[i].Subject)[1])]++
 		}
 		return counts
 	})

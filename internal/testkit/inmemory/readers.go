@@ -5,14 +5,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 )
 
 // reader hears of each message that is added to a stream of some name, before it is synced.
-type reader struct{ tell func(kvcontext.Message) }
+type reader struct{ tell func(streams.Message) }
 
-func (s stream) read(tell func(kvcontext.Message)) (stop func()) {
+func (s stream) read(tell func(streams.Message)) (stop func()) {
 	n, name, r := s.conn.net, s.config.Name, &reader{tell}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -24,23 +24,23 @@ func (s stream) read(tell func(kvcontext.Message)) (stop func()) {
 	}
 }
 
-func (s stream) Listen() (func(context.Context, <-chan time.Time) *kvcontext.Message, func(), error) {
+func (s stream) Listen() (func(context.Context, <-chan time.Time) *streams.Message, func(), error) {
 	c, n := s.conn, s.conn.net
 	lane, more := dice(6).withText(s.config.Name), make(chan struct{}, 1)
-	var waiting []kvcontext.Message
-	stop := s.read(func(m kvcontext.Message) {
+	var waiting []streams.Message
+	stop := s.read(func(m streams.Message) {
 		d := c.roll(lane).with(m.Seq)
 		if c.strikes(&d, n.faults.Gap, ListenGap, m.Subject) {
 			return
 		}
 		c.down(lane, 0, func(arrived bool) {
 			if arrived {
-				waiting = append(waiting, kvcontext.Message{Subject: m.Subject, Header: m.Header, Seq: m.Seq})
+				waiting = append(waiting, streams.Message{Subject: m.Subject, Header: m.Header, Seq: m.Seq})
 				task.Signal(more)
 			}
 		})
 	})
-	next := func(ctx context.Context, wake <-chan time.Time) *kvcontext.Message {
+	next := func(ctx context.Context, wake <-chan time.Time) *streams.Message {
 		for {
 			n.mu.Lock()
 			if len(waiting) > 0 {
@@ -62,12 +62,12 @@ func (s stream) Listen() (func(context.Context, <-chan time.Time) *kvcontext.Mes
 	return next, stop, nil
 }
 
-// idleAfter is when [kvcontext.Inbox.Follow] says that nothing has come.
+// idleAfter is when [streams.Inbox.Follow] says that nothing has come.
 const idleAfter = time.Second
 
-func (s stream) Follow(ctx context.Context, from kvcontext.Cursor, take func(*kvcontext.Message) bool) error {
+func (s stream) Follow(ctx context.Context, from streams.Cursor, take func(*streams.Message) bool) error {
 	more := make(chan struct{}, 1)
-	defer s.read(func(kvcontext.Message) { task.Signal(more) })()
+	defer s.read(func(streams.Message) { task.Signal(more) })()
 	idle := time.NewTimer(idleAfter)
 	defer idle.Stop()
 	for {
@@ -105,12 +105,12 @@ func (s stream) Follow(ctx context.Context, from kvcontext.Cursor, take func(*kv
 }
 
 // fetch returns all that a cursor has yet to take, synced or not.
-func (s stream) fetch(ctx context.Context, from kvcontext.Cursor) ([]kvcontext.Message, error) {
-	var found []kvcontext.Message
+func (s stream) fetch(ctx context.Context, from streams.Cursor) ([]streams.Message, error) {
+	var found []streams.Message
 	err := s.conn.exchange(ctx, s.plan(s.config.Name+" follow"), func(reply func(error)) {
 		l := s.conn.net.logs[s.config.Name]
 		if l == nil {
-			reply(kvcontext.ErrNoStream)
+			reply(streams.ErrNoStream)
 			return
 		}
 		found = l.following(from)
@@ -122,7 +122,7 @@ func (s stream) fetch(ctx context.Context, from kvcontext.Cursor) ([]kvcontext.M
 	return found, nil
 }
 
-func (l *log) following(from kvcontext.Cursor) (found []kvcontext.Message) {
+func (l *log) following(from streams.Cursor) (found []streams.Message) {
 	newest := map[string]uint64{}
 	if from.Newest {
 		from.From, from.Filters = 0, nil

@@ -7,8 +7,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/kvcontext"
 )
 
 // route is a node in the tree of subjects' tokens, with those who listen there.
@@ -184,7 +184,7 @@ func (s *subscription) sendAfter(delay time.Duration, m *nats.Msg) {
 			s.open--
 			return
 		}
-		s.conn.net.note(Note{Kind: Delivered, Conn: s.conn, Reply: m.Reply, Message: kvcontext.Message{Subject: m.Subject, Header: m.Header, Data: m.Data}})
+		s.conn.net.note(Note{Kind: Delivered, Conn: s.conn, Reply: m.Reply, Message: streams.Message{Subject: m.Subject, Header: m.Header, Data: m.Data}})
 		own := &nats.Msg{Subject: m.Subject, Reply: m.Reply, Header: m.Header, Data: m.Data, Sub: bound}
 		if s.inline {
 			s.open--

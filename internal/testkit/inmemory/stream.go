@@ -10,10 +10,10 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/stagebell/stagebell/kvcontext"
+	"github.com/stagebell/stagebell/internal/streams"
 )
 
-// stream is a [kvcontext.Stream] over one connection.
+// stream is a [streams.Stream] over one connection.
 type stream struct {
 	conn   *Conn
 	config *StreamConfig
@@ -30,7 +30,7 @@ func (s stream) request(ctx context.Context, t trip, serve func(l *log, reply fu
 	err := s.conn.exchange(ctx, t, func(reply func(error)) {
 		s.conn.net.whenSynced(s.config.Name, func(l *log) {
 			if l == nil {
-				reply(kvcontext.ErrNoStream)
+				reply(streams.ErrNoStream)
 			} else {
 				serve(l, func() { reply(nil) })
 			}
@@ -69,12 +69,12 @@ func (s stream) Ensure(ctx context.Context) error {
 	}))
 }
 
-func (s stream) State(ctx context.Context) (kvcontext.State, error) {
+func (s stream) State(ctx context.Context) (streams.State, error) {
 	return ask(ctx, s, "state", (*log).state)
 }
 
-func (s stream) Get(ctx context.Context, q kvcontext.Query) (kvcontext.Message, error) {
-	return ask(ctx, s, q.LastFor+q.NextFor, func(l *log) kvcontext.Message { return l.get(q) })
+func (s stream) Get(ctx context.Context, q streams.Query) (streams.Message, error) {
+	return ask(ctx, s, q.LastFor+q.NextFor, func(l *log) streams.Message { return l.get(q) })
 }
 
 func (s stream) Purge(ctx context.Context, filter string, through uint64) error {
@@ -87,7 +87,7 @@ func (s stream) Purge(ctx context.Context, filter string, through uint64) error 
 
 func (s stream) Delete(ctx context.Context, seq uint64) error {
 	_, err := ask(ctx, s, "delete", func(l *log) struct{} {
-		l.removeIf(func(m *kvcontext.Message) bool { return m.Seq == seq })
+		l.removeIf(func(m *streams.Message) bool { return m.Seq == seq })
 		return struct{}{}
 	})
 	return err
@@ -106,8 +106,8 @@ func (s stream) Reset(ctx context.Context, first uint64) error {
 // pageLength is small, so that short histories have several pages too.
 const pageLength = 16
 
-func (s stream) Page(ctx context.Context, subject string, from uint64) ([]kvcontext.Message, error) {
-	return ask(ctx, s, "page "+subject, func(l *log) (page []kvcontext.Message) {
+func (s stream) Page(ctx context.Context, subject string, from uint64) ([]streams.Message, error) {
+	return ask(ctx, s, "page "+subject, func(l *log) (page []streams.Message) {
 		for _, m := range l.from(from) {
 			if len(page) < pageLength && matches(subject, m.Subject) {
 				page = append(page, m)
@@ -121,19 +121,19 @@ func (s stream) Page(ctx context.Context, subject string, from uint64) ([]kvcont
 	})
 }
 
-func (s stream) Append(ctx context.Context, given []kvcontext.Write) []kvcontext.Ack {
+func (s stream) Append(ctx context.Context, given []streams.Write) []streams.Ack {
 	if len(given) == 0 {
 		return nil
 	}
 	c, n := s.conn, s.conn.net
-	writes, acks := slices.Clone(given), make([]kvcontext.Ack, len(given))
+	writes, acks := slices.Clone(given), make([]streams.Ack, len(given))
 	n.mu.Lock()
-	t := c.plan(slices.MinFunc(writes, func(a, b kvcontext.Write) int { return strings.Compare(a.Subject, b.Subject) }).Subject)
+	t := c.plan(slices.MinFunc(writes, func(a, b streams.Write) int { return strings.Compare(a.Subject, b.Subject) }).Subject)
 	for i := range writes {
 		w := &writes[i]
 		w.Header, w.Data, acks[i].Err = maps.Clone(w.Header), bytes.Clone(w.Data), c.check(w.Data)
 		if acks[i].Err == nil {
-			n.note(Note{Kind: Sent, Conn: c, Stream: s.config.Name, Message: kvcontext.Message{Subject: w.Subject, Header: w.Header, Data: w.Data}})
+			n.note(Note{Kind: Sent, Conn: c, Stream: s.config.Name, Message: streams.Message{Subject: w.Subject, Header: w.Header, Data: w.Data}})
 		}
 		d := c.roll(dice(5).withText(w.Subject)).withData(w.Data)
 		if acks[i].Err == nil && len(writes) > 1 && c.strikes(&d, n.faults.Unknown/2, WriteLost, w.Subject) {
@@ -146,7 +146,7 @@ func (s stream) Append(ctx context.Context, given []kvcontext.Write) []kvcontext
 		var failed, skipping bool
 		for i := range writes {
 			if skipping = skipping || failed && writes[i].Fenced; skipping {
-				acks[i].Err = kvcontext.ErrSkipped
+				acks[i].Err = streams.ErrSkipped
 			} else if acks[i].Err == nil {
 				acks[i] = l.add(c, &writes[i])
 			}
@@ -155,13 +155,13 @@ func (s stream) Append(ctx context.Context, given []kvcontext.Write) []kvcontext
 		l.commit(c, reply)
 	})
 	if err != nil {
-		return slices.Repeat([]kvcontext.Ack{{Err: err}}, len(writes))
+		return slices.Repeat([]streams.Ack{{Err: err}}, len(writes))
 	}
 	return acks
 }
 
 // replicate takes writes that are only a little late to be on their way to the replicas, and so in the way of others.
-func (s stream) replicate(t trip, writes []kvcontext.Write) {
+func (s stream) replicate(t trip, writes []streams.Write) {
 	n := s.conn.net
 	if l := n.logs[s.config.Name]; l != nil && t.replyLost && t.there > 0 && t.there < 300*n.config.Latency {
 		for i := range writes {

@@ -16,8 +16,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh/internal/tally"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // Problem is a file or folder that is not as it was written.
@@ -185,7 +185,7 @@ func scan(ctx context.Context, streams []*stream) error {
 // stoppedCleanly goes by the stream with the leader's lease, which is written every second.
 func stoppedCleanly(streams []*stream) bool {
 	return slices.ContainsFunc(streams, func(s *stream) bool {
-		if _, meta := s.is(subjects.Namespace.MetaStream); !meta {
+		if _, meta := s.is(topology.MetaStream); !meta {
 			return false
 		}
 		_, exact := s.indexed()
@@ -197,17 +197,17 @@ func stoppedCleanly(streams []*stream) bool {
 func missingSiblings(streams []*stream) (missing []string) {
 	const seated = 3 // a sequence past the format's, which may have been written twice
 	for _, s := range streams {
-		ns, meta := s.is(subjects.Namespace.MetaStream)
+		ns, meta := s.is(topology.MetaStream)
 		led := meta && s.highest() >= seated
 		if !meta {
-			ns, led = s.is(subjects.Namespace.RunStream)
+			ns, led = s.is(topology.RunStream)
 			led = led && s.highest() > 0
 		}
 		if !led {
 			continue
 		}
 		for _, name := range []string{
-			ns.MetaStream(), ns.RunStream(), ns.ValueStream(), ns.CatalogStream(), ns.MemoryStream(), ns.InboxStream(), ns.OutboxStream(), ns.RefusedStream(),
+			topology.MetaStream(ns), topology.RunStream(ns), topology.ValueStream(ns), topology.CatalogStream(ns), topology.MemoryStream(ns), topology.InboxStream(ns), topology.OutboxStream(ns), topology.RefusedStream(ns),
 		} {
 			if !slices.Contains(missing, name) && !slices.ContainsFunc(streams, func(other *stream) bool { return other.name == name }) {
 				missing = append(missing, name)

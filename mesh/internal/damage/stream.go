@@ -16,6 +16,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh/internal/tally"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -108,13 +109,13 @@ func (s *stream) is(name func(subjects.Namespace) string) (subjects.Namespace, b
 
 // strangers reports whether callers write to it, whose headers may be anything.
 func (s *stream) strangers() bool {
-	_, inbox := s.is(subjects.Namespace.InboxStream)
+	_, inbox := s.is(topology.InboxStream)
 	return inbox
 }
 
 // queue reports whether it is a work queue, which records rebuild.
 func (s *stream) queue() bool {
-	_, named := s.is(subjects.Namespace.SummonStream)
+	_, named := s.is(topology.SummonStream)
 	return named
 }
 

@@ -19,7 +19,7 @@ import (
 // If In can have no schema, [Open] says so.
 func Func[In, Out any](name, description string, f func(ctx context.Context, in In) (Out, error)) Tool {
 	t := Tool{Name: name, Description: description}
-	t.Parameters, t.fault = parameters(reflect.TypeFor[In]())
+	t.Parameters, t.Err = parameters(reflect.TypeFor[In]())
 	t.Run = func(ctx context.Context, call Call) (string, error) {
 		var in In
 		if err := codec.DecodeJSON(call.arguments(), &in); err != nil {

@@ -1,4 +1,4 @@
-// Package tool holds what a model agent can call: Go functions, commands, MCP servers and web.fetch.
+// Package tool makes Go functions into tools that a model agent can call.
 package tool
 
 import (
@@ -17,8 +17,8 @@ type Tool struct {
 	ReadOnly bool
 	// Run returns the text for the model. An error or a panic goes back to the model too.
 	Run func(ctx context.Context, call Call) (string, error)
-
-	fault error // why Func could not make it; Open reports it
+	// Err is why [Func] could not make the tool. An agent that names it is refused with this error.
+	Err error
 }
 
 // Call is one use of a tool.

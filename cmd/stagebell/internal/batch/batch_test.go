@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -24,7 +24,7 @@ func runAll(t *testing.T, b Batch, table string, echo func(input string)) []stri
 		echo(input)
 		return input + "!", nil
 	}))
-	f, err := Open(strings.NewReader(table), Reading{Callee: &machine.Callee{Name: "relay"}, Format: CSV})
+	f, err := Open(strings.NewReader(table), Reading{Callee: &compiled.Callee{Name: "relay"}, Format: CSV})
 	if err != nil {
 		t.Fatal(err)
 	}

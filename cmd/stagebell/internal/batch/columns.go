@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
-	"github.com/stagebell/stagebell/machine"
 )
 
 // The columns that every machine takes.
@@ -24,7 +24,7 @@ type column struct {
 	index int
 	// key is the same for every spelling of the name.
 	key   string
-	field *machine.Field
+	field *compiled.Field
 	known bool
 
 	// What the whole column tells.
@@ -49,7 +49,7 @@ func fold(name string) string {
 	}, name)
 }
 
-func (r *Reading) fields() []*machine.Field {
+func (r *Reading) fields() []*compiled.Field {
 	if r.Callee.Machine == nil {
 		return nil
 	}
@@ -57,10 +57,10 @@ func (r *Reading) fields() []*machine.Field {
 }
 
 // matches returns the field with exactly this name, or else those with another spelling of it.
-func (r *Reading) matches(name string, input bool) (fields []*machine.Field) {
+func (r *Reading) matches(name string, input bool) (fields []*compiled.Field) {
 	for _, field := range r.fields() {
 		if field.Input == input && field.Name == name {
-			return []*machine.Field{field}
+			return []*compiled.Field{field}
 		}
 		if field.Input == input && fold(field.Name) == fold(name) {
 			fields = append(fields, field)

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding"
 
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/machine"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -48,7 +48,7 @@ const (
 
 // Reading says how to read a file.
 type Reading struct {
-	Callee *machine.Callee
+	Callee *compiled.Callee
 	Format Format
 	// Guessed means that only the file's name spoke for the format.
 	Guessed bool

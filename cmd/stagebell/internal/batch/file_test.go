@@ -16,11 +16,12 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-var shop = func() *machine.Callee {
+var shop = func() *compiled.Callee {
 	set, findings := machine.Parse(machine.File{Name: "shop.yaml", Data: []byte(`
 fsm:
   name: shop

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -144,7 +145,7 @@ func (r *Reading) readNumber(c cell) (any, error) {
 	}
 	switch {
 	case n == numeral{}:
-		return field.Read(text)
+		return fieldtype.Read(*field, text)
 	case number == "" && r.Decimal == "":
 		return doubt("could be %s or %s: give --decimal point for the first, or --decimal comma for the second", n.point, n.comma)
 	case number == "":
@@ -152,7 +153,7 @@ func (r *Reading) readNumber(c cell) (any, error) {
 	case field.Type == schemas.TypeInt && strings.Contains(number, ".") && strings.Contains(number, "E+"):
 		return doubt("is how a spreadsheet rounds a long number: format the column to show every digit, and save it again")
 	}
-	value, err := field.Read(number)
+	value, err := fieldtype.Read(*field, number)
 	if err != nil && number != text {
 		err = fmt.Errorf("%w (written %q)", err, cut(text))
 	}

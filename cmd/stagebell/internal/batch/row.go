@@ -11,6 +11,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -98,11 +99,11 @@ func (r *Reading) read(c cell) (any, error) {
 	text, isText := c.value.(string)
 	switch {
 	case !isText, r.Format == JSONL && field.Type == schemas.TypeJSON:
-		return field.Fit(c.value)
+		return fieldtype.Fit(*field, c.value)
 	case c.column.isNumeric():
 		return r.readNumber(c)
 	}
-	return field.Read(text)
+	return fieldtype.Read(*field, text)
 }
 
 // idVersion changes only with the way that ids are made, since a new way runs every row again.

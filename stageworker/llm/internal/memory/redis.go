@@ -9,11 +9,12 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 	"github.com/stagebell/stagebell/stageworker/internal/setting"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // A thread has a list of its calls' keys, newest first, and a hash of their entries.
@@ -63,7 +64,7 @@ func openRedis(url string, s scope) (Store, error) {
 
 // keys has the thread in braces, which puts both in one slot of a Redis cluster.
 func (r *inRedis) keys(mesh, thread, life string) []string {
-	prefix := mesh + ":memory:{" + subjects.MemoryKey(thread, life, r.namespace) + "}:"
+	prefix := mesh + ":memory:{" + topology.MemoryKey(thread, life, r.namespace) + "}:"
 	return []string{prefix + "calls", prefix + "entries"}
 }
 
@@ -85,7 +86,7 @@ func (r *inRedis) Recall(ctx context.Context, call *stageworker.Call) ([]Entry, 
 
 func (r *inRedis) Remember(ctx context.Context, call *stageworker.Call, entry Entry) error {
 	entry.Key = call.Key
-	data := codec.Pack(&storedEntry{V: schemas.Version, Entry: entry.Cut()})
+	data := codec.Pack(&storedEntry{V: schemas.Version, Entry: protocol.CutMemory(entry)})
 	if err := remember.Run(ctx, r.client, r.keys(call.Namespace(), call.Thread, call.Life), call.Key, data, schemas.MaxMemoryEntries).Err(); err != nil {
 		return r.failed(err)
 	}

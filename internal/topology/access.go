@@ -1,28 +1,32 @@
-package subjects
+package topology
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/stagebell/stagebell/subjects"
 )
 
-// SubmitterEndpoints are the endpoints that are also served at [Namespace.SubmitterAPI].
-func SubmitterEndpoints() []Endpoint { return []Endpoint{APIStart, APIPut, APIShow, APIWait, APIGet} }
+// SubmitterEndpoints are the endpoints that are also served at [SubmitterAPI].
+func SubmitterEndpoints() []Endpoint {
+	return []Endpoint{APIStart, APIPut, APIShow, APIWait, APIGet}
+}
 
 // SubmitterAPI is the subject of an endpoint for a caller that may see only the runs that it started.
 // The subject names the caller, so that the server can vouch for it.
-func (n Namespace) SubmitterAPI(submitter string, e Endpoint) string {
+func SubmitterAPI(n subjects.Namespace, submitter string, e Endpoint) string {
 	return string(n) + ".submitter." + submitter + "." + string(e)
 }
 
 // Acks are the two forms of the subjects that acknowledge an agent's summons.
-func (n Namespace) Acks(agent string) []string {
-	consumer := n.SummonStream() + "." + Token(agent)
+func Acks(n subjects.Namespace, agent string) []string {
+	consumer := SummonStream(n) + "." + subjects.Token(agent)
 	return []string{"$JS.ACK." + consumer + ".*.*.*.*.*", "$JS.ACK.*.*." + consumer + ".*.*.*.*.>"}
 }
 
 // kinds has the second token of every subject in a namespace.
 var kinds = []string{
-	KindInput, KindStart, KindAnswer, "summon", "write", "cancel", "worker", "event", "token",
+	subjects.KindInput, subjects.KindStart, subjects.KindAnswer, "summon", "write", "cancel", "worker", "event", "token",
 	"outbox", "refused", "value", "catalog", "coordinator", "api", "submitter", "revision",
 }
 

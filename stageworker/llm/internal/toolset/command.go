@@ -1,4 +1,4 @@
-package tool
+package toolset
 
 import (
 	"bytes"
@@ -14,18 +14,19 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 
 const maxOutputBytes = 16 << 20
 
-func command(entry schemas.Tool, dir string, env []string, secrets secret.Set) Tool {
-	t := Tool{Name: entry.Name, Description: entry.Description, Parameters: entry.Parameters}
+func command(entry schemas.Tool, dir string, env []string, secrets secret.Set) tool.Tool {
+	t := tool.Tool{Name: entry.Name, Description: entry.Description, Parameters: entry.Parameters}
 	if len(t.Parameters) == 0 {
 		t.Parameters = json.RawMessage(`{"type":"object","properties":{}}`)
 	}
-	t.Run = func(ctx context.Context, call Call) (string, error) {
+	t.Run = func(ctx context.Context, call tool.Call) (string, error) {
 		var stdin bytes.Buffer
-		if err := json.Compact(&stdin, call.arguments()); err != nil {
+		if err := json.Compact(&stdin, call.Arguments); err != nil {
 			return "", fmt.Errorf("the arguments: %w", err)
 		}
 		stdin.WriteByte('\n')

@@ -1,4 +1,5 @@
-package tool
+// Package toolset makes the tools that an agent's entry lists: commands, MCP servers, web.fetch and Go functions.
+package toolset
 
 import (
 	"cmp"
@@ -17,8 +18,9 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/secret"
 	"github.com/stagebell/stagebell/stageworker/internal/setting"
-	"github.com/stagebell/stagebell/stageworker/llm/tool/internal/fetch"
-	"github.com/stagebell/stagebell/stageworker/llm/tool/internal/mcpclient"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset/fetch"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset/mcpclient"
+	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 
 const (
@@ -35,19 +37,19 @@ type source struct {
 	name string
 	// description is of a server as a whole, and goes before that of each of its tools.
 	description string
-	tool        Tool
+	tool        tool.Tool
 	server      *mcpclient.Client
 }
 
 // Open checks entries, reports all that is wrong with them, and starts nothing. Programs run in dir.
 // An entry of type function names web.fetch or one of functions; those that no entry names are not offered.
-func Open(entries []schemas.Tool, dir string, functions []Tool) (*Set, error) {
+func Open(entries []schemas.Tool, dir string, functions []tool.Tool) (*Set, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	var faults []error
-	registered := map[string]Tool{}
+	registered := map[string]tool.Tool{}
 	for _, f := range functions {
 		if _, taken := registered[f.Name]; taken {
 			faults = append(faults, fmt.Errorf("the function %s is registered twice", f.Name))
@@ -68,7 +70,7 @@ func Open(entries []schemas.Tool, dir string, functions []Tool) (*Set, error) {
 	return s, nil
 }
 
-func open(entry schemas.Tool, dir string, functions map[string]Tool) (from source, err error) {
+func open(entry schemas.Tool, dir string, functions map[string]tool.Tool) (from source, err error) {
 	from.name, from.description = entry.Name, entry.Description
 	var settings setting.Reader
 	address, env := settings.Secret("url", entry.URL), settings.Env(entry.Env)
@@ -117,34 +119,34 @@ func clash(earlier []schemas.Tool, entry schemas.Tool) error {
 	return nil
 }
 
-func function(entry schemas.Tool, functions map[string]Tool) (Tool, error) {
+func function(entry schemas.Tool, functions map[string]tool.Tool) (tool.Tool, error) {
 	t, registered := functions[entry.Function]
 	switch {
 	case !registered && entry.Function == webFetch:
 		fetcher, err := fetch.New(entry.Allow)
 		if err != nil {
-			return Tool{}, err
+			return tool.Tool{}, err
 		}
 		t = fetchTool(fetcher)
 	case !registered:
 		known := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq([]string{webFetch}, maps.Keys(functions)))))
-		return Tool{}, fmt.Errorf("the function %q is unknown: this worker has %s; others are registered in Go", entry.Function, strings.Join(known, ", "))
+		return tool.Tool{}, fmt.Errorf("the function %q is unknown: this worker has %s; others are registered in Go", entry.Function, strings.Join(known, ", "))
 	case len(entry.Allow) > 0:
-		return Tool{}, fmt.Errorf("allow is only for the built-in %s: remove it", webFetch)
-	case t.fault != nil:
-		return Tool{}, fmt.Errorf("function %s: %w", t.Name, t.fault)
+		return tool.Tool{}, fmt.Errorf("allow is only for the built-in %s: remove it", webFetch)
+	case t.Err != nil:
+		return tool.Tool{}, fmt.Errorf("function %s: %w", t.Name, t.Err)
 	case t.Run == nil:
-		return Tool{}, fmt.Errorf("function %s has no Run", t.Name)
+		return tool.Tool{}, fmt.Errorf("function %s has no Run", t.Name)
 	}
 	t.Name, t.Description = entry.Name, cmp.Or(entry.Description, t.Description)
 	return t, nil
 }
 
-func fetchTool(fetcher *fetch.Fetcher) Tool {
+func fetchTool(fetcher *fetch.Fetcher) tool.Tool {
 	type arguments struct {
 		URL string `json:"url" jsonschema:"An http or https URL."`
 	}
-	t := Func(webFetch, "Fetch a web page and return its text, as Markdown if it is HTML.",
+	t := tool.Func(webFetch, "Fetch a web page and return its text, as Markdown if it is HTML.",
 		func(ctx context.Context, in arguments) (string, error) { return fetcher.Fetch(ctx, in.URL) })
 	t.ReadOnly = true
 	return t
@@ -153,12 +155,12 @@ func fetchTool(fetcher *fetch.Fetcher) Tool {
 // Tools returns the tools in the order of their entries. It starts or connects to MCP servers that
 // are not running; their tools are named ENTRY__TOOL, and go on working after a server is restarted.
 // The text of a tool's error has no secret of the environment in it.
-func (s *Set) Tools(ctx context.Context) ([]Tool, error) {
-	lists := make([][]Tool, len(s.sources))
+func (s *Set) Tools(ctx context.Context) ([]tool.Tool, error) {
+	lists := make([][]tool.Tool, len(s.sources))
 	var group errgroup.Group
 	for i, from := range s.sources {
 		if from.server == nil {
-			lists[i] = []Tool{from.tool}
+			lists[i] = []tool.Tool{from.tool}
 			continue
 		}
 		group.Go(func() (err error) {
@@ -171,7 +173,10 @@ func (s *Set) Tools(ctx context.Context) ([]Tool, error) {
 	}
 	tools := slices.Concat(lists...)
 	for i, t := range tools {
-		tools[i].Run = func(ctx context.Context, call Call) (string, error) {
+		tools[i].Run = func(ctx context.Context, call tool.Call) (string, error) {
+			if len(call.Arguments) == 0 {
+				call.Arguments = []byte("{}")
+			}
 			text, err := t.Run(ctx, call)
 			if err != nil {
 				err = secret.Environment().Error(err)
@@ -182,17 +187,17 @@ func (s *Set) Tools(ctx context.Context) ([]Tool, error) {
 	return tools, nil
 }
 
-func (from source) served(ctx context.Context) (tools []Tool, err error) {
+func (from source) served(ctx context.Context) (tools []tool.Tool, err error) {
 	offered, err := from.server.Tools(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("tool %s: %w", from.name, err)
 	}
 	for _, t := range offered {
-		tools = append(tools, Tool{
+		tools = append(tools, tool.Tool{
 			Name: from.name + separator + t.Name, Parameters: t.Parameters, ReadOnly: t.ReadOnly,
 			Description: strings.TrimSpace(from.description + "\n\n" + t.Description),
-			Run: func(ctx context.Context, call Call) (string, error) {
-				return from.server.Call(ctx, t.Name, call.arguments(), call.Key)
+			Run: func(ctx context.Context, call tool.Call) (string, error) {
+				return from.server.Call(ctx, t.Name, call.Arguments, call.Key)
 			},
 		})
 	}

@@ -1,7 +1,8 @@
-// Package machine loads definitions, checks them, and compiles them to the machines that the reducer runs.
-package machine
+// Package compiled holds machines as the reducer runs them. Package machine makes them, from definitions.
+package compiled
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -51,8 +52,8 @@ type Machine struct {
 	// Data says what a caller gets as data when a run completes.
 	Data DataSource
 
-	fields map[string]*Field
-	states map[string]*State
+	FieldsByName map[string]*Field
+	StatesByName map[string]*State
 }
 
 // DataSource is the part of a completed run that is its caller's data.
@@ -66,10 +67,10 @@ const (
 )
 
 // Field returns the named field, or nil.
-func (m *Machine) Field(name string) *Field { return m.fields[name] }
+func (m *Machine) Field(name string) *Field { return m.FieldsByName[name] }
 
 // State returns the named state, or nil.
-func (m *Machine) State(name string) *State { return m.states[name] }
+func (m *Machine) State(name string) *State { return m.StatesByName[name] }
 
 // Field is a context field.
 type Field struct {
@@ -84,8 +85,8 @@ type Field struct {
 	Validate func(value any) error
 	// Itemwise means that what is added to a list or map can be validated without the rest.
 	Itemwise bool
-
-	shape expr.Shape
+	// Shape is what the field's schema lets expressions expect. It is nil if there is no schema.
+	Shape expr.Shape
 }
 
 // Policy bounds a run. A zero MaxVisits, Budget, Timeout or Retention is no limit.
@@ -224,4 +225,23 @@ type Action struct {
 type Emit struct {
 	Type schemas.EventType
 	Data *expr.Tree
+}
+
+// Callees returns, sorted, every name that the machine may summon, call or compensate with, and its functions.
+func (m *Machine) Callees() []string {
+	var names []string
+	for name := range m.Functions {
+		names = append(names, name)
+	}
+	for _, s := range m.States {
+		names = append(names, s.Compensate)
+		for _, r := range s.Requires {
+			names = append(names, r.Agent)
+		}
+		for _, c := range s.Calls {
+			names = append(append(names, c.Callee), c.Choices...)
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }

@@ -1,12 +1,12 @@
-package schemas_test
+package fieldtype_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/testkit/expect"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -36,7 +36,7 @@ func TestFieldRead(t *testing.T) {
 		schemas.TypeBlob: {"\xff\x00": "\xff\x00", "\ufeffa": "\ufeffa", "\t\n": "\t\n", "": nil},
 	} {
 		for text, want := range cases {
-			got, err := fieldOfType(typ).Read(text)
+			got, err := fieldtype.Read(*fieldOfType(typ), text)
 			expect.Value(t, fmt.Sprintf("%s from %q", typ, text), got, err, want)
 		}
 	}
@@ -47,7 +47,7 @@ func TestAMistypedArrayIsNoItem(t *testing.T) {
 		`["x", "y",]`, `["x", "y"`, "\ufeff [\n  \"x\"\n  \"y\"\n]", `["x"] ["y"]`, `[{"n": 1},]`, `[{n: 1}]`, `['x', 'y']`, `[“x”, “y”]`,
 		"[\u00a0\"x\"]", `[["x"], ["y"]`, `[1, 2,]`, `[-1.5, 2`, "```json\n[\"x\"]\n```", "```\n[1, 2]\n```",
 	} {
-		got, err := fieldOfType(schemas.TypeList).Read(text)
+		got, err := fieldtype.Read(*fieldOfType(schemas.TypeList), text)
 		expect.Value(t, text, got, err, expect.Refusal("begins like a JSON array"))
 	}
 }
@@ -70,31 +70,7 @@ func TestFieldFit(t *testing.T) {
 		{schemas.TypeList, "a", expect.Refusal("a list")},
 		{schemas.TypeBlob, true, expect.Refusal("bytes or text")},
 	} {
-		got, err := fieldOfType(c.typ).Fit(c.v)
+		got, err := fieldtype.Fit(*fieldOfType(c.typ), c.v)
 		expect.Value(t, fmt.Sprintf("%s from %#v", c.typ, c.v), got, err, c.want)
-	}
-}
-
-func TestBlobOf(t *testing.T) {
-	blob := schemas.Blob{Ref: "a", Size: 3}
-	if got, ok := schemas.BlobOf(blob.Plain()); got != blob || !ok {
-		t.Errorf("got %v, %v", got, ok)
-	}
-	for _, v := range []any{nil, "a", map[string]any{"ref": "a", "size": 3.0}, map[string]any{"ref": "a", "size": int64(3), "more": true}} {
-		if _, ok := schemas.BlobOf(v); ok {
-			t.Errorf("%v passes as a blob", v)
-		}
-	}
-}
-
-func TestFieldsFromJSON(t *testing.T) {
-	for text, want := range map[string]any{
-		`{"id": 9007199254740993}`: schemas.Fields{"id": int64(1<<53 + 1)},
-		`null`:                     schemas.Fields(nil),
-		`[1]`:                      expect.Refusal("expected an object"),
-	} {
-		var got schemas.Fields
-		err := json.Unmarshal([]byte(text), &got)
-		expect.Value(t, text, got, err, want)
 	}
 }

@@ -1,9 +1,9 @@
-// Package kvcontext is what a mesh asks of JetStream, as interfaces, and their form on a real server: the
-// KV bucket that keeps each run's context, the streams beside it, the inbox and the work queue.
+// Package streams is what a mesh asks of JetStream, as interfaces: the KV bucket that keeps each run's context,
+// the streams beside it, the inbox and the work queue. Package kvcontext has their form on a real server.
 //
 // A write is acknowledged only once the server has stored it. On a server with sync_interval: always,
 // acknowledged therefore means on disk.
-package kvcontext
+package streams
 
 import (
 	"context"
@@ -168,3 +168,16 @@ var (
 	// ErrIncompatible reports a server or a store that this release cannot work with.
 	ErrIncompatible = task.Final(errors.New("incompatible"))
 )
+
+// Through follows a stream until a sequence is reached, or the stream has no more.
+func Through(ctx context.Context, stream Inbox, from Cursor, to uint64, take func(*Message) bool) error {
+	next := max(from.From, 1)
+	return stream.Follow(ctx, from, func(m *Message) bool {
+		if m == nil { // the rest may have been purged
+			rest, err := stream.Get(ctx, Query{Seq: next, NextFor: ">"})
+			return err != nil || rest.Seq != 0
+		}
+		next = m.Seq + 1
+		return take(m) && next <= to
+	})
+}

@@ -1,4 +1,4 @@
-package tool_test
+package toolset_test
 
 import (
 	"context"
@@ -12,12 +12,13 @@ import (
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/testkit/peertools"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 
 func open(t *testing.T, entries []schemas.Tool, functions ...tool.Tool) map[string]tool.Tool {
 	t.Helper()
-	set, err := tool.Open(entries, t.TempDir(), functions)
+	set, err := toolset.Open(entries, t.TempDir(), functions)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,32 +44,6 @@ func run(t *testing.T, it tool.Tool, arguments string) string {
 	return text
 }
 
-func TestFunc(t *testing.T) {
-	type order struct {
-		ID   int64 `json:"id" jsonschema:"The order."`
-		Note any   `json:"note,omitempty"`
-	}
-	f := tool.Func("orders.find", "Finds one.", func(ctx context.Context, in order) ([]any, error) {
-		return []any{in.ID, in.Note, tool.KeyOf(ctx)}, nil
-	})
-	unnamed := tool.Func("other", "", func(context.Context, struct{}) (string, error) { return "as <it> is", nil })
-	tools := open(t, []schemas.Tool{{Name: "find", Type: "function", Function: "orders.find"}}, f, unnamed)
-	find := tools["find"]
-	const schema = `{"type":"object","properties":{"id":{"type":"integer","description":"The order."},"note":true},"required":["id"],"additionalProperties":false}`
-	if len(tools) != 1 || find.Description != "Finds one." || string(find.Parameters) != schema {
-		t.Errorf("of %d tools, find is %q with %s", len(tools), find.Description, find.Parameters)
-	}
-	if got := run(t, find, `{"id": 9007199254740993, "note": 9007199254740995}`); got != `[9007199254740993,9007199254740995,"k1"]` {
-		t.Error(got)
-	}
-	if got := run(t, find, `{"id": 1.5}`); !strings.HasPrefix(got, "error: the arguments") {
-		t.Error(got)
-	}
-	if got := run(t, unnamed, ""); got != "as <it> is" || !strings.Contains(string(unnamed.Parameters), `"properties":{}`) {
-		t.Errorf("%s, with %s", got, unnamed.Parameters)
-	}
-}
-
 func TestOpenReportsEveryFault(t *testing.T) {
 	scalar := tool.Func("scalar", "", func(context.Context, int) (int, error) { return 0, nil })
 	server := []string{"server"}
@@ -90,7 +65,7 @@ func TestOpenReportsEveryFault(t *testing.T) {
 	for _, entries := range faults {
 		all = append(all, entries...)
 	}
-	_, err := tool.Open(all, "", []tool.Tool{scalar})
+	_, err := toolset.Open(all, "", []tool.Tool{scalar})
 	for want := range faults {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q is missing from %v", want, err)
@@ -166,5 +141,31 @@ func TestTheReferenceMCPServer(t *testing.T) {
 	}
 	if !tools["one__echo"].ReadOnly || tools["one__toggle-simulated-logging"].ReadOnly {
 		t.Error("readOnlyHint is not passed on")
+	}
+}
+
+func TestFunc(t *testing.T) {
+	type order struct {
+		ID   int64 `json:"id" jsonschema:"The order."`
+		Note any   `json:"note,omitempty"`
+	}
+	f := tool.Func("orders.find", "Finds one.", func(ctx context.Context, in order) ([]any, error) {
+		return []any{in.ID, in.Note, tool.KeyOf(ctx)}, nil
+	})
+	unnamed := tool.Func("other", "", func(context.Context, struct{}) (string, error) { return "as <it> is", nil })
+	tools := open(t, []schemas.Tool{{Name: "find", Type: "function", Function: "orders.find"}}, f, unnamed)
+	find := tools["find"]
+	const schema = `{"type":"object","properties":{"id":{"type":"integer","description":"The order."},"note":true},"required":["id"],"additionalProperties":false}`
+	if len(tools) != 1 || find.Description != "Finds one." || string(find.Parameters) != schema {
+		t.Errorf("of %d tools, find is %q with %s", len(tools), find.Description, find.Parameters)
+	}
+	if got := run(t, find, `{"id": 9007199254740993, "note": 9007199254740995}`); got != `[9007199254740993,9007199254740995,"k1"]` {
+		t.Error(got)
+	}
+	if got := run(t, find, `{"id": 1.5}`); !strings.HasPrefix(got, "error: the arguments") {
+		t.Error(got)
+	}
+	if got := run(t, unnamed, ""); got != "as <it> is" || !strings.Contains(string(unnamed.Parameters), `"properties":{}`) {
+		t.Errorf("%s, with %s", got, unnamed.Parameters)
 	}
 }

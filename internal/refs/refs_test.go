@@ -1,4 +1,4 @@
-package schemas_test
+package refs_test
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/testkit/expect"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -52,12 +53,12 @@ func TestValueLoad(t *testing.T) {
 		"empty text": {schemas.Value{Ref: s.put("empty", schemas.FormatText, nil)}, ""},
 		"two parts":  {schemas.Value{Ref: s.put("text", schemas.FormatText, []byte(long))}, long},
 		"packed":     {schemas.Value{Ref: s.put("packed", schemas.FormatPacked, codec.Pack([]any{int64(1)}))}, []any{int64(1)}},
-		"blob":       {schemas.Blob{Ref: "b", Size: 1 << 31}.Value(), object{"ref": "b", "size": int64(1 << 31)}},
+		"blob":       {refs.OfBlob(schemas.Blob{Ref: "b", Size: 1 << 31}), object{"ref": "b", "size": int64(1 << 31)}},
 		"list":       {schemas.Value{Log: s.log(false, "a", nil, int64(3), nil)}, []any{"a", nil, int64(3), nil}},
 		"empty list": {schemas.Value{Log: s.log(false)}, []any{}},
 		"map":        {schemas.Value{Log: s.log(true, object{"a": "old", "b": true}, object{"a": "new"})}, object{"a": "new", "b": true}},
 	} {
-		got, err := c.v.Load(s.load)
+		got, err := refs.Load(c.v, s.load)
 		expect.Value(t, name, got, err, c.want)
 	}
 }
@@ -74,7 +75,7 @@ func TestBadReferences(t *testing.T) {
 		{ID: "a", Size: schemas.PartBytes + 3}:     schemas.ErrNoValue,
 		{ID: "a", Size: schemas.MaxValueBytes + 1}: schemas.ErrValueTooLarge,
 	} {
-		if _, err := (schemas.Value{Ref: &ref}).Load(s.load); !errors.Is(err, want) {
+		if _, err := refs.Load((schemas.Value{Ref: &ref}), s.load); !errors.Is(err, want) {
 			t.Errorf("%v: got %v", ref, err)
 		}
 	}
@@ -86,7 +87,7 @@ func TestALogThatLinksToItselfIsRefused(t *testing.T) {
 	l.Prev.Size = int64(len(codec.Pack(l)))
 	s.put("ring", schemas.FormatPacked, codec.Pack(l))
 	loads := 0
-	_, err := l.Items(func(id string, part int) ([]byte, error) {
+	_, err := refs.Items(l, func(id string, part int) ([]byte, error) {
 		if loads++; loads > 100 {
 			t.Fatal("it goes round and round")
 		}
@@ -100,8 +101,24 @@ func TestALogThatLinksToItselfIsRefused(t *testing.T) {
 func TestValueSizeIsCloseToThePackedSize(t *testing.T) {
 	text := strings.Repeat("x", 1000)
 	for _, v := range []any{text, []any{text, 1.5, nil}, map[string]any{text: []any{text}}} {
-		if size, packed := (schemas.Value{Inline: v}).Size(), int64(len(codec.Pack(v))); size < packed-16 || size > packed+16 {
+		if size, packed := refs.Size((schemas.Value{Inline: v})), int64(len(codec.Pack(v))); size < packed-16 || size > packed+16 {
 			t.Errorf("size %d, packed %d", size, packed)
+		}
+	}
+}
+
+func TestTheLimitOnItems(t *testing.T) {
+	for _, n := range []int{schemas.MaxValueItems, schemas.MaxValueItems + 1} {
+		packed := codec.Pack(make([]bool, n))
+		load := func(_ string, part int) ([]byte, error) {
+			return packed[part*schemas.PartBytes : min((part+1)*schemas.PartBytes, len(packed))], nil
+		}
+		_, errPacked := refs.Load(schemas.Value{Ref: &schemas.Ref{ID: schemas.UploadPrefix, Size: int64(len(packed)), Format: schemas.FormatPacked}}, load)
+		_, errJSON := codec.ParseJSON([]byte("[" + strings.Repeat("true,", n-1) + "true]"))
+		for _, err := range []error{errPacked, errJSON} {
+			if n > schemas.MaxValueItems && !errors.Is(err, codec.ErrTooManyItems) || n == schemas.MaxValueItems && err != nil {
+				t.Errorf("%d items: %v", n, err)
+			}
 		}
 	}
 }

@@ -1,0 +1,35 @@
+package topology
+
+import (
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// Endpoint is a request of the API. Its comment gives the request and the reply.
+type Endpoint string
+
+// The endpoints.
+const (
+	APIShow        Endpoint = "read.show"        // RunRequest, Run
+	APIWait        Endpoint = "read.wait"        // RunRequest, Run
+	APIHistory     Endpoint = "read.history"     // HistoryRequest, Page[Event]
+	APIList        Endpoint = "read.list"        // ListRequest, Page[Summary]
+	APICensus      Endpoint = "read.census"      // ListRequest, Page[Count]
+	APIUsage       Endpoint = "read.usage"       // UsageRequest, Page[Total]
+	APIRecent      Endpoint = "read.recent"      // RecentRequest, []Event
+	APIRefused     Endpoint = "read.refused"     // PageRequest, Page[Refusal], newest first
+	APIWorkers     Endpoint = "read.workers"     // PageRequest, Page[AgentStatus]
+	APIDefinitions Endpoint = "read.definitions" // DefinitionsRequest, Page[Applied]
+	APIGet         Endpoint = "read.get"         // PartRequest, bytes
+	APIPut         Endpoint = "control.put"      // bytes, {}
+	APIApply       Endpoint = "control.apply"    // ApplyRequest, []Applied
+	APIStart       Endpoint = "control.start"    // StartRequest, Run
+	APIAnswer      Endpoint = "control.answer"   // AnswerRequest, Summary
+	APICancel      Endpoint = "control.cancel"   // RunRequest, Summary
+	APIRetry       Endpoint = "control.retry"    // RetryRequest, Summary
+	APIFork        Endpoint = "control.fork"     // ForkRequest, Summary
+	APIMigrate     Endpoint = "control.migrate"  // MigrateRequest, Migration
+	APIPurge       Endpoint = "control.purge"    // PurgeRequest, {}
+)
+
+// API is the subject of an endpoint.
+func API(n subjects.Namespace, e Endpoint) string { return string(n) + ".api." + string(e) }
