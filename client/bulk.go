@@ -36,7 +36,8 @@ func Bulk[T any](ctx context.Context, runs iter.Seq2[T, error], act func(context
 		for len(flights) > min(reported/4, mostInFlight-1) {
 			land()
 		}
-		if stop = cmp.Or(stop, err, ctx.Err()); stop != nil {
+		stop = cmp.Or(stop, err, ctx.Err())
+		if stop != nil {
 			break
 		}
 		f := flight{run, make(chan error, 1)}

@@ -215,7 +215,8 @@ func TestTailOneMachine(t *testing.T) {
 	id := m.Run("hold", "here").ID
 	var types []schemas.EventType
 	for e, err := range events {
-		if types = append(types, must(e, err)(t).Type); e.Run != id || e.Type.Ending() {
+		types = append(types, must(e, err)(t).Type)
+		if e.Run != id || e.Type.Ending() {
 			break
 		}
 	}

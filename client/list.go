@@ -60,7 +60,8 @@ func pages[T any](ctx context.Context, c *Client, first schemas.PageRequest, nex
 				}
 				at.Limit = max(at.Limit-1, 0)
 			}
-			if at.Cursor = page.Next; at.Cursor == "" {
+			at.Cursor = page.Next
+			if at.Cursor == "" {
 				return
 			}
 		}

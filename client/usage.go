@@ -42,7 +42,8 @@ func (c *Client) Usage(ctx context.Context, run string) ([]StageUsage, error) {
 }
 
 func (s *StageUsage) add(e schemas.Event) {
-	if s.Attempts++; e.Type != schemas.EventWritten && e.Type != schemas.EventDecided {
+	s.Attempts++
+	if e.Type != schemas.EventWritten && e.Type != schemas.EventDecided {
 		s.Failed++
 	}
 	if e.Usage != nil {

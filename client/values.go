@@ -57,7 +57,8 @@ func (s *sender) text(text string) (string, *schemas.Ref, error) {
 }
 
 func (s *sender) file(r io.Reader) (string, *schemas.Ref, error) {
-	if s.size = sizeOf(r); s.size > schemas.MaxBlobBytes {
+	s.size = sizeOf(r)
+	if s.size > schemas.MaxBlobBytes {
 		return "", nil, invalid(schemas.ErrBlobTooLarge)
 	}
 	value, err := s.store(r, s.room)

@@ -113,7 +113,8 @@ func TestPurgeErasesAWholeTreeAndNothingElse(t *testing.T) {
 	}
 	r.wantRefusal(r.Purge(r.ctx, "gone"), "no run")
 	r.wantRefusal(r.Purge(r.ctx, "live"), "cancel it first")
-	if r.wantOutput("kept", "599997"); r.count() != 4 {
+	r.wantOutput("kept", "599997")
+	if r.count() != 4 {
 		t.Errorf("%d runs are listed, want 4", r.count())
 	}
 }

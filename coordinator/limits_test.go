@@ -41,7 +41,8 @@ func TestConcurrencyHoldsOverAllWorkersAndFollowsTheNewestEntry(t *testing.T) {
 			receive(r, began)
 		}
 		for status, err := range r.Workers(r.ctx) {
-			if r.check(err); status.Running != running || len(began) > 0 {
+			r.check(err)
+			if status.Running != running || len(began) > 0 {
 				t.Fatalf("%d calls run and %d more have begun, want %d", status.Running, len(began), running)
 			}
 		}

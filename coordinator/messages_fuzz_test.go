@@ -144,7 +144,8 @@ func FuzzInbox(f *testing.F) {
 		}
 		_ = w.Apply(about.Run, m)
 		once := len(w.History(about.Run))
-		if _ = w.Apply(about.Run, m); len(w.History(about.Run)) != once {
+		_ = w.Apply(about.Run, m)
+		if len(w.History(about.Run)) != once {
 			t.Fatalf("taken again, it made %+v", w.History(about.Run)[once:])
 		}
 		wantSound(t, w)
@@ -254,7 +255,8 @@ func FuzzAPI(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, i uint8, body []byte) {
 		var held protocol.RunRequest
-		if _ = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &held); held.WaitMS > 10 {
+		_ = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &held)
+		if held.WaitMS > 10 {
 			t.Skip("the reply would be held back")
 		}
 		msg := &nats.Msg{Subject: topology.API(subjects.Default, seeds[int(i)%len(seeds)].endpoint), Data: body}

@@ -190,7 +190,8 @@ fsm:
 	for seen["last completed"] == 0 {
 		var e schemas.Event
 		r.check(json.Unmarshal(must(messages.Next(jetstream.NextContext(r.ctx)))(t).Data(), &e))
-		if seen[e.Run+" "+string(e.Type)]++; e.Type == "hark" && string(e.Data) != `{"from":"`+e.Run+`"}` {
+		seen[e.Run+" "+string(e.Type)]++
+		if e.Type == "hark" && string(e.Data) != `{"from":"`+e.Run+`"}` {
 			t.Errorf("run %s emitted %s", e.Run, e.Data)
 		}
 	}

@@ -31,7 +31,8 @@ func (r *rig) clerk(agent string, broken ...string) *clerk {
 		input, err := call.Input()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.keys[input] = append(c.keys[input], call.Key); c.broken[input] || err != nil {
+		c.keys[input] = append(c.keys[input], call.Key)
+		if c.broken[input] || err != nil {
 			return stageworker.Result{}, errors.New("cannot do " + input)
 		}
 		c.done = append(c.done, input)

@@ -65,7 +65,8 @@ type target struct {
 // checkEmpty asks the leader, since only an index knows what is left of all that has been written.
 func (t *target) checkEmpty(ctx context.Context) error {
 	bucket, err := t.store.Runs.State(ctx)
-	if t.last = bucket.Last; err != nil || bucket.Last == 0 {
+	t.last = bucket.Last
+	if err != nil || bucket.Last == 0 {
 		return err
 	}
 	var runs schemas.Page[schemas.Summary]

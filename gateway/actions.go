@@ -87,7 +87,8 @@ func (s *site) carryOut(ctx context.Context, f *form, typed map[string]string, f
 			}
 		}
 		// The mesh checks the visit again, as it commits.
-		if err = s.c.Answer(ctx, client.Answer{Run: id, Visit: f.Visit, Text: text, Files: files}); f.Inbox {
+		err = s.c.Answer(ctx, client.Answer{Run: id, Visit: f.Visit, Text: text, Files: files})
+		if f.Inbox {
 			return link("/inbox", "answered", id), err
 		}
 	case "cancel":

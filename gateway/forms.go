@@ -181,7 +181,8 @@ func (s *site) inbox(r *http.Request) (*page, error) {
 		if err != nil {
 			return nil, err
 		}
-		if q.Fields = values.Fields; values.Input != nil {
+		q.Fields = values.Fields
+		if values.Input != nil {
 			q.Fields = slices.Insert(q.Fields, 0, *values.Input)
 		}
 		q.Form.Inbox, v.Questions = true, append(v.Questions, q)

@@ -95,7 +95,8 @@ func TestAnotherAddressIsExposed(t *testing.T) {
 	for host, want := range map[string]int{"192.0.2.1:4280": 401, "other.example": 403} {
 		w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil)
 		r.Host = host
-		if g.ServeHTTP(w, r); w.Code != want || !g.exposed {
+		g.ServeHTTP(w, r)
+		if w.Code != want || !g.exposed {
 			t.Errorf("%s gives %d, want %d", host, w.Code, want)
 		}
 	}

@@ -101,10 +101,12 @@ func (s *site) runs(r *http.Request) (*page, error) {
 	}
 	v.Machines, v.States = []string{v.Machine}, []string{v.State}
 	for _, c := range counts {
-		if v.Machines = append(v.Machines, c.Machine); v.Machine != "" && v.Machine != c.Machine {
+		v.Machines = append(v.Machines, c.Machine)
+		if v.Machine != "" && v.Machine != c.Machine {
 			continue
 		}
-		if v.States = append(v.States, c.State); v.State == "" || v.State == c.State {
+		v.States = append(v.States, c.State)
+		if v.State == "" || v.State == c.State {
 			v.Tally.add(c)
 		}
 	}

@@ -29,7 +29,8 @@ func TestRunsAreFilteredAndPaged(t *testing.T) {
 			for _, row := range regexp.MustCompile(`<tr id="run\.(.*?)"`).FindAllStringSubmatch(body, -1) {
 				ids = append(ids, row[1])
 			}
-			if path = ""; strings.Contains(body, `rel="next"`) {
+			path = ""
+			if strings.Contains(body, `rel="next"`) {
 				path = html.UnescapeString(regexp.MustCompile(`href="([^"]*)" rel="next"`).FindStringSubmatch(body)[1])
 			}
 		}

@@ -68,9 +68,11 @@ func (s *site) addHistory(ctx context.Context, v *runView, before int) error {
 		return err
 	}
 	now := schemas.TimeOf(time.Now())
-	if v.Earlier = before > 0; len(events) > 0 {
+	v.Earlier = before > 0
+	if len(events) > 0 {
 		last := events[len(events)-1]
-		if v.First, v.Last = events[0].Seq, last.Seq; v.Earlier {
+		v.First, v.Last = events[0].Seq, last.Seq
+		if v.Earlier {
 			now = last.Time
 		}
 	}
@@ -95,7 +97,8 @@ func trace(run schemas.Run, events []schemas.Event) (graph.Marks, error) {
 	if _, stored := run.Stored["path"]; stored {
 		events = slices.Clone(events)
 		for i, e := range events {
-			if events[i].Visit = 0; e.Type == schemas.EventEntered {
+			events[i].Visit = 0
+			if e.Type == schemas.EventEntered {
 				run.Path = append(run.Path, e.State)
 			}
 		}

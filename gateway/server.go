@@ -49,7 +49,8 @@ type Server struct {
 
 // Listen starts to serve. Until [Server.Attach], all but the open handlers answer 503.
 func Listen(config Config) (*Server, error) {
-	if config.Token = strings.TrimSpace(config.Token); config.Token != "" && len(config.Token) < minTokenLength {
+	config.Token = strings.TrimSpace(config.Token)
+	if config.Token != "" && len(config.Token) < minTokenLength {
 		return nil, fmt.Errorf("%s must have at least %d characters", TokenVariable, minTokenLength)
 	}
 	for _, name := range config.Names {

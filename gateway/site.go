@@ -95,7 +95,8 @@ func statusOf(err error) int {
 func (p *page) write(w http.ResponseWriter) {
 	var body, whole bytes.Buffer
 	err := templates.ExecuteTemplate(&body, p.template, p.Body)
-	if p.HTML = template.HTML(body.String()); err == nil {
+	p.HTML = template.HTML(body.String())
+	if err == nil {
 		err = templates.ExecuteTemplate(&whole, "frame", p)
 	}
 	if err != nil {

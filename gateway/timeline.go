@@ -101,7 +101,8 @@ func (t *timeline) call(e schemas.Event) {
 	if s == nil {
 		s = t.add(e, spanCall, e.Agent)
 		t.calls[e.Call], s.Child = s, e.ChildRun
-		if s.Earlier = e.Type != schemas.EventDelegate; s.Earlier {
+		s.Earlier = e.Type != schemas.EventDelegate
+		if s.Earlier {
 			s.Start = t.begin
 		}
 		if e.Index != nil && *e.Index > 0 {

@@ -47,7 +47,8 @@ func (v *value) set(plain any) {
 	v.Size, v.Cut = int64(len(text)), len(text) > previewBytes
 	_, isText := plain.(string)
 	var indented bytes.Buffer
-	if v.Code = !isText; v.Code && len(text) > 60 && !v.Cut && json.Indent(&indented, []byte(text), "", "  ") == nil {
+	v.Code = !isText
+	if v.Code && len(text) > 60 && !v.Cut && json.Indent(&indented, []byte(text), "", "  ") == nil {
 		v.Text = indented.String()
 	} else {
 		v.Text = preview(text)
@@ -161,10 +162,12 @@ func (s *site) open(ctx context.Context, id, key string) (content io.Reader, siz
 	if !ok {
 		return nil, 0, "", &schemas.APIError{Code: schemas.CodeNotFound, Message: "run " + id + " has no such value"}
 	}
-	if extension = ".txt"; held.Ref != nil && held.Ref.Format == schemas.FormatBlob {
+	extension = ".txt"
+	if held.Ref != nil && held.Ref.Format == schemas.FormatBlob {
 		extension = ".bin"
 	}
-	if content = s.stream(ctx, id, held); content != nil {
+	content = s.stream(ctx, id, held)
+	if content != nil {
 		return content, refs.Size(held), extension, nil
 	}
 	plain, err := s.c.Load(ctx, id, held)

@@ -289,7 +289,8 @@ func TestAccessASubmitterHasOnlyItsOwnRuns(t *testing.T) {
 		reply, err := g.conn(user).RequestMsgWithContext(g.ctx, &nats.Msg{
 			Subject: topology.API(subjects.Default, topology.APIPut), Header: nats.Header{protocol.PartHeader: {part}}, Data: []byte("x"),
 		})
-		if g.must(err); reply.Header.Get(protocol.CodeHeader) != string(schemas.CodeInvalid) {
+		g.must(err)
+		if reply.Header.Get(protocol.CodeHeader) != string(schemas.CodeInvalid) {
 			t.Errorf("%s stored %s: %s", user, part, reply.Data)
 		}
 	}
@@ -344,7 +345,8 @@ func TestAccessTheInboxTakesNoRollupOrSchedule(t *testing.T) {
 		{"Nats-Schedule": {"@at 2000-01-01T00:00:00Z"}, "Nats-Schedule-Target": {subjects.Default.Answer("r", "note")}},
 	} {
 		reply, err := nc.RequestMsgWithContext(g.ctx, &nats.Msg{Subject: subjects.Default.Input("permit", ""), Header: header, Data: []byte("a")})
-		if g.must(err); !strings.Contains(string(reply.Data), `"error"`) {
+		g.must(err)
+		if !strings.Contains(string(reply.Data), `"error"`) {
 			t.Errorf("%v gave %s", header, reply.Data)
 		}
 	}

@@ -218,7 +218,8 @@ func BenchmarkModelStreams(b *testing.B) {
 		kib, _ := strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(rig.Read(b, fmt.Sprintf("/proc/%d/status", worker.PID())))[1], 64)
 		peakMB = max(peakMB, kib*1024/1e6)
 	}
-	if b.ReportMetric(peakMB, "peak-MB"); peakMB >= limitMB {
+	b.ReportMetric(peakMB, "peak-MB")
+	if peakMB >= limitMB {
 		b.Errorf("the worker's peak was %.0f MB, and must be under %d", peakMB, limitMB)
 	}
 }

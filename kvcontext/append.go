@@ -76,10 +76,12 @@ func (s *stream) round(ctx context.Context, inbox *ackInbox, writes []streams.Wr
 		return
 	}
 	for from, to := 0, 0; from < len(writes); from = to {
-		if to = len(writes); slices.ContainsFunc(writes[from+1:], isFenced) {
+		to = len(writes)
+		if slices.ContainsFunc(writes[from+1:], isFenced) {
 			to = from + 1 + slices.IndexFunc(writes[from+1:], isFenced)
 		}
-		if s.singly(ctx, inbox, writes[from:to], acks[from:to]); failed(acks[from:to]) {
+		s.singly(ctx, inbox, writes[from:to], acks[from:to])
+		if failed(acks[from:to]) {
 			skip(acks[to:])
 			break
 		}

@@ -44,7 +44,8 @@ func repeat[T any](ctx context.Context, try func(context.Context) (T, error)) (T
 			if first == nil {
 				first = o.err
 			}
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return o.value, first
 			}
 		}

@@ -81,7 +81,8 @@ func (l *loader) agent(u *unit) {
 	case a.Type == schemas.AgentSequential || a.Type == schemas.AgentParallel || a.Type == schemas.AgentLoop:
 		u.callee.Machine = u.preset()
 	case ledByModel(a):
-		if u.callee.Machine = l.modelPreset(u); !l.stored {
+		u.callee.Machine = l.modelPreset(u)
+		if !l.stored {
 			u.react(a)
 		}
 	case l.stored:

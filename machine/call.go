@@ -79,7 +79,8 @@ func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) compiled
 func (c *compiler) with(decl *spec.CallSpec, extra expr.Extra) []compiled.Binding {
 	var child *Machine
 	if u := c.loader.byName[decl.Call]; u != nil && len(decl.With) > 0 && !u.fieldsUnread() {
-		if child = u.callee.Machine; child == nil && u.agent.Type != "" {
+		child = u.callee.Machine
+		if child == nil && u.agent.Type != "" {
 			c.Warnf(&decl.With, "with is ignored, since %q is no machine: put the values in input", decl.Call)
 		}
 	}
@@ -87,9 +88,12 @@ func (c *compiler) with(decl *spec.CallSpec, extra expr.Extra) []compiled.Bindin
 	for i := range decl.With {
 		entry := &decl.With[i]
 		var f *compiled.Field
+		if child != nil {
+			f = child.Field(entry.Name)
+		}
 		if child == nil {
 			c.check(&entry.Name, naming.Check("field name", entry.Name))
-		} else if f = child.Field(entry.Name); f == nil {
+		} else if f == nil {
 			var inputs []string
 			for _, f := range child.Fields[:min(len(child.Fields), 1000)] {
 				if f.Input {

@@ -105,7 +105,8 @@ func TestMachine(t *testing.T) {
 	var kinds []compiled.Kind
 	var counted []string
 	for _, s := range m.States {
-		if kinds = append(kinds, s.Kind); s.Counted {
+		kinds = append(kinds, s.Kind)
+		if s.Counted {
 			counted = append(counted, s.Name)
 		}
 	}

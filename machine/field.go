@@ -129,7 +129,8 @@ func schemaFaults(name string, value any, err error) error {
 	var faults []string
 	for queue := []*jsonschema.ValidationError{root}; len(queue) > 0; queue = queue[1:] {
 		e := queue[0]
-		if queue = append(queue, e.Causes...); len(e.Causes) > 0 {
+		queue = append(queue, e.Causes...)
+		if len(e.Causes) > 0 {
 			continue
 		}
 		if extra, ok := e.ErrorKind.(*kind.AdditionalProperties); ok {

@@ -50,7 +50,8 @@ func (l *loader) declareMachine(u *unit) *compiler {
 	for i := range spec.Context {
 		f := u.declareField(&spec.Context[i])
 		if f.Index {
-			if indexed++; indexed == schemas.MaxIndexed+1 {
+			indexed++
+			if indexed == schemas.MaxIndexed+1 {
 				u.Errorf(&spec.Context[i].Value.Index, "a machine may index at most %d fields: take index off one", schemas.MaxIndexed)
 			}
 		}

@@ -70,7 +70,8 @@ func (s *step) leadTo(next *step) { s.next, next.prev = append(s.next, next), ap
 func (c *compiler) flow() (steps, entered []*step) {
 	start := &step{}
 	for i, f := range c.m.Fields {
-		if spec := &c.fsm.Context[i].Value; f.Default != nil {
+		spec := &c.fsm.Context[i].Value
+		if f.Default != nil {
 			start.effects = append(start.effects, effect{mention{f, &spec.Default}, "it has a default"})
 		} else if f.Input {
 			start.effects = append(start.effects, effect{mention{f, &spec.Input}, "it is input: true, so a start may set it"})
@@ -178,7 +179,8 @@ func (c *compiler) checkStale() {
 				continue
 			}
 			because := ""
-			if explain--; explain >= 0 {
+			explain--
+			if explain >= 0 {
 				e := origin(a.step, a.what.field, a.bit)
 				because = fmt.Sprintf(" (%s, line %d)", e.cause, c.placeOf(e.at).Line)
 			}
@@ -194,7 +196,8 @@ func (c *compiler) checkStale() {
 // spread finds which of the batch's fields may be present after each step, and returns the steps that it changed.
 func (b batch) spread() (touched []*step) {
 	for _, e := range b.effects {
-		if s := e.step; e.what.cause != "" {
+		s := e.step
+		if e.what.cause != "" {
 			s.sets |= e.bit
 		} else {
 			s.sets, s.clears = s.sets&^e.bit, s.clears|e.bit
@@ -247,7 +250,8 @@ func (a *agenda) Pop() any {
 func origin(s *step, f *compiled.Field, bit uint64) effect {
 	seen := map[*step]bool{s: true}
 	for queue := []*step{s}; ; queue = queue[1:] {
-		if s = queue[0]; s.sets&bit != 0 {
+		s = queue[0]
+		if s.sets&bit != 0 {
 			for _, e := range slices.Backward(s.effects) {
 				if e.field == f {
 					return e

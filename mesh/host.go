@@ -184,7 +184,8 @@ func (h *host) keep(abandon func(error)) {
 				continue
 			}
 			// There may be room for a little, and not for what failed.
-			if pause = min(2*pause, longestPause); time.Since(mended) > time.Minute {
+			pause = min(2*pause, longestPause)
+			if time.Since(mended) > time.Minute {
 				pause = leastPause
 			}
 			if err := h.mend(tasks, pause); errors.Is(err, ErrDamaged) {

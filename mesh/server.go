@@ -35,7 +35,8 @@ func serverOptions(config Config) (*server.Options, error) {
 	if !loopback(host) && config.Access == "" {
 		return nil, fmt.Errorf("%s is not a loopback address: %w", config.Listen, ErrNoCredentials)
 	}
-	if options.Host = host; options.Port == 0 {
+	options.Host = host
+	if options.Port == 0 {
 		options.Port = server.RANDOM_PORT
 	}
 	return options, nil

@@ -22,7 +22,8 @@ type Rate string
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (r *Rate) UnmarshalText(text []byte) error {
-	if *r = Rate(text); r.Interval() <= 0 {
+	*r = Rate(text)
+	if r.Interval() <= 0 {
 		return fmt.Errorf("%q is not a rate: write a count and a time, such as 10/s, 500/m, 1000/h or 3/10s", codec.Cut(string(text), 40))
 	}
 	return nil

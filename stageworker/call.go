@@ -103,7 +103,8 @@ func (c *Call) Spend(usage schemas.Usage) error {
 	if d == nil {
 		return nil
 	}
-	if total := d.spend(usage); c.Budgeted {
+	total := d.spend(usage)
+	if c.Budgeted {
 		if _, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpAlive, Usage: total}); err != nil {
 			return err
 		}

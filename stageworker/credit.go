@@ -42,7 +42,8 @@ func (c *credit) take(free, slots int, clock func() time.Time) (batch int, expir
 	if c.out == 0 {
 		c.round, c.ends = c.round+1, now.Add(roundLength)
 	}
-	if expires = c.ends.Sub(now); expires < tick {
+	expires = c.ends.Sub(now)
+	if expires < tick {
 		return 0, 0
 	}
 	if c.most > 0 {

@@ -41,7 +41,8 @@ func failure(err error) *schemas.Error {
 	}
 	out := &schemas.Error{Kind: schemas.KindFailed, Message: cmp.Or(message, "the handler failed, and did not say why")}
 	if given, ok := errors.AsType[*schemas.Error](err); ok {
-		if out.Final = given.Final; slices.Contains(spec.ErrorKinds(), given.Kind) {
+		out.Final = given.Final
+		if slices.Contains(spec.ErrorKinds(), given.Kind) {
 			out.Kind = given.Kind
 		}
 	}

@@ -27,7 +27,8 @@ func (c *Call) Recall(namespace string, last int) ([]schemas.MemoryEntry, error)
 		if err != nil {
 			return nil, fmt.Errorf("recalling: %w", err)
 		}
-		if entries = append(entries, reply.Entries...); !reply.More || len(reply.Entries) == 0 {
+		entries = append(entries, reply.Entries...)
+		if !reply.More || len(reply.Entries) == 0 {
 			break
 		}
 		request.Last, request.Before = last-len(entries), entries[len(entries)-1].Key

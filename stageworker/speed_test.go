@@ -30,7 +30,8 @@ func benchmarkQueue(b *testing.B, slots int, h stageworker.Handler) {
 	done, left, finished := codec.Pack(protocol.Reply{Verdict: protocol.VerdictDone}), b.N, make(chan struct{})
 	must(r.nc.Subscribe(topology.Write(ns, agent, "*"), func(m *nats.Msg) {
 		_ = m.Respond(done)
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			close(finished)
 		}
 	}))

@@ -21,7 +21,8 @@ func TestAThousandStreamsArriveWholeAndBeforeTheirResults(t *testing.T) {
 	all.Add(streams)
 	start(t, natstest.Connect(t, m.URL()), streams, agent, func(_ context.Context, c *call) (result, error) {
 		for i := range words {
-			if c.Stream(fmt.Sprint(i, "é ")); i == words/2 {
+			c.Stream(fmt.Sprint(i, "é "))
+			if i == words/2 {
 				all.Done()
 				all.Wait()
 			}
@@ -76,7 +77,8 @@ func TestTokensOfATreeComeLiveAndBounded(t *testing.T) {
 	for u, err := range updates {
 		check(t, err)
 		if u.Token != nil {
-			if tokens = append(tokens, *u.Token); len(tokens) == 1 {
+			tokens = append(tokens, *u.Token)
+			if len(tokens) == 1 {
 				close(heard)
 			}
 		} else if u.Event.Agent == agent {

@@ -151,7 +151,8 @@ func (w *Worker) Handle(agent string, h Handler) {
 	}
 	q := newQueue(w, agent, h)
 	w.queues, w.byAgent[agent] = append(w.queues, q), q
-	if w.awaited++; w.awaited == 1 {
+	w.awaited++
+	if w.awaited == 1 {
 		w.ready = make(chan struct{})
 	}
 	if w.serving != nil {
@@ -228,7 +229,8 @@ func (w *Worker) open(q *queue) {
 func (w *Worker) welcomed() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.awaited--; w.awaited == 0 {
+	w.awaited--
+	if w.awaited == 0 {
 		close(w.ready)
 	}
 }

@@ -109,7 +109,8 @@ func setting(variable string) string { return strings.TrimSpace(os.Getenv(variab
 
 // otlpSetting prefers the variable for traces to the one for all signals.
 func otlpSetting(name string) (variable, value string) {
-	if variable = "OTEL_EXPORTER_OTLP_TRACES_" + name; setting(variable) == "" {
+	variable = "OTEL_EXPORTER_OTLP_TRACES_" + name
+	if setting(variable) == "" {
 		variable = "OTEL_EXPORTER_OTLP_" + name
 	}
 	return variable, setting(variable)

@@ -51,7 +51,8 @@ func (g *grade) UnmarshalText(text []byte) error {
 func fieldFor[T any](t *testing.T, schema string) *compiled.Field {
 	t.Helper()
 	w := workflow.New("typed")
-	if v := workflow.NewVar[T](w, "v"); schema != "" {
+	v := workflow.NewVar[T](w, "v")
+	if schema != "" {
 		v.Schema(schema)
 	}
 	w.End("done")

@@ -186,7 +186,8 @@ func (s *Step) read(v *variable) any {
 		}
 		value = must(s.call.Field(v.name))
 	}
-	if value = codec.Combine(value, s.result.Set[v.name]); codec.Blank(value) {
+	value = codec.Combine(value, s.result.Set[v.name])
+	if codec.Blank(value) {
 		return nil
 	}
 	return value
@@ -220,7 +221,8 @@ func (s *Step) pass(v *variable, value any) {
 
 // changed returns a copy of a variable's new value, so that the function cannot change it afterwards.
 func (s *Step) changed(v *variable, value any) any {
-	if s.check(v); s.role == roleCondition || s.role == roleNamedCondition {
+	s.check(v)
+	if s.role == roleCondition || s.role == roleNamedCondition {
 		misuse("a condition may not change %s: use OnExit", v.name)
 	}
 	if bytes, isBlob := value.([]byte); isBlob && len(bytes) > 0 {

@@ -86,7 +86,8 @@ func (v Var[T]) Schema(schema string) Var[T] {
 
 // Default is the variable's value at the start.
 func (v Var[T]) Default(value T) Var[T] {
-	if v.v.spec.Default = encodable(value); v.v.spec.Type == schemas.TypeBlob {
+	v.v.spec.Default = encodable(value)
+	if v.v.spec.Type == schemas.TypeBlob {
 		v.v.spec.Default = fmt.Sprintf("%s", any(value))
 	}
 	return v

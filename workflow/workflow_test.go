@@ -338,10 +338,14 @@ func TestSplitKeepsEachUserInOneArm(t *testing.T) {
 	for i := range 400 {
 		run, err := m.Client().Run(t.Context(), client.Start{Machine: "trial", Text: map[string]string{"user": fmt.Sprint(i % 200)}})
 		check(t, err)
-		if arm := run.Path[1]; i >= 200 {
+		arm := run.Path[1]
+		if i >= 200 {
 			want(t, "the second arm", arm, arms[i%200])
-		} else if arms[i] = arm; arm == "b" {
-			inB++
+		} else {
+			arms[i] = arm
+			if arm == "b" {
+				inB++
+			}
 		}
 	}
 	if inB < 30 || inB > 70 {

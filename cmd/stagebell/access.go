@@ -83,7 +83,8 @@ func workerUsers(flags []string, defined []schemas.Agent, hasFiles bool) ([]acce
 	for _, flag := range flags {
 		label, list, labelled := strings.Cut(flag, "=")
 		if !labelled {
-			if label, list = strings.ReplaceAll(flag, ".", "-"), flag; strings.Contains(flag, ",") {
+			label, list = strings.ReplaceAll(flag, ".", "-"), flag
+			if strings.Contains(flag, ",") {
 				return nil, usage("a worker for several agents needs a label: --worker LABEL=%s", flag)
 			}
 		}

@@ -173,7 +173,8 @@ func (a *app) batch(ctx context.Context, f *batchFlags, name, path string) error
 		_, _ = target.WriteString(codec.ByteOrderMark) // or Excel misreads it; a fault shows with the results
 	}
 	progress := batch.NewProgress(os.Stderr, batchName(path), file.Rows, describeTally)
-	if f.Ended, f.Stalled = progress.Ended, progress.Stalled; a.atTerminal && !toFile {
+	f.Ended, f.Stalled = progress.Ended, progress.Stalled
+	if a.atTerminal && !toFile {
 		out = progress.Above(out)
 	}
 	var separator rune

@@ -217,7 +217,8 @@ func (a *app) change(ctx context.Context, s selection, did string, act func(cont
 			bar.Say(did + " run " + j.ID)
 		}
 	})
-	if rest := s.count - done - refused; s.count > 1 {
+	rest := s.count - done - refused
+	if s.count > 1 {
 		fmt.Fprintln(a.stderr, did+" "+count(done, "run")+either(refused > 0, fmt.Sprintf(", %d refused", refused), "")+
 			either(rest > 0, fmt.Sprintf(", %d %s", rest, either(err == nil, "gone with their parents or no longer matching", "left")), ""))
 	}

@@ -41,7 +41,8 @@ var bareWord = regexp.MustCompile(`^[\pL\pN_./:-]+$`)
 
 // shellPath writes a path so that it can be pasted into a shell as one argument.
 func shellPath(path string) string {
-	if path = filepath.ToSlash(path); path[0] == '-' {
+	path = filepath.ToSlash(path)
+	if path[0] == '-' {
 		path = "./" + path
 	}
 	if bareWord.MatchString(path) {

@@ -68,7 +68,8 @@ func (c *console) sees(pattern, keys string) {
 		}
 		select {
 		case chunk, open := <-c.chunks:
-			if c.printed += chunk; open {
+			c.printed += chunk
+			if open {
 				continue
 			}
 		case <-deadline:
@@ -82,7 +83,8 @@ func (c *console) exits(want int) {
 	for chunk := range c.chunks {
 		c.printed += chunk
 	}
-	if _ = c.cmd.Wait(); c.cmd.ProcessState.ExitCode() != want {
+	_ = c.cmd.Wait()
+	if c.cmd.ProcessState.ExitCode() != want {
 		c.t.Fatalf("the exit status is %d, want %d, after %q", c.cmd.ProcessState.ExitCode(), want, c.printed)
 	}
 }

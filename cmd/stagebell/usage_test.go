@@ -99,7 +99,8 @@ func TestTailShowsTokensOfChildRunsLive(t *testing.T) {
 			await := func(pattern string) {
 				for re := regexp.MustCompile(pattern); !re.Match(printed); {
 					c, err := out.ReadByte()
-					if printed = append(printed, c); err != nil {
+					printed = append(printed, c)
+					if err != nil {
 						t.Fatalf("no %s in\n%s", pattern, printed)
 					}
 				}

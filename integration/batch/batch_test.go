@@ -167,7 +167,8 @@ func TestBarShowsFailuresAndCost(t *testing.T) {
 	var screen []byte
 	chunk := make([]byte, 4096)
 	for n, err := tty.Read(chunk); err == nil; n, err = tty.Read(chunk) {
-		if screen = append(screen, chunk[:n]...); bar.Match(screen) {
+		screen = append(screen, chunk[:n]...)
+		if bar.Match(screen) {
 			letGo()
 		}
 	}

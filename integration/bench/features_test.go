@@ -31,7 +31,8 @@ func BenchmarkFanOutAndItsHistory(b *testing.B) {
 		events := 0
 		took := s.millis(func() error {
 			for _, err := range s.History(s.ctx, "wide") {
-				if events++; err != nil {
+				events++
+				if err != nil {
 					return err
 				}
 			}

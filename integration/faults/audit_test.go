@@ -104,7 +104,8 @@ func (k *kind) checkLedger(run *schemas.Run, executions []ledger.Entry) error {
 	}
 	var depths []int // of each call's input, in the order in which the calls first began
 	for _, e := range executions {
-		if passedOn = append(passedOn, e.Saw...); !slices.Contains(keys, e.Key) {
+		passedOn = append(passedOn, e.Saw...)
+		if !slices.Contains(keys, e.Key) {
 			keys, depths = append(keys, e.Key), append(depths, len(e.Saw))
 		}
 	}
@@ -137,7 +138,8 @@ func (s *site) checkHistory(ctx context.Context, k *kind, root string) error {
 			if err != nil {
 				return err
 			}
-			if seq++; e.Seq != seq {
+			seq++
+			if e.Seq != seq {
 				return fmt.Errorf("event %d of %s has the number %d", seq, runs[0], e.Seq)
 			}
 			switch {

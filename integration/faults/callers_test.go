@@ -65,7 +65,8 @@ func post(ctx context.Context, s *site, id string) error {
 			if err == nil {
 				break
 			}
-			if time.Sleep(100 * time.Millisecond); ctx.Err() != nil {
+			time.Sleep(100 * time.Millisecond)
+			if ctx.Err() != nil {
 				return errors.Join(ctx.Err(), err)
 			}
 		}
@@ -128,13 +129,15 @@ func (s *site) load(n, acknowledged int, kinds ...*kind) {
 	for range atOnce {
 		s.callers.running.Go(func() {
 			for left.Add(-1) >= 0 {
-				if s.call(s.nextRun(kinds)); done.Add(1) == int64(acknowledged) {
+				s.call(s.nextRun(kinds))
+				if done.Add(1) == int64(acknowledged) {
 					close(reached)
 				}
 			}
 		})
 	}
-	if <-reached; s.t.Failed() {
+	<-reached
+	if s.t.Failed() {
 		s.t.FailNow()
 	}
 }

@@ -39,7 +39,8 @@ func TestClocksThatDisagree(t *testing.T) {
 		var times []time.Time // by the test's clock
 		for _, e := range executions {
 			at := e.Time.Add(-offsets[e.Worker])
-			if times = append(times, at); at.Before(began) || at.After(time.Now()) {
+			times = append(times, at)
+			if at.Before(began) || at.After(time.Now()) {
 				t.Fatalf("the worker's clock is not as it was set: %+v", e)
 			}
 			if e.State == "awake" && at.Sub(times[0]) < 900*time.Millisecond {

@@ -147,7 +147,8 @@ func TestRetriesKeepTheirDistance(t *testing.T) {
 	}
 	var due []time.Duration
 	for e, err := range s.client.History(t.Context(), "id") {
-		if check(t, err); e.Type == schemas.EventRetrying {
+		check(t, err)
+		if e.Type == schemas.EventRetrying {
 			due = append(due, e.Due.Sub(e.Time))
 		}
 	}

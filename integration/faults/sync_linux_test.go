@@ -171,7 +171,8 @@ func readTrace(trace string) map[string]*fate {
 			}
 		}
 		if returned := onReturn[thread]; returned != nil && !strings.HasSuffix(call, "<unfinished ...>\n") {
-			if delete(onReturn, thread); !callFailed.MatchString(call[max(0, len(call)-100):]) {
+			delete(onReturn, thread)
+			if !callFailed.MatchString(call[max(0, len(call)-100):]) {
 				returned()
 			}
 		}

@@ -62,7 +62,8 @@ func finish(t *testing.T, dir string) {
 		}
 		seq := 0
 		for e, err := range s.History(s.ctx, id) {
-			if seq++; err != nil || e.Seq != seq {
+			seq++
+			if err != nil || e.Seq != seq {
 				t.Fatalf("event %d of run %s is %+v: %v", seq, id, e, err)
 			}
 		}
@@ -158,7 +159,8 @@ func TestANewerFolderIsRefusedUntouched(t *testing.T) {
 	snapshot := func() map[string]string {
 		files := map[string]string{}
 		check(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
-			if check(t, err); !info.IsDir() {
+			check(t, err)
+			if !info.IsDir() {
 				files[path] = rig.Read(t, path)
 			}
 			files[path] += fmt.Sprint(info.Mode(), info.ModTime())

@@ -97,7 +97,8 @@ func open(t *testing.T, era, dir string, args ...string) *scene {
 		return in + ":" + era, err
 	})
 	undo := stageworker.Text(func(ctx context.Context, in string) (_ string, err error) {
-		if s.undone <- in; in == "room:old" {
+		s.undone <- in
+		if in == "room:old" {
 			err = hold(ctx, "a compensation")
 		}
 		return "", err

@@ -115,7 +115,8 @@ func (s *scene) awaitEmptyQueues() {
 	s.t.Helper()
 	rig.Await(s.t, "every summon is acked", func() bool {
 		for status, err := range s.Client().Workers(s.ctx) {
-			if must(s.t, err); status.Queued+status.Running > 0 {
+			must(s.t, err)
+			if status.Queued+status.Running > 0 {
 				return false
 			}
 		}
@@ -175,13 +176,15 @@ func TestLargeValuesGoBothWays(t *testing.T) {
 	if *run.Output != text+text {
 		t.Errorf("the output is not the input twice: %d bytes from %d", len(*run.Output), len(text))
 	}
-	if slices.Reverse(rows); !reflect.DeepEqual(run.Context["reversed"], rows) {
+	slices.Reverse(rows)
+	if !reflect.DeepEqual(run.Context["reversed"], rows) {
 		t.Error("the rows did not come back reversed")
 	}
 	blob, _ := schemas.BlobOf(run.Context["copy"])
 	copied, err := io.ReadAll(s.Client().OpenBlob(s.ctx, run.ID, blob))
 	must(t, err)
-	if slices.Reverse(file); !bytes.Equal(copied, file) {
+	slices.Reverse(file)
+	if !bytes.Equal(copied, file) {
 		t.Errorf("the file did not come back reversed: %d bytes from %d", len(copied), len(file))
 	}
 }
@@ -268,7 +271,8 @@ func TestACancellationReachesTheHandler(t *testing.T) {
 		return slices.ContainsFunc(writes(), func(w protocol.Write) bool { return w.Error != nil && w.Error.Final })
 	})
 	run, err := s.Client().Wait(s.ctx, id)
-	if must(t, err); run.Status != schemas.StatusCancelled {
+	must(t, err)
+	if run.Status != schemas.StatusCancelled {
 		t.Errorf("the run is %s", run.Status)
 	}
 }

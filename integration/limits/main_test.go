@@ -57,7 +57,8 @@ func (want expectation) of(t *testing.T, stdin io.Reader, args ...string) {
 
 func within(t *testing.T, what string, peak, most int64) {
 	t.Helper()
-	if t.Logf("%s took %d MiB at its peak", what, peak); peak > most {
+	t.Logf("%s took %d MiB at its peak", what, peak)
+	if peak > most {
 		t.Errorf("that is more than %d MiB", most)
 	}
 }
@@ -81,7 +82,8 @@ type cycle struct {
 func (c *cycle) Read(p []byte) (int, error) {
 	for i := range p {
 		p[i] = c.text[c.next]
-		if c.next++; c.next == len(c.text) {
+		c.next++
+		if c.next == len(c.text) {
 			c.next = 0
 		}
 	}

@@ -47,7 +47,8 @@ func atTerminal(t *testing.T, args ...string) (shows func(stop bool, texts ...st
 		for _, text := range texts {
 			for !strings.Contains(printed, text) {
 				c, err := screen.ReadByte()
-				if printed += string([]byte{c}); err != nil {
+				printed += string([]byte{c})
+				if err != nil {
 					t.Fatalf("%q does not show %s in %q", args, text, printed)
 				}
 			}

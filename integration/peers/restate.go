@@ -109,7 +109,8 @@ func registerDeployment(admin string, endpoint net.Addr) error {
 		return err
 	}
 	defer resp.Body.Close()
-	if reply, _ := io.ReadAll(resp.Body); resp.StatusCode >= 300 {
+	reply, _ := io.ReadAll(resp.Body)
+	if resp.StatusCode >= 300 {
 		return fmt.Errorf("register: %s: %s", resp.Status, reply)
 	}
 	return nil

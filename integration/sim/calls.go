@@ -86,7 +86,8 @@ func (l *ledger) checkInput(j *job, input string) {
 func (l *ledger) checkSummon(s *schemas.Summon, sender *inmemory.Conn) {
 	t := l.attempt(s)
 	must(t.open || t.closer != sender || s.Resent && time.Since(t.closed) < seatLease, once, "a closed call is summoned")
-	if name := t.call.name; t.call.index >= 0 {
+	name := t.call.name
+	if t.call.index >= 0 {
 		must(cmp.Or(l.keys[name], s.Key) == s.Key && cmp.Or(l.keys[s.Key], name) == name, sameKey, "%s has another key, or another's", name)
 		l.keys[name], l.keys[s.Key] = s.Key, name
 	}

@@ -79,7 +79,8 @@ type processLog struct {
 func (l processLog) Write(line []byte) (int, error) { return l.WriteLevel(zerolog.NoLevel, line) }
 
 func (l processLog) WriteLevel(level zerolog.Level, line []byte) (int, error) {
-	if text := string(bytes.TrimSpace(line)); !crashed(l.conn) {
+	text := string(bytes.TrimSpace(line))
+	if !crashed(l.conn) {
 		l.m.post(func() {
 			l.m.logf("", "%s logs %s", l.conn.Name, text)
 			must(level != zerolog.ErrorLevel || l.m.coordinators[l.conn] == nil, intact, "a coordinator has given up on something: %s", text)

@@ -324,7 +324,8 @@ func (l *ledger) checkQuiet() {
 	for a := range l.live {
 		waits := false
 		for _, c := range a.calls {
-			if child := l.accounts[c.last.child]; c.last.open {
+			child := l.accounts[c.last.child]
+			if c.last.open {
 				must(child != nil && !child.ended, ends, "%s waits for %s, which nobody works on", short(a.id), c.callee)
 				waits = true
 			}

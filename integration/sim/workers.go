@@ -111,7 +111,8 @@ func (w *worker) crash() {
 }
 
 func (w *worker) replace() {
-	if m := w.mesh; !w.leaving {
+	m := w.mesh
+	if !w.leaving {
 		w.leaving = true
 		m.after(m.within(2*time.Second), m.startWorker)
 	}

@@ -25,7 +25,8 @@ import (
 func get(t testing.TB, address, path, host, token string) (int, string) {
 	t.Helper()
 	request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+path, nil))(t)
-	if request.Host = host; token != "" {
+	request.Host = host
+	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := http.DefaultClient.Do(request)
@@ -60,7 +61,8 @@ func await(t testing.TB, address string, want samples) (got samples) {
 	t.Helper()
 	var wrong []string
 	defer func() {
-		if t.Helper(); wrong != nil {
+		t.Helper()
+		if wrong != nil {
 			t.Log(strings.Join(wrong, "\n"))
 		}
 	}()

@@ -153,7 +153,8 @@ func skipPacked(data []byte, depth int, count *Shape) (rest []byte, err error) {
 	if msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32 {
 		count.maps++
 	}
-	if items += 2 * pairs; size+items > uint64(len(rest)) {
+	items += 2 * pairs
+	if size+items > uint64(len(rest)) {
 		return nil, errMalformed
 	}
 	for rest = rest[size:]; items > 0 && err == nil; items-- {

@@ -201,7 +201,8 @@ func (f *File) Sorted() (problems []Problem) {
 // Nearest is [expr.Nearest] for the first few hundred slips in a file. Each costs a pass over the
 // candidates, of which there may be thousands.
 func (f *File) Nearest(name string, candidates []string) string {
-	if f.suggestions++; f.suggestions > 200 || len(name) > 2*schemas.MaxNameLength {
+	f.suggestions++
+	if f.suggestions > 200 || len(name) > 2*schemas.MaxNameLength {
 		return ""
 	}
 	return expr.Nearest(name, candidates)

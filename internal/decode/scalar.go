@@ -87,7 +87,8 @@ func resolve(n *yaml.Node) any {
 	if err != nil {
 		return x
 	}
-	if text = strconv.FormatFloat(x, 'g', -1, 64); !strings.ContainsAny(text, ".e") {
+	text = strconv.FormatFloat(x, 'g', -1, 64)
+	if !strings.ContainsAny(text, ".e") {
 		text += ".0"
 	}
 	return json.Number(text)

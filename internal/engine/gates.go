@@ -135,7 +135,8 @@ func (e *Engine) settle(run *reducer.Run, at Moment, in Input, verdict *Verdict)
 	if isWrite {
 		switch m.Op {
 		case protocol.OpRecall, protocol.OpRemember:
-			if verdict.Summon = run.SummonOf(m.Token); verdict.Summon == nil { // a later input has closed the call
+			verdict.Summon = run.SummonOf(m.Token)
+			if verdict.Summon == nil { // a later input has closed the call
 				verdict.Verdict = reducer.Verdict{Outcome: reducer.Closed, Reason: reducer.ErrClosed}
 			}
 			return

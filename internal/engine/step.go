@@ -288,7 +288,8 @@ func (r *Run) Advance(ready *Ready, sent bool) {
 	} else if ready.confirming != nil {
 		r.confirmed = min(r.confirmed, *ready.confirming)
 	}
-	if r.done = reducer.ProgressOf(r.Record); r.Record.Purging {
+	r.done = reducer.ProgressOf(r.Record)
+	if r.Record.Purging {
 		*r = Run{ID: r.ID}
 	}
 }

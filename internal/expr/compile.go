@@ -37,7 +37,8 @@ func (e *Env) compile(source string, extra Extra) (*Expr, []Problem) {
 	done, ok := e.compiled[key]
 	if !ok {
 		c := &compiler{Env: e, source: source, extra: extra}
-		if x := c.compile(); len(c.problems) == 0 {
+		x := c.compile()
+		if len(c.problems) == 0 {
 			done.expr = x
 		}
 		slices.SortStableFunc(c.problems, func(a, b Problem) int { return cmp.Compare(a.Offset, b.Offset) })

@@ -40,7 +40,8 @@ var errTooMuchWork = errors.New("it passes the limit on an expression's work and
 func (ev *evaluation) spend(units int) { ev.spendEach(1, units) }
 
 func (ev *evaluation) spendEach(n, units int) {
-	if ev.work += int64(min(n, maxWork+1)) * int64(min(units, maxWork+1)); ev.work > min(ev.metered+meterEvery, maxWork) {
+	ev.work += int64(min(n, maxWork+1)) * int64(min(units, maxWork+1))
+	if ev.work > min(ev.metered+meterEvery, maxWork) {
 		ev.check()
 	}
 }

@@ -58,11 +58,13 @@ func (ev *evaluation) end(err *error) {
 		if !ok {
 			cause.error = fmt.Errorf("internal error: %s", ev.detail(fmt.Sprint(r)))
 		}
-		if *err = cause.error; ev.current != nil {
+		*err = cause.error
+		if ev.current != nil {
 			*err = fmt.Errorf("cannot evaluate %s: %w", oneLine(ev.current.source, maxQuoted), cause.error)
 		}
 	}
-	if cause := ev.meter(); *err == nil {
+	cause := ev.meter()
+	if *err == nil {
 		*err = cause
 	}
 	if len(ev.reads) > 32 {

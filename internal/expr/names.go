@@ -47,7 +47,8 @@ const maxSearches = 200
 
 func (e *Env) nearest(name string, candidates []string) string {
 	if len(candidates) > 100 {
-		if e.searches++; e.searches > maxSearches {
+		e.searches++
+		if e.searches > maxSearches {
 			return ""
 		}
 	}

@@ -100,7 +100,8 @@ func badPattern(cause string) string {
 
 // pattern remembers the last one, which a loop is likely to use again.
 func (ev *evaluation) pattern(source string) (*pattern, error) {
-	if ev.spend(len(source) / compareRate); ev.lastPattern != nil && ev.lastSource == source {
+	ev.spend(len(source) / compareRate)
+	if ev.lastPattern != nil && ev.lastSource == source {
 		return ev.lastPattern, nil
 	}
 	ev.spend(int(min(parseCost(source), maxWork/4)))

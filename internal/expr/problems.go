@@ -234,7 +234,8 @@ func signature(text string) (list []string) {
 // describe names a CEL type as the definition language does.
 func describe(typ string) string {
 	outer, _, _ := strings.Cut(typ, "(")
-	switch outer = outer[strings.LastIndex(outer, ".")+1:]; outer {
+	outer = outer[strings.LastIndex(outer, ".")+1:]
+	switch outer {
 	case "int":
 		return "an int"
 	case "double":
@@ -259,7 +260,8 @@ func mismatch(function string, typs []string) string {
 	case operators.Index:
 		name = "[ ]"
 	case operators.Conditional:
-		if name = "? :"; typs[0] != "bool" && typs[0] != "dyn" {
+		name = "? :"
+		if typs[0] != "bool" && typs[0] != "dyn" {
 			return "a bool is needed before ?, but this is " + describe(typs[0])
 		}
 		typs = typs[1:]

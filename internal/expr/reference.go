@@ -68,7 +68,8 @@ func (c *compiler) member(n *names, name string) *reference {
 	case &c.fields:
 		c.reads.Fields = append(c.reads.Fields, name)
 		r.field, r.fetch = c.declared[name], r.fetchField
-		if r.typ = fieldTypes[r.field.Type]; r.typ == nil {
+		r.typ = fieldTypes[r.field.Type]
+		if r.typ == nil {
 			r.typ = types.DynType
 		}
 	case &c.states:

@@ -23,7 +23,8 @@ func (e *Env) Template(source string, extra Extra) (*Template, []Problem) {
 	var problems []Problem
 	for rest := source; ; {
 		text, inner, found := strings.Cut(rest, "{{")
-		if t.texts = append(t.texts, text); !found {
+		t.texts = append(t.texts, text)
+		if !found {
 			break
 		}
 		start, end := len(source)-len(inner), closingBraces(inner)
@@ -97,7 +98,8 @@ func (t *Template) Text(s Scope) (text string, err error) {
 func (ev *evaluation) expand(t *Template) string {
 	pieces := make([]string, 0, 8)
 	for i, text := range t.texts {
-		if ev.grow(len(text)); text != "" {
+		ev.grow(len(text))
+		if text != "" {
 			pieces = append(pieces, text)
 		}
 		if i < len(t.exprs) {
@@ -113,7 +115,8 @@ func (ev *evaluation) expand(t *Template) string {
 
 // result gives the plain value of a {{ }} that lies depth levels down in a value. At the top it may give a blob.
 func (ev *evaluation) result(x *Expr, depth int) any {
-	if ev.current = x; x.sole != nil {
+	ev.current = x
+	if x.sole != nil {
 		held := ev.read(x.sole).whole()
 		if _, isTime := held.(time.Time); held == nil || depth == 0 && !isTime {
 			return held

@@ -26,7 +26,8 @@ type Tree struct {
 // where in the value that string is.
 func (e *Env) Tree(plain any, extra Extra) (*Tree, []Problem) {
 	b := treeBuilder{env: e, extra: extra}
-	if t := b.build(plain); len(b.problems) == 0 {
+	t := b.build(plain)
+	if len(b.problems) == 0 {
 		return t, nil
 	}
 	return nil, b.problems

@@ -54,7 +54,8 @@ func length(v traits.Sizer) int { return int(v.Size().(types.Int)) }
 func (ev *evaluation) items(list traits.Lister) iter.Seq[ref.Val] {
 	return func(yield func(ref.Val) bool) {
 		for i := range length(list) {
-			if ev.spend(2 * stepCost); !yield(list.Get(types.Int(i))) {
+			ev.spend(2 * stepCost)
+			if !yield(list.Get(types.Int(i))) {
 				return
 			}
 		}
@@ -78,7 +79,8 @@ func (ev *evaluation) newMap(pairs []ref.Val) ref.Val {
 		if _, number := key.(types.Double); number || !isScalar(key) {
 			return ev.fail("a map's key must be a string, an int or a bool, not %s", kindOf(key))
 		}
-		if ev.spend(textLength(key) / compareRate); entries[key] != nil {
+		ev.spend(textLength(key) / compareRate)
+		if entries[key] != nil {
 			return ev.fail("the map has the key %s twice", ev.show(key))
 		}
 		entries[key], keys = pair[1], append(keys, key)
@@ -130,7 +132,8 @@ func (ev *evaluation) sortKeys(keys []ref.Val) []ref.Val {
 
 // find returns nil if there is no such key.
 func (ev *evaluation) find(m traits.Mapper, key ref.Val) ref.Val {
-	if ev.spend(2*stepCost + textLength(key)/compareRate); isScalar(key) {
+	ev.spend(2*stepCost + textLength(key)/compareRate)
+	if isScalar(key) {
 		if v, ok := m.Find(key); ok {
 			return v
 		}
@@ -191,7 +194,8 @@ func (ev *evaluation) equal(a, b ref.Val) bool {
 			return false
 		}
 		for i := range types.Int(length(a)) {
-			if ev.spend(4 * stepCost); !ev.equal(a.Get(i), other.Get(i)) {
+			ev.spend(4 * stepCost)
+			if !ev.equal(a.Get(i), other.Get(i)) {
 				return false
 			}
 		}
@@ -214,7 +218,8 @@ func (ev *evaluation) equal(a, b ref.Val) bool {
 
 // grow counts bytes of the result.
 func (ev *evaluation) grow(n int) {
-	if ev.size += int64(n); ev.size > schemas.MaxValueBytes {
+	ev.size += int64(n)
+	if ev.size > schemas.MaxValueBytes {
 		abort(schemas.ErrValueTooLarge)
 	}
 }

@@ -215,7 +215,8 @@ func (b *batch) count(r *Run, sign int) {
 			c = new(change)
 			b.totals[key] = c
 		}
-		if c.runs += sign; usage.IsZero() {
+		c.runs += sign
+		if usage.IsZero() {
 			return
 		}
 		if sign > 0 {

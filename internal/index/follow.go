@@ -107,7 +107,8 @@ func (x *Index) Add(ctx context.Context, span archive.Span, entries []stored.Ent
 	}
 	s := archive.Segment{Span: span, Stream: after.Stream, Seq: ack.Seq, Bytes: len(body)}
 	return x.apply(ctx, func(b *batch) {
-		if b.place.Seq = s.Seq; s.First > b.place.Through {
+		b.place.Seq = s.Seq
+		if s.First > b.place.Through {
 			b.take(s, entries)
 		} else {
 			b.replace(s, entries)

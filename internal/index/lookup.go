@@ -19,7 +19,8 @@ func (x *Index) Record(ctx context.Context, id string, seq uint64) (packed []byt
 	err = x.use(ctx, x.lookups, func(db *db) {
 		db.each("select details, packed from runs cross join records using (born) where id = +?", func(row *sqlite.Stmt) {
 			var details Details
-			if db.unpack(row, 0, &details); details.Seq == seq {
+			db.unpack(row, 0, &details)
+			if details.Seq == seq {
 				packed = bytesAt(row, 1)
 			}
 		}, id)

@@ -135,7 +135,8 @@ func runOf(record *stored.Record, head stored.Head) *Run {
 		r.Usage = &record.Usage
 	}
 	if record.Life == "" { // format 1 does not say what is a run's own, so the root has all
-		if r.Spent = nil; r.Usage != nil && record.Parent == nil {
+		r.Spent = nil
+		if r.Usage != nil && record.Parent == nil {
 			r.Spent = map[string]schemas.Usage{noAgent: record.Usage}
 		}
 	}

@@ -189,10 +189,12 @@ func (d *db) fromTotals(q Query, take func(key totalKey, runs int, usage schemas
 		take(totalKey{schemas.Time(row.ColumnInt64(0)), row.ColumnInt64(1), row.ColumnText(2)}, row.ColumnInt(3), usage)
 	}, from, to)
 	before, after := q, q
-	if before.Until = from * quarter; q.Since < before.Until {
+	before.Until = from * quarter
+	if q.Since < before.Until {
 		rest = append(rest, before)
 	}
-	if after.Since = to * quarter; after.Since < q.Until {
+	after.Since = to * quarter
+	if after.Since < q.Until {
 		rest = append(rest, after)
 	}
 	return rest

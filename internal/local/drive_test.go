@@ -51,7 +51,8 @@ agents:
 	if err := errors.Join(err, r.Close(false)); err != nil {
 		t.Fatal(err)
 	}
-	if close(heard); <-heard != "after the first" {
+	close(heard)
+	if <-heard != "after the first" {
 		t.Error("the last piece was not heard")
 	}
 }

@@ -71,7 +71,8 @@ func Open(ctx context.Context, job Job) (*Run, error) {
 
 func (r *Run) begin(ctx context.Context) error {
 	kept, err := r.Client.Peek(ctx, r.ID)
-	if r.Resumed = schemas.CodeOf(err) != schemas.CodeNotFound; r.Resumed {
+	r.Resumed = schemas.CodeOf(err) != schemas.CodeNotFound
+	if r.Resumed {
 		if err != nil {
 			return err
 		}

@@ -45,7 +45,8 @@ func Needed(set *machine.Set, root *compiled.Callee) []schemas.Agent {
 	reached := map[string]bool{}
 	for queue := []string{root.Name}; len(queue) > 0; queue = queue[1:] {
 		if callee := set.Callee(queue[0]); callee != nil && !reached[callee.Name] {
-			if reached[callee.Name] = true; callee.Machine != nil {
+			reached[callee.Name] = true
+			if callee.Machine != nil {
 				queue = append(queue, callee.Machine.Callees()...)
 			}
 		}

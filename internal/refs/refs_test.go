@@ -88,7 +88,8 @@ func TestALogThatLinksToItselfIsRefused(t *testing.T) {
 	s.put("ring", schemas.FormatPacked, codec.Pack(l))
 	loads := 0
 	_, err := refs.Items(l, func(id string, part int) ([]byte, error) {
-		if loads++; loads > 100 {
+		loads++
+		if loads > 100 {
 			t.Fatal("it goes round and round")
 		}
 		return s.load(id, part)

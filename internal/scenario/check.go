@@ -78,7 +78,8 @@ func (c checker) test(t *Test) {
 		c.plain(&from.Output, &from.Data)
 		for i := range from.Visits {
 			visits := &from.Visits[i]
-			if c.known(&visits.Name, "state", visits.Name, c.states); visits.Value < 0 {
+			c.known(&visits.Name, "state", visits.Name, c.states)
+			if visits.Value < 0 {
 				c.file.Errorf(&visits.Value, "a count of visits is at least 0")
 			}
 		}

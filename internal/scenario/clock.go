@@ -16,7 +16,8 @@ var errEndless = fmt.Errorf("the run has not come to rest after %d steps: look f
 
 // committed notes what a revision means for the clock and for the attempts that are out.
 func (p *play) committed(record *stored.Record, events []schemas.Event) {
-	if p.revisions++; p.revisions > maxRevisions {
+	p.revisions++
+	if p.revisions > maxRevisions {
 		p.must(p.test, errEndless)
 	}
 	if record.ID == runID {

@@ -139,7 +139,8 @@ func (l *loader) definitions(f *decode.File, d *TestFile) *machine.Set {
 	key := strings.Join(paths, "\x00")
 	if _, loaded := l.sets[key]; !loaded {
 		set, findings := machine.Load(paths...)
-		if l.report(findings...); findings.Err() != nil {
+		l.report(findings...)
+		if findings.Err() != nil {
 			set = nil
 		}
 		l.sets[key] = set

@@ -85,11 +85,13 @@ func (s *Suite) run(t *Test, coverage *Coverage) Result {
 	}
 	p.must(t, p.begin())
 	for i := range t.Steps {
-		if p.settle(false); !p.halted {
+		p.settle(false)
+		if !p.halted {
 			p.step(&t.Steps[i])
 		}
 	}
-	if p.settle(true); !p.halted {
+	p.settle(true)
+	if !p.halted {
 		p.compare(&t.Expect, true)
 		p.reportUnused()
 	}

@@ -86,7 +86,8 @@ func (s *Store) archivedPage(ctx context.Context, run string, from, to uint64) (
 			if page, read, err = s.segmentEntries(ctx, row.Tree(), run, seq); err != nil {
 				return err
 			}
-			if page = slices.DeleteFunc(page, func(e stored.Entry) bool { return e.Seq < from || e.Seq > to }); len(page) > 0 {
+			page = slices.DeleteFunc(page, func(e stored.Entry) bool { return e.Seq < from || e.Seq > to })
+			if len(page) > 0 {
 				break
 			}
 		}

@@ -140,7 +140,8 @@ func (s *Store) backUp(ctx context.Context, i int, put func(*backupEntry) error)
 		if err := cmp.Or(streams.Through(ctx, section.stream, streams.Cursor{From: next}, state.Last, take), failure); err != nil {
 			return err
 		}
-		if next = max(next, state.Last+1); i == memorySection {
+		next = max(next, state.Last+1)
+		if i == memorySection {
 			continue
 		}
 		if read < state.Messages {

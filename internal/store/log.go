@@ -190,7 +190,8 @@ func (l *Log) run() {
 		again := l.round(open[:n], writes)
 		open = append(slices.Delete(open, 0, n), again...) // a write that is refused must not stand before the rest
 		clear(writes)
-		if l.settled.Store(l.last); len(open) == 0 {
+		l.settled.Store(l.last)
+		if len(open) == 0 {
 			l.open.Store(math.MaxUint64)
 		}
 	}
@@ -243,7 +244,8 @@ func (l *Log) round(commits []*commit, writes []streams.Write) (again []*commit)
 		case cause == nil:
 			again = append(again, c)
 		default:
-			if c.unsure, setback, again = true, cause, append(again, c); c.report != nil && l.tasks.Err() == nil {
+			c.unsure, setback, again = true, cause, append(again, c)
+			if c.report != nil && l.tasks.Err() == nil {
 				c.report(cause)
 			}
 		}
@@ -254,7 +256,8 @@ func (l *Log) round(commits []*commit, writes []streams.Write) (again []*commit)
 		if err == nil {
 			doubtful = l.judge(doubtful)
 		}
-		if setback = cmp.Or(setback, err); !moved && len(doubtful) == before { // it may have run into a write in flight
+		setback = cmp.Or(setback, err)
+		if !moved && len(doubtful) == before { // it may have run into a write in flight
 			_ = task.Pause(l.tasks) // the loop sees the end of the term
 		}
 	}

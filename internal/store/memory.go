@@ -50,10 +50,12 @@ func Recall(ctx context.Context, m Memory, last int, before, except string) (ent
 				before = ""
 			}
 		case entry.Key != except:
-			if room -= len(entry.Input) + len(entry.Output) + envelope; room < 0 {
+			room -= len(entry.Input) + len(entry.Output) + envelope
+			if room < 0 {
 				return entries, true, nil
 			}
-			if entries = append(entries, entry); len(entries) == last {
+			entries = append(entries, entry)
+			if len(entries) == last {
 				return entries, false, nil
 			}
 		}
@@ -94,7 +96,8 @@ func (s *Store) ForgetThread(ctx context.Context, thread string, namespaces []st
 			break
 		}
 		var list memoryValue
-		if seq = m.Seq + 1; codec.Unpack(m.Data, &list) == nil && list.Thread == threadHash(thread) {
+		seq = m.Seq + 1
+		if codec.Unpack(m.Data, &list) == nil && list.Thread == threadHash(thread) {
 			known[m.Subject] = true
 		}
 	}

@@ -71,10 +71,12 @@ func (l *Log) Read(ctx context.Context, span archive.Span, room int) (entries []
 	const usualBytes = 1 << 10
 	entries, last = make([]stored.Entry, 0, min(span.Last+1-span.First, uint64(room/usualBytes))), span.First-1
 	take := func(e stored.Entry) bool {
-		if room -= archive.Size(&e); room < 0 && last >= span.First || e.Seq > span.Last {
+		room -= archive.Size(&e)
+		if room < 0 && last >= span.First || e.Seq > span.Last {
 			return false
 		}
-		if last = e.Seq; e.Key != "" {
+		last = e.Seq
+		if e.Key != "" {
 			entries = append(entries, e)
 		}
 		return true

@@ -33,7 +33,8 @@ func (s *Store) Newest(ctx context.Context, run string) (Revision, error) {
 	// A purge marks only the root. No child outlives that, so a live one needs no look at it.
 	if r := revision.Record; err == nil && r != nil && r.Parent != nil && r.Status.Ended() {
 		var root Revision
-		if root, err = s.newest(ctx, r.Parent.Root); root.Record == nil || root.Record.Life != r.Life {
+		root, err = s.newest(ctx, r.Parent.Root)
+		if root.Record == nil || root.Record.Life != r.Life {
 			revision.Record = nil
 		}
 	}
@@ -119,7 +120,8 @@ func (s *Store) revisions(ctx context.Context, run string, from, to uint64, many
 					return
 				}
 			}
-			if from = next; next == 0 {
+			from = next
+			if next == 0 {
 				return
 			}
 		}

@@ -66,7 +66,8 @@ func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {
 						}
 					})
 				}
-				if rivalry.Wait(); len(won) != 1 {
+				rivalry.Wait()
+				if len(won) != 1 {
 					t.Errorf("%s, round %d: %d winners", run, round, len(won))
 					return
 				}

@@ -137,7 +137,8 @@ func (s *Store) hold(tasks *task.Group, led func() bool) (release func() error, 
 		defer cancel()
 		var lapsed error
 		err := s.changeUpkeep(ctx, func(u *upkeep, _ schemas.Time) error {
-			if delete(u.Holds, id); u.Round != round {
+			delete(u.Holds, id)
+			if u.Round != round {
 				lapsed = errLapsed
 			}
 			return nil

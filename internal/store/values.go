@@ -52,7 +52,8 @@ func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[stri
 	for _, id := range slices.Sorted(maps.Keys(values)) {
 		for part, data := 0, values[id]; len(data) > 0; part++ {
 			w, list := streams.Write{Data: data[:min(schemas.PartBytes, len(data))]}, &large
-			if data = data[len(w.Data):]; isSmall(tree, id) {
+			data = data[len(w.Data):]
+			if isSmall(tree, id) {
 				w.Subject, list = topology.Record(s.ns, tree.PartKey(id, part)), &small
 			} else {
 				w.Subject = s.valueSubject(scopeOf(tree), id, part)
@@ -176,7 +177,8 @@ func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part
 		return data, nil
 	}
 	if tree.Archived {
-		if data, _ = s.archivedPart(ctx, tree.Root, key); data != nil { // if that fails, the long way tells why
+		data, _ = s.archivedPart(ctx, tree.Root, key)
+		if data != nil { // if that fails, the long way tells why
 			return data, nil
 		}
 	}

@@ -31,7 +31,8 @@ const CopyHeader = "Stagebell-Copy"
 func NewEntry(seq uint64, key, head string, data []byte) Entry {
 	e := Entry{Seq: seq, Key: key, Head: head, Data: data}
 	h, headed := ParseHead(head)
-	if e.Above = h.Root; e.IsRecord() && (!headed || h.Flags.Has(HasParent) && h.Root == "") {
+	e.Above = h.Root
+	if e.IsRecord() && (!headed || h.Flags.Has(HasParent) && h.Root == "") {
 		if record, _ := Decode(key, data); record != nil && record.Parent != nil {
 			e.Above = record.Parent.Root
 		}

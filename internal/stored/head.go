@@ -87,7 +87,8 @@ func (h Head) String() string {
 	for _, n := range [...]int64{int64(h.Started), int64(h.Due), int64(h.Summons), int64(h.Flags)} {
 		b = append(strconv.AppendInt(b, n, 36), ',')
 	}
-	if b = append(b, h.Life...); h.Parent == "" && h.Root == "" {
+	b = append(b, h.Life...)
+	if h.Parent == "" && h.Root == "" {
 		return string(b)
 	}
 	return string(b) + "," + h.Parent + "," + h.Root

@@ -70,7 +70,8 @@ func (c *cleaner) Write(data []byte) (int, error) {
 
 // Duration writes a time span to about two figures.
 func Duration(d time.Duration) string {
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < time.Second:
 		return fmt.Sprintf("%dms", d.Milliseconds())
 	case d < time.Minute:

@@ -28,7 +28,8 @@ func (s *Screen) Hear(t schemas.Token) {
 			clear(s.speakers)
 		}
 		p.speaker = Line(t.Agent)
-		if s.speakers[t.Agent]++; s.speakers[t.Agent] > 1 {
+		s.speakers[t.Agent]++
+		if s.speakers[t.Agent] > 1 {
 			p.speaker += " (" + strconv.Itoa(s.speakers[t.Agent]) + ")"
 		}
 	}

@@ -34,7 +34,8 @@ func (w *Writer) Write(data []byte) (n int, err error) {
 }
 
 func (w *Writer) write(data []byte) (int, error) {
-	switch w.ref.Size += int64(len(data)); {
+	w.ref.Size += int64(len(data))
+	switch {
 	case w.ref.Size > schemas.MaxBlobBytes:
 		return 0, schemas.ErrBlobTooLarge
 	case w.ref.Size > schemas.MaxValueBytes && !w.Blob:
@@ -70,7 +71,8 @@ func (w *Writer) Finish() (schemas.Value, error) {
 		return schemas.Value{Inline: string(w.buffer)}, nil
 	}
 	if len(w.buffer) > 0 {
-		if w.err = w.flush(); w.err != nil {
+		w.err = w.flush()
+		if w.err != nil {
 			return schemas.Value{}, w.err
 		}
 	}

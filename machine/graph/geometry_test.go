@@ -163,7 +163,8 @@ func checkBoxes(t *testing.T, d drawing) {
 				size = 14
 			}
 			for _, c := range line.Text {
-				if ems += 0.61; c > unicode.MaxLatin1 {
+				ems += 0.61
+				if c > unicode.MaxLatin1 {
 					ems += 0.61
 				}
 			}

@@ -127,7 +127,8 @@ func TestGraphvizShowsTheSameText(t *testing.T) {
 	}
 	want := draw(t, m, graph.Marks{}).texts()
 	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
 }

@@ -51,7 +51,8 @@ func fitting(text string) int {
 		if chars.Str() == " " && columns > lineColumns/3 && !strings.HasSuffix(text[:end], "{{") && !strings.HasPrefix(text[end:], " }}") {
 			space = end
 		}
-		if columns += chars.Width(); columns > lineColumns && end > 0 {
+		columns += chars.Width()
+		if columns > lineColumns && end > 0 {
 			for _, at := range []int{space, punctuation} {
 				if at > 0 {
 					return at
@@ -59,7 +60,8 @@ func fitting(text string) int {
 			}
 			return end
 		}
-		if _, end = chars.Positions(); strings.ContainsAny(chars.Str(), ".,(-_/、。，") && columns > lineColumns/3 {
+		_, end = chars.Positions()
+		if strings.ContainsAny(chars.Str(), ".,(-_/、。，") && columns > lineColumns/3 {
 			punctuation = end
 		}
 	}

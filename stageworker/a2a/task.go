@@ -51,7 +51,8 @@ func (t *task) run(ctx context.Context, text string) (stageworker.Result, error)
 	}
 	for wait := firstPoll; ; wait = min(wait*3/2, slowestPoll) {
 		state := remote.Status.State
-		if t.open = remote.ID; state.Terminal() {
+		t.open = remote.ID
+		if state.Terminal() {
 			t.open = ""
 		}
 		ended := state.Terminal() || state == protocol.TaskStateInputRequired || state == protocol.TaskStateAuthRequired
@@ -70,7 +71,8 @@ func (t *task) run(ctx context.Context, text string) (stageworker.Result, error)
 
 // resume returns the task that an earlier worker or attempt began, or nil if a new one is needed.
 func (t *task) resume(ctx context.Context) (*protocol.Task, error) {
-	if t.open = t.journal.inherited(); t.open == "" {
+	t.open = t.journal.inherited()
+	if t.open == "" {
 		return nil, nil
 	}
 	remote, err := t.get(ctx, 0)

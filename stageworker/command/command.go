@@ -81,7 +81,8 @@ func (c *chomp) Write(data []byte) (int, error) {
 			return 0, err
 		}
 	}
-	if c.owed = data[n-1] == '\n'; c.owed {
+	c.owed = data[n-1] == '\n'
+	if c.owed {
 		data = data[:n-1]
 	}
 	if _, err := c.to.Write(data); err != nil {

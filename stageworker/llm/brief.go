@@ -47,7 +47,8 @@ func (s *session) readBrief() (b brief, err error) {
 	shown := func(values any) []string {
 		texts := make([]string, len(sections))
 		for i, v := range values.([]any) {
-			if texts[i] = codec.Text(v); sections[i].preview {
+			texts[i] = codec.Text(v)
+			if sections[i].preview {
 				texts[i] = preview(texts[i])
 			}
 		}
@@ -152,7 +153,8 @@ func (s *session) fieldValue(name string, bytes int64) (any, error) {
 func preview(text string) string {
 	characters := 0
 	for at := range text {
-		if characters++; characters > previewCharacters {
+		characters++
+		if characters > previewCharacters {
 			return text[:at] + "… (cut; " + readTool + " gives all of it)"
 		}
 	}

@@ -90,7 +90,8 @@ func (s *session) prepare(ctx context.Context, call model.Call) (*job, *transcri
 	if isOwn {
 		_, span := s.toolSpan(ctx, t.Name, call.ID)
 		outcome, err := own.use(arguments)
-		if span.end(err); outcome != nil {
+		span.end(err)
+		if outcome != nil {
 			outcome.Tool = t.Name
 		}
 		return nil, outcome, err
@@ -128,7 +129,8 @@ func (s *session) run(ctx context.Context, jobs []job) error {
 				outcome.Index, outcome.Tool, outcome.Use = j.index, j.tool.Name, j.use
 				recording.Lock()
 				defer recording.Unlock()
-				if s.t.Add(transcript.Event{Outcome: outcome}); !j.tool.ReadOnly {
+				s.t.Add(transcript.Event{Outcome: outcome})
+				if !j.tool.ReadOnly {
 					err = s.save()
 				}
 			}()

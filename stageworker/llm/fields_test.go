@@ -59,7 +59,8 @@ func TestTurnEndsAsSoonAsItCan(t *testing.T) {
 			r := script(t, c.replies...).serve(grading(c.policy, ""))
 			run := r.run("grading", "")
 			r.wantOutput(run, c.want)
-			if r.requests(len(c.replies)); len(r.events(run.ID, schemas.EventWritten)) != 1 {
+			r.requests(len(c.replies))
+			if len(r.events(run.ID, schemas.EventWritten)) != 1 {
 				t.Error("it took more than one write")
 			}
 		})
@@ -88,7 +89,8 @@ func TestTurnThatStopsShortIsToldWhy(t *testing.T) {
 func TestExchangesRunOut(t *testing.T) {
 	r := script(t, says("Hm."), writes("remarks", `"Hard to say."`), writes("grade", `"maybe"`)).serve(grading("maxExchangesPerAgentPerStage: 3", ""))
 	run := r.run("grading", "x")
-	if r.wantError(run, schemas.KindExchangeLimit, "aide has used up the 3 exchanges"); run.Context["remarks"] != "Hard to say." {
+	r.wantError(run, schemas.KindExchangeLimit, "aide has used up the 3 exchanges")
+	if run.Context["remarks"] != "Hard to say." {
 		t.Errorf("the context is %v", run.Context)
 	}
 }

@@ -60,7 +60,8 @@ func TestOutputIsGuardedBeforeItIsStreamed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := script(t, c.replies...).react("guardrails: { output: " + c.rules + " }, " + c.keys)
 			stream := r.streamed()
-			if run := r.run("aide", "go"); c.output == "" {
+			run := r.run("aide", "go")
+			if c.output == "" {
 				r.wantError(run, schemas.KindGuardrail, "guardrails.output[0]")
 				wantIn(t, schemas.JSON(run.Error), "!"+card)
 			} else {
@@ -79,7 +80,8 @@ func TestOutputRulesCoverWritesAndToolCalls(t *testing.T) {
 		r := script(t, replies...)
 		var l ledger
 		r.serve(grading("", "guardrails: { output: [{ redact: '"+card+"' }, { check: 'size(text) > 6' }] }, tools: ["+r.tool("post", l.run)+"]"))
-		if r.wantOutput(r.run("grading", "x"), "pass/Card [redacted]"); string(l.all()[0].Arguments) != `{"body":["[redacted]"]}` {
+		r.wantOutput(r.run("grading", "x"), "pass/Card [redacted]")
+		if string(l.all()[0].Arguments) != `{"body":["[redacted]"]}` {
 			t.Errorf("the tool got %s", l.all()[0].Arguments)
 		}
 	})
@@ -88,7 +90,8 @@ func TestOutputRulesCoverWritesAndToolCalls(t *testing.T) {
 			r := script(t, replies[i])
 			var l ledger
 			run := r.serve(grading("", "guardrails: { output: "+denyCard+" }, tools: ["+r.tool("post", l.run)+"]")).run("grading", "x")
-			if r.wantError(run, schemas.KindGuardrail, what); len(run.Context) > 0 || l.all() != nil {
+			r.wantError(run, schemas.KindGuardrail, what)
+			if len(run.Context) > 0 || l.all() != nil {
 				t.Errorf("the context is %v, and the tool had %v", run.Context, l.all())
 			}
 		})

@@ -113,7 +113,8 @@ func TestRequestsAreTriedAgainOnlyIfThatCanHelp(t *testing.T) {
 	t.Run("every try is charged", func(t *testing.T) {
 		r := script(t, busy, fake.Reply{Text: "half of", Stop: fake.Broken}, says("all")).react("")
 		run := r.run("aide", "go")
-		if r.wantOutput(run, "all"); run.Usage.Requests != 2 || run.Usage.InputTokens != 20 {
+		r.wantOutput(run, "all")
+		if run.Usage.Requests != 2 || run.Usage.InputTokens != 20 {
 			t.Errorf("the usage is %+v", run.Usage)
 		}
 	})
@@ -134,7 +135,8 @@ func TestRequestsAreTriedAgainOnlyIfThatCanHelp(t *testing.T) {
 		r := script(t, fake.Reply{Calls: []model.Call{{Name: "t", Arguments: `{"path":"/da`}}, Stop: fake.Length, Usage: model.Usage{Input: 1, Output: 32000}})
 		var l ledger
 		run := r.react("tools: ["+r.tool("t", l.run)+"]").run("aide", "go")
-		if r.wantError(run, schemas.KindFailed, "max_tokens"); run.Usage.OutputTokens != 32000 || l.all() != nil {
+		r.wantError(run, schemas.KindFailed, "max_tokens")
+		if run.Usage.OutputTokens != 32000 || l.all() != nil {
 			t.Errorf("the usage is %+v, and the tool had %v", run.Usage, l.all())
 		}
 	})
@@ -186,7 +188,8 @@ func TestAnswerIsRepairedWithoutTools(t *testing.T) {
 			t.Errorf("request %d has NoTools %t and the schema %s", i, request.NoTools, request.Schema)
 		}
 	}
-	if wantIn(t, requests[4].Last().Text, "'/n'"); len(l.all()) != 1 {
+	wantIn(t, requests[4].Last().Text, "'/n'")
+	if len(l.all()) != 1 {
 		t.Errorf("the tool ran %d times", len(l.all()))
 	}
 }
@@ -220,14 +223,16 @@ func TestBudgetHoldsOverAttempts(t *testing.T) {
 		t.Run(budget, func(t *testing.T) {
 			n := 0
 			r := newRig(t, fake.Func(t, func(*fake.Request) fake.Reply {
-				if n++; n == 2 {
+				n++
+				if n == 2 {
 					return fake.Reply{Text: "cut", Stop: fake.Length}
 				}
 				return calls("ghost", "{}")
 			}))
 			run := r.react("retry: { attempts: 5, backoff: 0s }, budget: "+budget).run("aide", "go")
 			r.wantError(run, schemas.KindBudget, c.setting)
-			if r.requests(c.requests); run.Usage.Requests != int64(c.requests) || len(r.events(run.ID, schemas.EventRetrying)) != 1 {
+			r.requests(c.requests)
+			if run.Usage.Requests != int64(c.requests) || len(r.events(run.ID, schemas.EventRetrying)) != 1 {
 				t.Errorf("the run was told of %+v", run.Usage)
 			}
 		})

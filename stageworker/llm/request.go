@@ -77,7 +77,8 @@ func (s *session) take(reply *model.Reply) error {
 	message.Role = model.Assistant
 	s.t.Add(transcript.Event{Message: &message, Paused: reply.Paused})
 	s.streamWhole()
-	if s.unsaved++; s.unsaved >= s.call.CheckpointEvery {
+	s.unsaved++
+	if s.unsaved >= s.call.CheckpointEvery {
 		return s.save()
 	}
 	return nil

@@ -15,7 +15,8 @@ import (
 // stalls is a tool whose first call lasts until it is cancelled.
 func stalls(l *ledger, began chan<- struct{}) func(context.Context, tool.Call) (string, error) {
 	return func(ctx context.Context, call tool.Call) (string, error) {
-		if _, _ = l.run(ctx, call); len(l.all()) == 1 {
+		_, _ = l.run(ctx, call)
+		if len(l.all()) == 1 {
 			close(began)
 			<-ctx.Done()
 		}
@@ -43,8 +44,11 @@ func TestReplacementGoesOnFromTheCheckpoint(t *testing.T) {
 				}
 				if prompt == "Be brief." {
 					wantResults(t, last.Last(), "late")
-				} else if wantIn(t, last.Messages[0].Text, "an order", "pay {} returned:\nok", "ship {} returned:\nlate"); last.System != prompt {
-					t.Errorf("the prompt is %q", last.System)
+				} else {
+					wantIn(t, last.Messages[0].Text, "an order", "pay {} returned:\nok", "ship {} returned:\nlate")
+					if last.System != prompt {
+						t.Errorf("the prompt is %q", last.System)
+					}
 				}
 			})
 		}
@@ -56,7 +60,8 @@ func TestAttemptAfterATimeoutRunsOnlyTheUnfinishedTool(t *testing.T) {
 	var pay, ship ledger
 	r.react("timeout: 3s, retry: { attempts: 5, backoff: 0s }, tools: [" + r.tool("pay", pay.run) + ", " + r.tool("ship", stalls(&ship, make(chan struct{}))) + "]")
 	r.wantOutput(r.run("aide", "an order"), "done")
-	if wantResults(t, r.requests(2)[1].Last(), "ok", "late"); len(pay.all()) != 1 {
+	wantResults(t, r.requests(2)[1].Last(), "ok", "late")
+	if len(pay.all()) != 1 {
 		t.Errorf("paid %v", pay.all())
 	}
 }
@@ -65,7 +70,8 @@ func TestCheckpointEveryBoundsWhatIsLost(t *testing.T) {
 	hold, held := make(chan struct{}), make(chan struct{})
 	n := 0
 	r := newRig(t, fake.Func(t, func(*fake.Request) fake.Reply {
-		switch n++; n {
+		n++
+		switch n {
 		case 4:
 			close(held)
 			return fake.Reply{Text: "wait", Hold: hold}
@@ -114,7 +120,8 @@ func TestUselessAnswerIsNotGivenAgain(t *testing.T) {
 				}
 				run = r.wait(run.ID)
 			}
-			if r.wantOutput(run, "7"); len(pay.all()) != 1 {
+			r.wantOutput(run, "7")
+			if len(pay.all()) != 1 {
 				t.Errorf("paid %v", pay.all())
 			}
 		})

@@ -36,7 +36,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		defer cancel()
 		survey, err = (*c).Survey(ctx)
 	}
-	if send(describe("leader", "1 if this coordinator leads."), truth(survey != nil)); survey == nil {
+	send(describe("leader", "1 if this coordinator leads."), truth(survey != nil))
+	if survey == nil {
 		return
 	}
 	send(describe("queues_readable", "0 if the queues could not be read, so that the agents' gauges are missing."), truth(err == nil))

@@ -52,7 +52,8 @@ func (m *Monitor) Ready(w http.ResponseWriter, _ *http.Request) {
 }
 
 func answer(w http.ResponseWriter, problem error) {
-	if w.Header().Set("Cache-Control", "no-store"); problem != nil {
+	w.Header().Set("Cache-Control", "no-store")
+	if problem != nil {
 		http.Error(w, problem.Error(), http.StatusServiceUnavailable)
 	} else {
 		_, _ = io.WriteString(w, "ok\n")

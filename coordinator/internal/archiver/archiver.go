@@ -73,7 +73,8 @@ func (a *Archiver) run() {
 	}
 	// After the scan, so that the index has whatever was trimmed before that came to it.
 	for err := p.Store.Index.CatchUp(term); err != nil; err = p.Store.Index.CatchUp(term) {
-		if term.Setback(err, "reading the archive"); task.Sleep(term, time.Second) != nil {
+		term.Setback(err, "reading the archive")
+		if task.Sleep(term, time.Second) != nil {
 			return
 		}
 	}
@@ -127,7 +128,8 @@ func (a *Archiver) keepFlushing() {
 		case <-p.Term.Done():
 			return
 		}
-		if due.Reset(flushEvery); err != nil {
+		due.Reset(flushEvery)
+		if err != nil {
 			p.Term.Setback(err, "archiving")
 			_ = task.Pause(p.Term) // the loop sees the end of the term
 		}

@@ -19,7 +19,8 @@ func (a *Archiver) Erase(seqs []uint64, drop func(*stored.Entry) (bool, error)) 
 		}
 		err := a.rewrite(drop, func() ([]archive.Segment, error) {
 			segment, err := p.Store.Index.Segment(p.Term, seq)
-			if done = segment.Last; segment.Last == 0 {
+			done = segment.Last
+			if segment.Last == 0 {
 				return nil, err
 			}
 			return []archive.Segment{segment}, err
@@ -99,7 +100,8 @@ func (a *Archiver) rewrite(drop func(*stored.Entry) (bool, error), pick func() (
 			if drop != nil {
 				dropped, err = drop(&entries[i])
 			}
-			if changed = changed || dropped; !dropped {
+			changed = changed || dropped
+			if !dropped {
 				kept = append(kept, entries[i])
 			}
 		}

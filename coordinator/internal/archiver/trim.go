@@ -139,7 +139,8 @@ func (a *Archiver) pass(through uint64) error {
 		if err := a.trim(to); err != nil {
 			return err
 		}
-		if standing = standing[n:]; n > copiesAtOnce && a.front.urgent.Load() <= to { // leave most of the time to the runs
+		standing = standing[n:]
+		if n > copiesAtOnce && a.front.urgent.Load() <= to { // leave most of the time to the runs
 			_ = task.Sleep(p.Term, 2*time.Since(began)) // the next request sees the end of the term
 		}
 	}

@@ -15,7 +15,8 @@ func (in *Inbox) passOver(m *message) bool {
 	defer in.mu.Unlock()
 	b := in.backlogs[machine]
 	if b == nil {
-		if m.shared = in.shares.TryAcquire(machine, m.weight); m.shared {
+		m.shared = in.shares.TryAcquire(machine, m.weight)
+		if m.shared {
 			return false
 		}
 		b = &backlog{first: m.place.Seq}

@@ -202,7 +202,8 @@ func (in *Inbox) Trim(ctx context.Context) {
 // Else a new leader could take the run's start again, and with the run gone, do it all twice.
 func (in *Inbox) Clear(ctx context.Context) error {
 	for seen := in.seen.Reached(); in.trimmed.Reached() < seen; {
-		if in.Trim(ctx); in.trimmed.Reached() < seen {
+		in.Trim(ctx)
+		if in.trimmed.Reached() < seen {
 			if err := task.Sleep(ctx, 20*time.Millisecond); err != nil {
 				return err
 			}

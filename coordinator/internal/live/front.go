@@ -80,7 +80,8 @@ func (t *Table) Front(through uint64) (standing []Standing, parents []string) {
 			}
 			return seq <= through
 		})
-		if t.parts[tree] = seqs; len(seqs) == 0 {
+		t.parts[tree] = seqs
+		if len(seqs) == 0 {
 			delete(t.parts, tree)
 		}
 	}

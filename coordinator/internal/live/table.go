@@ -201,10 +201,12 @@ func (t *Table) setDue(r *row, due schemas.Time) {
 	if r.due != 0 {
 		heap.Remove(&t.timers, int(r.timer))
 	}
-	if r.due = due; due == 0 {
+	r.due = due
+	if due == 0 {
 		return
 	}
-	if heap.Push(&t.timers, r); r.timer == 0 {
+	heap.Push(&t.timers, r)
+	if r.timer == 0 {
 		task.Signal(t.sooner)
 	}
 }

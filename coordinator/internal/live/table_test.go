@@ -59,7 +59,8 @@ func TestTheTableAgreesWithAPlainMap(t *testing.T) {
 	got, _ := table.Front(front)
 	bySeq := func(a, b Standing) int { return cmp.Compare(a.Seq, b.Seq) }
 	slices.SortFunc(standing, bySeq)
-	if slices.SortFunc(got, bySeq); len(got) == 0 || !slices.Equal(got, standing) {
+	slices.SortFunc(got, bySeq)
+	if len(got) == 0 || !slices.Equal(got, standing) {
 		t.Errorf("%v stand in the front, want %v", got, standing)
 	}
 	if table.Summons() != summons {
@@ -70,7 +71,8 @@ func TestTheTableAgreesWithAPlainMap(t *testing.T) {
 		t.Errorf("timers fired as %v, with the next at %d", woken, next)
 	}
 	slices.Sort(woken)
-	if slices.Sort(due); !slices.Equal(woken, due) {
+	slices.Sort(due)
+	if !slices.Equal(woken, due) {
 		t.Errorf("woke %v, want %v", woken, due)
 	}
 }

@@ -47,8 +47,11 @@ func (t *Table) setOpen(r *row, open bool) {
 	r.link.open = open
 	if open {
 		t.open[r.link.root]++
-	} else if t.open[r.link.root]--; t.open[r.link.root] == 0 {
-		delete(t.open, r.link.root)
+	} else {
+		t.open[r.link.root]--
+		if t.open[r.link.root] == 0 {
+			delete(t.open, r.link.root)
+		}
 	}
 }
 

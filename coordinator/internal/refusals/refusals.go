@@ -89,7 +89,8 @@ func (rs *Refusals) Read(ctx context.Context, by *ByRun) error {
 	}
 	err = streams.Through(ctx, rs.Stream, streams.Cursor{From: by.read.Seq + 1}, state.Last, func(m *streams.Message) bool {
 		var r schemas.Refusal
-		if by.read.Seq = m.Seq; json.Unmarshal(m.Data, &r) == nil && r.Run != "" {
+		by.read.Seq = m.Seq
+		if json.Unmarshal(m.Data, &r) == nil && r.Run != "" {
 			by.runs[r.Run], by.size = append(by.runs[r.Run], kept{m.Seq, r.Time}), by.size+1
 		}
 		return true

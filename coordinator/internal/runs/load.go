@@ -32,7 +32,8 @@ func (a *actor) load(mail []Mail, reload bool) (fresh bool, err error) {
 		return false, err
 	}
 	record := revision.Record
-	if a.run, a.seq = engine.Loaded(id, record, revision.Packed), revision.Base; found {
+	a.run, a.seq = engine.Loaded(id, record, revision.Packed), revision.Base
+	if found {
 		return false, nil
 	}
 	if record == nil {

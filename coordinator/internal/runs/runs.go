@@ -128,7 +128,8 @@ func (r *Runs) take(a *actor) []Mail {
 	if n < 0 {
 		n = len(a.mail)
 	}
-	if n = a.run.Take(n, func(i int) engine.Input { return a.mail[i].Input }); len(a.mail) > 0 {
+	n = a.run.Take(n, func(i int) engine.Input { return a.mail[i].Input })
+	if len(a.mail) > 0 {
 		n = max(n, 1)
 		mail := a.mail[:n:n]
 		a.mail = a.mail[n:]

@@ -65,7 +65,8 @@ func (s *Service) readings(ctx context.Context, machine, name, text string) (val
 		if err == nil && plain == nil {
 			err = fmt.Errorf("the value for %s is blank", name)
 		}
-		if misfit = cmp.Or(misfit, err); err == nil {
+		misfit = cmp.Or(misfit, err)
+		if err == nil {
 			values = append(values, reducer.Clip(codec.Text(plain)))
 		}
 	}

@@ -53,7 +53,8 @@ func (w *Watch) Start(bucket streams.State) error {
 func (w *Watch) scan(through uint64) {
 	var headless []string
 	err := w.Store.Scan(w.Term, through, func(seen store.Seen) {
-		if w.note(seen); !seen.Headed && seen.Run != "" {
+		w.note(seen)
+		if !seen.Headed && seen.Run != "" {
 			headless = append(headless, seen.Run)
 		}
 		if seen.Head.Busy() {
@@ -79,7 +80,8 @@ func (w *Watch) note(seen store.Seen) {
 // its head shows that it is at rest. Actors wait for see, so it must never wait for them.
 func (w *Watch) see(seen store.Seen) {
 	defer w.Table.Advance(seen.Seq)
-	if w.note(seen); seen.Origin != seen.Seq && seen.Headed { // a copy, of what has been dealt with
+	w.note(seen)
+	if seen.Origin != seen.Seq && seen.Headed { // a copy, of what has been dealt with
 		return
 	}
 	if seen.Head.Flags.Has(stored.Announces) {

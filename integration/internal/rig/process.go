@@ -52,7 +52,8 @@ func (c Command) Try(t testing.TB) Result {
 	var stdout, stderr strings.Builder
 	cmd := c.prepare(ctx, t, t.TempDir())
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil || ctx.Err() != nil {
 		t.Fatalf("%s did not end by itself: %v\n%s", cmd, err, &stderr)
 	}
 	return Result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}

@@ -78,7 +78,8 @@ func (r *Revision) emit(e *compiled.Emit) error {
 		if err != nil {
 			return err
 		}
-		if event.Data = []byte(schemas.JSON(plain)); len(event.Data) > maxEmitBytes {
+		event.Data = []byte(schemas.JSON(plain))
+		if len(event.Data) > maxEmitBytes {
 			return fmt.Errorf("the data of the event %s is larger than the limit of %d KiB", e.Type, maxEmitBytes>>10)
 		}
 	}

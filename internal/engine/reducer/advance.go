@@ -100,7 +100,8 @@ func (r *Revision) ask(role stored.Role, function string) {
 
 func (r *Revision) enter(s *compiled.State, edge int) {
 	limit := r.machine.Policy.MaxVisits
-	if r.edges++; r.edges > maxEdges {
+	r.edges++
+	if r.edges > maxEdges {
 		r.fail(errorOf(schemas.KindVisitLimit, "%d edges fired without a park, the last towards %s (this limit holds whatever policy.maxVisits is)", maxEdges, s.Name))
 		return
 	}

@@ -68,7 +68,8 @@ func (r *Run) asks(s *compiled.State) (map[int]string, error) {
 		finished = append(finished, i)
 	}
 	record, then := *r.Record, *r
-	if then.Record, then.now = &record, r.Started; visit.Found != nil {
+	then.Record, then.now = &record, r.Started
+	if visit.Found != nil {
 		record.Output, record.Data = visit.Found.Output, visit.Found.Data
 	}
 	asks := make(map[int]string, len(finished))
@@ -121,7 +122,8 @@ func (r *Run) outdated(s *compiled.State) (outdated map[int]bool, err error) {
 func (r *Revision) dropOutdated(s *compiled.State) error {
 	visit := &r.Visit
 	outdated, err := r.outdated(s)
-	if visit.Asked = (schemas.Log{}); err != nil || len(outdated) == 0 {
+	visit.Asked = (schemas.Log{})
+	if err != nil || len(outdated) == 0 {
 		return err
 	}
 	if !isFanOut(s) {
@@ -163,7 +165,8 @@ func (r *Run) givenDigest(s *compiled.State, call *compiled.Call, seen scope) st
 	given := func(name string) bool { return r.Writers[name] == byStart }
 	var listed []string
 	if s.Kind == compiled.ForEach {
-		if listed = s.Items.Reads().Fields; slices.ContainsFunc(listed, given) {
+		listed = s.Items.Reads().Fields
+		if slices.ContainsFunc(listed, given) {
 			parts = append(parts, seen.item)
 		}
 	}

@@ -29,7 +29,8 @@ func (r *Revision) openChecked(c stored.Call) *schemas.Error {
 }
 
 func (r *Revision) open(c stored.Call) {
-	if c.Child = r.machineOf(c.Callee) != nil; r.replacesChild(&c) { // after a migration
+	c.Child = r.machineOf(c.Callee) != nil
+	if r.replacesChild(&c) { // after a migration
 		r.Calls, r.changed = append(r.Calls, c), true
 		return
 	}
@@ -84,7 +85,8 @@ func (r *Revision) noteCall(c *stored.Call, e schemas.Event) {
 	if c.N != 0 {
 		e.Call = r.Token(c)
 	}
-	if s := r.state(); c.Role == stored.RoleWork {
+	s := r.state()
+	if c.Role == stored.RoleWork {
 		index := s.Stage + c.Index
 		e.Child, e.Index = branchName(s, c), &index
 	} else if c.Role == stored.RoleUndo {

@@ -211,7 +211,8 @@ func (r *Revision) goBack(s *compiled.State) error {
 			return err
 		}
 	}
-	if visit.Step = min(visit.Step, step); visit.Step > stored.StepWork {
+	visit.Step = min(visit.Step, step)
+	if visit.Step > stored.StepWork {
 		visit.Changed, visit.Asked = nil, schemas.Log{}
 	} else if visit.Found != nil && isFanOut(s) {
 		r.Output, r.Data = visit.Found.Output, visit.Found.Data

@@ -54,7 +54,8 @@ func stack[T any](values *store, items []T) (log schemas.Log) {
 	size := 0
 	for i, item := range slices.Backward(items) {
 		chunk = append(chunk, codec.Pack(item))
-		if size += len(chunk[len(chunk)-1]); size > inlineBytes || i == 0 {
+		size += len(chunk[len(chunk)-1])
+		if size > inlineBytes || i == 0 {
 			values.push(&log, inlineBytes, chunk...)
 			chunk, size = nil, 0
 		}

@@ -71,7 +71,8 @@ func (r *Revision) hookReturned(c *stored.Call, o outcome) error {
 		if err != nil {
 			return err
 		}
-		if r.Visit.Input = &input; plain != nil {
+		r.Visit.Input = &input
+		if plain != nil {
 			r.Visit.With = &with
 		}
 	}
@@ -160,8 +161,11 @@ func (r *Run) writes(c *stored.Call, o outcome) (changes []change, err error) {
 		var next change
 		if assigned, ok := o.assign[name]; ok {
 			next, err = r.replaceSeen(f, Offer{Value: assigned}, missed)
-		} else if next, err = r.write(f, Offer{Value: o.set[name]}); fieldtype.Collects(f.Type) {
-			next.added = &Offer{Value: o.set[name]}
+		} else {
+			next, err = r.write(f, Offer{Value: o.set[name]})
+			if fieldtype.Collects(f.Type) {
+				next.added = &Offer{Value: o.set[name]}
+			}
 		}
 		if err != nil {
 			return nil, err

@@ -159,7 +159,8 @@ func (r *Revision) Close() (Changes, error) {
 
 // note adds an event to the history.
 func (r *Revision) note(e schemas.Event) {
-	if r.Seq++; r.events == nil {
+	r.Seq++
+	if r.events == nil {
 		r.events = make([]schemas.Event, 0, 3) // a usual step: written, entered, delegate
 	}
 	e.State, e.Time, e.Seq = r.State, r.now, r.Seq

@@ -238,7 +238,8 @@ func (s *store) extend(base *schemas.Log, more any, inline int) (schemas.Value, 
 	packed, size := make([][]byte, len(items)), log.Bytes
 	for i, item := range items {
 		packed[i] = codec.Pack(item)
-		if size += int64(len(packed[i])); size > maxLogBytes {
+		size += int64(len(packed[i]))
+		if size > maxLogBytes {
 			return schemas.Value{}, schemas.ErrValueTooLarge
 		}
 	}

@@ -39,7 +39,8 @@ func (r *Run) openFields() (open []compiled.Requirement) {
 
 // summonAgents gives a first turn to each agent that has an absent field.
 func (r *Revision) summonAgents(s *compiled.State) *schemas.Error {
-	if r.changed = true; r.Visit.Exchanges == nil {
+	r.changed = true
+	if r.Visit.Exchanges == nil {
 		r.Visit.Exchanges = map[string]int{"": 0}
 	}
 	for _, q := range s.Requires {

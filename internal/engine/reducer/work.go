@@ -63,12 +63,14 @@ func (r *Revision) openWork(s *compiled.State, c stored.Call, seen scope, inline
 
 func (r *Revision) prepare(c *stored.Call, s *compiled.State, seen scope, inline int) (err error) {
 	call := declared(s, c.Index)
-	if c.Callee = call.Callee; call.Chosen != nil {
+	c.Callee = call.Callee
+	if call.Chosen != nil {
 		name, err := call.Chosen.Text(seen)
 		if err != nil {
 			return err
 		}
-		if name = strings.TrimSpace(name); !slices.Contains(call.Choices, name) {
+		name = strings.TrimSpace(name)
+		if !slices.Contains(call.Choices, name) {
 			return fmt.Errorf("%s gave %q, but fsm.agents allows only these in state %s: %s",
 				call.Chosen, codec.Cut(name, 80), s.Name, strings.Join(call.Choices, ", "))
 		}
@@ -166,7 +168,8 @@ func (r *Revision) workSucceeded(c *stored.Call, o outcome) error {
 	if err != nil {
 		return fmt.Errorf("its result: %w", err)
 	}
-	if r.Visit.Succeeded++; r.Outer {
+	r.Visit.Succeeded++
+	if r.Outer {
 		r.adopt(c, o.context)
 	}
 	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})

@@ -145,7 +145,8 @@ func (s stream) Append(ctx context.Context, given []streams.Write) []streams.Ack
 	err := s.request(ctx, t, func(l *log, reply func()) {
 		var failed, skipping bool
 		for i := range writes {
-			if skipping = skipping || failed && writes[i].Fenced; skipping {
+			skipping = skipping || failed && writes[i].Fenced
+			if skipping {
 				acks[i].Err = streams.ErrSkipped
 			} else if acks[i].Err == nil {
 				acks[i] = l.add(c, &writes[i])

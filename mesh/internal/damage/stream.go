@@ -80,7 +80,8 @@ func (s *stream) readSettings() error {
 	var content [2][]byte
 	for i, path := range s.settingsFiles() {
 		var err error
-		switch content[i], err = os.ReadFile(path); {
+		content[i], err = os.ReadFile(path)
+		switch {
 		case errors.Is(err, fs.ErrPermission):
 			return err
 		case errors.Is(err, fs.ErrNotExist):

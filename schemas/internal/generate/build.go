@@ -170,7 +170,8 @@ func ownFields(t reflect.Type) (fields []reflect.StructField) {
 // refine adds what the field's tags and the notation say.
 func (b *builder) refine(s *schema, field reflect.StructField, required bool) {
 	if field.Type.Kind() == reflect.Pointer && !required { // left out, and never null
-		if s.Types = slices.DeleteFunc(s.Types, func(t string) bool { return t == "null" }); len(s.Types) == 1 {
+		s.Types = slices.DeleteFunc(s.Types, func(t string) bool { return t == "null" })
+		if len(s.Types) == 1 {
 			s.Type = s.Types[0]
 		}
 		if len(s.Types) <= 1 {

@@ -80,7 +80,8 @@ func (p Program) Run(ctx context.Context) error {
 		// After a failed read the pipe stays open until the program is dead, or it would take part of
 		// its input for the whole.
 		from := &watchedReader{Reader: p.Stdin}
-		if _, _ = io.Copy(c.stdin, from); from.err != nil {
+		_, _ = io.Copy(c.stdin, from)
+		if from.err != nil {
 			cancel(fmt.Errorf("the input: %w", from.err))
 			return
 		}

@@ -57,7 +57,8 @@ func TestRowsPassASlowOneWithinTheWindow(t *testing.T) {
 		if n == window {
 			close(full)
 		}
-		if <-full; input == "0" {
+		<-full
+		if input == "0" {
 			<-others
 		}
 	})

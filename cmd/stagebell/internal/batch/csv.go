@@ -154,7 +154,8 @@ func (t *delimited) recover(at place, rows *cursor, broken *csv.ParseError) (r r
 			return r, next, err
 		}
 		spaced := slices.IndexFunc(cells, paddedQuote.MatchString)
-		if r, next, err = t.record(at, lazy, cells); next.line > first+1 {
+		r, next, err = t.record(at, lazy, cells)
+		if next.line > first+1 {
 			r.fault = fmt.Errorf(`the row, which goes on to line %d, has a " in a cell that is not quoted: quote the cell, and double the "`, next.line-1)
 		} else if spaced >= 0 {
 			r.fault = fmt.Errorf(`%q has a space before its quote: delete the space`, cut(cells[spaced]))

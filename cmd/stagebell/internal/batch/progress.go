@@ -62,7 +62,8 @@ func (p *Progress) Ended(r *Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := &p.tally
-	if t.Done++; r.Earlier {
+	t.Done++
+	if r.Earlier {
 		t.Earlier++
 	}
 	if r.Run != nil {
@@ -75,7 +76,8 @@ func (p *Progress) Ended(r *Result) {
 	case StatusInvalid:
 		t.Invalid++
 	case schemas.StatusWaiting:
-		if t.Waiting++; t.Waiting > parkedShown {
+		t.Waiting++
+		if t.Waiting > parkedShown {
 			return
 		}
 	default:

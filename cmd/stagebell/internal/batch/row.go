@@ -64,7 +64,8 @@ func (r *Reading) start(cells []cell) (client.Start, digest, error) {
 			continue
 		}
 		text := codec.Text(c.value)
-		switch content[c.column.key] = text; {
+		content[c.column.key] = text
+		switch {
 		case c.column.isInput():
 			start.Input = text
 		case c.column.isThread():
@@ -80,8 +81,11 @@ func (r *Reading) start(cells []cell) (client.Start, digest, error) {
 		}
 		if value == nil {
 			delete(content, c.column.key)
-		} else if start.Context[c.column.key] = value; !c.column.isInput() {
-			content[c.column.key] = schemas.JSON(value)
+		} else {
+			start.Context[c.column.key] = value
+			if !c.column.isInput() {
+				content[c.column.key] = schemas.JSON(value)
+			}
 		}
 	}
 	sum := sha256.Sum256([]byte(schemas.JSON(content)))

@@ -22,7 +22,8 @@ func newScratch() (*scratch, error) {
 func (s *scratch) from(offset int64) io.Reader { return io.NewSectionReader(s, offset, 1<<62) }
 
 func (s *scratch) discard() {
-	if _ = s.Close(); s.linked {
+	_ = s.Close()
+	if s.linked {
 		_ = os.Remove(s.Name())
 	}
 }

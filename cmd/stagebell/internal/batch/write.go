@@ -87,7 +87,8 @@ func (w *Writer) write(r *Result) error {
 	var output, id string
 	problem := r.Problem()
 	if run := r.Run; run != nil {
-		switch id = run.ID; {
+		id = run.ID
+		switch {
 		case run.Status != schemas.StatusCompleted:
 		case run.Output != nil:
 			output = *run.Output
@@ -109,7 +110,8 @@ var (
 // and the rest of the cell would be one that was never checked.
 func (w *Writer) record(cells []string) error {
 	for i, text := range cells {
-		if text = strings.ToValidUTF8(text, "\ufffd"); formula.MatchString(text) && !signed.MatchString(text) {
+		text = strings.ToValidUTF8(text, "\ufffd")
+		if formula.MatchString(text) && !signed.MatchString(text) {
 			text = "'" + text
 		}
 		if strings.ContainsAny(text, separators+"\"\r\n") || strings.ContainsRune(text, w.separator) {
@@ -145,7 +147,8 @@ func objectOf(r *Result) *object {
 		o.Run, o.Output, o.OutputBlob, o.Context, o.Waiting, o.Usage = run.ID, run.Output, run.OutputBlob, run.Context, run.Waiting, run.Usage
 		failure = *cmp.Or(run.Error, &failure)
 	}
-	if failure.Message = r.Problem(); o.Status != schemas.StatusCompleted && o.Status != schemas.StatusWaiting {
+	failure.Message = r.Problem()
+	if o.Status != schemas.StatusCompleted && o.Status != schemas.StatusWaiting {
 		o.Error = &failure
 	}
 	return o

@@ -94,7 +94,8 @@ func Arrange(nodes []Size, edges []Edge) (*Drawing, error) {
 	ranks := rank(len(nodes), edges)
 	cells := len(nodes)
 	for _, e := range edges {
-		if cells += max(2*abs(ranks[e.From]-ranks[e.To])-1, 1); cells > MaxCells {
+		cells += max(2*abs(ranks[e.From]-ranks[e.To])-1, 1)
+		if cells > MaxCells {
 			return nil, ErrTooLarge
 		}
 	}
@@ -157,7 +158,8 @@ func (g *graph) connect(e Edge) (ch chain) {
 func (g *graph) fitNodes() {
 	heights := make([]int, len(g.nodes))
 	for _, e := range g.edges {
-		if n := g.nodes[e.From]; e.From == e.To {
+		n := g.nodes[e.From]
+		if e.From == e.To {
 			heights[e.From] += loopHeight(e)
 			n.H = max(n.H, heights[e.From]+grid)
 			n.loops = max(n.loops, roundUp(loopReach+e.Label.W, grid))

@@ -192,7 +192,8 @@ var suite = map[string]func(*testing.T, *diary){
 		d.write("t", "two")
 		d.expect(d.write("t", "stumble"), "one", "two")
 		entries := d.write("t", "")
-		if d.expect(entries, "two", "stumble"); entries[1].Output != "attempt 2" {
+		d.expect(entries, "two", "stumble")
+		if entries[1].Output != "attempt 2" {
 			t.Errorf("the output is that of %s", entries[1].Output)
 		}
 	},

@@ -103,7 +103,8 @@ func TestAnEchoedSecretIsMasked(t *testing.T) {
 			entry := server.Entry(format)
 			entry.APIKeyEnv = "LOCAL_SECRET"
 			address := strings.Replace(server.URL, "//", "//someone:pa55word@", 1) + "?sig=s1gnature"
-			if t.Setenv("OPENAI_BASE_URL", address); entry.BaseURL != "" {
+			t.Setenv("OPENAI_BASE_URL", address)
+			if entry.BaseURL != "" {
 				entry.BaseURL = address
 			}
 			_, err := mustNew(t, entry).Complete(t.Context(), question(), nil)

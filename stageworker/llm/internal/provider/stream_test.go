@@ -259,7 +259,8 @@ func TestAThousandStreamsAreOpenAtOnce(t *testing.T) {
 			}
 		})
 	}
-	if group.Wait(); started.Load() != streams {
+	group.Wait()
+	if started.Load() != streams {
 		t.Errorf("only %d streams were open", started.Load())
 	}
 }

@@ -203,7 +203,8 @@ func (t *Transcript) answer(o *Outcome) {
 	for name, value := range o.Staged {
 		t.Staged[name] = value
 	}
-	if t.missing--; t.missing > 0 {
+	t.missing--
+	if t.missing > 0 {
 		return
 	}
 	t.called = t.Called()

@@ -175,7 +175,8 @@ type upload struct{ rest []byte }
 
 func (u *upload) Read(p []byte) (int, error) {
 	n := copy(p, u.rest)
-	if u.rest = u.rest[n:]; len(u.rest) == 0 {
+	u.rest = u.rest[n:]
+	if len(u.rest) == 0 {
 		u.rest = nil
 		return n, io.EOF
 	}

@@ -59,7 +59,8 @@ func (p *pruner) keep(n *html.Node, indent int) bool {
 	case atom.Head, atom.Script, atom.Style, atom.Noscript, atom.Template, atom.Svg, atom.Iframe:
 		return false
 	case atom.Ul, atom.Ol, atom.Blockquote:
-		if indent++; indent > maxIndent {
+		indent++
+		if indent > maxIndent {
 			n.Data = "div"
 		}
 	case atom.Tr:

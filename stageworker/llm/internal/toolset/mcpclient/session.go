@@ -100,7 +100,8 @@ func (s *session) connect(transport mcp.Transport, revision string) (err error) 
 		if err != nil {
 			return err
 		}
-		if listed++; listed > maxTools {
+		listed++
+		if listed > maxTools {
 			return fmt.Errorf("it lists more than %d tools", maxTools)
 		}
 		schema := map[string]any{"type": "object", "properties": map[string]any{}}
