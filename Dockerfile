@@ -10,6 +10,6 @@ FROM alpine:3
 COPY --from=build /out/stagebell /usr/local/bin/
 # A new volume takes its owner and mode from the folder that it is mounted on.
 RUN adduser -D -u 10001 stagebell && \
-    install -d -o stagebell -m 700 /keys /for-nodes /for-coordinator /for-worker
+    install -d -o stagebell -m 700 /keys /for-nodes /for-coordinator /for-worker /index
 USER stagebell
 CMD ["stagebell", "--help"]

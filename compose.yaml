@@ -7,11 +7,16 @@
 # FLOWS names another folder of definitions. Their commands must be in the image: see Dockerfile.
 name: stagebell
 
+x-health: &health { interval: 5s, timeout: 3s, retries: 6, start_period: 1m }
+
 x-node: &node
   image: nats:2.15.3-alpine
   command: [nats-server, --config, /etc/nats/nats.conf]
   restart: unless-stopped
   depends_on: { access: { condition: service_completed_successfully } }
+  healthcheck:
+    <<: *health
+    test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
 
 x-node-environment: &node-environment
   CLIENT_ADDRESS: 0.0.0.0:4222
@@ -19,7 +24,7 @@ x-node-environment: &node-environment
   MONITOR_ADDRESS: 0.0.0.0:8222
   STORE_DIR: '"/data"' # the server parses each value, and would take a bare / for a comment
 
-# Coordinators and workers wait for the nodes by themselves, and keep no state.
+# Coordinators and workers wait for the nodes by themselves, and keep nothing that cannot be made again.
 x-stagebell: &stagebell
   build: .
   init: true
@@ -61,10 +66,16 @@ services:
 
   coordinator:
     <<: *stagebell
-    command: [stagebell, serve, /flows, --no-workers, --monitor, "http://nats-1:8222,http://nats-2:8222,http://nats-3:8222"]
+    command:
+      [stagebell, serve, /flows, --no-workers, --index, /index, --http, "127.0.0.1:4280",
+       --monitor, "http://nats-1:8222,http://nats-2:8222,http://nats-3:8222"]
     environment: { NATS_URL: *url, NATS_NKEY: /for-coordinator/coordinator.nk }
-    volumes: [*flows, "for-coordinator:/for-coordinator:ro"]
+    # Each replica locks an index of its own in the volume, and finds one up to date when it is made anew.
+    volumes: [*flows, "for-coordinator:/for-coordinator:ro", "index:/index"]
     deploy: { replicas: 2 }
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:4280/readyz"]
 
   worker:
     <<: *stagebell
@@ -79,6 +90,7 @@ volumes:
   for-nodes:
   for-coordinator:
   for-worker:
+  index:
   nats-1:
   nats-2:
   nats-3:

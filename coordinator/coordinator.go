@@ -231,7 +231,7 @@ func (c *Coordinator) Advance(ctx context.Context, d time.Duration) error {
 	if err := t.Archiver.Sync(ctx); err != nil {
 		return err
 	}
-	return t.Purges.Expire(ctx)
+	return errors.Join(t.Purges.Expire(ctx), t.Purges.Sweep(ctx, d))
 }
 
 // Close stops the coordinator, and hands over the lead. It leaves the connection open.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -116,6 +118,80 @@ func TestPurgeErasesAWholeTreeAndNothingElse(t *testing.T) {
 	r.wantOutput("kept", "599997")
 	if r.count() != 4 {
 		t.Errorf("%d runs are listed, want 4", r.count())
+	}
+}
+
+func TestABackupAfterAPurgeHasNoneOfItsText(t *testing.T) {
+	r := newRig(t)
+	r.index = t.TempDir()
+	r.lead(`
+fsm:
+  name: letter
+  initialState: write
+  context: { to: { type: string, input: true, index: true }, scan: { type: blob, input: true } }
+  states:
+    write: { call: first, onExit: [{ emit: { type: drafted, data: "{{ output }}" } }], transitions: [{ toState: lost }] }
+    lost: { terminal: true, fail: "nobody knows {{ context.to }}" }
+`)
+	r.standBy("")
+	r.serve("first", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
+		input, _ := call.Input()
+		return stageworker.Result{Output: input}, call.Remember("notes", input, input)
+	})
+	refused := r.events(schemas.EventRefused)
+	for _, id := range []string{"kept", "gone"} {
+		text := id + "-text"
+		scan := map[string]io.Reader{"scan": strings.NewReader(strings.Repeat(text, 100_000))}
+		must(r.Run(r.ctx, client.Start{Machine: "letter", ID: id, Input: text, Thread: text, Text: map[string]string{"to": text}, Files: scan}))(t)
+		r.publish(ns.Input("letter", id), "another "+text)
+		receive(r, refused)
+	}
+	r.count()
+	everywhere := r.holders("gone-text")
+	for _, holder := range []string{ns.ArchiveStream(), ns.MemoryStream(), ns.OutboxStream(), ns.RefusedStream(), ns.ValueStream(), "index"} {
+		if !slices.Contains(everywhere, holder) {
+			t.Errorf("before the purge, the text is only in %v", everywhere)
+		}
+	}
+	r.check(errors.Join(r.Purge(r.ctx, "gone"), r.PurgeThread(r.ctx, "gone-text"), r.AwaitErased(r.ctx)))
+	var backup bytes.Buffer
+	r.check(coordinator.Backup(r.ctx, r.nc, coordinator.Config{}, &backup))
+	restored := openRig(t)
+	restored.lead("")
+	r.check(coordinator.Restore(r.ctx, restored.nc, coordinator.Config{}, bytes.NewReader(backup.Bytes())))
+	for what, mesh := range map[string]*rig{"mesh": r, "backup": restored} {
+		if gone, kept := mesh.holders("gone-text"), mesh.holders("kept-text"); gone != nil || !slices.Contains(kept, ns.MemoryStream()) {
+			t.Errorf("the %s has the purged run's text in %v, and the other's in %v", what, gone, kept)
+		}
+	}
+}
+
+func TestUploadsThatNoRunTookAreSweptAfterAnHour(t *testing.T) {
+	r := newRig(t)
+	leader := r.lead(`fsm: { name: file, initialState: done, context: { scan: { type: blob, input: true } }, states: { done: { terminal: true } } }`)
+	start := func(id, text string, more map[string]string) error {
+		scan := map[string]io.Reader{"scan": strings.NewReader(strings.Repeat(text, 100_000))}
+		_, err := r.Start(r.ctx, client.Start{Machine: "file", ID: id, Files: scan, Text: more})
+		return err
+	}
+	parts := func() uint64 { return must(r.js.Stream(r.ctx, ns.ValueStream()))(t).CachedInfo().State.Msgs }
+	r.check(start("r", "taken-text", nil))
+	taken := parts()
+	r.check(start("r", "taken-text", nil))
+	r.wantRefusal(start("r", "other-text", nil), "exists already")
+	r.wantRefusal(start("s", "unfit-text", map[string]string{"colour": "red"}), "colour")
+	uploaded := parts()
+	r.check(leader.Advance(r.ctx, 59*time.Minute))
+	if uploaded < taken+3 || parts() != uploaded {
+		t.Errorf("a run has %d parts, four starts have %d, and within the hour %d are left", taken, uploaded, parts())
+	}
+	r.check(leader.Advance(r.ctx, time.Hour))
+	if holders := slices.Concat(r.holders("other-text"), r.holders("unfit-text")); parts() != taken || holders != nil {
+		t.Errorf("%d parts are left, want %d, and refused text is in %v", parts(), taken, holders)
+	}
+	blob, _ := schemas.BlobOf(must(r.Show(r.ctx, "r"))(t).Context["scan"])
+	if got := must(io.ReadAll(r.OpenBlob(r.ctx, "r", blob)))(t); string(got) != strings.Repeat("taken-text", 100_000) {
+		t.Errorf("the run's own blob has %d bytes", len(got))
 	}
 }
 

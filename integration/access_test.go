@@ -153,6 +153,35 @@ func TestAccessAWholeRunWithLargeValuesNeedsOnlyEachRolesKey(t *testing.T) {
 	})
 }
 
+func TestAccessRunsAreFoundRepairedAndPurgedWithEachRolesKey(t *testing.T) {
+	onBothServers(t, func(t *testing.T, g *guarded) {
+		index := t.TempDir()
+		g.Coordinator("--nkey", g.key("coordinator"), "--index", index).Expect(rig.Ready)
+		inStandby := func() bool {
+			files, err := filepath.Glob(filepath.Join(index, "*.db*"))
+			g.must(err)
+			return slices.ContainsFunc(files, func(file string) bool { return strings.Contains(rig.Read(t, file), "a secret") })
+		}
+		g.serve("clerk")
+		g.as("submitter", "start", "permit", "a secret", "--id", "r").Output(t)
+		g.asking("r")
+		for user, args := range map[string][]string{"approver": {"list", "--asking", "--state", "decide"}, "observer": {"usage", "--search", "secret"}} {
+			if got := g.as(user, args...).Output(t); !strings.Contains(got, "permit") {
+				t.Errorf("the %s found %q", user, got)
+			}
+		}
+		if r := g.as("observer", "cancel", "--asking", "--yes").Try(t); r.Status != 1 || !strings.Contains(r.Stderr, "no permission") {
+			t.Errorf("an observer's cancel: %+v", r)
+		}
+		g.as("operator", "cancel", "--asking", "--yes").Output(t)
+		rig.Await(t, "the standby to read the archive", inStandby)
+		g.as("operator", "purge", "--status", "cancelled", "--yes", "--wait").Output(t)
+		if inStandby() {
+			t.Error("the standby's index still has the run's text")
+		}
+	})
+}
+
 func TestAccessKeysWorkInTheNATSCLI(t *testing.T) {
 	t.Parallel()
 	g := guard(t, true)
@@ -207,7 +236,7 @@ func TestAccessEachRolePublishesOnlyWhatIsItsOwn(t *testing.T) {
 			ns.Answer("r", "note"): {approver}, ns.Answer("r", ""): {approver}, topology.API(ns, topology.APIAnswer): {approver},
 			topology.API(ns, topology.APIPut): {submitter, approver}, topology.API(ns, topology.APIShow): {submitter, approver, observer},
 			topology.API(ns, topology.APIList): {approver, observer}, topology.API(ns, topology.APIHistory): {approver, observer},
-			topology.API(ns, topology.APIRefused): {observer}, topology.API(ns, "read.future"): {observer},
+			topology.API(ns, topology.APIRefused): {observer}, topology.API(ns, topology.APIUsage): {observer}, topology.API(ns, "read.future"): {observer},
 			topology.Write(ns, "clerk", "r"): {clerk}, topology.Worker(ns, "clerk"): {clerk}, topology.Pull(ns, "clerk"): {clerk}, ns.Tokens("r"): {clerk},
 			"$JS.ACK.stagebell_SUMMONS.clerk.1.1.1.1.0": {clerk},
 		}
@@ -219,7 +248,9 @@ func TestAccessEachRolePublishesOnlyWhatIsItsOwn(t *testing.T) {
 			ns.Event("permit", "r", schemas.EventCompleted), ns.Outbox("permit", schemas.EventCompleted), topology.Summon(ns, "clerk", "r", "t"),
 			topology.Cancel(ns, "notary", "r", "t"), topology.Record(ns, "r"), topology.Memory(ns, "k"), topology.Value(ns, "r.u1.0"), topology.Catalog(ns), "other.input.permit",
 			"$JS.API.DIRECT.GET." + topology.RunStream(ns), "$JS.API.STREAM.MSG.GET." + topology.RunStream(ns), "$JS.API.CONSUMER.CREATE." + topology.RunStream(ns),
-			"$JS.API.STREAM.PURGE." + topology.SummonStream(ns),
+			"$JS.API.STREAM.PURGE." + topology.SummonStream(ns), topology.API(ns, topology.APIPurge), topology.Archive(ns),
+			topology.Coordinator(ns, "all"), topology.Meta(ns, "k"), "$JS.API.DIRECT.GET." + topology.ArchiveStream(ns),
+			"$JS.API.STREAM.MSG.GET." + topology.ArchiveStream(ns), "$JS.API.CONSUMER.CREATE." + topology.ArchiveStream(ns),
 		} {
 			may[nobodys] = nil
 		}
@@ -310,7 +341,7 @@ func TestAccessAReplySubjectLendsNoRights(t *testing.T) {
 			{"observer", topology.API(ns, topology.APIShow), `{"run":"r"}`},
 		} {
 			nc := g.conn(a.user)
-			for _, reply := range []string{ns.Answer("r", "note"), topology.Record(ns, "r"), topology.Write(ns, "notary", "r"), topology.Summon(ns, "notary", "r", "t"), "other.answer.r.note"} {
+			for _, reply := range []string{ns.Answer("r", "note"), topology.Record(ns, "r"), topology.Write(ns, "notary", "r"), topology.Summon(ns, "notary", "r", "t"), topology.Archive(ns), "other.answer.r.note"} {
 				inMesh, err := operator.SubscribeSync(reply)
 				atHome, err2 := nc.SubscribeSync(reply)
 				g.must(errors.Join(err, err2, operator.Flush(), nc.PublishRequest(a.subject, reply, []byte(a.body))))

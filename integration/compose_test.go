@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -81,6 +82,15 @@ func TestComposeServicesRunTheExampleAsPlainProcesses(t *testing.T) {
 	for _, p := range slices.Concat(processes["coordinator"], processes["worker"]) {
 		p.Expect(rig.Ready)
 	}
+	for _, url := range d.probes {
+		rig.Await(t, url+" to be healthy", func() bool {
+			reply, err := http.Get(url) //nolint:noctx // Await has the deadline
+			return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
+		})
+	}
+	if indexes, _ := filepath.Glob(filepath.Join(d.volumes["index"], "*.db")); len(indexes) != 2 || len(d.probes) != 5 {
+		t.Errorf("want an index for each coordinator, and a health check for each of them and each node: got %v and %v", indexes, d.probes)
+	}
 	m := rig.At(t, "nats://"+d.address("nats-2", "4222"))
 	if r := m.Stagebell("list").Try(t); r.Status != 1 || !strings.Contains(r.Stderr, "wants credentials") {
 		t.Errorf("with no key: %+v", r)
@@ -154,9 +164,11 @@ type deployment struct {
 		Environment map[string]string
 		Volumes     []string
 		Deploy      struct{ Replicas int }
+		Healthcheck struct{ Test []string }
 	}
 	t                  *testing.T
 	addresses, volumes map[string]string
+	probes             []string // the URL of each health check so far
 }
 
 var (
@@ -207,11 +219,15 @@ func (d *deployment) command(name string) rig.Command {
 	localize := func(text string) string {
 		return strings.NewReplacer(mounts...).Replace(hostAndPort.ReplaceAllStringFunc(text, func(address string) string {
 			host, port, _ := strings.Cut(address, ":")
-			if host == "0.0.0.0" {
+			if host == "0.0.0.0" || host == "127.0.0.1" {
 				host = name
 			}
 			return d.address(host, port)
 		}))
+	}
+	delete(d.addresses, name+":4280") // each replica has a loopback of its own
+	if check := service.Healthcheck.Test; check != nil {
+		d.probes = append(d.probes, localize(check[len(check)-1]))
 	}
 	command := rig.Command{Path: rig.Built(d.t, service.Command[0])}
 	if service.Command[0] == "sh" {

@@ -1,7 +1,11 @@
 package index
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,13 +23,14 @@ type tally struct {
 }
 
 // Usage adds up what the runs of a query have used, with their descendants, in no order. Each run counts once,
-// with its own part. By a field, a run that lacks it adds its usage to the nearest ancestor that has it.
+// with its own part, and only if it started within the query's times. Its ancestor need not have, so the totals of
+// adjoining periods add up. By a field, a run that lacks it adds its usage to the nearest ancestor that has it.
 func (x *Index) Usage(ctx context.Context, q Query, by string, zone *time.Location) ([]schemas.Total, error) {
 	t := tally{by, zone, map[string]*schemas.Total{}}
 	err := x.search(ctx, func(db *db) {
 		stands, others := db.allowed(&q)
 		rest := []Query{q}
-		if !t.byField() && (others == 0 || db.number("select 1 from runs where root is not null limit 1") == 0) {
+		if !t.byField() && (others == 0 || !db.hasChildren()) {
 			rest = db.fromTotals(q, func(key totalKey, runs int, usage schemas.Usage) {
 				if s, allowed := stands[key.stand]; allowed && (key.agent != "") == (by == schemas.ByAgent) {
 					t.add(t.key(s.Machine, key.agent, key.quarter*quarter), runs, usage)
@@ -43,7 +48,9 @@ func (x *Index) Usage(ctx context.Context, q Query, by string, zone *time.Locati
 	return all, err
 }
 
-func (t *tally) byField() bool { return t.by != schemas.ByMachine && t.by != schemas.ByAgent && t.by != schemas.ByDay }
+func (t *tally) byField() bool {
+	return t.by != schemas.ByMachine && t.by != schemas.ByAgent && t.by != schemas.ByDay
+}
 
 func (t *tally) key(machine, agent string, started schemas.Time) string {
 	switch t.by {
@@ -75,12 +82,10 @@ func (t *tally) scan(db *db, q *Query) {
 				t.count(r, r)
 				return
 			}
-			if picked[r.Tree()] == nil {
-				picked[r.Tree()] = map[string]bool{}
-			}
-			picked[r.Tree()][r.ID] = true
+			pick(picked, r)
 		}, p.args...)
 	}
+	db.pickElders(*q, picked)
 	for root, ids := range picked {
 		tree := map[string]*Run{}
 		for _, r := range append(db.runs("root = +?", root), db.runs("runs.id = +?", root)...) {
@@ -93,6 +98,38 @@ func (t *tally) scan(db *db, q *Query) {
 			}
 		}
 	}
+}
+
+// pickElders adds the runs that are too old for a query, but pass the rest of it, in the trees that have grown within its times.
+func (d *db) pickElders(q Query, picked map[string]map[string]bool) {
+	if q.Since == 0 || !d.hasChildren() {
+		return
+	}
+	var roots []string
+	d.each(`select distinct child.root from runs child indexed by runs_by_start cross join runs on runs.id = child.root
+		where child.started >= ?1 and child.started < ?2 and runs.started < ?1`, func(row *sqlite.Stmt) {
+		roots = append(roots, row.ColumnText(0))
+	}, q.Since, cmp.Or(q.Until, math.MaxInt64))
+	q.Since, q.Until = 0, q.Since
+	for _, root := range roots {
+		tree := q.narrow(path{"(runs.id = ? or root = ?)", []any{root, root}, "+runs.started"}, slices.Sorted(maps.Keys(q.Fields)))
+		for _, r := range d.runs(tree.text, tree.args...) {
+			if q.allows(r.Stand) && cmp.Or(q.Thread, r.Thread) == r.Thread {
+				pick(picked, r)
+			}
+		}
+	}
+}
+
+func (d *db) hasChildren() bool {
+	return d.number("select 1 from runs where root is not null limit 1") != 0
+}
+
+func pick(picked map[string]map[string]bool, r *Run) {
+	if picked[r.Tree()] == nil {
+		picked[r.Tree()] = map[string]bool{}
+	}
+	picked[r.Tree()][r.ID] = true
 }
 
 // nearest returns the first of a run and its ancestors that passes a test, or nil.

@@ -27,7 +27,7 @@ func Acks(n subjects.Namespace, agent string) []string {
 // kinds has the second token of every subject in a namespace.
 var kinds = []string{
 	subjects.KindInput, subjects.KindStart, subjects.KindAnswer, "summon", "write", "cancel", "worker", "event", "token",
-	"outbox", "refused", "value", "catalog", "coordinator", "api", "submitter", "revision",
+	"outbox", "refused", "value", "catalog", "coordinator", "api", "submitter", "revision", "archive",
 }
 
 // Reserved reports whether a subject could mean something to the server, or to a mesh in any namespace.

@@ -43,8 +43,8 @@ type Parts struct {
 type Purges struct {
 	parts Parts
 	// Each is held for one round of its kind.
-	expiring, erasing *semaphore.Weighted
-	refused           refusals.ByRun
+	expiring, erasing, sweeping *semaphore.Weighted
+	refused                     refusals.ByRun
 }
 
 const (
@@ -55,7 +55,7 @@ const (
 
 // Start has the purges work until the term ends.
 func Start(parts Parts) *Purges {
-	p := &Purges{parts: parts, expiring: semaphore.NewWeighted(1), erasing: semaphore.NewWeighted(1)}
+	p := &Purges{parts: parts, expiring: semaphore.NewWeighted(1), erasing: semaphore.NewWeighted(1), sweeping: semaphore.NewWeighted(1)}
 	every := func(pause time.Duration, what string, round func(context.Context) error) {
 		parts.Term.Every(pause, func() {
 			if !parts.Archiver.Ready() {

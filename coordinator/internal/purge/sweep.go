@@ -20,8 +20,15 @@ const (
 	sweptAtOnce = 10_000
 )
 
-// sweep looks at each stored value once, when it is old enough, and erases it if no run has it.
-func (p *Purges) sweep(ctx context.Context) error {
+func (p *Purges) sweep(ctx context.Context) error { return p.Sweep(ctx, 0) }
+
+// Sweep looks at each stored value once, when it is old enough, and erases it if no run has it. It takes each to be
+// older by some time that a test has skipped.
+func (p *Purges) Sweep(ctx context.Context, skipped time.Duration) error {
+	if err := p.sweeping.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.sweeping.Release(1)
 	s := p.parts.Store
 	for {
 		value, revision, err := s.GetMeta(ctx, sweptKey)
@@ -36,7 +43,7 @@ func (p *Purges) sweep(ctx context.Context) error {
 		if err != nil || state.Messages == 0 || place.Seq >= state.Last {
 			return err
 		}
-		old := p.parts.Clock.Real(p.parts.Clock.Now()).Add(-sweepAfter)
+		old := p.parts.Clock.Real(p.parts.Clock.Now()).Add(min(skipped-sweepAfter, 0))
 		holdings, last, err := p.oldHoldings(ctx, place.Seq, state.Last, old)
 		if err != nil || last == place.Seq {
 			return err

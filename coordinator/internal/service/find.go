@@ -157,26 +157,3 @@ func (s *Service) Census(ctx context.Context, _ Principal, request *protocol.Lis
 		return c.Machine + " " + c.State + " " + string(c.Status) + " " + strconv.FormatBool(c.Asking)
 	}), err
 }
-
-// Usage adds up what some runs have used.
-func (s *Service) Usage(ctx context.Context, _ Principal, request *protocol.UsageRequest) (_ *schemas.Page[schemas.Total], err error) {
-	zone := time.FixedZone("", request.OffsetSeconds)
-	switch by := request.By; {
-	case by == "":
-		err = invalid(errors.New("say what to add up by: machine, agent, day or an indexed field"))
-	case by == schemas.ByDay && request.Zone != "":
-		zone, err = time.LoadLocation(request.Zone)
-		err = invalid(err)
-	case by != schemas.ByMachine && by != schemas.ByAgent && by != schemas.ByDay:
-		_, err = s.Catalog.IndexedFields(ctx, "", by)
-	}
-	if err != nil {
-		return nil, err
-	}
-	q, err := s.query(ctx, request.Filter)
-	if err != nil {
-		return nil, err
-	}
-	totals, err := s.Store.Index.Usage(ctx, q, request.By, zone)
-	return pageOf(totals, request.PageRequest, func(t schemas.Total) string { return t.Key }), err
-}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
@@ -55,6 +56,7 @@ type Service struct {
 	Engine func(context.Context) *engine.Engine
 
 	leader atomic.Pointer[Leader]
+	totals sync.Map // of []schemas.Total whose pages are being read
 }
 
 // Leader is the parts of a term that operations use.

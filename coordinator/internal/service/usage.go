@@ -1,0 +1,69 @@
+package service
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// keepTotals is how long a page's successors wait to be asked for. To add up for each page would take time in
+// the square of the runs.
+const keepTotals = time.Minute
+
+// Usage adds up what some runs have used. A cursor names the totals that are kept, and the key to go on from.
+func (s *Service) Usage(ctx context.Context, _ Principal, request *protocol.UsageRequest) (_ *schemas.Page[schemas.Total], err error) {
+	token, from, whole := strings.Cut(request.Cursor, ".")
+	if request.Cursor != "" && !whole {
+		return nil, errCursor
+	}
+	kept, _ := s.totals.LoadAndDelete(token)
+	totals, _ := kept.([]schemas.Total)
+	if totals == nil {
+		if totals, err = s.addUp(ctx, request); err != nil {
+			return nil, err
+		}
+	}
+	page := newPager[schemas.Total](request.Limit)
+	first, _ := slices.BinarySearchFunc(totals, from, func(t schemas.Total, key string) int { return strings.Compare(t.Key, key) })
+	next := rand.Text()
+	for i := first; i < len(totals); i++ {
+		if !page.add(totals[i], next+"."+totals[i].Key) {
+			s.totals.Store(next, totals)
+			time.AfterFunc(keepTotals, func() { s.totals.Delete(next) })
+			break
+		}
+	}
+	return &page.Page, nil
+}
+
+// addUp returns the totals in the order of their keys.
+func (s *Service) addUp(ctx context.Context, request *protocol.UsageRequest) (_ []schemas.Total, err error) {
+	zone := time.FixedZone("", request.OffsetSeconds)
+	switch by := request.By; {
+	case by == "":
+		err = invalid(errors.New("say what to add up by: machine, agent, day or an indexed field"))
+	case by == schemas.ByDay && request.Zone != "":
+		zone, err = time.LoadLocation(request.Zone)
+		err = invalid(err)
+	case by == schemas.ByDay && (request.OffsetSeconds%(15*60) != 0 || max(request.OffsetSeconds, -request.OffsetSeconds) > 24*3600):
+		err = invalid(errors.New("offsetSeconds must be whole quarters of an hour, and at most a day"))
+	case by != schemas.ByMachine && by != schemas.ByAgent && by != schemas.ByDay:
+		_, err = s.Catalog.IndexedFields(ctx, "", by)
+	}
+	if err != nil {
+		return nil, err
+	}
+	q, err := s.query(ctx, request.Filter)
+	if err != nil {
+		return nil, err
+	}
+	totals, err := s.Store.Index.Usage(ctx, q, request.By, zone)
+	slices.SortFunc(totals, func(a, b schemas.Total) int { return strings.Compare(a.Key, b.Key) })
+	return totals, err
+}
