@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/machine"
@@ -111,4 +112,28 @@ func ExampleClient_Follow() {
 	// 2 entered
 	// 3 entered
 	// 4 completed
+}
+
+func ExampleBulk() {
+	m := startMesh()
+	defer m.Close()
+	ctx, c := context.Background(), m.Client()
+	for _, id := range []string{"claim-1", "claim-2"} {
+		if _, err := c.Start(ctx, client.Start{Machine: "expense", ID: id, Context: map[string]any{"amount": 240}}); err != nil {
+			panic(err)
+		}
+	}
+
+	unanswered := client.Filter{Machine: "expense", Asking: true, Until: time.Now(), Oldest: true}
+	err := client.Bulk(ctx, c.List(ctx, unanswered), func(ctx context.Context, run schemas.Summary) error {
+		return c.Cancel(ctx, run.ID)
+	}, func(run schemas.Summary, err error) {
+		fmt.Println(run.ID, err)
+	})
+	if err != nil {
+		panic(err)
+	}
+	// Output:
+	// claim-1 <nil>
+	// claim-2 <nil>
 }

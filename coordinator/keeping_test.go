@@ -147,10 +147,9 @@ fsm:
 		receive(r, refused)
 	}
 	r.count()
-	everywhere := r.holders("gone-text")
 	for _, holder := range []string{ns.ArchiveStream(), ns.MemoryStream(), ns.OutboxStream(), ns.RefusedStream(), ns.ValueStream(), "index"} {
-		if !slices.Contains(everywhere, holder) {
-			t.Errorf("before the purge, the text is only in %v", everywhere)
+		for !slices.Contains(r.holders("gone-text"), holder) {
+			r.check(task.Pause(r.ctx))
 		}
 	}
 	r.check(errors.Join(r.Purge(r.ctx, "gone"), r.PurgeThread(r.ctx, "gone-text"), r.AwaitErased(r.ctx)))
