@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -61,6 +62,10 @@ func (r *rig) holders(text string) (names []string) {
 				for _, e := range must(archive.Decode(m.Data))(r.t) {
 					data = append(data, e.Data...)
 				}
+			}
+			if refusal := new(schemas.Refusal); info.Config.Name == topology.RefusedStream(ns) {
+				r.check(json.Unmarshal(m.Data, refusal)) // its body is in Base64
+				data = append(data, refusal.Body...)
 			}
 			if bytes.Contains(data, []byte(text)) {
 				names = append(names, info.Config.Name)
@@ -147,9 +152,13 @@ fsm:
 		receive(r, refused)
 	}
 	r.count()
-	for _, holder := range []string{ns.ArchiveStream(), ns.MemoryStream(), ns.OutboxStream(), ns.RefusedStream(), ns.ValueStream(), "index"} {
+	stored, cancel := context.WithTimeout(r.ctx, 30*time.Second)
+	defer cancel()
+	for _, holder := range []string{topology.ArchiveStream(ns), topology.MemoryStream(ns), topology.OutboxStream(ns), topology.RefusedStream(ns), topology.ValueStream(ns), "index"} {
 		for !slices.Contains(r.holders("gone-text"), holder) {
-			r.check(task.Pause(r.ctx))
+			if task.Pause(stored) != nil {
+				t.Fatalf("the text never came to %s", holder)
+			}
 		}
 	}
 	r.check(errors.Join(r.Purge(r.ctx, "gone"), r.PurgeThread(r.ctx, "gone-text"), r.AwaitErased(r.ctx)))
@@ -159,7 +168,7 @@ fsm:
 	restored.lead("")
 	r.check(coordinator.Restore(r.ctx, restored.nc, coordinator.Config{}, bytes.NewReader(backup.Bytes())))
 	for what, mesh := range map[string]*rig{"mesh": r, "backup": restored} {
-		if gone, kept := mesh.holders("gone-text"), mesh.holders("kept-text"); gone != nil || !slices.Contains(kept, ns.MemoryStream()) {
+		if gone, kept := mesh.holders("gone-text"), mesh.holders("kept-text"); gone != nil || !slices.Contains(kept, topology.MemoryStream(ns)) {
 			t.Errorf("the %s has the purged run's text in %v, and the other's in %v", what, gone, kept)
 		}
 	}
@@ -173,7 +182,7 @@ func TestUploadsThatNoRunTookAreSweptAfterAnHour(t *testing.T) {
 		_, err := r.Start(r.ctx, client.Start{Machine: "file", ID: id, Files: scan, Text: more})
 		return err
 	}
-	parts := func() uint64 { return must(r.js.Stream(r.ctx, ns.ValueStream()))(t).CachedInfo().State.Msgs }
+	parts := func() uint64 { return must(r.js.Stream(r.ctx, topology.ValueStream(ns)))(t).CachedInfo().State.Msgs }
 	r.check(start("r", "taken-text", nil))
 	taken := parts()
 	r.check(start("r", "taken-text", nil))
