@@ -157,3 +157,15 @@ func TestLiveRunsGoOnFromTheArchiveIfTheBucketIsLost(t *testing.T) {
 	r.publish(ns.Answer("parked", "verdict"), "go")
 	r.wantOutput("parked", "1 ")
 }
+
+func TestAPurgeErasesTheUploadOfARepeatedStart(t *testing.T) {
+	r := newRig(t)
+	r.lead(gate + broom)
+	for range 2 {
+		must(r.Run(r.ctx, client.Start{Machine: "broom", ID: "twice", Input: strings.Repeat("private ", 200_000)}))(t)
+	}
+	r.check(errors.Join(r.Purge(r.ctx, "twice"), r.AwaitErased(r.ctx)))
+	if holders := r.holders("private"); holders != nil {
+		t.Errorf("its text is in %v", holders)
+	}
+}

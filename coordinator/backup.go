@@ -20,13 +20,23 @@ import (
 	"github.com/stagebell/stagebell/subjects"
 )
 
+// opener returns a namespace's streams.
+type opener = func(context.Context, subjects.Namespace) (*streams.Streams, error)
+
+// existing opens the streams on a real server with the settings that they have.
+func existing(nc *nats.Conn, config Config) opener {
+	return func(ctx context.Context, ns subjects.Namespace) (*streams.Streams, error) {
+		return kvcontext.Open(ctx, nc, ns, kvcontext.Options{Domain: config.Domain})
+	}
+}
+
 // attach opens the store of a mesh that exists, without joining it. The store works until the tasks end.
-func attach(tasks *task.Group, nc *nats.Conn, config Config) (*store.Store, subjects.Namespace, error) {
+func attach(tasks *task.Group, config Config, open opener) (*store.Store, subjects.Namespace, error) {
 	ns, err := subjects.Parse(config.Namespace)
 	if err != nil {
 		return nil, "", err
 	}
-	opened, err := kvcontext.Open(tasks, nc, ns, kvcontext.Options{Domain: config.Domain})
+	opened, err := open(tasks, ns)
 	if err != nil {
 		return nil, "", err
 	}
@@ -41,16 +51,21 @@ func attach(tasks *task.Group, nc *nats.Conn, config Config) (*store.Store, subj
 // runs with their histories, definitions, values and memory. It needs the rights of an operator.
 // Of the config, it and [Restore] read only Namespace and Domain.
 func Backup(ctx context.Context, nc *nats.Conn, config Config, to io.Writer) error {
+	return BackupOn(ctx, bus.NATS(nc), config, existing(nc, config), to)
+}
+
+// BackupOn is to [Backup] what [StartOn] is to [Start].
+func BackupOn(ctx context.Context, conn bus.Conn, config Config, open opener, to io.Writer) error {
 	tasks := task.NewGroup(ctx, zerolog.Nop())
 	defer tasks.End(nil)
-	s, ns, err := attach(tasks, nc, config)
+	s, ns, err := attach(tasks, config, open)
 	if err == nil {
 		err = awaitInbox(ctx, s.Inbox)
 	}
 	if err != nil {
 		return err
 	}
-	return s.Backup(tasks, func() bool { return election.New(tasks, bus.NATS(nc), ns, s).Led(ctx) }, to)
+	return s.Backup(tasks, election.New(tasks, conn, ns, s), to)
 }
 
 // awaitInbox waits until what is in the inbox now has been applied. A backup cannot carry it: records

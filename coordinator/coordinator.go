@@ -57,6 +57,8 @@ type Config struct {
 	Lease time.Duration
 	// Index is the folder for the index of runs, which is rebuilt if it is lost. With none, that is done at each start.
 	Index string
+	// AcceptLoss goes on without what the archive has lost, and builds the index anew.
+	AcceptLoss bool
 	// Sources are applied before anything is answered.
 	Sources []schemas.Source
 	// Alone promises that no worker outlives this coordinator, so that after a restart it need not wait
@@ -108,7 +110,7 @@ func Start(ctx context.Context, nc *nats.Conn, config Config) (*Coordinator, err
 }
 
 // StartOn is [Start] on another form of the network and the streams, such as the simulator's.
-func StartOn(ctx context.Context, conn bus.Conn, config Config, open func(context.Context, subjects.Namespace) (*streams.Streams, error)) (*Coordinator, error) {
+func StartOn(ctx context.Context, conn bus.Conn, config Config, open opener) (*Coordinator, error) {
 	ns, err := subjects.Parse(config.Namespace)
 	if err != nil {
 		return nil, err
@@ -187,6 +189,11 @@ func (c *Coordinator) engine(ctx context.Context) *engine.Engine {
 func (c *Coordinator) setUp(ctx context.Context) error {
 	if err := c.persist(ctx, "setting up the streams", func() error { return c.store.Prepare(ctx) }); err != nil {
 		return err
+	}
+	if c.config.AcceptLoss {
+		if err := c.persist(ctx, "accepting the loss", func() error { return c.acceptLoss(ctx) }); err != nil {
+			return err
+		}
 	}
 	err := c.persist(ctx, "applying the definitions", func() error {
 		_, err := c.catalog.Apply(ctx, c.config.Sources)

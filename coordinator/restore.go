@@ -26,32 +26,38 @@ import (
 // Restore loads a backup into a running mesh that has no runs. No coordinator leads meanwhile, so none
 // acts on an old revision. If it is cut short, none leads until it is called again.
 func Restore(ctx context.Context, nc *nats.Conn, config Config, from io.ReadSeeker) error {
+	return RestoreOn(ctx, bus.NATS(nc), config, existing(nc, config), from)
+}
+
+// RestoreOn is to [Restore] what [StartOn] is to [Start].
+func RestoreOn(ctx context.Context, conn bus.Conn, config Config, open opener, from io.ReadSeeker) error {
 	backup, err := store.OpenBackup(from)
 	if err != nil {
 		return err
 	}
 	tasks := task.NewGroup(ctx, zerolog.Nop())
 	defer tasks.End(nil)
-	s, ns, err := attach(tasks, nc, config)
+	s, ns, err := attach(tasks, config, open)
 	if err != nil {
 		return err
 	}
-	target := target{conn: bus.NATS(nc), ns: ns, store: s}
-	resume, err := election.New(tasks, target.conn, ns, s).Suspend(ctx, target.checkEmpty, target.checkUnmoved)
+	target := target{conn: conn, ns: ns, store: s}
+	held, err := election.New(tasks, conn, ns, s).Suspend(target.checkEmpty, target.checkUnmoved)
 	if err != nil {
 		return err
 	}
-	if err = s.Prepare(ctx); err == nil {
-		err = backup.Restore(ctx, s)
+	defer held.Close()
+	if err = s.Prepare(held); err == nil {
+		err = backup.Restore(held, s, held.Confirm)
 	}
 	if err != nil {
-		return fmt.Errorf("%w (the mesh takes no work until a restore has finished)", err)
+		return fmt.Errorf("%w (the mesh takes no work until a restore has finished)", cmp.Or(context.Cause(held), err))
 	}
-	bucket, err := s.Runs.State(ctx)
+	bucket, err := s.Runs.State(held)
 	if err != nil {
 		return err
 	}
-	return resume(stored.Place{Stream: bucket.Created, Seq: bucket.Last}) // the restored revisions have had their events
+	return held.Resume(stored.Place{Stream: bucket.Created, Seq: bucket.Last}) // the restored revisions have had their events
 }
 
 // target is a mesh that is to be restored into.

@@ -33,8 +33,10 @@ type rig struct {
 	url string
 	nc  *nats.Conn
 	js  jetstream.JetStream
-	// index is the folder for the index of each coordinator that starts from now on.
-	index string
+	// These are settings of each coordinator that starts from now on.
+	index      string
+	maxBytes   int64
+	acceptLoss bool
 }
 
 func newRig(t *testing.T) *rig {
@@ -82,7 +84,7 @@ func (r *rig) sources(yaml string) []schemas.Source {
 func (r *rig) standBy(yaml string) *coordinator.Coordinator {
 	r.t.Helper()
 	c := must(coordinator.Start(r.ctx, natstest.Connect(r.t, r.url), coordinator.Config{
-		TrustSync: true, Index: r.index,
+		TrustSync: true, Index: r.index, MaxBytes: r.maxBytes, AcceptLoss: r.acceptLoss,
 		Sources: r.sources(yaml), Lease: time.Second, Log: zerolog.New(zerolog.NewTestWriter(r.t)),
 	}))(r.t)
 	r.t.Cleanup(c.Close)

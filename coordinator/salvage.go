@@ -44,3 +44,11 @@ func Salvage(ctx context.Context, nc *nats.Conn, config Config) error {
 		return entries.DeleteMsg(ctx, version)
 	})
 }
+
+func (c *Coordinator) acceptLoss(ctx context.Context) error {
+	gaps, err := c.store.AcceptLoss(ctx)
+	for _, gap := range gaps {
+		c.config.Log.Warn().Stringer("entries", gap).Msg("going on without what the archive has lost")
+	}
+	return err
+}

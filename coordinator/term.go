@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -130,7 +131,7 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 }
 
 func (c *Coordinator) begin(t *term, states found) error {
-	if err := t.watch.Start(states.bucket); err != nil {
+	if err := cmp.Or(t.Log.Measure(t.Term), t.watch.Start(states.bucket)); err != nil {
 		return err
 	}
 	tasks := t.Term.Group

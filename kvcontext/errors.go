@@ -68,7 +68,7 @@ func (s *stream) explain(err error) error {
 	case hasCode(err, codeServerFull, codeStorageFull, codeMemoryFull):
 		err = fmt.Errorf("%w: the server has reached its own limit: raise its max_file_store (%w)", streams.ErrFull, err)
 	case hasCode(err, codeStoreFailed) && strings.Contains(err.Error(), "maximum"):
-		err = fmt.Errorf("%w: the stream's share of --max-bytes is used up: start serve with more, or again to divide what is free", streams.ErrFull)
+		err = streams.ErrShareFull
 	case hasCode(err, codeConsumers):
 		err = fmt.Errorf("the account may have no more consumers, and each agent needs one: raise its max_consumers (%w)", err)
 	case errors.Is(err, nats.ErrMaxPayload):

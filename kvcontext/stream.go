@@ -58,7 +58,7 @@ func (s *stream) State(ctx context.Context) (streams.State, error) {
 	return streams.State{
 		Created: schemas.TimeOf(info.Created), Now: schemas.TimeOf(info.TimeStamp), First: state.FirstSeq, Last: state.LastSeq,
 		FirstTime: schemas.TimeOf(state.FirstTime), Messages: state.Msgs, Subjects: state.NumSubjects, Bytes: state.Bytes,
-		Consumers: state.Consumers, Replicas: info.Config.Replicas,
+		Limit: max(info.Config.MaxBytes, 0), Consumers: state.Consumers, Replicas: info.Config.Replicas,
 	}, nil
 }
 

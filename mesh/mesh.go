@@ -119,7 +119,8 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	}
 	return m.coordinate(ctx, report, coordinator.Config{
 		Monitor: config.Monitor, Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "",
-		Heard: m.host.heard, MaxBytes: config.MaxBytes, TrustSync: true, Disk: m.host, Index: cmp.Or(config.Index, m.folder.index()), Log: config.Log,
+		Heard: m.host.heard, MaxBytes: config.MaxBytes, TrustSync: true, Disk: m.host, Index: cmp.Or(config.Index, m.folder.index()),
+		AcceptLoss: config.AcceptLoss, Log: config.Log,
 	})
 }
 

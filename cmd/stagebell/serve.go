@@ -48,11 +48,11 @@ or --trust-sync.`,
 		ValidArgsFunction: completePaths,
 		RunE: action(func(cmd *cobra.Command, paths []string) error {
 			given := cmd.Flags().Changed
-			named, own := a.target.Named(), slices.ContainsFunc([]string{"listen", "data", "access", "listen-cert", "listen-key", "accept-loss"}, given)
+			named, own := a.target.Named(), slices.ContainsFunc([]string{"listen", "data", "access", "listen-cert", "listen-key"}, given)
 			outside := named || !own && os.Getenv("NATS_URL") != ""
 			switch {
 			case named && own:
-				return usage("--listen, --data, --access, --listen-cert and --accept-loss are for an embedded server, so they do not go with --server or --context")
+				return usage("--listen, --data, --access and --listen-cert are for an embedded server, so they do not go with --server or --context")
 			case !outside && a.target.Login != daemon.Login{}:
 				return usage("credentials and --tls flags sign in to the server that --server names: give the embedded server its users with --access, and TLS with --listen-cert")
 			case !outside && slices.ContainsFunc([]string{"monitor", "trust-sync", "js-domain"}, given):
@@ -82,7 +82,7 @@ or --trust-sync.`,
 			defer a.trace(cmd.Context())()
 			if outside {
 				s.Log.Info().Msg("using the outside server that " + either(named, "the command line", "NATS_URL") + " names")
-				theirs.Index = indexDir(embedded.Index, s.Log)
+				theirs.Index, theirs.AcceptLoss = indexDir(embedded.Index, s.Log), embedded.AcceptLoss
 				return s.Coordinator(onSignals(cmd.Context()), a.target, theirs)
 			}
 			return serveEmbedded(cmd.Context(), s, embedded)

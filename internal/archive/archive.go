@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -45,6 +46,12 @@ func New(stream streams.Stream, ns subjects.Namespace) *Archive {
 
 // ErrReplaced reports a segment that has been deleted since it was listed.
 var ErrReplaced = errors.New("the segment has been replaced")
+
+// Advice is for the operator of an archive that has lost something.
+const Advice = "restore a backup into a new mesh, or start each serve once with --accept-loss"
+
+// ErrMissing reports a segment that is gone, and that none has replaced.
+var ErrMissing = fmt.Errorf("%w: a segment is missing: %s", ErrDamaged, Advice)
 
 // throughHeader has the last sequence of the bucket that the archive covers with this segment.
 const throughHeader = "Stagebell-Through"

@@ -80,25 +80,60 @@ func compare(rootA, keyA, rootB, keyB string) int {
 
 // Encode returns the body of a segment, for entries in the order of [Sort].
 func Encode(entries []stored.Entry) []byte {
+	var blocks [][]stored.Entry
+	for len(entries) > 0 {
+		n := 0
+		for size := 0; n < len(entries) && size < blockBytes; n++ {
+			size += Size(&entries[n])
+		}
+		blocks, entries = append(blocks, entries[:n]), entries[n:]
+	}
+	return encode(blocks)
+}
+
+func encode(blocks [][]stored.Entry) []byte {
 	s := segment{V: stored.Format}
 	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes)) // as above
 	var raw bytes.Buffer
 	var packed []byte
 	e := msgpack.NewEncoder(&raw)
 	e.UseCompactInts(true)
-	for len(entries) > 0 {
-		n := 0
-		for size := 0; n < len(entries) && size < blockBytes; n++ {
-			size += Size(&entries[n])
-		}
+	for _, entries := range blocks {
 		raw.Reset()
-		_ = e.Encode(entries[:n]) // a buffer takes anything
+		_ = e.Encode(entries) // a buffer takes anything
 		packed = packer.EncodeAll(raw.Bytes(), packed[:0])
 		s.Blocks = append(s.Blocks, block{entries[0].Root(), entries[0].Key, slices.Clone(packed)})
-		entries = entries[n:]
 	}
 	body, _ := msgpack.Marshal(&s) // as above
 	return body
+}
+
+// Edit returns a segment with only the entries that keep says so of, as it leaves them. Each stays in its block: with
+// other neighbours, fewer could take more room.
+func Edit(body []byte, keep func(*stored.Entry) (bool, error)) (edited []byte, kept []stored.Entry, err error) {
+	s, err := open(body)
+	if err != nil {
+		return nil, nil, err
+	}
+	var blocks [][]stored.Entry
+	for i := range s.Blocks {
+		entries, err := s.Blocks[i].entries()
+		from := len(kept)
+		for j := 0; j < len(entries) && err == nil; j++ {
+			var stays bool
+			stays, err = keep(&entries[j])
+			if stays {
+				kept = append(kept, entries[j])
+			}
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(kept) > from {
+			blocks = append(blocks, kept[from:])
+		}
+	}
+	return encode(blocks), kept, nil
 }
 
 // ErrDamaged reports an archive that lacks a segment, or has one that cannot be read.

@@ -116,6 +116,15 @@ func (x *Index) Add(ctx context.Context, span archive.Span, entries []stored.Ent
 	})
 }
 
+// Clear has the index built anew.
+func (x *Index) Clear(ctx context.Context) error {
+	if err := x.updating.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer x.updating.Release(1)
+	return x.reset(ctx, 0)
+}
+
 func (x *Index) reset(ctx context.Context, stream schemas.Time) error {
 	return x.apply(ctx, func(b *batch) {
 		for _, table := range []string{"segments", "replaced", "stands", "runs", "fields", "records", "parts", "uploads", "totals", "marks"} {

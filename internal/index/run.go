@@ -135,6 +135,7 @@ func runOf(record *stored.Record, head stored.Head) *Run {
 		r.Usage = &record.Usage
 	}
 	if record.Life == "" { // format 1 does not say what is a run's own, so the root has all
+		r.Listens = r.Listens || record.Status == schemas.StatusWaiting // nor what it waits for
 		r.Spent = nil
 		if r.Usage != nil && record.Parent == nil {
 			r.Spent = map[string]schemas.Usage{noAgent: record.Usage}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -15,12 +14,12 @@ import (
 // ErrBehind reports what cannot be known until the index has caught up.
 var ErrBehind = errors.New("the index of runs is still being built")
 
-// CatchUp has the index take in all that the archive has, if that takes no more than a moment.
+// CatchUp is [Store.CatchUpWhole], if that takes no more than a moment.
 func (s *Store) CatchUp(ctx context.Context) error {
 	const patience = 2 * time.Second
 	brief, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err := s.Index.CatchUp(brief)
+	err := s.CatchUpWhole(brief)
 	if err != nil && brief.Err() != nil && ctx.Err() == nil {
 		return ErrBehind
 	}
@@ -43,7 +42,7 @@ func (s *Store) fromArchive(ctx context.Context, read func() error) error {
 			return err
 		}
 		if s.Index.Place() == place {
-			return fmt.Errorf("%w: a segment is missing", archive.ErrDamaged)
+			return archive.ErrMissing
 		}
 	}
 }

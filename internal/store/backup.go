@@ -59,8 +59,8 @@ func (s *Store) sections() []section {
 	}
 }
 
-// Backup writes the runs, definitions, values and memory of a mesh that may be busy. Led reports whether it has a leader.
-func (s *Store) Backup(tasks *task.Group, led func() bool, to io.Writer) (err error) {
+// Backup writes the runs, definitions, values and memory of a mesh that may be busy.
+func (s *Store) Backup(tasks *task.Group, mesh Mesh, to io.Writer) (err error) {
 	w, err := gzip.NewWriterLevel(to, gzip.BestSpeed)
 	if err != nil {
 		return err
@@ -68,7 +68,7 @@ func (s *Store) Backup(tasks *task.Group, led func() bool, to io.Writer) (err er
 	if _, err := fmt.Fprintf(w, "%s%d\n", backupMagic, stored.Format); err != nil {
 		return err
 	}
-	release, err := s.hold(tasks, led)
+	release, err := s.hold(tasks, mesh)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,9 @@ func (s *Store) Backup(tasks *task.Group, led func() bool, to io.Writer) (err er
 		_, err := w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(packed))), packed...))
 		return err
 	}
-	err = s.backUpArchive(tasks, put)
+	if err = mesh.Whole(tasks); err == nil {
+		err = s.backUpArchive(tasks, put)
+	}
 	for i := 0; i < len(s.sections()) && err == nil; i++ {
 		err = s.backUp(tasks, i, put)
 	}
@@ -102,7 +104,7 @@ func (s *Store) backUpArchive(ctx context.Context, put func(*backupEntry) error)
 	var through uint64
 	for _, segment := range current {
 		if segment.First != through+1 {
-			return fmt.Errorf("%w: it lacks the entries from %d to %d", archive.ErrDamaged, through+1, segment.First-1)
+			return lossError{archive.Span{First: through + 1, Last: segment.First - 1}}
 		}
 		body, err := s.Archive.Body(ctx, segment)
 		if err == nil {
@@ -116,7 +118,11 @@ func (s *Store) backUpArchive(ctx context.Context, put func(*backupEntry) error)
 		}
 		through = segment.Last
 	}
-	return nil
+	trimmed, err := s.trimmed(ctx)
+	if err == nil && through < trimmed {
+		return lossError{archive.Span{First: through + 1, Last: trimmed}}
+	}
+	return err
 }
 
 func (s *Store) backUp(ctx context.Context, i int, put func(*backupEntry) error) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -35,13 +36,40 @@ func (s *Store) HoldingOf(subject string) (_ Holding, ok bool) {
 	return Holding{Root: root, Life: life}, true
 }
 
-// Erase removes a holding, unless a part of it was stored after some time.
+// declinedPart stands for a part's number in the subject that marks an upload as declined.
+const declinedPart = ".declined"
+
+// Decline marks uploads that a message has named and its run has not taken, so that a purge of the run erases them.
+// Any other may be for a start that is yet to come.
+func (s *Store) Decline(ctx context.Context, root string, uploads []string) error {
+	var writes []streams.Write
+	for _, id := range uploads {
+		if naming.Check("value id", id) == nil {
+			writes = append(writes, streams.Write{Subject: topology.Value(s.ns, offered(root)+"."+id+declinedPart), Data: []byte{1}})
+		}
+	}
+	return s.values.writeAll(ctx, writes)
+}
+
+// Declined returns a root's uploads that have been marked so.
+func (s *Store) Declined(ctx context.Context, root string) (uploads []Holding, err error) {
+	for m := (streams.Message{}); ; {
+		m, err = s.Values.Get(ctx, streams.Query{Seq: m.Seq + 1, NextFor: topology.Value(s.ns, offered(root)+".*"+declinedPart)})
+		if err != nil || m.Seq == 0 {
+			return uploads, err
+		}
+		upload, _ := s.HoldingOf(m.Subject)
+		uploads = append(uploads, upload)
+	}
+}
+
+// Erase removes a holding, unless a part of it was stored after some time. After uploads, drop the cache.
 func (s *Store) Erase(ctx context.Context, h Holding, storedBy schemas.Time) error {
 	last, err := s.Values.Get(ctx, streams.Query{LastFor: s.filter(h)})
 	if err != nil || last.Seq == 0 || last.Time > storedBy {
 		return err
 	}
-	if h.Life == "" { // these subjects may be written again
+	if h.Life == "" && h.Upload == "" { // these subjects may be written again
 		defer s.DropCache()
 	}
 	return s.Values.Purge(ctx, s.filter(h), last.Seq)

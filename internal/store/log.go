@@ -36,6 +36,7 @@ type Log struct {
 	settled, open atomic.Uint64
 	first         atomic.Uint64
 	recent        recent
+	room          room
 }
 
 // commit is some entries that go in one round. The last is stored only if those before it are.
@@ -64,7 +65,7 @@ func (s *Store) NewLog(tasks *task.Group, bucket streams.State, leads func() err
 	l.settled.Store(bucket.Last)
 	l.open.Store(math.MaxUint64)
 	l.first.Store(bucket.First)
-	l.recent.grown = make(chan struct{}, 1)
+	l.recent.grown, l.room.short = make(chan struct{}, 1), make(chan struct{}, 1)
 	tasks.Go(l.run)
 	return l
 }
@@ -88,22 +89,23 @@ func (l *Log) Trim(ctx context.Context, through uint64) error {
 }
 
 // Commit stores a step's values, and its packed record if the run's newest revision is still base. It returns the
-// new one. The outcome is certain: it keeps trying until it has one, or the term ends. Setbacks go to report.
+// new one. The outcome is certain: it keeps trying until it has one, or the term ends. Setbacks go to report. Without
+// room it fails with [streams.ErrFull].
 func (l *Log) Commit(run string, base uint64, head stored.Head, record []byte, small []streams.Write, report func(error)) (uint64, error) {
 	s := l.store
 	w := streams.Write{Subject: topology.Record(s.ns, run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base}
-	all := small
+	all, ends := small, head.Status.Ended() || head.Flags.Has(stored.Ending|stored.Purging)
 	for len(small) > 0 { // those that one round could not take go ahead
 		n := roundOf(small)
 		if n == len(small) && n < streams.MaxWrites {
 			break
 		}
-		if _, err := l.write(small[:n], report); err != nil {
+		if _, err := l.writeWithin(small[:n], ends, report); err != nil {
 			return 0, err
 		}
 		small = small[n:]
 	}
-	seq, err := l.write(append(small[:len(small):len(small)], w), report)
+	seq, err := l.writeWithin(append(small[:len(small):len(small)], w), ends, report)
 	if err == nil {
 		s.cache.addAll(all)
 	}

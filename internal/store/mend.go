@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -19,9 +20,35 @@ import (
 // fillerKey takes the sequences of entries that the archive does not hold.
 const fillerKey = "_.filler"
 
-// Mend lets a bucket go on that has lost its end, or all, as one does whose loss an operator has accepted. No sequence
-// may be used twice, so what the archive has beyond the bucket is put back in its place. It returns how many that were.
+// mendingKey is there from when a loss is found until each live run is back in the bucket.
+const mendingKey = "mending"
+
+func (s *Store) beginMending(ctx context.Context) error {
+	_, revision, err := s.GetMeta(ctx, mendingKey)
+	if err == nil {
+		_, err = s.PutMeta(ctx, mendingKey, []byte("true"), revision)
+	}
+	return err
+}
+
+// Mend lets a mesh go on after a loss, and returns how many entries the bucket had lost of those that the archive has.
 func (s *Store) Mend(ctx context.Context) (lost uint64, err error) {
+	s.whole.Store(0)
+	if lost, err = s.mendEnd(ctx); err != nil {
+		return 0, err
+	}
+	mending, _, err := s.GetMeta(ctx, mendingKey)
+	if mending == nil {
+		return lost, err
+	}
+	if err := s.putBackLive(ctx); err != nil {
+		return 0, err
+	}
+	return lost, s.DeleteMeta(ctx, mendingKey)
+}
+
+// mendEnd puts what the archive has beyond the bucket back in its place, since no sequence may be used twice.
+func (s *Store) mendEnd(ctx context.Context) (lost uint64, err error) {
 	through, err := s.Archive.Through(ctx) // first, since the bucket is always ahead
 	if err != nil || through == 0 {
 		return 0, err
@@ -30,7 +57,7 @@ func (s *Store) Mend(ctx context.Context) (lost uint64, err error) {
 	if err != nil || bucket.Last >= through {
 		return 0, err
 	}
-	if err := s.Index.CatchUp(ctx); err != nil {
+	if err := cmp.Or(s.CatchUpWhole(ctx), s.beginMending(ctx)); err != nil {
 		return 0, err
 	}
 	if bucket.Messages == 0 {
@@ -39,10 +66,7 @@ func (s *Store) Mend(ctx context.Context) (lost uint64, err error) {
 	for next := bucket.Last + 1; bucket.Messages > 0 && next <= through && err == nil; {
 		next, err = s.putBack(ctx, next)
 	}
-	if err != nil {
-		return 0, err
-	}
-	return through - bucket.Last, s.putBackLive(ctx)
+	return through - bucket.Last, err
 }
 
 // putBack writes one segment's entries from a sequence on, and returns the sequence after them.
@@ -74,19 +98,21 @@ func (s *Store) putBack(ctx context.Context, from uint64) (next uint64, err erro
 
 // putBackLive copies each live run that the bucket lacks, so that it is found and goes on.
 func (s *Store) putBackLive(ctx context.Context) error {
-	for _, status := range []schemas.Status{schemas.StatusRunning, schemas.StatusWaiting} {
-		rows, err := s.Index.List(ctx, index.Query{Filter: schemas.Filter{Status: status}}, true, nil, math.MaxInt32)
-		for i := 0; i < len(rows) && err == nil; i++ {
-			var entry stored.Entry
-			if entry, err = s.archived(ctx, rows[i].Tree(), rows[i].ID, rows[i].Seq); err == nil {
-				w := s.copyOf(entry)
-				w.Compare = true
-				if _, err = Append(ctx, s.Runs, w); errors.Is(err, streams.ErrConflict) {
-					err = nil
-				}
-			}
-		}
+	if err := s.CatchUpWhole(ctx); err != nil {
+		return err
+	}
+	rows, err := s.Index.List(ctx, index.Query{Filter: schemas.Filter{Live: true}}, true, nil, math.MaxInt32)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		entry, err := s.archived(ctx, row.Tree(), row.ID, row.Seq)
 		if err != nil {
+			return err
+		}
+		w := s.copyOf(entry)
+		w.Compare = true
+		if _, err := Append(ctx, s.Runs, w); err != nil && !errors.Is(err, streams.ErrConflict) {
 			return err
 		}
 	}

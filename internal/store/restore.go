@@ -15,6 +15,7 @@ import (
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 // Restorer loads a backup that it has found to be whole.
@@ -58,8 +59,16 @@ func (r *Restorer) read(take func(*backupEntry) error) error {
 
 // Restore puts the backup's runs in place of any others, while no coordinator leads. Its definitions are applied
 // after any that the mesh has. Each thing is stored before what refers to it, so a coordinator can always start.
-func (r *Restorer) Restore(ctx context.Context, s *Store) error {
-	err := r.load(ctx, func(entry *backupEntry) (w streams.Write, stream streams.Stream, _ error) {
+// Seated must fail unless this is still the only restore.
+func (r *Restorer) Restore(ctx context.Context, s *Store, seated func() error) error {
+	err := s.changeUpkeep(ctx, func(u *upkeep, _ schemas.Time) error {
+		u.Round, u.Trimmed = u.Round+1, r.through // which fails any backup that is being written
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	err = r.load(ctx, func(entry *backupEntry) (w streams.Write, stream streams.Stream, _ error) {
 		if section := entry.Section; section == valueSection || section == memorySection {
 			w, stream = streams.Write{Subject: s.sections()[section].prefix + entry.Key, Data: entry.Data}, s.sections()[section].stream
 		}
@@ -75,6 +84,9 @@ func (r *Restorer) Restore(ctx context.Context, s *Store) error {
 	// The archive keeps its sequences, so the bucket begins after them.
 	bucket, err := s.Runs.State(ctx)
 	if err != nil && !errors.Is(err, streams.ErrNoStream) {
+		return err
+	}
+	if err := seated(); err != nil {
 		return err
 	}
 	if err := cmp.Or(s.Runs.Reset(ctx, max(r.last, bucket.Last)+1), s.Archive.Reset(ctx, 1)); err != nil {
@@ -136,11 +148,11 @@ func restoredSegment(s *Store, entry *backupEntry, earlier uint64) (streams.Writ
 	if earlier == 0 {
 		return s.Archive.Write(span, entry.Data, 0), nil
 	}
-	entries, err := archive.Decode(entry.Data)
-	for i := range entries {
-		entries[i].Data = repin(entries[i].Key, entries[i].Data, earlier)
-	}
-	return s.Archive.Write(span, archive.Encode(entries), 0), err
+	body, _, err := archive.Edit(entry.Data, func(e *stored.Entry) (bool, error) {
+		e.Data = repin(e.Key, e.Data, earlier)
+		return true, nil
+	})
+	return s.Archive.Write(span, body, 0), err
 }
 
 // restoredEntry makes a copy of what the archive has too, unless that has been purged.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -34,6 +35,7 @@ type Store struct {
 	values  *group
 	cache   *cache
 	threads *task.Shares
+	whole   atomic.Int64            // when the archive was made, once it has been found to lack nothing
 	lengths *lru.Cache[string, int] // the least that some journals of memory have
 }
 

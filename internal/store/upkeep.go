@@ -28,6 +28,8 @@ type upkeep struct {
 	// Round counts the times that the leader has begun to remove something, and Busy is set until it has ended.
 	Round uint64 `json:"round"`
 	Busy  bool   `json:"busy,omitempty"`
+	// Trimmed is how far the bucket may have been trimmed, and so how far the archive must reach.
+	Trimmed uint64 `json:"trimmed,omitempty"`
 	// Holds has, for each backup, until when it holds by the server's clock.
 	Holds map[string]schemas.Time `json:"holds,omitempty"`
 }
@@ -56,6 +58,13 @@ func (s *Store) changeUpkeep(ctx context.Context, change func(u *upkeep, now sch
 	}
 }
 
+func (s *Store) trimmed(ctx context.Context) (uint64, error) {
+	var u upkeep
+	value, _, err := s.GetMeta(ctx, upkeepKey)
+	_ = json.Unmarshal(value, &u) // as above
+	return u.Trimmed, err
+}
+
 // ErrHeld reports that nothing may be removed for now.
 var ErrHeld = errors.New("a backup is being written")
 
@@ -67,13 +76,16 @@ type Upkeep struct {
 }
 
 // Do calls remove, unless a backup is being written. One that begins meanwhile waits.
-func (k *Upkeep) Do(ctx context.Context, remove func() error) error {
+func (k *Upkeep) Do(ctx context.Context, remove func() error) error { return k.Trim(ctx, 0, remove) }
+
+// Trim is [Upkeep.Do] for removing the bucket's entries up to a sequence.
+func (k *Upkeep) Trim(ctx context.Context, through uint64, remove func() error) error {
 	k.busy.Add(1)
 	err := k.Store.changeUpkeep(ctx, func(u *upkeep, _ schemas.Time) error {
 		if len(u.Holds) > 0 {
 			return ErrHeld
 		}
-		u.Round, u.Busy = u.Round+1, true
+		u.Round, u.Busy, u.Trimmed = u.Round+1, true, max(u.Trimmed, through)
 		return nil
 	})
 	if err == nil {
@@ -100,10 +112,17 @@ func (k *Upkeep) Rest(ctx context.Context) error {
 	return err
 }
 
-var errLapsed = errors.New("the backup stood still for so long that the mesh has trimmed its store meanwhile: run it again")
+var errLapsed = errors.New("the mesh has trimmed its store while the backup stood still, or a restore has begun: run it again")
+
+// Mesh tells a backup how the mesh stands.
+type Mesh interface {
+	// Led reports whether it has a leader, and Whole fails if a restore has begun and not ended.
+	Led(context.Context) bool
+	Whole(context.Context) error
+}
 
 // hold keeps anything from being removed until release is called, which says whether it has held throughout.
-func (s *Store) hold(tasks *task.Group, led func() bool) (release func() error, err error) {
+func (s *Store) hold(tasks *task.Group, mesh Mesh) (release func() error, err error) {
 	id, round, busy := rand.Text(), uint64(0), true
 	renew := func(first bool) error {
 		return s.changeUpkeep(tasks, func(u *upkeep, now schemas.Time) error {
@@ -120,7 +139,7 @@ func (s *Store) hold(tasks *task.Group, led func() bool) (release func() error, 
 			return nil
 		})
 	}
-	for err = renew(true); err == nil && busy && led(); err = renew(true) {
+	for err = renew(true); err == nil && busy && mesh.Led(tasks); err = renew(true) {
 		if err := task.Pause(tasks); err != nil {
 			return nil, err
 		}

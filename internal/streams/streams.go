@@ -8,6 +8,7 @@ package streams
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -95,6 +96,7 @@ type State struct {
 	Messages     uint64
 	Subjects     uint64
 	Bytes        uint64
+	Limit        int64 // on those, or 0
 	Consumers    int
 	Replicas     int
 }
@@ -165,6 +167,8 @@ var (
 	ErrNoStream = errors.New("the stream is not there")
 	// ErrFull reports a write for which the disk, the account or the stream has no room.
 	ErrFull = errors.New("the storage is full")
+	// ErrShareFull is the ErrFull of a stream that has reached its own limit.
+	ErrShareFull = fmt.Errorf("%w: the stream's share of --max-bytes is used up: start serve with more, or again to divide what is free", ErrFull)
 	// ErrIncompatible reports a server or a store that this release cannot work with.
 	ErrIncompatible = task.Final(errors.New("incompatible"))
 )

@@ -15,10 +15,13 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/live"
 	"github.com/stagebell/stagebell/coordinator/internal/runs"
 	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 // Parts is what the archiver works with.
@@ -43,23 +46,34 @@ type Archiver struct {
 	// room is about how many bytes of entries fill a segment, going by the last.
 	room atomic.Int64
 
+	// obstacle is why the archiver is not ready. Up to unmerged, no segment is to be merged; only merging touches it.
+	obstacle atomic.Pointer[error]
+	unmerged uint64
+
 	front front
 }
 
 const (
 	// flushEvery is how long an entry waits for its segment to fill. The more a segment has of one run, the less it takes.
 	flushEvery = 2 * time.Second
-	// fullBytes is what a segment is meant to have, which leaves room for a poor guess, and for being written again.
-	fullBytes  = archive.MaxBytes * 3 / 4
 	leastRoom  = 256 << 10
 	mostRoom   = 16 << 20
 	mergeEvery = 10 * time.Second
 )
 
+// fullBytes is what a segment is meant to have, which leaves room for a poor guess, and for being written again.
+func (a *Archiver) fullBytes() int {
+	_, limit := a.parts.Log.Limits()
+	return int(min(archive.MaxBytes, store.Spare(limit))) * 3 / 4
+}
+
+func (a *Archiver) tooLarge(body []byte) bool { return len(body) > a.fullBytes()*9/8 }
+
 // Start has the archiver work until the term ends.
 func Start(parts Parts) *Archiver {
 	a := &Archiver{parts: parts, ready: make(chan struct{}), writing: semaphore.NewWeighted(1), front: front{urged: make(chan struct{}, 1)}}
 	a.room.Store(4 << 20)
+	a.obstacle.Store(&store.ErrBehind)
 	parts.Term.Go(a.run)
 	return a
 }
@@ -72,7 +86,10 @@ func (a *Archiver) run() {
 		return
 	}
 	// After the scan, so that the index has whatever was trimmed before that came to it.
-	for err := p.Store.Index.CatchUp(term); err != nil; err = p.Store.Index.CatchUp(term) {
+	for err := p.Store.CatchUpWhole(term); err != nil; err = p.Store.CatchUpWhole(term) {
+		if errors.Is(err, store.ErrBehind) {
+			a.obstacle.Store(new(err))
+		}
 		term.Setback(err, "reading the archive")
 		if task.Sleep(term, time.Second) != nil {
 			return
@@ -80,11 +97,16 @@ func (a *Archiver) run() {
 	}
 	p.Table.Join()
 	close(a.ready)
-	if gap, _ := p.Store.Index.Gap(term); gap.Last != 0 {
-		term.Log.Error().Stringer("sequences", gap).Msg("the archive has lost a segment, and with it some runs or their histories: restore a backup")
+	rest := func() { // after a leader or a request that failed
+		if term.Seated() {
+			term.Setback(p.Upkeep.Rest(term), "letting backups go on")
+		}
 	}
-	term.Setback(p.Upkeep.Rest(term), "clearing the last leader's upkeep")
-	term.Every(mergeEvery, func() { a.setback(cmp.Or(a.Tidy(), a.merge()), "merging segments") })
+	rest()
+	term.Every(mergeEvery, func() {
+		rest()
+		a.setback(cmp.Or(a.Tidy(), a.merge()), "merging segments")
+	})
 	term.Go(a.keepTrimming)
 	a.keepFlushing()
 }
@@ -142,7 +164,7 @@ func (a *Archiver) Sync(ctx context.Context) error {
 	select {
 	case <-a.ready:
 	case <-time.After(patience):
-		return store.ErrBehind
+		return *a.obstacle.Load()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -187,15 +209,18 @@ func (a *Archiver) addSegment(to uint64) error {
 			return err
 		}
 		archive.Sort(entries)
+		if err := a.addPreviews(entries); err != nil {
+			return err
+		}
 		body, size := archive.Encode(entries), 0
 		for i := range entries {
 			size += archive.Size(&entries[i])
 		}
-		fits := size * fullBytes / len(body)
+		fits := size * a.fullBytes() / len(body)
 		if size >= leastRoom {
 			a.room.Store(int64(min(max(fits, leastRoom), mostRoom)))
 		}
-		if len(body) > fullBytes*9/8 && len(entries) > 1 {
+		if a.tooLarge(body) && len(entries) > 1 {
 			room = min(fits, size-1)
 			continue
 		}
@@ -213,6 +238,31 @@ func (a *Archiver) add(span archive.Span, entries []stored.Entry, body []byte, a
 	err := p.Store.Index.Add(p.Term, span, entries, body, after)
 	if err != nil {
 		return errors.Join(err, p.Store.Index.CatchUp(p.Term))
+	}
+	return nil
+}
+
+// addPreviews gives the first revision of each run that began in format 1 the text that it is searched by.
+func (a *Archiver) addPreviews(entries []stored.Entry) error {
+	p := &a.parts
+	for i := range entries {
+		e := &entries[i]
+		if i > 0 && entries[i-1].Key == e.Key || !e.IsRecord() {
+			continue
+		}
+		if head, _ := stored.ParseHead(e.Head); head.Life != "" {
+			continue
+		}
+		record, _ := stored.Decode(e.Key, e.Data)
+		if record == nil || record.Input.Ref == nil || record.Input.Ref.Format != schemas.FormatText || record.Seq != record.Events.Count {
+			continue
+		}
+		start, err := p.Store.Loader(p.Term, stored.TreeOf(record))(record.Input.Ref.ID, 0)
+		if err != nil && !errors.Is(err, schemas.ErrNoValue) {
+			return err
+		}
+		record.Preview = reducer.Clip(string(start))
+		e.Data = codec.Pack(record)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package archiver
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -8,22 +9,32 @@ import (
 	"github.com/stagebell/stagebell/internal/stored"
 )
 
-// Erase writes each segment that covers one of some sequences again, without the entries for which drop says so.
+// Erase writes each segment that covers one of some sequences again, with only the entries that keep says so of.
 // It goes from the oldest, and stops at the first error. It must be called within [store.Upkeep.Do].
-func (a *Archiver) Erase(seqs []uint64, drop func(*stored.Entry) (bool, error)) error {
-	p := &a.parts
+func (a *Archiver) Erase(seqs []uint64, keep func(*stored.Entry) (bool, error)) error {
 	var done uint64
 	for _, seq := range slices.Sorted(slices.Values(seqs)) {
 		if seq <= done {
 			continue
 		}
-		err := a.rewrite(drop, func() ([]archive.Segment, error) {
-			segment, err := p.Store.Index.Segment(p.Term, seq)
+		err := a.rewrite(func() (r replacement, err error) {
+			segment, err := a.parts.Store.Index.Segment(a.parts.Term, seq)
 			done = segment.Last
-			if segment.Last == 0 {
-				return nil, err
+			if done == 0 {
+				return r, err
 			}
-			return []archive.Segment{segment}, err
+			body, err := a.read(segment)
+			if err != nil {
+				return r, err
+			}
+			r.body, r.entries, err = archive.Edit(body, func(e *stored.Entry) (bool, error) {
+				stays, err := keep(e)
+				if !stays {
+					r.span = segment.Span
+				}
+				return stays, err
+			})
+			return r, err
 		})
 		if err != nil {
 			return err
@@ -33,8 +44,7 @@ func (a *Archiver) Erase(seqs []uint64, drop func(*stored.Entry) (bool, error)) 
 }
 
 const (
-	// smallBytes is the size of a segment that is worth merging, once there are mergeCount in a row.
-	smallBytes = fullBytes / 3
+	// Segments of a third of a full one's size are worth merging, once there are mergeCount in a row.
 	mergeCount = 8
 	// mergedAtOnce bounds how long a merge keeps new segments waiting.
 	mergedAtOnce = 256
@@ -42,29 +52,55 @@ const (
 
 // merge joins the small segments that a quiet mesh writes, and those that erasing has left.
 func (a *Archiver) merge() error {
-	p := &a.parts
-	pick := func() ([]archive.Segment, error) {
-		small, err := p.Store.Index.Small(p.Term, smallBytes)
-		for len(small) > 0 {
-			n, size := 1, small[0].Bytes
-			for n < min(len(small), mergedAtOnce) && small[n].First == small[n-1].Last+1 && size+small[n].Bytes <= fullBytes {
-				n, size = n+1, size+small[n].Bytes
-			}
-			if n >= mergeCount || size > smallBytes {
-				return small[:n], err
-			}
-			small = small[n:]
-		}
-		return nil, err
-	}
 	for {
-		if row, err := pick(); row == nil {
+		if row, err := a.mergeable(); row == nil {
 			return err
 		}
-		if err := p.Upkeep.Do(p.Term, func() error { return a.rewrite(nil, pick) }); err != nil {
+		if err := a.parts.Upkeep.Do(a.parts.Term, func() error { return a.rewrite(a.merged) }); err != nil {
 			return err
 		}
 	}
+}
+
+func (a *Archiver) mergeable() ([]archive.Segment, error) {
+	full := a.fullBytes()
+	small, err := a.parts.Store.Index.Small(a.parts.Term, full/3)
+	small = slices.DeleteFunc(small, func(s archive.Segment) bool { return s.Last <= a.unmerged })
+	for len(small) > 0 {
+		n, size := 1, small[0].Bytes
+		for n < min(len(small), mergedAtOnce) && small[n].First == small[n-1].Last+1 && size+small[n].Bytes <= full {
+			n, size = n+1, size+small[n].Bytes
+		}
+		if n >= mergeCount || size > full/3 {
+			return small[:n], err
+		}
+		small = small[n:]
+	}
+	return nil, err
+}
+
+func (a *Archiver) merged() (r replacement, err error) {
+	row, err := a.mergeable()
+	if row == nil {
+		return r, err
+	}
+	for _, segment := range row {
+		body, err := a.read(segment)
+		if err != nil {
+			return r, err
+		}
+		entries, err := archive.Decode(body)
+		if err != nil {
+			return r, err
+		}
+		r.entries = append(r.entries, entries...)
+	}
+	archive.Sort(r.entries)
+	r.span, r.body = archive.Span{First: row[0].First, Last: row[len(row)-1].Last}, archive.Encode(r.entries)
+	if a.tooLarge(r.body) { // what was alike may no longer be side by side
+		a.unmerged, r.span = r.span.Last, archive.Span{}
+	}
+	return r, nil
 }
 
 // Tidy deletes the segments that a leader has replaced just before it died.
@@ -76,8 +112,15 @@ func (a *Archiver) Tidy() error {
 	return p.Upkeep.Do(p.Term, func() error { return p.Store.Index.DeleteReplaced(p.Term) })
 }
 
-// rewrite replaces some segments that follow each other with one.
-func (a *Archiver) rewrite(drop func(*stored.Entry) (bool, error), pick func() ([]archive.Segment, error)) error {
+// replacement is a segment for the span of one or more, or with no span, none.
+type replacement struct {
+	span    archive.Span
+	entries []stored.Entry
+	body    []byte
+}
+
+// rewrite has a replacement made while nothing else changes the archive, and stores it.
+func (a *Archiver) rewrite(build func() (replacement, error)) error {
 	p := &a.parts
 	if err := a.writing.Acquire(p.Term, 1); err != nil {
 		return err
@@ -87,43 +130,25 @@ func (a *Archiver) rewrite(drop func(*stored.Entry) (bool, error), pick func() (
 		return err
 	}
 	place := p.Store.Index.Place()
-	row, err := pick()
-	if row == nil {
+	r, err := build()
+	if err != nil || r.span.Last == 0 {
 		return err
 	}
-	var kept []stored.Entry
-	changed := len(row) > 1
-	for _, segment := range row {
-		entries, err := a.read(segment)
-		for i := 0; i < len(entries) && err == nil; i++ {
-			var dropped bool
-			if drop != nil {
-				dropped, err = drop(&entries[i])
-			}
-			changed = changed || dropped
-			if !dropped {
-				kept = append(kept, entries[i])
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if !changed {
-		return nil
-	}
-	archive.Sort(kept)
-	if err := a.add(archive.Span{First: row[0].First, Last: row[len(row)-1].Last}, kept, archive.Encode(kept), place); err != nil {
+	if err := a.add(r.span, r.entries, r.body, place); err != nil {
 		return err
 	}
 	return p.Store.Index.DeleteReplaced(p.Term)
 }
 
-func (a *Archiver) read(segment archive.Segment) ([]stored.Entry, error) {
+func (a *Archiver) read(segment archive.Segment) ([]byte, error) {
 	p := &a.parts
 	body, err := p.Store.Archive.Body(p.Term, segment)
-	if err != nil {
-		return nil, errors.Join(err, p.Store.Index.CatchUp(p.Term))
+	if !errors.Is(err, archive.ErrReplaced) {
+		return body, err
 	}
-	return archive.Decode(body)
+	before := p.Store.Index.Place()
+	if err := p.Store.Index.CatchUp(p.Term); err != nil || p.Store.Index.Place() != before {
+		return nil, cmp.Or(err, archive.ErrReplaced)
+	}
+	return nil, archive.ErrMissing
 }

@@ -14,8 +14,10 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/runs"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 // Trimming goes as a copying collector does. Once most of the bucket is dead, whatever stands in its front is written
@@ -43,6 +45,7 @@ type front struct {
 	// Only the trimming touches these.
 	times    []reached // oldest first
 	lastPass time.Time
+	measured time.Time
 }
 
 // reached is how far the bucket could have been trimmed at some time.
@@ -71,7 +74,11 @@ func (a *Archiver) keepTrimming() {
 		case <-p.Term.Done():
 			return
 		}
-		through, err := a.trimmable()
+		short, err := a.measure()
+		var through uint64
+		if err == nil {
+			through, err = a.trimmable(short)
+		}
 		if err == nil && through >= max(p.Log.First(), 1) {
 			if err = a.pass(through); err != nil { // the table has let go of parts that may not have been copied
 				p.Term.End(err)
@@ -82,8 +89,23 @@ func (a *Archiver) keepTrimming() {
 	}
 }
 
+// measure keeps the log's idea of its room up to date, and reports whether a write has waited for some.
+func (a *Archiver) measure() (short bool, err error) {
+	p, f := &a.parts, &a.front
+	select {
+	case <-p.Log.Short():
+		short, err = true, a.flush(p.Term, p.Log.Settled(), false)
+	default:
+	}
+	if bucket, archive := p.Log.Limits(); bucket == 0 && archive == 0 && time.Since(f.measured) < stayFor {
+		return short, err
+	}
+	f.measured = time.Now()
+	return short, cmp.Or(p.Log.Measure(p.Term), err)
+}
+
 // trimmable returns how far the bucket is to be trimmed now, or 0.
-func (a *Archiver) trimmable() (uint64, error) {
+func (a *Archiver) trimmable(short bool) (uint64, error) {
 	p, f, now := &a.parts, &a.front, time.Now()
 	safe := min(p.Store.Index.Place().Through, p.Dealt(), p.Log.Known())
 	if urgent := f.urgent.Load(); urgent >= max(p.Log.First(), 1) && urgent <= safe {
@@ -106,12 +128,16 @@ func (a *Archiver) trimmable() (uint64, error) {
 		frees := max(through+1, first+copies) - first - copies
 		return frees > cheapRatio*copies || frees > copies && now.Sub(f.lastPass) > time.Duration(copies)*copyTime
 	}
+	limit, _ := p.Log.Limits()
+	if short && safe >= first+copies+copies/cheapRatio && now.Sub(f.lastPass) > time.Duration(copies)*copyTime {
+		return safe, nil
+	}
 	if through := ago(stayFor); worth(through) && now.Sub(f.lastPass) >= stayFor {
 		return through, nil
 	}
 	if through := ago(stayUnderLoad); worth(through) && now.Sub(f.lastPass) >= stayUnderLoad {
 		state, err := p.Store.Runs.State(p.Term)
-		if err != nil || state.Bytes > loadBytes {
+		if err != nil || state.Bytes > loadBytes || limit > 0 && int64(state.Bytes) > limit/4 {
 			return through, err
 		}
 	}
@@ -129,9 +155,14 @@ func (a *Archiver) pass(through uint64) error {
 		return err
 	}
 	slices.SortFunc(standing, func(a, b live.Standing) int { return cmp.Compare(a.Seq, b.Seq) })
+	limit, _ := p.Log.Limits()
+	fit := max(store.Spare(limit)/schemas.MaxMessageBytes, 1) // copies, however large
 	for to := max(p.Log.First(), 1) - 1; to < through; {
 		began := time.Now()
 		to = min(to+trimSlice, through)
+		if int64(len(standing)) > fit {
+			to = min(to, standing[fit].Seq-1)
+		}
 		n, _ := slices.BinarySearchFunc(standing, to+1, func(s live.Standing, seq uint64) int { return cmp.Compare(s.Seq, seq) })
 		if err := each(standing[:n], func(s live.Standing) error { return a.copy(s, through) }); err != nil {
 			return err
@@ -140,6 +171,9 @@ func (a *Archiver) pass(through uint64) error {
 			return err
 		}
 		standing = standing[n:]
+		if limit > 0 {
+			_ = p.Log.Measure(p.Term) // else the next slice does it
+		}
 		if n > copiesAtOnce && a.front.urgent.Load() <= to { // leave most of the time to the runs
 			_ = task.Sleep(p.Term, 2*time.Since(began)) // the next request sees the end of the term
 		}
@@ -187,8 +221,15 @@ func (a *Archiver) keepChildren(parents []string, through uint64) error {
 func (a *Archiver) copy(s live.Standing, through uint64) error {
 	p := &a.parts
 	if s.Run == "" {
-		return p.Term.Persist(p.Term, "copying a value", func() error { return p.Log.CopyPart(s.Seq) })
+		return p.Term.Persist(p.Term, "copying a value", func() error {
+			if !p.Table.Lives(s.Tree) { // a pass may be long, and nothing of a tree may follow its mark
+				return nil
+			}
+			return p.Log.CopyPart(s.Seq)
+		})
 	}
+	// Its actor does it, whose next commit would otherwise conflict, unless that is itself waiting for room.
+	const patience = time.Second
 	done := make(chan error, 1)
 	p.Runs.Post(s.Run, runs.Mail{CopyThrough: through, Done: func(verdict engine.Verdict) { done <- verdict.Reason }})
 	select {
@@ -196,14 +237,19 @@ func (a *Archiver) copy(s live.Standing, through uint64) error {
 		return err
 	case <-p.Term.Done():
 		return p.Term.Err()
+	case <-time.After(patience):
 	}
+	return p.Term.Persist(p.Term, "copying a record", func() error {
+		_, _, err := p.Log.CopyRecord(s.Run, through)
+		return err
+	})
 }
 
 // trim waits for any backup.
 func (a *Archiver) trim(through uint64) error {
 	p := &a.parts
-	for {
-		err := p.Upkeep.Do(p.Term, func() error {
+	for p.Term.Seated() {
+		err := p.Upkeep.Trim(p.Term, through, func() error {
 			if !p.Term.Seated() {
 				return election.ErrDeposed
 			}
@@ -217,4 +263,5 @@ func (a *Archiver) trim(through uint64) error {
 			return err
 		}
 	}
+	return election.ErrDeposed
 }

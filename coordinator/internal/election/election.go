@@ -1,5 +1,5 @@
 // Package election chooses the one coordinator that leads. Equal coordinators would spoil each other's
-// batches; it is compare-and-set, not the election, that keeps records right.
+// batches; it is compare-and-set that keeps records right, on the bucket and on the seat.
 package election
 
 import (

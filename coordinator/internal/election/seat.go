@@ -4,15 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/internal/streams"
-	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -50,42 +47,6 @@ func (e *Election) write(ctx context.Context, s *seat) error {
 		s.revision = revision
 	}
 	return err
-}
-
-// Suspend keeps every coordinator from leading, if a check passes before and another after the leader has
-// stopped. It holds, whatever happens, until resume is given the place from which the watch is to go on.
-func (e *Election) Suspend(ctx context.Context, before, after func(context.Context) error) (resume func(stored.Place) error, err error) {
-	var s seat
-	resume = func(watched stored.Place) error {
-		s.Holder, s.Restoring, s.Watched = "", false, watched
-		return e.write(context.WithoutCancel(ctx), &s)
-	}
-	if s, err = e.read(ctx); err != nil || s.Restoring {
-		return resume, err
-	}
-	if err := before(ctx); err != nil {
-		return nil, err
-	}
-	for taken := false; !taken; {
-		if s, err = e.read(ctx); err != nil {
-			return nil, err
-		}
-		s.Holder, s.Restoring = "restore", true
-		if err = e.write(ctx, &s); err != nil && !errors.Is(err, streams.ErrConflict) {
-			return nil, err
-		}
-		taken = err == nil
-	}
-	// The leader finds out at its next renewal, or when its lease runs out.
-	for since := time.Now(); time.Since(since) < Lease && task.Pause(ctx) == nil; {
-		if !e.Led(ctx) {
-			break
-		}
-	}
-	if err := after(ctx); err != nil {
-		return nil, errors.Join(err, resume(s.Watched))
-	}
-	return resume, nil
 }
 
 // Led reports whether some coordinator may be leading.

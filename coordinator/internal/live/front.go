@@ -30,15 +30,16 @@ func (t *Table) Forget(through uint64) {
 	if !t.joined { // the scan could bring an older revision back
 		return
 	}
-	t.ended = slices.DeleteFunc(t.ended, func(r *row) bool {
+	for ; len(t.ended) > 0; t.ended[0], t.ended = nil, t.ended[1:] {
+		r := t.ended[0]
 		if t.rows[r.id] != r || !r.ended {
-			return true
+			continue
 		}
-		if r.seq <= through {
-			t.remove(r)
+		if r.seq > through {
+			return
 		}
-		return r.seq <= through
-	})
+		t.remove(r)
+	}
 }
 
 // Kept is about how many entries of the bucket are still needed.
@@ -48,10 +49,23 @@ func (t *Table) Kept() int {
 	return t.live + t.keptParts
 }
 
-// Standing is one entry that must stay in the bucket: a live run's newest revision or, with no Run, a part.
+// Standing is one entry that must stay in the bucket: a live run's newest revision or, with no Run, a tree's part.
 type Standing struct {
-	Seq uint64
-	Run string
+	Seq  uint64
+	Run  string
+	Tree *stored.Tree
+}
+
+// Lives reports whether a tree's root has not ended.
+func (t *Table) Lives(tree *stored.Tree) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lives(tree)
+}
+
+func (t *Table) lives(tree *stored.Tree) bool {
+	root := t.rows[tree.Root]
+	return root != nil && !root.ended && root.life == hashOf(tree.Life)
 }
 
 // Front returns what stands in the bucket up to a sequence, in no order, and all the runs that have children. It
@@ -61,7 +75,7 @@ func (t *Table) Front(through uint64) (standing []Standing, parents []string) {
 	defer t.mu.Unlock()
 	for _, r := range t.rows {
 		if !r.ended && r.seq <= through {
-			standing = append(standing, Standing{r.seq, r.id})
+			standing = append(standing, Standing{Seq: r.seq, Run: r.id})
 		}
 		if r.flags.Has(stored.HasChildren) {
 			parents = append(parents, r.id)
@@ -69,14 +83,13 @@ func (t *Table) Front(through uint64) (standing []Standing, parents []string) {
 	}
 	t.keptParts = 0
 	for tree, seqs := range t.parts {
-		root := t.rows[tree.Root]
-		lives := root != nil && !root.ended && root.life == hashOf(tree.Life)
+		lives := t.lives(&tree)
 		if lives {
 			t.keptParts += len(seqs)
 		}
 		seqs = slices.DeleteFunc(seqs, func(seq uint64) bool {
 			if seq <= through && lives {
-				standing = append(standing, Standing{Seq: seq})
+				standing = append(standing, Standing{Seq: seq, Tree: &tree})
 			}
 			return seq <= through
 		})

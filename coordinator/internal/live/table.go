@@ -4,8 +4,10 @@
 package live
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
+	"slices"
 	"strings"
 	"sync"
 
@@ -18,7 +20,7 @@ import (
 type Table struct {
 	mu        sync.Mutex
 	rows      map[string]*row
-	ended     []*row // that may be forgotten, once the index has them
+	ended     []*row // that may be forgotten once the index has them, about in the order of the bucket
 	live      int
 	parts     map[stored.Tree][]uint64 // the sequences of each tree's small values
 	keptParts int                      // as last counted
@@ -144,6 +146,7 @@ func (t *Table) Join() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.joined = true
+	slices.SortFunc(t.ended, func(a, b *row) int { return cmp.Compare(a.seq, b.seq) })
 }
 
 // Known is what the table knows of one run.

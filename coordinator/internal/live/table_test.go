@@ -50,7 +50,7 @@ func TestTheTableAgreesWithAPlainMap(t *testing.T) {
 			summons += h.Summons
 		}
 		if !h.Status.Ended() && seqs[run] <= front {
-			standing = append(standing, Standing{seqs[run], run})
+			standing = append(standing, Standing{Seq: seqs[run], Run: run})
 		}
 		if !h.Status.Ended() && h.Due != 0 && h.Due <= 25 {
 			due = append(due, run)

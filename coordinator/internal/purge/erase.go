@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -68,50 +69,85 @@ func (p *Purges) eraseTrees(marks []index.Mark) error {
 	}
 	return parts.Archiver.Erase(seqs, func(e *stored.Entry) (bool, error) {
 		if e.Seq > through[e.Root()] {
-			return false, nil
+			return true, nil
 		}
-		return true, p.forgetCalls(e)
+		return false, p.forgetCalls(e)
 	})
 }
 
+// requestsAtOnce is how many trees or uploads are erased at a time.
+const requestsAtOnce = 16
+
 func (p *Purges) eraseValues(marks []index.Mark) error {
-	parts := &p.parts
+	s, term := p.parts.Store, p.parts.Term
+	uploads := make([][]store.Holding, len(marks))
 	var group errgroup.Group
-	group.SetLimit(16)
-	for _, m := range marks {
+	group.SetLimit(requestsAtOnce)
+	for i, m := range marks {
+		for _, id := range m.Uploads {
+			uploads[i] = append(uploads[i], store.Holding{Root: m.Root, Upload: id})
+		}
 		group.Go(func() error {
-			err := parts.Store.Erase(parts.Term, store.Holding{Root: m.Root, Life: m.Life}, math.MaxInt64)
-			for i := 0; i < len(m.Uploads) && err == nil; i++ {
-				err = p.eraseUpload(store.Holding{Root: m.Root, Upload: m.Uploads[i]}, math.MaxInt64)
+			err := s.Erase(term, store.Holding{Root: m.Root, Life: m.Life}, math.MaxInt64)
+			if err != nil || m.Expired { // which nobody waits for: the sweep and the workers see to the rest
+				return err
 			}
 			for _, run := range append(m.Children, m.Root) {
-				if err == nil && !m.Expired { // the queue is seldom left with any, and never for long if the agent is served
-					err = parts.Store.EraseSummons(parts.Term, run, m.Purged)
+				if err := s.EraseSummons(term, run, m.Purged); err != nil {
+					return err
 				}
 			}
+			declined, err := s.Declined(term, m.Root)
+			uploads[i] = append(uploads[i], declined...)
 			return err
 		})
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return p.eraseUploads(slices.Concat(uploads...), math.MaxInt64)
 }
 
-// eraseUpload leaves an upload that a kept run has taken, or is taking.
-func (p *Purges) eraseUpload(upload store.Holding, storedBy schemas.Time) error {
-	parts := &p.parts
-	if err := parts.Store.Uploads.Acquire(parts.Term, upload.Root, 1); err != nil {
-		return err
-	}
-	defer parts.Store.Uploads.Release(upload.Root, 1)
-	taken, err := parts.Store.Index.Taken(parts.Term, upload.Root, upload.Upload)
-	if err == nil && !taken {
-		if err = parts.Archiver.Sync(parts.Term); err == nil {
-			taken, err = parts.Store.Index.Taken(parts.Term, upload.Root, upload.Upload)
+// eraseUploads leaves those that a kept run has taken, or is taking.
+func (p *Purges) eraseUploads(uploads []store.Holding, storedBy schemas.Time) error {
+	const heldAtOnce = 1000
+	slices.SortFunc(uploads, func(a, b store.Holding) int { return cmp.Compare(a.Root, b.Root) }) // the order of locking
+	for some := range slices.Chunk(uploads, heldAtOnce) {
+		if err := p.eraseHeld(some, storedBy); err != nil {
+			return err
 		}
 	}
-	if err != nil || taken {
+	return nil
+}
+
+func (p *Purges) eraseHeld(uploads []store.Holding, storedBy schemas.Time) error {
+	s, term := p.parts.Store, p.parts.Term
+	for _, u := range slices.CompactFunc(slices.Clone(uploads), func(a, b store.Holding) bool { return a.Root == b.Root }) {
+		if err := s.Uploads.Acquire(term, u.Root, 1); err != nil {
+			return err
+		}
+		defer s.Uploads.Release(u.Root, 1)
+	}
+	if err := p.parts.Archiver.Sync(term); err != nil {
 		return err
 	}
-	return parts.Store.Erase(parts.Term, upload, storedBy)
+	var erased atomic.Bool
+	var group errgroup.Group
+	group.SetLimit(requestsAtOnce)
+	for _, u := range uploads {
+		group.Go(func() error {
+			if taken, err := s.Index.Taken(term, u.Root, u.Upload); err != nil || taken {
+				return err
+			}
+			erased.Store(true)
+			return s.Erase(term, u, storedBy)
+		})
+	}
+	err := group.Wait()
+	if erased.Load() {
+		s.DropCache()
+	}
+	return err
 }
 
 func (p *Purges) eraseRefusals(marks []index.Mark) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/index"
@@ -77,11 +78,12 @@ func (p *Purges) oldHoldings(ctx context.Context, after, to uint64, by schemas.T
 
 func (p *Purges) eraseUnowned(ctx context.Context, holdings []store.Holding, storedBy schemas.Time) error {
 	s := p.parts.Store
+	var uploads []store.Holding
 	err := p.parts.Archiver.Sync(ctx)
 	for i := 0; i < len(holdings) && err == nil; i++ {
 		h := holdings[i]
 		if h.Upload != "" {
-			err = p.eraseUpload(h, storedBy)
+			uploads = append(uploads, h)
 			continue
 		}
 		var root *index.Run
@@ -89,7 +91,18 @@ func (p *Purges) eraseUnowned(ctx context.Context, holdings []store.Holding, sto
 			err = p.eraseTreeless(ctx, h, storedBy)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return p.eraseUploads(uploads, storedBy)
+}
+
+// Discard erases the values of a tree that will not start, unless a backup is being written. Else the sweep does.
+func (p *Purges) Discard(tree stored.Tree) {
+	parts := &p.parts
+	_ = parts.Upkeep.Do(parts.Term, func() error {
+		return parts.Store.Erase(parts.Term, store.Holding{Root: tree.Root, Life: tree.Life}, math.MaxInt64)
+	})
 }
 
 // eraseTreeless spares the values of a key that is there, but cannot be read.

@@ -140,11 +140,15 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 		}
 	}
 	a.loaded = true
-	if slices.ContainsFunc(mail, func(m Mail) bool { return reducer.Uploads(m.Message) != nil }) {
-		root := a.run.ID
-		if a.run.Record != nil {
-			root = a.run.Record.Root()
-		}
+	root := a.run.ID
+	if a.run.Record != nil {
+		root = a.run.Record.Root()
+	}
+	var uploads []string
+	for _, m := range mail {
+		uploads = append(uploads, reducer.Uploads(m.Message)...)
+	}
+	if uploads != nil {
 		if err := p.Store.Uploads.Acquire(p.Term, root, 1); err != nil {
 			return nil, err
 		}
@@ -186,6 +190,12 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 		p.Engine.Hear(ready.Record, time.Now(), inputs)
 	}
 	a.carryOut(ready)
+	if ready.Packed != nil {
+		uploads = slices.DeleteFunc(uploads, func(id string) bool { return slices.Contains(ready.Record.Took, id) })
+	}
+	if len(uploads) > 0 && ready.Record != nil {
+		_ = p.Store.Decline(p.Term, root, uploads) // else only the sweep finds them
+	}
 	return ready.Verdicts, nil
 }
 

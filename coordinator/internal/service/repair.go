@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -93,7 +92,9 @@ func (s *Service) copyValues(ctx context.Context, record *stored.Record, to stor
 	original, errOriginal := s.Store.Newest(ctx, record.ID)
 	if errOriginal == nil && (original.Record == nil || original.Record.Started != record.Started) {
 		errOriginal = protocol.Errorf(schemas.CodeRefused, "run %s has been purged meanwhile", record.ID)
-		_ = s.Store.Erase(ctx, store.Holding{Root: to.Root, Life: to.Life}, math.MaxInt64) // else the sweep does it
+		if l, err := s.Leader(); err == nil {
+			l.Purges.Discard(to)
+		}
 	}
 	return cmp.Or(errOriginal, err)
 }
@@ -174,14 +175,12 @@ func (s *Service) purgeThread(ctx context.Context, l *Leader, thread string) err
 	if err := l.Archiver.Sync(ctx); err != nil {
 		return err
 	}
-	for _, status := range []schemas.Status{schemas.StatusRunning, schemas.StatusWaiting} {
-		live, err := s.Store.Index.List(ctx, index.Query{Filter: schemas.Filter{Thread: thread, Status: status}}, true, nil, 1)
-		if live != nil {
-			err = protocol.Errorf(schemas.CodeRefused, "the thread's memory stays, since run %s is still %s: cancel it first", live[0].ID, status)
-		}
-		if err != nil {
-			return err
-		}
+	live, err := s.Store.Index.List(ctx, index.Query{Filter: schemas.Filter{Thread: thread, Live: true}}, true, nil, 1)
+	if live != nil {
+		err = protocol.Errorf(schemas.CodeRefused, "the thread's memory stays, since run %s is still %s: cancel it first", live[0].ID, live[0].Status)
+	}
+	if err != nil {
+		return err
 	}
 	return s.Store.ForgetThread(ctx, thread, s.Catalog.MemoryNamespaces(ctx))
 }

@@ -1,0 +1,58 @@
+package coordinator_test
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/topology"
+)
+
+func TestABucketThatFillsIsTrimmedPastItsLiveRuns(t *testing.T) {
+	r := newRig(t)
+	r.maxBytes = 11 << 20
+	r.lead(gate + broom)
+	for i := range 50 {
+		r.start("gate", fmt.Sprint("parked", i))
+	}
+	for range 150 { // about twice its share
+		must(r.Start(r.ctx, client.Start{Machine: "broom", Input: strings.Repeat("x", 1500)}))(t)
+		must(r.Start(r.ctx, client.Start{Machine: "broom", Input: strings.Repeat("y", 12_000)}))(t)
+	}
+	r.publish(ns.Answer("parked7", "verdict"), "go")
+	r.wantOutput("parked7", "1 ")
+}
+
+func TestPurgingFreesAnArchiveThatIsFull(t *testing.T) {
+	r := newRig(t)
+	r.maxBytes = 11 << 20
+	r.lead(gate + broom)
+	hasty := must(client.New(r.nc, client.Config{Patience: 6 * time.Second}))(t)
+	start := func(c *client.Client, id string) error {
+		noise := make([]byte, 7000)
+		_, _ = rand.Read(noise)
+		_, err := c.Start(r.ctx, client.Start{Machine: "gate", ID: id, Input: hex.EncodeToString(noise)})
+		if err == nil {
+			err = c.Cancel(r.ctx, id)
+		}
+		return err
+	}
+	kept := 0
+	err := start(hasty, "r0")
+	for ; err == nil; err = start(hasty, fmt.Sprint("r", kept)) {
+		kept++
+	}
+	if archive := must(r.js.Stream(r.ctx, topology.ArchiveStream(ns)))(t).CachedInfo(); !strings.Contains(err.Error(), "--max-bytes") ||
+		int64(archive.State.Bytes) < archive.Config.MaxBytes*3/4 || r.count() < kept {
+		t.Fatalf("with %d of %d runs listed, in %d bytes of %d: %v", r.count(), kept, archive.State.Bytes, archive.Config.MaxBytes, err)
+	}
+	for i := 0; i < kept; i += 2 { // so that every segment must be written again
+		r.check(r.Purge(r.ctx, fmt.Sprint("r", i)))
+	}
+	r.check(r.AwaitErased(r.ctx))
+	r.check(start(r.Client, "more"))
+}
