@@ -60,6 +60,7 @@ linters:
             - github.com/stagebell/stagebell/internal/spec
             - github.com/stagebell/stagebell/internal/compiled
             - github.com/stagebell/stagebell/internal/decode
+            - github.com/stagebell/stagebell/internal/userschema
             - github.com/stagebell/stagebell/internal/fieldtype
             - github.com/stagebell/stagebell/internal/expr
             - github.com/stagebell/stagebell/machine

@@ -18,6 +18,7 @@ import (
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -121,7 +122,7 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 		if time.Since(began) >= c.patience+r.work {
 			return nil, c.unavailable(err)
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := task.Sleep(ctx, pause); err != nil {
 			return nil, err
 		}
 		pause = min(2*pause, longestPause)
@@ -182,12 +183,3 @@ func invalid(err error) error {
 func checkRun(id string) error { return invalid(naming.Check("run id", id)) }
 
 func checkMachine(name string) error { return invalid(naming.CheckCallee("machine", name)) }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}

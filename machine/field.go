@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/internal/userschema"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -90,24 +90,14 @@ func (u *unit) schema(at *json.RawMessage) *jsonschema.Schema {
 	if *at == nil || u.Damaged(at) {
 		return nil
 	}
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(*at))
-	if !u.check(at, err) {
-		return nil
-	}
-	const location = "stagebell:///schema"
-	c := jsonschema.NewCompiler()
-	c.UseLoader(jsonschema.SchemeURLLoader{})
-	if !u.check(at, c.AddResource(location, document)) {
-		return nil
-	}
-	schema, err := c.Compile(location)
+	schema, document, err := userschema.Compile(*at)
 	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		err = schemaFaults("schema", document, invalid.Err)
 	} else if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
-		err = fmt.Errorf("it refers to %s, and nothing outside it is loaded: put that part under $defs", strings.TrimPrefix(outside.URL, "stagebell:///"))
+		err = fmt.Errorf("it refers to %s, and nothing outside it is loaded: put that part under $defs", strings.TrimPrefix(outside.URL, userschema.Base))
 	}
 	if err != nil {
-		u.Errorf(at, "this is no valid JSON Schema: %s", strings.ReplaceAll(err.Error(), location, ""))
+		u.Errorf(at, "this is no valid JSON Schema: %s", strings.ReplaceAll(err.Error(), userschema.Location, ""))
 		return nil
 	}
 	for _, word := range unknownKeywords(document) {

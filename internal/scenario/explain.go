@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -47,10 +48,7 @@ func inLines(v any) string {
 	if text, isText := v.(string); isText {
 		return text
 	}
-	var b strings.Builder
-	e := json.NewEncoder(&b)
-	e.SetEscapeHTML(false)
-	e.SetIndent("", "  ")
-	_ = e.Encode(v) // a plain value always can be
-	return strings.TrimSuffix(b.String(), "\n")
+	var b bytes.Buffer
+	_ = json.Indent(&b, []byte(codec.JSON(v)), "", "  ") // a plain value always gives JSON
+	return b.String()
 }

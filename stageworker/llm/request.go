@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
@@ -61,12 +62,10 @@ func (s *session) pause(ctx context.Context, failure error, try int) error {
 	}
 	backoff := s.backoff << (try - 1)
 	s.asked = false
-	select {
-	case <-time.After(max(backoff, known.RetryAfter) + rand.N(backoff/2+1)):
-		return nil
-	case <-ctx.Done():
+	if task.Sleep(ctx, max(backoff, known.RetryAfter)+rand.N(backoff/2+1)) != nil {
 		return context.Cause(ctx)
 	}
+	return nil
 }
 
 func (s *session) take(reply *model.Reply) error {

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/stagebell/stagebell/internal/task"
 )
 
 const (
@@ -57,9 +59,7 @@ func Open[T any](ctx context.Context, open func() (T, error)) (T, error) {
 	}
 	defer pause(ctx, err)()
 	for delay := firstRetry; isLack(err); delay = min(2*delay, lastRetry) {
-		select {
-		case <-time.After(delay/2 + rand.N(delay)):
-		case <-ctx.Done():
+		if task.Sleep(ctx, delay/2+rand.N(delay)) != nil {
 			return opened, context.Cause(ctx)
 		}
 		opened, err = open()

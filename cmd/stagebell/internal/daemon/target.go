@@ -20,6 +20,7 @@ import (
 	"github.com/synadia-io/orbit.go/natscontext"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/task"
 )
 
 // Target names a NATS server. With neither URL nor Context it is the one in NATS_URL, else that of the
@@ -118,10 +119,8 @@ func (t Target) await(ctx context.Context, log zerolog.Logger) (*nats.Conn, erro
 		if first {
 			log.Warn().Msg("waiting for the server: " + err.Error())
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(200 * time.Millisecond):
+		if err := task.Sleep(ctx, 200*time.Millisecond); err != nil {
+			return nil, err
 		}
 	}
 }

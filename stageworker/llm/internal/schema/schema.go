@@ -2,7 +2,6 @@
 package schema
 
 import (
-	"bytes"
 	"errors"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/userschema"
 )
 
 // Schema is a compiled JSON Schema. A nil one takes any value.
@@ -23,17 +23,7 @@ func Compile(text []byte) (*Schema, error) {
 	if s, ok := known.Get(string(text)); ok || len(text) == 0 {
 		return s, nil
 	}
-	const location = "stagebell:///schema"
-	c := jsonschema.NewCompiler()
-	c.UseLoader(jsonschema.SchemeURLLoader{})
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
-	if err == nil {
-		err = c.AddResource(location, document)
-	}
-	if err != nil {
-		return nil, err
-	}
-	compiled, err := c.Compile(location)
+	compiled, _, err := userschema.Compile(text)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -119,7 +120,7 @@ func (s *stream) Finish() any {
 		default:
 			whole, needed = b.whole(), true
 		}
-		raw, _ := wire.Marshal(whole)
+		raw, _ := codec.Marshal(whole)
 		k.Blocks = append(k.Blocks, raw)
 	}
 	if !needed || !substance { // the API refuses a message of thinking alone
@@ -133,8 +134,8 @@ func (b *openBlock) whole() map[string]json.RawMessage {
 	fields := map[string]json.RawMessage{}
 	_ = json.Unmarshal(b.raw, &fields) // it was read once already
 	if b.Type == "thinking" {
-		fields["thinking"], _ = wire.Marshal(string(b.text))
-		fields["signature"], _ = wire.Marshal(string(b.signature))
+		fields["thinking"], _ = codec.Marshal(string(b.text))
+		fields["signature"], _ = codec.Marshal(string(b.signature))
 	}
 	if len(b.input) > 0 && fields != nil {
 		fields["input"] = wire.Object(string(b.input))

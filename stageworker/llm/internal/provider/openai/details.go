@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
 )
 
@@ -60,10 +61,10 @@ func (d details) whole() json.RawMessage {
 	var list []map[string]json.RawMessage
 	for _, item := range d {
 		if item.text.Len() > 0 {
-			item.fields[item.key], _ = wire.Marshal(item.text.String())
+			item.fields[item.key], _ = codec.Marshal(item.text.String())
 		}
 		list = append(list, item.fields)
 	}
-	data, _ := wire.Marshal(list) // all of it came from JSON
+	data, _ := codec.Marshal(list) // all of it came from JSON
 	return data
 }

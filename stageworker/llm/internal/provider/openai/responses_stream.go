@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -117,7 +118,7 @@ func (s *responsesStream) Finish() any {
 			continue
 		case "function_call":
 			call := s.draft.Call(item.CallID, item.Name, string(item.Arguments))
-			item.raw, _ = wire.Marshal(callItemOf(item.ID, call))
+			item.raw, _ = codec.Marshal(callItemOf(item.ID, call))
 		case "message":
 			needed = needed || item.Phase != ""
 			for _, part := range item.Content {

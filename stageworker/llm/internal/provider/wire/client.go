@@ -3,9 +3,7 @@
 package wire
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"sync/atomic"
@@ -92,13 +90,4 @@ func (c *Client) Complete(ctx context.Context, request *model.Request, text func
 			return reply, c.Endpoint.public(err)
 		}
 	}
-}
-
-// Marshal is [json.Marshal] that leaves <, > and & as they are.
-func Marshal(value any) (json.RawMessage, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSpace(out.Bytes()), err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
@@ -87,7 +88,7 @@ func (d *Draft) reply(assembler Assembler, err error) (*model.Reply, error) {
 	}
 	var raw json.RawMessage
 	if value := assembler.Finish(); value != nil {
-		if raw, err = Marshal(value); err != nil {
+		if raw, err = codec.Marshal(value); err != nil {
 			return reply, err
 		}
 	}
@@ -156,7 +157,7 @@ func recode(text string) json.RawMessage {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	_ = decoder.Decode(&value)
-	data, _ := Marshal(value)
+	data, _ := codec.Marshal(value)
 	return data
 }
 

@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/json"
 	"maps"
+
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // Options are an entry's own keys for each request. A mapping is merged into ours, a list is added to ours, null
@@ -11,7 +13,7 @@ type Options map[string]json.RawMessage
 
 // encode returns a request's body with the options in it.
 func (o Options) encode(body any) (json.RawMessage, error) {
-	data, err := Marshal(body)
+	data, err := codec.Marshal(body)
 	if err != nil || len(o) == 0 {
 		return data, err
 	}
@@ -41,7 +43,7 @@ func (o Options) mergedInto(keys map[string]json.RawMessage) (_ json.RawMessage,
 			}
 		}
 	}
-	return Marshal(keys)
+	return codec.Marshal(keys)
 }
 
 func merge(ours, option json.RawMessage) (json.RawMessage, error) {
@@ -51,7 +53,7 @@ func merge(ours, option json.RawMessage) (json.RawMessage, error) {
 	}
 	var list, more []json.RawMessage
 	if json.Unmarshal(ours, &list) == nil && json.Unmarshal(option, &more) == nil {
-		return Marshal(append(list, more...))
+		return codec.Marshal(append(list, more...))
 	}
 	return option, nil
 }
