@@ -194,7 +194,7 @@ func FuzzRecord(f *testing.F) {
 	w.OnCommit = func(ready *engine.Ready) { f.Add(ready.Packed) }
 	looped := schemas.Log{Count: 1, Prev: &ring}
 	f.Add(codec.Pack(&stored.Record{V: 1, ID: "r", Machine: "m", Context: map[string]schemas.Value{"rows": {Log: &looped}}}))
-	f.Add(codec.Pack(&stored.Record{V: 1, ID: "r", Machine: "m", State: "end", Ending: schemas.StatusFailed, Saga: looped, Path: looped}))
+	f.Add(codec.Pack(&stored.Record{V: 1, ID: "r", Machine: "m", State: "end", Ending: schemas.StatusFailed, Undos: looped, Path: looped}))
 	wantSound(f, w)
 	f.Fuzz(func(t *testing.T, packed []byte) {
 		record := new(stored.Record)

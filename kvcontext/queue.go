@@ -24,7 +24,7 @@ func (q queue) Withdraw(subject string) {
 
 func (q queue) Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error) {
 	config := jetstream.ConsumerConfig{
-		Durable: subjects.Token(agent), FilterSubject: topology.Summon(q.ns, agent, "*", "*"), MemoryStorage: true,
+		Durable: subjects.Escape(agent), FilterSubject: topology.Summon(q.ns, agent, "*", "*"), MemoryStorage: true,
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease, MaxDeliver: -1, MaxAckPending: cmp.Or(concurrency, -1), MaxWaiting: 65_536,
 	}
 	consumer, err := q.js.CreateOrUpdateConsumer(ctx, q.config.Name, config)
@@ -39,7 +39,7 @@ func (q queue) Open(ctx context.Context, agent string, lease time.Duration, conc
 }
 
 func (q queue) Drop(agent string) {
-	_ = q.nc.Publish(q.api+"CONSUMER.DELETE."+q.config.Name+"."+subjects.Token(agent), nil)
+	_ = q.nc.Publish(q.api+"CONSUMER.DELETE."+q.config.Name+"."+subjects.Escape(agent), nil)
 }
 
 func (q queue) Consumers(ctx context.Context) (all map[string]streams.Consumer, silent []string, err error) {
@@ -58,12 +58,12 @@ func (q queue) Consumers(ctx context.Context) (all map[string]streams.Consumer, 
 			return nil, silent, err
 		}
 		for _, info := range page.Consumers {
-			all[topology.Name(info.Name)] = streams.Consumer{
+			all[topology.Unescape(info.Name)] = streams.Consumer{
 				Queued: int(info.NumPending), Taken: info.NumAckPending, Delivered: info.Delivered.Stream, Acked: info.AckFloor.Stream,
 			}
 		}
 		for _, name := range page.Missing {
-			silent = append(silent, topology.Name(name))
+			silent = append(silent, topology.Unescape(name))
 		}
 		offset += page.Limit
 		if page.Limit == 0 || offset >= page.Total {
@@ -83,7 +83,7 @@ func (q queue) Count(ctx context.Context) (map[string]int, error) {
 	}
 	counts := map[string]int{}
 	for subject, n := range info.State.Subjects {
-		counts[topology.Name(topology.Split(subject)[1])] += int(n)
+		counts[topology.Unescape(topology.Split(subject)[1])] += int(n)
 	}
 	return counts, nil
 }

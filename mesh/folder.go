@@ -24,12 +24,12 @@ import (
 var ErrInUse = errors.New("another process has it open")
 
 const (
-	formatName = "stagebell.format"
-	lockName   = "stagebell.lock"
-	tallyName  = "stagebell.tally"
-	probeName  = "stagebell.probe"
-	asideName  = "damaged"
-	indexName  = "index"
+	formatName  = "stagebell.format"
+	lockName    = "stagebell.lock"
+	tallyName   = "stagebell.tally"
+	probeName   = "stagebell.probe"
+	damagedName = "damaged"
+	indexName   = "index"
 )
 
 // folder is a locked folder. The server does not lock its own, and two servers on one corrupt it.
@@ -114,7 +114,7 @@ func (s *folder) makePrivate() error {
 		err = errors.Join(err, os.Chmod(filepath.Join(s.dir, name), mode))
 	}
 	other := func(entry fs.DirEntry) bool {
-		return modes[entry.Name()] == 0 && entry.Name() != tallyName && entry.Name() != asideName
+		return modes[entry.Name()] == 0 && entry.Name() != tallyName && entry.Name() != damagedName
 	}
 	if !slices.ContainsFunc(entries, other) {
 		_ = os.Chmod(s.dir, 0o700) // a mounted folder may belong to someone else, and what is in it is private by now

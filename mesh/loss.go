@@ -37,7 +37,7 @@ func (s *folder) refuse(report *damage.Report) error {
 }
 
 func (s *folder) setAside(report *damage.Report, log zerolog.Logger) error {
-	parent := filepath.Join(s.dir, asideName)
+	parent := filepath.Join(s.dir, damagedName)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ const (
 	EventErrored      EventType = "errored"      // a call failed for good, or a state failed: Error
 	EventStopped      EventType = "stopped"      // a call was cancelled
 	EventRefused      EventType = "refused"      // a message changed nothing: Reason
-	EventCompensating EventType = "compensating" // the run is ending, and undoes its saga steps first
+	EventCompensating EventType = "compensating" // the run is ending, and undoes its steps first
 	EventRepaired     EventType = "repaired"     // an operator retried, forked or migrated the run: Reason
 	EventCompleted    EventType = "completed"
 	EventFailed       EventType = "failed"

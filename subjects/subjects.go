@@ -25,8 +25,8 @@ func Parse(name string) (Namespace, error) {
 	return Namespace(name), naming.Check("namespace", name)
 }
 
-// Token makes one subject token of a nested name: brief.writer travels as brief=writer.
-func Token(name string) string { return strings.ReplaceAll(name, ".", "=") }
+// Escape makes one subject token of a nested name: brief.writer travels as brief=writer.
+func Escape(name string) string { return strings.ReplaceAll(name, ".", "=") }
 
 // The second tokens of the inbox's subjects.
 const (
@@ -37,12 +37,12 @@ const (
 
 // Input starts a run with plain text. The run id may be empty.
 func (n Namespace) Input(machine, run string) string {
-	return strings.TrimSuffix(string(n)+"."+KindInput+"."+Token(machine)+"."+run, ".")
+	return strings.TrimSuffix(string(n)+"."+KindInput+"."+Escape(machine)+"."+run, ".")
 }
 
 // Start starts a run with a [protocol.StartRequest].
 func (n Namespace) Start(machine string) string {
-	return string(n) + "." + KindStart + "." + Token(machine)
+	return string(n) + "." + KindStart + "." + Escape(machine)
 }
 
 // Answer takes one field as text or, with no field, several as a JSON object.
@@ -55,7 +55,7 @@ const Unknown = "_"
 
 // Event carries one [schemas.Event], live.
 func (n Namespace) Event(machine, run string, t schemas.EventType) string {
-	return string(n) + ".event." + Token(machine) + "." + run + "." + string(t)
+	return string(n) + ".event." + Escape(machine) + "." + run + "." + string(t)
 }
 
 // Tokens carries a run's [schemas.Token]s, live.
@@ -63,7 +63,7 @@ func (n Namespace) Tokens(run string) string { return string(n) + ".token." + ru
 
 // Outbox keeps endings and emitted events for other systems.
 func (n Namespace) Outbox(machine string, t schemas.EventType) string {
-	return string(n) + ".outbox." + Token(machine) + "." + string(t)
+	return string(n) + ".outbox." + Escape(machine) + "." + string(t)
 }
 
 // Refused keeps each [schemas.Refusal].

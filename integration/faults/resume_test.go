@@ -63,11 +63,11 @@ func (s *site) leadEverything() *rig.Process {
 		s.moveStream(stream, node)
 	}
 	rig.Await(s.t, "the queue to move", func() bool {
-		queue, err := s.js.Consumer(s.t.Context(), topology.SummonStream(ns), subjects.Token("step"))
+		queue, err := s.js.Consumer(s.t.Context(), topology.SummonStream(ns), subjects.Escape("step"))
 		if err == nil && queue.CachedInfo().Cluster.Leader == rig.NodeName(node) {
 			return true
 		}
-		s.stepDown("CONSUMER", topology.SummonStream(ns)+"."+subjects.Token("step"), node)
+		s.stepDown("CONSUMER", topology.SummonStream(ns)+"."+subjects.Escape("step"), node)
 		return false
 	})
 	return s.Servers[node]

@@ -17,33 +17,33 @@ import (
 var noRun = reducer.Verdict{Outcome: reducer.NoRun, Reason: reducer.ErrNoRun}
 
 // apply puts one input to the reducer, unless something that the record does not know stands in its way.
-func (e *Engine) apply(ready *Ready, revision *reducer.Revision, at Moment, in Input) (Verdict, error) {
-	if _, isStart := in.Message.(reducer.Start); in.Submitter != "" && in.Submitter != revision.Submitter && !isStart {
+func (e *Engine) apply(ready *Ready, fold *reducer.Fold, at Moment, in Input) (Verdict, error) {
+	if _, isStart := in.Message.(reducer.Start); in.Submitter != "" && in.Submitter != fold.Submitter && !isStart {
 		return Verdict{Verdict: noRun}, nil
 	}
 	switch m := in.Message.(type) {
 	case reducer.Write:
-		return e.write(ready, revision, at, m), nil
+		return e.write(ready, fold, at, m), nil
 	case reducer.Answer:
-		return e.answer(revision, at, m)
+		return e.answer(fold, at, m)
 	}
-	return Verdict{Verdict: revision.Apply(at.Now, in.Message)}, nil
+	return Verdict{Verdict: fold.Apply(at.Now, in.Message)}, nil
 }
 
-func (e *Engine) write(ready *Ready, revision *reducer.Revision, at Moment, m reducer.Write) (verdict Verdict) {
+func (e *Engine) write(ready *Ready, fold *reducer.Fold, at Moment, m reducer.Write) (verdict Verdict) {
 	switch m.Op {
 	case protocol.OpClaim:
-		verdict = e.mayClaim(revision.Record, at, m)
+		verdict = e.mayClaim(fold.Record, at, m)
 	case protocol.OpRelease:
-		verdict = e.Leases.mayRelease(revision.ID, m.Write, at.Host)
+		verdict = e.Leases.mayRelease(fold.ID, m.Write, at.Host)
 	}
 	if verdict.Outcome != reducer.Taken {
 		return verdict
 	}
-	before := revision.Usage
-	verdict.Verdict = revision.Apply(at.Now, m)
-	if revision.Usage != before {
-		ready.Spent = append(ready.Spent, observe.Spending{Agent: m.Agent, Usage: revision.Usage.Beyond(before)})
+	before := fold.Usage
+	verdict.Verdict = fold.Apply(at.Now, m)
+	if fold.Usage != before {
+		ready.Spent = append(ready.Spent, observe.Spending{Agent: m.Agent, Usage: fold.Usage.Beyond(before)})
 	}
 	return verdict
 }
@@ -80,12 +80,12 @@ func (e *Engine) mayClaim(record *stored.Record, at Moment, m reducer.Write) Ver
 }
 
 // answer takes an answer, or passes it on to the one descendant that waits for any of its fields.
-func (e *Engine) answer(revision *reducer.Revision, at Moment, m reducer.Answer) (Verdict, error) {
+func (e *Engine) answer(fold *reducer.Fold, at Moment, m reducer.Answer) (Verdict, error) {
 	const enough = 40 // to name in a refusal
 	var askers, takers []string
-	descendant, search := revision.Addressee(m)
+	descendant, search := fold.Addressee(m)
 	if search {
-		_, err := e.walk(revision.Run, at.Spend, func(run *reducer.Run) (bool, error) {
+		_, err := e.walk(fold.Run, at.Spend, func(run *reducer.Run) (bool, error) {
 			if run.Expects(m) {
 				askers = append(askers, run.ID)
 			} else if len(takers) < enough && run.Knows(m, true) {
@@ -97,7 +97,7 @@ func (e *Engine) answer(revision *reducer.Revision, at Moment, m reducer.Answer)
 			return Verdict{}, err
 		}
 	}
-	if askers == nil && !revision.Knows(m, false) { // an event may come before it is waited for
+	if askers == nil && !fold.Knows(m, false) { // an event may come before it is waited for
 		askers = takers
 	}
 	if len(askers) > 1 {
@@ -107,16 +107,16 @@ func (e *Engine) answer(revision *reducer.Revision, at Moment, m reducer.Answer)
 		}
 		slices.Sort(askers)
 		cause := fmt.Errorf("%s runs under %s wait for %s; answer one of them by its id: %s",
-			count, revision.ID, strings.Join(slices.Sorted(maps.Keys(m.Fields)), " or "), strings.Join(askers, ", "))
-		return Verdict{Verdict: revision.Apply(at.Now, reducer.Unrouted{Answer: m, Cause: cause})}, nil
+			count, fold.ID, strings.Join(slices.Sorted(maps.Keys(m.Fields)), " or "), strings.Join(askers, ", "))
+		return Verdict{Verdict: fold.Apply(at.Now, reducer.Unrouted{Answer: m, Cause: cause})}, nil
 	}
 	if len(askers) == 1 {
 		descendant = askers[0]
 	}
 	if descendant == "" {
-		return Verdict{Verdict: revision.Apply(at.Now, m)}, nil
+		return Verdict{Verdict: fold.Apply(at.Now, m)}, nil
 	}
-	passed := revision.Apply(at.Now, reducer.Pass{Answer: m, To: descendant})
+	passed := fold.Apply(at.Now, reducer.Pass{Answer: m, To: descendant})
 	return Verdict{Verdict: passed, next: &reducer.Post{Run: descendant, Message: m.Onward()}}, nil
 }
 

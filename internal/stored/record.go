@@ -39,7 +39,7 @@ type Record struct {
 	Deadline schemas.Time `json:"deadline,omitempty"` // of policy.timeout
 
 	Status schemas.Status `json:"status,omitempty"`
-	// Ending is the status that the run will have once its children have ended and its saga is undone.
+	// Ending is the status that the run will have once its children have ended and its steps are undone.
 	Ending schemas.Status `json:"ending,omitempty"`
 	State  string         `json:"state,omitempty"` // empty until the initial state is entered
 	Visit  Visit          `json:"visit"`
@@ -73,7 +73,7 @@ type Record struct {
 	Calls    []Call `json:"calls,omitempty"`
 	// Stopping holds cancelled calls that the run must not end, or undo anything, ahead of.
 	Stopping      []Call      `json:"stopping,omitempty"`
-	Saga          schemas.Log `json:"saga,omitempty"`   // of Calls that undo, oldest first
+	Undos         schemas.Log `json:"saga,omitempty"`   // of Calls that undo, oldest first
 	Undone        int         `json:"undone,omitempty"` // compensations that have been started
 	Uncompensated []string    `json:"uncompensated,omitempty"`
 

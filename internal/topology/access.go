@@ -20,7 +20,7 @@ func SubmitterAPI(n subjects.Namespace, submitter string, e Endpoint) string {
 
 // Acks are the two forms of the subjects that acknowledge an agent's summons.
 func Acks(n subjects.Namespace, agent string) []string {
-	consumer := SummonStream(n) + "." + subjects.Token(agent)
+	consumer := SummonStream(n) + "." + subjects.Escape(agent)
 	return []string{"$JS.ACK." + consumer + ".*.*.*.*.*", "$JS.ACK.*.*." + consumer + ".*.*.*.*.>"}
 }
 

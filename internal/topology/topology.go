@@ -8,30 +8,30 @@ import (
 	"github.com/stagebell/stagebell/subjects"
 )
 
-// Name is the inverse of [subjects.Token].
-func Name(token string) string { return strings.ReplaceAll(token, "=", ".") }
+// Unescape is the inverse of [subjects.Escape].
+func Unescape(token string) string { return strings.ReplaceAll(token, "=", ".") }
 
 // Split returns the tokens of a subject that follow the namespace.
 func Split(subject string) []string { return strings.Split(subject, ".")[1:] }
 
 // Summon carries one [schemas.Summon].
 func Summon(n subjects.Namespace, agent, run, token string) string {
-	return string(n) + ".summon." + subjects.Token(agent) + "." + run + "." + token
+	return string(n) + ".summon." + subjects.Escape(agent) + "." + run + "." + token
 }
 
 // Write takes a worker's [protocol.Write] as a request.
 func Write(n subjects.Namespace, agent, run string) string {
-	return string(n) + ".write." + subjects.Token(agent) + "." + run
+	return string(n) + ".write." + subjects.Escape(agent) + "." + run
 }
 
 // Cancel tells an agent's workers at once that a call is closed. It has no body.
 func Cancel(n subjects.Namespace, agent, run, token string) string {
-	return string(n) + ".cancel." + subjects.Token(agent) + "." + run + "." + token
+	return string(n) + ".cancel." + subjects.Escape(agent) + "." + run + "." + token
 }
 
 // Worker takes a [schemas.Hello] as a request.
 func Worker(n subjects.Namespace, agent string) string {
-	return string(n) + ".worker." + subjects.Token(agent)
+	return string(n) + ".worker." + subjects.Escape(agent)
 }
 
 // Pull is where an agent's workers ask JetStream for summons.
@@ -39,7 +39,7 @@ func Pull(n subjects.Namespace, agent string) string { return PullIn(n, "", agen
 
 // PullIn is [Pull] for a worker that is outside JetStream's domain, behind a leaf link.
 func PullIn(n subjects.Namespace, domain, agent string) string {
-	return JetStream(domain) + "CONSUMER.MSG.NEXT." + SummonStream(n) + "." + subjects.Token(agent)
+	return JetStream(domain) + "CONSUMER.MSG.NEXT." + SummonStream(n) + "." + subjects.Escape(agent)
 }
 
 // JetStream begins the subjects of JetStream's API in a domain or, with none, on the connected server.

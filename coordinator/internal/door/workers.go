@@ -33,7 +33,7 @@ func (d *Door) HearWorkers(tasks *task.Group) error {
 func (d *Door) hear(msg *nats.Msg) (agent string) {
 	const maxHello = 1 << 10
 	var hello schemas.Hello
-	agent = topology.Name(topology.Split(msg.Subject)[1])
+	agent = topology.Unescape(topology.Split(msg.Subject)[1])
 	if len(msg.Data) > maxHello || json.Unmarshal(msg.Data, &hello) != nil || naming.CheckCallee("agent", agent) != nil {
 		return ""
 	}
@@ -96,7 +96,7 @@ func (d *Door) write(l *service.Leader, msg *nats.Msg) {
 
 func readWrite(msg *nats.Msg) (*service.Write, error) {
 	tokens := topology.Split(msg.Subject)
-	w := &service.Write{Agent: topology.Name(tokens[1]), Size: len(msg.Data)}
+	w := &service.Write{Agent: topology.Unescape(tokens[1]), Size: len(msg.Data)}
 	if err := naming.Check("run id", tokens[2]); err != nil {
 		return w, err
 	}

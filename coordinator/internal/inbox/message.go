@@ -60,10 +60,10 @@ func Parse(msg *streams.Message, place stored.Place, stamp schemas.Time, about *
 		about.Run = name
 		return readAnswer(msg, rest, place, stamp)
 	}
-	if err := naming.CheckCallee("machine", topology.Name(name)); err != nil {
+	if err := naming.CheckCallee("machine", topology.Unescape(name)); err != nil {
 		return nil, err
 	}
-	about.Machine = topology.Name(name)
+	about.Machine = topology.Unescape(name)
 	var request protocol.StartRequest
 	if kind == subjects.KindInput {
 		request.Input = string(msg.Data)

@@ -141,7 +141,7 @@ func scheduledID(name string, tick time.Time) string {
 	return name + suffix
 }
 
-func progressKey(s *scheduled) string { return "schedule." + subjects.Token(s.name) }
+func progressKey(s *scheduled) string { return "schedule." + subjects.Escape(s.name) }
 
 func (k *Schedules) read(s *scheduled) error {
 	if s.known {

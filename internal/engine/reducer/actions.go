@@ -12,7 +12,7 @@ import (
 const maxEmitBytes = 512 << 10
 
 // act runs the actions that the visit has not run yet.
-func (r *Revision) act(actions []compiled.Action) *schemas.Error {
+func (r *Fold) act(actions []compiled.Action) *schemas.Error {
 	for ; r.Visit.Acted < len(actions); r.Visit.Acted++ {
 		a, err := actions[r.Visit.Acted], error(nil)
 		switch {
@@ -31,7 +31,7 @@ func (r *Revision) act(actions []compiled.Action) *schemas.Error {
 }
 
 // bind computes every value before it stores one.
-func (r *Revision) bind(bindings []compiled.Binding, how func(*compiled.Field, Offer) (change, error)) error {
+func (r *Fold) bind(bindings []compiled.Binding, how func(*compiled.Field, Offer) (change, error)) error {
 	changes := make([]change, len(bindings))
 	for i, b := range bindings {
 		offer, err := scope{Run: r.Run}.offer(b.Value)
@@ -50,7 +50,7 @@ func (r *Revision) bind(bindings []compiled.Binding, how func(*compiled.Field, O
 }
 
 // keepBefore notes what onEnter is about to overwrite, so that a repair can enter the state anew.
-func (r *Revision) keepBefore(changes []change) {
+func (r *Fold) keepBefore(changes []change) {
 	if r.Visit.Before == nil && len(changes) > 0 {
 		r.Visit.Before = make(map[string]schemas.Value, len(changes))
 	}
@@ -62,7 +62,7 @@ func (r *Revision) keepBefore(changes []change) {
 }
 
 // unpinned leaves out the assignments of onEnter that would discard a value which an operator gave.
-func (r *Revision) unpinned(bindings []compiled.Binding) []compiled.Binding {
+func (r *Fold) unpinned(bindings []compiled.Binding) []compiled.Binding {
 	if !r.Visit.Entering || r.pinned == nil {
 		return bindings
 	}
@@ -71,7 +71,7 @@ func (r *Revision) unpinned(bindings []compiled.Binding) []compiled.Binding {
 	})
 }
 
-func (r *Revision) emit(e *compiled.Emit) error {
+func (r *Fold) emit(e *compiled.Emit) error {
 	event := schemas.Event{Type: e.Type}
 	if e.Data != nil {
 		plain, err := e.Data.Value(scope{Run: r.Run})

@@ -13,7 +13,7 @@ import (
 const maxEdges = 10_000
 
 // advance moves the run until it is at rest. On a run that is at rest it does nothing.
-func (r *Revision) advance() {
+func (r *Fold) advance() {
 	r.edges = 0
 	for moved := true; moved && r.live() && r.values.fault == nil; {
 		var err *schemas.Error
@@ -33,7 +33,7 @@ func (r *Revision) advance() {
 }
 
 // step makes one move, if there is one to make.
-func (r *Revision) step() (moved bool, err *schemas.Error) {
+func (r *Fold) step() (moved bool, err *schemas.Error) {
 	s, visit := r.state(), &r.Visit
 	switch {
 	case r.State == "":
@@ -92,13 +92,13 @@ func hook(s *compiled.State, step stored.Step) string {
 }
 
 // ask calls one of the machine's own functions, unless that call is out already.
-func (r *Revision) ask(role stored.Role, function string) {
+func (r *Fold) ask(role stored.Role, function string) {
 	if !slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return c.Role == role && c.Callee == function }) {
 		r.open(stored.Call{Role: role, Callee: function})
 	}
 }
 
-func (r *Revision) enter(s *compiled.State, edge int) {
+func (r *Fold) enter(s *compiled.State, edge int) {
 	limit := r.machine.Policy.MaxVisits
 	r.edges++
 	if r.edges > maxEdges {
@@ -114,14 +114,14 @@ func (r *Revision) enter(s *compiled.State, edge int) {
 }
 
 // resetVisits begins the count for policy.maxVisits anew.
-func (r *Revision) resetVisits() {
+func (r *Fold) resetVisits() {
 	for state, count := range r.Visits {
 		r.Visits[state] = [2]int{count[0], 0}
 	}
 }
 
 // arrive begins a visit.
-func (r *Revision) arrive(s *compiled.State, from string, edge int) {
+func (r *Fold) arrive(s *compiled.State, from string, edge int) {
 	if count, counted := r.Visits[s.Name]; counted || s.Counted {
 		if r.Visits == nil {
 			r.Visits = map[string][2]int{}
@@ -134,7 +134,7 @@ func (r *Revision) arrive(s *compiled.State, from string, edge int) {
 }
 
 // begin sets up a state's work.
-func (r *Revision) begin(s *compiled.State) *schemas.Error {
+func (r *Fold) begin(s *compiled.State) *schemas.Error {
 	switch s.Kind {
 	case compiled.Terminal:
 		return r.terminate(s)
@@ -154,7 +154,7 @@ func (r *Revision) begin(s *compiled.State) *schemas.Error {
 }
 
 // work sends what calls the state may send now, and reports whether its work is done.
-func (r *Revision) work(s *compiled.State) (done bool, err *schemas.Error) {
+func (r *Fold) work(s *compiled.State) (done bool, err *schemas.Error) {
 	switch s.Kind {
 	case compiled.Requires:
 		return len(r.absent(s, "")) == 0, nil
@@ -168,7 +168,7 @@ func (r *Revision) work(s *compiled.State) (done bool, err *schemas.Error) {
 }
 
 // park sets the status of a run that is at rest, and says once what it waits for.
-func (r *Revision) park() {
+func (r *Fold) park() {
 	if r.Status.Ended() {
 		return
 	}

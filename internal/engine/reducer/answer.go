@@ -22,7 +22,7 @@ type Answer struct {
 	Request string       // goes into the written event
 }
 
-func (m Answer) apply(r *Revision) Verdict {
+func (m Answer) apply(r *Fold) Verdict {
 	if r.hasRefused(m.Place) {
 		return Refuse(errRefusedBefore)
 	}
@@ -44,7 +44,7 @@ func (r *Run) hasSeen(m Answer) bool {
 	return r.hasRead(m.Place) || m.Request != "" && r.knowsRequest(requestDigest(m.Request))
 }
 
-func (r *Revision) noteRefusal(refusal error) error {
+func (r *Fold) noteRefusal(refusal error) error {
 	if refusal != nil && !r.Status.Ended() {
 		r.note(schemas.Event{Type: schemas.EventRefused, Reason: codec.Cut(refusal.Error(), schemas.MaxErrorBytes)})
 	}
@@ -59,7 +59,7 @@ func (r *Run) over() error {
 	return fmt.Errorf("run %s is already ending as %s", r.ID, r.Ending)
 }
 
-func (r *Revision) answer(m Answer) error {
+func (r *Fold) answer(m Answer) error {
 	switch {
 	case !r.live():
 		return r.over()

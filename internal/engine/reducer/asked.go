@@ -87,7 +87,7 @@ func (r *Run) asks(s *compiled.State) (map[int]string, error) {
 }
 
 // keepAsked notes what the finished calls were asked, unless an earlier retry has, and has not come to the work.
-func (r *Revision) keepAsked(s *compiled.State) error {
+func (r *Fold) keepAsked(s *compiled.State) error {
 	visit := &r.Visit
 	midway := s.Kind == compiled.Loop && visit.Step <= stored.StepWork && visit.Succeeded < visit.Total
 	if visit.Asked.Count > 0 || midway {
@@ -119,7 +119,7 @@ func (r *Run) outdated(s *compiled.State) (outdated map[int]bool, err error) {
 }
 
 // dropOutdated forgets the results of outdated calls. A loop begins again from its first round.
-func (r *Revision) dropOutdated(s *compiled.State) error {
+func (r *Fold) dropOutdated(s *compiled.State) error {
 	visit := &r.Visit
 	outdated, err := r.outdated(s)
 	visit.Asked = (schemas.Log{})

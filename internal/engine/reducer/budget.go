@@ -12,7 +12,7 @@ var maxUsage = schemas.Usage{
 }
 
 // spend takes the total that a call's holder or child reports. Totals can be repeated or reordered.
-func (r *Revision) spend(c *stored.Call, total schemas.Usage) {
+func (r *Fold) spend(c *stored.Call, total schemas.Usage) {
 	var reported, spent schemas.Usage
 	if c.Reported != nil {
 		reported = *c.Reported
@@ -38,7 +38,7 @@ func (r *Revision) spend(c *stored.Call, total schemas.Usage) {
 }
 
 // overBudget fails a run that has spent more than it may, and reports whether it did so.
-func (r *Revision) overBudget() bool {
+func (r *Fold) overBudget() bool {
 	switch policy := r.machine.Policy; {
 	case !r.live():
 		return false

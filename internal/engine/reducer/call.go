@@ -20,7 +20,7 @@ func (r *Run) machineOf(name string) *compiled.Machine {
 }
 
 // openChecked opens a call, unless that would make too deep a child.
-func (r *Revision) openChecked(c stored.Call) *schemas.Error {
+func (r *Fold) openChecked(c stored.Call) *schemas.Error {
 	if r.Parent != nil && r.Parent.Depth >= schemas.MaxNesting && r.machineOf(c.Callee) != nil {
 		return errorOf(schemas.KindFailed, "a child run of %s would be more than %d deep, which is the limit", c.Callee, schemas.MaxNesting)
 	}
@@ -28,7 +28,7 @@ func (r *Revision) openChecked(c stored.Call) *schemas.Error {
 	return nil
 }
 
-func (r *Revision) open(c stored.Call) {
+func (r *Fold) open(c stored.Call) {
 	c.Child = r.machineOf(c.Callee) != nil
 	if r.replacesChild(&c) { // after a migration
 		r.Calls, r.changed = append(r.Calls, c), true
@@ -44,7 +44,7 @@ func (r *Revision) open(c stored.Call) {
 }
 
 // send makes the next attempt at a call. It leaves when the revision is committed.
-func (r *Revision) send(c *stored.Call) {
+func (r *Fold) send(c *stored.Call) {
 	r.Attempts++
 	c.N, c.Attempt, c.Sent = r.Attempts, c.Attempt+1, r.now
 	event := schemas.Event{Type: schemas.EventDelegate}
@@ -58,7 +58,7 @@ func (r *Revision) send(c *stored.Call) {
 }
 
 // resume sends the calls that have rested.
-func (r *Revision) resume() {
+func (r *Fold) resume() {
 	for i := range r.Calls {
 		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 && !r.replacesChild(c) {
 			r.send(c)
@@ -77,7 +77,7 @@ func (r *Run) replacesChild(c *stored.Call) bool {
 }
 
 // noteCall adds an event about a call to the history.
-func (r *Revision) noteCall(c *stored.Call, e schemas.Event) {
+func (r *Fold) noteCall(c *stored.Call, e schemas.Event) {
 	e.Agent, e.Attempt, e.Usage = c.Callee, c.Attempt, c.Usage
 	if e.Type != schemas.EventDelegate && e.Type != schemas.EventStopped {
 		e.Trace, r.trace = r.trace, nil
@@ -120,7 +120,7 @@ func OpenCall(record *stored.Record, token string) *stored.Call {
 }
 
 // close removes a call, and returns it.
-func (r *Revision) close(i int) stored.Call {
+func (r *Fold) close(i int) stored.Call {
 	c := r.Calls[i]
 	r.Calls, r.changed = slices.Delete(r.Calls, i, i+1), true
 	return c
@@ -184,7 +184,7 @@ func (r *Run) retry(c *stored.Call) *compiled.Retry {
 }
 
 // attemptFailed rests a call for its next attempt or, if there is none, closes it.
-func (r *Revision) attemptFailed(i int, err *schemas.Error) {
+func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 	c := &r.Calls[i]
 	if retry := r.retry(c); retry != nil && c.Attempt < retry.Attempts && !err.Final {
 		due := r.now.Add(backoff(retry, c.Attempt, r.key(c)))
@@ -224,7 +224,7 @@ func backoff(retry *compiled.Retry, attempt int, key string) time.Duration {
 
 // stop cancels the attempt that is out. The run keeps track of it if it is a child, which must end
 // before its parent does, or if it may have to be undone.
-func (r *Revision) stop(c *stored.Call) {
+func (r *Fold) stop(c *stored.Call) {
 	if c.N == 0 {
 		return
 	}
@@ -247,7 +247,7 @@ func (r *Revision) stop(c *stored.Call) {
 }
 
 // heardFromStopping counts what a cancelled call has spent, and forgets the call once it has stopped.
-func (r *Revision) heardFromStopping(i int, total schemas.Usage, stopped bool) {
+func (r *Fold) heardFromStopping(i int, total schemas.Usage, stopped bool) {
 	r.spend(&r.Stopping[i], total)
 	if stopped {
 		r.settleHalted(&r.Stopping[i])
@@ -257,7 +257,7 @@ func (r *Revision) heardFromStopping(i int, total schemas.Usage, stopped bool) {
 }
 
 // cancelCalls closes the calls that match, or with no test, all.
-func (r *Revision) cancelCalls(match func(*stored.Call) bool) {
+func (r *Fold) cancelCalls(match func(*stored.Call) bool) {
 	r.Calls = slices.DeleteFunc(r.Calls, func(c stored.Call) bool {
 		if match != nil && !match(&c) {
 			return false

@@ -69,7 +69,7 @@ func Receipt(p Post, child *stored.Record, verdict Verdict) (receipt Post, ok bo
 	return Post{start.Parent.Run, report}, true
 }
 
-func (m Report) apply(r *Revision) Verdict {
+func (m Report) apply(r *Fold) Verdict {
 	i := r.find(r.Calls, m.Token)
 	if i < 0 {
 		if j := r.find(r.Stopping, m.Token); j >= 0 {

@@ -12,7 +12,7 @@ import (
 // With no Until it only brings a record to rest.
 type Tick struct{ Until schemas.Time }
 
-func (m Tick) apply(r *Revision) Verdict {
+func (m Tick) apply(r *Fold) Verdict {
 	if !r.Status.Ended() {
 		r.now = max(r.now, m.Until)
 		r.age(m.Until)
@@ -22,7 +22,7 @@ func (m Tick) apply(r *Revision) Verdict {
 
 // age takes the deadlines up to until one at a time, so that a late wake goes the way that punctual
 // ones would have. Deadlines that it sets count from now, and so are not among them. Nor is retention.
-func (r *Revision) age(until schemas.Time) {
+func (r *Fold) age(until schemas.Time) {
 	for due := r.Due(); due != 0 && due <= until && !r.Status.Ended() && r.values.fault == nil; due = r.Due() {
 		r.expire(due)
 		r.advance()
@@ -30,7 +30,7 @@ func (r *Revision) age(until schemas.Time) {
 }
 
 // expire deals with one thing that is due. Of two at the same time, the wider one comes first.
-func (r *Revision) expire(due schemas.Time) {
+func (r *Fold) expire(due schemas.Time) {
 	r.changed = true
 	isDue := func(c stored.Call) bool { return c.Due == due }
 	switch i := slices.IndexFunc(r.Calls, isDue); {

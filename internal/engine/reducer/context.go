@@ -58,7 +58,7 @@ const (
 )
 
 // keep stores changes, and returns the names of their fields.
-func (r *Revision) keep(by string, changes ...change) (names []string) {
+func (r *Fold) keep(by string, changes ...change) (names []string) {
 	for _, c := range changes {
 		name := c.field.Name
 		names = append(names, name)

@@ -25,7 +25,7 @@ func (r *Run) entered(s *compiled.State) []compiled.Action {
 }
 
 // restore gives a field a value from [stored.Visit.Before].
-func (r *Revision) restore(name string, v schemas.Value) {
+func (r *Fold) restore(name string, v schemas.Value) {
 	before := change{field: r.machine.Field(name)}
 	if v.Ref != nil || v.Log != nil || v.Inline != nil {
 		before.value = &v
@@ -37,7 +37,7 @@ func (r *Revision) restore(name string, v schemas.Value) {
 
 // derive makes those fields again that the actions made from a changed one, and returns all that has changed
 // then. It leaves fields that have been written by others since.
-func (r *Revision) derive(actions []compiled.Action, changed []string) ([]string, error) {
+func (r *Fold) derive(actions []compiled.Action, changed []string) ([]string, error) {
 	stale := madeFrom(actions, changed, func(name string) bool {
 		return cmp.Or(r.Writers[name], byMachine) == byMachine && !slices.Contains(r.pinned, name)
 	})
@@ -45,7 +45,7 @@ func (r *Revision) derive(actions []compiled.Action, changed []string) ([]string
 }
 
 // remake takes fields back to what they held on entry, and then through the actions.
-func (r *Revision) remake(actions []compiled.Action, stale []string) error {
+func (r *Fold) remake(actions []compiled.Action, stale []string) error {
 	for _, name := range stale {
 		if v, kept := r.Visit.Before[name]; kept {
 			r.restore(name, v)
@@ -65,7 +65,7 @@ func (r *Revision) remake(actions []compiled.Action, stale []string) error {
 
 // keepBeforeHook notes what the enter hook is about to overwrite. What others have written since the entry, or
 // since the hook last ran, must not be taken out with the hook's word.
-func (r *Revision) keepBeforeHook(changes []change) {
+func (r *Fold) keepBeforeHook(changes []change) {
 	for _, c := range changes {
 		switch name := c.field.Name; {
 		case !writesField(r.state().OnEnter, name):
@@ -191,7 +191,7 @@ func (r *Run) justGiven(field string) bool {
 }
 
 // goBack returns a visit to the first step that new values may change.
-func (r *Revision) goBack(s *compiled.State) error {
+func (r *Fold) goBack(s *compiled.State) error {
 	visit := &r.Visit
 	step := stored.StepInputHook
 	if visit.Step > stored.StepWork && s.Hooks.Input == "" && (s.Kind != compiled.ForEach || !reads(s.Items.Reads(), visit.Changed...)) {

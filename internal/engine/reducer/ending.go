@@ -11,7 +11,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Cancel ends a run, after its children have ended and its saga is undone.
+// Cancel ends a run, after its children have ended and its steps are undone.
 type Cancel struct {
 	// Child is set when a parent cancels. A child that does not exist yet is made, cancelled, so that
 	// its start finds it so.
@@ -20,7 +20,7 @@ type Cancel struct {
 	Sent schemas.Time
 }
 
-func (m Cancel) apply(r *Revision) Verdict {
+func (m Cancel) apply(r *Fold) Verdict {
 	switch {
 	case !r.exists():
 		r.create(m.Child.Parent, "")
@@ -55,7 +55,7 @@ type Purge struct {
 	Expired bool
 }
 
-func (m Purge) apply(r *Revision) Verdict {
+func (m Purge) apply(r *Fold) Verdict {
 	switch due := r.Due(); {
 	case m.Started != 0 && m.Started != r.Started:
 		return Verdict{NoRun, ErrNoRun}
@@ -80,14 +80,14 @@ type Fail struct {
 	Cause error
 }
 
-func (m Fail) apply(r *Revision) Verdict {
+func (m Fail) apply(r *Fold) Verdict {
 	if r.live() {
 		r.fail(asError(m.Kind, m.Cause))
 	}
 	return Verdict{}
 }
 
-func (r *Revision) terminate(s *compiled.State) *schemas.Error {
+func (r *Fold) terminate(s *compiled.State) *schemas.Error {
 	seen := scope{Run: r.Run}
 	if s.Fail != nil {
 		message, err := s.Fail.Text(seen)
@@ -109,7 +109,7 @@ func (r *Revision) terminate(s *compiled.State) *schemas.Error {
 }
 
 // fail ends the run with an error that no edge takes.
-func (r *Revision) fail(err *schemas.Error) {
+func (r *Fold) fail(err *schemas.Error) {
 	r.Error = r.own(err)
 	if s := r.state(); s != nil {
 		r.Error.Message = s.ErrorPrefix + r.Error.Message
@@ -117,35 +117,35 @@ func (r *Revision) fail(err *schemas.Error) {
 	r.end(schemas.StatusFailed)
 }
 
-func (r *Revision) end(status schemas.Status) {
+func (r *Fold) end(status schemas.Status) {
 	r.halt()
 	r.Ending, r.changed = status, true
 	if status == schemas.StatusCompleted {
-		r.Saga, r.Visit.Halt = schemas.Log{}, nil
-	} else if r.Saga.Count > 0 {
+		r.Undos, r.Visit.Halt = schemas.Log{}, nil
+	} else if r.Undos.Count > 0 {
 		r.note(schemas.Event{Type: schemas.EventCompensating})
 	}
-	if r.Saga.Count == 0 { // nothing can overtake the agents that are stopping
+	if r.Undos.Count == 0 { // nothing can overtake the agents that are stopping
 		r.Stopping = slices.DeleteFunc(r.Stopping, func(c stored.Call) bool { return !c.Child })
 	}
 }
 
-// remember notes how to undo a saga step's call.
-func (r *Revision) remember(c *stored.Call, input schemas.Value) {
+// remember notes how to undo a call of a state that has compensate.
+func (r *Fold) remember(c *stored.Call, input schemas.Value) {
 	if undo := r.state().Compensate; undo != "" {
-		r.values.push(&r.Saga, inlineBytes, codec.Pack(&stored.Call{
+		r.values.push(&r.Undos, inlineBytes, codec.Pack(&stored.Call{
 			Role: stored.RoleUndo, Callee: undo, Input: &input, State: r.State, Key: digest([]byte("undo " + r.key(c))),
 		}))
 	}
 }
 
-// unwind takes an ending run's next step: wait for what is stopping, undo the newest saga step, or end.
-func (r *Revision) unwind() {
-	for len(r.Calls)+len(r.Stopping) == 0 && r.Saga.Count > 0 {
+// unwind takes an ending run's next step: wait for what is stopping, make the newest undo, or end.
+func (r *Fold) unwind() {
+	for len(r.Calls)+len(r.Stopping) == 0 && r.Undos.Count > 0 {
 		var undo stored.Call
 		r.Undone, r.changed = r.Undone+1, true
-		if err := r.values.pop(&r.Saga, &undo); err != nil {
-			r.Saga = schemas.Log{}
+		if err := r.values.pop(&r.Undos, &undo); err != nil {
+			r.Undos = schemas.Log{}
 			r.notUndone("(every earlier step: " + err.Error() + ")")
 		} else if r.openChecked(undo) != nil {
 			r.notUndone(undo.State)
@@ -165,7 +165,7 @@ func (r *Revision) unwind() {
 	r.note(event)
 }
 
-func (r *Revision) notUndone(state string) {
+func (r *Fold) notUndone(state string) {
 	if !slices.Contains(r.Uncompensated, state) {
 		r.Uncompensated = append(r.Uncompensated, state)
 	}

@@ -20,7 +20,7 @@ func (r *Run) fanningOut() bool { return r.Visit.Step == stored.StepWork && isFa
 
 // listItems fixes what a forEach runs over. The items are stacked, so that taking the next one
 // reads one small chunk at most.
-func (r *Revision) listItems(s *compiled.State) *schemas.Error {
+func (r *Fold) listItems(s *compiled.State) *schemas.Error {
 	listed := r.Visit.AllItems.Count > 0
 	if listed && !reads(s.Items.Reads(), r.Visit.Changed...) {
 		return nil
@@ -64,7 +64,7 @@ func stack[T any](values *store, items []T) (log schemas.Log) {
 }
 
 // fanOut keeps the state's slots full until its join is met.
-func (r *Revision) fanOut(s *compiled.State) (done bool, err *schemas.Error) {
+func (r *Fold) fanOut(s *compiled.State) (done bool, err *schemas.Error) {
 	visit := &r.Visit
 	width := min(cmp.Or(s.Concurrency, schemas.MaxConcurrency), visit.Total)
 	for !r.joined(s) {
@@ -98,7 +98,7 @@ func (r *Run) joined(s *compiled.State) bool {
 }
 
 // branchFailed counts a failure, and returns it if the join can no longer be met.
-func (r *Revision) branchFailed(s *compiled.State, c *stored.Call, err *schemas.Error) *schemas.Error {
+func (r *Fold) branchFailed(s *compiled.State, c *stored.Call, err *schemas.Error) *schemas.Error {
 	visit := &r.Visit
 	if !s.Join.Settled && visit.Total-visit.Failed <= cmp.Or(s.Join.Need, visit.Total) && !r.joined(s) {
 		return err
@@ -113,7 +113,7 @@ func (r *Revision) branchFailed(s *compiled.State, c *stored.Call, err *schemas.
 	}))
 }
 
-func (r *Revision) keepResult(s *compiled.State, c *stored.Call, output schemas.Value, data any) error {
+func (r *Fold) keepResult(s *compiled.State, c *stored.Call, output schemas.Value, data any) error {
 	var plain any
 	var err error
 	if r.binary(c) != nil {
@@ -130,7 +130,7 @@ func (r *Revision) keepResult(s *compiled.State, c *stored.Call, output schemas.
 	return r.pushResult(s, c, map[string]any{"output": plain, "data": data})
 }
 
-func (r *Revision) pushResult(s *compiled.State, c *stored.Call, result map[string]any) error {
+func (r *Fold) pushResult(s *compiled.State, c *stored.Call, result map[string]any) error {
 	result["name"], result["index"] = branchName(s, c), int64(c.Index)
 	packed := codec.Pack(result)
 	if r.Visit.Results.Bytes+int64(len(packed)) > maxLogBytes {
@@ -176,7 +176,7 @@ func (l lazyResults) All() ([]any, error) {
 }
 
 // dropInto clears the field of a forEach that will not finish. Other calls clear theirs one by one.
-func (r *Revision) dropInto() {
+func (r *Fold) dropInto() {
 	if s := r.state(); s != nil && s.Kind == compiled.ForEach && s.Calls[0].Into != nil && r.Visit.Step <= stored.StepWork {
 		r.clearInto(nil, s.Calls[0].Into)
 	}
@@ -191,7 +191,7 @@ func joinOutputs(outputs []any) string {
 }
 
 // gather makes a fan-out's results the last output and data.
-func (r *Revision) gather(s *compiled.State) *schemas.Error {
+func (r *Fold) gather(s *compiled.State) *schemas.Error {
 	results, outputs, err := r.results()
 	if err != nil {
 		return asError(schemas.KindFailed, err)

@@ -13,7 +13,7 @@ import (
 )
 
 // Fork makes a run from an earlier revision of another. It has no part in the other's calls, children,
-// spending or saga. The values that [Reach] finds must be under the new run's id first.
+// spending or undos. The values that [Reach] finds must be under the new run's id first.
 type Fork struct {
 	// From is the first revision of a visit.
 	From   *stored.Record
@@ -23,13 +23,13 @@ type Fork struct {
 
 // CheckFork refuses a fork from a revision whose steps the run has since undone.
 func CheckFork(from, newest *stored.Record) error {
-	if from.Saga.Count > 0 && newest.Ending != "" && newest.Ending != schemas.StatusCompleted {
+	if from.Undos.Count > 0 && newest.Ending != "" && newest.Ending != schemas.StatusCompleted {
 		return fmt.Errorf("run %s has undone steps that came before %s: fork at or before the first state with a compensate", from.ID, from.State)
 	}
 	return nil
 }
 
-func (m Fork) apply(r *Revision) Verdict {
+func (m Fork) apply(r *Fold) Verdict {
 	changes, err := r.overrides(m.Fields)
 	if err != nil {
 		return Refuse(err)

@@ -23,7 +23,7 @@ func (r *Run) hasRefused(place stored.Place) bool {
 }
 
 // read moves on to an answer's place, if it has one.
-func (r *Revision) read(place stored.Place) {
+func (r *Fold) read(place stored.Place) {
 	switch {
 	case place.IsZero():
 		return
@@ -36,7 +36,7 @@ func (r *Revision) read(place stored.Place) {
 }
 
 // took notes that an answer which has been read has taken effect, here or in a descendant.
-func (r *Revision) took(place stored.Place) {
+func (r *Fold) took(place stored.Place) {
 	if r.hasRefused(place) {
 		i, _ := slices.BinarySearch(r.InboxTaken, place.Seq)
 		r.InboxTaken = slices.Insert(r.InboxTaken, i, place.Seq)

@@ -12,7 +12,7 @@ import (
 
 // A record holds all that the index needs of it, so that building an index takes neither definitions nor values.
 
-func (r *Revision) keepIndexed(f *compiled.Field, v *schemas.Value) {
+func (r *Fold) keepIndexed(f *compiled.Field, v *schemas.Value) {
 	if !f.Index {
 		return
 	}
@@ -30,7 +30,7 @@ func (r *Revision) keepIndexed(f *compiled.Field, v *schemas.Value) {
 	}
 }
 
-func (r *Revision) reindex() {
+func (r *Fold) reindex() {
 	r.Indexed = nil
 	for name, v := range r.Context {
 		r.keepIndexed(r.machine.Field(name), &v)

@@ -18,7 +18,7 @@ type Migrate struct {
 	Reason  string
 }
 
-func (m Migrate) apply(r *Revision) Verdict {
+func (m Migrate) apply(r *Fold) Verdict {
 	own := r.calleeAt(r.Machine, m.Catalog)
 	if own == nil {
 		return Refuse(fmt.Errorf("there is no machine %s any more", r.Machine))
@@ -117,7 +117,7 @@ func stillMade(c *stored.Call, s *compiled.State, callee *compiled.Callee) bool 
 
 // recount brings the visits in line with the states that the new machine counts. It adds those that the
 // run has been in and may now come back to, on a cycle or not, since each visit needs keys of its own.
-func (r *Revision) recount(path []string) {
+func (r *Fold) recount(path []string) {
 	ahead, visits := map[*compiled.State]bool{}, map[string][2]int{}
 	for queue := []*compiled.State{r.state()}; len(queue) > 0; queue = queue[1:] {
 		for _, e := range slices.Concat(queue[0].Transitions, queue[0].OnError) {
@@ -135,7 +135,7 @@ func (r *Revision) recount(path []string) {
 }
 
 // reopen gives the visit the work that its state now asks for.
-func (r *Revision) reopen(s *compiled.State, remake bool) *schemas.Error {
+func (r *Fold) reopen(s *compiled.State, remake bool) *schemas.Error {
 	visit := &r.Visit
 	visit.Announced, visit.Decided = false, nil
 	if visit.Step > stored.StepWork && len(r.absent(s, "")) > 0 {

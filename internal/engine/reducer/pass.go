@@ -39,7 +39,7 @@ func (m Answer) passing(p stored.Passing) bool {
 
 // Addressee says whom an answer is for: the descendant that it is on its way to, or else the run itself,
 // or with search, perhaps one of its descendants.
-func (r *Revision) Addressee(m Answer) (descendant string, search bool) {
+func (r *Fold) Addressee(m Answer) (descendant string, search bool) {
 	if i := slices.IndexFunc(r.Passing, m.passing); i >= 0 {
 		return r.Passing[i].Run, false
 	}
@@ -68,7 +68,7 @@ func (r *Run) Knows(m Answer, events bool) bool {
 	return true
 }
 
-func (m Pass) apply(r *Revision) Verdict {
+func (m Pass) apply(r *Fold) Verdict {
 	if !slices.ContainsFunc(r.Passing, m.Answer.passing) {
 		r.Passing, r.changed = append(r.Passing, stored.Passing{Request: requestDigest(m.Answer.Onward().Request), Run: m.To}), true
 		r.read(m.Answer.Place)
@@ -76,7 +76,7 @@ func (m Pass) apply(r *Revision) Verdict {
 	return Verdict{PassedOn, fmt.Errorf("the answer is for run %s", m.To)}
 }
 
-func (m Passed) apply(r *Revision) Verdict {
+func (m Passed) apply(r *Fold) Verdict {
 	if i := slices.IndexFunc(r.Passing, m.Answer.passing); i >= 0 {
 		if m.Taken {
 			r.keepRequest(r.Passing[i].Request)
@@ -93,7 +93,7 @@ type Unrouted struct {
 	Cause  error
 }
 
-func (m Unrouted) apply(r *Revision) Verdict {
+func (m Unrouted) apply(r *Fold) Verdict {
 	r.read(m.Answer.Place)
 	return Refuse(r.noteRefusal(m.Cause))
 }

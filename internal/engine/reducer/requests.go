@@ -51,7 +51,7 @@ func (r *Run) blockHas(block schemas.Ref, request uint64) bool {
 	return false
 }
 
-func (r *Revision) keepRequest(request uint64) {
+func (r *Fold) keepRequest(request uint64) {
 	r.Requests, r.changed = append(r.Requests, request), true
 	if len(r.Requests) < recentRequests {
 		return

@@ -25,7 +25,7 @@ type outcome struct {
 }
 
 // succeeded hands a result to whatever the call was for.
-func (r *Revision) succeeded(i int, o outcome) {
+func (r *Fold) succeeded(i int, o outcome) {
 	c := &r.Calls[i]
 	var misfit error
 	switch c.Role {
@@ -53,7 +53,7 @@ func (r *Revision) succeeded(i int, o outcome) {
 	r.attemptFailed(i, errorOf(schemas.KindInvalidOutput, "%s: %v", c.Callee, misfit))
 }
 
-func (r *Revision) hookReturned(c *stored.Call, o outcome) error {
+func (r *Fold) hookReturned(c *stored.Call, o outcome) error {
 	changes, err := r.writes(c, o)
 	if err != nil {
 		return err
@@ -93,7 +93,7 @@ func (r *Revision) hookReturned(c *stored.Call, o outcome) error {
 
 // undoReturned keeps what a function writes. An agent has no fields here, and has undone its step
 // whatever it says.
-func (r *Revision) undoReturned(c *stored.Call, o outcome) (err error) {
+func (r *Fold) undoReturned(c *stored.Call, o outcome) (err error) {
 	var changes []change
 	if r.machine.Functions[c.Callee] {
 		if changes, err = r.writes(c, o); err != nil {
@@ -104,7 +104,7 @@ func (r *Revision) undoReturned(c *stored.Call, o outcome) (err error) {
 	return nil
 }
 
-func (r *Revision) conditionReturned(c *stored.Call, o outcome) error {
+func (r *Fold) conditionReturned(c *stored.Call, o outcome) error {
 	verdict := schemas.Field{Name: "output", Type: schemas.TypeBool}
 	plain, _ := fieldtype.Read(verdict, codec.Text(o.output.Inline))
 	holds, isBool := plain.(bool)

@@ -14,7 +14,7 @@ import (
 const byOperator = "operator"
 
 // halt cuts a visit's work short, and keeps what a retry needs to take it up again.
-func (r *Revision) halt() {
+func (r *Fold) halt() {
 	if visit := &r.Visit; visit.Halt == nil {
 		visit.Halt = &stored.Halt{Step: visit.Step, Leaving: visit.Leaving, Acted: visit.Acted}
 	}
@@ -26,7 +26,7 @@ func (r *Revision) halt() {
 }
 
 // keepHalted notes a child whose call ends without a result, so that a retry need not redo its stages.
-func (r *Revision) keepHalted(c *stored.Call) {
+func (r *Fold) keepHalted(c *stored.Call) {
 	exists := c.N != 0 && c.N <= r.sent || c.Run != ""
 	if s := r.state(); c.Child && exists && c.Role != stored.RoleUndo && s != nil && (!s.Join.Settled || r.Visit.Halt != nil) {
 		r.values.push(&r.Visit.Halted, inlineBytes, codec.Pack(&stored.Call{
@@ -36,7 +36,7 @@ func (r *Revision) keepHalted(c *stored.Call) {
 }
 
 // settleHalted notes a stopped child's last total, so that a retry counts only what it spends beyond that.
-func (r *Revision) settleHalted(c *stored.Call) {
+func (r *Fold) settleHalted(c *stored.Call) {
 	if c.Child && c.Reported != nil && r.Visit.Halted.Count > 0 {
 		r.values.push(&r.Visit.Halted, inlineBytes, codec.Pack(&stored.Call{Run: r.childID(c), Reported: c.Reported}))
 	}
@@ -72,7 +72,7 @@ type Retry struct {
 	Failed schemas.Time
 }
 
-func (m Retry) apply(r *Revision) Verdict {
+func (m Retry) apply(r *Fold) Verdict {
 	changes, err := r.overrides(m.Fields)
 	if err != nil {
 		return Refuse(err)
@@ -140,7 +140,7 @@ func (r *Run) overrides(offers map[string]Offer) (changes []change, err error) {
 var errNotResumed = errors.New("the child cannot be taken on again")
 
 // rejoin makes a child that has ended the answer to a later attempt of its parent's.
-func (r *Revision) rejoin(parent *stored.Parent) error {
+func (r *Fold) rejoin(parent *stored.Parent) error {
 	switch {
 	case AttemptOf(parent.Token) < AttemptOf(r.Parent.Token), !r.Status.Ended():
 		return errNotResumed
@@ -156,7 +156,7 @@ func (r *Revision) rejoin(parent *stored.Parent) error {
 }
 
 // takeUp brings a halted visit back to life, with its clocks and its limits begun anew.
-func (r *Revision) takeUp(reason string, changes []change) {
+func (r *Fold) takeUp(reason string, changes []change) {
 	visit, s := &r.Visit, r.state()
 	visit.Step, visit.Leaving, visit.Acted = visit.Halt.Step, visit.Halt.Leaving, visit.Halt.Acted
 	visit.Entered, visit.Aged, visit.Announced, visit.Halt, visit.Decided, visit.Exchanges = r.now, 0, false, nil, nil, nil
@@ -189,7 +189,7 @@ func (r *Revision) takeUp(reason string, changes []change) {
 }
 
 // repair stores an operator's values, and says so in the history.
-func (r *Revision) repair(reason string, changes []change) {
+func (r *Fold) repair(reason string, changes []change) {
 	r.pinned = r.keep(byOperator, changes...)
 	for _, name := range r.pinned {
 		delete(r.Visit.Before, name)

@@ -12,7 +12,7 @@ import (
 )
 
 // rewindWork makes every call of the visit that has no result one that is yet to begin.
-func (r *Revision) rewindWork(s *compiled.State) error {
+func (r *Fold) rewindWork(s *compiled.State) error {
 	visit := &r.Visit
 	if err := r.dropOutdated(s); err != nil {
 		return err
@@ -68,7 +68,7 @@ func (r *Run) packedItems(log schemas.Log) ([]schemas.Packed, error) {
 }
 
 // dropReplaced forgets the results of a forEach whose places have other items now, or none.
-func (r *Revision) dropReplaced(items []any) error {
+func (r *Fold) dropReplaced(items []any) error {
 	visit := &r.Visit
 	old, err := r.packedItems(visit.AllItems)
 	if err != nil {
@@ -80,7 +80,7 @@ func (r *Revision) dropReplaced(items []any) error {
 	return r.dropResults(func(i int) bool { return i >= len(items) || !slices.Equal(codec.Pack(items[i]), old[i]) })
 }
 
-func (r *Revision) dropResults(drop func(index int) bool) error {
+func (r *Fold) dropResults(drop func(index int) bool) error {
 	visit := &r.Visit
 	results, _, err := r.results()
 	if err != nil {
@@ -99,7 +99,7 @@ func (r *Revision) dropResults(drop func(index int) bool) error {
 }
 
 // takeRedo makes c the fan-out's next call, if a retry has made that another than the next in line.
-func (r *Revision) takeRedo(c *stored.Call) error {
+func (r *Fold) takeRedo(c *stored.Call) error {
 	if r.Visit.Redo.Count == 0 {
 		return nil
 	}
@@ -110,7 +110,7 @@ func (r *Revision) takeRedo(c *stored.Call) error {
 	return err
 }
 
-func (r *Revision) offerHalted(children ...stored.Call) {
+func (r *Fold) offerHalted(children ...stored.Call) {
 	if r.halted == nil {
 		r.halted = map[string]stored.Call{}
 	}

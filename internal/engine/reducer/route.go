@@ -11,7 +11,7 @@ import (
 )
 
 // route fires the first edge that may fire. Failing that, it makes sure that something can still change.
-func (r *Revision) route(s *compiled.State) (moved bool, err *schemas.Error) {
+func (r *Fold) route(s *compiled.State) (moved bool, err *schemas.Error) {
 	visit := &r.Visit
 	done := visit.Step == stored.StepRoute
 	if visit.Leaving != 0 {
@@ -37,7 +37,7 @@ func (r *Revision) route(s *compiled.State) (moved bool, err *schemas.Error) {
 
 // choose returns the first edge whose guards hold, or reports that a condition function is being asked.
 // Until the state's work is done, only timed edges count.
-func (r *Revision) choose(edges []*compiled.Edge, done bool) (edge *compiled.Edge, asking bool, err *schemas.Error) {
+func (r *Fold) choose(edges []*compiled.Edge, done bool) (edge *compiled.Edge, asking bool, err *schemas.Error) {
 	seen := scope{Run: r.Run, midway: r.fanningOut()}
 next:
 	for _, e := range edges {
@@ -65,13 +65,13 @@ next:
 }
 
 // reconsider drops what conditions have decided, since the context that they saw has changed.
-func (r *Revision) reconsider() {
+func (r *Fold) reconsider() {
 	r.Visit.Decided = nil
 	r.cancelCalls(func(c *stored.Call) bool { return c.Role == stored.RoleCondition })
 }
 
 // leave ends the visit by one of its transitions. A timed one may cut the work short.
-func (r *Revision) leave(s *compiled.State, e *compiled.Edge) *schemas.Error {
+func (r *Fold) leave(s *compiled.State, e *compiled.Edge) *schemas.Error {
 	visit := &r.Visit
 	if visit.Step == stored.StepExitHook && s.Hooks.Exit != "" {
 		r.cancelCalls(func(c *stored.Call) bool { return c.Role != stored.RoleHook })
@@ -91,7 +91,7 @@ func (r *Revision) leave(s *compiled.State, e *compiled.Edge) *schemas.Error {
 	return r.fire(e, s.OnExit)
 }
 
-func (r *Revision) fire(e *compiled.Edge, onExit []compiled.Action) *schemas.Error {
+func (r *Fold) fire(e *compiled.Edge, onExit []compiled.Action) *schemas.Error {
 	if r.Visit.Step != stored.StepRecover {
 		r.Visit.Step, r.Visit.Leaving = stored.StepRoute, e.ID
 	}
@@ -103,7 +103,7 @@ func (r *Revision) fire(e *compiled.Edge, onExit []compiled.Action) *schemas.Err
 }
 
 // raise makes err the state's error, for its onError edges or else the run's end.
-func (r *Revision) raise(err *schemas.Error) {
+func (r *Fold) raise(err *schemas.Error) {
 	s := r.state()
 	if s == nil || len(s.OnError) == 0 || r.Visit.Step == stored.StepRecover {
 		r.fail(err)
@@ -120,7 +120,7 @@ func (r *Run) own(err *schemas.Error) *schemas.Error {
 	return &schemas.Error{Kind: err.Kind, Message: err.Message, State: r.State, Final: err.Final}
 }
 
-func (r *Revision) recover(s *compiled.State) (moved bool, err *schemas.Error) {
+func (r *Fold) recover(s *compiled.State) (moved bool, err *schemas.Error) {
 	edge, asking, err := r.choose(s.OnError, true)
 	switch {
 	case err != nil || asking:

@@ -51,7 +51,7 @@ func StartOf(request *protocol.StartRequest) (start Start, err error) {
 
 const maxThreadBytes = 256
 
-func (m Start) apply(r *Revision) Verdict {
+func (m Start) apply(r *Fold) Verdict {
 	if r.exists() && m.Submitter != "" && m.Submitter != r.Submitter {
 		return Refuse(fmt.Errorf("run %s exists already: choose another id", r.ID))
 	}
@@ -107,7 +107,7 @@ func (m Start) apply(r *Revision) Verdict {
 	return Verdict{}
 }
 
-func (r *Revision) setDefault(f *compiled.Field) {
+func (r *Fold) setDefault(f *compiled.Field) {
 	if f.Default != nil {
 		c, _ := r.replace(f, Offer{Value: schemas.Value{Inline: f.Default}}) // checked with the definition
 		r.keep(byDefault, c)
@@ -143,14 +143,14 @@ func makesRun(m Message) bool {
 	return starts || forks
 }
 
-func (r *Revision) create(parent *stored.Parent, state string) {
+func (r *Fold) create(parent *stored.Parent, state string) {
 	r.V, r.Status, r.Started, r.Parent = stored.Format, schemas.StatusRunning, r.now, parent
 	r.setDeadline(r.now)
 	r.note(schemas.Event{Type: schemas.EventStarted})
 	r.events[len(r.events)-1].State = state // in which it is about to begin
 }
 
-func (r *Revision) setDeadline(from schemas.Time) {
+func (r *Fold) setDeadline(from schemas.Time) {
 	r.Deadline = 0
 	if timeout, _ := r.runTimeout(); timeout > 0 {
 		r.Deadline = from.Add(timeout)

@@ -38,7 +38,7 @@ func (r *Run) openFields() (open []compiled.Requirement) {
 }
 
 // summonAgents gives a first turn to each agent that has an absent field.
-func (r *Revision) summonAgents(s *compiled.State) *schemas.Error {
+func (r *Fold) summonAgents(s *compiled.State) *schemas.Error {
 	r.changed = true
 	if r.Visit.Exchanges == nil {
 		r.Visit.Exchanges = map[string]int{"": 0}
@@ -54,7 +54,7 @@ func (r *Revision) summonAgents(s *compiled.State) *schemas.Error {
 	return nil
 }
 
-func (r *Revision) openTurn(s *compiled.State, c stored.Call) *schemas.Error {
+func (r *Fold) openTurn(s *compiled.State, c stored.Call) *schemas.Error {
 	seen, inline := scope{Run: r.Run}, inlineFor(len(s.Requires))
 	var err error
 	if c.Objective, err = seen.expand(s.Description, inline); err != nil {
@@ -70,7 +70,7 @@ func (r *Revision) openTurn(s *compiled.State, c stored.Call) *schemas.Error {
 }
 
 // exchanged counts exchanges for an agent and, under the empty name, for the visit.
-func (r *Revision) exchanged(agent string, n int) {
+func (r *Fold) exchanged(agent string, n int) {
 	if r.Visit.Exchanges != nil {
 		r.Visit.Exchanges[agent] += n
 		r.Visit.Exchanges[""] += n
@@ -88,7 +88,7 @@ func (r *Run) exchangesLeft(agent string) (left int, setting string, limit int) 
 }
 
 // turnEnded takes an agent's write, all or nothing, and summons it again if that was not enough.
-func (r *Revision) turnEnded(c stored.Call, o outcome) *schemas.Error {
+func (r *Fold) turnEnded(c stored.Call, o outcome) *schemas.Error {
 	s := r.state()
 	changes, refusal := r.writes(&c, o)
 	if fields := r.writable(&c); refusal == nil && !o.structured && len(o.set)+len(o.assign) == 0 && len(fields) > 0 {

@@ -23,7 +23,7 @@ type unseen struct {
 	Into  bool          `json:"into,omitempty"`
 }
 
-func (r *Revision) keepUnseen(by string, c change) {
+func (r *Fold) keepUnseen(by string, c change) {
 	if c.added == nil {
 		return
 	}
@@ -91,7 +91,7 @@ func (r *Run) replaceInto(c *stored.Call, f *compiled.Field, offer Offer) (chang
 }
 
 // clearInto takes an earlier result out of the `into` of work that will not finish.
-func (r *Revision) clearInto(c *stored.Call, f *compiled.Field) {
+func (r *Fold) clearInto(c *stored.Call, f *compiled.Field) {
 	events, err := change{field: f}, error(nil)
 	if fieldtype.Collects(f.Type) {
 		events, err = r.replaceInto(c, f, Offer{})

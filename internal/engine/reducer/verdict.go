@@ -3,7 +3,7 @@ package reducer
 import "errors"
 
 // Message is something that happens to a run.
-type Message interface{ apply(*Revision) Verdict }
+type Message interface{ apply(*Fold) Verdict }
 
 // Verdict is what came of a message. The zero value says that it was taken.
 type Verdict struct {

@@ -20,7 +20,7 @@ func declared(s *compiled.State, index int) *compiled.Call { return &s.Calls[ind
 func inlineFor(width int) int { return max(refBytes, min(inlineBytes, 8*inlineBytes/max(width, 1))) }
 
 // repeat drives a single call, or a loop of them, one at a time.
-func (r *Revision) repeat(s *compiled.State) (done bool, err *schemas.Error) {
+func (r *Fold) repeat(s *compiled.State) (done bool, err *schemas.Error) {
 	visit := &r.Visit
 	if visit.Succeeded < visit.Begun {
 		return false, nil
@@ -50,7 +50,7 @@ func (r *Revision) repeat(s *compiled.State) (done bool, err *schemas.Error) {
 }
 
 // openWork works out whom a state's call goes to and with what, and sends it. An error is the state's.
-func (r *Revision) openWork(s *compiled.State, c stored.Call, seen scope, inline int) *schemas.Error {
+func (r *Fold) openWork(s *compiled.State, c stored.Call, seen scope, inline int) *schemas.Error {
 	err := asError(schemas.KindExpression, r.prepare(&c, s, seen, inline))
 	if err == nil {
 		err = r.openChecked(c)
@@ -61,7 +61,7 @@ func (r *Revision) openWork(s *compiled.State, c stored.Call, seen scope, inline
 	return nil
 }
 
-func (r *Revision) prepare(c *stored.Call, s *compiled.State, seen scope, inline int) (err error) {
+func (r *Fold) prepare(c *stored.Call, s *compiled.State, seen scope, inline int) (err error) {
 	call := declared(s, c.Index)
 	c.Callee = call.Callee
 	if call.Chosen != nil {
@@ -99,7 +99,7 @@ func (r *Revision) prepare(c *stored.Call, s *compiled.State, seen scope, inline
 }
 
 // prepareWith sets a child machine's input fields.
-func (r *Revision) prepareWith(c *stored.Call, call *compiled.Call, seen scope, inline int) (err error) {
+func (r *Fold) prepareWith(c *stored.Call, call *compiled.Call, seen scope, inline int) (err error) {
 	if call.With == nil && r.Visit.With == nil {
 		return nil
 	}
@@ -142,7 +142,7 @@ func (r *Revision) prepareWith(c *stored.Call, call *compiled.Call, seen scope, 
 }
 
 // workSucceeded takes a call's result, all or nothing. An error means that it does not fit.
-func (r *Revision) workSucceeded(c *stored.Call, o outcome) error {
+func (r *Fold) workSucceeded(c *stored.Call, o outcome) error {
 	s := r.state()
 	changes, err := r.writes(c, o)
 	if err != nil {
@@ -177,7 +177,7 @@ func (r *Revision) workSucceeded(c *stored.Call, o outcome) error {
 	return nil
 }
 
-func (r *Revision) takeOutput(c *stored.Call, o outcome) (schemas.Value, error) {
+func (r *Fold) takeOutput(c *stored.Call, o outcome) (schemas.Value, error) {
 	if f := r.binary(c); f != nil {
 		blob, err := r.blob(f, o.output)
 		if blob == nil {
@@ -204,7 +204,7 @@ func (r *Run) binary(c *stored.Call) (f *compiled.Field) {
 	return f
 }
 
-func (r *Revision) setLast(output schemas.Value, data any) error {
+func (r *Fold) setLast(output schemas.Value, data any) error {
 	var held *schemas.Value
 	if data != nil {
 		v, err := r.values.hold(data, inlineBytes)
@@ -221,7 +221,7 @@ func (r *Revision) setLast(output schemas.Value, data any) error {
 }
 
 // workFailed closes a state's call that has failed for good, and returns the state's error, if it is one.
-func (r *Revision) workFailed(c *stored.Call, err *schemas.Error) *schemas.Error {
+func (r *Fold) workFailed(c *stored.Call, err *schemas.Error) *schemas.Error {
 	r.abandon(c)
 	if s := r.state(); isFanOut(s) {
 		return r.branchFailed(s, c, err)
@@ -230,7 +230,7 @@ func (r *Revision) workFailed(c *stored.Call, err *schemas.Error) *schemas.Error
 }
 
 // abandon tidies up after a state's call that will have no result.
-func (r *Revision) abandon(c *stored.Call) {
+func (r *Fold) abandon(c *stored.Call) {
 	s := r.state()
 	if into := declared(s, c.Index).Into; into != nil && s.Kind != compiled.ForEach {
 		r.clearInto(c, into)
@@ -245,7 +245,7 @@ func branchName(s *compiled.State, c *stored.Call) string {
 }
 
 // adopt gives an outer run the fields of the attempt that has completed.
-func (r *Revision) adopt(c *stored.Call, context map[string]schemas.Value) {
+func (r *Fold) adopt(c *stored.Call, context map[string]schemas.Value) {
 	for name, v := range context {
 		r.keep(c.Callee, change{field: &compiled.Field{Field: schemas.Field{Name: name}}, value: &v})
 	}

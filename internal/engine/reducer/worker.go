@@ -22,7 +22,7 @@ type Write struct {
 // MaxLosses is how many workers may go silent with one attempt before it fails.
 const MaxLosses = 5
 
-func (m Write) apply(r *Revision) Verdict {
+func (m Write) apply(r *Fold) Verdict {
 	i := r.find(r.Calls, m.Token)
 	if i < 0 {
 		if j := r.find(r.Stopping, m.Token); j >= 0 && m.mayHold(&r.Stopping[j]) {
@@ -70,7 +70,7 @@ func Losses(c *stored.Call, claim *protocol.Write) int {
 
 // claim hands an attempt to a worker that may not be its first. Whether the last one is really gone
 // is for the coordinator to say, before it sends this.
-func (r *Revision) claim(i int, w *protocol.Write) Verdict {
+func (r *Fold) claim(i int, w *protocol.Write) Verdict {
 	c := &r.Calls[i]
 	if c.Holder == w.Holder || !w.Again && c.Holder == "" && !c.Released {
 		return Verdict{}
@@ -88,7 +88,7 @@ func (r *Revision) claim(i int, w *protocol.Write) Verdict {
 	return Verdict{Closed, ErrClosed}
 }
 
-func (r *Revision) result(i int, w *protocol.Write) {
+func (r *Fold) result(i int, w *protocol.Write) {
 	c := &r.Calls[i]
 	r.trace = cleanTrace(w.Trace)
 	if c.Role == stored.RoleTurn && w.Usage.Requests == 0 {

@@ -33,12 +33,12 @@ func (q queue) tell(subject string, do func(*log)) {
 func (q queue) Withdraw(subject string) { q.tell(subject, func(l *log) { l.purge(subject, 0) }) }
 
 func (q queue) Drop(agent string) {
-	q.tell(topology.Pull(q.ns, agent), func(l *log) { l.dropConsumer(subjects.Token(agent)) })
+	q.tell(topology.Pull(q.ns, agent), func(l *log) { l.dropConsumer(subjects.Escape(agent)) })
 }
 
 func (q queue) Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error) {
 	return ask(ctx, q.stream, "open "+agent, func(l *log) schemas.Time {
-		name := subjects.Token(agent)
+		name := subjects.Escape(agent)
 		c := l.consumers[name]
 		if c == nil {
 			c = &consumer{log: l, name: name, filter: topology.Summon(q.ns, agent, "*", "*"), created: l.net.stamp(), out: map[uint64]*handout{}}
@@ -54,7 +54,7 @@ func (q queue) Consumers(ctx context.Context) (all map[string]streams.Consumer, 
 	all, err = ask(ctx, q.stream, "consumers", func(l *log) map[string]streams.Consumer {
 		all := map[string]streams.Consumer{}
 		for name, c := range l.consumers {
-			all[topology.Name(name)] = c.state()
+			all[topology.Unescape(name)] = c.state()
 		}
 		return all
 	})
@@ -65,7 +65,7 @@ func (q queue) Count(ctx context.Context) (map[string]int, error) {
 	return ask(ctx, q.stream, "count", func(l *log) map[string]int {
 		counts := map[string]int{}
 		for i := range l.messages {
-			counts[topology.Name(topology.Split(l.messages[i].Subject)[1])]++
+			counts[topology.Unescape(topology.Split(l.messages[i].Subject)[1])]++
 		}
 		return counts
 	})

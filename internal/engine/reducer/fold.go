@@ -31,8 +31,8 @@ type Env struct {
 // ErrNoMachine reports a record of a machine that its catalog lacks.
 var ErrNoMachine = errors.New("no such machine")
 
-// Revision folds messages into a record, which it changes in place.
-type Revision struct {
+// Fold takes messages into a record, which it changes in place, and so makes the record's next revision.
+type Fold struct {
 	*Run
 	events  []schemas.Event
 	changed bool
@@ -71,12 +71,12 @@ func Read(env Env, record *stored.Record) (*Run, error) {
 }
 
 // Open begins the run's next revision.
-func (r *Run) Open() *Revision {
+func (r *Run) Open() *Fold {
 	if r.Input == (schemas.Value{}) { // another program may leave it out
 		r.Input.Inline = ""
 	}
 	r.Preview, r.Took = "", nil
-	return &Revision{Run: r, sent: r.Attempts, ended: r.Status.Ended()}
+	return &Fold{Run: r, sent: r.Attempts, ended: r.Status.Ended()}
 }
 
 // callee returns what a name stands for in this run, or nil.
@@ -89,7 +89,7 @@ func (r *Run) calleeAt(name string, catalog uint64) *compiled.Callee {
 }
 
 // Apply takes one message, and moves the run until it parks or ends.
-func (r *Revision) Apply(now schemas.Time, m Message) Verdict {
+func (r *Fold) Apply(now schemas.Time, m Message) Verdict {
 	if r.Purging || !r.exists() && !makesRun(m) {
 		return Verdict{NoRun, ErrNoRun}
 	}
@@ -130,7 +130,7 @@ var ErrTooLarge = fmt.Errorf("the run's record would pass the limit of %d KiB: i
 	maxRecordBytes>>10)
 
 // Close ends the revision. After an error, the record and every answer from Apply are void.
-func (r *Revision) Close() (Changes, error) {
+func (r *Fold) Close() (Changes, error) {
 	if r.values.fault != nil || !r.changed {
 		return Changes{}, r.values.fault
 	}
@@ -158,7 +158,7 @@ func (r *Revision) Close() (Changes, error) {
 }
 
 // note adds an event to the history.
-func (r *Revision) note(e schemas.Event) {
+func (r *Fold) note(e schemas.Event) {
 	r.Seq++
 	if r.events == nil {
 		r.events = make([]schemas.Event, 0, 3) // a usual step: written, entered, delegate
