@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,16 +36,11 @@ current folder. If one of the files exists, it writes nothing. The project needs
 	return cmd
 }
 
-var bareWord = regexp.MustCompile(`^[\pL\pN_./:-]+$`)
-
 // shellPath writes a path so that it can be pasted into a shell as one argument.
 func shellPath(path string) string {
 	path = filepath.ToSlash(path)
 	if path[0] == '-' {
 		path = "./" + path
 	}
-	if bareWord.MatchString(path) {
-		return path
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	return quoted(path)
 }

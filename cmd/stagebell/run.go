@@ -207,7 +207,7 @@ func (a *app) sayKept(err error, f *runFlags, r *local.Run, run *schemas.Run) er
 	return exit{status: e.status}
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@%+,-]+$`)
+var plainWord = regexp.MustCompile(`^[\pL\pN_./:-]+$`)
 
 // quoted makes one word for a POSIX shell.
 func quoted(word string) string {
