@@ -83,7 +83,7 @@ func TestTheSchemaAgreesWithTheFormat(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range append(names, "../starter/project/shopping.test.yaml") {
+	for _, name := range append(names, "../../cmd/stagebell/internal/starter/project/shopping.test.yaml") {
 		text, err := os.ReadFile(name)
 		if err == nil {
 			err = validate(text)
