@@ -114,7 +114,11 @@ func walk(t *testing.T, set *machine.Set, name string, seed uint64) {
 			t.Fatalf("a run of %s outlives its root", view.Machine)
 		}
 	}
-	if len(w.Summons) > 0 || w.Due() != 0 {
+	var expiry schemas.Time
+	if m := set.Callee(name).Machine; m != nil && m.Policy.Retention > 0 {
+		expiry = w.view(root).Updated.Add(m.Policy.Retention)
+	}
+	if len(w.Summons) > 0 || w.Due() != expiry {
 		t.Fatalf("%d summons and the timer %d are left over", len(w.Summons), w.Due())
 	}
 }
