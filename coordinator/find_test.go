@@ -278,7 +278,8 @@ func (m *market) checkList(all []*fact, q client.Filter) (found int) {
 			counts[fmt.Sprint(f.Machine, f.State, f.Status)]++
 		}
 	}
-	if q.Oldest, q.Limit = pick(m, true, false), 1+m.random.IntN(20); !q.Oldest {
+	q.Oldest, q.Limit = pick(m, true, false), 1+m.random.IntN(20)
+	if !q.Oldest {
 		slices.Reverse(want)
 	}
 	for page := collect(m.rig, m.List(m.ctx, q)); page != nil; page = collect(m.rig, m.List(m.ctx, q)) {
@@ -316,7 +317,8 @@ func (m *market) checkTotals(all []*fact, q client.Filter) {
 		}
 		var own schemas.Usage
 		for agent, usage := range m.spent[f.ID] {
-			if own = own.Plus(usage); by == "agent" {
+			own = own.Plus(usage)
+			if by == "agent" {
 				add(agent, 1, usage)
 			}
 		}
@@ -363,7 +365,8 @@ func TestFiltersAndUsageAgreeWithALookAtEveryRun(t *testing.T) {
 			}
 			m.leader.Close()
 			m.lead("") // with a new index
-			if found += m.checkAll(50); found < 500 {
+			found += m.checkAll(50)
+			if found < 500 {
 				t.Errorf("the filters let only %d runs through", found)
 			}
 		})
@@ -420,7 +423,8 @@ func TestTotalsOfManyKeysComeInPagesOfOneMoment(t *testing.T) {
 		want = append(want, tag)
 	}))
 	for total, err := range r.Totals(r.ctx, client.Filter{}, "tag", nil) {
-		if r.check(err); got == nil {
+		r.check(err)
+		if got == nil {
 			r.check(start(r.ctx, "late"))
 		}
 		got = append(got, total.Key)

@@ -63,7 +63,8 @@ func (r *rig) holders(text string) (names []string) {
 					data = append(data, e.Data...)
 				}
 			}
-			if refusal := new(schemas.Refusal); info.Config.Name == topology.RefusedStream(ns) {
+			refusal := new(schemas.Refusal)
+			if info.Config.Name == topology.RefusedStream(ns) {
 				r.check(json.Unmarshal(m.Data, refusal)) // its body is in Base64
 				data = append(data, refusal.Body...)
 			}
