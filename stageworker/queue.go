@@ -44,7 +44,8 @@ type queue struct {
 	mu        sync.Mutex // also guards what changes in each delivery
 	welcome   welcome
 	rechecks  uint64
-	sequence  uint64 // the consumer's count of deliveries, as of the last summon
+	sequence  uint64           // the consumer's count of deliveries, as of the last summon
+	newest    nats.MsgMetadata // first deliveries come in order, so any summon up to this one may be a repeat
 	credit    credit
 	unserved  bool // the last pull was refused, or lost
 	fruitless fruitless
@@ -175,7 +176,11 @@ func readSummon(data []byte, summon *schemas.Summon) error {
 // admit starts a delivery, or gives it back. It is called with q.mu held.
 func (q *queue) admit(d *delivery, meta *nats.MsgMetadata) {
 	d.redelivered = meta.NumDelivered > 1
-	d.again = d.redelivered || d.call.Resent || schemas.TimeOf(meta.Timestamp) < q.welcome.Since ||
+	behind := meta.Sequence.Stream <= q.newest.Sequence.Stream && !meta.Timestamp.After(q.newest.Timestamp)
+	if !behind {
+		q.newest = *meta
+	}
+	d.again = d.redelivered || d.call.Resent || behind || schemas.TimeOf(meta.Timestamp) < q.welcome.Since ||
 		q.welcome.epoch != d.epoch || q.welcome.rechecks != q.rechecks
 	switch {
 	case q.closed:
