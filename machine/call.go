@@ -91,9 +91,10 @@ func (c *compiler) with(decl *spec.CallSpec, extra expr.Extra) []compiled.Bindin
 		if child != nil {
 			f = child.Field(entry.Name)
 		}
-		if child == nil {
+		switch {
+		case child == nil:
 			c.check(&entry.Name, naming.Check("field name", entry.Name))
-		} else if f == nil {
+		case f == nil:
 			var inputs []string
 			for _, f := range child.Fields[:min(len(child.Fields), 1000)] {
 				if f.Input {
@@ -101,7 +102,7 @@ func (c *compiler) with(decl *spec.CallSpec, extra expr.Extra) []compiled.Bindin
 				}
 			}
 			c.Errorf(&entry.Name, "machine %q has no input field %q: %s", child.Name, entry.Name, decode.Advice(c.Nearest(entry.Name, inputs), inputs))
-		} else if !f.Input {
+		case !f.Input:
 			c.Errorf(&entry.Name, "a caller may not set field %q of machine %q: declare it there with input: true", f.Name, child.Name)
 		}
 		bindings = append(bindings, compiled.Binding{Name: entry.Name, Value: c.assigned(&entry.Value, f, extra)})

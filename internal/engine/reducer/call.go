@@ -86,10 +86,11 @@ func (r *Fold) noteCall(c *stored.Call, e schemas.Event) {
 		e.Call = r.Token(c)
 	}
 	s := r.state()
-	if c.Role == stored.RoleWork {
+	switch c.Role {
+	case stored.RoleWork:
 		index := s.Stage + c.Index
 		e.Child, e.Index = branchName(s, c), &index
-	} else if c.Role == stored.RoleUndo {
+	case stored.RoleUndo:
 		e.Undoes = c.State
 	}
 	r.note(e)
