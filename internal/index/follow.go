@@ -18,14 +18,23 @@ import (
 // CatchUp returns once the index has all that the archive had when it was called. If ctx ends first, what has
 // been done stays.
 func (x *Index) CatchUp(ctx context.Context) error {
+	before := x.Place()
 	state, err := x.archive.State(ctx)
-	if at := x.Place(); err != nil || at.Stream == state.Created && at.Seq == state.Last {
+	// An index that was past the archive's end before it asked is of an archive that has lost some.
+	level := func() bool {
+		at := x.Place()
+		return at.Stream == state.Created && at.Seq >= state.Last && before.Seq <= state.Last
+	}
+	if err != nil || level() {
 		return err
 	}
 	if err := x.updating.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer x.updating.Release(1)
+	if level() { // so that many callers need not each ask the server, one after another
+		return nil
+	}
 	for {
 		if err := x.catchUp(ctx); !errors.Is(err, archive.ErrReplaced) {
 			return err
