@@ -34,6 +34,8 @@ type stream struct {
 	maxBatch atomic.Int32
 	// wary is set from a batch that had no answer, until single writes succeed. They are told why they fail.
 	wary atomic.Bool
+	// states are shared since every look for a run that is not there needs some, and the server is slow to give them.
+	states shared[*jetstream.StreamInfo]
 
 	mu    sync.Mutex
 	spare []*ackInbox
@@ -50,7 +52,7 @@ func (s *stream) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 }
 
 func (s *stream) State(ctx context.Context) (streams.State, error) {
-	info, err := s.info(ctx)
+	info, err := s.states.get(ctx, func() (*jetstream.StreamInfo, error) { return s.info(context.WithoutCancel(ctx)) })
 	if err != nil {
 		return streams.State{}, err
 	}

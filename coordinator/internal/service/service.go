@@ -117,7 +117,8 @@ func (s *Service) newest(ctx context.Context, who Principal, run string) (store.
 	}
 	revision, err := s.Newest(ctx, run)
 	if err == nil && revision.Record == nil {
-		if err = s.awaitStart(ctx, run); err == nil {
+		var may bool
+		if may, err = s.mayHaveStarted(ctx, run); may {
 			revision, err = s.Store.Newest(ctx, run)
 		}
 	}
@@ -138,14 +139,29 @@ func (s *Service) Newest(ctx context.Context, run string) (store.Revision, error
 	return s.Store.Newest(ctx, run)
 }
 
-func (s *Service) awaitStart(ctx context.Context, run string) error {
-	if _, err := s.Leader(); err == nil {
-		_, err := s.send(ctx, Principal{}, run, reducer.Tick{}, 0)
-		if schemas.CodeOf(err) == schemas.CodeNotFound {
-			return nil
-		}
-		return err
+// mayHaveStarted returns once any start that the inbox has for a run has been applied.
+func (s *Service) mayHaveStarted(ctx context.Context, run string) (bool, error) {
+	l, err := s.Leader()
+	if err != nil {
+		err = s.checkInboxEmpty(ctx, run)
+		return err == nil, err
 	}
+	if err := l.Inbox.AwaitStart(ctx, run); err != nil {
+		return false, err
+	}
+	if l.Runs.Minds(run) {
+		if _, err := s.send(ctx, Principal{}, run, reducer.Tick{}, 0); err != nil && schemas.CodeOf(err) != schemas.CodeNotFound {
+			return false, err
+		}
+	}
+	if known := l.Table.Look(run); !known.Lacks || !known.Joined {
+		return true, nil
+	}
+	row, err := s.Store.Index.Find(ctx, run)
+	return row != nil, err
+}
+
+func (s *Service) checkInboxEmpty(ctx context.Context, run string) error {
 	state, err := s.Store.Inbox.State(ctx)
 	if err == nil && state.Messages > 0 {
 		err = fmt.Errorf("run %s may be among the starts that wait for a leader", run)
