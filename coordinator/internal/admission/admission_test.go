@@ -92,3 +92,24 @@ func TestAStartInATreeThatIsEndingIsDropped(t *testing.T) {
 		t.Errorf("these went out: %+v", g.out)
 	}
 }
+
+func TestATreeAtItsLimitIsStillUndone(t *testing.T) {
+	g := newGate()
+	for i := range schemas.MaxOpenRuns {
+		g.table.Update(fmt.Sprint("open", i), 1, 1, stored.Head{Status: schemas.StatusWaiting, Parent: "root", Root: "root"})
+	}
+	g.table.Update("undo", 2, 2, stored.Head{Status: schemas.StatusRunning, Parent: "open0", Root: "root", Flags: stored.Undo})
+	g.table.Update("stage", 3, 3, stored.Head{Status: schemas.StatusRunning, Parent: "undo", Root: "root"})
+	undo := starts("open1", 2, 1)
+	undo[0].Message.(reducer.Start).Parent.Undo = true
+	for _, posts := range [][]reducer.Post{undo, starts("undo", 3, 1), starts("stage", 4, 1)} {
+		g.Forward("root", 0, posts, 0)
+		if got := g.out[len(g.out)-1]; got.run != posts[0].Run {
+			t.Errorf("in place of the start of %s, got %+v", posts[0].Run, got)
+		}
+	}
+	g.Forward("root", 0, starts("open2", 2, 1), 0)
+	if got := g.out[len(g.out)-1]; got.run != "open2" {
+		t.Errorf("a start that undoes nothing gave %+v", got)
+	}
+}

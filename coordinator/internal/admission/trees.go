@@ -19,7 +19,9 @@ type child struct {
 // runs open, and one without end soon meets the limit on depth.
 const stopRank = schemas.MaxNesting + 1
 
-var errTooManyRuns = fmt.Errorf("the tree would have more than %d runs open at once, which is the limit", schemas.MaxOpenRuns)
+// maxOpenToUndo is the limit on a tree's open runs for a start that undoes. The runs that are being undone stay
+// open meanwhile, and may have taken all of [schemas.MaxOpenRuns].
+const maxOpenToUndo = 10 * schemas.MaxOpenRuns
 
 // Forward sends on the posts of a run's revision. Repeated is as in [engine.Ready].
 //
@@ -54,18 +56,23 @@ func (a *Admission) Forward(root string, seq uint64, posts []reducer.Post, repea
 func (a *Admission) addStart(root string, start reducer.Start, w work) {
 	p := &a.pacer
 	l := p.lane(root)
-	if !w.child.new || a.table.Open(root)+l.starts < schemas.MaxOpenRuns {
+	open, limit := a.table.Open(root)+l.starts, schemas.MaxOpenRuns
+	if open >= limit && (start.Parent.Undo || a.table.Undoes(start.Parent.Run)) {
+		limit = maxOpenToUndo
+	}
+	if !w.child.new || open < limit {
 		if w.child.new {
 			l.starts++
 		}
 		p.add(l, min(start.Parent.Depth, stopRank-1), w)
 		return
 	}
+	cause := fmt.Errorf("the tree would have more than %d runs open at once, which is the limit", limit)
 	if !l.failing {
 		l.failing = true
-		p.add(l, stopRank+1, work{run: root, input: engine.Input{Message: reducer.Fail{Kind: schemas.KindRunLimit, Cause: errTooManyRuns}}})
+		p.add(l, stopRank+1, work{run: root, input: engine.Input{Message: reducer.Fail{Kind: schemas.KindRunLimit, Cause: cause}}})
 	}
-	failure := &schemas.Error{Kind: schemas.KindRunLimit, Message: errTooManyRuns.Error(), Final: true}
+	failure := &schemas.Error{Kind: schemas.KindRunLimit, Message: cause.Error(), Final: true}
 	report := reducer.Report{Token: start.Parent.Token, Status: schemas.StatusFailed, Error: failure}
 	p.add(l, stopRank, work{run: start.Parent.Run, input: engine.Input{Message: report}})
 }

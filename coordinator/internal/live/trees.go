@@ -99,6 +99,18 @@ func (t *Table) Doomed(run string, seq uint64) bool {
 	return false
 }
 
+// Undoes reports whether a run is a compensation, or is beneath one.
+func (t *Table) Undoes(run string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for r, depth := t.rows[run], 0; r != nil && r.link != nil && depth <= schemas.MaxNesting; r, depth = t.rows[r.link.parent], depth+1 {
+		if r.flags.Has(stored.Undo) {
+			return true
+		}
+	}
+	return false
+}
+
 // Moved is signalled whenever a tree has a revision after the one given, until stop is called.
 func (t *Table) Moved(root string, after uint64) (_ <-chan struct{}, stop func()) {
 	moved := make(chan struct{}, 1)
