@@ -1,9 +1,11 @@
 package door
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -107,7 +109,11 @@ func readWrite(msg *nats.Msg) (*service.Write, error) {
 	return w, w.Check()
 }
 
-// refuse keeps a write that is wrong, and says so to its worker. Under overload it says nothing, and the worker asks again.
+// keepPatience bounds how long a wrong write holds its ticket, since each that is sent again takes another.
+const keepPatience = 5 * time.Second
+
+// refuse keeps a write that is wrong, and says so to its worker. Under overload, or if it cannot be kept soon,
+// it says nothing, and the worker asks again.
 func (d *Door) refuse(l *service.Leader, msg *nats.Msg, run string, cause error) {
 	ticket, ok := l.Admission.Admit("", len(msg.Data))
 	if !ok {
@@ -116,7 +122,10 @@ func (d *Door) refuse(l *service.Leader, msg *nats.Msg, run string, cause error)
 	l.Term.Go(func() {
 		defer ticket.Release()
 		refusal := schemas.Refusal{Time: d.Service.Clock.Now(), Subject: msg.Subject, Run: run, Body: msg.Data}
-		_ = d.Service.Refusals.Keep(l.Term.Group, refusal, cause, "", false) // it fails only when the term ends
-		bus.Reply(d.Conn, msg.Reply, nil, codec.Pack(new(service.Invalid(cause))))
+		ctx, cancel := context.WithTimeout(l.Term, keepPatience)
+		defer cancel()
+		if d.Service.Refusals.Keep(ctx, refusal, cause, "", false) == nil {
+			bus.Reply(d.Conn, msg.Reply, nil, codec.Pack(new(service.Invalid(cause))))
+		}
 	})
 }

@@ -22,31 +22,38 @@ const maxBody = 640 << 10
 
 // Refusals is safe for concurrent use.
 type Refusals struct {
+	Tasks     *task.Group
 	Stream    streams.Stream
 	Namespace subjects.Namespace
 	// Tell gets an event for each refusal that is in no run's history.
 	Tell func(*schemas.Event)
 }
 
-// Keep returns once a refusal is stored, or the tasks have ended. An id, if there is one, stops a message
-// that is taken twice from being kept twice.
-func (rs *Refusals) Keep(tasks *task.Group, r schemas.Refusal, cause error, id string, inHistory bool) error {
+// Keep returns once a refusal is stored or, if it never can be, logged. It fails only if ctx ends first.
+// An id, if there is one, stops a message that is taken twice from being kept twice.
+func (rs *Refusals) Keep(ctx context.Context, r schemas.Refusal, cause error, id string, inHistory bool) error {
 	r.V, r.Body = schemas.Version, r.Body[:min(len(r.Body), maxBody)]
 	r.Reason = strings.ToValidUTF8(codec.Cut(cause.Error(), schemas.MaxErrorBytes), "\uFFFD")
-	err := tasks.Persist(tasks, "keeping a refused message", func() error {
-		_, err := store.Append(tasks, rs.Stream, streams.Write{Subject: rs.Namespace.Refused(), Data: []byte(schemas.JSON(&r)), ID: id})
+	err := rs.Tasks.Persist(ctx, "keeping a refused message", func() error {
+		_, err := store.Append(ctx, rs.Stream, streams.Write{Subject: rs.Namespace.Refused(), Data: []byte(schemas.JSON(&r)), ID: id})
 		if errors.Is(err, streams.ErrNoStream) {
-			err = errors.Join(err, rs.Stream.Ensure(tasks))
+			err = errors.Join(err, rs.Stream.Ensure(ctx))
 		}
 		return err
 	})
-	if err == nil && !inHistory {
+	if err != nil && ctx.Err() != nil {
+		return err
+	}
+	if err != nil {
+		rs.Tasks.Setbacks.Error().Err(err).Str("subject", r.Subject).Str("reason", r.Reason).Msg("cannot keep a refused message")
+	}
+	if !inHistory {
 		rs.Tell(&schemas.Event{
 			V: schemas.Version, Type: schemas.EventRefused, Reason: r.Reason,
 			Run: cmp.Or(r.Run, subjects.Unknown), Machine: cmp.Or(r.Machine, subjects.Unknown),
 		})
 	}
-	return err
+	return nil
 }
 
 // List calls take for each refusal up to a sequence, newest first, until it returns false.

@@ -6,27 +6,26 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
-	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// actor moves one run. Only its goroutine touches it, but for mail and place, which the runs' lock guards.
+// actor moves one run. Only its goroutine touches it, but for mail, place and stalled, which the runs' lock guards.
 type actor struct {
+	runs  *Runs
 	parts *Parts
 	mail  []Mail
 	place *list.Element
-	// full is why the step under way cannot be stored, for those who post meanwhile.
-	full atomic.Pointer[error]
+	// stalled is why the step under way must wait, for those who post meanwhile.
+	stalled error
 
 	loaded bool
 	run    engine.Run
@@ -53,7 +52,7 @@ func (a *actor) serve(mail []Mail) bool {
 	var verdicts []engine.Verdict
 	taken := time.Now()
 	reload := slices.ContainsFunc(mail, repeatsAll)
-	for verdicts == nil {
+	for verdicts == nil && len(mail) > 0 {
 		var err error
 		verdicts, err = a.step(mail, taken, reload)
 		if term.Err() != nil {
@@ -69,11 +68,13 @@ func (a *actor) serve(mail []Mail) bool {
 		case lasting(err):
 			verdicts = a.refuse(mail, err)
 		default:
-			a.setback(mail, err)
+			if a.setback(err) {
+				mail = turnAway(mail, err)
+			}
 			_ = task.Pause(term) // the next round sees the end of the term
 		}
 	}
-	a.full.Store(nil)
+	a.runs.stall(a, nil)
 	for i, m := range mail {
 		if m.Done != nil {
 			a.hand(m, verdicts[i])
@@ -113,21 +114,6 @@ func (a *actor) hand(m Mail, verdict engine.Verdict) {
 	}()
 	defer engine.Contain(&err)
 	m.Done(verdict)
-}
-
-func (a *actor) setback(mail []Mail, err error) {
-	if !errors.Is(err, store.ErrBehind) {
-		a.parts.Term.Setbacks.Warn().Err(err).Str("run", a.run.ID).Msg("the store failed; trying again")
-	}
-	if !errors.Is(err, streams.ErrFull) && !errors.Is(err, store.ErrBehind) {
-		return
-	}
-	a.full.Store(&err)
-	for _, m := range mail {
-		if m.Stalled != nil {
-			m.Stalled(err)
-		}
-	}
 }
 
 func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verdict, err error) {
@@ -241,7 +227,7 @@ func (a *actor) commit(ready *engine.Ready, meter *admission.Meter, mail []Mail)
 	clear(ready.Values)
 	meter.Stop()
 	ready.Head.Writer = p.Term.ID
-	if a.seq, err = p.Log.Commit(a.run.ID, a.seq, ready.Head, ready.Packed, small, func(err error) { a.setback(mail, err) }); err != nil {
+	if a.seq, err = p.Log.Commit(a.run.ID, a.seq, ready.Head, ready.Packed, small, func(err error) { a.commitFailed(mail, err) }); err != nil {
 		return err
 	}
 	if !ready.Record.Purging {

@@ -46,8 +46,9 @@ type Mail struct {
 	Done func(engine.Verdict)
 	// Slow, if set, is called whenever the step proves costly, and may have a long wait.
 	Slow func()
-	// Stalled, if set, is called whenever the step must wait for room in the store, or for the index.
-	Stalled func(error)
+	// Stalled is set by a sender who will try again. It is called whenever the run must wait for room in the store,
+	// or for the index. The mail is then dropped, and Done never called, unless it is in a commit under way.
+	Stalled func(cause error, dropped bool)
 	// CopyThrough, in place of an input, has the run's newest revision written again if it is no later than that.
 	CopyThrough uint64
 }
@@ -79,9 +80,15 @@ func New(parts Parts) *Runs {
 func (r *Runs) Post(run string, m Mail) {
 	r.mu.Lock()
 	a := r.actors[run]
+	if a != nil && a.stalled != nil && m.Stalled != nil {
+		cause := a.stalled
+		r.mu.Unlock()
+		m.Stalled(cause, true)
+		return
+	}
 	wake := a == nil || a.place != nil
 	if a == nil {
-		a = &actor{parts: &r.parts, run: engine.Run{ID: run}}
+		a = &actor{runs: r, parts: &r.parts, run: engine.Run{ID: run}}
 		r.actors[run] = a
 	} else if wake {
 		r.uncache(a)
@@ -90,8 +97,6 @@ func (r *Runs) Post(run string, m Mail) {
 	r.mu.Unlock()
 	if wake {
 		r.parts.Term.Go(func() { r.work(a) })
-	} else if full := a.full.Load(); full != nil && m.Stalled != nil {
-		m.Stalled(*full)
 	}
 }
 

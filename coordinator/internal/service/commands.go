@@ -50,7 +50,12 @@ func (l *Leader) deliver(ctx context.Context, run string, in engine.Input, size 
 		}
 	}
 	send := func(to string, in engine.Input, done func(engine.Verdict)) {
-		mail := runs.Mail{Input: in, Done: done, Stalled: func(err error) { tell(outcome{err: err}) }}
+		mail := runs.Mail{Input: in, Done: done, Stalled: func(cause error, dropped bool) {
+			if dropped {
+				ticket.Release()
+			}
+			tell(outcome{err: cause})
+		}}
 		if _, isAnswer := in.Message.(reducer.Answer); !isAnswer || to == run {
 			l.Runs.Post(to, mail)
 			return

@@ -62,7 +62,12 @@ func (s *Service) Write(l *Leader, w *Write, answer Answered) {
 		return
 	}
 	send := func(run string, in engine.Input, done func(engine.Verdict)) {
-		l.Runs.Post(run, runs.Mail{Input: in, Done: done, Stalled: func(err error) { w.told.Do(func() { answer(Stalled(err), nil) }) }})
+		l.Runs.Post(run, runs.Mail{Input: in, Done: done, Stalled: func(cause error, dropped bool) {
+			if dropped {
+				ticket.Release()
+			}
+			w.told.Do(func() { answer(Stalled(cause), nil) })
+		}})
 	}
 	engine.Deliver(send, w.Run, engine.Input{Message: reducer.Write{Agent: w.Agent, Write: &w.Write}}, func(verdict engine.Verdict) {
 		if verdict.Outcome == reducer.Taken && (verdict.Summon != nil || w.Op == protocol.OpPut || w.Op == protocol.OpGet) {

@@ -1,0 +1,41 @@
+package coordinator_test
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// reconfigure changes a stream as its operator might.
+func (r *rig) reconfigure(name string, change func(*jetstream.StreamConfig)) {
+	r.t.Helper()
+	config := must(r.js.Stream(r.ctx, name))(r.t).CachedInfo().Config
+	change(&config)
+	must(r.js.UpdateStream(r.ctx, config))(r.t)
+}
+
+func TestAResultThatFindsNoRoomHoldsNothingUp(t *testing.T) {
+	r := newRig(t)
+	r.lead(pipeline)
+	delegated := r.events(schemas.EventDelegate)
+	r.start("line", "stuck")
+	token := receive(r, delegated).Call
+	r.reconfigure(topology.ValueStream(ns), func(c *jetstream.StreamConfig) { c.MaxBytes, c.Discard = 1<<10, jetstream.DiscardNew })
+	noise := make([]byte, 400<<10)
+	must(rand.Read(noise))(t)
+	result := protocol.Write{Token: token, Holder: "h", Output: &schemas.Value{Inline: hex.EncodeToString(noise)}}
+	for i := range 90 { // more than is admitted at once
+		if reply := r.write("first", "stuck", result); !strings.Contains(reply.Reason, "full") {
+			t.Fatalf("try %d got %+v", i, reply)
+		}
+	}
+	r.start("line", "other")
+	r.check(r.Cancel(r.ctx, "stuck"))
+}
