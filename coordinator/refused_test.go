@@ -8,7 +8,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -38,4 +40,18 @@ func TestAResultThatFindsNoRoomHoldsNothingUp(t *testing.T) {
 	}
 	r.start("line", "other")
 	r.check(r.Cancel(r.ctx, "stuck"))
+}
+
+func TestAChildThatCanNeverStartFailsItsCall(t *testing.T) {
+	r := newRig(t)
+	r.lead(pipeline)
+	r.start("line", "r")
+	bucket := must(r.js.KeyValue(r.ctx, "stagebell_runs"))(t)
+	var record stored.Record
+	r.check(codec.Unpack(must(bucket.Get(r.ctx, "r"))(t).Value(), &record))
+	record.Calls[0].Child = true // though no machine has its callee's name
+	must(bucket.Put(r.ctx, "r", codec.Pack(&record)))(t)
+	if run := must(r.Wait(r.ctx, "r"))(t); run.Error == nil || !strings.Contains(run.Error.Message, "no such machine") {
+		t.Errorf("the run is %s", schemas.JSON(run))
+	}
 }

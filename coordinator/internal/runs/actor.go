@@ -93,7 +93,37 @@ func (a *actor) refuse(mail []Mail, cause error) []engine.Verdict {
 	if !errors.As(cause, new(*schemas.APIError)) { // which is the caller's mistake
 		a.complain(cause)
 	}
-	return slices.Repeat([]engine.Verdict{{Verdict: reducer.Refuse(cause)}}, len(mail))
+	verdict := reducer.Refuse(cause)
+	for _, m := range mail {
+		if start, _ := reducer.StartIn(m.Message); start.Parent != nil {
+			a.tellParent(start.Parent.Root, m.Message, verdict)
+		}
+	}
+	return slices.Repeat([]engine.Verdict{{Verdict: verdict}}, len(mail))
+}
+
+// tellParent fails the call of a child that can never be started or cancelled. A child whose record cannot be
+// read may be a newer release's, so its parent goes on waiting.
+func (a *actor) tellParent(root string, m reducer.Message, refusal reducer.Verdict) {
+	p := a.parts
+	if errors.Is(refusal.Reason, stored.ErrUnreadable) {
+		return
+	}
+	var child *stored.Record
+	err := p.Term.Persist(p.Term, "reading a run", func() error {
+		revision, err := p.Store.InBucket(p.Term, a.run.ID)
+		child = revision.Record
+		return err
+	})
+	if err != nil {
+		return
+	}
+	if _, cancels := m.(reducer.Cancel); cancels && child != nil && !child.Status.Ended() {
+		child = nil // it will never report its end
+	}
+	if receipt, ok := reducer.Receipt(reducer.Post{Run: a.run.ID, Message: m}, child, refusal); ok {
+		p.Admission.Forward(root, 0, []reducer.Post{receipt}, 0)
+	}
 }
 
 func (a *actor) complain(err error) {
