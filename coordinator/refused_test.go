@@ -55,3 +55,13 @@ func TestAChildThatCanNeverStartFailsItsCall(t *testing.T) {
 		t.Errorf("the run is %s", schemas.JSON(run))
 	}
 }
+
+func TestAPurgeSaysThatTheInboxCannotBeTrimmed(t *testing.T) {
+	r := newRig(t)
+	r.lead(gate)
+	inbox := must(r.js.StreamNameBySubject(r.ctx, ns.Start("gate")))(t)
+	r.reconfigure(inbox, func(c *jetstream.StreamConfig) { c.DenyPurge = true })
+	r.publish(ns.Input("gate", "r"), "x")
+	r.check(r.Cancel(r.ctx, "r"))
+	r.wantRefusal(r.Purge(r.ctx, "r"), "deny_purge")
+}

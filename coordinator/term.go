@@ -151,7 +151,7 @@ func (c *Coordinator) keepHouse(t *term, began found) {
 	t.Queues.ConfirmOld()
 	t.leases.Sweep(time.Now())
 	t.Admission.Sweep(time.Now())
-	t.Inbox.Trim(t.Term)
+	_ = t.Inbox.Trim(t.Term) // which logs its failure
 	now, err := c.look(t.Term)
 	switch {
 	case errors.Is(err, streams.ErrNoStream):
@@ -170,6 +170,6 @@ func (t *term) Watched() stored.Place { return t.watch.Place() }
 
 // Finish implements [election.Progress].
 func (t *term) Finish(ctx context.Context) {
-	t.Inbox.Trim(ctx)
+	_ = t.Inbox.Trim(ctx)                      // the next leader takes what is left
 	_ = t.outbox.Flush(ctx, t.Table.Watched()) // the next leader stores what is left
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/task"
 )
 
 // The server's codes that its client has no names for.
@@ -30,6 +31,7 @@ const (
 	codeStreams       jetstream.ErrorCode = 10027
 	codeOverlap       jetstream.ErrorCode = 10065
 	codeNoCluster     jetstream.ErrorCode = 10074
+	codePurgeFailed   jetstream.ErrorCode = 10110
 	codeNeedsMaxBytes jetstream.ErrorCode = 10113
 	codeNoTier        jetstream.ErrorCode = 10120
 	codeAckPending    jetstream.ErrorCode = 10121
@@ -71,6 +73,8 @@ func (s *stream) explain(err error) error {
 		err = streams.ErrShareFull
 	case hasCode(err, codeConsumers):
 		err = fmt.Errorf("the account may have no more consumers, and each agent needs one: raise its max_consumers (%w)", err)
+	case hasCode(err, codePurgeFailed) && strings.Contains(err.Error(), "not permitted"):
+		err = task.Final(fmt.Errorf("it has deny_purge, so nothing can be removed from it: make it anew without that (%w)", err))
 	case errors.Is(err, nats.ErrMaxPayload):
 		err = errors.Join(err, bus.CheckPayload(s.nc))
 	}

@@ -38,6 +38,7 @@ func (in *Inbox) catchUp(machine string, b *backlog, from uint64) {
 		in.mu.Lock()
 		defer in.mu.Unlock()
 		b.first = max(b.first, seq+1)
+		in.signal(change{backlog: machine})
 		if b.first > b.last {
 			delete(in.backlogs, machine)
 		}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"github.com/stagebell/stagebell/internal/task"
 )
 
 // held is an answer that waits at a run while an earlier one may come down to it. It would bring the run's time
@@ -22,10 +20,11 @@ func (in *Inbox) inTurn(run string, answer held) {
 	ancestors, known := in.knownAncestors(run, min(answer.seq, in.posted.Reached()))
 	in.mu.Lock()
 	queue := in.held[run]
-	free := len(queue) == 0 && known && !in.mayPassOn(ancestors, answer.named, answer.seq)
+	free := len(queue) == 0 && known && in.passable(ancestors, answer.named, answer.seq) == 0
 	if !free {
 		i, _ := slices.BinarySearchFunc(queue, answer.seq, func(h held, seq uint64) int { return cmp.Compare(h.seq, seq) })
 		in.held[run] = slices.Insert(queue, i, answer)
+		in.signal(change{held: run})
 	}
 	in.mu.Unlock()
 	if free {
@@ -42,12 +41,18 @@ func (in *Inbox) release(run string) {
 	for more := true; more && err == nil; {
 		in.mu.Lock()
 		first := in.held[run][0]
-		waits := in.mayPassOn(ancestors, first.named, first.seq)
-		in.mu.Unlock()
-		if waits {
-			err = task.Sleep(tasks, poll)
+		if earlier := in.passable(ancestors, first.named, first.seq); earlier != 0 {
+			answered, overtaken := in.next(change{answered: earlier}), in.next(change{held: run})
+			in.mu.Unlock()
+			select {
+			case <-answered:
+			case <-overtaken: // perhaps by that very answer
+			case <-tasks.Done():
+				return
+			}
 			continue
 		}
+		in.mu.Unlock()
 		first.send()
 		more = in.unhold(run, first.seq)
 	}
@@ -59,6 +64,7 @@ func (in *Inbox) release(run string) {
 func (in *Inbox) unhold(run string, seq uint64) (more bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.signal(change{held: run})
 	queue := in.held[run]
 	i := slices.IndexFunc(queue, func(h held) bool { return h.seq == seq })
 	copy(queue[1:], queue[:i])

@@ -4,8 +4,8 @@ package inbox
 
 import (
 	"context"
+	"errors"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -63,7 +63,8 @@ type Inbox struct {
 	held     map[string][]held   // by the run that they wait at
 	backlogs map[string]*backlog // by machine
 	// passed has the starts in backlogs that name their run. Each takes less here than its run will in the table.
-	passed map[string]uint64
+	passed  map[string]uint64
+	signals map[change]chan struct{} // for the changes that are waited for
 }
 
 // New returns the inbox of a term that finds the stream in some state.
@@ -71,7 +72,7 @@ func New(parts Parts, state streams.State) *Inbox {
 	in := &Inbox{
 		parts: parts, created: state.Created, window: semaphore.NewWeighted(window), shares: task.NewShares(share), posting: semaphore.NewWeighted(1),
 		trimming: semaphore.NewWeighted(1), open: map[uint64]struct{}{}, answers: map[string][]uint64{}, held: map[string][]held{},
-		backlogs: map[string]*backlog{}, passed: map[string]uint64{},
+		backlogs: map[string]*backlog{}, passed: map[string]uint64{}, signals: map[change]chan struct{}{},
 	}
 	gone := state.Last
 	if state.Messages > 0 {
@@ -161,6 +162,7 @@ func (in *Inbox) refuse(m *message, cause error, inHistory bool) {
 func (in *Inbox) finish(m *message) {
 	in.mu.Lock()
 	delete(in.open, m.place.Seq)
+	in.signal(change{finished: m.place.Seq})
 	in.mu.Unlock()
 	in.window.Release(m.weight)
 	if m.shared {
@@ -182,32 +184,43 @@ func (in *Inbox) done() uint64 {
 	return through
 }
 
-// Trim removes the messages that have been dealt with. If it fails, the next call does it.
-func (in *Inbox) Trim(ctx context.Context) {
-	if in.trimming.Acquire(ctx, 1) != nil {
-		return
+// Trim removes the messages that have been dealt with. If it fails, it logs that, and the next call does it.
+func (in *Inbox) Trim(ctx context.Context) error {
+	if err := in.trimming.Acquire(ctx, 1); err != nil {
+		return err
 	}
 	defer in.trimming.Release(1)
 	through := in.done()
 	if through <= in.trimmed.Reached() {
-		return
+		return nil
 	}
-	state, err := in.parts.Stream.State(ctx)
-	if err == nil && state.Created == in.created && in.parts.Stream.Purge(ctx, "", through) == nil {
+	err := in.purge(ctx, through)
+	if err == nil {
 		in.trimmed.Advance(through)
 	}
+	in.parts.Tasks.Setback(err, "trimming the inbox")
+	return err
+}
+
+func (in *Inbox) purge(ctx context.Context, through uint64) error {
+	state, err := in.parts.Stream.State(ctx)
+	if err != nil {
+		return err
+	}
+	if state.Created != in.created {
+		return errors.New("the inbox has been made anew")
+	}
+	return in.parts.Stream.Purge(ctx, "", through)
 }
 
 // Clear returns once no leader can take any message again that has been applied so far. A purge waits for that.
 // Else a new leader could take the run's start again, and with the run gone, do it all twice.
-func (in *Inbox) Clear(ctx context.Context) error {
-	for seen := in.seen.Reached(); in.trimmed.Reached() < seen; {
-		in.Trim(ctx)
-		if in.trimmed.Reached() < seen {
-			if err := task.Sleep(ctx, 20*time.Millisecond); err != nil {
-				return err
-			}
+func (in *Inbox) Clear(ctx context.Context) (err error) {
+	for seen := in.seen.Reached(); err == nil && in.trimmed.Reached() < seen; {
+		err = in.awaitDone(ctx, seen)
+		if err == nil {
+			err = in.Trim(ctx)
 		}
 	}
-	return nil
+	return err
 }

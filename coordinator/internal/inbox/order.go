@@ -7,7 +7,6 @@ import (
 
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
-	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -47,7 +46,7 @@ func (in *Inbox) AfterAnswers(runs []string, then func(run string)) error {
 	}
 	for _, run := range runs {
 		ancestors, known := in.knownAncestors(run, state.Last)
-		if known && in.lastAnswer(run, ancestors, state.Last) <= in.posted.Reached() && !in.mayCome(run, ancestors, state.Last) {
+		if known && in.lastAnswer(run, ancestors, state.Last) <= in.posted.Reached() && in.coming(run, ancestors, state.Last) == nil {
 			then(run)
 			continue
 		}
@@ -60,18 +59,15 @@ func (in *Inbox) AfterAnswers(runs []string, then func(run string)) error {
 	return nil
 }
 
-// poll is how soon a wait for other runs' answers looks again.
-const poll = 2 * time.Millisecond
-
 func (in *Inbox) awaitAnswers(ctx context.Context, run string, last uint64) error {
 	ancestors, err := in.ancestors(ctx, run, last)
 	if err == nil {
 		err = in.posted.Await(ctx, in.lastAnswer(run, ancestors, last))
 	}
-	for err == nil && in.mayCome(run, ancestors, last) {
-		err = task.Sleep(ctx, poll)
+	if err != nil {
+		return err
 	}
-	return err
+	return await(ctx, func() <-chan struct{} { return in.coming(run, ancestors, last) })
 }
 
 // knownAncestors returns a run's, as far as they can have an answer up to last. A table that is not complete may not know.
@@ -122,23 +118,35 @@ func (in *Inbox) lastAnswer(run string, ancestors []string, last uint64) (seq ui
 	return min(last, seq)
 }
 
-// mayCome reports whether an answer up to last may yet come to a run: down from an ancestor, or after it has been held.
-func (in *Inbox) mayCome(run string, ancestors []string, last uint64) bool {
+// coming returns what to wait for if an answer up to last may yet come to a run: down from an ancestor, or after
+// it has been held. Otherwise it returns nil.
+func (in *Inbox) coming(run string, ancestors []string, last uint64) <-chan struct{} {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.mayPassOn(ancestors, "", last) || len(in.held[run]) > 0 && in.held[run][0].seq <= last
+	if seq := in.passable(ancestors, "", last); seq != 0 {
+		return in.next(change{answered: seq})
+	}
+	if len(in.held[run]) > 0 && in.held[run][0].seq <= last {
+		return in.next(change{held: run})
+	}
+	return nil
 }
 
-// mayPassOn is called with in.mu held.
-func (in *Inbox) mayPassOn(ancestors []string, except string, last uint64) bool {
-	return slices.ContainsFunc(ancestors, func(run string) bool {
-		return run != except && len(in.answers[run]) > 0 && in.answers[run][0] <= last
-	})
+// passable returns the newest answer up to last that an ancestor may yet pass on, or 0. It is called with in.mu held.
+func (in *Inbox) passable(ancestors []string, except string, last uint64) (seq uint64) {
+	for _, run := range ancestors {
+		open := in.answers[run]
+		if n, _ := slices.BinarySearch(open, last+1); n > 0 && run != except {
+			seq = max(seq, open[n-1])
+		}
+	}
+	return seq
 }
 
 func (in *Inbox) closeAnswer(run string, seq uint64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.signal(change{answered: seq})
 	switch open := in.answers[run]; {
 	case len(open) == 1:
 		delete(in.answers, run)
@@ -153,8 +161,37 @@ func (in *Inbox) closeAnswer(run string, seq uint64) {
 // long, and it returns after some patience.
 func (in *Inbox) AwaitAll(ctx context.Context, patience time.Duration) error {
 	state, err := in.parts.Clock.Set(ctx)
-	for began := time.Now(); err == nil && state.Messages > 0 && in.done() < state.Last && time.Since(began) < patience; {
-		err = task.Sleep(ctx, 2*time.Millisecond)
+	if err != nil || state.Messages == 0 {
+		return err
 	}
-	return err
+	patient, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_ = in.awaitDone(patient, state.Last) // only the end of ctx is a failure
+	return ctx.Err()
+}
+
+// awaitDone returns once every message up to last has been dealt with.
+func (in *Inbox) awaitDone(ctx context.Context, last uint64) error {
+	if err := in.posted.Await(ctx, last); err != nil {
+		return err
+	}
+	return await(ctx, func() <-chan struct{} {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		for machine, b := range in.backlogs {
+			if b.first <= last {
+				return in.next(change{backlog: machine})
+			}
+		}
+		var newest uint64
+		for seq := range in.open {
+			if seq <= last {
+				newest = max(newest, seq)
+			}
+		}
+		if newest == 0 {
+			return nil
+		}
+		return in.next(change{finished: newest})
+	})
 }
