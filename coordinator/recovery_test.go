@@ -14,6 +14,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -228,5 +229,28 @@ func TestANewLeaderListsEveryRunAndKeepsTheHistory(t *testing.T) {
 	}
 	if events := r.history("r7", schemas.EventCancelled); len(events) != 1 || events[0].Seq != 4 {
 		t.Errorf("the history has %+v", events)
+	}
+}
+
+func TestACallIsNotChargedForAWorkerThatDiesWhileItMakesRoom(t *testing.T) {
+	r := newRig(t)
+	r.lead(pipeline)
+	delegated := r.events(schemas.EventDelegate)
+	r.start("line", "r")
+	token := receive(r, delegated).Call
+	// Each holder goes silent. The first two have the call, and the others only hear that they must make room.
+	for i, want := range []protocol.Verdict{protocol.VerdictGo, protocol.VerdictGo, protocol.VerdictClear, protocol.VerdictClear, protocol.VerdictClear} {
+		claim := protocol.Write{Op: protocol.OpClaim, Token: token, Holder: fmt.Sprint("h", i), Again: true, Redelivered: true, Shared: true}
+		reply := r.write("first", "r", claim)
+		for reply.Verdict == protocol.VerdictLater || reply.Verdict == protocol.VerdictTaken {
+			r.check(task.Pause(r.ctx))
+			reply = r.write("first", "r", claim)
+		}
+		if reply.Verdict != want {
+			t.Fatalf("claim %d got %+v, want %s", i, reply, want)
+		}
+	}
+	if lost := r.history("r", schemas.EventLost); len(lost) != 2 {
+		t.Errorf("the call was lost %d times", len(lost))
 	}
 }

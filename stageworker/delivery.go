@@ -32,6 +32,7 @@ type delivery struct {
 	cancel                 context.CancelCauseFunc
 	countdown              *countdown // or nil, with no timeout
 	rejoin                 func()     // or nil, unless the call runs alone
+	clearBy                time.Time  // when such a call stops waiting for the others
 	journal                journal
 	stream                 stream
 
@@ -68,6 +69,9 @@ func (d *delivery) ask(ctx context.Context, write *protocol.Write) (protocol.Rep
 func (d *delivery) serve() {
 	// Only this goroutine moves the phase on from claiming.
 	if d.phase == claiming && !d.claim() {
+		if d.rejoin != nil {
+			d.rejoin()
+		}
 		d.cancel(nil)
 		d.q.drop(d)
 		d.q.free()
@@ -78,15 +82,20 @@ func (d *delivery) serve() {
 
 // claim asks whether to start. If not, it also settles the summon.
 func (d *delivery) claim() bool {
-	reply, _ := d.ask(d.ctx, &protocol.Write{Op: protocol.OpClaim, Again: d.again, Redelivered: d.redelivered})
+	claim := protocol.Write{Op: protocol.OpClaim, Again: d.again, Redelivered: d.redelivered, Shared: true}
+	reply, _ := d.ask(d.ctx, &claim)
+	if reply.Verdict == protocol.VerdictClear {
+		d.clearWorker()
+		claim.Shared = false
+		reply, _ = d.ask(d.ctx, &claim)
+	}
 	granted := reply.Verdict == protocol.VerdictGo
+	if granted {
+		d.begin(reply.Alone)
+	}
 	d.q.mu.Lock()
 	stopped, lease := d.stopped, d.q.welcome.lease()
 	if granted && stopped == nil {
-		d.phase, d.heard = running, time.Now()
-		if reply.Alone {
-			d.rejoin = d.q.w.runAlone(lease)
-		}
 		d.q.mu.Unlock()
 		return true
 	}
@@ -106,6 +115,21 @@ func (d *delivery) claim() bool {
 		d.nak(lease)
 	}
 	return false
+}
+
+// begin takes up a call whose claim was granted. It stops one that would start beside a call that runs alone.
+func (d *delivery) begin(alone bool) {
+	d.q.mu.Lock()
+	if d.rejoin == nil && !alone && d.q.w.alone.Load() > 0 {
+		d.stop(errAborted)
+	}
+	if d.stopped == nil {
+		d.phase, d.heard = running, time.Now()
+	}
+	d.q.mu.Unlock()
+	if alone {
+		d.clearWorker()
+	}
 }
 
 func (d *delivery) run() {

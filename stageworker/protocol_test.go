@@ -325,6 +325,38 @@ func TestCallThatRunsAloneHasTheWorkerToItself(t *testing.T) {
 	r.complete(2)
 }
 
+func TestCallThatIsToRunAloneWaitsForTheOthers(t *testing.T) {
+	t.Parallel()
+	for _, reply := range []protocol.Reply{{Verdict: protocol.VerdictClear}, {Verdict: protocol.VerdictGo, Alone: true}} {
+		r := newRig(t, longLease)
+		g := newGate()
+		r.serve(2, g.handle)
+		neighbour := r.summon(func(s *schemas.Summon) { s.Time = s.Time.Add(patience) })
+		next(t, g.entered)
+		r.summon(func(s *schemas.Summon) { s.Resent = true })
+		claim := r.expect(protocol.OpClaim)
+		equal(t, "shared", claim.Shared, true)
+		claim.replyWith(reply)
+		select {
+		case <-g.entered:
+			t.Fatalf("after %+v, it began beside another", reply)
+		case <-time.After(200 * time.Millisecond):
+		}
+		g.pass()
+		result := r.expect(protocol.OpResult)
+		equal(t, "token", result.Token, neighbour)
+		result.reply(protocol.VerdictDone)
+		if !reply.Alone {
+			claim = r.expect(protocol.OpClaim)
+			equal(t, "shared", claim.Shared, false)
+			claim.replyWith(protocol.Reply{Verdict: protocol.VerdictGo, Alone: true})
+		}
+		next(t, g.entered)
+		g.pass()
+		r.complete(1)
+	}
+}
+
 func TestCallRunsAloneForSixLeasesAtMost(t *testing.T) {
 	t.Parallel()
 	const lease = 600 * time.Millisecond

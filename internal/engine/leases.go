@@ -85,7 +85,12 @@ func (l *Leases) mayClaim(run string, call *stored.Call, m reducer.Write, at Mom
 	}
 	if losses >= suspectFrom && losses < reducer.MaxLosses { // now, or a claim for another run could slip in
 		l.heard[key] = sign{m.Holder, at.Host}
-		l.suspects.add(key, wardOf(m), losses, at.Host)
+		l.suspects.begin(key, wardOf(m), losses, at.Host)
+		if losses >= aloneFrom && m.Shared {
+			verdict := later(0)
+			verdict.Alone = true
+			return verdict
+		}
 	}
 	return Verdict{Alone: losses >= aloneFrom}
 }
@@ -129,6 +134,9 @@ func (l *Leases) drop(run string, w *protocol.Write) {
 
 // Sweep forgets whoever has not spoken for a whole lease.
 func (l *Leases) Sweep(now time.Time) {
+	if l == nil {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for key, last := range l.heard {

@@ -78,3 +78,20 @@ func TestSuspectsBeginApart(t *testing.T) {
 	finish("poison")
 	claim("fourth", 2, true)
 }
+
+func TestASuspectThatLastsIsInNobodysWay(t *testing.T) {
+	for _, losses := range []int{suspectFrom, aloneFrom} {
+		leases, began := NewLeases(lease, 0), time.Now()
+		leases.mayClaim("run", &stored.Call{Lost: losses - 1}, by("long", "long"), Moment{Host: began})
+		for age := time.Duration(0); age <= protocol.AloneLeases*lease; age += lease / 2 {
+			now := began.Add(age)
+			leases.renew("run", by("long", "long"), &stored.Call{Lost: losses}, now)
+			verdict := leases.mayClaim("run", &stored.Call{Lost: aloneFrom - 1}, by("next", "next"), Moment{Host: now})
+			if (verdict.Outcome == reducer.Taken) != (age == protocol.AloneLeases*lease) {
+				t.Errorf("%s after one with %d losses began, the next got %+v", age, losses, verdict)
+			}
+		}
+	}
+}
+
+func TestNoLeasesCanBeSwept(*testing.T) { (*Leases)(nil).Sweep(time.Now()) }

@@ -15,7 +15,7 @@ type Verdict struct {
 	reducer.Verdict
 	// RetryIn is how long a worker is to wait, after [reducer.Later] or [reducer.Held].
 	RetryIn time.Duration
-	// Alone is as in [protocol.Reply].
+	// Alone is as in [protocol.Reply] or, after [reducer.Later], stands for [protocol.VerdictClear].
 	Alone bool
 	// Run is as the step has left it, and is empty if there is no such run.
 	Run  schemas.Summary

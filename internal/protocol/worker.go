@@ -39,6 +39,8 @@ type Write struct {
 	Again bool `json:"again,omitempty"`
 	// Worker, on a claim or a sign of life, is the name in its hello. Calls that have lost workers are kept apart by it.
 	Worker string `json:"worker,omitempty"`
+	// Shared, on a claim, means that the worker may be running other calls, and knows [VerdictClear].
+	Shared bool `json:"shared,omitempty"`
 	// Redelivered, on a claim, means that the queue has handed this summon out before.
 	Redelivered bool `json:"redelivered,omitempty"`
 
@@ -87,9 +89,16 @@ const (
 	VerdictTaken Verdict = "taken"
 	// VerdictLater: not now. Keep the lease, and send the same again after RetryMS.
 	VerdictLater Verdict = "later"
+	// VerdictClear: the call is to run alone, and is not yours yet. Let the other calls finish, and claim it again
+	// without Shared. A worker that dies meanwhile is no loss of this call's.
+	VerdictClear Verdict = "clear"
 	// VerdictInvalid: the request is wrong, as Reason says, and the call is still open.
 	VerdictInvalid Verdict = "invalid"
 )
+
+// AloneLeases is how many leases a call may have its worker to itself. One that lasts so long is hardly
+// what kills workers, and it may be waiting for another call that only this worker serves.
+const AloneLeases = 6
 
 // Reply answers a [Write], after any commit that it caused.
 type Reply struct {

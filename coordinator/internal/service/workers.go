@@ -89,6 +89,9 @@ func replyTo(w *Write, verdict engine.Verdict) (_ protocol.Reply, refusal error)
 	case reducer.Held:
 		return protocol.Reply{Verdict: protocol.VerdictTaken, RetryMS: int(verdict.RetryIn.Milliseconds())}, nil
 	case reducer.Later:
+		if verdict.Alone {
+			return protocol.Reply{Verdict: protocol.VerdictClear}, nil
+		}
 		return later(verdict.RetryIn), nil
 	case reducer.Refused: // the run cannot be moved for now; the worker keeps what it has
 		return later(5 * time.Second), nil
