@@ -39,18 +39,24 @@ type Door struct {
 // operation reads a request, and returns the work that it asks for.
 type operation func(msg *nats.Msg, who service.Principal) (work func(context.Context) ([]byte, error), err error)
 
-// endpoint is an operation, and how many may be under way at once.
 type endpoint struct {
 	read operation
-	most int32
+	limits
 }
 
-const (
-	// A query may hold a message's worth of memory. Commands are bounded by admission as well, and waits hold little.
-	queries  = 256
-	commands = 1 << 16
+// limits are how many requests may be under way at once, and for how long, or 0.
+type limits struct {
+	most    int32
+	timeout time.Duration
+}
 
-	timeout = 2 * time.Minute
+var (
+	// A query may hold a message's worth of memory.
+	queries = limits{most: 256, timeout: 2 * time.Minute}
+	// Commands are bounded by admission as well.
+	commands = limits{most: 1 << 16}
+	// The service counts the requests that wait, so those never take a command's place.
+	waits = limits{most: commands.most + service.MaxWaiters}
 )
 
 func inJSON[Request, Reply any](f func(context.Context, service.Principal, *Request) (Reply, error)) operation {
@@ -108,10 +114,10 @@ func (d *Door) ServeLeader(l *service.Leader) error {
 func (d *Door) leaderEndpoints() map[topology.Endpoint]endpoint {
 	s := d.Service
 	return map[topology.Endpoint]endpoint{
-		topology.APIStart:   {inJSON(s.Start), commands},
+		topology.APIStart:   {inJSON(s.Start), waits},
 		topology.APIAnswer:  {inJSON(s.Answer), commands},
 		topology.APICancel:  {inJSON(s.Cancel), commands},
-		topology.APIWait:    {inJSON(s.Wait), commands},
+		topology.APIWait:    {inJSON(s.Wait), waits},
 		topology.APIRetry:   {inJSON(s.Retry), commands},
 		topology.APIFork:    {inJSON(s.Fork), queries},
 		topology.APIMigrate: {inJSON(s.Migrate), queries},
@@ -160,9 +166,9 @@ func (d *Door) take(tasks *task.Group, e endpoint, running *atomic.Int32, msg *n
 	tasks.Go(func() {
 		defer running.Add(-1)
 		ctx := context.Context(tasks)
-		if e.most == queries {
+		if e.timeout > 0 {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
+			ctx, cancel = context.WithTimeout(ctx, e.timeout)
 			defer cancel()
 		}
 		data, err := contained(ctx, work)

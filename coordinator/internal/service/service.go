@@ -55,8 +55,9 @@ type Service struct {
 	// Engine returns one that reads within a context.
 	Engine func(context.Context) *engine.Engine
 
-	leader atomic.Pointer[Leader]
-	totals sync.Map // of []schemas.Total whose pages are being read
+	leader  atomic.Pointer[Leader]
+	totals  sync.Map // of []schemas.Total whose pages are being read
+	waiters atomic.Int32
 }
 
 // Leader is the parts of a term that operations use.

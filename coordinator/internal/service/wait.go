@@ -13,6 +13,9 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
+// MaxWaiters is how many requests may wait for runs at once.
+const MaxWaiters = 200_000
+
 const (
 	longestWait = time.Minute
 	// A tree is first looked at after firstLook, since most runs are over by then. While it stands still
@@ -42,6 +45,12 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 	summary, err := step()
 	if err != nil {
 		return nil, err
+	}
+	if !summary.Status.Ended() {
+		defer s.waiters.Add(-1)
+		if s.waiters.Add(1) > MaxWaiters {
+			return nil, ErrBusy
+		}
 	}
 	w := waiter{ctx: ctx, leader: l, run: summary, end: end}
 	w.deadline = time.Now().Add(time.Duration(min(int64(request.WaitMS), longestWait.Milliseconds())) * time.Millisecond)
