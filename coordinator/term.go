@@ -113,6 +113,7 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 		Term: elected, Clock: c.clock, Store: c.store, Log: t.Log, Catalog: c.catalog, Engine: steps, Table: t.Table, Costly: c.costly,
 		Admission: t.Admission, Queues: t.Queues, Outbox: t.outbox, Committed: c.committed, Began: states.bucket.Last,
 	})
+	steps.Takes = t.Runs.Takes
 	t.Inbox = inbox.New(inbox.Parts{
 		Tasks: tasks, Stream: c.store.Inbox, Namespace: c.ns, Clock: c.clock, Table: t.Table, Refusals: c.service.Refusals,
 		Send: t.Runs.Send, Record: steps.Record,

@@ -85,7 +85,7 @@ func (e *Engine) answer(fold *reducer.Fold, at Moment, m reducer.Answer) (Verdic
 	var askers, takers []string
 	descendant, search := fold.Addressee(m)
 	if search {
-		_, err := e.walk(fold.Run, at.Spend, func(run *reducer.Run) (bool, error) {
+		_, err := e.walk(fold.Run, at.Spend, e.deafTo(m), func(run *reducer.Run) (bool, error) {
 			if run.Expects(m) {
 				askers = append(askers, run.ID)
 			} else if len(takers) < enough && run.Knows(m, true) {
@@ -118,6 +118,22 @@ func (e *Engine) answer(fold *reducer.Fold, at Moment, m reducer.Answer) (Verdic
 	}
 	passed := fold.Apply(at.Now, reducer.Pass{Answer: m, To: descendant})
 	return Verdict{Verdict: passed, next: &reducer.Post{Run: descendant, Message: m.Onward()}}, nil
+}
+
+// deafTo returns a test for the children that surely take no field of an answer, or nil if none is known.
+func (e *Engine) deafTo(m reducer.Answer) func(run string) bool {
+	if e.Takes == nil || len(m.Fields) == 0 {
+		return nil
+	}
+	return func(run string) bool {
+		takes := e.Takes(run)
+		for name := range m.Fields {
+			if !takes.Lacks(name) {
+				return false
+			}
+		}
+		return true
+	}
 }
 
 // settle finishes the verdict for a worker that goes on with its call, by the record as the step leaves it.

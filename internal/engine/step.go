@@ -30,6 +30,8 @@ type Engine struct {
 	Env reducer.Env
 	// Record reads another run's newest record, which is nil if there is no such run.
 	Record func(run string) (*stored.Record, error)
+	// Takes, if set, returns the fields that a child or its descendants could take now, which spares reading it.
+	Takes func(run string) stored.Names
 	// Leases, if set, decides between workers. Without it, the record alone does.
 	Leases *Leases
 	// Turn, if set, says how long a worker must wait before it begins a call to an agent.
@@ -249,6 +251,9 @@ func HeadOf(run *reducer.Run) stored.Head {
 	head.Due = run.Due()
 	head.Flags.Set(stored.Asks, run.Asks())
 	head.Flags.Set(stored.Listens, run.Listens())
+	if run.Parent != nil {
+		head.Takes = run.Takes()
+	}
 	return head
 }
 

@@ -10,8 +10,9 @@ import (
 )
 
 // walk visits a run and its descendants, nearest first, until visit returns false. It reports whether
-// something is on its way between two of them: a start, a cancellation or a result.
-func (e *Engine) walk(run *reducer.Run, spend func(int64) error, visit func(*reducer.Run) (bool, error)) (moving bool, err error) {
+// something is on its way between two of them: a start, a cancellation or a result. Skip, if set, names the runs
+// that are not to be read.
+func (e *Engine) walk(run *reducer.Run, spend func(int64) error, skip func(run string) bool, visit func(*reducer.Run) (bool, error)) (moving bool, err error) {
 	env := e.Env
 	env.Spend = spend
 	var queue []reducer.Child
@@ -25,6 +26,9 @@ func (e *Engine) walk(run *reducer.Run, spend func(int64) error, visit func(*red
 				return moving, nil
 			}
 			child := queue[0]
+			if skip != nil && skip(child.ID) {
+				continue
+			}
 			record, err := e.Record(child.ID)
 			if err != nil {
 				return moving, err
@@ -75,7 +79,7 @@ func (e *Engine) View(record *stored.Record, look Look) (_ *schemas.Run, err err
 		return nil, err
 	}
 	t := tally{Look: look, view: view, room: waitsRoom}
-	moving, err := e.walk(top, look.Spend, t.add)
+	moving, err := e.walk(top, look.Spend, nil, t.add)
 	if moving {
 		view.Status = schemas.StatusRunning
 	}

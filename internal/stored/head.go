@@ -19,6 +19,8 @@ type Head struct {
 	Due     schemas.Time
 	Summons int // that are out
 	Flags   Flags
+	// Takes has the fields that an answer could give a child now. It is 0 for a root, and if they are not known.
+	Takes Names
 	// Parent and Root are empty for a root run. A head of format 1 has none of these.
 	Life, Parent, Root string
 }
@@ -84,7 +86,7 @@ func (h Head) String() string {
 	for _, text := range [...]string{h.Writer, h.Machine, h.State, string(h.Status)} {
 		b = append(append(b, text...), ',')
 	}
-	for _, n := range [...]int64{int64(h.Started), int64(h.Due), int64(h.Summons), int64(h.Flags)} {
+	for _, n := range [...]int64{int64(h.Started), int64(h.Due), int64(h.Summons), int64(h.Takes)<<16 | int64(h.Flags)} {
 		b = append(strconv.AppendInt(b, n, 36), ',')
 	}
 	b = append(b, h.Life...)
@@ -108,9 +110,11 @@ func ParseHead(text string) (h Head, ok bool) {
 	}
 	h = Head{
 		Writer: next(), Machine: next(), State: next(), Status: schemas.Status(next()),
-		Started: schemas.Time(number()), Due: schemas.Time(number()), Summons: int(number()), Flags: Flags(number()),
-		Life: next(), Parent: next(), Root: next(),
+		Started: schemas.Time(number()), Due: schemas.Time(number()), Summons: int(number()),
 	}
+	bits := number()
+	h.Flags, h.Takes = Flags(bits), Names(bits>>16)
+	h.Life, h.Parent, h.Root = next(), next(), next()
 	if !ok {
 		return Head{}, false
 	}

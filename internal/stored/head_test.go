@@ -22,7 +22,7 @@ func FuzzHead(f *testing.F) {
 func TestAHeadSurvivesItsHeader(t *testing.T) {
 	want := Head{Writer: "w", Machine: "a.b", State: "s", Status: schemas.StatusWaiting, Started: 1 << 50, Due: 7, Summons: 1000, Flags: Announces}
 	for _, parent := range []string{"", "p"} {
-		want.Parent, want.Root = parent, parent+parent
+		want.Parent, want.Root, want.Takes = parent, parent+parent, Names(len(parent))*(1<<32-1)
 		if got, ok := ParseHead(want.String()); !ok || got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}

@@ -48,6 +48,7 @@ type row struct {
 	due     schemas.Time
 	summons int32
 	timer   int32 // place in the heap, while due is set
+	takes   stored.Names
 	flags   stored.Flags
 	ended   bool
 }
@@ -81,7 +82,7 @@ func (t *Table) Update(run string, seq, origin uint64, head stored.Head) {
 	if r.seq != seq { // else it has been read, which does not tell whether it is a copy
 		r.origin = origin
 	}
-	r.seq, r.flags = seq, head.Flags
+	r.seq, r.flags, r.takes = seq, head.Flags, head.Takes
 	t.relate(r, head)
 	t.setEnded(r, head.Status.Ended())
 	if r.ended {

@@ -111,6 +111,16 @@ func (t *Table) Undoes(run string) bool {
 	return false
 }
 
+// Takes returns the fields that a child could take, if the table is sure of them and it has no children.
+func (t *Table) Takes(run string) stored.Names {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r := t.rows[run]; r != nil && t.finished && !r.flags.Has(stored.HasChildren) {
+		return r.takes
+	}
+	return 0
+}
+
 // Moved is signalled whenever a tree has a revision after the one given, until stop is called.
 func (t *Table) Moved(root string, after uint64) (_ <-chan struct{}, stop func()) {
 	moved := make(chan struct{}, 1)

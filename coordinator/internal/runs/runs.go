@@ -168,6 +168,18 @@ func (r *Runs) Busy() bool {
 	return len(r.actors) > r.cached.Len()
 }
 
+// Takes is for [engine.Engine]. A run that has mail may have a revision that callers can read and the table lacks.
+func (r *Runs) Takes(run string) stored.Names {
+	r.mu.Lock()
+	a := r.actors[run]
+	moving := a != nil && a.place == nil
+	r.mu.Unlock()
+	if moving {
+		return 0
+	}
+	return r.parts.Table.Takes(run)
+}
+
 // Minds reports whether a run's record may be in memory, or its end is waited for.
 func (r *Runs) Minds(run string) bool {
 	r.mu.Lock()

@@ -68,6 +68,20 @@ func (r *Run) Knows(m Answer, events bool) bool {
 	return true
 }
 
+// Takes has each field by which [Run.Expects], or [Run.Knows] with events, could be true of an answer.
+func (r *Run) Takes() stored.Names {
+	names := stored.NoNames
+	for _, q := range r.openFields() {
+		names = names.With(q.Field.Name)
+	}
+	for _, f := range r.machine.Fields {
+		if f.Event {
+			names = names.With(f.Name)
+		}
+	}
+	return names
+}
+
 func (m Pass) apply(r *Fold) Verdict {
 	if !slices.ContainsFunc(r.Passing, m.Answer.passing) {
 		r.Passing, r.changed = append(r.Passing, stored.Passing{Request: requestDigest(m.Answer.Onward().Request), Run: m.To}), true
