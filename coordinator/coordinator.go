@@ -195,6 +195,9 @@ func (c *Coordinator) setUp(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := c.persist(ctx, "setting the clock", func() error { return c.skipAgain(ctx) }); err != nil {
+		return err
+	}
 	err := c.persist(ctx, "applying the definitions", func() error {
 		_, err := c.catalog.Apply(ctx, c.config.Sources)
 		return err
@@ -225,21 +228,6 @@ func (c *Coordinator) setUp(ctx context.Context) error {
 
 // Leading is closed once this coordinator has become the leader.
 func (c *Coordinator) Leading() <-chan struct{} { return c.leading }
-
-// Advance lets time pass at once for the runs that this coordinator leads. It is for tests: see package mesh/meshtest.
-func (c *Coordinator) Advance(ctx context.Context, d time.Duration) error {
-	t := c.term.Load()
-	if t == nil {
-		return errors.New("the coordinator does not lead")
-	}
-	if err := t.timers.Skip(ctx, d, t.Runs.Busy); err != nil {
-		return err
-	}
-	if err := t.Archiver.Sync(ctx); err != nil {
-		return err
-	}
-	return errors.Join(t.Purges.Expire(ctx), t.Purges.Sweep(ctx, d))
-}
 
 // Close stops the coordinator, and hands over the lead. It leaves the connection open.
 func (c *Coordinator) Close() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -57,4 +58,28 @@ fsm:
 	m.Advance(31 * day)
 	want("late", "settled")
 	want("never", "written-off")
+}
+
+func TestAdvanceOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	config := mesh.Config{Dir: t.TempDir()}
+	m := meshtest.Start(t, config)
+	m.Apply(`
+fsm:
+  name: ask
+  initialState: wait
+  context: { ok: { type: bool } }
+  states:
+    wait: { requires: [{ name: ok, from: user }], transitions: [{ toState: done }] }
+    done: { terminal: true }
+`)
+	m.Advance(time.Hour)
+	_, errStart := m.Client().Start(t.Context(), client.Start{Machine: "ask", ID: "r"})
+	if err := errors.Join(errStart, m.Close()); err != nil {
+		t.Fatal(err)
+	}
+	m = meshtest.Start(t, config)
+	if err := m.Client().Answer(t.Context(), client.Answer{Run: "r", Context: map[string]any{"ok": true}}); err != nil {
+		t.Error(err)
+	}
 }

@@ -95,6 +95,7 @@ func (m *Mesh) Run(machine, input string) *schemas.Run {
 // Advance lets time pass at once for the mesh's runs: timed edges, backoffs, the timeouts of runs, retention.
 // It stops at each deadline until all that follows from it is done, so a timer that another sets fires too.
 // There it gives calls that are out up to a second to finish. Handlers, and a call's own timeout, keep real time.
+// A mesh that is started again on the same Dir goes on from the later time.
 func (m *Mesh) Advance(d time.Duration) {
 	m.t.Helper()
 	if err := m.Mesh.Advance(m.t.Context(), d); err != nil {

@@ -34,6 +34,9 @@ func (c *Clock) Real(t schemas.Time) schemas.Time { return t - schemas.Time(c.sk
 // Skip moves the mesh's time ahead of the server's, for a test.
 func (c *Clock) Skip(d time.Duration) { c.skipped.Add(max(d, 0).Microseconds()) }
 
+// Skipped is how far ahead that is.
+func (c *Clock) Skipped() time.Duration { return time.Duration(c.skipped.Load()) * time.Microsecond }
+
 // Set reads the inbox's state, and sets the clock by it.
 func (c *Clock) Set(ctx context.Context) (streams.State, error) {
 	asked := time.Now()
