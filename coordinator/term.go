@@ -139,7 +139,7 @@ func (c *Coordinator) begin(t *term, states found) error {
 	t.Term.Keep(t)
 	tasks.Go(t.Inbox.Run)
 	tasks.Go(t.timers.Run)
-	tasks.Go((&schedules.Schedules{Tasks: tasks, Clock: c.clock, Store: c.store, Catalog: c.catalog, Runs: t.Runs}).Run)
+	tasks.Go((&schedules.Schedules{Tasks: tasks, Clock: c.clock, Store: c.store, Catalog: c.catalog, Admission: t.Admission}).Run)
 	tasks.Every(time.Second, func() { c.keepHouse(t, states) })
 	if states.bucket.Replicas > 1 {
 		t.Queues.MendLeaderless()

@@ -71,7 +71,9 @@ func (a *actor) serve(mail []Mail) bool {
 			if a.setback(err) {
 				mail = turnAway(mail, err)
 			}
-			_ = task.Pause(term) // the next round sees the end of the term
+			if len(mail) > 0 {
+				_ = task.Pause(term) // the next round sees the end of the term
+			}
 		}
 	}
 	a.runs.stall(a, nil)

@@ -105,18 +105,6 @@ func (r *Runs) Send(run string, in engine.Input, done func(engine.Verdict)) {
 	r.Post(run, Mail{Input: in, Done: done})
 }
 
-// Ask posts an input, and waits for its verdict. It fails only if the term ends.
-func (r *Runs) Ask(run string, in engine.Input) (engine.Verdict, error) {
-	done := make(chan engine.Verdict, 1)
-	r.Send(run, in, func(verdict engine.Verdict) { done <- verdict })
-	select {
-	case verdict := <-done:
-		return verdict, nil
-	case <-r.parts.Term.Done():
-		return engine.Verdict{}, r.parts.Term.Err()
-	}
-}
-
 func (r *Runs) work(a *actor) {
 	for mail := r.take(a); mail != nil && a.serve(mail); mail = r.take(a) {
 		if record := a.run.Record; record != nil && record.Status.Ended() && r.tellEnd(record) {

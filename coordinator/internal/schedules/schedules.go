@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/coordinator/internal/catalog"
 	"github.com/stagebell/stagebell/coordinator/internal/clock"
-	"github.com/stagebell/stagebell/coordinator/internal/runs"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
@@ -23,11 +23,11 @@ import (
 
 // Schedules is one term's.
 type Schedules struct {
-	Tasks   *task.Group
-	Clock   *clock.Clock
-	Store   *store.Store
-	Catalog *catalog.Catalog
-	Runs    *runs.Runs
+	Tasks     *task.Group
+	Clock     *clock.Clock
+	Store     *store.Store
+	Catalog   *catalog.Catalog
+	Admission *admission.Admission
 }
 
 // progress is what the meta bucket holds of one machine's schedule.
@@ -121,15 +121,27 @@ func (k *Schedules) keep(s *scheduled) error {
 	if !s.progress.Pending {
 		return nil
 	}
-	verdict, err := k.Runs.Ask(s.progress.Run, engine.Input{Message: reducer.Start{Machine: s.name, Input: schemas.Value{Inline: s.schedule.Input}}})
-	if err != nil {
+	if err := k.start(s); err != nil {
 		return err
-	}
-	if verdict.Outcome != reducer.Taken {
-		k.Tasks.Log.Warn().Err(verdict.Reason).Str("machine", s.name).Msg("a scheduled run was refused")
 	}
 	s.progress.Pending = false
 	return k.write(s)
+}
+
+// start returns once the pending run has its verdict. It fails only if the term ends.
+func (k *Schedules) start(s *scheduled) error {
+	start := reducer.Start{Machine: s.name, Input: schemas.Value{Inline: s.schedule.Input}}
+	verdicts := make(chan engine.Verdict, 1)
+	k.Admission.Tend("schedules", s.progress.Run, engine.Input{Message: start}, func(verdict engine.Verdict) { verdicts <- verdict })
+	select {
+	case verdict := <-verdicts:
+		if verdict.Outcome != reducer.Taken {
+			k.Tasks.Log.Warn().Err(verdict.Reason).Str("machine", s.name).Msg("a scheduled run was refused")
+		}
+		return nil
+	case <-k.Tasks.Done():
+		return k.Tasks.Err()
+	}
 }
 
 func scheduledID(name string, tick time.Time) string {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/coordinator/internal/runs"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
@@ -133,7 +134,9 @@ func (s *Service) Migrate(ctx context.Context, who Principal, request *schemas.M
 // try takes a step that is not committed.
 func (s *Service) try(ctx context.Context, revision store.Revision, m reducer.Message) error {
 	run := engine.Loaded(revision.Record.ID, revision.Record, revision.Packed)
-	ready, err := s.Engine(ctx).Step(&run, engine.Moment{Now: s.Clock.Now()}, []engine.Input{{Message: m}})
+	meter := admission.Meter{Costly: s.Costly, Context: ctx, Machine: revision.Record.Machine}
+	defer meter.Stop()
+	ready, err := s.Engine(ctx).Step(&run, engine.Moment{Now: s.Clock.Now(), Spend: meter.Spend}, []engine.Input{{Message: m}})
 	if err != nil {
 		return err
 	}
