@@ -266,17 +266,17 @@ fsm:
     ask: { forEach: "lists.range(40)", call: gate, concurrency: 40, transitions: [{ toState: done }] }
     done: { terminal: true }
 `)
-	r.start("wide", "r")
-	r.awaitQuestions("r", 2*children)
+	r.start("wide", "root")
+	r.awaitQuestions("root", 2*children)
 	reads := must(r.nc.SubscribeSync("$JS.API.STREAM.MSG.GET." + topology.RunStream(ns)))(t)
 	count := func(field, refusal string) int {
 		before, _, _ := reads.Pending()
-		r.wantRefusal(r.Answer(r.ctx, client.Answer{Run: "r", Text: map[string]string{field: "go"}}), refusal)
+		r.wantRefusal(r.Answer(r.ctx, client.Answer{Run: "root", Text: map[string]string{field: "go"}}), refusal)
 		r.check(r.nc.Flush())
 		after, _, _ := reads.Pending()
 		return after - before
 	}
-	if asked, mistyped := count("verdict", "runs under r"), count("verdcit", "verdcit"); asked < children || mistyped > children/2 {
+	if asked, mistyped := count("verdict", "runs under root"), count("verdcit", "verdcit"); asked < children || mistyped > children/2 {
 		t.Errorf("the field that all ask for took %d reads, and a mistyped one %d", asked, mistyped)
 	}
 }
