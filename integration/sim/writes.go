@@ -135,7 +135,8 @@ func (m *mesh) checkVerdict(w *write, reply *protocol.Reply, from *inmemory.Conn
 		m.logf(w.account.id, "%s says %s to the %s of %s (again: %t) for #%s of %s",
 			from.Name, reply.Verdict, opName(w.Op), nameOf(h.worker.conn)+h.name[strings.IndexByte(h.name, '-'):], w.Again, number(w.Token), short(w.account.id))
 	}
-	if claim && reply.Verdict != protocol.VerdictGo {
+	stalled := reply.Verdict == protocol.VerdictLater && reply.Reason != "" // the claim's commit may yet find room
+	if claim && reply.Verdict != protocol.VerdictGo && !stalled {
 		h.denials++
 	}
 	switch reply.Verdict {
