@@ -96,7 +96,7 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 		t.Runs.Post(run, runs.Mail{Input: in, Slow: slow, Done: done})
 	}, lastTurn)
 	t.Log = c.store.NewLog(tasks, states.bucket, elected.Confirm)
-	t.outbox = outbox.New(tasks, c.store, c.events)
+	t.outbox = outbox.New(tasks, c.store, c.events, elected.Confirm)
 	t.Queues = queues.New(queues.Parts{
 		Tasks: tasks, Conn: c.conn, Namespace: c.ns, Clock: c.clock, Store: c.store, Catalog: c.catalog, Roster: c.service.Roster,
 		Table: t.Table, Admission: t.Admission, Lease: c.config.Lease, Fail: func(run string, in engine.Input) { t.Runs.Send(run, in, nil) },

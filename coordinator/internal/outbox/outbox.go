@@ -50,6 +50,12 @@ type Outbox struct {
 	tasks *task.Group
 	store *store.Store
 	live  Live
+	// leads fails unless the seat is still the term's. It asks the server.
+	leads func() error
+	// end is where the stream ends, unless a failed write has left that unsure, and stored the last place that has been
+	// found in it. Only a flush touches them.
+	end, stored uint64
+	unsure      bool
 	// after is the last revision whose events earlier leaders stored.
 	after   stored.Place
 	watched func() uint64
@@ -66,21 +72,39 @@ type revision struct {
 }
 
 // New returns an outbox that stores nothing until it is started.
-func New(tasks *task.Group, s *store.Store, live Live) *Outbox {
-	return &Outbox{tasks: tasks, store: s, live: live, more: make(chan struct{}, 1), own: map[uint64][]streams.Write{}}
+func New(tasks *task.Group, s *store.Store, live Live, leads func() error) *Outbox {
+	return &Outbox{tasks: tasks, store: s, live: live, leads: leads, more: make(chan struct{}, 1), own: map[uint64][]streams.Write{}}
 }
 
 // Start goes on from a place in the bucket. Watched says how far the watch has come.
 func (o *Outbox) Start(after stored.Place, watched func() uint64) error {
-	last, err := o.store.Outbox.Get(o.tasks, streams.Query{LastFor: o.live.Namespace.Outbox("*", "*")})
+	o.after, o.watched = after, watched
+	if err := o.findEnd(o.tasks); err != nil {
+		return err
+	}
+	o.after.Seq = max(after.Seq, o.stored)
+	o.tasks.Go(o.run)
+	return nil
+}
+
+// findEnd reads where the stream ends, and the last place in it. Nothing up to that place is ever stored after it,
+// which is how [Erase] knows where to stop.
+func (o *Outbox) findEnd(ctx context.Context) error {
+	state, err := o.store.Outbox.State(ctx)
 	if err != nil {
 		return err
 	}
-	if place := placeOf(&last); place.Stream == after.Stream {
-		after.Seq = max(after.Seq, place.Seq)
+	o.end = state.Last
+	// A round that was cut short has none.
+	for seq := state.Last; seq >= max(state.First, 1) && state.Last-seq < streams.MaxWrites; seq-- {
+		m, err := o.store.Outbox.Get(ctx, streams.Query{Seq: seq})
+		if place := placeOf(&m); err != nil || place.Seq != 0 {
+			if place.Stream == o.after.Stream {
+				o.stored = place.Seq
+			}
+			return err
+		}
 	}
-	o.after, o.watched = after, watched
-	o.tasks.Go(o.run)
 	return nil
 }
 
@@ -173,8 +197,17 @@ func (o *Outbox) storeRound(ctx context.Context, round []revision) (err error) {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if o.unsure {
+		if err := cmp.Or(o.findEnd(ctx), o.leads()); err != nil {
+			return err
+		}
+		o.unsure = false
+	}
 	var writes []streams.Write
 	for _, r := range round {
+		if r.seq <= o.stored {
+			continue
+		}
 		o.mu.Lock()
 		events, own := o.own[r.seq]
 		o.mu.Unlock()
@@ -188,13 +221,18 @@ func (o *Outbox) storeRound(ctx context.Context, round []revision) (err error) {
 	if len(writes) == 0 {
 		return nil
 	}
-	last := writes[len(writes)-1]
-	last.Header = nats.Header{placeHeader: {schemas.JSON(stored.Place{Stream: o.after.Stream, Seq: round[len(round)-1].seq})}}
-	ctx = context.WithoutCancel(ctx) // the end of the term must not leave it unknown whether they were stored
-	// The last one vouches for the others, so it is stored only if they are.
-	if err = store.AppendAll(ctx, o.store.Outbox, writes[:len(writes)-1]); err == nil {
-		_, err = store.Append(ctx, o.store.Outbox, last)
+	writes[len(writes)-1].Header = nats.Header{placeHeader: {schemas.JSON(stored.Place{Stream: o.after.Stream, Seq: round[len(round)-1].seq})}}
+	return o.append(context.WithoutCancel(ctx), writes) // the end of the term must not leave it unknown whether they were stored
+}
+
+// append fences each write. So the last, which vouches for the others, is stored only if they are. And one that a
+// freeze or the network has held back cannot bring the text of a run back that has been purged since.
+func (o *Outbox) append(ctx context.Context, writes []streams.Write) error {
+	for i := range writes {
+		writes[i].Fenced, writes[i].After = true, o.end+uint64(i)
 	}
+	err := store.AppendAll(ctx, o.store.Outbox, writes)
+	o.end, o.unsure = o.end+uint64(len(writes)), err != nil
 	return err
 }
 

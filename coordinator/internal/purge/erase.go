@@ -168,8 +168,12 @@ func (p *Purges) eraseRefusals(marks []index.Mark) error {
 // eraseEvents reads the outbox once, from when the first of the trees began until it has passed the last.
 func (p *Purges) eraseEvents(marks []index.Mark) error {
 	trees, since, through := map[string][]index.Mark{}, schemas.Time(math.MaxInt64), uint64(0)
+	children := map[string]bool{} // whose ids no other life has, and whose times may be before the root's, if the clock went back
 	for _, m := range marks {
 		if !m.Expired {
+			for _, child := range m.Children {
+				children[child] = true
+			}
 			trees[m.Root], since, through = append(trees[m.Root], m), min(since, m.Started), max(through, cmp.Or(m.Last, m.Seq))
 		}
 	}
@@ -178,7 +182,7 @@ func (p *Purges) eraseEvents(marks []index.Mark) error {
 	}
 	parts := &p.parts
 	return outbox.Erase(parts.Term, parts.Store, parts.Clock.Real(since), through, func(e *schemas.Event) bool {
-		return slices.ContainsFunc(trees[cmp.Or(e.Root, e.Run)], func(m index.Mark) bool { return e.Time >= m.Started && e.Time <= m.Purged })
+		return children[e.Run] || slices.ContainsFunc(trees[cmp.Or(e.Root, e.Run)], func(m index.Mark) bool { return e.Time >= m.Started && e.Time <= m.Purged })
 	})
 }
 
