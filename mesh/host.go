@@ -3,6 +3,7 @@ package mesh
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -22,6 +23,7 @@ import (
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh/internal/damage"
 	"github.com/stagebell/stagebell/mesh/internal/tally"
+	"github.com/stagebell/stagebell/subjects"
 )
 
 // host keeps a server running on a folder. A server writes no more to a stream after one failure, so
@@ -160,6 +162,35 @@ func (h *host) hearRemovals(nc *nats.Conn) error {
 		}
 	}
 	return nc.Flush()
+}
+
+// hearRestores lets the bucket and the archive vanish for as long as a restore holds the seat. To hear of the deletion
+// itself may be too late: the server can be half way through it when the process is killed.
+func (h *host) hearRestores(nc *nats.Conn, namespace string) error {
+	ns, err := subjects.Parse(namespace)
+	if err != nil {
+		return err
+	}
+	var ends []func()
+	_, err = nc.Subscribe(topology.Meta(ns, "leader"), func(msg *nats.Msg) {
+		var seat struct {
+			Holder    string
+			Restoring bool
+		}
+		_ = json.Unmarshal(msg.Data, &seat) // what cannot be read frees the seat
+		if seat.Restoring {
+			for _, stream := range []string{topology.RunStream(ns), topology.ArchiveStream(ns)} {
+				done, _ := h.Deleting(stream) // the restore goes ahead in any case
+				ends = append(ends, done)
+			}
+		} else if seat.Holder == "" { // a deposed leader's last renewal is heard too, though it is refused
+			for _, done := range ends {
+				done()
+			}
+			ends = nil
+		}
+	})
+	return cmp.Or(err, nc.Flush())
 }
 
 // keep counts and mends until the host is closed. It calls abandon if the store turns out to be damaged.

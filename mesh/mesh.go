@@ -154,7 +154,7 @@ func (m *Mesh) coordinate(ctx context.Context, report *damage.Report, config coo
 	if m.host.Tally, err = tally.Open(filepath.Join(m.folder.dir, tallyName)); err != nil {
 		return err
 	}
-	if err := errors.Join(m.host.hearRemovals(m.own), m.host.count()); err != nil {
+	if err := errors.Join(m.host.hearRemovals(m.own), m.host.hearRestores(m.own, config.Namespace), m.host.count()); err != nil {
 		return err
 	}
 	m.host.keep(func(cause error) {

@@ -14,10 +14,13 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/mesh/internal/tally"
 	"github.com/stagebell/stagebell/mesh/meshtest"
+	"github.com/stagebell/stagebell/subjects"
 )
 
 // The server here compacts its blocks all the time, and the files are checked after every step as if it had been killed.
@@ -136,5 +139,27 @@ func TestALossShowsAmongRemovals(t *testing.T) {
 	check(t, os.Remove(in(killed, "S", "msgs", "1.blk")))
 	if found := problems(t, killed); len(found) == 0 {
 		t.Error("a missing block is taken for a removal")
+	}
+}
+
+func TestAKillAsARestoreDeletesTheBucketIsNoDamage(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	m := meshtest.Start(t, keeping(t, dir))
+	must(m.Client().Run(t.Context(), client.Start{Machine: "keep"}))(t)
+	claim := func() tally.Claim { return must(tally.Read(filepath.Join(dir, tallyFile)))(t)[runs] }
+	await(t, "a count", func() bool { return claim().Created != 0 })
+	halfDeleted := func() string {
+		killed := asKilled(t, dir)
+		remove(t, in(killed, runs, "meta.inf"))
+		return killed
+	}
+	if problems(t, halfDeleted()) == nil {
+		t.Error("the bucket's settings are not missed")
+	}
+	must(must(jetstream.New(m.Conn()))(t).Publish(t.Context(), topology.Meta(subjects.Default, "leader"), []byte(`{"holder":"restore","restoring":true}`)))(t)
+	await(t, "the mesh to hear of the restore", func() bool { return claim().MayVanish })
+	if found := problems(t, halfDeleted()); found != nil {
+		t.Error(found)
 	}
 }

@@ -87,7 +87,8 @@ func Check(ctx context.Context, dir string, claims map[string]tally.Claim) (*Rep
 }
 
 func (r *Report) add(s *stream, claim tally.Claim, claimed, tallied bool) {
-	if s.queue() && s.badSettings != nil {
+	// The server deletes a stream's settings first.
+	if s.badSettings != nil && (s.queue() || claim.MayVanish && s.badSettings.What == missing) {
 		r.worthless = append(r.worthless, s.dir)
 		return
 	}
@@ -124,14 +125,17 @@ func (r *Report) addMissing(streams []*stream, name string, reached uint64) {
 	if len(streams) > 0 {
 		folder = filepath.Dir(streams[0].dir)
 	}
-	problem := Problem{Path: filepath.Join(folder, name), What: "is missing"}
+	problem := Problem{Path: filepath.Join(folder, name), What: missing}
 	if slices.ContainsFunc(streams, func(s *stream) bool { return s.dir == problem.Path }) {
 		problem.What = "is that of another stream of the same name"
 	}
 	r.Problems, r.Reached[name] = append(r.Problems, problem), reached
 }
 
-const streamsName = "streams"
+const (
+	streamsName = "streams"
+	missing     = "is missing"
+)
 
 func openStreams(dir string) (streams []*stream, err error) {
 	root := filepath.Join(dir, server.JetStreamStoreDir)

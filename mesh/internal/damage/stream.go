@@ -85,7 +85,7 @@ func (s *stream) readSettings() error {
 		case errors.Is(err, fs.ErrPermission):
 			return err
 		case errors.Is(err, fs.ErrNotExist):
-			s.badSettings = &Problem{Path: path, What: "is missing"}
+			s.badSettings = &Problem{Path: path, What: missing}
 			return nil
 		}
 	}
