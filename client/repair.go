@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/protocol"
@@ -115,6 +116,9 @@ func (c *Client) AwaitErased(ctx context.Context) error {
 func (c *Client) purge(ctx context.Context, body protocol.PurgeRequest) error {
 	request := jsonRequest(topology.APIPurge, &body)
 	request.hold = c.patience
+	if body.Wait {
+		request.hold = 2 * time.Second // it is safe to ask again, and a leader that has died would never reply
+	}
 	_, err := c.send(ctx, request)
 	return err
 }

@@ -131,7 +131,7 @@ func (s *Service) newest(ctx context.Context, who Principal, run string) (store.
 
 // Newest is [store.Store.Newest], but spares the server the search for a run that has long been at rest.
 func (s *Service) Newest(ctx context.Context, run string) (store.Revision, error) {
-	if l, err := s.Leader(); err == nil {
+	if l, err := s.Leader(); err == nil && l.Term.Seated() { // else another may have moved the run
 		known := l.Table.Look(run)
 		if revision, held := s.Store.Resting(ctx, run, known.Origin, known.Seq); held {
 			return revision, nil
