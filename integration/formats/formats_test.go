@@ -27,13 +27,64 @@ import (
 
 func TestEveryReleasesStoreIsFinished(t *testing.T) {
 	for version := 1; version <= stored.Format; version++ {
-		t.Run(strconv.Itoa(version), func(t *testing.T) { finish(t, unpack(t, version)) })
+		t.Run(strconv.Itoa(version), func(t *testing.T) {
+			finish(t, unpack(t, version)).checkKeys(version)
+		})
 	}
 }
 
-// finish applies no definitions, and relies on no timer being still to come, and on no event in the outbox.
-func finish(t *testing.T, dir string) {
+// The queue is not in a backup, so each key is worked out anew. The runs go through the archive before they go on.
+func TestEveryReleasesBackupIsFinished(t *testing.T) {
+	for version := 1; version <= stored.Format; version++ {
+		t.Run(strconv.Itoa(version), func(t *testing.T) {
+			finishBackup(t, backupOf(version)).checkKeys(version)
+		})
+	}
+}
+
+func finishBackup(t *testing.T, file string) *scene {
+	s := open(t, "new", t.TempDir())
+	file, err := filepath.Abs(file)
+	check(t, err)
+	s.mesh.Stagebell("restore", file).Output(t)
+	s.trim()
+	s.finish()
+	return s
+}
+
+// checkKeys holds that each call that a format's store has in its queue has come with the key that it has there.
+func (s *scene) checkKeys(version int) {
+	_, js := bare(s.t, unpack(s.t, version))
+	queued := messages(s.t, js)[topology.SummonStream(ns)]
+	if len(queued) < 4 {
+		s.t.Errorf("the store has only %d open calls", len(queued))
+	}
+	for _, msg := range queued {
+		var summon schemas.Summon
+		check(s.t, codec.Unpack(msg.Data, &summon))
+		if key, _ := s.keys.Load(summon.Run + " " + summon.Token); key != summon.Key {
+			s.t.Errorf("the call to %s of run %s had the key %s, and now has %v", summon.Agent, summon.Run, summon.Key, key)
+		}
+	}
+}
+
+func finish(t *testing.T, dir string) *scene {
 	s := open(t, "new", dir)
+	s.finish()
+	var refused []string
+	for refusal, err := range s.Refused(s.ctx) {
+		check(t, err)
+		refused = append(refused, string(refusal.Body))
+	}
+	if len(refused) != 1 || refused[0] != "refused" {
+		t.Errorf("these were refused: %q", refused)
+	}
+	return s
+}
+
+// finish applies no definitions, and relies on no timer being still to come, and on no event in the outbox.
+func (s *scene) finish() {
+	t := s.t
 	_, err := s.Start(s.ctx, personStart) // the same start again is still known for the same
 	check(t, err)
 	s.answer("person", "verdict", "accept")
@@ -44,6 +95,16 @@ func finish(t *testing.T, dir string) {
 		_, err := s.Show(s.ctx, "inbox")
 		return err == nil
 	})
+	s.checkEnded()
+	if len(s.undone) != 1 || <-s.undone != "room:old" {
+		t.Error("the saga must have undone only the room")
+	}
+	s.trim()
+	s.checkEnded()
+}
+
+func (s *scene) checkEnded() {
+	t := s.t
 	for id, want := range map[string]string{
 		"person":     fmt.Sprint("accept ", len(essay), " ", len(words)),
 		"event":      `["applied","queued"]`,
@@ -72,8 +133,8 @@ func finish(t *testing.T, dir string) {
 		t.Errorf("the cancelled run is %s", run.Status)
 	}
 	run := s.wait("undo")
-	if run.Error == nil || run.Error.Message != "no seats" || run.Error.Uncompensated != nil || len(s.undone) != 1 || <-s.undone != "room:old" {
-		t.Errorf("the saga is %s, and must have undone only the room", schemas.JSON(run))
+	if run.Error == nil || run.Error.Message != "no seats" || run.Error.Uncompensated != nil {
+		t.Errorf("the saga is %s", schemas.JSON(run))
 	}
 
 	person := s.wait("person")
@@ -82,14 +143,6 @@ func finish(t *testing.T, dir string) {
 	check(t, err)
 	if string(content) != scan || person.Context["essay"] != essay || schemas.JSON(person.Context["words"]) != schemas.JSON(words) {
 		t.Error("a large value has changed")
-	}
-	var refused []string
-	for refusal, err := range s.Refused(s.ctx) {
-		check(t, err)
-		refused = append(refused, string(refusal.Body))
-	}
-	if len(refused) != 1 || refused[0] != "refused" {
-		t.Errorf("these were refused: %q", refused)
 	}
 }
 

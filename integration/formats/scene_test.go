@@ -44,6 +44,10 @@ func archiveOf(version int) string {
 	return filepath.Join("testdata", fmt.Sprintf("store-%d.zip", version))
 }
 
+func backupOf(version int) string {
+	return filepath.Join("testdata", fmt.Sprintf("backup-%d.gz", version))
+}
+
 // unpack returns a copy of the store of a format.
 func unpack(t *testing.T, version int) string {
 	t.Helper()
@@ -77,6 +81,8 @@ type scene struct {
 	// held gets a value for each call that the old era leaves open, and undone what is compensated.
 	held, undone chan string
 	stopWorker   func()
+	// keys has the idempotency key of each call that has come, by its run and token.
+	keys sync.Map
 }
 
 func open(t *testing.T, era, dir string, args ...string) *scene {
@@ -104,17 +110,23 @@ func open(t *testing.T, era, dir string, args ...string) *scene {
 		return "", err
 	})
 	w := stageworker.New(s.mesh.Conn(), stageworker.Config{})
-	w.Handle("stamp", stamp)
-	w.Handle("unbook", undo)
-	w.Handle("refund", undo)
+	handle := func(agent string, handler stageworker.Handler) {
+		w.Handle(agent, func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
+			s.keys.Store(call.Run+" "+call.Token, call.Key)
+			return handler(ctx, call)
+		})
+	}
+	handle("stamp", stamp)
+	handle("unbook", undo)
+	handle("refund", undo)
 	if era == "new" {
-		w.Handle("absent", stamp)
-		w.Handle("mended", stamp)
+		handle("absent", stamp)
+		handle("mended", stamp)
 	} else {
-		w.Handle("mended", stageworker.Text(func(context.Context, string) (string, error) { return "", errors.New("not yet") }))
+		handle("mended", stageworker.Text(func(context.Context, string) (string, error) { return "", errors.New("not yet") }))
 	}
 	// This one says what it remembers of its thread, and what was saved of its call.
-	w.Handle("diarist", func(ctx context.Context, call *stageworker.Call) (result stageworker.Result, err error) {
+	handle("diarist", func(ctx context.Context, call *stageworker.Call) (result stageworker.Result, err error) {
 		in, errInput := call.Input()
 		entries, errRecall := call.Recall("diary", 10)
 		saved, errSaved := call.Checkpoints()
@@ -150,4 +162,11 @@ func (s *scene) wait(id string) *schemas.Run {
 	run, err := s.Wait(s.ctx, id)
 	check(s.t, err)
 	return run
+}
+
+// trim leaves the ended runs in the archive alone, and has the live ones copied.
+func (s *scene) trim() {
+	s.t.Helper()
+	_, err := s.Start(s.ctx, client.Start{Machine: "event", ID: "purged"})
+	check(s.t, errors.Join(err, s.Cancel(s.ctx, "purged"), s.Purge(s.ctx, "purged"), s.AwaitErased(s.ctx)))
 }

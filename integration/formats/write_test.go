@@ -5,7 +5,6 @@ package formats
 import (
 	"archive/zip"
 	"bytes"
-	"errors"
 	"flag"
 	"os"
 	"path/filepath"
@@ -19,13 +18,13 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-var write = flag.Bool("write", false, "write the archive of the present format")
+var write = flag.Bool("write", false, "write the samples of the present format")
 
 var personStart = client.Start{
 	Machine: "person", ID: "person", Context: map[string]any{"words": words}, Text: map[string]string{"essay": essay, "scan": scan},
 }
 
-// TestWriteStore keeps an archive only if this release can finish it.
+// TestWriteStore keeps its samples only if this release can finish them.
 func TestWriteStore(t *testing.T) {
 	if !*write {
 		t.Skip("it runs with -write")
@@ -67,9 +66,7 @@ func TestWriteStore(t *testing.T) {
 		}
 		return false
 	})
-	// So that the ended runs are in the archive alone, and the live ones have been copied.
-	start(client.Start{Machine: "event", ID: "purged"})
-	check(t, errors.Join(s.Cancel(s.ctx, "purged"), s.Purge(s.ctx, "purged"), s.AwaitErased(s.ctx)))
+	s.trim()
 	s.stopWorker()
 	start(client.Start{Machine: "timer", ID: "timer"}, client.Start{Machine: "timer", ID: "in-time"})
 	timer, err := s.Show(s.ctx, "in-time")
@@ -94,8 +91,19 @@ func TestWriteStore(t *testing.T) {
 	archive := zip.NewWriter(&packed)
 	check(t, archive.AddFS(os.DirFS(dir)))
 	check(t, archive.Close())
+	backup := backUp(t, dir)
 	finish(t, dir)
+	finishBackup(t, backup)
 	if *write && !t.Failed() {
 		check(t, os.WriteFile(archiveOf(stored.Format), packed.Bytes(), 0o644))
+		check(t, os.WriteFile(backupOf(stored.Format), []byte(rig.Read(t, backup)), 0o644))
 	}
+}
+
+// backUp returns the file with a backup of a store, which it leaves as it is.
+func backUp(t *testing.T, store string) string {
+	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "backup")
+	check(t, os.CopyFS(dir, os.DirFS(store)))
+	rig.Embedded(t, dir).Stagebell("backup", file).Output(t)
+	return file
 }
