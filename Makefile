@@ -31,7 +31,7 @@ soak:
 	seq -f %.0f 10000 1000 $$(($(SCHEDULES) + 9999)) | xargs -n 1 -P $(JOBS) bin/sim.test -schedules 1000 -from
 	go test ./integration/faults -count 1 -timeout 1h -v -run '^TestSoak$$' -runs 100000 -faults 200
 
-# Shows that the simulator and the conformance suite catch seven bugs, which it plants in turn.
+# Shows that the simulator and the conformance suite catch eight bugs, which it plants in turn.
 planted:
 	go test ./integration/planted -count 1 -timeout 0 -v -planted
 

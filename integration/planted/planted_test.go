@@ -29,7 +29,7 @@ var bugs = []struct {
 	judge
 }{
 	{
-		"a commit skips its comparison", "internal/store/records.go",
+		"a commit skips its comparison", "internal/store/log.go",
 		"Data: record, Compare: true,", "Data: record,", simulator,
 	},
 	{
@@ -37,8 +37,8 @@ var bugs = []struct {
 		"if !p.Term.Seated() {", "if false {", simulator,
 	},
 	{
-		"an unknown commit is taken for failed", "internal/store/records.go",
-		"errors.Is(err, streams.ErrConflict) && !unsure {", "errors.Is(err, streams.ErrConflict) && !unsure || err != nil {", simulator,
+		"an unknown commit is taken for failed", "internal/store/log.go",
+		"if c.unsure {\n\t\tnext,", "if false {\n\t\tnext,", simulator,
 	},
 	{
 		"the inbox is trimmed too early", "coordinator/internal/inbox/inbox.go",
@@ -51,6 +51,10 @@ var bugs = []struct {
 	{
 		"an outbox entry is lost", "coordinator/internal/watch/watch.go",
 		"Seq: min(seq, w.Outbox.Oldest()-1)}", "Seq: seq}", simulator,
+	},
+	{
+		"a write has no fence after a trim", "internal/store/log.go",
+		"w.Fenced, w.After = len(round) == 0 || isMain && (i > 0 || w.Compare && w.Last == 0),", "w.Fenced, w.After = isMain && i > 0,", simulator,
 	},
 	{
 		"the memory form accepts a stale write", "internal/testkit/inmemory/log.go",

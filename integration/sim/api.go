@@ -17,10 +17,15 @@ import (
 // ask makes a request of the API until it has a final reply, and hands that to done: nil, or a [*schemas.APIError].
 // About is the run that it concerns.
 func (m *mesh) ask(about string, endpoint topology.Endpoint, request any, done func(error)) {
+	m.read(about, endpoint, request, new(json.RawMessage), done)
+}
+
+// read is ask for a request whose reply matters.
+func (m *mesh) read(about string, endpoint topology.Endpoint, request, reply any, done func(error)) {
 	body := []byte(schemas.JSON(request))
 	m.logf(about, "a client asks for %s %.200s", endpoint, body)
 	m.goes(func() func() {
-		err := persist(m.client, topology.API(ns, endpoint), body)
+		err := persist(m.client, topology.API(ns, endpoint), body, reply)
 		return func() {
 			m.trace.about = about
 			m.logf(about, "the reply to %s of %s is %v", endpoint, short(about), err)
@@ -30,7 +35,7 @@ func (m *mesh) ask(about string, endpoint topology.Endpoint, request any, done f
 	})
 }
 
-func persist(conn bus.Conn, subject string, body []byte) error {
+func persist(conn bus.Conn, subject string, body []byte, result any) error {
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		reply, err := bus.Request(context.Background(), conn, subject, body, 3*time.Second)
 		refusal := new(schemas.APIError)
@@ -39,12 +44,34 @@ func persist(conn bus.Conn, subject string, body []byte) error {
 			return err
 		case err != nil:
 		case reply.Header.Get(protocol.CodeHeader) == "":
-			return nil
+			return json.Unmarshal(reply.Data, result)
 		case json.Unmarshal(reply.Data, refusal) != nil || refusal.Code != schemas.CodeUnavailable:
 			return refusal
 		}
 		time.Sleep(pause)
 	}
+}
+
+// pages reads all of a longer answer. Request is called with each cursor, and done gets no items after an error.
+func pages[T any](m *mesh, about string, endpoint topology.Endpoint, request func(schemas.PageRequest) any, done func([]T, error)) {
+	var all []T
+	var next func(cursor string)
+	limit := pick(m.dice, 0, 0, 7)
+	next = func(cursor string) {
+		var page schemas.Page[T]
+		m.read(about, endpoint, request(schemas.PageRequest{Limit: limit, Cursor: cursor}), &page, func(err error) {
+			all = append(all, page.Items...)
+			switch {
+			case err != nil:
+				done(nil, err)
+			case page.Next != "":
+				next(page.Next)
+			default:
+				done(all, nil)
+			}
+		})
+	}
+	next("")
 }
 
 // meddles reports whether an operator does something now. They soon tire, so that runs come to an end.

@@ -66,7 +66,7 @@ func (m *mesh) commit(n *inmemory.Note) {
 	m.trace.about = record.ID
 	must(n.Subject == topology.Record(ns, record.ID), intact, "a record is under another's key")
 	if record.Purging {
-		m.ledger.marked(record)
+		m.ledger.marked(record, n.Seq)
 		return
 	}
 	events, err := refs.ReadLog[schemas.Event](record.Events, m.ledger.loader(record))

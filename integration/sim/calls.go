@@ -38,6 +38,8 @@ type attempt struct {
 	timed          bool // it is a child's, with a timeout
 	opener, closer *inmemory.Conn
 	closed         time.Time
+	// openedAt and closedAt are places in the bucket.
+	openedAt, closedAt uint64
 
 	jobs    []*job
 	holders []*holder
@@ -127,7 +129,7 @@ func (r revision) delegate(e *schemas.Event) {
 	}
 	_, old := r.find(r.id, e.Call)
 	must(old == nil, once, "a token is used twice")
-	c.last = &attempt{call: c, child: e.ChildRun, open: true, opener: r.writer, timed: e.ChildRun != "" && e.Undoes == "" && r.state.timeout > 0}
+	c.last = &attempt{call: c, child: e.ChildRun, open: true, opener: r.writer, openedAt: r.place, timed: e.ChildRun != "" && e.Undoes == "" && r.state.timeout > 0}
 	r.attempts[e.Call] = c.last
 }
 
@@ -183,7 +185,9 @@ func (p *position) branch(index int) string {
 	return name
 }
 
-func (r revision) shut(t *attempt) { t.open, t.closer, t.closed = false, r.writer, time.Now() }
+func (r revision) shut(t *attempt) {
+	t.open, t.closer, t.closed, t.closedAt = false, r.writer, time.Now(), cmp.Or(t.closedAt, r.place)
+}
 
 // resumable reports whether a retry could keep what an ended child has done.
 func (a *account) resumable() bool {

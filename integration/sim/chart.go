@@ -13,6 +13,7 @@ type chart struct {
 	name      string
 	states    []*state // the first is the initial one
 	timeout   time.Duration
+	retention time.Duration
 	budget    int64
 	maxVisits int
 	// preset means that it has no fields, and that each call is given the last output.
@@ -169,6 +170,7 @@ func (c *chart) yaml() string {
 	var policy flow
 	policy.add(true, "maxExchangesPerAgentPerStage: 3, maxVisits: %d", c.maxVisits)
 	policy.add(c.timeout > 0, "timeout: %dms", c.timeout.Milliseconds())
+	policy.add(c.retention > 0, "retention: %dms", c.retention.Milliseconds())
 	policy.add(c.budget > 0, "budget: { tokens: %d }", c.budget)
 	text := fmt.Sprintf(`fsm:
   name: %s

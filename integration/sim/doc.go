@@ -10,6 +10,8 @@
 // what the network and the ledger see, and says what the mesh still owes. Features and the ledger run in one
 // goroutine, and need no lock.
 //
+// A schedule that has made a backup ends by restoring it into a second mesh, the [heir].
+//
 //	go test ./integration/sim                               a quick set
 //	go test ./integration/sim -v -from 5000 -schedules 999  other schedules, with what they reached
 //	go test ./integration/sim -v -seed 4711                 one schedule, with its trace

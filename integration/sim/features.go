@@ -17,6 +17,7 @@ func features() []feature {
 	return []feature{
 		bucket, weather, leaders, workers, writes, suspects,
 		starts, answers, inbox, outbox, ticks, cancels, repairs, purges, rewrites,
+		archiving, sleepers, reads, rebuilds, backups,
 	}
 }
 
@@ -29,6 +30,10 @@ type hooks struct {
 	// job is called as a handler begins, and may change what it is to do.
 	job      []func(*job)
 	takeover []func()
+	// archived is called when the last revision of a run that has ended, and is kept, leaves the bucket.
+	archived []func(*account)
+	// over is called in turn once all runs have ended, and its errands are waited for.
+	over []func()
 	// owed breaks a promise for as long as the mesh has yet to do something. That counts only if it lasts.
 	owed []func()
 }
@@ -49,5 +54,9 @@ func (m *mesh) onEvent(hear func(revision, *schemas.Event)) { m.on.event = appen
 func (m *mesh) onJob(hear func(*job)) { m.on.job = append(m.on.job, hear) }
 
 func (m *mesh) onTakeover(hear func()) { m.on.takeover = append(m.on.takeover, hear) }
+
+func (m *mesh) onArchived(hear func(*account)) { m.on.archived = append(m.on.archived, hear) }
+
+func (m *mesh) onOver(do func()) { m.on.over = append(m.on.over, do) }
 
 func (m *mesh) owes(check func()) { m.on.owed = append(m.on.owed, check) }

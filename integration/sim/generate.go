@@ -134,6 +134,7 @@ func (g generator) chart(name string) *chart {
 
 func (g generator) policy(c *chart) {
 	c.timeout = pick(g.dice, 0, 0, 0, 0, 0, 3*time.Second, 30*time.Second, time.Hour)
+	c.retention = pick(g.dice, 0, 0, 0, 0, 0, 0, time.Second, 15*time.Second)
 	c.budget, c.maxVisits = pick[int64](g.dice, 0, 0, 0, 0, 25, 80), pick(g.dice, 1, 3, 3, 3)
 }
 

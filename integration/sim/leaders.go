@@ -30,12 +30,12 @@ type process struct {
 }
 
 // found starts the first coordinator, which applies the definitions.
-func (m *mesh) found() {
+func (m *mesh) found(sources []schemas.Source) {
 	leading := make(chan struct{})
-	first := m.startCoordinator(m.program.catalogs[0].set.Sources, leading)
+	first := m.startCoordinator(sources, leading)
 	select {
 	case <-leading:
-		first.seated = time.Now()
+		first.seated, m.leader = time.Now(), first.conn
 	case <-time.After(patience):
 		must(false, ends, "the first coordinator does not come to lead")
 	}
@@ -48,11 +48,16 @@ func (m *mesh) startCoordinator(sources []schemas.Source, leading chan<- struct{
 	config := coordinator.Config{
 		Lease: m.lease, Sources: sources, Heard: func(string) bool { return live }, Log: zerolog.New(processLog{m, p.conn}).Level(zerolog.InfoLevel),
 	}
+	opened := p.conn.Streams(ns)
+	if until := m.ledger.rebuiltAt; time.Now().Before(until) {
+		opened.Archive = slowArchive{opened.Archive, until}
+	} else if m.folder != "" && m.chance(85) {
+		m.reach("index kept in a folder")
+		config.Index = m.folder
+	}
 	m.processes.Go(func() {
 		defer p.conn.Crash()
-		c, err := coordinator.StartOn(ctx, p.conn, config, func(_ context.Context, ns subjects.Namespace) (*streams.Streams, error) {
-			return p.conn.Streams(ns), nil
-		})
+		c, err := coordinator.StartOn(ctx, p.conn, config, opener(opened))
 		if err != nil {
 			m.post(func() { must(p.stopped, ends, "a coordinator cannot start: %v", err) })
 			return
@@ -68,6 +73,10 @@ func (m *mesh) startCoordinator(sources []schemas.Source, leading chan<- struct{
 		<-ctx.Done()
 	})
 	return p
+}
+
+func opener(opened *streams.Streams) func(context.Context, subjects.Namespace) (*streams.Streams, error) {
+	return func(context.Context, subjects.Namespace) (*streams.Streams, error) { return opened, nil }
 }
 
 // processLog puts a process's log into the trace.
@@ -94,29 +103,28 @@ var leaders = feature{
 	reaches: []string{
 		"leader crashed", "leader crashed before a commit", "leader crashed between commit and dispatch", "leader crashed while it dispatched",
 		"leader stopped", "leader frozen", "leader cut off", "leader disconnected", "takeover", "rival leader wrote", "rival leader's summon queued",
-		"summon resent", "post lost with its leader",
+		"summon resent", "post lost with its leader", "index kept in a folder",
 	},
 	begin: func(m *mesh) {
 		for range pick(m.dice, 0, 1, 1, 1) {
 			m.startCoordinator(nil, nil)
 		}
-		var leader *inmemory.Conn
 		m.onNote(inmemory.Stored, topology.MetaStream(ns), func(n *inmemory.Note) {
 			if n.Subject != topology.Meta(ns, "leader") || bytes.Contains(n.Data, []byte(`"holder":""`)) {
 				return
 			}
 			m.coordinators[n.Conn].seated = time.Now()
-			if leader != nil && leader != n.Conn {
+			if m.leader != nil && m.leader != n.Conn {
 				m.reach("takeover")
 				for _, hear := range m.on.takeover {
 					hear()
 				}
 			}
-			leader = n.Conn
+			m.leader = n.Conn
 		})
 		m.onNote(inmemory.Sent, topology.RunStream(ns), func(n *inmemory.Note) {
 			p := m.coordinators[n.Conn]
-			if p != nil && n.Conn != leader {
+			if p != nil && n.Conn != m.leader {
 				m.reach("rival leader wrote")
 			}
 			if p != nil && m.fault(m.storm.leader/8, "leader crashed before a commit") {
@@ -135,7 +143,7 @@ var leaders = feature{
 			}
 		})
 		m.onNote(inmemory.Stored, topology.SummonStream(ns), func(n *inmemory.Note) {
-			if n.Conn != leader {
+			if n.Conn != m.leader {
 				m.reach("rival leader's summon queued")
 			}
 		})

@@ -14,27 +14,33 @@ import (
 
 // The promises.
 const (
-	once      = "each start, call and answer takes effect once"
-	durable   = "what is acknowledged or sent on is stored"
-	declared  = "only declared edges are taken"
-	owners    = "only a field's owner writes it"
-	ends      = "every run ends or waits for something real"
-	punctual  = "every timer fires"
-	reverse   = "compensations run in reverse, for what succeeded or is unknown"
-	family    = "no child outlives its parent"
-	halted    = "a cancelled tree begins nothing but to undo"
-	noRedo    = "a retry redoes no finished call"
-	onTime    = "an answer stamped before a deadline beats it"
-	sameKey   = "a call keeps its input and its key, which no other has"
-	slow      = "a slow worker keeps its call"
-	apart     = "what kills its workers fails alone"
-	budgets   = "spending is counted once, and a budget ends the run"
-	intact    = "a record is whole and at rest"
-	seated    = "a leader whose lease has run out dispatches nothing"
-	posted    = "a message in the inbox takes effect or is refused"
-	announced = "the outbox has every ending and emitted event, in order"
-	ticked    = "a schedule starts one run for a tick"
-	gone      = "a purged tree stays gone"
+	once       = "each start, call and answer takes effect once"
+	durable    = "what is acknowledged or sent on is stored"
+	declared   = "only declared edges are taken"
+	owners     = "only a field's owner writes it"
+	ends       = "every run ends or waits for something real"
+	punctual   = "every timer fires"
+	reverse    = "compensations run in reverse, for what succeeded or is unknown"
+	family     = "no child outlives its parent"
+	halted     = "a cancelled tree begins nothing but to undo"
+	noRedo     = "a retry redoes no finished call"
+	onTime     = "an answer stamped before a deadline beats it"
+	sameKey    = "a call keeps its input and its key, which no other has"
+	slow       = "a slow worker keeps its call"
+	apart      = "what kills its workers fails alone"
+	budgets    = "spending is counted once, and a budget ends the run"
+	intact     = "a record is whole and at rest"
+	seated     = "a leader whose lease has run out dispatches nothing"
+	posted     = "a message in the inbox takes effect or is refused"
+	announced  = "the outbox has every ending and emitted event, in order"
+	ticked     = "a schedule starts one run for a tick"
+	gone       = "a purged tree stays gone"
+	erased     = "nothing is left of a tree once its purge has been waited for"
+	shelved    = "the archive has all that leaves the bucket, and the bucket all that is live"
+	readable   = "a run reads the same wherever it is"
+	listed     = "a listing has every change that was stored before it was asked for"
+	unindexed  = "live runs move while the index is being built"
+	restorable = "a backup restores to a state that the mesh was in, and goes on from there"
 )
 
 func must(holds bool, promise, format string, args ...any) {
@@ -65,10 +71,13 @@ type ledger struct {
 	letters    map[string]*letter // that have been sent, by name
 	inbox      []*letter          // that have been stored
 	purgeAsked map[string]bool
+	shelf      shelf
 
 	clockMoved, clockWentBack bool
 	// leaderHeld is until when a leader has been kept from hearing its workers.
 	leaderHeld time.Time
+	// rebuiltAt is when the coordinators can first read the archive, if they have lost their indexes.
+	rebuiltAt time.Time
 }
 
 func newLedger(m *mesh) ledger {
@@ -76,6 +85,7 @@ func newLedger(m *mesh) ledger {
 		mesh: m, accounts: map[string]*account{}, lives: map[string][]*account{}, keys: map[string]string{},
 		values: map[string]streams.Message{},
 		starts: map[string]*start{}, forks: map[string]*repair{}, letters: map[string]*letter{}, purgeAsked: map[string]bool{},
+		shelf: shelf{entries: map[uint64]*entry{}},
 	}
 }
 
@@ -87,6 +97,9 @@ type account struct {
 	record *stored.Record
 	place  uint64
 	due    schemas.Time
+	// past has every revision, and events every event.
+	past   []milestone
+	events []schemas.Event
 
 	start    *start // or nil, for a child or a fork
 	parent   *account
@@ -116,6 +129,18 @@ type account struct {
 	doomed, wasCancelled bool
 	cancelled            schemas.Time
 	purged               bool
+	// marked is the place of a root's purge, which retention has made if it has expired.
+	marked  uint64
+	expired bool
+	erased  time.Time // when an operator was last told so
+	revived bool      // it has gone on after an end
+}
+
+// milestone is one revision of a run.
+type milestone struct {
+	*stored.Record
+	place uint64
+	at    time.Time
 }
 
 func (a *account) root() *account {
@@ -150,6 +175,7 @@ func (l *ledger) audit(n *inmemory.Note, record *stored.Record, events []schemas
 	r := revision{l, l.open(record, events, n.Conn), n.Conn}
 	must(!r.root().purged, gone, "a run is written after its purge")
 	r.record, r.place = record, n.Seq
+	r.past, r.events = append(r.past, milestone{record, n.Seq, time.Now()}), append(r.events, events...)
 	taken := 0
 	for i := range events {
 		e := &events[i]
@@ -322,22 +348,26 @@ func (l *ledger) live(yield func(*account) bool) {
 // checkQuiet holds in a mesh in which no message is on its way, and no worker is busy.
 func (l *ledger) checkQuiet() {
 	for a := range l.live {
-		waits := false
-		for _, c := range a.calls {
-			child := l.accounts[c.last.child]
-			if c.last.open {
-				must(child != nil && !child.ended, ends, "%s waits for %s, which nobody works on", short(a.id), c.callee)
-				waits = true
-			}
-		}
-		// A run that is ending waits only for a compensation that is a machine, perhaps a child's.
-		if a.record.Ending != "" {
-			must(l.undoing(a), ends, "%s does not finish ending, and waits for %s", short(a.id), schemas.JSON(a.record.Stopping))
-			continue
-		}
-		waits = waits || a.expectsAnswer() || slices.ContainsFunc(a.children, atWork) || a.timer() != ""
-		must(waits, ends, "%s waits in %s for nothing", short(a.id), a.state.name)
+		l.checkWaits(a, ends)
 	}
+}
+
+func (l *ledger) checkWaits(a *account, promise string) {
+	waits := false
+	for _, c := range a.calls {
+		child := l.accounts[c.last.child]
+		if c.last.open {
+			must(child != nil && !child.ended, promise, "%s waits for %s, which nobody works on", short(a.id), c.callee)
+			waits = true
+		}
+	}
+	// A run that is ending waits only for a compensation that is a machine, perhaps a child's.
+	if a.record.Ending != "" {
+		must(l.undoing(a), promise, "%s does not finish ending, and waits for %s", short(a.id), schemas.JSON(a.record.Stopping))
+		return
+	}
+	waits = waits || a.expectsAnswer() || slices.ContainsFunc(a.children, atWork) || a.timer() != ""
+	must(waits, promise, "%s waits in %s for nothing", short(a.id), a.state.name)
 }
 
 // timer names one that the run must have set.

@@ -33,6 +33,7 @@ var repairs = feature{
 	reaches: []string{
 		"retry", "child resumed", "child started anew", "repair with finished calls", "retry with another list", "finished item kept",
 		"finished call made again", "enter hook run again", "fork", "fork with another list", "fork refused", "migration", "migration that remakes calls",
+		"retry from the archive", "fork from the archive",
 	},
 	begin: func(m *mesh) {
 		if m.storm.operator > 0 {
@@ -44,11 +45,21 @@ var repairs = feature{
 			})
 		}
 		m.onEvent(func(r revision, e *schemas.Event) {
-			if e.Type == schemas.EventFailed && r.parent == nil && !r.background() && m.meddles(65) {
+			if r.retriable() && e.Type == schemas.EventFailed && m.meddles(55) {
 				m.retry(r.account)
 			}
 			if e.Type.Ending() && r.undone > 0 && len(r.parks) > 1 && m.meddles(2*m.storm.operator) {
 				m.fork(r.account)
+			}
+		})
+		m.onArchived(func(a *account) {
+			switch {
+			case a.retriable() && a.retry == nil && m.meddles(50):
+				m.reach("retry from the archive")
+				m.retry(a)
+			case len(a.parks) > 0 && !a.background() && m.meddles(m.storm.operator):
+				m.reach("fork from the archive")
+				m.fork(a)
 			}
 		})
 		m.onRevision(func(r revision) {
@@ -66,6 +77,10 @@ var repairs = feature{
 			}
 		})
 	},
+}
+
+func (a *account) retriable() bool {
+	return a.record.Status == schemas.StatusFailed && a.parent == nil && !a.background()
 }
 
 func (m *mesh) newValues(c *chart) (*repair, protocol.Given) {
@@ -153,6 +168,7 @@ func (r revision) repaired(e *schemas.Event) {
 		r.give(r.retry)
 		r.retry.done, r.retry = true, nil
 	}
+	r.revived = r.revived || r.ended
 	r.ended, r.raised, r.cancelled = false, "", 0
 	r.finishEntering()
 }

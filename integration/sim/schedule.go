@@ -40,8 +40,11 @@ type mesh struct {
 	ledger ledger
 	on     hooks
 	tally  tally
-	trace  trace
+	trace  *trace
 
+	// folder is for coordinators' indexes. With none, each builds its own anew.
+	folder       string
+	leader       *inmemory.Conn // the last to have written the seat
 	coordinators map[*inmemory.Conn]*process
 	workers      map[*inmemory.Conn]*worker
 	serial       int
@@ -51,6 +54,7 @@ type mesh struct {
 	// moved is when the mesh last did any work.
 	moved time.Time
 
+	stop       func()
 	processes  sync.WaitGroup
 	mu         sync.Mutex
 	posted     []posting
@@ -88,20 +92,16 @@ func catch(f func()) (broken *violation) {
 
 // play runs one schedule to its end, or to the first promise that it breaks. It is called in a bubble of
 // package synctest, and leaves no goroutine behind.
-func play(p *program, seed uint64, reached tally) (*trace, *violation) {
-	m := &mesh{
-		dice: newDice(seed, 1), program: p, tally: reached, began: time.Now(), wake: make(chan struct{}, 1), over: make(chan struct{}),
-		coordinators: map[*inmemory.Conn]*process{}, workers: map[*inmemory.Conn]*worker{},
-	}
-	m.ledger, m.trace.roots = newLedger(m), map[string]string{}
-	m.lease, m.latency = pick(m.dice, 4*time.Second, 4*time.Second, 10*time.Second), pick(m.dice, time.Millisecond, time.Millisecond, 10*time.Millisecond)
-	m.net = inmemory.New(inmemory.Config{Seed: seed, Latency: m.latency, Observe: m.observe})
-	m.client = m.net.Connect("client")
+func play(p *program, seed uint64, reached tally, newFolder func() string) (*trace, *violation) {
+	m := newMesh(p, seed, reached, &trace{began: time.Now(), roots: map[string]string{}})
 	defer m.stop()
-	return &m.trace, catch(func() {
+	if m.chance(10) {
+		m.folder = newFolder()
+	}
+	return m.trace, catch(func() {
 		m.storm = m.brew()
 		m.logf("", "lease %s, latency %s, storm %+v", m.lease, m.latency, m.storm)
-		m.found()
+		m.found(p.catalogs[0].set.Sources)
 		for _, f := range features() {
 			f.begin(m)
 		}
@@ -109,10 +109,27 @@ func play(p *program, seed uint64, reached tally) (*trace, *violation) {
 		m.cancelAll()
 		m.settle()
 		m.ledger.checkOver()
+		for _, do := range m.on.over {
+			do()
+			m.finishErrands()
+		}
 	})
 }
 
-func (m *mesh) stop() {
+func newMesh(p *program, seed uint64, reached tally, t *trace) *mesh {
+	m := &mesh{
+		dice: newDice(seed, 1), program: p, tally: reached, trace: t, began: time.Now(), wake: make(chan struct{}, 1), over: make(chan struct{}),
+		coordinators: map[*inmemory.Conn]*process{}, workers: map[*inmemory.Conn]*worker{},
+	}
+	m.ledger = newLedger(m)
+	m.lease, m.latency = pick(m.dice, 4*time.Second, 4*time.Second, 10*time.Second), pick(m.dice, time.Millisecond, time.Millisecond, 10*time.Millisecond)
+	m.net = inmemory.New(inmemory.Config{Seed: seed, Latency: m.latency, Observe: m.observe})
+	m.client = m.net.Connect("client")
+	m.stop = sync.OnceFunc(m.stopAll)
+	return m
+}
+
+func (m *mesh) stopAll() {
 	close(m.over)
 	m.net.Close()
 	for _, p := range m.coordinators {
@@ -208,6 +225,23 @@ func (m *mesh) settle() {
 			return
 		}
 	}
+}
+
+// await lets time pass until a check holds, which it must before long.
+func (m *mesh) await(check func()) {
+	for began := time.Now(); ; m.pass(99 * time.Millisecond) {
+		debt := catch(check)
+		if debt == nil {
+			return
+		}
+		if time.Since(began) > 3*patience {
+			panic(*debt)
+		}
+	}
+}
+
+func (m *mesh) finishErrands() {
+	m.await(func() { must(m.errands == 0, ends, "a request has no reply long after the last fault") })
 }
 
 func (m *mesh) checkOwed() {

@@ -24,7 +24,7 @@ var (
 	enough    = flag.Int("failures", 1, "stop after this many schedules have failed")
 )
 
-// quick schedules take about half a minute.
+// quick schedules take a minute or so.
 const quick = 500
 
 func TestMain(m *testing.M) {
@@ -52,7 +52,7 @@ func playSeed(t *testing.T, p *program, seed uint64, reached tally) outcome {
 	pprof.SetGoroutineLabels(pprof.WithLabels(t.Context(), pprof.Labels("seed", strconv.FormatUint(seed, 10))))
 	synctest.Test(t, func(t *testing.T) {
 		cryptotest.SetGlobalRandom(t, seed)
-		o.trace, o.broken = play(p, seed, reached)
+		o.trace, o.broken = play(p, seed, reached, t.TempDir)
 	})
 	return o
 }

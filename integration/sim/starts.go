@@ -22,13 +22,23 @@ type start struct {
 
 // starts begins runs by the API and through the inbox, and sends some starts twice, or with another input.
 var starts = feature{
-	reaches: []string{"start by the API", "start through the inbox", "id made by the inbox", "start repeated", "rival start", "outer run"},
+	reaches: []string{"start by the API", "start through the inbox", "id made by the inbox", "start repeated", "rival start", "outer run", "start of an id in the archive"},
 	begin: func(m *mesh) {
 		m.onNote(inmemory.Delivered, "", func(n *inmemory.Note) {
 			if n.Subject == topology.API(ns, topology.APIStart) {
 				var request protocol.StartRequest
 				sound(json.Unmarshal(n.Data, &request))
 				m.ledger.starts[request.Input].sent++
+			}
+		})
+		m.onArchived(func(a *account) {
+			if s := a.start; s != nil && s.ID != "" && !m.calmed() && m.chance(40) {
+				m.reach("start of an id in the archive")
+				if m.chance(70) {
+					m.send(s)
+				} else {
+					m.startAs(s.ID)
+				}
 			}
 		})
 		// Some come in a burst, and so share their commits.

@@ -12,6 +12,7 @@ import (
 
 // trace is all that a schedule has seen. It is put into words only if somebody is to read it.
 type trace struct {
+	began time.Time
 	lines []line
 	// about is the run that is being checked, if one is.
 	about string
@@ -27,7 +28,7 @@ type line struct {
 
 // logf keeps its arguments, which must not change.
 func (m *mesh) logf(run, format string, args ...any) {
-	m.trace.lines = append(m.trace.lines, line{time.Since(m.began), run, format, args})
+	m.trace.lines = append(m.trace.lines, line{time.Since(m.trace.began), run, format, args})
 }
 
 func (t *trace) root(run string) string {

@@ -24,6 +24,9 @@ type storm struct {
 func (m *mesh) brew() storm {
 	some := func(most int) int { return pick(m.dice, 0, most/3, most) }
 	s := storm{failure: some(36), stray: some(15), operator: some(15), poison: m.chance(12), lasts: 10*time.Second + m.within(15*time.Second)}
+	if m.chance(20) { // long enough for the bucket to be trimmed with no purge to urge it
+		s.lasts += 25 * time.Second
+	}
 	if s.poison && m.chance(60) {
 		return s
 	}

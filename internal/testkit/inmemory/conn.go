@@ -33,6 +33,7 @@ type Conn struct {
 	// breaks counts the times that whatever was on its way has been lost.
 	breaks                           int
 	frozenUntil, cutUntil, downUntil time.Duration
+	trap                             func(stream string, w *streams.Write) time.Duration
 	changes                          []chan nats.Status
 	subscriptions                    []*subscription
 	inboxes                          int
@@ -319,3 +320,6 @@ func (c *Conn) Changes() (_ <-chan nats.Status, stop func()) {
 
 // Leave implements [bus.Conn]. There is only one server.
 func (c *Conn) Leave() bool { return false }
+
+// Gone is closed once the connection has crashed.
+func (c *Conn) Gone() <-chan struct{} { return c.gone }

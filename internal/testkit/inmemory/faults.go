@@ -109,6 +109,9 @@ type Copy struct {
 	last     uint64
 }
 
+// Messages returns what the stream had.
+func (c Copy) Messages() []streams.Message { return c.messages }
+
 // Copy copies a stream, for [Network.Restart].
 func (n *Network) Copy(stream string) Copy {
 	n.mu.Lock()
@@ -146,6 +149,25 @@ func (c *Conn) Freeze(d time.Duration) {
 	c.net.mu.Lock()
 	defer c.net.mu.Unlock()
 	c.frozenUntil = max(c.frozenUntil, c.net.now()+d)
+}
+
+// FreezeBefore freezes the process once, just as it is about to change a stream, so that the change arrives when it
+// wakes. Trap returns for how long, or 0 to let the change pass. It is given no write for a removal, and must not
+// call the network.
+func (c *Conn) FreezeBefore(trap func(stream string, w *streams.Write) time.Duration) {
+	c.net.mu.Lock()
+	defer c.net.mu.Unlock()
+	c.trap = trap
+}
+
+// spring is called with the lock held.
+func (c *Conn) spring(stream string, w *streams.Write) {
+	if c.trap == nil {
+		return
+	}
+	if d := c.trap(stream, w); d > 0 {
+		c.trap, c.frozenUntil = nil, max(c.frozenUntil, c.net.now()+d)
+	}
 }
 
 // Cut loses all that goes in or out for a while. Neither side notices.

@@ -78,16 +78,21 @@ func (s stream) Get(ctx context.Context, q streams.Query) (streams.Message, erro
 }
 
 func (s stream) Purge(ctx context.Context, filter string, through uint64) error {
-	_, err := ask(ctx, s, "purge "+filter, func(l *log) struct{} {
-		l.purge(filter, through)
-		return struct{}{}
-	})
-	return err
+	return s.remove(ctx, "purge "+filter, func(l *log) { l.purge(filter, through) })
 }
 
 func (s stream) Delete(ctx context.Context, seq uint64) error {
-	_, err := ask(ctx, s, "delete", func(l *log) struct{} {
+	return s.remove(ctx, "delete", func(l *log) {
 		l.removeIf(func(m *streams.Message) bool { return m.Seq == seq })
+	})
+}
+
+func (s stream) remove(ctx context.Context, what string, do func(*log)) error {
+	s.conn.net.mu.Lock()
+	s.conn.spring(s.config.Name, nil)
+	s.conn.net.mu.Unlock()
+	_, err := ask(ctx, s, what, func(l *log) struct{} {
+		do(l)
 		return struct{}{}
 	})
 	return err
@@ -135,6 +140,7 @@ func (s stream) Append(ctx context.Context, given []streams.Write) []streams.Ack
 		if acks[i].Err == nil {
 			n.note(Note{Kind: Sent, Conn: c, Stream: s.config.Name, Message: streams.Message{Subject: w.Subject, Header: w.Header, Data: w.Data}})
 		}
+		c.spring(s.config.Name, w)
 		d := c.roll(dice(5).withText(w.Subject)).withData(w.Data)
 		if acks[i].Err == nil && len(writes) > 1 && c.strikes(&d, n.faults.Unknown/2, WriteLost, w.Subject) {
 			acks[i].Err = s.explain(nats.ErrTimeout)
