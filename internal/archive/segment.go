@@ -93,7 +93,7 @@ func Encode(entries []stored.Entry) []byte {
 
 func encode(blocks [][]stored.Entry) []byte {
 	s := segment{V: stored.Format}
-	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes)) // as above
+	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes)) // as above
 	var raw bytes.Buffer
 	var packed []byte
 	e := msgpack.NewEncoder(&raw)

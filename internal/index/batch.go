@@ -130,8 +130,11 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 		failure = strings.ToLower(r.Error.Message)
 	}
 	if old == nil {
-		b.run("insert into runs values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", r.born, r.ID, r.Started, r.stand, orNull(r.Root), orNull(r.Thread),
-			orNull(r.Expires), codec.Pack(&r.Details), failure, searchable(&revisions[0], record))
+		b.run("insert into runs values (?, ?, ?, ?, ?, ?, ?, ?, ?)", r.born, r.ID, r.Started, r.stand, orNull(r.Root), orNull(r.Thread),
+			orNull(r.Expires), codec.Pack(&r.Details), failure)
+		if input := searchable(&revisions[0], record); input != "" {
+			b.run("insert into inputs values (?, ?)", r.born, input)
+		}
 	} else {
 		r.born = old.born
 		r.setPlaces(b.thin(append(old.Places(), revisions[0].Seq)))

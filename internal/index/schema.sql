@@ -22,8 +22,7 @@ create table runs (
   thread text,
   expires integer,
   details blob not null,
-  error text,               -- in lower case, as is the input
-  input text not null
+  error text                -- in lower case
 );
 create unique index runs_by_id on runs (id);
 create index runs_by_start on runs (started);
@@ -31,6 +30,9 @@ create index runs_by_stand on runs (stand, started);
 create index runs_by_root on runs (root) where root is not null;
 create index runs_by_thread on runs (thread, started) where thread is not null;
 create index runs_by_expiry on runs (expires) where expires is not null;
+
+-- The start of each input that is not empty, in lower case. It never changes, so its pages stay full.
+create table inputs (born integer primary key, input text not null);
 
 create table fields (name text, value text, started integer, born integer, primary key (name, value, started, born)) without rowid;
 

@@ -88,7 +88,7 @@ func (r *room) land(size int64) {
 // writeWithin is [Log.write] for what adds to the store. It fails if no room comes free for a while.
 func (l *Log) writeWithin(writes []streams.Write, ends bool, report func(error)) (uint64, error) {
 	const (
-		overhead = 512 // of a subject, headers and the server's own
+		overhead = 512         // of a subject, headers and the server's own
 		patience = time.Second // within a client's first try
 	)
 	size := int64(bytesOf(writes) + overhead*len(writes))

@@ -64,10 +64,10 @@ const (
 // fullBytes is what a segment is meant to have, which leaves room for a poor guess, and for being written again.
 func (a *Archiver) fullBytes() int {
 	_, limit := a.parts.Log.Limits()
-	return int(min(archive.MaxBytes, store.Spare(limit))) * 3 / 4
+	return int(min(archive.MaxBytes, store.Spare(limit))) * 9 / 10
 }
 
-func (a *Archiver) tooLarge(body []byte) bool { return len(body) > a.fullBytes()*9/8 }
+func (a *Archiver) tooLarge(body []byte) bool { return len(body) > a.fullBytes()*11/10 }
 
 // Start has the archiver work until the term ends.
 func Start(parts Parts) *Archiver {

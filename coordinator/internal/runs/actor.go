@@ -158,6 +158,9 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 		}
 	}
 	a.loaded = true
+	if a.run.Record == nil && a.outlived(mail[0].Message) {
+		return []engine.Verdict{{Verdict: reducer.Verdict{Outcome: reducer.NoRun, Reason: reducer.ErrNoRun}}}, nil
+	}
 	root := a.run.ID
 	if a.run.Record != nil {
 		root = a.run.Record.Root()

@@ -73,3 +73,13 @@ func (a *actor) learnLineage(run string) error {
 	}
 	return nil
 }
+
+// outlived is true of a parent's post that has been held up until its tree has ended. The child may have been purged
+// since, and must not be made again.
+func (a *actor) outlived(m reducer.Message) bool {
+	start, _ := reducer.StartIn(m)
+	if start.Parent == nil || !a.parts.Table.Look(start.Parent.Root).Complete {
+		return false
+	}
+	return !a.parts.Table.Lives(&stored.Tree{Root: start.Parent.Root, Life: start.Life})
+}
