@@ -46,7 +46,8 @@ func (s *stage) peers(n int) {
 	for _, name := range stages {
 		s.worker.Handle(name, stageworker.Text(func(_ context.Context, in string) (string, error) { return in[2:] + name[1:3], nil }))
 	}
-	s.rate(n, inFlight, func(int) error {
+	const atOnce = 768 // as there
+	s.rate(n, atOnce, func(int) error {
 		input := noise()
 		return s.run(client.Start{Machine: "peers", Input: input}, input[8:]+"esesmpev")
 	})
