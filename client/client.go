@@ -103,6 +103,7 @@ func ask[T any](ctx context.Context, c *Client, r request) (*T, error) {
 // send repeats a request until it is answered or patience runs out.
 func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 	began, timeout, pause := time.Now(), firstTimeout, firstPause
+	var told error // why the mesh is unavailable, by its last reply
 	for age := time.Duration(0); ; age = time.Since(began) {
 		body, err := r.body(age)
 		if err != nil {
@@ -116,8 +117,13 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 			return nil, ctx.Err()
 		case errors.Is(err, context.DeadlineExceeded):
 			timeout *= 2
+			if c.patience-age < firstTimeout { // this try was too short to mean anything
+				err = cmp.Or(told, err)
+			}
 		case !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, nats.ErrDisconnected) && schemas.CodeOf(err) != schemas.CodeUnavailable:
 			return nil, err
+		default:
+			told = err
 		}
 		if time.Since(began) >= c.patience+r.work {
 			return nil, c.unavailable(err)
