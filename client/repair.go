@@ -105,8 +105,11 @@ func (c *Client) PurgeThread(ctx context.Context, thread string) error {
 // AwaitErased returns once all that has been purged so far is in no stream, and in no running coordinator's index.
 // A backup that is under way holds it up. Like [Client.Wait], it goes on through outages.
 func (c *Client) AwaitErased(ctx context.Context) error {
-	for {
-		err := c.purge(ctx, protocol.PurgeRequest{Wait: true})
+	// A leader that has died would never reply. But each try waits for all up to then, so they must grow.
+	for hold := firstTimeout; ; hold = min(2*hold, time.Minute) {
+		request := jsonRequest(topology.APIPurge, &protocol.PurgeRequest{Wait: true})
+		request.hold = hold
+		_, err := c.send(ctx, request)
 		if schemas.CodeOf(err) != schemas.CodeUnavailable {
 			return err
 		}
@@ -116,9 +119,6 @@ func (c *Client) AwaitErased(ctx context.Context) error {
 func (c *Client) purge(ctx context.Context, body protocol.PurgeRequest) error {
 	request := jsonRequest(topology.APIPurge, &body)
 	request.hold = c.patience
-	if body.Wait {
-		request.hold = 2 * time.Second // it is safe to ask again, and a leader that has died would never reply
-	}
 	_, err := c.send(ctx, request)
 	return err
 }

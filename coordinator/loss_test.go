@@ -31,7 +31,7 @@ func TestAnArchiveThatHasLostSomethingIsNotServedUntilThatIsAccepted(t *testing.
 			r.check(lose(r))
 
 			r.index = t.TempDir()
-			leader = r.lead("")
+			r.lead("")
 			hasty := must(client.New(r.nc, client.Config{Patience: 2 * time.Second}))(t)
 			_, errStart := hasty.Start(r.ctx, client.Start{Machine: "broom", ID: "lost", Input: "again"})
 			for _, err := range []error{errStart, coordinator.Backup(r.ctx, r.nc, coordinator.Config{}, io.Discard)} {
@@ -39,10 +39,9 @@ func TestAnArchiveThatHasLostSomethingIsNotServedUntilThatIsAccepted(t *testing.
 					t.Errorf("got %v", err)
 				}
 			}
-			leader.Close()
 
 			r.acceptLoss = true
-			r.lead("")
+			r.standBy("") // the leader's index, with its gap, must not be the one that serves
 			if n := r.count(); n != 1 {
 				t.Errorf("%d runs are listed, and one is live", n)
 			}

@@ -155,9 +155,9 @@ func (s selection) jobs(open map[string]*job) iter.Seq2[*job, error] {
 	return func(yield func(*job, error) bool) {
 		for run, err := range s.runs {
 			j := &job{Summary: run, done: make(chan struct{})}
-			for _, id := range []string{run.Root, run.Parent} {
-				if ancestor := open[id]; ancestor != nil {
-					j.after = append(j.after, ancestor.done)
+			for _, other := range open {
+				if run.Root != "" && cmp.Or(other.Root, other.ID) == run.Root && other.Parent != run.Parent { // it may be an ancestor
+					j.after = append(j.after, other.done)
 				}
 			}
 			open[run.ID] = j

@@ -25,7 +25,7 @@ func (a *app) purgeCommand() *cobra.Command {
 		Short: "Remove ended runs for good",
 		Long: `Purge removes a run with its children, their histories, values and transcripts, and the memory of its
 own thread. They are hidden at once, and erased within an hour. It refuses a run that has not ended,
-and a child without its root. With --thread it also removes what agents remember under that label.
+and a child without its root. With --thread as its only filter, it also removes what agents remember there.
 policy.retention purges by itself.` + bulkHelp,
 		Example: `  stagebell purge trip-9 --wait
   stagebell purge --status completed --roots --until 90d --yes
@@ -41,10 +41,13 @@ policy.retention purges by itself.` + bulkHelp,
 
 func (a *app) purge(ctx context.Context, c *client.Client, f *purgeFlags, ids []string) error {
 	thread, q := f.filter.Thread, question{verb: "purge", noun: "run"}
+	if len(f.given()) > 1 { // some of its runs are to stay
+		thread = ""
+	}
 	if thread != "" {
 		q.also = fmt.Sprintf(" and the memory of thread %q", thread)
 	} else if f.with != nil {
-		return usage("--with is for a thread's memory: give --thread too")
+		return usage("--with is for a thread's memory: give --thread, and no other filter")
 	}
 	set, err := a.load(f.with)
 	if err != nil {

@@ -57,7 +57,7 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 		for i, log := range logs {
 			racing.Go(func() {
 				record := codec.Pack(&stored.Record{V: schemas.Version, ID: run, State: fmt.Sprint(round, "-", i)})
-				seqs[i], errs[i] = log.Commit(run, base, stored.Head{}, record, nil, func(error) {})
+				seqs[i], errs[i] = log.Commit(run, store.Base{Seq: base}, stored.Head{}, record, nil, func(error) {})
 			})
 		}
 		switch round {

@@ -70,6 +70,16 @@ func (x *Index) catchUp(ctx context.Context) error {
 		}
 	}
 	for _, s := range slices.Concat(current[:split], older) {
+		var known int64
+		err := x.use(ctx, x.writer, func(db *db) {
+			known = db.number("select sum(last - first + 1) from segments where last between ? and ?", s.First, s.Last)
+		})
+		if err != nil {
+			return err
+		}
+		if uint64(known) <= s.Last-s.First { // it fills a gap, and entries can only be taken in their order
+			return cmp.Or(x.reset(ctx, state.Created), archive.ErrReplaced)
+		}
 		if err := x.read(ctx, s, (*batch).replace); err != nil {
 			return err
 		}

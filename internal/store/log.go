@@ -32,7 +32,8 @@ type Log struct {
 	leads func() error
 	queue chan *commit
 
-	last          uint64 // of the bucket. Only the rounds touch it.
+	// last is where the bucket ends, and past foreign it has only the log's own writes. Only the rounds touch them.
+	last, foreign uint64
 	settled, open atomic.Uint64
 	first         atomic.Uint64
 	recent        recent
@@ -43,6 +44,7 @@ type Log struct {
 type commit struct {
 	writes []streams.Write
 	report func(error)
+	asOf   uint64 // as in [Base]
 	// since is where the bucket ended before the first try, and unsure is set once one may have landed.
 	since  uint64
 	unsure bool
@@ -61,7 +63,7 @@ func (c *commit) finish(seq uint64, err error) {
 
 // NewLog returns the log of a term that has found the bucket in some state.
 func (s *Store) NewLog(tasks *task.Group, bucket streams.State, leads func() error) *Log {
-	l := &Log{store: s, tasks: tasks, leads: leads, queue: make(chan *commit, streams.MaxWrites), last: bucket.Last}
+	l := &Log{store: s, tasks: tasks, leads: leads, queue: make(chan *commit, streams.MaxWrites), last: bucket.Last, foreign: bucket.Last}
 	l.settled.Store(bucket.Last)
 	l.open.Store(math.MaxUint64)
 	l.first.Store(bucket.First)
@@ -88,24 +90,32 @@ func (l *Log) Trim(ctx context.Context, through uint64) error {
 	return err
 }
 
+// Base is the revision that a commit follows.
+type Base struct {
+	Seq uint64
+	// AsOf, if not 0, is a sequence up to which it is known to be the run's newest. If all since then is the log's own,
+	// the fence alone proves that it still is. That spares the server reading a block that has long been cold.
+	AsOf uint64
+}
+
 // Commit stores a step's values, and its packed record if the run's newest revision is still base. It returns the
 // new one. The outcome is certain: it keeps trying until it has one, or the term ends. Setbacks go to report. Without
 // room it fails with [streams.ErrFull].
-func (l *Log) Commit(run string, base uint64, head stored.Head, record []byte, small []streams.Write, report func(error)) (uint64, error) {
+func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, small []streams.Write, report func(error)) (uint64, error) {
 	s := l.store
-	w := streams.Write{Subject: topology.Record(s.ns, run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base}
+	w := streams.Write{Subject: topology.Record(s.ns, run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base.Seq}
 	all, ends := small, head.Status.Ended() || head.Flags.Has(stored.Ending|stored.Purging)
 	for len(small) > 0 { // those that one round could not take go ahead
 		n := roundOf(small)
 		if n == len(small) && n < streams.MaxWrites {
 			break
 		}
-		if _, err := l.writeWithin(small[:n], ends, report); err != nil {
+		if _, err := l.writeWithin(&commit{writes: small[:n], report: report}, ends); err != nil {
 			return 0, err
 		}
 		small = small[n:]
 	}
-	seq, err := l.writeWithin(append(small[:len(small):len(small)], w), ends, report)
+	seq, err := l.writeWithin(&commit{writes: append(small[:len(small):len(small)], w), report: report, asOf: base.AsOf}, ends)
 	if err == nil {
 		s.cache.addAll(all)
 	}
@@ -139,11 +149,11 @@ func (l *Log) copy(m streams.Message) (uint64, error) {
 	if head := m.Header.Get(stored.HeadHeader); head != "" {
 		header.Set(stored.HeadHeader, head)
 	}
-	return l.write([]streams.Write{{Subject: m.Subject, Header: header, Data: m.Data, Compare: true, Last: m.Seq}}, nil)
+	return l.write(&commit{writes: []streams.Write{{Subject: m.Subject, Header: header, Data: m.Data, Compare: true, Last: m.Seq}}})
 }
 
-func (l *Log) write(writes []streams.Write, report func(error)) (uint64, error) {
-	c := &commit{writes: writes, report: report, done: make(chan struct{})}
+func (l *Log) write(c *commit) (uint64, error) {
+	c.done = make(chan struct{})
 	select {
 	case l.queue <- c:
 	default:
@@ -208,8 +218,12 @@ func (l *Log) fence(round []streams.Write, c *commit) []streams.Write {
 	for i, w := range c.writes {
 		isMain := i == len(c.writes)-1
 		w.Fenced, w.After = len(round) == 0 || isMain && (i > 0 || w.Compare && w.Last == 0), l.last+uint64(len(round))
+		if isMain && c.asOf != 0 && c.asOf >= l.foreign {
+			w.Fenced, w.Compare = true, false
+		}
 		round = append(round, w)
 	}
+	c.asOf = 0 // a second try may follow a first that has landed
 	return round
 }
 
@@ -279,7 +293,7 @@ func (l *Log) findEnd() (moved bool, err error) {
 	if err := l.leads(); err != nil {
 		return false, err
 	}
-	l.last = last
+	l.last, l.foreign = last, last
 	return true, nil
 }
 

@@ -86,12 +86,12 @@ func (r *room) land(size int64) {
 }
 
 // writeWithin is [Log.write] for what adds to the store. It fails if no room comes free for a while.
-func (l *Log) writeWithin(writes []streams.Write, ends bool, report func(error)) (uint64, error) {
+func (l *Log) writeWithin(c *commit, ends bool) (uint64, error) {
 	const (
 		overhead = 512         // of a subject, headers and the server's own
 		patience = time.Second // within a client's first try
 	)
-	size := int64(bytesOf(writes) + overhead*len(writes))
+	size := int64(bytesOf(c.writes) + overhead*len(c.writes))
 	for began := time.Now(); !l.room.take(size, ends); {
 		task.Signal(l.room.short)
 		if time.Since(began) > patience {
@@ -102,5 +102,5 @@ func (l *Log) writeWithin(writes []streams.Write, ends bool, report func(error))
 		}
 	}
 	defer l.room.land(size)
-	return l.write(writes, report)
+	return l.write(c)
 }

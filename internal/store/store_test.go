@@ -40,7 +40,7 @@ func open(t *testing.T) *Log {
 
 func put(t *testing.T, l *Log, run string, base uint64, state string) (uint64, error) {
 	record := &stored.Record{V: stored.Format, ID: run, State: state}
-	return l.Commit(run, base, stored.HeadOf(record), codec.Pack(record), nil, func(err error) { t.Log(err) })
+	return l.Commit(run, Base{Seq: base}, stored.HeadOf(record), codec.Pack(record), nil, func(err error) { t.Log(err) })
 }
 
 func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {

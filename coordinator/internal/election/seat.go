@@ -22,8 +22,10 @@ type seat struct {
 	Holder string `json:"holder"` // empty once it has resigned
 	// Watched is the revision up to which the watch has been dealt with. The next leader goes on from it.
 	Watched stored.Place `json:"watched"`
-	// Restoring keeps every coordinator from leading, for however long.
+	// Restoring keeps every coordinator from leading, for however long. Checked says that the restore has found
+	// no run in its way, and may have changed the store.
 	Restoring bool `json:"restoring,omitempty"`
+	Checked   bool `json:"checked,omitempty"`
 	revision  uint64
 }
 

@@ -23,7 +23,7 @@ var (
 )
 
 // Suspend takes the seat for a restore, if a check passes before and another after the leader has stopped.
-// One that follows a restore which was cut short needs neither. It must be closed.
+// One that follows a restore which was cut short needs neither, if that had passed them. It must be closed.
 func (e *Election) Suspend(before, after func(context.Context) error) (*Suspension, error) {
 	ctx := e.tasks
 	found, err := e.read(ctx)
@@ -41,8 +41,16 @@ func (e *Election) Suspend(before, after func(context.Context) error) (*Suspensi
 	}
 	s := &Suspension{task.NewGroup(ctx, e.tasks.Log), e}
 	s.Every(renewEvery, func() { _ = s.Confirm() }) // which ends the group if it matters
-	if found.Restoring {
+	if found.Restoring && taken.Checked {
 		return s, nil
+	}
+	if found.Restoring { // the first check needs a leader
+		err := s.Resume(taken.Watched)
+		s.Close()
+		if err != nil {
+			return nil, err
+		}
+		return e.Suspend(before, after)
 	}
 	// The leader finds out at its next renewal, or when its lease runs out.
 	for since := time.Now(); time.Since(since) < Lease && task.Pause(ctx) == nil; {
@@ -50,7 +58,10 @@ func (e *Election) Suspend(before, after func(context.Context) error) (*Suspensi
 			break
 		}
 	}
-	if err := after(ctx); err != nil {
+	if err = after(ctx); err == nil {
+		err = s.change(func(s *seat) { s.Checked = true })
+	}
+	if err != nil {
 		defer s.Close()
 		return nil, errors.Join(err, s.Resume(taken.Watched))
 	}
@@ -98,7 +109,7 @@ func (s *Suspension) Confirm() error {
 
 // Resume lets a coordinator lead, with a watch that goes on from some place.
 func (s *Suspension) Resume(watched stored.Place) error {
-	return s.change(func(s *seat) { s.Holder, s.Restoring, s.Watched = "", false, watched })
+	return s.change(func(s *seat) { s.Holder, s.Restoring, s.Checked, s.Watched = "", false, false, watched })
 }
 
 // Close lets another restore begin at once, if this one has not resumed.

@@ -95,8 +95,8 @@ func (o *Outbox) findEnd(ctx context.Context) error {
 		return err
 	}
 	o.end = state.Last
-	// A round that was cut short has none.
-	for seq := state.Last; seq >= max(state.First, 1) && state.Last-seq < streams.MaxWrites; seq-- {
+	const longestRound = 100 * streams.MaxWrites // one that was cut short has none
+	for seq := state.Last; seq >= max(state.First, 1) && state.Last-seq < longestRound; seq-- {
 		m, err := o.store.Outbox.Get(ctx, streams.Query{Seq: seq})
 		if place := placeOf(&m); err != nil || place.Seq != 0 {
 			if place.Stream == o.after.Stream {

@@ -12,6 +12,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
@@ -30,6 +31,7 @@ type actor struct {
 	loaded bool
 	run    engine.Run
 	seq    uint64
+	asOf   uint64 // as in [store.Base], for the step that has loaded the record
 }
 
 func (a *actor) weight() int { return a.run.Bytes() + cacheOverhead }
@@ -152,6 +154,7 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 	defer engine.Contain(&err)
 	p := a.parts
 	var fresh bool
+	a.asOf = 0
 	if reload || !a.loaded {
 		if fresh, err = a.load(mail, reload); err != nil {
 			return nil, err
@@ -159,7 +162,7 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 	}
 	a.loaded = true
 	if a.run.Record == nil && a.outlived(mail[0].Message) {
-		return []engine.Verdict{{Verdict: reducer.Verdict{Outcome: reducer.NoRun, Reason: reducer.ErrNoRun}}}, nil
+		return slices.Repeat([]engine.Verdict{{Verdict: reducer.Verdict{Outcome: reducer.NoRun, Reason: reducer.ErrNoRun}}}, len(mail)), nil
 	}
 	root := a.run.ID
 	if a.run.Record != nil {
@@ -262,7 +265,7 @@ func (a *actor) commit(ready *engine.Ready, meter *admission.Meter, mail []Mail)
 	clear(ready.Values)
 	meter.Stop()
 	ready.Head.Writer = p.Term.ID
-	if a.seq, err = p.Log.Commit(a.run.ID, a.seq, ready.Head, ready.Packed, small, func(err error) { a.commitFailed(mail, err) }); err != nil {
+	if a.seq, err = p.Log.Commit(a.run.ID, store.Base{Seq: a.seq, AsOf: a.asOf}, ready.Head, ready.Packed, small, func(err error) { a.commitFailed(mail, err) }); err != nil {
 		return err
 	}
 	if !ready.Record.Purging {

@@ -14,6 +14,7 @@ import (
 // vouched for it. If not, the commit's comparison will.
 func (a *actor) load(mail []Mail, reload bool) (fresh bool, err error) {
 	p, id := a.parts, a.run.ID
+	watched := p.Table.Watched()
 	known := p.Table.Look(id)
 	revision, found := store.Revision{}, false
 	if !reload {
@@ -22,6 +23,8 @@ func (a *actor) load(mail []Mail, reload bool) (fresh bool, err error) {
 		}
 	}
 	switch {
+	case found && known.Seq != 0:
+		a.asOf = watched
 	case found:
 	case !known.Joined && isForLiveChild(mail[0].Message):
 		revision, err = p.Store.InBucket(p.Term, id)

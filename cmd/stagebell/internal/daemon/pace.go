@@ -10,9 +10,11 @@ import (
 
 // Between collections the heap may grow by half of what one has to scan. It may in any case grow by
 // what was allocated in the last beat, within these bounds, so that a busy process collects about once a beat.
+// One that has much to scan, as with many parked runs, would then do little else. While it is busy, it may grow by twice that.
 const (
 	leastGrowth = 32 << 20
 	busyGrowth  = 96 << 20
+	busyBeats   = 40
 	beat        = 250 * time.Millisecond
 )
 
@@ -34,7 +36,8 @@ func paceCollector(ctx context.Context) {
 		}
 		metrics.Read(samples)
 		live, scanned := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
-		growth := max(leastGrowth, min(samples[2].Value.Uint64()-allocated, busyGrowth), min(scanned, live)/2)
+		lately, work := samples[2].Value.Uint64()-allocated, min(scanned, live)
+		growth := max(leastGrowth, min(lately, busyGrowth), work/2, min(busyBeats*lately, 2*(work-min(work, leastGrowth))))
 		allocated = samples[2].Value.Uint64()
 		// Setting it stops the world, so small changes wait.
 		if next := max(int(100*growth/live), 10); 5*abs(next-percent) > percent {
