@@ -117,9 +117,7 @@ func (c *Client) AwaitErased(ctx context.Context) error {
 }
 
 func (c *Client) purge(ctx context.Context, body protocol.PurgeRequest) error {
-	request := jsonRequest(topology.APIPurge, &body)
-	request.hold = c.patience
-	_, err := c.send(ctx, request)
+	_, err := c.send(ctx, jsonRequest(topology.APIPurge, &body))
 	return err
 }
 

@@ -1,6 +1,7 @@
 package coordinator_test
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
@@ -55,4 +56,31 @@ func TestPurgingFreesAnArchiveThatIsFull(t *testing.T) {
 	}
 	r.check(r.AwaitErased(r.ctx))
 	r.check(start(r.Client, "more"))
+}
+
+func TestPurgingFreesAnOutboxThatIsFull(t *testing.T) {
+	r := newRig(t)
+	r.maxBytes = 11 << 20
+	r.lead("fsm: { name: echo, initialState: done, states: { done: { terminal: true, output: '{{ input }}' } } }")
+	hasty := must(client.New(r.nc, client.Config{Patience: 6 * time.Second}))(t)
+	var kept []string
+	err := client.Bulk(r.ctx, func(yield func(string, error) bool) {
+		for yield(client.NewID(), nil) {
+		}
+	}, func(ctx context.Context, id string) error {
+		_, err := hasty.Start(ctx, client.Start{Machine: "echo", ID: id, Input: strings.Repeat("x", 1900)})
+		return err
+	}, func(id string, err error) {
+		if err == nil {
+			kept = append(kept, id)
+		}
+	})
+	if outbox := must(r.js.Stream(r.ctx, topology.OutboxStream(ns)))(t).CachedInfo(); !strings.Contains(err.Error(), "--max-bytes") ||
+		int64(outbox.State.Bytes) < outbox.Config.MaxBytes*3/4 {
+		t.Fatalf("with %d bytes of %d: %v", outbox.State.Bytes, outbox.Config.MaxBytes, err)
+	}
+	for _, id := range kept {
+		r.check(r.Purge(r.ctx, id))
+	}
+	r.start("echo", "more")
 }

@@ -105,7 +105,7 @@ func readTime(flag, text string, now time.Time) (time.Time, error) {
 	plain := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
 	for _, whole := range []string{plain, now.Format(time.DateOnly) + "T" + plain} {
 		for _, layout := range []string{"", "T15:04", "T15:04:05", "T15:04Z07:00", "T15:04:05Z07:00", "T15:04:05Z0700"} {
-			if t, err := time.ParseInLocation(time.DateOnly+layout, whole, now.Location()); err == nil {
+			if t, err := time.ParseInLocation(time.DateOnly+layout, whole, now.Location()); err == nil && t.Year() > 1 { // the zero time would be no bound
 				return t, nil
 			}
 		}

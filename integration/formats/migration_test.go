@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -88,12 +89,15 @@ func TestServeMayBeKilledWhileItMigratesItsFolder(t *testing.T) {
 	folder := filepath.Join("jetstream", "$G", "streams")
 	for _, name := range []string{
 		"index", "stagebell.tally", filepath.Join("index", string(ns)+".1.db"), filepath.Join(folder, topology.ArchiveStream(ns)),
-		filepath.Join(folder, topology.ArchiveStream(ns), "msgs", "1.blk"),
+		filepath.Join(folder, topology.ArchiveStream(ns), "msgs", "*.blk"),
 	} {
 		serve := rig.Stagebell(t, "serve", "--listen", rig.Address(t), "--data", dir).Start(t, "serve")
 		rig.Await(t, name, func() bool {
-			info, err := os.Stat(filepath.Join(dir, name))
-			return err == nil && (info.Size() > 0 || !strings.HasSuffix(name, ".blk")) || serve.Gone()
+			found, _ := filepath.Glob(filepath.Join(dir, name))
+			return serve.Gone() || slices.ContainsFunc(found, func(path string) bool {
+				info, err := os.Stat(path)
+				return err == nil && (info.Size() > 0 || !strings.HasSuffix(name, ".blk"))
+			})
 		})
 		if serve.Gone() {
 			t.Fatalf("serve has ended before it made %s", name)

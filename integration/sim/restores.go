@@ -85,14 +85,15 @@ func (h *heir) use() {
 // load restores until that succeeds.
 func (h *heir) load() {
 	var restorer *inmemory.Conn
-	var loading bool // a restore that gives up before that hands the seat back too
+	earlier := map[*inmemory.Conn]bool{} // restores, whose writes may come late
+	var loading bool                     // a restore that gives up before that hands the seat back too
 	h.storm.leader, h.storm.Faults = pick(h.dice, 0, 10, 30), inmemory.Faults{Unknown: pick(h.dice, 0, 0, 3), Slow: pick(h.dice, 0, 3)}
 	h.net.SetFaults(h.storm.Faults)
 	h.on.note = append(h.on.note, func(n *inmemory.Note) {
 		switch {
 		case n.Kind != inmemory.Stored || h.kept != nil:
 		case n.Conn != restorer:
-			must(n.Stream != topology.RunStream(ns), restorable, "a run moves before its restore has ended")
+			must(n.Stream != topology.RunStream(ns) || earlier[n.Conn], restorable, "a run moves before its restore has ended")
 		case n.Stream == topology.CatalogStream(ns) && !loading:
 			loading = true
 		case loading && n.Subject == topology.Meta(ns, "leader") && !bytes.Contains(n.Data, []byte("restoring")):
@@ -107,6 +108,7 @@ func (h *heir) load() {
 		if tries == 3 {
 			h.calm()
 		}
+		earlier[restorer] = restorer != nil
 		restorer = h.net.Connect(h.name("restore"))
 		h.command(restorer, func(ctx context.Context, conn *inmemory.Conn) error {
 			return coordinator.RestoreOn(ctx, conn, coordinator.Config{}, opener(conn.Streams(ns)), bytes.NewReader(h.backup.file))

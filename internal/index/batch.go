@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -127,7 +126,7 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 	r.born, r.Seq, r.stand = revisions[0].Seq, newest.Seq, b.stand(r.Stand)
 	var failure any
 	if r.Error != nil {
-		failure = strings.ToLower(r.Error.Message)
+		failure = caseless(r.Error.Message)
 	}
 	if old == nil {
 		b.run("insert into runs values (?, ?, ?, ?, ?, ?, ?, ?, ?)", r.born, r.ID, r.Started, r.stand, orNull(r.Root), orNull(r.Thread),

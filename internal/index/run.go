@@ -3,7 +3,6 @@ package index
 import (
 	"cmp"
 	"encoding/binary"
-	"strings"
 
 	"zombiezen.com/go/sqlite"
 
@@ -162,5 +161,5 @@ func searchable(first *stored.Entry, record *stored.Record) string {
 			text = record.Preview
 		}
 	}
-	return strings.ToLower(reducer.Clip(text))
+	return caseless(reducer.Clip(text))
 }

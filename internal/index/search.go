@@ -106,9 +106,9 @@ func (q *Query) narrow(p path, fields []string) path {
 		p = p.and(p.started+" < ?", q.Until)
 	}
 	if q.Error != "" {
-		p = p.and("instr(error, ?)", strings.ToLower(q.Error))
+		p = p.and("instr(error, ?)", caseless(q.Error))
 	}
-	if text := strings.ToLower(q.Search); text != "" {
+	if text := caseless(q.Search); text != "" {
 		p = p.and("((select instr(input, ?) from inputs where inputs.born = runs.born) or instr(lower(runs.id), ?))", text, text)
 	}
 	for _, name := range fields {
@@ -199,3 +199,6 @@ func (d *db) fromTotals(q Query, take func(key totalKey, runs int, usage schemas
 	}
 	return rest
 }
+
+// caseless goes through upper case, since some letters have two lower ones.
+func caseless(text string) string { return strings.ToLower(strings.ToUpper(text)) }

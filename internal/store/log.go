@@ -104,18 +104,18 @@ type Base struct {
 func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, small []streams.Write, report func(error)) (uint64, error) {
 	s := l.store
 	w := streams.Write{Subject: topology.Record(s.ns, run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base.Seq}
-	all, ends := small, head.Status.Ended() || head.Flags.Has(stored.Ending|stored.Purging)
+	all, need := small, needOf(base, head)
 	for len(small) > 0 { // those that one round could not take go ahead
 		n := roundOf(small)
 		if n == len(small) && n < streams.MaxWrites {
 			break
 		}
-		if _, err := l.writeWithin(&commit{writes: small[:n], report: report}, ends); err != nil {
+		if _, err := l.writeWithin(&commit{writes: small[:n], report: report}, need); err != nil {
 			return 0, err
 		}
 		small = small[n:]
 	}
-	seq, err := l.writeWithin(&commit{writes: append(small[:len(small):len(small)], w), report: report, asOf: base.AsOf}, ends)
+	seq, err := l.writeWithin(&commit{writes: append(small[:len(small):len(small)], w), report: report, asOf: base.AsOf}, need)
 	if err == nil {
 		s.cache.addAll(all)
 	}

@@ -89,17 +89,24 @@ func (r *Restorer) Restore(ctx context.Context, s *Store, seated func() error) e
 	if err := seated(); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.Runs.Reset(ctx, max(r.last, bucket.Last)+1), s.Archive.Reset(ctx, 1)); err != nil {
+	bucketEnd, archiveEnd := max(r.last, bucket.Last), uint64(0)
+	if err := cmp.Or(s.Runs.Reset(ctx, bucketEnd+1), s.Archive.Reset(ctx, archiveEnd+1)); err != nil {
 		return err
+	}
+	// So a write of an earlier restore that comes late either fails, or fails this one.
+	fence := func(w streams.Write, end *uint64) streams.Write {
+		w.Fenced, w.After = true, *end
+		*end++
+		return w
 	}
 	return r.load(ctx, func(entry *backupEntry) (streams.Write, streams.Stream, error) {
 		switch entry.Section {
 		case archiveSection:
 			w, err := restoredSegment(s, entry, earlier)
-			return w, s.Archive, err
+			return fence(w, &archiveEnd), s.Archive, err
 		case recordSection:
 			if w, kept := r.restoredEntry(s, entry, earlier); kept {
-				return w, s.Runs, nil
+				return fence(w, &bucketEnd), s.Runs, nil
 			}
 		}
 		return streams.Write{}, nil, nil

@@ -7,12 +7,33 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
 )
 
 // Trimming copies before it cuts, and erasing writes before it deletes. So a bucket or an archive that had reached its
-// limit would stay there. The log keeps a reserve in each for them, and lets a run's end or purge have half of that.
+// limit would stay there, as would both behind a full outbox. The log keeps a reserve in each, and lets the end or the
+// purge of a run that exists have half of that.
+
+// need is how badly a write is needed to make room.
+type need int
+
+const (
+	adds need = iota
+	ends
+	purges
+)
+
+func needOf(base Base, head stored.Head) need {
+	switch {
+	case head.Flags.Has(stored.Purging):
+		return purges
+	case base.Seq != 0 && (head.Status.Ended() || head.Flags.Has(stored.Ending)):
+		return ends
+	}
+	return adds
+}
 
 // Spare is what trimming or erasing may count on, in a stream with some limit.
 func Spare(limit int64) int64 {
@@ -27,8 +48,10 @@ type room struct {
 	mu sync.Mutex
 	// taken has been let through, and of that, landed has an outcome.
 	taken, landed int64
-	gauges        [2]gauge // of the bucket and the archive
-	short         chan struct{}
+	// announced is landed as of the last measure, by when the outbox has its events.
+	announced               int64
+	bucket, archive, outbox gauge
+	short                   chan struct{}
 }
 
 // gauge says at which value of taken a stream would be full.
@@ -38,7 +61,7 @@ type gauge struct{ limit, fullAt int64 }
 func (l *Log) Limits() (bucket, archive int64) {
 	l.room.mu.Lock()
 	defer l.room.mu.Unlock()
-	return l.room.gauges[0].limit, l.room.gauges[1].limit
+	return l.room.bucket.limit, l.room.archive.limit
 }
 
 // Short signals that a write waits for room.
@@ -53,27 +76,32 @@ func (l *Log) Measure(ctx context.Context) error {
 	unarchived := int64(l.Unarchived())
 	bucket, errBucket := l.store.Runs.State(ctx)
 	archive, errArchive := l.store.Archive.State(ctx)
+	outbox, _ := l.store.Outbox.State(ctx) // one that is gone has no limit, and is made again
 	if err := errors.Join(errBucket, errArchive); err != nil {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.gauges[0] = gauge{bucket.Limit, landed + bucket.Limit - int64(bucket.Bytes)}
-	r.gauges[1] = gauge{archive.Limit, landed + archive.Limit - int64(archive.Bytes) - unarchived}
+	r.bucket = gauge{bucket.Limit, landed + bucket.Limit - int64(bucket.Bytes)}
+	r.archive = gauge{archive.Limit, landed + archive.Limit - int64(archive.Bytes) - unarchived}
+	r.outbox, r.announced = gauge{outbox.Limit, r.announced + outbox.Limit - int64(outbox.Bytes)}, landed
 	return nil
 }
 
-func (r *room) take(size int64, ends bool) bool {
+func (g gauge) allows(taken int64, n need) bool {
+	reserve := Spare(g.limit)
+	if n == adds {
+		reserve *= 2
+	}
+	return g.limit == 0 || taken <= g.fullAt-reserve
+}
+
+func (r *room) take(size int64, n need) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, g := range r.gauges {
-		reserve := Spare(g.limit)
-		if !ends {
-			reserve *= 2
-		}
-		if g.limit > 0 && r.taken+size > g.fullAt-reserve {
-			return false
-		}
+	taken := r.taken + size
+	if !r.bucket.allows(taken, n) || !r.archive.allows(taken, n) || n != purges && !r.outbox.allows(taken, n) {
+		return false
 	}
 	r.taken += size
 	return true
@@ -86,13 +114,13 @@ func (r *room) land(size int64) {
 }
 
 // writeWithin is [Log.write] for what adds to the store. It fails if no room comes free for a while.
-func (l *Log) writeWithin(c *commit, ends bool) (uint64, error) {
+func (l *Log) writeWithin(c *commit, n need) (uint64, error) {
 	const (
 		overhead = 512         // of a subject, headers and the server's own
 		patience = time.Second // within a client's first try
 	)
 	size := int64(bytesOf(c.writes) + overhead*len(c.writes))
-	for began := time.Now(); !l.room.take(size, ends); {
+	for began := time.Now(); !l.room.take(size, n); {
 		task.Signal(l.room.short)
 		if time.Since(began) > patience {
 			return 0, streams.ErrShareFull

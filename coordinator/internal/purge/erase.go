@@ -17,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -43,18 +44,27 @@ func (p *Purges) erase(ctx context.Context) error {
 			err = parts.Upkeep.Do(parts.Term, func() error { return p.eraseTrees(marks) })
 		}
 		if err != nil || len(marks) < marksAtOnce {
-			return cmp.Or(err, p.urgeOld(ctx))
+			return cmp.Or(err, p.urge(ctx))
 		}
 	}
 }
 
-func (p *Purges) urgeOld(ctx context.Context) error {
+// urge has the marks trimmed out of the bucket, if one is old or the room that they hold is needed.
+func (p *Purges) urge(ctx context.Context) error {
 	parts := &p.parts
 	oldest, err := parts.Store.Index.Marks(ctx, math.MaxInt64, 1)
-	if oldest != nil && parts.Clock.Now().Sub(oldest[0].Purged) > longestStay {
+	if oldest == nil {
+		return err
+	}
+	urgent := parts.Clock.Now().Sub(oldest[0].Purged) > longestStay
+	for _, stream := range []streams.Stream{parts.Store.Values, parts.Store.Archive, parts.Store.Outbox} {
+		state, _ := stream.State(ctx) // the next round asks again
+		urgent = urgent || state.Limit > 0 && int64(state.Bytes) > state.Limit/2
+	}
+	if urgent {
 		parts.Archiver.Urge(parts.Store.Index.Place().Through)
 	}
-	return err
+	return nil
 }
 
 func (p *Purges) eraseTrees(marks []index.Mark) error {
