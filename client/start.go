@@ -23,6 +23,10 @@ type Start struct {
 	ID     string
 	Input  string
 	Thread string
+	// Priority overrides the machine's.
+	Priority schemas.Priority
+	// Batch makes the runs that have the same one a share of their own, unless their machine has policy.share.
+	Batch string
 	// Context holds typed values for input fields.
 	Context map[string]any
 	// Text holds values that are read by their field's type, such as "80" for a number.
@@ -68,7 +72,8 @@ func (c *Client) start(ctx context.Context, start Start, hold time.Duration) (*s
 	if err := start.check(); err != nil {
 		return nil, err
 	}
-	body := protocol.StartRequest{Machine: start.Machine, ID: start.ID, Thread: start.Thread, WaitMS: int(hold.Milliseconds())}
+	body := protocol.StartRequest{Machine: start.Machine, ID: start.ID, Thread: start.Thread, Priority: start.Priority, Batch: start.Batch}
+	body.WaitMS = int(hold.Milliseconds())
 	if start.UntilParked {
 		body.Until = protocol.UntilParked
 	}

@@ -161,6 +161,7 @@ func (c *Coordinator) wire(opened *streams.Streams) {
 	c.events = outbox.Live{Conn: c.conn, Namespace: c.ns, Heard: c.config.Heard}
 	c.service = &service.Service{
 		Clock: c.clock, Store: c.store, Catalog: c.catalog, Roster: queues.NewRoster(c.config.Lease), Costly: c.costly, Engine: c.engine,
+		Pauses:   admission.NewPauses(c.store),
 		Refusals: &refusals.Refusals{Tasks: c.tasks, Stream: opened.Refused, Namespace: c.ns, Tell: c.refusedMessage},
 	}
 	c.door = &door.Door{Conn: c.conn, Namespace: c.ns, Service: c.service, Refused: c.refusedRequest}

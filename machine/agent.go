@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"encoding/json"
+	"math"
 	"net/url"
 	"regexp"
 	"slices"
@@ -71,6 +72,9 @@ func (l *loader) agent(u *unit) {
 	a := u.agent
 	u.verbatimAgent(a)
 	u.callee.Timeout, u.callee.Concurrency, u.callee.Interval = time.Duration(a.Timeout), a.Limit.Concurrency, a.Limit.Rate.Interval()
+	if tokens, period := a.Limit.Tokens.Split(); tokens > 0 {
+		u.callee.Tokens, u.callee.TokenPeriod = int64(math.Ceil(tokens)), period
+	}
 	if a.Memory != nil {
 		u.callee.Memory = a.Memory.Namespace
 	}

@@ -9,6 +9,7 @@ type Status string
 
 // The statuses.
 const (
+	StatusQueued    Status = "queued" // for a key of policy.concurrency, or until its machine is resumed
 	StatusRunning   Status = "running"
 	StatusWaiting   Status = "waiting" // for people, events or timers only, here and in every child
 	StatusCompleted Status = "completed"
@@ -47,6 +48,12 @@ type Run struct {
 
 	// Undoing is the status that the run will have once its children have stopped and its steps are undone.
 	Undoing Status `json:"undoing,omitempty"`
+	// Held means that the run has failed, and has undone nothing, since its policy.onFailure is hold.
+	Held     bool     `json:"held,omitempty"`
+	Priority Priority `json:"priority,omitempty"`
+	// Delay is what keeps a queued run from going on. Behind names some of the runs that have its key.
+	Delay  Delay    `json:"delay,omitempty"`
+	Behind []string `json:"behind,omitempty"`
 	// Rest is set if nothing in the tree will move by itself within a minute.
 	Rest Rest `json:"rest,omitempty"`
 	// Partial means that the tree is too wide to list: Waiting and Due cover only the nearest descendants.
@@ -100,6 +107,9 @@ type Waiting struct {
 	Agent    string   `json:"agent,omitempty"`
 	Calls    int      `json:"calls,omitempty"`    // out to Agent
 	Unserved bool     `json:"unserved,omitempty"` // no worker serves Agent
+	// Queued counts those of the Calls that no worker has been offered yet, and Delay says why.
+	Queued int   `json:"queued,omitempty"`
+	Delay  Delay `json:"delay,omitempty"`
 }
 
 // Progress counts the calls of one state. A loop may end before it reaches Total.
@@ -130,25 +140,6 @@ type Refusal struct {
 	Run     string `json:"run,omitempty"`
 	Machine string `json:"machine,omitempty"`
 	Body    []byte `json:"body"`
-}
-
-// Applied is one revision of a definition.
-type Applied struct {
-	Name      string `json:"name"`
-	Machine   bool   `json:"machine"` // else it is an agent that workers serve
-	Revision  int    `json:"revision"`
-	Changed   bool   `json:"changed,omitempty"` // by this request
-	Scheduled bool   `json:"scheduled,omitempty"`
-	// Source is the packed [Source]; get it with no Run.
-	Source Ref `json:"source"`
-}
-
-// AgentStatus is an agent's queue and its workers.
-type AgentStatus struct {
-	Agent   string  `json:"agent"`
-	Queued  int     `json:"queued"`
-	Running int     `json:"running"`
-	Workers []Hello `json:"workers"`
 }
 
 // Code classifies an API error.

@@ -15,6 +15,8 @@ type Limit struct {
 	Concurrency int `json:"concurrency,omitempty" min:"1"`
 	// The most calls that begin in a time, evenly spaced, such as 10/s, 500/m or 3/10s. A bare number is per second.
 	Rate Rate `json:"rate,omitempty"`
+	// New calls wait while more tokens than this have been reported in the last period, such as 200000/m.
+	Tokens Rate `json:"tokens,omitempty"`
 }
 
 // Rate is a count and a time, such as 10/s.
@@ -31,7 +33,16 @@ func (r *Rate) UnmarshalText(text []byte) error {
 
 // Interval is the time from one call to the next, or 0 if r is no rate.
 func (r Rate) Interval() time.Duration {
-	count, unit, hasUnit := strings.Cut(strings.ReplaceAll(string(r), " ", ""), "/")
+	count, period := r.Split()
+	if interval := float64(period) / count; interval >= 1 && interval < 1<<62 {
+		return time.Duration(interval)
+	}
+	return 0
+}
+
+// Split returns the count and the time, each of which is 0 if it cannot be read.
+func (r Rate) Split() (count float64, period time.Duration) {
+	number, unit, hasUnit := strings.Cut(strings.ReplaceAll(string(r), " ", ""), "/")
 	words := map[string]string{"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d", "week": "w"}
 	if short, isWord := words[unit]; isWord {
 		unit = short
@@ -40,11 +51,8 @@ func (r Rate) Interval() time.Duration {
 	}
 	var per Duration
 	if per.UnmarshalText([]byte(unit)) != nil && per.UnmarshalText([]byte("1"+unit)) != nil {
-		return 0
+		per = 0
 	}
-	n, err := strconv.ParseFloat(count, 64)
-	if interval := float64(per) / n; err == nil && interval >= 1 && interval < 1<<62 {
-		return time.Duration(interval)
-	}
-	return 0
+	count, _ = strconv.ParseFloat(number, 64)
+	return count, time.Duration(per)
 }

@@ -80,13 +80,3 @@ type MemoryEntry struct {
 	Input  string `json:"input"`
 	Output string `json:"output"`
 }
-
-// Hello is how a worker announces itself, for each agent, when it starts and then three times a lease.
-// It is JSON, and the reply is a welcome.
-type Hello struct {
-	Worker  string `json:"worker"` // unique to the process
-	Host    string `json:"host,omitempty"`
-	Slots   int    `json:"slots"`
-	Running int    `json:"running"`
-	Leaving bool   `json:"leaving,omitempty"`
-}

@@ -198,20 +198,24 @@ func (f *fileFlags) stdin() (io.Reader, error) {
 // startFlags describes a run, for run and start.
 type startFlags struct {
 	fileFlags
-	id, thread string
-	set        []string
+	id, thread, priority string
+	set                  []string
 }
 
 func (f *startFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.id, "id", "", "the run's `ID`; the same id is the same run")
 	cmd.Flags().StringArrayVar(&f.set, "set", nil, "set an input field, as `FIELD=VALUE`")
 	cmd.Flags().StringVar(&f.thread, "thread", "", "`LABEL` under which agents remember (default: the run's id)")
+	cmd.Flags().StringVar(&f.priority, "priority", "", "`LEVEL` of its calls: low, normal or high (default: the machine's)")
 	f.fileFlags.add(cmd)
 }
 
 // start takes the arguments that follow the machine: none, or the input.
 func (f *startFlags) start(machine string, input []string) (start client.Start, err error) {
-	start = client.Start{Machine: machine, ID: f.id, Thread: f.thread, Input: strings.Join(input, "")}
+	start = client.Start{Machine: machine, ID: f.id, Thread: f.thread, Priority: schemas.Priority(f.priority), Input: strings.Join(input, "")}
+	if err := naming.CheckPriority(f.priority); err != nil {
+		return start, asUsage(err)
+	}
 	if f.id != "" {
 		if err := naming.Check("run id", f.id); err != nil {
 			return start, asUsage(err)

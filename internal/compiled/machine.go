@@ -21,6 +21,9 @@ type Callee struct {
 	// Concurrency and Interval, between two beginnings, bound an agent's calls over all workers. Zero is no limit.
 	Concurrency int
 	Interval    time.Duration
+	// Tokens may be reported in each TokenPeriod before new calls wait.
+	Tokens      int64
+	TokenPeriod time.Duration
 	// Memory is the namespace of its memory, if its entry names one.
 	Memory string
 

@@ -24,6 +24,9 @@ type StartRequest struct {
 	// InputRef replaces an Input that is too large for a message.
 	InputRef *schemas.Ref `json:"inputRef,omitempty"`
 	Thread   string       `json:"thread,omitempty"`
+	// Priority overrides the machine's. The runs of one Batch are one share, unless their machine says otherwise.
+	Priority schemas.Priority `json:"priority,omitempty"`
+	Batch    string           `json:"batch,omitempty"`
 	Given
 	// WaitMS holds the API's reply, a [schemas.Run], back until the run ends or this long has passed.
 	// Without it the reply has only the id, machine, status and state.
@@ -35,6 +38,7 @@ type StartRequest struct {
 type AnswerRequest struct {
 	Run   string `json:"run"`
 	Visit int    `json:"visit,omitempty"` // refuse the answer in any other visit
+	Who   string `json:"who,omitempty"`   // for the history
 	Given
 	// Request is unique to this answer. A sender that got no reply sends the same again, with
 	// AgeMS, the time since the first try, and the answer is applied once.
@@ -89,22 +93,6 @@ const (
 	VisitHeader = "Stagebell-Visit"
 )
 
-// ApplyRequest makes definitions the newest of their names, all or nothing. The reply lists an
-// [schemas.Applied] for each.
-type ApplyRequest struct {
-	Sources []schemas.Source `json:"sources,omitempty"`
-	// SourcesRef replaces Sources that are too large for a message: they are packed, and put with no Run.
-	SourcesRef *schemas.Ref `json:"sourcesRef,omitempty"`
-}
-
-// DefinitionsRequest asks for a page of [schemas.Applied], by name.
-type DefinitionsRequest struct {
-	Name string `json:"name,omitempty"` // empty is all
-	// Catalog counts the mesh's applies. A run keeps the definitions as of its start. Zero is now.
-	Catalog uint64 `json:"catalog,omitempty"`
-	schemas.PageRequest
-}
-
 // CodeHeader is on every API reply that is an [schemas.APIError].
 const CodeHeader = "Nats-Service-Error-Code"
 
@@ -133,28 +121,7 @@ type UsageRequest struct {
 	schemas.PageRequest
 }
 
-// RetryRequest takes a failed run on from where it failed. It may set any field.
-type RetryRequest struct {
-	Run string `json:"run"`
-	// Failed is the run's Updated. With it, a request that is sent twice retries once.
-	Failed schemas.Time `json:"failed,omitempty"`
-	Given
-}
-
-// ForkRequest makes the run ID from the last time that Run parked in the state At. It may set any field;
-// stored values are put under ID.
-type ForkRequest struct {
-	Run string `json:"run"`
-	At  string `json:"at"`
-	ID  string `json:"id"`
-	Given
-}
-
-// PurgeRequest removes an ended root run with its tree, or the memory of a thread that no live run has. With
-// neither, it only waits.
-type PurgeRequest struct {
-	Run    string `json:"run,omitempty"`
-	Thread string `json:"thread,omitempty"`
-	// Wait holds the reply back until all that has been purged so far is erased too.
-	Wait bool `json:"wait,omitempty"`
+// PauseRequest pauses or resumes an agent or a machine.
+type PauseRequest struct {
+	Name string `json:"name"`
 }

@@ -73,6 +73,9 @@ func (s *Store) Prepare(ctx context.Context) error {
 
 const formatKey = "format"
 
+// PausedKey is the key of the mesh's own that names what is paused.
+const PausedKey = "paused"
+
 func (s *Store) format(ctx context.Context) (format []byte, revision uint64, err error) {
 	format, revision, err = s.GetMeta(ctx, formatKey)
 	if err == nil && format != nil {

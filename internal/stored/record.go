@@ -29,6 +29,10 @@ type Record struct {
 	Thread  string  `json:"thread,omitempty"` // empty is the root run's id
 	// Submitter names the key that started a root run, if that key may see only its own runs.
 	Submitter string `json:"submitter,omitempty"`
+	// Turn decides whose calls go first. A child's is in its Parent.
+	Turn Turn `json:"turn,omitempty"`
+	// Key is set in a root run whose machine has policy.concurrency, or that has been queued by a pause.
+	Key *Key `json:"key,omitempty"`
 	// Origin is a digest of the start, by which a repeat is told from another start with the same id.
 	// Blobs are too large to digest, and are compared instead.
 	Origin      []byte                 `json:"origin,omitempty"`
@@ -41,9 +45,11 @@ type Record struct {
 	Status schemas.Status `json:"status,omitempty"`
 	// Ending is the status that the run will have once its children have ended and its steps are undone.
 	Ending schemas.Status `json:"ending,omitempty"`
-	State  string         `json:"state,omitempty"` // empty until the initial state is entered
-	Visit  Visit          `json:"visit"`
-	Path   schemas.Log    `json:"path,omitempty"` // of state names
+	// Held means that the run has failed and undone nothing. It keeps its key until it is retried or cancelled.
+	Held  bool        `json:"held,omitempty"`
+	State string      `json:"state,omitempty"` // empty until the initial state is entered
+	Visit Visit       `json:"visit"`
+	Path  schemas.Log `json:"path,omitempty"` // of state names
 	// Visits counts entries to the states that can be entered twice: in all, and since the last answer.
 	Visits map[string][2]int `json:"visits,omitempty"`
 
@@ -124,6 +130,7 @@ type Parent struct {
 	Item bool `json:"item,omitempty"`
 	// Revived passes on the parent's [Record.Revived].
 	Revived bool `json:"revived,omitempty"`
+	Turn    Turn `json:"turn,omitempty"`
 }
 
 // Passing ties a request to the descendant that it was first meant for, so that a repeat goes to no other.

@@ -28,6 +28,8 @@ const (
 	APIRetry       Endpoint = "control.retry"    // RetryRequest, Summary
 	APIFork        Endpoint = "control.fork"     // ForkRequest, Summary
 	APIMigrate     Endpoint = "control.migrate"  // MigrateRequest, Migration
+	APIPause       Endpoint = "control.pause"    // PauseRequest, {}
+	APIResume      Endpoint = "control.resume"   // PauseRequest, {}
 	APIPurge       Endpoint = "control.purge"    // PurgeRequest, {}
 )
 

@@ -122,6 +122,8 @@ func (d *Door) leaderEndpoints() map[topology.Endpoint]endpoint {
 		topology.APIFork:    {inJSON(s.Fork), queries},
 		topology.APIMigrate: {inJSON(s.Migrate), queries},
 		topology.APIPurge:   {inJSON(s.Purge), queries},
+		topology.APIPause:   {inJSON(s.Pause), queries},
+		topology.APIResume:  {inJSON(s.Resume), queries},
 		topology.APIList:    {inJSON(s.List), queries},
 		topology.APICensus:  {inJSON(s.Census), queries},
 		topology.APIUsage:   {inJSON(s.Usage), queries},

@@ -52,6 +52,7 @@ type Service struct {
 	Roster   *queues.Roster
 	Refusals *refusals.Refusals
 	Costly   *admission.Costly
+	Pauses   *admission.Pauses
 	// Engine returns one that reads within a context.
 	Engine func(context.Context) *engine.Engine
 

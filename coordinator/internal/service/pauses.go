@@ -1,0 +1,35 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
+)
+
+// Pause has an agent given no more calls, or a machine's new runs queued. It returns once that is on disk.
+func (s *Service) Pause(ctx context.Context, _ Principal, request *protocol.PauseRequest) (struct{}, error) {
+	return struct{}{}, s.setPause(ctx, request.Name, true)
+}
+
+// Resume ends a pause, if there is one.
+func (s *Service) Resume(ctx context.Context, _ Principal, request *protocol.PauseRequest) (struct{}, error) {
+	return struct{}{}, s.setPause(ctx, request.Name, false)
+}
+
+func (s *Service) setPause(ctx context.Context, name string, pause bool) error {
+	_, err := s.Leader()
+	if err != nil {
+		return err
+	}
+	if err := invalid(naming.CheckCallee("name", name)); err != nil {
+		return err
+	}
+	if !s.Pauses.Has(name) && !slices.Contains(s.Catalog.Agents(ctx), name) {
+		if _, err := s.Catalog.Pin(ctx, name); err != nil {
+			return err
+		}
+	}
+	return s.Pauses.Set(ctx, name, pause)
+}

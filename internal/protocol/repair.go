@@ -1,0 +1,29 @@
+package protocol
+
+import "github.com/stagebell/stagebell/schemas"
+
+// RetryRequest takes a failed run on from where it failed. It may set any field.
+type RetryRequest struct {
+	Run string `json:"run"`
+	// Failed is the run's Updated. With it, a request that is sent twice retries once.
+	Failed schemas.Time `json:"failed,omitempty"`
+	Given
+}
+
+// ForkRequest makes the run ID from the last time that Run parked in the state At. It may set any field;
+// stored values are put under ID.
+type ForkRequest struct {
+	Run string `json:"run"`
+	At  string `json:"at"`
+	ID  string `json:"id"`
+	Given
+}
+
+// PurgeRequest removes an ended root run with its tree, or the memory of a thread that no live run has. With
+// neither, it only waits.
+type PurgeRequest struct {
+	Run    string `json:"run,omitempty"`
+	Thread string `json:"thread,omitempty"`
+	// Wait holds the reply back until all that has been purged so far is erased too.
+	Wait bool `json:"wait,omitempty"`
+}
