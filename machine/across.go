@@ -68,3 +68,15 @@ func (l *loader) checkUses() {
 		}
 	}
 }
+
+// checkRoots finds the calls of machines that have a concurrency. A child that waited for a key could wait for its own parent.
+func (l *loader) checkRoots() {
+	for _, u := range l.units {
+		for _, use := range u.uses {
+			if called := l.byName[use.name]; called != nil && called.fsm != nil && called.fsm.Policy.Concurrency != nil {
+				u.Errorf(use.at, "machine %q has policy.concurrency, and only root runs take keys, so it cannot be called: "+
+					"move the concurrency to the machine that is started", use.name)
+			}
+		}
+	}
+}

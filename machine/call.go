@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"strconv"
+	"time"
 
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
@@ -18,7 +19,7 @@ const defaultConcurrency = 16
 func (c *compiler) calls(n *node, extra expr.Extra) {
 	spec := n.spec
 	if c.Has(&spec.Compensate) {
-		n.Compensate = c.actor(&spec.Compensate, n.State)
+		n.Compensate = c.compensation(n)
 	}
 	if c.Has(&spec.Parallel) {
 		c.branches(n)
@@ -37,6 +38,24 @@ func (c *compiler) calls(n *node, extra expr.Extra) {
 	if loop := spec.Loop; loop != nil {
 		n.Until, n.Max = c.condition(&loop.Until, expr.Iteration), loop.Max
 	}
+}
+
+func (c *compiler) compensation(n *node) *compiled.Compensation {
+	decl := &n.spec.Compensate
+	if *decl == (spec.CompensateSpec{}) && !c.Has(&decl.Call) && !c.Damaged(decl) {
+		c.Errorf(decl, "compensate has no value: name the agent or machine that undoes the call")
+		return nil
+	}
+	if _, short := c.Scalar(decl); short || c.Bad(decl) {
+		c.Alias(&decl.Call, decl)
+	}
+	undo := &compiled.Compensation{
+		Callee: c.actor(&decl.Call, n.State), Input: c.template(decl.Input, expr.Undo), Timeout: (*time.Duration)(decl.Timeout),
+	}
+	if r := decl.Retry; r != nil {
+		undo.Retry = c.retry(&r.Attempts, r.Backoff, r.MaxBackoff)
+	}
+	return undo
 }
 
 func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) compiled.Call {

@@ -1,9 +1,6 @@
 package machine
 
 import (
-	"cmp"
-	"time"
-
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
@@ -71,28 +68,6 @@ func (l *loader) declareMachine(u *unit) *compiler {
 	return c
 }
 
-func (u *unit) policy(decl *spec.PolicySpec) compiled.Policy {
-	u.budget(&decl.Budget)
-	written, isGiven := u.Scalar(&decl.Retention)
-	if isGiven && !u.Bad(&decl.Retention) && decl.Retention == 0 && written != "forever" {
-		u.refuse(&decl.Retention, "a retention of zero would keep runs for ever: write forever, or 1s to be rid of them at once")
-	}
-	p := compiled.Policy{
-		MaxExchangesPerStage:         cmp.Or(decl.MaxExchangesPerStage, compiled.DefaultPolicy.MaxExchangesPerStage),
-		MaxExchangesPerAgentPerStage: cmp.Or(decl.MaxExchangesPerAgentPerStage, compiled.DefaultPolicy.MaxExchangesPerAgentPerStage),
-		CheckpointEvery:              cmp.Or(decl.CheckpointEvery, compiled.DefaultPolicy.CheckpointEvery),
-		MaxVisits:                    compiled.DefaultPolicy.MaxVisits,
-		BudgetTokens:                 decl.Budget.Tokens,
-		BudgetCost:                   decl.Budget.Cost,
-		Timeout:                      time.Duration(decl.Timeout),
-		Retention:                    time.Duration(decl.Retention),
-	}
-	if decl.MaxVisits != nil {
-		p.MaxVisits = *decl.MaxVisits
-	}
-	return p
-}
-
 // fieldsUnread reports whether the machine's context could not be read, so that any field would seem unknown.
 func (u *unit) fieldsUnread() bool {
 	return u.fsm != nil && (u.Bad(&u.fsm.Context) || u.Partial(u.fsm) && !u.Has(&u.fsm.Context))
@@ -131,6 +106,7 @@ func (c *compiler) compile() {
 	c.env = expr.NewEnv(declarations)
 	c.unsure = c.Partial(&spec.States)
 	c.m.Initial = c.state(&spec.InitialState)
+	c.turns(&spec.Policy)
 	c.permits()
 	for _, n := range c.nodes {
 		c.compileState(n)

@@ -89,6 +89,7 @@ func (l *loader) load(files []File) (*Set, Findings) {
 	}
 	l.checkPrices()
 	l.checkUses()
+	l.checkRoots()
 
 	if findings := collect(decoded); findings.Err() != nil {
 		return &Set{}, findings

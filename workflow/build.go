@@ -96,7 +96,7 @@ func (b *build) fsm(w *Workflow) *spec.FSM {
 func (w *Workflow) permits() (permits spec.Ordered[spec.Permit]) {
 	states := map[string][]string{}
 	for _, s := range w.states {
-		names := []string{s.spec.Compensate}
+		names := []string{s.spec.Compensate.Call}
 		for _, work := range slices.Concat(s.work, s.branches) {
 			if work.choices != nil {
 				names = append(names, work.choices...)
@@ -170,7 +170,7 @@ func (b stateBuild) spec() spec.StateSpec {
 		Enter: b.bind(roleEnter, "", s.enter.action()), Input: b.bind(roleInput, "", s.mapInput),
 		Output: b.bind(roleOutput, "", s.mapOutput.action()), Exit: b.bind(roleExit, "", s.exit.action()),
 	}
-	decl.Compensate = cmp.Or(b.bind(roleUndo, "", s.undo.action()), decl.Compensate)
+	decl.Compensate.Call = cmp.Or(b.bind(roleUndo, "", s.undo.action()), decl.Compensate.Call)
 	decl.Transitions, decl.OnError = b.edges(s.edges, ""), b.edges(s.onError, "-on-error")
 	return decl
 }

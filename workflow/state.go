@@ -161,15 +161,15 @@ func (s *State) OnExit(hook Hook) *State {
 // Undo makes the state a saga step: if the run fails or is cancelled, the hook runs with the work's output
 // as its input or, if it is unknown whether the work was done, with the work's own input.
 func (s *State) Undo(hook Hook) *State {
-	s.once("Undo", s.undo != nil || s.spec.Compensate != "")
+	s.once("Undo", s.undo != nil || s.spec.Compensate.Call != "")
 	s.undo = hook
 	return s
 }
 
 // UndoBy is [State.Undo] by an agent or machine.
 func (s *State) UndoBy(name string) *State {
-	s.once("Undo", s.undo != nil || s.spec.Compensate != "")
-	s.spec.Compensate = name
+	s.once("Undo", s.undo != nil || s.spec.Compensate.Call != "")
+	s.spec.Compensate.Call = name
 	return s
 }
 

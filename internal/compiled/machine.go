@@ -102,7 +102,32 @@ type Policy struct {
 	BudgetCost                   float64
 	Timeout                      time.Duration
 	Retention                    time.Duration
+
+	// Share, like the key of Concurrency, reads only what a run has at its start. It is nil for none.
+	Share       *expr.Template
+	Priority    schemas.Priority // empty for the default
+	Concurrency *Concurrency     // nil for no limit
+	// Hold means that a run which fails outside a fail state undoes nothing.
+	Hold bool
 }
+
+// Concurrency lets Max root runs of a machine with one key be under way.
+type Concurrency struct {
+	Key  *expr.Template // nil if all runs count together
+	Max  int
+	Busy Busy
+	Lend bool
+}
+
+// Busy is what a start does when its key has no free place.
+type Busy int
+
+// The values of busy.
+const (
+	BusyQueue Busy = iota
+	BusyReject
+	BusyReplace
+)
 
 // Kind is what a state does.
 type Kind int
@@ -144,7 +169,7 @@ type State struct {
 
 	Retry      *Retry
 	Timeout    *time.Duration // a zero that was written overrides the callee's
-	Compensate string
+	Compensate *Compensation
 
 	Output, Fail *expr.Template // of Terminal
 
@@ -152,6 +177,14 @@ type State struct {
 	Stage int
 	// ErrorPrefix goes before the message of an error that ends the run in this state.
 	ErrorPrefix string
+}
+
+// Compensation says how a state's calls are undone. What is nil was not given.
+type Compensation struct {
+	Callee  string
+	Input   *expr.Template
+	Retry   *Retry
+	Timeout *time.Duration
 }
 
 // Hooks name functions that are called in turn around a state's work: Enter, Input, the work, Output,
@@ -237,7 +270,9 @@ func (m *Machine) Callees() []string {
 		names = append(names, name)
 	}
 	for _, s := range m.States {
-		names = append(names, s.Compensate)
+		if s.Compensate != nil {
+			names = append(names, s.Compensate.Callee)
+		}
 		for _, r := range s.Requires {
 			names = append(names, r.Agent)
 		}

@@ -17,14 +17,16 @@ type Declarations struct {
 	Shapes map[string]Shape // of the fields that have one
 }
 
-// Extra names the variables that exist only in some places.
+// Extra names the places that have other variables than the usual ones.
 type Extra uint8
 
-// The extra variables.
+// The places.
 const (
 	Item      Extra = 1 << iota // item, index
 	Iteration                   // iteration
 	Text                        // text, in a guardrail's check
+	Undo                        // undo, in a compensation's input, which has no data
+	Start                       // nothing of a visit: no output, data, error or visits
 )
 
 // Problem is a mistake in an expression or a template.
@@ -40,7 +42,8 @@ type Scope interface {
 	// Field is asked only for a present field.
 	Field(name string) (any, error)
 	// Var is asked for input, output and text (string), data and item (any), index and iteration (int64),
-	// error (a map of kind, message and state), run.id (string), run.startedAt and now (time.Time).
+	// error (a map of kind, message and state), run.id, run.thread, run.submitter, undo.key and undo.input
+	// (string), undo.finished (bool), run.startedAt and now (time.Time).
 	Var(name string) (any, error)
 	Visits(state string) int64
 	Content(schemas.Blob) (string, error)

@@ -79,13 +79,14 @@ func fixedNames(root string, members ...string) *names {
 
 var (
 	errorNames = fixedNames("error", "kind", "message", "state")
-	runNames   = fixedNames("run", "id", "startedAt")
+	runNames   = fixedNames("run", "id", "startedAt", "thread", "submitter")
+	undoNames  = fixedNames("undo", "key", "input", "finished")
 )
 
-// members returns nil if the variable has no fixed members.
-func (e *Env) members(variable string) *names {
-	for _, n := range []*names{&e.fields, &e.states, errorNames, runNames} {
-		if n.root == variable {
+// members returns nil if the variable has no fixed members, or does not exist here.
+func (c *compiler) members(variable string) *names {
+	for _, n := range []*names{&c.fields, &c.states, errorNames, runNames, undoNames} {
+		if n.root == variable && c.knows(variable) {
 			return n
 		}
 	}

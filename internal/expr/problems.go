@@ -179,7 +179,14 @@ func (c *compiler) unknownVariable(name string, parent ast.Expr) string {
 	}
 	message := fmt.Sprintf("there is no variable %q", codec.Cut(name, maxShown))
 	if v, ok := variables[name]; ok {
-		message = fmt.Sprintf("%s exists only in %s", name, v.where)
+		switch {
+		case c.extra&v.lacks == Start:
+			message = name + " does not exist yet, since this is worked out at the start: read input, context or run"
+		case c.extra&v.lacks == Undo:
+			message = name + " is not kept for an undo: read output, undo.input, or a field that the state has stored"
+		default:
+			message = fmt.Sprintf("%s exists only in %s", name, v.where)
+		}
 		if !c.fields.has[name] {
 			return message
 		}
@@ -190,10 +197,7 @@ func (c *compiler) unknownVariable(name string, parent ast.Expr) string {
 	if parent != nil && parent.Kind() == ast.SelectKind && c.fields.has[parent.AsSelect().FieldName()] {
 		return message + ": did you mean " + c.fields.spell(parent.AsSelect().FieldName()) + "?"
 	}
-	known := slices.DeleteFunc(slices.Collect(maps.Keys(variables)), func(v string) bool {
-		return c.extra&variables[v].needs != variables[v].needs
-	})
-	known = sortedSet(append(known, "context", "visits", "run"))
+	known := slices.DeleteFunc(slices.Sorted(maps.Keys(variables)), func(v string) bool { return !c.knows(v) })
 	if near := Nearest(name, append([]string{"true", "false", "null"}, known...)); near != "" {
 		return message + ": did you mean " + near + "?"
 	}

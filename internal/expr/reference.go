@@ -18,33 +18,45 @@ type reference struct {
 	fetch func(*evaluation) (any, error)
 }
 
+// variables has no type for those that are read only by their members.
 var variables = map[string]struct {
 	typ   *types.Type
 	needs Extra
-	where string
+	where string // the place that needs names
+	lacks Extra  // the places without it
 }{
+	"context":   {},
+	"run":       {},
 	"input":     {typ: types.StringType},
-	"output":    {typ: types.StringType},
-	"data":      {typ: types.DynType},
 	"now":       {typ: types.TimestampType},
-	"error":     {typ: errorType},
-	"item":      {types.DynType, Item, "the call of a forEach state"},
-	"index":     {types.IntType, Item, "the call of a forEach state"},
-	"iteration": {types.IntType, Iteration, "the call, the until and the ways out of a loop"},
-	"text":      {types.StringType, Text, "a guardrail's check"},
+	"output":    {typ: types.StringType, lacks: Start},
+	"data":      {typ: types.DynType, lacks: Start | Undo},
+	"error":     {typ: errorType, lacks: Start},
+	"visits":    {typ: visitsType, lacks: Start},
+	"item":      {typ: types.DynType, needs: Item, where: "the call of a forEach state"},
+	"index":     {typ: types.IntType, needs: Item, where: "the call of a forEach state"},
+	"iteration": {typ: types.IntType, needs: Iteration, where: "the call, the until and the ways out of a loop"},
+	"text":      {typ: types.StringType, needs: Text, where: "a guardrail's check"},
+	"undo":      {needs: Undo, where: "the input of a compensate"},
 }
 
-// variable returns nil unless name is a variable that exists here.
+// knows reports whether name is a variable that exists here.
+func (c *compiler) knows(name string) bool {
+	v, ok := variables[name]
+	return ok && c.extra&v.needs == v.needs && c.extra&v.lacks == 0
+}
+
+// variable returns nil unless name is a variable that can be read as a whole here.
 func (c *compiler) variable(name string) *reference {
-	if name == c.states.root {
+	switch typ := variables[name].typ; {
+	case typ == nil || !c.knows(name):
+		return nil
+	case name == c.states.root:
 		c.reads.AllVisits = true
 		return allVisits(c.states.list)
+	default:
+		return scopeVariable(name, typ)
 	}
-	v, ok := variables[name]
-	if !ok || c.extra&v.needs != v.needs {
-		return nil
-	}
-	return scopeVariable(name, v.typ)
 }
 
 func scopeVariable(name string, typ *types.Type) *reference {
@@ -82,9 +94,12 @@ func (c *compiler) member(n *names, name string) *reference {
 			text, _ := parts[name].(string)
 			return text, err
 		}
-	case runNames:
-		if name == "startedAt" {
+	case runNames, undoNames:
+		switch name {
+		case "startedAt":
 			r.typ = types.TimestampType
+		case "finished":
+			r.typ = types.BoolType
 		}
 		return scopeVariable(r.path, r.typ)
 	}

@@ -78,7 +78,7 @@ func (c *compiler) useOpaquely(r *reference) {
 	}
 }
 
-// resolveMember reports whether e selects from context, visits, error or run.
+// resolveMember reports whether e selects from context, visits, error, run or undo.
 func (c *compiler) resolveMember(e, operand ast.Expr, name string, test bool) bool {
 	n := c.members(operand.AsIdent())
 	if n == nil || slices.Contains(c.locals, n.root) {

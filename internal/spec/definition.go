@@ -93,7 +93,7 @@ type StateSpec struct {
 	// How a failed call is tried again.
 	Retry *RetrySpec `json:"retry,omitempty"`
 	// Who undoes this state's calls if the run fails or is cancelled.
-	Compensate string `json:"compensate,omitempty"`
+	Compensate CompensateSpec `json:"compensate,omitzero"`
 	// The run ends here.
 	Terminal bool `json:"terminal,omitempty"`
 	// The run's result. A template; the default is the last output.
@@ -165,6 +165,19 @@ type RetrySpec struct {
 	MaxBackoff *schemas.Duration `json:"maxBackoff,omitempty"`
 }
 
+// CompensateSpec says how a call is undone.
+type CompensateSpec struct {
+	// The agent or machine that undoes it.
+	Call string `json:"call"`
+	// What is sent. A template, which can also read undo.key, undo.input and undo.finished.
+	// The default is the call's output or, if it did not finish, its input.
+	Input *string `json:"input,omitempty"`
+	// How a failed undo is tried again. The default is the state's retry.
+	Retry *RetrySpec `json:"retry,omitempty"`
+	// The limit on one attempt. Zero is no limit.
+	Timeout *schemas.Duration `json:"timeout,omitempty" zero:"none"`
+}
+
 // HooksSpec names functions of the machine.
 type HooksSpec struct {
 	Enter  string `json:"enter,omitempty"`  // Called first.
@@ -233,6 +246,29 @@ type PolicySpec struct {
 	Timeout schemas.Duration `json:"timeout,omitempty" zero:"none"`
 	// How long an ended run is kept. The default is forever.
 	Retention schemas.Duration `json:"retention,omitempty" zero:"forever"`
+	// Whose turn the run's calls wait in, such as a customer's. A template, worked out at the start.
+	Share string `json:"share,omitempty"`
+	// Calls of a higher priority go first. The default is normal.
+	Priority schemas.Priority `json:"priority,omitempty" enum:"low,normal,high"`
+	// How many runs may be under way at once.
+	Concurrency *ConcurrencySpec `json:"concurrency,omitempty"`
+	// With hold, a run that fails outside a fail state undoes nothing, and waits to be retried or cancelled. The default is undo.
+	OnFailure string `json:"onFailure,omitempty" enum:"undo,hold"`
+}
+
+// OnFailureHold is the value of policy.onFailure that is not the default.
+const OnFailureHold = "hold"
+
+// ConcurrencySpec bounds the runs of a machine that are under way.
+type ConcurrencySpec struct {
+	// Runs count together if this is the same. A template, worked out at the start. Without it, all runs do.
+	Key string `json:"key,omitempty"`
+	// How many runs with one key may be under way. The default is 1.
+	Max int `json:"max,omitempty" min:"1"`
+	// What a further start does: it waits its turn (the default), is refused, or cancels the older runs.
+	Busy string `json:"busy,omitempty" enum:"queue,reject,replace"`
+	// A run that waits for a person or an event lends its place, and goes first when it is answered.
+	Lend bool `json:"lend,omitempty"`
 }
 
 // Schedule starts runs of a machine by the clock.

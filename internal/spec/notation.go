@@ -83,3 +83,18 @@ func (g GuardSpec) MarshalJSON() ([]byte, error) {
 	type long GuardSpec
 	return codec.Marshal(long(g))
 }
+
+// UnmarshalText reads the form that is only a name.
+func (c *CompensateSpec) UnmarshalText(text []byte) error {
+	c.Call = string(text)
+	return nil
+}
+
+// MarshalJSON gives the short form where it says all, so that both spellings are stored alike.
+func (c CompensateSpec) MarshalJSON() ([]byte, error) {
+	if c == (CompensateSpec{Call: c.Call}) {
+		return codec.Marshal(c.Call)
+	}
+	type long CompensateSpec
+	return codec.Marshal(long(c))
+}

@@ -81,8 +81,8 @@ func describeState(s *compiled.State, show namer) []line {
 		limits = append(limits, "timeout "+duration(*s.Timeout))
 	}
 	l.add(toneDetail, "%s", strings.Join(limits, ", "))
-	if s.Compensate != "" {
-		l.add(toneDetail, "undo: %s", show(s.Compensate))
+	if s.Compensate != nil {
+		l.add(toneDetail, "undo: %s", show(s.Compensate.Callee))
 	}
 	return l
 }

@@ -239,7 +239,7 @@ func (r *Fold) stop(c *stored.Call) {
 	if c.Child {
 		event.ChildRun = r.childID(c)
 		r.Stopping = append(r.Stopping, stopping)
-	} else if c.Role == stored.RoleWork && r.state().Compensate != "" {
+	} else if c.Role == stored.RoleWork && r.state().Compensate != nil {
 		stopping.Due = r.now.Add(r.env.Lease)
 		gone := func(old stored.Call) bool { return old.Due != 0 && old.Due <= r.now }
 		r.Stopping = append(slices.DeleteFunc(r.Stopping, gone), stopping)

@@ -132,9 +132,9 @@ func (r *Fold) end(status schemas.Status) {
 
 // remember notes how to undo a call of a state that has compensate.
 func (r *Fold) remember(c *stored.Call, input schemas.Value) {
-	if undo := r.state().Compensate; undo != "" {
+	if undo := r.state().Compensate; undo != nil {
 		r.values.push(&r.Undos, inlineBytes, codec.Pack(&stored.Call{
-			Role: stored.RoleUndo, Callee: undo, Input: &input, State: r.State, Key: digest([]byte("undo " + r.key(c))),
+			Role: stored.RoleUndo, Callee: undo.Callee, Input: &input, State: r.State, Key: digest([]byte("undo " + r.key(c))),
 		}))
 	}
 }

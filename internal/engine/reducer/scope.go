@@ -1,6 +1,7 @@
 package reducer
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/expr"
@@ -68,6 +69,10 @@ func (s scope) Var(name string) (any, error) {
 		return map[string]any{"kind": string(e.Kind), "message": e.Message, "state": e.State}, nil
 	case "run.id":
 		return s.ID, nil
+	case "run.thread":
+		return cmp.Or(s.Thread, s.Root()), nil
+	case "run.submitter":
+		return s.Submitter, nil
 	case "run.startedAt":
 		return s.Started.Std(), nil
 	case "now":
