@@ -205,7 +205,7 @@ func FuzzRecord(f *testing.F) {
 		_, _ = reducer.Events(record, w.Loader("r"))
 		_, _ = w.Engine.View(record, engine.Look{})
 		now := max(w.Now, record.Updated).Add(24 * time.Hour)
-		inputs := []engine.Input{{Message: reducer.Tick{}, Repeat: engine.RepeatAll}}
+		inputs := []engine.Input{{Message: reducer.Tick{}, Repeat: true}}
 		for i := range record.Calls {
 			inputs = append(inputs, engine.Input{Message: reducer.Write{Agent: record.Calls[i].Callee, Write: &protocol.Write{Token: record.Token(&record.Calls[i])}}})
 		}

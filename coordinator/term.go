@@ -19,7 +19,9 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/service"
 	"github.com/stagebell/stagebell/coordinator/internal/timers"
 	"github.com/stagebell/stagebell/coordinator/internal/watch"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
@@ -62,7 +64,7 @@ func (c *Coordinator) lead(elected *election.Term) {
 
 func (c *Coordinator) prepare(ctx context.Context) (found, error) {
 	c.store.DropCache()
-	if err := errors.Join(c.store.Prepare(ctx), c.catalog.Refresh(ctx)); err != nil {
+	if err := errors.Join(c.store.Prepare(ctx), c.catalog.Refresh(ctx), c.service.Pauses.Refresh(ctx)); err != nil {
 		return found{}, err
 	}
 	lost, err := c.store.Mend(ctx)
@@ -92,22 +94,29 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 		lastTurn = time.Now()
 	}
 	t.Term, t.Table, t.leases = elected, live.New(), engine.NewLeases(c.config.Lease, began)
-	t.Admission = admission.New(t.Table, func(run string, in engine.Input, slow func(), done func(engine.Verdict)) {
-		t.Runs.Post(run, runs.Mail{Input: in, Slow: slow, Done: done})
-	}, lastTurn)
+	t.Admission = admission.New(admission.Parts{
+		Tasks: tasks, Table: t.Table, Pauses: c.service.Pauses, Now: c.clock.Now, Since: lastTurn,
+		Post: func(run string, in engine.Input, slow func(), done func(engine.Verdict)) {
+			t.Runs.Post(run, runs.Mail{Input: in, Slow: slow, Done: done})
+		},
+		Send: func(s *admission.Summon) {
+			if elected.Seated() {
+				t.Queues.Send(s)
+			}
+		},
+		Policy: func(machine string) (*compiled.Concurrency, error) { return c.service.Concurrency(tasks, machine) },
+	})
 	t.Log = c.store.NewLog(tasks, states.bucket, elected.Confirm)
 	t.outbox = outbox.New(tasks, c.store, c.events, elected.Confirm)
 	t.Queues = queues.New(queues.Parts{
 		Tasks: tasks, Conn: c.conn, Namespace: c.ns, Clock: c.clock, Store: c.store, Catalog: c.catalog, Roster: c.service.Roster,
-		Table: t.Table, Admission: t.Admission, Lease: c.config.Lease, Fail: func(run string, in engine.Input) { t.Runs.Send(run, in, nil) },
+		Calls: t.Admission.Calls, Pauses: c.service.Pauses, Lease: c.config.Lease, Fail: func(run string, in engine.Input) { t.Runs.Send(run, in, nil) },
 	})
 	steps := c.engine(tasks)
-	steps.Leases, steps.Turn = t.leases, func(agent, holder string, now time.Time) time.Duration {
-		limit, err := c.catalog.Limits(tasks, agent)
-		if err != nil {
-			return time.Second
-		}
-		return t.Admission.Turn(agent, holder, limit.Interval, now)
+	steps.Leases, steps.Env.Paused = t.leases, c.service.Pauses.Has
+	steps.Turn = func(run string, claim reducer.Write, now time.Time) time.Duration {
+		t.Queues.Bounds(claim.Agent)
+		return t.Admission.Calls.Claim(run, claim, now)
 	}
 	t.Runs = runs.New(runs.Parts{
 		Term: elected, Clock: c.clock, Store: c.store, Log: t.Log, Catalog: c.catalog, Engine: steps, Table: t.Table, Costly: c.costly,
@@ -116,7 +125,7 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 	steps.Takes = t.Runs.Takes
 	t.Inbox = inbox.New(inbox.Parts{
 		Tasks: tasks, Stream: c.store.Inbox, Namespace: c.ns, Clock: c.clock, Table: t.Table, Refusals: c.service.Refusals,
-		Send: t.Runs.Send, Record: steps.Record,
+		Keys: t.Admission.Keys, Send: t.Runs.Send, Record: steps.Record,
 	}, states.inbox)
 	t.watch = &watch.Watch{Term: elected, Store: c.store, Log: t.Log, Table: t.Table, Outbox: t.outbox, Admission: t.Admission, Minded: t.Runs.Minds}
 	t.timers = &timers.Timers{Tasks: tasks, Clock: c.clock, Table: t.Table, Inbox: t.Inbox, Admission: t.Admission}
@@ -139,6 +148,7 @@ func (c *Coordinator) begin(t *term, states found) error {
 	t.Term.Keep(t)
 	tasks.Go(t.Inbox.Run)
 	tasks.Go(t.timers.Run)
+	tasks.Go(func() { t.openKeys(states) })
 	tasks.Go((&schedules.Schedules{Tasks: tasks, Clock: c.clock, Store: c.store, Catalog: c.catalog, Admission: t.Admission}).Run)
 	tasks.Every(time.Second, func() { c.keepHouse(t, states) })
 	if states.bucket.Replicas > 1 {
@@ -147,11 +157,20 @@ func (c *Coordinator) begin(t *term, states found) error {
 	return errors.Join(c.door.ServeLeader(&t.Leader), c.conn.FlushTimeout(election.Lease))
 }
 
+// openKeys has keys granted once all who may have one, or be first in line for it, are known.
+func (t *term) openKeys(began found) {
+	select {
+	case <-t.Table.Complete():
+	case <-t.Term.Done():
+	}
+	if t.Table.Await(t.Term, began.bucket.Last) == nil && t.Inbox.AwaitTaken(t.Term, began.inbox.Last) == nil && t.Term.Err() == nil {
+		t.Term.Setback(t.Admission.Keys.Open(), "reading the machines' policies")
+	}
+}
+
 // keepHouse does what needs doing about once a second, however many runs there are.
 func (c *Coordinator) keepHouse(t *term, began found) {
-	t.Queues.ConfirmOld()
 	t.leases.Sweep(time.Now())
-	t.Admission.Sweep(time.Now())
 	_ = t.Inbox.Trim(t.Term) // which logs its failure
 	now, err := c.look(t.Term)
 	switch {
@@ -163,7 +182,7 @@ func (c *Coordinator) keepHouse(t *term, began found) {
 	default:
 		t.Queues.Check(now.queue)
 	}
-	t.Term.Setback(errors.Join(err, c.catalog.Refresh(t.Term)), "checking the streams")
+	t.Term.Setback(errors.Join(err, c.catalog.Refresh(t.Term), c.service.Pauses.Refresh(t.Term), t.Admission.Keys.Follow()), "checking the streams")
 }
 
 // Watched implements [election.Progress].

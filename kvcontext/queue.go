@@ -38,6 +38,16 @@ func (q queue) Open(ctx context.Context, agent string, lease time.Duration, conc
 	return schemas.TimeOf(consumer.CachedInfo().Created), nil
 }
 
+func (q queue) Pause(ctx context.Context, agent string, pause bool) error {
+	const century = 100 * 365 * 24 * time.Hour
+	var until time.Time
+	if pause {
+		until = time.Now().Add(century)
+	}
+	_, err := q.js.PauseConsumer(ctx, q.config.Name, subjects.Escape(agent), until)
+	return q.explain(err)
+}
+
 func (q queue) Drop(agent string) {
 	_ = q.nc.Publish(q.api+"CONSUMER.DELETE."+q.config.Name+"."+subjects.Escape(agent), nil)
 }

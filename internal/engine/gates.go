@@ -72,7 +72,7 @@ func (e *Engine) mayClaim(record *stored.Record, at Moment, m reducer.Write) Ver
 	}
 	verdict := e.Leases.mayClaim(record.ID, call, m, at)
 	if verdict.Outcome == reducer.Taken && e.Turn != nil {
-		if wait := e.Turn(m.Agent, m.Holder, at.Host); wait > 0 {
+		if wait := e.Turn(record.ID, m, at.Host); wait > 0 {
 			return later(wait)
 		}
 	}

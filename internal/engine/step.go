@@ -5,7 +5,7 @@
 //	ready, err := e.Step(run, moment, inputs)
 //	// store ready.Values, then commit ready.Packed
 //	// carry out ready.Effects, then hand out ready.Verdicts
-//	run.Advance(ready, sent)
+//	run.Advance(ready)
 //
 // After an error, or a commit that fails, the run must be loaded again.
 package engine
@@ -17,7 +17,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/internal/spec"
@@ -34,8 +33,8 @@ type Engine struct {
 	Takes func(run string) stored.Names
 	// Leases, if set, decides between workers. Without it, the record alone does.
 	Leases *Leases
-	// Turn, if set, says how long a worker must wait before it begins a call to an agent.
-	Turn func(agent, holder string, now time.Time) time.Duration
+	// Turn, if set, says how long a worker must wait before it begins the call that it claims.
+	Turn func(run string, claim reducer.Write, now time.Time) time.Duration
 }
 
 // Run is one run between steps.
@@ -44,10 +43,8 @@ type Run struct {
 	// Record is nil if there is no such run. A step changes it in place.
 	Record *stored.Record
 	packed []byte
-	// done is how far the record's effects have been carried out, and confirmed is the last attempt whose
-	// summon the queue is known to have taken.
-	done      reducer.Progress
-	confirmed int
+	// done is how far the record's effects have been carried out.
+	done reducer.Progress
 }
 
 // Loaded returns a run as the store has it. Whoever committed it has carried out its effects, or else
@@ -65,7 +62,12 @@ func (r *Run) Bytes() int { return len(r.packed) }
 // Input is a message for one run.
 type Input struct {
 	Message reducer.Message
-	Repeat  Repeat
+	// Repeat has the effects of earlier revisions carried out again.
+	Repeat bool
+	// Summon asks for the summon of an attempt whose turn has come.
+	Summon Wanted
+	// Arrival is set for a start that has come through the inbox.
+	Arrival stored.Arrival
 	// Submitter, if set, sent it, and may see only the runs that it started.
 	Submitter string
 	// Asked, with a child's start, is the revision of the parent that asks for it.
@@ -74,15 +76,11 @@ type Input struct {
 	upward bool
 }
 
-// Repeat says which effects of earlier revisions are carried out again.
-type Repeat uint8
-
-// The repeats, each of which includes those before it.
-const (
-	RepeatNone Repeat = iota
-	RepeatUnconfirmed
-	RepeatAll
-)
+// Wanted names an attempt by its number. Resent is as in [schemas.Summon].
+type Wanted struct {
+	N      int
+	Resent bool
+}
 
 // Moment is the circumstances of one step.
 type Moment struct {
@@ -93,6 +91,8 @@ type Moment struct {
 	Waited time.Duration
 	// Doomed says that an ancestor is ending, whose cancellation has yet to come down to this run.
 	Doomed bool
+	// Ask, if set, reports whether a run may have the place that it waits for, and fills in its arrival. Without it, every run may.
+	Ask func(machine string, ticket *stored.Ticket, arrival stored.Arrival) (granted bool, err error)
 	// Spend is as in [reducer.Env].
 	Spend func(units int64) error
 }
@@ -104,14 +104,15 @@ type Ready struct {
 	Head   stored.Head
 	Values map[string][]byte
 	reducer.Effects
+	// Wanted has the summons that the inputs have asked for, as far as their attempts are still out.
+	Wanted []reducer.Summon
+	// TakesKey means that the revision is right only if nobody else has given that place away.
+	TakesKey bool
 	// Repeated is the last attempt whose effects have been carried out before.
 	Repeated int
 	// Change has the record after the step, which is nil if there is no such run, and its new events.
 	observe.Change
 	Verdicts []Verdict // one for each input
-
-	// confirming is set if the summons of attempts after this one are being confirmed.
-	confirming *int
 }
 
 // maxInputs is the most that one step takes.
@@ -127,7 +128,8 @@ func (r *Run) Take(n int, input func(i int) Input) int {
 		case reducer.Retry, reducer.Migrate, reducer.Purge: // they go by what has been committed
 			return i
 		}
-		if _, purges := input(i - 1).Message.(reducer.Purge); purges { // what follows is for no run, or a new one
+		switch input(i - 1).Message.(type) {
+		case reducer.Purge, reducer.Retry: // what follows is for no run or a new one, or must not share a refusal
 			return i
 		}
 	}
@@ -160,15 +162,20 @@ var ErrTooCostly = errors.New("its next step does not fit in the coordinator's m
 // Step takes some inputs. If their revision cannot be made, it refuses them all, and fails the run.
 func (e *Engine) Step(run *Run, at Moment, inputs []Input) (*Ready, error) {
 	ready, cause := e.step(run, at, inputs)
-	if !hopeless(cause) {
-		return ready, cause
+	if cause == nil {
+		return ready, nil
+	}
+	instead := Input{Message: reducer.Fail{Kind: schemas.KindFailed, Cause: cause}, Repeat: repeats(inputs)}
+	if errors.As(cause, new(Refusal)) {
+		instead.Message = reducer.Tick{}
+	} else if !hopeless(cause) {
+		return nil, cause
 	}
 	at.Spend, ready = nil, new(Ready)
 	if run.Record != nil {
-		run.Record = new(stored.Record)
-		err := codec.Unpack(run.packed, run.Record)
+		err := run.reload()
 		if err == nil {
-			ready, err = e.step(run, at, []Input{{Message: reducer.Fail{Kind: schemas.KindFailed, Cause: cause}, Repeat: repeatOf(inputs)}})
+			ready, err = e.step(run, at, []Input{instead})
 		}
 		if hopeless(err) {
 			return nil, fmt.Errorf("%w: %w", ErrStuck, cause)
@@ -188,11 +195,8 @@ func hopeless(err error) bool {
 	return err != nil && (errors.Is(err, reducer.ErrTooLarge) || errors.Is(err, ErrTooCostly) || errors.As(err, new(*PanicError)))
 }
 
-func repeatOf(inputs []Input) (repeat Repeat) {
-	for _, in := range inputs {
-		repeat = max(repeat, in.Repeat)
-	}
-	return repeat
+func repeats(inputs []Input) bool {
+	return slices.ContainsFunc(inputs, func(in Input) bool { return in.Repeat })
 }
 
 func (e *Engine) step(run *Run, at Moment, inputs []Input) (_ *Ready, err error) {
@@ -222,6 +226,9 @@ func (e *Engine) step(run *Run, at Moment, inputs []Input) (_ *Ready, err error)
 		if ready.Verdicts[i], err = e.apply(ready, revision, at, in); err != nil {
 			return nil, err
 		}
+		if err := ready.askForPlace(revision, at, in); err != nil {
+			return nil, err
+		}
 	}
 	if at.Doomed { // it may only now have been started, or taken on again
 		revision.Apply(at.Now, reducer.Cancel{})
@@ -234,7 +241,7 @@ func (e *Engine) step(run *Run, at Moment, inputs []Input) (_ *Ready, err error)
 		ready.Record, ready.Packed, ready.Values = record, changes.Record, changes.Values
 		ready.Events, ready.Head = reducer.Address(record, changes.Events), HeadOf(reading)
 		ready.Head.Flags.Set(stored.Announces, slices.ContainsFunc(ready.Events, Announced))
-		if err := ready.plan(reading, done, run.confirmed, repeatOf(inputs)); err != nil {
+		if err := ready.plan(reading, done, inputs); err != nil {
 			return nil, err
 		}
 	}
@@ -260,46 +267,35 @@ func HeadOf(run *reducer.Run) stored.Head {
 // Announced reports whether an event is kept for other systems: an ending, or a user's own.
 func Announced(e schemas.Event) bool { return e.Type.Ending() || !spec.ReservedEvent(e.Type) }
 
-func (r *Ready) plan(run *reducer.Run, done reducer.Progress, confirmed int, repeat Repeat) (err error) {
-	from := done
-	switch repeat {
-	case RepeatAll:
-		from = reducer.Progress{}
-	case RepeatUnconfirmed:
-		from.Attempts = min(from.Attempts, confirmed)
-	}
-	if repeat != RepeatNone {
-		r.confirming = &from.Attempts
+func (r *Ready) plan(run *reducer.Run, done reducer.Progress, inputs []Input) (err error) {
+	for _, in := range inputs {
+		if in.Summon.N == 0 {
+			continue
+		}
+		if s := run.SummonOf(run.Token(&stored.Call{N: in.Summon.N})); s != nil {
+			s.Resent = in.Summon.Resent
+			r.Wanted = append(r.Wanted, reducer.Summon{N: in.Summon.N, Summon: s})
+		}
 	}
 	r.Repeated = done.Attempts
-	r.Effects, err = run.Effects(from, r.Events)
-	for _, s := range r.Summons {
-		s.Resent = s.N <= r.Repeated
+	if repeats(inputs) {
+		done = reducer.Progress{}
 	}
+	r.Effects, err = run.Effects(done, r.Events)
+	r.Summons = slices.DeleteFunc(r.Summons, func(s reducer.Summon) bool { return s.N <= r.Repeated }) // they go out when wanted
 	return err
 }
 
-// Advance notes that a step has been committed, and its effects carried out. Sent says that the queue has
-// taken every summon that was resent.
-func (r *Run) Advance(ready *Ready, sent bool) {
+// Advance notes that a step has been committed, and its effects carried out.
+func (r *Run) Advance(ready *Ready) {
 	if ready.Record == nil {
 		return
 	}
 	if ready.Packed != nil {
 		r.Record, r.packed = ready.Record, ready.Packed
 	}
-	if ready.confirming != nil && sent {
-		r.confirmed = ready.Repeated
-	} else if ready.confirming != nil {
-		r.confirmed = min(r.confirmed, *ready.confirming)
-	}
 	r.done = reducer.ProgressOf(r.Record)
 	if r.Record.Purging {
 		*r = Run{ID: r.ID}
 	}
-}
-
-// Unconfirmed reports whether a summon is out that may not have reached the queue.
-func (r *Run) Unconfirmed() bool {
-	return r.Record != nil && slices.ContainsFunc(r.Record.Calls, func(c stored.Call) bool { return c.N > r.confirmed && !c.Child })
 }

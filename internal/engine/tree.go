@@ -52,6 +52,8 @@ type Look struct {
 	Room int64
 	// Served, if set, reports whether an agent has a worker.
 	Served func(agent string) bool
+	// Delay, if set, returns how many of a run's calls to an agent are held back, and why.
+	Delay func(run, agent string) (int, schemas.Delay)
 	// Whole reads a tree of any width, for as long as it may prove to be at rest.
 	Whole bool
 	Spend func(units int64) error
@@ -83,6 +85,9 @@ func (e *Engine) View(record *stored.Record, look Look) (_ *schemas.Run, err err
 	if moving {
 		view.Status = schemas.StatusRunning
 	}
+	if record.Status == schemas.StatusQueued {
+		view.Status = record.Status
+	}
 	if !moving && !t.working && (look.Whole || !view.Partial) && (view.Due == 0 && t.rest != "" || view.Due.Sub(look.Now) > horizon) {
 		view.Rest = cmp.Or(t.rest, schemas.RestAsleep)
 	}
@@ -105,6 +110,7 @@ func (t *tally) add(run *reducer.Run) (more bool, err error) {
 	if run.Status != schemas.StatusWaiting { // the parent hears of a child's changes a moment later
 		view.Status = schemas.StatusRunning
 	}
+	t.working = t.working || run.Status == schemas.StatusQueued
 	if due := run.Due(); due != 0 && (view.Due == 0 || due < view.Due) {
 		view.Due = due
 	}
@@ -130,6 +136,9 @@ func (t *tally) list(run *reducer.Run) error {
 	waits, err := run.Waits()
 	for _, w := range waits {
 		w.Unserved = w.From == schemas.FromAgent && !t.served(w.Agent)
+		if w.From == schemas.FromAgent && t.Delay != nil {
+			w.Queued, w.Delay = t.Delay(run.ID, w.Agent)
+		}
 		t.room -= len(schemas.JSON(&w))
 		if t.room < 0 && len(t.view.Waiting) > 0 {
 			t.view.Partial = true

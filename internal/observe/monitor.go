@@ -36,4 +36,5 @@ type Queue struct {
 	Agent                           string
 	Queued, Running, Workers, Slots int
 	Oldest                          time.Duration // how long the first of those queued has waited
+	Delay                           schemas.Delay // what holds those back
 }

@@ -42,9 +42,9 @@ type Log struct {
 
 // commit is some entries that go in one round. The last is stored only if those before it are.
 type commit struct {
-	writes []streams.Write
-	report func(error)
-	asOf   uint64 // as in [Base]
+	writes      []streams.Write
+	report      func(error)
+	asOf, rests uint64 // as in [Base]
 	// since is where the bucket ended before the first try, and unsure is set once one may have landed.
 	since  uint64
 	unsure bool
@@ -96,6 +96,9 @@ type Base struct {
 	// AsOf, if not 0, is a sequence up to which it is known to be the run's newest. If all since then is the log's own,
 	// the fence alone proves that it still is. That spares the server reading a block that has long been cold.
 	AsOf uint64
+	// Rests, if not 0, is the first sequence that the writer has not seen, and says that the commit rests on other runs'
+	// records too. It fails with [streams.ErrConflict] if anyone else has written from there on.
+	Rests uint64
 }
 
 // Commit stores a step's values, and its packed record if the run's newest revision is still base. It returns the
@@ -115,7 +118,7 @@ func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, sma
 		}
 		small = small[n:]
 	}
-	seq, err := l.writeWithin(&commit{writes: append(small[:len(small):len(small)], w), report: report, asOf: base.AsOf}, need)
+	seq, err := l.writeWithin(&commit{writes: append(small[:len(small):len(small)], w), report: report, asOf: base.AsOf, rests: base.Rests}, need)
 	if err == nil {
 		s.cache.addAll(all)
 	}
@@ -190,7 +193,15 @@ func (l *Log) run() {
 			if n == len(open) || n > 0 && len(writes)+len(open[n].writes) > streams.MaxWrites {
 				break
 			}
+			if c := open[n]; c.rests != 0 && c.rests <= l.foreign {
+				c.finish(0, streams.ErrConflict)
+				open, n = slices.Delete(open, n, n+1), n-1
+				continue
+			}
 			writes, size = l.fence(writes, open[n]), size+bytesOf(open[n].writes)
+		}
+		if n == 0 {
+			continue
 		}
 		known := l.last
 		for _, c := range open {
@@ -218,6 +229,7 @@ func (l *Log) fence(round []streams.Write, c *commit) []streams.Write {
 	for i, w := range c.writes {
 		isMain := i == len(c.writes)-1
 		w.Fenced, w.After = len(round) == 0 || isMain && (i > 0 || w.Compare && w.Last == 0), l.last+uint64(len(round))
+		w.Fenced = w.Fenced || isMain && c.rests != 0
 		if isMain && c.asOf != 0 && c.asOf >= l.foreign {
 			w.Fenced, w.Compare = true, false
 		}

@@ -23,6 +23,7 @@ type Head struct {
 	Takes Names
 	// Parent and Root are empty for a root run. A head of format 1 has none of these.
 	Life, Parent, Root string
+	Ticket             Ticket
 }
 
 // Flags are the yes-or-no part of a [Head].
@@ -46,7 +47,7 @@ const HeadHeader = "Stagebell-1"
 
 // HeadOf fills in all that follows from a record alone.
 func HeadOf(record *Record) Head {
-	h := Head{Machine: record.Machine, State: record.State, Status: record.Status, Started: record.Started, Life: record.Life}
+	h := Head{Machine: record.Machine, State: record.State, Status: record.Status, Started: record.Started, Life: record.Life, Ticket: TicketOf(record)}
 	if parent := record.Parent; parent != nil {
 		h.Parent, h.Root = parent.Run, parent.Root
 		h.Flags.Set(HasParent, true)
@@ -81,6 +82,9 @@ func (f Flags) Has(flags Flags) bool { return f&flags != 0 }
 // Busy reports whether the run waits for something that a lost message could hold up.
 func (h Head) Busy() bool { return h.Summons > 0 || h.Flags.Has(HasChildren) }
 
+// Lives reports whether the run must stay in the bucket: it has not ended, or is held and keeps its key.
+func (h Head) Lives() bool { return !h.Status.Ended() || h.Ticket.Stand == Holds }
+
 func (h Head) String() string {
 	b := make([]byte, 0, 128)
 	for _, text := range [...]string{h.Writer, h.Machine, h.State, string(h.Status)} {
@@ -90,10 +94,15 @@ func (h Head) String() string {
 		b = append(strconv.AppendInt(b, n, 36), ',')
 	}
 	b = append(b, h.Life...)
-	if h.Parent == "" && h.Root == "" {
-		return string(b)
+	if h.Parent != "" || h.Root != "" || h.Ticket != (Ticket{}) {
+		b = append(append(append(append(b, ','), h.Parent...), ','), h.Root...)
 	}
-	return string(b) + "," + h.Parent + "," + h.Root
+	if t := h.Ticket; t != (Ticket{}) {
+		for _, n := range [...]uint64{t.Digest, uint64(t.Arrival.Time), t.Arrival.Seq, uint64(t.Stand)} {
+			b = strconv.AppendUint(append(b, ','), n, 36)
+		}
+	}
+	return string(b)
 }
 
 // ParseHead is the inverse of [Head.String].
@@ -115,7 +124,10 @@ func ParseHead(text string) (h Head, ok bool) {
 	bits := number()
 	h.Flags, h.Takes = Flags(bits), Names(bits>>16)
 	h.Life, h.Parent, h.Root = next(), next(), next()
-	if !ok {
+	if text != "" {
+		h.Ticket = Ticket{uint64(number()), Arrival{schemas.Time(number()), uint64(number())}, Stand(number())}
+	}
+	if !ok || h.Ticket.Stand > Returned {
 		return Head{}, false
 	}
 	return h, true

@@ -1,34 +1,91 @@
 package stored
 
-import "github.com/stagebell/stagebell/schemas"
+import (
+	"crypto/sha256"
+	"encoding/binary"
 
-// Turn is a tree's standing among those whose calls wait for one agent.
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Turn is a tree's standing among those that wait for the same thing.
 type Turn struct {
-	// Share is a digest of the share's name. Zero stands for the root run's machine, and is not passed on as that.
+	// Share is a [Digest]. A root has none if its share is that of its machine.
 	Share    uint64           `json:"share,omitempty"`
 	Priority schemas.Priority `json:"priority,omitempty"`
+	// Lends means that others may have the root's key while the tree waits for people and events.
+	Lends bool `json:"lends,omitempty"`
 }
 
 // IsZero lets encoders leave out the usual turn.
 func (t Turn) IsZero() bool { return t == Turn{} }
 
-// Key is a root run's place in the line for one key of its machine.
-type Key struct {
-	// Digest is that of the key's text. Zero is no key: the run waits only for its machine to be resumed.
-	Digest uint64 `json:"digest,omitempty"`
-	// Order is when the run joined the line. The earliest goes first.
-	Order schemas.Time `json:"order,omitempty"`
-	Stand Stand        `json:"stand,omitempty"`
+// TurnOf returns that of a record's tree, always with a share.
+func TurnOf(record *Record) Turn {
+	turn := record.Turn
+	if record.Parent != nil {
+		turn = record.Parent.Turn
+	}
+	if turn.Share == 0 {
+		turn.Share = Digest("machine", record.Machine)
+	}
+	return turn
 }
+
+// Digest stands for users' text of any length, as the name of a share or a key. It is never 0.
+func Digest(kind, text string) uint64 {
+	sum := sha256.Sum256([]byte(kind + " " + text))
+	return max(binary.BigEndian.Uint64(sum[:])>>1, 1) // of 63 bits, as the other numbers of a head are
+}
+
+// Key says whether a run may make calls. A root's is its place in a line. A child's follows its root's, or a pause.
+type Key struct {
+	Ticket
+	// Phase counts the changes of Stand, so that late word of an earlier one is known as that.
+	Phase int `json:"phase,omitempty"`
+	// Below has the newest word from the children that have lent the key.
+	Below []Below `json:"below,omitempty"`
+}
+
+// Below is where the child of a run's attempt N stands.
+type Below struct {
+	N     int   `json:"n"`
+	Phase int   `json:"phase"`
+	Stand Stand `json:"stand"`
+}
+
+// Ticket is a place in the line for one key of a machine. The zero value is none.
+type Ticket struct {
+	// Digest is that of the key's text. With none, the run waits only for its machine to be resumed.
+	Digest  uint64  `json:"digest,omitempty"`
+	Arrival Arrival `json:"arrival,omitempty"`
+	Stand   Stand   `json:"stand,omitempty"`
+}
+
+// Arrival is when a run was asked for. Seq, its start's in the inbox, decides between those of one moment.
+type Arrival struct {
+	Time schemas.Time `json:"time,omitempty"`
+	Seq  uint64       `json:"seq,omitempty"`
+}
+
+// IsZero lets encoders leave out an empty arrival.
+func (a Arrival) IsZero() bool { return a == Arrival{} }
 
 // Stand is where a run is in its line.
 type Stand uint8
 
 // The stands.
 const (
-	Outside Stand = iota // it has ended
-	Queued
-	Holds
-	Lent     // it waits for a person or an event, and others may have its place meanwhile
-	Returned // it has lent its place, and now goes before all that are Queued
+	Outside  Stand = iota // it has ended
+	Queued                // it has yet to begin
+	Holds                 // it is under way, or held
+	Lent                  // it waits for a person or an event, and another may have its place meanwhile
+	Returned              // it has lent its place and needs it again, ahead of all that are Queued
 )
+
+// TicketOf returns a record's place in a line, if it has one.
+func TicketOf(record *Record) Ticket {
+	if k := record.Key; k != nil && (k.Digest != 0 || k.Stand == Queued) {
+		return k.Ticket
+	}
+	return Ticket{}
+}

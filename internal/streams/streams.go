@@ -72,6 +72,8 @@ type Queue interface {
 	// Open makes or changes the consumer that an agent's workers share, and returns when it was made.
 	// A concurrency of 0 is no limit.
 	Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error)
+	// Pause has an agent's consumer hand out nothing, or ends that.
+	Pause(ctx context.Context, agent string, pause bool) error
 	// Drop removes an agent's consumer, and does not wait. Its summons stay.
 	Drop(agent string)
 	// Consumers returns each agent's, and names those that have no leader to answer for them.

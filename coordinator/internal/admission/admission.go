@@ -1,5 +1,5 @@
-// Package admission decides what goes next, so that no caller, machine or tree of runs takes all there is of
-// anything: requests from outside, work that the engine makes for itself, agents' rates, and costly steps.
+// Package admission decides what goes next, so that no caller, customer, machine or tree of runs takes all there is
+// of anything: requests from outside, work that the engine makes for itself, agents' workers, keys, and costly steps.
 package admission
 
 import (
@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/coordinator/internal/live"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 const (
@@ -19,25 +21,53 @@ const (
 
 // Admission is one term's. It is safe for concurrent use.
 type Admission struct {
+	Calls *Calls
+	Keys  *Keys
+
 	table *live.Table
 	post  Post
 
 	admitted atomic.Int64
 	starting *task.Shares // of admitted, by machine
 	pacer    pacer
-	rates    rates
 }
 
 // Post hands a run an input. It calls slow if the step proves costly, and then done. Neither blocks.
 type Post func(run string, in engine.Input, slow func(), done func(engine.Verdict))
 
-// New returns a term's admission. Since is when an earlier leader may have given an agent its last turn.
-func New(table *live.Table, post Post, since time.Time) *Admission {
-	return &Admission{
-		table: table, post: post, starting: task.NewShares(maxAdmitted / 4),
+// Parts is what admission works with.
+type Parts struct {
+	Tasks  *task.Group
+	Table  *live.Table
+	Pauses *Pauses
+	Post   Post
+	// Send queues a summon, and does not block.
+	Send func(*Summon)
+	// Policy returns that of a machine's newest revision, or nil.
+	Policy func(machine string) (*compiled.Concurrency, error)
+	Now    func() schemas.Time
+	// Since is when an earlier leader may have given an agent its last turn.
+	Since time.Time
+}
+
+// New returns a term's admission, which works until the tasks end.
+func New(p Parts) *Admission {
+	a := &Admission{
+		table: p.Table, post: p.Post, starting: task.NewShares(maxAdmitted / 4),
 		pacer: pacer{lanes: map[string]*lane{}, recovering: map[recovery]struct{}{}},
-		rates: rates{since: since, last: map[string]time.Time{}, turns: map[string]time.Time{}},
 	}
+	a.Calls = &Calls{
+		table: p.Table, send: p.Send, since: p.Since, tend: func(run string, in engine.Input) { a.Tend("summons", run, in, nil) },
+		lines: map[string]*line{}, runs: map[string]*caller{}, out: map[*call]struct{}{}, timed: map[*line]struct{}{}, sooner: make(chan struct{}, 1),
+	}
+	a.Keys = &Keys{
+		pauses: p.Pauses, policy: p.Policy, now: p.Now, tend: func(run string, in engine.Input) { a.Tend("keys", run, in, nil) },
+		opened: make(chan struct{}), machines: map[string]*machineKeys{}, posted: make(chan struct{}, 1),
+	}
+	p.Table.Tell(a.Keys.Moved)
+	p.Tasks.Go(func() { a.Calls.run(p.Tasks) })
+	p.Tasks.Go(func() { a.Keys.run(p.Tasks) })
+	return a
 }
 
 // Ticket is a request's place. It must be released.

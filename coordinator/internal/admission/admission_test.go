@@ -3,12 +3,14 @@ package admission
 import (
 	"fmt"
 	"testing"
-	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/coordinator/internal/live"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -25,11 +27,12 @@ type posted struct {
 	done func(engine.Verdict)
 }
 
-func newGate() *gate {
+func newGate(t *testing.T) *gate {
 	g := &gate{table: live.New()}
-	g.Admission = New(g.table, func(run string, in engine.Input, _ func(), done func(engine.Verdict)) {
+	tasks := task.NewGroup(t.Context(), zerolog.Nop())
+	g.Admission = New(Parts{Tasks: tasks, Table: g.table, Post: func(run string, in engine.Input, _ func(), done func(engine.Verdict)) {
 		g.out = append(g.out, posted{run, in, done})
-	}, time.Time{})
+	}})
 	return g
 }
 
@@ -50,7 +53,7 @@ func (g *gate) next() posted {
 }
 
 func TestTreesTakeTurnsAndEachGoesDepthFirst(t *testing.T) {
-	g := newGate()
+	g := newGate(t)
 	g.Forward("wide", 0, starts("wide", 1, 10*pace), 0)
 	g.Forward("wide", 0, starts("wide", 2, 1), 0)
 	g.Forward("small", 0, starts("small", 1, 2), 0)
@@ -65,7 +68,7 @@ func TestTreesTakeTurnsAndEachGoesDepthFirst(t *testing.T) {
 }
 
 func TestATreeIsFailedAtItsLimit(t *testing.T) {
-	g := newGate()
+	g := newGate(t)
 	for i := range schemas.MaxOpenRuns - pace - 1 {
 		g.table.Update(fmt.Sprint("open", i), 1, 1, stored.Head{Status: schemas.StatusWaiting, Parent: "root", Root: "root"})
 	}
@@ -81,7 +84,7 @@ func TestATreeIsFailedAtItsLimit(t *testing.T) {
 }
 
 func TestAStartInATreeThatIsEndingIsDropped(t *testing.T) {
-	g := newGate()
+	g := newGate(t)
 	g.table.Update("root", 5, 5, stored.Head{Flags: stored.Ending})
 	g.table.Advance(5)
 	undo := starts("root", 2, 1)
@@ -94,7 +97,7 @@ func TestAStartInATreeThatIsEndingIsDropped(t *testing.T) {
 }
 
 func TestATreeAtItsLimitIsStillUndone(t *testing.T) {
-	g := newGate()
+	g := newGate(t)
 	for i := range schemas.MaxOpenRuns {
 		g.table.Update(fmt.Sprint("open", i), 1, 1, stored.Head{Status: schemas.StatusWaiting, Parent: "root", Root: "root"})
 	}

@@ -162,9 +162,9 @@ func (a *Admission) Tend(kind, run string, in engine.Input, done func(engine.Ver
 	a.release()
 }
 
-// Recover has runs brought to rest, and some of their effects carried out again. The urgent ones are not
+// Recover has runs brought to rest, and their effects carried out again. The urgent ones are not
 // held up by the others.
-func (a *Admission) Recover(urgent bool, repeat engine.Repeat, runs ...string) {
+func (a *Admission) Recover(urgent bool, runs ...string) {
 	name := recoveryLane
 	if urgent {
 		name = urgentLane
@@ -173,21 +173,11 @@ func (a *Admission) Recover(urgent bool, repeat engine.Repeat, runs ...string) {
 	p.mu.Lock()
 	for _, run := range runs {
 		if _, waits := p.recovering[recovery{name, run}]; !waits {
-			p.add(p.lane(name), 0, work{run: run, input: engine.Input{Message: reducer.Tick{}, Repeat: repeat}})
-		}
-		if repeat == engine.RepeatAll {
+			p.add(p.lane(name), 0, work{run: run, input: engine.Input{Message: reducer.Tick{}, Repeat: true}})
 			p.recovering[recovery{name, run}] = struct{}{}
 		}
 	}
 	a.release()
-}
-
-// Recovering reports whether any run is yet to be recovered.
-func (a *Admission) Recovering() bool {
-	p := &a.pacer
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.lanes[urgentLane] != nil || p.lanes[recoveryLane] != nil
 }
 
 // Idle reports whether the engine has no work of its own under way.

@@ -42,6 +42,8 @@ func (a *Admission) Forward(root string, seq uint64, posts []reducer.Post, repea
 			a.addStart(root, m, w)
 		case reducer.Cancel:
 			p.add(p.lane(root), stopRank, w)
+		case reducer.Grant:
+			a.post(w.run, w.input, nil, nil)
 		case reducer.Report:
 			if m.Error != nil && root != "" {
 				p.add(p.lane(root), stopRank, w)

@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 )
 
@@ -21,7 +22,8 @@ func (in *Inbox) passOver(m *message) bool {
 		}
 		b = &backlog{first: m.place.Seq}
 		in.backlogs[machine] = b
-		in.parts.Tasks.Go(func() { in.catchUp(machine, b, m.place.Seq) })
+		in.parts.Keys.Expect(machine, "", m.arrival())
+		in.parts.Tasks.Go(func() { in.catchUp(machine, b, m.arrival()) })
 	}
 	b.last = m.place.Seq
 	if m.named() {
@@ -31,8 +33,9 @@ func (in *Inbox) passOver(m *message) bool {
 }
 
 // catchUp returns once a backlog is empty.
-func (in *Inbox) catchUp(machine string, b *backlog, from uint64) {
+func (in *Inbox) catchUp(machine string, b *backlog, front stored.Arrival) {
 	p := &in.parts
+	defer func() { p.Keys.Forget(machine, "", front) }()
 	// reach notes that the backlog has been taken up to a sequence, and reports whether there is more.
 	reach := func(seq uint64) bool {
 		in.mu.Lock()
@@ -46,7 +49,7 @@ func (in *Inbox) catchUp(machine string, b *backlog, from uint64) {
 	}
 	filters := []string{p.Namespace.Input(machine, ""), p.Namespace.Input(machine, "*"), p.Namespace.Start(machine)}
 	// It fails only when the term ends.
-	_ = p.Stream.Follow(p.Tasks, streams.Cursor{From: from, Filters: filters}, func(msg *streams.Message) bool {
+	_ = p.Stream.Follow(p.Tasks, streams.Cursor{From: front.Seq, Filters: filters}, func(msg *streams.Message) bool {
 		if msg == nil {
 			state, err := p.Stream.State(p.Tasks)
 			return err != nil || reach(max(state.First, 1)-1) // someone else may have trimmed it
@@ -63,6 +66,9 @@ func (in *Inbox) catchUp(machine string, b *backlog, from uint64) {
 			if !in.claim(m) {
 				in.shares.Release(machine, m.weight)
 			}
+			p.Keys.Expect(machine, "", m.arrival())
+			p.Keys.Forget(machine, "", front)
+			front = m.arrival()
 		}
 		return p.Tasks.Err() == nil && reach(msg.Seq)
 	})

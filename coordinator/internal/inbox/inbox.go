@@ -6,9 +6,12 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/coordinator/internal/clock"
 	"github.com/stagebell/stagebell/coordinator/internal/live"
 	"github.com/stagebell/stagebell/coordinator/internal/refusals"
@@ -38,6 +41,7 @@ type Parts struct {
 	Clock     *clock.Clock
 	Table     *live.Table
 	Refusals  *refusals.Refusals
+	Keys      *admission.Keys
 	Send      engine.Send
 	// Record is as in [engine.Engine].
 	Record func(run string) (*stored.Record, error)
@@ -56,6 +60,8 @@ type Inbox struct {
 	// posting is held from when a start that was passed over is claimed until it is posted.
 	posting  *semaphore.Weighted
 	trimming *semaphore.Weighted
+	looking  singleflight.Group
+	looks    atomic.Uint64
 
 	mu       sync.Mutex
 	open     map[uint64]struct{} // posted, and not yet dealt with
@@ -118,6 +124,11 @@ func (in *Inbox) post(m *message) {
 	run, seq := m.about.Run, m.place.Seq
 	_, isAnswer := m.Message.(reducer.Answer)
 	isAnswer = isAnswer && m.err == nil
+	input := engine.Input{Message: m.Message}
+	if !isAnswer && m.err == nil {
+		input.Arrival = m.arrival()
+		in.parts.Keys.Expect(m.about.Machine, run, input.Arrival)
+	}
 	in.mu.Lock()
 	in.open[seq] = struct{}{}
 	if isAnswer {
@@ -138,10 +149,12 @@ func (in *Inbox) post(m *message) {
 			in.parts.Send(to, input, done)
 		}
 	}
-	engine.Deliver(send, run, engine.Input{Message: m.Message}, func(verdict engine.Verdict) {
+	engine.Deliver(send, run, input, func(verdict engine.Verdict) {
 		if isAnswer {
 			in.closeAnswer(run, seq)
 			m.about.Machine = verdict.Run.Machine
+		} else {
+			in.parts.Keys.Forget(m.about.Machine, run, input.Arrival)
 		}
 		if verdict.Outcome == reducer.Taken {
 			in.finish(m)

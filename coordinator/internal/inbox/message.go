@@ -30,6 +30,10 @@ type message struct {
 // named reports whether a start's sender chose the run's id, and so can write to the run before it exists.
 func (m *message) named() bool { return m.about.Run != generatedID(m.place) }
 
+func (m *message) arrival() stored.Arrival {
+	return stored.Arrival{Time: m.about.Time, Seq: m.place.Seq}
+}
+
 // generatedID names a run by the place of its start, so that taking the start twice makes one run.
 func generatedID(place stored.Place) string {
 	return strconv.FormatInt(int64(place.Stream), 36) + "-" + strconv.FormatUint(place.Seq, 10)
@@ -72,7 +76,7 @@ func Parse(msg *streams.Message, place stored.Place, stamp schemas.Time, about *
 		}
 	} else if len(msg.Data) > 0 {
 		if err := codec.DecodeJSON(msg.Data, &request); err != nil {
-			return nil, fmt.Errorf(`the body must be JSON with any of "id", "input", "context" and "thread": %w`, err)
+			return nil, fmt.Errorf(`the body must be JSON with any of "id", "input", "context", "thread" and "priority": %w`, err)
 		}
 	}
 	request.Machine = cmp.Or(request.Machine, about.Machine)

@@ -24,6 +24,29 @@ func (in *Inbox) AwaitStart(ctx context.Context, run string) error {
 	return err
 }
 
+// AwaitStarts returns once admission has heard of every start that the inbox has now. Callers share their requests.
+func (in *Inbox) AwaitStarts(ctx context.Context) error {
+	for asked := in.looks.Load(); ; {
+		found, err, _ := in.looking.Do("", func() (any, error) {
+			number := in.looks.Add(1)
+			state, err := in.parts.Clock.Set(in.parts.Tasks)
+			return look{number, state.Last}, err
+		})
+		if err != nil {
+			return err
+		} else if l := found.(look); l.number > asked { // else it began before this call did
+			return in.AwaitTaken(ctx, l.last)
+		}
+	}
+}
+
+type look struct{ number, last uint64 }
+
+// AwaitTaken returns once every message up to a sequence has been posted, or passed over.
+func (in *Inbox) AwaitTaken(ctx context.Context, last uint64) error {
+	return in.posted.Await(ctx, last)
+}
+
 // AwaitAnswers returns once a run has been posted the answers that the inbox has for it.
 func (in *Inbox) AwaitAnswers(ctx context.Context, run string) error {
 	state, err := in.parts.Clock.Set(ctx)

@@ -25,7 +25,6 @@ type Table struct {
 	parts     map[stored.Tree][]uint64 // the sequences of each tree's small values
 	keptParts int                      // as last counted
 	summons   int
-	summoning map[*row]struct{}
 	timers    timers
 	sooner    chan struct{}
 	complete  chan struct{}
@@ -34,6 +33,7 @@ type Table struct {
 	open      map[string]int             // descendants that have not ended, by root
 	moved     map[string][]chan struct{} // by root
 	watched   task.Mark
+	moves     Moves
 }
 
 type row struct {
@@ -43,7 +43,8 @@ type row struct {
 	life        uint64 // a hash
 	// treeSeq is the last revision of any run in the tree. Only a root has it.
 	treeSeq uint64
-	link    *link // nil for a root
+	link    *link   // nil for a root
+	ticket  *ticket // nil for none
 	started schemas.Time
 	due     schemas.Time
 	summons int32
@@ -56,7 +57,7 @@ type row struct {
 // New returns an empty table.
 func New() *Table {
 	return &Table{
-		rows: map[string]*row{}, parts: map[stored.Tree][]uint64{}, summoning: map[*row]struct{}{},
+		rows: map[string]*row{}, parts: map[stored.Tree][]uint64{},
 		open: map[string]int{}, moved: map[string][]chan struct{}{},
 		sooner: make(chan struct{}, 1), complete: make(chan struct{}),
 	}
@@ -84,7 +85,8 @@ func (t *Table) Update(run string, seq, origin uint64, head stored.Head) {
 	}
 	r.seq, r.flags, r.takes = seq, head.Flags, head.Takes
 	t.relate(r, head)
-	t.setEnded(r, head.Status.Ended())
+	t.setTicket(r, head.Machine, head.Ticket)
+	t.setEnded(r, !head.Lives())
 	if r.ended {
 		head.Due, t.ended = 0, append(t.ended, r)
 	}
@@ -110,6 +112,7 @@ func (t *Table) Gone(run string, seq uint64) {
 		t.setEnded(r, true)
 		t.setSummons(r, 0)
 		t.setDue(r, 0)
+		t.setTicket(r, "", stored.Ticket{})
 		t.ended = append(t.ended, r)
 	}
 }
@@ -117,6 +120,7 @@ func (t *Table) Gone(run string, seq uint64) {
 func (t *Table) remove(r *row) {
 	delete(t.rows, r.id)
 	t.setOpen(r, false)
+	t.setTicket(r, "", stored.Ticket{})
 	t.setDue(r, 0)
 	t.setEnded(r, true)
 	t.setSummons(r, 0)
@@ -177,24 +181,7 @@ func (t *Table) Summons() int {
 	return t.summons
 }
 
-// Summoning lists the runs that have a summon out, and have not changed since before a revision.
-func (t *Table) Summoning(before uint64) (runs []string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for r := range t.summoning {
-		if r.origin < before {
-			runs = append(runs, r.id)
-		}
-	}
-	return runs
-}
-
 func (t *Table) setSummons(r *row, n int) {
-	if n > 0 && r.summons == 0 {
-		t.summoning[r] = struct{}{}
-	} else if n == 0 && r.summons > 0 {
-		delete(t.summoning, r)
-	}
 	t.summons, r.summons = t.summons+n-int(r.summons), int32(n)
 }
 

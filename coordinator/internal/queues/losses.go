@@ -2,68 +2,47 @@ package queues
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
-	"github.com/stagebell/stagebell/internal/engine"
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/streams"
 )
 
-// confirmAfter is how long a call may be open before the leader makes sure that its summon arrived.
-const confirmAfter = 2 * time.Second
-
-// Confirm notes whether a run has a summon that may not have reached the queue.
-func (q *Queues) Confirm(run string, open bool) {
-	q.confirming.Lock()
-	defer q.confirming.Unlock()
-	if _, listed := q.unconfirmed[run]; !open {
-		delete(q.unconfirmed, run)
-	} else if !listed {
-		q.unconfirmed[run] = time.Now()
-	}
-}
-
-// ConfirmOld has the summons sent again that have been unconfirmed for a while.
-func (q *Queues) ConfirmOld() {
-	var runs []string
-	q.confirming.Lock()
-	for run, since := range q.unconfirmed {
-		if time.Since(since) > confirmAfter {
-			runs = append(runs, run)
-			delete(q.unconfirmed, run)
-		}
-	}
-	q.confirming.Unlock()
-	q.parts.Admission.Recover(false, engine.RepeatUnconfirmed, runs...)
-}
-
-// Check looks for what the queue has lost. It is called about once a second, from one goroutine.
+// Check looks for what the queue has lost, and for agents that have room which admission does not know of. It is
+// called about once a second, from one goroutine.
 func (q *Queues) Check(state streams.State) {
 	q.mu.Lock()
 	if state.Consumers < len(q.consumers) {
 		q.consumers, q.lost = map[string]consumer{}, true
 	}
 	q.mu.Unlock()
-	q.findPurged(state)
+	now := time.Now()
+	q.parts.Calls.Sweep(now, q.lostBefore(state, now))
 	q.quiet = state
+	q.FollowLimits()
+	if stalled := q.parts.Calls.Stalled(); stalled != nil {
+		consumers, _, _ := q.parts.Store.Queue.Consumers(q.parts.Tasks) // the next check may do better
+		for _, agent := range stalled {
+			if c, has := consumers[agent]; has {
+				q.parts.Calls.TopUp(agent, c.Queued)
+			}
+		}
+	}
 }
 
-// findPurged resends what a queue that holds less than the records say has lost: everything, if the queue
-// has not moved since it was last seen, and otherwise whatever is older than its oldest summon.
-func (q *Queues) findPurged(state streams.State) {
-	p, before := &q.parts, uint64(math.MaxUint64)
-	if state.Messages >= uint64(p.Table.Summons()) || p.Admission.Recovering() {
-		return
+// lostBefore says what a queue that holds less than it was sent may have lost: everything, if it has not moved
+// since it was last seen, and otherwise whatever is older than its oldest summon.
+func (q *Queues) lostBefore(state streams.State, now time.Time) time.Time {
+	switch {
+	case state.Messages >= uint64(q.parts.Calls.Out()):
+		return time.Time{}
+	case state.Last == q.quiet.Last && state.Messages == q.quiet.Messages:
+		return now
+	case state.Messages > 0:
+		now = now.Add(state.FirstTime.Sub(state.Now))
 	}
-	if state.Last != q.quiet.Last || state.Messages != q.quiet.Messages {
-		oldest := state.Now
-		if state.Messages > 0 {
-			oldest = state.FirstTime
-		}
-		before, _ = p.Store.SeqAt(p.Tasks, oldest.Add(-confirmAfter)) // after an error, it is 1
-	}
-	p.Admission.Recover(false, engine.RepeatAll, p.Table.Summoning(before)...)
+	return now.Add(-admission.ConfirmAfter)
 }
 
 // MendLeaderless removes any consumer that stays without a leader, and ends the term so that the next

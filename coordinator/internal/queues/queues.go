@@ -1,31 +1,22 @@
-// Package queues gets summons to agents' workers. The queue may lose any, so this also finds what is lost,
-// and has it sent again from the records.
+// Package queues gets summons to agents' workers, when admission gives them their turns. The queue may lose any,
+// so this also finds what is lost, and has it sent again from the records.
 package queues
 
 import (
-	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/coordinator/internal/catalog"
 	"github.com/stagebell/stagebell/coordinator/internal/clock"
-	"github.com/stagebell/stagebell/coordinator/internal/live"
 	"github.com/stagebell/stagebell/internal/bus"
-	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
-	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
-	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -39,8 +30,8 @@ type Parts struct {
 	Store     *store.Store
 	Catalog   *catalog.Catalog
 	Roster    *Roster
-	Table     *live.Table
-	Admission *admission.Admission
+	Calls     *admission.Calls
+	Pauses    *admission.Pauses
 	Lease     time.Duration
 	// Fail ends an attempt whose summon cannot be sent.
 	Fail func(run string, in engine.Input)
@@ -56,8 +47,8 @@ type Queues struct {
 	lost      bool                // some have gone missing
 	making    singleflight.Group
 
-	confirming  sync.Mutex
-	unconfirmed map[string]time.Time // runs with a summon that may not have arrived, and since when
+	bounding sync.Mutex
+	bounds   sync.Map // of an agent to its [admission.Bounds]
 
 	gaps  sync.Map      // of an agent to the gap before its oldest summon
 	quiet streams.State // at the last check
@@ -66,11 +57,12 @@ type Queues struct {
 type consumer struct {
 	since       schemas.Time
 	concurrency int
+	paused      bool
 }
 
 // New returns the queues of a term that begins now.
 func New(parts Parts) *Queues {
-	return &Queues{parts: parts, began: parts.Clock.Now(), consumers: map[string]consumer{}, unconfirmed: map[string]time.Time{}}
+	return &Queues{parts: parts, began: parts.Clock.Now(), consumers: map[string]consumer{}}
 }
 
 // Welcome makes an agent's consumer, so that a worker needs no right to JetStream beyond pulling from its own.
@@ -80,28 +72,76 @@ func (q *Queues) Welcome(agent string) (*protocol.Welcome, error) {
 	return &protocol.Welcome{V: schemas.Version, LeaseMS: int(p.Lease.Milliseconds()), Since: since, Now: p.Clock.Now(), Domain: p.Store.Domain}, err
 }
 
-// FollowLimits makes changed limits hold at once. Failing that, they do from the next hello.
+// FollowLimits makes changed limits, pauses and slots hold at once. Failing that, they do from the next check.
 func (q *Queues) FollowLimits() {
-	for _, agent := range q.parts.Roster.names() {
-		_, _ = q.open(agent)
+	q.bounds.Range(func(agent, _ any) bool {
+		_ = q.Follow(agent.(string))
+		return true
+	})
+}
+
+// Follow is [Queues.FollowLimits] for one agent.
+func (q *Queues) Follow(agent string) (err error) {
+	q.mu.Lock()
+	_, opened := q.consumers[agent]
+	q.mu.Unlock()
+	if opened || q.parts.Roster.Serves(agent) {
+		_, err = q.open(agent)
+	} else {
+		_, err = q.bound(agent)
 	}
+	return err
+}
+
+// bound tells admission what an agent is held to now.
+func (q *Queues) bound(agent string) (admission.Bounds, error) {
+	p := &q.parts
+	limit, err := p.Catalog.Limits(p.Tasks, agent)
+	q.bounding.Lock()
+	defer q.bounding.Unlock()
+	bounds := admission.Bounds{
+		Concurrency: limit.Concurrency, Interval: limit.Interval, Tokens: limit.Tokens, TokenPeriod: limit.TokenPeriod,
+		Paused: err != nil || p.Pauses.Has(agent), // nothing goes out until its limits are known
+	}
+	for _, worker := range p.Roster.Workers(agent) {
+		bounds.Slots += min(max(worker.Slots, 1), maxSlots)
+	}
+	if old, known := q.bounds.Swap(agent, bounds); !known || old != bounds {
+		p.Calls.Bound(agent, bounds)
+	}
+	return bounds, err
+}
+
+// maxSlots is the most that one worker's hello counts for.
+const maxSlots = 1 << 20
+
+// Bounds returns what an agent is held to, and sees to it that admission knows.
+func (q *Queues) Bounds(agent string) admission.Bounds {
+	if known, ok := q.bounds.Load(agent); ok {
+		return known.(admission.Bounds)
+	}
+	bounds, _ := q.bound(agent) // the next check tries again
+	return bounds
 }
 
 func (q *Queues) open(agent string) (since schemas.Time, err error) {
 	p := &q.parts
-	limit, err := p.Catalog.Limits(p.Tasks, agent)
+	bounds, err := q.bound(agent)
 	if err != nil {
 		return 0, err
 	}
 	q.mu.Lock()
 	known, ok := q.consumers[agent]
 	q.mu.Unlock()
-	if ok && known.concurrency == limit.Concurrency {
+	if ok && known.concurrency == bounds.Concurrency && known.paused == bounds.Paused {
 		return known.since, nil
 	}
 	made, err, _ := q.making.Do(agent, func() (any, error) {
-		created, err := p.Store.Queue.Open(p.Tasks, agent, p.Lease, limit.Concurrency)
-		return consumer{created, limit.Concurrency}, err
+		created, err := p.Store.Queue.Open(p.Tasks, agent, p.Lease, bounds.Concurrency)
+		if err == nil {
+			err = p.Store.Queue.Pause(p.Tasks, agent, bounds.Paused)
+		}
+		return consumer{created, bounds.Concurrency, bounds.Paused}, err
 	})
 	if err != nil {
 		return 0, err
@@ -114,56 +154,4 @@ func (q *Queues) open(agent string) (since schemas.Time, err error) {
 	}
 	q.consumers[agent] = known
 	return known.since, nil
-}
-
-// inlineInput is the most that a summon carries of an input held by reference, to save its worker a request.
-const inlineInput = 64 << 10
-
-// Send queues a tree's new summons, and returns the others for [Queues.Resend]. A first summon goes out
-// unconfirmed, since most calls are over before a loss would matter.
-func (q *Queues) Send(tree stored.Tree, summons []reducer.Summon) (resent []streams.Write) {
-	p := &q.parts
-	for _, s := range summons {
-		if ref := s.Input.Ref; ref != nil && ref.Format == schemas.FormatText && ref.Size <= inlineInput {
-			if data, cached := p.Store.Cached(tree, *ref); cached {
-				s.Input = schemas.Value{Inline: string(data)}
-			}
-		}
-		limit, err := p.Catalog.Limits(p.Tasks, s.Agent)
-		s.Ask = limit.Interval > 0 || err != nil
-		subject, data := topology.Summon(p.Namespace, s.Agent, s.Run, s.Token), codec.Pack(s.Summon)
-		switch {
-		case len(data) > schemas.MaxMessageBytes:
-			message := fmt.Sprintf("the summon for %s is larger than the limit of %d KiB: it has too many fields", s.Agent, schemas.MaxMessageBytes>>10)
-			failure := &protocol.Write{Token: s.Token, Error: &schemas.Error{Message: message, Final: true}}
-			p.Fail(s.Run, engine.Input{Message: reducer.Write{Agent: s.Agent, Write: failure}})
-		case s.Resent: // it is stored only if the first is gone
-			resent = append(resent, streams.Write{Subject: subject, Data: data, Compare: true})
-		default:
-			_ = p.Store.Queue.Send(subject, data) // it is confirmed later
-		}
-	}
-	return resent
-}
-
-// Resend reports whether the queue has all of some summons.
-func (q *Queues) Resend(summons []streams.Write) (sent bool) {
-	sent = true
-	for chunk := range slices.Chunk(summons, streams.MaxWrites) {
-		for _, ack := range q.parts.Store.Queue.Append(q.parts.Tasks, chunk) {
-			if ack.Err != nil && !errors.Is(ack.Err, streams.ErrConflict) {
-				q.parts.Tasks.Setback(ack.Err, "queueing a summon")
-				sent = false
-			}
-		}
-	}
-	return sent
-}
-
-// Withdraw takes a cancelled call's summon out of the queue, and tells its worker. Neither needs to
-// arrive: a worker asks before it starts an old summon, and hears "done" at its next sign of life.
-func (q *Queues) Withdraw(agent, run, token string) {
-	p := &q.parts
-	p.Store.Queue.Withdraw(topology.Summon(p.Namespace, agent, run, token))
-	_ = p.Conn.PublishMsg(&nats.Msg{Subject: topology.Cancel(p.Namespace, agent, run, token)})
 }

@@ -1,10 +1,12 @@
 package queues
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/observe"
@@ -13,8 +15,9 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Status reports, by name, on some agents and on every other that is served or summoned. Any coordinator can.
-func Status(ctx context.Context, queue streams.Queue, roster *Roster, agents []string) ([]schemas.AgentStatus, error) {
+// Status reports, by name, on some agents and on every other that is served or summoned. Any coordinator can, but only
+// the leader knows what is held back.
+func Status(ctx context.Context, queue streams.Queue, roster *Roster, agents []string, held map[string]admission.Standing) ([]schemas.AgentStatus, error) {
 	state, err := queue.State(ctx)
 	if err != nil {
 		return nil, err
@@ -35,6 +38,7 @@ func Status(ctx context.Context, queue streams.Queue, roster *Roster, agents []s
 		}
 	}
 	agents = slices.AppendSeq(slices.Concat(agents, roster.names()), maps.Keys(counts))
+	agents = appendWaiting(agents, held)
 	slices.Sort(agents)
 	var all []schemas.AgentStatus
 	for _, agent := range slices.Compact(agents) {
@@ -42,10 +46,23 @@ func Status(ctx context.Context, queue streams.Queue, roster *Roster, agents []s
 		if len(status.Workers) > 0 { // the queue still counts a dead worker's summons as taken, until somebody pulls
 			status.Running = min(consumers[agent].Taken, counts[agent])
 		}
-		status.Queued = counts[agent] - status.Running
+		status.Running -= min(held[agent].Claiming(counts[agent]-status.Running), status.Running)
+		status.Queued = counts[agent] - status.Running + held[agent].Waiting
+		if status.Queued > 0 || held[agent].Delay == schemas.DelayPause {
+			status.Delay = held[agent].Delay
+		}
 		all = append(all, status)
 	}
 	return all, nil
+}
+
+func appendWaiting(agents []string, held map[string]admission.Standing) []string {
+	for agent, s := range held {
+		if s.Waiting > 0 {
+			agents = append(agents, agent)
+		}
+	}
+	return agents
 }
 
 // Survey takes a few requests for each agent, however many summons there are.
@@ -64,6 +81,8 @@ func (q *Queues) Survey(ctx context.Context) (queues []observe.Queue, err error)
 	if first != nil && naming.CheckCallee("agent", first.Agent) == nil {
 		agents = append(agents, first.Agent)
 	}
+	held := p.Calls.Standings(true)
+	agents = appendWaiting(agents, held)
 	slices.Sort(agents)
 	agents = slices.Compact(agents)
 	if first != nil {
@@ -72,7 +91,7 @@ func (q *Queues) Survey(ctx context.Context) (queues []observe.Queue, err error)
 		}
 	}
 	for _, agent := range agents {
-		queue, err := q.survey(ctx, agent, consumers[agent])
+		queue, err := q.survey(ctx, agent, consumers[agent], held[agent])
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +123,7 @@ func (q *Queues) openUnserved(ctx context.Context, agents []string, consumers ma
 	return consumers, err
 }
 
-func (q *Queues) survey(ctx context.Context, agent string, c streams.Consumer) (observe.Queue, error) {
+func (q *Queues) survey(ctx context.Context, agent string, c streams.Consumer, held admission.Standing) (observe.Queue, error) {
 	queue, taken := observe.Queue{Agent: agent, Queued: c.Queued, Running: c.Taken}, c.Delivered
 	for _, worker := range q.parts.Roster.Workers(agent) {
 		queue.Workers, queue.Slots = queue.Workers+1, queue.Slots+worker.Slots
@@ -112,12 +131,17 @@ func (q *Queues) survey(ctx context.Context, agent string, c streams.Consumer) (
 	if queue.Workers == 0 { // as in Status
 		queue.Queued, queue.Running, taken = c.Queued+c.Taken, 0, c.Acked
 	}
-	if queue.Queued == 0 {
-		return queue, nil
+	inQueue, claiming := queue.Queued, min(held.Claiming(queue.Queued), queue.Running)
+	queue.Queued, queue.Running, queue.Delay = inQueue+claiming+held.Waiting, queue.Running-claiming, held.Delay
+	first, err := held.Oldest, error(nil)
+	if inQueue > 0 {
+		var oldest *schemas.Summon
+		if oldest, err = q.oldestSummon(ctx, agent, taken+1); oldest != nil {
+			first = min(cmp.Or(first, oldest.Time), oldest.Time)
+		}
 	}
-	oldest, err := q.oldestSummon(ctx, agent, taken+1)
-	if oldest != nil {
-		queue.Oldest = max(q.parts.Clock.Now().Sub(oldest.Time), 0)
+	if first != 0 {
+		queue.Oldest = max(q.parts.Clock.Now().Sub(first), 0)
 	}
 	return queue, err
 }

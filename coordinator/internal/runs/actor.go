@@ -32,6 +32,8 @@ type actor struct {
 	run    engine.Run
 	seq    uint64
 	asOf   uint64 // as in [store.Base], for the step that has loaded the record
+	// asked has the tickets that its steps have asked with, since it took its mail.
+	asked []asking
 }
 
 func (a *actor) weight() int { return a.run.Bytes() + cacheOverhead }
@@ -53,7 +55,7 @@ func (a *actor) serve(mail []Mail) bool {
 	}
 	var verdicts []engine.Verdict
 	taken := time.Now()
-	reload := slices.ContainsFunc(mail, repeatsAll)
+	reload := slices.ContainsFunc(mail, repeats)
 	for verdicts == nil && len(mail) > 0 {
 		var err error
 		verdicts, err = a.step(mail, taken, reload)
@@ -79,6 +81,7 @@ func (a *actor) serve(mail []Mail) bool {
 		}
 	}
 	a.runs.stall(a, nil)
+	a.dropTickets()
 	for i, m := range mail {
 		if m.Done != nil {
 			a.hand(m, verdicts[i])
@@ -87,7 +90,7 @@ func (a *actor) serve(mail []Mail) bool {
 	return true
 }
 
-func repeatsAll(m Mail) bool { return m.Repeat == engine.RepeatAll }
+func repeats(m Mail) bool { return m.Repeat }
 
 func lasting(err error) bool {
 	return task.Lasting(err) || errors.Is(err, engine.ErrStuck) || errors.Is(err, reducer.ErrNoMachine) || errors.As(err, new(*engine.PanicError))
@@ -196,13 +199,18 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 		}
 	}}
 	defer meter.Stop()
-	now := time.Now()
-	ready, err := p.Engine.Step(&a.run, engine.Moment{Now: p.Clock.Now(), Host: now, Waited: now.Sub(taken), Doomed: doomed, Spend: meter.Spend}, inputs)
+	now, watched := time.Now(), p.Table.Watched()
+	moment := engine.Moment{Now: p.Clock.Now(), Host: now, Waited: now.Sub(taken), Doomed: doomed, Ask: a.ask, Spend: meter.Spend}
+	ready, err := p.Engine.Step(&a.run, moment, inputs)
 	if err != nil {
 		return nil, err
 	}
 	if ready.Packed != nil {
-		err = a.commit(ready, &meter, mail)
+		base := store.Base{Seq: a.seq, AsOf: a.asOf}
+		if ready.TakesKey {
+			base.Rests = watched + 1
+		}
+		err = a.commit(ready, base, &meter, mail)
 	} else if !fresh && slices.ContainsFunc(ready.Verdicts, func(v engine.Verdict) bool { return v.Outcome != reducer.Taken }) {
 		err = errUnsure // no compare-and-set has vouched for the record, and a refusal must not rest on a stale one
 	}
@@ -250,7 +258,7 @@ func (a *actor) inputs(mail []Mail) (inputs []engine.Input, machine string, err 
 func NewLife() string { return strings.ToLower(rand.Text()[:12]) }
 
 // commit returns once the revision is on disk and the watch has delivered it.
-func (a *actor) commit(ready *engine.Ready, meter *admission.Meter, mail []Mail) (err error) {
+func (a *actor) commit(ready *engine.Ready, base store.Base, meter *admission.Meter, mail []Mail) (err error) {
 	p, size := a.parts, 0
 	for _, data := range ready.Values {
 		size += len(data)
@@ -265,7 +273,7 @@ func (a *actor) commit(ready *engine.Ready, meter *admission.Meter, mail []Mail)
 	clear(ready.Values)
 	meter.Stop()
 	ready.Head.Writer = p.Term.ID
-	if a.seq, err = p.Log.Commit(a.run.ID, store.Base{Seq: a.seq, AsOf: a.asOf}, ready.Head, ready.Packed, small, func(err error) { a.commitFailed(mail, err) }); err != nil {
+	if a.seq, err = p.Log.Commit(a.run.ID, base, ready.Head, ready.Packed, small, func(err error) { a.commitFailed(mail, err) }); err != nil {
 		return err
 	}
 	if !ready.Record.Purging {
@@ -275,22 +283,20 @@ func (a *actor) commit(ready *engine.Ready, meter *admission.Meter, mail []Mail)
 }
 
 func (a *actor) carryOut(ready *engine.Ready) {
-	p, tree := a.parts, stored.Tree{}
+	p := a.parts
 	if !p.Term.Seated() { // whoever leads next works them out again
 		p.Term.End(election.ErrDeposed)
 		return
 	}
-	if ready.Record != nil {
-		tree = stored.TreeOf(ready.Record)
-	}
-	resent := p.Queues.Send(tree, ready.Summons)
+	p.Queues.CarryOut(a.run.ID, ready)
 	p.Outbox.Publish(a.seq, ready.Events)
-	for _, stop := range ready.Stops {
-		p.Queues.Withdraw(stop.Agent, a.run.ID, stop.Call)
-	}
 	if len(ready.Posts) > 0 {
-		p.Admission.Forward(tree.Root, a.seq, ready.Posts, ready.Repeated)
+		var root string
+		if ready.Record != nil {
+			root = ready.Record.Root()
+		}
+		p.Admission.Forward(root, a.seq, ready.Posts, ready.Repeated)
 	}
-	a.run.Advance(ready, p.Queues.Resend(resent))
-	p.Queues.Confirm(a.run.ID, a.run.Unconfirmed())
+	p.Queues.Resend(a.run.ID, ready)
+	a.run.Advance(ready)
 }

@@ -57,8 +57,8 @@ func (a *actor) load(mail []Mail, reload bool) (fresh bool, err error) {
 		p.Table.Update(id, a.seq, a.seq, head)
 	}
 	// The scan has each busy run recovered, but misses one that has moved before it came by.
-	if !known.Complete && head.Busy() && !slices.ContainsFunc(mail, repeatsAll) {
-		p.Admission.Recover(false, engine.RepeatAll, id)
+	if !known.Complete && head.Busy() && !slices.ContainsFunc(mail, repeats) {
+		p.Admission.Recover(false, id)
 	}
 	return true, nil
 }

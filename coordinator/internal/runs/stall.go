@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/streams"
 )
@@ -13,7 +14,7 @@ import (
 
 // setback logs a failure that will be tried again, and reports whether it has stalled the run.
 func (a *actor) setback(err error) (stalled bool) {
-	behind := errors.Is(err, store.ErrBehind)
+	behind := errors.Is(err, store.ErrBehind) || errors.Is(err, admission.ErrUndecided)
 	if !behind {
 		a.parts.Term.Setbacks.Warn().Err(err).Str("run", a.run.ID).Msg("the store failed; trying again")
 	}

@@ -33,6 +33,6 @@ func (s *Service) Workers(ctx context.Context, _ Principal, request *schemas.Pag
 			defined = append(defined, applied.Name)
 		}
 	}
-	all, err := queues.Status(ctx, s.Store.Queue, s.Roster, defined)
+	all, err := queues.Status(ctx, s.Store.Queue, s.Roster, defined, s.standings())
 	return pageOf(all, *request, func(status schemas.AgentStatus) string { return status.Agent }), err
 }

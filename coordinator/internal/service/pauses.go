@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/naming"
@@ -19,7 +20,7 @@ func (s *Service) Resume(ctx context.Context, _ Principal, request *protocol.Pau
 }
 
 func (s *Service) setPause(ctx context.Context, name string, pause bool) error {
-	_, err := s.Leader()
+	l, err := s.Leader()
 	if err != nil {
 		return err
 	}
@@ -31,5 +32,11 @@ func (s *Service) setPause(ctx context.Context, name string, pause bool) error {
 			return err
 		}
 	}
-	return s.Pauses.Set(ctx, name, pause)
+	if err := s.Pauses.Set(ctx, name, pause); err != nil {
+		return err
+	}
+	if d := s.Catalog.Find(name, s.Catalog.Version()); d == nil || !d.Machine {
+		err = l.Queues.Follow(name)
+	}
+	return errors.Join(err, l.Admission.Keys.Follow())
 }

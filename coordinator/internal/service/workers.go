@@ -61,6 +61,8 @@ func (s *Service) Write(l *Leader, w *Write, answer Answered) {
 		answer(later(250*time.Millisecond), nil)
 		return
 	}
+	write := reducer.Write{Agent: w.Agent, Write: &w.Write}
+	l.Admission.Calls.Hear(w.Run, write)
 	send := func(run string, in engine.Input, done func(engine.Verdict)) {
 		l.Runs.Post(run, runs.Mail{Input: in, Done: done, Stalled: func(cause error, dropped bool) {
 			if dropped {
@@ -69,7 +71,7 @@ func (s *Service) Write(l *Leader, w *Write, answer Answered) {
 			w.told.Do(func() { answer(Stalled(cause), nil) })
 		}})
 	}
-	engine.Deliver(send, w.Run, engine.Input{Message: reducer.Write{Agent: w.Agent, Write: &w.Write}}, func(verdict engine.Verdict) {
+	engine.Deliver(send, w.Run, engine.Input{Message: write}, func(verdict engine.Verdict) {
 		if verdict.Outcome == reducer.Taken && (verdict.Summon != nil || w.Op == protocol.OpPut || w.Op == protocol.OpGet) {
 			l.Term.Go(func() {
 				defer ticket.Release()

@@ -7,7 +7,6 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/coordinator/internal/live"
 	"github.com/stagebell/stagebell/coordinator/internal/outbox"
-	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
@@ -58,11 +57,11 @@ func (w *Watch) scan(through uint64) {
 			headless = append(headless, seen.Run)
 		}
 		if seen.Head.Busy() {
-			w.Admission.Recover(false, engine.RepeatAll, seen.Run)
+			w.Admission.Recover(false, seen.Run)
 		}
 	})
 	if err == nil {
-		w.Admission.Recover(true, engine.RepeatAll, headless...)
+		w.Admission.Recover(true, headless...)
 		w.Table.Finish()
 	}
 }
@@ -88,8 +87,8 @@ func (w *Watch) see(seen store.Seen) {
 		w.Outbox.Expect(seen.Run, seen.Seq)
 	}
 	foreign := seen.Head.Writer != w.Term.ID && seen.Run != ""
-	if foreign && (!seen.Headed || seen.Head.Busy() || seen.Head.Flags.Has(stored.HasParent) || w.Minded(seen.Run)) {
-		w.Admission.Recover(true, engine.RepeatAll, seen.Run)
+	if foreign && (!seen.Headed || seen.Head.Busy() || seen.Head.Flags.Has(stored.HasParent) || w.Minded(seen.Run) || w.Admission.Calls.Has(seen.Run)) {
+		w.Admission.Recover(true, seen.Run)
 	}
 }
 

@@ -14,6 +14,9 @@ const maxEdges = 10_000
 
 // advance moves the run until it is at rest. On a run that is at rest it does nothing.
 func (r *Fold) advance() {
+	if r.waitsToBegin() {
+		return
+	}
 	r.edges = 0
 	for moved := true; moved && r.live() && r.values.fault == nil; {
 		var err *schemas.Error
@@ -22,13 +25,13 @@ func (r *Fold) advance() {
 			moved = true
 		}
 	}
-	if r.Status.Ended() {
-		return
+	if !r.Status.Ended() {
+		if r.Ending != "" {
+			r.unwind()
+		}
+		r.resume()
 	}
-	if r.Ending != "" {
-		r.unwind()
-	}
-	r.resume()
+	r.settleKey()
 	r.park()
 }
 
@@ -175,6 +178,9 @@ func (r *Fold) park() {
 	status := schemas.StatusWaiting
 	if !r.live() || slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return !c.Parked }) {
 		status = schemas.StatusRunning
+	}
+	if r.Key != nil && r.Key.Stand == stored.Returned {
+		status = schemas.StatusQueued
 	}
 	announce := status == schemas.StatusWaiting && (r.Status != status || !r.Visit.Announced)
 	if r.Status != status {

@@ -59,7 +59,7 @@ func BenchmarkStep(b *testing.B) {
 				}
 				check(b, ready.Verdicts[0].Reason)
 				maps.Copy(values, ready.Values)
-				run.Advance(ready, true)
+				run.Advance(ready)
 				bytes += len(ready.Packed)
 			}
 			b.ReportMetric(float64(bytes)/float64(b.N), "record-B/op")

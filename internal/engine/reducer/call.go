@@ -45,6 +45,10 @@ func (r *Fold) open(c stored.Call) {
 
 // send makes the next attempt at a call. It leaves when the revision is committed.
 func (r *Fold) send(c *stored.Call) {
+	if !r.mayCall() { // it rests until the run has its place
+		c.N, r.changed = 0, true
+		return
+	}
 	r.Attempts++
 	c.N, c.Attempt, c.Sent = r.Attempts, c.Attempt+1, r.now
 	event := schemas.Event{Type: schemas.EventDelegate}
@@ -60,7 +64,7 @@ func (r *Fold) send(c *stored.Call) {
 // resume sends the calls that have rested.
 func (r *Fold) resume() {
 	for i := range r.Calls {
-		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 && !r.replacesChild(c) {
+		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 && r.mayCall() && !r.replacesChild(c) {
 			r.send(c)
 		}
 	}

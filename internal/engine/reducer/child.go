@@ -25,11 +25,15 @@ type Report struct {
 	Error   *schemas.Error
 	// Anew says that the child cannot be taken on again, so a new one must do its work.
 	Anew bool
+	// Phase and Stand are those of its [stored.Key].
+	Phase int
+	Stand stored.Stand
 }
 
 // ReportOf returns a child's report. It shares nothing that the record's next revision changes.
 func ReportOf(child *stored.Record) Report {
 	m := Report{Token: child.Parent.Token, Seq: child.Seq, Status: child.Status, Usage: child.Usage}
+	m.Phase, m.Stand = phaseOf(child)
 	if child.Status == schemas.StatusCompleted {
 		m.Output, m.Data, m.Context = child.Output, child.Data, maps.Clone(child.Context)
 	} else if child.Status.Ended() {
@@ -56,7 +60,7 @@ func Receipt(p Post, child *stored.Record, verdict Verdict) (receipt Post, ok bo
 	switch own := child != nil && child.Parent != nil && child.Parent.Run == start.Parent.Run; {
 	case errors.Is(verdict.Reason, errNotResumed):
 		report.Anew = true
-	case own && child.Status != schemas.StatusRunning:
+	case own && (child.Status != schemas.StatusRunning || child.Key != nil):
 		report = ReportOf(child)
 		if _, cancelled := p.Message.(Cancel); cancelled && child.Status.Ended() {
 			report.Token = start.Parent.Token // it may not have been taken on yet
@@ -70,6 +74,7 @@ func Receipt(p Post, child *stored.Record, verdict Verdict) (receipt Post, ok bo
 }
 
 func (m Report) apply(r *Fold) Verdict {
+	r.hearStand(m)
 	i := r.find(r.Calls, m.Token)
 	if i < 0 {
 		if j := r.find(r.Stopping, m.Token); j >= 0 {
@@ -162,7 +167,7 @@ func (r *Run) startOf(c *stored.Call) Start {
 func (r *Run) parentOf(c *stored.Call) *stored.Parent {
 	parent := &stored.Parent{
 		Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted(),
-		Undo: c.Role == stored.RoleUndo, Revived: r.Revived,
+		Undo: c.Role == stored.RoleUndo, Revived: r.Revived, Turn: stored.TurnOf(r.Record),
 	}
 	if r.Parent != nil {
 		parent.Depth += r.Parent.Depth

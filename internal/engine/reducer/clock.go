@@ -53,7 +53,7 @@ func (r *Fold) expire(due schemas.Time) {
 // nextTimedEdge is when the next of the state's timed edges opens, or 0.
 func (r *Run) nextTimedEdge() (due schemas.Time) {
 	s := r.state()
-	if s == nil || !r.live() || r.Visit.Entered == 0 || r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0 {
+	if s == nil || !r.live() || r.queued() || r.Visit.Entered == 0 || r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0 {
 		return 0
 	}
 	for _, e := range s.Transitions {

@@ -37,11 +37,13 @@ type Progress struct {
 	Attempts int
 	Status   schemas.Status
 	Usage    schemas.Usage
+	Phase    int
 }
 
 // ProgressOf returns the progress after all of a record's effects.
 func ProgressOf(record *stored.Record) Progress {
-	return Progress{record.Attempts, record.Status, record.Usage}
+	phase, _ := phaseOf(record)
+	return Progress{record.Attempts, record.Status, record.Usage, phase}
 }
 
 // Effects returns what the record asks for beyond done. Events are those of the revisions since.
@@ -67,7 +69,8 @@ func (r *Run) Effects(done Progress, events []schemas.Event) (effects Effects, e
 			effects.Posts = append(effects.Posts, Post{r.childID(c), Cancel{Child: child, Sent: c.Sent}})
 		}
 	}
-	if r.Parent != nil && (r.Status != done.Status || r.Parent.Budgeted && r.Usage != done.Usage) {
+	effects.Posts = append(effects.Posts, r.grants()...)
+	if phase, _ := phaseOf(r.Record); r.Parent != nil && (r.Status != done.Status || phase != done.Phase || r.Parent.Budgeted && r.Usage != done.Usage) {
 		effects.Posts = append(effects.Posts, Post{r.Parent.Run, ReportOf(r.Record)})
 	}
 	return effects, r.values.fault

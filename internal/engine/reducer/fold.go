@@ -24,6 +24,8 @@ type Env struct {
 	// Spend, if set, hears of costly work before it is done: about a unit for each nanosecond of an
 	// expression, and each byte that is loaded or made. It may block.
 	Spend func(units int64) error
+	// Paused, if set, reports whether a machine's new runs are to be queued.
+	Paused func(machine string) bool
 	// StepBytes bounds the values that one revision makes. Zero is [schemas.MaxStepBytes].
 	StepBytes int64
 }
@@ -94,8 +96,19 @@ func (r *Fold) Apply(now schemas.Time, m Message) Verdict {
 		return Verdict{NoRun, ErrNoRun}
 	}
 	r.now = max(r.now, now)
-	existed := r.exists()
+	existed, ended, catalog := r.exists(), r.Status.Ended(), r.Catalog
 	verdict := m.apply(r)
+	if !existed && r.exists() && r.Parent == nil {
+		if err := r.takeTurn(m); err != nil {
+			*r.Record, r.events, r.changed = *Seed(r.ID, m), nil, false
+			return Refuse(err)
+		}
+	}
+	if r.exists() && (!existed || ended) && !r.Status.Ended() {
+		r.join()
+	} else if r.Catalog != catalog {
+		r.adoptKey()
+	}
 	if verdict.Outcome == Taken {
 		r.Took = append(r.Took, Uploads(m)...)
 	}

@@ -1,6 +1,7 @@
 package reducer
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ type Start struct {
 	Input   schemas.Value
 	Thread  string
 	Fields  map[string]Offer
+	// Priority and Batch are as in [protocol.StartRequest].
+	Priority schemas.Priority
+	Batch    string
 	// Submitter, if set, owns the run, and cannot repeat anyone else's start.
 	Submitter string
 	// Life is new for each root run. A child has its parent's.
@@ -38,10 +42,11 @@ type Start struct {
 
 // StartOf checks a request for a root run.
 func StartOf(request *protocol.StartRequest) (start Start, err error) {
-	if err := errors.Join(naming.CheckCallee("machine", request.Machine), naming.Check("run id", request.ID)); err != nil {
+	if err := errors.Join(naming.CheckCallee("machine", request.Machine), naming.Check("run id", request.ID), naming.CheckPriority(string(request.Priority))); err != nil {
 		return start, err
 	}
 	start = Start{Machine: request.Machine, Thread: request.Thread, Input: schemas.Value{Inline: request.Input}}
+	start.Priority, start.Batch = request.Priority, request.Batch
 	if request.InputRef != nil {
 		start.Input = schemas.Value{Ref: request.InputRef}
 	}
@@ -67,6 +72,9 @@ func (m Start) apply(r *Fold) Verdict {
 	if m.Resume {
 		return Refuse(errNotResumed)
 	}
+	if m.Parent != nil && r.machine.Policy.Concurrency != nil {
+		return Refuse(fmt.Errorf("%s has policy.concurrency, so it can only be started, and not called", r.Machine))
+	}
 	if len(m.Thread) > maxThreadBytes || !utf8.ValidString(m.Thread) {
 		return Refuse(fmt.Errorf("a thread is text of at most %d bytes", maxThreadBytes))
 	}
@@ -91,6 +99,9 @@ func (m Start) apply(r *Fold) Verdict {
 	if r.exists() {
 		if !slices.Equal(origin, r.Origin) || !r.sameBlobs(blobs) {
 			return Refuse(fmt.Errorf("run %s exists already, with another input, thread or fields: choose another id", r.ID))
+		}
+		if m.Priority != "" && m.Priority != cmp.Or(r.Turn.Priority, schemas.PriorityNormal) {
+			return Refuse(fmt.Errorf("run %s exists already, with another priority", r.ID))
 		}
 		return Verdict{}
 	}

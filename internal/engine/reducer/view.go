@@ -105,7 +105,7 @@ func View(record *stored.Record, load refs.Loader, room int64) (view *schemas.Ru
 		ID: record.ID, Machine: record.Machine, Status: record.Status, State: record.State,
 		Context: schemas.Fields{}, Waiting: []schemas.Waiting{}, Writers: maps.Clone(record.Writers),
 		Error: ErrorOf(record), Catalog: record.Catalog, Outer: record.Outer, Thread: record.Thread,
-		Started: record.Started, Updated: record.Updated, Usage: record.Usage,
+		Started: record.Started, Updated: record.Updated, Usage: record.Usage, Priority: stored.TurnOf(record).Priority,
 	}
 	if !record.Status.Ended() && record.Ending != schemas.StatusCompleted {
 		view.Undoing = record.Ending

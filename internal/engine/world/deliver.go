@@ -12,8 +12,8 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-func (w *World) carryOut(id string, effects reducer.Effects) error {
-	for _, s := range effects.Summons {
+func (w *World) carryOut(id string, ready *engine.Ready) error {
+	for _, s := range slices.Concat(ready.Summons, ready.Wanted) {
 		if s.Resent && w.queued(id, s.Token) >= 0 {
 			continue
 		}
@@ -23,10 +23,10 @@ func (w *World) carryOut(id string, effects reducer.Effects) error {
 		}
 		w.Summons = append(w.Summons, sent)
 	}
-	for _, stop := range effects.Stops {
+	for _, stop := range ready.Stops {
 		w.withdraw(id, stop.Call)
 	}
-	w.Posts = append(w.Posts, effects.Posts...)
+	w.Posts = append(w.Posts, ready.Posts...)
 	return nil
 }
 
@@ -43,7 +43,15 @@ func (w *World) withdraw(id, token string) {
 // Resend carries out all the effects of a run's record again, as a new leader does. A summon that is
 // still open is not doubled.
 func (w *World) Resend(id string) error {
-	return w.Step(id, engine.Input{Message: reducer.Tick{}, Repeat: engine.RepeatAll})[0].Reason
+	inputs := []engine.Input{{Message: reducer.Tick{}, Repeat: true}}
+	record, err := w.Record(id)
+	if err != nil {
+		return err
+	}
+	for i := 0; record != nil && i < len(record.Calls); i++ {
+		inputs = append(inputs, engine.Input{Message: reducer.Tick{}, Summon: engine.Wanted{N: record.Calls[i].N, Resent: true}})
+	}
+	return w.Step(id, inputs...)[0].Reason
 }
 
 // Write sends a worker's write about a summon, open or not, and returns its refusal. The summon leaves

@@ -96,7 +96,7 @@ func (w *World) step(id string, inputs []engine.Input) (*engine.Ready, error) {
 		kept := w.keep(id, ready.Packed, ready.Head.Due)
 		kept.history = append(kept.history, ready.Events...)
 	}
-	if err := w.carryOut(id, ready.Effects); err != nil {
+	if err := w.carryOut(id, ready); err != nil {
 		return nil, err
 	}
 	if w.OnCommit != nil && ready.Packed != nil {

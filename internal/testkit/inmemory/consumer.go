@@ -22,6 +22,7 @@ type consumer struct {
 	created      schemas.Time
 	lease        time.Duration
 	concurrency  int
+	paused       bool
 
 	deliveries uint64              // in all
 	delivered  uint64              // the last message that has had its first
@@ -149,7 +150,7 @@ func (c *consumer) forget(seq uint64) {
 // serve gives the pulls a message each in turn.
 func (c *consumer) serve() {
 	n := c.log.net
-	for len(c.pulls) > 0 {
+	for len(c.pulls) > 0 && !c.paused {
 		m := c.next()
 		if m.Seq == 0 {
 			return

@@ -2,6 +2,7 @@ package inmemory
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/streams"
@@ -48,6 +49,21 @@ func (q queue) Open(ctx context.Context, agent string, lease time.Duration, conc
 		c.serve()
 		return c.created
 	})
+}
+
+func (q queue) Pause(ctx context.Context, agent string, pause bool) error {
+	found, err := ask(ctx, q.stream, "pause "+agent, func(l *log) bool {
+		c := l.consumers[subjects.Escape(agent)]
+		if c != nil {
+			c.paused = pause
+			c.serve()
+		}
+		return c != nil
+	})
+	if err == nil && !found {
+		err = errors.New("consumer not found")
+	}
+	return err
 }
 
 func (q queue) Consumers(ctx context.Context) (all map[string]streams.Consumer, silent []string, err error) {
