@@ -20,6 +20,8 @@ type Answer struct {
 	Context map[string]any
 	Text    map[string]string
 	Files   map[string]io.Reader
+	// Who goes into the history, as who has answered. Nothing vouches for it.
+	Who string
 	// TakenBy, if set, gets the id of the run that took the answer.
 	TakenBy *string
 }
@@ -35,7 +37,7 @@ func (c *Client) Answer(ctx context.Context, answer Answer) error {
 	if err != nil {
 		return err
 	}
-	body := protocol.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Given: given, Request: rand.Text()}
+	body := protocol.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Who: answer.Who, Given: given, Request: rand.Text()}
 	taker, err := ask[schemas.Summary](ctx, c, request{endpoint: topology.APIAnswer, work: values.work(), body: func(age time.Duration) ([]byte, error) {
 		if age > 0 {
 			body.AgeMS = int(age.Milliseconds()) + 1 // rounded up: a repeat never looks like a first try

@@ -32,8 +32,8 @@ type Filter struct {
 	// Error is text in the run's error, and Search in its id or the first 256 bytes of its input. Case does not
 	// count, and no character is a wildcard.
 	Error, Search string
-	// Live keeps the runs that have not ended.
-	Live bool
+	// Live keeps the runs that have not ended or are held, and Held only the latter. Those are roots.
+	Live, Held bool
 	// Asking keeps the runs that a person may answer now, whatever else they wait for. A parent does not
 	// ask for its child.
 	Asking bool
@@ -104,7 +104,7 @@ func find[T any](ctx context.Context, c *Client, filter *Filter, first schemas.P
 	f := schemas.Filter{
 		Machine: filter.Machine, Status: filter.Status, State: filter.State, Thread: filter.Thread,
 		Since: bound(filter.Since), Until: bound(filter.Until), Where: filter.Where, Error: filter.Error, Search: filter.Search,
-		Live: filter.Live, Asking: filter.Asking, Uncompensated: filter.Uncompensated, Roots: filter.Roots,
+		Live: filter.Live, Held: filter.Held, Asking: filter.Asking, Uncompensated: filter.Uncompensated, Roots: filter.Roots,
 	}
 	return pages[T](ctx, c, first, func(page schemas.PageRequest) request {
 		r := next(f, page)

@@ -16,7 +16,9 @@ import (
 type Retry struct {
 	Run string
 	// Failed, if not 0, is the run's [schemas.Summary.Ended]. Only that failure is retried, and only once.
-	Failed  schemas.Time
+	Failed schemas.Time
+	// Undo has a run that has ended run the compensations that have failed in its tree, or were left, and end again.
+	Undo    bool
 	Context map[string]any
 	Text    map[string]string
 	Files   map[string]io.Reader
@@ -27,12 +29,12 @@ type Retry struct {
 func (c *Client) Retry(ctx context.Context, retry Retry) error {
 	err := checkRun(retry.Run)
 	if err == nil && retry.Failed == 0 {
-		retry.Failed, err = c.failedAt(ctx, retry.Run)
+		retry.Failed, err = c.endedAt(ctx, retry.Run)
 	}
 	if err != nil {
 		return err
 	}
-	body := protocol.RetryRequest{Run: retry.Run, Failed: retry.Failed}
+	body := protocol.RetryRequest{Run: retry.Run, Failed: retry.Failed, Undo: retry.Undo}
 	if body.Given, err = c.sender(ctx, retry.Run).given(retry.Context, retry.Text, retry.Files); err != nil {
 		return err
 	}
@@ -40,10 +42,10 @@ func (c *Client) Retry(ctx context.Context, retry Retry) error {
 	return err
 }
 
-// failedAt returns 0 for a run that has not failed.
-func (c *Client) failedAt(ctx context.Context, id string) (schemas.Time, error) {
+// endedAt returns 0 for a run that has not ended.
+func (c *Client) endedAt(ctx context.Context, id string) (schemas.Time, error) {
 	run, err := c.show(ctx, id)
-	if err != nil || run.Status != schemas.StatusFailed {
+	if err != nil || !run.Status.Ended() {
 		return 0, err
 	}
 	return run.Updated, nil
@@ -62,6 +64,7 @@ type Fork struct {
 }
 
 // Fork makes a new run, and returns its id. The original is left alone, and the fork undoes only its own calls.
+// Its thread is its own, and begins with what agents remembered in the mesh before that visit.
 func (c *Client) Fork(ctx context.Context, fork Fork) (id string, err error) {
 	if fork.ID == "" {
 		fork.ID = NewID()

@@ -35,9 +35,23 @@ func (c *Client) askRun(ctx context.Context, endpoint topology.Endpoint, body pr
 	return ask[schemas.Run](ctx, c, r)
 }
 
-// Cancel returns once the run's cancellation is on disk. Its compensations may still be running.
+// Cancel returns once the run's cancellation is on disk. Its compensations may still be running. It also
+// undoes a run that is held.
 func (c *Client) Cancel(ctx context.Context, id string) error {
-	_, err := c.askRun(ctx, topology.APICancel, protocol.RunRequest{Run: id})
+	return c.cancel(ctx, protocol.CancelRequest{Run: id})
+}
+
+// CancelNoUndo is [Client.Cancel], but the run and its descendants undo nothing more, also if they have begun to.
+// Each lists the rest in its error, as Uncompensated.
+func (c *Client) CancelNoUndo(ctx context.Context, id string) error {
+	return c.cancel(ctx, protocol.CancelRequest{Run: id, NoUndo: true})
+}
+
+func (c *Client) cancel(ctx context.Context, body protocol.CancelRequest) error {
+	err := checkRun(body.Run)
+	if err == nil {
+		_, err = c.send(ctx, jsonRequest(topology.APICancel, &body))
+	}
 	return err
 }
 

@@ -180,9 +180,10 @@ func (f *follower) offer(e schemas.Event) (fresh bool, err error) {
 	}
 	if e.Type.Ending() {
 		delete(f.open, e.Run)
-	} else if e.Type == schemas.EventRepaired {
+	} else if e.Type == schemas.EventRepaired && e.From == "" { // a migration leaves a run as ended as it was
 		f.open[e.Run] = true
 	}
+	e.Values, e.Stored = nil, nil // so that it is the same, live or not
 	if !f.yield(e, nil) {
 		return true, errEnough
 	}

@@ -28,6 +28,7 @@ func (u *unit) policy(decl *spec.PolicySpec) compiled.Policy {
 		Retention:                    time.Duration(decl.Retention),
 		Priority:                     decl.Priority,
 		Hold:                         decl.OnFailure == spec.OnFailureHold,
+		NeverHold:                    decl.OnFailure == spec.OnFailureUndo,
 	}
 	if decl.MaxVisits != nil {
 		p.MaxVisits = *decl.MaxVisits

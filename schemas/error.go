@@ -26,7 +26,7 @@ type Error struct {
 	State   string `json:"state,omitempty"`
 	// Final, from a worker, means that another attempt would not help.
 	Final bool `json:"final,omitempty"`
-	// Uncompensated lists the states whose compensation failed.
+	// Uncompensated lists the states whose compensation failed, or was not wanted.
 	Uncompensated []string `json:"uncompensated,omitempty"`
 }
 

@@ -21,7 +21,7 @@ const (
 	EventStopped      EventType = "stopped"      // a call was cancelled
 	EventRefused      EventType = "refused"      // a message changed nothing: Reason
 	EventCompensating EventType = "compensating" // the run is ending, and undoes its steps first
-	EventRepaired     EventType = "repaired"     // an operator retried, forked or migrated the run: Reason
+	EventRepaired     EventType = "repaired"     // an operator retried, forked or migrated the run, or cancelled a held one: Reason
 	EventCompleted    EventType = "completed"
 	EventFailed       EventType = "failed"
 	EventCancelled    EventType = "cancelled"
@@ -32,7 +32,7 @@ func (t EventType) Ending() bool {
 	return t == EventCompleted || t == EventFailed || t == EventCancelled
 }
 
-// Event is one thing that happened to a run. Events name fields but never show their values.
+// Event is one thing that happened to a run. Events name fields, and only a run's history shows their values.
 type Event struct {
 	// V, Run, Machine, Root and Parent are not stored with the event: they are the record's.
 	V       int       `json:"v,omitempty"`
@@ -46,7 +46,7 @@ type Event struct {
 	// Seq counts a run's events from 1. It is 0 for the refusal of a message that reached no live run.
 	Seq int `json:"seq"`
 
-	From  string `json:"from,omitempty"`  // the state that was left
+	From  string `json:"from,omitempty"`  // the state that was left or, of a migration, its name before
 	Edge  int    `json:"edge,omitempty"`  // the ID of the edge that was taken out of From
 	Visit int    `json:"visit,omitempty"` // the run's count of entries to any state
 
@@ -62,9 +62,19 @@ type Event struct {
 	Fields  []string `json:"fields,omitempty"`
 	Holds   *bool    `json:"holds,omitempty"`
 	Request string   `json:"request,omitempty"` // the id of the answer
+	User    string   `json:"user,omitempty"`    // the name of the key that the answer came with
+	Who     string   `json:"who,omitempty"`     // as the answer's sender has put it
 	Usage   *Usage   `json:"usage,omitempty"`
 	Trace   *Trace   `json:"trace,omitempty"`
 
+	// Values has what was written to Fields: of a list or a map that has grown, what was added, and for a field
+	// that was cleared, null. Stored has those that are too large to be there.
+	Values Fields           `json:"values,omitempty"`
+	Stored map[string]Value `json:"stored,omitempty"`
+	// Written is how the mesh keeps both. It is never sent.
+	Written map[string]Value `json:"-" msgpack:"written,omitempty"`
+
+	Held   bool            `json:"held,omitempty"` // the run has ended, and has undone nothing
 	Due    Time            `json:"due,omitempty"`
 	Reason string          `json:"reason,omitempty"`
 	Error  *Error          `json:"error,omitempty"`

@@ -38,7 +38,8 @@ type Filter struct {
 	Error  string `json:"error,omitempty"`
 	Search string `json:"search,omitempty"`
 
-	Live          bool `json:"live,omitempty"`          // it has not ended
+	Live          bool `json:"live,omitempty"`          // it has not ended, or is held
+	Held          bool `json:"held,omitempty"`          // it is a root that has failed, and is held
 	Asking        bool `json:"asking,omitempty"`        // a person may answer it now
 	Uncompensated bool `json:"uncompensated,omitempty"` // an undo has failed
 	Roots         bool `json:"roots,omitempty"`         // it has no parent

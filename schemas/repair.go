@@ -4,6 +4,8 @@ package schemas
 type MigrateRequest struct {
 	Run    string `json:"run"`
 	DryRun bool   `json:"dryRun,omitempty"`
+	// Map gives the new names of states that have been renamed, by their old ones.
+	Map map[string]string `json:"map,omitempty"`
 }
 
 // Migration is what came of a [MigrateRequest], or with DryRun, what would.

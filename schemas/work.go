@@ -66,6 +66,11 @@ type Scope struct {
 	Started Time   `json:"started"`
 	// Seq is that of the run's last event when the context was copied.
 	Seq int `json:"seq"`
+
+	// The rest is for a compensation: the key and the input of the call that it undoes, and whether that had finished.
+	UndoKey      string `json:"undoKey,omitempty"`
+	UndoInput    *Value `json:"undoInput,omitempty"`
+	UndoFinished bool   `json:"undoFinished,omitempty"`
 }
 
 // The limits of a thread's memory, in each namespace.

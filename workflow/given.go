@@ -13,6 +13,9 @@ type Given struct {
 	Data                    any
 	Err                     *schemas.Error
 	Index, Visits           int
+	// These three are what [Step.Undone] returns.
+	UndoKey, UndoInput string
+	UndoFinished       bool
 	// Values are those of the variables. The others have their defaults.
 	Values []Value
 }
@@ -27,6 +30,7 @@ func (w *Workflow) NewStep(given Given) *Step {
 		Scope: &schemas.Scope{
 			Output: schemas.Value{Inline: given.Output}, Data: schemas.Value{Inline: must(codec.Plain(given.Data))},
 			Error: given.Err, Index: given.Index, Visits: max(given.Visits, 1),
+			UndoKey: given.UndoKey, UndoInput: &schemas.Value{Inline: given.UndoInput}, UndoFinished: given.UndoFinished,
 		},
 	}}
 	s := &Step{call: call, role: roleAny}

@@ -165,6 +165,16 @@ func (s *Step) Index() int { return s.call.Scope.Index }
 // Visits is how often the state has been entered, this time included.
 func (s *Step) Visits() int { return s.call.Scope.Visits }
 
+// Undone tells an Undo of the call that it undoes: its idempotency key, its input, and whether it had finished. If
+// not, it may or may not have had its effect.
+func (s *Step) Undone() (key, input string, finished bool) {
+	scope := s.call.Scope
+	if scope.UndoInput != nil {
+		input = must(s.call.Text(*scope.UndoInput))
+	}
+	return scope.UndoKey, input, scope.UndoFinished
+}
+
 // Meta returns a value of the run's metadata, or nil. A start may give some, in the map field "metadata".
 func (s *Step) Meta(key string) any {
 	all, _ := s.read(&metadataVar).(map[string]any)

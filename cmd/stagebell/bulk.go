@@ -102,6 +102,26 @@ func matching(ctx context.Context, c *client.Client, filter client.Filter) (s se
 	return s, err
 }
 
+// roots puts each run's root in its place, once.
+func (s selection) roots() selection {
+	runs := s.runs
+	s.runs = func(yield func(schemas.Summary, error) bool) {
+		seen := map[string]bool{}
+		for run, err := range runs {
+			if run.Root != "" {
+				run = schemas.Summary{ID: run.Root}
+			}
+			if err == nil && seen[run.ID] {
+				continue
+			}
+			if seen[run.ID] = true; !yield(run, err) {
+				return
+			}
+		}
+	}
+	return s
+}
+
 // question is how a command asks before it acts on the runs that pass a filter.
 type question struct {
 	verb, noun string

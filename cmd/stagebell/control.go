@@ -77,6 +77,7 @@ func (a *app) wait(ctx context.Context, c *client.Client, args []string) error {
 func (a *app) answerCommand() *cobra.Command {
 	var files fileFlags
 	var visit int
+	var who string
 	cmd := a.remote(&cobra.Command{
 		Use:   "answer RUN [FIELD=VALUE...]",
 		Short: "Give a run the fields that it wants from a person or an event",
@@ -93,7 +94,7 @@ a descendant of RUN that waits for them, the answer goes there.`,
 			return nil
 		},
 	}, func(ctx context.Context, c *client.Client, args []string) (err error) {
-		answer := client.Answer{Run: args[0], Visit: visit, TakenBy: new(string)}
+		answer := client.Answer{Run: args[0], Visit: visit, Who: who, TakenBy: new(string)}
 		if answer.Text, err = pairs("answer", args[1:]); err != nil {
 			return err
 		}
@@ -110,17 +111,20 @@ a descendant of RUN that waits for them, the answer goes there.`,
 	})
 	files.add(cmd)
 	cmd.Flags().IntVar(&visit, "visit", 0, "refuse the answer unless the run is in visit `N`, as show prints it")
+	cmd.Flags().StringVar(&who, "who", "", "the `NAME` of who answers, for the history")
 	return cmd
 }
 
 func (a *app) cancelCommand() *cobra.Command {
 	var f bulkFlags
+	var noUndo bool
 	cmd := a.remote(&cobra.Command{
 		Use:   "cancel [RUN...]",
 		Short: "Cancel runs and their descendants",
 		Long: `Cancel returns once the cancellation is on disk. Compensations may still be running: wait tells when they are done.
-Filters pick only among runs that have not ended.` + bulkHelp,
+It also undoes a run that is held. Filters pick only among those, and runs that have not ended.` + bulkHelp,
 		Example: `  stagebell cancel trip-9
+  stagebell cancel trip-9 --no-undo
   stagebell cancel --machine expense --state approve --until 30d`,
 		Args: runs,
 	}, func(ctx context.Context, c *client.Client, ids []string) error {
@@ -129,14 +133,19 @@ Filters pick only among runs that have not ended.` + bulkHelp,
 		if err != nil {
 			return err
 		}
+		cancel := c.Cancel
+		if noUndo {
+			cancel = c.CancelNoUndo
+		}
 		return a.change(ctx, s, "cancelled", func(ctx context.Context, j *job) error {
-			if err := c.Cancel(ctx, j.ID); err != nil {
+			if err := cancel(ctx, j.ID); err != nil {
 				return err
 			}
 			return a.shown(ctx, c, j)
 		}, nil)
 	})
 	a.addBulk(cmd, &f, false)
+	cmd.Flags().BoolVar(&noUndo, "no-undo", false, "undo nothing more, and list the rest as uncompensated")
 	return cmd
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -20,17 +21,39 @@ const eventClock = "2006-01-02 15:04:05.000"
 
 func (a *app) historyCommand() *cobra.Command {
 	return a.remote(&cobra.Command{
-		Use:               "history RUN",
-		Short:             "List a run's events, oldest first",
-		Long:              `History lists the run's own events. Tail includes those of its descendants.`,
+		Use:   "history RUN",
+		Short: "List a run's events, oldest first",
+		Long: `History lists the run's own events, with the values that were written, and who answered. It cuts long
+values short, and --json prints them whole. Tail includes the events of descendants, and no values.`,
 		Example:           `  stagebell history trip-9`,
 		Args:              takes,
 		ValidArgsFunction: a.completeFirst(runIDs),
 	}, func(ctx context.Context, c *client.Client, args []string) error {
-		return printAll(a, c.History(ctx, args[0]), 0, "SEQ TIME EVENT STATE DETAILS", func(e schemas.Event) (any, []string) {
+		return printAll(a, a.history(ctx, c, args[0]), 0, "SEQ TIME EVENT STATE DETAILS", func(e schemas.Event) (any, []string) {
 			return e, []string{strconv.Itoa(e.Seq), e.Time.Std().Local().Format(eventClock), string(e.Type), e.State, describeEvent(e)}
 		})
 	})
+}
+
+// history loads the large values too, if they are to be printed.
+func (a *app) history(ctx context.Context, c *client.Client, run string) iter.Seq2[schemas.Event, error] {
+	return func(yield func(schemas.Event, error) bool) {
+		for e, err := range c.History(ctx, run) {
+			if a.json && e.Stored != nil {
+				values := schemas.Fields{}
+				maps.Copy(values, e.Values)
+				for name, v := range e.Stored {
+					if err == nil {
+						values[name], err = c.Load(ctx, run, v)
+					}
+				}
+				e.Values, e.Stored = values, nil
+			}
+			if !yield(e, err) || err != nil {
+				return
+			}
+		}
+	}
 }
 
 func (a *app) tailCommand() *cobra.Command {

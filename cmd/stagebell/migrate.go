@@ -5,10 +5,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -16,19 +19,26 @@ import (
 func (a *app) migrateCommand() *cobra.Command {
 	var f bulkFlags
 	var dryRun bool
+	var renamed []string
 	cmd := a.remote(&cobra.Command{
 		Use:   "migrate [RUN|MACHINE...]",
 		Short: "Move runs that have not ended to the newest definitions",
 		Long: `Migrate takes the runs that are named, those of the machines that are named, or all. A name that
 is both means the run; --machine always means the machine. A run stays in its state,
 and moves only if that state and all its values fit the new revision. It exits with 1 if any cannot move.
+A run that is held or undoing moves too, and so does one with failed undos that is named.
 
 With any other filter it prints the count, and needs --yes, --dry-run or a confirmation at a terminal.`,
 		Example: `  stagebell migrate expense --dry-run
   stagebell migrate trip-9
+  stagebell migrate expense --map approve=review
   stagebell migrate --machine expense --state approve --yes`,
 		Args: takes,
 	}, func(ctx context.Context, c *client.Client, names []string) (err error) {
+		request := schemas.MigrateRequest{DryRun: dryRun}
+		if request.Map, err = readMap(renamed); err != nil {
+			return err
+		}
 		var s selection
 		if len(names) > 0 {
 			s, err = runsOrMachines(ctx, c, names)
@@ -40,19 +50,40 @@ With any other filter it prints the count, and needs --yes, --dry-run or a confi
 		if err != nil {
 			return err
 		}
-		return a.migrate(ctx, c, s, names, dryRun)
+		return a.migrate(ctx, c, s, names, request)
 	})
 	a.addBulk(cmd, &f, true)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would happen, and change nothing")
+	cmd.Flags().StringArrayVar(&renamed, "map", nil, "move runs out of a state that has been renamed, as `OLD=NEW`")
 	return cmd
 }
 
+func readMap(args []string) (map[string]string, error) {
+	names := map[string]string{}
+	for _, arg := range args {
+		old, name, found := strings.Cut(arg, "=")
+		if !found {
+			return nil, usage("--map takes OLD=NEW, and %q has no =", codec.Cut(arg, 80))
+		}
+		if err := cmp.Or(naming.Check("state name", old), naming.Check("state name", name)); err != nil {
+			return nil, usage("--map: %v", err)
+		}
+		if earlier := names[old]; earlier != "" && earlier != name {
+			return nil, usage("--map gives state %s two new names", old)
+		}
+		names[old] = name
+	}
+	return names, nil
+}
+
 // migrate prints a row for each run that is not on the newest definitions, or is among the names.
-func (a *app) migrate(ctx context.Context, c *client.Client, s selection, names []string, dryRun bool) error {
+func (a *app) migrate(ctx context.Context, c *client.Client, s selection, names []string, request schemas.MigrateRequest) error {
 	var rows []*schemas.Migration
 	counts := map[schemas.MigrationOutcome]int{}
 	_, refused, err := a.bulk(ctx, s, func(ctx context.Context, j *job) (err error) {
-		j.result, err = c.Migrate(ctx, schemas.MigrateRequest{Run: j.ID, DryRun: dryRun})
+		own := request
+		own.Run = j.ID
+		j.result, err = c.Migrate(ctx, own)
 		return err
 	}, func(j *job, _ *terminal.Bar) {
 		m := j.result.(*schemas.Migration)
@@ -70,7 +101,7 @@ func (a *app) migrate(ctx context.Context, c *client.Client, s selection, names 
 	}
 	stuck := counts[schemas.MigrationStuck] + refused
 	fmt.Fprintf(a.stderr, "%d %s, %d cannot move, %d on the newest already\n", counts[schemas.MigrationMoved],
-		either(dryRun, "would move", "moved"), stuck, counts[schemas.MigrationCurrent])
+		either(request.DryRun, "would move", "moved"), stuck, counts[schemas.MigrationCurrent])
 	if stuck > 0 {
 		return exit{status: exitFailed}
 	}

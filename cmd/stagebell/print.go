@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -92,6 +94,9 @@ func verdict(run *schemas.Run) error {
 	if run.Error != nil {
 		text += ": " + describeError(run.Error)
 	}
+	if run.Held {
+		text += "; it is held"
+	}
 	return exit{exitFailed, errors.New(text)}
 }
 
@@ -144,7 +149,7 @@ func describeEvent(e schemas.Event) string {
 			parts = append(parts, fmt.Sprintf(format, args...))
 		}
 	}
-	add(e.From != "", "from %s", e.From)
+	add(e.From != "" && (e.Type == schemas.EventEntered || e.From != e.State), "from %s", e.From)
 	add(e.Agent != "", "agent %s", e.Agent)
 	if e.Index != nil && *e.Index > 0 { // as with attempts, most calls are the first and only one
 		add(true, "index %d", *e.Index)
@@ -153,7 +158,9 @@ func describeEvent(e schemas.Event) string {
 	add(e.ChildRun != "", "run %s", e.ChildRun)
 	add(e.Undoes != "", "undoes %s", e.Undoes)
 	add(e.By != "", "by %s", e.By)
-	add(len(e.Fields) > 0, "fields %s", strings.Join(e.Fields, " "))
+	add(e.User != "", "key %s", e.User)
+	add(e.Who != "", "who %s", schemas.JSON(e.Who))
+	add(len(e.Fields) > 0, "fields %s", describeFields(e))
 	if e.Holds != nil {
 		add(true, "holds %t", *e.Holds)
 	}
@@ -164,16 +171,47 @@ func describeEvent(e schemas.Event) string {
 		add(len(e.Trace.Tools) > 0, "tools %s", describeTools(e.Trace.Tools))
 		add(e.Trace.Version != "", "version %s", e.Trace.Version)
 	}
+	add(e.Held, "held")
 	add(e.Due != 0, "due %s", clock(e.Due))
 	add(e.Reason != "", "%s", e.Reason)
 	if e.Error != nil {
 		add(true, "%s: %s", e.Error.Kind, e.Error.Message)
+		add(e.Error.Uncompensated != nil, "not undone: %s", strings.Join(e.Error.Uncompensated, " "))
 	}
 	if e.Output != nil {
 		add(true, "output %s", brief(*e.Output))
 	}
 	add(len(e.Data) > 0, "%s", codec.Cut(string(e.Data), briefBytes))
 	return strings.Join(parts, ", ")
+}
+
+// describeFields names an event's fields, with the values that it has.
+func describeFields(e schemas.Event) string {
+	words := slices.Clone(e.Fields)
+	for i, name := range words {
+		if v, shown := e.Values[name]; shown {
+			words[i] += "=" + brief(v)
+		} else if v, stored := e.Stored[name]; stored {
+			words[i] += fmt.Sprintf("=(%d bytes)", refs.Size(v))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// describeStatus says what is to become of a run that is ending, or held.
+func describeStatus(run *schemas.Run) string {
+	switch {
+	case run.Held && run.Parent != "":
+		return string(run.Status) + " (held with its root: nothing is undone)"
+	case run.Held:
+		return string(run.Status) + " (held: nothing is undone; retry takes it on, and cancel undoes it)"
+	case run.LeftUndone:
+		return string(run.Status) + " (steps in its tree are not undone: retry --undo takes those on)"
+	case run.Undoing != "":
+		return string(run.Status) + " (undoing: it will " + either(run.Undoing == schemas.StatusFailed, "fail", "be cancelled") +
+			", once its work is stopped and undone)"
+	}
+	return string(run.Status)
 }
 
 const briefBytes = 120

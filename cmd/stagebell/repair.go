@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -36,13 +37,18 @@ func (f *repairFlags) fields() (text map[string]string, files map[string]io.Read
 func (a *app) retryCommand() *cobra.Command {
 	var flags repairFlags
 	var bulk bulkFlags
+	var undo bool
 	cmd := a.remote(&cobra.Command{
 		Use:   "retry [RUN...]",
 		Short: "Take failed runs on from where they failed",
 		Long: `Retry redoes no stage or fan-out item that had finished, in the run or in its children.
-A run that has undone any step is refused: fork it instead. Filters pick only among failed root runs.` + bulkHelp,
+A run that has undone any step is refused: fork it instead. Filters pick only among failed root runs.
+
+With --undo, a run that has ended runs the compensations that have failed in its tree, or were left,
+and ends again. Filters then pick among the uncompensated runs, and each stands for its root.` + bulkHelp,
 		Example: `  stagebell retry trip-9
   stagebell retry trip-9 --set total=41.25 --wait
+  stagebell retry trip-9 --undo
   stagebell retry --machine expense --error "rate limit" --since 2h --yes`,
 		Args: runs,
 	}, func(ctx context.Context, c *client.Client, ids []string) error {
@@ -50,19 +56,29 @@ A run that has undone any step is refused: fork it instead. Filters pick only am
 		if err != nil {
 			return err
 		}
-		if status := bulk.filter.Status; status != "" && status != schemas.StatusFailed {
-			return usage("--status is %s, and only a failed run can be retried", status)
-		}
-		bulk.filter.Status, bulk.filter.Roots = schemas.StatusFailed, true
-		s, err := a.pick(ctx, c, &bulk, ids, question{verb: "retry", noun: "failed root run"})
+		s, err := a.pickRetries(ctx, c, &bulk, ids, undo)
 		if err != nil {
 			return err
 		}
-		return a.retry(ctx, c, s, client.Retry{Text: text, Files: files}, flags.wait)
+		return a.retry(ctx, c, s, client.Retry{Undo: undo, Text: text, Files: files}, flags.wait)
 	})
 	flags.add(cmd)
 	a.addBulk(cmd, &bulk, false)
+	cmd.Flags().BoolVar(&undo, "undo", false, "run the failed compensations again")
 	return cmd
+}
+
+func (a *app) pickRetries(ctx context.Context, c *client.Client, f *bulkFlags, ids []string, undo bool) (selection, error) {
+	if undo {
+		f.filter.Uncompensated = true
+		s, err := a.pick(ctx, c, f, ids, question{verb: "retry the undos of", noun: "uncompensated run"})
+		return s.roots(), err
+	}
+	if status := f.filter.Status; status != "" && status != schemas.StatusFailed {
+		return selection{}, usage("--status is %s, and only a failed run can be retried", status)
+	}
+	f.filter.Status, f.filter.Roots = schemas.StatusFailed, true
+	return a.pick(ctx, c, f, ids, question{verb: "retry", noun: "failed root run"})
 }
 
 // retry gives each run the same values.
@@ -73,7 +89,7 @@ func (a *app) retry(ctx context.Context, c *client.Client, s selection, values c
 	}
 	var retried []string
 	outcome := a.change(ctx, s, "retrying", func(ctx context.Context, j *job) error {
-		err := c.Retry(ctx, client.Retry{Run: j.ID, Failed: j.Ended, Text: values.Text, Files: files()})
+		err := c.Retry(ctx, client.Retry{Run: j.ID, Failed: j.Ended, Undo: values.Undo, Text: values.Text, Files: files()})
 		if err != nil || wait {
 			return err
 		}
@@ -83,15 +99,36 @@ func (a *app) retry(ctx context.Context, c *client.Client, s selection, values c
 		return outcome
 	}
 	ctx = a.signals(ctx).Drain
+	await := a.wait
+	if values.Undo {
+		await = a.waitUndone
+	}
 	var failures []error
 	for _, id := range retried {
-		err := a.wait(ctx, c, []string{id})
+		err := await(ctx, c, []string{id})
 		if err != nil && ctx.Err() != nil {
 			return interrupted(ctx, err)
 		}
 		failures = append(failures, err)
 	}
 	return cmp.Or(errors.Join(failures...), outcome)
+}
+
+// waitUndone is [app.wait] for a run that will end as it did before. It has done well if no step is left.
+func (a *app) waitUndone(ctx context.Context, c *client.Client, args []string) error {
+	run, err := c.Wait(ctx, args[0])
+	if err == nil && a.json {
+		err = a.print(run, "")
+	}
+	switch {
+	case err != nil:
+		return err
+	case run.Error != nil && run.Error.Uncompensated != nil:
+		return verdict(run)
+	case run.LeftUndone:
+		return exit{exitFailed, fmt.Errorf("a descendant of run %s still has steps to undo: list --uncompensated finds it", run.ID)}
+	}
+	return nil
 }
 
 // rereadable returns a function that gives the files from their starts, unless they are needed only once.
@@ -124,7 +161,8 @@ func (a *app) forkCommand() *cobra.Command {
 		Use:   "fork RUN",
 		Short: "Make a new run from where another once stood, and print its id",
 		Long: `The new run begins the original's last visit to the state --at, with the context that it had then.
-The original is left alone. A fork undoes only its own calls.`,
+The original is left alone. A fork undoes only its own calls. Its thread is its own, and begins with
+what agents remembered in the mesh before that visit.`,
 		Example:           `  stagebell fork trip-9 --at approve --id trip-9b --set total=380`,
 		Args:              takes,
 		ValidArgsFunction: a.completeFirst(runIDs),

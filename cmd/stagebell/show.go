@@ -118,8 +118,7 @@ func (a *app) showRun(run *schemas.Run, input string, inputBlob *schemas.Blob) e
 	} else if input != "" {
 		line("input", brief(input))
 	}
-	failing := run.Error != nil && !run.Status.Ended()
-	line("status", string(run.Status)+either(failing, " (it will fail, once its work is stopped and undone)", ""))
+	line("status", describeStatus(run))
 	line("state", run.State)
 	if p := run.Progress; p.Total > 0 {
 		line("calls", fmt.Sprintf("%d of %d done", p.Succeeded, p.Total)+either(p.Failed > 0, fmt.Sprintf(", %d failed", p.Failed), ""))

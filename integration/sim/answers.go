@@ -73,7 +73,7 @@ func (m *mesh) answer(run, field string, visit int) {
 	l.answers = append(l.answers, a)
 	if m.chance(30) {
 		m.reach("answer by the API")
-		request := protocol.AnswerRequest{Run: run, Visit: visit, Request: a.text, Given: protocol.Given{Text: map[string]string{field: a.text}}}
+		request := protocol.AnswerRequest{Run: run, Visit: visit, Request: a.text, Who: "by " + a.text, Given: protocol.Given{Text: map[string]string{field: a.text}}}
 		m.ask(run, topology.APIAnswer, &request, func(err error) {
 			must(err != nil || a.landed != nil, durable, "answer %s is acknowledged, and has not been taken", a.text)
 		})
@@ -120,6 +120,8 @@ func (r revision) answered(e *schemas.Event) {
 	must(a.landed == nil || a.letter == nil && a.landed.root() != r.root(), once, "answer %s lands twice", a.text)
 	must(r.under(a.run), owners, "answer %s lands outside the run that it names", a.text)
 	must(a.visit == 0 || a.visit == r.number, owners, "an answer lands in another visit than it names")
+	must(a.letter != nil || e.Who == "by "+a.text, readable, "the history does not say who gave answer %s", a.text)
+	must(strings.Contains(schemas.JSON(e.Written[a.field].Inline), strconv.Quote(a.text)), readable, "the history does not have answer %s", a.text)
 	a.landed = r.account
 	if a.run != r.id {
 		r.reach("answer passed to a descendant")

@@ -19,6 +19,7 @@ type call struct {
 	index  int    // among a state's calls; -1 for a turn, a function or a compensation
 	input  string // if the ledger knows it
 	undoes string
+	step   step // that it undoes
 	last   *attempt
 
 	// unfinished counts the times that work began and did not end in a failure that the run took.
@@ -116,6 +117,7 @@ func (r revision) delegate(e *schemas.Event) {
 	case c != nil && e.Attempt > 1:
 		r.reach("call retried")
 		must(e.Undoes != "" || e.Attempt <= r.state.attempts || r.migrated, once, "%s has more attempts than its state allows", e.Agent)
+		must(!c.step.told || e.Attempt <= toldAttempts || r.migrated, once, "%s has more attempts than its compensate allows", e.Agent)
 	default:
 		if c != nil {
 			must(c.index < 0, once, "a call begins again at its first attempt")
@@ -124,7 +126,10 @@ func (r revision) delegate(e *schemas.Event) {
 		c = r.newCall(e)
 		r.calls = append(r.calls, c)
 	}
-	if c.index >= 0 && slices.ContainsFunc(r.children, func(old *account) bool { return old.name == c.name && !old.ended }) {
+	replaced := func(old *account) bool {
+		return old.name == c.name && (!old.ended || old.held && old.id != e.ChildRun && !r.migrated)
+	}
+	if c.index >= 0 && slices.ContainsFunc(r.children, replaced) {
 		must(false, reverse, "%s is called while the child that it replaces may still undo its work", e.Agent)
 	}
 	_, old := r.find(r.id, e.Call)
@@ -162,7 +167,7 @@ func (r revision) newCall(e *schemas.Event) *call {
 	default:
 		must(e.Agent == condition || s.summons(e.Agent), declared, "%s does not summon %s", s.name, e.Agent)
 	}
-	c.name = r.name + "/" + s.name + "." + strconv.Itoa(r.visits[s.name]) + "." + branch
+	c.name = r.name + "/" + cmp.Or(r.keyed, s.name) + "." + strconv.Itoa(r.visits[s.name]) + "." + branch
 	return c
 }
 
@@ -192,7 +197,7 @@ func (r revision) shut(t *attempt) {
 // resumable reports whether a retry could keep what an ended child has done.
 func (a *account) resumable() bool {
 	return a.outcome != nil && a.outcome.Type == schemas.EventCompleted ||
-		a.state != nil && a.undone == 0 && !a.state.fails && !a.overBudget()
+		a.state != nil && a.undone == 0 && !a.left && !a.dropped && !a.state.fails && !a.overBudget()
 }
 
 func (r revision) close(c *call) {
@@ -311,13 +316,14 @@ func (r revision) attemptFailed(e *schemas.Event) {
 	switch {
 	case c.undoes != "":
 		r.reach("compensation failed")
-		r.stuck = append(r.stuck, c.undoes)
+		must(!c.step.told || e.Error.Final || e.Attempt >= toldAttempts || r.migrated, reverse, "a compensation is given up before its attempts are spent")
+		r.stuck = append(r.stuck, c.step)
 	case c.index >= 0:
 		r.halt(t)
 		if r.state.need == 0 {
 			r.finish(c.index, false)
 		}
-		r.remember(c, c.input, false)
+		r.remember(c, "", false)
 	}
 }
 
@@ -349,7 +355,10 @@ func (r revision) cut() {
 	for _, c := range r.calls {
 		must(!c.last.open, once, "the call to %s is left open", c.callee)
 		if c.index >= 0 {
-			r.remember(c, c.input, false)
+			r.remember(c, "", false)
+		} else if c.undoes != "" {
+			r.reach("compensation cut off")
+			r.saga = append(r.saga, c.step)
 		}
 	}
 	r.calls = nil

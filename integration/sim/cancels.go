@@ -2,6 +2,7 @@ package sim
 
 import (
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -16,7 +17,7 @@ var cancels = feature{
 				chance *= 2
 			}
 			if !r.background() && m.meddles(chance) {
-				m.after(m.soon(), func() { m.cancel(pick(m.dice, r.account, r.root())) })
+				m.after(m.soon(), func() { m.cancelWith(pick(m.dice, r.account, r.root()), m.chance(25)) })
 			}
 		})
 		m.onEvent(func(r revision, e *schemas.Event) {
@@ -31,16 +32,23 @@ var cancels = feature{
 	},
 }
 
-func (m *mesh) cancel(a *account) {
-	a.doomed = true
-	m.ask(a.id, topology.APICancel, &protocol.RunRequest{Run: a.id}, func(err error) {
+func (m *mesh) cancel(a *account) { m.cancelWith(a, false) }
+
+func (m *mesh) cancelWith(a *account, noUndo bool) {
+	for _, life := range m.ledger.lives[a.id] {
+		life.doomed, life.leaveAsked = true, life.leaveAsked || noUndo
+	}
+	m.ask(a.id, topology.APICancel, &protocol.CancelRequest{Run: a.id, NoUndo: noUndo}, func(err error) {
 		if err != nil || len(m.ledger.lives[a.id]) > 1 {
 			return
 		}
 		m.reach("cancel acknowledged")
-		must(a.wasCancelled, durable, "a cancel is acknowledged that is not stored")
+		must(a.wasCancelled || noUndo && a.leftIn != 0, durable, "a cancel is acknowledged that is not stored")
 		if a.record.Ending == schemas.StatusCancelled && a.cancelled == 0 {
 			a.cancelled = m.clock()
+		}
+		if noUndo && a.record.Fate == stored.FateLeave {
+			a.leftAt = m.clock()
 		}
 		if len(a.children) > 0 && !a.ended {
 			m.reach("tree cancelled at work")
@@ -48,10 +56,10 @@ func (m *mesh) cancel(a *account) {
 	})
 }
 
-// cancelAll ends the runs of a quiet mesh that still wait.
+// cancelAll ends the runs of a quiet mesh that still wait, or are held.
 func (m *mesh) cancelAll() {
 	for _, a := range m.ledger.order {
-		if a.parent == nil && !a.ended && !a.background() {
+		if a.parent == nil && (!a.ended || a.held) && !a.background() {
 			m.reach("run left waiting")
 			m.cancel(a)
 		}

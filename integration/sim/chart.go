@@ -16,6 +16,9 @@ type chart struct {
 	retention time.Duration
 	budget    int64
 	maxVisits int
+	onFailure string
+	// renamed gives, by their names in the first definitions, the states that have another.
+	renamed map[string]string
 	// preset means that it has no fields, and that each call is given the last output.
 	preset, scheduled bool
 }
@@ -33,8 +36,9 @@ const (
 )
 
 type state struct {
-	name string
-	kind kind
+	// tag is its name in the first definitions, and is what it sends and writes.
+	name, tag string
+	kind      kind
 
 	callees     []string // one, or one for each parallel branch
 	total       int      // branches, items or rounds
@@ -50,6 +54,7 @@ type state struct {
 	attempts int
 	timeout  time.Duration
 	undo     string
+	told     bool // the compensation has an input, and a retry, of its own
 	hooks    []string
 	fragile  bool // an action in the middle of onEnter fails until an operator sets the field x
 	emits    bool // on its way out
@@ -93,6 +98,9 @@ const (
 
 // emitted is the type of the one event that machines emit.
 const emitted = "left"
+
+// toldAttempts is how often a compensation in the long form is tried.
+const toldAttempts = 2
 
 // firstItems is the default of the field items.
 var firstItems = []string{"i0", "i1", "i2"}
@@ -139,9 +147,9 @@ func (s *state) input(index int) string {
 	case forEach:
 		return s.items[index]
 	case parallel:
-		return s.name + "." + string(rune('0'+index))
+		return s.tag + "." + string(rune('0'+index))
 	}
-	return s.name
+	return s.tag
 }
 
 // over returns a chart's forEach as it is in a visit that has listed some items.
@@ -171,16 +179,17 @@ func (c *chart) yaml() string {
 	policy.add(true, "maxExchangesPerAgentPerStage: 3, maxVisits: %d", c.maxVisits)
 	policy.add(c.timeout > 0, "timeout: %dms", c.timeout.Milliseconds())
 	policy.add(c.retention > 0, "retention: %dms", c.retention.Milliseconds())
+	policy.add(c.onFailure != "", "onFailure: %s", c.onFailure)
 	policy.add(c.budget > 0, "budget: { tokens: %d }", c.budget)
 	text := fmt.Sprintf(`fsm:
   name: %s
-  initialState: s0
+  initialState: %s
   functions: [%s, %s]
   policy: %s
   context: { log: { type: list }, trail: { type: list }, pings: { type: list }, out: { type: string }, note: { type: string },
     verdict: { type: enum, values: [a, b] }, ok: { type: string }, x: { type: int }, items: { type: list, default: [%s] } }
   states:
-`, c.name, condition, strings.Join(hookNames, ", "), policy, strings.Join(firstItems, ", "))
+`, c.name, c.states[0].name, condition, strings.Join(hookNames, ", "), policy, strings.Join(firstItems, ", "))
 	for _, s := range c.states {
 		text += fmt.Sprintf("    %s: %s\n", s.name, s.yaml())
 	}
@@ -195,7 +204,9 @@ func (s *state) yaml() flow {
 	s.work(&f)
 	f.add(s.attempts > 1, "retry: { attempts: %d, backoff: 1s }", s.attempts)
 	f.add(s.timeout > 0, "timeout: %dms", s.timeout.Milliseconds())
-	f.add(s.undo != "", "compensate: %s", s.undo)
+	f.add(s.undo != "" && !s.told, "compensate: %s", s.undo)
+	f.add(s.undo != "" && s.told, `compensate: { call: %s, input: "{{ undo.finished }} {{ undo.input }} {{ output }}", retry: { attempts: %d, backoff: 1s } }`,
+		s.undo, toldAttempts)
 	for _, hook := range s.hooks {
 		named.add(true, "%s: %[1]s", hook)
 	}
@@ -209,7 +220,7 @@ func (s *state) yaml() flow {
 		entry.add(n.from != "event", `{ assign: { %s: "" } }`, n.field)
 	}
 	f.add(needs != nil, "requires: [%s]", needs.items())
-	entry.add(s.fragile, `{ append: { trail: %s } }, { assign: { x: "{{ context.x + 0 }}" } }, { append: { trail: past } }`, s.name)
+	entry.add(s.fragile, `{ append: { trail: %s } }, { assign: { x: "{{ context.x + 0 }}" } }, { append: { trail: past } }`, s.tag)
 	f.add(entry != nil, "onEnter: [%s]", entry.items())
 	f.add(s.emits, "onExit: [{ emit: { type: %s } }]", emitted)
 	for _, e := range s.edges {

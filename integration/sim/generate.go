@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -107,7 +108,7 @@ func chain(name string, callees ...string) *chart {
 
 func tickerChart() *chart {
 	return &chart{name: ticker, scheduled: true, states: []*state{
-		{name: "s0", kind: single, callees: []string{"w0"}, total: 1, need: 1, edges: []edge{{to: "done"}}}, {name: "done", kind: terminal},
+		{name: "s0", tag: "s0", kind: single, callees: []string{"w0"}, total: 1, need: 1, edges: []edge{{to: "done"}}}, {name: "done", kind: terminal},
 	}}
 }
 
@@ -124,7 +125,7 @@ func (g generator) chart(name string) *chart {
 	for i := range g.size {
 		c.states = append(c.states, g.state(i))
 	}
-	done := &state{name: "done", kind: terminal, fragile: g.chance(5)}
+	done := &state{name: "done", tag: "done", kind: terminal, fragile: g.chance(5)}
 	if g.chance(10) {
 		done.hooks = []string{enterHook}
 	}
@@ -136,10 +137,12 @@ func (g generator) policy(c *chart) {
 	c.timeout = pick(g.dice, 0, 0, 0, 0, 0, 3*time.Second, 30*time.Second, time.Hour)
 	c.retention = pick(g.dice, 0, 0, 0, 0, 0, 0, time.Second, 15*time.Second)
 	c.budget, c.maxVisits = pick[int64](g.dice, 0, 0, 0, 0, 25, 80), pick(g.dice, 1, 3, 3, 3)
+	c.onFailure = pick(g.dice, "", "", "", "", "undo", "hold", "hold", "hold")
 }
 
 func (g generator) state(i int) *state {
 	s := &state{name: fmt.Sprint("s", i), kind: pick(g.dice, decision, requires, requires, single, single, loop, parallel, forEach, forEach), total: 1, need: 1}
+	s.tag = s.name
 	switch s.kind {
 	case loop:
 		s.total, s.need = 2, 2
@@ -188,7 +191,7 @@ func (g generator) staff(s *state) {
 	}
 	s.into = s.kind != forEach && g.chance(30)
 	if g.chance(g.saga) {
-		s.undo = g.callee(8, "undo")
+		s.undo, s.told = g.callee(8, pick(g.dice, "undo", "undo", "revert")), g.chance(35)
 	}
 }
 
@@ -244,5 +247,24 @@ func (g generator) revise(old *chart) *chart {
 			c.states[i] = g.state(i)
 		}
 	}
+	if g.chance(35) {
+		old := c.states[g.IntN(g.size)].name
+		c.rename(old, old+"b")
+	}
 	return &c
 }
+
+func (c *chart) rename(old, name string) {
+	c.renamed = map[string]string{old: name}
+	for i, shared := range c.states {
+		s := *shared
+		s.name, s.edges = c.nameOf(s.name), slices.Clone(s.edges)
+		for j := range s.edges {
+			s.edges[j].to = c.nameOf(s.edges[j].to)
+		}
+		c.states[i] = &s
+	}
+}
+
+// nameOf returns the name that a state of the first definitions has here.
+func (c *chart) nameOf(state string) string { return cmp.Or(c.renamed[state], state) }

@@ -23,6 +23,9 @@ const (
 	reverse    = "compensations run in reverse, for what succeeded or is unknown"
 	family     = "no child outlives its parent"
 	halted     = "a cancelled tree begins nothing but to undo"
+	spared     = "a held run undoes nothing, and stays held only for a retry"
+	unwanted   = "what is not to be undone is left, and listed"
+	remembered = "a fork remembers what its source did before that visit"
 	noRedo     = "a retry redoes no finished call"
 	onTime     = "an answer stamped before a deadline beats it"
 	sameKey    = "a call keeps its input and its key, which no other has"
@@ -118,8 +121,10 @@ type account struct {
 	saga     []step
 	clock    int // orders the saga
 	undone   int
-	stuck    []string  // states whose compensation failed
+	stuck    []step    // whose compensation failed
 	troubled time.Time // when a write of its workers was last dropped or delayed
+
+	fate
 
 	inboxRead uint64 // as of the revision before
 	hasAsked  bool
@@ -181,7 +186,7 @@ func (l *ledger) audit(n *inmemory.Note, record *stored.Record, events []schemas
 		e := &events[i]
 		r.seq++
 		must(e.Seq == r.seq, intact, "an event is out of sequence")
-		must(!r.ended || e.Type == schemas.EventRepaired, once, "a run moves after its end")
+		must(!r.ended || e.Type == schemas.EventRepaired || r.held && e.By == string(schemas.FromEvent), once, "a run moves after its end")
 		r.follow(e)
 		if e.Type == schemas.EventWritten {
 			taken++
@@ -198,6 +203,7 @@ func (l *ledger) audit(n *inmemory.Note, record *stored.Record, events []schemas
 	must(record.Status.Ended() == r.ended, intact, "the record's status does not match its events")
 	must(r.ended || r.parent == nil || !r.parent.ended, family, "a child is at work after its parent's end")
 	r.checkFields()
+	r.checkFate()
 	must(record.Usage.Tokens() >= r.counted, budgets, "the record forgets what was spent")
 	r.counted = record.Usage.Tokens()
 	must(r.counted <= r.spent, budgets, "the record counts %d tokens, and %d were spent", r.counted, r.spent)
@@ -295,6 +301,7 @@ func (r revision) follow(e *schemas.Event) {
 		r.repaired(e)
 	case schemas.EventCompensating:
 		r.cut()
+		r.compensating(e)
 	case schemas.EventCompleted, schemas.EventFailed, schemas.EventCancelled:
 		r.end(e)
 	}
@@ -308,6 +315,7 @@ func (r revision) end(e *schemas.Event) {
 		r.reach("error " + string(e.Error.Kind))
 	}
 	must(!slices.ContainsFunc(r.children, atWork), family, "a run ends before its child")
+	r.sealFate(e)
 	if e.Type == schemas.EventCompleted {
 		must(r.state.kind == terminal && !r.state.fails && !r.entering, declared, "a run completes in %s", r.state.name)
 		must(r.undone == 0, reverse, "a run completes with steps undone")

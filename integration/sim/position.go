@@ -49,7 +49,8 @@ type visit struct {
 	raised      schemas.Kind
 
 	migrated bool
-	resumed  bool // after visit_limit, with its edge chosen already
+	keyed    string // the state's name in the keys of its calls, if a migration has changed it
+	resumed  bool   // after visit_limit, with its edge chosen already
 }
 
 func (p position) clone() position {
@@ -158,7 +159,7 @@ func (p *position) onEnter() {
 	}
 	p.trailBefore, p.entering = len(p.trail), p.state.fragile
 	if p.entering {
-		p.trail = append(p.trail, p.state.name)
+		p.trail = append(p.trail, p.state.tag)
 	}
 	p.finishEntering()
 }

@@ -50,6 +50,7 @@ var purges = feature{
 func (l *ledger) marked(mark *stored.Record, place uint64) {
 	a := l.accounts[mark.ID]
 	must(a != nil && a.record.Life == mark.Life && a.ended && a.parent == nil, gone, "a run is purged that is at work, or that is no root")
+	must(!a.held, spared, "a run is purged that is held")
 	if mark.Expired {
 		l.reach("retention over")
 		must(a.chart.retention > 0 && mark.Updated >= a.record.Updated.Add(a.chart.retention), gone, "a run is purged before its retention is over")

@@ -96,6 +96,12 @@ func (a *account) checkEvents(events []schemas.Event, promise string) {
 	for i, got := range events {
 		want := a.events[i]
 		want.V, want.Run, want.Machine, want.Parent, want.Root = got.V, a.id, a.record.Machine, got.Parent, got.Root
+		must(len(got.Values)+len(got.Stored) == len(want.Fields) || want.Type == schemas.EventWaiting, promise, "event %d of %s lacks a value", i+1, short(a.id))
+		for field, v := range want.Written {
+			value, shown := got.Values[field]
+			must(shown == (v.Ref == nil && v.Log == nil) && schemas.JSON(value) == schemas.JSON(v.Inline), promise, "event %d of %s has %v for %s", i+1, short(a.id), value, field)
+		}
+		got.Values, got.Stored = nil, nil
 		must(schemas.JSON(&got) == schemas.JSON(&want), promise, "event %d of %s is read as %s", i+1, short(a.id), schemas.JSON(&got))
 	}
 }

@@ -30,11 +30,11 @@ type park struct {
 
 // repairs has operators retry, fork and migrate runs.
 var repairs = feature{
-	reaches: []string{
+	reaches: slices.Concat(fates.reaches, []string{
 		"retry", "child resumed", "child started anew", "repair with finished calls", "retry with another list", "finished item kept",
 		"finished call made again", "enter hook run again", "fork", "fork with another list", "fork refused", "migration", "migration that remakes calls",
 		"retry from the archive", "fork from the archive",
-	},
+	}),
 	begin: func(m *mesh) {
 		if m.storm.operator > 0 {
 			m.after(m.within(m.storm.lasts/2), func() {
@@ -63,7 +63,7 @@ var repairs = feature{
 			}
 		})
 		m.onRevision(func(r revision) {
-			if r.record.Ending == "" && (len(r.parks) == 0 || r.parks[len(r.parks)-1].number != r.number) {
+			if n := len(r.parks); r.record.Ending == "" && (n == 0 || r.parks[n-1].number != r.number || r.parks[n-1].state.name != r.state.name) {
 				r.parks = append(r.parks, park{r.clone(), slices.ContainsFunc(r.saga, func(s step) bool { return s.certain })})
 			}
 			switch {
@@ -71,12 +71,16 @@ var repairs = feature{
 			case len(r.parks) > 0 && m.meddles(m.storm.operator/4):
 				m.after(m.soon(), func() { m.fork(r.account) })
 			case m.revised && r.record.Catalog == 1 && !r.ended && m.meddles(2*m.storm.operator):
-				m.after(m.soon()/4, func() {
-					m.ask(r.id, topology.APIMigrate, &schemas.MigrateRequest{Run: r.id}, func(error) {})
-				})
+				m.after(m.soon()/4, func() { m.migrate(r.account) })
 			}
 		})
+		fates.begin(m)
 	},
+}
+
+func (m *mesh) migrate(a *account) {
+	request := schemas.MigrateRequest{Run: a.id, Map: m.program.catalogs[1].charts[a.chart.name].renamed}
+	m.ask(a.id, topology.APIMigrate, &request, func(error) {})
 }
 
 func (a *account) retriable() bool {
@@ -139,6 +143,7 @@ func (l *ledger) forked(a *account, record *stored.Record, events []schemas.Even
 			a.position = life.parks[i].clone()
 		}
 	}
+	must(record.Thread == "", remembered, "a fork has a thread that is not its own")
 	must(a.state != nil, declared, "a fork begins elsewhere than in the last visit to %s", fork.at)
 	a.retry = fork
 }
@@ -149,6 +154,8 @@ func (r revision) repaired(e *schemas.Event) {
 	case strings.HasPrefix(e.Reason, "migrated"):
 		r.migrate()
 		return
+	case r.goOn(e):
+		return
 	case r.seq == 2 && strings.HasPrefix(e.Reason, "forked"):
 		r.reach("fork")
 		r.state, r.trail, r.visit = r.chart.state(r.state.name), slices.Clip(r.trail[:r.trailBefore]), visit{entered: e.Time}
@@ -158,6 +165,9 @@ func (r revision) repaired(e *schemas.Event) {
 		must(r.parent != nil || r.outcome.Type == schemas.EventFailed, noRedo, "a run is retried that has not failed")
 		must(r.undone == 0, reverse, "a run goes on from steps that it has undone")
 		r.reach(map[bool]string{true: "retry", false: "child resumed"}[r.parent == nil])
+		if r.held {
+			r.reach(map[bool]string{true: "held run retried", false: "held child resumed"}[r.parent == nil])
+		}
 		r.resumed = r.resumed || r.outcome.Error != nil && r.outcome.Error.Kind == schemas.KindVisitLimit
 	}
 	if len(r.finished) > 0 {
@@ -169,7 +179,7 @@ func (r revision) repaired(e *schemas.Event) {
 		r.retry.done, r.retry = true, nil
 	}
 	r.revived = r.revived || r.ended
-	r.ended, r.raised, r.cancelled = false, "", 0
+	r.ended, r.held, r.undoesAgain, r.raised, r.cancelled = false, false, false, "", 0
 	r.finishEntering()
 }
 
@@ -261,7 +271,30 @@ func (r revision) reask(input string) {
 func (r revision) migrate() {
 	r.reach("migration")
 	to := r.mesh.program.catalogs[1].charts[r.chart.name]
-	s := to.state(r.state.name)
+	before := r.past[len(r.past)-2]
+	undoing := before.Ending != "" && before.Fate != stored.FateHold && before.Fate != stored.FateOpen
+	if r.record.Ending != "" && !slices.ContainsFunc(r.calls, func(c *call) bool { return c.last.open || c.undoes != "" }) {
+		r.cut() // it had stopped its work
+	}
+	switch {
+	case r.held:
+		r.reach("held run migrated")
+	case undoing:
+		r.reach("migration while undoing")
+	}
+	s := to.state(to.nameOf(r.state.name))
+	if s.name != r.state.name {
+		r.reach("state renamed")
+		r.keyed = r.state.name
+	}
+	for old, name := range to.renamed {
+		r.visits[name] = r.visits[old]
+	}
+	if undoing {
+		r.moveSteps(to, true)
+		r.chart, r.state, r.migrated, r.moved = to, s, true, true
+		return
+	}
 	if s.kind == forEach && r.firstItems != nil { // it keeps the items that it has listed
 		s = s.over(r.state.items)
 		s.need = r.state.need
@@ -274,7 +307,8 @@ func (r revision) migrate() {
 		r.reach("migration that remakes calls")
 		r.cut()
 	}
-	r.chart, r.state, r.migrated, r.halted = to, s, true, nil
+	r.moveSteps(to, false)
+	r.chart, r.state, r.migrated, r.moved, r.halted = to, s, true, true, nil
 	r.outUnsure, r.outdated = r.outUnsure || s.into, r.outdated && s.listed
 	r.relistAfterHooks()
 	r.calls = slices.DeleteFunc(r.calls, func(c *call) bool { return c.index < 0 && !s.summons(c.callee) })

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
@@ -9,14 +10,31 @@ import (
 
 // step is a call that a failure must undo or, if it is not certain, may.
 type step struct {
-	name, state, undo, input string
+	name, state, undo string
+	input, output     string
+	finished          bool
+	told              bool // as in its state
 	// order is odd for calls with no result. Those that end between the same two successes go in any order.
 	order   int
 	certain bool
 }
 
-func (r revision) remember(c *call, input string, succeeded bool) {
-	s := step{name: c.name, state: r.state.name, undo: r.state.undo, input: input, order: r.clock + 1, certain: succeeded || c.unfinished > 0}
+// sent is what its compensation is to be given.
+func (s step) sent() string {
+	switch {
+	case s.told:
+		return fmt.Sprintf("%t %s %s", s.finished, s.input, s.output)
+	case s.finished:
+		return s.output
+	}
+	return s.input
+}
+
+func (r revision) remember(c *call, output string, succeeded bool) {
+	s := step{
+		name: c.name, state: r.state.name, undo: r.state.undo, told: r.state.told, input: c.input, output: output, finished: succeeded,
+		order: r.clock + 1, certain: succeeded || c.unfinished > 0,
+	}
 	if succeeded {
 		r.clock += 2
 		s.order = r.clock
@@ -38,14 +56,18 @@ func (r revision) undo(c *call, e *schemas.Event) {
 	must(open != nil && open.Input != nil, reverse, "a compensation is dropped before it has left")
 	c.input, _ = r.load(*open.Input).(string)
 
-	fits := func(s step) bool { return s.state == e.Undoes && s.undo == e.Agent && s.input == c.input }
+	fits := func(s step) bool { return s.state == e.Undoes && s.undo == e.Agent && s.sent() == c.input }
 	i := len(r.saga) - 1
 	for i >= 0 && !fits(r.saga[i]) {
 		i--
 	}
 	must(i >= 0, reverse, "%s is undone with %.40q, which is no step's that is left", e.Undoes, c.input)
 	s := r.saga[i]
-	c.name = s.name + "/undo"
+	c.name, c.step = s.name+"/undo", s
+	c.step.certain = true
+	if s.told {
+		r.reach("compensation with an input")
+	}
 	if twin := slices.IndexFunc(r.saga[:i], func(old step) bool { return old.certain && fits(old) }); twin >= 0 && !s.certain {
 		r.saga[twin].certain = false // this may be the one that is meant
 	}
@@ -67,15 +89,37 @@ func (t *attempt) reassigned() bool {
 	return slices.ContainsFunc(t.holders, func(h *holder) bool { return h.again && h.claims > h.denials })
 }
 
-func (r revision) checkUnwound(e *schemas.Event) {
-	for _, s := range r.saga {
-		must(!s.certain, reverse, "the run ends without undoing %.40q of %s", s.input, s.state)
+// dropDoubles follows a run that begins to undo. A call that was cut off, and that a retry has made again, is undone once.
+func (r revision) dropDoubles() {
+	for i := len(r.saga) - 1; i >= 0 && r.record.Revived; i-- {
+		old := r.saga[i]
+		later := func(s step) bool { return s.name == old.name && s.undo == old.undo && !old.finished }
+		if slices.ContainsFunc(r.saga[i+1:], func(s step) bool { return later(s) && s.certain }) {
+			r.reach("step made again, and undone once")
+			r.saga = slices.Delete(r.saga, i, i+1)
+		} else if slices.ContainsFunc(r.saga[i+1:], later) {
+			r.saga[i].certain = false
+		}
 	}
+}
+
+// checkUnwound holds that a run ends with each step undone or listed, unless it is held.
+func (r revision) checkUnwound(e *schemas.Event) {
 	var listed []string
 	if e.Error != nil {
-		listed = slices.Sorted(slices.Values(e.Error.Uncompensated))
+		listed = e.Error.Uncompensated
 	}
-	slices.Sort(r.stuck)
-	must(slices.Equal(listed, slices.Compact(slices.Clone(r.stuck))), reverse, "the error does not list the compensations that failed")
-	r.saga = nil
+	for _, s := range r.stuck {
+		must(slices.Contains(listed, s.state), reverse, "the error does not list the compensation of %s, which has failed", s.state)
+	}
+	for _, s := range r.saga {
+		must(!s.certain || r.held || r.left && slices.Contains(listed, s.state), reverse, "the run ends without undoing %.40q of %s", s.sent(), s.state)
+	}
+	for _, state := range listed {
+		of := func(s step) bool { return s.state == state }
+		must(slices.ContainsFunc(r.stuck, of) || r.left && slices.ContainsFunc(r.saga, of), reverse, "the error lists %s, which has nothing to undo", state)
+	}
+	if !r.held && !r.left {
+		r.saga = nil
+	}
 }

@@ -75,6 +75,7 @@ type story struct {
 func (s story) String() (text string) {
 	var state flow
 	state.add(true, ", %s", s.record.Status)
+	state.add(s.record.Fate != "", "fate %s", s.record.Fate)
 	state.add(s.record.Ending != "" && !s.record.Status.Ended(), "ending as %s", s.record.Ending)
 	state.add(s.record.Purging, "purging")
 	state.add(s.record.Catalog > 1, "on the second definitions")

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
 	"math/bits"
 	"reflect"
@@ -22,7 +23,7 @@ func Quicken(structs ...any) {
 func structEncoder(t reflect.Type) func(*msgpack.Encoder, reflect.Value) error {
 	names, optional := make([]string, t.NumField()), make([]bool, t.NumField())
 	for i := range names {
-		tag := strings.Split(t.Field(i).Tag.Get("json"), ",")
+		tag := strings.Split(cmp.Or(t.Field(i).Tag.Get("msgpack"), t.Field(i).Tag.Get("json")), ",")
 		names[i], optional[i] = tag[0], slices.Contains(tag[1:], "omitempty")
 	}
 	return func(e *msgpack.Encoder, v reflect.Value) error {

@@ -107,8 +107,9 @@ type Policy struct {
 	Share       *expr.Template
 	Priority    schemas.Priority // empty for the default
 	Concurrency *Concurrency     // nil for no limit
-	// Hold means that a run which fails outside a fail state undoes nothing.
-	Hold bool
+	// Hold means that a run which fails outside a fail state undoes nothing, and NeverHold that it undoes
+	// whatever the rest of its tree does. With neither, it goes by its tree.
+	Hold, NeverHold bool
 }
 
 // Concurrency lets Max root runs of a machine with one key be under way.

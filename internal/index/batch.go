@@ -178,8 +178,8 @@ func (b *batch) takeUploads(e *stored.Entry) {
 func (b *batch) stand(s Stand) int64 {
 	id := b.stands[s]
 	if id == 0 {
-		id = b.number("insert into stands values (null, ?, ?, ?, ?, ?, ?, 0) on conflict do update set runs = runs returning id",
-			s.Machine, s.State, s.Status, s.Asking, s.Child, s.Uncompensated)
+		id = b.number("insert into stands values (null, ?, ?, ?, ?, ?, ?, ?, 0) on conflict do update set runs = runs returning id",
+			s.Machine, s.State, s.Status, s.Asking, s.Child, s.Uncompensated, s.Held)
 		b.stands[s] = id
 	}
 	return id

@@ -31,6 +31,8 @@ type Stand struct {
 	Machine, State               string
 	Status                       schemas.Status
 	Asking, Child, Uncompensated bool
+	// Held is set only for a root.
+	Held bool
 }
 
 // Details is the part of a [Run] that nothing is sought by. Its keys are short, since every row has them.
@@ -55,7 +57,7 @@ type Details struct {
 
 // selectRun begins a query whose rows [db.readRun] reads.
 const selectRun = `select runs.born, runs.id, runs.started, root, thread, expires, details, stand,
-	machine, state, status, asking, child, uncompensated from `
+	machine, state, status, asking, child, uncompensated, held from `
 
 const withStand = ` cross join stands on stands.id = stand `
 
@@ -72,6 +74,7 @@ func readStand(row *sqlite.Stmt, from int) Stand {
 	return Stand{
 		Machine: row.ColumnText(from), State: row.ColumnText(from + 1), Status: schemas.Status(row.ColumnText(from + 2)),
 		Asking: row.ColumnBool(from + 3), Child: row.ColumnBool(from + 4), Uncompensated: row.ColumnBool(from + 5),
+		Held: row.ColumnBool(from + 6),
 	}
 }
 
@@ -117,6 +120,7 @@ func runOf(record *stored.Record, head stored.Head) *Run {
 		Stand: Stand{
 			Machine: record.Machine, State: record.State, Status: record.Status,
 			Asking: head.Flags.Has(stored.Asks), Child: record.Parent != nil, Uncompensated: len(record.Uncompensated) > 0,
+			Held: record.Held && record.Parent == nil,
 		},
 		Details: Details{
 			Life: record.Life, Catalog: record.Catalog, Updated: record.Updated, Error: reducer.ErrorOf(record), Indexed: record.Indexed,
@@ -124,7 +128,7 @@ func runOf(record *stored.Record, head stored.Head) *Run {
 		},
 	}
 	r.Kept = !record.Status.Ended() && (head.Summons == 0 || r.Listens)
-	if record.Status.Ended() {
+	if record.Status.Ended() && !record.Held {
 		r.Expires = head.Due
 	}
 	if record.Parent != nil {

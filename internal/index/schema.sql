@@ -9,8 +9,8 @@ create table replaced (seq integer not null unique);
 -- Where runs can stand, and how many do.
 create table stands (
   id integer primary key, machine text not null, state text not null, status text not null,
-  asking integer not null, child integer not null, uncompensated integer not null, runs integer not null,
-  unique (machine, state, status, asking, child, uncompensated)
+  asking integer not null, child integer not null, uncompensated integer not null, held integer not null, runs integer not null,
+  unique (machine, state, status, asking, child, uncompensated, held)
 );
 
 create table runs (

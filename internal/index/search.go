@@ -22,7 +22,8 @@ type Query struct {
 
 func (q *Query) allows(s Stand) bool {
 	return cmp.Or(q.Machine, s.Machine) == s.Machine && cmp.Or(q.State, s.State) == s.State && cmp.Or(q.Status, s.Status) == s.Status &&
-		(s.Asking || !q.Asking) && (s.Uncompensated || !q.Uncompensated) && (!s.Child || !q.Roots) && (!s.Status.Ended() || !q.Live)
+		(s.Asking || !q.Asking) && (s.Uncompensated || !q.Uncompensated) && (!s.Child || !q.Roots) &&
+		(s.Held || !q.Held) && (!s.Status.Ended() || s.Held || !q.Live)
 }
 
 // byStand reports whether where a run stands, and when it started, are all that the query asks.
@@ -38,7 +39,7 @@ type counted struct {
 // allowed returns the stands that have runs and that a query allows, by id, and how many runs all others have.
 func (d *db) allowed(q *Query) (stands map[int64]counted, others int) {
 	stands = map[int64]counted{}
-	d.each("select id, runs, machine, state, status, asking, child, uncompensated from stands where runs > 0", func(row *sqlite.Stmt) {
+	d.each("select id, runs, machine, state, status, asking, child, uncompensated, held from stands where runs > 0", func(row *sqlite.Stmt) {
 		s := counted{readStand(row, 2), row.ColumnInt(1)}
 		if q.allows(s.Stand) && (q.Error == "" || s.Status != schemas.StatusCompleted) {
 			stands[row.ColumnInt64(0)] = s

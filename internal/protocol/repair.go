@@ -7,7 +7,16 @@ type RetryRequest struct {
 	Run string `json:"run"`
 	// Failed is the run's Updated. With it, a request that is sent twice retries once.
 	Failed schemas.Time `json:"failed,omitempty"`
+	// Undo has a run that has ended undo the steps that are left in its tree, instead.
+	Undo bool `json:"undo,omitempty"`
 	Given
+}
+
+// CancelRequest ends a run, or undoes one that is held.
+type CancelRequest struct {
+	Run string `json:"run"`
+	// NoUndo leaves the steps of the run and its descendants as they are, also if it is undoing already.
+	NoUndo bool `json:"noUndo,omitempty"`
 }
 
 // ForkRequest makes the run ID from the last time that Run parked in the state At. It may set any field;

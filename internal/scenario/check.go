@@ -185,13 +185,13 @@ func (c checker) kind(at *schemas.Kind) {
 
 func (c checker) move(m *Move) {
 	does := 0
-	for _, key := range []any{&m.Answer, &m.Wait, &m.Cancel, &m.Expect} {
+	for _, key := range []any{&m.Answer, &m.Wait, &m.Cancel, &m.Retry, &m.Expect} {
 		if c.file.Has(key) {
 			does++
 		}
 	}
 	if does > 1 || does == 0 && !c.file.Partial(m) {
-		c.file.Errorf(m, "a step is exactly one of answer, wait, cancel and expect: put a dash before each")
+		c.file.Errorf(m, "a step is exactly one of answer, wait, cancel, retry and expect: put a dash before each")
 	}
 	c.given(&m.Answer, "answer", len(m.Answer) == 0)
 	c.given(&m.Refused, "refused", m.Refused == nil)
@@ -199,6 +199,9 @@ func (c checker) move(m *Move) {
 	c.offered(m.Answer)
 	if c.file.Has(&m.Cancel) && !m.Cancel {
 		c.file.Errorf(&m.Cancel, "cancel: false does nothing: remove the step")
+	}
+	if c.file.Has(&m.Retry) && !m.Retry {
+		c.file.Errorf(&m.Retry, "retry: false does nothing: remove the step")
 	}
 	if m.Refused != nil && !c.file.Has(&m.Answer) {
 		c.file.Errorf(decode.Key{Of: &m.Refused}, "refused belongs in the same step as an answer")

@@ -69,7 +69,7 @@ func (o *Outcome) status() schemas.Status {
 	switch {
 	case o.Status != "":
 		return o.Status
-	case o.Error != nil:
+	case o.Error != nil, o.Held != nil && *o.Held:
 		return schemas.StatusFailed
 	case len(o.Waiting) > 0:
 		return schemas.StatusWaiting
@@ -87,6 +87,9 @@ func (p *play) compare(want *Outcome, last bool) {
 		p.compareValues(&want.Status, "the status", want.Status, run.Status)
 	} else if last {
 		p.compareValues(want, "the status", want.status(), run.Status)
+	}
+	if want.Held != nil {
+		p.compareValues(&want.Held, "whether it is held", *want.Held, run.Held)
 	}
 	if want.State != "" {
 		p.compareValues(&want.State, "the state", want.State, run.State)

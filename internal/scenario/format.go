@@ -127,7 +127,7 @@ func (w *Wording) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Move is one step of a test: exactly one of answer, wait, cancel and expect.
+// Move is one step of a test: exactly one of answer, wait, cancel, retry and expect.
 type Move struct {
 	// Fields from a person or an event, all or nothing.
 	Answer spec.Ordered[any] `json:"answer,omitempty"`
@@ -135,16 +135,20 @@ type Move struct {
 	Refused *Wording `json:"refused,omitempty"`
 	// This much time passes.
 	Wait *schemas.Duration `json:"wait,omitempty"`
-	// The run is cancelled.
+	// The run is cancelled or, if it is held, undone.
 	Cancel bool `json:"cancel,omitempty"`
+	// The run has failed, and is taken on from there.
+	Retry bool `json:"retry,omitempty"`
 	// What must hold at this point.
 	Expect *Outcome `json:"expect,omitempty"`
 }
 
 // Outcome is what a test expects of its run. What it leaves out is not compared.
 type Outcome struct {
-	// At the end of a test the default is completed or, beside error or waiting, failed or waiting.
+	// At the end of a test the default is completed or, beside error, held or waiting, failed or waiting.
 	Status schemas.Status `json:"status,omitempty" enum:"running,waiting,completed,failed,cancelled"`
+	// Whether the run has failed, and is held.
+	Held *bool `json:"held,omitempty"`
 	// Where the run stands, or ended.
 	State string `json:"state,omitempty"`
 	// Every state that was entered, in order.

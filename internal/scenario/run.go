@@ -180,6 +180,8 @@ func (p *play) step(m *Move) {
 		p.world.Now = end
 	case m.Cancel:
 		p.must(m, p.world.Apply(runID, reducer.Cancel{}))
+	case m.Retry:
+		p.must(m, p.world.Apply(runID, reducer.Retry{}))
 	default:
 		p.answer(m)
 	}

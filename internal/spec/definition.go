@@ -252,12 +252,16 @@ type PolicySpec struct {
 	Priority schemas.Priority `json:"priority,omitempty" enum:"low,normal,high"`
 	// How many runs may be under way at once.
 	Concurrency *ConcurrencySpec `json:"concurrency,omitempty"`
-	// With hold, a run that fails outside a fail state undoes nothing, and waits to be retried or cancelled. The default is undo.
+	// With hold, a run that fails outside a fail state undoes nothing, and waits to be retried or cancelled.
+	// The default is undo, but a child does as its parent.
 	OnFailure string `json:"onFailure,omitempty" enum:"undo,hold"`
 }
 
-// OnFailureHold is the value of policy.onFailure that is not the default.
-const OnFailureHold = "hold"
+// The values of policy.onFailure.
+const (
+	OnFailureUndo = "undo"
+	OnFailureHold = "hold"
+)
 
 // ConcurrencySpec bounds the runs of a machine that are under way.
 type ConcurrencySpec struct {

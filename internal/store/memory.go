@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -8,10 +9,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -28,12 +27,24 @@ type Memory interface {
 
 // Thread returns the memory of a call's thread, which is empty until something is remembered.
 func (l *Log) Thread(tree stored.Tree, call *schemas.Summon, namespace string) Memory {
-	key := topology.MemoryKey(call.Thread, call.Life, namespace)
 	if call.Life != "" {
-		_, own, _ := strings.Cut(key, ".")
-		return ownMemory{l, tree, protocol.JournalPrefix + "memory-" + own}
+		return ownMemory{ownThread{l.store, tree, call.Thread}, namespace, l, call.Time}
 	}
-	return sharedMemory{l.store, topology.Memory(l.store.ns, key), threadHash(call.Thread)}
+	m := l.store.shared(call.Thread, namespace)
+	m.now = call.Time
+	return m
+}
+
+// dated is an entry with the time at which its call went out.
+type dated struct {
+	schemas.MemoryEntry
+	Time schemas.Time `json:"time,omitempty"`
+}
+
+func undated(entries iter.Seq2[dated, error]) iter.Seq2[schemas.MemoryEntry, error] {
+	return func(yield func(schemas.MemoryEntry, error) bool) {
+		entries(func(entry dated, err error) bool { return yield(entry.MemoryEntry, err) })
+	}
 }
 
 // Recall returns a memory's last entries, newest first, but for the one with the key except. If they would not
@@ -66,40 +77,55 @@ func Recall(ctx context.Context, m Memory, last int, before, except string) (ent
 // sharedMemory is that of a thread which outlasts its runs. Its key in the memory's bucket lists the calls that
 // have an entry, and each entry has a key below that one.
 type sharedMemory struct {
-	store           *Store
-	subject, thread string
+	store                      *Store
+	subject, thread, namespace string
+	now                        schemas.Time
+}
+
+func (s *Store) shared(thread, namespace string) sharedMemory {
+	subject := topology.Memory(s.ns, topology.MemoryKey(thread, "", namespace))
+	return sharedMemory{store: s, subject: subject, thread: threadHash(thread), namespace: namespace}
 }
 
 func threadHash(thread string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(thread)))[:32] }
 
 // memoryValue is either the list or an entry.
 type memoryValue struct {
-	V      int      `json:"v"`
-	Calls  []string `json:"calls,omitempty"`  // their idempotency keys, oldest first
-	Thread string   `json:"thread,omitempty"` // a hash of its name, in a list
-	Input  string   `json:"input,omitempty"`
-	Output string   `json:"output,omitempty"`
+	V         int          `json:"v"`
+	Calls     []string     `json:"calls,omitempty"`     // their idempotency keys, oldest first
+	Thread    string       `json:"thread,omitempty"`    // a hash of its name, in a list
+	Namespace string       `json:"namespace,omitempty"` // in a list
+	Time      schemas.Time `json:"time,omitempty"`
+	Input     string       `json:"input,omitempty"`
+	Output    string       `json:"output,omitempty"`
 }
 
-// ForgetThread removes a named thread's memory. Format 1 does not say whose a list is, so for those it takes the
-// namespaces to look in.
-func (s *Store) ForgetThread(ctx context.Context, thread string, namespaces []string) error {
-	known := map[string]bool{}
+// sharedOf returns a named thread's memories that may have entries, by subject. Format 1 does not say whose a
+// list is, so for those it takes the namespaces to look in.
+func (s *Store) sharedOf(ctx context.Context, thread string, namespaces []string) (map[string]sharedMemory, error) {
+	known := map[string]sharedMemory{}
 	for _, namespace := range namespaces {
-		known[topology.Memory(s.ns, topology.MemoryKey(thread, "", namespace))] = true
+		m := s.shared(thread, namespace)
+		known[m.subject] = m
 	}
 	for seq := uint64(1); ; {
 		m, err := s.Memory.Get(ctx, streams.Query{Seq: seq, NextFor: topology.Memory(s.ns, topology.MemoryFamily(thread, "")+".*")})
-		if err != nil {
-			return err
-		} else if m.Seq == 0 {
-			break
+		if err != nil || m.Seq == 0 {
+			return known, err
 		}
 		var list memoryValue
 		seq = m.Seq + 1
-		if codec.Unpack(m.Data, &list) == nil && list.Thread == threadHash(thread) {
-			known[m.Subject] = true
+		if _, named := known[m.Subject]; !named && codec.Unpack(m.Data, &list) == nil && list.Thread == threadHash(thread) {
+			known[m.Subject] = sharedMemory{store: s, subject: m.Subject, namespace: list.Namespace}
 		}
+	}
+}
+
+// ForgetThread removes a named thread's memory. Namespaces are those to look in for that of format 1.
+func (s *Store) ForgetThread(ctx context.Context, thread string, namespaces []string) error {
+	known, err := s.sharedOf(ctx, thread, namespaces)
+	if err != nil {
+		return err
 	}
 	for _, subject := range slices.Sorted(maps.Keys(known)) {
 		if err := purgeAll(ctx, s.Memory, subject+".*"); err != nil { // before the list, by which they are found
@@ -120,7 +146,7 @@ func (s *Store) ForgetCall(ctx context.Context, root, key string) error {
 
 func (m sharedMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) error {
 	// The entry comes first, so that whatever is listed can be read.
-	if err := m.put(ctx, streams.Write{Subject: m.entry(entry.Key)}, memoryValue{Input: entry.Input, Output: entry.Output}); err != nil {
+	if err := m.put(ctx, streams.Write{Subject: m.entry(entry.Key)}, memoryValue{Input: entry.Input, Output: entry.Output, Time: m.now}); err != nil {
 		return err
 	}
 	// A thread's writers take turns, or n of them would need n² tries. Compare-and-set is what keeps the list right.
@@ -138,15 +164,20 @@ func (m sharedMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) e
 		}
 		list.Calls = list.Calls[1:]
 	}
-	list.Calls, list.Thread = append(list.Calls, entry.Key), m.thread
+	list.Calls, list.Thread, list.Namespace = append(list.Calls, entry.Key), m.thread, m.namespace
+	list.Time = m.now
 	return m.put(ctx, streams.Write{Subject: m.subject, Compare: true, Last: seq}, list)
 }
 
 func (m sharedMemory) Entries(ctx context.Context) iter.Seq2[schemas.MemoryEntry, error] {
-	return func(yield func(schemas.MemoryEntry, error) bool) {
+	return undated(m.dated(ctx))
+}
+
+func (m sharedMemory) dated(ctx context.Context) iter.Seq2[dated, error] {
+	return func(yield func(dated, error) bool) {
 		list, _, err := m.get(ctx, m.subject)
 		if err != nil {
-			yield(schemas.MemoryEntry{}, err)
+			yield(dated{}, err)
 			return
 		}
 		for _, key := range slices.Backward(list.Calls) {
@@ -154,7 +185,7 @@ func (m sharedMemory) Entries(ctx context.Context) iter.Seq2[schemas.MemoryEntry
 			if seq == 0 && err == nil { // it is the oldest, and on its way out
 				continue
 			}
-			if !yield(schemas.MemoryEntry{Key: key, Input: value.Input, Output: value.Output}, err) {
+			if !yield(dated{schemas.MemoryEntry{Key: key, Input: value.Input, Output: value.Output}, value.Time}, err) {
 				return
 			}
 		}
@@ -171,6 +202,7 @@ func (m sharedMemory) get(ctx context.Context, subject string) (value memoryValu
 	if err = codec.Unpack(stored.Data, &value); err != nil || value.V < 1 || value.V > schemas.Version {
 		err = errors.Join(fmt.Errorf("%w: %s is not memory of version 1 to %d", streams.ErrIncompatible, subject, schemas.Version), err)
 	}
+	value.Time = cmp.Or(value.Time, stored.Time) // format 1 has none
 	return value, stored.Seq, err
 }
 

@@ -1,6 +1,7 @@
 package stored
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/stagebell/stagebell/internal/codec"
@@ -45,11 +46,15 @@ type Record struct {
 	Status schemas.Status `json:"status,omitempty"`
 	// Ending is the status that the run will have once its children have ended and its steps are undone.
 	Ending schemas.Status `json:"ending,omitempty"`
+	// Fate says what becomes of the steps of a run that is ending.
+	Fate Fate `json:"fate,omitempty"`
 	// Held means that the run has failed and undone nothing. It keeps its key until it is retried or cancelled.
-	Held  bool        `json:"held,omitempty"`
-	State string      `json:"state,omitempty"` // empty until the initial state is entered
-	Visit Visit       `json:"visit"`
-	Path  schemas.Log `json:"path,omitempty"` // of state names
+	// A child is held only if it has something to undo, and also if it was stopped by its parent's failure.
+	Held      bool         `json:"held,omitempty"`
+	HeldSince schemas.Time `json:"heldSince,omitempty"`
+	State     string       `json:"state,omitempty"` // empty until the initial state is entered
+	Visit     Visit        `json:"visit"`
+	Path      schemas.Log  `json:"path,omitempty"` // of state names
 	// Visits counts entries to the states that can be entered twice: in all, and since the last answer.
 	Visits map[string][2]int `json:"visits,omitempty"`
 
@@ -82,6 +87,14 @@ type Record struct {
 	Undos         schemas.Log `json:"saga,omitempty"`   // of Calls that undo, oldest first
 	Undone        int         `json:"undone,omitempty"` // compensations that have been started
 	Uncompensated []string    `json:"uncompensated,omitempty"`
+	// Unfinished holds the Calls that have failed to undo and, with a Run, the children that have ended with some.
+	Unfinished schemas.Log `json:"unfinished,omitempty"`
+	// Quiet is when the agents that were stopping have done so, if the run has not waited for them.
+	Quiet schemas.Time `json:"quiet,omitempty"`
+	// Holding has the children that are held, until a retry takes each on or has it undone.
+	Holding []Call `json:"holding,omitempty"`
+	// Words counts the times that a stopping child was told its fate, and so numbers them.
+	Words int `json:"words,omitempty"`
 
 	// Purging makes the record a mark: the run and its tree are gone, and all that is stored of them is to be
 	// erased. Expired says that retention did it, which leaves the outbox alone.
@@ -100,6 +113,24 @@ type Record struct {
 	Seq     int       `json:"seq,omitempty"` // of the last event
 	// Events are those that this revision made.
 	Events schemas.Log `json:"events,omitempty"`
+}
+
+// Fate is what becomes of an ending run's steps.
+type Fate string
+
+// The fates.
+const (
+	FateUndo  Fate = ""
+	FateOpen  Fate = "open" // its parent has yet to say
+	FateHold  Fate = "hold"
+	FateLeave Fate = "leave" // they stay as they are, and are listed as uncompensated
+)
+
+// Overrules reports whether a fate may take the place of another. That goes one way only, so the order in
+// which a child is told does not matter.
+func (f Fate) Overrules(other Fate) bool {
+	order := []Fate{FateOpen, FateHold, FateUndo, FateLeave}
+	return slices.Index(order, f) > slices.Index(order, other)
 }
 
 // Root is the id of the run at the top of the tree, under which the tree's values are stored.
@@ -126,6 +157,10 @@ type Parent struct {
 	Budgeted bool   `json:"budgeted,omitempty"` // some ancestor has a budget
 	// Undo means that the call is a compensation, which goes on while its ancestors end.
 	Undo bool `json:"undo,omitempty"`
+	// Hold means that the parent would be held if it failed.
+	Hold bool `json:"hold,omitempty"`
+	// Submitter is the root's.
+	Submitter string `json:"submitter,omitempty"`
 	// Item means that the thread is that of a forEach item, and so is the tree's own.
 	Item bool `json:"item,omitempty"`
 	// Revived passes on the parent's [Record.Revived].
@@ -174,6 +209,8 @@ type Visit struct {
 	Leaving   int          `json:"leaving,omitempty"`   // the edge that is being taken
 	Acted     int          `json:"acted,omitempty"`     // the actions of that entry or edge that have run
 	Announced bool         `json:"announced,omitempty"` // the waiting event is out
+	// Keyed stands for the state and its count of visits in the keys of calls, once a migration has renamed it.
+	Keyed string `json:"keyed,omitempty"`
 
 	Answered  []string        `json:"answered,omitempty"`  // user fields
 	Exchanges map[string]int  `json:"exchanges,omitempty"` // by agent; nil until the agents are summoned
@@ -273,6 +310,22 @@ type Call struct {
 	// State and Key are kept by a call that outlives its visit: one that is stopping, or one that undoes.
 	State string `json:"state,omitempty"`
 	Key   string `json:"key,omitempty"`
+	// Deed is what the call undoes. Format 1 has only the Input that is to be sent.
+	Deed *Deed `json:"deed,omitempty"`
+
+	// Fate is what a stopping child is told, and Word the number of that telling.
+	Fate Fate `json:"fate,omitempty"`
+	Word int  `json:"word,omitempty"`
+	// Held means that the child was held when it was last heard of. Again has it run its failed undos again.
+	Held  bool `json:"held,omitempty"`
+	Again bool `json:"again,omitempty"`
+}
+
+// Deed is a call that has had its effect, or may have.
+type Deed struct {
+	Key    string         `json:"key,omitempty"`
+	Input  *schemas.Value `json:"input,omitempty"`
+	Output *schemas.Value `json:"output,omitempty"` // nil unless it has finished
 }
 
 // SmallPrefix begins the id of a value that is kept in the bucket, beside the records of its tree.

@@ -5,7 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/stagebell/stagebell/coordinator/internal/runs"
 	"github.com/stagebell/stagebell/internal/engine"
@@ -13,6 +16,7 @@ import (
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -112,7 +116,7 @@ func (s *Service) Answer(ctx context.Context, who Principal, request *protocol.A
 	fields, err := reducer.Offers(request.Given)
 	id := cmp.Or(request.Request, rand.Text()) // by which a descendant knows it
 	l, errLeader := s.Leader()
-	if err = cmp.Or(invalid(errors.Join(err, naming.Check("request id", id))), checkRun(request.Run), errLeader); err != nil {
+	if err = cmp.Or(invalid(errors.Join(err, naming.Check("request id", id), checkWho(request.Who))), checkRun(request.Run), errLeader); err != nil {
 		return schemas.Summary{}, err
 	}
 	stamp := s.Clock.Now().Add(-time.Duration(max(request.AgeMS, 0)) * time.Millisecond)
@@ -126,10 +130,23 @@ func (s *Service) Answer(ctx context.Context, who Principal, request *protocol.A
 	if err != nil {
 		return schemas.Summary{}, err
 	}
-	return s.send(ctx, who, request.Run, reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: id}, size)
+	answer := reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: id, Who: request.Who}
+	return s.send(ctx, who, request.Run, answer, size)
+}
+
+func checkWho(who string) error {
+	const mostBytes = 256
+	if len(who) > mostBytes || strings.ContainsFunc(who, unicode.IsControl) {
+		return fmt.Errorf("who answers is one line of at most %d bytes", mostBytes)
+	}
+	return nil
 }
 
 // Cancel returns once the cancellation is on disk.
-func (s *Service) Cancel(ctx context.Context, who Principal, request *protocol.RunRequest) (schemas.Summary, error) {
-	return s.send(ctx, who, request.Run, reducer.Cancel{}, 0)
+func (s *Service) Cancel(ctx context.Context, who Principal, request *protocol.CancelRequest) (schemas.Summary, error) {
+	cancel := reducer.Cancel{Asked: true}
+	if request.NoUndo {
+		cancel.Fate = stored.FateLeave
+	}
+	return s.send(ctx, who, request.Run, cancel, 0)
 }

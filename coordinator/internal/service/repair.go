@@ -14,6 +14,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/index"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
@@ -26,7 +27,7 @@ func (s *Service) Retry(ctx context.Context, who Principal, request *protocol.Re
 	if err != nil {
 		return schemas.Summary{}, invalid(err)
 	}
-	return s.send(ctx, who, request.Run, reducer.Retry{Fields: fields, Failed: request.Failed}, sizeOf(fields))
+	return s.send(ctx, who, request.Run, reducer.Retry{Fields: fields, Failed: request.Failed, Undo: request.Undo}, sizeOf(fields))
 }
 
 // Fork makes a new run from the last time that another parked in a state.
@@ -74,7 +75,8 @@ func (s *Service) lastPark(ctx context.Context, who Principal, run, state string
 	return nil, protocol.Errorf(schemas.CodeRefused, "%v", err)
 }
 
-// copyValues gives a new root its own copy of what a record refers to, so that either can be purged.
+// copyValues gives a new root its own copy of what a record refers to, and of what its thread remembered before
+// its visit, so that either can be purged.
 func (s *Service) copyValues(ctx context.Context, record *stored.Record, to stored.Tree) error {
 	if existing, err := s.Store.Newest(ctx, to.Root); err != nil || existing.Record != nil {
 		return err // the reducer says whether it is this fork
@@ -89,6 +91,9 @@ func (s *Service) copyValues(ctx context.Context, record *stored.Record, to stor
 		}
 		return data, err
 	})
+	if err == nil {
+		err = s.Store.CopyMemory(ctx, record, to, s.Catalog.MemoryNamespaces(ctx))
+	}
 	// A value that is missing passes for one that only looks like a blob, so the original must still be there.
 	original, errOriginal := s.Store.Newest(ctx, record.ID)
 	if errOriginal == nil && (original.Record == nil || original.Record.Started != record.Started) {
@@ -102,6 +107,11 @@ func (s *Service) copyValues(ctx context.Context, record *stored.Record, to stor
 
 // Migrate moves a run to the newest definitions, or says why it cannot.
 func (s *Service) Migrate(ctx context.Context, who Principal, request *schemas.MigrateRequest) (*schemas.Migration, error) {
+	for old, name := range request.Map {
+		if err := invalid(errors.Join(naming.Check("state name", old), naming.Check("state name", name))); err != nil {
+			return nil, err
+		}
+	}
 	revision, err := s.newest(ctx, who, request.Run)
 	if err != nil {
 		return nil, err
@@ -118,7 +128,7 @@ func (s *Service) Migrate(ctx context.Context, who Principal, request *schemas.M
 	if differs, err := s.Catalog.Differs(ctx, record.Machine, cmp.Or(record.Catalog, to), to); !differs {
 		return result, err
 	}
-	message := reducer.Migrate{Catalog: to, Reason: fmt.Sprintf("migrated from revision %d to %d", result.From, result.To)}
+	message := reducer.Migrate{Catalog: to, Map: request.Map, Reason: fmt.Sprintf("migrated from revision %d to %d", result.From, result.To)}
 	if request.DryRun {
 		err = s.try(ctx, revision, message)
 	} else {
@@ -180,7 +190,11 @@ func (s *Service) purgeThread(ctx context.Context, l *Leader, thread string) err
 	}
 	live, err := s.Store.Index.List(ctx, index.Query{Filter: schemas.Filter{Thread: thread, Live: true}}, true, nil, 1)
 	if live != nil {
-		err = protocol.Errorf(schemas.CodeRefused, "the thread's memory stays, since run %s is still %s: cancel it first", live[0].ID, live[0].Status)
+		status := live[0].Status
+		if live[0].Held {
+			status = "held"
+		}
+		err = protocol.Errorf(schemas.CodeRefused, "the thread's memory stays, since run %s is still %s: cancel it first", live[0].ID, status)
 	}
 	if err != nil {
 		return err

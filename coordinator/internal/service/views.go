@@ -8,6 +8,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
@@ -86,12 +87,35 @@ func (s *Service) history(ctx context.Context, newest store.Revision, from uint6
 				continue
 			}
 			next = e.Seq + 1
-			if !page.add(e, fmt.Sprintf("%d.%d", revision.Seq, e.Seq)) {
+			if !page.add(withValues(e), fmt.Sprintf("%d.%d", revision.Seq, e.Seq)) {
 				return &page.Page, nil
 			}
 		}
 	}
 	return &page.Page, nil
+}
+
+// withValues shows what an event has written.
+func withValues(e schemas.Event) schemas.Event {
+	for name, v := range e.Written {
+		blob, isBlob := refs.Blob(v)
+		switch {
+		case isBlob:
+			put(&e.Values, name, any(map[string]any{"ref": blob.Ref, "size": blob.Size}))
+		case v.Ref != nil || v.Log != nil:
+			put(&e.Stored, name, v)
+		default:
+			put(&e.Values, name, v.Inline)
+		}
+	}
+	return e
+}
+
+func put[M ~map[string]V, V any](m *M, key string, value V) {
+	if *m == nil {
+		*m = M{}
+	}
+	(*m)[key] = value
 }
 
 // Recent returns the last of a run's events, at a cost that does not grow with those before them.

@@ -20,6 +20,8 @@ type Answer struct {
 	Visit   int          // if not 0, the only visit that it may land in
 	Place   stored.Place // if it came through the inbox
 	Request string       // goes into the written event
+	// User names the key that it came with, and Who is what its sender calls itself. They go there too.
+	User, Who string
 }
 
 func (m Answer) apply(r *Fold) Verdict {
@@ -29,7 +31,7 @@ func (m Answer) apply(r *Fold) Verdict {
 	if r.hasSeen(m) {
 		return Verdict{}
 	}
-	if r.Status.Ended() {
+	if r.Status.Ended() && !r.Held {
 		return Refuse(r.over())
 	}
 	r.read(m.Place)
@@ -61,7 +63,7 @@ func (r *Run) over() error {
 
 func (r *Fold) answer(m Answer) error {
 	switch {
-	case !r.live():
+	case !r.live() && r.Fate != stored.FateHold:
 		return r.over()
 	case len(m.Fields) == 0:
 		return errors.New("the answer gives no field")
@@ -89,11 +91,12 @@ func (r *Fold) answer(m Answer) error {
 		changes[from] = append(changes[from], c)
 	}
 	for _, from := range []schemas.From{schemas.FromEvent, schemas.FromUser} {
-		if names := r.keep(string(from), changes[from]...); names != nil {
+		if event := r.written(string(from), changes[from]...); event.Fields != nil {
 			if from == schemas.FromUser {
-				r.Visit.Answered = append(r.Visit.Answered, names...)
+				r.Visit.Answered = append(r.Visit.Answered, event.Fields...)
 			}
-			r.note(schemas.Event{Type: schemas.EventWritten, By: string(from), Fields: names, Request: m.Request})
+			event.By, event.Request, event.User, event.Who = string(from), m.Request, m.User, m.Who
+			r.note(event)
 		}
 	}
 	if m.Request != "" {
@@ -108,9 +111,14 @@ func (r *Fold) answer(m Answer) error {
 // mayAnswer says as whom a field can be answered now, or why it cannot. A field that is also an
 // event's may come at any time, though a person is asked for it.
 func (r *Run) mayAnswer(f *compiled.Field, stamp schemas.Time) (from schemas.From, required bool, err error) {
-	requires := r.state().Requires
+	var requires []compiled.Requirement
+	if r.live() {
+		requires = r.state().Requires
+	}
 	i := slices.IndexFunc(requires, func(q compiled.Requirement) bool { return q.Field == f && q.From == schemas.FromUser })
 	switch {
+	case !r.live():
+		err = fmt.Errorf("the run is held, and takes only events until it is retried: %s is none", f.Name)
 	case i < 0:
 		err = fmt.Errorf("the run does not wait for a person or an event to give %s: it is in state %s", f.Name, r.State)
 	case slices.Contains(r.Visit.Answered, f.Name):

@@ -30,14 +30,15 @@ func (r *Fold) openChecked(c stored.Call) *schemas.Error {
 
 func (r *Fold) open(c stored.Call) {
 	c.Child = r.machineOf(c.Callee) != nil
-	if r.replacesChild(&c) { // after a migration
-		r.Calls, r.changed = append(r.Calls, c), true
-		return
-	}
-	if c.Child && len(r.halted) > 0 {
+	if c.Child && len(r.halted) > 0 && !r.replacesChild(&c) {
 		if old, same := r.halted[r.startKey(&c)]; same {
 			c.Run, c.Reported = old.Run, old.Reported
 		}
+	}
+	r.takeHeld(&c)
+	if r.replacesChild(&c) { // after a migration, or a retry with new values
+		r.Calls, r.changed = append(r.Calls, c), true
+		return
 	}
 	r.Calls = append(r.Calls, c)
 	r.send(&r.Calls[len(r.Calls)-1])
@@ -61,8 +62,9 @@ func (r *Fold) send(c *stored.Call) {
 	r.noteCall(c, event)
 }
 
-// resume sends the calls that have rested.
+// resume sends what a run at rest has to send: word to its stopping children, and the calls that have rested.
 func (r *Fold) resume() {
+	r.tellChildren()
 	for i := range r.Calls {
 		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 && r.mayCall() && !r.replacesChild(c) {
 			r.send(c)
@@ -148,7 +150,15 @@ func (r *Run) key(c *stored.Call) string {
 	} else if c.Item != "" {
 		branch += " " + c.Item
 	}
-	return digest([]byte(caller + " " + r.State + " " + strconv.Itoa(r.visits(r.State)) + " " + branch))
+	return digest([]byte(caller + " " + r.visitKey() + " " + branch))
+}
+
+// visitKey sets the visit's calls apart from those of the run's other visits.
+func (r *Run) visitKey() string {
+	if r.Visit.Keyed != "" {
+		return r.Visit.Keyed
+	}
+	return r.State + " " + strconv.Itoa(r.visits(r.State))
 }
 
 func (r *Run) childID(c *stored.Call) string {
@@ -172,6 +182,9 @@ func (r *Run) timeout(c *stored.Call) time.Duration {
 	if s := r.state(); c.Role != stored.RoleUndo && s.Timeout != nil {
 		return *s.Timeout
 	}
+	if own := r.compensation(c).Timeout; own != nil {
+		return *own
+	}
 	if callee := r.callee(c.Callee); callee != nil {
 		return callee.Timeout
 	}
@@ -179,6 +192,9 @@ func (r *Run) timeout(c *stored.Call) time.Duration {
 }
 
 func (r *Run) retry(c *stored.Call) *compiled.Retry {
+	if own := r.compensation(c).Retry; own != nil {
+		return own
+	}
 	if s := r.machine.State(cmp.Or(c.State, r.State)); s != nil && s.Retry != nil {
 		return s.Retry
 	}
@@ -195,7 +211,7 @@ func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 		due := r.now.Add(backoff(retry, c.Attempt, r.key(c)))
 		r.noteCall(c, schemas.Event{Type: schemas.EventRetrying, Error: err, Due: due})
 		c.N, c.Due, c.Holder, c.Released, c.Lost = 0, due, "", false, 0
-		c.Reported, c.Usage, c.Parked, c.ChildSeq, c.Run = nil, nil, false, 0, ""
+		c.Reported, c.Usage, c.Parked, c.ChildSeq, c.Run, c.Held = nil, nil, false, 0, "", false
 		if due <= r.now {
 			c.Due = 0
 		}
@@ -210,7 +226,7 @@ func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 	}
 	r.noteCall(&closed, schemas.Event{Type: schemas.EventErrored, Error: cause})
 	if closed.Role == stored.RoleUndo {
-		r.notUndone(closed.State)
+		r.undoFailed(&closed)
 	} else {
 		r.raise(err)
 	}
@@ -231,18 +247,27 @@ func backoff(retry *compiled.Retry, attempt int, key string) time.Duration {
 // before its parent does, or if it may have to be undone.
 func (r *Fold) stop(c *stored.Call) {
 	if c.N == 0 {
+		if c.Held { // it was waiting to take that child on
+			r.Attempts++
+			held := r.stopping(c)
+			held.N = r.Attempts
+			r.dismiss(held, stored.FateOpen)
+		}
 		return
 	}
 	event := schemas.Event{Type: schemas.EventStopped}
+	stopping := r.stopping(c)
 	if c.N > r.sent { // it never left
+		if c.Held {
+			r.dismiss(stopping, stored.FateOpen)
+		}
 		r.noteCall(c, event)
 		return
 	}
 	c.Unknown = true
-	stopping := stored.Call{N: c.N, Callee: c.Callee, Child: c.Child, Run: c.Run, Sent: c.Sent, Key: r.key(c), Holder: c.Holder, Reported: c.Reported}
 	if c.Child {
 		event.ChildRun = r.childID(c)
-		r.Stopping = append(r.Stopping, stopping)
+		r.dismiss(stopping, stored.FateOpen)
 	} else if c.Role == stored.RoleWork && r.state().Compensate != nil {
 		stopping.Due = r.now.Add(r.env.Lease)
 		gone := func(old stored.Call) bool { return old.Due != 0 && old.Due <= r.now }

@@ -1,6 +1,7 @@
 package reducer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -48,6 +49,8 @@ type change struct {
 	value *schemas.Value
 	// added is set for a write that a function's older copy of the field must not replace.
 	added *Offer
+	// more is what a write has added to a list or a map.
+	more any
 }
 
 // Writers that are no agent.
@@ -78,6 +81,27 @@ func (r *Fold) keep(by string, changes ...change) (names []string) {
 		r.Context[name], r.Writers[name] = *c.value, by
 	}
 	return names
+}
+
+// written stores changes, and returns the event that tells of them.
+func (r *Fold) written(by string, changes ...change) schemas.Event {
+	e := schemas.Event{Type: schemas.EventWritten, Fields: r.keep(by, changes...)}
+	if len(changes) > 0 {
+		e.Written = make(map[string]schemas.Value, len(changes))
+	}
+	for _, c := range changes {
+		v, err := *cmp.Or(c.value, &schemas.Value{}), error(nil)
+		if c.more != nil {
+			v = schemas.Value{Inline: c.more}
+		}
+		if v.Inline != nil {
+			v, err = r.values.hold(v.Inline, inlineFor(len(changes)))
+		}
+		if err == nil { // the history is no reason to fail a write
+			e.Written[c.field.Name] = v
+		}
+	}
+	return e
 }
 
 func (r *Run) present(field string) bool {
@@ -129,9 +153,18 @@ func (r *Run) writeTo(f *compiled.Field, current schemas.Value, present bool, of
 		return r.replace(f, offer)
 	}
 	more, err := r.fit(f, offer, true)
-	switch {
-	case err != nil, more == nil && !present:
+	if err != nil {
 		return change{field: f}, err
+	}
+	c, err := r.addTo(f, current, present, more)
+	c.more = more
+	return c, err
+}
+
+func (r *Run) addTo(f *compiled.Field, current schemas.Value, present bool, more any) (change, error) {
+	switch {
+	case more == nil && !present:
+		return change{field: f}, nil
 	case more == nil:
 		return change{field: f, value: &current}, nil
 	case current.Log != nil && (f.Validate == nil || f.Itemwise) && !worthCompacting(current.Log, more):

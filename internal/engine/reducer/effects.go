@@ -35,6 +35,7 @@ type Post struct {
 // Progress is how far a run's effects have been carried out. The zero value is "nothing is known to be".
 type Progress struct {
 	Attempts int
+	Words    int
 	Status   schemas.Status
 	Usage    schemas.Usage
 	Phase    int
@@ -43,7 +44,7 @@ type Progress struct {
 // ProgressOf returns the progress after all of a record's effects.
 func ProgressOf(record *stored.Record) Progress {
 	phase, _ := phaseOf(record)
-	return Progress{record.Attempts, record.Status, record.Usage, phase}
+	return Progress{record.Attempts, record.Words, record.Status, record.Usage, phase}
 }
 
 // Effects returns what the record asks for beyond done. Events are those of the revisions since.
@@ -55,18 +56,16 @@ func (r *Run) Effects(done Progress, events []schemas.Event) (effects Effects, e
 			effects.Summons = append(effects.Summons, Summon{c.N, r.summon(c)})
 		}
 	}
-	stopped := map[string]bool{}
 	for _, e := range events {
 		if e.Type == schemas.EventStopped && e.ChildRun == "" {
 			effects.Stops = append(effects.Stops, e)
-		} else if e.Type == schemas.EventStopped {
-			stopped[e.Call] = true
 		}
 	}
 	for i := range r.Stopping {
-		if c := &r.Stopping[i]; c.Child && (done == Progress{} || stopped[r.Token(c)]) {
-			child := &Start{Machine: c.Callee, Life: r.Life, Catalog: r.Catalog, Parent: r.parentOf(c)}
-			effects.Posts = append(effects.Posts, Post{r.childID(c), Cancel{Child: child, Sent: c.Sent}})
+		if c := &r.Stopping[i]; c.Child && (done == Progress{} || c.Word > done.Words) {
+			child := &Start{Machine: c.Callee, Life: r.Life, Catalog: r.Catalog, Parent: r.parentOf(c), Resume: c.Run != ""}
+			cancel := Cancel{Fate: c.Fate, Child: child, Sent: c.Sent, Again: c.Again && c.Fate == stored.FateUndo}
+			effects.Posts = append(effects.Posts, Post{r.childID(c), cancel})
 		}
 	}
 	effects.Posts = append(effects.Posts, r.grants()...)
@@ -115,6 +114,9 @@ func (r *Run) summon(c *stored.Call) *schemas.Summon {
 		s.Scope = &schemas.Scope{
 			Output: r.output(), Data: r.data(), Error: r.Error, Index: c.Index, Visits: r.visits(r.State), Started: r.Started,
 			Seq: r.Seq,
+		}
+		if deed := c.Deed; deed != nil {
+			s.Scope.UndoKey, s.Scope.UndoInput, s.Scope.UndoFinished = deed.Key, deed.Input, deed.Output != nil
 		}
 	}
 	for name, v := range r.Context {

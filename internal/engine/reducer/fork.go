@@ -13,7 +13,7 @@ import (
 )
 
 // Fork makes a run from an earlier revision of another. It has no part in the other's calls, children,
-// spending or undos. The values that [Reach] finds must be under the new run's id first.
+// spending, undos or thread. The values that [Reach] finds must be under the new run's id first.
 type Fork struct {
 	// From is the first revision of a visit.
 	From   *stored.Record
@@ -23,7 +23,8 @@ type Fork struct {
 
 // CheckFork refuses a fork from a revision whose steps the run has since undone.
 func CheckFork(from, newest *stored.Record) error {
-	if from.Undos.Count > 0 && newest.Ending != "" && newest.Ending != schemas.StatusCompleted {
+	undoes := newest.Ending != "" && newest.Ending != schemas.StatusCompleted && newest.Fate != stored.FateHold && newest.Fate != stored.FateLeave
+	if from.Undos.Count > 0 && (undoes || newest.Undone > 0) {
 		return fmt.Errorf("run %s has undone steps that came before %s: fork at or before the first state with a compensate", from.ID, from.State)
 	}
 	return nil
@@ -53,7 +54,7 @@ func (m Fork) apply(r *Fold) Verdict {
 	}
 	r.create(nil, from.State)
 	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
-	r.State, r.Path, r.Visits, r.Context, r.Writers, r.Thread = from.State, from.Path, from.Visits, from.Context, from.Writers, from.Thread
+	r.State, r.Path, r.Visits, r.Context, r.Writers = from.State, from.Path, from.Visits, from.Context, from.Writers
 	r.Indexed = from.Indexed
 	// A revision that began the visit in format 1 does not say what onEnter has changed.
 	r.Visit = stored.Visit{Entered: r.now, Entering: from.V > 1}

@@ -1,10 +1,12 @@
 package reducer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
@@ -16,39 +18,39 @@ import (
 type Migrate struct {
 	Catalog uint64
 	Reason  string
+	// Map gives states of the run's machine their new names.
+	Map map[string]string
 }
+
+func (m Migrate) name(state string) string { return cmp.Or(m.Map[state], state) }
 
 func (m Migrate) apply(r *Fold) Verdict {
 	own := r.calleeAt(r.Machine, m.Catalog)
 	if own == nil {
 		return Refuse(fmt.Errorf("there is no machine %s any more", r.Machine))
 	}
-	to := own.Runs(r.Outer)
-	switch {
-	case r.Catalog >= m.Catalog:
+	if r.Catalog >= m.Catalog {
 		return Verdict{}
-	case !r.live():
-		return Refuse(r.over())
-	case r.beyond(to.Policy):
-		return Refuse(errors.New("it has spent more than the new revision's policy.budget"))
 	}
-	old, s := r.machine, to.State(r.State)
-	if err := r.fitsState(s); err != nil {
+	old, to := r.machine, own.Runs(r.Outer)
+	if err := m.check(r.Run, to); err != nil {
 		return Refuse(err)
 	}
-	path, err := refs.ReadLog[string](r.Path, r.values.part)
-	if err != nil {
+	path, errPath := refs.ReadLog[string](r.Path, r.values.part)
+	changes, errFields := r.fitFields(to)
+	if err := cmp.Or(errPath, errFields, m.checkSteps(r.Run, to)); err != nil {
 		return Refuse(err)
 	}
-	changes, err := r.fitFields(to)
-	if err != nil {
-		return Refuse(err)
-	}
+	s, from := to.State(m.name(r.State)), r.State
 	stale := func(c *stored.Call) bool { return !stillMade(c, s, r.calleeAt(c.Callee, m.Catalog)) }
 	remake := slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return c.Role == stored.RoleWork && stale(&c) })
-	r.cancelCalls(func(c *stored.Call) bool { return stale(c) || remake && c.Role == stored.RoleWork })
+	if r.live() {
+		r.cancelCalls(func(c *stored.Call) bool { return stale(c) || remake && c.Role == stored.RoleWork })
+	}
+	m.moveSteps(r, to)
 
 	oldTimeout, _ := r.runTimeout()
+	path = m.rename(r, path)
 	r.machine, r.Catalog = to, m.Catalog
 	for _, c := range changes {
 		r.keep(r.Writers[c.field.Name], c)
@@ -63,20 +65,51 @@ func (m Migrate) apply(r *Fold) Verdict {
 	if timeout, _ := r.runTimeout(); timeout != oldTimeout {
 		r.setDeadline(r.now)
 	}
-	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: m.Reason})
+	r.note(schemas.Event{Type: schemas.EventRepaired, From: from, Reason: m.Reason})
+	if !r.live() {
+		return Verdict{}
+	}
 	if err := r.reopen(s, remake); err != nil {
 		r.raise(err)
 	}
 	return Verdict{}
 }
 
-func (r *Run) fitsState(s *compiled.State) error {
-	switch old := r.state(); {
-	case s == nil || old == nil:
+// goesOn reports whether a run's visit is not over for good.
+func (r *Run) goesOn() bool {
+	return r.live() || r.Fate == stored.FateHold || r.Fate == stored.FateOpen
+}
+
+func (m Migrate) check(r *Run, to *compiled.Machine) error {
+	if r.Status.Ended() && !r.Held && len(r.Uncompensated) == 0 || r.Ending == schemas.StatusCompleted {
+		return r.over()
+	}
+	for _, name := range sortedKeys(m.Map) {
+		if r.machine.State(name) != nil && to.State(m.Map[name]) == nil {
+			return fmt.Errorf("the new revision has no state %s, for %s to become", m.Map[name], name)
+		}
+	}
+	s := to.State(m.name(r.State))
+	switch {
+	case s == nil || r.state() == nil:
 		return fmt.Errorf("the new revision has no state %s", r.State)
-	case r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0:
+	case !r.goesOn():
+		return nil
+	case r.beyond(to.Policy):
+		return errors.New("it has spent more than the new revision's policy.budget")
+	}
+	return r.fitsState(s)
+}
+
+func (r *Run) fitsState(s *compiled.State) error {
+	at := stored.Halt{Step: r.Visit.Step, Leaving: r.Visit.Leaving}
+	if !r.live() && r.Visit.Halt != nil {
+		at = *r.Visit.Halt
+	}
+	switch old := r.state(); {
+	case at.Step == stored.StepRecover || at.Leaving != 0:
 		return fmt.Errorf("it is leaving state %s: try again once it has", r.State)
-	case r.Visit.Step < stored.StepWork && r.Visit.Begun == 0:
+	case at.Step < stored.StepWork && r.Visit.Begun == 0:
 		return nil
 	case s.Kind != old.Kind:
 		return fmt.Errorf("state %s does another kind of work in the new revision", r.State)
@@ -84,6 +117,36 @@ func (r *Run) fitsState(s *compiled.State) error {
 		return fmt.Errorf("state %s has begun its calls, and the new revision makes or joins others", r.State)
 	}
 	return nil
+}
+
+// rename gives the states in a record their new names, and returns its path with those. The visit's calls keep their keys.
+func (m Migrate) rename(r *Fold, path []string) []string {
+	if renamed := func(state string) bool { return m.name(state) != state }; !renamed(r.State) && !slices.ContainsFunc(path, renamed) {
+		return path
+	}
+	r.Visit.Keyed, r.State, r.Path = r.visitKey(), m.name(r.State), schemas.Log{}
+	had := map[string]int{}
+	for i, state := range path {
+		if path[i] = m.name(state); path[i] != state {
+			had[state]++
+		}
+		r.values.push(&r.Path, inlineBytes/2, codec.Pack(path[i]))
+	}
+	if r.Visits == nil {
+		r.Visits = map[string][2]int{}
+	}
+	for state, count := range had { // a later visit to a state of that name must not have the keys of these
+		r.Visits[state] = [2]int{max(count, r.Visits[state][0]), 0}
+	}
+	if r.Error != nil {
+		r.Error.State = m.name(r.Error.State)
+	}
+	listed := r.Uncompensated
+	r.Uncompensated = nil
+	for _, state := range listed {
+		r.notUndone(m.name(state))
+	}
+	return path
 }
 
 // fitFields refuses to drop or bend any value.
@@ -129,6 +192,11 @@ func (r *Fold) recount(path []string) {
 	for _, name := range path {
 		if s := r.machine.State(name); s != nil && (s.Counted || ahead[s] || r.Visits[name][0] > 0) {
 			visits[name] = [2]int{visits[name][0] + 1, r.Visits[name][1]}
+		}
+	}
+	for name, count := range r.Visits { // a state that has been renamed is no longer on the path
+		if r.machine.State(name) != nil && count[0] > visits[name][0] {
+			visits[name] = count
 		}
 	}
 	r.Visits = visits

@@ -88,6 +88,7 @@ func (p *player) describe(record *stored.Record, e schemas.Event) string {
 		add(s.Refused != "", "because: %s", s.Refused)
 	}
 	add(e.Fields != nil, "%v", e.Fields)
+	add(e.Held, "and held")
 	add(e.Due != 0, "until %s", p.since(e.Due))
 	add(e.Reason != "" && e.Agent == "", "(%s)", e.Reason)
 	add(e.Data != nil, "%s", e.Data)
@@ -141,6 +142,9 @@ func (p *player) printSummon(s *schemas.Summon) {
 	}
 	if s.Scope != nil {
 		p.printf("output %s, data %s, visit %d, error %v", p.show(s.Scope.Output), p.show(s.Scope.Data), s.Scope.Visits, s.Scope.Error)
+	}
+	if s.Scope != nil && s.Scope.UndoKey != "" {
+		p.printf("undoes %s, input %s, finished %t", p.name(s.Scope.UndoKey, "key"), p.show(*s.Scope.UndoInput), s.Scope.UndoFinished)
 	}
 	if s.TimeoutMS != 0 || s.Exchanges != 0 || s.CheckpointEvery != 0 {
 		p.printf("timeout %dms, exchanges %d, checkpoint every %d", s.TimeoutMS, s.Exchanges, max(s.CheckpointEvery, 1))

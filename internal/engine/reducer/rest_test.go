@@ -88,7 +88,7 @@ func walk(t *testing.T, set *machine.Set, name string, seed uint64) {
 		}
 	}
 	check(t, w.Apply(root, start))
-	for range 30 {
+	for range 40 {
 		w.step()
 	}
 	w.resend()
@@ -110,7 +110,7 @@ func walk(t *testing.T, set *machine.Set, name string, seed uint64) {
 		}
 	}
 	for _, id := range w.Runs() {
-		if view := w.view(id); !view.Status.Ended() {
+		if view := w.view(id); !view.Status.Ended() || view.Held {
 			t.Fatalf("a run of %s outlives its root", view.Machine)
 		}
 	}
@@ -147,6 +147,8 @@ func (w *walker) resend() {
 // step does one thing at random. Refusals are part of the game.
 func (w *walker) step() {
 	switch n := w.IntN(20); {
+	case w.view(root).Status.Ended() && n < 10:
+		_ = w.Apply(root, reducer.Retry{Undo: n < 3})
 	case n < 6 && len(w.Posts) > 0:
 		i := w.IntN(len(w.Posts))
 		post := w.Posts[i]

@@ -82,12 +82,12 @@ func (r *Fold) hookReturned(c *stored.Call, o outcome) error {
 	if r.Visit.Step == stored.StepEnterHook {
 		r.keepBeforeHook(changes)
 	}
-	written := r.keep(c.Callee, changes...)
+	event := r.written(c.Callee, changes...)
 	if r.Visit.Changed != nil {
-		r.Visit.Changed = append(r.Visit.Changed, written...)
+		r.Visit.Changed = append(r.Visit.Changed, event.Fields...)
 	}
 	r.Visit.Step++
-	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: written})
+	r.noteCall(c, event)
 	return nil
 }
 
@@ -100,7 +100,7 @@ func (r *Fold) undoReturned(c *stored.Call, o outcome) (err error) {
 			return err
 		}
 	}
-	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
+	r.noteCall(c, r.written(c.Callee, changes...))
 	return nil
 }
 

@@ -70,6 +70,8 @@ type Retry struct {
 	Fields map[string]Offer
 	// Failed, if not 0, is when the run failed, so that a request that is sent twice retries once.
 	Failed schemas.Time
+	// Undo has a run that has ended undo the steps that are left in its tree, instead.
+	Undo bool
 }
 
 func (m Retry) apply(r *Fold) Verdict {
@@ -77,7 +79,11 @@ func (m Retry) apply(r *Fold) Verdict {
 	if err != nil {
 		return Refuse(err)
 	}
-	origin, _, err := r.origin(fmt.Sprint("retry after ", m.Failed), schemas.Value{}, changes)
+	what := "retry after "
+	if m.Undo {
+		what = "undo after "
+	}
+	origin, _, err := r.origin(fmt.Sprint(what, m.Failed), schemas.Value{}, changes)
 	if err != nil {
 		return Refuse(err)
 	}
@@ -85,25 +91,46 @@ func (m Retry) apply(r *Fold) Verdict {
 	switch {
 	case m.Failed != 0 && r.knowsRequest(request):
 		return Verdict{}
-	case m.Failed != 0 && m.Failed < r.Updated:
+	case m.Failed != 0 && m.Failed < r.failedAt():
 		return Refuse(fmt.Errorf("run %s has been retried already since that failure, with other values", r.ID))
 	case r.Parent != nil:
 		return Refuse(fmt.Errorf("run %s is a child: retry its root, %s, which takes it on too", r.ID, r.Parent.Root))
-	case r.Status != schemas.StatusFailed:
-		return Refuse(fmt.Errorf("run %s is %s, and only a failed run can be retried (fork makes a new run from any)", r.ID, r.Status))
 	}
-	if err := r.resumable(); err != nil {
-		return Refuse(fmt.Errorf("%w: use fork to make a new run from an earlier state", err))
-	}
-	if err := r.wouldIgnore(r.Record, changes, false); err != nil {
+	if err := m.check(r.Run, changes); err != nil {
 		return Refuse(err)
 	}
 	if m.Failed != 0 {
 		r.keepRequest(request)
 	}
-	r.Revived = true
-	r.takeUp("retried after: "+r.ownError().Message, changes)
+	if m.Undo {
+		r.undoAgain(changes)
+	} else {
+		r.takeUp("retried after: "+r.ownError().Message, changes)
+	}
 	return Verdict{}
+}
+
+func (m Retry) check(r *Run, changes []change) error {
+	switch {
+	case m.Undo && r.leftUndone():
+		return nil
+	case m.Undo && !r.Status.Ended():
+		return fmt.Errorf("run %s is still %s: its failed undos can be run again once it has ended", r.ID, r.Status)
+	case m.Undo && r.Held:
+		return fmt.Errorf("run %s is held: cancel undoes its steps", r.ID)
+	case m.Undo && len(r.Uncompensated) > 0:
+		return fmt.Errorf("run %s has not kept what its failed undos were given: its history has their errors", r.ID)
+	case m.Undo:
+		return fmt.Errorf("run %s has no step left to undo", r.ID)
+	case r.Status != schemas.StatusFailed:
+		return fmt.Errorf("run %s is %s, and only a failed run can be retried (fork makes a new run from any)", r.ID, r.Status)
+	}
+	if err := r.resumable(); err != nil && r.leftUndone() {
+		return fmt.Errorf("%w: use retry --undo for those that are left, or fork to make a new run from an earlier state", err)
+	} else if err != nil {
+		return fmt.Errorf("%w: use fork to make a new run from an earlier state", err)
+	}
+	return r.wouldIgnore(r.Record, changes, false)
 }
 
 func (r *Run) resumable() error {
@@ -111,6 +138,8 @@ func (r *Run) resumable() error {
 	switch {
 	case r.Undone > 0:
 		return fmt.Errorf("run %s has undone its steps", r.ID)
+	case r.Fate == stored.FateLeave:
+		return fmt.Errorf("run %s has left its steps", r.ID)
 	case s == nil || r.Visit.Halt == nil:
 		return fmt.Errorf("run %s ended in no state of %s", r.ID, r.Machine)
 	case s.Fail != nil && r.Visit.Halt.Step == stored.StepBegin:
@@ -150,8 +179,8 @@ func (r *Fold) rejoin(parent *stored.Parent) error {
 	case r.resumable() != nil:
 		return errNotResumed
 	}
+	r.Parent = parent
 	r.takeUp("retried with its parent", nil)
-	r.Parent, r.Revived = parent, true
 	return nil
 }
 
@@ -160,7 +189,8 @@ func (r *Fold) takeUp(reason string, changes []change) {
 	visit, s := &r.Visit, r.state()
 	visit.Step, visit.Leaving, visit.Acted = visit.Halt.Step, visit.Halt.Leaving, visit.Halt.Acted
 	visit.Entered, visit.Aged, visit.Announced, visit.Halt, visit.Decided, visit.Exchanges = r.now, 0, false, nil, nil, nil
-	r.Status, r.Ending, visit.Retried = schemas.StatusRunning, "", true
+	r.Ending, r.Fate, visit.Retried = "", stored.FateUndo, true
+	r.revive()
 	r.setDeadline(r.now)
 	r.resetVisits()
 
@@ -190,9 +220,10 @@ func (r *Fold) takeUp(reason string, changes []change) {
 
 // repair stores an operator's values, and says so in the history.
 func (r *Fold) repair(reason string, changes []change) {
-	r.pinned = r.keep(byOperator, changes...)
+	event := r.written(byOperator, changes...)
+	event.Type, event.Reason, r.pinned = schemas.EventRepaired, codec.Cut(reason, schemas.MaxErrorBytes), event.Fields
 	for _, name := range r.pinned {
 		delete(r.Visit.Before, name)
 	}
-	r.note(schemas.Event{Type: schemas.EventRepaired, Reason: codec.Cut(reason, schemas.MaxErrorBytes), Fields: r.pinned})
+	r.note(event)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -16,6 +17,8 @@ type scope struct {
 	index int
 	// midway shows, as output and data, what an unfinished fan-out has so far.
 	midway bool
+	// undoes is the call that a compensation is for. Its output stands for the last.
+	undoes *stored.Deed
 }
 
 func (s scope) Has(field string) bool { return s.present(field) }
@@ -72,7 +75,13 @@ func (s scope) Var(name string) (any, error) {
 	case "run.thread":
 		return cmp.Or(s.Thread, s.Root()), nil
 	case "run.submitter":
-		return s.Submitter, nil
+		return s.submitter(), nil
+	case "undo.key":
+		return s.undoes.Key, nil
+	case "undo.input":
+		return s.values.text(orBlank(s.undoes.Input))
+	case "undo.finished":
+		return s.undoes.Output != nil, nil
 	case "run.startedAt":
 		return s.Started.Std(), nil
 	case "now":
@@ -94,11 +103,28 @@ func (s scope) last(name string) (any, error) {
 	return s.values.text(s.output())
 }
 
-func (r *Run) output() schemas.Value {
-	if r.Output == nil {
+// submitter is that of the run's tree.
+func (r *Run) submitter() string {
+	if r.Parent != nil {
+		return r.Parent.Submitter
+	}
+	return r.Submitter
+}
+
+func (s scope) output() schemas.Value {
+	if s.undoes != nil {
+		return orBlank(s.undoes.Output)
+	}
+	return s.Run.output()
+}
+
+func (r *Run) output() schemas.Value { return orBlank(r.Output) }
+
+func orBlank(text *schemas.Value) schemas.Value {
+	if text == nil {
 		return schemas.Value{Inline: ""}
 	}
-	return *r.Output
+	return *text
 }
 
 func (r *Run) data() schemas.Value {

@@ -35,9 +35,10 @@ import (
 //	hold, deliver N, flush         posts between runs pile up; the Nth arrives; all arrive again
 //	lose, resend                   every summon and post is lost; a new leader carries out all effects
 //	plant MACHINE [STATE] FIELDS   another program writes or changes the record; tick brings it to rest
-//	retry FIELDS, fork ID FIELDS   a fork is from the newest revision
-//	migrate                        to the definitions of the last "revise"
-//	cancel, show
+//	retry FIELDS, fork ID FIELDS   a fork is from the newest revision; -undo
+//	migrate OLD=NEW                to the definitions of the last "revise"
+//	cancel                         -leave (no undo), -doomed (it learns that an ancestor is ending)
+//	show
 //
 // Commands go to the root run, or to the child that -run names. A CALL is an agent, for its oldest open
 // summon, or #N. F=V gives text, and F:=V a typed value in JSON. Quotes are Go's, and "ab"*9 repeats.
@@ -161,11 +162,15 @@ func (p *player) do(c command) error {
 	case "tick":
 		return p.Apply(run, reducer.Tick{})
 	case "cancel":
-		return p.Apply(run, reducer.Cancel{})
+		m := reducer.Cancel{Asked: !c.has("doomed")}
+		if c.has("leave") {
+			m.Fate = stored.FateLeave
+		}
+		return p.Apply(run, m)
 	case "retry":
-		return p.Apply(run, reducer.Retry{Fields: p.offers(c)})
+		return p.Apply(run, reducer.Retry{Fields: p.offers(c), Undo: c.has("undo")})
 	case "migrate":
-		return p.Migrate(run, p.revised.Callee)
+		return p.Migrate(run, p.revised.Callee, c.fields)
 	case "fork":
 		from, err := p.Record(run)
 		check(p.t, err)

@@ -98,7 +98,7 @@ func (r *Fold) turnEnded(c stored.Call, o outcome) *schemas.Error {
 	}
 	var why string
 	if refusal == nil {
-		r.noteCall(&c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
+		r.noteCall(&c, r.written(c.Callee, changes...))
 		r.reconsider()
 	} else {
 		why = "The write was refused, and none of it was stored: " + codec.Cut(refusal.Error(), 1000) + "."

@@ -73,6 +73,7 @@ func (r *Run) replaceSeen(f *compiled.Field, offer Offer, missed []unseen) (chan
 			next, err = r.writeTo(f, *cmp.Or(next.value, &schemas.Value{}), next.value != nil, Offer{write.Value, write.Text})
 		}
 	}
+	next.more = nil // the whole value is new
 	return next, err
 }
 

@@ -143,7 +143,7 @@ func (r *Fold) prepareWith(c *stored.Call, call *compiled.Call, seen scope, inli
 
 // workSucceeded takes a call's result, all or nothing. An error means that it does not fit.
 func (r *Fold) workSucceeded(c *stored.Call, o outcome) error {
-	s := r.state()
+	s, input := r.state(), r.inputOf(c)
 	changes, err := r.writes(c, o)
 	if err != nil {
 		return err
@@ -172,8 +172,8 @@ func (r *Fold) workSucceeded(c *stored.Call, o outcome) error {
 	if r.Outer {
 		r.adopt(c, o.context)
 	}
-	r.noteCall(c, schemas.Event{Type: schemas.EventWritten, Fields: r.keep(c.Callee, changes...)})
-	r.remember(c, output)
+	r.noteCall(c, r.written(c.Callee, changes...))
+	r.remember(c, input, &output)
 	return nil
 }
 
@@ -236,7 +236,7 @@ func (r *Fold) abandon(c *stored.Call) {
 		r.clearInto(c, into)
 	}
 	if c.Unknown {
-		r.remember(c, r.inputOf(c))
+		r.remember(c, r.inputOf(c), nil)
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 )
 
 // Migrate moves one run to other definitions, and returns its refusal. New root runs keep to the first.
-func (w *World) Migrate(id string, lookup func(name string) *compiled.Callee) error {
+func (w *World) Migrate(id string, lookup func(name string) *compiled.Callee, renamed map[string]string) error {
 	w.catalogs = append(w.catalogs, lookup)
-	return w.Apply(id, reducer.Migrate{Catalog: uint64(len(w.catalogs) - 1), Reason: "migrated"})
+	return w.Apply(id, reducer.Migrate{Catalog: uint64(len(w.catalogs) - 1), Reason: "migrated", Map: renamed})
 }
 
 // Fork makes the run id from a revision of another, with its own copy of the values that it needs.

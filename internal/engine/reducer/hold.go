@@ -1,0 +1,99 @@
+package reducer
+
+import (
+	"slices"
+
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Only a root can be retried, so a child stays held only for as long as a retry of its root could take it on. Its
+// parent decides that. Every child that is stopped, or has failed and is held, is among the parent's Stopping, with
+// an open fate. Once the parent has come to rest it tells the child its own fate or, if it goes on, to undo.
+
+// holds reports whether a failure would hold the run. One that has nothing of its own to undo is held with its child.
+func (r *Run) holds() bool {
+	if policy := &r.machine.Policy; policy.Hold || policy.NeverHold {
+		return policy.Hold
+	}
+	spared := func(c stored.Call) bool { return c.Held && c.Fate == stored.FateOpen }
+	return r.Parent != nil && r.Parent.Hold || r.Undos.Count == 0 && (len(r.Holding) > 0 || slices.ContainsFunc(r.Stopping, spared))
+}
+
+// stopping is what is kept of an attempt that is out, until it has stopped.
+func (r *Run) stopping(c *stored.Call) stored.Call {
+	return stored.Call{
+		N: c.N, Role: c.Role, Callee: c.Callee, Child: c.Child, Run: c.Run, Index: c.Index, Sent: c.Sent, Key: r.key(c),
+		Holder: c.Holder, Reported: c.Reported, Held: c.Held,
+	}
+}
+
+// dismiss has a child cancelled.
+func (r *Fold) dismiss(c stored.Call, fate stored.Fate) {
+	r.Words++
+	c.Fate, c.Word = fate, r.Words
+	r.Stopping, r.changed = append(r.Stopping, c), true
+}
+
+// dismissHeld has a child that is held undone, or left.
+func (r *Fold) dismissHeld(c stored.Call, fate stored.Fate) {
+	c.Run = r.childID(&c)
+	r.dismiss(c, fate)
+}
+
+// tellChildren gives the stopping and the held children of a run at rest their fate.
+func (r *Fold) tellChildren() {
+	if len(r.Stopping)+len(r.Holding) == 0 {
+		return
+	}
+	fate := r.Fate
+	if r.live() && r.Visit.Step == stored.StepRecover && r.holds() { // it may yet find no edge
+		fate = stored.FateOpen
+	}
+	for i := range r.Stopping {
+		if c := &r.Stopping[i]; c.Child && fate.Overrules(c.Fate) {
+			r.Words++
+			c.Fate, c.Word, r.changed = fate, r.Words, true
+		}
+	}
+	if mayTakeOn := r.live() && r.Visit.Retried && r.Visit.Step <= stored.StepWork; mayTakeOn || !fate.Overrules(stored.FateHold) {
+		return
+	}
+	for _, c := range r.Holding {
+		r.dismissHeld(c, fate)
+	}
+	r.Holding = nil
+}
+
+// takeHeld finds the held child in whose place a call is made. Unless the call takes that child on, it must wait
+// until the child is undone.
+func (r *Fold) takeHeld(c *stored.Call) {
+	i := slices.IndexFunc(r.Holding, func(old stored.Call) bool {
+		return r.childID(&old) == c.Run || old.Role == c.Role && old.Index == c.Index && (c.Role == stored.RoleWork || old.Callee == c.Callee)
+	})
+	if i < 0 {
+		return
+	}
+	old := r.Holding[i]
+	r.Holding = slices.Delete(r.Holding, i, i+1)
+	if c.Held = r.childID(&old) == c.Run; !c.Held {
+		old.Key = r.key(c)
+		r.dismissHeld(old, stored.FateUndo)
+	}
+}
+
+// failedAt is when a run that has ended did so. The events that a held run takes move its Updated on.
+func (r *Run) failedAt() schemas.Time {
+	if r.Held {
+		return r.HeldSince
+	}
+	return r.Updated
+}
+
+// showFate says in a run's view what becomes of its steps.
+func showFate(record *stored.Record, view *schemas.Run) {
+	view.Held, view.LeftUndone = record.Held, (&Run{Record: record}).leftUndone()
+	if !record.Status.Ended() && record.Ending != schemas.StatusCompleted && record.Fate != stored.FateHold {
+		view.Undoing = record.Ending
+	}
+}
