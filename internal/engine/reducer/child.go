@@ -28,12 +28,15 @@ type Report struct {
 	// Phase and Stand are those of its [stored.Key].
 	Phase int
 	Stand stored.Stand
+	// Held is as in its record. Unfinished means that it has ended for good with steps that are not undone.
+	Held, Unfinished bool
 }
 
 // ReportOf returns a child's report. It shares nothing that the record's next revision changes.
 func ReportOf(child *stored.Record) Report {
 	m := Report{Token: child.Parent.Token, Seq: child.Seq, Status: child.Status, Usage: child.Usage}
 	m.Phase, m.Stand = phaseOf(child)
+	m.Held, m.Unfinished = child.Held, (&Run{Record: child}).leftUndone()
 	if child.Status == schemas.StatusCompleted {
 		m.Output, m.Data, m.Context = child.Output, child.Data, maps.Clone(child.Context)
 	} else if child.Status.Ended() {
@@ -75,6 +78,9 @@ func Receipt(p Post, child *stored.Record, verdict Verdict) (receipt Post, ok bo
 
 func (m Report) apply(r *Fold) Verdict {
 	r.hearStand(m)
+	if r.noteSteps(m) {
+		return Verdict{Closed, ErrClosed}
+	}
 	i := r.find(r.Calls, m.Token)
 	if i < 0 {
 		if j := r.find(r.Stopping, m.Token); j >= 0 {
@@ -169,6 +175,7 @@ func (r *Run) parentOf(c *stored.Call) *stored.Parent {
 		Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted(),
 		Undo: c.Role == stored.RoleUndo, Revived: r.Revived, Turn: stored.TurnOf(r.Record),
 	}
+	parent.Hold, parent.Submitter = !parent.Undo && r.holds(), r.submitter()
 	if r.Parent != nil {
 		parent.Depth += r.Parent.Depth
 	}

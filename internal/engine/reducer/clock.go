@@ -71,7 +71,7 @@ func (r *Run) opened(e *compiled.Edge) bool {
 // Due is when the run next needs a [Tick], or 0. An ended run's is when its retention is over.
 func (r *Run) Due() schemas.Time {
 	switch retention := r.machine.Policy.Retention; {
-	case r.Status.Ended() && retention > 0 && r.Parent == nil && !r.Purging:
+	case r.Status.Ended() && retention > 0 && r.Parent == nil && !r.Purging && !r.Held:
 		return r.Updated.Add(retention)
 	case r.Status.Ended():
 		return 0

@@ -107,9 +107,7 @@ func View(record *stored.Record, load refs.Loader, room int64) (view *schemas.Ru
 		Error: ErrorOf(record), Catalog: record.Catalog, Outer: record.Outer, Thread: record.Thread,
 		Started: record.Started, Updated: record.Updated, Usage: record.Usage, Priority: stored.TurnOf(record).Priority,
 	}
-	if !record.Status.Ended() && record.Ending != schemas.StatusCompleted {
-		view.Undoing = record.Ending
-	}
+	showFate(record, view)
 	if record.Parent != nil {
 		view.Parent, view.Root = record.Parent.Run, record.Parent.Root
 	}
