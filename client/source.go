@@ -32,5 +32,6 @@ func (c *Client) Source(ctx context.Context, name string, catalog uint64) (schem
 	if err := refs.Unpack(page.Items[0].Source, load, &source); err != nil {
 		return schemas.Source{}, fmt.Errorf("cannot load the definition of %s: %w", name, err)
 	}
+	source.Entry = page.Items[0].Entry
 	return source, nil
 }

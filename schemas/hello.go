@@ -8,6 +8,10 @@ type Hello struct {
 	Slots   int    `json:"slots"`
 	Running int    `json:"running"`
 	Leaving bool   `json:"leaving,omitempty"`
+	// Entry is the [Source.Entry] of the entry that the worker serves, if it has one and is not stopping.
+	Entry string `json:"entry,omitempty"`
+	// Behind, in a listing, means that another entry has been applied.
+	Behind bool `json:"behind,omitempty"`
 }
 
 // AgentStatus is an agent's queue and its workers.

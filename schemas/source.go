@@ -9,4 +9,8 @@ type Source struct {
 	Name     string `json:"name"`
 	Language int    `json:"language"`
 	Text     string `json:"text"`
+	// Entry is a hash of the part of an agent's entry that stays with its workers. It is optional.
+	Entry string `json:"entry,omitempty"`
+	// Replace lets an apply change the agent, though it came with a machine that is not in this apply and still calls it.
+	Replace bool `json:"replace,omitempty"`
 }

@@ -45,9 +45,10 @@ type delivery struct {
 	aliveID, progressID uint64 // listeners, from the first beat on
 }
 
+// prepare is called with q.mu held.
 func (d *delivery) prepare() {
 	d.call.delivery = d
-	d.writeTo = d.q.writePrefix + d.call.Run
+	d.ackTo, d.writeTo = d.q.via+d.ackTo, d.q.via+d.q.writePrefix+d.call.Run
 	d.holder = numbered(d.q.w.id+"-", d.q.w.holders.Add(1))
 }
 

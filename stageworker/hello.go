@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
@@ -43,13 +45,13 @@ func (q *queue) greet(ctx context.Context) {
 	pause, answered, warned, refused := minPause, time.Now(), false, false
 	for ctx.Err() == nil {
 		wait := pause
-		switch lease, err := q.hello(ctx); {
+		switch every, err := q.hello(ctx); {
 		case err == nil:
 			if warned || refused {
 				q.log.Info().Msg("a coordinator answers again")
 				q.w.link.expire(time.Now(), true) // what the last one left unanswered need not sit out its wait
 			}
-			wait, pause, answered, warned, refused = lease/3, minPause, time.Now().Add(lease/3), false, false
+			wait, pause, answered, warned, refused = every, minPause, time.Now().Add(every), false, false
 		case errors.Is(err, errNewer):
 			q.w.fail(err)
 			return
@@ -74,23 +76,54 @@ func (q *queue) greet(ctx context.Context) {
 		}
 	}
 	// Unheard, the worker is forgotten after a lease.
-	_ = q.w.link.conn.Publish(topology.Worker(q.w.ns, q.agent), q.greeting(true))
+	_ = q.w.link.conn.Publish(q.via+topology.Worker(q.w.ns, q.agent), q.greeting(true))
 }
 
 func (q *queue) greeting(leaving bool) []byte {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return []byte(schemas.JSON(schemas.Hello{Worker: q.w.id, Host: q.w.host, Slots: q.w.slots, Running: q.busy, Leaving: leaving}))
+	hello := schemas.Hello{Worker: q.w.id, Host: q.w.host, Slots: q.w.slots, Running: q.busy, Leaving: leaving}
+	if !q.closing {
+		hello.Entry = q.entry
+	}
+	if q.welcome.Yield { // the leader queues calls by the slots that it is told of
+		hello.Slots = 0
+	}
+	return []byte(schemas.JSON(hello))
 }
 
-func (q *queue) hello(ctx context.Context) (lease time.Duration, err error) {
+// relay is what [queue.via] would be, or "" for an agent that is no workflow's function.
+func (q *queue) relay() string {
+	if workflow := topology.WorkflowOf(q.agent); workflow != "" {
+		return topology.Via(q.w.ns, workflow)
+	}
+	return ""
+}
+
+// ask sends a hello, and returns the way by which it was answered. Only a key for a workflow leads anywhere through the
+// relay, so that is tried first, until one way has brought a welcome. Only the greeter changes q.via.
+func (q *queue) ask(ctx context.Context) (reply *nats.Msg, via string, err error) {
+	ways := []string{q.via}
+	if q.welcome.LeaseMS == 0 && q.relay() != "" {
+		ways = []string{q.relay(), ""}
+	}
+	for _, via = range ways {
+		if reply, err = bus.Request(ctx, q.w.link.conn, via+topology.Worker(q.w.ns, q.agent), q.greeting(false), minPatience); err == nil {
+			break
+		}
+	}
+	return reply, via, err
+}
+
+// hello returns how soon the next is due.
+func (q *queue) hello(ctx context.Context) (every time.Duration, err error) {
 	if !q.w.link.conn.IsConnected() {
 		return 0, errors.New("not connected to NATS")
 	}
 	q.mu.Lock()
 	next := welcome{asked: time.Now(), epoch: q.w.link.epoch(), rechecks: q.rechecks}
 	q.mu.Unlock()
-	reply, err := bus.Request(ctx, q.w.link.conn, topology.Worker(q.w.ns, q.agent), q.greeting(false), minPatience)
+	reply, via, err := q.ask(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -106,13 +139,18 @@ func (q *queue) hello(ctx context.Context) (lease time.Duration, err error) {
 	}
 	q.mu.Lock()
 	first := q.welcome.LeaseMS == 0
+	q.follow(next)
+	q.via = via
 	q.welcome, q.pullTo = next, q.pullSubject(next.Welcome)
 	q.pull()
 	q.mu.Unlock()
 	if first {
 		q.w.welcomed()
 	}
-	return next.lease(), nil
+	if next.Yield {
+		return next.lease() / 10, nil // so that calls do not wait long for a worker that has gone
+	}
+	return next.lease() / 3, nil
 }
 
 // recheck notes that the consumer may be gone or new, and asks. It is called with q.mu held.

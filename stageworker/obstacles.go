@@ -19,8 +19,8 @@ type fruitless struct {
 
 // pullSubject goes through JetStream's domain from outside it, since a leaf link bars the plain subject.
 func (q *queue) pullSubject(welcome protocol.Welcome) string {
-	if welcome.Domain == q.w.domain() {
-		return topology.Pull(q.w.ns, q.agent)
+	if q.via != "" || welcome.Domain == q.w.domain() {
+		return q.via + topology.Pull(q.w.ns, q.agent)
 	}
 	return topology.PullIn(q.w.ns, welcome.Domain, q.agent)
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -29,12 +31,12 @@ const (
 
 // queue is a worker's end of one agent's queue: its slots, and the summons that it holds.
 type queue struct {
-	w                   *Worker
-	agent               string
-	handler             atomic.Pointer[Handler]
-	log                 zerolog.Logger
-	pullTo, writePrefix string
-	greetNow            chan struct{}
+	w            *Worker
+	agent, entry string
+	handler      atomic.Pointer[Handler]
+	log          zerolog.Logger
+	writePrefix  string
+	greetNow     chan struct{}
 
 	// Set by subscribe.
 	base    context.Context
@@ -43,6 +45,9 @@ type queue struct {
 
 	mu        sync.Mutex // also guards what changes in each delivery
 	welcome   welcome
+	pullTo    string
+	via       string // begins each subject, for a key that has the function's workflow
+	yielding  bool   // to workers with the applied entry, or until a welcome says that there is no need
 	rechecks  uint64
 	sequence  uint64           // the consumer's count of deliveries, as of the last summon
 	newest    nats.MsgMetadata // first deliveries come in order, so any summon up to this one may be a repeat
@@ -60,7 +65,7 @@ type callID struct{ run, token string }
 
 func newQueue(w *Worker, agent string, h Handler) *queue {
 	q := &queue{
-		w: w, agent: agent, log: w.log.With().Str("agent", agent).Logger(),
+		w: w, agent: agent, entry: w.entries[agent], log: w.log.With().Str("agent", agent).Logger(),
 		pullTo: topology.Pull(w.ns, agent), writePrefix: topology.Write(w.ns, agent, ""), greetNow: make(chan struct{}, 1),
 		held: map[*delivery]struct{}{}, cancelled: map[callID]time.Time{},
 	}
@@ -76,20 +81,30 @@ func (q *queue) subscribe(base context.Context) error {
 		return err
 	}
 	context.AfterFunc(q.w.serving, cancels.Stop)
+	if via := q.relay(); via != "" {
+		if cancels, err = conn.Receive(via+topology.Cancel(q.w.ns, q.agent, "*", "*"), q.cancel); err != nil {
+			return err
+		}
+		context.AfterFunc(q.w.serving, cancels.Stop)
+	}
 	q.summons, err = conn.Receive(q.inbox+"*", q.receive)
 	return err
 }
 
 // pull asks for as many summons as there is room for. It is called with q.mu held.
 func (q *queue) pull() {
-	if q.closing || q.welcome.LeaseMS == 0 || q.w.link.offline.Load() || q.w.alone.Load() > 0 {
+	if q.closing || q.yielding || q.welcome.LeaseMS == 0 || q.w.link.offline.Load() || q.w.alone.Load() > 0 {
 		return
 	}
 	free := min(q.w.slots-q.busy, heldPerSlot*q.w.slots-len(q.held))
 	if batch, expires := q.credit.take(free, q.w.slots, time.Now); batch > 0 {
 		request := fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, batch, int64(expires))
 		// One that fails is a lost one.
-		_ = q.w.link.conn.PublishRequest(q.pullTo, numbered(q.inbox, q.credit.round), request)
+		pull := nats.Msg{Subject: q.pullTo, Reply: numbered(q.inbox, q.credit.round), Data: request}
+		if q.via != "" {
+			pull.Header = nats.Header{protocol.PullerHeader: {q.w.id}}
+		}
+		_ = q.w.link.conn.PublishMsg(&pull)
 	}
 }
 
@@ -120,19 +135,21 @@ func (q *queue) receive(m *nats.Msg) {
 		q.pullEnded(m)
 		return
 	}
+	if m.Reply == "" {
+		m.Reply = m.Header.Get(protocol.AckHeader)
+	}
 	d := &delivery{q: q, ackTo: m.Reply, epoch: q.w.link.epoch(), heard: time.Now()}
 	meta, err := m.Metadata()
 	if err != nil {
 		q.log.Error().Err(err).Msg("ignored a message that is not from the queue")
 		return
 	}
-	if err = readSummon(m.Data, &d.call.Summon); err == nil {
-		d.prepare()
-	}
+	err = readSummon(m.Data, &d.call.Summon)
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.pull()
+	d.prepare()
 	q.pullServed()
 	q.credit.came(d.heard, meta.NumPending > 0)
 	q.served()
@@ -185,7 +202,7 @@ func (q *queue) admit(d *delivery, meta *nats.MsgMetadata) {
 	switch {
 	case q.closed:
 		d.nak(0)
-	case q.closing || q.busy >= q.w.slots || q.w.alone.Load() > 0:
+	case q.closing || q.yielding || q.entry != "" && q.welcome.epoch != d.epoch || q.busy >= q.w.slots || q.w.alone.Load() > 0:
 		q.w.calls.Go(func() { d.giveBack(!d.redelivered) }) // an earlier loss stays one
 	default:
 		_, cancelled := q.cancelled[d.id()]
@@ -222,9 +239,13 @@ func (q *queue) drop(d *delivery) {
 
 func (q *queue) cancel(m *nats.Msg) {
 	tokens := topology.Split(m.Subject)
-	id := callID{run: tokens[2], token: tokens[3]}
+	id := callID{run: tokens[len(tokens)-2], token: tokens[len(tokens)-1]}
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if id.run == protocol.EntryRun {
+		q.announced(id.token)
+		return
+	}
 	q.cancelled[id] = time.Now()
 	for d := range q.held {
 		if d.id() == id {
@@ -247,6 +268,7 @@ func (q *queue) tick(now time.Time, reconnected bool) {
 	defer q.mu.Unlock()
 	if reconnected {
 		q.fruitless.since = time.Time{}
+		q.doubt()
 		q.recheck()
 	}
 	if q.credit.overdue(now) {
@@ -267,14 +289,14 @@ func (q *queue) tick(now time.Time, reconnected bool) {
 func (q *queue) close() {
 	q.mu.Lock()
 	q.closing = true
-	for d := range q.held {
-		if d.phase == claiming {
-			d.stop(errAborted)
-		}
+	q.stopClaims()
+	if q.entry != "" { // workers that are behind need not wait for this one's last calls
+		task.Signal(q.greetNow)
 	}
 	// A pull cannot be withdrawn. A summon that the server has picked for one, and then finds no
 	// subscriber for, goes out again as if its worker had died. So let busy pulls run out first.
-	for q.credit.flowing(time.Now()) && q.w.link.conn.IsConnected() {
+	// The relay's pulls keep their subscriber, so there all must run out.
+	for (q.credit.flowing(time.Now()) || q.via != "" && q.credit.out > 0) && q.w.link.conn.IsConnected() {
 		q.mu.Unlock()
 		time.Sleep(lull / 10)
 		q.mu.Lock()

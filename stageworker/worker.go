@@ -17,6 +17,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,9 @@ type Config struct {
 	// Patience, if not 0, lets a worker that is draining abort once a write has waited that long, or the mesh
 	// has no room for one. By default it waits for the mesh without end.
 	Patience time.Duration
+	// Entries has the [schemas.Source.Entry] of each agent that is served from a definition file. While another entry is
+	// applied, and a worker has that one, this worker takes none of the agent's calls. Any other agent is never behind.
+	Entries map[string]string
 	// Log hears of outages, panics and unreadable summons. The zero value logs nothing.
 	Log zerolog.Logger
 }
@@ -63,6 +67,7 @@ type Worker struct {
 	fullLog  zerolog.Logger
 	id, host string
 	patience time.Duration
+	entries  map[string]string
 	domain   func() string // the connected server's, for JetStream
 
 	unsent  unsent
@@ -106,6 +111,7 @@ func NewOn(conn bus.Conn, config Config) *Worker {
 		lackLog:  config.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: lackLogged}),
 		fullLog:  config.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: lackLogged}),
 		patience: config.Patience,
+		entries:  maps.Clone(config.Entries),
 		domain:   func() string { return "" },
 		stopping: make(chan struct{}),
 		id:       rand.Text()[:12],

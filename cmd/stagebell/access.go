@@ -67,7 +67,7 @@ Running it again keeps the keys. For a change to count, restart serve, or reload
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&workers, "worker", nil, "add a worker for one agent, or for several, as `AGENT` or LABEL=AGENT,AGENT; with PATHs, also for those nested in them")
+	flags.StringArrayVar(&workers, "worker", nil, "add a worker for an agent or a Go workflow, or for several, as `NAME` or LABEL=NAME,NAME; with PATHs, also for the agents nested in them")
 	for i, role := range roles {
 		flags.StringArrayVar(&labels[i], string(role), nil, fmt.Sprintf("add the user %s-`LABEL`", role))
 	}

@@ -66,7 +66,7 @@ The exit status is 1 if a row failed or was bad, and otherwise 3 if one waits fo
 	flags.BoolVar(&f.reading.Carry, "carry", false, "copy columns that are no input field to the results")
 	flags.StringVar(&f.Label, "id", "", "`LABEL` that begins each run id; a new one runs every row afresh")
 	flags.IntVar(&f.Window, "window", stageworker.DefaultConcurrency/2, "most rows under way at a time")
-	flags.BoolVar(&f.reuse, "reuse", false, "keep the runs that an older revision of the machine began")
+	flags.BoolVar(&f.reuse, "reuse", false, "keep the runs that began before the machine or one of its agents was changed")
 	flags.BoolVar(&f.Retry, "retry", false, "take rows that failed last time on from where they failed; implies --reuse")
 	flags.BoolVar(&f.Wait, "wait", false, "wait for rows that need a person or an event")
 	flags.StringVarP(&f.output, "output", "o", "", "write the results to `PATH`: .csv, .tsv or .jsonl")

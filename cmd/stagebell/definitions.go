@@ -2,11 +2,10 @@ package main
 
 import (
 	"fmt"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/machine"
 )
 
@@ -21,6 +20,10 @@ func (a *app) load(paths []string) (*machine.Set, error) {
 	}
 	if findings.Err() != nil {
 		return nil, exit{status: exitUsage}
+	}
+	hashes := agents.Hashes(set.Agents)
+	for i, source := range set.Sources {
+		set.Sources[i].Entry = hashes[source.Name]
 	}
 	return set, nil
 }
@@ -55,44 +58,6 @@ A folder means its .yaml and .yml files.`,
 				fmt.Fprintf(a.stdout, "ok: %s, %s\n", count(machines, "machine"), count(len(set.Callees)-machines, "agent"))
 			}
 			return nil
-		}),
-	}
-	a.jsonFlag(cmd)
-	return cmd
-}
-
-func (a *app) applyCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "apply PATH...",
-		Short: "Give definitions to a mesh",
-		Long: `Apply checks definitions and makes them the newest of their names, all or nothing. Runs that
-have started keep the revision that they have. Commands and prompts are not sent: workers
-read those from their own files.`,
-		Example:           `  stagebell apply flows/`,
-		Args:              takes,
-		ValidArgsFunction: completePaths,
-		RunE: action(func(cmd *cobra.Command, paths []string) error {
-			set, err := a.load(paths)
-			if err != nil {
-				return err
-			}
-			return a.withClient(0, func(c *client.Client) error {
-				applied, err := c.Apply(cmd.Context(), set.Sources...)
-				if err != nil {
-					return err
-				}
-				t := a.table("NAME", "KIND", "REVISION", "CHANGED")
-				for _, d := range applied {
-					t.row(struct {
-						Name     string `json:"name"`
-						Machine  bool   `json:"machine"`
-						Revision int    `json:"revision"`
-						Changed  bool   `json:"changed"`
-					}{d.Name, d.Machine, d.Revision, d.Changed},
-						d.Name, either(d.Machine, "machine", "agent"), strconv.Itoa(d.Revision), either(d.Changed, "yes", "no"))
-				}
-				return t.flush()
-			})
 		}),
 	}
 	a.jsonFlag(cmd)

@@ -108,8 +108,10 @@ func refusalRow(r schemas.Refusal) (any, []string) {
 
 func (a *app) workersCommand() *cobra.Command {
 	return a.remote(&cobra.Command{
-		Use:               "workers",
-		Short:             "List each agent's queue and workers",
+		Use:   "workers",
+		Short: "List each agent's queue and workers",
+		Long: `A worker is behind if another entry of its agent has been applied than the one in its own files.
+It takes calls only while no worker has the applied entry.`,
 		Example:           `  stagebell workers`,
 		Args:              takes,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -117,7 +119,7 @@ func (a *app) workersCommand() *cobra.Command {
 		return printAll(a, c.Workers(ctx), 0, "AGENT QUEUED RUNNING WORKERS SLOTS HOSTS", func(s schemas.AgentStatus) (any, []string) {
 			slots, hosts := 0, []string{}
 			for _, worker := range s.Workers {
-				slots, hosts = slots+worker.Slots, append(hosts, worker.Host)
+				slots, hosts = slots+worker.Slots, append(hosts, worker.Host+either(worker.Behind, " (behind)", ""))
 			}
 			slices.Sort(hosts)
 			if s.Workers == nil {

@@ -112,7 +112,8 @@ bad definition; 3 "run" has parked on something that it cannot supply.`,
 		}
 	}
 	group("Processes", a.runCommand(), a.serveCommand(), a.workerCommand(), a.accessCommand())
-	group("Definitions", a.initCommand(), a.checkCommand(), a.testCommand(), a.applyCommand(), a.graphCommand())
+	group("Definitions", a.initCommand(), a.checkCommand(), a.testCommand(), a.graphCommand())
+	group("Deployment", a.applyCommand(), a.machinesCommand(), a.rollbackCommand(), a.removeCommand())
 	group("Runs", a.startCommand(), a.answerCommand(), a.waitCommand(), a.cancelCommand(), a.batchCommand())
 	group("Inspection", a.showCommand(), a.historyCommand(), a.listCommand(), a.usageCommand(), a.tailCommand(), a.workersCommand())
 	group("Operations", a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.forkCommand(), a.migrateCommand(), a.purgeCommand(), a.backupCommand(), a.restoreCommand())

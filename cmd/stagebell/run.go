@@ -90,7 +90,7 @@ func (a *app) plan(f *runFlags, input []string) (job local.Job, supply *local.Su
 	if err := local.CheckAnswers(set, supply.Answers); err != nil {
 		return job, nil, asUsage(err)
 	}
-	job = local.Job{HasInput: len(input) > 0, Sources: set.Sources, Concurrency: f.concurrency, Log: logger(a.stderr, zerolog.ErrorLevel)}
+	job = local.Job{HasInput: len(input) > 0, Sources: replacing(set.Sources, true), Concurrency: f.concurrency, Log: logger(a.stderr, zerolog.ErrorLevel)}
 	if job.Handlers, err = agents.New(local.Needed(set, callee)); err != nil {
 		return job, nil, asUsage(err)
 	}
@@ -134,6 +134,10 @@ func (a *app) sayChanged(ctx context.Context, r *local.Run, run *schemas.Run, fi
 		own, err := r.Client.Source(ctx, source.Name, run.Catalog)
 		if err == nil && own.Text != source.Text {
 			fmt.Fprintf(a.stderr, "run %s began before %s was changed, and keeps what it began with: for the change, give a new --id\n", run.ID, source.Name)
+			return
+		}
+		if err == nil && own.Entry != "" && own.Entry != source.Entry {
+			fmt.Fprintf(a.stderr, "run %s began before %s was changed, and keeps the results that it had: to run all of it anew, give a new --id\n", run.ID, source.Name)
 			return
 		}
 	}

@@ -29,13 +29,13 @@ func (a *app) serveCommand() *cobra.Command {
 	var embedded mesh.Config
 	var page gateway.Config
 	var theirs coordinator.Config
-	var noWorkers bool
+	var noWorkers, replace bool
 	cmd := &cobra.Command{
 		Use:   "serve [PATH...]",
 		Short: "Run a coordinator and the web page, with a NATS server of its own or on yours",
-		Long: `Serve applies the definitions before it answers anything, and serves their agents. It logs
-"ready" with its URL. At SIGTERM or Ctrl-C it lets running calls finish; a second signal
-cancels them.
+		Long: `Serve applies the definitions that have changed since the last start, before it answers anything,
+and serves their agents. It logs "ready" with its URL. At SIGTERM or Ctrl-C it lets running calls
+finish; a second signal cancels them.
 
 It starts a NATS server of its own unless --server or --context names one. NATS_URL names one
 too, if no flag for the embedded server is given. A new mesh on such a server needs --monitor
@@ -68,8 +68,9 @@ or --trust-sync.`,
 			if err != nil {
 				return err
 			}
-			s.Namespace, s.Sources, s.Log = a.namespace, set.Sources, logger(a.stderr, zerolog.InfoLevel)
+			s.Namespace, s.Sources, s.Log = a.namespace, replacing(set.Sources, replace), logger(a.stderr, zerolog.InfoLevel)
 			if !noWorkers {
+				s.Entries = agents.Hashes(set.Agents)
 				if s.Handlers, err = agents.New(set.Agents); err != nil {
 					return asUsage(err)
 				}
@@ -103,6 +104,7 @@ or --trust-sync.`,
 	domainFlag(cmd, &theirs.Domain)
 	flags.BoolVar(&noWorkers, "no-workers", false, "leave the agents to other processes")
 	flags.DurationVar(&s.Lease, "lease", 10*time.Second, "how long a silent worker keeps a call")
+	replaceFlag(cmd, &replace)
 	pageFlags(cmd, &page)
 	concurrencyFlag(cmd, &s.Concurrency, stageworker.DefaultConcurrency)
 	_, _ = cmd.MarkFlagDirname("data"), cmd.MarkFlagDirname("index")
@@ -190,7 +192,7 @@ them and gives them to another worker.`,
 			if s.Handlers, err = agents.New(entries); err != nil {
 				return asUsage(err)
 			}
-			s.Namespace, s.Log = a.namespace, logger(a.stderr, zerolog.InfoLevel)
+			s.Namespace, s.Entries, s.Log = a.namespace, agents.Hashes(entries), logger(a.stderr, zerolog.InfoLevel)
 			defer a.trace(cmd.Context())()
 			return s.Worker(onSignals(cmd.Context()), a.target)
 		}),

@@ -28,6 +28,10 @@ func (r *roster) serverConfig() []byte {
 	line("      { service: %q }", ns+".>")
 	line(`      { service: "$JS.ACK.>" }`)
 	line("      { service: %q, response_type: stream, response_threshold: %q }", topology.Pull(ns, "*"), longestPull)
+	line("      { service: %q, response_type: stream, response_threshold: %q }", topology.Relay(ns, "*")+relayed(ns)[0], longestPull)
+	for _, rest := range relayed(ns)[1:] {
+		line("      { service: %q }", topology.Relay(ns, "*")+rest)
+	}
 	line("      { stream: %q }", ns+".>")
 	line("    ]\n    imports: [\n      %s\n    ]\n  }", strings.Join(r.tokenImports(), "\n      "))
 	for _, u := range r.Users {
@@ -80,6 +84,8 @@ func (r *roster) account(u *User) string {
 	}
 	if u.Role == Worker {
 		exports, publish = fmt.Sprintf("{ stream: %q }", ns.Tokens("*")), append(publish, strconv.Quote(ns.Tokens("*")))
+		// So a worker that tries the relay in vain hears at once that nobody listens.
+		publish = append(publish, strconv.Quote(topology.Via(ns, "*")+topology.Worker(ns, "*")))
 	}
 	return fmt.Sprintf(`  %q {
     users: [{

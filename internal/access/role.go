@@ -47,6 +47,11 @@ func (g *grant) send(subjects ...string) {
 	}
 }
 
+// relayed is what may follow [topology.Via]. The first is the pulls.
+func relayed(ns subjects.Namespace) []string {
+	return []string{topology.Pull(ns, "*"), "$JS.ACK.>", topology.Worker(ns, "*"), topology.Write(ns, "*", "*")}
+}
+
 func (u *User) grant(ns subjects.Namespace) (g grant) {
 	switch u.Role {
 	case Submitter:
@@ -71,6 +76,12 @@ func (u *User) grant(ns subjects.Namespace) (g grant) {
 			g.send(topology.Acks(ns, agent)...)
 			g.sends = append(g.sends, route{topology.PullIn(ns, "*", agent), topology.Pull(ns, agent)}) // from behind a leaf node
 			g.hears = append(g.hears, topology.Cancel(ns, agent, "*", "*"))
+			if topology.WorkflowOf(agent) == "" { // it may be a workflow
+				for _, rest := range relayed(ns) {
+					g.sends = append(g.sends, route{topology.Via(ns, agent) + rest, topology.Relay(ns, agent) + rest})
+				}
+				g.hears = append(g.hears, topology.Via(ns, agent)+topology.Cancel(ns, "*", "*", "*"))
+			}
 		}
 	}
 	return g

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/a2a"
@@ -30,6 +31,15 @@ func New(entries []schemas.Agent) (Handlers, error) {
 		handlers[entry.ID] = handler
 	}
 	return handlers, errors.Join(faults...)
+}
+
+// Hashes returns the hash of each entry, by its full name.
+func Hashes(entries []schemas.Agent) map[string]string {
+	hashes := make(map[string]string, len(entries))
+	for _, entry := range entries {
+		hashes[entry.ID] = spec.EntryHash(entry)
+	}
+	return hashes
 }
 
 func newHandler(entry schemas.Agent) (stageworker.Handler, error) {

@@ -124,9 +124,20 @@ type Welcome struct {
 	Now schemas.Time `json:"now"`
 	// Domain is JetStream's, if it has one. A worker whose own server has another pulls through it.
 	Domain string `json:"domain,omitempty"`
+	// Yield tells a worker that is behind to finish its calls and take no more, until a welcome lacks it.
+	Yield bool `json:"yield,omitempty"`
 	// Refused, in place of all the above but V, is why the agent has no queue. Say hello again.
 	Refused string `json:"refused,omitempty"`
 }
+
+// EntryRun stands for the run in a cancel subject whose token is the hash of the agent's applied entry. No run has such an id.
+const EntryRun = "=entry"
+
+// The headers of the relay for a workflow's key.
+const (
+	PullerHeader = "Stagebell-Worker" // on a pull: the name in the worker's hello
+	AckHeader    = "Stagebell-Ack"    // on a summon, in place of its reply subject
+)
 
 // JournalPrefix begins the id of a call's journal, which only its worker may store.
 const JournalPrefix = schemas.UploadPrefix + "-journal-"

@@ -27,12 +27,13 @@ func Acks(n subjects.Namespace, agent string) []string {
 // kinds has the second token of every subject in a namespace.
 var kinds = []string{
 	subjects.KindInput, subjects.KindStart, subjects.KindAnswer, "summon", "write", "cancel", "worker", "event", "token",
-	"outbox", "refused", "value", "catalog", "coordinator", "api", "submitter", "revision", "archive",
+	"outbox", "refused", "value", "catalog", "coordinator", "api", "submitter", "revision", "archive", "via",
 }
 
 // Reserved reports whether a subject could mean something to the server, or to a mesh in any namespace.
 func Reserved(subject string) bool {
 	first, rest, _ := strings.Cut(subject, ".")
 	kind, _, _ := strings.Cut(rest, ".")
-	return strings.HasPrefix(first, "$") || !strings.HasPrefix(first, "_INBOX") && slices.Contains(kinds, kind)
+	return strings.HasPrefix(first, "$") || strings.HasSuffix(first, "=relay") ||
+		!strings.HasPrefix(first, "_INBOX") && slices.Contains(kinds, kind)
 }

@@ -19,9 +19,12 @@ const (
 	APIRefused     Endpoint = "read.refused"     // PageRequest, Page[Refusal], newest first
 	APIWorkers     Endpoint = "read.workers"     // PageRequest, Page[AgentStatus]
 	APIDefinitions Endpoint = "read.definitions" // DefinitionsRequest, Page[Applied]
+	APIRevisions   Endpoint = "read.revisions"   // RevisionsRequest, Page[Applied]
 	APIGet         Endpoint = "read.get"         // PartRequest, bytes
 	APIPut         Endpoint = "control.put"      // bytes, {}
 	APIApply       Endpoint = "control.apply"    // ApplyRequest, []Applied
+	APIRollback    Endpoint = "control.rollback" // RollbackRequest, []Applied
+	APIRemove      Endpoint = "control.remove"   // RemoveRequest, []Applied
 	APIStart       Endpoint = "control.start"    // StartRequest, Run
 	APIAnswer      Endpoint = "control.answer"   // AnswerRequest, Summary
 	APICancel      Endpoint = "control.cancel"   // RunRequest, Summary

@@ -66,6 +66,9 @@ func (c *Catalog) Pin(ctx context.Context, name string) (uint64, error) {
 
 // Unknown is the error for a name that has no definition at a version.
 func (c *Catalog) Unknown(name string, version uint64) error {
+	if d := latest(c.history(name), version); d != nil && d.Removed {
+		return protocol.Errorf(schemas.CodeNotFound, "%s has been removed: apply its definition, or bring it back with rollback", name)
+	}
 	var names []string
 	for _, applied := range c.List(version) {
 		names = append(names, applied.Name)

@@ -38,19 +38,35 @@ type Catalog struct {
 	names    map[string][]*Definition // oldest first
 }
 
-// Definition is one revision of a name.
+// Definition is what a name has stood for from some version on.
 type Definition struct {
-	schemas.Applied
+	record
 	since uint64
+	// bare means that an older release applied it, which kept no hash and noted no start-up.
+	bare bool
+	*compilation
+}
 
+// compilation is shared by a name's successive definitions, while their source is the same.
+type compilation struct {
 	compiling singleflight.Group
 	compiled  atomic.Pointer[compiled.Callee]
 }
 
-// entry is what the stream holds. Definitions is a packed list of [schemas.Applied].
+// record is all that is kept of a name.
+type record struct {
+	schemas.Applied
+	// With names the machines that an entry of agents has come with, and that called it then.
+	With []string `json:"with,omitempty"`
+	// Started is the mark of what the last start-up gave for the name.
+	Started string `json:"started,omitempty"`
+}
+
+// entry is what the stream holds. Definitions is a packed list of the records that have changed. An older release's has no Time.
 type entry struct {
-	V           int         `json:"v"`
-	Definitions schemas.Ref `json:"definitions"`
+	V           int          `json:"v"`
+	Definitions schemas.Ref  `json:"definitions"`
+	Time        schemas.Time `json:"time,omitempty"`
 }
 
 // New returns a catalog that is empty until it is refreshed.
@@ -77,34 +93,71 @@ func (c *Catalog) refresh(ctx context.Context) error {
 			return err
 		}
 		var e entry
-		var applied []schemas.Applied
+		var records []record
 		switch {
 		case codec.Unpack(m.Data, &e) != nil || e.V < 1: // a stray message is an apply of nothing
 		case e.V > schemas.Version:
 			err = fmt.Errorf("%w: it has version %d: use a newer stagebell", streams.ErrIncompatible, e.V)
 		default:
-			err = refs.Unpack(e.Definitions, c.store.Loader(ctx, stored.Tree{}), &applied)
+			err = refs.Unpack(e.Definitions, c.store.Loader(ctx, stored.Tree{}), &records)
 		}
 		if err != nil {
 			return fmt.Errorf("catalog entry %d: %w", m.Seq, err)
 		}
-		c.mu.Lock()
-		for _, a := range applied {
-			c.names[a.Name] = append(c.names[a.Name], &Definition{Applied: a, since: m.Seq})
-		}
-		c.mu.Unlock()
-		c.version.Store(m.Seq)
+		c.take(records, m.Seq, cmp.Or(e.Time, m.Time), e.Time == 0)
 	}
+}
+
+func (c *Catalog) take(records []record, version uint64, applied schemas.Time, bare bool) {
+	var machines []string
+	for _, r := range records {
+		if r.Machine {
+			machines = append(machines, r.Name)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, r := range records {
+		d, last := &Definition{record: r, since: version, bare: bare, compilation: new(compilation)}, latest(c.names[r.Name], version)
+		d.Time = applied
+		if last != nil && last.Source == d.Source {
+			d.compilation = last.compilation
+			if last.Revision == d.Revision && last.Removed == d.Removed {
+				d.Time = last.Time
+			}
+		}
+		if bare && !d.Machine { // the entry lacks the machines that came with it unchanged
+			d.With = machines
+			if machines == nil && last != nil {
+				d.With = last.With
+			}
+		}
+		c.names[r.Name] = append(c.names[r.Name], d)
+	}
+	c.version.Store(version)
+}
+
+// history returns a name's definitions, oldest first.
+func (c *Catalog) history(name string) []*Definition {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.names[name]
 }
 
 // Find returns what a name stood for at a version that the catalog has read, or nil.
 func (c *Catalog) Find(name string, version uint64) *Definition {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return at(c.names[name], version)
+	return at(c.history(name), version)
 }
 
 func at(history []*Definition, version uint64) *Definition {
+	if d := latest(history, version); d != nil && !d.Removed {
+		return d
+	}
+	return nil
+}
+
+// latest may be the record of a removal.
+func latest(history []*Definition, version uint64) *Definition {
 	for _, d := range slices.Backward(history) {
 		if d.since <= version {
 			return d

@@ -20,7 +20,7 @@ func (c *Catalog) every(passes func(*Definition) bool) (all []*Definition) {
 	defer c.mu.RUnlock()
 	for _, name := range slices.Sorted(maps.Keys(c.names)) {
 		for _, d := range slices.Backward(c.names[name]) {
-			if passes(d) {
+			if !d.Removed && passes(d) {
 				all = append(all, d)
 			}
 		}

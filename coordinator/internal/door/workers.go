@@ -20,10 +20,11 @@ import (
 )
 
 func (d *Door) serveWorkers(l *service.Leader) error {
-	return errors.Join(
-		bus.Serve(l.Term.Group, d.Conn, topology.Write(d.Namespace, "*", "*"), func(msg *nats.Msg) { d.write(l, msg) }),
-		bus.Serve(l.Term.Group, d.Conn, topology.Worker(d.Namespace, "*"), func(msg *nats.Msg) { d.welcome(l, msg) }),
-	)
+	err := bus.Serve(l.Term.Group, d.Conn, topology.Worker(d.Namespace, "*"), func(msg *nats.Msg) { d.welcome(l, msg) })
+	// Before any claim is granted: a worker may be pulling by a welcome that is older than its agent's entry.
+	l.Queues.AnnounceEntries(true)
+	l.Term.Every(time.Second, func() { l.Queues.AnnounceEntries(false) })
+	return errors.Join(err, bus.Serve(l.Term.Group, d.Conn, topology.Write(d.Namespace, "*", "*"), func(msg *nats.Msg) { d.write(l, msg) }), d.serveRelay(l))
 }
 
 // HearWorkers keeps the roster until the tasks end, whoever leads.
@@ -31,24 +32,26 @@ func (d *Door) HearWorkers(tasks *task.Group) error {
 	return bus.Serve(tasks, d.Conn, topology.Worker(d.Namespace, "*"), func(msg *nats.Msg) { d.hear(msg) })
 }
 
-// hear returns the agent of a worker that is to be welcomed, or "".
-func (d *Door) hear(msg *nats.Msg) (agent string) {
+// hear returns a hello and its agent, which is "" if it cannot be read.
+func (d *Door) hear(msg *nats.Msg) (agent string, hello schemas.Hello) {
 	const maxHello = 1 << 10
-	var hello schemas.Hello
 	agent = topology.Unescape(topology.Split(msg.Subject)[1])
 	if len(msg.Data) > maxHello || json.Unmarshal(msg.Data, &hello) != nil || naming.CheckCallee("agent", agent) != nil {
-		return ""
+		return "", hello
 	}
 	d.Service.Roster.Note(agent, hello)
-	if hello.Leaving {
-		return ""
-	}
-	return agent
+	return agent, hello
 }
 
 func (d *Door) welcome(l *service.Leader, msg *nats.Msg) {
-	agent := d.hear(msg)
+	agent, hello := d.hear(msg)
 	if agent == "" || !l.Term.Seated() {
+		return
+	}
+	if d.Service.Roster.Overtakes(agent, hello, d.Service.Catalog.Entry(agent)) {
+		l.Queues.AnnounceEntry(agent)
+	}
+	if hello.Leaving {
 		return
 	}
 	ticket, ok := l.Admission.Admit("", 0)
@@ -59,6 +62,7 @@ func (d *Door) welcome(l *service.Leader, msg *nats.Msg) {
 		defer ticket.Release()
 		welcome, err := l.Queues.Welcome(agent)
 		if err == nil {
+			welcome.Yield = d.Service.Roster.Yields(agent, hello, d.Service.Catalog.Entry(agent))
 			bus.Reply(d.Conn, msg.Reply, nil, []byte(schemas.JSON(welcome)))
 		} else if l.Term.Err() == nil {
 			d.turnAway(msg, err)

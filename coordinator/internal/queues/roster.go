@@ -17,11 +17,17 @@ type Roster struct {
 	mu     sync.Mutex
 	agents map[string]map[string]greeting // by agent, then worker
 	swept  time.Time
+
+	announced announced
 }
 
 type greeting struct {
 	schemas.Hello
 	at time.Time
+	// since is when the roster began to hear the worker without a gap.
+	since time.Time
+	// ahead means that it has the applied entry, and that those which are behind have been told of it.
+	ahead bool
 }
 
 // NewRoster returns a roster that forgets a worker after a lease.
@@ -36,7 +42,12 @@ func (r *Roster) Note(agent string, hello schemas.Hello) {
 	if r.agents[agent] == nil {
 		r.agents[agent] = map[string]greeting{}
 	}
-	r.agents[agent][hello.Worker] = greeting{hello, time.Now()}
+	g, now := r.agents[agent][hello.Worker], time.Now()
+	if now.Sub(g.at) > r.expiry/2 {
+		g.since, g.ahead = now, false
+	}
+	g.Hello, g.at = hello, now
+	r.agents[agent][hello.Worker] = g
 	if hello.Leaving {
 		delete(r.agents[agent], hello.Worker)
 	}
@@ -47,6 +58,49 @@ func (r *Roster) Note(agent string, hello schemas.Hello) {
 			return len(workers) == 0
 		})
 	}
+}
+
+// Behind reports whether a worker has another entry than the applied one. Without both hashes, it has not.
+func Behind(worker schemas.Hello, applied string) bool {
+	return worker.Entry != "" && applied != "" && worker.Entry != applied
+}
+
+// helloAgain is the longest that a worker takes to say hello again after one that was lost, with some to spare.
+const helloAgain = 3 * time.Second
+
+// Yields reports whether a worker is to take no calls: it is behind, and one with the applied entry lives, or may. Only
+// once the roster has heard this worker for a while would it have heard that one too.
+func (r *Roster) Yields(agent string, worker schemas.Hello, applied string) bool {
+	if !Behind(worker, applied) {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, g := range r.agents[agent] {
+		if g.Entry == applied && time.Since(g.at) <= r.expiry {
+			return true
+		}
+	}
+	g, known := r.agents[agent][worker.Worker]
+	return !known || time.Since(g.since) < max(r.expiry*2/5, helloAgain)
+}
+
+// Overtakes reports, once for each, that a worker with the applied entry has come while others are behind.
+func (r *Roster) Overtakes(agent string, worker schemas.Hello, applied string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	g, known := r.agents[agent][worker.Worker]
+	if ahead := applied != "" && worker.Entry == applied; !known || g.ahead == ahead {
+		return false
+	}
+	g.ahead = !g.ahead
+	r.agents[agent][worker.Worker] = g
+	for _, other := range r.agents[agent] {
+		if g.ahead && Behind(other.Hello, applied) {
+			return true
+		}
+	}
+	return false
 }
 
 // Workers returns an agent's, by name.

@@ -34,5 +34,11 @@ func (s *Service) Workers(ctx context.Context, _ Principal, request *schemas.Pag
 		}
 	}
 	all, err := queues.Status(ctx, s.Store.Queue, s.Roster, defined, s.standings())
+	for _, status := range all {
+		applied := s.Catalog.Entry(status.Agent)
+		for i, worker := range status.Workers {
+			status.Workers[i].Behind = queues.Behind(worker, applied)
+		}
+	}
 	return pageOf(all, *request, func(status schemas.AgentStatus) string { return status.Agent }), err
 }

@@ -131,7 +131,7 @@ func (r *revisions) changedSince(ctx context.Context, catalog uint64) (string, e
 		if err != nil {
 			return "", err
 		}
-		if old.Text != newest.Text {
+		if old.Text != newest.Text || old.Entry != newest.Entry && old.Entry != "" && newest.Entry != "" {
 			r.changed[catalog] = newest.Name
 			return newest.Name, nil
 		}

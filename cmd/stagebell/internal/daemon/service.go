@@ -29,7 +29,8 @@ import (
 type Service struct {
 	Namespace   string
 	Handlers    agents.Handlers
-	Concurrency int // for each agent
+	Entries     map[string]string // the hash of each handler's entry
+	Concurrency int               // for each agent
 	// Sources, Lease and MaxBytes are for a coordinator.
 	Sources  []schemas.Source
 	Lease    time.Duration
@@ -119,7 +120,7 @@ func (s Service) work(stop agents.Stop, nc *nats.Conn, url string, patience time
 	defer context.AfterFunc(stop.Drain, func() {
 		s.Log.Info().Msg("stopping once the running calls have finished; a second signal cancels them")
 	})()
-	config := stageworker.Config{Namespace: s.Namespace, Concurrency: s.Concurrency, Patience: patience, Log: s.Log}
+	config := stageworker.Config{Namespace: s.Namespace, Concurrency: s.Concurrency, Patience: patience, Entries: s.Entries, Log: s.Log}
 	return s.Handlers.Serve(stop, nc, config, func() {
 		line := s.Log.Info().Str("url", url)
 		if len(s.Handlers) > 0 {

@@ -1,0 +1,45 @@
+package stageworker
+
+import "github.com/stagebell/stagebell/internal/task"
+
+// Each function here is called with q.mu held.
+
+// follow takes a welcome's word on yielding, unless that may be older than the doubt.
+func (q *queue) follow(next welcome) {
+	switch {
+	case next.Yield && !q.welcome.Yield:
+		q.log.Warn().Msg("another entry of this agent is applied, so this worker leaves its calls to those that have it")
+	case q.welcome.Yield && !next.Yield && !q.closing:
+		q.log.Info().Msg("taking this agent's calls again")
+		task.Signal(q.greetNow) // to tell of its slots
+	}
+	q.yielding = next.Yield || q.yielding && next.rechecks != q.rechecks
+	if q.yielding {
+		q.stopClaims()
+	}
+}
+
+// announced takes the hash of the applied entry.
+func (q *queue) announced(applied string) {
+	if q.entry != "" && (q.entry != applied || q.yielding) {
+		q.doubt()
+		q.recheck()
+	}
+}
+
+// doubt has a worker that may be behind yield until its next welcome.
+func (q *queue) doubt() {
+	if q.entry != "" {
+		q.yielding = true
+		q.stopClaims()
+	}
+}
+
+// stopClaims gives back the calls that have not begun.
+func (q *queue) stopClaims() {
+	for d := range q.held {
+		if d.phase == claiming {
+			d.stop(errAborted)
+		}
+	}
+}
