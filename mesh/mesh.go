@@ -19,6 +19,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/mesh/internal/damage"
+	"github.com/stagebell/stagebell/mesh/internal/skip"
 	"github.com/stagebell/stagebell/mesh/internal/tally"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -47,11 +48,13 @@ type Config struct {
 	// MaxBytes is the storage that is divided among the streams. By default a store keeps its total, and a
 	// new one has none. A negative one lifts it.
 	MaxBytes int64
-	// Sources are applied before anything is answered.
+	// Sources are applied before anything is answered, but for those that the last start gave too.
 	Sources []schemas.Source
 	// Monitor, if set, is one from package telemetry/metrics.
 	Monitor observe.Monitor
-	Log     zerolog.Logger
+	// Clock is set by package mesh/meshtest.
+	Clock *skip.Clock
+	Log   zerolog.Logger
 }
 
 // Mesh is a running server and coordinator.
@@ -73,6 +76,9 @@ func Start(ctx context.Context, config Config) (*Mesh, error) {
 	m.close = sync.OnceValue(m.shutDown)
 	if err := m.start(ctx, config); err != nil {
 		return nil, errors.Join(err, m.Close())
+	}
+	if config.Clock != nil {
+		config.Clock.Advance = m.coordinator.Advance
 	}
 	return m, nil
 }
@@ -190,11 +196,6 @@ func (m *Mesh) URL() string { return m.url }
 // HasCredentials reports whether other processes must sign in. If so, whatever offers [Mesh.Client] to
 // others must ask for credentials too.
 func (m *Mesh) HasCredentials() bool { return m.guarded }
-
-// Advance is for tests: see package mesh/meshtest.
-func (m *Mesh) Advance(ctx context.Context, d time.Duration) error {
-	return m.coordinator.Advance(ctx, d)
-}
 
 // Close stops the mesh. Its runs go on when the store is opened again. Stop workers on [Mesh.Conn] first.
 func (m *Mesh) Close() error { return m.close() }

@@ -29,23 +29,30 @@ func (w *Workflow) Machine() (*machine.Machine, error) {
 type build struct {
 	set      *machine.Set
 	handlers map[string]stageworker.Handler
+	limits   map[string]limit
 	findings machine.Findings
 }
 
-func (w *Workflow) build() *build {
-	b := &build{handlers: map[string]stageworker.Handler{}}
+func (w *Workflow) build() *build { return w.buildWith(func(*spec.FSM) {}) }
+
+func (w *Workflow) buildWith(adjust func(*spec.FSM)) *build {
+	b := &build{handlers: map[string]stageworker.Handler{}, limits: map[string]limit{}}
+	for _, member := range w.family() {
+		maps.Copy(b.handlers, member.agents)
+	}
 	var files []machine.File
 	for i, member := range w.family() {
-		maps.Copy(b.handlers, member.agents)
+		fsm := b.fsm(member)
+		adjust(fsm)
 		// What is checked is the text that a mesh will store and compile.
-		text, err := spec.Definition{FSM: b.fsm(member)}.Canonical()
+		text, err := spec.Definition{FSM: fsm}.Canonical()
 		if err != nil {
-			b.report(member.place, "a default, a schema, a value of With or the data of an event is no JSON value: %v", err)
+			b.report(member.place, "a default, a schema, a value of With or of an Effect, or the data of an event is no JSON value: %v", err)
 			continue
 		}
 		files = append(files, machine.File{Name: fmt.Sprint(member.name, "#", i), Data: text, Origin: member.origin})
 	}
-	set, findings := machine.Parse(files...)
+	set, findings := machine.Parse(append(files, b.limitFiles()...)...)
 	b.findings = append(b.findings, findings...)
 	slices.SortStableFunc(b.findings, func(x, y machine.Finding) int {
 		return cmp.Or(cmp.Compare(x.File, y.File), cmp.Compare(x.Line, y.Line))
@@ -70,7 +77,7 @@ func (b *build) report(at place, format string, args ...any) {
 }
 
 func (b *build) fsm(w *Workflow) *spec.FSM {
-	fsm := &spec.FSM{Name: w.name, Policy: w.policy}
+	fsm := w.head()
 	declared := map[string]bool{}
 	for _, v := range w.vars {
 		if declared[v.name] {
@@ -142,7 +149,7 @@ func (b stateBuild) bind(r role, detail string, action Action) string {
 
 func (b stateBuild) spec() spec.StateSpec {
 	s := b.state
-	decl := s.spec
+	decl := s.settled()
 	if len(s.work) > 1 {
 		b.report(s.place, "state %s has more than one of Do, Call and Child: give each a state of its own, or use Parallel", s.name)
 	}
@@ -164,7 +171,7 @@ func (b stateBuild) spec() spec.StateSpec {
 	work.spec = s.call.spec
 	decl.CallSpec = b.call(work)
 	for _, branch := range s.branches {
-		decl.Parallel = append(decl.Parallel, spec.BranchSpec{Name: strings.ReplaceAll(branch.name, ".", "-"), CallSpec: b.call(branch)})
+		decl.Parallel = append(decl.Parallel, spec.BranchSpec{Name: cmp.Or(branch.As, strings.ReplaceAll(branch.name, ".", "-")), CallSpec: b.call(branch)})
 	}
 	decl.Hooks = spec.HooksSpec{
 		Enter: b.bind(roleEnter, "", s.enter.action()), Input: b.bind(roleInput, "", s.mapInput),
@@ -172,6 +179,11 @@ func (b stateBuild) spec() spec.StateSpec {
 	}
 	decl.Compensate.Call = cmp.Or(b.bind(roleUndo, "", s.undo.action()), decl.Compensate.Call)
 	decl.Transitions, decl.OnError = b.edges(s.edges, ""), b.edges(s.onError, "-on-error")
+	if decl.Compensate.Call == "" && decl.Compensate != (spec.CompensateSpec{}) {
+		b.report(s.place, "state %s has a Compensation, but no Undo or UndoBy", s.name)
+		decl.Compensate = spec.CompensateSpec{}
+	}
+	b.limit(&decl)
 	return decl
 }
 

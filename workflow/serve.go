@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -23,7 +25,8 @@ import (
 // mesh's newest revision of its name. Call it again after a change: new runs take the new revision, and
 // running ones keep theirs. With a nil worker it only applies, as a job that deploys does.
 func (w *Workflow) Apply(ctx context.Context, c *client.Client, worker *stageworker.Worker) error {
-	return w.build().apply(ctx, c, worker)
+	_, err := w.build().apply(ctx, c, worker, false)
+	return err
 }
 
 // Handle is [Workflow.Apply] for a worker whose key may not apply definitions: an operator does that.
@@ -34,8 +37,7 @@ func (w *Workflow) Handle(worker *stageworker.Worker) error {
 	return w.build().handle(worker)
 }
 
-// Agents returns the names under which the workflow's functions and agents are served, for
-// `stagebell access --worker`.
+// Agents returns the names under which the workflow's functions and agents are served.
 func (w *Workflow) Agents() []string { return slices.Sorted(maps.Keys(w.build().handlers)) }
 
 func (b *build) handle(worker *stageworker.Worker) error {
@@ -48,24 +50,40 @@ func (b *build) handle(worker *stageworker.Worker) error {
 	return nil
 }
 
-func (b *build) apply(ctx context.Context, c *client.Client, worker *stageworker.Worker) error {
+func (b *build) apply(ctx context.Context, c *client.Client, worker *stageworker.Worker, startUp bool) ([]schemas.Applied, error) {
 	if err := b.handle(worker); err != nil {
-		return err
+		return nil, err
 	}
-	_, err := c.Apply(ctx, b.set.Sources...)
-	return err
+	sources := slices.Clone(b.set.Sources)
+	for i, callee := range b.set.Callees {
+		if callee.Machine == nil {
+			sources[i].Entry = limitEntry
+		}
+	}
+	for d, err := range c.Definitions(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if d.Entry == limitEntry && b.set.Callee(d.Name) == nil && b.handlers[d.Name] != nil {
+			sources = append(sources, limitSource(d.Name, schemas.Limit{}))
+		}
+	}
+	return c.Deploy(ctx, client.Change{Sources: sources, StartUp: startUp})
 }
 
-// Serve applies the workflow and serves its functions until ctx ends, and then finishes those under way.
+// Serve applies the workflow, unless it is as at the last start of a program that served it, so that a restart
+// undoes no later apply or rollback. It serves the functions until ctx ends, and then finishes those under way.
 func (w *Workflow) Serve(ctx context.Context, nc *nats.Conn, config stageworker.Config) error {
 	c, err := client.New(nc, client.Config{Namespace: config.Namespace})
 	if err != nil {
 		return err
 	}
 	worker := stageworker.New(nc, config)
-	if err := w.Apply(ctx, c, worker); err != nil {
+	applied, err := w.build().apply(ctx, c, worker, true)
+	if err != nil {
 		return err
 	}
+	protocol.LogStartUp(&config.Log, applied)
 	return worker.Run(ctx)
 }
 
@@ -79,14 +97,14 @@ type Result struct {
 // ErrWaiting reports a run that [Workflow.Run] cannot take further.
 var ErrWaiting = errors.New("the run waits")
 
-// Run carries out one run on a mesh of its own, which is gone afterwards. Values of input variables are
-// set at the start. Each of the others answers the first Ask or Await for its variable, in a child too.
+// Run carries out one run on a mesh of its own, which is gone afterwards and keeps no schedule. Values of input
+// variables are set at the start. Each of the others answers the first Ask or Await for its variable, in a child too.
 //
 // If the run fails, the error is its [*schemas.Error]. If it waits for something else, with no timer due
 // within a minute, the error is [ErrWaiting]. Both come with a Result.
 func (w *Workflow) Run(ctx context.Context, input string, values ...Value) (result *Result, err error) {
-	b := w.build()
-	if err := errors.Join(b.findings.Err(), b.unserved(), w.unusable(values)); err != nil {
+	b := w.buildWith(func(fsm *spec.FSM) { fsm.Schedule = nil })
+	if err := errors.Join(w.Check().Err(), b.unserved(), w.unusable(values)); err != nil {
 		return nil, err
 	}
 	m, err := mesh.Start(ctx, mesh.Config{})
@@ -95,7 +113,7 @@ func (w *Workflow) Run(ctx context.Context, input string, values ...Value) (resu
 	}
 	defer m.Close()
 	worker := stageworker.New(m.Conn(), stageworker.Config{})
-	if err := b.apply(ctx, m.Client(), worker); err != nil {
+	if _, err := b.apply(ctx, m.Client(), worker, false); err != nil {
 		return nil, err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -113,6 +131,9 @@ func (w *Workflow) Run(ctx context.Context, input string, values ...Value) (resu
 func (b *build) unserved() error {
 	var missing []string
 	for _, callee := range b.set.Callees {
+		if callee.Machine == nil {
+			continue
+		}
 		for _, name := range callee.Machine.Callees() {
 			if b.handlers[name] == nil && b.set.Callee(name) == nil && !slices.Contains(missing, name) {
 				missing = append(missing, name)

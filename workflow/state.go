@@ -20,6 +20,21 @@ type Hook func(ctx context.Context, s *Step) error
 //
 // The order in a visit is OnEnter, MapInput, the work, MapOutput, OnExit, and then the conditions.
 type State struct {
+	// Limit bounds the calls of the state's function, or of each agent that it calls and that the workflow serves,
+	// over all runs and workers.
+	Limit schemas.Limit
+	// MaxBackoff is the longest wait of [State.Retry]. The default is 5 minutes.
+	MaxBackoff time.Duration
+	// Compensation adjusts [State.Undo] or [State.UndoBy]. Input is a template, which can also read undo.key, undo.input and
+	// undo.finished. With none of Attempts, Backoff and MaxBackoff, the undo has the state's retry.
+	Compensation struct {
+		Input                        string
+		Attempts                     int
+		Backoff, MaxBackoff, Timeout time.Duration
+	}
+	// Entering has its effects before OnEnter, and Leaving as an edge other than an error edge is taken.
+	Entering, Leaving []Effect
+
 	name  string
 	place place
 	spec  spec.StateSpec // all but the calls, the hooks and the edges

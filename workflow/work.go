@@ -8,6 +8,9 @@ import (
 
 // Work is a call: to a function, an agent or another workflow.
 type Work struct {
+	// As names the branch in the state's data, in place of its callee.
+	As string
+
 	name   string
 	action Action
 	child  *Workflow

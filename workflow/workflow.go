@@ -24,6 +24,29 @@ import (
 // Workflow is a machine under construction. It is not safe for concurrent use, but it may be changed
 // after [Workflow.Apply] and applied again, which makes a new revision.
 type Workflow struct {
+	// Version and Description are labels for people.
+	Version, Description string
+	// Schedule starts runs by the clock, if it has a Cron. The default Timezone is UTC.
+	Schedule struct{ Cron, Timezone, Input string }
+	// Policy has the keys of a machine's policy that have no method. The zero value of each is its default.
+	Policy struct {
+		// Share is a template for whose turn the run's calls wait in, such as a customer's.
+		Share    string
+		Priority schemas.Priority
+		// Concurrency, if any of it is set, lets Max runs with one Key be under way. Key is a template. Busy is "queue",
+		// "reject" or "replace". With Lend, a run that waits for a person or an event lends its place.
+		Concurrency struct {
+			Key  string
+			Max  int
+			Busy string
+			Lend bool
+		}
+		// HoldOnFailure has a failed run undo nothing, and wait to be retried or cancelled.
+		HoldOnFailure bool
+		// These bound the agents of [State.Require].
+		MaxExchangesPerStage, MaxExchangesPerAgentPerStage, CheckpointEvery int
+	}
+
 	name   string
 	place  place
 	vars   []*variable

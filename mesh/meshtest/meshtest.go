@@ -17,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/mesh"
+	"github.com/stagebell/stagebell/mesh/internal/skip"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -25,6 +26,7 @@ import (
 type Mesh struct {
 	*mesh.Mesh
 	t      testing.TB
+	clock  *skip.Clock
 	worker func() *stageworker.Worker
 }
 
@@ -40,7 +42,7 @@ func Start(t testing.TB, config mesh.Config) *Mesh {
 	if config.Dir == "" {
 		config.Dir = t.TempDir()
 	}
-	config.Listen = cmp.Or(config.Listen, "127.0.0.1:0")
+	config.Listen, config.Clock = cmp.Or(config.Listen, "127.0.0.1:0"), new(skip.Clock)
 	started, err := mesh.Start(t.Context(), config)
 	if err != nil {
 		t.Fatal(err)
@@ -50,7 +52,7 @@ func Start(t testing.TB, config mesh.Config) *Mesh {
 			t.Error(err)
 		}
 	})
-	m := &Mesh{Mesh: started, t: t}
+	m := &Mesh{Mesh: started, t: t, clock: config.Clock}
 	m.worker = sync.OnceValue(func() *stageworker.Worker {
 		w := stageworker.New(m.Conn(), stageworker.Config{Namespace: config.Namespace, Log: config.Log})
 		var running sync.WaitGroup
@@ -98,7 +100,7 @@ func (m *Mesh) Run(machine, input string) *schemas.Run {
 // A mesh that is started again on the same Dir goes on from the later time.
 func (m *Mesh) Advance(d time.Duration) {
 	m.t.Helper()
-	if err := m.Mesh.Advance(m.t.Context(), d); err != nil {
+	if err := m.clock.Advance(m.t.Context(), d); err != nil {
 		m.t.Fatal(err)
 	}
 }
