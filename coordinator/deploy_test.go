@@ -137,7 +137,8 @@ func TestARemovedMachinesScheduleStops(t *testing.T) {
 	}
 	r.lead(ticking("gone") + ticking("stays"))
 	ends := r.events(schemas.EventCompleted)
-	for receive(r, ends).Machine != "gone" {
+	for ticked := false; !ticked; {
+		ticked = receive(r, ends).Machine == "gone"
 	}
 	must(r.Deploy(r.ctx, client.Change{Remove: []string{"gone"}}))(t)
 	for ticks := 0; ticks < 4; {

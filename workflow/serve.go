@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
@@ -83,7 +83,7 @@ func (w *Workflow) Serve(ctx context.Context, nc *nats.Conn, config stageworker.
 	if err != nil {
 		return err
 	}
-	protocol.LogStartUp(&config.Log, applied)
+	observe.LogStartUp(&config.Log, applied)
 	return worker.Run(ctx)
 }
 

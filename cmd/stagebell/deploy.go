@@ -190,8 +190,8 @@ func (a *app) sayBehind(ctx context.Context, c *client.Client, applied []schemas
 	if len(entries) == 0 {
 		return
 	}
-	for s := range c.Workers(ctx) {
-		if entries[s.Agent] && len(s.Workers) > 0 && !slices.ContainsFunc(s.Workers, func(w schemas.Hello) bool { return !w.Behind }) {
+	for s, err := range c.Workers(ctx) {
+		if err == nil && entries[s.Agent] && len(s.Workers) > 0 && !slices.ContainsFunc(s.Workers, func(w schemas.Hello) bool { return !w.Behind }) {
 			fmt.Fprintf(a.stderr, "Every worker of %s has another entry, and goes on with it until one is started with this entry.\n", s.Agent)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -23,7 +24,7 @@ func (c *Catalog) Apply(ctx context.Context, sources []schemas.Source) ([]schema
 	if err != nil {
 		return nil, err
 	}
-	protocol.LogStartUp(c.store.Logger(), plan.Applied)
+	observe.LogStartUp(c.store.Logger(), plan.Applied)
 	return plan.Applied, nil
 }
 
