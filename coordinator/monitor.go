@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -64,10 +65,15 @@ func (m monitored) Survey(ctx context.Context) (_ *observe.Survey, err error) {
 	if t == nil {
 		return nil, nil
 	}
-	survey := new(observe.Survey)
+	survey := &observe.Survey{Ages: map[[2]string]time.Duration{}}
 	if t.Archiver.Ready() && t.Archiver.Sync(ctx) == nil {
 		counts, _ := m.c.store.Index.Census(ctx, index.Query{}) // the next scrape may do better
 		survey.Runs = slices.DeleteFunc(counts, func(c schemas.Count) bool { return c.Status.Ended() })
+		oldest, _ := m.c.store.Index.Oldest(ctx) // as above
+		for _, o := range oldest {
+			place := [2]string{o.Machine, o.State}
+			survey.Ages[place] = max(survey.Ages[place], m.c.clock.Now().Sub(o.Started))
+		}
 	}
 	survey.Queues, err = t.Queues.Survey(ctx)
 	t.Term.Setback(err, "reading the queues for the metrics")

@@ -29,6 +29,8 @@ type Coordinator interface {
 type Survey struct {
 	Queues []Queue
 	Runs   []schemas.Count
+	// Ages has that of the oldest live run in each state, by machine and state.
+	Ages map[[2]string]time.Duration
 }
 
 // Queue is one agent's work.

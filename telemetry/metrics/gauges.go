@@ -3,6 +3,7 @@ package metrics
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -47,18 +48,26 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		running = describe("agent_running_calls", "Calls that workers hold.", "agent")
 		workers = describe("agent_workers", "Workers that serve the agent.", "agent")
 		slots   = describe("agent_slots", "Calls that those workers can run at once.", "agent")
+		delayed = describe("agent_delayed_calls", "The queued calls, by what holds them back: worker, limit, pause or turn.", "agent", "delay")
+		age     = describe("oldest_run_seconds", "The age of the oldest live run in a state.", "machine", "state")
 		live    = describe("live_runs", "Runs that have not ended.", "machine", "state", "status")
 	)
 	for _, q := range boundQueues(survey.Queues) {
 		agent := label(q.Agent)
 		send(queued, float64(q.Queued), agent)
 		send(oldest, q.Oldest.Seconds(), agent)
+		if q.Queued > 0 && q.Delay != "" {
+			send(delayed, float64(q.Queued), agent, string(q.Delay))
+		}
 		send(running, float64(q.Running), agent)
 		send(workers, float64(q.Workers), agent)
 		send(slots, float64(q.Slots), agent)
 	}
 	for labels, runs := range boundRuns(survey.Runs) {
 		send(live, float64(runs), labels[:]...)
+	}
+	for labels, d := range boundAges(survey.Ages) {
+		send(age, d.Seconds(), labels[:]...)
 	}
 }
 
@@ -95,4 +104,17 @@ func boundRuns(counts []schemas.Count) map[[3]string]int {
 		runs[labels] += c.Runs
 	}
 	return runs
+}
+
+// boundAges keeps the oldest apart.
+func boundAges(ages map[[2]string]time.Duration) map[[2]string]time.Duration {
+	bounded := map[[2]string]time.Duration{}
+	for _, place := range slices.SortedFunc(maps.Keys(ages), func(a, b [2]string) int { return cmp.Compare(ages[b], ages[a]) }) {
+		labels := [2]string{label(place[0]), label(place[1])}
+		if len(bounded) >= maxNames {
+			labels = [2]string{other, other}
+		}
+		bounded[labels] = max(bounded[labels], ages[place])
+	}
+	return bounded
 }

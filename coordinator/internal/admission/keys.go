@@ -40,8 +40,9 @@ type Keys struct {
 
 type machineKeys struct {
 	name string
-	rule rule
-	keys map[uint64]*key
+	// followed is the rule by which all its lines were last looked at.
+	rule, followed rule
+	keys           map[uint64]*key
 	// coming has the starts that the inbox has acknowledged, and whose keys are not known yet. Whatever arrived
 	// after the first of them is blocked.
 	coming  members
@@ -198,9 +199,7 @@ func (ks *Keys) Ask(machine, run string, t *stored.Ticket, arrival stored.Arriva
 		}
 	}
 	m := ks.machine(machine)
-	if m.rule.max == 0 {
-		m.rule = rule
-	}
+	m.rule = rule
 	k, who := m.key(t.Digest), member{Arrival: t.Arrival, run: run}
 	if at, _ := k.find(who); at != stored.Holds {
 		k.move(who, t.Stand)
@@ -338,7 +337,7 @@ func (ks *Keys) Open() error {
 	ks.open = true
 	close(ks.opened)
 	for _, m := range ks.machines {
-		m.rule = rule{}
+		m.followed = rule{}
 	}
 	ks.mu.Unlock()
 	return ks.Follow()
@@ -358,8 +357,8 @@ func (ks *Keys) Follow() (failure error) {
 	for _, name := range names {
 		rule, err := ks.ruleOf(name)
 		ks.mu.Lock()
-		if m := ks.machine(name); err == nil && m.rule != rule {
-			m.rule = rule
+		if m := ks.machine(name); err == nil && (m.rule != rule || m.followed != rule) {
+			m.rule, m.followed = rule, rule
 			for _, k := range m.keys {
 				ks.pump(m, k, "")
 			}

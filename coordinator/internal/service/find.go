@@ -25,10 +25,10 @@ const inboxPatience = 3 * time.Second
 // query checks a filter, and returns once the index has every change that was acknowledged before the call.
 func (s *Service) query(ctx context.Context, filter schemas.Filter) (q index.Query, err error) {
 	q.Filter = filter
-	known := filter.Status == "" || filter.Status == schemas.StatusRunning || filter.Status == schemas.StatusWaiting
+	known := filter.Status == "" || filter.Status == schemas.StatusQueued || filter.Status == schemas.StatusRunning || filter.Status == schemas.StatusWaiting
 	switch {
 	case !known && !filter.Status.Ended():
-		return q, invalid(fmt.Errorf("there is no status %q: use running, waiting, completed, failed or cancelled", codec.Cut(string(filter.Status), 40)))
+		return q, invalid(fmt.Errorf("there is no status %q: use queued, running, waiting, completed, failed or cancelled", codec.Cut(string(filter.Status), 40)))
 	case filter.Since != 0 && filter.Until != 0 && filter.Until <= filter.Since:
 		return q, invalid(errors.New("until must be later than since"))
 	case len(filter.Search) > schemas.MaxIndexedBytes:
