@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -204,5 +205,16 @@ fsm:
 	}
 	if queued := r.agent("nobody").Queued; queued != 0 {
 		t.Errorf("%d calls are left", queued)
+	}
+}
+
+func TestACallThatNeverHadItsTurnIsNotUndone(t *testing.T) {
+	r := newRig(t)
+	r.lead(strings.Replace(orders("max: 1"), "call: clerk", "call: clerk, compensate: nobody", 1))
+	r.check(r.Pause(r.ctx, "clerk"))
+	r.start("order", "a")
+	r.check(r.Cancel(r.ctx, "a"))
+	if run := must(r.Show(r.ctx, "a"))(t); run.Status != schemas.StatusCancelled {
+		t.Errorf("the run is %s", schemas.JSON(run))
 	}
 }

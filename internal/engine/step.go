@@ -93,8 +93,9 @@ type Moment struct {
 	Doomed bool
 	// Ask, if set, reports whether a run may have the place that it waits for, and fills in its arrival. Without it, every run may.
 	Ask func(machine string, ticket *stored.Ticket, arrival stored.Arrival) (granted bool, err error)
-	// Spend is as in [reducer.Env].
-	Spend func(units int64) error
+	// Spend and Recall are as in [reducer.Env].
+	Spend  func(units int64) error
+	Recall func(attempt int) bool
 }
 
 // Ready is a finished step.
@@ -211,7 +212,7 @@ func (e *Engine) step(run *Run, at Moment, inputs []Input) (_ *Ready, err error)
 		return ready, nil
 	}
 	env := e.Env
-	env.Spend = at.Spend
+	env.Spend, env.Recall = at.Spend, at.Recall
 	reading, err := reducer.Read(env, record)
 	if err != nil {
 		return nil, err

@@ -104,33 +104,34 @@ func (cs *Calls) Bound(agent string, bounds Bounds) {
 }
 
 // Follow takes a run's record, which is nil if there is none, after each of its steps. Fresh are the summons of
-// the attempts that the step has made, in order. It returns the attempts that have closed without ever being sent.
-func (cs *Calls) Follow(run string, record *stored.Record, fresh []*Summon) (unsent []int) {
+// the attempts that the step has made, in order.
+func (cs *Calls) Follow(run string, record *stored.Record, fresh []*Summon) {
 	cs.mu.Lock()
 	defer cs.unlock()
 	r := cs.runs[run]
 	var added []*stored.Call
 	for i := 0; record != nil && i < len(record.Calls) && !record.Status.Ended(); i++ {
-		if open := &record.Calls[i]; open.N == 0 || open.Child {
+		open := &record.Calls[i]
+		if open.N == 0 || open.Child {
 			continue
-		} else if c := cs.find(run, open.N); c != nil && c.since == open.Sent {
+		}
+		if c := cs.find(run, open.N); c != nil && c.since == open.Sent {
 			c.open = true
 		} else {
 			added = append(added, open)
 		}
 	}
 	if r == nil && added == nil {
-		return nil
-	} else if r == nil {
+		return
+	}
+	if r == nil {
 		r = &caller{id: run, child: record.Parent != nil}
 		cs.runs[run] = r
 	}
 	var freed []*line
 	r.calls = slices.DeleteFunc(r.calls, func(c *call) bool {
 		closed := !c.open
-		if c.open = false; closed && c.place != nil && c.known {
-			unsent = append(unsent, c.n)
-		}
+		c.open = false
 		if closed && cs.close(c) {
 			freed = append(freed, c.line)
 		}
@@ -152,7 +153,21 @@ func (cs *Calls) Follow(run string, record *stored.Record, fresh []*Summon) (uns
 	for _, l := range freed {
 		cs.pump(l)
 	}
-	return unsent
+}
+
+// Recall forgets a call that has never been sent, and reports whether it has. If the call stays open after all, the
+// next [Calls.Follow] finds it again.
+func (cs *Calls) Recall(run string, n int) bool {
+	cs.mu.Lock()
+	defer cs.unlock()
+	c := cs.find(run, n)
+	if c == nil || c.place == nil || !c.known {
+		return false
+	}
+	cs.close(c)
+	i, _ := c.run.find(n)
+	c.run.calls = slices.Delete(c.run.calls, i, i+1)
+	return true
 }
 
 func (cs *Calls) add(c *call, record *stored.Record) {

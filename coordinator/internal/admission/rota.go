@@ -1,6 +1,10 @@
 package admission
 
-import "github.com/stagebell/stagebell/schemas"
+import (
+	"cmp"
+
+	"github.com/stagebell/stagebell/schemas"
+)
 
 // rota holds the calls that wait for one agent, and gives them out in turn: by priority, then share by share,
 // then tree by tree, and within a tree as they came. Each step takes the same time however many wait.
@@ -36,6 +40,8 @@ type node struct {
 	above, first, prev, next *node
 	group                    *group
 	call                     *call
+	// served is the one beneath that has had the last turn, while it is there. A newcomer goes ahead of it.
+	served *node
 }
 
 func (n *node) append(below *node) {
@@ -44,8 +50,12 @@ func (n *node) append(below *node) {
 		n.first, below.prev, below.next = below, below, below
 		return
 	}
-	below.prev, below.next = n.first.prev, n.first
+	behind := cmp.Or(n.served, n.first)
+	below.prev, below.next = behind.prev, behind
 	below.prev.next, below.next.prev = below, below
+	if n.served == n.first {
+		n.first = below
+	}
 }
 
 func (r *rota) add(c *call, tree group) {
@@ -75,6 +85,9 @@ func (r *rota) remove(c *call) {
 		} else if n.above.first == n {
 			n.above.first = n.next
 		}
+		if n.above.served == n {
+			n.above.served = nil
+		}
 		if n.group != nil {
 			delete(r.groups, *n.group)
 		}
@@ -101,6 +114,7 @@ func (r *rota) take() *call {
 	tree := share.first
 	c := tree.first.call
 	share.above.first, share.first = share.next, tree.next
+	share.above.served, share.served = share, tree
 	r.remove(c)
 	return c
 }

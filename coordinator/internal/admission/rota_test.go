@@ -39,6 +39,20 @@ func TestTurnsGoByPriorityThenShareThenTree(t *testing.T) {
 	}
 }
 
+func TestANewcomerGoesAheadOfWhoeverHasJustHadATurn(t *testing.T) {
+	var r rota
+	fill(&r, 9, "", 1, "old")
+	got := []string{r.take().run.id}
+	fill(&r, 1, "", 2, "first")
+	fill(&r, 1, "", 3, "second")
+	got = append(got, r.take().run.id)
+	fill(&r, 1, "", 4, "third")
+	got = append(got, r.take().run.id, r.take().run.id, r.take().run.id)
+	if want := "[old first second old third]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
 func TestARotaGivesOutEachCallThatIsNotRemovedOnce(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 4))
 	var r rota

@@ -23,8 +23,8 @@ import (
 const inlineInput = 64 << 10
 
 // CarryOut does what a run's step asks of the queues, but for [Queues.Resend]. New summons go to admission. A first
-// summon goes out unconfirmed, since most calls are over before a loss would matter.
-func (q *Queues) CarryOut(run string, ready *engine.Ready) {
+// summon goes out unconfirmed, since most calls are over before a loss would matter. Recalled attempts were never sent.
+func (q *Queues) CarryOut(run string, ready *engine.Ready, recalled []int) {
 	var fresh []*admission.Summon
 	for _, s := range ready.Summons {
 		fresh = append(fresh, q.pack(ready.Record, s))
@@ -35,9 +35,10 @@ func (q *Queues) CarryOut(run string, ready *engine.Ready) {
 			q.Bounds(c.Callee)
 		}
 	}
-	unsent := q.parts.Calls.Follow(run, ready.Record, fresh)
+	q.parts.Calls.Follow(run, ready.Record, fresh)
+	slices.Sort(recalled)
 	for _, stop := range ready.Stops {
-		if _, found := slices.BinarySearch(unsent, reducer.AttemptOf(stop.Call)); !found {
+		if _, found := slices.BinarySearch(recalled, reducer.AttemptOf(stop.Call)); !found {
 			q.withdraw(stop.Agent, run, stop.Call)
 		}
 	}

@@ -34,6 +34,8 @@ type actor struct {
 	asOf   uint64 // as in [store.Base], for the step that has loaded the record
 	// asked has the tickets that its steps have asked with, since it took its mail.
 	asked []asking
+	// recalled has the attempts that its steps have taken back from admission, since one was last carried out.
+	recalled []int
 }
 
 func (a *actor) weight() int { return a.run.Bytes() + cacheOverhead }
@@ -81,7 +83,7 @@ func (a *actor) serve(mail []Mail) bool {
 		}
 	}
 	a.runs.stall(a, nil)
-	a.dropTickets()
+	a.mendAdmission()
 	for i, m := range mail {
 		if m.Done != nil {
 			a.hand(m, verdicts[i])
@@ -200,7 +202,7 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 	}}
 	defer meter.Stop()
 	now, watched := time.Now(), p.Table.Watched()
-	moment := engine.Moment{Now: p.Clock.Now(), Host: now, Waited: now.Sub(taken), Doomed: doomed, Ask: a.ask, Spend: meter.Spend}
+	moment := engine.Moment{Now: p.Clock.Now(), Host: now, Waited: now.Sub(taken), Doomed: doomed, Ask: a.ask, Recall: a.recall, Spend: meter.Spend}
 	ready, err := p.Engine.Step(&a.run, moment, inputs)
 	if err != nil {
 		return nil, err
@@ -288,7 +290,8 @@ func (a *actor) carryOut(ready *engine.Ready) {
 		p.Term.End(election.ErrDeposed)
 		return
 	}
-	p.Queues.CarryOut(a.run.ID, ready)
+	p.Queues.CarryOut(a.run.ID, ready, a.recalled)
+	a.recalled = nil
 	p.Outbox.Publish(a.seq, ready.Events)
 	if len(ready.Posts) > 0 {
 		var root string

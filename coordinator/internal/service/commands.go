@@ -26,6 +26,9 @@ func (s *Service) send(ctx context.Context, who Principal, run string, m reducer
 	if err = cmp.Or(checkRun(run), err); err != nil {
 		return schemas.Summary{}, err
 	}
+	if err := s.awaitEarlier(ctx, l, m); err != nil {
+		return schemas.Summary{}, err
+	}
 	in := engine.Input{Message: m, Submitter: who.Submitter}
 	verdict, err := l.deliver(ctx, run, in, size)
 	if err == nil && verdict.Outcome == reducer.NoRun {

@@ -23,7 +23,7 @@ func (s *Service) Show(ctx context.Context, who Principal, request *protocol.Run
 	if err != nil {
 		return nil, err
 	}
-	view, err := s.view(ctx, revision.Record, false)
+	view, err := s.view(ctx, who, revision.Record, false)
 	if err == nil && request.Input {
 		if view.Stored == nil {
 			view.Stored = map[string]schemas.Value{}
@@ -38,13 +38,14 @@ func (s *Service) show(ctx context.Context, who Principal, run string, whole boo
 	if err != nil {
 		return nil, err
 	}
-	return s.view(ctx, revision.Record, whole)
+	return s.view(ctx, who, revision.Record, whole)
 }
 
-func (s *Service) view(ctx context.Context, record *stored.Record, whole bool) (*schemas.Run, error) {
+func (s *Service) view(ctx context.Context, who Principal, record *stored.Record, whole bool) (*schemas.Run, error) {
 	meter := admission.Meter{Costly: s.Costly, Context: ctx, Machine: record.Machine}
 	defer meter.Stop()
-	view, err := s.Engine(ctx).View(record, engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Whole: whole, Spend: meter.Spend})
+	look := engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Delay: s.callDelay, Whole: whole, Spend: meter.Spend}
+	view, err := s.Engine(ctx).View(record, look)
 	if err == nil && record.Catalog > s.Catalog.Version() {
 		err = s.Catalog.Refresh(ctx)
 	}
@@ -52,6 +53,7 @@ func (s *Service) view(ctx context.Context, record *stored.Record, whole bool) (
 		return nil, err
 	}
 	view.Revision = s.Catalog.Revision(record.Machine, record.Catalog)
+	s.explainDelay(view, record, who)
 	return view, nil
 }
 

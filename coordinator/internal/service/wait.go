@@ -81,7 +81,7 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 	if w.err != nil {
 		return nil, w.err
 	}
-	return s.view(ctx, w.record, false)
+	return s.view(ctx, who, w.record, false)
 }
 
 func reached(run *schemas.Run, until protocol.Until) bool {

@@ -257,7 +257,7 @@ func (r *Fold) stop(c *stored.Call) {
 	}
 	event := schemas.Event{Type: schemas.EventStopped}
 	stopping := r.stopping(c)
-	if c.N > r.sent { // it never left
+	if c.N > r.sent || !c.Child && r.env.Recall != nil && r.env.Recall(c.N) { // it never left
 		if c.Held {
 			r.dismiss(stopping, stored.FateOpen)
 		}

@@ -26,6 +26,8 @@ type Env struct {
 	Spend func(units int64) error
 	// Paused, if set, reports whether a machine's new runs are to be queued.
 	Paused func(machine string) bool
+	// Recall, if set, takes back an attempt that still waits for its turn, and reports whether it did.
+	Recall func(attempt int) bool
 	// StepBytes bounds the values that one revision makes. Zero is [schemas.MaxStepBytes].
 	StepBytes int64
 }

@@ -17,8 +17,21 @@ func (a *actor) ask(machine string, ticket *stored.Ticket, arrival stored.Arriva
 	return granted, err
 }
 
-// dropTickets gives back the places that were asked for by steps which have come to nothing.
-func (a *actor) dropTickets() {
+// recall is for [engine.Moment].
+func (a *actor) recall(attempt int) bool {
+	recalled := a.parts.Admission.Calls.Recall(a.run.ID, attempt)
+	if recalled {
+		a.recalled = append(a.recalled, attempt)
+	}
+	return recalled
+}
+
+// mendAdmission takes back what admission was told by steps that have come to nothing.
+func (a *actor) mendAdmission() {
+	if a.recalled != nil {
+		a.recalled = nil
+		a.parts.Admission.Recover(false, a.run.ID)
+	}
 	for _, asked := range a.asked {
 		a.parts.Admission.Keys.Drop(asked.machine, a.run.ID, asked.ticket, a.parts.Table.Ticket(a.run.ID))
 	}
