@@ -43,26 +43,13 @@ func BenchmarkShares(b *testing.B) {
 	b.ReportMetric(s.memoryMB("VmHWM"), "peak-MB")
 }
 
-func fourStages(name, policy string) string {
-	return fmt.Sprintf(`
----
-fsm:
-  name: %s
-  initialState: a
-  policy: { %s }
-  states:
-    a: { call: echo, transitions: [{ toState: b }] }
-    b: { call: echo, transitions: [{ toState: c }] }
-    c: { call: echo, transitions: [{ toState: d }] }
-    d: { call: echo, transitions: [{ toState: done }] }
-    done: { terminal: true }`, name, policy)
-}
-
 // BenchmarkDistinct gives each of 100,000 runs a key or a share of its own, in turns with runs that have neither.
 func BenchmarkDistinct(b *testing.B) {
 	const turns, runs = 10, 10_000
 	s := newStage(b)
-	s.apply(fourStages("plain", "") + fourStages("keys", `concurrency: { key: "{{ input }}" }`) + fourStages("shares", `share: "{{ input }}"`))
+	for name, policy := range map[string]string{"plain": "", "keys": `concurrency: { key: "{{ input }}" }`, "shares": `share: "{{ input }}"`} {
+		s.apply(fmt.Sprintf(fourStages, name, "policy: { "+policy+" }"))
+	}
 	ratios := map[string][]float64{}
 	for range turns {
 		rate := func(machine string) float64 {

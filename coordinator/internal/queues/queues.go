@@ -104,7 +104,7 @@ func (q *Queues) bound(agent string) (admission.Bounds, error) {
 		Paused: err != nil || p.Pauses.Has(agent), // nothing goes out until its limits are known
 	}
 	for _, worker := range p.Roster.Workers(agent) {
-		bounds.Slots += min(max(worker.Slots, 1), maxSlots)
+		bounds.Slots = max(bounds.Slots+min(max(worker.Slots, 0), maxSlots), 1)
 	}
 	if old, known := q.bounds.Swap(agent, bounds); !known || old != bounds {
 		p.Calls.Bound(agent, bounds)
