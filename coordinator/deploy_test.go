@@ -161,6 +161,7 @@ func (r *rig) applyBare(yaml string) {
 	}
 	var applied []schemas.Applied
 	for _, source := range r.sources(yaml) {
+		source.Entry = ""
 		a := schemas.Applied{Name: source.Name, Machine: strings.HasPrefix(source.Text, `{"fsm"`), Revision: 1, Source: hold(&source)}
 		if _, err := r.Source(r.ctx, source.Name, 0); err == nil {
 			a.Revision++
