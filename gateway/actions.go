@@ -42,6 +42,7 @@ func (s *site) act(r *http.Request) (*page, error) {
 		return stale(f, typed, errStale), nil
 	}
 	f.Inbox, f.At, f.NewID = r.FormValue("inbox") != "", r.FormValue("at"), strings.TrimSpace(r.FormValue("id"))
+	f.NoUndo = r.FormValue("steps") == "leave"
 	files := map[string]io.Reader{}
 	for key, headers := range r.MultipartForm.File {
 		file, err := headers[0].Open()
@@ -92,9 +93,13 @@ func (s *site) carryOut(ctx context.Context, f *form, typed map[string]string, f
 			return link("/inbox", "answered", id), err
 		}
 	case "cancel":
-		err = s.c.Cancel(ctx, id)
-	case "retry":
-		err = s.c.Retry(ctx, client.Retry{Run: id, Text: text, Files: files})
+		cancel := s.c.Cancel
+		if f.NoUndo {
+			cancel = s.c.CancelNoUndo
+		}
+		err = cancel(ctx, id)
+	case "retry", "undo":
+		err = s.c.Retry(ctx, client.Retry{Run: id, Undo: f.Action == "undo", Text: text, Files: files})
 	case "fork":
 		id, err = s.c.Fork(ctx, client.Fork{Run: id, At: f.At, ID: f.NewID, Text: text, Files: files})
 	}

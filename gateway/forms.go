@@ -19,13 +19,15 @@ const (
 // form is something that a person can do to a run.
 type form struct {
 	Run    *schemas.Run
-	Action string // answer, cancel, retry or fork
+	Action string // answer, cancel, retry, undo or fork
 	// Visit and Started tie an answer to what was asked. A purged run's id can be used again.
 	Visit   int
 	Started int64
 	Since   schemas.Time
 	Inputs  []input
 	Inbox   bool // go back there afterwards
+
+	NoUndo bool // of a cancel
 
 	States    []string // to fork at
 	At, NewID string
@@ -110,7 +112,7 @@ func (s *site) formFor(ctx context.Context, id, action string) (*form, error) {
 		return f, nil
 	case "cancel":
 		return f, nil
-	case "retry", "fork":
+	case "retry", "undo", "fork":
 		m, err := s.compile(ctx, run.Machine, run.Catalog, run.Outer)
 		if err != nil {
 			return nil, err

@@ -130,6 +130,21 @@ func TestRetryAndFork(t *testing.T) {
 	r.get("/runs/c2").expect(t, 200, "forked from run c1", "Pay 700")
 }
 
+func TestAHeldRunIsCancelledAndItsStepsAreLeftOrUndone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.shut.Store(true)
+	r.start(client.Start{Machine: "parcel", ID: "p1", Input: "5"})
+	r.get("/runs/p1").expect(t, 200, "failed held", "Nothing has been undone", "Retry…", "Cancel…")
+	cancel := r.get("/runs/p1/cancel")
+	r.submit(cancel, "/runs/p1/cancel", "steps", "undo").expect(t, 303)
+	r.get("/runs/p1").expect(t, 200, "running undoing", "It ends as cancelled")
+	r.submit(cancel, "/runs/p1/cancel", "steps", "leave").expect(t, 303)
+	r.get("/runs/p1").expect(t, 200, "These steps are not undone: pack", "Undo again…")
+	r.submit(r.get("/runs/p1/undo"), "/runs/p1/undo").expect(t, 303)
+	r.get("/runs/p1").expect(t, 200, "running undoing", "undoing again")
+}
+
 func TestLargeValuesAreCutAndDownloadWhole(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -140,20 +140,29 @@ func (t *timeline) step(e schemas.Event) {
 	case e.Type.Ending() && t.visit != nil:
 		t.visit.close(e.Time, schemas.Status(e.Type))
 		t.visit.say(true, "the run ended as %s", e.Type)
+		t.visit.say(e.Held, "it is held")
 	default:
 		s := t.add(e, spanNote, cmp.Or(e.By, string(e.Type)))
 		s.describe(e)
 		if e.Error != nil || e.Type == schemas.EventRefused {
 			s.Tone = schemas.StatusFailed
 		}
-		if e.Type == schemas.EventRepaired && (t.visit == nil || !t.visit.Open) { // it goes on without entering
+		if e.Type == schemas.EventRepaired && e.From == "" && (t.visit == nil || !t.visit.Open) { // it goes on without entering
 			t.visit = t.add(e, spanState, e.State)
 		}
 	}
 }
 
 func (s *span) describe(e schemas.Event) {
-	s.say(len(e.Fields) > 0, "wrote %s", strings.Join(e.Fields, ", "))
+	written := slices.Clone(e.Fields)
+	for i, name := range written {
+		if v, shown := e.Values[name]; shown {
+			written[i] += " = " + codec.Cut(schemas.JSON(v), 80)
+		}
+	}
+	s.say(len(written) > 0, "wrote %s", strings.Join(written, ", "))
+	s.say(e.Who != "", "by %s", e.Who)
+	s.say(e.User != "", "with the key %s", e.User)
 	if e.Holds != nil {
 		s.say(true, "gave %t", *e.Holds)
 	}

@@ -211,7 +211,11 @@ func TestChildrenBranchesLoopsAndUndoing(t *testing.T) {
 	w.State("grow").Child(child).
 		MapInput(func(_ context.Context, s *step) (string, error) { n.Pass(s, 3); return "x", nil }).
 		MapOutput(func(_ context.Context, s *step) error { total.Set(s, workflow.Data[struct{ N int }](s).N); return nil }).
-		Undo(func(_ context.Context, s *step) error { undone.Set(s, s.Input()); return nil }).
+		Undo(func(_ context.Context, s *step) error {
+			key, input, finished := s.Undone()
+			undone.Set(s, fmt.Sprintf("%s of %s, %t, %t", s.Input(), input, finished, key != "" && key != s.Call().Key))
+			return nil
+		}).
 		Then("fan")
 	w.State("fan").Settled().Parallel(
 		workflow.Call("echo").Input("{{ context.total }}"),
@@ -224,7 +228,7 @@ func TestChildrenBranchesLoopsAndUndoing(t *testing.T) {
 
 	result, err := w.Run(t.Context(), "")
 	want(t, "the error", fmt.Sprint(err), "as planned")
-	want(t, "what was undone", result.Run.Context["undone"], "x+++")
+	want(t, "what was undone", result.Run.Context["undone"], "x+++ of x, true, true")
 }
 
 func parked(t *testing.T, m *meshtest.Mesh, name string) string {

@@ -85,3 +85,13 @@ fsm:
       requires: [{ name: go, from: event }]
       transitions: [{ toState: done }]
     done: { terminal: true }
+---
+# Nobody serves the courier, so its undo is stuck.
+fsm:
+  name: parcel
+  initialState: pack
+  policy: { onFailure: hold }
+  states:
+    pack: { call: screener, compensate: courier, transitions: [{ toState: pay }] }
+    pay: { call: ledger, transitions: [{ toState: done }] }
+    done: { terminal: true }

@@ -33,6 +33,7 @@ type attempt struct {
 	child          string
 	open           bool
 	left           bool // it was open in a committed record
+	summoned       bool // its summon has been sent
 	stopped        schemas.Time
 	guarded        bool // it was stopped in a saga step
 	rests          bool // it has failed, and the next is to come
@@ -89,6 +90,7 @@ func (l *ledger) checkInput(j *job, input string) {
 func (l *ledger) checkSummon(s *schemas.Summon, sender *inmemory.Conn) {
 	t := l.attempt(s)
 	must(t.open || t.closer != sender || s.Resent && time.Since(t.closed) < seatLease, once, "a closed call is summoned")
+	t.summoned = true
 	name := t.call.name
 	if t.call.index >= 0 {
 		must(cmp.Or(l.keys[name], s.Key) == s.Key && cmp.Or(l.keys[s.Key], name) == name, sameKey, "%s has another key, or another's", name)
@@ -332,9 +334,11 @@ func (r revision) stopped(e *schemas.Event) {
 	must(t != nil && t.open, once, "a closed call to %s is stopped", e.Agent)
 	r.shut(t)
 	t.stopped, t.guarded = e.Time, t.call.index >= 0 && r.state.undo != ""
-	if t.left {
+	if t.left && (t.summoned || t.child != "") {
 		r.reach("call cut off")
 		t.call.unfinished++
+	} else if t.left { // it may still have been waiting for its turn
+		t.call.unsure = true
 	}
 	if joined := r.state.need > 0 && r.successes() >= r.state.need; t.left && !joined {
 		r.halt(t)
@@ -356,7 +360,7 @@ func (r revision) cut() {
 		must(!c.last.open, once, "the call to %s is left open", c.callee)
 		if c.index >= 0 {
 			r.remember(c, "", false)
-		} else if c.undoes != "" {
+		} else if c.step.undo != "" {
 			r.reach("compensation cut off")
 			r.saga = append(r.saga, c.step)
 		}

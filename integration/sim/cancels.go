@@ -35,9 +35,7 @@ var cancels = feature{
 func (m *mesh) cancel(a *account) { m.cancelWith(a, false) }
 
 func (m *mesh) cancelWith(a *account, noUndo bool) {
-	for _, life := range m.ledger.lives[a.id] {
-		life.doomed, life.leaveAsked = true, life.leaveAsked || noUndo
-	}
+	a.doomed, m.ledger.cancelAsked[a.id] = true, m.ledger.cancelAsked[a.id] || noUndo
 	m.ask(a.id, topology.APICancel, &protocol.CancelRequest{Run: a.id, NoUndo: noUndo}, func(err error) {
 		if err != nil || len(m.ledger.lives[a.id]) > 1 {
 			return

@@ -17,9 +17,8 @@ type fate struct {
 	dropped bool
 	// moved means that it has ever been migrated, and undoesAgain that it has been asked to undo once more.
 	moved, undoesAgain bool
-	// leaveAsked means that an operator has sent a cancel with no undo, and leftAt is when that was acknowledged.
-	leaveAsked bool
-	leftAt     schemas.Time
+	// leftAt is when a cancel with no undo was acknowledged.
+	leftAt schemas.Time
 	// leftIn is the revision in which it stopped its work and left its steps, both at once.
 	leftIn uint64
 	// undoAsked counts the retries of its undos that operators have sent, less those that it has taken.
@@ -103,7 +102,9 @@ func (a *account) mustHold() bool {
 }
 
 // mayLeave reports whether an operator has wanted the steps of a run, or of an ancestor, left.
-func (a *account) mayLeave() bool { return a.leaveAsked || a.parent != nil && a.parent.mayLeave() }
+func (l *ledger) mayLeave(a *account) bool {
+	return l.cancelAsked[a.id] || a.parent != nil && l.mayLeave(a.parent)
+}
 
 // compensating follows a run that begins to undo its steps.
 func (r revision) compensating(e *schemas.Event) {
@@ -112,13 +113,13 @@ func (r revision) compensating(e *schemas.Event) {
 		return
 	}
 	if r.record.Ending == schemas.StatusFailed && r.mustHold() {
-		must(r.state.fails || r.parent != nil && r.overBudget(), spared, "%s fails, and undoes its steps", short(r.id))
+		must(r.state.fails || r.parent != nil && r.chart.budget > 0 && r.record.Usage.Tokens() > r.chart.budget, spared, "%s fails, and undoes its steps", short(r.id))
 	}
 	must(r.leftAt == 0, unwanted, "%s begins to undo after it was told not to", short(r.id))
 	if p := r.parent; p != nil && p.leftAt != 0 && e.Time > p.leftAt && !r.doomed && !r.clockWentBack {
 		stoppedThen := func(t *attempt) bool { return t.child == r.id && t.stopped != 0 && t.closedAt == p.leftIn }
 		for _, t := range p.attempts {
-			must(!stoppedThen(t) || r.undoes || r.overBudget(), unwanted, "%s begins to undo after its parent was told not to", short(r.id))
+			must(!stoppedThen(t), unwanted, "%s begins to undo after its parent was told not to", short(r.id))
 		}
 	}
 }
@@ -128,9 +129,9 @@ func (r revision) sealFate(e *schemas.Event) {
 	r.held, r.left = e.Held, r.record.Fate == stored.FateLeave
 	holdsChild := slices.ContainsFunc(r.children, func(child *account) bool { return child.held })
 	must(r.held || !holdsChild, spared, "a run ends for good, and its child stays held")
-	must(!r.left || r.mayLeave(), unwanted, "a run leaves its steps, and nobody has asked it to")
+	must(!r.left || r.mayLeave(r.account), unwanted, "a run leaves its steps, and nobody has asked it to")
 	if r.left && len(r.saga) > 0 {
-		r.reach(map[bool]string{true: "steps left", false: "steps left in a child"}[r.leaveAsked])
+		r.reach(map[bool]string{true: "steps left", false: "steps left in a child"}[r.cancelAsked[r.id]])
 	}
 	if !r.held {
 		must(r.parent != nil || e.Type != schemas.EventFailed || !r.mustHold() || r.state.fails || r.left || r.undoesAgain || r.moved, spared, "a run fails, and is not held")
@@ -162,7 +163,8 @@ func (r revision) checkFate() {
 func (r revision) goOn(e *schemas.Event) bool {
 	switch {
 	case strings.HasPrefix(e.Reason, "cancelled"):
-		must(r.held && (r.doomed || r.parent != nil), spared, "a held run is cancelled that nobody has cancelled")
+		_, asked := r.cancelAsked[r.id]
+		must(r.held && (asked || r.parent != nil), spared, "a held run is cancelled that nobody has cancelled")
 		r.reach(map[bool]string{true: "held run cancelled", false: "held child undone"}[r.parent == nil])
 	case strings.HasPrefix(e.Reason, "undoing"):
 		must(r.ended && !r.held, reverse, "a run undoes again that has not ended for good")

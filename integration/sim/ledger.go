@@ -74,7 +74,9 @@ type ledger struct {
 	letters    map[string]*letter // that have been sent, by name
 	inbox      []*letter          // that have been stored
 	purgeAsked map[string]bool
-	shelf      shelf
+	// cancelAsked has the ids that a cancel was sent for, which may reach a later life, and whether any was with no undo.
+	cancelAsked map[string]bool
+	shelf       shelf
 
 	clockMoved, clockWentBack bool
 	// leaderHeld is until when a leader has been kept from hearing its workers.
@@ -88,7 +90,7 @@ func newLedger(m *mesh) ledger {
 		mesh: m, accounts: map[string]*account{}, lives: map[string][]*account{}, keys: map[string]string{},
 		values: map[string]streams.Message{},
 		starts: map[string]*start{}, forks: map[string]*repair{}, letters: map[string]*letter{}, purgeAsked: map[string]bool{},
-		shelf: shelf{entries: map[uint64]*entry{}},
+		cancelAsked: map[string]bool{}, shelf: shelf{entries: map[uint64]*entry{}},
 	}
 }
 
@@ -129,6 +131,7 @@ type account struct {
 	inboxRead uint64 // as of the revision before
 	hasAsked  bool
 	parks     []park
+	notes     []*note
 	retry     *repair // that an operator has asked for
 	// doomed means that an operator has sent a cancel, and cancelled is when that was acknowledged.
 	doomed, wasCancelled bool

@@ -20,6 +20,9 @@ type repair struct {
 	source *account
 	at     string
 	least  int
+	// visit is the one that it has begun in, and notes what the source had surely remembered when it was asked for.
+	visit int
+	notes []*note
 }
 
 // park is the first revision of a visit, from which a fork may begin.
@@ -30,7 +33,7 @@ type park struct {
 
 // repairs has operators retry, fork and migrate runs.
 var repairs = feature{
-	reaches: slices.Concat(fates.reaches, []string{
+	reaches: slices.Concat(fates.reaches, memories.reaches, []string{
 		"retry", "child resumed", "child started anew", "repair with finished calls", "retry with another list", "finished item kept",
 		"finished call made again", "enter hook run again", "fork", "fork with another list", "fork refused", "migration", "migration that remakes calls",
 		"retry from the archive", "fork from the archive",
@@ -63,7 +66,7 @@ var repairs = feature{
 			}
 		})
 		m.onRevision(func(r revision) {
-			if n := len(r.parks); r.record.Ending == "" && (n == 0 || r.parks[n-1].number != r.number || r.parks[n-1].state.name != r.state.name) {
+			if r.record.Ending == "" && (len(r.parks) == 0 || r.parks[len(r.parks)-1].number != r.number) {
 				r.parks = append(r.parks, park{r.clone(), slices.ContainsFunc(r.saga, func(s step) bool { return s.certain })})
 			}
 			switch {
@@ -75,6 +78,7 @@ var repairs = feature{
 			}
 		})
 		fates.begin(m)
+		memories.begin(m)
 	},
 }
 
@@ -112,6 +116,7 @@ func (m *mesh) retry(a *account) {
 func (m *mesh) fork(a *account) {
 	fork, given := m.newValues(a.chart)
 	fork.source, fork.at = a, pick(m.dice, a.parks...).state.name
+	fork.notes = slices.DeleteFunc(slices.Clone(a.notes), func(n *note) bool { return !n.sure })
 	var last park
 	for _, p := range a.parks {
 		if p.state.name == fork.at {
@@ -145,7 +150,7 @@ func (l *ledger) forked(a *account, record *stored.Record, events []schemas.Even
 	}
 	must(record.Thread == "", remembered, "a fork has a thread that is not its own")
 	must(a.state != nil, declared, "a fork begins elsewhere than in the last visit to %s", fork.at)
-	a.retry = fork
+	a.retry, fork.visit = fork, number
 }
 
 func (r revision) repaired(e *schemas.Event) {

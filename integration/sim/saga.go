@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -53,6 +54,9 @@ func (r revision) undo(c *call, e *schemas.Event) {
 		}
 	}
 	open := reducer.OpenCall(r.record, e.Call)
+	if open == nil && r.record.Fate == stored.FateLeave { // a cancel has come in the same revision
+		return
+	}
 	must(open != nil && open.Input != nil, reverse, "a compensation is dropped before it has left")
 	c.input, _ = r.load(*open.Input).(string)
 

@@ -58,7 +58,9 @@ var writes = feature{
 		})
 		m.onNote(inmemory.Delivered, "", func(n *inmemory.Note) {
 			if kindOf(n.Subject) == "write" {
-				open[asker{n.Conn, n.Reply}] = m.ledger.wrote(n, senders[n.Reply])
+				if w := m.ledger.wrote(n, senders[n.Reply]); w.Holder != memoryHolder {
+					open[asker{n.Conn, n.Reply}] = w
+				}
 			}
 		})
 		m.onNote(inmemory.Struck, "", func(n *inmemory.Note) {
@@ -89,7 +91,7 @@ func (l *ledger) wrote(n *inmemory.Note, sender *worker) *write {
 	sound(codec.Unpack(n.Data, &w.Write))
 	w.account, w.attempt = l.find(tokens[2], w.Token)
 	t := w.attempt
-	if t == nil || t.call.callee != w.agent {
+	if t == nil || t.call.callee != w.agent || w.Holder == memoryHolder {
 		w.attempt = nil
 		return w
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
@@ -38,6 +39,8 @@ type Log struct {
 	first         atomic.Uint64
 	recent        recent
 	room          room
+	// marked has the trees that were purged lately. A worker's upload that was let in before must not follow the mark.
+	marked *lru.Cache[stored.Tree, struct{}]
 }
 
 // commit is some entries that go in one round. The last is stored only if those before it are.
@@ -64,6 +67,7 @@ func (c *commit) finish(seq uint64, err error) {
 // NewLog returns the log of a term that has found the bucket in some state.
 func (s *Store) NewLog(tasks *task.Group, bucket streams.State, leads func() error) *Log {
 	l := &Log{store: s, tasks: tasks, leads: leads, queue: make(chan *commit, streams.MaxWrites), last: bucket.Last, foreign: bucket.Last}
+	l.marked, _ = lru.New[stored.Tree, struct{}](10_000) // it fails only for a size below 1
 	l.settled.Store(bucket.Last)
 	l.open.Store(math.MaxUint64)
 	l.first.Store(bucket.First)
@@ -118,9 +122,15 @@ func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, sma
 		}
 		small = small[n:]
 	}
+	tree := stored.Tree{Root: run, Life: head.Life}
+	if need == purges {
+		l.marked.Add(tree, struct{}{})
+	}
 	seq, err := l.writeWithin(&commit{writes: append(small[:len(small):len(small)], w), report: report, asOf: base.AsOf, rests: base.Rests}, need)
 	if err == nil {
 		s.cache.addAll(all)
+	} else if need == purges {
+		l.marked.Remove(tree)
 	}
 	return seq, err
 }

@@ -99,6 +99,9 @@ func (s *Store) Give(ctx context.Context, tree stored.Tree, id string, part int,
 // Upload stores one part of a worker's for a live tree.
 func (l *Log) Upload(tree stored.Tree, id string, part int, data []byte) error {
 	s := l.store
+	if tree.Life != "" && l.marked.Contains(stored.Tree{Root: tree.Root, Life: tree.Life}) {
+		return streams.ErrConflict
+	}
 	if !isSmall(tree, id) {
 		return s.Give(l.tasks, tree, id, part, data)
 	}

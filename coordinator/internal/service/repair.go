@@ -53,6 +53,7 @@ func (s *Service) lastPark(ctx context.Context, who Principal, run, state string
 		return nil, err
 	}
 	var states []string
+	var first *stored.Record // of a visit, whose state a migration may rename later
 	for revision, err := range s.Store.Revisions(ctx, run, 0, newest.Seq) {
 		if err != nil {
 			return nil, err
@@ -61,8 +62,11 @@ func (s *Service) lastPark(ctx context.Context, who Principal, run, state string
 		if record.Started != newest.Record.Started || record.Ending != "" {
 			continue
 		}
-		if record.State == state && (park == nil || park.Path.Count != record.Path.Count) {
-			park = record
+		if first == nil || first.Path.Count != record.Path.Count {
+			first = record
+		}
+		if record.State == state {
+			park = first
 		} else if len(states) < 100 && !slices.Contains(states, record.State) {
 			states = append(states, record.State)
 		}

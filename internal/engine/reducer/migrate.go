@@ -36,14 +36,14 @@ func (m Migrate) apply(r *Fold) Verdict {
 	if err := m.check(r.Run, to); err != nil {
 		return Refuse(err)
 	}
-	path, errPath := refs.ReadLog[string](r.Path, r.values.part)
-	changes, errFields := r.fitFields(to)
-	if err := cmp.Or(errPath, errFields, m.checkSteps(r.Run, to)); err != nil {
-		return Refuse(err)
-	}
 	s, from := to.State(m.name(r.State)), r.State
 	stale := func(c *stored.Call) bool { return !stillMade(c, s, r.calleeAt(c.Callee, m.Catalog)) }
 	remake := slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return c.Role == stored.RoleWork && stale(&c) })
+	path, errPath := refs.ReadLog[string](r.Path, r.values.part)
+	changes, errFields := r.fitFields(to)
+	if err := cmp.Or(errPath, errFields, m.checkSteps(r.Run, to, remake)); err != nil {
+		return Refuse(err)
+	}
 	if r.live() {
 		r.cancelCalls(func(c *stored.Call) bool { return stale(c) || remake && c.Role == stored.RoleWork })
 	}

@@ -11,9 +11,13 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// checkSteps refuses to move a step whose undo could no longer be given its input.
-func (m Migrate) checkSteps(r *Run, to *compiled.Machine) error {
+// checkSteps refuses to move a step whose undo could no longer be given its input. With cutsOff, the migration is
+// about to add steps of the run's state.
+func (m Migrate) checkSteps(r *Run, to *compiled.Machine, cutsOff bool) error {
 	waiting, errWaiting := r.steps(r.Undos)
+	if cutsOff {
+		waiting = append(waiting, stored.Call{Role: stored.RoleUndo, State: r.State})
+	}
 	failed, errFailed := r.steps(r.Unfinished)
 	for _, c := range slices.Concat(r.Calls, waiting, failed) {
 		if r.compensation(&c).Input == nil {

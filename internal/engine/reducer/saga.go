@@ -121,16 +121,16 @@ func (r *Fold) leaveSteps() {
 	r.lostSteps(err)
 }
 
-// dropDoubles has a call undone once, that was cut off and then made again by a retry. A child is listed once too.
+// dropDoubles has a call undone once, that was cut off and then made again by a retry.
 func (r *Fold) dropDoubles() {
 	if !r.Revived || r.Undos.Count < 2 {
 		return
 	}
 	calls, err := r.steps(r.Undos)
-	seen := map[[3]string]bool{}
+	seen := map[[2]string]bool{}
 	calls = slices.DeleteFunc(calls, func(c stored.Call) bool {
-		id := [3]string{c.Callee, c.Key, c.Run}
-		double := seen[id] && (!isStep(&c) || c.Deed != nil && c.Deed.Output == nil)
+		id := [2]string{c.Callee, c.Key}
+		double := seen[id] && c.Deed != nil && c.Deed.Output == nil
 		seen[id] = true
 		return double
 	})
@@ -151,8 +151,12 @@ func (r *Fold) undoAgain(changes []change) {
 	for _, c := range slices.Concat(failed, left) {
 		r.Uncompensated = slices.DeleteFunc(r.Uncompensated, func(state string) bool { return state == c.State })
 	}
+	children := map[string]bool{} // one that a retry has taken on is there again, with its later total
 	for i := range failed {
-		r.values.push(&r.Undos, inlineBytes, codec.Pack(&failed[i]))
+		if c := &failed[i]; isStep(c) || !children[c.Run] {
+			children[c.Run] = true
+			r.values.push(&r.Undos, inlineBytes, codec.Pack(c))
+		}
 	}
 	r.Unfinished, r.Visit.Retried = schemas.Log{}, true
 	r.lostSteps(errFailed)

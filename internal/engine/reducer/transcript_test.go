@@ -24,7 +24,7 @@ import (
 //
 // "define" takes definitions. "play" takes a script for a new world with the last definitions:
 //
-//	start MACHINE [INPUT] FIELDS   -thread
+//	start MACHINE [INPUT] FIELDS   -thread, -submitter
 //	answer FIELDS                  -ago (its stamp), -visit, -seq (its place in the inbox)
 //	reply CALL [OUTPUT] FIELDS     -data, -assign, -seen, -structured, -tokens, -cost, -requests, -holder, -as
 //	fail CALL MESSAGE              -kind, -final, and those of reply
@@ -117,7 +117,7 @@ func (p *player) do(c command) error {
 	}
 	switch c.verb {
 	case "start":
-		return p.Apply(run, reducer.Start{Machine: c.arg(0), Input: p.value(c.arg(1)), Thread: c.options["thread"], Fields: p.offers(c)})
+		return p.Apply(run, reducer.Start{Machine: c.arg(0), Input: p.value(c.arg(1)), Thread: c.options["thread"], Submitter: c.options["submitter"], Fields: p.offers(c)})
 	case "answer":
 		m := reducer.Answer{Fields: p.offers(c), Stamp: p.Now.Add(-p.duration(c.options["ago"])), Visit: int(p.number(c, "visit"))}
 		if seq := p.number(c, "seq"); seq != 0 {
