@@ -99,9 +99,9 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 		Post: func(run string, in engine.Input, slow func(), done func(engine.Verdict)) {
 			t.Runs.Post(run, runs.Mail{Input: in, Slow: slow, Done: done})
 		},
-		Send: func(s *admission.Summon) {
+		Send: func(s *admission.Summon, to string, number uint64) {
 			if elected.Seated() {
-				t.Queues.Send(s)
+				t.Queues.Send(s, to, number)
 			}
 		},
 		Policy: func(machine string) (*compiled.Concurrency, error) { return c.service.Concurrency(tasks, machine) },
@@ -154,7 +154,7 @@ func (c *Coordinator) begin(t *term, states found) error {
 	if states.bucket.Replicas > 1 {
 		t.Queues.MendLeaderless()
 	}
-	return errors.Join(c.door.ServeLeader(&t.Leader), c.conn.FlushTimeout(election.Lease))
+	return errors.Join(t.Queues.HearBounces(), c.door.ServeLeader(&t.Leader), c.conn.FlushTimeout(election.Lease))
 }
 
 // openKeys has keys granted once all who may have one, or be first in line for it, are known.

@@ -23,24 +23,25 @@ const (
 
 // delivery is one summon in this worker's hands, from its arrival to its ack.
 type delivery struct {
-	call                   Call
-	q                      *queue
-	ackTo, writeTo, holder string
-	epoch                  uint64 // of the connection, when it came
-	again, redelivered     bool
-	ctx                    context.Context // the handler's
-	cancel                 context.CancelCauseFunc
-	countdown              *countdown // or nil, with no timeout
-	rejoin                 func()     // or nil, unless the call runs alone
-	clearBy                time.Time  // when such a call stops waiting for the others
-	journal                journal
-	stream                 stream
+	call               Call
+	q                  *queue
+	ackTo              string // empty if it has come straight from the leader
+	writeTo, holder    string
+	epoch              uint64 // of the connection, when it came
+	again, redelivered bool
+	ctx                context.Context // the handler's
+	cancel             context.CancelCauseFunc
+	countdown          *countdown // or nil, with no timeout
+	rejoin             func()     // or nil, unless the call runs alone
+	clearBy            time.Time  // when such a call stops waiting for the others
+	journal            journal
+	stream             stream
 
 	// Guarded by q.mu.
 	phase               phase
 	stopped             error
 	usage               schemas.Usage
-	heard, beaten       time.Time
+	came, heard, beaten time.Time
 	unanswered          bool   // the last alive is
 	aliveID, progressID uint64 // listeners, from the first beat on
 }
@@ -125,7 +126,7 @@ func (d *delivery) begin(alone bool) {
 		d.stop(errAborted)
 	}
 	if d.stopped == nil {
-		d.phase, d.heard = running, time.Now()
+		d.phase, d.heard, d.came = running, time.Now(), time.Now()
 	}
 	d.q.mu.Unlock()
 	if alone {
@@ -192,6 +193,7 @@ func (d *delivery) finish(write *protocol.Write) {
 	d.q.mu.Lock()
 	reported, stopped := d.phase == reporting, d.stopped
 	d.phase, write.Usage = reporting, d.usage
+	d.q.timed(time.Since(d.came))
 	d.q.mu.Unlock()
 	d.cancel(nil)
 	if reported {

@@ -82,14 +82,21 @@ func (q *queue) greet(ctx context.Context) {
 func (q *queue) greeting(leaving bool) []byte {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	hello := schemas.Hello{Worker: q.w.id, Host: q.w.host, Slots: q.w.slots, Running: q.busy, Leaving: leaving}
+	hello := q.aboutItself()
+	hello.Leaving = leaving
+	return []byte(schemas.JSON(hello))
+}
+
+// aboutItself is called with q.mu held.
+func (q *queue) aboutItself() schemas.Hello {
+	hello := schemas.Hello{Worker: q.w.id, Host: q.w.host, Slots: q.w.slots, Running: q.busy}
 	if !q.closing {
 		hello.Entry = q.entry
 	}
 	if q.welcome.Yield { // the leader queues calls by the slots that it is told of
 		hello.Slots = 0
 	}
-	return []byte(schemas.JSON(hello))
+	return hello
 }
 
 // relay is what [queue.via] would be, or "" for an agent that is no workflow's function.
@@ -143,6 +150,7 @@ func (q *queue) hello(ctx context.Context) (every time.Duration, err error) {
 	q.via = via
 	q.welcome, q.pullTo = next, q.pullSubject(next.Welcome)
 	q.pull()
+	q.renewOffer()
 	q.mu.Unlock()
 	if first {
 		q.w.welcomed()

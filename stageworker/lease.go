@@ -83,7 +83,9 @@ func (d *delivery) beat() {
 		d.aliveID = link.listen(listener{hear: func(m *nats.Msg) { _ = d.obey(readReply(m).Verdict) }})
 		d.progressID = link.listen(listener{hear: d.hearProgress})
 	}
-	_ = link.send(d.ackTo, d.progressID, ackProgress)
+	if d.ackTo != "" {
+		_ = link.send(d.ackTo, d.progressID, ackProgress)
+	}
 	if d.phase != claiming {
 		d.unanswered = true
 		_ = link.send(d.writeTo, d.aliveID, d.pack(&protocol.Write{Op: protocol.OpAlive, Usage: d.usage}))
@@ -107,7 +109,11 @@ func (d *delivery) forgetBeats() {
 }
 
 // tell needs no answer: if the word is lost, the summon comes again and its claim settles it.
-func (d *delivery) tell(word []byte) { _ = d.q.w.link.conn.Publish(d.ackTo, word) }
+func (d *delivery) tell(word []byte) {
+	if d.ackTo != "" {
+		_ = d.q.w.link.conn.Publish(d.ackTo, word)
+	}
+}
 
 // ack does nothing after a reconnect: a restarted server may have given the sequence to another summon.
 func (d *delivery) ack() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,6 +55,7 @@ type queue struct {
 	credit    credit
 	unserved  bool // the last pull was refused, or lost
 	fruitless fruitless
+	direct    direct
 	busy      int // slots
 	held      map[*delivery]struct{}
 	cancelled map[callID]time.Time // lately: a cancel can overtake its summon
@@ -131,6 +133,10 @@ func (q *queue) pullEnded(m *nats.Msg) {
 }
 
 func (q *queue) receive(m *nats.Msg) {
+	if strings.HasSuffix(m.Subject, directInbox) {
+		q.receiveDirect(m)
+		return
+	}
 	if status(m) != "" {
 		q.pullEnded(m)
 		return
@@ -165,7 +171,7 @@ func (q *queue) receive(m *nats.Msg) {
 		q.log.Error().Err(err).Str("subject", m.Subject).Msg("dropped a summon that cannot be read")
 		d.tell(ackTerm)
 	default:
-		q.admit(d, meta)
+		q.admitQueued(d, meta)
 	}
 }
 
@@ -190,8 +196,8 @@ func readSummon(data []byte, summon *schemas.Summon) error {
 	return naming.Check("run id", summon.Run)
 }
 
-// admit starts a delivery, or gives it back. It is called with q.mu held.
-func (q *queue) admit(d *delivery, meta *nats.MsgMetadata) {
+// admitQueued is [queue.admit] for a summon from the queue.
+func (q *queue) admitQueued(d *delivery, meta *nats.MsgMetadata) {
 	d.redelivered = meta.NumDelivered > 1
 	behind := meta.Sequence.Stream <= q.newest.Sequence.Stream && !meta.Timestamp.After(q.newest.Timestamp)
 	if !behind {
@@ -199,23 +205,31 @@ func (q *queue) admit(d *delivery, meta *nats.MsgMetadata) {
 	}
 	d.again = d.redelivered || d.call.Resent || behind || schemas.TimeOf(meta.Timestamp) < q.welcome.Since ||
 		q.welcome.epoch != d.epoch || q.welcome.rechecks != q.rechecks
+	q.admit(d)
+}
+
+// admit starts a delivery, or gives it back and reports false. It is called with q.mu held.
+func (q *queue) admit(d *delivery) bool {
+	full := q.busy >= q.w.slots || d.ackTo == "" && len(q.held) >= heldPerSlot*q.w.slots
 	switch {
 	case q.closed:
 		d.nak(0)
-	case q.closing || q.yielding || q.entry != "" && q.welcome.epoch != d.epoch || q.busy >= q.w.slots || q.w.alone.Load() > 0:
+	case q.closing || q.yielding || q.entry != "" && q.welcome.epoch != d.epoch || full || q.w.alone.Load() > 0:
 		q.w.calls.Go(func() { d.giveBack(!d.redelivered) }) // an earlier loss stays one
 	default:
 		_, cancelled := q.cancelled[d.id()]
 		if !d.again && !d.call.Ask && !cancelled && q.welcome.clock(d.heard).Sub(d.call.Time) <= freshFor {
 			d.phase = running
 		}
-		d.beaten = d.heard
+		d.beaten, d.came = d.heard, d.heard
 		d.ctx, d.cancel = context.WithCancelCause(q.base)
 		q.busy++
 		q.held[d] = struct{}{}
 		q.w.calls.Add(2)
 		q.w.dispatch(d)
+		return true
 	}
+	return false
 }
 
 // free gives up a slot.
@@ -280,6 +294,12 @@ func (q *queue) tick(now time.Time, reconnected bool) {
 	}
 	for d := range q.held {
 		d.keepLease(now, reconnected)
+		if took := now.Sub(d.came); d.phase == running && took > quickCall {
+			q.timed(took)
+		}
+	}
+	if !q.wantsDirect() {
+		q.withdrawOffer()
 	}
 	maps.DeleteFunc(q.cancelled, func(_ callID, at time.Time) bool { return now.Sub(at) > freshFor })
 	q.pull()
@@ -290,6 +310,7 @@ func (q *queue) close() {
 	q.mu.Lock()
 	q.closing = true
 	q.stopClaims()
+	q.withdrawOffer()
 	if q.entry != "" { // workers that are behind need not wait for this one's last calls
 		task.Signal(q.greetNow)
 	}

@@ -77,7 +77,7 @@ func (l *Leases) mayClaim(run string, call *stored.Call, m reducer.Write, at Mom
 	// A term that began after the call went out has heard from all live workers after one turn.
 	_, known := l.heard[key]
 	if wait := l.began.Add(l.lease * 4 / 10).Sub(at.Now); wait > 0 && !known && call.Sent < l.began && !call.Released {
-		return later(wait)
+		return later(min(wait, l.lease/40)) // the call may well end sooner, and the claimant has a slot tied up
 	}
 	losses := reducer.Losses(call, m.Write)
 	if losses > 0 && losses < reducer.MaxLosses && !l.mayBegin(key, wardOf(m), losses, at.Host) {

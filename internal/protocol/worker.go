@@ -126,6 +126,8 @@ type Welcome struct {
 	Domain string `json:"domain,omitempty"`
 	// Yield tells a worker that is behind to finish its calls and take no more, until a welcome lacks it.
 	Yield bool `json:"yield,omitempty"`
+	// Direct means that the leader takes an [Offer].
+	Direct bool `json:"direct,omitempty"`
 	// Refused, in place of all the above but V, is why the agent has no queue. Say hello again.
 	Refused string `json:"refused,omitempty"`
 }

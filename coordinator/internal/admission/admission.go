@@ -41,8 +41,7 @@ type Parts struct {
 	Table  *live.Table
 	Pauses *Pauses
 	Post   Post
-	// Send queues a summon, and does not block.
-	Send func(*Summon)
+	Send   Send
 	// Policy returns that of a machine's newest revision, or nil.
 	Policy func(machine string) (*compiled.Concurrency, error)
 	Now    func() schemas.Time

@@ -21,8 +21,8 @@ const maxKept = 32 << 20
 // about to take, so the order is still open when another share's call comes. It is safe for concurrent use.
 type Calls struct {
 	table *live.Table
-	// send queues a summon, and must not block. Tend posts an input through the pacer.
-	send func(*Summon)
+	send  Send
+	// tend posts an input through the pacer.
 	tend func(run string, in engine.Input)
 	// since is when an earlier leader may have given an agent its last turn.
 	since time.Time
@@ -32,11 +32,16 @@ type Calls struct {
 	runs   map[string]*caller
 	out    map[*call]struct{} // all that have had their turn
 	kept   int
+	handed int // of out
+	number uint64
 	timed  map[*line]struct{} // those that only time holds back
 	sooner chan struct{}
 	// rebuild has the calls that their runs are to send, once the lock is given up.
 	rebuild []*call
 }
+
+// Send sends a first summon to a taker, with a number that rises, or else to the queue. It must not block.
+type Send func(s *Summon, to string, number uint64)
 
 // Summon is a packed summon, ready for the queue.
 type Summon struct {
@@ -64,6 +69,9 @@ type call struct {
 	doubted, sent time.Time
 	// known is false for a call that an earlier term may have sent.
 	known, claimed, reported, open bool
+	// lapsed means that its taker has gone silent.
+	lapsed bool
+	handed handed
 	// The tokens that a holder has reported for it.
 	holder string
 	tokens int64
@@ -194,6 +202,7 @@ func (cs *Calls) close(c *call) (freed bool) {
 		return false
 	}
 	delete(cs.out, c)
+	cs.takeBack(c)
 	return c.finish()
 }
 
@@ -204,6 +213,9 @@ func (c *call) finish() bool {
 	}
 	c.reported = true
 	c.line.out--
+	if c.handed.to != nil {
+		c.handed.to.busy--
+	}
 	if c.claimed {
 		c.line.claimed--
 	}
@@ -246,7 +258,7 @@ func (cs *Calls) giveTurn(c *call, now time.Time) {
 		cs.rebuild = append(cs.rebuild, c)
 		return
 	}
-	cs.send(c.kept) // under the lock, so that a withdrawal cannot overtake it
+	cs.dispatch(c, c.kept, now) // under the lock, so that a withdrawal cannot overtake it
 	c.kept = nil
 }
 

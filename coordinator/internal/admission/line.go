@@ -31,13 +31,23 @@ type line struct {
 	idle  int
 	moved bool // a call has had its turn since the last look for stalls
 
+	takers []*taker
+	// offered is their slots, and handed the calls that they have.
+	offered, handed int
+
 	sent  spacing
 	rate  rate
 	spent spending
 }
 
-// full reports whether the agent has a call for each slot, and as many again in its queue.
-func (l *line) full() bool { return l.out >= 2*l.width()+l.idle }
+// full reports whether the agent has a call for each slot and, unless they go straight to its workers, as many again
+// in its queue.
+func (l *line) full() bool {
+	if l.direct() || l.handed > 0 && l.Concurrency > 0 { // the queue keeps that limit only for its own
+		return l.out >= l.width()+l.idle
+	}
+	return l.out >= 2*l.width()+l.idle
+}
 
 func (l *line) width() int {
 	if l.Concurrency > 0 && l.Concurrency < l.Slots {

@@ -15,18 +15,26 @@ func (cs *Calls) Confirmed(run string, n int) {
 }
 
 // Sweep sends the summons again that have long been unconfirmed, or that were sent before lostBefore, if the queue
-// lacks them. They keep their places.
-func (cs *Calls) Sweep(now, lostBefore time.Time) {
+// lacks them, and those whose taker has been silent for a lease. They keep their places.
+func (cs *Calls) Sweep(now, lostBefore time.Time, lease time.Duration) {
 	cs.mu.Lock()
 	defer cs.unlock()
 	for c := range cs.out {
-		if c.doubted.IsZero() && c.sent.Before(lostBefore) || !c.doubted.IsZero() && now.Sub(c.doubted) > ConfirmAfter {
+		switch {
+		case c.handed.to != nil:
+			if now.Sub(c.handed.heard) > lease {
+				c.lapsed = true
+				cs.requeue(c, false)
+			}
+		case c.doubted.IsZero() && c.sent.Before(lostBefore), !c.doubted.IsZero() && now.Sub(c.doubted) > ConfirmAfter:
 			c.doubted, c.known = now, false
 			cs.rebuild = append(cs.rebuild, c)
 		}
 	}
 	for _, l := range cs.lines {
 		l.rate.sweep(now)
+		l.sweepTakers(now)
+		cs.pump(l)
 	}
 }
 
@@ -34,7 +42,7 @@ func (cs *Calls) Sweep(now, lostBefore time.Time) {
 func (cs *Calls) Out() int {
 	cs.mu.Lock()
 	defer cs.unlock()
-	return len(cs.out)
+	return len(cs.out) - cs.handed
 }
 
 // Has reports whether a run has a call that waits or is out.

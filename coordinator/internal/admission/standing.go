@@ -10,7 +10,9 @@ import (
 type Standing struct {
 	// Waiting calls are not in the queue yet. Unclaimed ones are, or are with a worker that has to wait for a limit.
 	Waiting, unclaimed int
-	Delay              schemas.Delay
+	// Handed calls are with workers, and in no queue.
+	Handed int
+	Delay  schemas.Delay
 	// Oldest is when the first of the waiting calls was made, or 0.
 	Oldest schemas.Time
 }
@@ -24,9 +26,9 @@ func (cs *Calls) Standings(oldest bool) map[string]Standing {
 	defer cs.unlock()
 	all, now := make(map[string]Standing, len(cs.lines)), time.Now()
 	for agent, l := range cs.lines {
-		s := Standing{Waiting: l.waiting.calls, Delay: l.delay(now)}
+		s := Standing{Waiting: l.waiting.calls, Handed: l.handed, Delay: l.delay(now)}
 		if l.Asks() {
-			s.unclaimed = l.out - l.claimed
+			s.unclaimed = l.out - l.claimed - l.handed
 		}
 		for _, n := range l.waiting.groups {
 			if !oldest {

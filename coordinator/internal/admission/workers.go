@@ -26,7 +26,13 @@ func (cs *Calls) Hear(run string, w reducer.Write) {
 			c.tokens = total
 		}
 	}
+	if c.handed.to != nil {
+		c.handed.heard = time.Now()
+	}
+	w.Redelivered = w.Redelivered || w.Op == protocol.OpClaim && w.Again && c.lapsed // as the queue would have told it
 	switch {
+	case c.handed.to != nil && w.Op == protocol.OpRelease:
+		cs.requeue(c, false)
 	case c.place != nil && !c.known && (w.Op == protocol.OpAlive || w.Op == protocol.OpClaim): // an earlier term gave it its turn
 		l.waiting.remove(c)
 		cs.giveTurn(c, time.Now())

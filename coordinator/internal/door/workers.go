@@ -33,25 +33,29 @@ func (d *Door) HearWorkers(tasks *task.Group) error {
 }
 
 // hear returns a hello and its agent, which is "" if it cannot be read.
-func (d *Door) hear(msg *nats.Msg) (agent string, hello schemas.Hello) {
+func (d *Door) hear(msg *nats.Msg) (agent string, hello protocol.Offer) {
 	const maxHello = 1 << 10
 	agent = topology.Unescape(topology.Split(msg.Subject)[1])
 	if len(msg.Data) > maxHello || json.Unmarshal(msg.Data, &hello) != nil || naming.CheckCallee("agent", agent) != nil {
 		return "", hello
 	}
-	d.Service.Roster.Note(agent, hello)
+	d.Service.Roster.Note(agent, hello.Hello)
 	return agent, hello
 }
 
 func (d *Door) welcome(l *service.Leader, msg *nats.Msg) {
-	agent, hello := d.hear(msg)
+	agent, offer := d.hear(msg)
 	if agent == "" || !l.Term.Seated() {
 		return
+	}
+	hello := offer.Hello
+	if offer.Direct != "" || hello.Leaving {
+		l.Queues.Offer(agent, offer, msg.Reply)
 	}
 	if d.Service.Roster.Overtakes(agent, hello, d.Service.Catalog.Entry(agent)) {
 		l.Queues.AnnounceEntry(agent)
 	}
-	if hello.Leaving {
+	if offer.Direct != "" || hello.Leaving {
 		return
 	}
 	ticket, ok := l.Admission.Admit("", 0)

@@ -18,7 +18,7 @@ func (q *Queues) Check(state streams.State) {
 	}
 	q.mu.Unlock()
 	now := time.Now()
-	q.parts.Calls.Sweep(now, q.lostBefore(state, now))
+	q.parts.Calls.Sweep(now, q.lostBefore(state, now), q.parts.Lease)
 	q.quiet = state
 	q.FollowLimits()
 	if stalled := q.parts.Calls.Stalled(); stalled != nil {

@@ -41,6 +41,8 @@ type Parts struct {
 type Queues struct {
 	parts Parts
 	began schemas.Time
+	// bounces begins the reply subject of each summon that goes straight to a worker.
+	bounces string
 
 	mu        sync.Mutex
 	consumers map[string]consumer // that this term has seen to
@@ -62,14 +64,14 @@ type consumer struct {
 
 // New returns the queues of a term that begins now.
 func New(parts Parts) *Queues {
-	return &Queues{parts: parts, began: parts.Clock.Now(), consumers: map[string]consumer{}}
+	return &Queues{parts: parts, began: parts.Clock.Now(), bounces: parts.Conn.NewInbox() + ".", consumers: map[string]consumer{}}
 }
 
 // Welcome makes an agent's consumer, so that a worker needs no right to JetStream beyond pulling from its own.
 func (q *Queues) Welcome(agent string) (*protocol.Welcome, error) {
 	since, err := q.open(agent)
 	p := &q.parts
-	return &protocol.Welcome{V: schemas.Version, LeaseMS: int(p.Lease.Milliseconds()), Since: since, Now: p.Clock.Now(), Domain: p.Store.Domain}, err
+	return &protocol.Welcome{V: schemas.Version, LeaseMS: int(p.Lease.Milliseconds()), Since: since, Now: p.Clock.Now(), Domain: p.Store.Domain, Direct: true}, err
 }
 
 // FollowLimits makes changed limits, pauses and slots hold at once. Failing that, they do from the next check.

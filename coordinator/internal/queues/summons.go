@@ -63,13 +63,6 @@ func (q *Queues) pack(record *stored.Record, s reducer.Summon) *admission.Summon
 	return packed
 }
 
-// Send queues a summon, and does not wait to hear that it has arrived.
-func (q *Queues) Send(s *admission.Summon) {
-	if s.Data != nil {
-		_ = q.parts.Store.Queue.Send(s.Subject, s.Data) // it is confirmed later
-	}
-}
-
 // Resend queues the summons that admission has asked a step for. One that may be there already is stored only if it is not.
 func (q *Queues) Resend(run string, ready *engine.Ready) {
 	p := &q.parts
@@ -80,7 +73,7 @@ func (q *Queues) Resend(run string, ready *engine.Ready) {
 			s.Time = p.Clock.Now() // the call is known to be open, so its worker need not ask
 		}
 		if packed := q.pack(ready.Record, s); !s.Resent {
-			q.Send(packed)
+			p.Calls.Rebuilt(run, packed)
 		} else if packed.Data != nil {
 			writes, attempts = append(writes, streams.Write{Subject: packed.Subject, Data: packed.Data, Compare: true}), append(attempts, s.N)
 		}

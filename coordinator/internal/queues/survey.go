@@ -48,6 +48,7 @@ func Status(ctx context.Context, queue streams.Queue, roster *Roster, agents []s
 		}
 		status.Running -= min(held[agent].Claiming(counts[agent]-status.Running), status.Running)
 		status.Queued = counts[agent] - status.Running + held[agent].Waiting
+		status.Running += held[agent].Handed
 		if status.Queued > 0 || held[agent].Delay == schemas.DelayPause {
 			status.Delay = held[agent].Delay
 		}
@@ -58,7 +59,7 @@ func Status(ctx context.Context, queue streams.Queue, roster *Roster, agents []s
 
 func appendWaiting(agents []string, held map[string]admission.Standing) []string {
 	for agent, s := range held {
-		if s.Waiting > 0 {
+		if s.Waiting+s.Handed > 0 {
 			agents = append(agents, agent)
 		}
 	}
@@ -132,7 +133,7 @@ func (q *Queues) survey(ctx context.Context, agent string, c streams.Consumer, h
 		queue.Queued, queue.Running, taken = c.Queued+c.Taken, 0, c.Acked
 	}
 	inQueue, claiming := queue.Queued, min(held.Claiming(queue.Queued), queue.Running)
-	queue.Queued, queue.Running, queue.Delay = inQueue+claiming+held.Waiting, queue.Running-claiming, held.Delay
+	queue.Queued, queue.Running, queue.Delay = inQueue+claiming+held.Waiting, queue.Running-claiming+held.Handed, held.Delay
 	first, err := held.Oldest, error(nil)
 	if inQueue > 0 {
 		var oldest *schemas.Summon
