@@ -205,5 +205,8 @@ func (u *unit) addTo(set *Set, callee *Callee, entry *schemas.Agent) {
 		served := *entry
 		served.ID, served.Dir = name, absolute(filepath.Dir(u.Name))
 		set.Agents = append(set.Agents, served)
+		if !u.stored {
+			set.Sources[len(set.Sources)-1].Entry = spec.EntryHash(served)
+		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/machine"
 )
 
@@ -20,10 +19,6 @@ func (a *app) load(paths []string) (*machine.Set, error) {
 	}
 	if findings.Err() != nil {
 		return nil, exit{status: exitUsage}
-	}
-	hashes := agents.Hashes(set.Agents)
-	for i, source := range set.Sources {
-		set.Sources[i].Entry = hashes[source.Name]
 	}
 	return set, nil
 }

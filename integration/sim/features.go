@@ -15,7 +15,7 @@ type feature struct {
 
 func features() []feature {
 	return []feature{
-		bucket, weather, leaders, workers, writes, suspects,
+		bucket, weather, leaders, workers, writes, suspects, entries,
 		starts, answers, inbox, outbox, ticks, cancels, repairs, purges, rewrites,
 		archiving, sleepers, reads, rebuilds, backups,
 	}

@@ -69,6 +69,7 @@ func generate(seed uint64) (*program, error) {
 		if findings.Err() != nil {
 			return nil, fmt.Errorf("the generator made a bad definition: %w\n%s", findings, p[i].text)
 		}
+		hashEntries(p[i].set.Sources)
 	}
 	slices.Sort(whole.agents)
 	whole.agents = slices.Compact(whole.agents)

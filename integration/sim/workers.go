@@ -23,6 +23,8 @@ type worker struct {
 	conn    *inmemory.Conn
 	drain   context.CancelFunc
 	leaving bool
+	began   time.Time
+	entry   string // the hash that it has
 	// troubled is until when it has been hard to hear.
 	troubled time.Time
 }
@@ -60,8 +62,8 @@ var workers = feature{
 
 func (m *mesh) startWorker() {
 	ctx, drain := context.WithCancel(context.Background())
-	w := &worker{mesh: m, conn: m.net.Connect(m.name("worker")), drain: drain}
-	w.Worker = stageworker.NewOn(w.conn, stageworker.Config{Concurrency: pick(m.dice, 2, 4, 16)})
+	w := &worker{mesh: m, conn: m.net.Connect(m.name("worker")), drain: drain, began: time.Now(), entry: pick(m.dice, applied, applied, "older", "")}
+	w.Worker = stageworker.NewOn(w.conn, stageworker.Config{Concurrency: pick(m.dice, 2, 4, 16), Entries: map[string]string{hashed: w.entry}})
 	m.workers[w.conn] = w
 	for _, agent := range m.program.agents {
 		w.Handle(agent, w.handle)

@@ -36,7 +36,7 @@ func (s *Service) query(ctx context.Context, filter schemas.Filter) (q index.Que
 	}
 	l, err := s.Leader()
 	if err == nil && filter.Machine != "" {
-		_, err = s.Catalog.Pin(ctx, filter.Machine)
+		err = s.Catalog.CheckKnown(ctx, filter.Machine)
 	}
 	q.Fields = make(map[string][]string, len(filter.Where))
 	for name, text := range filter.Where {
