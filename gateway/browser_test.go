@@ -170,9 +170,9 @@ func TestBrowserSignsInByTheLoggedURL(t *testing.T) {
 	r.claim("c1", "500 Roof")
 	s := listen(t, Config{Token: testToken})
 	s.Attach(r.Client(), true)
-	b.do(chromedp.Navigate(s.URL() + "runs/c1"))
+	b.do(chromedp.Navigate(s.url() + "runs/c1"))
 	b.sees("h1", "Sign in")
 	b.until(`location.hash = "#token=` + testToken + `"`)
 	b.sees("#status", "waiting")
-	b.until(fmt.Sprintf(`document.cookie == "" && location.href == %q && %s`, strings.TrimSuffix(s.URL(), "/")+"/runs/c1", listening))
+	b.until(fmt.Sprintf(`document.cookie == "" && location.href == %q && %s`, strings.TrimSuffix(s.url(), "/")+"/runs/c1", listening))
 }

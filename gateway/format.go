@@ -22,7 +22,7 @@ var formats = template.FuncMap{
 	"number":   number[int],
 	"number64": number[int64],
 	"size":     size,
-	"cost":     schemas.FormatCost,
+	"cost":     codec.FormatCost,
 	"join":     strings.Join,
 	"cut":      codec.Cut,
 	"link":     link,

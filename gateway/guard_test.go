@@ -66,23 +66,23 @@ func TestWhenATokenIsNeeded(t *testing.T) {
 		ok := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") })
 		s.Handle("GET /inside", ok)
 		s.HandleOpen("GET /outside", ok)
-		fetch(t, "GET", s.URL()+"inside", "").expect(t, 503)
-		fetch(t, "GET", s.URL()+"outside", "").expect(t, 200, "ok")
+		fetch(t, "GET", s.url()+"inside", "").expect(t, 503)
+		fetch(t, "GET", s.url()+"outside", "").expect(t, 200, "ok")
 		s.Attach(m.Client(), c.credentials)
-		fetch(t, "GET", s.URL()+"outside", "", "Host", "probe.example").expect(t, 200, "ok")
+		fetch(t, "GET", s.url()+"outside", "", "Host", "probe.example").expect(t, 200, "ok")
 
 		token, logged := testToken, regexp.MustCompile(`#token=(\w+)`).FindStringSubmatch(log.String())
-		if c.logged != (logged != nil) || !strings.Contains(log.String(), s.URL()) || strings.Contains(log.String(), testToken) {
+		if c.logged != (logged != nil) || !strings.Contains(log.String(), s.url()) || strings.Contains(log.String(), testToken) {
 			t.Fatalf("%s: the log is %s", name, &log)
 		} else if c.logged {
 			token = logged[1]
 		}
 		for _, path := range []string{"", "inside", "runs/r/live", "runs/r/raw/output"} {
-			if got := fetch(t, "GET", s.URL()+path, "", "Authorization", "Bearer wrong").status; c.needed != (got == 401) {
+			if got := fetch(t, "GET", s.url()+path, "", "Authorization", "Bearer wrong").status; c.needed != (got == 401) {
 				t.Errorf("%s: /%s gives %d with the wrong token", name, path, got)
 			}
 		}
-		fetch(t, "GET", s.URL()+"inside", "", "Authorization", "Bearer "+token).expect(t, 200, "ok")
+		fetch(t, "GET", s.url()+"inside", "", "Authorization", "Bearer "+token).expect(t, 200, "ok")
 	}
 	if _, err := Listen(Config{Address: "127.0.0.1:0", Token: "short"}); err == nil {
 		t.Error("a short token was taken")
@@ -107,7 +107,7 @@ func TestTheTokenIsExchangedForACookie(t *testing.T) {
 	s := listen(t, Config{Token: testToken})
 	s.Attach(meshtest.New(t).Client(), false)
 	login := func(token, next string) response {
-		return fetch(t, "POST", s.URL()+"login", url.Values{"token": {token}, "next": {next}}.Encode(), "Content-Type", "application/x-www-form-urlencoded")
+		return fetch(t, "POST", s.url()+"login", url.Values{"token": {token}, "next": {next}}.Encode(), "Content-Type", "application/x-www-form-urlencoded")
 	}
 	login("wrong", "/").expect(t, 401, "not the token")
 	for next, want := range map[string]string{"/inbox?after=1": "/inbox?after=1", "//other.example": "/", "///other.example": "/other.example", `/\other.example`: "/%5Cother.example"} {
@@ -119,16 +119,16 @@ func TestTheTokenIsExchangedForACookie(t *testing.T) {
 	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode || strings.Contains(cookie.Value, testToken) {
 		t.Errorf("the cookie is %v", cookie)
 	}
-	fetch(t, "GET", s.URL(), "", "Cookie", cookie.Name+"="+cookie.Value).expect(t, 200, "no runs")
-	fetch(t, "GET", s.URL(), "", "Cookie", cookie.Name+"="+pass("")).expect(t, 401)
+	fetch(t, "GET", s.url(), "", "Cookie", cookie.Name+"="+cookie.Value).expect(t, 200, "no runs")
+	fetch(t, "GET", s.url(), "", "Cookie", cookie.Name+"="+pass("")).expect(t, 401)
 }
 
 func TestOnlyTheDefaultPortGivesWay(t *testing.T) {
 	first, second := must(Listen(Config{})), must(Listen(Config{}))
 	defer first.Close()
 	defer second.Close()
-	if first.URL() == second.URL() || !second.address.IP.IsLoopback() {
-		t.Errorf("the pages are at %s and %s", first.URL(), second.URL())
+	if first.url() == second.url() || !second.address.IP.IsLoopback() {
+		t.Errorf("the pages are at %s and %s", first.url(), second.url())
 	}
 	if _, err := Listen(Config{Address: second.address.String()}); err == nil {
 		t.Error("a port that was asked for, and is taken, gave no error")

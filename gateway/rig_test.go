@@ -55,7 +55,7 @@ func newRig(t testing.TB) *rig {
 	})
 	s := listen(t, Config{})
 	s.Attach(r.Client(), false)
-	r.url = strings.TrimSuffix(s.URL(), "/")
+	r.url = strings.TrimSuffix(s.url(), "/")
 	return r
 }
 

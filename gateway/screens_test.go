@@ -63,7 +63,7 @@ func TestBrowserFitsEveryPageOnAPhone(t *testing.T) {
 	} {
 		url := r.url + p[1]
 		if p[1] == "" {
-			url = locked.URL()
+			url = locked.url()
 		}
 		b.do(chromedp.Navigate(url))
 		for _, width := range []int64{1280, 360} {

@@ -91,7 +91,7 @@ func (s *Server) HandleOpen(pattern string, handler http.Handler) { s.open.Handl
 func (s *Server) Attach(c *client.Client, credentials bool) {
 	(&site{c: c}).mount(s.guarded)
 	g := newGuard(s.config, s.address, s.guarded)
-	url := s.URL()
+	url := s.url()
 	if g.token == "" && (credentials || g.exposed) {
 		g.token = rand.Text()
 		url += "#token=" + g.token // a browser sends no fragment, so no proxy logs it
@@ -103,8 +103,8 @@ func (s *Server) Attach(c *client.Client, credentials bool) {
 	s.config.Log.Info().Str("page", url).Msg("serving the web page")
 }
 
-// URL is the page's, without a token.
-func (s *Server) URL() string {
+// url is the page's, without a token.
+func (s *Server) url() string {
 	address := *s.address
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)

@@ -171,7 +171,7 @@ func (s *span) describe(e schemas.Event) {
 	}
 	if e.Usage != nil {
 		s.say(e.Usage.Tokens() > 0, "%s tokens", number(e.Usage.Tokens()))
-		s.say(e.Usage.Cost > 0, "cost %s", schemas.FormatCost(e.Usage.Cost))
+		s.say(e.Usage.Cost > 0, "cost %s", codec.FormatCost(e.Usage.Cost))
 	}
 	if e.Error != nil {
 		s.say(true, "%s: %s", e.Error.Kind, e.Error.Message)

@@ -1,9 +1,6 @@
 package schemas
 
 import (
-	"math"
-	"strconv"
-
 	"github.com/stagebell/stagebell/internal/codec"
 )
 
@@ -33,7 +30,7 @@ func (u Usage) Plus(v Usage) Usage {
 		OutputTokens:     u.OutputTokens + v.OutputTokens,
 		CacheReadTokens:  u.CacheReadTokens + v.CacheReadTokens,
 		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
-		Cost:             roundCost(u.Cost+v.Cost, u.Cost+v.Cost),
+		Cost:             codec.RoundCost(u.Cost+v.Cost, u.Cost+v.Cost),
 	}
 }
 
@@ -47,7 +44,7 @@ func (u Usage) Beyond(v Usage) Usage {
 		CacheWriteTokens: max(u.CacheWriteTokens-v.CacheWriteTokens, 0),
 	}
 	if u.Cost > v.Cost {
-		beyond.Cost = roundCost(u.Cost-v.Cost, u.Cost)
+		beyond.Cost = codec.RoundCost(u.Cost-v.Cost, u.Cost)
 	}
 	return beyond
 }
@@ -56,16 +53,4 @@ func (u Usage) Beyond(v Usage) Usage {
 func (u Usage) MarshalJSON() ([]byte, error) {
 	type plain Usage
 	return codec.Marshal(plain(u.Plus(Usage{})))
-}
-
-// FormatCost writes a cost as a plain decimal. It has no currency: it is in whatever the prices are.
-func FormatCost(cost float64) string { return strconv.FormatFloat(roundCost(cost, cost), 'f', -1, 64) }
-
-// roundCost returns the float nearest to a decimal of 12 places, or of as many as a float of that size holds.
-func roundCost(cost, size float64) float64 {
-	scale := 1e12
-	for scale > 1 && size*scale >= 1e15 {
-		scale /= 10
-	}
-	return math.Round(cost*scale) / scale
 }

@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"testing"
+
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 func TestCostsAddUpAsDecimals(t *testing.T) {
@@ -31,7 +33,7 @@ func TestAStoredCostIsShownRounded(t *testing.T) {
 		t.Error(got)
 	}
 	for cost, want := range map[float64]string{0.0016749999999999998: "0.001675", 2e-9: "0.000000002", 1234567.1000000001: "1234567.1", 3: "3"} {
-		if got := FormatCost(cost); got != want {
+		if got := codec.FormatCost(cost); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

@@ -199,7 +199,7 @@ func describeTally(t batch.Tally) string {
 	add(t.Invalid, "invalid")
 	add(t.Waiting, "waiting")
 	add(int(t.Usage.Tokens()), "tokens")
-	return text + either(t.Usage.Cost > 0, ", cost "+schemas.FormatCost(t.Usage.Cost), "")
+	return text + either(t.Usage.Cost > 0, ", cost "+codec.FormatCost(t.Usage.Cost), "")
 }
 
 func (a *app) concludeBatch(f *batchFlags, t batch.Tally, err error) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -64,7 +65,7 @@ func (a *app) printTotals(totals iter.Seq2[schemas.Total, error], by string) err
 }
 
 func usageCells(u schemas.Usage) []string {
-	cost := either(u.Cost > 0, schemas.FormatCost(u.Cost), "-")
+	cost := either(u.Cost > 0, codec.FormatCost(u.Cost), "-")
 	return []string{fmt.Sprint(u.Requests), fmt.Sprint(u.InputTokens) + cached(u), fmt.Sprint(u.OutputTokens), cost}
 }
 
@@ -95,7 +96,7 @@ func (a *app) showUsage(total schemas.Usage, stages []client.StageUsage) error {
 
 func describeUsage(u schemas.Usage) string {
 	return fmt.Sprintf("%s, %d tokens in%s, %d out", count(int(u.Requests), "request"), u.InputTokens, cached(u), u.OutputTokens) +
-		either(u.Cost > 0, ", cost "+schemas.FormatCost(u.Cost), "")
+		either(u.Cost > 0, ", cost "+codec.FormatCost(u.Cost), "")
 }
 
 // cached follows a count of input tokens.

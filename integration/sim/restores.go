@@ -211,7 +211,7 @@ func (h *heir) follow(n *inmemory.Note) {
 	case before.Purging:
 		must(record.Life != before.Life, gone, "a purged run is back")
 	default:
-		must(record.Life == before.Life && record.Seq == before.Seq+int(record.Events.Count), restorable, "%s does not go on from where it was", short(e.Key))
+		must(record.Life == before.Life && record.Seq == before.Seq+record.Events.Count, restorable, "%s does not go on from where it was", short(e.Key))
 	}
 }
 

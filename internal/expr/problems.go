@@ -179,10 +179,10 @@ func (c *compiler) unknownVariable(name string, parent ast.Expr) string {
 	}
 	message := fmt.Sprintf("there is no variable %q", codec.Cut(name, maxShown))
 	if v, ok := variables[name]; ok {
-		switch {
-		case c.extra&v.lacks == Start:
+		switch c.extra & v.lacks {
+		case Start:
 			message = name + " does not exist yet, since this is worked out at the start: read input, context or run"
-		case c.extra&v.lacks == Undo:
+		case Undo:
 			message = name + " is not kept for an undo: read output, undo.input, or a field that the state has stored"
 		default:
 			message = fmt.Sprintf("%s exists only in %s", name, v.where)

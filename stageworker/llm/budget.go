@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
@@ -73,7 +74,7 @@ func (s *session) tokensSpent() error {
 }
 
 func (s *session) costSpent() error {
-	return budgetError("agent %s has cost %s, and its budget.cost is %s", s.name, schemas.FormatCost(s.t.Usage.Cost), schemas.FormatCost(s.budget.Cost))
+	return budgetError("agent %s has cost %s, and its budget.cost is %s", s.name, codec.FormatCost(s.t.Usage.Cost), codec.FormatCost(s.budget.Cost))
 }
 
 func budgetError(format string, args ...any) error {

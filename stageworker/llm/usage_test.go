@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	fake "github.com/stagebell/stagebell/stageworker/llm/internal/fakeprovider"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
@@ -24,7 +25,7 @@ func TestCachedTokensHaveTheirOwnPrices(t *testing.T) {
 			second.Usage = first.Usage
 			r := script(t, first, second)
 			r.price = c.price
-			run := r.react("budget: { cost: "+schemas.FormatCost(c.cost)+" }").run("aide", "go")
+			run := r.react("budget: { cost: "+codec.FormatCost(c.cost)+" }").run("aide", "go")
 			r.wantOutput(run, "done")
 			want := schemas.Usage{Requests: 2, InputTokens: 200_000, CacheReadTokens: 180_000, CacheWriteTokens: 18_000, OutputTokens: 2000, Cost: c.cost}
 			if run.Usage != want {

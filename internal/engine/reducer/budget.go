@@ -1,6 +1,7 @@
 package reducer
 
 import (
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
@@ -46,7 +47,7 @@ func (r *Fold) overBudget() bool {
 		r.fail(errorOf(schemas.KindBudget, "the run has used %d tokens, more than the %d of policy.budget.tokens", r.Usage.Tokens(), policy.BudgetTokens))
 	case policy.BudgetCost > 0 && r.Usage.Cost > policy.BudgetCost:
 		r.fail(errorOf(schemas.KindBudget, "the run has cost %s, more than the %s of policy.budget.cost",
-			schemas.FormatCost(r.Usage.Cost), schemas.FormatCost(policy.BudgetCost)))
+			codec.FormatCost(r.Usage.Cost), codec.FormatCost(policy.BudgetCost)))
 	default:
 		return false
 	}
