@@ -13,7 +13,8 @@
 //  3. Runs posts it to the run's actor, which takes all its waiting mail through one step of the engine.
 //  4. The store writes the step's values, and then its record, expecting the revision that was read.
 //  5. The watch delivers that revision to the live table. The actor goes on once it is both delivered and acknowledged.
-//  6. Its effects go out: summons to the queues, events to the outbox, and posts for other runs to admission.
+//  6. Its effects go out: events to the outbox, and summons and posts for other runs to admission. In its turn, a
+//     summon goes to the queues.
 //  7. The verdict goes back through the door.
 //  8. Within seconds the archiver puts the revision in a segment, the index takes that, and the bucket may be trimmed.
 //
@@ -25,12 +26,15 @@
 // No mutex is held over a request to the server, or while a verdict is handed out. Where one is taken under
 // another, the order is:
 //
-//	admission's pacer, then the live table or runs, then a task group
+//	admission's calls or pacer, then the live table or runs, then admission's keys, then a task group
+//
+// The queues' bounds come before admission's calls, which are held while a summon is published.
 //
 // Every other mutex is taken alone. Waits that may be long are semaphores, which end with their context, and
 // are taken in this order: the inbox's share, its posting, its window; a machine's costly turn, any costly turn,
 // a large one; the catalog's update. For upkeep it is: purge's erasing or expiring, a tree's uploads, the archiver's
 // writing, the index's updating, one of its connections.
 //
-// Actors wait for the watch, so the watch never waits for an actor. An actor never waits for another.
+// Actors wait for the watch, so the watch never waits for an actor. An actor never waits for another, but for
+// up to a second to learn whether an earlier start has its key.
 package coordinator

@@ -18,6 +18,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -283,7 +284,7 @@ func (m *market) checkList(all []*fact, q client.Filter) (found int) {
 		slices.Reverse(want)
 	}
 	for page := collect(m.rig, m.List(m.ctx, q)); page != nil; page = collect(m.rig, m.List(m.ctx, q)) {
-		got, q.After = append(got, page...), page[len(page)-1].Cursor()
+		got, q.After = append(got, page...), protocol.CursorAfter(page[len(page)-1])
 	}
 	m.same("the listing", q, want, got)
 	census := map[string]int{}

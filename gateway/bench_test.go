@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -41,7 +42,7 @@ func BenchmarkPages(b *testing.B) {
 	middle := must(r.Client().Peek(b.Context(), fmt.Sprint("r", *storedRuns/2)))
 
 	for _, p := range [][2]string{
-		{"runs", "/"}, {"runs-rare", "/?status=failed"}, {"runs-deep", "/?after=" + schemas.Summary{ID: middle.ID, Started: middle.Started}.Cursor()},
+		{"runs", "/"}, {"runs-rare", "/?status=failed"}, {"runs-deep", "/?after=" + protocol.CursorAfter(schemas.Summary{ID: middle.ID, Started: middle.Started})},
 		{"inbox", "/inbox"}, {"machines", "/machines"}, {"machine-old", "/machines/claim"}, {"machine-busy", "/machines/bulk"},
 		{"machine-long", "/machines/count"}, {"run", "/runs/asks-0"}, {"run-long", "/runs/long"},
 		{"run-long-middle", fmt.Sprint("/runs/long?before=", last/2)}, {"fork", "/runs/long/fork"}, {"workers", "/workers"}, {"refused", "/refused"},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -16,7 +17,7 @@ const (
 )
 
 // tally is a number of runs, by status.
-type tally struct{ All, Running, Waiting, Completed, Failed, Cancelled int }
+type tally struct{ All, Queued, Running, Waiting, Completed, Failed, Cancelled int }
 
 func tallyOf(counts []schemas.Count) (t tally) {
 	for _, c := range counts {
@@ -28,6 +29,8 @@ func tallyOf(counts []schemas.Count) (t tally) {
 func (t *tally) add(c schemas.Count) {
 	t.All += c.Runs
 	switch c.Status {
+	case schemas.StatusQueued:
+		t.Queued += c.Runs
 	case schemas.StatusRunning:
 		t.Running += c.Runs
 	case schemas.StatusWaiting:
@@ -42,7 +45,7 @@ func (t *tally) add(c schemas.Count) {
 }
 
 // Open counts the runs that have not ended.
-func (t tally) Open() int { return t.Running + t.Waiting }
+func (t tally) Open() int { return t.Queued + t.Running + t.Waiting }
 
 // Ended counts the others.
 func (t tally) Ended() int { return t.All - t.Open() }
@@ -54,7 +57,9 @@ type statusCount struct {
 
 // ByStatus is in the order in which pages show statuses.
 func (t tally) ByStatus() []statusCount {
-	return []statusCount{{"running", t.Running}, {"waiting", t.Waiting}, {"failed", t.Failed}, {"completed", t.Completed}, {"cancelled", t.Cancelled}}
+	return []statusCount{
+		{"queued", t.Queued}, {"running", t.Running}, {"waiting", t.Waiting}, {"failed", t.Failed}, {"completed", t.Completed}, {"cancelled", t.Cancelled},
+	}
 }
 
 // pager has the links to the first page and the next, or "" where there is none.
@@ -78,7 +83,7 @@ func (s *site) list(r *http.Request, filter client.Filter, n int) ([]schemas.Sum
 	filter.After, filter.Limit = r.FormValue("after"), n+1
 	runs, err := collect(s.c.List(r.Context(), filter))
 	if len(runs) > n {
-		return runs[:n], pagerOf(r, runs[n-1].Cursor()), err
+		return runs[:n], pagerOf(r, protocol.CursorAfter(runs[n-1])), err
 	}
 	return runs, pagerOf(r, ""), err
 }

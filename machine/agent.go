@@ -71,7 +71,10 @@ func storedAgent(name string, a *schemas.Agent) schemas.Agent {
 func (l *loader) agent(u *unit) {
 	a := u.agent
 	u.verbatimAgent(a)
-	u.callee.Timeout, u.callee.Concurrency, u.callee.Interval = time.Duration(a.Timeout), a.Limit.Concurrency, a.Limit.Rate.Interval()
+	u.callee.Timeout, u.callee.Concurrency = time.Duration(a.Timeout), a.Limit.Concurrency
+	if calls, period := a.Limit.Rate.Split(); calls > 0 {
+		u.callee.Interval = time.Duration(float64(period) / calls)
+	}
 	if tokens, period := a.Limit.Tokens.Split(); tokens > 0 {
 		u.callee.Tokens, u.callee.TokenPeriod = int64(math.Ceil(tokens)), period
 	}

@@ -1,7 +1,5 @@
 package schemas
 
-import "fmt"
-
 // Summary is one line of a listing. The reply to a command has only its first five members.
 type Summary struct {
 	ID      string `json:"id"`
@@ -67,9 +65,6 @@ type Count struct {
 	Asking  bool   `json:"asking,omitempty"` // a person may answer these now
 	Runs    int    `json:"runs"`
 }
-
-// Cursor is that of the page of a listing that follows this run.
-func (s Summary) Cursor() string { return fmt.Sprintf("%d.%s", s.Started, s.ID) }
 
 // RecentRequest asks for the last of a run's events, oldest first. The reply has fewer than Limit if
 // no more fit in a message.

@@ -25,19 +25,10 @@ type Rate string
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (r *Rate) UnmarshalText(text []byte) error {
 	*r = Rate(text)
-	if r.Interval() <= 0 {
+	if count, period := r.Split(); !(float64(period)/count >= 1 && float64(period)/count < 1<<62) {
 		return fmt.Errorf("%q is not a rate: write a count and a time, such as 10/s, 500/m, 1000/h or 3/10s", codec.Cut(string(text), 40))
 	}
 	return nil
-}
-
-// Interval is the time from one call to the next, or 0 if r is no rate.
-func (r Rate) Interval() time.Duration {
-	count, period := r.Split()
-	if interval := float64(period) / count; interval >= 1 && interval < 1<<62 {
-		return time.Duration(interval)
-	}
-	return 0
 }
 
 // Split returns the count and the time, each of which is 0 if it cannot be read.

@@ -18,8 +18,8 @@ import (
 )
 
 var statuses = []string{
-	string(schemas.StatusRunning), string(schemas.StatusWaiting), string(schemas.StatusCompleted),
-	string(schemas.StatusFailed), string(schemas.StatusCancelled),
+	string(schemas.StatusQueued), string(schemas.StatusRunning), string(schemas.StatusWaiting),
+	string(schemas.StatusCompleted), string(schemas.StatusFailed), string(schemas.StatusCancelled),
 }
 
 // filterFlags picks runs, for every command that takes many.

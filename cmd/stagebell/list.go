@@ -127,8 +127,12 @@ It takes calls only while no worker has the applied entry.`,
 			}
 			return s, []string{
 				s.Agent, strconv.Itoa(s.Queued), strconv.Itoa(s.Running), strconv.Itoa(len(s.Workers)), strconv.Itoa(slots),
-				either(len(s.Workers) > 0, strings.Join(slices.Compact(hosts), ", "), "(no worker serves it)"),
+				either(len(s.Workers) > 0, strings.Join(slices.Compact(hosts), ", "), "(no worker serves it)") + describeDelay(s),
 			}
 		})
 	})
+}
+
+func describeDelay(s schemas.AgentStatus) string {
+	return map[schemas.Delay]string{schemas.DelayPause: " (paused)", schemas.DelayLimit: " (at its limit)"}[s.Delay]
 }

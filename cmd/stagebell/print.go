@@ -136,6 +136,11 @@ func describeWaiting(run *schemas.Run, w schemas.Waiting) string {
 	if w.Unserved {
 		text += "; no worker serves " + w.Agent
 	}
+	if w.Delay == schemas.DelayPause {
+		text += "; " + w.Agent + " is paused"
+	} else if w.Queued > 0 && !w.Unserved {
+		text += fmt.Sprintf("; %d queued for %s", w.Queued, terminal.Delay(w.Delay))
+	}
 	if w.Label != "" {
 		text += ": " + codec.Cut(w.Label, 1000)
 	}
@@ -205,6 +210,10 @@ func describeStatus(run *schemas.Run) string {
 		return string(run.Status) + " (held with its root: nothing is undone)"
 	case run.Held:
 		return string(run.Status) + " (held: nothing is undone; retry takes it on, and cancel undoes it)"
+	case run.Delay == schemas.DelayPause:
+		return string(run.Status) + " (" + run.Machine + " is paused)"
+	case run.Delay != "":
+		return string(run.Status) + " (for its key" + either(len(run.Behind) > 0, ", behind "+strings.Join(run.Behind, ", "), "") + ")"
 	case run.LeftUndone:
 		return string(run.Status) + " (steps in its tree are not undone: retry --undo takes those on)"
 	case run.Undoing != "":

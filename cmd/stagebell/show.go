@@ -119,6 +119,7 @@ func (a *app) showRun(run *schemas.Run, input string, inputBlob *schemas.Blob) e
 		line("input", brief(input))
 	}
 	line("status", describeStatus(run))
+	line("priority", string(run.Priority))
 	line("state", run.State)
 	if p := run.Progress; p.Total > 0 {
 		line("calls", fmt.Sprintf("%d of %d done", p.Succeeded, p.Total)+either(p.Failed > 0, fmt.Sprintf(", %d failed", p.Failed), ""))

@@ -110,6 +110,9 @@ type ListRequest struct {
 	schemas.PageRequest
 }
 
+// CursorAfter is that of the page of a listing that follows a run.
+func CursorAfter(s schemas.Summary) string { return fmt.Sprintf("%d.%s", s.Started, s.ID) }
+
 // UsageRequest asks for a page of [schemas.Total], by key, over the runs that a filter picks and their descendants.
 type UsageRequest struct {
 	schemas.Filter

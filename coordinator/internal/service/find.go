@@ -98,7 +98,7 @@ func (s *Service) List(ctx context.Context, _ Principal, request *protocol.ListR
 		}
 		var previous string
 		if i > 0 {
-			previous = page.Items[i-1].Cursor()
+			previous = protocol.CursorAfter(page.Items[i-1])
 		}
 		if !page.add(line, previous) {
 			break

@@ -32,6 +32,8 @@ type Batch struct {
 	// Both are called concurrently.
 	Ended   func(*Result)
 	Stalled func(reason string)
+
+	share string
 }
 
 // Result is what became of a row.
@@ -56,6 +58,7 @@ type pending struct {
 // Run writes every row's result. When it returns early, what it has written is a whole number of rows
 // from the first on, and the runs that it has started go on.
 func (b *Batch) Run(ctx context.Context, f *File, out *Writer) error {
+	b.share = client.NewID()
 	group, ctx := errgroup.WithContext(ctx)
 	order := make(chan *pending, lookahead*b.Window)
 	group.Go(func() error {

@@ -63,7 +63,7 @@ func (b *Batch) follow(ctx context.Context, start client.Start, exists bool) (*s
 	defer time.AfterFunc(stalledAfter, func() { b.explainDelay(following, start.ID) }).Stop()
 	switch {
 	case !exists:
-		start.UntilParked = !b.Wait
+		start.UntilParked, start.Batch = !b.Wait, b.share
 		return b.Client.Run(ctx, start)
 	case b.Wait: // it may have another revision than the one that the row was read by, so it is not started again
 		return b.Client.Wait(ctx, start.ID)
@@ -89,9 +89,16 @@ func (b *Batch) explain(run *schemas.Run) {
 	for _, w := range run.Waiting {
 		if w.Unserved {
 			b.Stalled(fmt.Sprintf("no worker serves agent %s: start one with `stagebell worker`", w.Agent))
+		} else if w.Delay == schemas.DelayPause {
+			b.Stalled(fmt.Sprintf("agent %[1]s is paused: `stagebell resume %[1]s` ends that", w.Agent))
 		} else if w.From != schemas.FromAgent && !w.Optional {
 			b.Stalled(fmt.Sprintf("field %s needs an answer: `stagebell list --status waiting` has the runs", w.Field))
 		}
+	}
+	if run.Delay == schemas.DelayPause {
+		b.Stalled(fmt.Sprintf("%[1]s is paused: `stagebell resume %[1]s` ends that", run.Machine))
+	} else if run.Delay == schemas.DelayKey {
+		b.Stalled("rows are queued for their keys, by policy.concurrency: `stagebell show` names the run that has one")
 	}
 	if run.Status == schemas.StatusWaiting && len(run.Waiting) == 0 {
 		b.Stalled("a timer runs in state " + run.State)
