@@ -193,6 +193,7 @@ func (b *batch) replace(s archive.Segment, entries []stored.Entry) {
 	}
 	for _, seq := range missing("select seq from marks where seq between ? and ?") {
 		b.run("delete from marks where seq = ?", seq)
+		b.removed = true
 	}
 	b.noteReplaced(b.segments("last between ? and ?", s.First, s.Last))
 	b.run("delete from segments where last between ? and ?", s.First, s.Last)
