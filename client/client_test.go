@@ -175,7 +175,11 @@ func TestFollowAndAnswerDescendants(t *testing.T) {
 		t.Errorf("followed %d runs, want 3", len(followed))
 	}
 	for run, events := range followed {
-		if history := collect(t, c.History(ctx, run)); !reflect.DeepEqual(events, history) {
+		history := collect(t, c.History(ctx, run))
+		for i := range history {
+			history[i].Values = nil // which only the history has
+		}
+		if !reflect.DeepEqual(events, history) {
 			t.Errorf("followed %+v\nwhere the history is %+v", events, history)
 		}
 	}

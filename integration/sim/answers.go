@@ -90,7 +90,7 @@ func (m *mesh) answer(run, field string, visit int) {
 // whichAnswer finds the one that an event tells of. An event names a request, or a place in the inbox if the answer
 // has been passed on. Otherwise it is among those up to which the record has now read the inbox.
 func (r revision) whichAnswer(e *schemas.Event) (found *answer) {
-	held := codec.Text(r.load(r.record.Context[e.Fields[0]]))
+	written := codec.Text(e.Written[e.Fields[0]].Inline)
 	for _, a := range r.answers {
 		switch item := a.letter; {
 		case item == nil:
@@ -104,8 +104,8 @@ func (r revision) whichAnswer(e *schemas.Event) (found *answer) {
 		case a.run != r.id || a.field != e.Fields[0] || a.landed != nil || item.seq <= r.inboxRead || item.seq > r.record.Inbox.Seq:
 		case a.visit != 0 && a.visit != r.number || a.field == "ok" && item.stamp < r.entered:
 		default:
-			inRecord := func(a *answer) bool { return held == a.text || strings.Contains(held, strconv.Quote(a.text)) }
-			if found == nil || inRecord(a) && !inRecord(found) || inRecord(a) == inRecord(found) && item.seq < found.letter.seq {
+			inEvent := func(a *answer) bool { return written == a.text || strings.Contains(written, strconv.Quote(a.text)) }
+			if found == nil || inEvent(a) && !inEvent(found) || inEvent(a) == inEvent(found) && item.seq < found.letter.seq {
 				found = a
 			}
 		}

@@ -199,7 +199,7 @@ func (l *ledger) audit(n *inmemory.Note, record *stored.Record, events []schemas
 		l.reach("inputs folded")
 	}
 	for _, c := range r.calls {
-		c.last.left = true
+		c.last.left = c.last.left || c.last.open
 	}
 	must(record.Seq == r.seq, intact, "a revision has overwritten a later one")
 	must(record.State == r.stateName() && record.Path.Count == r.number, declared, "the record is not where its events have led")

@@ -39,9 +39,14 @@ type Log struct {
 	first         atomic.Uint64
 	recent        recent
 	room          room
-	// marked has the trees that were purged lately. A worker's upload that was let in before must not follow the mark.
-	marked *lru.Cache[stored.Tree, struct{}]
+	// marked has the trees that were purged lately. A worker's upload that was let in before must not follow the mark,
+	// which therefore also waits for those that are uploading.
+	marked    *lru.Cache[stored.Tree, struct{}]
+	uploading *task.Shares
 }
+
+// allUploads is more than one tree ever has under way.
+const allUploads = 1 << 30
 
 // commit is some entries that go in one round. The last is stored only if those before it are.
 type commit struct {
@@ -68,6 +73,7 @@ func (c *commit) finish(seq uint64, err error) {
 func (s *Store) NewLog(tasks *task.Group, bucket streams.State, leads func() error) *Log {
 	l := &Log{store: s, tasks: tasks, leads: leads, queue: make(chan *commit, streams.MaxWrites), last: bucket.Last, foreign: bucket.Last}
 	l.marked, _ = lru.New[stored.Tree, struct{}](10_000) // it fails only for a size below 1
+	l.uploading = task.NewShares(allUploads)
 	l.settled.Store(bucket.Last)
 	l.open.Store(math.MaxUint64)
 	l.first.Store(bucket.First)
@@ -125,6 +131,10 @@ func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, sma
 	tree := stored.Tree{Root: run, Life: head.Life}
 	if need == purges {
 		l.marked.Add(tree, struct{}{})
+		if err := l.uploading.Acquire(l.tasks, run, allUploads); err != nil {
+			return 0, err
+		}
+		l.uploading.Release(run, allUploads)
 	}
 	seq, err := l.writeWithin(&commit{writes: append(small[:len(small):len(small)], w), report: report, asOf: base.AsOf, rests: base.Rests}, need)
 	if err == nil {

@@ -99,6 +99,10 @@ func (s *Store) Give(ctx context.Context, tree stored.Tree, id string, part int,
 // Upload stores one part of a worker's for a live tree.
 func (l *Log) Upload(tree stored.Tree, id string, part int, data []byte) error {
 	s := l.store
+	if err := l.uploading.Acquire(l.tasks, tree.Root, 1); err != nil {
+		return err
+	}
+	defer l.uploading.Release(tree.Root, 1)
 	if tree.Life != "" && l.marked.Contains(stored.Tree{Root: tree.Root, Life: tree.Life}) {
 		return streams.ErrConflict
 	}
