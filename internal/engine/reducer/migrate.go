@@ -109,6 +109,8 @@ func (r *Run) fitsState(s *compiled.State) error {
 	switch old := r.state(); {
 	case at.Step == stored.StepRecover || at.Leaving != 0:
 		return fmt.Errorf("it is leaving state %s: try again once it has", r.State)
+	case r.Visit.Entering && at.Acted > 0:
+		return fmt.Errorf("it has failed part of the way through the onEnter of state %s: retry it first", r.State)
 	case at.Step < stored.StepWork && r.Visit.Begun == 0:
 		return nil
 	case s.Kind != old.Kind:
