@@ -122,9 +122,10 @@ func (m *mesh) checkAtRest(packed []byte) {
 		Values: func(record *stored.Record) refs.Loader { return m.ledger.loader(record) },
 		Lease:  m.lease,
 	}}
+	full := func(string, *stored.Ticket, stored.Arrival) (bool, error) { return false, nil }
 	record := unpack(packed)
 	run := engine.Loaded(record.ID, record, packed)
-	ready, err := steps.Step(&run, engine.Moment{Now: m.clock()}, []engine.Input{{Message: reducer.Tick{}}})
+	ready, err := steps.Step(&run, engine.Moment{Now: m.clock(), Ask: full}, []engine.Input{{Message: reducer.Tick{}}})
 	sound(err)
 	must(ready.Packed == nil, intact, "a bare tick moves the run")
 }

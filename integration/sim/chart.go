@@ -17,6 +17,7 @@ type chart struct {
 	budget    int64
 	maxVisits int
 	onFailure string
+	keys      keys
 	// renamed gives, by their names in the first definitions, the states that have another.
 	renamed map[string]string
 	// preset means that it has no fields, and that each call is given the last output.
@@ -180,6 +181,7 @@ func (c *chart) yaml() string {
 	policy.add(c.timeout > 0, "timeout: %dms", c.timeout.Milliseconds())
 	policy.add(c.retention > 0, "retention: %dms", c.retention.Milliseconds())
 	policy.add(c.onFailure != "", "onFailure: %s", c.onFailure)
+	policy.add(c.keys.max > 0, "%s", c.keys.yaml())
 	policy.add(c.budget > 0, "budget: { tokens: %d }", c.budget)
 	text := fmt.Sprintf(`fsm:
   name: %s

@@ -164,7 +164,7 @@ func (r revision) goOn(e *schemas.Event) bool {
 	switch {
 	case strings.HasPrefix(e.Reason, "cancelled"):
 		_, asked := r.cancelAsked[r.id]
-		must(r.held && (asked || r.parent != nil), spared, "a held run is cancelled that nobody has cancelled")
+		must(r.held && (asked || r.parent != nil || r.chart.keys.busy == "replace"), spared, "a held run is cancelled that nobody has cancelled")
 		r.reach(map[bool]string{true: "held run cancelled", false: "held child undone"}[r.parent == nil])
 	case strings.HasPrefix(e.Reason, "undoing"):
 		must(r.ended && !r.held, reverse, "a run undoes again that has not ended for good")

@@ -47,6 +47,9 @@ func generate(seed uint64) (*program, error) {
 	for depth, name := range machines {
 		g := generator{dice: d, below: machines[depth+1:], size: pick(d, [][]int{{2, 3, 3, 4}, {1, 2}, {1, 1, 2}}[depth]...), saga: pick(d, 0, 40, 90)}
 		p[0].charts[name] = g.chart(name)
+		if depth == 0 {
+			p[0].charts[name].keys = newDice(seed, 3).keys()
+		}
 		p[1].charts[name] = g.revise(p[0].charts[name])
 	}
 	shared := map[string]*chart{}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -103,7 +104,7 @@ var leaders = feature{
 	reaches: []string{
 		"leader crashed", "leader crashed before a commit", "leader crashed between commit and dispatch", "leader crashed while it dispatched",
 		"leader stopped", "leader frozen", "leader cut off", "leader disconnected", "takeover", "rival leader wrote", "rival leader's summon queued",
-		"summon resent", "post lost with its leader", "index kept in a folder",
+		"summon resent", "summon handed straight to a worker", "post lost with its leader", "index kept in a folder",
 	},
 	begin: func(m *mesh) {
 		for range pick(m.dice, 0, 1, 1, 1) {
@@ -158,7 +159,10 @@ func (m *mesh) dispatched(n *inmemory.Note) {
 	switch kind := kindOf(n.Subject); {
 	case p == nil:
 		return
-	case kind == "summon":
+	case kind == "summon", strings.HasSuffix(n.Subject, ".direct"):
+		if kind != "summon" {
+			m.reach("summon handed straight to a worker")
+		}
 		s := new(schemas.Summon)
 		sound(codec.Unpack(n.Data, s))
 		if s.Resent {

@@ -29,6 +29,7 @@ const (
 	noRedo     = "a retry redoes no finished call"
 	onTime     = "an answer stamped before a deadline beats it"
 	sameKey    = "a call keeps its input and its key, which no other has"
+	inTurn     = "a key has at most its max of runs, in their order, and a pause holds"
 	slow       = "a slow worker keeps its call"
 	apart      = "what kills its workers fails alone"
 	budgets    = "spending is counted once, and a budget ends the run"
@@ -77,6 +78,8 @@ type ledger struct {
 	// cancelAsked has the ids that a cancel was sent for, which may reach a later life, and whether any was with no undo.
 	cancelAsked map[string]bool
 	shelf       shelf
+
+	paused map[string]bool
 
 	clockMoved, clockWentBack bool
 	// leaderHeld is until when a leader has been kept from hearing its workers.
@@ -127,6 +130,11 @@ type account struct {
 	troubled time.Time // when a write of its workers was last dropped or delayed
 
 	fate
+
+	// unbegun means that it has been queued since it was last started or repaired, so nothing of its state has run.
+	unbegun    bool
+	stays      []*stay
+	lastWriter *inmemory.Conn
 
 	inboxRead uint64 // as of the revision before
 	hasAsked  bool
@@ -202,10 +210,13 @@ func (l *ledger) audit(n *inmemory.Note, record *stored.Record, events []schemas
 		c.last.left = c.last.left || c.last.open
 	}
 	must(record.Seq == r.seq, intact, "a revision has overwritten a later one")
-	must(record.State == r.stateName() && record.Path.Count == r.number, declared, "the record is not where its events have led")
+	r.unbegun = standOf(record) == stored.Queued || r.unbegun && record.Ending != "" && !slices.ContainsFunc(events, begins)
+	must((record.State == r.stateName() || r.state == nil && r.unbegun) && record.Path.Count == r.number, declared, "the record is not where its events have led")
 	must(record.Status.Ended() == r.ended, intact, "the record's status does not match its events")
 	must(r.ended || r.parent == nil || !r.parent.ended, family, "a child is at work after its parent's end")
-	r.checkFields()
+	if !r.unbegun || r.state == nil {
+		r.checkFields()
+	}
 	r.checkFate()
 	must(record.Usage.Tokens() >= r.counted, budgets, "the record forgets what was spent")
 	r.counted = record.Usage.Tokens()
@@ -213,6 +224,11 @@ func (l *ledger) audit(n *inmemory.Note, record *stored.Record, events []schemas
 	must(record.Ending != "" || !r.overBudget(), budgets, "the run goes on beyond its budget")
 	r.inboxRead, r.wasCancelled = record.Inbox.Seq, r.wasCancelled || record.Ending == schemas.StatusCancelled
 	return r
+}
+
+// begins reports whether an event can only be of a run that has had its place, and ends in the same step.
+func begins(e schemas.Event) bool {
+	return e.Type == schemas.EventEntered || e.Type == schemas.EventErrored || e.Type == schemas.EventFailed
 }
 
 func (l *ledger) open(record *stored.Record, events []schemas.Event, writer *inmemory.Conn) *account {
@@ -364,6 +380,10 @@ func (l *ledger) checkQuiet() {
 }
 
 func (l *ledger) checkWaits(a *account, promise string) {
+	if l.waitsForPlace(a) {
+		return
+	}
+	must(a.record.Status != schemas.StatusQueued, promise, "%s is queued, and could go on", short(a.id))
 	waits := false
 	for _, c := range a.calls {
 		child := l.accounts[c.last.child]
@@ -386,7 +406,7 @@ func (a *account) timer() string {
 	switch {
 	case slices.ContainsFunc(a.calls, func(c *call) bool { return c.last.rests }):
 		return "the next attempt at a call"
-	case a.record.Ending != "":
+	case a.record.Ending != "", a.unbegun:
 		return ""
 	case a.chart.timeout > 0:
 		return "its policy.timeout"
@@ -422,8 +442,9 @@ func (l *ledger) checkOver() {
 	}
 }
 
-// undoing reports whether a tree waits for a machine that compensates, which no cancel cuts short, or to try a compensation again.
+// undoing reports whether a tree waits for a machine that compensates, which no cancel cuts short, to try a compensation again,
+// or for its key.
 func (l *ledger) undoing(a *account) bool {
-	return slices.ContainsFunc(a.calls, func(c *call) bool { return c.undoes != "" && (c.last.child != "" || c.last.rests) }) ||
+	return l.waitsForPlace(a) || slices.ContainsFunc(a.calls, func(c *call) bool { return c.undoes != "" && (c.last.child != "" || c.last.rests) }) ||
 		slices.ContainsFunc(a.children, func(child *account) bool { return !child.ended && l.undoing(child) })
 }

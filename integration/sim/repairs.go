@@ -66,7 +66,7 @@ var repairs = feature{
 			}
 		})
 		m.onRevision(func(r revision) {
-			if r.record.Ending == "" && (len(r.parks) == 0 || r.parks[len(r.parks)-1].number != r.number) {
+			if r.record.Ending == "" && r.state != nil && (len(r.parks) == 0 || r.parks[len(r.parks)-1].number != r.number) {
 				r.parks = append(r.parks, park{r.clone(), slices.ContainsFunc(r.saga, func(s step) bool { return s.certain })})
 			}
 			switch {
@@ -276,7 +276,11 @@ func (r revision) reask(input string) {
 func (r revision) migrate() {
 	r.reach("migration")
 	to := r.mesh.program.catalogs[1].charts[r.chart.name]
-	before := r.past[len(r.past)-2]
+	if r.state == nil { // it is queued
+		r.chart, r.moved = to, true
+		return
+	}
+	before := r.before()
 	undoing := before.Ending != "" && before.Fate != stored.FateHold && before.Fate != stored.FateOpen
 	if r.record.Ending != "" && !slices.ContainsFunc(r.calls, func(c *call) bool { return c.last.open || c.undoes != "" }) {
 		r.cut() // it had stopped its work

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -74,6 +75,10 @@ func (m *mesh) send(s *start) {
 		m.ask(s.ID, topology.APIStart, &s.StartRequest, func(err error) {
 			a := m.ledger.accounts[s.ID]
 			must(err != nil || s.lives > 0, durable, "a start is acknowledged that is not stored")
+			if err != nil && m.program.catalogs[0].charts[s.Machine].keys.busy == "reject" && strings.Contains(err.Error(), "is busy") {
+				m.reach("start rejected")
+				return
+			}
 			must(err == nil || a != nil && (a.start != s || len(m.ledger.lives[s.ID]) > 1), once, "a start is refused that no other is in the way of: %v", err)
 		})
 		return

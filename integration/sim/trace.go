@@ -77,6 +77,7 @@ func (s story) String() (text string) {
 	state.add(true, ", %s", s.record.Status)
 	state.add(s.record.Fate != "", "fate %s", s.record.Fate)
 	state.add(s.record.Ending != "" && !s.record.Status.Ended(), "ending as %s", s.record.Ending)
+	state.add(s.record.Key != nil, "%s", [...]string{"outside", "in line", "holds", "lent", "returned"}[standOf(s.record)])
 	state.add(s.record.Purging, "purging")
 	state.add(s.record.Catalog > 1, "on the second definitions")
 	state.add(!s.record.Usage.IsZero(), "%d tokens", s.record.Usage.Tokens())

@@ -59,7 +59,7 @@ func (s *Service) lastPark(ctx context.Context, who Principal, run, state string
 			return nil, err
 		}
 		record := revision.Record
-		if record.Started != newest.Record.Started || record.Ending != "" {
+		if record.Started != newest.Record.Started || record.Ending != "" || record.Path.Count == 0 { // which is queued
 			continue
 		}
 		if first == nil || first.Path.Count != record.Path.Count {

@@ -140,7 +140,7 @@ func (r *Run) resumable() error {
 		return fmt.Errorf("run %s has undone its steps", r.ID)
 	case r.Fate == stored.FateLeave:
 		return fmt.Errorf("run %s has left its steps", r.ID)
-	case s == nil || r.Visit.Halt == nil:
+	case s == nil || r.Visit.Halt == nil || r.Path.Count == 0:
 		return fmt.Errorf("run %s ended in no state of %s", r.ID, r.Machine)
 	case s.Fail != nil && r.Visit.Halt.Step == stored.StepBegin:
 		return fmt.Errorf("run %s ended in %s, which always fails", r.ID, r.State)
