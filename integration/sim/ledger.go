@@ -406,7 +406,7 @@ func (a *account) timer() string {
 	switch {
 	case slices.ContainsFunc(a.calls, func(c *call) bool { return c.last.rests }):
 		return "the next attempt at a call"
-	case a.record.Ending != "", a.unbegun:
+	case a.record.Ending != "", a.record.Status == schemas.StatusQueued:
 		return ""
 	case a.chart.timeout > 0:
 		return "its policy.timeout"

@@ -12,7 +12,8 @@ type Turn struct {
 	// Share is a [Digest]. A root has none if its share is that of its machine.
 	Share    uint64           `json:"share,omitempty"`
 	Priority schemas.Priority `json:"priority,omitempty"`
-	// Lends means that others may have the root's key while the tree waits for people and events.
+	// Keyed means that the root has a key, and Lends that others may have it while the tree waits for people and events.
+	Keyed bool `json:"keyed,omitempty"`
 	Lends bool `json:"lends,omitempty"`
 }
 

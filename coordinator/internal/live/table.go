@@ -71,6 +71,9 @@ func (t *Table) Update(run string, seq, origin uint64, head stored.Head) {
 	if r != nil && r.seq > seq {
 		return
 	}
+	if r != nil && r.ticket != nil && head.Status == "" { // a revision with no head keeps its place until it has been read
+		head.Started, head.Ticket = r.started, r.ticket.Ticket
+	}
 	if r != nil && r.started != head.Started {
 		t.remove(r)
 		r = nil

@@ -3,6 +3,8 @@
 package watch
 
 import (
+	"errors"
+
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/coordinator/internal/live"
@@ -60,10 +62,25 @@ func (w *Watch) scan(through uint64) {
 			w.Admission.Recover(false, seen.Run)
 		}
 	})
+	for i := 0; i < len(headless) && err == nil; i++ {
+		err = w.Term.Persist(w.Term, "reading a run", func() error { return w.read(headless[i]) })
+	}
 	if err == nil {
 		w.Admission.Recover(true, headless...)
 		w.Table.Finish()
 	}
+}
+
+// read tells the table of a key that a record with no head may have.
+func (w *Watch) read(run string) error {
+	revision, err := w.Store.InBucket(w.Term, run)
+	if record := revision.Record; record != nil && record.Key != nil {
+		w.Table.Update(run, revision.Seq, revision.Seq, stored.HeadOf(record))
+	}
+	if errors.Is(err, stored.ErrUnreadable) {
+		return nil
+	}
+	return err
 }
 
 // note has a record with no head count as live until it has been read.

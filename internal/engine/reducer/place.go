@@ -77,7 +77,7 @@ func (r *Fold) takeTurn(m Message) (err error) {
 			r.Turn.Share = stored.Digest("batch", m.Batch)
 		}
 	case Fork:
-		r.Turn = m.From.Turn
+		r.Turn = stored.Turn{Share: m.From.Turn.Share, Priority: m.From.Turn.Priority}
 	}
 	if policy.Share != nil {
 		r.Turn.Share, err = r.digestOf("policy.share", policy.Share)
@@ -95,7 +95,7 @@ func (r *Fold) findKey() (err error) {
 		digest, err = r.digestOf("policy.concurrency.key", c.Key)
 	}
 	if err == nil {
-		r.Key, r.Turn.Lends = &stored.Key{Ticket: stored.Ticket{Digest: digest}}, c.Lend
+		r.Key, r.Turn.Keyed, r.Turn.Lends = &stored.Key{Ticket: stored.Ticket{Digest: digest}}, true, c.Lend
 	}
 	return err
 }
@@ -124,6 +124,8 @@ func (r *Fold) join() {
 	keyed := r.Key != nil && r.Key.Digest != 0
 	switch paused := r.env.Paused != nil && r.env.Paused(r.Machine); {
 	case keyed && r.Key.Stand == stored.Holds:
+	case r.Parent != nil && r.Parent.Turn.Keyed && !r.live(): // its root may have been taken on to undo, and wait for its key
+		r.stand(stored.Returned)
 	case keyed, paused:
 		r.stand(stored.Queued)
 		r.Key.Arrival, r.Deadline = stored.Arrival{}, 0
@@ -187,10 +189,10 @@ func (r *Run) attempt(n int) *stored.Call {
 	return nil
 }
 
-// hearStand notes where a child stands, if its tree lends.
+// hearStand notes where a child stands, if its tree has a key.
 func (r *Fold) hearStand(m Report) {
 	heard := stored.Below{N: AttemptOf(m.Token), Phase: m.Phase, Stand: m.Stand}
-	if c := r.attempt(heard.N); heard.Phase == 0 || c == nil || r.Token(c) != m.Token || !stored.TurnOf(r.Record).Lends {
+	if c := r.attempt(heard.N); heard.Phase == 0 || c == nil || r.Token(c) != m.Token || !stored.TurnOf(r.Record).Keyed {
 		return
 	}
 	if r.Key == nil {
