@@ -338,6 +338,7 @@ func (r revision) end(e *schemas.Event) {
 	if e.Type == schemas.EventCompleted {
 		must(r.state.kind == terminal && !r.state.fails && !r.entering, declared, "a run completes in %s", r.state.name)
 		must(r.undone == 0, reverse, "a run completes with steps undone")
+		r.saga = nil
 		return
 	}
 	if e.Type == schemas.EventCancelled && r.parent != nil && !r.doomed {

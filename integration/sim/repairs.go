@@ -281,7 +281,7 @@ func (r revision) migrate() {
 		return
 	}
 	before := r.before()
-	undoing := before.Ending != "" && before.Fate != stored.FateHold && before.Fate != stored.FateOpen
+	undoing := before.Fate == stored.FateLeave || before.Ending != "" && before.Fate == stored.FateUndo && before.Undone+before.Undos.Count > 0
 	if r.record.Ending != "" && !slices.ContainsFunc(r.calls, func(c *call) bool { return c.last.open || c.undoes != "" }) {
 		r.cut() // it had stopped its work
 	}

@@ -75,9 +75,9 @@ func (m Migrate) apply(r *Fold) Verdict {
 	return Verdict{}
 }
 
-// goesOn reports whether a run's visit is not over for good.
+// goesOn reports whether a run's visit is under way, or may yet be taken up by a retry.
 func (r *Run) goesOn() bool {
-	return r.live() || r.Fate == stored.FateHold || r.Fate == stored.FateOpen
+	return r.live() || r.Fate == stored.FateHold || r.Fate == stored.FateOpen || r.Fate == stored.FateUndo && r.Undone+r.Undos.Count == 0
 }
 
 func (m Migrate) check(r *Run, to *compiled.Machine) error {
