@@ -125,16 +125,23 @@ func BenchmarkManyAgents(b *testing.B) {
 			fmt.Fprintf(&text, "\n  - { id: line%d, type: sequential, sub_agents: [a%d, a%d, a%d, a%d] }", i/4, i, i+1, i+2, i+3)
 		}
 		s.apply("agents:" + text.String())
-		few := s.rate(runs, inFlight, s.pipeline)
 		for i := range agents + 3 {
 			s.worker.Handle(fmt.Sprint("a", i), echo)
 		}
 		<-s.worker.Ready()
-		many := s.rate(runs, inFlight, func(i int) error {
-			return s.run(client.Start{Machine: fmt.Sprint("line", i%((agents+3)/4)), Input: payload}, payload)
-		})
-		s.b.ReportMetric(many, "runs/s")
-		s.b.ReportMetric(many/few, "many/one-agent")
+		one := newStage(s.b) // which has no idle agents either
+		var rates, ratios []float64
+		for range 5 {
+			few := one.rate(runs, inFlight, one.pipeline)
+			many := s.rate(runs, inFlight, func(i int) error {
+				input := noise()
+				return s.run(client.Start{Machine: fmt.Sprint("line", i%((agents+3)/4)), Input: input}, input)
+			})
+			rates, ratios = append(rates, many), append(ratios, many/few)
+		}
+		s.b.Logf("%.2f", ratios)
+		s.b.ReportMetric(median(rates), "runs/s")
+		s.b.ReportMetric(median(ratios), "many/one-agent")
 	})
 }
 
