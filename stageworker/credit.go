@@ -4,6 +4,8 @@ import "time"
 
 const (
 	roundLength = time.Second
+	// slowRound is for a worker that is sent its summons straight, and expects little of the queue.
+	slowRound = 4 * roundLength
 	// roundGrace is how long after a round's end the server's word of it may take to come.
 	roundGrace = 500 * time.Millisecond
 	// pullPause follows a pull that the server refused.
@@ -28,7 +30,7 @@ type credit struct {
 }
 
 // take returns how many of the free slots to pull for now, and when that pull must expire.
-func (c *credit) take(free, slots int, clock func() time.Time) (batch int, expires time.Duration) {
+func (c *credit) take(free, slots int, round time.Duration, clock func() time.Time) (batch int, expires time.Duration) {
 	batch = free - c.out
 	// While any credit is out, either the queue is empty or a summon is on its way and will prompt
 	// the next pull. So freed slots can gather without work waiting for them.
@@ -40,7 +42,7 @@ func (c *credit) take(free, slots int, clock func() time.Time) (batch int, expir
 		return 0, 0
 	}
 	if c.out == 0 {
-		c.round, c.ends = c.round+1, now.Add(roundLength)
+		c.round, c.ends = c.round+1, now.Add(round)
 	}
 	expires = c.ends.Sub(now)
 	if expires < tick {

@@ -99,7 +99,11 @@ func (q *queue) pull() {
 		return
 	}
 	free := min(q.w.slots-q.busy, heldPerSlot*q.w.slots-len(q.held))
-	if batch, expires := q.credit.take(free, q.w.slots, time.Now); batch > 0 {
+	round := roundLength
+	if q.direct.offered {
+		round = slowRound
+	}
+	if batch, expires := q.credit.take(free, q.w.slots, round, time.Now); batch > 0 {
 		request := fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, batch, int64(expires))
 		// One that fails is a lost one.
 		pull := nats.Msg{Subject: q.pullTo, Reply: numbered(q.inbox, q.credit.round), Data: request}
