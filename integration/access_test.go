@@ -140,6 +140,9 @@ func TestAccessAWholeRunWithLargeValuesNeedsOnlyEachRolesKey(t *testing.T) {
 			t.Errorf("the output has %d bytes, and begins %.20q", len(got), got)
 		}
 		tail.Expect("completed")
+		if history := g.as("observer", "history", "big").Output(t); !strings.Contains(history, "by user, key approver,") {
+			t.Errorf("the history does not name the key that answered: %s", history)
+		}
 		for _, args := range [][]string{{"history", "big"}, {"show", "big"}, {"workers"}, {"graph", "--run", "big"}, {"list", "--refused"}} {
 			g.as("observer", args...).Output(t)
 		}

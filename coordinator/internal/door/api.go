@@ -159,6 +159,7 @@ func (d *Door) serve(tasks *task.Group, open func() bool, all map[topology.Endpo
 // take decodes before it starts a goroutine, so that requests come in no faster than they can be read.
 func (d *Door) take(tasks *task.Group, e endpoint, running *atomic.Int32, msg *nats.Msg, who service.Principal) {
 	replyTo := msg.Reply
+	who.User = d.user(msg)
 	work, err := e.read(msg, who)
 	if err == nil && running.Load() >= e.most {
 		err = service.ErrBusy

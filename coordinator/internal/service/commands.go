@@ -133,7 +133,7 @@ func (s *Service) Answer(ctx context.Context, who Principal, request *protocol.A
 	if err != nil {
 		return schemas.Summary{}, err
 	}
-	answer := reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: id, Who: request.Who}
+	answer := reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: id, User: who.User, Who: request.Who}
 	return s.send(ctx, who, request.Run, answer, size)
 }
 

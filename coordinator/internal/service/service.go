@@ -38,6 +38,8 @@ import (
 type Principal struct {
 	// Submitter, if set, may see only the runs that it started.
 	Submitter string
+	// User is the name of its key, if a door knows that. It is only for the history.
+	User string
 }
 
 func (p Principal) sees(record *stored.Record) bool {
