@@ -65,7 +65,8 @@ func (t *Table) Lives(tree *stored.Tree) bool {
 
 func (t *Table) lives(tree *stored.Tree) bool {
 	root := t.rows[tree.Root]
-	return root != nil && !root.ended && root.life == hashOf(tree.Life)
+	// Of a revision with no head, nothing is known until it has been read.
+	return root != nil && !root.ended && (root.life == hashOf(tree.Life) || root.started == 0)
 }
 
 // Front returns what stands in the bucket up to a sequence, in no order, and all the runs that have children. It
