@@ -173,6 +173,20 @@ func TestConcurrencyHoldsSummonsBack(t *testing.T) {
 	})
 }
 
+func TestAPausedConsumerHandsOutNothing(t *testing.T) {
+	onBoth(t, func(f *form) {
+		p := f.puller()
+		must(f.Queue.Open(f.ctx, agent, longLease, 0))
+		must(0, f.Queue.Pause(f.ctx, agent, true))
+		must(f.Queue.Open(f.ctx, agent, longLease, 2)) // which leaves it paused
+		f.summon(agent, "a")
+		p.pull(1, patience)
+		p.wantNone()
+		must(0, f.Queue.Pause(f.ctx, agent, false))
+		p.want("a", 1)
+	})
+}
+
 func TestPullThatNobodyListensToGetsNothing(t *testing.T) {
 	onBoth(t, func(f *form) {
 		gone, p := f.puller(), f.puller()

@@ -87,20 +87,21 @@ func (b *Batch) explainDelay(ctx context.Context, id string) {
 // explain words each cause alike for every row, so that it can be said once.
 func (b *Batch) explain(run *schemas.Run) {
 	for _, w := range run.Waiting {
-		if w.Unserved {
+		switch {
+		case w.Unserved:
 			b.Stalled(fmt.Sprintf("no worker serves agent %s: start one with `stagebell worker`", w.Agent))
-		} else if w.Delay == schemas.DelayPause {
+		case w.Delay == schemas.DelayPause:
 			b.Stalled(fmt.Sprintf("agent %[1]s is paused: `stagebell resume %[1]s` ends that", w.Agent))
-		} else if w.From != schemas.FromAgent && !w.Optional {
+		case w.From != schemas.FromAgent && !w.Optional:
 			b.Stalled(fmt.Sprintf("field %s needs an answer: `stagebell list --status waiting` has the runs", w.Field))
 		}
 	}
-	if run.Delay == schemas.DelayPause {
+	switch {
+	case run.Delay == schemas.DelayPause:
 		b.Stalled(fmt.Sprintf("%[1]s is paused: `stagebell resume %[1]s` ends that", run.Machine))
-	} else if run.Delay == schemas.DelayKey {
+	case run.Delay == schemas.DelayKey:
 		b.Stalled("rows are queued for their keys, by policy.concurrency: `stagebell show` names the run that has one")
-	}
-	if run.Status == schemas.StatusWaiting && len(run.Waiting) == 0 {
+	case run.Status == schemas.StatusWaiting && len(run.Waiting) == 0:
 		b.Stalled("a timer runs in state " + run.State)
 	}
 }

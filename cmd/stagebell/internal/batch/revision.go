@@ -30,8 +30,8 @@ func (e *RevisionError) Error() string {
 // CheckRevisions returns a [*RevisionError] if any row would get an older revision's result. It starts nothing.
 func (b *Batch) CheckRevisions(ctx context.Context, f *File) error {
 	used := false
-	for range b.Client.List(ctx, client.Filter{Machine: f.reading.Callee.Name, Limit: 1, Brief: true}) {
-		used = true // or it may be, if the listing has failed
+	for run, err := range b.Client.List(ctx, client.Filter{Machine: f.reading.Callee.Name, Limit: 1, Brief: true}) {
+		used = run.ID != "" || err != nil // it may be, if the listing has failed
 	}
 	if !used {
 		return nil
