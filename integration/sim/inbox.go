@@ -19,10 +19,12 @@ type letter struct {
 	answer *answer
 
 	// These are set once it is stored.
-	seq     uint64
-	stamp   schemas.Time
-	subject string
-	refused bool
+	seq           uint64
+	stamp         schemas.Time
+	subject, body string
+	refused       bool
+	// refuser has refused it, while ledThen led.
+	refuser, ledThen *inmemory.Conn
 }
 
 // letterHeader tells the ledger which letter a stored message is.
@@ -35,7 +37,7 @@ var inbox = feature{
 		l := &m.ledger
 		m.onNote(inmemory.Stored, topology.InboxStream(ns), func(n *inmemory.Note) {
 			item := l.letters[n.Header.Get(letterHeader)]
-			item.seq, item.stamp, item.subject = n.Seq, n.Time, n.Subject
+			item.seq, item.stamp, item.subject, item.body = n.Seq, n.Time, n.Subject, string(n.Data)
 			l.inbox = append(l.inbox, item)
 			m.logf(item.run(), "the inbox stores %d: %s %s", n.Seq, n.Subject, n.Data)
 			if item.start != nil {
@@ -46,11 +48,17 @@ var inbox = feature{
 			var r schemas.Refusal
 			sound(json.Unmarshal(n.Data, &r))
 			for _, item := range l.inbox {
-				if item.stamp == r.Time && item.subject == r.Subject {
+				if item.stamp == r.Time && item.subject == r.Subject && item.body == string(r.Body) {
 					m.logf(item.run(), "message %d is refused: %s", item.seq, r.Reason)
-					item.refused = true
+					item.refused, item.refuser, item.ledThen = true, n.Conn, m.leader
 					m.reach(item.kind() + " refused")
 				}
+			}
+		})
+		m.onRevision(func(r revision) {
+			for _, item := range l.inbox {
+				isItsOnly := item.start != nil && item.start == r.start && item.start.sent == 1 && len(r.past) == 1
+				must(!isItsOnly || !item.refused || l.clockWentBack || item.refuser != item.ledThen, posted, "start %d is refused, and then takes effect", item.seq)
 			}
 		})
 		waiting := func(seq uint64) int {

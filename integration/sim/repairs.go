@@ -123,10 +123,11 @@ func (m *mesh) fork(a *account) {
 			last, fork.least = p, p.number
 		}
 	}
-	id, undone := m.name("fork"), last.undoes && a.undone > 0
+	id, undone := m.name("fork"), last.undoes && a.undone > 0 && a.past[a.acknowledged()].Undone > 0
 	m.ledger.forks[id] = fork
 	m.ask(id, topology.APIFork, &protocol.ForkRequest{Run: a.id, At: fork.at, ID: id, Given: given}, func(err error) {
 		must(err != nil || fork.done, durable, "a fork is acknowledged that is not stored")
+		m.trace.about = a.id
 		must(err != nil || !undone || a.root().purged, reverse, "a fork builds on a step that has been undone")
 		if schemas.CodeOf(err) == schemas.CodeRefused {
 			m.reach("fork refused")

@@ -159,12 +159,28 @@ func (l *Log) CopyRecord(run string, through uint64) (from, to uint64, err error
 func (l *Log) CopyPart(seq uint64) error {
 	m, err := l.store.Runs.Get(l.tasks, streams.Query{Seq: seq, Fixed: true})
 	if err == nil && m.Seq != 0 {
-		_, err = l.copy(m)
+		err = l.beforeMark(stored.TreeOfPart(l.store.key(m.Subject)), func() error {
+			_, err := l.copy(m)
+			return err
+		})
 	}
 	if errors.Is(err, streams.ErrConflict) {
 		return nil
 	}
 	return err
+}
+
+// beforeMark makes a write of a tree's, and keeps the mark of its purge back meanwhile. If that has come, it fails
+// with [streams.ErrConflict].
+func (l *Log) beforeMark(tree stored.Tree, write func() error) error {
+	if err := l.uploading.Acquire(l.tasks, tree.Root, 1); err != nil {
+		return err
+	}
+	defer l.uploading.Release(tree.Root, 1)
+	if tree.Life != "" && l.marked.Contains(stored.Tree{Root: tree.Root, Life: tree.Life}) {
+		return streams.ErrConflict
+	}
+	return write()
 }
 
 func (l *Log) copy(m streams.Message) (uint64, error) {
@@ -213,8 +229,10 @@ func (l *Log) run() {
 			if n == len(open) || n > 0 && len(writes)+len(open[n].writes) > streams.MaxWrites {
 				break
 			}
-			if c := open[n]; c.rests != 0 && c.rests <= l.foreign {
-				c.finish(0, streams.ErrConflict)
+			if c := open[n]; l.overtaken(c) {
+				for !l.judgeOne(c) && task.Pause(l.tasks) == nil { // an earlier try may have landed
+					continue
+				}
 				open, n = slices.Delete(open, n, n+1), n-1
 				continue
 			}
@@ -239,6 +257,9 @@ func (l *Log) run() {
 		}
 	}
 }
+
+// overtaken reports whether a commit rests on what another may have changed since.
+func (l *Log) overtaken(c *commit) bool { return c.rests != 0 && c.rests <= l.foreign }
 
 // fence adds a commit to a round. The server takes a round one write at a time unless it is large, so each write
 // that its own comparison does not make safe is fenced too: one that makes a key, or needs those before it.
@@ -351,7 +372,7 @@ func (l *Log) judgeOne(c *commit) (finished bool) {
 		return false
 	}
 	newest, err := runs.Get(l.tasks, streams.Query{LastFor: w.Subject})
-	if err != nil || newest.Seq == w.Last {
+	if err != nil || newest.Seq == w.Last && !l.overtaken(c) {
 		return false
 	}
 	if c.unsure {

@@ -98,20 +98,15 @@ func (s *Store) Give(ctx context.Context, tree stored.Tree, id string, part int,
 
 // Upload stores one part of a worker's for a live tree.
 func (l *Log) Upload(tree stored.Tree, id string, part int, data []byte) error {
-	s := l.store
-	if err := l.uploading.Acquire(l.tasks, tree.Root, 1); err != nil {
-		return err
-	}
-	defer l.uploading.Release(tree.Root, 1)
-	if tree.Life != "" && l.marked.Contains(stored.Tree{Root: tree.Root, Life: tree.Life}) {
-		return streams.ErrConflict
-	}
-	if !isSmall(tree, id) {
-		return s.Give(l.tasks, tree, id, part, data)
-	}
-	w := streams.Write{Subject: topology.Record(s.ns, tree.PartKey(id, part)), Data: data, Compare: true}
-	_, err := l.writeWithin(&commit{writes: []streams.Write{w}}, adds)
-	return s.checkOnce(l.tasks, s.Runs, w, err)
+	return l.beforeMark(tree, func() error {
+		s := l.store
+		if !isSmall(tree, id) {
+			return s.Give(l.tasks, tree, id, part, data)
+		}
+		w := streams.Write{Subject: topology.Record(s.ns, tree.PartKey(id, part)), Data: data, Compare: true}
+		_, err := l.writeWithin(&commit{writes: []streams.Write{w}}, adds)
+		return s.checkOnce(l.tasks, s.Runs, w, err)
+	})
 }
 
 func (s *Store) putOnce(ctx context.Context, subject string, data []byte) error {

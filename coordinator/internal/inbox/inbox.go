@@ -51,6 +51,10 @@ type Parts struct {
 type Inbox struct {
 	parts   Parts
 	created schemas.Time
+	// oldest is the time of the first message that an earlier term has left, or 0. Refused has those that it turned
+	// down, which stay so, though a start's key may be free by now.
+	oldest  schemas.Time
+	refused map[refusals.Known]bool
 	posted  task.Mark // or passed over
 	// seen is past every message that this term or an earlier one can have applied, and trimmed past those
 	// that no later one can take again.
@@ -82,7 +86,7 @@ func New(parts Parts, state streams.State) *Inbox {
 	}
 	gone := state.Last
 	if state.Messages > 0 {
-		gone = state.First - 1
+		gone, in.oldest = state.First-1, state.FirstTime
 	}
 	in.seen.Advance(state.Last)
 	in.trimmed.Advance(gone)
@@ -93,6 +97,18 @@ func New(parts Parts, state streams.State) *Inbox {
 // Run returns when the term ends.
 func (in *Inbox) Run() {
 	p := &in.parts
+	if in.oldest != 0 {
+		err := p.Tasks.Persist(p.Tasks, "reading the refusals", func() (err error) {
+			if in.refused, err = p.Refusals.Since(p.Tasks, in.oldest); errors.Is(err, streams.ErrNoStream) {
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			p.Tasks.End(err)
+			return
+		}
+	}
 	p.Tasks.End(p.Stream.Follow(p.Tasks, streams.Cursor{From: in.posted.Reached() + 1}, func(msg *streams.Message) bool {
 		if msg != nil {
 			in.take(in.read(msg))
@@ -122,6 +138,12 @@ func (in *Inbox) take(m *message) {
 
 func (in *Inbox) post(m *message) {
 	run, seq := m.about.Run, m.place.Seq
+	if in.refused[refusals.KnownAs(&m.about)] {
+		if m.shared {
+			in.shares.Release(m.about.Machine, m.weight)
+		}
+		return
+	}
 	_, isAnswer := m.Message.(reducer.Answer)
 	isAnswer = isAnswer && m.err == nil
 	input := engine.Input{Message: m.Message}

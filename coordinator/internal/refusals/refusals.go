@@ -70,6 +70,34 @@ func (rs *Refusals) List(ctx context.Context, from uint64, take func(r schemas.R
 	return err
 }
 
+// Known tells one message of the inbox from any other.
+type Known struct {
+	Subject, Run string
+	Time         schemas.Time
+}
+
+// KnownAs returns that of a refusal.
+func KnownAs(r *schemas.Refusal) Known { return Known{r.Subject, r.Run, r.Time} }
+
+// Since returns the messages that have been refused since a time of the server's.
+func (rs *Refusals) Since(ctx context.Context, t schemas.Time) (map[Known]bool, error) {
+	state, err := rs.Stream.State(ctx)
+	if err != nil || state.Messages == 0 {
+		return nil, err
+	}
+	first, err := rs.Stream.Get(ctx, streams.Query{Since: t})
+	if err != nil || first.Seq == 0 {
+		return nil, err
+	}
+	refused := map[Known]bool{}
+	return refused, streams.Through(ctx, rs.Stream, streams.Cursor{From: first.Seq}, state.Last, func(m *streams.Message) bool {
+		if r := new(schemas.Refusal); json.Unmarshal(m.Data, r) == nil {
+			refused[KnownAs(r)] = true
+		}
+		return true
+	})
+}
+
 // ByRun knows where the refusals for each run are. The zero value knows of none.
 type ByRun struct {
 	read stored.Place
