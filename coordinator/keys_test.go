@@ -248,3 +248,78 @@ func TestAPausedMachineQueuesItsNewRunsAndChildren(t *testing.T) {
 		r.wantOutput(id, id)
 	}
 }
+
+func TestUndoingAgainReplacesNobody(t *testing.T) {
+	r := newRig(t)
+	r.lead(strings.Replace(orders("max: 1, busy: replace"), "call: clerk", "call: clerk, compensate: refund", 1))
+	clerk, refund := r.counter("clerk", 8), r.counter("refund", 8)
+	r.start("order", "a1")
+	clerk.next("a1")
+	r.start("order", "a2")
+	refund.next("a1")
+	refund.end("a1") <- errors.New("down")
+	clerk.next("a2")
+	if ends := r.history("a1", schemas.EventCancelled); !strings.Contains(ends[0].Reason, "replaced") {
+		t.Errorf("the first ends with %s", schemas.JSON(ends))
+	}
+	r.check(r.Retry(r.ctx, client.Retry{Run: "a1", Undo: true}))
+	clerk.end("a2") <- nil
+	r.await("a2", schemas.StatusCompleted)
+	refund.next("a1")
+}
+
+func TestRunsThatMigrateToAKeyTakeTurns(t *testing.T) {
+	r := newRig(t)
+	r.lead(fmt.Sprintf(approved, "chat", ""))
+	clerk := r.counter("clerk", 8)
+	ids := []string{"one", "two", "three"}
+	for _, id := range ids {
+		r.start("chat", id)
+		clerk.serve(1)
+		r.await(id, schemas.StatusWaiting)
+	}
+	must(r.Apply(r.ctx, r.sources(fmt.Sprintf(approved, "chat", "concurrency: { max: 1 }"))...))(t)
+	if _, err := r.Migrate(r.ctx, schemas.MigrateRequest{Run: "one", Map: map[string]string{"asc": "ask"}}); schemas.CodeOf(err) != schemas.CodeInvalid {
+		t.Errorf("a map from a state that never was gives %v", err)
+	}
+	for _, id := range ids {
+		must(r.Migrate(r.ctx, schemas.MigrateRequest{Run: id}))(t)
+		r.check(r.Answer(r.ctx, client.Answer{Run: id, Text: map[string]string{"ok": "true"}}))
+	}
+	r.await("two", schemas.StatusQueued)
+	if got, want := clerk.serve(3), []string{"one after", "two after", "three after"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestQueuedRunsMigrateToAKeyAndKeepTheirTimeout(t *testing.T) {
+	r := newRig(t)
+	r.lead(fmt.Sprintf(approved, "chat", ""))
+	clerk := r.counter("clerk", 8)
+	r.check(r.Pause(r.ctx, "chat"))
+	r.start("chat", "one")
+	r.start("chat", "two")
+	r.start("chat", "-")
+	must(r.Apply(r.ctx, r.sources(fmt.Sprintf(approved, "chat", `timeout: 1h, concurrency: { key: "{{ input == '-' ? '' : 'k' }}" }`))...))(t)
+	for id, want := range map[string]schemas.MigrationOutcome{"one": schemas.MigrationMoved, "two": schemas.MigrationMoved, "-": schemas.MigrationStuck} {
+		if got := must(r.Migrate(r.ctx, schemas.MigrateRequest{Run: id}))(t); got.Outcome != want {
+			t.Errorf("got %+v", got)
+		}
+	}
+	r.check(r.Cancel(r.ctx, "-"))
+	r.check(r.Resume(r.ctx, "chat"))
+	clerk.next("one before")
+	if run := r.await("two", schemas.StatusQueued); run.Delay != schemas.DelayKey || run.Due != 0 {
+		t.Errorf("the second is %s", schemas.JSON(run))
+	}
+}
+
+func TestARunLendsOnceACallThatWasCutOffCanNoLongerBeOut(t *testing.T) {
+	r := newRig(t)
+	r.lead(strings.Replace(fmt.Sprintf(approved, "chat", "concurrency: { lend: true }"), "transitions: [{ toState: ask }]",
+		"compensate: refund, transitions: [{ toState: ask, after: 100ms }]", 1))
+	for _, id := range []string{"one", "two"} {
+		r.start("chat", id)
+	}
+	r.await("two", schemas.StatusWaiting)
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stagebell/stagebell/client"
@@ -216,5 +217,32 @@ func TestACallThatNeverHadItsTurnIsNotUndone(t *testing.T) {
 	r.check(r.Cancel(r.ctx, "a"))
 	if run := must(r.Show(r.ctx, "a"))(t); run.Status != schemas.StatusCancelled {
 		t.Errorf("the run is %s", schemas.JSON(run))
+	}
+}
+
+func TestCancellingATreeUndoesOnlyTheCallsThatWereSent(t *testing.T) {
+	r := newRig(t)
+	r.lead(`
+fsm:
+  name: item
+  initialState: a
+  states: { a: { call: clerk, compensate: refund, transitions: [{ toState: done }] }, done: { terminal: true } }
+---
+fsm:
+  name: fan
+  initialState: a
+  states: { a: { forEach: "lists.range(300)", call: item, concurrency: 300, transitions: [{ toState: done }] }, done: { terminal: true } }`)
+	r.counter("clerk", 2)
+	var undone atomic.Int32
+	r.serve("refund", func(context.Context, *stageworker.Call) (stageworker.Result, error) {
+		undone.Add(1)
+		return stageworker.Result{}, nil
+	})
+	r.start("fan", "f")
+	must(r.Until(r.ctx, "f", func(*schemas.Run) bool { return r.agent("clerk").Queued == 298 }))(t)
+	r.check(r.Cancel(r.ctx, "f"))
+	r.await("f", schemas.StatusCancelled)
+	if n := undone.Load(); n != 4 {
+		t.Errorf("%d calls are undone; two were with the worker, and two in its queue", n)
 	}
 }

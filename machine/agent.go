@@ -76,6 +76,9 @@ func (l *loader) agent(u *unit) {
 		u.callee.Interval = time.Duration(float64(period) / calls)
 	}
 	if tokens, period := a.Limit.Tokens.Split(); tokens > 0 {
+		if !strings.Contains(string(a.Limit.Tokens), "/") {
+			u.Errorf(&a.Limit.Tokens, "tokens needs a period, as in %s/m", a.Limit.Tokens)
+		}
 		u.callee.Tokens, u.callee.TokenPeriod = int64(math.Ceil(tokens)), period
 	}
 	if a.Memory != nil {

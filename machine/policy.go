@@ -60,6 +60,9 @@ func (c *compiler) atStart(at *string, key string) *expr.Template {
 	if strings.TrimSpace(*at) == "" {
 		c.Errorf(at, "%s is blank, which would refuse every start: give it a value, or remove it", key)
 	}
+	if text, isLiteral := t.Literal(); isLiteral && (text == "input" || strings.HasPrefix(text, "context.") || strings.HasPrefix(text, "run.")) {
+		c.Errorf(at, `%s is a template, so this is the same text for every run: write "{{ %s }}"`, key, text)
+	}
 	for _, name := range t.Reads().Fields {
 		if f := c.m.Field(name); !f.Input && f.Default == nil {
 			c.Errorf(at, "%s is worked out at the start, when field %q is always absent: declare it with input: true", key, name)

@@ -8,6 +8,7 @@ type Summary struct {
 	State   string `json:"state"`
 	Started Time   `json:"started"`
 
+	Held     bool   `json:"held,omitempty"` // of a root
 	Thread   string `json:"thread,omitempty"`
 	Revision int    `json:"revision,omitempty"`
 	Ended    Time   `json:"ended,omitempty"`

@@ -74,13 +74,11 @@ func (q *queue) timed(took time.Duration) {
 func (q *queue) receiveDirect(m *nats.Msg) {
 	d := &delivery{q: q, epoch: q.w.link.epoch(), heard: time.Now()}
 	isSummon := m.Reply != "" && readSummon(m.Data, &d.call.Summon) == nil // the leader queues any other after a lease
-	if isSummon {
-		d.prepare()
-	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
 	case isSummon:
+		d.prepare()
 		number := lastNumber(m.Reply)
 		d.again, q.direct.last = number <= q.direct.last, max(number, q.direct.last)
 		if !q.admit(d) {

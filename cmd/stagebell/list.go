@@ -85,7 +85,7 @@ func (a *app) list(ctx context.Context, c *client.Client, filter client.Filter, 
 	withErrors := filter.Error != "" || filter.Uncompensated
 	header := "ID MACHINE STATUS STATE STARTED" + either(withErrors, " ERROR", "")
 	return printAll(a, c.List(ctx, filter), limit, header, func(run schemas.Summary) (any, []string) {
-		cells := []string{run.ID, run.Machine, string(run.Status), run.State, clock(run.Started)}
+		cells := []string{run.ID, run.Machine, string(run.Status) + either(run.Held, " (held)", ""), run.State, clock(run.Started)}
 		if withErrors && run.Error != nil {
 			cells = append(cells, codec.Cut(run.Error.Message, briefBytes))
 		}

@@ -213,7 +213,7 @@ func describeStatus(run *schemas.Run) string {
 	case run.Delay == schemas.DelayPause:
 		return string(run.Status) + " (" + run.Machine + " is paused)"
 	case run.Delay != "":
-		return string(run.Status) + " (for its key" + either(len(run.Behind) > 0, ", behind "+strings.Join(run.Behind, ", "), "") + ")"
+		return string(run.Status) + " (" + either(run.Undoing != "", "to undo its steps, ", "") + "for its key" + either(len(run.Behind) > 0, ", behind "+strings.Join(run.Behind, ", "), "") + ")"
 	case run.LeftUndone:
 		return string(run.Status) + " (steps in its tree are not undone: retry --undo takes those on)"
 	case run.Undoing != "":

@@ -159,7 +159,7 @@ func (m *mesh) dispatched(n *inmemory.Note) {
 	switch kind := kindOf(n.Subject); {
 	case p == nil:
 		return
-	case kind == "summon", strings.HasSuffix(n.Subject, ".direct"):
+	case kind == "summon", strings.HasSuffix(n.Subject, ".direct") && n.Reply != "":
 		if kind != "summon" {
 			m.reach("summon handed straight to a worker")
 		}

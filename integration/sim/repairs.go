@@ -281,6 +281,11 @@ func (r revision) migrate() {
 		r.chart, r.moved = to, true
 		return
 	}
+	for field, old := range r.beforeHook { // a retry that is still queued has taken back what the enter hook is to write anew
+		if now, _ := r.load(r.record.Context[field]).([]any); r.unbegun && r.remapped && sameTexts(now, old) {
+			*r.list(field) = old
+		}
+	}
 	before := r.before()
 	undoing := before.Fate == stored.FateLeave || before.Ending != "" && before.Fate == stored.FateUndo && before.Undone+before.Undos.Count > 0
 	if r.record.Ending != "" && !slices.ContainsFunc(r.calls, func(c *call) bool { return c.last.open || c.undoes != "" }) {

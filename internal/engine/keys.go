@@ -6,11 +6,6 @@ import (
 	"github.com/stagebell/stagebell/internal/stored"
 )
 
-// Refusal is an error by which [Moment.Ask] has a step undone, and its input refused.
-type Refusal struct{ Cause error }
-
-func (r Refusal) Error() string { return r.Cause.Error() }
-
 // askForPlace lets a run go on that waits for its key or a pause, if it may.
 func (r *Ready) askForPlace(fold *reducer.Fold, at Moment, in Input) (err error) {
 	if stand := stored.TicketOf(fold.Record).Stand; stand != stored.Queued && stand != stored.Returned {

@@ -130,7 +130,7 @@ func (r *Run) Take(n int, input func(i int) Input) int {
 			return i
 		}
 		switch input(i - 1).Message.(type) {
-		case reducer.Purge, reducer.Retry: // what follows is for no run or a new one, or must not share a refusal
+		case reducer.Purge, reducer.Retry, reducer.Migrate: // what follows is for no run or a new one, or must not share a refusal
 			return i
 		}
 	}
@@ -167,7 +167,7 @@ func (e *Engine) Step(run *Run, at Moment, inputs []Input) (*Ready, error) {
 		return ready, nil
 	}
 	instead := Input{Message: reducer.Fail{Kind: schemas.KindFailed, Cause: cause}, Repeat: repeats(inputs)}
-	if errors.As(cause, new(Refusal)) {
+	if errors.As(cause, new(reducer.Refusal)) {
 		instead.Message = reducer.Tick{}
 	} else if !hopeless(cause) {
 		return nil, cause

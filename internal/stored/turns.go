@@ -43,6 +43,8 @@ type Key struct {
 	Ticket
 	// Phase counts the changes of Stand, so that late word of an earlier one is known as that.
 	Phase int `json:"phase,omitempty"`
+	// Replaced means that the run has been cancelled for a later one.
+	Replaced bool `json:"replaced,omitempty"`
 	// Below has the newest word from the children that have lent the key.
 	Below []Below `json:"below,omitempty"`
 }

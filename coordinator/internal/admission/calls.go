@@ -14,8 +14,12 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// maxKept bounds the summons that are kept ready for their turns. The rest are made again from their records.
-const maxKept = 32 << 20
+// Summons are kept ready for their turns, within these bounds. The rest are made again from their records. A worker
+// would have to claim an old one, which costs more.
+const (
+	maxKept = 32 << 20
+	keptFor = time.Second
+)
 
 // Calls decides when each open call to an agent goes to its queue. The queue gets only what its workers are
 // about to take, so the order is still open when another share's call comes. It is safe for concurrent use.
@@ -65,10 +69,11 @@ type call struct {
 	since schemas.Time
 	place *node   // while it waits
 	kept  *Summon // or nil
-	// doubted is when the queue last got its summon without saying so, or is zero if it has.
+	// doubted is when the queue last got its summon without saying so, or is zero if it has. Sent is when it had
+	// its turn or, until then, when it came.
 	doubted, sent time.Time
-	// known is false for a call that an earlier term may have sent.
-	known, claimed, reported, open bool
+	// unsent means that no worker can have it: it is this term's, and its summon has not gone out.
+	unsent, claimed, reported, open bool
 	// lapsed means that its taker has gone silent.
 	lapsed bool
 	handed handed
@@ -149,7 +154,7 @@ func (cs *Calls) Follow(run string, record *stored.Record, fresh []*Summon) {
 	for _, open := range added {
 		c := &call{run: r, line: cs.line(open.Callee), n: open.N, since: open.Sent}
 		if i, found := slices.BinarySearchFunc(fresh, c.n, func(s *Summon, n int) int { return cmp.Compare(s.N, n) }); found {
-			c.known, c.kept = true, fresh[i]
+			c.unsent, c.kept = true, fresh[i]
 		}
 		i, _ := r.find(c.n)
 		r.calls = slices.Insert(r.calls, i, c)
@@ -169,12 +174,14 @@ func (cs *Calls) Recall(run string, n int) bool {
 	cs.mu.Lock()
 	defer cs.unlock()
 	c := cs.find(run, n)
-	if c == nil || c.place == nil || !c.known {
+	if c == nil || !c.unsent {
 		return false
 	}
-	cs.close(c)
 	i, _ := c.run.find(n)
 	c.run.calls = slices.Delete(c.run.calls, i, i+1)
+	if cs.close(c) {
+		cs.pump(c.line)
+	}
 	return true
 }
 
@@ -189,6 +196,7 @@ func (cs *Calls) add(c *call, record *stored.Record) {
 	} else if c.kept != nil {
 		cs.kept += len(c.kept.Data)
 	}
+	c.sent = time.Now()
 	turn := stored.TurnOf(record)
 	l.waiting.add(c, group{rank(turn.Priority), turn.Share, record.Root()})
 	cs.pump(l)
@@ -242,7 +250,7 @@ func (cs *Calls) pump(l *line) {
 		c := l.waiting.take()
 		cs.unkeep(c)
 		// A doomed run's next step closes the call, unless it undoes.
-		if c.kept != nil && (c.kept.Asks != l.Asks() || c.run.child && cs.table.Doomed(c.run.id, 0)) {
+		if c.kept != nil && (now.Sub(c.sent) > keptFor || c.kept.Asks != l.Asks() || c.run.child && cs.table.Doomed(c.run.id, 0)) {
 			c.kept = nil
 		}
 		l.sent.take(l.Interval, now)
@@ -268,8 +276,7 @@ func (cs *Calls) unlock() {
 	cs.rebuild = nil
 	inputs := make([]engine.Input, len(rebuild))
 	for i, c := range rebuild {
-		inputs[i] = engine.Input{Message: reducer.Tick{}, Summon: engine.Wanted{N: c.n, Resent: !c.known}}
-		c.known = false // it may have been sent from now on
+		inputs[i] = engine.Input{Message: reducer.Tick{}, Summon: engine.Wanted{N: c.n, Resent: !c.unsent}}
 	}
 	cs.mu.Unlock()
 	for i, c := range rebuild {

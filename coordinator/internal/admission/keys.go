@@ -177,7 +177,7 @@ func (ks *Keys) leave(m *machineKeys, run string, t stored.Ticket) {
 var ErrUndecided = errors.New("the coordinator does not yet know every run that may have the key")
 
 // Ask puts a run in its line, if it is not there, and reports whether it has its place. It fills in the arrival
-// of one that is new, unless the inbox has. It fails with an [engine.Refusal] if the machine rejects such a run.
+// of one that is new, unless the inbox has. It fails with an [reducer.Refusal] if the machine rejects such a run.
 func (ks *Keys) Ask(machine, run string, t *stored.Ticket, arrival stored.Arrival) (granted bool, err error) {
 	rule, err := ks.ruleOf(machine)
 	if err != nil {
@@ -240,7 +240,7 @@ func (ks *Keys) reject(machine, run string, t stored.Ticket, rule rule) error {
 	if at, _ := k.find(member{Arrival: t.Arrival, run: run}); at != stored.Outside || others < rule.max {
 		return nil
 	}
-	return engine.Refusal{Cause: fmt.Errorf("%s is busy: its policy.concurrency allows %d at a time with this key, and rejects more", machine, rule.max)}
+	return reducer.Refusal{Cause: fmt.Errorf("%s is busy: its policy.concurrency allows %d at a time with this key, and rejects more", machine, rule.max)}
 }
 
 func (ks *Keys) ruleOf(machine string) (rule, error) {

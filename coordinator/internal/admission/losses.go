@@ -27,7 +27,7 @@ func (cs *Calls) Sweep(now, lostBefore time.Time, lease time.Duration) {
 				cs.requeue(c, false)
 			}
 		case c.doubted.IsZero() && c.sent.Before(lostBefore), !c.doubted.IsZero() && now.Sub(c.doubted) > ConfirmAfter:
-			c.doubted, c.known = now, false
+			c.doubted, c.unsent = now, false
 			cs.rebuild = append(cs.rebuild, c)
 		}
 	}

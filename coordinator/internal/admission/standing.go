@@ -26,7 +26,10 @@ func (cs *Calls) Standings(oldest bool) map[string]Standing {
 	defer cs.unlock()
 	all, now := make(map[string]Standing, len(cs.lines)), time.Now()
 	for agent, l := range cs.lines {
-		s := Standing{Waiting: l.waiting.calls, Handed: l.handed, Delay: l.delay(now)}
+		s := Standing{Waiting: l.waiting.calls, Delay: l.delay(now)}
+		for _, t := range l.takers {
+			s.Handed += t.busy
+		}
 		if l.Asks() {
 			s.unclaimed = l.out - l.claimed - l.handed
 		}

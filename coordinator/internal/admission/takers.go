@@ -51,6 +51,7 @@ func (l *line) drop(t *taker) { l.offered, t.Slots = l.offered-t.Slots, 0 }
 // dispatch sends a first summon to the worker with the most room, or else to the queue.
 func (cs *Calls) dispatch(c *call, s *Summon, now time.Time) {
 	l := c.line
+	c.unsent = false
 	var best *taker
 	for _, t := range l.takers {
 		if t.busy < t.Slots && (best == nil || t.Slots-t.busy > best.Slots-best.busy) {
@@ -85,7 +86,7 @@ func (cs *Calls) takeBack(c *call) {
 func (cs *Calls) requeue(c *call, neverGot bool) {
 	c.line.drop(c.handed.to)
 	cs.takeBack(c)
-	c.known, c.doubted, c.sent = neverGot, time.Now(), time.Now()
+	c.unsent, c.doubted, c.sent = neverGot, time.Now(), time.Now()
 	cs.rebuild = append(cs.rebuild, c)
 	cs.pump(c.line)
 }
@@ -106,7 +107,7 @@ func (cs *Calls) Bounced(number uint64) {
 func (cs *Calls) Rebuilt(run string, s *Summon) {
 	cs.mu.Lock()
 	defer cs.unlock()
-	if c := cs.find(run, s.N); c != nil && c.place == nil && c.handed.to == nil {
+	if c := cs.find(run, s.N); c != nil && c.place == nil && c.unsent { // else it is being resent
 		cs.dispatch(c, s, time.Now())
 	}
 }

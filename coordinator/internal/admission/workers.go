@@ -33,7 +33,7 @@ func (cs *Calls) Hear(run string, w reducer.Write) {
 	switch {
 	case c.handed.to != nil && w.Op == protocol.OpRelease:
 		cs.requeue(c, false)
-	case c.place != nil && !c.known && (w.Op == protocol.OpAlive || w.Op == protocol.OpClaim): // an earlier term gave it its turn
+	case c.place != nil && !c.unsent && (w.Op == protocol.OpAlive || w.Op == protocol.OpClaim): // an earlier term gave it its turn
 		l.waiting.remove(c)
 		cs.giveTurn(c, time.Now())
 	case c.place == nil && w.Op == protocol.OpResult && c.finish():

@@ -137,3 +137,14 @@ func (p *Plan) withNested(named map[string]bool) map[string]bool {
 	maps.DeleteFunc(gone, func(name string, _ bool) bool { return needed[name] && !named[name] })
 	return gone
 }
+
+// HadState reports whether any revision of a machine has a state.
+func (c *Catalog) HadState(ctx context.Context, machine, state string) (bool, error) {
+	for _, d := range slices.Backward(c.history(machine)) {
+		callee, err := c.Callee(ctx, machine, d.since)
+		if err != nil || callee != nil && callee.Machine != nil && callee.Machine.State(state) != nil {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}

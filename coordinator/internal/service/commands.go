@@ -100,6 +100,9 @@ func (s *Service) Start(ctx context.Context, who Principal, request *protocol.St
 		return nil, err
 	}
 	start.Submitter = who.Submitter
+	if start.Batch != "" && who.Submitter != "" { // or it could have a share for each run
+		start.Batch = "of " + who.Submitter
+	}
 	wait := protocol.RunRequest{Run: request.ID, WaitMS: request.WaitMS, Until: request.Until}
 	size := len(request.Input) + sizeOf(start.Fields)
 	*request = protocol.StartRequest{} // a long wait must not hold on to the values

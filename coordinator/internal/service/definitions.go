@@ -72,6 +72,7 @@ func (s *Service) Rollback(ctx context.Context, _ Principal, request *protocol.R
 // follow makes a change of the catalog hold at once or, after a dry run, finds the runs that it would strand.
 func (s *Service) follow(ctx context.Context, l *Leader, plan *catalog.Plan, dryRun bool, err error) ([]schemas.Applied, error) {
 	l.Queues.FollowLimits()
+	_ = l.Admission.Keys.Follow() // else within a second
 	l.Queues.AnnounceEntries(false)
 	if err == nil && dryRun {
 		err = s.findStranded(ctx, plan)

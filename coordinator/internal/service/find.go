@@ -111,6 +111,7 @@ func (s *Service) summary(row *index.Run) schemas.Summary {
 	line := schemas.Summary{
 		ID: row.ID, Machine: row.Machine, Status: row.Status, State: row.State, Started: row.Started, Thread: row.Thread,
 		Revision: s.Catalog.Revision(row.Machine, row.Catalog), Error: row.Error, Parent: row.Parent, Root: row.Root, Indexed: row.Indexed,
+		Held: row.Held,
 	}
 	if row.Status.Ended() {
 		line.Ended = row.Updated

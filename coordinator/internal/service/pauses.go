@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 // Pause has an agent given no more calls, or a machine's new runs queued. It returns once that is on disk.
@@ -28,7 +30,9 @@ func (s *Service) setPause(ctx context.Context, name string, pause bool) error {
 		return err
 	}
 	if !s.Pauses.Has(name) && !slices.Contains(s.Catalog.Agents(ctx), name) {
-		if _, err := s.Catalog.Pin(ctx, name); err != nil {
+		if _, err := s.Catalog.Pin(ctx, name); schemas.CodeOf(err) == schemas.CodeNotFound {
+			return protocol.Errorf(schemas.CodeNotFound, "%s", strings.Replace(err.Error(), "no machine", "no agent or machine", 1))
+		} else if err != nil {
 			return err
 		}
 	}

@@ -125,6 +125,11 @@ func (s *Service) Migrate(ctx context.Context, who Principal, request *schemas.M
 	if err != nil {
 		return nil, err
 	}
+	for old := range request.Map {
+		if had, err := s.Catalog.HadState(ctx, record.Machine, old); !had {
+			return nil, cmp.Or(err, invalid(fmt.Errorf("no revision of %s has a state %s", record.Machine, old)))
+		}
+	}
 	result := &schemas.Migration{
 		Run: record.ID, Machine: record.Machine, State: record.State, Outcome: schemas.MigrationCurrent,
 		From: s.Catalog.Revision(record.Machine, record.Catalog), To: s.Catalog.Revision(record.Machine, to),

@@ -119,6 +119,8 @@ func (r *Run) mayAnswer(f *compiled.Field, stamp schemas.Time) (from schemas.Fro
 	switch {
 	case !r.live():
 		err = fmt.Errorf("the run is held, and takes only events until it is retried: %s is none", f.Name)
+	case r.queued() && r.Visit.Step < stored.StepWork:
+		err = fmt.Errorf("the run is queued, and has not asked for %s yet", f.Name)
 	case i < 0:
 		err = fmt.Errorf("the run does not wait for a person or an event to give %s: it is in state %s", f.Name, r.State)
 	case slices.Contains(r.Visit.Answered, f.Name):

@@ -79,7 +79,8 @@ func (r *Run) Due() schemas.Time {
 	due := r.nextTimedEdge()
 	if r.live() {
 		due = earliest(due, r.Deadline)
-	} else {
+	}
+	if !r.live() || r.lends() { // neither goes on while a call may be stopping
 		for i := range r.Stopping {
 			due = earliest(due, r.Stopping[i].Due)
 		}

@@ -134,6 +134,9 @@ func (r *Fold) unwind() {
 	}
 	r.Status = r.Ending
 	event := schemas.Event{Type: schemas.EventType(r.Status), Error: r.ownError(), Held: r.Held}
+	if r.Key != nil && r.Key.Replaced {
+		event.Reason = "replaced by a later run with its key"
+	}
 	if !r.Usage.IsZero() {
 		event.Usage = new(r.Usage)
 	}

@@ -62,7 +62,7 @@ func (m Migrate) apply(r *Fold) Verdict {
 	}
 	r.reindex()
 	r.recount(path)
-	if timeout, _ := r.runTimeout(); timeout != oldTimeout {
+	if timeout, _ := r.runTimeout(); timeout != oldTimeout && !r.queued() {
 		r.setDeadline(r.now)
 	}
 	r.note(schemas.Event{Type: schemas.EventRepaired, From: from, Reason: m.Reason})

@@ -43,6 +43,9 @@ func (m Replace) apply(r *Fold) Verdict {
 	if k := r.Key; k == nil || k.Arrival != m.Arrival || k.Stand == stored.Outside {
 		return Verdict{}
 	}
+	if r.live() || r.Held {
+		r.Key.Replaced = true
+	}
 	return Cancel{}.apply(r)
 }
 
@@ -110,12 +113,21 @@ func (r *Run) digestOf(setting string, t *expr.Template) (uint64, error) {
 	return stored.Digest("text", text), nil
 }
 
-// adoptKey gives a run that has been migrated the key of its new revision. It is under way, so it has its place
-// whoever else does.
+// adoptKey gives a run that has been migrated the key of its new revision. Its further calls wait for a place.
 func (r *Fold) adoptKey() {
-	if r.Parent == nil && r.Key == nil && !r.Status.Ended() && r.findKey() == nil && r.Key != nil {
-		r.Key.Arrival.Time, r.Turn.Lends = r.Started, false // its children would not know to ask
-		r.stand(stored.Holds)
+	if r.Parent != nil || r.Turn.Keyed || r.machine.Policy.Concurrency == nil || !r.goesOn() {
+		return
+	}
+	paused := r.Key
+	if err := r.findKey(); err != nil {
+		r.values.fault = Refusal{err}
+		return
+	}
+	r.Key.Arrival.Time = r.Started
+	if paused != nil && paused.Stand == stored.Queued {
+		r.Key.Arrival, r.Key.Stand = paused.Arrival, stored.Queued
+	} else if !r.Status.Ended() {
+		r.stand(stored.Returned)
 	}
 }
 
@@ -128,7 +140,9 @@ func (r *Fold) join() {
 		r.stand(stored.Returned)
 	case keyed, paused:
 		r.stand(stored.Queued)
-		r.Key.Arrival, r.Deadline = stored.Arrival{}, 0
+		if r.live() { // one that is only to undo keeps its age, and so replaces nobody
+			r.Key.Arrival, r.Key.Replaced, r.Deadline = stored.Arrival{}, false, 0
+		}
 		r.State = cmp.Or(r.State, r.machine.Initial.Name)
 	case r.Key != nil:
 		r.takePlace()
@@ -152,8 +166,16 @@ func (r *Fold) waitsToBegin() bool {
 
 // settleKey has a run that is at rest give its place up, lend it, or ask for it again.
 func (r *Fold) settleKey() {
-	if k := r.Key; k != nil {
-		k.Below = slices.DeleteFunc(k.Below, func(b stored.Below) bool { return r.attempt(b.N) == nil })
+	if k := r.Key; k != nil && len(k.Below) > 0 {
+		open := make([]int, 0, len(r.Calls)+len(r.Stopping))
+		for c := range r.attempts {
+			open = append(open, c.N)
+		}
+		slices.Sort(open)
+		k.Below = slices.DeleteFunc(k.Below, func(b stored.Below) bool {
+			_, found := slices.BinarySearch(open, b.N)
+			return !found
+		})
 	}
 	switch {
 	case r.Status.Ended():
@@ -167,9 +189,10 @@ func (r *Fold) settleKey() {
 	}
 }
 
+func (r *Run) lends() bool { return r.Turn.Lends || r.Parent != nil && r.Parent.Turn.Lends }
+
 func (r *Run) mayLend() bool {
-	lends := r.Turn.Lends || r.Parent != nil && r.Parent.Turn.Lends
-	if !lends || !r.live() || len(r.Stopping) > 0 {
+	if !r.lends() || !r.live() || len(r.Stopping) > 0 {
 		return false
 	}
 	if len(r.Calls) == 0 {
@@ -179,11 +202,22 @@ func (r *Run) mayLend() bool {
 		!slices.ContainsFunc(r.Key.Below, func(b stored.Below) bool { return b.Stand != stored.Lent })
 }
 
-// attempt returns the call with that number, whether it is open or stopping, or nil.
-func (r *Run) attempt(n int) *stored.Call {
+// attempts yields the calls that are open or stopping.
+func (r *Run) attempts(yield func(*stored.Call) bool) {
 	for _, calls := range [...][]stored.Call{r.Calls, r.Stopping} {
-		if i := slices.IndexFunc(calls, func(c stored.Call) bool { return c.N == n }); i >= 0 {
-			return &calls[i]
+		for i := range calls {
+			if !yield(&calls[i]) {
+				return
+			}
+		}
+	}
+}
+
+// attempt returns the one of those with a number, or nil.
+func (r *Run) attempt(n int) *stored.Call {
+	for c := range r.attempts {
+		if c.N == n {
+			return c
 		}
 	}
 	return nil

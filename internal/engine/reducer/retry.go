@@ -210,7 +210,7 @@ func (r *Fold) takeUp(reason string, changes []change) {
 	case visit.Step <= stored.StepWork:
 		visit.Step = min(visit.Step, stored.StepBegin)
 	}
-	if s.Kind == compiled.Requires && visit.Step == stored.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0 {
+	if s.Kind == compiled.Requires && visit.Step > stored.StepWork && visit.Step <= stored.StepRoute && visit.Leaving == 0 && len(r.absent(s, "")) > 0 {
 		visit.Step = stored.StepBegin
 	}
 	if err != nil {

@@ -41,6 +41,11 @@ var (
 	ErrHeld   = errors.New("another worker holds the call")
 )
 
+// Refusal is an error that has a step undone and its one input refused, where that shows only once the record has changed.
+type Refusal struct{ Cause error }
+
+func (r Refusal) Error() string { return r.Cause.Error() }
+
 // Refuse is the verdict for a reason. With no reason, the message is taken.
 func Refuse(reason error) Verdict {
 	if reason == nil {

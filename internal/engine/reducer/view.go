@@ -83,13 +83,13 @@ func (r *Run) Waits() (waits []schemas.Waiting, err error) {
 		for _, q := range r.requirements(c) {
 			if c.Role == stored.RoleTurn && !r.present(q.Name) {
 				w := field(q, schemas.FromAgent)
-				w.Agent, w.Calls, w.Since = c.Callee, 1, c.Sent
+				w.Agent, w.Calls, w.Since = c.Callee, 1, cmp.Or(c.Sent, r.Updated)
 				waits = append(waits, w)
 			}
 		}
 		if j := slices.IndexFunc(waits, func(w schemas.Waiting) bool { return w.Agent == c.Callee }); j < 0 {
 			w := base
-			w.From, w.Agent, w.Calls, w.Since = schemas.FromAgent, c.Callee, 1, c.Sent
+			w.From, w.Agent, w.Calls, w.Since = schemas.FromAgent, c.Callee, 1, cmp.Or(c.Sent, r.Updated)
 			waits = append(waits, w)
 		} else if j < listed {
 			waits[j].Calls++

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -72,6 +73,8 @@ func (b *Batch) Run(ctx context.Context, f *File, out *Writer) error {
 func (b *Batch) dispatch(ctx context.Context, group *errgroup.Group, f *File, order chan<- *pending) error {
 	window := make(chan struct{}, b.Window)
 	threads := map[string]*pending{} // the last row of each, while it may be under way
+	machine, starting := f.reading.Callee.Machine, make(chan struct{}, 1)
+	keyed := machine != nil && machine.Policy.Concurrency != nil
 	for r, err := range f.rows(b.Label) {
 		if err != nil {
 			return err
@@ -88,12 +91,20 @@ func (b *Batch) dispatch(ctx context.Context, group *errgroup.Group, f *File, or
 		if len(threads) > 2*b.Window {
 			maps.DeleteFunc(threads, func(_ string, p *pending) bool { return p.isDone() })
 		}
+		// A key's runs begin in the order of their starts, so there each start waits for the last.
+		var started func()
+		if keyed && r.fault == nil && (previous == nil || previous.isDone()) {
+			if !send(ctx, starting, struct{}{}) {
+				return ctx.Err()
+			}
+			started = sync.OnceFunc(func() { <-starting })
+		}
 		group.Go(func() error {
 			if previous != nil && !previous.await(ctx) {
 				return ctx.Err()
 			}
 			if r.fault == nil {
-				if err := b.carryOut(ctx, r.start, &p.result); err != nil {
+				if err := b.carryOut(ctx, r.start, started, &p.result); err != nil {
 					return err
 				}
 			}

@@ -17,9 +17,12 @@ const (
 )
 
 // carryOut fills in a row's result. Its own error ends the batch.
-func (b *Batch) carryOut(ctx context.Context, start client.Start, result *Result) error {
+func (b *Batch) carryOut(ctx context.Context, start client.Start, started func(), result *Result) error {
+	if started != nil {
+		defer started()
+	}
 	for {
-		err := b.try(ctx, start, result)
+		err := b.try(ctx, start, started, result)
 		switch code := schemas.CodeOf(err); {
 		case ctx.Err() != nil && err != nil:
 			return ctx.Err()
@@ -34,7 +37,8 @@ func (b *Batch) carryOut(ctx context.Context, start client.Start, result *Result
 	}
 }
 
-func (b *Batch) try(ctx context.Context, start client.Start, result *Result) error {
+// try calls started, if that is set, once the row's run is on disk.
+func (b *Batch) try(ctx context.Context, start client.Start, started func(), result *Result) error {
 	run, err := b.Client.Show(ctx, start.ID)
 	switch {
 	case schemas.CodeOf(err) == schemas.CodeNotFound:
@@ -52,7 +56,16 @@ func (b *Batch) try(ctx context.Context, start client.Start, result *Result) err
 		result.Run, result.Earlier = run, true
 		return nil
 	}
-	result.Run, err = b.follow(ctx, start, run != nil)
+	start.Batch = b.share
+	if started != nil {
+		if run == nil {
+			if _, err := b.Client.Start(ctx, start); err != nil {
+				return err
+			}
+		}
+		started()
+	}
+	result.Run, err = b.follow(ctx, start, run != nil || started != nil)
 	return err
 }
 
@@ -63,7 +76,7 @@ func (b *Batch) follow(ctx context.Context, start client.Start, exists bool) (*s
 	defer time.AfterFunc(stalledAfter, func() { b.explainDelay(following, start.ID) }).Stop()
 	switch {
 	case !exists:
-		start.UntilParked, start.Batch = !b.Wait, b.share
+		start.UntilParked = !b.Wait
 		return b.Client.Run(ctx, start)
 	case b.Wait: // it may have another revision than the one that the row was read by, so it is not started again
 		return b.Client.Wait(ctx, start.ID)
