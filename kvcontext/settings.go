@@ -74,10 +74,11 @@ func inboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{Name: topology.InboxStream(ns), Subjects: []string{ns.Input(">", ""), ns.Start(">"), ns.Answer(">", "")}}
 }
 
+// outboxConfig has no compression, nor may any stream. After a kill the server can append plain messages to a block
+// that it has compressed, and then reads neither that block nor, from its next start, the stream.
 func outboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name: topology.OutboxStream(ns), Subjects: []string{ns.Outbox("*", "*")}, AllowAtomicPublish: true, MaxAge: outboxAge,
-		Compression: jetstream.S2Compression,
 	}
 }
 
