@@ -18,6 +18,8 @@ type Disk interface {
 	Removing(stream string, from, through uint64) (done func(), err error)
 	// Deleting is Removing for the stream itself.
 	Deleting(stream string) (done func(), err error)
+	// Updating is called before a stream's settings are changed.
+	Updating(stream string) error
 }
 
 // remove makes a request that removes messages. Every such request must go through it, or what it has

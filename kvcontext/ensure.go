@@ -99,16 +99,23 @@ func (s *stream) adjust(ctx context.Context, config jetstream.StreamConfig) erro
 	if scale {
 		config.Replicas = wanted.Replicas
 	}
-	if !scale && config.MaxMsgSize != closed && (config.AllowDirect || !s.narrow) && config.Compression >= wanted.Compression {
+	if !scale && config.MaxMsgSize != closed && (config.AllowDirect || !s.narrow) {
 		return nil
 	}
-	config.AllowDirect, config.Compression = config.AllowDirect || s.narrow, max(config.Compression, wanted.Compression)
+	config.AllowDirect = config.AllowDirect || s.narrow
 	return s.update(ctx, opened(config))
 }
 
 func (s *stream) update(ctx context.Context, config jetstream.StreamConfig) error {
 	if most := s.account.Limits.MaxConsumers; most > 0 && config.MaxConsumers > most {
 		config.MaxConsumers = -1
+	}
+	if disk := s.options.Disk; disk != nil {
+		s.updating.Lock()
+		defer s.updating.Unlock()
+		if err := disk.Updating(s.config.Name); err != nil {
+			return s.explain(err)
+		}
 	}
 	_, err := s.js.UpdateStream(ctx, config)
 	return s.explainSetting(err)

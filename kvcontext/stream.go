@@ -36,6 +36,8 @@ type stream struct {
 	wary atomic.Bool
 	// states are shared since every look for a run that is not there needs some, and the server is slow to give them.
 	states shared[*jetstream.StreamInfo]
+	// updating is held from [Disk.Updating] until the server has answered.
+	updating sync.Mutex
 
 	mu    sync.Mutex
 	spare []*ackInbox

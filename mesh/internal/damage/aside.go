@@ -11,7 +11,11 @@ import (
 )
 
 // Clear removes what is worthless: a stream whose making was cut short, or a damaged work queue. Both are made anew.
+// It also undoes each update of a stream's settings that was cut short.
 func (r *Report) Clear() (err error) {
+	for _, dir := range r.halfUpdated {
+		err = errors.Join(err, undoUpdate(dir))
+	}
 	for _, dir := range r.worthless {
 		err = errors.Join(err, os.RemoveAll(dir))
 	}

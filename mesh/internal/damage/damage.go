@@ -41,6 +41,8 @@ type Report struct {
 	dir string
 	// worthless has the folders that hold nothing of value, and would be in the server's way.
 	worthless []string
+	// halfUpdated has the folders whose earlier settings are to be put back.
+	halfUpdated []string
 }
 
 // Check reads every file of a store that no server has open, and changes none.
@@ -57,6 +59,9 @@ func Check(ctx context.Context, dir string, claims map[string]tally.Claim) (*Rep
 	stopped := !tallied && stoppedCleanly(streams)
 	matched := map[string]bool{}
 	for _, s := range streams {
+		if s.halfUpdated {
+			r.halfUpdated = append(r.halfUpdated, s.dir)
+		}
 		claim, claimed := claims[s.name]
 		claimed = claimed && (s.badSettings != nil || claim.Created == s.created)
 		switch {

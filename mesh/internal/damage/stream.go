@@ -37,6 +37,8 @@ type stream struct {
 	created int64
 	// badSettings is what is wrong with those two, if anything.
 	badSettings *Problem
+	// halfUpdated is set if they are the earlier settings, since an update was cut short.
+	halfUpdated bool
 }
 
 // openStream reads all but the blocks' content.
@@ -89,10 +91,18 @@ func (s *stream) readSettings() error {
 			return nil
 		}
 	}
-	h := hasher(s.name)
-	h.Write(content[0])
+	matches := func(settings []byte) bool {
+		h := hasher(s.name)
+		h.Write(settings)
+		return hex.EncodeToString(h.Sum(nil)) == string(content[1])
+	}
+	if !matches(content[0]) {
+		if earlier, err := os.ReadFile(filepath.Join(s.dir, earlierName)); err == nil && matches(earlier) {
+			content[0], s.halfUpdated = earlier, true
+		}
+	}
 	var info server.FileStreamInfo
-	if hex.EncodeToString(h.Sum(nil)) != string(content[1]) || json.Unmarshal(content[0], &info) != nil {
+	if !matches(content[0]) || json.Unmarshal(content[0], &info) != nil {
 		s.badSettings = &Problem{Path: s.settingsFiles()[0], What: "does not match its checksum in " + server.JetStreamMetaFileSum}
 		return nil
 	}
