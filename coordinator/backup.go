@@ -40,7 +40,8 @@ func attach(tasks *task.Group, config Config, open opener) (*store.Store, subjec
 	if err != nil {
 		return nil, "", err
 	}
-	if _, err := opened.Runs.State(tasks); errors.Is(err, streams.ErrNoStream) {
+	// A restore that was cut short may have left no bucket.
+	if _, err := opened.Meta.State(tasks); errors.Is(err, streams.ErrNoStream) {
 		return nil, "", fmt.Errorf("this server has no mesh in namespace %s: run `stagebell serve` there first or, behind a leaf node, give --js-domain", ns)
 	}
 	s := store.New(tasks, opened, ns)

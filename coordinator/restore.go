@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/coordinator/internal/election"
@@ -17,6 +19,7 @@ import (
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -37,27 +40,59 @@ func RestoreOn(ctx context.Context, conn bus.Conn, config Config, open opener, f
 	}
 	tasks := task.NewGroup(ctx, zerolog.Nop())
 	defer tasks.End(nil)
-	s, ns, err := attach(tasks, config, open)
-	if err != nil {
+	var s *store.Store
+	var held *election.Suspension
+	err = outlast(tasks, func() (err error) {
+		target := target{conn: conn}
+		if s, target.ns, err = attach(tasks, config, open); err == nil {
+			target.store = s
+			held, err = election.New(tasks, conn, target.ns, s).Suspend(target.checkEmpty, target.checkUnmoved)
+		}
 		return err
-	}
-	target := target{conn: conn, ns: ns, store: s}
-	held, err := election.New(tasks, conn, ns, s).Suspend(target.checkEmpty, target.checkUnmoved)
+	})
 	if err != nil {
 		return err
 	}
 	defer held.Close()
-	if err = s.Prepare(held); err == nil {
-		err = backup.Restore(held, s, held.Confirm)
+	var bucket streams.State
+	err = outlast(held, func() error {
+		if err := s.Prepare(held); err != nil {
+			return err
+		}
+		return backup.Restore(held, s, held.Confirm)
+	})
+	if err == nil {
+		err = outlast(held, func() (err error) {
+			bucket, err = s.Runs.State(held)
+			return err
+		})
+	}
+	if err == nil { // the restored revisions have had their events
+		err = outlast(tasks, func() error { return held.Resume(stored.Place{Stream: bucket.Created, Seq: bucket.Last}) })
 	}
 	if err != nil {
 		return fmt.Errorf("%w (the mesh takes no work until a restore has finished)", cmp.Or(context.Cause(held), err))
 	}
-	bucket, err := s.Runs.State(held)
-	if err != nil {
-		return err
+	return nil
+}
+
+// outlast tries again what fails as it would while a cluster elects its leaders, for as long as a few elections take.
+func outlast(ctx context.Context, try func() error) error {
+	const patience = 30 * time.Second
+	err := try()
+	for began := time.Now(); leaderless(err) && time.Since(began) < patience && task.Sleep(ctx, time.Second) == nil; {
+		err = try()
 	}
-	return held.Resume(stored.Place{Stream: bucket.Created, Seq: bucket.Last}) // the restored revisions have had their events
+	return err
+}
+
+func leaderless(err error) bool {
+	const codeNoLeader = 10008
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return refusal.ErrorCode == codeNoLeader
+	}
+	return !task.Lasting(err) && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) ||
+		errors.Is(err, nats.ErrDisconnected) || errors.Is(err, streams.ErrNoStream))
 }
 
 // target is a mesh that is to be restored into.
@@ -123,7 +158,7 @@ func (t *target) ask(ctx context.Context, endpoint topology.Endpoint, request, r
 			err = cmp.Or(json.Unmarshal(msg.Data, failure), error(failure))
 		}
 		if task.Lasting(err) || time.Since(began) > 2*election.Lease || task.Pause(ctx) != nil {
-			return fmt.Errorf("namespace %s has been used, and no coordinator says whether it still has runs: start serve there (%w)", t.ns, err)
+			return task.Final(fmt.Errorf("namespace %s has been used, and no coordinator says whether it still has runs: start serve there (%w)", t.ns, err))
 		}
 	}
 }

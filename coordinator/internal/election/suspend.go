@@ -15,6 +15,7 @@ import (
 type Suspension struct {
 	*task.Group
 	election *Election
+	resuming bool // a try at that may have been stored, though it failed
 }
 
 var (
@@ -39,7 +40,7 @@ func (e *Election) Suspend(before, after func(context.Context) error) (*Suspensi
 	if err != nil {
 		return nil, err
 	}
-	s := &Suspension{task.NewGroup(ctx, e.tasks.Log), e}
+	s := &Suspension{Group: task.NewGroup(ctx, e.tasks.Log), election: e}
 	s.Every(renewEvery, func() { _ = s.Confirm() }) // which ends the group if it matters
 	if found.Restoring && taken.Checked {
 		return s, nil
@@ -107,8 +108,14 @@ func (s *Suspension) Confirm() error {
 	return s.Persist(s, "renewing the seat", func() error { return s.change(func(*seat) {}) })
 }
 
-// Resume lets a coordinator lead, with a watch that goes on from some place.
+// Resume lets a coordinator lead, with a watch that goes on from some place. It may be tried again.
 func (s *Suspension) Resume(watched stored.Place) error {
+	if s.resuming {
+		if now, err := s.election.read(s.election.tasks); err != nil || !now.Restoring {
+			return err
+		}
+	}
+	s.resuming = true
 	return s.change(func(s *seat) { s.Holder, s.Restoring, s.Checked, s.Watched = "", false, false, watched })
 }
 
