@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"zombiezen.com/go/sqlite"
+	"zombiezen.com/go/sqlite/sqlitex"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
@@ -77,8 +79,18 @@ func (r *rig) holders(text string) (names []string) {
 		if bytes.Contains(must(os.ReadFile(path))(r.t), []byte(text)) {
 			names = append(names, "index")
 		}
+		if filepath.Ext(path) == ".db" && r.strayInputs(path) > 0 {
+			names = append(names, "inputs")
+		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// strayInputs counts those that an index has of no run. They are packed, so a search of its bytes would miss them.
+func (r *rig) strayInputs(path string) int {
+	conn := must(sqlite.OpenConn(path, sqlite.OpenReadOnly))(r.t)
+	defer conn.Close()
+	return must(sqlitex.ResultInt(conn.Prep("select count(*) from inputs where born not in (select born from runs)")))(r.t)
 }
 
 func TestPurgeErasesAWholeTreeAndNothingElse(t *testing.T) {

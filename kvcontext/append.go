@@ -3,6 +3,7 @@ package kvcontext
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/nats-io/nuid"
 
 	"github.com/stagebell/stagebell/internal/streams"
 )
@@ -128,7 +128,8 @@ const fillerHeader = "V"
 // batch reports false if the server refused the batch as a whole: for a conflict, which it does not trace to
 // a key, or for a limit on batches.
 func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []streams.Write, acks []streams.Ack) (settled bool) {
-	id, prefix := []string{nuid.Next()}, inbox.nextRound()
+	const idLength = 8 // each message keeps it for good, and it need only differ from those of the batches that are open
+	id, prefix := []string{rand.Text()[:idLength]}, inbox.nextRound()
 	var last uint64
 	var err error
 	for i := 0; i < len(writes) && err == nil; i++ {

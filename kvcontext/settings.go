@@ -74,8 +74,8 @@ func inboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{Name: topology.InboxStream(ns), Subjects: []string{ns.Input(">", ""), ns.Start(">"), ns.Answer(">", "")}}
 }
 
-// outboxConfig has no compression, nor may any stream. After a kill the server can append plain messages to a block
-// that it has compressed, and then reads neither that block nor, from its next start, the stream.
+// outboxConfig has no compression, nor may any stream. A server that has been killed can be left with a
+// compressed block that it cannot read, and from its next start it then cannot open the stream.
 func outboxConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name: topology.OutboxStream(ns), Subjects: []string{ns.Outbox("*", "*")}, AllowAtomicPublish: true, MaxAge: outboxAge,

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/klauspost/compress/huff0"
 	"zombiezen.com/go/sqlite"
 
 	"github.com/stagebell/stagebell/internal/codec"
@@ -16,6 +17,7 @@ import (
 
 // batch is one transaction. It gathers its changes to the totals, and stores each once.
 type batch struct {
+	coder huff0.Scratch
 	*db
 	place   Place
 	stands  map[Stand]int64
@@ -132,7 +134,7 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 		b.run("insert into runs values (?, ?, ?, ?, ?, ?, ?, ?, ?)", r.born, r.ID, r.Started, r.stand, orNull(r.Root), orNull(r.Thread),
 			orNull(r.Expires), codec.Pack(&r.Details), failure)
 		if input := searchable(&revisions[0], record); input != "" {
-			b.run("insert into inputs values (?, ?)", r.born, input)
+			b.run("insert into inputs values (?, ?)", r.born, packInput(&b.coder, input))
 		}
 	} else {
 		r.born = old.born

@@ -22,7 +22,7 @@ import (
 )
 
 // schemaVersion is raised with any change to the tables, which then are built anew.
-const schemaVersion = 3
+const schemaVersion = 4
 
 //go:embed schema.sql
 var schema string
@@ -104,6 +104,9 @@ func dial(pool chan *sqlite.Conn, path string, settings ...string) error {
 		}
 		conn.SetBusyTimeout(busyTimeout)
 		pool <- conn
+		if err := addHolds(conn); err != nil {
+			return err
+		}
 		for _, setting := range settings {
 			if err := sqlitex.ExecuteTransient(conn, "pragma "+setting, nil); err != nil {
 				return err
