@@ -93,6 +93,22 @@ func (r *rig) strayInputs(path string) int {
 	return must(sqlitex.ResultInt(conn.Prep("select count(*) from inputs where born not in (select born from runs)")))(r.t)
 }
 
+// packedInput is the start of a run's input as an index keeps it.
+func (r *rig) packedInput(id string) (packed string) {
+	for _, path := range must(filepath.Glob(filepath.Join(r.index, "*.db")))(r.t) {
+		conn := must(sqlite.OpenConn(path, sqlite.OpenReadOnly))(r.t)
+		r.check(sqlitex.Execute(conn, "select input from inputs join runs using (born) where id = ?", &sqlitex.ExecOptions{
+			Args:       []any{id},
+			ResultFunc: func(row *sqlite.Stmt) error { packed = row.ColumnText(0); return nil },
+		}))
+		r.check(conn.Close())
+	}
+	if packed == "" {
+		r.t.Fatalf("no index has the input of %s", id)
+	}
+	return packed
+}
+
 func TestPurgeErasesAWholeTreeAndNothingElse(t *testing.T) {
 	r := newRig(t)
 	r.index = t.TempDir()
@@ -120,14 +136,18 @@ func TestPurgeErasesAWholeTreeAndNothingElse(t *testing.T) {
 		receive(r, refused)
 		child := r.history("gone", schemas.EventDelegate)[0].ChildRun
 		r.wantRefusal(r.Purge(r.ctx, child), "purge its root, gone")
-		if r.count() != 7 || !slices.Contains(r.holders("gone-text"), "index") {
-			t.Fatalf("%d runs are listed, and their text is in %v", r.count(), r.holders("gone-text"))
+		if r.count() != 7 {
+			t.Fatalf("%d runs are listed, want 7", r.count())
+		}
+		packed := r.packedInput("gone")
+		if !slices.Contains(r.holders(packed), "index") {
+			t.Fatalf("the index's form of the input is in %v", r.holders(packed))
 		}
 		r.check(r.Purge(r.ctx, "gone"))
 		_, err := r.Show(r.ctx, child)
 		r.wantRefusal(err, "no run")
 		r.check(r.AwaitErased(r.ctx))
-		if holders := r.holders("gone-text"); holders != nil {
+		if holders := append(r.holders("gone-text"), r.holders(packed)...); holders != nil {
 			t.Errorf("of %d bytes, some are still in %v", size, holders)
 		}
 	}

@@ -44,8 +44,8 @@ func TestRunsAreFilteredAndPaged(t *testing.T) {
 			t.Errorf("%s lists %v, want %v", path, got, want)
 		}
 	}
-	r.get("/?machine=claim").expect(t, 200, "all 2 running 0 waiting 1 failed 0 completed 1")
-	r.get("/machines").expect(t, 200, "count revision 1 0 53 0 0 0")
+	r.get("/?machine=claim").expect(t, 200, "all 2 queued 0 running 0 waiting 1 failed 0 completed 1")
+	r.get("/machines").expect(t, 200, "Machine Queued Running Waiting Failed Completed Cancelled", "count revision 1 0 0 53 0 0 0")
 	r.get("/machines/count").expect(t, 200, "rest most time 53 0", "53 here", "of 10 recent runs")
 	r.get("/?status=lost").expect(t, 400, `no status "lost"`)
 	r.get("/?after=x").expect(t, 400, "cursor")

@@ -79,6 +79,7 @@ func sendMarks(t *testing.T, nc *nats.Conn) (marks []string) {
 		all("start", func(run, mark string) (string, []byte) {
 			return topology.API(ns, topology.APIStart), fmt.Appendf(nil, `{"machine":"mail","id":%q,"input":%q}`, run, mark)
 		})
+		must(nc.Request(topology.Worker(ns, "step"), []byte(schemas.JSON(schemas.Hello{Worker: "test", Slots: n})), rig.Patience))(t)
 		all("answer", func(run, mark string) (string, []byte) {
 			return topology.API(ns, topology.APIAnswer), fmt.Appendf(nil, `{"run":%q,"text":{"letter":%q}}`, run, mark)
 		})

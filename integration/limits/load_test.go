@@ -133,6 +133,16 @@ func (s *scene) count(filter client.Filter) (n int) {
 	return n
 }
 
+// queued counts the calls that wait for a worker.
+func (s *scene) queued() (n int) {
+	s.t.Helper()
+	for agent, err := range s.Workers(s.ctx) {
+		check(s.t, err)
+		n += agent.Queued
+	}
+	return n
+}
+
 // wantOvertaken checks that most of a machine's runs have yet to end, and that they do end well.
 func (s *scene) wantOvertaken(machine string, most int) {
 	s.t.Helper()
@@ -230,7 +240,7 @@ func TestABacklogForAnAgentThatNobodyServes(t *testing.T) {
 	const n = 20_000
 	s := newScene(t, neighbours)
 	s.flood("unserved", "", n)
-	rig.Await(t, "the summons", func() bool { return stateOf(t, s.js, topology.SummonStream(ns)).Msgs == n })
+	rig.Await(t, "the calls", func() bool { return s.queued() == n })
 	s.passBy("late")
 	within(t, "the coordinator", peakMiB(t, s.coordinator), 300)
 }
@@ -281,7 +291,7 @@ func BenchmarkBehindAFlood(b *testing.B) {
 				s.passBy(fmt.Sprint("late-", i))
 			}
 			if flood.machine == "unserved" {
-				rig.Await(b, "the summons", func() bool { return stateOf(b, s.js, topology.SummonStream(ns)).Msgs >= uint64(flood.n) })
+				rig.Await(b, "the calls", func() bool { return s.queued() >= flood.n })
 				b.ReportMetric(time.Since(began).Seconds(), "drain-s")
 			}
 			b.ReportMetric(first.Seconds(), "first-s")
