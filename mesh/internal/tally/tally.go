@@ -88,7 +88,7 @@ func (t *Tally) write(e *entry, claim Claim) error {
 func (t *Tally) Stored(stream string, seq uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e := t.find(stream); e != nil {
+	if e := t.find(stream); e != nil && e.claim.Created != 0 { // else only its removals have been noted
 		claim := e.claim
 		claim.Last = max(claim.Last, seq)
 		_ = t.write(e, claim) // the smaller claim holds too
