@@ -70,6 +70,7 @@ func (q queue) Consumers(ctx context.Context) (all map[string]streams.Consumer, 
 		for _, info := range page.Consumers {
 			all[topology.Unescape(info.Name)] = streams.Consumer{
 				Queued: int(info.NumPending), Taken: info.NumAckPending, Delivered: info.Delivered.Stream, Acked: info.AckFloor.Stream,
+				Paused: info.Paused,
 			}
 		}
 		for _, name := range page.Missing {

@@ -87,6 +87,7 @@ type Consumer struct {
 	Queued, Taken int
 	// Delivered is the last summon that was handed out, and Acked the one up to which all are done.
 	Delivered, Acked uint64
+	Paused           bool
 }
 
 // State is how a stream stands.

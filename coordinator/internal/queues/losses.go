@@ -20,6 +20,10 @@ func (q *Queues) Check(state streams.State) {
 	now := time.Now()
 	q.parts.Calls.Sweep(now, q.lostBefore(state, now), q.parts.Lease)
 	q.quiet = state
+	if lease := q.parts.Lease; state.Messages > 0 && state.Now.Sub(state.FirstTime) > lease && now.Sub(q.looked) > lease {
+		q.looked = now
+		q.findStrayPauses()
+	}
 	q.FollowLimits()
 	if stalled := q.parts.Calls.Stalled(); stalled != nil {
 		consumers, _, _ := q.parts.Store.Queue.Consumers(q.parts.Tasks) // the next check may do better
@@ -27,6 +31,20 @@ func (q *Queues) Check(state streams.State) {
 			if c, has := consumers[agent]; has {
 				q.parts.Calls.TopUp(agent, c.Queued)
 			}
+		}
+	}
+}
+
+// findStrayPauses notes how each consumer really stands, for [Queues.FollowLimits] to put right. A request to pause or
+// resume that has timed out, or is a deposed leader's, may be carried out after a later one.
+func (q *Queues) findStrayPauses() {
+	consumers, _, _ := q.parts.Store.Queue.Consumers(q.parts.Tasks) // the next look may do better
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for agent, found := range consumers {
+		if known, ok := q.consumers[agent]; ok {
+			known.paused = found.Paused
+			q.consumers[agent] = known
 		}
 	}
 }

@@ -52,8 +52,9 @@ type Queues struct {
 	bounding sync.Mutex
 	bounds   sync.Map // of an agent to its [admission.Bounds]
 
-	gaps  sync.Map      // of an agent to the gap before its oldest summon
-	quiet streams.State // at the last check
+	gaps   sync.Map      // of an agent to the gap before its oldest summon
+	quiet  streams.State // at the last check
+	looked time.Time     // for stray pauses
 }
 
 type consumer struct {

@@ -182,8 +182,15 @@ func TestAPausedConsumerHandsOutNothing(t *testing.T) {
 		f.summon(agent, "a")
 		p.pull(1, patience)
 		p.wantNone()
+		paused := func() bool {
+			all, _, err := f.Queue.Consumers(f.ctx)
+			f.check(err)
+			return all[agent].Paused
+		}
+		f.equal("paused", paused(), true)
 		must(0, f.Queue.Pause(f.ctx, agent, false))
 		p.want("a", 1)
+		f.equal("paused", paused(), false)
 	})
 }
 

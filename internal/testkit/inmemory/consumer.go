@@ -204,7 +204,7 @@ func (c *consumer) queued() (count int) {
 }
 
 func (c *consumer) state() streams.Consumer {
-	state := streams.Consumer{Queued: c.queued(), Taken: len(c.out), Delivered: c.delivered, Acked: c.delivered}
+	state := streams.Consumer{Queued: c.queued(), Taken: len(c.out), Delivered: c.delivered, Acked: c.delivered, Paused: c.paused}
 	for seq := range c.out {
 		state.Acked = min(state.Acked, seq-1)
 	}
