@@ -132,7 +132,9 @@ type account struct {
 	fate
 
 	// unbegun means that it has been queued since it was last started or repaired, so nothing of its state has run.
-	unbegun    bool
+	unbegun bool
+	// forkWaits means that it is a fork which has been unbegun all along.
+	forkWaits  bool
 	stays      []*stay
 	lastWriter *inmemory.Conn
 
@@ -211,6 +213,7 @@ func (l *ledger) audit(n *inmemory.Note, record *stored.Record, events []schemas
 	}
 	must(record.Seq == r.seq, intact, "a revision has overwritten a later one")
 	r.unbegun = standOf(record) == stored.Queued || r.unbegun && record.Ending != "" && !slices.ContainsFunc(events, begins)
+	r.forkWaits = r.forkWaits && r.unbegun
 	must((record.State == r.stateName() || r.state == nil && r.unbegun) && record.Path.Count == r.number, declared, "the record is not where its events have led")
 	must(record.Status.Ended() == r.ended, intact, "the record's status does not match its events")
 	must(r.ended || r.parent == nil || !r.parent.ended, family, "a child is at work after its parent's end")

@@ -166,6 +166,7 @@ func (r revision) repaired(e *schemas.Event) {
 		r.reach("fork")
 		r.state, r.trail, r.visit = r.chart.state(r.state.name), slices.Clip(r.trail[:r.trailBefore]), visit{entered: e.Time}
 		r.onEnter()
+		r.forkWaits = true
 	default:
 		must(r.ended && r.outcome.Type != schemas.EventCompleted, noRedo, "a run is retried that is at work, or has completed")
 		must(r.parent != nil || r.outcome.Type == schemas.EventFailed, noRedo, "a run is retried that has not failed")
@@ -324,6 +325,10 @@ func (r revision) migrate() {
 	}
 	r.moveSteps(to, false)
 	r.chart, r.state, r.migrated, r.moved, r.halted = to, s, true, true, nil
+	if r.forkWaits { // it enters its state only when it has its place
+		r.trail = slices.Clip(r.trail[:r.trailBefore])
+		r.onEnter()
+	}
 	r.outUnsure, r.outdated = r.outUnsure || s.into, r.outdated && s.listed
 	r.relistAfterHooks()
 	r.calls = slices.DeleteFunc(r.calls, func(c *call) bool { return c.index < 0 && !s.summons(c.callee) })
