@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -57,6 +59,10 @@ func (r *Restorer) read(take func(*backupEntry) error) error {
 	return readBackup(r.from, take)
 }
 
+// lateDeletion is how long an unanswered request to delete a stream is given to take effect. Nothing can fence one, and
+// it would take with it whatever another try had restored.
+const lateDeletion = 20 * time.Second
+
 // Restore puts the backup's runs in place of any others, while no coordinator leads. Its definitions are applied
 // after any that the mesh has. Each thing is stored before what refers to it, so a coordinator can always start.
 // Seated must fail unless this is still the only restore.
@@ -91,6 +97,9 @@ func (r *Restorer) Restore(ctx context.Context, s *Store, seated func() error) e
 	}
 	bucketEnd, archiveEnd := max(r.last, bucket.Last), uint64(0)
 	if err := cmp.Or(s.Runs.Reset(ctx, bucketEnd+1), s.Archive.Reset(ctx, archiveEnd+1)); err != nil {
+		if errors.Is(err, nats.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
+			_ = task.Sleep(ctx, lateDeletion) // the error stands in any case
+		}
 		return err
 	}
 	// So a write of an earlier restore that comes late either fails, or fails this one.
