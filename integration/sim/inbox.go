@@ -19,10 +19,10 @@ type letter struct {
 	answer *answer
 
 	// These are set once it is stored.
-	seq           uint64
-	stamp         schemas.Time
-	subject, body string
-	refused       bool
+	seq              uint64
+	stamp            schemas.Time
+	subject, body    string
+	refused, trimmed bool
 	// refuser has refused it, while ledThen led.
 	refuser, ledThen *inmemory.Conn
 }
@@ -67,7 +67,7 @@ var inbox = feature{
 		removed := uint64(0)
 		m.onNote(inmemory.Removed, topology.InboxStream(ns), func(n *inmemory.Note) {
 			item := l.inbox[waiting(n.Seq)]
-			m.trace.about, removed = item.run(), max(removed, n.Seq)
+			m.trace.about, removed, item.trimmed = item.run(), max(removed, n.Seq), true
 			must(item.dealtWith(), posted, "%s %d is trimmed from the inbox, and has neither taken effect nor been refused", item.kind(), n.Seq)
 		})
 		m.onTakeover(func() {

@@ -2,10 +2,12 @@ package sim
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 const (
@@ -68,11 +70,18 @@ func (m *mesh) loseIndexes() {
 			still := time.Since(a.past[len(a.past)-1].at) > stallFor
 			if still && !a.root().revived {
 				must(a.due == 0 || m.clock().Sub(a.due) < stallFor/2, unindexed, "%s has missed a timer", short(a.id))
-				if !a.busy() {
+				if !a.busy() && !l.behindAStart(a) {
 					l.checkWaits(a, unindexed)
 				}
 			}
 		}
+	})
+}
+
+// behindAStart reports whether a run waits for its key behind an earlier start, which waits for the index and may have the same.
+func (l *ledger) behindAStart(a *account) bool {
+	return a.record.Status == schemas.StatusQueued && a.chart.keys.max > 0 && slices.ContainsFunc(l.inbox, func(item *letter) bool {
+		return item.start != nil && item.start != a.start && !item.trimmed && item.start.Machine == a.record.Machine && item.stamp <= a.record.Started
 	})
 }
 
