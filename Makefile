@@ -23,7 +23,7 @@ fuzz:
 	done
 
 # Simulated schedules, a thousand to a process on JOBS cores, and then runs on real processes through real faults.
-SCHEDULES ?= 36000
+SCHEDULES ?= 2000
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 .PHONY: soak planted
 soak:

@@ -66,7 +66,7 @@ func (m *mesh) sleep(p *process, before, run string) {
 	m.fault(1000, "leader frozen before "+before)
 	m.logf("", "       %s %s", p.conn.Name, run)
 	l, last := &m.ledger, m.ledger.shelf.last
-	l.leaderHeld = time.Now().Add(sleepFor)
+	l.leaderHeld, m.moved = time.Now().Add(sleepFor), time.Now()
 	m.startCoordinator(nil, nil)
 	m.after(sleepFor/3, func() {
 		if a := l.accounts[run]; a != nil && !a.ended && !a.background() {
