@@ -7,7 +7,6 @@ import (
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // Revision is one version of a run's record.
@@ -165,10 +164,4 @@ func lastSeq(entries []stored.Entry) uint64 {
 		return 0
 	}
 	return entries[len(entries)-1].Seq
-}
-
-// SeqAt returns the first entry of the bucket that was stored at or after a time, or 1 if there is none.
-func (s *Store) SeqAt(ctx context.Context, t schemas.Time) (uint64, error) {
-	m, err := s.Runs.Get(ctx, streams.Query{Since: t})
-	return max(m.Seq, 1), err
 }
