@@ -43,14 +43,23 @@ type stream struct {
 	spare []*ackInbox
 }
 
+// info comes from the stream's leader. A replica that knows of no leader answers too, as one does that was cut off a
+// moment ago, and tells of the stream as it was then.
 func (s *stream) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	found, err := repeat(ctx, func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, s.config.Name) })
-	if err != nil {
-		return nil, s.explain(err)
-	}
-	return found.CachedInfo(), nil
+	info, err := repeat(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		found, err := s.js.Stream(ctx, s.config.Name)
+		if err != nil {
+			return nil, err
+		}
+		if replica := found.CachedInfo().Cluster; replica != nil && replica.RaftGroup != "" && replica.LeaderSince == nil {
+			<-ctx.Done() // as if it had said nothing
+			return nil, ctx.Err()
+		}
+		return found.CachedInfo(), nil
+	})
+	return info, s.explain(err)
 }
 
 func (s *stream) State(ctx context.Context) (streams.State, error) {

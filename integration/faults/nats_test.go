@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
@@ -157,6 +159,27 @@ func TestRetriesKeepTheirDistance(t *testing.T) {
 		if waited := attempts[i+1].Time.Sub(attempts[i].Time); due[i] < backoff || due[i] > backoff*5/4 || waited < due[i] {
 			t.Errorf("retry %d was due after %s and came after %s, want about %s", i+1, due[i], waited, backoff)
 		}
+	}
+}
+
+// Whoever took such a replica's word would look for trimmed revisions in the bucket, and take an old index for whole.
+func TestAReplicaWithNoLeaderIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	s := cluster(t, brisk)
+	killAll(s.coordinators...)
+	name := topology.RunStream(ns)
+	leader := s.nodeOf(name)
+	nc := natstest.Connect(t, strings.Split(s.URL, ",")[(leader+1)%3])
+	opened := must(kvcontext.Open(t.Context(), nc, ns, kvcontext.Options{}))(t)
+	must(opened.Runs.State(t.Context()))(t)
+	killAll(s.Servers[leader], s.Servers[(leader+2)%3])
+	js := must(jetstream.New(nc, jetstream.WithDefaultTimeout(time.Second)))(t)
+	rig.Await(t, "the last replica to answer for itself", func() bool {
+		_, err := js.Stream(t.Context(), name)
+		return err == nil
+	})
+	if state, err := opened.Runs.State(t.Context()); err == nil {
+		t.Errorf("the bucket is said to stand at %+v", state)
 	}
 }
 
