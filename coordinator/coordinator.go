@@ -34,6 +34,7 @@ import (
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -68,6 +69,10 @@ type Config struct {
 	Heard func(subject string) bool
 	// Disk is set by package mesh, whose server is in this process.
 	Disk kvcontext.Disk
+	// App is where triggers find the application's streams. By default that is the coordinator's own connection.
+	App *nats.Conn
+	// Ports is set by `stagebell serve`, and gets the doors on HTTP.
+	Ports *web.Ports
 	// Monitor, if set, is one from package telemetry/metrics.
 	Monitor observe.Monitor
 	Log     zerolog.Logger
@@ -104,6 +109,7 @@ type Coordinator struct {
 // Start sets up the mesh's streams, applies the sources, and stands for leader until Close.
 // Ctx bounds only the setting up. The connection should reconnect without end.
 func Start(ctx context.Context, nc *nats.Conn, config Config) (*Coordinator, error) {
+	config.App = cmp.Or(config.App, nc)
 	return StartOn(ctx, bus.NATS(nc), config, func(ctx context.Context, ns subjects.Namespace) (*streams.Streams, error) {
 		return openServer(ctx, nc, ns, config)
 	})
@@ -216,6 +222,7 @@ func (c *Coordinator) setUp(ctx context.Context) error {
 	if c.config.Monitor != nil {
 		c.config.Monitor.Attach(monitored{c})
 	}
+	c.openPorts()
 	// Not at once: a hello that nobody hears is sent again at once, but one that is only heard, late.
 	hearing := false
 	return c.election.Stand(c.lead, func(obstacle error) {

@@ -4,19 +4,28 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/stagebell/stagebell/internal/web"
 )
 
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
+var headers = http.Header{
+	"Content-Security-Policy": {policy}, "X-Content-Type-Options": {"nosniff"}, "Cache-Control": {"no-store"},
+	"Referrer-Policy": {"same-origin"}, "Cross-Origin-Resource-Policy": {"same-origin"}, "Cross-Origin-Opener-Policy": {"same-origin"},
+}
+
 // guard keeps out other sites and, where there is a token, whoever lacks it.
 type guard struct {
 	next    http.Handler
+	ports   *web.Ports
 	names   []string
 	exposed bool // other machines can reach it, directly or through a proxy
 	token   string
@@ -26,23 +35,20 @@ type guard struct {
 func newGuard(config Config, address *net.TCPAddr, next http.Handler) *guard {
 	own, _, _ := net.SplitHostPort(config.Address)
 	return &guard{
-		next: next, token: config.Token, names: append([]string{"localhost", own}, config.Names...),
+		next: next, ports: config.Ports, token: config.Token, names: append([]string{"localhost", own}, config.Names...),
 		exposed: !address.IP.IsLoopback() || len(config.Names) > 0,
 	}
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	for name, value := range map[string]string{
-		"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store",
-		"Referrer-Policy": "same-origin", "Cross-Origin-Resource-Policy": "same-origin", "Cross-Origin-Opener-Policy": "same-origin",
-	} {
-		w.Header().Set(name, value)
-	}
+	maps.Copy(w.Header(), headers)
 	switch origin := r.Header.Get("Origin"); {
 	case !g.knows(r.Host):
-		http.Error(w, "This page is not served under that host name. Add it with --http-host.", http.StatusForbidden)
+		forbid(w, r, "This page is not served under that host name. Add it with --http-host.")
 	case origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host, g.origins.Check(r) != nil:
-		http.Error(w, "This page takes no requests from other sites.", http.StatusForbidden)
+		forbid(w, r, "This page takes no requests from other sites.")
+	case g.ports != nil && web.IsAPI(r):
+		g.ports.ServeAPI(w, r, g.token == "" || g.admits(r))
 	case strings.HasPrefix(r.URL.Path, "/static/"):
 		serveStatic(w, r)
 	case g.token != "" && r.Method == http.MethodPost && r.URL.Path == "/login":
@@ -51,6 +57,14 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.next.ServeHTTP(w, r)
 	default:
 		askForToken(w, r.URL.RequestURI(), false)
+	}
+}
+
+func forbid(w http.ResponseWriter, r *http.Request, why string) {
+	if web.IsAPI(r) {
+		web.Refuse(w, web.Errorf(http.StatusForbidden, "%s", why))
+	} else {
+		http.Error(w, why, http.StatusForbidden)
 	}
 }
 

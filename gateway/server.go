@@ -6,16 +6,15 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"log"
 	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/web"
 )
 
 const (
@@ -34,6 +33,8 @@ type Config struct {
 	Names []string
 	// Token, if it is set, is always asked for. Otherwise one is made up where one is needed.
 	Token string
+	// Ports is set by `stagebell serve`, and has /v1/ and /hooks/.
+	Ports *web.Ports
 	Log   zerolog.Logger
 }
 
@@ -69,12 +70,16 @@ func Listen(config Config) (*Server, error) {
 	s.open.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if g := s.attached.Load(); g != nil {
 			g.ServeHTTP(w, r)
+		} else if web.IsAPI(r) {
+			web.Refuse(w, web.ErrStarting)
 		} else {
 			http.Error(w, "Stagebell is starting.", http.StatusServiceUnavailable)
 		}
 	})
-	s.http = &http.Server{Handler: s.open, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, ErrorLog: log.New(config.Log, "", 0)}
-	go s.http.Serve(listener) //nolint:errcheck // it ends with Close
+	if config.Ports != nil {
+		s.open.HandleFunc("/hooks/", config.Ports.ServeHooks)
+	}
+	s.http = web.Serve(listener, s.open, config.Log)
 	return s, nil
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/observe"
+	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/mesh/internal/damage"
 	"github.com/stagebell/stagebell/mesh/internal/skip"
 	"github.com/stagebell/stagebell/mesh/internal/tally"
@@ -50,6 +51,10 @@ type Config struct {
 	MaxBytes int64
 	// Sources are applied before anything is answered, but for those that the last start gave too.
 	Sources []schemas.Source
+	// App is where triggers find the application's streams. By default they are on the mesh's own server.
+	App *nats.Conn
+	// Ports is set by `stagebell serve`, and gets the doors on HTTP.
+	Ports *web.Ports
 	// Monitor, if set, is one from package telemetry/metrics.
 	Monitor observe.Monitor
 	// Clock is set by package mesh/meshtest.
@@ -126,7 +131,7 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	return m.coordinate(ctx, report, coordinator.Config{
 		Monitor: config.Monitor, Namespace: config.Namespace, Lease: config.Lease, Sources: config.Sources, Alone: config.Listen == "",
 		Heard: m.host.heard, MaxBytes: config.MaxBytes, TrustSync: true, Disk: m.host, Index: cmp.Or(config.Index, m.folder.index()),
-		AcceptLoss: config.AcceptLoss, Log: config.Log,
+		AcceptLoss: config.AcceptLoss, App: config.App, Ports: config.Ports, Log: config.Log,
 	})
 }
 

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,7 +19,7 @@ import (
 
 	"github.com/stagebell/stagebell/cmd/stagebell/internal/daemon"
 	"github.com/stagebell/stagebell/coordinator"
-	"github.com/stagebell/stagebell/gateway"
+	"github.com/stagebell/stagebell/internal/access"
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
@@ -27,12 +29,13 @@ import (
 func (a *app) serveCommand() *cobra.Command {
 	var s daemon.Service
 	var embedded mesh.Config
-	var page gateway.Config
+	var ports portFlags
+	var appContext string
 	var theirs coordinator.Config
 	var noWorkers, replace bool
 	cmd := &cobra.Command{
 		Use:   "serve [PATH...]",
-		Short: "Run a coordinator and the web page, with a NATS server of its own or on yours",
+		Short: "Run a coordinator, the web page and the HTTP API, with a NATS server of its own or on yours",
 		Long: `Serve applies the definitions that have changed since the last start, before it answers anything,
 and serves their agents. It logs "ready" with its URL. At SIGTERM or Ctrl-C it lets running calls
 finish; a second signal cancels them.
@@ -51,8 +54,10 @@ or --trust-sync.`,
 			named, own := a.target.Named(), slices.ContainsFunc([]string{"listen", "data", "access", "listen-cert", "listen-key"}, given)
 			outside := named || !own && os.Getenv("NATS_URL") != ""
 			switch {
-			case named && own:
-				return usage("--listen, --data, --access and --listen-cert are for an embedded server, so they do not go with --server or --context")
+			case named && slices.ContainsFunc([]string{"listen", "data", "listen-cert", "listen-key"}, given):
+				return usage("--listen, --data and --listen-cert are for an embedded server, so they do not go with --server or --context")
+			case named && given("access") && tokensBeside(filepath.Join(embedded.Access, access.TokensFile)) == "":
+				return usage("with --server or --context, --access gives only the tokens for HTTP, and %s has no %s", embedded.Access, access.TokensFile)
 			case !outside && a.target.Login != daemon.Login{}:
 				return usage("credentials and --tls flags sign in to the server that --server names: give the embedded server its users with --access, and TLS with --listen-cert")
 			case !outside && slices.ContainsFunc([]string{"monitor", "trust-sync", "js-domain"}, given):
@@ -63,6 +68,9 @@ or --trust-sync.`,
 				return usage("--replicas is from 1 to 5, and more than 1 needs a cluster, named with --server")
 			case s.Lease < 100*time.Millisecond:
 				return usage("--lease is %s: it must be at least 100ms", s.Lease)
+			}
+			if err := ports.check(); err != nil {
+				return err
 			}
 			set, err := a.load(paths)
 			if err != nil {
@@ -75,11 +83,19 @@ or --trust-sync.`,
 					return asUsage(err)
 				}
 			}
-			if s.Page, err = listenForPage(page, s.Log); err != nil {
-				return err
-			} else if s.Page != nil {
-				defer s.Page.Close()
+			keys := embedded.Access
+			if outside && keys == "" {
+				keys = tokensBeside(cmp.Or(a.target.NKey, os.Getenv("NATS_NKEY")))
 			}
+			closePorts, err := ports.listen(&s, keys)
+			if err != nil {
+				return err
+			}
+			defer closePorts()
+			if s.App, err = daemon.DialApp(appContext, s.Log); err != nil {
+				return asUsage(err)
+			}
+			defer s.App.Close()
 			defer a.trace(cmd.Context())()
 			if outside {
 				s.Log.Info().Msg("using the outside server that " + either(named, "the command line", "NATS_URL") + " names")
@@ -91,7 +107,7 @@ or --trust-sync.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&embedded.Listen, "listen", "127.0.0.1:4222", "`HOST:PORT` of the embedded server, on loopback unless it has --access; port 0 picks one")
-	flags.StringVar(&embedded.Access, "access", "", "the embedded server's users: a `DIR` that access made, or a NATS configuration file")
+	flags.StringVar(&embedded.Access, "access", "", "the users of the embedded server and the HTTP API: a `DIR` that access made, or a NATS configuration file")
 	flags.StringVar(&embedded.CertFile, "listen-cert", "", "`FILE` with the embedded server's TLS certificate")
 	flags.StringVar(&embedded.KeyFile, "listen-key", "", "`FILE` with that certificate's key")
 	flags.StringVar(&embedded.Dir, "data", "", "`DIR` of the embedded server's store (default $XDG_STATE_HOME/stagebell/serve)")
@@ -105,7 +121,8 @@ or --trust-sync.`,
 	flags.BoolVar(&noWorkers, "no-workers", false, "leave the agents to other processes")
 	flags.DurationVar(&s.Lease, "lease", 10*time.Second, "how long a silent worker keeps a call")
 	replaceFlag(cmd, &replace)
-	pageFlags(cmd, &page)
+	ports.add(cmd)
+	appFlag(cmd, &appContext)
 	concurrencyFlag(cmd, &s.Concurrency, stageworker.DefaultConcurrency)
 	_, _ = cmd.MarkFlagDirname("data"), cmd.MarkFlagDirname("index")
 	return cmd
@@ -170,6 +187,7 @@ func serveEmbedded(ctx context.Context, s daemon.Service, config mesh.Config) (e
 func (a *app) workerCommand() *cobra.Command {
 	var s daemon.Service
 	var only []string
+	var appContext string
 	cmd := &cobra.Command{
 		Use:   "worker PATH...",
 		Short: "Serve the agents in definition files",
@@ -193,11 +211,16 @@ them and gives them to another worker.`,
 				return asUsage(err)
 			}
 			s.Namespace, s.Entries, s.Log = a.namespace, agents.Hashes(entries), logger(a.stderr, zerolog.InfoLevel)
+			if s.App, err = daemon.DialApp(appContext, s.Log); err != nil {
+				return asUsage(err)
+			}
+			defer s.App.Close()
 			defer a.trace(cmd.Context())()
 			return s.Worker(onSignals(cmd.Context()), a.target)
 		}),
 	}
 	cmd.Flags().StringSliceVar(&only, "agent", nil, "serve only the agent with this `NAME`, and those nested in it; may be repeated")
+	appFlag(cmd, &appContext)
 	concurrencyFlag(cmd, &s.Concurrency, stageworker.DefaultConcurrency)
 	return cmd
 }

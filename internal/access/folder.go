@@ -32,10 +32,11 @@ const (
 // User is the holder of one key.
 type User struct {
 	// Name is the role, or the role, a dash and a label.
-	Name   string   `json:"name"`
-	Role   Role     `json:"role"`
-	Agents []string `json:"agents,omitempty"` // that a worker may serve
-	Key    string   `json:"key"`              // the public half
+	Name      string   `json:"name"`
+	Role      Role     `json:"role"`
+	Agents    []string `json:"agents,omitempty"` // that a worker may serve
+	Key       string   `json:"key"`              // the public half
+	TokenHash string   `json:"tokenHash,omitempty"`
 }
 
 // NewUser names a user of a role. The label may be empty.
@@ -177,18 +178,27 @@ func (r *roster) apply(change Change) error {
 // save writes a key before the roster that names it, and the roster before what is made from it.
 func (r *roster) save(dir string, removed []string) error {
 	for _, name := range removed {
-		if err := os.Remove((&User{Name: name}).KeyFile(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+		u := User{Name: name}
+		for _, file := range []string{u.KeyFile(dir), u.TokenFile(dir)} {
+			if err := os.Remove(file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
 		}
 	}
 	for i := range r.Users {
 		if err := r.Users[i].ensureKey(dir); err != nil {
 			return err
 		}
+		if err := r.Users[i].ensureToken(dir); err != nil {
+			return err
+		}
 	}
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err == nil {
 		err = writePrivate(filepath.Join(dir, rosterFile), append(data, '\n'))
+	}
+	if err == nil {
+		err = writePrivate(filepath.Join(dir, TokensFile), r.tokenList())
 	}
 	if err == nil && len(r.Routes) > 0 {
 		err = writePrivate(filepath.Join(dir, ClusterFile), r.clusterConfig())

@@ -7,6 +7,9 @@
 package access
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -29,6 +32,29 @@ var standing = []Role{Operator, Coordinator, Submitter, Approver, Observer}
 
 // confined roles live outside the mesh's account.
 func (r Role) confined() bool { return r != Operator && r != Coordinator }
+
+var (
+	submitterEndpoints = topology.SubmitterEndpoints()
+	approverEndpoints  = []topology.Endpoint{
+		topology.APIAnswer, topology.APIPut, topology.APIShow, topology.APIWait, topology.APIHistory, topology.APIList, topology.APIGet,
+	}
+)
+
+// observed begins each endpoint that changes nothing.
+const observed = "read."
+
+// May reports whether a role has an endpoint. On NATS the server decides the same, by the role's imports.
+func (r Role) May(e topology.Endpoint) bool {
+	switch r {
+	case Submitter:
+		return slices.Contains(submitterEndpoints, e)
+	case Approver:
+		return slices.Contains(approverEndpoints, e)
+	case Observer:
+		return strings.HasPrefix(string(e), observed)
+	}
+	return !r.confined()
+}
 
 // grant is all that a confined user may reach.
 type grant struct {
@@ -56,19 +82,17 @@ func (u *User) grant(ns subjects.Namespace) (g grant) {
 	switch u.Role {
 	case Submitter:
 		g.send(ns.Input("*", ""), ns.Input("*", "*"), ns.Start("*"))
-		for _, e := range topology.SubmitterEndpoints() {
+		for _, e := range submitterEndpoints {
 			g.sends = append(g.sends, route{topology.API(ns, e), topology.SubmitterAPI(ns, u.Name, e)})
 		}
 	case Approver:
 		g.send(ns.Answer("*", ""), ns.Answer("*", "*"))
-		for _, e := range []topology.Endpoint{
-			topology.APIAnswer, topology.APIPut, topology.APIShow, topology.APIWait, topology.APIHistory, topology.APIList, topology.APIGet,
-		} {
+		for _, e := range approverEndpoints {
 			g.send(topology.API(ns, e))
 		}
 		g.hears, g.watches = []string{ns.Event("*", "*", "*")}, true
 	case Observer:
-		g.send(topology.API(ns, "read.>"))
+		g.send(topology.API(ns, observed+">"))
 		g.hears, g.watches = []string{ns.Event("*", "*", "*")}, true
 	case Worker:
 		for _, agent := range u.Agents {

@@ -89,6 +89,8 @@ type PartRequest struct {
 const (
 	// PartHeader carries the [PartRequest] of a put.
 	PartHeader = "Stagebell-Part"
+	// PrincipalHeader says for whom a coordinator passes a request on.
+	PrincipalHeader = "Stagebell-Principal"
 	// VisitHeader names the visit that an answer on a subject is meant for.
 	VisitHeader = "Stagebell-Visit"
 )

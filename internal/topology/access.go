@@ -18,6 +18,9 @@ func SubmitterAPI(n subjects.Namespace, submitter string, e Endpoint) string {
 	return string(n) + ".submitter." + submitter + "." + string(e)
 }
 
+// Forwarded is the subject of an endpoint for a coordinator that passes on the request of another principal.
+func Forwarded(n subjects.Namespace, e Endpoint) string { return Coordinator(n, "for."+string(e)) }
+
 // Acks are the two forms of the subjects that acknowledge an agent's summons.
 func Acks(n subjects.Namespace, agent string) []string {
 	consumer := SummonStream(n) + "." + subjects.Escape(agent)
@@ -27,7 +30,7 @@ func Acks(n subjects.Namespace, agent string) []string {
 // kinds has the second token of every subject in a namespace.
 var kinds = []string{
 	subjects.KindInput, subjects.KindStart, subjects.KindAnswer, "summon", "write", "cancel", "worker", "event", "token",
-	"outbox", "refused", "value", "catalog", "coordinator", "api", "submitter", "revision", "archive", "via",
+	"outbox", "refused", "value", "catalog", "coordinator", "api", "submitter", "revision", "archive", "via", "trigger",
 }
 
 // Reserved reports whether a subject could mean something to the server, or to a mesh in any namespace.

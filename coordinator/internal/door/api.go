@@ -139,28 +139,29 @@ func (d *Door) leaderEndpoints() map[topology.Endpoint]endpoint {
 func (d *Door) serve(tasks *task.Group, open func() bool, all map[topology.Endpoint]endpoint) (err error) {
 	for name, e := range all {
 		var running atomic.Int32
-		listen := func(subject string, principal func(subject string) service.Principal) error {
+		listen := func(subject string, principal func(*nats.Msg) (service.Principal, error)) error {
 			return bus.Serve(tasks, d.Conn, subject, func(msg *nats.Msg) {
 				if tasks.Err() == nil && open() {
-					d.take(tasks, e, &running, msg, principal(msg.Subject))
+					d.take(tasks, e, &running, msg, principal)
 				}
 			})
 		}
-		err = errors.Join(err, listen(topology.API(d.Namespace, name), func(string) service.Principal { return service.Principal{} }))
+		err = errors.Join(err, listen(topology.API(d.Namespace, name), d.keyHolder), listen(topology.Forwarded(d.Namespace, name), passedOn))
 		if slices.Contains(topology.SubmitterEndpoints(), name) {
-			err = errors.Join(err, listen(topology.SubmitterAPI(d.Namespace, "*", name), func(subject string) service.Principal {
-				return service.Principal{Submitter: topology.Split(subject)[1]}
-			}))
+			err = errors.Join(err, listen(topology.SubmitterAPI(d.Namespace, "*", name), d.submitter))
 		}
 	}
 	return err
 }
 
 // take decodes before it starts a goroutine, so that requests come in no faster than they can be read.
-func (d *Door) take(tasks *task.Group, e endpoint, running *atomic.Int32, msg *nats.Msg, who service.Principal) {
+func (d *Door) take(tasks *task.Group, e endpoint, running *atomic.Int32, msg *nats.Msg, principal func(*nats.Msg) (service.Principal, error)) {
 	replyTo := msg.Reply
-	who.User = d.user(msg)
-	work, err := e.read(msg, who)
+	var work func(context.Context) ([]byte, error)
+	who, err := principal(msg)
+	if err == nil {
+		work, err = e.read(msg, who)
+	}
 	if err == nil && running.Load() >= e.most {
 		err = service.ErrBusy
 	}

@@ -36,7 +36,7 @@ func (d *Door) serveExcuse(e *excuse) (err error) {
 		err = errors.Join(err, bus.Serve(e.tasks, d.Conn, subject, handle))
 	}
 	for name := range d.leaderEndpoints() {
-		for _, subject := range []string{topology.API(d.Namespace, name), topology.SubmitterAPI(d.Namespace, "*", name)} {
+		for _, subject := range []string{topology.API(d.Namespace, name), topology.SubmitterAPI(d.Namespace, "*", name), topology.Forwarded(d.Namespace, name)} {
 			serve(subject, func(msg *nats.Msg) { d.reply(msg.Reply, nil, e.cause) })
 		}
 	}

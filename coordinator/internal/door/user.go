@@ -1,13 +1,32 @@
 package door
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/coordinator/internal/service"
 	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
 )
+
+// keyHolder may use whichever endpoints the server has let it reach.
+func (d *Door) keyHolder(msg *nats.Msg) (service.Principal, error) {
+	return service.Principal{User: d.user(msg)}, nil
+}
+
+func (d *Door) submitter(msg *nats.Msg) (service.Principal, error) {
+	return service.Principal{Submitter: topology.Split(msg.Subject)[1], User: d.user(msg)}, nil
+}
+
+// passedOn takes the word of another coordinator, since no confined role can reach the subject.
+func passedOn(msg *nats.Msg) (who service.Principal, err error) {
+	err = decode("the header "+protocol.PrincipalHeader, []byte(cmp.Or(msg.Header.Get(protocol.PrincipalHeader), "missing")), &who)
+	return who, err
+}
 
 // requestInfo is the header in which the server names the account that a request has been imported from.
 const requestInfo = "Nats-Request-Info"

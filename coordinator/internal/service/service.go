@@ -29,22 +29,9 @@ import (
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/store"
-	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 )
-
-// Principal is who asks. The zero value may do everything.
-type Principal struct {
-	// Submitter, if set, may see only the runs that it started.
-	Submitter string
-	// User is the name of its key, if a door knows that. It is only for the history.
-	User string
-}
-
-func (p Principal) sees(record *stored.Record) bool {
-	return p.Submitter == "" || record.Submitter == p.Submitter
-}
 
 // Service is safe for concurrent use. Any coordinator answers what can be read from the store; the rest needs a [Leader].
 type Service struct {

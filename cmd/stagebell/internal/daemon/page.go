@@ -13,7 +13,7 @@ import (
 func (s Service) showPage(nc *nats.Conn, credentials bool) error {
 	c, err := client.New(nc, client.Config{Namespace: s.Namespace})
 	if err == nil && s.Page != nil {
-		s.Page.Attach(c, credentials)
+		s.Page.Attach(c, credentials || s.Ports.Tokens != nil)
 	}
 	return err
 }

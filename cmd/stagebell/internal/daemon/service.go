@@ -20,6 +20,7 @@ import (
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -37,7 +38,11 @@ type Service struct {
 	MaxBytes int64
 	// Page, unless it is nil, gets the mesh once a coordinator is up.
 	Page *gateway.Server
-	Log  zerolog.Logger
+	// Ports gets a coordinator's doors on HTTP.
+	Ports *web.Ports
+	// App, unless it is nil, is the connection for nats agents and triggers.
+	App *nats.Conn
+	Log zerolog.Logger
 }
 
 // servePatience is how long a coordinator that is told to stop waits for the mesh to take a result. It outlasts a takeover.
@@ -46,7 +51,7 @@ const servePatience = 10 * time.Second
 // Embedded runs a server, a coordinator and the agents. Config has the server's part.
 func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	config.Namespace, config.Lease, config.Sources, config.Log = s.Namespace, s.Lease, s.Sources, s.Log
-	config.Monitor, config.MaxBytes = s.monitor(), s.MaxBytes
+	config.Monitor, config.MaxBytes, config.App, config.Ports = s.monitor(), s.MaxBytes, s.App, s.Ports
 	boundMemory()
 	go paceCollector(stop.Drain)
 	m, err := s.startMesh(stop.Drain, config)
@@ -84,6 +89,7 @@ func (s Service) startMesh(ctx context.Context, config mesh.Config) (*mesh.Mesh,
 // server's part.
 func (s Service) Coordinator(stop agents.Stop, target Target, config coordinator.Config) error {
 	config.Namespace, config.Lease, config.Sources, config.MaxBytes, config.Log = s.Namespace, s.Lease, s.Sources, s.MaxBytes, s.Log
+	config.App, config.Ports = s.App, s.Ports
 	config.Monitor = s.monitor() // first, so that the probes answer while the server is awaited
 	boundMemory()
 	nc, err := target.await(stop.Drain, s.Log)

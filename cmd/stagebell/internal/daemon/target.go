@@ -49,10 +49,9 @@ func (t Target) Dial(options ...nats.Option) (*nats.Conn, error) {
 		return nc, nil
 	}
 	server := cmp.Or(withoutCredentials(url), "the NATS server")
-	_, malformed := errors.AsType[*neturl.Error](err)
 	switch {
-	case malformed: // its text quotes pieces of the URL
-		return nil, errors.New("the server's URL cannot be read: in a password, write / as %2F, # as %23, ? as %3F, a comma as %2C and % as %25")
+	case malformed(err):
+		return nil, errMalformed
 	case errors.Is(err, nats.ErrAuthorization) && !login.signsIn():
 		return nil, fmt.Errorf("%s wants credentials, or other ones: give --nkey, --creds, --user or --token", server)
 	case errors.Is(err, nats.ErrAuthorization):
@@ -62,6 +61,11 @@ func (t Target) Dial(options ...nats.Option) (*nats.Conn, error) {
 	}
 	return nil, errors.New("cannot connect: " + withoutKeys(cause(url, err)))
 }
+
+// errMalformed stands for an error whose text quotes pieces of the URL.
+var errMalformed = errors.New("the server's URL cannot be read: in a password, write / as %2F, # as %23, ? as %3F, a comma as %2C and % as %25")
+
+func malformed(err error) bool { return errors.As(err, new(*neturl.Error)) }
 
 // connect also returns the URL that it tried. A context that is only selected is not used with another
 // URL, whose server would learn its password.

@@ -1,0 +1,71 @@
+// Package httpapi is the service on HTTP: the routes under /v1, the document that describes them, and /watch/.
+package httpapi
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/stagebell/stagebell/coordinator/internal/front"
+	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/internal/web"
+)
+
+// Door is one coordinator's.
+type Door struct {
+	*front.Front
+	following
+}
+
+// route is one operation of the API. The mux and the OpenAPI document are both made from the routes.
+type route struct {
+	method, path  string
+	name, summary string
+	// needs is the operation that the caller's role must have.
+	needs topology.Endpoint
+	// params are those of the query and the headers. Any other in the query is refused.
+	params []*huma.Param
+	// body and reply are values of their types, or nil for none.
+	body, reply any
+	// media is the reply's type, unless that is JSON.
+	media string
+	// serve returns an error only if it has written nothing.
+	serve func(http.ResponseWriter, *http.Request, service.Principal) error
+}
+
+func (d *Door) routes() []route { return d.followRoutes() }
+
+// API is the handler for /v1/.
+func (d *Door) API() http.Handler {
+	mux, methods := http.NewServeMux(), map[string][]string{}
+	for _, route := range d.routes() {
+		methods[route.path] = append(methods[route.path], route.method)
+		mux.HandleFunc(route.method+" "+route.path, func(w http.ResponseWriter, r *http.Request) {
+			if err := d.serve(w, r, &route); err != nil {
+				web.Refuse(w, err)
+			}
+		})
+	}
+	for path, methods := range methods {
+		allowed := strings.Join(methods, ", ")
+		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", allowed)
+			web.Refuse(w, web.Errorf(http.StatusMethodNotAllowed, "this path takes only %s", allowed))
+		})
+	}
+	mux.HandleFunc("/", web.NotFound)
+	return mux
+}
+
+func (d *Door) serve(w http.ResponseWriter, r *http.Request, route *route) error {
+	who, err := d.Who(r)
+	if err == nil && route.needs != "" {
+		err = front.Allow(who, route.needs)
+	}
+	if err != nil {
+		return err
+	}
+	return route.serve(w, r, who)
+}
