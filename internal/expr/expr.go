@@ -27,6 +27,7 @@ const (
 	Text                        // text, in a guardrail's check
 	Undo                        // undo, in a compensation's input, which has no data
 	Start                       // nothing of a visit: no output, data, error or visits
+	Message                     // message and headers, in a trigger, which has nothing of a run
 )
 
 // Problem is a mistake in an expression or a template.
@@ -43,7 +44,7 @@ type Scope interface {
 	Field(name string) (any, error)
 	// Var is asked for input, output and text (string), data and item (any), index and iteration (int64),
 	// error (a map of kind, message and state), run.id, run.thread, run.submitter, undo.key and undo.input
-	// (string), undo.finished (bool), run.startedAt and now (time.Time).
+	// (string), undo.finished (bool), run.startedAt and now (time.Time), message (any) and headers (a map, by names in lower case).
 	Var(name string) (any, error)
 	Visits(state string) int64
 	Content(schemas.Blob) (string, error)

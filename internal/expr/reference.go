@@ -25,19 +25,21 @@ var variables = map[string]struct {
 	where string // the place that needs names
 	lacks Extra  // the places without it
 }{
-	"context":   {},
-	"run":       {},
-	"input":     {typ: types.StringType},
+	"context":   {lacks: Message},
+	"run":       {lacks: Message},
+	"input":     {typ: types.StringType, lacks: Message},
 	"now":       {typ: types.TimestampType},
-	"output":    {typ: types.StringType, lacks: Start},
-	"data":      {typ: types.DynType, lacks: Start | Undo},
-	"error":     {typ: errorType, lacks: Start},
-	"visits":    {typ: visitsType, lacks: Start},
+	"output":    {typ: types.StringType, lacks: Start | Message},
+	"data":      {typ: types.DynType, lacks: Start | Undo | Message},
+	"error":     {typ: errorType, lacks: Start | Message},
+	"visits":    {typ: visitsType, lacks: Start | Message},
 	"item":      {typ: types.DynType, needs: Item, where: "the call of a forEach state"},
 	"index":     {typ: types.IntType, needs: Item, where: "the call of a forEach state"},
 	"iteration": {typ: types.IntType, needs: Iteration, where: "the call, the until and the ways out of a loop"},
 	"text":      {typ: types.StringType, needs: Text, where: "a guardrail's check"},
 	"undo":      {needs: Undo, where: "the input of a compensate"},
+	"message":   {typ: types.DynType, needs: Message, where: "a trigger"},
+	"headers":   {typ: mapType, needs: Message, where: "a trigger"},
 }
 
 // knows reports whether name is a variable that exists here.

@@ -25,6 +25,7 @@ func (c *compiler) resolve(e ast.Expr, direct bool) {
 
 // resolveOperand leaves it to the caller to say how an enum that e reads is used.
 func (c *compiler) resolveOperand(e ast.Expr, direct bool) {
+	c.lowerHeader(e)
 	switch e.Kind() {
 	case ast.IdentKind:
 		if name := e.AsIdent(); !slices.Contains(c.locals, name) {
