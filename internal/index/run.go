@@ -52,6 +52,8 @@ type Details struct {
 	// Spent is its own part of that, by agent.
 	Spent map[string]schemas.Usage `json:"o,omitempty"`
 
+	Submitted bool `json:"b,omitempty"` // it is a root that a submitter has started
+
 	Kept bool `json:"k,omitempty"` // its record is in the index
 }
 
@@ -124,7 +126,7 @@ func runOf(record *stored.Record, head stored.Head) *Run {
 		},
 		Details: Details{
 			Life: record.Life, Catalog: record.Catalog, Updated: record.Updated, Error: reducer.ErrorOf(record), Indexed: record.Indexed,
-			Listens: head.Flags.Has(stored.Asks | stored.Listens), Spent: record.Spent,
+			Listens: head.Flags.Has(stored.Asks | stored.Listens), Spent: record.Spent, Submitted: record.Submitter != "",
 		},
 	}
 	r.Kept = !record.Status.Ended() && (head.Summons == 0 || r.Listens)

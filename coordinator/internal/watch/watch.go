@@ -25,6 +25,8 @@ type Watch struct {
 	Admission *admission.Admission
 	// Minded reports whether anything in memory depends on a run's record.
 	Minded func(run string) bool
+	// Heard, if set, is told of each revision that is no copy, before the table moves on. It must not block.
+	Heard func(store.Seen)
 
 	stream schemas.Time
 }
@@ -102,6 +104,9 @@ func (w *Watch) see(seen store.Seen) {
 	}
 	if seen.Head.Flags.Has(stored.Announces) {
 		w.Outbox.Expect(seen.Run, seen.Seq)
+	}
+	if w.Heard != nil {
+		w.Heard(seen)
 	}
 	foreign := seen.Head.Writer != w.Term.ID && seen.Run != ""
 	if foreign && (!seen.Headed || seen.Head.Busy() || seen.Head.Flags.Has(stored.HasParent) || w.Minded(seen.Run) || w.Admission.Calls.Has(seen.Run)) {
