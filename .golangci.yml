@@ -64,6 +64,8 @@ linters:
             - github.com/stagebell/stagebell/internal/fieldtype
             - github.com/stagebell/stagebell/internal/expr
             - github.com/stagebell/stagebell/machine
+            - github.com/stagebell/stagebell/internal/topology
+            - github.com/stagebell/stagebell/subjects
           deny:
             - { pkg: github.com/stagebell/stagebell/, desc: "machine stands only on decode, expr, spec and what is below them" }
             - { pkg: github.com/nats-io/, desc: the reducer imports compiled }
@@ -119,6 +121,9 @@ linters:
             - github.com/stagebell/stagebell/internal/observe
             - github.com/stagebell/stagebell/internal/bus
             - github.com/stagebell/stagebell/internal/task
+            - github.com/stagebell/stagebell/internal/host
+            - github.com/stagebell/stagebell/internal/secret
+            - github.com/stagebell/stagebell/internal/setting
           deny:
             - { pkg: github.com/stagebell/stagebell/, desc: "a worker or client links no server or CEL" }
             - { pkg: github.com/nats-io/nats-server, desc: a worker or client links no server }

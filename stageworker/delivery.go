@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/observe"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
 
 type phase uint8

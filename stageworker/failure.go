@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
 // Final marks an error that another attempt would not mend, so that the call is not retried.

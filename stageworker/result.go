@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/stageworker/internal/host"
 )
 
 // Handler does an agent's work. Its context ends when the call is cancelled, times out or goes to

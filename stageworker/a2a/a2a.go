@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
-	"github.com/stagebell/stagebell/stageworker/internal/setting"
 )
 
 // New returns the handler of an a2a agent. The entry's URL is the agent's base address or that of its

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/stagebell/stagebell/internal/secret"
+	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
-	"github.com/stagebell/stagebell/stageworker/internal/setting"
 )
 
 // New returns the handler of a command agent. The program is looked for at each call, since an

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
 // request is the standard input of a program with format json. Every key is always there.

@@ -21,11 +21,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/secret"
+	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
-	"github.com/stagebell/stagebell/stageworker/internal/setting"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/guard"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/memory"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider"

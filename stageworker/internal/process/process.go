@@ -18,9 +18,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/observe"
-	"github.com/stagebell/stagebell/stageworker/internal/host"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/internal/secret"
 )
 
 const (

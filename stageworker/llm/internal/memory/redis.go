@@ -10,11 +10,11 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/secret"
+	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
-	"github.com/stagebell/stagebell/stageworker/internal/setting"
 )
 
 // A thread has a list of its calls' keys, newest first, and a hash of their entries.

@@ -15,9 +15,9 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/stagebell/stagebell/internal/secret"
+	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
-	"github.com/stagebell/stagebell/stageworker/internal/setting"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/stageworker/internal/host"
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"

@@ -11,9 +11,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/secret"
+	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
-	"github.com/stagebell/stagebell/stageworker/internal/setting"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset/fetch"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset/mcpclient"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stagebell/stagebell/stageworker/internal/host"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/net/html/charset"
 
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/stageworker/internal/host"
+	"github.com/stagebell/stagebell/internal/host"
 )
 
 const (

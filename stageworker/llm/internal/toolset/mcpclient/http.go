@@ -12,8 +12,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/stagebell/stagebell/stageworker/internal/host"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
+	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/internal/secret"
 )
 
 // HTTP returns a client for a server that speaks streamable HTTP.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/stagebell/stagebell/stageworker/internal/host"
+	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
 // basic matches the variables that any program needs to run and to reach the network. A list of what

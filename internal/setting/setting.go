@@ -8,8 +8,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/spec"
-	"github.com/stagebell/stagebell/stageworker/internal/secret"
 )
 
 // Reader expands the keys of one entry, and gathers what is wrong with them. The zero value is ready.
