@@ -42,7 +42,7 @@ type Event struct {
 	Root    string    `json:"root,omitempty"`   // of a child run
 	Parent  string    `json:"parent,omitempty"` // of a child run
 	State   string    `json:"state"`
-	Time    Time      `json:"time"`
+	Time    Time      `json:"time" msgpack:"time,omitempty"`
 	// Seq counts a run's events from 1. It is 0 for the refusal of a message that reached no live run.
 	Seq int `json:"seq"`
 
