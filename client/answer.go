@@ -33,12 +33,12 @@ func (c *Client) Answer(ctx context.Context, answer Answer) error {
 		return err
 	}
 	values := c.sender(ctx, answer.Run)
-	given, err := values.given(answer.Context, answer.Text, answer.Files)
+	given, err := values.Given(answer.Context, answer.Text, answer.Files)
 	if err != nil {
 		return err
 	}
 	body := protocol.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Who: answer.Who, Given: given, Request: rand.Text()}
-	taker, err := ask[schemas.Summary](ctx, c, request{endpoint: topology.APIAnswer, work: values.work(), body: func(age time.Duration) ([]byte, error) {
+	taker, err := ask[schemas.Summary](ctx, c, request{endpoint: topology.APIAnswer, work: values.Work(), body: func(age time.Duration) ([]byte, error) {
 		if age > 0 {
 			body.AgeMS = int(age.Milliseconds()) + 1 // rounded up: a repeat never looks like a first try
 		}

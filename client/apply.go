@@ -46,7 +46,7 @@ func (c *Client) Deploy(ctx context.Context, change Change) ([]schemas.Applied, 
 	case remove:
 		return c.change(ctx, jsonRequest(topology.APIRemove, protocol.RemoveRequest{Names: change.Remove, DryRun: change.DryRun}))
 	}
-	ref, err := c.sender(ctx, "").packed(change.Sources)
+	ref, err := c.sender(ctx, "").Packed(change.Sources)
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ func (c *Client) Retry(ctx context.Context, retry Retry) error {
 		return err
 	}
 	body := protocol.RetryRequest{Run: retry.Run, Failed: retry.Failed, Undo: retry.Undo}
-	if body.Given, err = c.sender(ctx, retry.Run).given(retry.Context, retry.Text, retry.Files); err != nil {
+	if body.Given, err = c.sender(ctx, retry.Run).Given(retry.Context, retry.Text, retry.Files); err != nil {
 		return err
 	}
 	_, err = c.send(ctx, jsonRequest(topology.APIRetry, &body))
@@ -73,7 +73,7 @@ func (c *Client) Fork(ctx context.Context, fork Fork) (id string, err error) {
 		return "", err
 	}
 	body := protocol.ForkRequest{Run: fork.Run, At: fork.At, ID: fork.ID}
-	if body.Given, err = c.sender(ctx, fork.ID).given(fork.Context, fork.Text, fork.Files); err != nil {
+	if body.Given, err = c.sender(ctx, fork.ID).Given(fork.Context, fork.Text, fork.Files); err != nil {
 		return "", err
 	}
 	request := jsonRequest(topology.APIFork, &body)

@@ -78,16 +78,16 @@ func (c *Client) start(ctx context.Context, start Start, hold time.Duration) (*s
 		body.Until = protocol.UntilParked
 	}
 	values := c.sender(ctx, start.ID)
-	values.machine = start.Machine
+	values.Machine = start.Machine
 	var err error
-	if body.Input, body.InputRef, err = values.text(start.Input); err != nil {
+	if body.Input, body.InputRef, err = values.Text(start.Input); err != nil {
 		return nil, err
 	}
-	if body.Given, err = values.given(start.Context, start.Text, start.Files); err != nil {
+	if body.Given, err = values.Given(start.Context, start.Text, start.Files); err != nil {
 		return nil, err
 	}
 	r := jsonRequest(topology.APIStart, &body)
-	r.hold, r.work = hold, values.work()
+	r.hold, r.work = hold, values.Work()
 	return ask[schemas.Run](ctx, c, r)
 }
 

@@ -2,8 +2,8 @@ package client
 
 import (
 	"context"
-	"slices"
 
+	"github.com/stagebell/stagebell/internal/shown"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -23,42 +23,10 @@ type StageUsage struct {
 // Usage adds up a run's history by state and agent, in the order in which they first finished. It leaves
 // out those with neither usage nor a trace. [schemas.Run.Usage] also counts attempts that have not ended.
 func (c *Client) Usage(ctx context.Context, run string) ([]StageUsage, error) {
+	all, err := shown.Stages(c.History(ctx, run))
 	var stages []StageUsage
-	places := map[[2]string]int{}
-	for e, err := range c.History(ctx, run) {
-		if err != nil {
-			return nil, err
-		}
-		if e.Call == "" || e.Type == schemas.EventDelegate || e.Type == schemas.EventLost {
-			continue // each attempt has one other event, which ends it
-		}
-		key := [2]string{e.State, e.Agent}
-		if _, known := places[key]; !known {
-			places[key], stages = len(stages), append(stages, StageUsage{State: e.State, Agent: e.Agent})
-		}
-		stages[places[key]].add(e)
+	for _, stage := range all {
+		stages = append(stages, StageUsage(stage))
 	}
-	return slices.DeleteFunc(stages, func(s StageUsage) bool { return s.Usage.IsZero() && s.Tools == nil && s.Versions == nil }), nil
-}
-
-func (s *StageUsage) add(e schemas.Event) {
-	s.Attempts++
-	if e.Type != schemas.EventWritten && e.Type != schemas.EventDecided {
-		s.Failed++
-	}
-	if e.Usage != nil {
-		s.Usage = s.Usage.Plus(*e.Usage)
-	}
-	if e.Trace == nil {
-		return
-	}
-	if version := e.Trace.Version; version != "" && !slices.Contains(s.Versions, version) {
-		s.Versions = append(s.Versions, version)
-	}
-	for _, tool := range e.Trace.Tools {
-		if s.Tools == nil {
-			s.Tools = map[string]int{}
-		}
-		s.Tools[tool]++
-	}
+	return stages, err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/shown"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -55,24 +56,6 @@ func (v *value) set(plain any) {
 	}
 }
 
-// find returns a value of a run: in place, or where it is stored.
-func find(run *schemas.Run, key string) (schemas.Value, bool) {
-	if stored, ok := run.Stored[key]; ok {
-		return stored, true
-	}
-	field, isField := strings.CutPrefix(key, contextPrefix)
-	plain, present := run.Context[field]
-	switch blob, isBlob := schemas.BlobOf(plain); {
-	case key == outputKey && run.OutputBlob != nil:
-		return refs.OfBlob(*run.OutputBlob), true
-	case key == outputKey && run.Output != nil:
-		return schemas.Value{Inline: *run.Output}, true
-	case isField && isBlob && slices.Contains(run.Blobs, field):
-		return refs.OfBlob(blob), true
-	}
-	return schemas.Value{Inline: plain}, isField && present
-}
-
 // stream returns the bytes of a blob or of a stored text, one part at a time, and nil for other values.
 func (s *site) stream(ctx context.Context, run string, v schemas.Value) io.Reader {
 	if v.Ref == nil || v.Ref.Format == schemas.FormatPacked {
@@ -96,7 +79,7 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, contextPrefix) })
 	slices.Sort(keys)
 	for _, key := range append([]string{outputKey, inputKey}, keys...) {
-		held, ok := find(run, key)
+		held, ok := shown.Find(run, key)
 		if !ok {
 			continue
 		}
@@ -158,7 +141,7 @@ func (s *site) open(ctx context.Context, id, key string) (content io.Reader, siz
 	if err != nil {
 		return nil, 0, "", err
 	}
-	held, ok := find(run, key)
+	held, ok := shown.Find(run, key)
 	if !ok {
 		return nil, 0, "", &schemas.APIError{Code: schemas.CodeNotFound, Message: "run " + id + " has no such value"}
 	}

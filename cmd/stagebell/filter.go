@@ -13,6 +13,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/moment"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -69,11 +70,11 @@ func (f *filterFlags) read() (err error) {
 	}
 	f.filter.Status = schemas.Status(f.status)
 	now := time.Now()
-	if f.filter.Since, err = readTime("--since", f.since, now); err != nil {
-		return err
+	if f.filter.Since, err = moment.Read("--since", f.since, now); err != nil {
+		return asUsage(err)
 	}
-	if f.filter.Until, err = readTime("--until", f.until, now); err != nil {
-		return err
+	if f.filter.Until, err = moment.Read("--until", f.until, now); err != nil {
+		return asUsage(err)
 	}
 	if f.since != "" && f.until != "" && !f.filter.Until.After(f.filter.Since) {
 		return usage("--until (%s) must be later than --since (%s)", f.filter.Until.Format(time.DateTime), f.filter.Since.Format(time.DateTime))
@@ -92,27 +93,6 @@ func (f *filterFlags) read() (err error) {
 		}
 	}
 	return nil
-}
-
-// readTime takes a time with no zone as local, and one with no date as today's. No text is no time.
-func readTime(flag, text string, now time.Time) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	var ago schemas.Duration
-	if ago.UnmarshalText([]byte(text)) == nil {
-		return now.Add(-time.Duration(ago)), nil
-	}
-	plain := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
-	for _, whole := range []string{plain, now.Format(time.DateOnly) + "T" + plain} {
-		for _, layout := range []string{"", "T15:04", "T15:04:05", "T15:04Z07:00", "T15:04:05Z07:00", "T15:04:05Z0700"} {
-			if t, err := time.ParseInLocation(time.DateOnly+layout, whole, now.Location()); err == nil && t.Year() > 1 { // the zero time would be no bound
-				return t, nil
-			}
-		}
-	}
-	return time.Time{}, usage("%s is %q: give how long ago (90m, 2h, 7d), a date (2026-03-31), or a time (14:30, 2026-03-31T14:30:00Z)",
-		flag, codec.Cut(text, 40))
 }
 
 // checkState refuses a state that no run is in and no machine has, as when it is misspelt.
