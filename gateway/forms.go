@@ -8,6 +8,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -74,7 +75,7 @@ func (in input) Hint() string {
 
 // asks reports whether a run itself, not a descendant, waits for this from a person.
 func asks(run *schemas.Run, w schemas.Waiting) bool {
-	return w.From == schemas.FromUser && w.Run == run.ID
+	return spec.Person(w.From) && w.Run == run.ID
 }
 
 // answerForm is nil for a run that asks nothing.

@@ -236,9 +236,10 @@ func TestAccessEachRolePublishesOnlyWhatIsItsOwn(t *testing.T) {
 		const submitter, approver, observer, clerk = "submitter", "approver", "observer", "worker-clerk"
 		may := map[string][]string{
 			ns.Input("permit", "r"): {submitter}, ns.Start("permit"): {submitter}, topology.API(ns, topology.APIStart): {submitter},
-			ns.Answer("r", "note"): {approver}, ns.Answer("r", ""): {approver}, topology.API(ns, topology.APIAnswer): {approver},
+			ns.Answer("r", "note"): {approver}, ns.Answer("r", ""): {approver}, topology.API(ns, topology.APIAnswer): {submitter, approver},
 			topology.API(ns, topology.APIPut): {submitter, approver}, topology.API(ns, topology.APIShow): {submitter, approver, observer},
-			topology.API(ns, topology.APIList): {approver, observer}, topology.API(ns, topology.APIHistory): {approver, observer},
+			topology.API(ns, topology.APIList): {approver, observer}, topology.API(ns, topology.APIHistory): {submitter, approver, observer},
+			topology.API(ns, topology.APICancel):  {submitter},
 			topology.API(ns, topology.APIRefused): {observer}, topology.API(ns, topology.APIUsage): {observer}, topology.API(ns, "read.future"): {observer},
 			topology.Write(ns, "clerk", "r"): {clerk}, topology.Worker(ns, "clerk"): {clerk}, topology.Pull(ns, "clerk"): {clerk}, ns.Tokens("r"): {clerk},
 			"$JS.ACK.stagebell_SUMMONS.clerk.1.1.1.1.0": {clerk},
@@ -246,7 +247,7 @@ func TestAccessEachRolePublishesOnlyWhatIsItsOwn(t *testing.T) {
 		for _, nobodys := range []string{
 			topology.Write(ns, "notary", "r"), topology.Worker(ns, "notary"), topology.Pull(ns, "notary"), "$JS.ACK.stagebell_SUMMONS.notary.1.1.1.1.0",
 			"$JS.ACK.stagebell_SUMMONS.notary.stagebell_SUMMONS.clerk.1.1.0", "$JS.ACK._.hash.stagebell_SUMMONS.notary.1.1.1.1.0",
-			topology.API(ns, topology.APIApply), topology.API(ns, topology.APICancel), topology.API(ns, topology.APIRetry), topology.API(ns, topology.APIFork),
+			topology.API(ns, topology.APIApply), topology.API(ns, topology.APIRetry), topology.API(ns, topology.APIFork),
 			topology.API(ns, topology.APIMigrate), topology.API(ns, "control.future"), topology.SubmitterAPI(ns, "submitter-shop", topology.APIShow),
 			ns.Event("permit", "r", schemas.EventCompleted), ns.Outbox("permit", schemas.EventCompleted), topology.Summon(ns, "clerk", "r", "t"),
 			topology.Cancel(ns, "notary", "r", "t"), topology.Record(ns, "r"), topology.Memory(ns, "k"), topology.Value(ns, "r.u1.0"), topology.Catalog(ns), "other.input.permit",

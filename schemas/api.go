@@ -30,6 +30,8 @@ const (
 	FromAgent From = "agent"
 	FromUser  From = "user"
 	FromEvent From = "event"
+	// FromSubmitter is like FromUser, but the submitter of the root run may answer too.
+	FromSubmitter From = "submitter"
 )
 
 // Run is a run as its users see it.

@@ -16,6 +16,13 @@ func Optional() WaitOption { return func(r *spec.RequirementSpec) { r.Required =
 // Keep lets a value from before the visit count, so that nobody is asked for a variable that has one.
 func Keep() WaitOption { return func(r *spec.RequirementSpec) { r.Keep = true } }
 
+// Submitter, as an option of [State.Ask], lets the submitter of the root run answer too.
+var Submitter WaitOption = func(r *spec.RequirementSpec) {
+	if r.From.Kind == schemas.FromUser {
+		r.From.Kind = schemas.FromSubmitter
+	}
+}
+
 // Ask waits for a person to give a variable. Each visit asks anew. The label is a template.
 func (s *State) Ask(v Field, label string, options ...WaitOption) *State {
 	return s.requires(v, spec.RequirementSpec{From: spec.Writer{Kind: schemas.FromUser}, Label: label}, options)

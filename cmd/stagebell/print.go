@@ -117,6 +117,8 @@ func describeError(e *schemas.Error) string {
 	return e.Message + " (" + strings.Join(notes, "; ") + ")"
 }
 
+var writers = map[schemas.From]string{schemas.FromUser: "a user", schemas.FromSubmitter: "the submitter", schemas.FromEvent: "an event"}
+
 // describeWaiting says what a run waits for, from whom and since when.
 func describeWaiting(run *schemas.Run, w schemas.Waiting) string {
 	text := w.Field
@@ -127,7 +129,7 @@ func describeWaiting(run *schemas.Run, w schemas.Waiting) string {
 		text += " from agent " + w.Agent
 	default:
 		kind := cmp.Or(strings.Join(w.Values, "|"), string(w.Type)) + either(w.Optional, ", optional", "")
-		text += " (" + kind + ") from " + either(w.From == schemas.FromUser, "a user", "an event")
+		text += " (" + kind + ") from " + writers[w.From]
 	}
 	if w.Run != run.ID {
 		text += ", in run " + w.Run

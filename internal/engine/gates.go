@@ -18,7 +18,7 @@ var noRun = reducer.Verdict{Outcome: reducer.NoRun, Reason: reducer.ErrNoRun}
 
 // apply puts one input to the reducer, unless something that the record does not know stands in its way.
 func (e *Engine) apply(ready *Ready, fold *reducer.Fold, at Moment, in Input) (Verdict, error) {
-	if _, isStart := in.Message.(reducer.Start); in.Submitter != "" && in.Submitter != fold.Submitter && !isStart {
+	if in.Submitter != "" && !reaches(in, fold.Record) {
 		return Verdict{Verdict: noRun}, nil
 	}
 	switch m := in.Message.(type) {
@@ -27,7 +27,16 @@ func (e *Engine) apply(ready *Ready, fold *reducer.Fold, at Moment, in Input) (V
 	case reducer.Answer:
 		return e.answer(fold, at, m)
 	}
-	return Verdict{Verdict: fold.Apply(at.Now, in.Message)}, nil
+	existed := fold.V != 0
+	return Verdict{Verdict: fold.Apply(at.Now, in.Message), Existed: existed}, nil
+}
+
+// reaches reports whether a submitter's input may go to a run. A descendant can be given private values, so its
+// root's submitter may only answer it.
+func reaches(in Input, record *stored.Record) bool {
+	_, isStart := in.Message.(reducer.Start)
+	_, isAnswer := in.Message.(reducer.Answer)
+	return isStart || in.Submitter == record.Submitter || isAnswer && record.Parent != nil && in.Submitter == record.Parent.Submitter
 }
 
 func (e *Engine) write(ready *Ready, fold *reducer.Fold, at Moment, m reducer.Write) (verdict Verdict) {

@@ -17,6 +17,8 @@ type Verdict struct {
 	RetryIn time.Duration
 	// Alone is as in [protocol.Reply] or, after [reducer.Later], stands for [protocol.VerdictClear].
 	Alone bool
+	// Existed tells the repeat of a start from the first.
+	Existed bool
 	// Run is as the step has left it, and is empty if there is no such run.
 	Run  schemas.Summary
 	Tree stored.Tree

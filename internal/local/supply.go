@@ -10,6 +10,7 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -76,7 +77,7 @@ func (s *Supply) key(w schemas.Waiting) string {
 func (s *Supply) answered(w schemas.Waiting) bool { return s.key(w) != "" }
 
 func (s *Supply) askable(w schemas.Waiting) bool {
-	return s.Person != nil && w.From == schemas.FromUser && !s.skipped[questionOf(w)]
+	return s.Person != nil && spec.Person(w.From) && !s.skipped[questionOf(w)]
 }
 
 func (s *Supply) has(run *schemas.Run) bool {

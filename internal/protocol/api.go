@@ -32,6 +32,14 @@ type StartRequest struct {
 	// Without it the reply has only the id, machine, status and state.
 	WaitMS int   `json:"waitMs,omitempty"`
 	Until  Until `json:"until,omitempty"`
+	// Whole asks for the run as show has it with its input, and for whether the start is a repeat.
+	Whole bool `json:"whole,omitempty"`
+}
+
+// Started is the reply to a start.
+type Started struct {
+	*schemas.Run
+	Repeat bool `json:"repeat,omitempty"`
 }
 
 // AnswerRequest gives user and event fields, all or nothing.
@@ -54,7 +62,7 @@ type RunRequest struct {
 	Until  Until `json:"until,omitempty"`
 	// Seen is that of an earlier wait's reply.
 	Seen uint64 `json:"seen,omitempty"`
-	// Input asks show for the run's input too, in [schemas.Run.Stored].
+	// Input asks for the run's input too, in [schemas.Run.Stored].
 	Input bool `json:"input,omitempty"`
 }
 
@@ -64,6 +72,7 @@ type Until string
 // The ends of a wait.
 const (
 	UntilParked Until = "parked" // the tree has [schemas.RestParked]
+	UntilAsked  Until = "asked"  // the tree needs an answer of a person
 	UntilChange Until = "change" // the tree has moved since [RunRequest.Seen]
 )
 

@@ -47,15 +47,18 @@ func (o Ordered[T]) MarshalJSON() ([]byte, error) {
 
 // Writer is who writes a required field.
 type Writer struct {
-	Kind  schemas.From `json:"-"`     // FromUser or FromEvent, in place of Agent
+	Kind  schemas.From `json:"-"`     // any but FromAgent, in place of Agent
 	Agent string       `json:"agent"` // The agent or machine to summon.
 }
+
+// Person reports whether a writer is a person, who is asked anew in each visit.
+func Person(from schemas.From) bool { return from == schemas.FromUser || from == schemas.FromSubmitter }
 
 // UnmarshalText reads the forms that are one word.
 func (w *Writer) UnmarshalText(text []byte) error {
 	kind := schemas.From(text)
-	if kind != schemas.FromUser && kind != schemas.FromEvent {
-		return fmt.Errorf("%q is not a writer: write user, event, or { agent: NAME }", codec.Cut(string(text), 40))
+	if !Person(kind) && kind != schemas.FromEvent {
+		return fmt.Errorf("%q is not a writer: write user, submitter, event, or { agent: NAME }", codec.Cut(string(text), 40))
 	}
 	w.Kind = kind
 	return nil
@@ -63,7 +66,7 @@ func (w *Writer) UnmarshalText(text []byte) error {
 
 // MarshalJSON implements [json.Marshaler].
 func (w Writer) MarshalJSON() ([]byte, error) {
-	if w.Kind == schemas.FromUser || w.Kind == schemas.FromEvent {
+	if Person(w.Kind) || w.Kind == schemas.FromEvent {
 		return codec.Marshal(w.Kind)
 	}
 	return codec.Marshal(map[string]string{"agent": w.Agent})

@@ -48,6 +48,7 @@ func (s *Store) memoriesOf(ctx context.Context, run *stored.Record, namespaces [
 				memories[m.namespace] = m.dated(ctx)
 			}
 		}
+		s.addEarlier(ctx, memories, name, namespaces)
 		return memories, err
 	}
 	thread := ownThread{s, stored.Tree{Root: run.Root(), Life: run.Life, Archived: true}, name}

@@ -118,6 +118,8 @@ func describeRequirement(r compiled.Requirement) string {
 	switch r.From {
 	case schemas.FromUser:
 		writer = "a user"
+	case schemas.FromSubmitter:
+		writer = "the submitter"
 	case schemas.FromEvent:
 		writer = "an event"
 	}

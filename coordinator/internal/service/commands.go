@@ -22,12 +22,18 @@ import (
 
 // send delivers a caller's message of some size, and returns once it is committed and its effects are out.
 func (s *Service) send(ctx context.Context, who Principal, run string, m reducer.Message, size int) (schemas.Summary, error) {
+	verdict, err := s.judge(ctx, who, run, m, size)
+	return verdict.Run, err
+}
+
+// judge is send with the whole verdict.
+func (s *Service) judge(ctx context.Context, who Principal, run string, m reducer.Message, size int) (engine.Verdict, error) {
 	l, err := s.Leader()
 	if err = cmp.Or(checkRun(run), err); err != nil {
-		return schemas.Summary{}, err
+		return engine.Verdict{}, err
 	}
 	if err := s.awaitEarlier(ctx, l, m); err != nil {
-		return schemas.Summary{}, err
+		return engine.Verdict{}, err
 	}
 	in := engine.Input{Message: m, Submitter: who.Submitter}
 	verdict, err := l.deliver(ctx, run, in, size)
@@ -36,7 +42,7 @@ func (s *Service) send(ctx context.Context, who Principal, run string, m reducer
 			verdict, err = l.deliver(ctx, run, in, size)
 		}
 	}
-	return verdict.Run, cmp.Or(err, verdict.Err(run))
+	return verdict, cmp.Or(err, verdict.Err(run))
 }
 
 func (l *Leader) deliver(ctx context.Context, run string, in engine.Input, size int) (engine.Verdict, error) {
@@ -92,29 +98,37 @@ func sizeOf(fields map[string]reducer.Offer) (size int) {
 	return size
 }
 
-// Start starts a run, or finds it if the request is a repeat. Unless it is to wait, the run has only its summary.
-func (s *Service) Start(ctx context.Context, who Principal, request *protocol.StartRequest) (*schemas.Run, error) {
+// Start starts a run, or finds it if the request is a repeat. Unless it is to wait or be whole, the run has only its summary.
+func (s *Service) Start(ctx context.Context, who Principal, request *protocol.StartRequest) (started protocol.Started, _ error) {
 	start, err := reducer.StartOf(request)
 	l, errLeader := s.Leader()
-	if err = cmp.Or(invalid(err), errLeader); err != nil {
-		return nil, err
+	if err = cmp.Or(invalid(err), who.CheckStart(request.Machine), errLeader); err != nil {
+		return started, err
 	}
 	start.Submitter = who.Submitter
 	if start.Batch != "" && who.Submitter != "" { // or it could have a share for each run
 		start.Batch = "of " + who.Submitter
 	}
-	wait := protocol.RunRequest{Run: request.ID, WaitMS: request.WaitMS, Until: request.Until}
+	wait := protocol.RunRequest{Run: request.ID, WaitMS: request.WaitMS, Until: request.Until, Input: request.Whole}
 	size := len(request.Input) + sizeOf(start.Fields)
 	*request = protocol.StartRequest{} // a long wait must not hold on to the values
 	begin := func() (schemas.Summary, error) {
 		defer func() { start = reducer.Start{} }()
-		return s.send(ctx, who, wait.Run, start, size)
+		verdict, err := s.judge(ctx, who, wait.Run, start, size)
+		started.Repeat = wait.Input && verdict.Existed
+		return verdict.Run, err
 	}
 	if wait.WaitMS > 0 {
-		return s.wait(ctx, l, who, &wait, begin)
+		started.Run, err = s.wait(ctx, l, who, &wait, begin)
+		return started, err
 	}
 	run, err := begin()
-	return &schemas.Run{ID: run.ID, Machine: run.Machine, Status: run.Status, State: run.State, Started: run.Started}, err
+	if err == nil && wait.Input {
+		started.Run, err = s.Show(ctx, who, &wait)
+	} else {
+		started.Run = &schemas.Run{ID: run.ID, Machine: run.Machine, Status: run.Status, State: run.State, Started: run.Started}
+	}
+	return started, err
 }
 
 // Answer gives fields to a run, or to the descendant that asks for them, and returns the one that took them.
@@ -137,7 +151,12 @@ func (s *Service) Answer(ctx context.Context, who Principal, request *protocol.A
 		return schemas.Summary{}, err
 	}
 	answer := reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: id, User: who.User, Who: request.Who}
-	return s.send(ctx, who, request.Run, answer, size)
+	answer.BySubmitter = who.Submitter != ""
+	verdict, err := s.judge(ctx, who, request.Run, answer, size)
+	if answer.BySubmitter && verdict.Tree.Root != verdict.Run.ID { // which is all that it can ask about
+		verdict.Run.Root = verdict.Tree.Root
+	}
+	return verdict.Run, err
 }
 
 func checkWho(who string) error {
@@ -151,6 +170,9 @@ func checkWho(who string) error {
 // Cancel returns once the cancellation is on disk.
 func (s *Service) Cancel(ctx context.Context, who Principal, request *protocol.CancelRequest) (schemas.Summary, error) {
 	cancel := reducer.Cancel{Asked: true}
+	if request.NoUndo && who.Submitter != "" {
+		return schemas.Summary{}, protocol.Errorf(schemas.CodeRefused, "a submitter may cancel its run, but not keep it from undoing its steps")
+	}
 	if request.NoUndo {
 		cancel.Fate = stored.FateLeave
 	}

@@ -4,8 +4,11 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/access"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 // Principal is who asks. The zero value may do everything.
@@ -27,6 +30,19 @@ func (p Principal) May(e topology.Endpoint) bool { return p.Role == "" || p.Role
 // MayStart reports whether a machine or agent is among those that the principal is offered.
 func (p Principal) MayStart(name string) bool {
 	return !p.OnlyOffered || slices.Contains(p.Offered, name)
+}
+
+// CheckStart is [Principal.MayStart] as a refusal.
+func (p Principal) CheckStart(name string) error {
+	if p.MayStart(name) {
+		return nil
+	}
+	return protocol.Errorf(schemas.CodeRefused, "%q is not offered to submitters: serve needs --offer with its name", codec.Cut(name, schemas.MaxNameLength))
+}
+
+// owns reports whether a run is in a tree that the principal sees the root of.
+func (p Principal) owns(record *stored.Record) bool {
+	return p.sees(record) || record.Parent != nil && record.Parent.Submitter == p.Submitter
 }
 
 func (p Principal) sees(record *stored.Record) bool {

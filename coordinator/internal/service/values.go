@@ -19,6 +19,10 @@ func (s *Service) Get(ctx context.Context, who Principal, request *protocol.Part
 	if err != nil {
 		return nil, err
 	}
+	// Every other id is random, or a hash of the value, so a submitter knows only those that it has been shown.
+	if who.Submitter != "" && strings.HasPrefix(request.ID, protocol.JournalPrefix) {
+		return nil, protocol.Errorf(schemas.CodeNotFound, "%v", schemas.ErrNoValue)
+	}
 	data, err := s.Store.Loader(ctx, tree)(request.ID, request.Part)
 	if errors.Is(err, schemas.ErrNoValue) {
 		err = protocol.Errorf(schemas.CodeNotFound, "%v", err)
@@ -34,6 +38,9 @@ func (s *Service) Put(ctx context.Context, who Principal, request *protocol.Part
 	// A journal's id can be worked out, and a worker resumes from whatever it finds in one.
 	if strings.HasPrefix(request.ID, protocol.JournalPrefix) {
 		return invalid(fmt.Errorf("only a call's worker may store a value whose id begins with %s", protocol.JournalPrefix))
+	}
+	if request.Machine != "" && !who.MayStart(request.Machine) {
+		return who.CheckStart(request.Machine)
 	}
 	tree, record, err := s.treeOf(ctx, who, request.Run)
 	if err == nil {
@@ -60,7 +67,7 @@ func (s *Service) treeOf(ctx context.Context, who Principal, run string) (stored
 	if err != nil || revision.Record == nil {
 		return stored.Tree{Root: run, Life: "none"}, nil, err
 	}
-	if !who.sees(revision.Record) {
+	if !who.owns(revision.Record) {
 		return stored.Tree{}, nil, protocol.Errorf(schemas.CodeRefused, "run %s exists already, and is not yours", run)
 	}
 	return stored.TreeOf(revision.Record), revision.Record, nil

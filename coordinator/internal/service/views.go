@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -23,28 +24,13 @@ func (s *Service) Show(ctx context.Context, who Principal, request *protocol.Run
 	if err != nil {
 		return nil, err
 	}
-	view, err := s.view(ctx, who, revision.Record, false)
-	if err == nil && request.Input {
-		if view.Stored == nil {
-			view.Stored = map[string]schemas.Value{}
-		}
-		view.Stored["input"] = revision.Record.Input
-	}
-	return view, err
+	return s.view(ctx, who, revision.Record, request)
 }
 
-func (s *Service) show(ctx context.Context, who Principal, run string, whole bool) (*schemas.Run, error) {
-	revision, err := s.newest(ctx, who, run)
-	if err != nil {
-		return nil, err
-	}
-	return s.view(ctx, who, revision.Record, whole)
-}
-
-func (s *Service) view(ctx context.Context, who Principal, record *stored.Record, whole bool) (*schemas.Run, error) {
+func (s *Service) view(ctx context.Context, who Principal, record *stored.Record, request *protocol.RunRequest) (*schemas.Run, error) {
 	meter := admission.Meter{Costly: s.Costly, Context: ctx, Machine: record.Machine}
 	defer meter.Stop()
-	look := engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Delay: s.callDelay, Whole: whole, Spend: meter.Spend}
+	look := engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Delay: s.callDelay, Whole: request.Until != "", Spend: meter.Spend}
 	view, err := s.Engine(ctx).View(record, look)
 	if err == nil && record.Catalog > s.Catalog.Version() {
 		err = s.Catalog.Refresh(ctx)
@@ -54,6 +40,14 @@ func (s *Service) view(ctx context.Context, who Principal, record *stored.Record
 	}
 	view.Revision = s.Catalog.Revision(record.Machine, record.Catalog)
 	s.explainDelay(view, record, who)
+	if request.Input {
+		put(&view.Stored, "input", record.Input)
+	}
+	veil, err := s.veil(ctx, who, record)
+	if err != nil {
+		return nil, err
+	}
+	veil.coverRun(view)
 	return view, nil
 }
 
@@ -68,10 +62,14 @@ func (s *Service) History(ctx context.Context, who Principal, request *protocol.
 	if _, err := fmt.Sscanf(request.Cursor, "%d.%d", &from, &next); err != nil && request.Cursor != "" {
 		return nil, errCursor
 	}
-	return s.history(ctx, newest, from, next, request.Limit)
+	return s.history(ctx, who, newest, from, next, request.Limit)
 }
 
-func (s *Service) history(ctx context.Context, newest store.Revision, from uint64, next, limit int) (*schemas.Page[schemas.Event], error) {
+func (s *Service) history(ctx context.Context, who Principal, newest store.Revision, from uint64, next, limit int) (*schemas.Page[schemas.Event], error) {
+	veil, err := s.veil(ctx, who, newest.Record)
+	if err != nil {
+		return nil, err
+	}
 	page, load := newPager[schemas.Event](limit), s.Store.Loader(ctx, stored.TreeOf(newest.Record))
 	for revision, err := range s.Store.Revisions(ctx, newest.Record.ID, from, newest.Seq) {
 		if err != nil {
@@ -80,8 +78,9 @@ func (s *Service) history(ctx context.Context, newest store.Revision, from uint6
 		if revision.Record.Started != newest.Record.Started { // of a deleted run with the same id
 			continue
 		}
-		events, err := reducer.Events(revision.Record, load)
-		if err != nil {
+		events, errEvents := reducer.Events(revision.Record, load)
+		then, errThen := s.veil(ctx, who, revision.Record) // before a migration
+		if err := cmp.Or(errEvents, errThen); err != nil {
 			return nil, err
 		}
 		for _, e := range events {
@@ -89,7 +88,7 @@ func (s *Service) history(ctx context.Context, newest store.Revision, from uint6
 				continue
 			}
 			next = e.Seq + 1
-			if !page.add(withValues(e), fmt.Sprintf("%d.%d", revision.Seq, e.Seq)) {
+			if !page.add(veil.coverEvent(then.coverEvent(withValues(e))), fmt.Sprintf("%d.%d", revision.Seq, e.Seq)) {
 				return &page.Page, nil
 			}
 		}
@@ -136,7 +135,7 @@ func (s *Service) Recent(ctx context.Context, who Principal, request *schemas.Re
 		if err != nil {
 			return nil, err
 		}
-		page, err := s.history(ctx, newest, from, first, n)
+		page, err := s.history(ctx, who, newest, from, first, n)
 		if err != nil {
 			return nil, err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -37,8 +38,8 @@ func (s *Service) Wait(ctx context.Context, who Principal, request *protocol.Run
 
 // wait listens for a run's end, and then has it take a step, so that the end cannot slip by.
 func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *protocol.RunRequest, step func() (schemas.Summary, error)) (*schemas.Run, error) {
-	if !slices.Contains([]protocol.Until{"", protocol.UntilParked, protocol.UntilChange}, request.Until) {
-		return nil, invalid(fmt.Errorf("until is %q: it must be parked or change", codec.Cut(string(request.Until), 40)))
+	if !slices.Contains([]protocol.Until{"", protocol.UntilParked, protocol.UntilAsked, protocol.UntilChange}, request.Until) {
+		return nil, invalid(fmt.Errorf("until is %q: it must be parked, asked or change", codec.Cut(string(request.Until), 40)))
 	}
 	end, stop := l.Runs.End(request.Run)
 	defer stop()
@@ -65,11 +66,11 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 	}
 	for w.record == nil && w.err == nil {
 		began, seen := time.Now(), max(l.Table.Watched(), 1)
-		run, err := s.show(ctx, who, request.Run, request.Until != "")
+		run, err := s.Show(ctx, who, request)
 		if err != nil {
 			return nil, err
 		}
-		if run.Status.Ended() || reached(run, request.Until) || !began.Before(w.deadline) {
+		if run.Status.Ended() || Reached(run, request.Until) || !began.Before(w.deadline) {
 			if request.Until == protocol.UntilChange {
 				run.Seen = seen
 			}
@@ -81,11 +82,20 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 	if w.err != nil {
 		return nil, w.err
 	}
-	return s.view(ctx, who, w.record, false)
+	return s.view(ctx, who, w.record, request)
 }
 
-func reached(run *schemas.Run, until protocol.Until) bool {
-	return until == protocol.UntilChange || until == protocol.UntilParked && run.Rest == schemas.RestParked
+// Reached reports whether a run that has not ended is as a wait asks.
+func Reached(run *schemas.Run, until protocol.Until) bool {
+	switch until {
+	case protocol.UntilParked:
+		return run.Rest == schemas.RestParked
+	case protocol.UntilAsked: // a question that may be left open counts once nothing else goes on
+		return run.Undoing == "" && slices.ContainsFunc(run.Waiting, func(w schemas.Waiting) bool {
+			return spec.Person(w.From) && (!w.Optional || run.Status == schemas.StatusWaiting)
+		})
+	}
+	return until == protocol.UntilChange
 }
 
 // waiter sleeps until a run has ended, which gives it the record, or until it cannot go on.

@@ -116,7 +116,8 @@ func (s *Service) use(l *Leader, w *Write, verdict *engine.Verdict) protocol.Rep
 	case protocol.OpGet:
 		reply.Bytes, err = s.Store.Loader(tasks, verdict.Tree)(w.ID, w.Part)
 	case protocol.OpRecall:
-		reply.Entries, reply.More, err = store.Recall(tasks, l.Log.Thread(verdict.Tree, call, m.Namespace), m.Last, m.Before, call.Key)
+		memory := s.Store.WithEarlier(l.Log.Thread(verdict.Tree, call, m.Namespace), call, m.Namespace)
+		reply.Entries, reply.More, err = store.Recall(tasks, memory, m.Last, m.Before, call.Key)
 	default:
 		err = l.Log.Thread(verdict.Tree, call, m.Namespace).Remember(tasks, schemas.MemoryEntry{Key: call.Key, Input: m.Input, Output: m.Output})
 	}

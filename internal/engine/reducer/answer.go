@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/fieldtype"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -22,6 +25,8 @@ type Answer struct {
 	Request string       // goes into the written event
 	// User names the key that it came with, and Who is what its sender calls itself. They go there too.
 	User, Who string
+	// BySubmitter means that the root run's submitter has sent it, who may give only what is asked of it.
+	BySubmitter bool
 }
 
 func (m Answer) apply(r *Fold) Verdict {
@@ -76,13 +81,19 @@ func (r *Fold) answer(m Answer) error {
 		if f == nil {
 			return unknownField(r.machine, name)
 		}
-		from, required, err := r.mayAnswer(f, m.Stamp)
+		from, required, err := r.mayAnswer(f, m)
 		if err != nil {
 			return err
+		}
+		if m.BySubmitter && isJournal(new(m.Fields[name].Value)) {
+			return about(f, schemas.ErrNoValue)
 		}
 		c, err := r.write(f, m.Fields[name])
 		if err != nil {
 			return err
+		}
+		if m.BySubmitter && isJournal(c.value) { // as a blob that is named by its reference
+			return about(f, schemas.ErrNoValue)
 		}
 		if c.value == nil && required {
 			return fmt.Errorf("the answer for %s is blank", name)
@@ -108,24 +119,35 @@ func (r *Fold) answer(m Answer) error {
 	return nil
 }
 
+// isJournal reports a reference to what an agent has said and done, whose id can be worked out.
+func isJournal(v *schemas.Value) bool {
+	return v != nil && v.Ref != nil && strings.HasPrefix(v.Ref.ID, protocol.JournalPrefix)
+}
+
+func (m Answer) mayGive(q compiled.Requirement) bool {
+	return !m.BySubmitter || q.From == schemas.FromSubmitter
+}
+
 // mayAnswer says as whom a field can be answered now, or why it cannot. A field that is also an
 // event's may come at any time, though a person is asked for it.
-func (r *Run) mayAnswer(f *compiled.Field, stamp schemas.Time) (from schemas.From, required bool, err error) {
+func (r *Run) mayAnswer(f *compiled.Field, m Answer) (from schemas.From, required bool, err error) {
 	var requires []compiled.Requirement
 	if r.live() {
 		requires = r.state().Requires
 	}
-	i := slices.IndexFunc(requires, func(q compiled.Requirement) bool { return q.Field == f && q.From == schemas.FromUser })
+	i := slices.IndexFunc(requires, func(q compiled.Requirement) bool { return q.Field == f && spec.Person(q.From) && m.mayGive(q) })
 	switch {
 	case !r.live():
 		err = fmt.Errorf("the run is held, and takes only events until it is retried: %s is none", f.Name)
 	case r.queued() && r.Visit.Step < stored.StepWork:
 		err = fmt.Errorf("the run is queued, and has not asked for %s yet", f.Name)
+	case i < 0 && m.BySubmitter:
+		err = fmt.Errorf("the run does not ask its submitter for %s: it is in state %s", f.Name, r.State)
 	case i < 0:
 		err = fmt.Errorf("the run does not wait for a person or an event to give %s: it is in state %s", f.Name, r.State)
 	case slices.Contains(r.Visit.Answered, f.Name):
 		err = fmt.Errorf("%s has already been answered in state %s", f.Name, r.State)
-	case stamp < r.Visit.Entered || r.Visit.Step < stored.StepWork:
+	case m.Stamp < r.Visit.Entered || r.Visit.Step < stored.StepWork:
 		err = fmt.Errorf("the answer for %s was sent before the run asked for it in state %s", f.Name, r.State)
 	case r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0:
 		err = fmt.Errorf("the run no longer waits for %s: it is leaving state %s", f.Name, r.State)
@@ -133,7 +155,7 @@ func (r *Run) mayAnswer(f *compiled.Field, stamp schemas.Time) (from schemas.Fro
 		return schemas.FromUser, requires[i].Required, nil
 	}
 	switch {
-	case !f.Event:
+	case !f.Event || m.BySubmitter:
 		return "", false, err
 	case r.present(f.Name) && !fieldtype.Collects(f.Type):
 		return "", false, fmt.Errorf("%s already has a value, and is no list or map", f.Name)

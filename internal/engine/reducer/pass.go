@@ -54,7 +54,7 @@ func (r *Fold) Addressee(m Answer) (descendant string, search bool) {
 func (r *Run) Expects(m Answer) bool {
 	return slices.ContainsFunc(r.openFields(), func(q compiled.Requirement) bool {
 		_, given := m.Fields[q.Field.Name]
-		return given
+		return given && m.mayGive(q)
 	})
 }
 

@@ -29,7 +29,7 @@ type Start struct {
 	// Priority and Batch are as in [protocol.StartRequest].
 	Priority schemas.Priority
 	Batch    string
-	// Submitter, if set, owns the run, and cannot repeat anyone else's start.
+	// Submitter, if set, owns the run and its thread, and cannot repeat anyone else's start.
 	Submitter string
 	// Life is new for each root run. A child has its parent's.
 	Life string
@@ -75,7 +75,7 @@ func (m Start) apply(r *Fold) Verdict {
 	if m.Parent != nil && r.machine.Policy.Concurrency != nil {
 		return Refuse(fmt.Errorf("%s has policy.concurrency, so it can only be started, and not called", r.Machine))
 	}
-	if len(m.Thread) > maxThreadBytes || !utf8.ValidString(m.Thread) {
+	if len(m.Thread) > maxThreadBytes && m.Parent == nil || !utf8.ValidString(m.Thread) {
 		return Refuse(fmt.Errorf("a thread is text of at most %d bytes", maxThreadBytes))
 	}
 	input := m.Input
@@ -111,6 +111,9 @@ func (m Start) apply(r *Fold) Verdict {
 	r.create(m.Parent, r.machine.Initial.Name)
 	r.Submitter = m.Submitter
 	r.Input, r.Thread, r.Origin, r.OriginBlobs = input, m.Thread, origin, blobs
+	if m.Submitter != "" && m.Thread != "" {
+		r.Thread = m.Submitter + "/" + m.Thread
+	}
 	for _, f := range r.machine.Fields {
 		r.setDefault(f)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/fieldtype"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -29,7 +30,7 @@ func (r *Run) openFields() (open []compiled.Requirement) {
 	}
 	for _, q := range s.Requires {
 		absent := !r.present(q.Field.Name)
-		if q.From == schemas.FromUser && absent && !slices.Contains(r.Visit.Answered, q.Field.Name) ||
+		if spec.Person(q.From) && absent && !slices.Contains(r.Visit.Answered, q.Field.Name) ||
 			q.From == schemas.FromEvent && (absent || fieldtype.Collects(q.Field.Type)) {
 			open = append(open, q)
 		}

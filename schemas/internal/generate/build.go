@@ -88,7 +88,7 @@ var shortForms = map[reflect.Type]*schema{
 	reflect.TypeFor[spec.GuardSpec]():      {Types: []string{"string", "boolean"}, Description: "A CEL condition."},
 	reflect.TypeFor[schemas.SubAgent]():    {Type: "string", Description: "The name of an agent or machine that is defined elsewhere."},
 	reflect.TypeFor[spec.CompensateSpec](): {Types: []string{"string"}, Description: "The agent or machine that undoes it."},
-	reflect.TypeFor[spec.Writer]():         {Enum: []any{schemas.FromUser, schemas.FromEvent}},
+	reflect.TypeFor[spec.Writer]():         {Enum: []any{schemas.FromUser, schemas.FromSubmitter, schemas.FromEvent}},
 
 	reflect.TypeFor[scenario.Beginning](): anyScalar("The state."),
 	reflect.TypeFor[scenario.Response]():  anyScalar("The output."),

@@ -1,0 +1,135 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// Machine is what can be started, as a caller needs to know it.
+type Machine struct {
+	Name        string `json:"name"`
+	Agent       bool   `json:"agent,omitempty" doc:"It is an agent that workers serve, and a run of it is one call."`
+	Revision    int    `json:"revision"`
+	Description string `json:"description,omitempty"`
+	// InputSchema has the input fields.
+	InputSchema map[string]any `json:"inputSchema" doc:"The JSON Schema of a start's context."`
+}
+
+// Machines returns a page of those that a principal may start, by name.
+func (s *Service) Machines(ctx context.Context, who Principal, request schemas.PageRequest) (*schemas.Page[Machine], error) {
+	if err := s.Catalog.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	page, version := newPager[Machine](request.Limit), s.Catalog.Version()
+	for _, applied := range s.Catalog.List(version) {
+		if applied.Name < request.Cursor || !who.MayStart(applied.Name) {
+			continue
+		}
+		m, err := s.describe(ctx, who, applied.Name, version)
+		if err != nil {
+			return nil, err
+		}
+		if !page.add(*m, m.Name) {
+			break
+		}
+	}
+	return &page.Page, nil
+}
+
+// Machine returns one that a principal may start.
+func (s *Service) Machine(ctx context.Context, who Principal, name string) (*Machine, error) {
+	if !who.MayStart(name) {
+		return nil, protocol.Errorf(schemas.CodeNotFound, "%v", who.CheckStart(name))
+	}
+	if err := s.Catalog.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	return s.describe(ctx, who, name, s.Catalog.Version())
+}
+
+func (s *Service) describe(ctx context.Context, who Principal, name string, version uint64) (*Machine, error) {
+	definition := s.Catalog.Find(name, version)
+	if definition == nil && who.OnlyOffered { // the catalog would suggest other names
+		return nil, protocol.Errorf(schemas.CodeNotFound, "%s is offered, but has not been applied", name)
+	} else if definition == nil {
+		return nil, s.Catalog.Unknown(name, version)
+	}
+	callee, err := s.Catalog.Callee(ctx, name, version)
+	if err != nil {
+		return nil, err
+	}
+	var source schemas.Source
+	if err := refs.Unpack(definition.Source, s.Store.Loader(ctx, stored.Tree{}), &source); err != nil {
+		return nil, err
+	}
+	return &Machine{
+		Name: name, Agent: callee.Machine == nil, Revision: s.Catalog.Revision(name, version),
+		Description: descriptionOf(source), InputSchema: inputSchema(callee.Runs(false)),
+	}, nil
+}
+
+func descriptionOf(source schemas.Source) string {
+	type described struct{ ID, Description string }
+	var file struct {
+		FSM    *described
+		Agents []described
+	}
+	_ = json.Unmarshal([]byte(source.Text), &file) // it has been compiled
+	if file.FSM != nil {
+		return file.FSM.Description
+	}
+	if i := slices.IndexFunc(file.Agents, func(a described) bool { return a.ID == source.Name }); i >= 0 {
+		return file.Agents[i].Description
+	}
+	return ""
+}
+
+var jsonTypes = map[schemas.Type]string{
+	schemas.TypeString: "string", schemas.TypeEnum: "string", schemas.TypeBlob: "string", schemas.TypeBool: "boolean",
+	schemas.TypeInt: "integer", schemas.TypeNumber: "number", schemas.TypeList: "array", schemas.TypeMap: "object",
+}
+
+func inputSchema(m *compiled.Machine) map[string]any {
+	properties := map[string]any{}
+	for _, f := range m.Fields {
+		if f.Input {
+			properties[f.Name] = fieldSchema(f)
+		}
+	}
+	return map[string]any{"type": "object", "properties": properties, "additionalProperties": false}
+}
+
+func fieldSchema(f *compiled.Field) map[string]any {
+	schema := map[string]any{}
+	var own schemas.Fields
+	if json.Unmarshal([]byte(f.Schema), &own) == nil && own != nil {
+		schema = own
+		if _, named := own["$id"]; !named && strings.Contains(f.Schema, `"$ref"`) { // or its references would point into the whole
+			schema["$id"] = "urn:stagebell:field:" + f.Name
+		}
+	}
+	if name, typed := jsonTypes[f.Type]; typed {
+		schema["type"] = name
+	}
+	if f.Type == schemas.TypeBlob {
+		schema["contentMediaType"] = "application/octet-stream"
+	}
+	if f.Values != nil && schema["enum"] == nil {
+		schema["enum"] = f.Values
+	}
+	if f.Description != "" {
+		schema["description"] = f.Description
+	}
+	if f.Default != nil && !f.Private {
+		schema["default"] = f.Default
+	}
+	return schema
+}
