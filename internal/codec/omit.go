@@ -1,12 +1,13 @@
 package codec
 
 import (
+	"bytes"
 	"cmp"
-	"errors"
 	"math/bits"
 	"reflect"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -20,26 +21,73 @@ func Quicken(structs ...any) {
 	}
 }
 
+// field is read by its offset, since most are zero, and reflection takes ten times as long to say so.
+type field struct {
+	key      []byte // packed
+	optional bool
+	kind     reflect.Kind
+	offset   uintptr
+	zero     []byte
+}
+
 func structEncoder(t reflect.Type) func(*msgpack.Encoder, reflect.Value) error {
-	names, optional := make([]string, t.NumField()), make([]bool, t.NumField())
-	for i := range names {
-		tag := strings.Split(cmp.Or(t.Field(i).Tag.Get("msgpack"), t.Field(i).Tag.Get("json")), ",")
-		names[i], optional[i] = tag[0], slices.Contains(tag[1:], "omitempty")
+	fields := make([]field, t.NumField())
+	for i := range fields {
+		f := t.Field(i)
+		tag := strings.Split(cmp.Or(f.Tag.Get("msgpack"), f.Tag.Get("json")), ",")
+		fields[i] = field{Pack(tag[0]), slices.Contains(tag[1:], "omitempty"), f.Type.Kind(), f.Offset, make([]byte, f.Type.Size())}
 	}
 	return func(e *msgpack.Encoder, v reflect.Value) error {
+		if !v.CanAddr() {
+			held := reflect.New(t).Elem()
+			held.Set(v)
+			v = held
+		}
+		base := unsafe.Pointer(v.UnsafeAddr())
 		var present uint64
-		for i := range names {
-			if !optional[i] || !empty(v.Field(i)) {
+		for i := range fields {
+			if f := &fields[i]; !f.optional || !f.empty(unsafe.Add(base, f.offset), v, i) {
 				present |= 1 << i
 			}
 		}
 		err := e.EncodeMapLen(bits.OnesCount64(present))
 		for ; present != 0 && err == nil; present &= present - 1 {
 			i := bits.TrailingZeros64(present)
-			err = errors.Join(e.EncodeString(names[i]), encodeField(e, v.Field(i)))
+			err = fields[i].encode(e, unsafe.Add(base, fields[i].offset), v, i)
 		}
 		return err
 	}
+}
+
+func (f *field) empty(at unsafe.Pointer, of reflect.Value, i int) bool {
+	switch f.kind {
+	case reflect.String:
+		return *(*string)(at) == ""
+	case reflect.Int:
+		return *(*int)(at) == 0
+	case reflect.Int64:
+		return *(*int64)(at) == 0
+	case reflect.Bool:
+		return !*(*bool)(at)
+	case reflect.Pointer:
+		return *(*unsafe.Pointer)(at) == nil
+	}
+	return bytes.Equal(unsafe.Slice((*byte)(at), len(f.zero)), f.zero) || empty(of.Field(i))
+}
+
+func (f *field) encode(e *msgpack.Encoder, at unsafe.Pointer, of reflect.Value, i int) error {
+	if _, err := e.Writer().Write(f.key); err != nil {
+		return err
+	}
+	switch f.kind {
+	case reflect.String:
+		return e.EncodeString(*(*string)(at))
+	case reflect.Int:
+		return e.EncodeInt(int64(*(*int)(at)))
+	case reflect.Int64:
+		return e.EncodeInt(*(*int64)(at))
+	}
+	return e.EncodeValue(of.Field(i))
 }
 
 func empty(v reflect.Value) bool {
@@ -55,14 +103,4 @@ func empty(v reflect.Value) bool {
 		return true
 	}
 	return v.IsZero()
-}
-
-func encodeField(e *msgpack.Encoder, v reflect.Value) error {
-	switch v.Kind() {
-	case reflect.String:
-		return e.EncodeString(v.String())
-	case reflect.Int, reflect.Int64:
-		return e.EncodeInt(v.Int())
-	}
-	return e.EncodeValue(v)
 }
