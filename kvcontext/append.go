@@ -128,7 +128,7 @@ const fillerHeader = "V"
 // batch reports false if the server refused the batch as a whole: for a conflict, which it does not trace to
 // a key, or for a limit on batches.
 func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []streams.Write, acks []streams.Ack) (settled bool) {
-	const idLength = 8 // each message keeps it for good, and it need only differ from those of the batches that are open
+	const idLength = 5 // each message keeps it for good, and it need only differ from those of the batches that are open
 	id, prefix := []string{rand.Text()[:idLength]}, inbox.nextRound()
 	var last uint64
 	var err error

@@ -10,7 +10,6 @@ import (
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
-	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -69,7 +68,7 @@ func (m *mesh) commit(n *inmemory.Note) {
 		m.ledger.marked(record, n.Seq)
 		return
 	}
-	events, err := refs.ReadLog[schemas.Event](record.Events, m.ledger.loader(record))
+	events, err := reducer.Events(record, m.ledger.loader(record))
 	sound(err)
 	m.logRevision(n, record, events)
 	r := m.ledger.audit(n, record, events)

@@ -51,7 +51,7 @@ type block struct {
 }
 
 const (
-	blockBytes = 128 << 10
+	blockBytes = 256 << 10
 	// MaxBytes leaves room around the largest record, if that cannot be compressed at all.
 	MaxBytes = schemas.MaxMessageBytes + 8<<10
 )

@@ -154,7 +154,7 @@ func (r *Fold) Close() (Changes, error) {
 		r.Updated = r.now
 	}
 	for i := range r.events {
-		r.values.push(&r.Events, eventTailBytes, codec.Pack(&r.events[i]))
+		r.values.push(&r.Events, eventTailBytes, packEvent(r.Record, &r.events[i]))
 	}
 	packed := codec.Pack(r.Record)
 	if len(packed) > spillBytes {

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -34,7 +36,7 @@ func (r *Run) Definition() *compiled.Machine { return r.machine }
 
 // Asks reports whether [Run.Waits] would give a field for a person. It loads and evaluates nothing.
 func (r *Run) Asks() bool {
-	return slices.ContainsFunc(r.openFields(), func(q compiled.Requirement) bool { return q.From == schemas.FromUser })
+	return slices.ContainsFunc(r.openFields(), func(q compiled.Requirement) bool { return spec.Person(q.From) })
 }
 
 // Listens is [Run.Asks] for the fields of people and other systems alike.
@@ -159,7 +161,29 @@ func View(record *stored.Record, load refs.Loader, room int64) (view *schemas.Ru
 // Events returns the events of a record's last revision, as they are published.
 func Events(record *stored.Record, load refs.Loader) ([]schemas.Event, error) {
 	events, err := refs.ReadLog[schemas.Event](record.Events, load)
+	for i := range events {
+		e := &events[i]
+		e.Time = cmp.Or(e.Time, record.Updated)
+		if strings.HasPrefix(e.Call, "-") {
+			e.Call = record.Token(&stored.Call{N: AttemptOf(e.Call)})
+		}
+	}
 	return Address(record, events), err
+}
+
+// packEvent leaves out what [Events] can tell from the record: the time, and of a token all but its number.
+// They would be a tenth of the archive.
+func packEvent(record *stored.Record, e *schemas.Event) []byte {
+	at, call := e.Time, e.Call
+	if at == record.Updated {
+		e.Time = 0
+	}
+	if dash := strings.IndexByte(call, '-'); dash > 0 {
+		e.Call = call[dash:]
+	}
+	packed := codec.Pack(e)
+	e.Time, e.Call = at, call
+	return packed
 }
 
 // Address fills in what events leave to their record.
