@@ -49,10 +49,10 @@ type Send func(s *Summon, to string, number uint64)
 
 // Summon is a packed summon, ready for the queue.
 type Summon struct {
-	N       int
-	Subject string
-	Data    []byte
-	Asks    bool // its worker will claim it
+	N                 int
+	Agent, Run, Token string
+	Data              []byte
+	Asks              bool // its worker will claim it
 }
 
 // caller is a run with open calls.

@@ -43,7 +43,7 @@ func (q *Queues) Send(s *admission.Summon, to string, number uint64) {
 	switch {
 	case s.Data == nil:
 	case to == "":
-		_ = q.parts.Store.Queue.Send(s.Subject, s.Data) // it is confirmed later
+		_ = q.parts.Store.Queue.Send(q.subject(s), s.Data) // it is confirmed later
 	default:
 		_ = q.parts.Conn.PublishRequest(to, q.bounces+strconv.FormatUint(number, 10), s.Data) // its worker's silence tells
 	}

@@ -53,7 +53,7 @@ func (q *Queues) pack(record *stored.Record, s reducer.Summon) *admission.Summon
 		}
 	}
 	s.Ask = q.Bounds(s.Agent).Asks()
-	packed := &admission.Summon{N: s.N, Subject: topology.Summon(p.Namespace, s.Agent, s.Run, s.Token), Data: codec.Pack(s.Summon), Asks: s.Ask}
+	packed := &admission.Summon{N: s.N, Agent: s.Agent, Run: s.Run, Token: s.Token, Data: codec.Pack(s.Summon), Asks: s.Ask}
 	if len(packed.Data) > schemas.MaxMessageBytes {
 		message := fmt.Sprintf("the summon for %s is larger than the limit of %d KiB: it has too many fields", s.Agent, schemas.MaxMessageBytes>>10)
 		failure := &protocol.Write{Token: s.Token, Error: &schemas.Error{Message: message, Final: true}}
@@ -61,6 +61,10 @@ func (q *Queues) pack(record *stored.Record, s reducer.Summon) *admission.Summon
 		packed.Data = nil
 	}
 	return packed
+}
+
+func (q *Queues) subject(s *admission.Summon) string {
+	return topology.Summon(q.parts.Namespace, s.Agent, s.Run, s.Token)
 }
 
 // Resend queues the summons that admission has asked a step for. One that may be there already is stored only if it is not.
@@ -75,7 +79,7 @@ func (q *Queues) Resend(run string, ready *engine.Ready) {
 		if packed := q.pack(ready.Record, s); !s.Resent {
 			p.Calls.Rebuilt(run, packed)
 		} else if packed.Data != nil {
-			writes, attempts = append(writes, streams.Write{Subject: packed.Subject, Data: packed.Data, Compare: true}), append(attempts, s.N)
+			writes, attempts = append(writes, streams.Write{Subject: q.subject(packed), Data: packed.Data, Compare: true}), append(attempts, s.N)
 		}
 	}
 	if writes == nil {
