@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/nats-io/nats.go/jetstream"
 	"zombiezen.com/go/sqlite"
 	"zombiezen.com/go/sqlite/sqlitex"
@@ -79,32 +81,35 @@ func (r *rig) holders(text string) (names []string) {
 		if bytes.Contains(must(os.ReadFile(path))(r.t), []byte(text)) {
 			names = append(names, "index")
 		}
-		if filepath.Ext(path) == ".db" && r.strayInputs(path) > 0 {
+		if filepath.Ext(path) == ".db" && slices.ContainsFunc(r.inputPacks(path), func(pack string) bool { return r.packHas(pack, text) }) {
 			names = append(names, "inputs")
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// strayInputs counts those that an index has of no run. They are packed, so a search of its bytes would miss them.
-func (r *rig) strayInputs(path string) int {
-	conn := must(sqlite.OpenConn(path, sqlite.OpenReadOnly))(r.t)
+// inputPacks returns the starts of inputs as an index keeps them. They are packed, so a search of its bytes would miss them.
+func (r *rig) inputPacks(path string) (packs []string) {
+	conn := must(sqlite.OpenConn("file:"+url.PathEscape(path)+"?vfs=unix-excl", sqlite.OpenReadWrite, sqlite.OpenURI))(r.t)
 	defer conn.Close()
-	return must(sqlitex.ResultInt(conn.Prep("select count(*) from inputs where born not in (select born from runs)")))(r.t)
+	r.check(sqlitex.Execute(conn, "select packed from inputs", &sqlitex.ExecOptions{
+		ResultFunc: func(row *sqlite.Stmt) error { packs = append(packs, row.ColumnText(0)); return nil },
+	}))
+	return packs
 }
 
-// packedInput is the start of a run's input as an index keeps it.
-func (r *rig) packedInput(id string) (packed string) {
+func (r *rig) packHas(pack, text string) bool {
+	return bytes.Contains(must(zstd.DecodeTo(nil, []byte(pack)))(r.t), []byte(strings.ToLower(text)))
+}
+
+// packedInput is the pack in which an index keeps some input.
+func (r *rig) packedInput(text string) (packed string) {
 	for _, path := range must(filepath.Glob(filepath.Join(r.index, "*.db")))(r.t) {
-		conn := must(sqlite.OpenConn(path, sqlite.OpenReadOnly))(r.t)
-		r.check(sqlitex.Execute(conn, "select input from inputs join runs using (born) where id = ?", &sqlitex.ExecOptions{
-			Args:       []any{id},
-			ResultFunc: func(row *sqlite.Stmt) error { packed = row.ColumnText(0); return nil },
-		}))
-		r.check(conn.Close())
-	}
-	if packed == "" {
-		r.t.Fatalf("no index has the input of %s", id)
+		for _, pack := range r.inputPacks(path) {
+			if r.packHas(pack, text) {
+				packed = pack
+			}
+		}
 	}
 	return packed
 }
@@ -139,7 +144,7 @@ func TestPurgeErasesAWholeTreeAndNothingElse(t *testing.T) {
 		if r.count() != 7 {
 			t.Fatalf("%d runs are listed, want 7", r.count())
 		}
-		packed := r.packedInput("gone")
+		packed := r.packedInput("gone-text")
 		if !slices.Contains(r.holders(packed), "index") {
 			t.Fatalf("the index's form of the input is in %v", r.holders(packed))
 		}

@@ -54,6 +54,35 @@ func Unpack(data []byte, v any) (err error) {
 	return d.Decode(v)
 }
 
+// Without returns a packed map that has nil for some keys, which spares decoding their values. What is no whole map
+// is returned as it is.
+func Without(data []byte, keys ...string) []byte {
+	var pairs uint64
+	var rest []byte
+	switch {
+	case len(data) > 0 && msgpcode.IsFixedMap(data[0]):
+		pairs, rest = uint64(data[0]&msgpcode.FixedMapMask), data[1:]
+	case len(data) > 0 && data[0] == msgpcode.Map16:
+		pairs, rest = declared(data[1:], 2)
+	}
+	less := append(make([]byte, 0, len(data)), data[:len(data)-len(rest)]...)
+	for ; pairs > 0; pairs-- {
+		var shape Shape
+		value, errKey := skipPacked(rest, 1, &shape)
+		next, err := skipPacked(value, 1, &shape)
+		if errKey != nil || err != nil {
+			return data
+		}
+		if key := rest[:len(rest)-len(value)]; slices.Contains(keys, string(key[1:])) {
+			less = append(append(less, key...), msgpcode.Nil)
+		} else {
+			less = append(less, rest[:len(rest)-len(next)]...)
+		}
+		rest = next
+	}
+	return append(less, rest...)
+}
+
 // DecodePlain reads a plain value in a decoder that [Unpack] has made.
 func DecodePlain(d *msgpack.Decoder) (any, error) { return decodePlain(d, 0) }
 

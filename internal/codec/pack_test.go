@@ -53,6 +53,26 @@ func TestPackRoundTrip(t *testing.T) {
 	}
 }
 
+func TestWithout(t *testing.T) {
+	for _, padding := range []int{0, 20} { // a larger map begins in another way
+		for i, v := range packableValues() {
+			all, want := map[string]any{"drop": v, "keep": v, "z": "drop"}, map[string]any{"drop": nil, "keep": v, "z": "drop"}
+			for n := range padding {
+				all[fmt.Sprint(n)], want[fmt.Sprint(n)] = true, true
+			}
+			if got := codec.Without(codec.Pack(all), "drop", "absent"); !bytes.Equal(got, codec.Pack(want)) {
+				t.Errorf("value %d, among %d others, became %.80q", i, padding, got)
+			}
+		}
+	}
+	whole := codec.Pack(map[string]any{"drop": "text", "keep": "text"})
+	for _, data := range [][]byte{nil, codec.Pack("drop"), codec.Pack([]any{"drop", 1.0}), whole[:len(whole)-1], {0xde, 0}} {
+		if got := codec.Without(data, "drop"); !bytes.Equal(got, data) {
+			t.Errorf("%q, which is no whole map, became %q", data, got)
+		}
+	}
+}
+
 func TestPackIsDeterministic(t *testing.T) {
 	entries := map[string]any{}
 	for i := range 50 {

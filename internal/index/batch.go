@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/klauspost/compress/huff0"
 	"zombiezen.com/go/sqlite"
 
 	"github.com/stagebell/stagebell/internal/codec"
@@ -17,11 +16,11 @@ import (
 
 // batch is one transaction. It gathers its changes to the totals, and stores each once.
 type batch struct {
-	coder huff0.Scratch
 	*db
 	place   Place
 	stands  map[Stand]int64
 	totals  map[totalKey]*change
+	inputs  inputChanges
 	removed bool // some text of a run
 }
 
@@ -44,6 +43,7 @@ func (x *Index) apply(ctx context.Context, f func(*batch)) error {
 		b.db = db
 		f(b)
 		b.storeTotals()
+		b.storeInputs()
 		b.run("update place set stream = ?, seq = ?, through = ?", b.place.Stream, b.place.Seq, b.place.Through)
 		if b.removed {
 			x.unscrubbed.Store(true)
@@ -114,7 +114,7 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 	var newest *stored.Entry
 	for i := len(revisions) - 1; i >= 0 && record == nil; i-- {
 		newest = &revisions[i]
-		record, _ = stored.Decode(newest.Key, newest.Data) // what cannot be read is not found
+		record, _ = stored.Decode(newest.Key, codec.Without(newest.Data, "events", "path", "output", "calls")) // what cannot be read is not found
 	}
 	if record == nil {
 		return
@@ -133,8 +133,8 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 	if old == nil {
 		b.run("insert into runs values (?, ?, ?, ?, ?, ?, ?, ?, ?)", r.born, r.ID, r.Started, r.stand, orNull(r.Root), orNull(r.Thread),
 			orNull(r.Expires), codec.Pack(&r.Details), failure)
-		if input := searchable(&revisions[0], record); input != "" {
-			b.run("insert into inputs values (?, ?)", r.born, packInput(&b.coder, input))
+		if text := searchable(&revisions[0], record); text != "" {
+			b.inputs.added = append(b.inputs.added, input{Born: r.born, Text: text})
 		}
 	} else {
 		r.born = old.born

@@ -2,8 +2,10 @@ package index
 
 import (
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/gofrs/flock"
 )
@@ -32,6 +34,15 @@ func claim(dir, namespace string) (*folder, error) {
 }
 
 func (f *folder) database() string { return f.path + ".db" }
+
+// uri has SQLite keep its locks in memory where it can, since no other process has the files. Taking them from the
+// system was half of a lookup.
+func (f *folder) uri() string {
+	if runtime.GOOS == "windows" {
+		return f.database()
+	}
+	return "file:" + url.PathEscape(f.database()) + "?vfs=unix-excl"
+}
 
 // touch makes the database private, as SQLite then makes the files beside it.
 func (f *folder) touch() error {

@@ -22,7 +22,7 @@ import (
 )
 
 // schemaVersion is raised with any change to the tables, which then are built anew.
-const schemaVersion = 5
+const schemaVersion = 6
 
 //go:embed schema.sql
 var schema string
@@ -84,7 +84,7 @@ func (x *Index) connect() error {
 	}
 	x.lookups, x.searches = make(chan *sqlite.Conn, lookups), make(chan *sqlite.Conn, searches)
 	// A power cut may lose the last changes, which are made again, but cannot tear one.
-	err := dial(x.writer, x.folder.database(), "auto_vacuum = incremental", "journal_mode = wal", "synchronous = normal",
+	err := dial(x.writer, x.folder.uri(), "auto_vacuum = incremental", "journal_mode = wal", "synchronous = normal",
 		"secure_delete = on", "cache_size = -8000", "wal_autocheckpoint = 4000", "journal_size_limit = 0")
 	if err == nil {
 		err = x.prepare()
@@ -93,12 +93,12 @@ func (x *Index) connect() error {
 		return err
 	}
 	x.unscrubbed.Store(true)
-	return errors.Join(dial(x.lookups, x.folder.database(), "query_only = on"), dial(x.searches, x.folder.database(), "query_only = on"))
+	return errors.Join(dial(x.lookups, x.folder.uri(), "query_only = on"), dial(x.searches, x.folder.uri(), "query_only = on"))
 }
 
 func dial(pool chan *sqlite.Conn, path string, settings ...string) error {
 	for range cap(pool) {
-		conn, err := sqlite.OpenConn(path, sqlite.OpenReadWrite, sqlite.OpenCreate)
+		conn, err := sqlite.OpenConn(path, sqlite.OpenReadWrite, sqlite.OpenCreate, sqlite.OpenURI)
 		if err != nil {
 			return err
 		}

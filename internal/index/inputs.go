@@ -1,38 +1,98 @@
 package index
 
 import (
-	"bytes"
+	"cmp"
+	"slices"
+	"strings"
 
-	"github.com/klauspost/compress/huff0"
+	"github.com/klauspost/compress/zstd"
 	"zombiezen.com/go/sqlite"
+
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
-// The starts of inputs are most of the index, so each is kept Huffman-coded, as a blob, if that is shorter than its text.
+// The starts of inputs are most of the index, and alone each is too short to compress. So a row has a pack of them.
+const packInputs = 64
 
-// packInput returns text or a blob.
-func packInput(coder *huff0.Scratch, text string) any {
-	coder.Reuse = huff0.ReusePolicyNone
-	packed, _, err := huff0.Compress1X([]byte(text), coder)
-	if err != nil { // it would be no shorter
-		return text
-	}
-	return bytes.Clone(packed)
+type input struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // it is read by reflection
+
+	Born uint64
+	Text string
 }
 
-// addHolds gives a connection the function holds(input, text), which looks into either form.
+// inputChanges are one batch's. What it adds was born after all that the index has.
+type inputChanges struct {
+	added   []input
+	removed []uint64
+}
+
+// These fail only for a bad option.
+var (
+	packer, _   = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(32<<10), zstd.WithAllLitEntropyCompression(true))
+	unpacker, _ = zstd.NewReader(nil)
+)
+
+func (b *batch) storeInputs() {
+	added, removed := b.inputs.added, b.inputs.removed
+	slices.SortFunc(added, func(a, b input) int { return cmp.Compare(a.Born, b.Born) })
+	for pack := range slices.Chunk(added, packInputs) {
+		b.storePack(pack[0].Born, pack)
+	}
+	slices.Sort(removed)
+	for len(removed) > 0 {
+		first := uint64(b.number("select first from inputs where first <= ? order by first desc limit 1", removed[len(removed)-1]))
+		from, _ := slices.BinarySearch(removed, first)
+		b.storePack(first, slices.DeleteFunc(b.pack(first), func(in input) bool {
+			_, gone := slices.BinarySearch(removed[from:], in.Born)
+			return gone
+		}))
+		removed = removed[:from]
+	}
+}
+
+func (d *db) storePack(first uint64, pack []input) {
+	if len(pack) == 0 {
+		d.run("delete from inputs where first = ?", first)
+	} else {
+		d.run("insert or replace into inputs values (?, ?)", first, packer.EncodeAll(codec.Pack(pack), nil))
+	}
+}
+
+func (d *db) pack(first uint64) (pack []input) {
+	d.each("select packed from inputs where first = ?", func(row *sqlite.Stmt) {
+		data, err := unpacker.DecodeAll(bytesAt(row, 0), nil)
+		d.fail(cmp.Or(err, codec.Unpack(data, &pack)))
+	}, first)
+	return pack
+}
+
+// inputHolds is a condition on a run, whose argument is some text.
+const inputHolds = "(select holds(first, runs.born, ?) from inputs where first <= runs.born order by first desc limit 1)"
+
+// addHolds gives a connection the function of [inputHolds]. A statement looks into each pack once, since it comes
+// to runs in about the order of their births.
 func addHolds(conn *sqlite.Conn) error {
-	coder, room := new(huff0.Scratch), make([]byte, 0, 4<<10) // lower case may be longer than what was cut
-	return conn.CreateFunction("holds", &sqlite.FunctionImpl{NArgs: 2, Deterministic: true, Scalar: func(_ sqlite.Context, args []sqlite.Value) (sqlite.Value, error) {
-		isPacked, input := args[0].Type() == sqlite.TypeBlob, args[0].Blob()
-		if isPacked {
-			table, rest, err := huff0.ReadTable(input, coder)
-			if err == nil {
-				input, err = table.Decoder().Decompress1X(room, rest)
-			}
-			if err != nil {
-				return sqlite.Value{}, err
-			}
+	const remembered = 1024
+	return conn.CreateFunction("holds", &sqlite.FunctionImpl{NArgs: 3, Scalar: func(call sqlite.Context, args []sqlite.Value) (sqlite.Value, error) {
+		found, _ := call.AuxData(2).(map[uint64][]uint64)
+		if found == nil {
+			found = map[uint64][]uint64{}
+			call.SetAuxData(2, found)
+		} else if len(found) > remembered {
+			clear(found)
 		}
-		return sqlite.IntegerValue(int64(bytes.Index(input, args[1].Blob()) + 1)), nil
+		first, d := uint64(args[0].Int64()), db{conn: conn}
+		holding, known := found[first]
+		if !known {
+			text := args[2].Text()
+			for _, in := range d.pack(first) {
+				if strings.Contains(in.Text, text) {
+					holding = append(holding, in.Born)
+				}
+			}
+			found[first] = holding
+		}
+		return sqlite.IntegerValue(int64(slices.Index(holding, uint64(args[1].Int64())) + 1)), d.err
 	}})
 }

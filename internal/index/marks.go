@@ -79,7 +79,7 @@ func (b *batch) removeTree(root *Run, m *Mark) {
 
 func (b *batch) remove(r *Run) {
 	b.run("delete from runs where born = ?", r.born)
-	b.run("delete from inputs where born = ?", r.born)
+	b.inputs.removed = append(b.inputs.removed, r.born)
 	b.move(r, nil)
 	b.removed = true
 }

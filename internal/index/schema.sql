@@ -31,8 +31,8 @@ create index runs_by_root on runs (root) where root is not null;
 create index runs_by_thread on runs (thread, started) where thread is not null;
 create index runs_by_expiry on runs (expires) where expires is not null;
 
--- The start of each input that is not empty, in lower case. It never changes, so its pages stay full.
-create table inputs (born integer primary key, input blob not null);
+-- The start of each input that is not empty, in lower case, packed with those of the runs that were born next.
+create table inputs (first integer primary key, packed blob not null);
 
 create table fields (name text, value text, started integer, born integer, primary key (name, value, started, born)) without rowid;
 

@@ -110,7 +110,7 @@ func (q *Query) narrow(p path, fields []string) path {
 		p = p.and("instr(error, ?)", caseless(q.Error))
 	}
 	if text := caseless(q.Search); text != "" {
-		p = p.and("((select holds(input, ?) from inputs where inputs.born = runs.born) or instr(lower(runs.id), ?))", text, text)
+		p = p.and("("+inputHolds+" or instr(lower(runs.id), ?))", text, text)
 	}
 	for _, name := range fields {
 		p = p.and(`exists (select 1 from fields f where f.name = ? and f.value in (select value from json_each(?))
