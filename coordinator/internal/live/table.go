@@ -36,15 +36,16 @@ type Table struct {
 	moves     Moves
 }
 
+// row has its pointers first, since the collector reads no further than the last.
 type row struct {
-	id string
+	link   *link   // nil for a root
+	ticket *ticket // nil for none
+	id     string
 	// seq is where its newest revision is in the bucket, and origin where that was first written.
 	seq, origin uint64
 	life        uint64 // a hash
 	// treeSeq is the last revision of any run in the tree. Only a root has it.
 	treeSeq uint64
-	link    *link   // nil for a root
-	ticket  *ticket // nil for none
 	started schemas.Time
 	due     schemas.Time
 	summons int32
