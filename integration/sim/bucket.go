@@ -10,10 +10,10 @@ import (
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/internal/topology"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // bucket hands the ledger each revision once it is synced, and keeps the values that revisions may refer to.
