@@ -45,7 +45,7 @@ func (d *document) entryAt(p decode.Position) (section, entry string) {
 			nearest, section, entry = start, inSection, name
 		}
 	}
-	for _, at := range []any{&m.Name, &m.InitialState, &m.Context, &m.Agents, &m.Functions, &m.States, &m.Policy, &m.Schedule} {
+	for _, at := range []any{&m.Name, &m.InitialState, &m.Context, &m.Agents, &m.Functions, &m.States, &m.Policy, &m.Schedule, &m.Triggers} {
 		consider(at, "", "")
 	}
 	for i := range m.Context {

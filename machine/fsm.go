@@ -112,6 +112,8 @@ func (c *compiler) compile() {
 		c.compileState(n)
 	}
 
+	c.triggers()
+
 	c.countVisits()
 	c.checkReach(c.checkSpins())
 	c.checkEdges()

@@ -90,6 +90,7 @@ func (l *loader) load(files []File) (*Set, Findings) {
 	l.checkPrices()
 	l.checkUses()
 	l.checkRoots()
+	l.checkTriggers()
 
 	if findings := collect(decoded); findings.Err() != nil {
 		return &Set{}, findings

@@ -49,6 +49,7 @@ type Machine struct {
 	States   []*State  // as declared
 	Policy   Policy    // with defaults filled in
 	Schedule *Schedule // nil for none
+	Triggers []*Trigger
 	// Functions are the agents that are the machine's own code. They see the whole scope, private
 	// fields too, and may write or assign any field.
 	Functions map[string]bool

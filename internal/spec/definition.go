@@ -43,6 +43,8 @@ type FSM struct {
 	Policy PolicySpec `json:"policy,omitzero"`
 	// When runs start by themselves.
 	Schedule *Schedule `json:"schedule,omitempty"`
+	// What messages from outside start runs, or answer them.
+	Triggers []TriggerSpec `json:"triggers,omitempty"`
 }
 
 // FieldSpec declares a context field.
