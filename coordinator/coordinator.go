@@ -21,6 +21,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/queues"
 	"github.com/stagebell/stagebell/coordinator/internal/refusals"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/coordinator/internal/triggers"
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
@@ -100,6 +101,8 @@ type Coordinator struct {
 	events   outbox.Live
 	service  *service.Service
 	door     *door.Door
+	tray     *triggers.Tray
+	receipts *triggers.Receipts
 
 	leading chan struct{}
 	led     sync.Once
@@ -162,6 +165,8 @@ func (c *Coordinator) wire(opened *streams.Streams) {
 	c.store = store.New(c.tasks, opened, c.ns)
 	c.catalog = catalog.New(c.store, c.ns)
 	c.clock = clock.New(opened.Inbox)
+	c.tray = triggers.NewTray(c.tasks, c.store, c.ns)
+	c.receipts = triggers.NewReceipts(c.tasks, c.store, c.ns, c.clock, c.config.Index)
 	c.costly = admission.NewCostly(ram.Limit())
 	c.election = election.New(c.tasks, c.conn, c.ns, c.store)
 	c.events = outbox.Live{Conn: c.conn, Namespace: c.ns, Heard: c.config.Heard}
@@ -223,6 +228,7 @@ func (c *Coordinator) setUp(ctx context.Context) error {
 		c.config.Monitor.Attach(monitored{c})
 	}
 	c.openPorts()
+	c.tasks.Go(func() { c.receipts.Follow(c.catalog) })
 	// Not at once: a hello that nobody hears is sent again at once, but one that is only heard, late.
 	hearing := false
 	return c.election.Stand(c.lead, func(obstacle error) {
@@ -243,5 +249,6 @@ func (c *Coordinator) Close() {
 	c.tasks.Wait()
 	if c.store != nil && c.store.Index != nil {
 		c.store.Index.Close()
+		c.receipts.Close()
 	}
 }

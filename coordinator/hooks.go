@@ -2,9 +2,12 @@ package coordinator
 
 import (
 	"net/http"
+	"os"
 
-	"github.com/stagebell/stagebell/internal/web"
+	"github.com/stagebell/stagebell/coordinator/internal/hooks"
 )
 
 // hooks is the handler for /hooks/, on both ports.
-func (c *Coordinator) hooks() http.Handler { return http.HandlerFunc(web.NotFound) }
+func (c *Coordinator) hooks() http.Handler {
+	return hooks.New(hooks.Parts{Tasks: c.tasks, Catalog: c.catalog, Tray: c.tray, Getenv: os.Getenv})
+}

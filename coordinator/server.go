@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/coordinator/internal/appstreams"
 	"github.com/stagebell/stagebell/coordinator/internal/syncing"
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/streams"
@@ -25,6 +26,10 @@ func openServer(ctx context.Context, nc *nats.Conn, ns subjects.Namespace, confi
 	})
 	if err != nil {
 		return nil, err
+	}
+	opened.App = appstreams.Server{Conn: config.App}
+	if config.App == nc {
+		opened.App = appstreams.Server{Conn: nc, Domain: config.Domain}
 	}
 	_, err = opened.Meta.State(ctx)
 	fresh := errors.Is(err, streams.ErrNoStream)

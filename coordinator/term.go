@@ -18,6 +18,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/schedules"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
 	"github.com/stagebell/stagebell/coordinator/internal/timers"
+	"github.com/stagebell/stagebell/coordinator/internal/triggers"
 	"github.com/stagebell/stagebell/coordinator/internal/watch"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
@@ -31,10 +32,11 @@ import (
 // term wires the parts that last for one spell of the lead. They do not know it, nor the coordinator.
 type term struct {
 	service.Leader
-	leases *engine.Leases
-	outbox *outbox.Outbox
-	watch  *watch.Watch
-	timers *timers.Timers
+	leases   *engine.Leases
+	outbox   *outbox.Outbox
+	watch    *watch.Watch
+	timers   *timers.Timers
+	triggers *triggers.Triggers
 }
 
 // found is how a term finds the streams that it relies on.
@@ -121,13 +123,20 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 	t.Runs = runs.New(runs.Parts{
 		Term: elected, Clock: c.clock, Store: c.store, Log: t.Log, Catalog: c.catalog, Engine: steps, Table: t.Table, Costly: c.costly,
 		Admission: t.Admission, Queues: t.Queues, Outbox: t.outbox, Committed: c.committed, Began: states.bucket.Last,
+		Stored: func(record *stored.Record) { t.triggers.Notice(record) },
 	})
 	steps.Takes = t.Runs.Takes
 	t.Inbox = inbox.New(inbox.Parts{
 		Tasks: tasks, Stream: c.store.Inbox, Namespace: c.ns, Clock: c.clock, Table: t.Table, Refusals: c.service.Refusals,
 		Keys: t.Admission.Keys, Send: t.Runs.Send, Record: steps.Record,
 	}, states.inbox)
-	t.watch = &watch.Watch{Term: elected, Store: c.store, Log: t.Log, Table: t.Table, Outbox: t.outbox, Admission: t.Admission, Minded: t.Runs.Minds}
+	t.triggers = triggers.New(triggers.Parts{
+		Term: elected, Namespace: c.ns, Clock: c.clock, Store: c.store, Catalog: c.catalog, Tray: c.tray, Receipts: c.receipts, Env: steps.Env,
+		Admission: t.Admission, Inbox: t.Inbox, Refusals: c.service.Refusals, Sync: func(ctx context.Context) error { return t.Archiver.Sync(ctx) },
+	})
+	t.watch = &watch.Watch{
+		Term: elected, Store: c.store, Log: t.Log, Table: t.Table, Outbox: t.outbox, Admission: t.Admission, Minded: t.Runs.Minds, Triggers: t.triggers,
+	}
 	t.timers = &timers.Timers{Tasks: tasks, Clock: c.clock, Table: t.Table, Inbox: t.Inbox, Admission: t.Admission}
 	upkeep := &store.Upkeep{Store: c.store}
 	t.Archiver = archiver.Start(archiver.Parts{
@@ -135,7 +144,7 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 	})
 	t.Purges = purge.Start(purge.Parts{
 		Term: elected, Clock: c.clock, Store: c.store, Log: t.Log, Upkeep: upkeep, Archiver: t.Archiver, Admission: t.Admission,
-		Inbox: t.Inbox, Refusals: c.service.Refusals, Env: steps.Env, Roll: c.election.Roll,
+		Inbox: t.Inbox, Triggers: t.triggers, Refusals: c.service.Refusals, Env: steps.Env, Roll: c.election.Roll,
 	})
 	return t
 }
@@ -147,7 +156,11 @@ func (c *Coordinator) begin(t *term, states found) error {
 	tasks := t.Term.Group
 	t.Term.Keep(t)
 	tasks.Go(t.Inbox.Run)
-	tasks.Go(t.timers.Run)
+	tasks.Go(t.triggers.Run)
+	tasks.Go(func() {
+		t.triggers.AwaitBacklog() // an answer that came in time, while nobody led, beats its run's deadline
+		t.timers.Run()
+	})
 	tasks.Go(func() { t.openKeys(states) })
 	tasks.Go((&schedules.Schedules{Tasks: tasks, Clock: c.clock, Store: c.store, Catalog: c.catalog, Admission: t.Admission}).Run)
 	tasks.Every(time.Second, func() { c.keepHouse(t, states) })

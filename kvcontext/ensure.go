@@ -13,7 +13,7 @@ import (
 )
 
 func (s *stream) Ensure(ctx context.Context) error {
-	if err := s.divide(ctx); err != nil {
+	if err := s.divide(ctx, s); err != nil {
 		return err
 	}
 	info, err := s.info(ctx)
@@ -47,7 +47,7 @@ func (s *stream) wanted() jetstream.StreamConfig {
 }
 
 func (s *stream) Reset(ctx context.Context, first uint64) error {
-	if err := s.divide(ctx); err != nil {
+	if err := s.divide(ctx, s); err != nil {
 		return err
 	}
 	if disk := s.options.Disk; disk != nil {

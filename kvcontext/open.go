@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -80,8 +81,8 @@ func Open(ctx context.Context, nc *nats.Conn, ns subjects.Namespace, options Opt
 		return nil, err
 	}
 	all := new(streams.Streams)
-	for _, row := range table {
-		s := &stream{site: at, config: row.config(ns), weight: row.weight}
+	for i, row := range slices.Concat(table, optional) {
+		s := &stream{site: at, config: row.config(ns), weight: row.weight, optional: i >= len(table)}
 		s.unscaled.Store(options.Replicas != 0)
 		row.place(all, s)
 		at.streams = append(at.streams, s)

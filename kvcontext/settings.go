@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
@@ -17,12 +18,15 @@ const (
 	maxAgents    = 100_000
 )
 
-// table has a row for each stream. Its weight is its part of [Options.MaxBytes], against the sum of all weights.
-var table = []struct {
+// row is one stream. Its weight is its part of [Options.MaxBytes], against the sum of all weights.
+type row struct {
 	config func(subjects.Namespace) jetstream.StreamConfig
 	weight int64
 	place  func(*streams.Streams, *stream)
-}{
+}
+
+// table has the streams that every mesh has.
+var table = []row{
 	{metaConfig, 1, func(all *streams.Streams, s *stream) { all.Meta, s.urgent = s, true }},
 	{runsConfig, 20, func(all *streams.Streams, s *stream) { all.Runs = s }},
 	{archiveConfig, 28, func(all *streams.Streams, s *stream) { all.Archive = s }},
@@ -33,6 +37,13 @@ var table = []struct {
 	{outboxConfig, 8, func(all *streams.Streams, s *stream) { all.Outbox = s }},
 	{refusedConfig, 1, func(all *streams.Streams, s *stream) { all.Refused = s }},
 	{queueConfig, 4, func(all *streams.Streams, s *stream) { all.Queue = queue{s} }},
+}
+
+// optional is the same for the streams that only triggers need. A mesh has them, and they a share, once one is ensured.
+var optional = []row{
+	{triggersConfig, 3, func(all *streams.Streams, s *stream) { all.Triggers = s }},
+	{earlyConfig, 2, func(all *streams.Streams, s *stream) { all.Early = s }},
+	{receiptsConfig, 3, func(all *streams.Streams, s *stream) { all.Receipts = s }},
 }
 
 // runsConfig makes the bucket as a stream, since the KV API allows neither batches nor more than 64 revisions.
@@ -91,5 +102,21 @@ func queueConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name: topology.SummonStream(ns), Subjects: []string{topology.Summon(ns, "*", "*", "*")}, Retention: jetstream.WorkQueuePolicy,
 		MaxConsumers: maxAgents, PersistMode: jetstream.AsyncPersistMode,
+	}
+}
+
+func triggersConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: topology.TriggerStream(ns), Subjects: []string{topology.Arrived(ns, "*"), topology.Chosen(ns, "*")}, AllowAtomicPublish: true, AllowDirect: true,
+	}
+}
+
+func earlyConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{Name: topology.EarlyStream(ns), Subjects: []string{topology.Early(ns, "*")}, AllowAtomicPublish: true, AllowDirect: true}
+}
+
+func receiptsConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: topology.ReceiptStream(ns), Subjects: []string{topology.Receipts(ns)}, AllowAtomicPublish: true, AllowDirect: true, MaxAge: stored.ReceiptAge,
 	}
 }

@@ -46,11 +46,12 @@ func (s *stream) limit(config *jetstream.StreamConfig, share int64) {
 }
 
 // divide gives each stream its share, once. Shares that are of this total stay, unless one is running out.
-func (at *site) divide(ctx context.Context) error {
-	if at.maxBytes == 0 || at.shares.Load() != nil {
+// The optional streams get theirs if one of them exists, or is the one that needs it.
+func (at *site) divide(ctx context.Context, needs *stream) error {
+	if shares := at.shares.Load(); at.maxBytes == 0 || shares != nil && (*shares)[needs] != 0 {
 		return nil
 	}
-	found := map[*stream]*jetstream.StreamInfo{}
+	found, sharing := map[*stream]*jetstream.StreamInfo{}, at.streams[:len(table)]
 	for _, s := range at.streams {
 		info, err := s.info(ctx)
 		if err == nil {
@@ -58,8 +59,11 @@ func (at *site) divide(ctx context.Context) error {
 		} else if !errors.Is(err, streams.ErrNoStream) {
 			return err
 		}
+		if s.optional && (err == nil || s == needs) {
+			sharing = at.streams
+		}
 	}
-	shares, err := at.plan(found)
+	shares, err := at.plan(sharing, found)
 	if err != nil {
 		return err
 	}
@@ -85,10 +89,10 @@ func (at *site) divide(ctx context.Context) error {
 }
 
 // plan gives each stream what it holds, and by its weight a part of what is free.
-func (at *site) plan(found map[*stream]*jetstream.StreamInfo) (map[*stream]int64, error) {
+func (at *site) plan(sharing []*stream, found map[*stream]*jetstream.StreamInfo) (map[*stream]int64, error) {
 	shares := map[*stream]int64{}
 	var needed, weights int64
-	for _, s := range at.streams {
+	for _, s := range sharing {
 		shares[s] = leastFree
 		if info := found[s]; info != nil {
 			shares[s] += int64(info.State.Bytes)
@@ -99,7 +103,7 @@ func (at *site) plan(found map[*stream]*jetstream.StreamInfo) (map[*stream]int64
 		return nil, fmt.Errorf("%w: --max-bytes is %s, and this mesh needs more than %s", streams.ErrIncompatible, size(at.maxBytes), size(needed))
 	}
 	most := at.account.Limits.StoreMaxStreamBytes
-	for _, s := range at.streams {
+	for _, s := range sharing {
 		switch {
 		case at.maxBytes < 0:
 			shares[s] = -1
@@ -124,7 +128,7 @@ func (at *site) settled(found map[*stream]*jetstream.StreamInfo, shares map[*str
 			return false
 		}
 	}
-	return len(found) == len(at.streams)
+	return len(found) == len(shares)
 }
 
 func falls(info *jetstream.StreamInfo, share int64) bool {

@@ -26,6 +26,8 @@ type stream struct {
 	*site
 	config jetstream.StreamConfig
 	weight int64
+	// optional is set for one of the streams that only triggers need.
+	optional bool
 	// urgent has reads repeated while they wait, since the leader's lease depends on them.
 	urgent bool
 	// unscaled is set until the stream has been given the number of replicas that was asked for.

@@ -242,6 +242,7 @@ func (e *Engine) step(run *Run, at Moment, inputs []Input) (_ *Ready, err error)
 		ready.Record, ready.Packed, ready.Values = record, changes.Record, changes.Values
 		ready.Events, ready.Head = reducer.Address(record, changes.Events), HeadOf(reading)
 		ready.Head.Flags.Set(stored.Announces, slices.ContainsFunc(ready.Events, Announced))
+		ready.Head.Flags.Set(stored.Waits, slices.ContainsFunc(ready.Events, func(e schemas.Event) bool { return e.Type == schemas.EventWaiting }))
 		if err := ready.plan(reading, done, inputs); err != nil {
 			return nil, err
 		}

@@ -19,6 +19,11 @@ type db struct {
 }
 
 func (x *Index) use(ctx context.Context, pool chan *sqlite.Conn, f func(*db)) error {
+	return x.folder.use(ctx, pool, f)
+}
+
+// use lends one of the connections to the folder's database. A temporary one has a nil folder.
+func (f *folder) use(ctx context.Context, pool chan *sqlite.Conn, do func(*db)) error {
 	var d db
 	select {
 	case d.conn = <-pool:
@@ -26,9 +31,9 @@ func (x *Index) use(ctx context.Context, pool chan *sqlite.Conn, f func(*db)) er
 		return ctx.Err()
 	}
 	defer func() { pool <- d.conn }()
-	f(&d)
-	if code := sqlite.ErrCode(d.err).ToPrimary(); x.folder != nil && (code == sqlite.ResultCorrupt || code == sqlite.ResultNotADB) {
-		return task.Final(fmt.Errorf("the index is damaged: delete %s, and start serve again (%w)", x.folder.database(), d.err))
+	do(&d)
+	if code := sqlite.ErrCode(d.err).ToPrimary(); f != nil && (code == sqlite.ResultCorrupt || code == sqlite.ResultNotADB) {
+		return task.Final(fmt.Errorf("the index is damaged: delete %s, and start serve again (%w)", f.database(), d.err))
 	} else if d.err != nil {
 		return fmt.Errorf("the index: %w", d.err)
 	}

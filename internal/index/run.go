@@ -52,7 +52,7 @@ type Details struct {
 	// Spent is its own part of that, by agent.
 	Spent map[string]schemas.Usage `json:"o,omitempty"`
 
-	Submitted bool `json:"b,omitempty"` // it is a root that a submitter has started
+	Submitted bool `json:"b,omitempty"` // a submitter has started it, or its root
 
 	Kept bool `json:"k,omitempty"` // its record is in the index
 }
@@ -134,7 +134,7 @@ func runOf(record *stored.Record, head stored.Head) *Run {
 		r.Expires = head.Due
 	}
 	if record.Parent != nil {
-		r.Parent, r.Root = record.Parent.Run, record.Parent.Root
+		r.Parent, r.Root, r.Submitted = record.Parent.Run, record.Parent.Root, record.Parent.Submitter != ""
 	}
 	if !record.Usage.IsZero() {
 		r.Usage = &record.Usage

@@ -34,14 +34,18 @@ type backupEntry struct {
 	Copy string `json:"copy,omitempty"`
 }
 
-// The sections. A backup has the archive first, and then the others in order. Any prefix of the records is a state
-// that a crash could have left, and all that they refer to was stored before them, so it is in the later sections.
+// The sections. Any prefix of the records is a state that a crash could have left, and all that they refer to was
+// stored before them, so it is in the sections that a backup has after them. A trigger's message leaves one section only
+// once it is in the next, and has a receipt only once its effect is among the records. So those come before all others.
 const (
 	recordSection = iota
 	catalogSection
 	valueSection
 	memorySection
 	archiveSection
+	triggerSection
+	earlySection
+	receiptSection
 )
 
 type section struct {
@@ -56,10 +60,13 @@ func (s *Store) sections() []section {
 		catalogSection: {"catalog", s.Catalog, topology.Catalog(s.ns)},
 		valueSection:   {"stream of values", s.Values, topology.Value(s.ns, "")},
 		memorySection:  {"memory", s.Memory, topology.Memory(s.ns, "")},
+		triggerSection: {"stream of triggers' messages", s.Triggers, topology.Trigger(s.ns, "")},
+		earlySection:   {"stream of early messages", s.Early, topology.Trigger(s.ns, "")},
+		receiptSection: {"stream of receipts", s.Receipts, topology.Trigger(s.ns, "")},
 	}
 }
 
-// Backup writes the runs, definitions, values and memory of a mesh that may be busy.
+// Backup writes the runs, definitions, values, memory and triggers' messages of a mesh that may be busy.
 func (s *Store) Backup(tasks *task.Group, mesh Mesh, to io.Writer) (err error) {
 	w, err := gzip.NewWriterLevel(to, gzip.BestSpeed)
 	if err != nil {
@@ -78,9 +85,12 @@ func (s *Store) Backup(tasks *task.Group, mesh Mesh, to io.Writer) (err error) {
 		return err
 	}
 	if err = mesh.Whole(tasks); err == nil {
+		err = s.backUpTriggers(tasks, put)
+	}
+	if err == nil {
 		err = s.backUpArchive(tasks, put)
 	}
-	for i := 0; i < len(s.sections()) && err == nil; i++ {
+	for i := 0; i < archiveSection && err == nil; i++ {
 		err = s.backUp(tasks, i, put)
 	}
 	if err = cmp.Or(release(), err); err != nil {
@@ -182,7 +192,7 @@ func readBackup(from io.Reader, take func(*backupEntry) error) error {
 		if err == nil {
 			err = codec.Unpack(packed, &entry)
 		}
-		if err != nil || entry.Section < recordSection || entry.Section > archiveSection {
+		if err != nil || entry.Section < recordSection || entry.Section > receiptSection {
 			return errors.Join(errors.New("the backup is cut short or damaged"), err)
 		}
 		if err := take(&entry); err != nil {

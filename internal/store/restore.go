@@ -27,6 +27,7 @@ type Restorer struct {
 	// last is the last sequence in the backup, and through the last that its archive covers.
 	last, through uint64
 	purged        map[string]uint64 // the marks in its bucket, by root
+	triggers      bool              // it has something of theirs
 }
 
 // OpenBackup reads a backup to its end, and says if it is not whole.
@@ -39,6 +40,8 @@ func OpenBackup(from io.ReadSeeker) (*Restorer, error) {
 				r.catalog = append(r.catalog, codec.Pack(nil))
 			}
 			r.catalog = append(r.catalog, entry.Data)
+		case triggerSection, earlySection, receiptSection:
+			r.triggers = true
 		case archiveSection:
 			span, _ := archive.ParseSpan(entry.Head)
 			r.through = span.Last
@@ -100,6 +103,9 @@ func (r *Restorer) Restore(ctx context.Context, s *Store, seated func() error) e
 		if errors.Is(err, nats.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
 			_ = task.Sleep(ctx, lateDeletion) // the error stands in any case
 		}
+		return err
+	}
+	if err := r.restoreTriggers(ctx, s); err != nil {
 		return err
 	}
 	// So a write of an earlier restore that comes late either fails, or fails this one.

@@ -40,6 +40,7 @@ const (
 	Undo    // it is a compensation
 	Listens // a person or another system may answer it now
 	Took    // the revision has taken uploads
+	Waits   // its events include a waiting one
 )
 
 // HeadHeader is the name of the header.

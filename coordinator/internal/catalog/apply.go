@@ -113,7 +113,7 @@ func (p *Plan) apply(offers []*offer, startUp bool) error {
 	var clashes []string
 	for _, o := range offers {
 		last := p.last(o.Name)
-		next, changed := record{Applied: o.Applied}, !kept[o.Name] && !o.is(last)
+		next, changed := record{Applied: o.Applied, Sources: sourcesOf(o.callee)}, !kept[o.Name] && !o.is(last)
 		switch {
 		case changed:
 			next.Revision = o.revision(p.catalog.history(o.Name))
@@ -143,7 +143,7 @@ func (p *Plan) apply(offers []*offer, startUp bool) error {
 			p.records[i].With = owners.of(o.Name)
 		}
 	}
-	return p.checkKeys()
+	return cmp.Or(p.checkKeys(), p.checkTriggers())
 }
 
 // some joins the first of a list that may be long.

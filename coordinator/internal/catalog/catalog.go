@@ -36,6 +36,7 @@ type Catalog struct {
 	version  atomic.Uint64
 	mu       sync.RWMutex
 	names    map[string][]*Definition // oldest first
+	triggers atomic.Pointer[Triggers]
 }
 
 // Definition is what a name has stood for from some version on.
@@ -60,6 +61,8 @@ type record struct {
 	With []string `json:"with,omitempty"`
 	// Started is the mark of what the last start-up gave for the name.
 	Started string `json:"started,omitempty"`
+	// Sources has those of a machine's triggers by name, so that they are known without compiling it.
+	Sources map[string]compiled.TriggerSource `json:"sources,omitempty"`
 }
 
 // entry is what the stream holds. Definitions is a packed list of the records that have changed. An older release's has no Time.
@@ -71,7 +74,9 @@ type entry struct {
 
 // New returns a catalog that is empty until it is refreshed.
 func New(s *store.Store, ns subjects.Namespace) *Catalog {
-	return &Catalog{store: s, ns: ns, updating: semaphore.NewWeighted(1), names: map[string][]*Definition{}}
+	c := &Catalog{store: s, ns: ns, updating: semaphore.NewWeighted(1), names: map[string][]*Definition{}}
+	c.triggers.Store(&Triggers{Outdated: make(chan struct{})})
+	return c
 }
 
 // Version is the newest that the catalog has read.
@@ -135,6 +140,7 @@ func (c *Catalog) take(records []record, version uint64, applied schemas.Time, b
 		c.names[r.Name] = append(c.names[r.Name], d)
 	}
 	c.version.Store(version)
+	c.noteTriggers(records)
 }
 
 // history returns a name's definitions, oldest first.

@@ -89,7 +89,7 @@ func (c *Catalog) Rollback(ctx context.Context, request *protocol.RollbackReques
 		next := to.record
 		next.Started = last.Started
 		p.add(next, last.Removed || last.Revision != number)
-		return p.checkKeys()
+		return cmp.Or(p.checkKeys(), p.checkTriggers())
 	})
 }
 
@@ -118,7 +118,7 @@ func (c *Catalog) Remove(ctx context.Context, request *protocol.RemoveRequest, i
 			if !next.Removed {
 				going[name] = true
 			}
-			next.Removed, next.Scheduled = true, false
+			next.Removed, next.Scheduled, next.Sources = true, false, nil
 			p.After.put(name, nil)
 			p.add(next, going[name])
 		}

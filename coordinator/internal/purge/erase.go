@@ -69,6 +69,9 @@ func (p *Purges) urge(ctx context.Context) error {
 
 func (p *Purges) eraseTrees(marks []index.Mark) error {
 	parts := &p.parts
+	if err := parts.Triggers.Erase(parts.Term, marks); err != nil { // first, since a message may yet become a refusal
+		return err
+	}
 	if err := errors.Join(p.eraseEvents(marks), p.eraseRefusals(marks), p.eraseValues(marks)); err != nil {
 		return err
 	}

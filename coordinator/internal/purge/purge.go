@@ -17,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/coordinator/internal/inbox"
 	"github.com/stagebell/stagebell/coordinator/internal/refusals"
+	"github.com/stagebell/stagebell/coordinator/internal/triggers"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/store"
@@ -33,6 +34,7 @@ type Parts struct {
 	Archiver  *archiver.Archiver
 	Admission *admission.Admission
 	Inbox     *inbox.Inbox
+	Triggers  *triggers.Triggers
 	Refusals  *refusals.Refusals
 	Env       reducer.Env
 	// Roll returns how the other coordinators stand.
@@ -72,6 +74,14 @@ func Start(parts Parts) *Purges {
 	return p
 }
 
+// Clear returns once no leader can take any message again that has been applied so far. A mark must wait for that.
+func (p *Purges) Clear(ctx context.Context) error {
+	if err := p.parts.Inbox.Clear(ctx); err != nil {
+		return err
+	}
+	return p.parts.Triggers.Clear(ctx)
+}
+
 // Expire purges the runs in the index whose retention is over.
 func (p *Purges) Expire(ctx context.Context) error {
 	const atOnce = 16_384
@@ -84,7 +94,7 @@ func (p *Purges) Expire(ctx context.Context) error {
 		if err != nil || runs == nil {
 			return err
 		}
-		if err := p.parts.Inbox.Clear(ctx); err != nil {
+		if err := p.Clear(ctx); err != nil {
 			return err
 		}
 		verdicts := make(chan engine.Verdict, len(runs))

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
@@ -20,6 +22,11 @@ import (
 // maxBody is what still fits in a message as base64.
 const maxBody = 640 << 10
 
+const (
+	idHeader   = "Stagebell-Message"
+	runsHeader = "Stagebell-Runs"
+)
+
 // Refusals is safe for concurrent use.
 type Refusals struct {
 	Tasks     *task.Group
@@ -30,12 +37,20 @@ type Refusals struct {
 }
 
 // Keep returns once a refusal is stored or, if it never can be, logged. It fails only if ctx ends first.
-// An id, if there is one, stops a message that is taken twice from being kept twice.
-func (rs *Refusals) Keep(ctx context.Context, r schemas.Refusal, cause error, id string, inHistory bool) error {
+// An id, if there is one, stops a message that is taken twice from being kept twice. Purging r's run erases it, and
+// so does purging any of the others.
+func (rs *Refusals) Keep(ctx context.Context, r schemas.Refusal, cause error, id string, inHistory bool, others ...string) error {
+	header := nats.Header{}
+	if id != "" {
+		header.Set(idHeader, id)
+	}
+	if len(others) > 0 {
+		header.Set(runsHeader, strings.Join(others, " "))
+	}
 	r.V, r.Body = schemas.Version, r.Body[:min(len(r.Body), maxBody)]
 	r.Reason = strings.ToValidUTF8(codec.Cut(cause.Error(), schemas.MaxErrorBytes), "\uFFFD")
 	err := rs.Tasks.Persist(ctx, "keeping a refused message", func() error {
-		_, err := store.Append(ctx, rs.Stream, streams.Write{Subject: rs.Namespace.Refused(), Data: []byte(schemas.JSON(&r)), ID: id})
+		_, err := store.Append(ctx, rs.Stream, streams.Write{Subject: rs.Namespace.Refused(), Header: header, Data: []byte(schemas.JSON(&r)), ID: id})
 		if errors.Is(err, streams.ErrNoStream) {
 			err = errors.Join(err, rs.Stream.Ensure(ctx))
 		}
@@ -81,19 +96,31 @@ func KnownAs(r *schemas.Refusal) Known { return Known{r.Subject, r.Run, r.Time} 
 
 // Since returns the messages that have been refused since a time of the server's.
 func (rs *Refusals) Since(ctx context.Context, t schemas.Time) (map[Known]bool, error) {
-	state, err := rs.Stream.State(ctx)
-	if err != nil || state.Messages == 0 {
-		return nil, err
-	}
-	first, err := rs.Stream.Get(ctx, streams.Query{Since: t})
-	if err != nil || first.Seq == 0 {
-		return nil, err
-	}
 	refused := map[Known]bool{}
-	return refused, streams.Through(ctx, rs.Stream, streams.Cursor{From: first.Seq}, state.Last, func(m *streams.Message) bool {
+	return refused, rs.since(ctx, t, func(m *streams.Message) {
 		if r := new(schemas.Refusal); json.Unmarshal(m.Data, r) == nil {
 			refused[KnownAs(r)] = true
 		}
+	})
+}
+
+// IDsSince is [Refusals.Since] by the ids that they were kept with.
+func (rs *Refusals) IDsSince(ctx context.Context, t schemas.Time) (map[string]bool, error) {
+	ids := map[string]bool{}
+	return ids, rs.since(ctx, t, func(m *streams.Message) { ids[m.Header.Get(idHeader)] = true })
+}
+
+func (rs *Refusals) since(ctx context.Context, t schemas.Time, take func(*streams.Message)) error {
+	state, err := rs.Stream.State(ctx)
+	if err != nil || state.Messages == 0 {
+		return err
+	}
+	first, err := rs.Stream.Get(ctx, streams.Query{Since: t})
+	if err != nil || first.Seq == 0 {
+		return err
+	}
+	return streams.Through(ctx, rs.Stream, streams.Cursor{From: first.Seq}, state.Last, func(m *streams.Message) bool {
+		take(m)
 		return true
 	})
 }
@@ -125,8 +152,11 @@ func (rs *Refusals) Read(ctx context.Context, by *ByRun) error {
 	err = streams.Through(ctx, rs.Stream, streams.Cursor{From: by.read.Seq + 1}, state.Last, func(m *streams.Message) bool {
 		var r schemas.Refusal
 		by.read.Seq = m.Seq
-		if json.Unmarshal(m.Data, &r) == nil && r.Run != "" {
-			by.runs[r.Run], by.size = append(by.runs[r.Run], kept{m.Seq, r.Time}), by.size+1
+		if json.Unmarshal(m.Data, &r) == nil {
+			for run := range strings.FieldsSeq(r.Run + " " + m.Header.Get(runsHeader)) {
+				by.runs[run] = append(by.runs[run], kept{m.Seq, r.Time})
+			}
+			by.size++
 		}
 		return true
 	})

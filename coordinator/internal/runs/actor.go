@@ -280,6 +280,7 @@ func (a *actor) commit(ready *engine.Ready, base store.Base, meter *admission.Me
 	}
 	if !ready.Record.Purging {
 		p.Committed(&ready.Change)
+		p.Stored(ready.Record)
 	}
 	return p.Table.Await(p.Term, a.seq)
 }

@@ -37,6 +37,8 @@ type Parts struct {
 	Began uint64
 	// Committed hears of each revision once it is on disk.
 	Committed func(*observe.Change)
+	// Stored is shown its record, and must not keep it.
+	Stored func(*stored.Record)
 }
 
 // Mail is an input with those who wait for it. None of them may block.

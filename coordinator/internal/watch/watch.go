@@ -9,6 +9,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/election"
 	"github.com/stagebell/stagebell/coordinator/internal/live"
 	"github.com/stagebell/stagebell/coordinator/internal/outbox"
+	"github.com/stagebell/stagebell/coordinator/internal/triggers"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
@@ -24,9 +25,8 @@ type Watch struct {
 	Outbox    *outbox.Outbox
 	Admission *admission.Admission
 	// Minded reports whether anything in memory depends on a run's record.
-	Minded func(run string) bool
-	// Heard, if set, is told of each revision that is no copy, before the table moves on. It must not block.
-	Heard func(store.Seen)
+	Minded   func(run string) bool
+	Triggers *triggers.Triggers
 
 	stream schemas.Time
 }
@@ -105,9 +105,7 @@ func (w *Watch) see(seen store.Seen) {
 	if seen.Head.Flags.Has(stored.Announces) {
 		w.Outbox.Expect(seen.Run, seen.Seq)
 	}
-	if w.Heard != nil {
-		w.Heard(seen)
-	}
+	w.Triggers.Hear(seen)
 	foreign := seen.Head.Writer != w.Term.ID && seen.Run != ""
 	if foreign && (!seen.Headed || seen.Head.Busy() || seen.Head.Flags.Has(stored.HasParent) || w.Minded(seen.Run) || w.Admission.Calls.Has(seen.Run)) {
 		w.Admission.Recover(true, seen.Run)
@@ -116,6 +114,6 @@ func (w *Watch) see(seen store.Seen) {
 
 // Place returns how far the watch has been dealt with. It never passes a revision whose events are not stored.
 func (w *Watch) Place() stored.Place {
-	seq := w.Table.Watched() // first, since the outbox is told before the table moves on
-	return stored.Place{Stream: w.stream, Seq: min(seq, w.Outbox.Oldest()-1)}
+	seq := w.Table.Watched() // first, since the outbox and the triggers are told before the table moves on
+	return stored.Place{Stream: w.stream, Seq: min(seq, w.Outbox.Oldest()-1, w.Triggers.Unheard()-1)}
 }

@@ -3,6 +3,7 @@ package inmemory
 import (
 	"time"
 
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
@@ -35,6 +36,11 @@ func (c *Conn) Streams(ns subjects.Namespace) *streams.Streams {
 		Refused: c.Stream(StreamConfig{Name: topology.RefusedStream(ns), Subjects: []string{ns.Refused()}, MaxMessages: 100_000}),
 		Inbox:   c.Stream(StreamConfig{Name: topology.InboxStream(ns), Subjects: []string{ns.Input(">", ""), ns.Start(">"), ns.Answer(">", "")}}),
 		Queue:   queue{stream{c, &StreamConfig{Name: topology.SummonStream(ns), Subjects: []string{topology.Summon(ns, "*", "*", "*")}, WorkQueue: true}}, ns},
+
+		Triggers: c.Stream(StreamConfig{Name: topology.TriggerStream(ns), Subjects: []string{topology.Arrived(ns, "*"), topology.Chosen(ns, "*")}, Batched: true}),
+		Early:    c.Stream(StreamConfig{Name: topology.EarlyStream(ns), Subjects: []string{topology.Early(ns, "*")}}),
+		Receipts: c.Stream(StreamConfig{Name: topology.ReceiptStream(ns), Subjects: []string{topology.Receipts(ns)}, MaxAge: stored.ReceiptAge}),
+		App:      app{c},
 	}
 }
 

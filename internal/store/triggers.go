@@ -1,0 +1,94 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/stagebell/stagebell/internal/streams"
+	"github.com/stagebell/stagebell/internal/task"
+)
+
+// PrepareTriggers makes the streams that only a mesh with triggers has.
+func (s *Store) PrepareTriggers(ctx context.Context) error {
+	for _, stream := range []streams.Stream{s.Receipts, s.Early, s.Triggers} {
+		if err := stream.Ensure(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Appender shares syncs among those who append to one stream. It costs nothing until it is used.
+type Appender struct{ group func() *group }
+
+// NewAppender returns one that works until tasks end.
+func NewAppender(tasks *task.Group, stream streams.Stream) Appender {
+	return Appender{sync.OnceValue(func() *group { return newGroup(tasks, stream) })}
+}
+
+// Append stores writes, and returns their sequences. After an error, any of them may have been stored, or may yet be.
+func (a Appender) Append(ctx context.Context, all ...streams.Write) (seqs []uint64, err error) {
+	g := a.group()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(g.tasks, cancel)()
+	writes := make([]*write, len(all))
+	for i := range all {
+		writes[i] = g.enqueue(ctx, all[i])
+	}
+	for _, w := range writes {
+		seq, failure := w.wait(ctx)
+		seqs, err = append(seqs, seq), cmp.Or(err, failure)
+	}
+	return seqs, err
+}
+
+// backUpTriggers takes the streams as they are being trimmed: what has left one is in the next.
+func (s *Store) backUpTriggers(ctx context.Context, put func(*backupEntry) error) error {
+	for i := triggerSection; i <= receiptSection; i++ {
+		section := s.sections()[i]
+		state, err := section.stream.State(ctx)
+		if errors.Is(err, streams.ErrNoStream) || err == nil && state.Messages == 0 {
+			continue
+		} else if err != nil {
+			return err
+		}
+		var failure error
+		err = streams.Through(ctx, section.stream, streams.Cursor{}, state.Last, func(m *streams.Message) bool {
+			failure = put(&backupEntry{Section: i, Key: strings.TrimPrefix(m.Subject, section.prefix), Data: m.Data})
+			return failure == nil
+		})
+		if err := cmp.Or(err, failure); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restoreTriggers puts the backup's receipts in place of the mesh's, whose effects are gone. It adds its messages to the
+// mesh's, which hooks may have acknowledged meanwhile. One that is there twice still takes effect once.
+func (r *Restorer) restoreTriggers(ctx context.Context, s *Store) error {
+	state, err := s.Receipts.State(ctx)
+	if err == nil && state.Messages > 0 {
+		err = s.Receipts.Reset(ctx, state.Last+1)
+	}
+	if err != nil && !errors.Is(err, streams.ErrNoStream) {
+		return err
+	}
+	if !r.triggers {
+		return nil
+	}
+	if err := s.PrepareTriggers(ctx); err != nil {
+		return err
+	}
+	return r.load(ctx, func(entry *backupEntry) (w streams.Write, stream streams.Stream, _ error) {
+		if entry.Section >= triggerSection {
+			section := s.sections()[entry.Section]
+			w, stream = streams.Write{Subject: section.prefix + entry.Key, Data: entry.Data}, section.stream
+		}
+		return w, stream, nil
+	})
+}

@@ -1,0 +1,33 @@
+package topology
+
+import "github.com/stagebell/stagebell/subjects"
+
+// TriggerStream holds the messages that have come for triggers, until they have been dealt with.
+func TriggerStream(n subjects.Namespace) string { return string(n) + "_TRIGGERS" }
+
+// EarlyStream holds the answers among them that have come before their runs.
+func EarlyStream(n subjects.Namespace) string { return string(n) + "_EARLY" }
+
+// ReceiptStream holds the keys of the messages that have been dealt with.
+func ReceiptStream(n subjects.Namespace) string { return string(n) + "_RECEIPTS" }
+
+// Trigger is any subject of those three streams.
+func Trigger(n subjects.Namespace, rest string) string { return string(n) + ".trigger." + rest }
+
+// Arrived holds the messages for one machine's triggers.
+func Arrived(n subjects.Namespace, machine string) string {
+	return Trigger(n, "in."+subjects.Escape(machine))
+}
+
+// Chosen holds the runs of one machine that are about to be answered.
+func Chosen(n subjects.Namespace, machine string) string {
+	return Trigger(n, "chosen."+subjects.Escape(machine))
+}
+
+// Early holds the answers that wait for a run of one machine.
+func Early(n subjects.Namespace, machine string) string {
+	return Trigger(n, "early."+subjects.Escape(machine))
+}
+
+// Receipts is the one subject of all receipts, since a server slows down with every subject that it holds.
+func Receipts(n subjects.Namespace) string { return Trigger(n, "receipts") }
