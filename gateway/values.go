@@ -6,15 +6,14 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
-	"mime"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/shown"
+	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -129,11 +128,7 @@ func (s *site) raw(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	name := r.PathValue("run") + "-" + strings.TrimPrefix(r.PathValue("key"), contextPrefix) + extension
-	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
-	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
-	_, _ = io.Copy(w, content) // the length tells the browser of a download that broke off
+	web.Download(w, name, size, content)
 }
 
 func (s *site) open(ctx context.Context, id, key string) (content io.Reader, size int64, extension string, err error) {

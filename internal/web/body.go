@@ -109,6 +109,18 @@ func (room *Room) Read(body io.Reader, size, limit int64) (data []byte, release 
 	}
 }
 
+// Take counts memory that a body takes once it is decoded. The caller must call release, also after an error.
+func (room *Room) Take(bytes int64) (release func(), _ error) {
+	if bytes <= freeBytes {
+		return func() {}, nil
+	}
+	release = func() { room.used.Add(-bytes) }
+	if room.used.Add(bytes) > room.Bytes {
+		return release, errNoRoom
+	}
+	return release, nil
+}
+
 func tooLarge(limit int64) error {
 	return Errorf(http.StatusRequestEntityTooLarge, "the body is larger than the limit of %s", humanize.IBytes(uint64(limit)))
 }

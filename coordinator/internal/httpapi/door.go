@@ -3,9 +3,11 @@ package httpapi
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/stagebell/stagebell/coordinator/internal/front"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
@@ -17,6 +19,10 @@ import (
 type Door struct {
 	*front.Front
 	following
+
+	bodies web.Room
+	// replies bounds the memory of the large values that are being sent.
+	replies *semaphore.Weighted
 }
 
 // route is one operation of the API. The mux and the OpenAPI document are both made from the routes.
@@ -29,16 +35,23 @@ type route struct {
 	params []*huma.Param
 	// body and reply are values of their types, or nil for none.
 	body, reply any
+	// files says that the body may also be multipart, and optional that it may be left out.
+	files, optional bool
+	// statuses are those of success, unless that is only 200.
+	statuses []int
 	// media is the reply's type, unless that is JSON.
 	media string
 	// serve returns an error only if it has written nothing.
 	serve func(http.ResponseWriter, *http.Request, service.Principal) error
 }
 
-func (d *Door) routes() []route { return d.followRoutes() }
+func (d *Door) routes() []route {
+	return slices.Concat(d.commandRoutes(), d.readRoutes(), d.listRoutes(), d.followRoutes(), d.documentRoutes())
+}
 
 // API is the handler for /v1/.
 func (d *Door) API() http.Handler {
+	d.bodies.Bytes, d.replies = bodyRoom, semaphore.NewWeighted(replyRoom)
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, route := range d.routes() {
 		methods[route.path] = append(methods[route.path], route.method)
@@ -63,6 +76,9 @@ func (d *Door) serve(w http.ResponseWriter, r *http.Request, route *route) error
 	who, err := d.Who(r)
 	if err == nil && route.needs != "" {
 		err = front.Allow(who, route.needs)
+	}
+	if err == nil {
+		err = route.checkQuery(r)
 	}
 	if err != nil {
 		return err

@@ -140,3 +140,11 @@ func (t *Table) Moved(root string, after uint64) (_ <-chan struct{}, stop func()
 		}
 	}
 }
+
+// AsksNobody reports whether the table is sure that a live run has no question for a person, and no child that could.
+func (t *Table) AsksNobody(run string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.rows[run]
+	return r != nil && t.finished && !r.ended && !r.flags.Has(stored.Asks) && !r.flags.Has(stored.HasChildren)
+}

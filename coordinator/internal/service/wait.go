@@ -66,6 +66,10 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 	}
 	for w.record == nil && w.err == nil {
 		began, seen := time.Now(), max(l.Table.Watched(), 1)
+		if request.Until == protocol.UntilAsked && began.Before(w.deadline) && l.Table.AsksNobody(request.Run) {
+			w.awaitMove(seen)
+			continue
+		}
 		run, err := s.Show(ctx, who, request)
 		if err != nil {
 			return nil, err

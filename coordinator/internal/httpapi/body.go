@@ -1,0 +1,196 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"reflect"
+	"strings"
+
+	"github.com/stagebell/stagebell/coordinator/internal/front"
+	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/internal/upload"
+	"github.com/stagebell/stagebell/internal/web"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	// maxJSONBytes bounds a body's JSON together with the parts before it, and maxWeight what it takes once it is decoded.
+	maxJSONBytes = 8 << 20
+	maxWeight    = 96 << 20
+	maxParts     = 1000
+	// bodyRoom is for all bodies at once.
+	bodyRoom = 256 << 20
+	// jsonPart is the name of the part that a plain request has as its body.
+	jsonPart = "run"
+)
+
+// body is a request's JSON and, in multipart, its fields. Those that follow the JSON are stored as they arrive.
+type body struct {
+	door     *Door
+	parts    *multipart.Reader // nil for plain JSON
+	count    int
+	early    map[string]io.Reader
+	releases []func()
+}
+
+// read decodes a request's JSON, if it has any. The caller must release the body, also after an error.
+func (d *Door) read(r *http.Request, into any) (*body, error) {
+	b := &body{door: d}
+	if coding := r.Header.Get("Content-Encoding"); coding != "" && coding != "identity" {
+		return b, web.Errorf(http.StatusUnsupportedMediaType, "the body must not be compressed")
+	}
+	// Any other type counts as JSON, since curl -d calls that a form.
+	if media, options, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); media == "multipart/form-data" {
+		b.parts, b.early = multipart.NewReader(r.Body, options["boundary"]), map[string]io.Reader{}
+		return b, b.readUpToJSON(into)
+	}
+	data, err := b.hold(r.Body, r.ContentLength, maxJSONBytes)
+	if err != nil {
+		return b, err
+	}
+	return b, b.decode(data, into)
+}
+
+func (b *body) release() {
+	for _, release := range b.releases {
+		release()
+	}
+	b.releases, b.early = nil, nil
+}
+
+func (b *body) hold(content io.Reader, size, limit int64) ([]byte, error) {
+	data, release, err := b.door.bodies.Read(content, size, limit)
+	b.releases = append(b.releases, release)
+	return data, unreadable(err)
+}
+
+func (b *body) readUpToJSON(into any) error {
+	for left := int64(maxJSONBytes); ; {
+		part, err := b.next()
+		if part == nil {
+			return err
+		}
+		data, err := b.hold(part, -1, left)
+		if tooLarge, ok := errors.AsType[*web.Problem](err); ok && tooLarge.Status == http.StatusRequestEntityTooLarge {
+			return web.Errorf(tooLarge.Status, "the part %s and those before it are larger than the limit of %d MiB: send it first, and large values after it", jsonPart, maxJSONBytes>>20)
+		}
+		switch name := part.FormName(); {
+		case err != nil:
+			return err
+		case name == jsonPart:
+			return b.decode(data, into)
+		case b.early[name] != nil:
+			return givenTwice(name)
+		default:
+			b.early[name], left = bytes.NewReader(data), left-int64(len(data))
+		}
+	}
+}
+
+// next returns nil after the last part.
+func (b *body) next() (*multipart.Part, error) {
+	if b.parts == nil {
+		return nil, nil
+	}
+	part, err := b.parts.NextPart()
+	if err == io.EOF { //nolint:errorlint // a body that is cut short gives one that wraps it
+		b.parts = nil
+		return nil, nil
+	}
+	if b.count++; err == nil && b.count > maxParts {
+		err = web.Errorf(http.StatusRequestEntityTooLarge, "the body has more parts than the limit of %d", maxParts)
+	}
+	if err == nil {
+		err = naming.Check("name of a part", part.FormName())
+	}
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return part, nil
+}
+
+// unreadable blames the body for an error that has no code.
+func unreadable(err error) error {
+	if err == nil || schemas.CodeOf(err) != "" {
+		return err
+	}
+	return invalid("the body cannot be read: %s", codec.Cut(err.Error(), 200))
+}
+
+func givenTwice(field string) error { return invalid("%s is given twice", field) }
+
+func (b *body) decode(data []byte, into any) error {
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil
+	}
+	weight := codec.JSONWeight(string(data))
+	if weight > maxWeight {
+		return web.Errorf(http.StatusRequestEntityTooLarge, "the JSON has too many items, which would take over %d MiB: send large values as parts of a multipart body", maxWeight>>20)
+	}
+	release, err := b.door.bodies.Take(weight)
+	if b.releases = append(b.releases, release); err != nil {
+		return err
+	}
+	err = codec.DecodeJSON(data, into)
+	if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if misfit.Field == "" {
+			return invalid("the body must be a JSON object, not a JSON %s", misfit.Value)
+		}
+		return invalid("%s must be %s, not the JSON %s", misfit.Field, kinds[misfit.Type.Kind()], codec.Cut(misfit.Value, 40))
+	}
+	if err != nil {
+		return invalid("the body is not the JSON that this request takes: %s", codec.Cut(strings.TrimPrefix(err.Error(), "json: "), 200))
+	}
+	return nil
+}
+
+var kinds = map[reflect.Kind]string{reflect.String: "a string", reflect.Int: "a whole number", reflect.Bool: "true or false"}
+
+// given stores what is too large to go in place, of the JSON's fields and the parts, and releases the body.
+func (b *body) given(values *upload.Sender, typed schemas.Fields) (protocol.Given, error) {
+	all, err := values.Given(typed, nil, b.early)
+	b.release()
+	for err == nil {
+		var part *multipart.Part
+		if part, err = b.next(); part == nil {
+			break
+		}
+		name := part.FormName()
+		_, isTyped := all.Context[name]
+		_, isText := all.Text[name]
+		if _, isStored := all.Stored[name]; isTyped || isText || isStored || name == jsonPart {
+			return all, givenTwice(name)
+		}
+		var more protocol.Given
+		if more, err = values.Given(nil, nil, map[string]io.Reader{name: part}); all.Text == nil {
+			all = more
+		}
+		maps.Copy(all.Text, more.Text)
+		maps.Copy(all.Stored, more.Stored)
+	}
+	return all, unreadable(err)
+}
+
+// sender stores a request's large values under a run.
+func (d *Door) sender(r *http.Request, who service.Principal, run string) *upload.Sender {
+	return &upload.Sender{Run: run, Put: func(part protocol.PartRequest, data []byte) error {
+		_, err := front.Ask(r.Context(), d.Front, who, front.Call[protocol.PartRequest, struct{}]{
+			Endpoint: topology.APIPut, Request: part, Data: data,
+			Do: func(ctx context.Context, who service.Principal, part *protocol.PartRequest) (none struct{}, _ error) {
+				return none, d.Service.Put(ctx, who, part, bytes.Clone(data)) // the store may keep them past an error
+			},
+		})
+		return err
+	}}
+}

@@ -1,0 +1,51 @@
+package web
+
+import (
+	"io"
+	"mime"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/codec"
+)
+
+// pacedWriter drops a reader that takes less than [LeastRate].
+type pacedWriter struct{ http.ResponseWriter }
+
+func (w pacedWriter) Write(data []byte) (written int, err error) {
+	const piece = 64 << 10
+	for len(data) > 0 && err == nil {
+		n := min(len(data), piece)
+		deadline := time.Now().Add(Patience + piece*time.Second/LeastRate)
+		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(deadline) // it fails only on a closed connection
+		n, err = w.ResponseWriter.Write(data[:n])
+		data, written = data[n:], written+n
+	}
+	return written, err
+}
+
+// Reply sends a value as one line of JSON. It returns an error only if it has written nothing.
+func Reply(w http.ResponseWriter, status int, value any) error {
+	data, err := codec.Marshal(value)
+	if err != nil {
+		return err
+	}
+	data = append(data, '\n')
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(data)))
+	w.WriteHeader(status)
+	_, _ = pacedWriter{w}.Write(data) // the reader has gone
+	return nil
+}
+
+// Download sends users' bytes as a file that no browser will run or render.
+func Download(w http.ResponseWriter, name string, size int64, content io.Reader) {
+	h := w.Header()
+	h.Set("Content-Type", "application/octet-stream")
+	h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	h.Set("Content-Security-Policy", "default-src 'none'; sandbox")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Content-Length", strconv.FormatInt(size, 10))
+	_, _ = io.Copy(pacedWriter{w}, content) // the length tells the reader of a download that broke off
+}
