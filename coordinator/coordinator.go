@@ -17,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/clock"
 	"github.com/stagebell/stagebell/coordinator/internal/door"
 	"github.com/stagebell/stagebell/coordinator/internal/election"
+	"github.com/stagebell/stagebell/coordinator/internal/follow"
 	"github.com/stagebell/stagebell/coordinator/internal/outbox"
 	"github.com/stagebell/stagebell/coordinator/internal/queues"
 	"github.com/stagebell/stagebell/coordinator/internal/refusals"
@@ -172,8 +173,9 @@ func (c *Coordinator) wire(opened *streams.Streams) {
 	c.events = outbox.Live{Conn: c.conn, Namespace: c.ns, Heard: c.config.Heard}
 	c.service = &service.Service{
 		Clock: c.clock, Store: c.store, Catalog: c.catalog, Roster: queues.NewRoster(c.config.Lease), Costly: c.costly, Engine: c.engine,
-		Pauses:   admission.NewPauses(c.store),
-		Refusals: &refusals.Refusals{Tasks: c.tasks, Stream: opened.Refused, Namespace: c.ns, Tell: c.refusedMessage},
+		Pauses:    admission.NewPauses(c.store),
+		Followers: follow.New(follow.Parts{Tasks: c.tasks, Conn: c.conn, Namespace: c.ns, Store: c.store, Engine: c.engine}),
+		Refusals:  &refusals.Refusals{Tasks: c.tasks, Stream: opened.Refused, Namespace: c.ns, Tell: c.refusedMessage},
 	}
 	c.door = &door.Door{Conn: c.conn, Namespace: c.ns, Service: c.service, Refused: c.refusedRequest}
 }

@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/streamed"
+	"github.com/stagebell/stagebell/schemas"
 )
 
-// live streams server-sent events: "moved" when a run's tree has changed, and "token" for what its models
-// write. The browser then asks for the page again, so a missed event costs only a delay.
+// live streams server-sent events: "token" and "reset" for what a tree's models write, and "moved" when it has changed,
+// with any call that has closed. The browser then asks for the page again, so a missed event costs only a delay.
 func (s *site) live(w http.ResponseWriter, r *http.Request) {
 	run, err := s.c.Peek(r.Context(), r.PathValue("run"))
 	if err != nil {
@@ -46,9 +48,14 @@ func (s *site) live(w http.ResponseWriter, r *http.Request) {
 			err = send("moved", nil)
 		case err != nil:
 		case u.Token != nil && (u.Token.Run == run.ID || u.Token.Root == run.ID):
-			err = send("token", u.Token)
+			shown := streamed.Show(*u.Token)
+			err = send(string(shown.Type), shown)
 		case u.Event != nil && (u.Event.Run == run.ID || u.Event.Parent == run.ID || u.Event.Root == run.ID):
-			err = send("moved", nil)
+			var closed *schemas.Token
+			if streamed.Closes(u.Event) {
+				closed = &schemas.Token{Run: u.Event.Run, Call: u.Event.Call}
+			}
+			err = send("moved", closed)
 		}
 		if err != nil {
 			return

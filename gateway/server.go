@@ -71,7 +71,7 @@ func Listen(config Config) (*Server, error) {
 		if g := s.attached.Load(); g != nil {
 			g.ServeHTTP(w, r)
 		} else if web.IsAPI(r) {
-			web.Refuse(w, web.ErrStarting)
+			web.RefuseFor(w, r, web.ErrStarting)
 		} else {
 			http.Error(w, "Stagebell is starting.", http.StatusServiceUnavailable)
 		}

@@ -27,6 +27,20 @@ const (
 	EventCancelled    EventType = "cancelled"
 )
 
+// The types that a [Token] has among events. They are in no history.
+const (
+	EventToken EventType = "token"
+	EventReset EventType = "reset"
+	EventTool  EventType = "tool"
+)
+
+// The values of [Token.Phase].
+const (
+	ToolBegan  = "began"
+	ToolEnded  = "ended"
+	ToolFailed = "failed"
+)
+
 // Ending reports whether an event of this type is a run's last step.
 func (t EventType) Ending() bool {
 	return t == EventCompleted || t == EventFailed || t == EventCancelled
@@ -74,6 +88,10 @@ type Event struct {
 	// Written is how the mesh keeps both. It is never sent.
 	Written map[string]Value `json:"-" msgpack:"written,omitempty"`
 
+	// Streamed, in the event of a result, is the last [Token.Sum] of the call. Text is what it adds up to, and is never sent.
+	Streamed *uint32 `json:"streamed,omitempty"`
+	Text     *Value  `json:"-" msgpack:"text,omitempty"`
+
 	Held   bool            `json:"held,omitempty"` // the run has ended, and has undone nothing
 	Due    Time            `json:"due,omitempty"`
 	Reason string          `json:"reason,omitempty"`
@@ -82,7 +100,7 @@ type Event struct {
 	Data   json.RawMessage `json:"data,omitempty"`   // of an emit action
 }
 
-// Token is a piece of a call's output as it streams. It is not stored, and any piece may be missed.
+// Token is a piece of a call's output as it streams. With Reset or Tool it has no Text.
 type Token struct {
 	V       int    `json:"v"`
 	Run     string `json:"run"`
@@ -91,7 +109,19 @@ type Token struct {
 	State   string `json:"state"`
 	Agent   string `json:"agent"`
 	Call    string `json:"call"` // as in the attempt's events
-	Text    string `json:"text"`
+	Text    string `json:"text"` // is added to the call's
+
+	// Reset, if it is set, is the call's whole text from now on.
+	Reset *string `json:"reset,omitempty"`
+	// More goes on with a Reset that is too long for one message. A client gives it as Text.
+	More string `json:"more,omitempty"`
+	// Sum is the CRC-32 of the call's whole text, this piece included. A client has checked it, and leaves it out.
+	Sum uint32 `json:"sum,omitempty"`
+
+	// Tool names one that the call uses. Use is the model's id for that, and Phase is [ToolBegan], [ToolEnded] or [ToolFailed].
+	Tool  string `json:"tool,omitempty"`
+	Use   string `json:"use,omitempty"`
+	Phase string `json:"phase,omitempty"`
 }
 
 // Trace is what a worker wants the history to say about how it answered.

@@ -65,6 +65,9 @@ func (d *delivery) keepLease(now time.Time, reconnected bool) {
 		d.stop(errLost)
 		return
 	}
+	if reconnected {
+		d.repeat()
+	}
 	every := lease / 3
 	if d.unanswered {
 		every = min(every, time.Second)

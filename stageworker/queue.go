@@ -264,9 +264,16 @@ func (q *queue) cancel(m *nats.Msg) {
 		q.announced(id.token)
 		return
 	}
-	q.cancelled[id] = time.Now()
+	var repeats bool
+	if id.token, repeats = strings.CutPrefix(id.token, protocol.RepeatPrefix); !repeats {
+		q.cancelled[id] = time.Now()
+	}
 	for d := range q.held {
-		if d.id() == id {
+		switch {
+		case d.id() != id:
+		case repeats:
+			d.repeat()
+		default:
 			d.stop(errClosed)
 		}
 	}

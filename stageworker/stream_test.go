@@ -2,15 +2,22 @@ package stageworker_test
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
 )
 
 func TestAThousandStreamsArriveWholeAndBeforeTheirResults(t *testing.T) {
@@ -66,7 +73,7 @@ func TestTokensOfATreeComeLiveAndBounded(t *testing.T) {
 		}
 		c.Stream("live")
 		<-heard
-		c.Stream(strings.Repeat("\x00", 4<<20)) // which JSON makes six times as long
+		c.Stream(strings.Repeat("\x00", 5<<20)) // which JSON makes six times as long
 		return result{}, nil
 	})
 	updates := must(m.Client().FollowTokens(t.Context(), "tree"))
@@ -85,7 +92,69 @@ func TestTokensOfATreeComeLiveAndBounded(t *testing.T) {
 			call = *u.Event
 		}
 	}
-	equal(t, "messages", len(tokens), 2)
 	equal(t, "token", tokens[0], schemas.Token{V: 1, Run: call.Run, Root: "tree", Machine: "office", State: "file", Agent: agent, Call: call.Call, Text: "live"})
-	equal(t, "the flood is cut", tokens[1].Text == strings.Repeat("\x00", 128<<10)+"…", true)
+	var text string
+	for _, token := range tokens {
+		equal(t, "a piece fits in a message", len(token.Text) <= 128<<10, true)
+		text = heed(text, token)
+	}
+	equal(t, "the flood is cut", text == "live"+strings.Repeat("\x00", 4<<20-len("live"))+"…", true)
+}
+
+func heed(text string, token schemas.Token) string {
+	if token.Reset != nil {
+		return *token.Reset
+	}
+	return text + token.Text
+}
+
+func TestALateReaderGetsTheTextSoFarAndNoneOfAFailedAttempt(t *testing.T) {
+	t.Parallel()
+	m := newOffice(t, time.Minute, "retry: {attempts: 2, backoff: 1ms}")
+	// Too long for one message, and of characters that a cut could split.
+	long := "é" + strings.Repeat("€", 100<<10)
+	spoken, heard := make(chan struct{}), make(chan struct{})
+	join(t, m, func(_ context.Context, c *call) (result, error) {
+		if c.Attempt > 1 {
+			c.Stream("the second")
+			return result{Output: "done"}, nil
+		}
+		c.Stream(long)
+		<-heard
+		return result{}, errors.New("broken off")
+	})
+	conn := natstest.Connect(t, m.URL())
+	var raw string // what a reader has that knows only of text
+	var once sync.Once
+	must(conn.Subscribe(subjects.Default.Tokens("late"), func(msg *nats.Msg) {
+		var token schemas.Token
+		if json.Unmarshal(msg.Data, &token) == nil {
+			raw += token.Text
+		}
+		if raw == long {
+			once.Do(func() { close(spoken) })
+		} else if len(raw) > len(long)+len("the second") {
+			t.Error("a reset has been sent as text")
+		}
+	}))
+	check(t, conn.Flush())
+	must(m.Client().Start(t.Context(), client.Start{Machine: "office", ID: "late"}))
+	<-spoken
+	follow := func(then func(text string)) string {
+		texts := map[string]string{}
+		for u, err := range must(m.Client().FollowTokens(t.Context(), "late")) {
+			check(t, err)
+			if u.Token != nil {
+				texts[u.Token.Call] = heed(texts[u.Token.Call], *u.Token)
+				then(texts[u.Token.Call])
+			}
+		}
+		return strings.Join(slices.Collect(maps.Values(texts)), "")
+	}
+	equal(t, "the text", follow(func(text string) {
+		if text == long {
+			close(heard)
+		}
+	}), "the second")
+	equal(t, "the text, after the end", follow(func(string) {}), "the second")
 }

@@ -55,6 +55,7 @@ func (d *delivery) uploader(ctx context.Context, inline int, blob bool) *upload.
 // fit packs a result, having stored what is too large to travel in it. A result that cannot be made
 // to fit becomes a failure. The error is why the call has stopped meanwhile.
 func (d *delivery) fit(write *protocol.Write) ([]byte, error) {
+	write.Streamed = d.streamed(write.Output)
 	body, err := d.shrink(write)
 	switch {
 	case err == nil:

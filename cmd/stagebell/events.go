@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/streamed"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -62,8 +64,8 @@ func (a *app) tailCommand() *cobra.Command {
 		Use:   "tail [RUN]",
 		Short: "Print events, and what models write, as they happen",
 		Long: `Tail prints the events of all runs from now on. Given a RUN, it prints every event of that run
-and its descendants from the first, and exits when the run has ended. What models write is not
-stored, so only what they write from now on is printed.`,
+and its descendants from the first, and exits when the run has ended. A reset gives the whole text
+of a call: what it had written before, or what is left of that after a failure.`,
 		Example: `  stagebell tail --machine expense
   stagebell tail trip-9 --json`,
 		Args:              takes,
@@ -132,20 +134,24 @@ func eventLine(e schemas.Event) string {
 
 // printToken goes on where the call's last piece ended or, if anything came between, under a new heading.
 func (t *tail) printToken(token schemas.Token) error {
-	const kind, newline = "token", "\n  " + terminal.Margin
+	const newline = "\n  " + terminal.Margin
 	if t.noTokens || t.machine != "" && token.Machine != t.machine {
 		return nil
 	}
+	shown := streamed.Show(token)
 	if t.json {
-		return t.print(struct {
-			Type string `json:"type"`
-			schemas.Token
-		}{kind, token}, "")
+		return t.print(shown, "")
 	}
-	text := strings.ReplaceAll(terminal.Clean(token.Text), "\n", newline)
+	heading := schemas.Event{Type: shown.Type, Time: schemas.TimeOf(time.Now()), Run: token.Run, Machine: token.Machine, State: token.State, Agent: token.Agent}
+	if shown.Type != schemas.EventToken {
+		t.endLine()
+		if shown.Text == "" {
+			return t.print(nil, eventLine(heading)+terminal.Line("  "+cmp.Or(strings.TrimSpace(token.Tool+" "+token.Phase), "its text is withdrawn")))
+		}
+	}
+	text := strings.ReplaceAll(terminal.Clean(shown.Text), "\n", newline)
 	if call := token.Run + " " + token.Call; call != t.open {
 		t.endLine()
-		heading := schemas.Event{Type: kind, Time: schemas.TimeOf(time.Now()), Run: token.Run, Machine: token.Machine, State: token.State, Agent: token.Agent}
 		t.open, text = call, eventLine(heading)+newline+text
 	}
 	_, err := fmt.Fprint(t.stdout, text)

@@ -91,17 +91,35 @@ function listen() {
   }
   if (url && !stream) {
     stream = new EventSource(url);
-    stream.addEventListener("moved", refresh);
-    stream.addEventListener("token", event => showToken(JSON.parse(event.data)));
-    stream.addEventListener("open", () => (document.documentElement.dataset.listening = ""));
+    stream.addEventListener("moved", event => {
+      const closed = JSON.parse(event.data);
+      if (closed) unfinished.delete(callOf(closed));
+      refresh();
+    });
+    for (const type of ["token", "reset"]) stream.addEventListener(type, event => showToken(JSON.parse(event.data)));
+    stream.addEventListener("open", () => {
+      unfinished.forEach(dropOutput); // they may have been withdrawn meanwhile; if not, a reset brings them back
+      document.documentElement.dataset.listening = "";
+    });
   }
 }
 
 const outputs = new Map();
+const unfinished = new Set();
+const callOf = token => `${token.run} ${token.call}`;
+
+function dropOutput(call) {
+  outputs.get(call)?.parentNode.remove();
+  outputs.delete(call);
+  unfinished.delete(call);
+  document.getElementById("tokens").hidden = outputs.size === 0;
+}
 
 function showToken(token) {
   const section = document.getElementById("tokens");
-  const call = `${token.run} ${token.call}`;
+  const call = callOf(token);
+  if (token.type === "reset" && !token.text) return dropOutput(call);
+  unfinished.add(call);
   if (!outputs.has(call)) {
     const [figure, caption, text] = ["figure", "figcaption", "pre"].map(name => document.createElement(name));
     caption.textContent = `${token.agent} · ${token.state}`;
@@ -111,14 +129,11 @@ function showToken(token) {
     section.append(figure);
     outputs.set(call, text);
   }
-  if (outputs.size > keptCalls) {
-    const [[oldest, text]] = outputs;
-    text.parentNode.remove();
-    outputs.delete(oldest);
-  }
+  if (outputs.size > keptCalls) dropOutput(outputs.keys().next().value);
   section.hidden = false;
   const text = outputs.get(call);
   const following = text.scrollHeight - text.scrollTop - text.clientHeight < 8;
+  if (token.type === "reset") text.firstChild.data = "";
   text.firstChild.appendData(token.text);
   text.firstChild.deleteData(0, Math.max(text.firstChild.length - keptCharacters, 0));
   if (following) text.scrollTop = text.scrollHeight;

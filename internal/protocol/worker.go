@@ -56,6 +56,7 @@ type Write struct {
 	Structured bool           `json:"structured,omitempty"`
 	Error      *schemas.Error `json:"error,omitempty"`
 	Trace      *schemas.Trace `json:"trace,omitempty"`
+	Streamed   *Streamed      `json:"streamed,omitempty"`
 
 	ID    string `json:"id,omitempty"`
 	Part  int    `json:"part,omitempty"`

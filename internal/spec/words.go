@@ -11,6 +11,7 @@ func ReservedEvent(t schemas.EventType) bool {
 	return slices.Contains([]schemas.EventType{
 		schemas.EventStarted, schemas.EventEntered, schemas.EventDelegate, schemas.EventWritten, schemas.EventDecided, schemas.EventWaiting, schemas.EventRetrying,
 		schemas.EventLost, schemas.EventErrored, schemas.EventStopped, schemas.EventRefused, schemas.EventCompensating, schemas.EventRepaired,
+		schemas.EventToken, schemas.EventReset, schemas.EventTool,
 	}, t) || t.Ending()
 }
 

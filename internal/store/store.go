@@ -29,6 +29,8 @@ type Store struct {
 	Index *index.Index
 	// Uploads is held, by the root's id, while a caller's uploads are taken or erased.
 	Uploads *task.Shares
+	// Watcher, if set, shares the watch of each term.
+	Watcher Watcher
 
 	ns      subjects.Namespace
 	records string // begins the subject of each key of the bucket

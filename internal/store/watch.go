@@ -30,12 +30,35 @@ const (
 	quietAsk   = time.Second
 )
 
-// Watch calls see for every revision from a sequence on, in order and once each, until the term ends.
+// Watcher is told of each revision before the term is. It must not wait.
+type Watcher interface {
+	// Begin says that a watch begins, perhaps past revisions that nobody has told of.
+	Begin() (end func())
+	See(Seen)
+}
+
+// Watch is [Store.Watch] until the term ends. It is quicker to find commits of its own that it has not been told of.
+func (l *Log) Watch(next uint64, see func(Seen)) error {
+	also := l.store.Watcher
+	if also == nil {
+		return l.store.watch(l.tasks, next, l.Settled, see)
+	}
+	defer also.Begin()()
+	return l.store.watch(l.tasks, next, l.Settled, func(seen Seen) {
+		also.See(seen)
+		see(seen)
+	})
+}
+
+// Watch calls see for every revision from a sequence on, in order and once each, until ctx ends.
 //
 // The stream republishes each revision's headers as it stores it, and whatever does not arrive that way is read.
 // A consumer alone would do, but a server keeps every block that is read in memory for ten seconds.
-func (l *Log) Watch(next uint64, see func(Seen)) error {
-	s, ctx := l.store, l.tasks
+func (s *Store) Watch(ctx context.Context, next uint64, see func(Seen)) error {
+	return s.watch(ctx, next, func() uint64 { return 0 }, see)
+}
+
+func (s *Store) watch(ctx context.Context, next uint64, settled func() uint64, see func(Seen)) error {
 	listen, stop, err := s.Runs.Listen()
 	if err != nil {
 		return err
@@ -77,8 +100,8 @@ func (l *Log) Watch(next uint64, see func(Seen)) error {
 			}
 			continue
 		case checked != next:
-		case l.Settled() >= next:
-			catchUp(l.Settled())
+		case settled() >= next:
+			catchUp(settled())
 		case time.Since(asked) > quietAsk:
 			ask()
 		}

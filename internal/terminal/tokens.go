@@ -5,14 +5,21 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/streamed"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // Margin begins every line of streamed text, which therefore cannot pass for anything else.
 const Margin = "│ "
 
-// speech is the last line of what a call has streamed, while it is unfinished.
-type speech struct{ speaker, text string }
+// speech is what a call has streamed. Text is its last line, while that is unfinished.
+type speech struct {
+	speaker, text string
+	// size and sum are those of all of it, and printed says that some is among the finished stages.
+	size    int
+	sum     uint32
+	printed bool
+}
 
 func (p speech) line(text string) string { return "  " + p.speaker + " " + Margin + text }
 
@@ -33,6 +40,13 @@ func (s *Screen) Hear(t schemas.Token) {
 			p.speaker += " (" + strconv.Itoa(s.speakers[t.Agent]) + ")"
 		}
 	}
+	if t.Phase == schemas.ToolBegan || t.Phase == schemas.ToolFailed {
+		s.aside(&p, Line("· tool "+t.Tool+" "+t.Phase))
+	}
+	if t.Reset != nil {
+		t.Text = s.reset(&p, *t.Reset)
+	}
+	p.size, p.sum = p.size+len(t.Text), streamed.Sum(p.sum, t.Text)
 	width, _ := s.size()
 	width = max(width-2-len(p.line("")), 20)
 	p.text += strings.ReplaceAll(Clean(t.Text), "\t", "    ")
@@ -42,9 +56,31 @@ func (s *Screen) Hear(t schemas.Token) {
 			break
 		}
 		s.finished.WriteString(p.line(line) + "\n")
-		p.text = rest
+		p.text, p.printed = rest, true
 	}
 	s.speaking[key] = p
+}
+
+// reset returns what is to be shown of a call's new text. Lines that may have scrolled away cannot be erased, so
+// they are marked as withdrawn.
+func (s *Screen) reset(p *speech, whole string) string {
+	if len(whole) >= p.size && streamed.Sum(0, whole[:p.size]) == p.sum {
+		return whole[p.size:]
+	}
+	if p.printed {
+		s.aside(p, "↻ the above is withdrawn")
+	}
+	*p = speech{speaker: p.speaker}
+	return whole
+}
+
+// aside ends a call's line, and adds one without the margin.
+func (s *Screen) aside(p *speech, note string) {
+	if p.text != "" {
+		s.finished.WriteString(p.line(p.text) + "\n")
+		p.text, p.printed = "", true
+	}
+	s.finished.WriteString("  " + p.speaker + " " + note + "\n")
 }
 
 // firstLine ends at a newline, or else at the last space that fits. It counts bytes, since no character

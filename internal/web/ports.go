@@ -7,6 +7,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -70,6 +71,10 @@ func (p *Ports) ServePublic(w http.ResponseWriter, r *http.Request) {
 	case strings.HasPrefix(r.URL.Path, "/hooks/"):
 		p.ServeHooks(w, r)
 	case strings.HasPrefix(r.URL.Path, "/watch/"):
+		w.Header().Set("Vary", "Origin")
+		if origin := r.Header.Get("Origin"); slices.Contains(p.Origins, origin) { // also while the doors are shut
+			w.Header().Set("Access-Control-Allow-Origin", origin)
+		}
 		p.serve(w, r, func(d *Doors) http.Handler { return d.Watch })
 	default:
 		NotFound(w, r)
@@ -83,7 +88,7 @@ func (p *Ports) serve(w http.ResponseWriter, r *http.Request, door func(*Doors) 
 	if doors := p.doors.Load(); doors != nil {
 		door(doors).ServeHTTP(w, r)
 	} else {
-		Refuse(w, ErrStarting)
+		RefuseFor(w, r, ErrStarting)
 	}
 }
 

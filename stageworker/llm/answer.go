@@ -94,7 +94,6 @@ func (s *session) judge(text string) (*answer, error) {
 		})
 	}
 	s.t.Add(transcript.Event{Note: fmt.Sprintf("That cannot be used: %v\n\n%s", fault, f.request()), Repair: true})
-	s.streamLive("\n")
 	return nil, nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolbox"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
@@ -119,8 +120,15 @@ func (s *session) run(ctx context.Context, jobs []job) error {
 			}
 			text, failure := "", errors.New("the tool ended its goroutine")
 			ctx, span := s.toolSpan(ctx, j.tool.Name, j.id)
+			voice := host.VoiceOf(ctx)
+			voice.Tool(j.tool.Name, j.id, schemas.ToolBegan)
 			defer func() { // so that it is reached after runtime.Goexit too
 				span.end(failure)
+				if failure == nil {
+					voice.Tool(j.tool.Name, j.id, schemas.ToolEnded)
+				} else {
+					voice.Tool(j.tool.Name, j.id, schemas.ToolFailed)
+				}
 				if failure != nil && ctx.Err() != nil { // it was cut off, and is for the next holder to run
 					err = context.Cause(ctx)
 					return

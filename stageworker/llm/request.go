@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
@@ -30,7 +31,11 @@ func (s *session) exchange(ctx context.Context) error {
 		if err := s.mayRequest(ctx); err != nil {
 			return err
 		}
+		s.withdraw = host.VoiceOf(ctx).Mark()
 		reply, failure := s.complete(ctx, request)
+		if failure != nil {
+			s.withdraw()
+		}
 		if err := s.charge(reply, failure == nil); err != nil {
 			return err
 		}
@@ -89,6 +94,13 @@ func (s *session) streamLive(text string) {
 	if len(s.output) == 0 {
 		s.call.Stream(text)
 	}
+}
+
+// streamSaved shows an answer that an earlier holder or attempt had got, and whose words have been withdrawn with it.
+func (s *session) streamSaved(ctx context.Context, text string) {
+	s.withdraw = host.VoiceOf(ctx).Mark()
+	s.streamLive(text)
+	s.streamWhole()
 }
 
 // streamWhole follows a reply. An answer that has a form is streamed once it has been judged.

@@ -32,6 +32,8 @@ type session struct {
 	unsaved int      // exchanges
 	asked   bool     // whether the run's budget allows a request
 	used    []string // the tools that the result is to list
+
+	withdraw func() // takes back the words of the last reply; nil until this holder has had one
 }
 
 // goal is what one call is to get out of the model.
@@ -168,9 +170,13 @@ func (s *session) converse(ctx context.Context) (*answer, error) {
 			return nil, err
 		}
 		if text, answered := s.t.Answer(); answered {
+			if s.withdraw == nil {
+				s.streamSaved(ctx, text)
+			}
 			if a, err := s.judge(text); a != nil || err != nil {
 				return a, err
 			}
+			s.withdraw()
 		}
 		if s.t.Binding != s.binding {
 			if err := s.rebind(); err != nil {

@@ -99,6 +99,7 @@ func (d *Door) ServeQueries(tasks *task.Group, open func() bool) error {
 		topology.APIShow:        {inJSON(s.Show), queries},
 		topology.APIHistory:     {inJSON(s.History), queries},
 		topology.APIRecent:      {inJSON(s.Recent), queries},
+		topology.APIText:        {inJSON(s.Text), queries},
 		topology.APIRefused:     {inJSON(s.Refused), queries},
 		topology.APIWorkers:     {inJSON(s.Workers), queries},
 		topology.APIDefinitions: {inJSON(s.Definitions), queries},

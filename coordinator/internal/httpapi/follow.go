@@ -3,18 +3,57 @@ package httpapi
 import (
 	"net/http"
 
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/stagebell/stagebell/coordinator/internal/follow"
+	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/streamed"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// following is the door's state for those who follow runs.
-type following struct{}
+const lastEventID = "Last-Event-ID"
 
 // followRoutes has /v1/runs/{id}/events.
-func (d *Door) followRoutes() []route { return nil }
+func (d *Door) followRoutes() []route {
+	return []route{{
+		method: http.MethodGet, path: "/v1/runs/{id}/events", name: "followRun", needs: topology.APIHistory,
+		summary: "Follow a run and its descendants as server-sent events, from its start to its end",
+		params: []*huma.Param{{
+			Name: lastEventID, In: "header", Schema: &huma.Schema{Type: huma.TypeString},
+			Description: "The id of the event to go on after. If the run has ended with that one, the reply is 204.",
+		}},
+		media: web.EventStreamType,
+		serve: func(w http.ResponseWriter, r *http.Request, who service.Principal) error {
+			out := &eventReader{web.NewEventStream(w)}
+			after, err := follow.ParsePlace(r.Header.Get(lastEventID))
+			if err == nil {
+				err = d.Service.Follow(r.Context(), who, r.PathValue("id"), 0, follow.Request{After: after}, out)
+			}
+			out.End(r, explain(err))
+			return nil
+		},
+	}}
+}
 
-// Watch is the handler for /watch/.
-func (d *Door) Watch() http.Handler { return http.HandlerFunc(web.NotFound) }
+func explain(err error) error {
+	if err == nil || schemas.CodeOf(err) != "" {
+		return err
+	}
+	return service.Explain(err)
+}
 
-// watchPath is the signed path on which a run is followed. It is asked for only if there is a public port.
-func (d *Door) watchPath(*http.Request, *schemas.Run) (string, error) { return "", nil }
+// eventReader writes what `tail --json` prints.
+type eventReader struct{ *web.EventStream }
+
+func (r *eventReader) Take(item follow.Item) error {
+	switch {
+	case item.Event != nil:
+		return r.Send(item.Place.String(), string(item.Event.Type), item.Event)
+	case item.Token != nil:
+		shown := streamed.Show(*item.Token)
+		return r.Send("", string(shown.Type), shown)
+	}
+	return nil
+}

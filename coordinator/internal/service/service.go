@@ -17,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/catalog"
 	"github.com/stagebell/stagebell/coordinator/internal/clock"
 	"github.com/stagebell/stagebell/coordinator/internal/election"
+	"github.com/stagebell/stagebell/coordinator/internal/follow"
 	"github.com/stagebell/stagebell/coordinator/internal/inbox"
 	"github.com/stagebell/stagebell/coordinator/internal/live"
 	"github.com/stagebell/stagebell/coordinator/internal/purge"
@@ -35,13 +36,14 @@ import (
 
 // Service is safe for concurrent use. Any coordinator answers what can be read from the store; the rest needs a [Leader].
 type Service struct {
-	Clock    *clock.Clock
-	Store    *store.Store
-	Catalog  *catalog.Catalog
-	Roster   *queues.Roster
-	Refusals *refusals.Refusals
-	Costly   *admission.Costly
-	Pauses   *admission.Pauses
+	Clock     *clock.Clock
+	Store     *store.Store
+	Catalog   *catalog.Catalog
+	Roster    *queues.Roster
+	Refusals  *refusals.Refusals
+	Costly    *admission.Costly
+	Pauses    *admission.Pauses
+	Followers *follow.Hub
 	// Engine returns one that reads within a context.
 	Engine func(context.Context) *engine.Engine
 

@@ -115,6 +115,7 @@ func (r *Fold) result(i int, w *protocol.Write) {
 	}
 	o.data = func() (any, error) { return r.plain(*cmp.Or(w.Data, &schemas.Value{})) }
 	r.succeeded(i, o)
+	r.keepStreamed(w)
 }
 
 // holdsLog looks for what only the reducer may make: a forged log could be a ring.

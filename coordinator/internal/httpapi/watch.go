@@ -1,0 +1,177 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stagebell/stagebell/coordinator/internal/follow"
+	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/streamed"
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/web"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+const (
+	watchPrefix = "/watch/"
+	watchLasts  = 24 * time.Hour
+	// Strangers may have so many streams of one run, and in all, which leaves room for other runs and for the API.
+	watchersOfRun, watchersInAll = 1000, follow.Most / 2
+	// keyLasts is how long the signing key is used before it is read again, in case the mesh has been made anew.
+	keyLasts = time.Minute
+)
+
+// following is the door's state for those who follow runs.
+type following struct {
+	watchKey atomic.Pointer[watchKey]
+	keyRead  sync.Mutex
+	watchers atomic.Int32
+}
+
+type watchKey struct {
+	secret []byte
+	read   time.Time
+}
+
+// key returns the mesh's signing key. While the store does not answer, the one that it gave last will do.
+func (d *Door) key(ctx context.Context) ([]byte, error) {
+	known := d.watchKey.Load()
+	if known != nil && (time.Since(known.read) < keyLasts || !d.keyRead.TryLock()) {
+		return known.secret, nil
+	} else if known != nil {
+		defer d.keyRead.Unlock()
+	}
+	secret, err := d.Service.Store.Secret(ctx)
+	if err != nil && known == nil {
+		return nil, service.Explain(err)
+	} else if err != nil {
+		return known.secret, nil
+	}
+	d.watchKey.Store(&watchKey{secret, time.Now()})
+	return secret, nil
+}
+
+// pass lets a stranger follow the run that began at a time, until another.
+type pass struct {
+	run            string
+	started, until schemas.Time
+}
+
+func (p pass) path(key []byte) string {
+	signed := fmt.Sprintf("%s%s/%x.%x.", watchPrefix, p.run, int64(p.started), int64(p.until))
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(signed))
+	return signed + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// watchPath is the signed path on which a run is followed. It is asked for only if there is a public port.
+func (d *Door) watchPath(r *http.Request, run *schemas.Run) (string, error) {
+	key, err := d.key(r.Context())
+	if err != nil {
+		return "", err
+	}
+	return pass{run.ID, run.Started, d.Service.Clock.Now().Add(watchLasts)}.path(key), nil
+}
+
+func (d *Door) readPass(r *http.Request) (p pass, _ error) {
+	key, err := d.key(r.Context())
+	if err != nil {
+		return p, err
+	}
+	var times string
+	p.run, times, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, watchPrefix), "/")
+	_, _ = fmt.Sscanf(times, "%x.%x.", (*int64)(&p.started), (*int64)(&p.until)) // what it cannot read is not signed
+	switch {
+	case !hmac.Equal([]byte(p.path(key)), []byte(r.URL.Path)):
+		return p, web.Errorf(http.StatusNotFound, "there is nothing at this path")
+	case p.until <= d.Service.Clock.Now():
+		return p, web.Errorf(http.StatusForbidden, "this path has expired: each reply about the run has a new one")
+	}
+	return p, nil
+}
+
+// Watch is the handler for /watch/.
+func (d *Door) Watch() http.Handler {
+	ofRun := task.NewShares(watchersOfRun)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		switch origin := r.Header.Get("Origin"); {
+		case origin != "" && !slices.Contains(d.Ports.Origins, origin):
+			web.Refuse(w, web.Errorf(http.StatusForbidden, "this site may not follow runs: serve needs --http-origin with it"))
+		case r.Method == http.MethodOptions: // a browser asks before it resumes
+			w.Header().Set("Access-Control-Allow-Headers", lastEventID+", Cache-Control")
+			w.Header().Set("Access-Control-Max-Age", "86400")
+			w.WriteHeader(http.StatusNoContent)
+		case r.Method != http.MethodGet:
+			w.Header().Set("Allow", "GET, OPTIONS")
+			web.Refuse(w, web.Errorf(http.StatusMethodNotAllowed, "this path takes only GET"))
+		default:
+			out := &watchReader{EventStream: web.NewEventStream(w)}
+			out.End(r, explain(d.watch(r, ofRun, out)))
+		}
+	})
+}
+
+func (d *Door) watch(r *http.Request, ofRun *task.Shares, out *watchReader) error {
+	p, errPass := d.readPass(r)
+	after, errPlace := follow.ParsePlace(r.Header.Get(lastEventID))
+	if err := cmp.Or(errPass, errPlace); err != nil {
+		return err
+	}
+	defer d.watchers.Add(-1)
+	if d.watchers.Add(1) > watchersInAll || !ofRun.TryAcquire(p.run, 1) {
+		return web.Errorf(http.StatusServiceUnavailable, "too many are watching: the limits are %d for a run, and %d in all", watchersOfRun, watchersInAll)
+	}
+	defer ofRun.Release(p.run, 1)
+	ctx, cancel := context.WithTimeout(r.Context(), p.until.Std().Sub(d.Service.Clock.Now().Std()))
+	defer cancel()
+	out.run, out.told = p.run, after
+	return d.Service.Follow(ctx, service.Principal{}, p.run, p.started, follow.Request{After: after, Outsider: true, Output: true}, out)
+}
+
+// watched is all that a stranger is told.
+type watched struct {
+	Type   string         `json:"type"`
+	Run    string         `json:"run"`
+	Call   string         `json:"call,omitempty"`
+	Text   *string        `json:"text,omitempty"`
+	Tool   string         `json:"tool,omitempty"`
+	Phase  string         `json:"phase,omitempty"`
+	Status schemas.Status `json:"status,omitempty"`
+	Output *string        `json:"output,omitempty"`
+}
+
+// watchReader leaves out the stored events, so what follows one has its id.
+type watchReader struct {
+	*web.EventStream
+	run  string
+	told follow.Place
+}
+
+func (r *watchReader) Take(item follow.Item) error {
+	if item.Event != nil {
+		return nil
+	}
+	w := watched{Type: string(item.Status), Run: r.run, Status: item.Status, Output: item.Output}
+	if item.Token != nil {
+		t := streamed.Show(*item.Token)
+		if w = (watched{Type: string(t.Type), Run: t.Run, Call: t.Call, Tool: t.Tool, Phase: t.Phase}); t.Type != schemas.EventTool {
+			w.Text = &t.Text
+		}
+	}
+	var id string
+	if item.Place != r.told {
+		id, r.told = item.Place.String(), item.Place
+	}
+	return r.Send(id, w.Type, w)
+}
