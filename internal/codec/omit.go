@@ -25,6 +25,7 @@ func Quicken(structs ...any) {
 type field struct {
 	key      []byte // packed
 	optional bool
+	custom   bool
 	kind     reflect.Kind
 	offset   uintptr
 	zero     []byte
@@ -35,7 +36,8 @@ func structEncoder(t reflect.Type) func(*msgpack.Encoder, reflect.Value) error {
 	for i := range fields {
 		f := t.Field(i)
 		tag := strings.Split(cmp.Or(f.Tag.Get("msgpack"), f.Tag.Get("json")), ",")
-		fields[i] = field{Pack(tag[0]), slices.Contains(tag[1:], "omitempty"), f.Type.Kind(), f.Offset, make([]byte, f.Type.Size())}
+		custom := f.Type.Kind() == reflect.Struct && f.Type.Implements(reflect.TypeFor[msgpack.CustomEncoder]())
+		fields[i] = field{Pack(tag[0]), slices.Contains(tag[1:], "omitempty"), custom, f.Type.Kind(), f.Offset, make([]byte, f.Type.Size())}
 	}
 	return func(e *msgpack.Encoder, v reflect.Value) error {
 		if !v.CanAddr() {
@@ -86,6 +88,9 @@ func (f *field) encode(e *msgpack.Encoder, at unsafe.Pointer, of reflect.Value, 
 		return e.EncodeInt(int64(*(*int)(at)))
 	case reflect.Int64:
 		return e.EncodeInt(*(*int64)(at))
+	}
+	if f.custom { // the library would copy it
+		return of.Field(i).Addr().Interface().(msgpack.CustomEncoder).EncodeMsgpack(e)
 	}
 	return e.EncodeValue(of.Field(i))
 }

@@ -10,7 +10,7 @@ import (
 
 // Between collections the heap may grow by half of what one has to scan. It may in any case grow by
 // what was allocated in the last beat, within these bounds, so that a busy process collects about once a beat.
-// One that has much to scan, as with many parked runs, would then do little else. While it is busy, it may grow by twice that.
+// One that has much to scan, as with many agents or parked runs, would then do little else, and gets [busyRoom].
 const (
 	leastGrowth = 32 << 20
 	busyGrowth  = 96 << 20
@@ -37,7 +37,7 @@ func paceCollector(ctx context.Context) {
 		metrics.Read(samples)
 		live, scanned := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
 		lately, work := samples[2].Value.Uint64()-allocated, min(scanned, live)
-		growth := max(leastGrowth, min(lately, busyGrowth), work/2, min(busyBeats*lately, 2*(work-min(work, leastGrowth))))
+		growth := max(leastGrowth, min(lately, busyGrowth), work/2, min(busyBeats*lately, busyRoom(work)))
 		allocated = samples[2].Value.Uint64()
 		// Setting it stops the world, so small changes wait.
 		if next := max(int(100*growth/live), 10); 5*abs(next-percent) > percent {
@@ -45,6 +45,13 @@ func paceCollector(ctx context.Context) {
 			debug.SetGCPercent(percent)
 		}
 	}
+}
+
+// busyRoom keeps the collector's share of the time level as its work grows, for as long as that costs little memory.
+func busyRoom(work uint64) uint64 {
+	const usual, cheap = 16 << 20, 160 << 20
+	more := work - min(work, usual)
+	return max(min(6*more, cheap), 2*more)
 }
 
 func abs(n int) int { return max(n, -n) }
