@@ -81,7 +81,7 @@ func (r *rig) holders(text string) (names []string) {
 		if bytes.Contains(must(os.ReadFile(path))(r.t), []byte(text)) {
 			names = append(names, "index")
 		}
-		if filepath.Ext(path) == ".db" && slices.ContainsFunc(r.inputPacks(path), func(pack string) bool { return r.packHas(pack, text) }) {
+		if filepath.Ext(path) == ".db" && !strings.Contains(filepath.Base(path), ".receipts.") && slices.ContainsFunc(r.inputPacks(path), func(pack string) bool { return r.packHas(pack, text) }) {
 			names = append(names, "inputs")
 		}
 	}

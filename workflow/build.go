@@ -78,6 +78,7 @@ func (b *build) report(at place, format string, args ...any) {
 
 func (b *build) fsm(w *Workflow) *spec.FSM {
 	fsm := w.head()
+	fsm.Triggers = b.triggers(w)
 	declared := map[string]bool{}
 	for _, v := range w.vars {
 		if declared[v.name] {

@@ -47,7 +47,14 @@ func everything() *Workflow {
 	w.State("again").CallOneOf("{{ context.note }}", "scribe").Into(note).Writes(verdict).Loop(3, "output == ''").Then("both")
 	branch := Call("scribe").Into(note).Writes(verdict)
 	branch.As = "first"
-	w.State("both").Parallel(branch, Child(child).With("given", "x").Input("y")).Then("done")
+	w.State("both").Parallel(branch, Child(child).With("given", "x").Input("y")).Then("pay")
+	paid := NewVar[string](w, "paid")
+	w.State("pay").Await(paid).Then("done")
+	w.Triggers = []Trigger{
+		{Name: "made", Stream: "ORDERS", Subject: "orders.made", ID: "o-{{ message.id }}", Input: "{{ message }}", Thread: "t", Set: map[Field]any{note: "{{ message.id }}"}},
+		{Name: "paid", Verify: "stripe", SecretEnv: "SECRET", When: "message.paid", Where: map[Field]any{note: "{{ message.id }}"}, Submitted: true, Set: map[Field]any{paid: "yes"}},
+		{Name: "told", Machine: "other", Event: "completed", Run: "{{ message.thread }}", Set: map[Field]any{paid: "yes"}},
+	}
 	w.End("done").Output("fine")
 	w.End("failed").Fail("no")
 	return w
@@ -90,6 +97,7 @@ func TestEveryKeyOfAMachineCanBeSaidInGo(t *testing.T) {
 		t.Fatalf("the keys or the limit have not been reached: %v", found)
 	}
 	delete(found, "fsm.states.onError.after") // which the check refuses in any machine
+	delete(found, "fsm.triggers.submitted")   // which is another way to write the answer's
 	for _, key := range slices.Sorted(maps.Keys(found)) {
 		if !found[key] {
 			t.Errorf("%s has no way to be said, or the workflow of this test does not say it", key)

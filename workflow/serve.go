@@ -97,13 +97,13 @@ type Result struct {
 // ErrWaiting reports a run that [Workflow.Run] cannot take further.
 var ErrWaiting = errors.New("the run waits")
 
-// Run carries out one run on a mesh of its own, which is gone afterwards and keeps no schedule. Values of input
+// Run carries out one run on a mesh of its own, which is gone afterwards and has no schedule or trigger. Values of input
 // variables are set at the start. Each of the others answers the first Ask or Await for its variable, in a child too.
 //
 // If the run fails, the error is its [*schemas.Error]. If it waits for something else, with no timer due
 // within a minute, the error is [ErrWaiting]. Both come with a Result.
 func (w *Workflow) Run(ctx context.Context, input string, values ...Value) (result *Result, err error) {
-	b := w.buildWith(func(fsm *spec.FSM) { fsm.Schedule = nil })
+	b := w.buildWith(func(fsm *spec.FSM) { fsm.Schedule, fsm.Triggers = nil, nil })
 	if err := errors.Join(w.Check().Err(), b.unserved(), w.unusable(values)); err != nil {
 		return nil, err
 	}

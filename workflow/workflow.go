@@ -28,6 +28,8 @@ type Workflow struct {
 	Version, Description string
 	// Schedule starts runs by the clock, if it has a Cron. The default Timezone is UTC.
 	Schedule struct{ Cron, Timezone, Input string }
+	// Triggers start runs, or answer them, when messages come.
+	Triggers []Trigger
 	// Policy has the keys of a machine's policy that have no method. The zero value of each is its default.
 	Policy struct {
 		// Share is a template for whose turn the run's calls wait in, such as a customer's.

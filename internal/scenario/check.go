@@ -185,26 +185,27 @@ func (c checker) kind(at *schemas.Kind) {
 
 func (c checker) move(m *Move) {
 	does := 0
-	for _, key := range []any{&m.Answer, &m.Wait, &m.Cancel, &m.Retry, &m.Expect} {
+	for _, key := range []any{&m.Answer, &m.Trigger, &m.Wait, &m.Cancel, &m.Retry, &m.Expect} {
 		if c.file.Has(key) {
 			does++
 		}
 	}
 	if does > 1 || does == 0 && !c.file.Partial(m) {
-		c.file.Errorf(m, "a step is exactly one of answer, wait, cancel, retry and expect: put a dash before each")
+		c.file.Errorf(m, "a step is exactly one of answer, trigger, wait, cancel, retry and expect: put a dash before each")
 	}
 	c.given(&m.Answer, "answer", len(m.Answer) == 0)
 	c.given(&m.Refused, "refused", m.Refused == nil)
 	c.given(&m.Expect, "expect", m.Expect == nil)
 	c.offered(m.Answer)
+	c.message(m)
 	if c.file.Has(&m.Cancel) && !m.Cancel {
 		c.file.Errorf(&m.Cancel, "cancel: false does nothing: remove the step")
 	}
 	if c.file.Has(&m.Retry) && !m.Retry {
 		c.file.Errorf(&m.Retry, "retry: false does nothing: remove the step")
 	}
-	if m.Refused != nil && !c.file.Has(&m.Answer) {
-		c.file.Errorf(decode.Key{Of: &m.Refused}, "refused belongs in the same step as an answer")
+	if m.Refused != nil && !c.file.Has(&m.Answer) && !c.file.Has(&m.Trigger) {
+		c.file.Errorf(decode.Key{Of: &m.Refused}, "refused belongs in the same step as an answer or a trigger")
 	}
 	if m.Expect != nil {
 		c.outcome(m.Expect)

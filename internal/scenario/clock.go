@@ -20,7 +20,7 @@ func (p *play) committed(record *stored.Record, events []schemas.Event) {
 	if p.revisions > maxRevisions {
 		p.must(p.test, errEndless)
 	}
-	if record.ID == runID {
+	if record.ID == p.id {
 		p.ended = record.Status.Ended()
 	}
 	delete(p.resting, record.ID)
@@ -55,7 +55,11 @@ func (p *play) settle(slow bool) {
 // timer at the same time, the reply is first. The clock stays at the last of them.
 func (p *play) until(end schemas.Time) {
 	w := p.world
-	for p.dispatch(); !p.halted; p.dispatch() {
+	move := func() {
+		p.offerEarly()
+		p.dispatch()
+	}
+	for move(); !p.halted; move() {
 		if len(p.pending) > 0 && p.pending[0].due <= w.Now {
 			a := p.pending[0]
 			p.pending = p.pending[1:]

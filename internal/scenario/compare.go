@@ -46,7 +46,7 @@ func (p *play) compareNames(at *[]string, what string, want, got []string) {
 
 // load returns a plain value, and for a blob its content.
 func (p *play) load(v schemas.Value) any {
-	plain, err := refs.Load(refs.Content(v), p.world.Loader(runID))
+	plain, err := refs.Load(refs.Content(v), p.world.Loader(p.id))
 	p.must(p.test, err)
 	return plain
 }
@@ -78,11 +78,11 @@ func (o *Outcome) status() schemas.Status {
 }
 
 func (p *play) compare(want *Outcome, last bool) {
-	run, err := p.world.View(runID)
+	run, err := p.world.View(p.id)
 	if !p.must(want, err) {
 		return
 	}
-	record, _ := p.world.Record(runID) // View has read it
+	record, _ := p.world.Record(p.id) // View has read it
 	if want.Status != "" {
 		p.compareValues(&want.Status, "the status", want.Status, run.Status)
 	} else if last {
@@ -144,7 +144,7 @@ func (p *play) compareError(want *Failure, got *schemas.Error) {
 func (p *play) compareHistory(want *Outcome) {
 	var compensated []string
 	var emitted []schemas.Event
-	for _, e := range p.world.History(runID) {
+	for _, e := range p.world.History(p.id) {
 		if e.Type == schemas.EventDelegate && e.Undoes != "" && e.Attempt == 1 {
 			compensated = append(compensated, e.Undoes)
 		} else if !spec.ReservedEvent(e.Type) {

@@ -127,11 +127,19 @@ func (w *Wording) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Move is one step of a test: exactly one of answer, wait, cancel, retry and expect.
+// Move is one step of a test: exactly one of answer, trigger, wait, cancel, retry and expect.
 type Move struct {
 	// Fields from a person or an event, all or nothing.
 	Answer spec.Ordered[any] `json:"answer,omitempty"`
-	// The answer must be refused, for this reason.
+	// A message comes for this trigger. In a test with no input, context or from, one that starts a run starts the test's.
+	Trigger string `json:"trigger,omitempty"`
+	// The message's body. A list or a mapping stands for its JSON.
+	Message any `json:"message,omitempty"`
+	// The message's headers.
+	Headers spec.Ordered[any] `json:"headers,omitempty"`
+	// The trigger's when must be false for the message.
+	Ignored bool `json:"ignored,omitempty"`
+	// The answer or the message must be refused, for this reason.
 	Refused *Wording `json:"refused,omitempty"`
 	// This much time passes.
 	Wait *schemas.Duration `json:"wait,omitempty"`

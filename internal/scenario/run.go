@@ -17,7 +17,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// runID is the id of every test's run.
+// runID is the id of a test's run, unless a trigger gives it one.
 const runID = "test"
 
 // Result is how one test went. It has passed if it has no problems.
@@ -60,6 +60,7 @@ func (s *Suite) Run(match *regexp.Regexp, coverage *Coverage) iter.Seq[Result] {
 type play struct {
 	*Suite
 	test     *Test
+	id       string // of its run
 	world    *world.World
 	problems []Problem
 	// halted means that the run cannot go on as the test has it. What would follow from that is not reported.
@@ -70,20 +71,23 @@ type play struct {
 	// resting holds, for each run that has some, when its next retry goes out.
 	resting   map[string]schemas.Time
 	revisions int
+	early     []early
 	// ended means that the only timer left is that of policy.retention, which a test has no use for.
 	ended bool
 }
 
 func (s *Suite) run(t *Test, coverage *Coverage) Result {
 	p := &play{
-		Suite: s, test: t, world: world.New(s.set.Callee), problems: []Problem{},
+		Suite: s, test: t, id: runID, world: world.New(s.set.Callee), problems: []Problem{},
 		scripts: scriptsOf(t), resting: map[string]schemas.Time{},
 	}
 	p.world.OnCommit = func(ready *engine.Ready) {
 		p.committed(ready.Record, ready.Events)
 		coverage.add(s, ready.Record.Machine, ready.Events)
 	}
-	p.must(t, p.begin())
+	if !p.beginsByMessage() {
+		p.must(t, p.begin())
+	}
 	for i := range t.Steps {
 		p.settle(false)
 		if !p.halted {
@@ -91,11 +95,11 @@ func (s *Suite) run(t *Test, coverage *Coverage) Result {
 		}
 	}
 	p.settle(true)
-	if !p.halted {
+	if !p.halted && p.finishMessages() && !p.halted {
 		p.compare(&t.Expect, true)
 		p.reportUnused()
 	}
-	run, _ := p.world.View(runID) // compare has reported any fault
+	run, _ := p.world.View(p.id) // compare has reported any fault
 	return Result{File: s.file.Name, Line: s.file.Position(&t.Name).Line, Name: t.Name, Problems: p.problems, Run: run}
 }
 
@@ -124,19 +128,19 @@ func (p *play) offers(m *compiled.Machine, fields spec.Ordered[any]) map[string]
 func (p *play) begin() error {
 	input, fields := schemas.Value{Inline: p.text(&p.test.Input)}, p.offers(p.root, p.test.Context)
 	if p.test.From == nil {
-		return p.world.Apply(runID, reducer.Start{Machine: p.root.Name, Input: input, Fields: fields})
+		return p.world.Apply(p.id, reducer.Start{Machine: p.root.Name, Input: input, Fields: fields})
 	}
 	if err := p.world.Put(p.entering(p.test.From, input, fields)); err != nil {
 		return err
 	}
-	return p.world.Apply(runID, reducer.Tick{})
+	return p.world.Apply(p.id, reducer.Tick{})
 }
 
 // entering makes the record of a run that has just come to a state, and has yet to run its onEnter.
 func (p *play) entering(from *Beginning, input schemas.Value, fields map[string]reducer.Offer) *stored.Record {
 	now, name := p.world.Now, codec.Pack(from.State)
 	record := &stored.Record{
-		V: stored.Format, ID: runID, Machine: p.root.Name, Status: schemas.StatusRunning, Started: now, Input: input,
+		V: stored.Format, ID: p.id, Machine: p.root.Name, Status: schemas.StatusRunning, Started: now, Input: input,
 		State: from.State, Visit: stored.Visit{Entered: now, Entering: true},
 		Path:    schemas.Log{Count: 1, Bytes: int64(len(name))},
 		Context: map[string]schemas.Value{}, Visits: map[string][2]int{},
@@ -162,7 +166,7 @@ func (p *play) entering(from *Beginning, input schemas.Value, fields map[string]
 			value, _ = fieldtype.Fit(f.Field, offer.Value.Inline) // checked on loading
 		}
 		if text, isText := value.(string); isText && f.Type == schemas.TypeBlob {
-			record.Context[f.Name] = schemas.Value{Ref: new(p.world.Upload(runID, []byte(text), schemas.FormatBlob))}
+			record.Context[f.Name] = schemas.Value{Ref: new(p.world.Upload(p.id, []byte(text), schemas.FormatBlob))}
 		} else if value != nil {
 			record.Context[f.Name] = schemas.Value{Inline: value}
 		}
@@ -178,10 +182,12 @@ func (p *play) step(m *Move) {
 		end := p.world.Now.Add(time.Duration(*m.Wait))
 		p.until(end)
 		p.world.Now = end
+	case m.Trigger != "":
+		p.message(m)
 	case m.Cancel:
-		p.must(m, p.world.Apply(runID, reducer.Cancel{}))
+		p.must(m, p.world.Apply(p.id, reducer.Cancel{}))
 	case m.Retry:
-		p.must(m, p.world.Apply(runID, reducer.Retry{}))
+		p.must(m, p.world.Apply(p.id, reducer.Retry{}))
 	default:
 		p.answer(m)
 	}
@@ -189,11 +195,11 @@ func (p *play) step(m *Move) {
 
 // answer goes to the first run that waits for its first field, or else to the root.
 func (p *play) answer(m *Move) {
-	run, err := p.world.View(runID)
+	run, err := p.world.View(p.id)
 	if !p.must(m, err) {
 		return
 	}
-	id := runID
+	id := p.id
 	for _, w := range run.Waiting {
 		if w.Field == m.Answer[0].Name && w.From != schemas.FromAgent {
 			id = w.Run
@@ -204,12 +210,16 @@ func (p *play) answer(m *Move) {
 	if !p.must(m, err) {
 		return
 	}
-	refusal := p.world.Apply(id, reducer.Answer{Fields: p.offers(p.set.Callee(record.Machine).Machine, m.Answer), Stamp: p.world.Now})
+	p.judge(m, "answer", p.world.Apply(id, reducer.Answer{Fields: p.offers(p.set.Callee(record.Machine).Machine, m.Answer), Stamp: p.world.Now}))
+}
+
+// judge compares what has come of a step's answer or message with what the step expects.
+func (p *play) judge(m *Move, what string, refusal error) {
 	switch {
 	case m.Refused == nil && refusal != nil:
-		p.must(m, fmt.Errorf("the answer was refused: %w", refusal))
+		p.must(m, fmt.Errorf("the %s was refused: %w", what, refusal))
 	case m.Refused != nil && refusal == nil:
-		p.report(&m.Refused, nil, "the answer was taken, and not refused")
+		p.report(&m.Refused, nil, "the %s was taken, and not refused", what)
 		p.halted = true
 	case refusal != nil:
 		p.compareText(&m.Refused, "the reason for the refusal", m.Refused, refusal.Error())

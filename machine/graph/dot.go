@@ -7,7 +7,7 @@ import (
 	"github.com/stagebell/stagebell/machine"
 )
 
-var dotStyles = map[cause]string{causeDone: "solid", causeTimer: "dotted", causeError: "dashed"}
+var dotStyles = map[cause]string{causeDone: "solid", causeTimer: "dotted", causeError: "dashed", causeMessage: "dashed"}
 
 // DOT returns a graph for Graphviz, whose nodes have the names of the states.
 func DOT(m *machine.Machine, marks Marks) string {
@@ -15,6 +15,8 @@ func DOT(m *machine.Machine, marks Marks) string {
 	id := func(i int) string {
 		if i == 0 {
 			return `"(start)"` // no state can have this name
+		} else if p.nodes[i].role == roleTrigger {
+			return dotString("(trigger " + p.nodes[i].name + ")")
 		}
 		return dotString(p.nodes[i].name)
 	}
@@ -31,6 +33,8 @@ func DOT(m *machine.Machine, marks Marks) string {
 		switch n.role {
 		case roleStart:
 			more += ", shape=oval"
+		case roleTrigger:
+			more += ", style=filled"
 		case roleEnd, roleFail:
 			more += ", peripheries=2"
 		}

@@ -19,6 +19,7 @@ const (
 	roleDecision role = "decision"
 	roleEnd      role = "end"
 	roleFail     role = "fail"
+	roleTrigger  role = "trigger"
 )
 
 // cause is what makes an edge fire.
@@ -28,6 +29,8 @@ const (
 	causeDone  cause = "done"
 	causeTimer cause = "timer"
 	causeError cause = "error"
+	// causeMessage leads from a trigger.
+	causeMessage cause = "message"
 )
 
 // picture is what every format shows. Its first node is the start, and its first edge leads from there.
@@ -74,6 +77,7 @@ func newPicture(m *machine.Machine, marks Marks) *picture {
 			}
 		}
 	}
+	p.addTriggers(m, index)
 	return p
 }
 
@@ -92,8 +96,9 @@ var (
 		roleDecision: {"#f6f1fd", "#a790d1"},
 		roleEnd:      {"#e9f7ee", "#4f9f6c"},
 		roleFail:     {"#fdeeed", "#d4756f"},
+		roleTrigger:  {"#e6f6f7", "#3f9aa3"},
 	}
-	causeColours = map[cause]string{causeDone: "#6b7483", causeTimer: "#9a6a00", causeError: failColour}
+	causeColours = map[cause]string{causeDone: "#6b7483", causeTimer: "#9a6a00", causeError: failColour, causeMessage: "#1d7a84"}
 )
 
 func (e edge) colour() string {

@@ -21,6 +21,8 @@ func Mermaid(m *machine.Machine, marks Marks) string {
 		switch n.role {
 		case roleStart, roleEnd, roleFail:
 			shape = "([%s])"
+		case roleTrigger:
+			shape = "[/%s/]"
 		case roleDecision:
 			shape = "{{%s}}"
 		}

@@ -106,7 +106,7 @@ func class(applies bool, name string) string {
 
 func drawNode(b *strings.Builder, n node, box layout.Rect) {
 	fmt.Fprintf(b, `<g class="sb-node sb-%s%s"`, n.role, class(n.Visited, "visited")+class(n.Current, "current")+class(n.Failed, "failed"))
-	if n.role != roleStart {
+	if n.role != roleStart && n.role != roleTrigger {
 		fmt.Fprintf(b, ` data-state="%s"`, html.EscapeString(n.name))
 	}
 	b.WriteString(">")

@@ -74,7 +74,8 @@ func (all *Triggers) add(machine string, history []*Definition) {
 		for _, name := range slices.Sorted(maps.Keys(d.Sources)) {
 			t := Trigger{machine, name, d.Sources[name], d.Time}
 			if i := slices.IndexFunc(before, func(b Trigger) bool { return b.Name == name && b.NATS.Stream == t.NATS.Stream }); i >= 0 {
-				t.Since, before = before[i].Since, slices.Delete(before, i, i+1)
+				t.Since = before[i].Since
+				before = slices.Delete(before, i, i+1)
 			}
 			current = append(current, t)
 		}
