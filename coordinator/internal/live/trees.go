@@ -30,6 +30,23 @@ func (t *Table) relate(r *row, head stored.Head) {
 			task.Signal(moved)
 		}
 	}
+	if r.flags.Has(stored.Asks) {
+		t.signalAsked(r)
+	}
+}
+
+// askedKey is where those who listen for a run's questions are, among those who listen for moves. It is no run's id.
+func askedKey(run string) string { return "?" + run }
+
+func (t *Table) signalAsked(r *row) {
+	for depth := 0; r != nil && depth <= schemas.MaxNesting; r, depth = t.rows[r.link.parent], depth+1 {
+		for _, asked := range t.moved[askedKey(r.id)] {
+			task.Signal(asked)
+		}
+		if r.link == nil {
+			break
+		}
+	}
 }
 
 // name returns a run's id in memory that the table may keep.
@@ -140,6 +157,9 @@ func (t *Table) Moved(root string, after uint64) (_ <-chan struct{}, stop func()
 		}
 	}
 }
+
+// Asked is signalled whenever a run or a descendant has a revision in which it asks a person, until stop is called.
+func (t *Table) Asked(run string) (_ <-chan struct{}, stop func()) { return t.Moved(askedKey(run), 0) }
 
 // AsksNobody reports whether the table is sure that a live run has no question for a person, and no child that could.
 func (t *Table) AsksNobody(run string) bool {

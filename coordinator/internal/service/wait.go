@@ -23,6 +23,8 @@ const (
 	// it is looked at every stillLook, since workers come and go, and timers draw near.
 	firstLook = 20 * time.Millisecond
 	stillLook = time.Second
+	// treeLook makes up for a question that a new leader has seen before it knew the asker's ancestors.
+	treeLook = 5 * time.Second
 	// changePause lets a change run its course, so that whoever follows a busy tree looks at it less often.
 	changePause = 2 * time.Millisecond
 )
@@ -55,9 +57,17 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 	}
 	w := waiter{ctx: ctx, leader: l, run: summary, end: end}
 	w.deadline = time.Now().Add(time.Duration(min(int64(request.WaitMS), longestWait.Milliseconds())) * time.Millisecond)
+	var asked <-chan struct{}
+	if request.Until == protocol.UntilAsked {
+		asked, stop = l.Table.Asked(request.Run)
+		defer stop()
+	}
 	switch {
 	case request.Until == "":
 		w.sleep(longestWait, nil)
+	case asked != nil && l.Table.AsksNobody(request.Run):
+		w.sleep(longestWait, asked)
+	case asked != nil && summary.Status == schemas.StatusWaiting:
 	case request.Until != protocol.UntilChange:
 		w.sleep(firstLook, nil)
 	case request.Seen != 0:
@@ -66,10 +76,6 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 	}
 	for w.record == nil && w.err == nil {
 		began, seen := time.Now(), max(l.Table.Watched(), 1)
-		if request.Until == protocol.UntilAsked && began.Before(w.deadline) && l.Table.AsksNobody(request.Run) {
-			w.awaitMove(seen)
-			continue
-		}
 		run, err := s.Show(ctx, who, request)
 		if err != nil {
 			return nil, err
@@ -81,7 +87,11 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 			return run, nil
 		}
 		w.sleep(3*time.Since(began), nil) // a busy tree always has news: leave most of the time to its runs
-		w.awaitMove(seen)
+		if asked != nil && !run.Partial && !slices.ContainsFunc(run.Waiting, isQuestion) {
+			w.sleep(treeLook, asked)
+		} else {
+			w.awaitMove(seen)
+		}
 	}
 	if w.err != nil {
 		return nil, w.err
@@ -96,11 +106,13 @@ func Reached(run *schemas.Run, until protocol.Until) bool {
 		return run.Rest == schemas.RestParked
 	case protocol.UntilAsked: // a question that may be left open counts once nothing else goes on
 		return run.Undoing == "" && slices.ContainsFunc(run.Waiting, func(w schemas.Waiting) bool {
-			return spec.Person(w.From) && (!w.Optional || run.Status == schemas.StatusWaiting)
+			return isQuestion(w) && (!w.Optional || run.Status == schemas.StatusWaiting)
 		})
 	}
 	return until == protocol.UntilChange
 }
+
+func isQuestion(w schemas.Waiting) bool { return spec.Person(w.From) }
 
 // waiter sleeps until a run has ended, which gives it the record, or until it cannot go on.
 type waiter struct {
