@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"time"
 
@@ -45,7 +44,7 @@ func (d *Door) commandRoutes() []route {
 type start struct {
 	Machine  string           `json:"machine" doc:"The name of a machine or an agent."`
 	ID       string           `json:"id,omitempty" doc:"Starting an id twice is one run. It is made up unless it, or an Idempotency-Key, is given."`
-	Input    json.RawMessage  `json:"input,omitempty" doc:"Text. Any other value stands for its JSON."`
+	Input    any              `json:"input,omitempty" doc:"Text. Any other value stands for its JSON."`
 	Context  schemas.Fields   `json:"context,omitempty" doc:"Values for the machine's input fields."`
 	Thread   string           `json:"thread,omitempty" doc:"Runs with one label share what their agents remember."`
 	Priority schemas.Priority `json:"priority,omitempty"`
@@ -86,11 +85,9 @@ func (d *Door) readStart(r *http.Request, who service.Principal) (request protoc
 	if request.ID, fresh, err = idOf(r, who, given.ID); err != nil {
 		return request, false, err
 	}
-	var input any
-	if given.Input != nil {
-		if input, err = codec.ParseJSON(given.Input); err != nil {
-			return request, false, invalid("input: %v", err)
-		}
+	input, err := codec.Plain(given.Input)
+	if err != nil {
+		return request, false, invalid("input: %v", err)
 	}
 	if given.Machine == "" {
 		return request, false, invalid(`name what to start, as in {"machine": "NAME"}; in multipart, that JSON is the part %s`, jsonPart)

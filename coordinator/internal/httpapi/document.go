@@ -82,9 +82,13 @@ func (d *Door) document() *huma.OpenAPI {
 			member.Nullable = member.Nullable && member.Type != huma.TypeArray
 		}
 	}
-	whole := types.Schema(reflect.TypeFor[run](), false, "")
-	delete(whole.Properties, "stored") // these are for the Go client
-	delete(whole.Properties, "seen")
+	// References are loaded before a reply is sent.
+	delete(types.Map()["Run"].Properties, "stored")
+	delete(types.Map()["Run"].Properties, "seen")
+	delete(types.Map()["Event"].Properties, "stored")
+	for _, name := range []string{"Value", "Ref", "Log"} {
+		delete(types.Map(), name)
+	}
 	return document
 }
 
@@ -104,6 +108,7 @@ func (route *route) operation(types huma.Registry) *huma.Operation {
 		op.RequestBody.Content["multipart/form-data"] = &huma.MediaType{Schema: &huma.Schema{
 			Type: huma.TypeObject, Description: "The part run is the JSON, and should come first. Each other part is named after a field, and is read by its type.",
 			Properties: map[string]*huma.Schema{jsonPart: schemaOf(route.body)}, AdditionalProperties: true,
+			Required: []string{jsonPart}, // or a typed client would take any object for a body
 		}}
 	}
 	var content map[string]*huma.MediaType

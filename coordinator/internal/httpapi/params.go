@@ -85,11 +85,11 @@ func waitOf(r *http.Request) (until time.Time, _ error) {
 	if !query.Has("wait") {
 		return until, nil
 	}
-	var wait schemas.Duration
-	if wait.UnmarshalText([]byte(query.Get("wait"))) != nil || time.Duration(wait) > longestWait {
+	wait, err := time.ParseDuration(query.Get("wait"))
+	if err != nil || wait < 0 || wait > longestWait {
 		return until, invalid("wait is %q: give a time with its unit, such as 30s, of at most 10m", codec.Cut(query.Get("wait"), 40))
 	}
-	return time.Now().Add(time.Duration(wait)), nil
+	return time.Now().Add(wait), nil
 }
 
 func pageOf(query url.Values) (page schemas.PageRequest, err error) {

@@ -50,18 +50,6 @@ func (d *Door) get(w http.ResponseWriter, r *http.Request, who service.Principal
 	return d.replyAbout(w, r, who, r.PathValue("id"), until, http.StatusOK)
 }
 
-func (d *Door) history(w http.ResponseWriter, r *http.Request, who service.Principal) error {
-	which, err := pageOf(r.URL.Query())
-	if err != nil {
-		return err
-	}
-	page, err := ask(d, r, who, topology.APIHistory, d.Service.History, protocol.HistoryRequest{Run: r.PathValue("id"), PageRequest: which})
-	if err != nil {
-		return err
-	}
-	return web.Reply(w, http.StatusOK, page)
-}
-
 // download sends a value by its key in [schemas.Run.Stored].
 func (d *Door) download(w http.ResponseWriter, r *http.Request, who service.Principal, key string) error {
 	view, err := d.show(r, who, r.PathValue("id"))

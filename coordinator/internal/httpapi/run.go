@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"iter"
 	"net/http"
 	"time"
 
@@ -146,24 +145,4 @@ func (d *Door) awaitRoom(ctx context.Context, size int64) (release func(), _ err
 		return nil, web.Errorf(http.StatusServiceUnavailable, "too many large values are being sent just now")
 	}
 	return func() { d.replies.Release(size) }, nil
-}
-
-func (d *Door) allHistory(r *http.Request, who service.Principal, id string) iter.Seq2[schemas.Event, error] {
-	return func(yield func(schemas.Event, error) bool) {
-		for request := (protocol.HistoryRequest{Run: id}); ; {
-			page, err := ask(d, r, who, topology.APIHistory, d.Service.History, request)
-			if err != nil {
-				yield(schemas.Event{}, err)
-				return
-			}
-			for _, e := range page.Items {
-				if !yield(e, nil) {
-					return
-				}
-			}
-			if request.Cursor = page.Next; page.Next == "" {
-				return
-			}
-		}
-	}
 }

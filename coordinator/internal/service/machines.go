@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/compiled"
@@ -76,20 +75,11 @@ func (s *Service) describe(ctx context.Context, who Principal, name string, vers
 	}, nil
 }
 
+// descriptionOf is empty for an agent, whose description stays with its workers.
 func descriptionOf(source schemas.Source) string {
-	type described struct{ ID, Description string }
-	var file struct {
-		FSM    *described
-		Agents []described
-	}
+	var file struct{ FSM struct{ Description string } }
 	_ = json.Unmarshal([]byte(source.Text), &file) // it has been compiled
-	if file.FSM != nil {
-		return file.FSM.Description
-	}
-	if i := slices.IndexFunc(file.Agents, func(a described) bool { return a.ID == source.Name }); i >= 0 {
-		return file.Agents[i].Description
-	}
-	return ""
+	return file.FSM.Description
 }
 
 var jsonTypes = map[schemas.Type]string{

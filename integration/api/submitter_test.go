@@ -1,0 +1,133 @@
+//go:build unix
+
+package api
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+func TestASubmitterSeesNothingPrivateAndAnswersOnlyWhatIsAskedOfIt(t *testing.T) {
+	t.Parallel()
+	s := guarded(t)
+	me, key := s.as("submitter"), filepath.Join(s.keys, "submitter.nk")
+	large := strings.Repeat("x", schemas.PartBytes) // so that one private field is held by reference
+	var seen string
+	hear := func(r reply) reply {
+		seen += r.body
+		return r
+	}
+	hear(me.do("POST /v1/runs?wait=1m", `{"machine": "claim", "id": "c", "input": "`+large+`"}`)).is(201, "waiting in explain")
+	hear(me.do("POST /v1/runs/c/answer", `{"context": {"paid": "yes"}}`)).refused(409, refused, "does not ask its submitter")
+	hear(me.do("POST /v1/runs/c/answer?wait=1m", `{"context": {"reason": "dented"}}`)).is(200, "waiting in decide")
+	for _, field := range []string{"verdict", "paid", "ceiling"} {
+		hear(me.do("POST /v1/runs/c/answer", fmt.Sprintf(`{"context": {%q: "mine"}}`, field))).refused(409, refused, "does not ask its submitter")
+	}
+	hear(me.do("POST /v1/runs/c/cancel", `{"noUndo": true}`)).refused(409, refused, "undoing")
+	s.as("approver").do("POST /v1/runs/c/answer", `{"context": {"SECRET": "x"}}`).refused(409, refused, "SECRET")
+	seen += s.Stagebell("show", "c", "--json", "--nkey", key).Output(t)
+	s.as("approver").do("POST /v1/runs/c/answer?wait=1m", `{"context": {"verdict": "pay"}}`).is(200, "completed in done: dented: pay")
+	for _, path := range []string{"", "/history", "/events", "/fields/reason"} {
+		hear(me.do("GET /v1/runs/c"+path, "")).want(200)
+	}
+	for _, field := range []string{"ceiling", "dossier"} {
+		hear(me.do("GET /v1/runs/c/fields/"+field, "")).refused(404, notFound, "no value")
+	}
+	for _, endpoint := range []topology.Endpoint{topology.APIShow, topology.APIHistory, topology.APIRecent} { // which have references
+		seen += string(must(s.conn("submitter").RequestWithContext(s.ctx, topology.API(subjects.Default, endpoint), []byte(`{"run": "c"}`)))(t).Data)
+	}
+
+	history := s.as("observer").do("GET /v1/runs/c/history", "").want(200)
+	secrets := []string{"SECRET"}
+	for e, err := range must(client.New(s.conn("observer"), client.Config{}))(t).History(s.ctx, "c") {
+		must(e, err)(t)
+		if dossier, held := e.Stored["dossier"]; held {
+			secrets = append(secrets, dossier.Ref.ID) // by which it could be read
+		}
+	}
+	if len(secrets) != 2 || !strings.Contains(history.body, "CEILING-SECRET") || !strings.Contains(history.body, `"user":"submitter"`) {
+		t.Errorf("an observer's history is %.2000s", history.body)
+	}
+	for _, secret := range secrets {
+		if i := strings.Index(seen, secret); i >= 0 {
+			t.Errorf("the submitter has seen %.200s", seen[max(0, i-100):])
+		}
+	}
+}
+
+func TestASubmitterAnswersItsRunsChildButDoesNotSeeIt(t *testing.T) {
+	t.Parallel()
+	s := guarded(t)
+	me, other := s.as("submitter"), s.as("submitter-other")
+	for _, direct := range []bool{false, true} {
+		root := me.do("POST /v1/runs?wait=1m", `{"machine": "broker"}`).is(201, "waiting in pass")
+		child, to := root.Waiting[0].Run, root.ID
+		if direct {
+			to = child
+		}
+		me.do("GET /v1/runs/"+child, "").refused(404, notFound, "no run")
+		me.do("POST /v1/runs/"+child+"/cancel", "").refused(404, notFound, "no run")
+		other.do("POST /v1/runs/"+to+"/answer", `{"context": {"reason": "theirs"}}`).refused(404, notFound, "no run")
+		next := me.do("POST /v1/runs/"+to+"/answer?wait=1m", `{"context": {"reason": "mine"}}`).is(200, "waiting in pass")
+		if w := next.Waiting[0]; next.ID != root.ID || w.Field != "verdict" || w.Label != "" {
+			t.Errorf("run %s waits for %+v", next.ID, w)
+		}
+		me.do("POST /v1/runs/"+to+"/answer", `{"context": {"verdict": "pay"}}`).want(409)
+		s.do("POST /v1/runs/"+to+"/answer", `{"context": {"verdict": "no"}}`).want(200)
+		me.do("GET /v1/runs/"+root.ID+"?wait=1m", "").is(200, "completed in done: mine: no")
+	}
+}
+
+func TestASubmittersThreadsAndKeysAreItsOwn(t *testing.T) {
+	t.Parallel()
+	s := guarded(t)
+	serveParrot(s, stageworker.New(s.conn("worker-parrot"), stageworker.Config{}))
+	for _, turn := range []struct{ user, thread, word, want string }{
+		{"submitter", "chat", "one", "one"},
+		{"submitter-other", "chat", "two", "two"},
+		{"operator", "chat", "three", "three"},
+		{"submitter-other", "submitter/chat", "four", "four"},
+		{"operator", "submitter/chat", "five", "one five"},
+		{"submitter", "chat", "six", "one five six"},
+	} {
+		body := fmt.Sprintf(`{"machine": "talk", "thread": %q, "input": %q}`, turn.thread, turn.word)
+		if run := s.as(turn.user).do("POST /v1/runs?wait=1m", body).is(201, "completed in done: "+turn.want); run.Thread != turn.thread {
+			t.Errorf("the %s is shown the thread %q", turn.user, run.Thread)
+		}
+	}
+	if runs := decoded[schemas.Page[schemas.Summary]](s.do("GET /v1/runs?thread=submitter/chat", "")); len(runs.Items) != 3 {
+		t.Errorf("the thread has %d runs", len(runs.Items))
+	}
+	for _, user := range []string{"submitter", "submitter-other"} {
+		s.as(user).do("POST /v1/runs", `{"machine": "talk"}`, "Idempotency-Key", "1").want(201)
+	}
+}
+
+func TestATokenHasWhatIsOfferedOnAStandbyTooUntilItIsRevoked(t *testing.T) {
+	t.Parallel()
+	s := guarded(t)
+	s.base = "http://" + rig.Address(t)
+	s.Coordinator("--nkey", filepath.Join(s.keys, "coordinator.nk"), "--http", s.address(), "--offer", "claim")
+	me, other := s.as("submitter"), s.as("submitter-other")
+	if page := decoded[schemas.Page[struct{ Name string }]](me.do("GET /v1/machines", "")); fmt.Sprint(page.Items) != "[{claim}]" {
+		t.Errorf("a submitter is offered %v", page.Items)
+	}
+	me.do("GET /v1/machines/keep", "").refused(404, notFound, "--offer")
+	me.do("POST /v1/runs", `{"machine": "keep"}`).refused(403, refused, "--offer")
+	if r := me.do("POST /v1/runs?wait=1m", `{"machine": "claim", "id": "c"}`).want(201); strings.Contains(r.body, "SECRET") {
+		t.Errorf("the submitter sees %s", r.body)
+	}
+	other.do("GET /v1/runs/c", "").refused(404, notFound, "no run")
+	rig.Stagebell(t, "access", s.keys, "--remove", "submitter-other").Output(t)
+	rig.Await(t, "the token to be revoked", func() bool { return other.do("GET /v1/runs/c", "").status == 401 })
+	me.do("POST /v1/runs/c/cancel?wait=1m", "").is(200, "cancelled in explain")
+}
