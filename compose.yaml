@@ -5,6 +5,8 @@
 #   stagebell start review "Prior to lunch, we are able to talk." --wait --nkey operator.nk
 #
 # FLOWS names another folder of definitions. Their commands must be in the image: see Dockerfile.
+# A service that you add reaches the HTTP API at http://coordinator:4280/v1, with a token from /keys.
+# OFFER names the machines that a submitter's token may start.
 name: stagebell
 
 x-health: &health { interval: 5s, timeout: 3s, retries: 6, start_period: 1m }
@@ -44,7 +46,7 @@ services:
       - |
         stagebell access /keys /flows --routes nats-1:6222,nats-2:6222,nats-3:6222
         cp /keys/server.conf /keys/cluster.conf /for-nodes
-        cp /keys/coordinator.nk /for-coordinator
+        cp /keys/coordinator.nk /keys/tokens.json /for-coordinator
         cp /keys/worker.nk /for-worker
     volumes: [*flows, "keys:/keys", "for-nodes:/for-nodes", "for-coordinator:/for-coordinator", "for-worker:/for-worker"]
 
@@ -67,7 +69,8 @@ services:
   coordinator:
     <<: *stagebell
     command:
-      [stagebell, serve, /flows, --no-workers, --index, /index, --http, "127.0.0.1:4280",
+      [stagebell, serve, /flows, --no-workers, --index, /index,
+       --http, "0.0.0.0:4280", --http-host, coordinator, --offer, "${OFFER:-review}",
        --monitor, "http://nats-1:8222,http://nats-2:8222,http://nats-3:8222"]
     environment: { NATS_URL: *url, NATS_NKEY: /for-coordinator/coordinator.nk }
     # Each replica locks an index of its own in the volume, and finds one up to date when it is made anew.

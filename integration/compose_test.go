@@ -95,8 +95,8 @@ func TestComposeServicesRunTheExampleAsPlainProcesses(t *testing.T) {
 	if r := m.Stagebell("list").Try(t); r.Status != 1 || !strings.Contains(r.Stderr, "wants credentials") {
 		t.Errorf("with no key: %+v", r)
 	}
-	for _, role := range []string{"coordinator", "worker"} {
-		if files, _ := os.ReadDir(d.volumes["for-"+role]); len(files) != 1 || slices.Contains(d.Services[role].Volumes, "keys:/keys") {
+	for role, want := range map[string]string{"coordinator": "[- coordinator.nk - tokens.json]", "worker": "[- worker.nk]"} {
+		if files, _ := os.ReadDir(d.volumes["for-"+role]); fmt.Sprint(files) != want || slices.Contains(d.Services[role].Volumes, "keys:/keys") {
 			t.Errorf("the %s has more than its own key: %v", role, files)
 		}
 	}
@@ -108,6 +108,14 @@ func TestComposeServicesRunTheExampleAsPlainProcesses(t *testing.T) {
 		}
 	}
 	review()
+	token := strings.TrimSpace(rig.Read(t, filepath.Join(d.volumes["keys"], "submitter.token")))
+	curl := rig.Command{Path: natstest.Program(t, "curl"), Args: []string{
+		"--oauth2-bearer", token, "--header", "Host: coordinator:4280", d.address("coordinator", "4280") + "/v1/runs?wait=1m",
+		"--data", `{"machine": "review", "input": "Prior to lunch."}`,
+	}}
+	if got := curl.Output(t); !strings.Contains(got, `"output":"Before lunch.`) {
+		t.Errorf("the HTTP API gave %s", got)
+	}
 
 	stranger := rig.Write(t, t.TempDir(), "nats.conf", fmt.Sprintf("listen: %q\ncluster { name: stagebell, listen: %q, routes: [%q] }\n",
 		rig.Address(t), rig.Address(t), "nats://"+d.address("nats-3", "6222")))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -23,10 +24,12 @@ func (a *app) accessCommand() *cobra.Command {
 		Use:   "access DIR [PATH...]",
 		Short: "Make keys for each role, and the server configuration that confines them",
 		Long: `Access keeps a folder with server.conf, for "serve --access" or a nats-server, and one private
-key file for each user, for --nkey. A new folder has an operator, a coordinator, a submitter, an
-approver and an observer. With PATHs and no --worker, the user "worker" may serve all their agents.
+key file for each user, for --nkey. Each user but workers also gets a token, for the HTTP API.
+A new folder has an operator, a coordinator, a submitter, an approver and an observer. With PATHs
+and no --worker, the user "worker" may serve all their agents.
 
-Running it again keeps the keys. For a change to count, restart serve, or reload nats-server twice.`,
+Running it again keeps the keys and tokens. A change of tokens counts within a second. For a change
+of keys to count, restart serve, or reload nats-server twice.`,
 		Example: `  stagebell access keys flows/
   stagebell access keys --worker writer --worker tools=fetch,grep --submitter shop
   stagebell access keys --remove submitter-shop
@@ -56,12 +59,14 @@ Running it again keeps the keys. For a change to count, restart serve, or reload
 				return asUsage(err)
 			}
 			fmt.Fprintln(a.stderr, "the server's configuration is", filepath.Join(dir, access.ServerFile))
-			t := a.table("USER", "KEY FILE", "AGENTS")
+			t := a.table("USER", "KEY FILE", "TOKEN FILE", "AGENTS")
 			for _, u := range users {
+				token := either(u.TokenHash != "", u.TokenFile(dir), "")
 				t.row(struct {
 					access.User
-					File string `json:"file"`
-				}{u, u.KeyFile(dir)}, u.Name, u.KeyFile(dir), either(len(u.Agents) > 0, strings.Join(u.Agents, ","), "-"))
+					File      string `json:"file"`
+					TokenFile string `json:"tokenFile,omitempty"`
+				}{u, u.KeyFile(dir), token}, u.Name, u.KeyFile(dir), cmp.Or(token, "-"), either(len(u.Agents) > 0, strings.Join(u.Agents, ","), "-"))
 			}
 			return t.flush()
 		}),
