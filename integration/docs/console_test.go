@@ -31,12 +31,13 @@ func (e exchange) shows(stdout string) bool {
 	return regexp.MustCompile(`(?s)^` + pattern + `\n?$`).MatchString(stdout)
 }
 
-// console is a reader's terminal, but with a port and a state folder of its own.
+// console is a reader's terminal, but with ports and a state folder of its own.
 type console struct {
-	dir, address, state string
+	dir, address, http, state string
 }
 
 func (c console) shell(t *testing.T, line string) rig.Command {
+	line = strings.NewReplacer("localhost:4280", c.http, "127.0.0.1:4280", c.http).Replace(line)
 	return rig.Command{Path: "sh", Args: []string{"-c", `cd "$0" || exit; ` + line, c.dir}, Env: []string{
 		"PATH=" + filepath.Dir(rig.Built(t, "stagebell")) + ":" + os.Getenv("PATH"),
 		"NATS_URL=nats://" + c.address, "XDG_STATE_HOME=" + c.state,
@@ -46,7 +47,7 @@ func (c console) shell(t *testing.T, line string) rig.Command {
 func (c console) play(t *testing.T, e exchange) {
 	if line, background := strings.CutSuffix(e.command, " &"); background {
 		if strings.HasPrefix(line, "stagebell serve") {
-			line += " --listen " + c.address + " --http 127.0.0.1:0"
+			line += " --listen " + c.address + " --http " + c.http
 		}
 		c.shell(t, "exec "+line).Start(t, line).Expect(rig.Ready)
 		return
@@ -73,7 +74,7 @@ func (c console) play(t *testing.T, e exchange) {
 func TestConsoleBlocksPrintWhatTheyShow(t *testing.T) {
 	t.Parallel()
 	eachPageWith(t, "console", func(t *testing.T, p page) {
-		c := console{dir: p.folder(t), address: rig.Address(t), state: t.TempDir()}
+		c := console{dir: p.folder(t), address: rig.Address(t), http: rig.Address(t), state: t.TempDir()}
 		for _, e := range p.exchanges() {
 			c.play(t, e)
 		}
