@@ -189,7 +189,7 @@ agents:
 	}
 }
 
-func TestREADMEsSecondCommandRunsOnModels(t *testing.T) {
+func TestREADMEsReviewRunsOnModels(t *testing.T) {
 	t.Parallel()
 	const wordy, plain = "We utilize the nightly build.", "We use the nightly build."
 	url := mockModels(t,
@@ -198,7 +198,7 @@ func TestREADMEsSecondCommandRunsOnModels(t *testing.T) {
 		whenTold("You edit", "notes: Say use.").stage("draft", plain),
 		whenTold("You review", "draft: "+plain).stage("verdict", "approve", "notes", ""),
 		whenTold("You typeset", plain).say(plain))
-	block := fencedBlock.FindAllStringSubmatch(rig.Read(t, filepath.Join(rig.Root(t), "README.md")), 3)[2][1]
+	block := fencedBlock.FindAllStringSubmatch(rig.Read(t, filepath.Join(rig.Root(t), "README.md")), 4)[3][1]
 	shell := rig.Command{
 		Path: "sh", Args: []string{"-c", strings.Replace(block, "go run ./cmd/stagebell", rig.Built(t, "stagebell"), 1)}, Env: modelEnv(url),
 	}

@@ -197,6 +197,9 @@ func (c *compiler) requirements(n *node) {
 		case r.Required && r.From != schemas.FromEvent && !decl.Keep:
 			n.asks = append(n.asks, mention{r.Field, &decl.Name})
 		}
+		if r.From == schemas.FromSubmitter {
+			c.checkShown(n, decl, cmp.Or(r.Label, n.Description))
+		}
 		claimed[claim{r.Field, decl.From}] = true
 		required[r.Field] = required[r.Field] || r.Required
 		r.Field.Event = r.Field.Event || r.From == schemas.FromEvent
@@ -205,6 +208,18 @@ func (c *compiler) requirements(n *node) {
 	}
 	if n.Kind == compiled.Requires {
 		n.Input = c.template(n.spec.Input, 0)
+	}
+}
+
+// checkShown looks for private fields in a question that a submitter is shown.
+func (c *compiler) checkShown(n *node, decl *spec.RequirementSpec, question *expr.Template) {
+	if question == nil {
+		return
+	}
+	for _, name := range question.Reads().Fields {
+		if f := c.m.FieldsByName[name]; f != nil && f.Private {
+			c.Warnf(&decl.Name, "state %q shows the submitter a question that reads %s, which is private: give the requirement a label without it", n.Name, name)
+		}
 	}
 }
 

@@ -35,6 +35,11 @@ func TestARunIsStartedAnsweredAndPurged(t *testing.T) {
 		if found := decoded[schemas.Page[schemas.Summary]](s.do("GET /v1/runs?asking", "").want(200)); len(found.Items) != 1 {
 			t.Errorf("the runs that ask are %+v", found)
 		}
+		for path, want := range map[string]string{"/inbox": "Why?", "/runs/c": "the submitter"} {
+			if page := s.do("GET "+path, "").want(200).body; !strings.Contains(page, want) || !strings.Contains(page, "/runs/c/answer") {
+				t.Errorf("%s lacks %q, or the form: %s", path, want, page)
+			}
+		}
 		s.do("POST /v1/runs/c/answer", `{"context": {"reason": "x"}, "visit": 99}`).refused(409, schemas.CodeRefused, "visit 99")
 		for range 2 {
 			s.do("POST /v1/runs/c/answer?wait=1m", `{"context": {"reason": "dented"}, "who": "the desk"}`, "Idempotency-Key", "k").is(200, "waiting in decide")
