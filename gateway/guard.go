@@ -22,6 +22,12 @@ var headers = http.Header{
 	"Referrer-Policy": {"same-origin"}, "Cross-Origin-Resource-Policy": {"same-origin"}, "Cross-Origin-Opener-Policy": {"same-origin"},
 }
 
+// apiHeaders are fewer, since the API has no page, and each is a cost of every run.
+var apiHeaders = http.Header{
+	"Content-Security-Policy": {"default-src 'none'"}, "X-Content-Type-Options": {"nosniff"}, "Cache-Control": {"no-store"},
+	"Cross-Origin-Resource-Policy": {"same-origin"},
+}
+
 // guard keeps out other sites and, where there is a token, whoever lacks it.
 type guard struct {
 	next    http.Handler
@@ -41,7 +47,11 @@ func newGuard(config Config, address *net.TCPAddr, next http.Handler) *guard {
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	maps.Copy(w.Header(), headers)
+	if g.ports != nil && web.IsAPI(r) {
+		maps.Copy(w.Header(), apiHeaders)
+	} else {
+		maps.Copy(w.Header(), headers)
+	}
 	switch origin := r.Header.Get("Origin"); {
 	case !g.knows(r.Host):
 		forbid(w, r, "This page is not served under that host name. Add it with --http-host.")

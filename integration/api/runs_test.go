@@ -90,7 +90,7 @@ func TestAReplyIsWhatShowPrints(t *testing.T) {
 		long := strings.Repeat("long \" ", 300_000)
 		for id, start := range map[string]string{
 			"costly": `"machine": "talk", "input": "hello"`,
-			"large":  fmt.Sprintf(`"machine": "keep", "input": %q, "context": {"text": %[1]q, "rows": [%[1]q]}`, long),
+			"large":  fmt.Sprintf(`"machine": "keep", "input": %q, "context": {"text": %[1]q, "rows": [%[1]q, {"<": 9007199254740993}]}`, long),
 			"exact":  `"machine": "keep", "input": {"n": 9007199254740993}, "context": {"count": 9007199254740993, "rows": [-9223372036854775807]}`,
 		} {
 			started := s.do("POST /v1/runs?wait=1m", fmt.Sprintf(`{"id": %q, %s}`, id, start)).want(201).body

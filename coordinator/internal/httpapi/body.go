@@ -138,7 +138,7 @@ func (b *body) decode(data []byte, into any) error {
 	if weight > maxWeight {
 		return web.Errorf(http.StatusRequestEntityTooLarge, "the JSON has too many items, which would take over %d MiB: send large values as parts of a multipart body", maxWeight>>20)
 	}
-	release, err := b.door.bodies.Take(weight)
+	release, err := b.door.bodies.Take(2 * weight) // it is copied as it is checked
 	if b.releases = append(b.releases, release); err != nil {
 		return err
 	}

@@ -21,8 +21,8 @@ type Door struct {
 	following
 
 	bodies web.Room
-	// replies bounds the memory of the large values that are being sent.
-	replies *semaphore.Weighted
+	// replies bounds the memory of the large values that are being sent, and decoding that of making them JSON.
+	replies, decoding *semaphore.Weighted
 }
 
 // route is one operation of the API. The mux and the OpenAPI document are both made from the routes.
@@ -51,7 +51,7 @@ func (d *Door) routes() []route {
 
 // API is the handler for /v1/.
 func (d *Door) API() http.Handler {
-	d.bodies.Bytes, d.replies = bodyRoom, semaphore.NewWeighted(replyRoom)
+	d.bodies.Bytes, d.replies, d.decoding = bodyRoom, semaphore.NewWeighted(replyRoom), semaphore.NewWeighted(1)
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, route := range d.routes() {
 		methods[route.path] = append(methods[route.path], route.method)

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"iter"
 	"net/http"
 
@@ -37,7 +38,7 @@ func (d *Door) history(w http.ResponseWriter, r *http.Request, who service.Princ
 	}
 	defer release()
 	for i := range page.Items {
-		if err := loadValues(&page.Items[i], d.loader(r, who, request.Run)); err != nil {
+		if err := d.loadValues(r.Context(), &page.Items[i], d.loader(r, who, request.Run)); err != nil {
 			return err
 		}
 	}
@@ -59,12 +60,12 @@ func fitting(events []schemas.Event) (count int, size int64) {
 	return len(events), size
 }
 
-func loadValues(e *schemas.Event, load refs.Loader) (err error) {
+func (d *Door) loadValues(ctx context.Context, e *schemas.Event, load refs.Loader) (err error) {
 	for field, value := range e.Stored {
 		if e.Values == nil {
 			e.Values = schemas.Fields{}
 		}
-		if e.Values[field], err = refs.Load(value, load); err != nil {
+		if e.Values[field], err = d.load(ctx, value, load); err != nil {
 			return err
 		}
 	}

@@ -75,7 +75,7 @@ func (d *Door) download(w http.ResponseWriter, r *http.Request, who service.Prin
 		return err
 	}
 	defer release()
-	plain, err := refs.Load(held, load)
+	plain, err := d.load(r.Context(), held, load)
 	if err == nil {
 		text := codec.Text(plain)
 		web.Download(w, name, int64(len(text)), strings.NewReader(text))

@@ -16,12 +16,8 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-const (
-	// replyRoom bounds the stored values that are in replies at once. A reply with less than a part's worth always fits.
-	replyRoom = 128 << 20
-	// standbyHold is how soon a standby finds out that the leader has died with its wait.
-	standbyHold = 3 * time.Second
-)
+// standbyHold is how soon a standby finds out that the leader has died with its wait.
+const standbyHold = 3 * time.Second
 
 // run is every reply about one, and is what show --json prints.
 type run struct {
@@ -109,6 +105,14 @@ func (d *Door) replyWith(w http.ResponseWriter, r *http.Request, who service.Pri
 	}
 	defer release()
 	reply, load := run{Run: view}, d.loader(r, who, view.ID)
+	for key, value := range view.Stored {
+		if key != "path" && isPacked(value) {
+			plain, err := d.load(r.Context(), value, load)
+			if view.Stored[key] = (schemas.Value{Inline: plain}); err != nil {
+				return err
+			}
+		}
+	}
 	input := view.Stored["input"]
 	delete(view.Stored, "input")
 	if blob, isBlob := refs.Blob(input); isBlob {
@@ -131,18 +135,4 @@ func (d *Door) replyWith(w http.ResponseWriter, r *http.Request, who service.Pri
 		return err
 	}
 	return web.Reply(w, status, &reply)
-}
-
-// awaitRoom waits until values of some size may be loaded. What is larger than all the room goes alone.
-func (d *Door) awaitRoom(ctx context.Context, size int64) (release func(), _ error) {
-	if size <= schemas.PartBytes {
-		return func() {}, nil
-	}
-	size = min(size, replyRoom)
-	ctx, stop := context.WithTimeout(ctx, 10*time.Second)
-	defer stop()
-	if d.replies.Acquire(ctx, size) != nil {
-		return nil, web.Errorf(http.StatusServiceUnavailable, "too many large values are being sent just now")
-	}
-	return func() { d.replies.Release(size) }, nil
 }
