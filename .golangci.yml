@@ -101,6 +101,7 @@ linters:
             - "**/stageworker/*.go"
             - "**/stageworker/command/*.go"
             - "**/internal/upload/*.go"
+            - "**/internal/shown/*.go"
             - "**/internal/observe/*.go"
             - "!$test"
           list-mode: lax
@@ -124,6 +125,8 @@ linters:
             - github.com/stagebell/stagebell/internal/host
             - github.com/stagebell/stagebell/internal/secret
             - github.com/stagebell/stagebell/internal/setting
+            - github.com/stagebell/stagebell/internal/shown
+            - github.com/stagebell/stagebell/internal/streamed
           deny:
             - { pkg: github.com/stagebell/stagebell/, desc: "a worker or client links no server or CEL" }
             - { pkg: github.com/nats-io/nats-server, desc: a worker or client links no server }

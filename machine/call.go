@@ -50,7 +50,7 @@ func (c *compiler) compensation(n *node) *compiled.Compensation {
 		c.Alias(&decl.Call, decl)
 	}
 	undo := &compiled.Compensation{
-		Callee: c.actor(&decl.Call, n.State), Input: c.template(decl.Input, expr.Undo), Timeout: (*time.Duration)(decl.Timeout),
+		Callee: c.actor(&decl.Call, n.State), Input: c.input(&decl.Input, expr.Undo), Timeout: (*time.Duration)(decl.Timeout),
 	}
 	if r := decl.Retry; r != nil {
 		undo.Retry = c.retry(&r.Attempts, r.Backoff, r.MaxBackoff)
@@ -59,7 +59,7 @@ func (c *compiler) compensation(n *node) *compiled.Compensation {
 }
 
 func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) compiled.Call {
-	call := compiled.Call{Input: c.template(decl.Input, extra)}
+	call := compiled.Call{Input: c.input(&decl.Input, extra)}
 	if isTemplate(decl.Call) {
 		call.Chosen, call.Choices = c.template(&decl.Call, extra), c.permittedIn[n.State]
 		if call.Choices == nil && !c.Damaged(&c.fsm.Agents) {
@@ -135,7 +135,7 @@ func (c *compiler) branches(n *node) {
 		c.Errorf(&spec.Parallel, "parallel lists no calls: add some, or remove it")
 	}
 	n.Join = c.joinOfBranches(&spec.Join, &spec.Parallel, len(spec.Parallel))
-	shared := c.template(spec.Input, 0)
+	shared := c.input(&spec.Input, 0)
 	stored, written, named := map[string]bool{}, map[string]int{}, map[string]bool{}
 	for i := range spec.Parallel {
 		branch := &spec.Parallel[i]

@@ -7,6 +7,7 @@ import (
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/spec"
 )
 
 // expressions compiles the CEL and templates of one definition. Each method takes the address of
@@ -26,6 +27,23 @@ func (x *expressions) list(at *string) *expr.Expr { return compileText(x, at, 0,
 
 func (x *expressions) template(at *string, extra expr.Extra) *expr.Template {
 	return compileText(x, at, extra, x.env.Template)
+}
+
+// input compiles what a call is sent.
+func (x *expressions) input(at *spec.Input, extra expr.Extra) *expr.Template {
+	if text, isText := (*at).(string); isText {
+		x.Alias(&text, at)
+		return x.template(&text, extra)
+	}
+	if *at == nil {
+		return nil
+	}
+	value := any(*at)
+	x.Alias(&value, at)
+	if tree := x.tree(&value, nil, extra); tree != nil {
+		return tree.JSON()
+	}
+	return nil
 }
 
 type reader interface{ Reads() expr.Reads }

@@ -207,7 +207,7 @@ func (c *compiler) requirements(n *node) {
 		n.work = append(n.work, effect{mention{r.Field, &decl.Name}, "state " + n.Name + " requires it"})
 	}
 	if n.Kind == compiled.Requires {
-		n.Input = c.template(n.spec.Input, 0)
+		n.Input = c.input(&n.spec.Input, 0)
 	}
 }
 

@@ -23,9 +23,15 @@ const (
 type Error struct {
 	Kind    Kind   `json:"kind"`
 	Message string `json:"message"`
-	State   string `json:"state,omitempty"`
+	// Code is a word of the callee's own, such as card_declined or "402". Guards read it as error.code.
+	Code  string `json:"code,omitempty"`
+	State string `json:"state,omitempty"`
 	// Final, from a worker, means that another attempt would not help.
 	Final bool `json:"final,omitempty"`
+	// Unknown, from a worker, means that the attempt may have had its effect, so it is undone like one that timed out.
+	Unknown bool `json:"unknown,omitempty"`
+	// RetryMS, from a worker, is the least wait before the next attempt. More than a day counts as a day.
+	RetryMS int64 `json:"retryMs,omitempty"`
 	// Uncompensated lists the states whose compensation failed, or was not wanted.
 	Uncompensated []string `json:"uncompensated,omitempty"`
 }

@@ -31,9 +31,10 @@ type delivery struct {
 	again, redelivered bool
 	ctx                context.Context // the handler's
 	cancel             context.CancelCauseFunc
-	countdown          *countdown // or nil, with no timeout
-	rejoin             func()     // or nil, unless the call runs alone
-	clearBy            time.Time  // when such a call stops waiting for the others
+	countdown          *countdown     // or nil, with no timeout
+	rejoin             func()         // or nil, unless the call runs alone
+	clearBy            time.Time      // when such a call stops waiting for the others
+	lost               *schemas.Error // the end of a program that had the call
 	journal            journal
 	stream             stream
 
@@ -203,11 +204,16 @@ func (d *delivery) finish(write *protocol.Write) {
 	defer d.q.drop(d)
 	// The slot is kept while large values are stored, which bounds the memory that they take.
 	var body []byte
-	if stopped == nil {
+	lost := write.Op == protocol.OpRelease
+	if stopped == nil && !lost {
 		body, stopped = d.fit(write)
 	}
 	d.q.free()
 	switch {
+	case stopped == nil && lost:
+		d.q.log.Warn().Str("run", d.call.Run).Str("reason", write.Error.Message).Msg("a program has ended with a call open, which counts as lost")
+		d.lost = write.Error
+		d.giveBack(true)
 	case stopped == nil:
 		d.report(body)
 	case errors.Is(stopped, errClosed):
@@ -243,7 +249,7 @@ func (d *delivery) confirm() {
 	d.report(d.pack(&protocol.Write{Error: failure(Final(errClosed)), Again: d.again, Usage: d.spend(schemas.Usage{})}))
 }
 
-// giveBack returns the summon to the queue. With release, its next delivery does not count as a loss.
+// giveBack returns the summon to the queue. With release, its next delivery does not count as a loss, but d.lost does.
 func (d *delivery) giveBack(release bool) {
 	d.q.mu.Lock()
 	d.stopped = errLost // no more beats: an alive would take the call again
@@ -252,7 +258,7 @@ func (d *delivery) giveBack(release bool) {
 	if release && d.q.w.link.conn.IsConnected() {
 		ctx, cancel := context.WithTimeout(context.Background(), parting)
 		defer cancel()
-		_, _ = d.ask(ctx, &protocol.Write{Op: protocol.OpRelease, Again: d.again, Usage: usage})
+		_, _ = d.ask(ctx, &protocol.Write{Op: protocol.OpRelease, Again: d.again, Usage: usage, Error: d.lost})
 	}
 	d.nak(0)
 }

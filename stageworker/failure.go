@@ -17,7 +17,8 @@ import (
 )
 
 // Final marks an error that another attempt would not mend, so that the call is not retried.
-// It may be wrapped further. To give an error a kind, return a [*schemas.Error].
+// It may be wrapped further. To give an error a kind or a code, or to say that the attempt may have had
+// its effect, return a [*schemas.Error].
 func Final(err error) error {
 	if err == nil {
 		return nil
@@ -41,7 +42,8 @@ func failure(err error) *schemas.Error {
 	}
 	out := &schemas.Error{Kind: schemas.KindFailed, Message: cmp.Or(message, "the handler failed, and did not say why")}
 	if given, ok := errors.AsType[*schemas.Error](err); ok {
-		out.Final = given.Final
+		out.Final, out.Unknown, out.RetryMS = given.Final, given.Unknown, given.RetryMS
+		out.Code = strings.ToValidUTF8(codec.Cut(secret.Environment().Mask(given.Code), schemas.MaxNameLength), "\ufffd")
 		if slices.Contains(spec.ErrorKinds(), given.Kind) {
 			out.Kind = given.Kind
 		}

@@ -1,6 +1,9 @@
 package stageworker
 
-import "time"
+import (
+	"sync"
+	"time"
+)
 
 // lackLogged is how often a worker says that calls wait for files or processes.
 const lackLogged = time.Minute
@@ -9,6 +12,25 @@ const lackLogged = time.Minute
 type hosted struct{ *delivery }
 
 func (d hosted) Stopping() <-chan struct{} { return d.q.w.stopping }
+
+func (d hosted) AtEnd(f func()) {
+	w := d.q.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.atEnd = append(w.atEnd, f)
+}
+
+// end runs what handlers have left for it, once they have all returned.
+func (w *Worker) end() {
+	w.mu.Lock()
+	left := w.atEnd
+	w.mu.Unlock()
+	var ending sync.WaitGroup
+	for _, f := range left {
+		ending.Go(f)
+	}
+	ending.Wait()
+}
 
 func (d hosted) GiveBack() {
 	d.q.log.Info().Str("run", d.call.Run).Msg("a program ended while the worker was stopping; its call goes to another worker")

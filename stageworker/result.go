@@ -3,6 +3,7 @@ package stageworker
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -50,6 +51,9 @@ func (c *Call) answer(ctx context.Context, h Handler) protocol.Write {
 	if err != nil {
 		host.Excuse(ctx, err)
 		write = protocol.Write{Error: failure(err)}
+		if errors.As(err, new(host.LostError)) {
+			write.Op = protocol.OpRelease
+		}
 	}
 	write.Trace = result.Trace
 	return write

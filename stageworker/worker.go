@@ -92,6 +92,7 @@ type Worker struct {
 	greeters sync.WaitGroup
 	awaited  int // agents that have yet to be welcomed
 	ready    chan struct{}
+	atEnd    []func()
 }
 
 // New returns a worker with no agents. The connection should reconnect without end, as one made
@@ -201,6 +202,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	w.greeters.Wait()
 	close(w.spare)
 	w.link.close()
+	w.end()
 	return context.Cause(w.failed)
 }
 

@@ -66,7 +66,10 @@ func (s *State) settled() spec.StateSpec {
 		retry := *cmp.Or(decl.Retry, new(spec.RetrySpec))
 		retry.MaxBackoff, decl.Retry = duration(s.MaxBackoff), &retry
 	}
-	decl.Compensate.Input, decl.Compensate.Timeout = unlessZero(undo.Input), duration(undo.Timeout)
+	if undo.Input != "" {
+		decl.Compensate.Input = undo.Input
+	}
+	decl.Compensate.Timeout = duration(undo.Timeout)
 	decl.Compensate.Retry = unlessZero(spec.RetrySpec{Attempts: undo.Attempts, Backoff: duration(undo.Backoff), MaxBackoff: duration(undo.MaxBackoff)})
 	return decl
 }

@@ -25,10 +25,10 @@ type State struct {
 	Limit schemas.Limit
 	// MaxBackoff is the longest wait of [State.Retry]. The default is 5 minutes.
 	MaxBackoff time.Duration
-	// Compensation adjusts [State.Undo] or [State.UndoBy]. Input is a template, which can also read undo.key, undo.input and
+	// Compensation adjusts [State.Undo] or [State.UndoBy]. Input is like [State.Input], and can also read undo.key, undo.input and
 	// undo.finished. With none of Attempts, Backoff and MaxBackoff, the undo has the state's retry.
 	Compensation struct {
-		Input                        string
+		Input                        any
 		Attempts                     int
 		Backoff, MaxBackoff, Timeout time.Duration
 	}
@@ -113,9 +113,9 @@ func (s *State) Describe(template string) *State {
 	return s
 }
 
-// Input sets the input of the state's work, as a template. The default is the last output or, before
-// any, the run's input.
-func (s *State) Input(template string) *State {
+// Input sets the input of the state's work: a template, or a map, slice or struct with templates at any depth,
+// which is sent as JSON. The default is the last output or, before any, the run's input.
+func (s *State) Input(template any) *State {
 	s.call = s.call.Input(template)
 	return s
 }

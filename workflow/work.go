@@ -34,9 +34,9 @@ func Child(child *Workflow) Work {
 	return Work{name: child.name, child: child}
 }
 
-// Input sets the branch's input, as a template.
-func (w Work) Input(template string) Work {
-	w.spec.Input = &template
+// Input is [State.Input] for a branch.
+func (w Work) Input(template any) Work {
+	w.spec.Input = template
 	return w
 }
 

@@ -207,7 +207,7 @@ func (s *state) yaml() flow {
 	f.add(s.attempts > 1, "retry: { attempts: %d, backoff: 1s }", s.attempts)
 	f.add(s.timeout > 0, "timeout: %dms", s.timeout.Milliseconds())
 	f.add(s.undo != "" && !s.told, "compensate: %s", s.undo)
-	f.add(s.undo != "" && s.told, `compensate: { call: %s, input: "{{ undo.finished }} {{ undo.input }} {{ output }}", retry: { attempts: %d, backoff: 1s } }`,
+	f.add(s.undo != "" && s.told, `compensate: { call: %s, input: { done: "{{ undo.finished }}", texts: ["{{ undo.input }}", "{{ output }}"] }, retry: { attempts: %d, backoff: 1s } }`,
 		s.undo, toldAttempts)
 	for _, hook := range s.hooks {
 		named.add(true, "%s: %[1]s", hook)

@@ -15,7 +15,7 @@ type feature struct {
 
 func features() []feature {
 	return []feature{
-		bucket, weather, leaders, workers, writes, suspects, entries,
+		bucket, weather, leaders, workers, writes, outcomes, suspects, entries,
 		starts, answers, inbox, outbox, ticks, cancels, repairs, purges, rewrites,
 		archiving, sleepers, reads, rebuilds, backups, turns,
 	}

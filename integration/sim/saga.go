@@ -24,7 +24,7 @@ type step struct {
 func (s step) sent() string {
 	switch {
 	case s.told:
-		return fmt.Sprintf("%t %s %s", s.finished, s.input, s.output)
+		return fmt.Sprintf(`{"done":%t,"texts":[%q,%q]}`, s.finished, s.input, s.output)
 	case s.finished:
 		return s.output
 	}

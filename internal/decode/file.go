@@ -103,6 +103,12 @@ type Within struct {
 	Offset int
 }
 
+// Member stands for the address of a value in the map at an address.
+type Member struct {
+	Of   any
+	Name string
+}
+
 // Position returns where a value stands. For a list or mapping that is where its key does.
 func (f *File) Position(at any) Position {
 	p, position := f.place(address(at)), Position{1, 1}

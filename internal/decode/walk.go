@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/spec"
 )
 
 // rules are what the tags of a struct field say about its key.
@@ -90,7 +91,8 @@ func (f *File) fill(p *place, v reflect.Value, r rules) error {
 			t = t.Elem()
 		}
 		switch kind := t.Kind(); {
-		case r.required, kind != reflect.Struct && kind != reflect.Slice && kind != reflect.Interface && r.name != "description":
+		case r.required, t == reflect.TypeFor[spec.Input](),
+			kind != reflect.Struct && kind != reflect.Slice && kind != reflect.Map && kind != reflect.Interface && r.name != "description":
 			return fmt.Errorf("%s has no value: give it one", r.name)
 		case v.Kind() == reflect.Struct && r.index == nil && p.key != nil:
 			f.object(p, nil, v, r)
@@ -105,6 +107,17 @@ func (f *File) fill(p *place, v reflect.Value, r rules) error {
 	switch into := v.Addr().Interface().(type) {
 	case *any:
 		*into = f.value(n, false)
+		return nil
+	case *spec.Input:
+		if *into = n.Value; n.Kind != yaml.ScalarNode {
+			*into = f.value(n, false)
+		}
+		return nil
+	case *map[string]string:
+		if n.Kind != yaml.MappingNode {
+			return notMapping(r, n)
+		}
+		f.texts(f.entries(p, n), into)
 		return nil
 	case *json.RawMessage:
 		data, err := json.Marshal(f.value(n, true))
@@ -124,7 +137,7 @@ func (f *File) fill(p *place, v reflect.Value, r rules) error {
 	ordered := v.Kind() == reflect.Slice && strings.HasPrefix(v.Type().Name(), "Ordered[")
 	switch {
 	case (ordered || v.Kind() == reflect.Struct) && n.Kind != yaml.MappingNode:
-		return fmt.Errorf("%s takes a mapping of the form key: value, not %s", r.name, describe(n))
+		return notMapping(r, n)
 	case ordered:
 		f.ordered(f.entries(p, n), v)
 	case v.Kind() == reflect.Struct:
@@ -140,6 +153,21 @@ func (f *File) fill(p *place, v reflect.Value, r rules) error {
 		}
 	}
 	return nil
+}
+
+func notMapping(r rules, n *yaml.Node) error {
+	return fmt.Errorf("%s takes a mapping of the form key: value, not %s", r.name, describe(n))
+}
+
+// texts fills a map, whose values have a [Member] in place of an address.
+func (f *File) texts(entries []entry, into *map[string]string) {
+	*into = make(map[string]string, len(entries))
+	for _, e := range entries {
+		var text string
+		f.decode(e, reflect.ValueOf(&text).Elem(), rules{name: strconv.Quote(codec.Cut(e.name, 80))})
+		(*into)[e.name] = text
+		f.Alias(Member{Of: into, Name: e.name}, &text)
+	}
 }
 
 // ordered fills a spec.Ordered.

@@ -128,7 +128,7 @@ func (l *Leases) drop(run string, w *protocol.Write) {
 	key := attempt{run, w.Token}
 	if last, known := l.heard[key]; known && last.holder == w.Holder {
 		delete(l.heard, key)
-		l.suspects.remove(key, true)
+		l.suspects.remove(key, w.Op != protocol.OpRelease || w.Error == nil)
 	}
 }
 

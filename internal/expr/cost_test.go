@@ -96,6 +96,8 @@ var runaways = []string{
 	"context.long.all(a, context.long.all(b, 'a'.charAt(dyn(0.0)) == 'a'))",
 	"context.long.all(a, size(context.long.sort()) > 0)",
 	"lists.range(dyn(1e12))",
+	"context.long.map(a, json('[{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}]'))",
+	"context.long.exists(a, json(context.big) == 1)",
 	"context.big.indexOf(context.note + 'b')",
 	"context.big.matches('(a?){500}b')",
 	"context.long.exists(a, context.big.matches('[bc]'))",

@@ -43,7 +43,7 @@ type Scope interface {
 	// Field is asked only for a present field.
 	Field(name string) (any, error)
 	// Var is asked for input, output and text (string), data and item (any), index and iteration (int64),
-	// error (a map of kind, message and state), run.id, run.thread, run.submitter, undo.key and undo.input
+	// error (a map of kind, message, state and code), run.id, run.thread, run.submitter, undo.key and undo.input
 	// (string), undo.finished (bool), run.startedAt and now (time.Time), message (any) and headers (a map, by names in lower case).
 	Var(name string) (any, error)
 	Visits(state string) int64

@@ -125,6 +125,7 @@ func TestConditionsThatHold(t *testing.T) {
 		context.prices.map(k, k) == ['ale', 'pie', 'tea'] && {'b': 1, 'a': 2}.map(k, k) == ['a', 'b']
 		string(1000000.0) == '1000000' && string(context.price) == '80'
 		split(data.who, 's') == split('u-1', 's') && split(data.total, 's') == split('12', 's')
+		json('{"a": [10, 9007199254740993, null]}').a == [10, 9007199254740993, null] && json('10') / 4 == 2.5 && json(' "x" ') == 'x'
 		output.matches(output) && !input.matches(output)
 		true // it's a comment`) + "\nhas(context.`my-field`) && visits.`check-order` == 1 && context.`in` != ''") {
 		if holds, err := condition(t, source).Bool(newScope()); !holds || err != nil {
@@ -149,6 +150,10 @@ func TestEvaluationErrors(t *testing.T) {
 		"data.who * 1.5 > 1":                   "* does not work on a string and a number: convert the string with",
 		"data.total.all(x, true)":              "but data.total is an int",
 		"int(context.name) > 1":                `int() cannot read "Ada"`,
+		"json(context.name) == 1":              `json() cannot read "Ada": invalid character`,
+		"json('{} {}') == 1":                   "more after",
+		"json(context.secret) == 1":            "cannot read (private): (private)",
+		"json(data.total) == 1":                "does not work on an int",
 		"1 / (context.count - 3) > 1":          "division by zero",
 		"context.id * context.id > 1":          "overflow",
 		"input.matches(input + '(')":           "missing closing )",

@@ -11,6 +11,8 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
+
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // own holds the functions whose work shows only as they run, and those whose stock form is unfit. Each
@@ -28,6 +30,7 @@ var own = map[string]function{
 	sortByFunction:                 sortNumbers,
 	"distinct":                     distinct,
 	"flatten":                      flatten,
+	jsonFunction:                   parseJSON,
 }
 
 // function returns what a call does with its arguments.
@@ -128,6 +131,22 @@ func contains(ev *evaluation, args []ref.Val) ref.Val {
 		return types.False
 	}
 	return nil
+}
+
+// parseJSON pays for the value before it makes it.
+func parseJSON(ev *evaluation, args []ref.Val) ref.Val {
+	text, ok := args[0].(types.String)
+	if !ok {
+		return nil
+	}
+	ev.spend(callCost)
+	ev.spendEach(len(text), runeCost)
+	ev.spendEach(int(min(codec.JSONWeight(string(text)), maxWork)), byteCost)
+	v, err := codec.ParseJSON([]byte(text))
+	if err != nil {
+		return ev.fail("json() cannot read %s: %s", ev.show(text), ev.detail(err.Error()))
+	}
+	return toCEL(v)
 }
 
 // concatenate copies lists. CEL would link them, and a list could then double its size for nothing.

@@ -28,6 +28,9 @@ const (
 // time would reach text.split(separator).
 const splitFunction = "@split"
 
+// jsonFunction reads text as JSON.
+const jsonFunction = "json"
+
 // sortByFunction is what the macro sortBy calls.
 const sortByFunction = "@sortByAssociatedKeys"
 
@@ -69,6 +72,8 @@ var celLibrary = sync.OnceValue(func() *library {
 		cel.Function(splitFunction,
 			cel.Overload("split_string", []*cel.Type{cel.StringType, cel.StringType}, cel.DoubleType, cel.BinaryBinding(split)),
 			cel.Overload("split_int", []*cel.Type{cel.IntType, cel.StringType}, cel.DoubleType, cel.BinaryBinding(split))),
+		cel.Function(jsonFunction, cel.Overload("json_string", []*cel.Type{cel.StringType}, cel.DynType,
+			cel.UnaryBinding(func(ref.Val) ref.Val { return types.NoSuchOverloadErr() }))), // see parseJSON
 		cel.Function(overloads.TypeConvertTimestamp, cel.Overload("double_to_timestamp", []*cel.Type{cel.DoubleType}, cel.TimestampType,
 			cel.UnaryBinding(func(ref.Val) ref.Val { return types.NoSuchOverloadErr() }))), // see toTimestamp
 	}

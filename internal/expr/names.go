@@ -78,7 +78,7 @@ func fixedNames(root string, members ...string) *names {
 }
 
 var (
-	errorNames = fixedNames("error", "kind", "message", "state")
+	errorNames = fixedNames("error", "kind", "message", "state", "code")
 	runNames   = fixedNames("run", "id", "startedAt", "thread", "submitter")
 	undoNames  = fixedNames("undo", "key", "input", "finished")
 )

@@ -103,6 +103,8 @@ func (c *compiler) traceCall(e ast.Expr, locals map[string]origin) origin {
 			return c.traceMember(e, args[0], of(0), key)
 		}
 		return of(0).item()
+	case name == jsonFunction:
+		return origin{json: true}
 	case name == operators.Conditional:
 		return origin{json: of(1).json || of(2).json}
 	case name == overloads.TypeConvertDyn, name == "reverse", name == "slice", name == "distinct", name == sortByFunction:

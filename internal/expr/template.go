@@ -15,6 +15,12 @@ type Template struct {
 	source string
 	texts  []string // before, between and after exprs
 	exprs  []*Expr
+	tree   *Tree // in place of texts, for a value that is written as JSON
+}
+
+// JSON returns the template whose text is the tree's value as JSON.
+func (t *Tree) JSON() *Template {
+	return &Template{source: codec.JSON(t.source), exprs: t.exprs, tree: t}
 }
 
 // Template compiles a template. To give a literal {{, it holds {{ '{{' }}.
@@ -66,7 +72,7 @@ func (t *Template) Literal() (string, bool) {
 
 // only returns the expression of a template that is exactly one {{ }}, or else nil.
 func (t *Template) only() *Expr {
-	if len(t.exprs) == 1 && t.texts[0] == "" && t.texts[1] == "" {
+	if t.tree == nil && len(t.exprs) == 1 && t.texts[0] == "" && t.texts[1] == "" {
 		return t.exprs[0]
 	}
 	return nil
@@ -92,7 +98,12 @@ func (t *Template) Text(s Scope) (text string, err error) {
 	}
 	ev := begin(s)
 	defer ev.end(&err)
-	return ev.expand(t), nil
+	if t.tree == nil {
+		return ev.expand(t), nil
+	}
+	text = codec.JSON(ev.build(t.tree, 0))
+	ev.spendOnText(1, len(text), 0)
+	return text, nil
 }
 
 func (ev *evaluation) expand(t *Template) string {

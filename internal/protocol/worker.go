@@ -17,7 +17,7 @@ const (
 	OpResult  Op = ""        // the call's outcome; also confirms that a cancelled call has stopped
 	OpClaim   Op = "claim"   // may I start this summon?
 	OpAlive   Op = "alive"   // I am still at it; here is my usage
-	OpRelease Op = "release" // I am shutting down, and give the call back
+	OpRelease Op = "release" // I give the call back: I am shutting down or, with an Error, its program has died
 	OpPut     Op = "put"     // store Bytes as part Part of the value ID
 	OpGet     Op = "get"     // reply with part Part of the value ID
 

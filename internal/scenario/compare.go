@@ -135,6 +135,9 @@ func (p *play) compareError(want *Failure, got *schemas.Error) {
 	if want.Message != nil {
 		p.compareText(want, "the error's message", want.Message, got.Message)
 	}
+	if p.file.Has(&want.Code) {
+		p.compareValues(&want.Code, "the error's code", want.Code, got.Code)
+	}
 	if want.State != "" {
 		p.compareValues(&want.State, "the error's state", want.State, got.State)
 	}

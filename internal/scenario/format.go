@@ -104,8 +104,12 @@ type Fault struct {
 	Kind schemas.Kind `json:"kind,omitempty"`
 	// What went wrong.
 	Message string `json:"message,omitempty"`
+	// The callee's own word for it, which guards read as error.code.
+	Code string `json:"code,omitempty"`
 	// Another attempt would not help.
 	Final bool `json:"final,omitempty"`
+	// The attempt may have had its effect, so it is undone like one that timed out.
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 // UnmarshalText reads the form that is only a message.
@@ -181,6 +185,8 @@ type Failure struct {
 	Kind schemas.Kind `json:"kind,omitempty"`
 	// Its message.
 	Message *Wording `json:"message,omitempty"`
+	// The callee's own word for it.
+	Code string `json:"code,omitempty"`
 	// The state in which it arose.
 	State string `json:"state,omitempty"`
 	// The states whose compensation failed.

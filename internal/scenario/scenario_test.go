@@ -59,6 +59,20 @@ func TestARunThatNeverRestsIsEnded(t *testing.T) {
 	}
 }
 
+func TestAScriptedErrorHasACodeAndMayBeUnknown(t *testing.T) {
+	results, _ := runFiles(t, map[string]string{
+		"pay.yaml": `fsm: {name: pay, initialState: a, states: {z: {terminal: true}, a: {call: bank, input: {sum: "{{ json(input) }}"}, compensate: refund,
+  transitions: [{toState: z}], onError: [{toState: z, guards: ["error.code == '402'"]}]}}}`,
+		"pay.test.yaml": `tests:
+  - {name: declined, input: 5, agents: {bank: [{sent: '{"sum":5}', error: {code: 402}}]}, expect: {path: [a, z]}}
+  - {name: unsure, input: 5, agents: {bank: [{error: {code: 503, unknown: true}}], refund: [ok]}, expect: {error: {code: 503}, compensated: [a]}}
+  - {name: wrong, input: 5, agents: {bank: [{error: {code: closed}}]}, expect: {error: {code: 503}, compensated: []}}`,
+	})
+	if len(results[0].Problems)+len(results[1].Problems) > 0 || len(results[2].Problems) != 1 || !strings.Contains(results[2].Problems[0].Message, "code") {
+		t.Errorf("got %+v", results)
+	}
+}
+
 func TestALongLineIsShownWhereItDiffers(t *testing.T) {
 	same := strings.Repeat("é", 5000)
 	lines := (&Difference{same + "one", same + "two"}).Lines()

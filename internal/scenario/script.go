@@ -138,7 +138,9 @@ func (p *play) stop(run, token string) {
 func (p *play) deliver(a *attempt) {
 	r, failure := a.reply, a.cut
 	if failure == nil && r.Error != nil {
-		failure = &schemas.Error{Kind: cmp.Or(r.Error.Kind, schemas.KindFailed), Message: r.Error.Message, Final: r.Error.Final}
+		failure = &schemas.Error{
+			Kind: cmp.Or(r.Error.Kind, schemas.KindFailed), Message: r.Error.Message, Code: r.Error.Code, Final: r.Error.Final, Unknown: r.Error.Unknown,
+		}
 	}
 	output, usage := &schemas.Value{Inline: p.text(&r.Output)}, schemas.Usage{OutputTokens: r.Tokens, Cost: r.Cost}
 	var refusal error

@@ -132,8 +132,8 @@ type RequirementSpec struct {
 type CallSpec struct {
 	// The agent or machine to call. It may be a template if fsm.agents lists what it may become.
 	Call string `json:"call,omitempty"`
-	// What is sent. A template; the default is the last output, or the run's input before any call.
-	Input *string `json:"input,omitempty"`
+	// What is sent: a template, or a mapping or list of them, which goes as JSON. The default is the last output, or the run's input before any call.
+	Input Input `json:"input,omitempty"`
 	// The field that takes the output.
 	Into string `json:"into,omitempty"`
 	// Values for the input fields of a called machine.
@@ -171,9 +171,9 @@ type RetrySpec struct {
 type CompensateSpec struct {
 	// The agent or machine that undoes it.
 	Call string `json:"call"`
-	// What is sent. A template, which can also read undo.key, undo.input and undo.finished.
+	// What is sent. A template or a mapping of them, which can also read undo.key, undo.input and undo.finished.
 	// The default is the call's output or, if it did not finish, its input.
-	Input *string `json:"input,omitempty"`
+	Input Input `json:"input,omitempty"`
 	// How a failed undo is tried again. The default is the state's retry.
 	Retry *RetrySpec `json:"retry,omitempty"`
 	// The limit on one attempt. Zero is no limit.

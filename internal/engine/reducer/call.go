@@ -208,7 +208,7 @@ func (r *Run) retry(c *stored.Call) *compiled.Retry {
 func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 	c := &r.Calls[i]
 	if retry := r.retry(c); retry != nil && c.Attempt < retry.Attempts && !err.Final {
-		due := r.now.Add(backoff(retry, c.Attempt, r.key(c)))
+		due := r.now.Add(max(backoff(retry, c.Attempt, r.key(c)), time.Duration(err.RetryMS)*time.Millisecond))
 		r.noteCall(c, schemas.Event{Type: schemas.EventRetrying, Error: err, Due: due})
 		c.N, c.Due, c.Holder, c.Released, c.Lost = 0, due, "", false, 0
 		c.Reported, c.Usage, c.Parked, c.ChildSeq, c.Run, c.Held = nil, nil, false, 0, "", false

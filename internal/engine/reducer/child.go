@@ -42,7 +42,7 @@ func ReportOf(child *stored.Record) Report {
 	} else if child.Status.Ended() {
 		m.Error = errorOf(schemas.KindFailed, "child run %s of %s was cancelled", child.ID, child.Machine)
 		if child.Status == schemas.StatusFailed && child.Error != nil {
-			m.Error = &schemas.Error{Kind: child.Error.Kind, Message: child.Error.Message, Final: child.Error.Final}
+			m.Error = &schemas.Error{Kind: child.Error.Kind, Message: child.Error.Message, Code: child.Error.Code, Final: child.Error.Final}
 		}
 		if len(child.Uncompensated) > 0 {
 			m.Error.Message += " (not undone in run " + child.ID + ": " + strings.Join(child.Uncompensated, ", ") + ")"

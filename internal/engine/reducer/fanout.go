@@ -109,7 +109,7 @@ func (r *Fold) branchFailed(s *compiled.State, c *stored.Call, err *schemas.Erro
 		return nil
 	}
 	return asError(schemas.KindFailed, r.pushResult(s, c, map[string]any{
-		"error": map[string]any{"kind": string(err.Kind), "message": err.Message},
+		"error": map[string]any{"kind": string(err.Kind), "message": err.Message, "code": err.Code},
 	}))
 }
 

@@ -69,7 +69,7 @@ func (s scope) Var(name string) (any, error) {
 		if s.Error != nil {
 			e = *s.Error
 		}
-		return map[string]any{"kind": string(e.Kind), "message": e.Message, "state": e.State}, nil
+		return map[string]any{"kind": string(e.Kind), "message": e.Message, "state": e.State, "code": e.Code}, nil
 	case "run.id":
 		return s.ID, nil
 	case "run.thread":

@@ -22,6 +22,9 @@ type Write struct {
 // MaxLosses is how many workers may go silent with one attempt before it fails.
 const MaxLosses = 5
 
+// maxRetryMS is the longest that a callee can put its next attempt off: a day.
+const maxRetryMS = 24 * 60 * 60 * 1000
+
 func (m Write) apply(r *Fold) Verdict {
 	i := r.find(r.Calls, m.Token)
 	if i < 0 {
@@ -43,8 +46,7 @@ func (m Write) apply(r *Fold) Verdict {
 	r.spend(c, m.Usage)
 	switch m.Op {
 	case protocol.OpRelease:
-		// The name stays until the next claim, to bar any worker that this one took the call from.
-		c.Holder, c.Released, c.Lost, r.changed = m.Holder, true, 0, true
+		r.release(i, m.Write)
 	case protocol.OpResult:
 		r.result(i, m.Write)
 	}
@@ -52,6 +54,28 @@ func (m Write) apply(r *Fold) Verdict {
 		return Verdict{Closed, ErrClosed}
 	}
 	return Verdict{}
+}
+
+// release takes a call back. With an error, the program that had it has died, which counts as a lost worker.
+func (r *Fold) release(i int, w *protocol.Write) {
+	c := &r.Calls[i]
+	repeated := c.Released
+	// The name stays until the next claim, to bar any worker that this one took the call from.
+	c.Holder, c.Released, r.changed = w.Holder, true, true
+	if w.Error == nil {
+		c.Lost = 0
+		return
+	}
+	if repeated {
+		return
+	}
+	c.Lost, c.Unknown = c.Lost+1, true
+	cause := clean(w.Error.Message, schemas.MaxErrorBytes)
+	if c.Lost < MaxLosses {
+		r.noteCall(c, schemas.Event{Type: schemas.EventLost, Reason: cause})
+		return
+	}
+	r.attemptFailed(i, errorOf(schemas.KindWorkerLost, "%s has lost this call %d times in a row: %s", c.Callee, MaxLosses, cause))
 }
 
 // mayHold is false for a worker that had to claim the call from another, and has not got it.
@@ -95,12 +119,15 @@ func (r *Fold) result(i int, w *protocol.Write) {
 		r.exchanged(c.Callee, 1)
 	}
 	if w.Error != nil {
-		err := &schemas.Error{Kind: w.Error.Kind, Message: clean(w.Error.Message, schemas.MaxErrorBytes), Final: w.Error.Final}
+		err := &schemas.Error{
+			Kind: w.Error.Kind, Message: clean(w.Error.Message, schemas.MaxErrorBytes), Code: clean(w.Error.Code, schemas.MaxNameLength),
+			Final: w.Error.Final, Unknown: w.Error.Unknown, RetryMS: min(max(w.Error.RetryMS, 0), maxRetryMS),
+		}
 		if !slices.Contains(spec.ErrorKinds(), err.Kind) {
 			err.Kind = schemas.KindFailed
 		}
 		err.Message = cmp.Or(err.Message, c.Callee+" failed, and did not say why")
-		c.Unknown = c.Unknown || err.Kind == schemas.KindTimeout || err.Kind == schemas.KindInvalidOutput
+		c.Unknown = c.Unknown || err.Unknown || err.Kind == schemas.KindTimeout || err.Kind == schemas.KindInvalidOutput
 		r.attemptFailed(i, err)
 		return
 	}
