@@ -1,4 +1,4 @@
-// Package command serves agents of type command: each call runs a program.
+// Package command serves agents of type command: each call runs a program or, with format jsonl, is a line to one that keeps running.
 package command
 
 import (
@@ -37,8 +37,10 @@ func New(entry schemas.Agent) (stageworker.Handler, error) {
 		return a.text, nil
 	case "json":
 		return a.json, nil
+	case "jsonl":
+		return (&server{agent: a}).handle, nil
 	}
-	return nil, fmt.Errorf("agent %s has the format %q: use text or json", entry.ID, entry.Format)
+	return nil, fmt.Errorf("agent %s has the format %q: use text, json or jsonl", entry.ID, entry.Format)
 }
 
 type agent struct {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -170,9 +171,9 @@ fsm:
 	}
 	photo, _ := schemas.BlobOf(run.Context["photo"])
 	want := `{"run":"m1","state":"read","input":"Read it.","objective":"Read it.",` +
-		`"context":{"photo":{"ref":"` + photo.Ref + `","size":2},"serial":9007199254740993},` +
+		`"context":{"photo":{"path":"","ref":"` + photo.Ref + `","size":2},"serial":9007199254740993},` +
 		`"requires":[{"name":"reading","type":"int","required":true}],"attempt":1,"refused":""}` + "\n"
-	if got, _ := os.ReadFile(filepath.Join(d.dir, "first")); string(got) != want {
+	if got, _ := os.ReadFile(filepath.Join(d.dir, "first")); regexp.MustCompile(`"path":"[^"]+"`).ReplaceAllString(string(got), `"path":""`) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	second, _ := os.ReadFile(filepath.Join(d.dir, "second"))
@@ -191,6 +192,10 @@ func TestJSONOutput(t *testing.T) {
 		"Traceback":                       "it printed: Traceback",
 		"null":                            "not an object",
 		`{"reading": 1}`:                  `"reading" is unknown`,
+		`{"usage": {"tokens": 1}}`:        "inputTokens",
+		`{"usage": {"cost": -1}}`:         "below 0",
+		`{"error": {"status": 1}}`:        "code, message and final",
+		`{"error": {}, "output": "x"}`:    "beside error",
 		`{"set": []}`:                     "set is not an object",
 		`{} {}`:                           "more after",
 		`{"data": 123456789012345678901}`: "64 bits",

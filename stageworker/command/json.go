@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,8 +13,10 @@ import (
 	"github.com/stagebell/stagebell/stageworker"
 )
 
-// request is the standard input of a program with format json. Every key is always there.
+// request is what a program reads for a call. But for the first two, which are jsonl's, every key is always there.
 type request struct {
+	ID        string                `json:"id,omitempty"`
+	Key       string                `json:"key,omitempty"`
 	Run       string                `json:"run"`
 	State     string                `json:"state"`
 	Input     string                `json:"input"`
@@ -26,7 +27,7 @@ type request struct {
 	Refused   string                `json:"refused"`
 }
 
-func (a agent) json(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
+func newRequest(call *stageworker.Call, files *blobFiles) (request, error) {
 	in := request{
 		Run: call.Run, State: call.State, Attempt: call.Attempt, Refused: call.Refused,
 		Requires: append([]schemas.Requirement{}, call.Requires...),
@@ -36,40 +37,49 @@ func (a agent) json(ctx context.Context, call *stageworker.Call) (stageworker.Re
 	in.Objective, errs[1] = call.Objective()
 	in.Context, errs[2] = call.Fields()
 	if err := errors.Join(errs[:]...); err != nil {
+		return in, err
+	}
+	return in, files.write(call, in.Context)
+}
+
+func (a agent) json(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
+	var files blobFiles
+	defer files.remove()
+	in, err := newRequest(call, &files)
+	if err != nil {
 		return stageworker.Result{}, err
 	}
 	var stdout boundedBuffer
-	if err := a.run(ctx, call, strings.NewReader(schemas.JSON(in)+"\n"), &stdout); err != nil {
-		return stageworker.Result{}, err
+	exit := a.run(ctx, call, strings.NewReader(schemas.JSON(in)+"\n"), &stdout)
+	answer, err := parseAnswer(stdout)
+	switch {
+	case exit != nil && (err != nil || answer.failure == nil): // a program may well exit with 1 after it has printed its error
+		return stageworker.Result{}, exit
+	case err != nil:
+		return stageworker.Result{}, a.misprinted("json", "one JSON object with output, data, set or error", err, stdout)
 	}
-	result, err := parseResult(stdout)
-	if err != nil {
-		printed := codec.Cut(strings.TrimSpace(slices.Concat(a.secrets, secret.Environment()).Mask(string(stdout))), 200)
-		return result, &schemas.Error{Kind: schemas.KindInvalidOutput, Message: fmt.Sprintf(
-			"with format json, %s must print one JSON object with output, data or set: %v; it printed: %s", a.args[0], err, printed)}
-	}
-	return result, nil
+	return a.conclude(call, answer, &files)
 }
 
-func parseResult(stdout []byte) (stageworker.Result, error) {
-	v, err := codec.ParseJSON(stdout)
-	if err != nil {
-		return stageworker.Result{}, err
-	}
-	parts, isObject := v.(map[string]any)
-	if !isObject {
-		return stageworker.Result{}, errors.New("it is not an object")
-	}
-	for _, key := range slices.Sorted(maps.Keys(parts)) {
-		if key != "output" && key != "data" && key != "set" {
-			return stageworker.Result{}, fmt.Errorf("the key %q is unknown (fields go under set)", key)
+// conclude counts what an answer has used, even one that is an error.
+func (a agent) conclude(call *stageworker.Call, answer answer, files *blobFiles) (stageworker.Result, error) {
+	if !answer.usage.IsZero() {
+		if err := call.Spend(answer.usage); err != nil {
+			return stageworker.Result{}, err
 		}
 	}
-	set, isObject := parts["set"].(map[string]any)
-	if !isObject && parts["set"] != nil {
-		return stageworker.Result{}, errors.New("set is not an object")
+	if e := answer.failure; e != nil {
+		e.Message, e.Code = a.secrets.Mask(e.Message), a.secrets.Mask(e.Code)
+		return stageworker.Result{}, e
 	}
-	return stageworker.Result{Output: codec.Text(parts["output"]), Data: parts["data"], Set: set, Structured: true}, nil
+	files.dropPaths(answer.Set)
+	return answer.Result, nil
+}
+
+func (a agent) misprinted(format, wanted string, cause error, printed []byte) error {
+	secrets := slices.Concat(a.secrets, secret.Environment())
+	return &schemas.Error{Kind: schemas.KindInvalidOutput, Message: fmt.Sprintf("with format %s, %s must print %s: %s; it printed: %s",
+		format, a.args[0], wanted, secrets.Mask(cause.Error()), codec.Cut(strings.TrimSpace(secrets.Mask(string(printed))), 200))}
 }
 
 type boundedBuffer []byte

@@ -11,15 +11,17 @@ import (
 func FuzzResult(f *testing.F) {
 	for _, text := range []string{
 		"", "{}", "\ufeff{}\r\n", "[]", "{} {}", `{"output": 1, "data": [1e400]}`, `{"output": "\ud800", "set": {"a": null, "": {}}}`, `{"set": 1}`,
+		`{"error": {"code": 402, "final": true}, "usage": {"cost": 0.5}}`,
 		`{"Output": ""}`, "{\"output\": \"\xff\"}", `{"data": ` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}",
 	} {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, stdout []byte) {
-		result, err := parseResult(stdout)
+		answer, err := parseAnswer(stdout)
 		if err != nil {
 			return
 		}
+		result := answer.Result
 		if !json.Valid([]byte(strings.TrimPrefix(string(stdout), "\ufeff"))) {
 			t.Fatal("it is no JSON, but was taken")
 		}

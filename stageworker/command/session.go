@@ -1,0 +1,251 @@
+package command
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/internal/process"
+)
+
+const (
+	// cancelGrace is how long a cancelled call waits for the program's last word on it, so that no undo overtakes it.
+	cancelGrace = 500 * time.Millisecond
+	// exitGrace is how long a program has to exit once its input has ended.
+	exitGrace = 2 * time.Second
+	// A program is taken to hang once so many calls, one after another, have timed out with no line from it.
+	maxSilences = 3
+)
+
+var (
+	errNotSent = errors.New("the program had ended before it was sent the call")
+	errHung    = fmt.Errorf("was ended, since it printed nothing while %d calls in a row timed out", maxSilences)
+)
+
+// session is one life of a jsonl program.
+type session struct {
+	agent
+	lines    chan string   // for its standard input
+	closing  chan struct{} // ends that
+	running  context.Context
+	kill     context.CancelCauseFunc
+	over     context.Context // ends once all that it printed has been heard; the cause is for its open calls
+	end      context.CancelCauseFunc
+	answered atomic.Bool
+
+	unread  string        // of the line that is going in
+	partial boundedBuffer // of the line that is coming out
+
+	mu       sync.Mutex
+	last     uint64 // of the ids
+	open     map[uint64]listener
+	silences int
+	heard    time.Time // the last line, or silence that was counted
+}
+
+// listener is a call that the program has.
+type listener struct {
+	stream func(text string)
+	done   chan outcome // has room for one
+}
+
+type outcome struct {
+	answer answer
+	err    error
+}
+
+func newSession(a agent) *session {
+	s := &session{agent: a, lines: make(chan string), closing: make(chan struct{}), open: map[uint64]listener{}}
+	s.running, s.kill = context.WithCancelCause(context.Background())
+	s.over, s.end = context.WithCancelCause(context.Background())
+	return s
+}
+
+func (s *session) run() {
+	defer s.kill(nil)
+	// Python would otherwise keep its lines to itself until it had a few kilobytes of them.
+	env := append([]string{"PYTHONUNBUFFERED=1"}, s.env...)
+	err := process.Program{Args: s.args, Dir: s.dir, Env: env, Secrets: s.secrets, Stdin: s, Stdout: s, Server: true}.Run(s.running)
+	if err == nil {
+		err = cmp.Or(s.hear(s.partial), fmt.Errorf("%s %w: with format jsonl it must read lines until its input ends", s.args[0], host.ErrExited))
+	}
+	if errors.As(err, new(*exec.ExitError)) || errors.Is(err, host.ErrExited) || errors.Is(err, errHung) {
+		err = host.LostError{Cause: err}
+	}
+	s.end(err)
+}
+
+func (s *session) stop() {
+	close(s.closing)
+	defer time.AfterFunc(exitGrace, func() { s.kill(nil) }).Stop()
+	<-s.over.Done()
+}
+
+// ask gives the program a call, and waits for its answer.
+func (s *session) ask(ctx context.Context, in request, stream func(string)) (answer, error) {
+	l, began := listener{stream, make(chan outcome, 1)}, time.Now()
+	s.mu.Lock()
+	s.last++
+	id := s.last
+	s.open[id] = l
+	s.mu.Unlock()
+	defer s.take(id)
+
+	in.ID = strconv.FormatUint(id, 10)
+	select {
+	case s.lines <- schemas.JSON(in) + "\n":
+	case <-s.over.Done():
+		if s.answered.Load() {
+			return answer{}, errNotSent
+		}
+		return answer{}, context.Cause(s.over) // the next would fare no better
+	case <-ctx.Done():
+		s.noteSilence(ctx, began)
+		return answer{}, context.Cause(ctx)
+	}
+	select {
+	case o := <-l.done:
+		return o.answer, o.err
+	case <-s.over.Done():
+		if len(l.done) > 0 {
+			o := <-l.done
+			return o.answer, o.err
+		}
+		return answer{}, context.Cause(s.over)
+	case <-ctx.Done():
+		s.cancel(in.ID, l)
+		s.noteSilence(ctx, began)
+		return answer{}, context.Cause(ctx)
+	}
+}
+
+func (s *session) cancel(id string, l listener) {
+	go func() {
+		select {
+		case s.lines <- `{"id":"` + id + `","cancel":true}` + "\n":
+		case <-s.over.Done():
+		}
+	}()
+	select {
+	case <-l.done:
+	case <-s.over.Done():
+	case <-time.After(cancelGrace):
+	}
+}
+
+// noteSilence ends a program that hangs. One that takes its calls in turn would otherwise never answer again.
+func (s *session) noteSilence(ctx context.Context, began time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !errors.Is(ctx.Err(), context.DeadlineExceeded) || s.heard.After(began) {
+		return
+	}
+	s.silences, s.heard = s.silences+1, time.Now()
+	if s.silences == maxSilences {
+		s.kill(fmt.Errorf("%s %w", s.args[0], errHung))
+	}
+}
+
+func (s *session) take(id uint64) (l listener, open bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l, open = s.open[id]
+	delete(s.open, id)
+	return l, open
+}
+
+// Read is the program's standard input. It takes a line only when the last has gone.
+func (s *session) Read(p []byte) (int, error) {
+	if s.unread == "" {
+		select {
+		case s.unread = <-s.lines:
+		case <-s.closing:
+			return 0, io.EOF
+		case <-s.over.Done():
+			return 0, io.EOF
+		}
+	}
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
+}
+
+// Write is the program's standard output. An error ends the program, and fails its calls.
+func (s *session) Write(data []byte) (int, error) {
+	for piece := range bytes.Lines(data) {
+		if _, err := s.partial.Write(piece); err != nil {
+			return 0, err
+		}
+		if piece[len(piece)-1] == '\n' {
+			line := s.partial
+			s.partial = nil
+			if err := s.hear(line); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return len(data), nil
+}
+
+// firstID finds whose a line is that cannot be read, such as one with NaN, so that only that call fails.
+var firstID = regexp.MustCompile(`^\s*\{\s*"id"\s*:\s*"?(\d+)`)
+
+// hear hands a line to its call. One that is late for its call is dropped, and one that is no call's is an error.
+func (s *session) hear(line []byte) error {
+	if len(bytes.TrimSpace(line)) == 0 {
+		return nil
+	}
+	misprinted := func(cause error) error {
+		return s.misprinted("jsonl", "only lines with one JSON object that has a call's id (other text goes to standard error)", cause, line)
+	}
+	parts, err := parseObject(line)
+	name := codec.Text(parts["id"])
+	if err != nil {
+		if found := firstID.FindSubmatch(line); found != nil {
+			name = string(found[1])
+		}
+	}
+	id, _ := strconv.ParseUint(name, 10, 64)
+	s.mu.Lock()
+	l, open := s.open[id]
+	given := id > 0 && id <= s.last
+	s.silences, s.heard = 0, time.Now()
+	s.mu.Unlock()
+	if !given {
+		return misprinted(cmp.Or(err, errors.New("it has no such id")))
+	}
+	if !open {
+		return nil
+	}
+	delete(parts, "id")
+	if text, streams := parts["stream"]; streams {
+		l.stream(codec.Text(text))
+		if delete(parts, "stream"); len(parts) == 0 {
+			return nil
+		}
+	}
+	var o outcome
+	if err == nil {
+		o.answer, err = answerOf(parts)
+	}
+	if err != nil {
+		o.err = misprinted(err)
+	}
+	s.answered.Store(true)
+	if _, open := s.take(id); open {
+		l.done <- o
+	}
+	return nil
+}
