@@ -101,6 +101,10 @@ func (l *loader) agent(u *unit) {
 		u.environment(a.Env)
 	case a.Type == schemas.AgentA2A:
 		u.address(a, &a.URL, "http", "https")
+	case a.Type == schemas.AgentHTTP:
+		u.httpAgent(a)
+	case a.Type == schemas.AgentNATS:
+		u.natsAgent(a)
 	case a.Type == schemas.AgentReact:
 		u.react(a)
 	}

@@ -52,7 +52,10 @@ func (u *unit) verbatimAgent(a *schemas.Agent) {
 	}
 	u.verbatim(&a.Description, "description", advice, u.Warnf)
 	one("system_prompt", &a.SystemPrompt)
-	one("url", &a.URL)
+	if a.Type != schemas.AgentHTTP { // whose url has braces of its own
+		one("url", &a.URL)
+	}
+	one("subject", &a.Subject)
 	each("command", a.Command)
 	each("env", a.Env)
 	if m := a.Model; m != nil {

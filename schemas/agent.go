@@ -7,11 +7,13 @@ import (
 	"github.com/stagebell/stagebell/internal/naming"
 )
 
-// The types of agent. Workers serve the first four; the others are presets, which compile to machines.
+// The types of agent. Workers serve the first six; the others are presets, which compile to machines.
 const (
 	AgentCommand     = "command"
 	AgentReact       = "react"
 	AgentA2A         = "a2a"
+	AgentHTTP        = "http"
+	AgentNATS        = "nats"
 	AgentExternal    = "external" // served by a worker of your own
 	AgentSequential  = "sequential"
 	AgentParallel    = "parallel"
@@ -25,7 +27,7 @@ type Agent struct {
 	// The agent's name. An entry nested in another is known as parent.id.
 	ID string `json:"id"`
 	// What the agent is.
-	Type string `json:"type" enum:"command,react,a2a,external,sequential,parallel,loop,plan-execute,supervisor"`
+	Type string `json:"type" enum:"command,react,a2a,http,nats,external,sequential,parallel,loop,plan-execute,supervisor"`
 	// What the agent is good for. A supervisor's model is told this of its sub-agents.
 	Description string `json:"description,omitempty"`
 	// How a call is tried again, where its state does not say.
@@ -37,13 +39,19 @@ type Agent struct {
 
 	// The program and its arguments. No shell reads them.
 	Command []string `json:"command,omitempty" for:"command"`
-	// What the program reads and prints. The default is text.
-	Format string `json:"format,omitempty" for:"command" enum:"text,json"`
+	// What the program reads and prints. The default is text. With jsonl it is started once, and given many calls at a time.
+	Format string `json:"format,omitempty" for:"command" enum:"text,json,jsonl"`
 	// What the program gets besides the worker's environment: NAME=value, which may have ${NAME}, or the NAME of a variable that must be set.
 	Env []string `json:"env,omitempty" for:"command"`
 
-	// The address of the remote agent. It may have ${NAME}.
-	URL string `json:"url,omitempty" for:"a2a"`
+	// The address of the remote agent. It may have ${NAME}. In that of an http agent, {name} in the path or query takes that key of the input.
+	URL string `json:"url,omitempty" for:"a2a,http"`
+	// The request's method. The default is POST.
+	Method string `json:"method,omitempty" for:"http" enum:"GET,HEAD,POST,PUT,PATCH,DELETE"`
+	// The subject that the request goes to. It may have ${NAME}.
+	Subject string `json:"subject,omitempty" for:"nats"`
+	// The request's headers. A value may have ${NAME}.
+	Headers map[string]string `json:"headers,omitempty" for:"http,nats"`
 
 	// The model that answers.
 	Model *Model `json:"model,omitempty" for:"react,plan-execute,supervisor"`

@@ -28,6 +28,7 @@ type runFlags struct {
 	startFlags
 	path, machine string
 	with, answers []string
+	appContext    string
 	concurrency   int
 }
 
@@ -57,6 +58,10 @@ agent that this process cannot supply, with no timer due within a minute.`,
 			if err != nil {
 				return err
 			}
+			if job.App, err = daemon.DialApp(f.appContext, job.Log); err != nil {
+				return asUsage(err)
+			}
+			defer job.App.Close()
 			// A closed pipe must not end the process before it has tidied its store.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			defer a.trace(cmd.Context())()
@@ -67,6 +72,7 @@ agent that this process cannot supply, with no timer due within a minute.`,
 	cmd.Flags().StringArrayVar(&f.with, "with", nil, "add the definitions in `PATH`")
 	cmd.Flags().StringVar(&f.machine, "machine", "", "`NAME` of what to run (default: the one that no other calls)")
 	cmd.Flags().StringArrayVar(&f.answers, "answer", nil, "give a user or event field when the run wants it, as `FIELD=VALUE`")
+	appFlag(cmd, &f.appContext)
 	concurrencyFlag(cmd, &f.concurrency, schemas.MaxConcurrency)
 	a.jsonFlag(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("with", completePaths)
@@ -91,7 +97,7 @@ func (a *app) plan(f *runFlags, input []string) (job local.Job, supply *local.Su
 		return job, nil, asUsage(err)
 	}
 	job = local.Job{HasInput: len(input) > 0, Sources: replacing(set.Sources, true), Concurrency: f.concurrency, Log: logger(a.stderr, zerolog.ErrorLevel)}
-	if job.Handlers, err = agents.New(local.Needed(set, callee)); err != nil {
+	if job.Handlers, err = agents.New(local.Needed(set, callee), ""); err != nil {
 		return job, nil, asUsage(err)
 	}
 	if job.Stores, err = stateDir("runs"); err != nil {

@@ -79,7 +79,7 @@ or --trust-sync.`,
 			s.Namespace, s.Sources, s.Log = a.namespace, replacing(set.Sources, replace), logger(a.stderr, zerolog.InfoLevel)
 			if !noWorkers {
 				s.Entries = agents.Hashes(set.Agents)
-				if s.Handlers, err = agents.New(set.Agents); err != nil {
+				if s.Handlers, err = agents.New(set.Agents, a.namespace); err != nil {
 					return asUsage(err)
 				}
 			}
@@ -207,7 +207,7 @@ them and gives them to another worker.`,
 			if err != nil {
 				return err
 			}
-			if s.Handlers, err = agents.New(entries); err != nil {
+			if s.Handlers, err = agents.New(entries, a.namespace); err != nil {
 				return asUsage(err)
 			}
 			s.Namespace, s.Entries, s.Log = a.namespace, agents.Hashes(entries), logger(a.stderr, zerolog.InfoLevel)

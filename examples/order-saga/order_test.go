@@ -66,7 +66,7 @@ func TestOrders(t *testing.T) {
 			set := load(t, dir)
 			r := must(local.Open(t.Context(), local.Job{
 				Start: client.Start{Machine: "order", Input: "2 teapots", Text: c.set}, HasInput: true,
-				Sources: set.Sources, Handlers: must(agents.New(set.Agents)), Stores: t.TempDir(),
+				Sources: set.Sources, Handlers: must(agents.New(set.Agents, "")), Stores: t.TempDir(),
 			}))
 			defer r.Close(false)
 			run := must(r.Drive(t.Context(), &local.Supply{Machine: set.Callee("order").Machine, Answers: c.answers}, nil))

@@ -2,29 +2,36 @@
 package agents
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/agents/request"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/a2a"
 	"github.com/stagebell/stagebell/stageworker/command"
 	"github.com/stagebell/stagebell/stageworker/llm"
+	"github.com/stagebell/stagebell/subjects"
 )
 
 // Handlers holds a handler for each agent, by its full name.
 type Handlers map[string]stageworker.Handler
 
-// New makes a handler for each entry, and reports every entry that cannot have one.
-func New(entries []schemas.Agent) (Handlers, error) {
+// New makes a handler for each entry, and reports every entry that cannot have one. An empty namespace is the default.
+func New(entries []schemas.Agent, namespace string) (Handlers, error) {
+	ns, err := subjects.Parse(namespace)
+	if err != nil {
+		return nil, err
+	}
 	handlers := Handlers{}
 	var faults []error
 	for _, entry := range entries {
-		handler, err := newHandler(entry)
+		handler, err := newHandler(entry, ns)
 		if err != nil {
 			faults = append(faults, err)
 		}
@@ -42,12 +49,16 @@ func Hashes(entries []schemas.Agent) map[string]string {
 	return hashes
 }
 
-func newHandler(entry schemas.Agent) (stageworker.Handler, error) {
+func newHandler(entry schemas.Agent, ns subjects.Namespace) (stageworker.Handler, error) {
 	switch entry.Type {
 	case schemas.AgentCommand:
 		return command.New(entry)
 	case schemas.AgentA2A:
 		return a2a.New(entry)
+	case schemas.AgentHTTP:
+		return request.HTTP(entry)
+	case schemas.AgentNATS:
+		return request.NATS(entry, ns)
 	}
 	agent, err := llm.New(entry, llm.Config{})
 	if err != nil {
@@ -74,8 +85,8 @@ type Stop struct {
 }
 
 // Serve runs a worker until it is stopped and its handlers have returned, and then ends their MCP
-// servers and connections. It calls ready once every agent has its queue.
-func (h Handlers) Serve(stop Stop, nc *nats.Conn, config stageworker.Config, ready func()) error {
+// servers and connections. It calls ready once every agent has its queue. App, unless it is nil, is for nats agents.
+func (h Handlers) Serve(stop Stop, nc, app *nats.Conn, config stageworker.Config, ready func()) error {
 	if len(h) == 0 {
 		ready()
 		<-stop.Drain.Done()
@@ -94,7 +105,8 @@ func (h Handlers) Serve(stop Stop, nc *nats.Conn, config stageworker.Config, rea
 		return true
 	})
 	done := make(chan error, 1)
-	go func() { done <- worker.Run(context.WithValue(stop.Drain, usedAgents{}, &used)) }()
+	ctx := request.WithConn(context.WithValue(stop.Drain, usedAgents{}, &used), cmp.Or(app, nc))
+	go func() { done <- worker.Run(ctx) }()
 	select {
 	case <-worker.Ready():
 		ready()

@@ -36,7 +36,7 @@ func (r *Run) Drive(ctx context.Context, supply *Supply, watcher Watcher) (*sche
 	serving := make(chan struct{}) // until then, the mesh takes every agent for unserved
 	group.Go(func() error {
 		config := stageworker.Config{Concurrency: r.job.Concurrency, Log: r.job.Log}
-		return r.job.Handlers.Serve(agents.Stop{Drain: working, Abort: working}, r.mesh.Conn(), config, func() { close(serving) })
+		return r.job.Handlers.Serve(agents.Stop{Drain: working, Abort: working}, r.mesh.Conn(), r.job.App, config, func() { close(serving) })
 	})
 	var run *schemas.Run
 	group.Go(func() (err error) {

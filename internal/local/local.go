@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/client"
@@ -27,6 +28,8 @@ type Job struct {
 	HasInput bool
 	Sources  []schemas.Source
 	Handlers agents.Handlers
+	// App, unless it is nil, is the connection for nats agents.
+	App *nats.Conn
 	// Concurrency bounds the calls to each agent.
 	Concurrency int
 	// Stores is the folder that has a store for each run.

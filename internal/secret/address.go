@@ -25,6 +25,15 @@ func (s Set) WithAddress(u *url.URL) Set {
 	return s.With(values...)
 }
 
+// WithHeader returns the set with a header's value, if its name says that it is a secret, and with any credentials in it.
+func (s Set) WithHeader(name, value string) Set {
+	if !holdsSecret(name, value) {
+		return s.With(credentials(value)...)
+	}
+	_, afterScheme, _ := strings.Cut(value, " ")
+	return s.With(value, afterScheme)
+}
+
 // login is the user info of a URL in some text.
 type login struct {
 	nats           bool // whose servers take a token in the user's place

@@ -127,7 +127,7 @@ func (s Service) work(stop agents.Stop, nc *nats.Conn, url string, patience time
 		s.Log.Info().Msg("stopping once the running calls have finished; a second signal cancels them")
 	})()
 	config := stageworker.Config{Namespace: s.Namespace, Concurrency: s.Concurrency, Patience: patience, Entries: s.Entries, Log: s.Log}
-	return s.Handlers.Serve(stop, nc, config, func() {
+	return s.Handlers.Serve(stop, nc, s.App, config, func() {
 		line := s.Log.Info().Str("url", url)
 		if len(s.Handlers) > 0 {
 			line = line.Str("agents", strings.Join(slices.Sorted(maps.Keys(s.Handlers)), ","))

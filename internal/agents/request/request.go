@@ -1,0 +1,108 @@
+// Package request serves agents of type http and nats: each call is one request to an application's service, and
+// one table says what its reply means.
+package request
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/secret"
+	"github.com/stagebell/stagebell/internal/setting"
+	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
+)
+
+const (
+	// Of a refusal's body, readBytes are masked, so that no secret is cut in two before it is found, and shownBytes kept.
+	readBytes  = 64 << 10
+	shownBytes = 4 << 10
+)
+
+// service is what both types of agent know of their callee.
+type service struct {
+	name    string
+	headers map[string][]string
+	secrets secret.Set
+}
+
+// newService expands the headers, and must follow the expansion of the entry's other keys.
+func newService(entry schemas.Agent, settings *setting.Reader) (s service, faults []error) {
+	s = service{name: entry.ID, headers: map[string][]string{}}
+	for _, name := range slices.Sorted(maps.Keys(entry.Headers)) {
+		value, err := spec.HeaderValue(name, settings.Secret("the header "+name, entry.Headers[name]))
+		s.headers[name], faults = []string{value}, append(faults, cmp.Or(spec.CheckHeaderName(name), err))
+		s.secrets = s.secrets.WithHeader(name, value)
+	}
+	s.secrets = slices.Concat(s.secrets, settings.Secrets, secret.Environment())
+	return s, append(faults, settings.Err())
+}
+
+// failure masks what the callee or the network has said.
+func (s service) failure(e schemas.Error, format string, args ...any) error {
+	e.Message, e.Code = s.name+" "+codec.Cut(s.secrets.Mask(fmt.Sprintf(format, args...)), shownBytes), s.secrets.Mask(e.Code)
+	return &e
+}
+
+// broken is the failure of a request that has had no whole reply.
+func (s service) broken(cause error) error {
+	return s.failure(schemas.Error{Unknown: true}, "gave no answer: %v", cause)
+}
+
+// refusal is a reply that is no success.
+type refusal struct {
+	code, reason, retryAfter string
+	body                     []byte
+	// acted means that an earlier request of this attempt has had its effect.
+	acted bool
+}
+
+// refused is the table of replies. A code that is no status fails for good.
+func (s service) refused(r refusal) error {
+	e := schemas.Error{Code: r.code, Unknown: r.acted}
+	switch status, _ := strconv.Atoi(r.code); {
+	case status == http.StatusConflict, status/100 == 5:
+		e.Unknown, e.RetryMS = true, retryAfter(r.retryAfter)
+	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
+		e.RetryMS = retryAfter(r.retryAfter)
+	default:
+		e.Final = true
+	}
+	said := strings.TrimSpace(r.code + " " + r.reason)
+	if body := strings.TrimSpace(string(r.body[:min(len(r.body), readBytes)])); body != "" {
+		said += ": " + body
+	}
+	return s.failure(e, "replied %s", said)
+}
+
+// retryAfter reads seconds or a date, and gives milliseconds.
+func retryAfter(header string) int64 {
+	if seconds, err := strconv.ParseFloat(header, 64); err == nil && seconds > 0 {
+		return int64(min(seconds, 1<<31) * 1000)
+	}
+	if date, err := http.ParseTime(header); err == nil {
+		return max(time.Until(date).Milliseconds(), 0)
+	}
+	return 0
+}
+
+// result makes a reply's body the output, and the data if it is JSON.
+func (s service) result(call *stageworker.Call, body []byte) (stageworker.Result, error) {
+	result := stageworker.Result{Output: string(body)}
+	if call.Binary || !json.Valid(codec.Unmarked(body)) {
+		return result, nil
+	}
+	var err error
+	if result.Data, err = codec.ParseJSON(body); err != nil {
+		return result, s.failure(schemas.Error{Kind: schemas.KindInvalidOutput}, "replied with JSON that no value can hold: %v", err)
+	}
+	return result, nil
+}

@@ -1,0 +1,86 @@
+package machine
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/internal/decode"
+	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/subjects"
+)
+
+// withStandIns puts a word in the place of each variable, so that the text around them can be checked.
+func withStandIns(text string) string {
+	text, _ = spec.Expand(text, func(v spec.Variable) string { return "<" + v.Name + ">" }) // its error has been reported
+	return text
+}
+
+func (u *unit) httpAgent(a *schemas.Agent) {
+	u.headers(&a.Headers)
+	if !u.Has(&a.URL) {
+		u.need(a, &a.URL, "this needs an address: add url: https://…")
+		return
+	}
+	if _, err := spec.Expand(a.URL, func(spec.Variable) string { return "" }); u.Bad(&a.URL) || !u.check(&a.URL, err) {
+		return
+	}
+	t, err := spec.SplitURL(strings.TrimSpace(a.URL))
+	if !u.check(&a.URL, err) {
+		return
+	}
+	// Where a variable may give the host, that is for the worker to judge, and all the text is checked as a path.
+	if before, _, found := strings.Cut(t.Texts[0], "${"); found && strings.Count(before, "/") < len("///") {
+		t.Texts[0] = "http://host/" + t.Texts[0]
+	}
+	for i, text := range t.Texts {
+		t.Texts[i] = withStandIns(text)
+	}
+	_, err = t.Settle()
+	u.check(&a.URL, err)
+}
+
+func (u *unit) natsAgent(a *schemas.Agent) {
+	u.headers(&a.Headers)
+	if !u.Has(&a.Subject) {
+		u.need(a, &a.Subject, "this needs a subject: add one, such as subject: inventory.reserve")
+	} else if subject, ok := u.setting(&a.Subject, "a subject"); ok {
+		u.check(&a.Subject, topology.CheckAppSubject(subjects.Default, subject))
+	}
+}
+
+func (u *unit) headers(at *map[string]string) {
+	seen := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(*at)) {
+		value := new((*at)[name])
+		u.Alias(value, decode.Member{Of: at, Name: name})
+		if !u.check(decode.Key{Of: value}, spec.CheckHeaderName(name)) {
+			continue
+		}
+		if other, twice := seen[strings.ToLower(name)]; twice {
+			u.Errorf(decode.Key{Of: value}, "%s and %s are the same header: remove one", other, name)
+		}
+		seen[strings.ToLower(name)] = name
+		u.verbatim(value, "a header", "put it in the input of the state that calls the agent", u.refuse)
+		if text, ok := u.setting(value, "a header"); ok {
+			_, err := spec.HeaderValue(name, text)
+			u.check(value, err)
+		}
+	}
+}
+
+var inputName = regexp.MustCompile(`(?:^|[^${])(\{[A-Za-z_][\w-]*\})`)
+
+// setting returns a key that only variables fill in, with stand-ins for them, unless it has a fault.
+func (u *unit) setting(at *string, what string) (text string, ok bool) {
+	if _, err := spec.Expand(*at, func(spec.Variable) string { return "" }); u.Bad(at) || !u.check(at, err) || ownBraces.MatchString(*at) {
+		return "", false
+	}
+	if found := inputName.FindStringSubmatch(*at); found != nil {
+		u.Warnf(at, "%s takes nothing from the input, so %s would stay as it is: for a variable, write $%[2]s", what, found[1])
+	}
+	return withStandIns(*at), true
+}
