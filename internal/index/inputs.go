@@ -27,23 +27,21 @@ type inputChanges struct {
 	removed []uint64
 }
 
-// These fail only for a bad option.
-var (
-	packer, _   = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(32<<10), zstd.WithAllLitEntropyCompression(true))
-	unpacker, _ = zstd.NewReader(nil)
-)
+var unpacker, _ = zstd.NewReader(nil) // it fails only for a bad option
 
 func (b *batch) storeInputs() {
 	added, removed := b.inputs.added, b.inputs.removed
+	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), // as above
+		zstd.WithWindowSize(32<<10), zstd.WithAllLitEntropyCompression(true), zstd.WithLowerEncoderMem(true))
 	slices.SortFunc(added, func(a, b input) int { return cmp.Compare(a.Born, b.Born) })
 	for pack := range slices.Chunk(added, packInputs) {
-		b.storePack(pack[0].Born, pack)
+		b.storePack(packer, pack[0].Born, pack)
 	}
 	slices.Sort(removed)
 	for len(removed) > 0 {
 		first := uint64(b.number("select first from inputs where first <= ? order by first desc limit 1", removed[len(removed)-1]))
 		from, _ := slices.BinarySearch(removed, first)
-		b.storePack(first, slices.DeleteFunc(b.pack(first), func(in input) bool {
+		b.storePack(packer, first, slices.DeleteFunc(b.pack(first), func(in input) bool {
 			_, gone := slices.BinarySearch(removed[from:], in.Born)
 			return gone
 		}))
@@ -51,7 +49,7 @@ func (b *batch) storeInputs() {
 	}
 }
 
-func (d *db) storePack(first uint64, pack []input) {
+func (d *db) storePack(packer *zstd.Encoder, first uint64, pack []input) {
 	if len(pack) == 0 {
 		d.run("delete from inputs where first = ?", first)
 	} else {
