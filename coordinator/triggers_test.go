@@ -21,8 +21,10 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/coordinator"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/internal/trigger"
@@ -319,7 +321,7 @@ func TestOnlyAMeshWithTriggersHasTheirStreamsAndEachHasAShare(t *testing.T) {
 	d.send("till/open", `{"id": "a", "number": 1}`)
 	d.send("till/close", `{"id": "a"}`)
 	r.wantTriggered("a", "[]")
-	if n, total := shares(); n != before+3 || total > r.maxBytes {
+	if n, total := shares(); n != before+4 || total > r.maxBytes {
 		t.Errorf("%d streams, after %d, have %d bytes", n, before, total)
 	}
 }
@@ -437,5 +439,47 @@ func TestApplyAndRollbackRefuseACycleWithWhatTheCatalogHas(t *testing.T) {
 	reply := must(r.nc.RequestWithContext(r.ctx, topology.API(ns, topology.APIRollback), []byte(`{"name": "refund"}`)))(t)
 	if !bytes.Contains(reply.Data, []byte("cycle")) {
 		t.Fatalf("got %s", reply.Data)
+	}
+}
+
+func TestFullStreamsOfTheTriggersEmptyThemselves(t *testing.T) {
+	r := newRig(t)
+	r.maxBytes = 30 << 20
+	d := r.door(till)
+	d.send("till/open", `{"id": "a", "number": 1}`)
+	r.taken()
+	filler := strings.Repeat("x", 100<<10)
+	for n := range 20 { // more than the early ones have room for, and fewer than the tray has
+		d.send("till/paid", `{"number": 2, "sum": %d, "filler": %q}`, n, filler)
+		if n%5 == 4 {
+			r.taken()
+		}
+	}
+	refusals := 0
+	for refusal, err := range r.Refused(r.ctx) {
+		r.check(err)
+		if refusals++; !strings.Contains(refusal.Reason, "--max-bytes") {
+			t.Errorf("the reason is %s", refusal.Reason)
+		}
+	}
+	if kept := r.streamState(topology.EarlyStream(ns)).Msgs; refusals == 0 || kept == 0 {
+		t.Errorf("%d are refused, and %d kept", refusals, kept)
+	}
+
+	d.Close()
+	sums := 0
+	for _, size := range []int{len(filler), 1000, 0} { // until not even a small message fits
+		for ; ; sums++ {
+			body := fmt.Appendf(nil, `{"number": 1, "sum": %d, "filler": %q}`, sums, filler[:size])
+			delivery := stored.Delivery{Key: stored.KeyOf("till", "paid", string(body)), Trigger: "paid", Body: body}
+			if _, err := r.js.Publish(r.ctx, topology.Arrived(ns, "till"), codec.Pack(&delivery)); err != nil {
+				break
+			}
+		}
+	}
+	r.door("")
+	r.taken()
+	if payments, _ := must(r.Show(r.ctx, "a"))(t).Context["payments"].([]any); len(payments) != sums || sums == 0 {
+		t.Errorf("the run has %d payments, want %d", len(payments), sums)
 	}
 }

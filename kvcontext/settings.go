@@ -43,6 +43,7 @@ var table = []row{
 var optional = []row{
 	{triggersConfig, 3, func(all *streams.Streams, s *stream) { all.Triggers = s }},
 	{earlyConfig, 2, func(all *streams.Streams, s *stream) { all.Early = s }},
+	{choicesConfig, 1, func(all *streams.Streams, s *stream) { all.Choices = s }},
 	{receiptsConfig, 3, func(all *streams.Streams, s *stream) { all.Receipts = s }},
 }
 
@@ -107,12 +108,16 @@ func queueConfig(ns subjects.Namespace) jetstream.StreamConfig {
 
 func triggersConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name: topology.TriggerStream(ns), Subjects: []string{topology.Arrived(ns, "*"), topology.Chosen(ns, "*")}, AllowAtomicPublish: true, AllowDirect: true,
+		Name: topology.TriggerStream(ns), Subjects: []string{topology.Arrived(ns, "*")}, AllowAtomicPublish: true, AllowDirect: true,
 	}
 }
 
 func earlyConfig(ns subjects.Namespace) jetstream.StreamConfig {
 	return jetstream.StreamConfig{Name: topology.EarlyStream(ns), Subjects: []string{topology.Early(ns, "*")}, AllowAtomicPublish: true, AllowDirect: true}
+}
+
+func choicesConfig(ns subjects.Namespace) jetstream.StreamConfig {
+	return jetstream.StreamConfig{Name: topology.ChoiceStream(ns), Subjects: []string{topology.Chosen(ns, "*")}, AllowAtomicPublish: true, AllowDirect: true}
 }
 
 func receiptsConfig(ns subjects.Namespace) jetstream.StreamConfig {

@@ -117,7 +117,7 @@ func (s *site) current() bool {
 		}
 	}
 	for field := range reflect.TypeFor[streams.Streams]().Fields() {
-		if field.Type.Kind() == reflect.Interface && !slices.Contains([]string{"Triggers", "Early", "Receipts", "App"}, field.Name) { // it has no triggers
+		if field.Type.Kind() == reflect.Interface && !slices.Contains([]string{"Triggers", "Early", "Choices", "Receipts", "App"}, field.Name) { // it has no triggers
 			count--
 		}
 	}

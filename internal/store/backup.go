@@ -45,6 +45,7 @@ const (
 	archiveSection
 	triggerSection
 	earlySection
+	choiceSection
 	receiptSection
 )
 
@@ -62,6 +63,7 @@ func (s *Store) sections() []section {
 		memorySection:  {"memory", s.Memory, topology.Memory(s.ns, "")},
 		triggerSection: {"stream of triggers' messages", s.Triggers, topology.Trigger(s.ns, "")},
 		earlySection:   {"stream of early messages", s.Early, topology.Trigger(s.ns, "")},
+		choiceSection:  {"stream of choices", s.Choices, topology.Trigger(s.ns, "")},
 		receiptSection: {"stream of receipts", s.Receipts, topology.Trigger(s.ns, "")},
 	}
 }

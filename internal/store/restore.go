@@ -40,7 +40,7 @@ func OpenBackup(from io.ReadSeeker) (*Restorer, error) {
 				r.catalog = append(r.catalog, codec.Pack(nil))
 			}
 			r.catalog = append(r.catalog, entry.Data)
-		case triggerSection, earlySection, receiptSection:
+		case triggerSection, earlySection, choiceSection, receiptSection:
 			r.triggers = true
 		case archiveSection:
 			span, _ := archive.ParseSpan(entry.Head)

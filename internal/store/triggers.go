@@ -13,7 +13,7 @@ import (
 
 // PrepareTriggers makes the streams that only a mesh with triggers has.
 func (s *Store) PrepareTriggers(ctx context.Context) error {
-	for _, stream := range []streams.Stream{s.Receipts, s.Early, s.Triggers} {
+	for _, stream := range []streams.Stream{s.Receipts, s.Choices, s.Early, s.Triggers} {
 		if err := stream.Ensure(ctx); err != nil {
 			return err
 		}

@@ -24,8 +24,8 @@ type Streams struct {
 	Archive, Values, Catalog, Outbox, Refused Stream
 	Inbox                                     Inbox
 	Queue                                     Queue
-	// Triggers, Early and Receipts are made only once a machine has a trigger.
-	Triggers, Early, Receipts Stream
+	// These are made only once a machine has a trigger.
+	Triggers, Early, Choices, Receipts Stream
 	// App is where triggers find an application's streams.
 	App App
 	// Domain is that of their JetStream, if it has one. Workers behind a leaf node need it.

@@ -70,7 +70,7 @@ func CheckAppStream(n subjects.Namespace, stream string) error {
 // ownStreams names every stream of a mesh.
 var ownStreams = []func(subjects.Namespace) string{
 	RunStream, MetaStream, MemoryStream, ValueStream, ArchiveStream, CatalogStream, InboxStream, OutboxStream, RefusedStream,
-	SummonStream, TriggerStream, EarlyStream, ReceiptStream,
+	SummonStream, TriggerStream, EarlyStream, ChoiceStream, ReceiptStream,
 }
 
 func isWildcard(token string) bool { return token == "*" || token == ">" }

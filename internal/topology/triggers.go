@@ -8,10 +8,14 @@ func TriggerStream(n subjects.Namespace) string { return string(n) + "_TRIGGERS"
 // EarlyStream holds the answers among them that have come before their runs.
 func EarlyStream(n subjects.Namespace) string { return string(n) + "_EARLY" }
 
+// ChoiceStream holds the runs that are about to be answered. It is apart, so that there is room for the choices that
+// a full [TriggerStream] is emptied with.
+func ChoiceStream(n subjects.Namespace) string { return string(n) + "_CHOICES" }
+
 // ReceiptStream holds the keys of the messages that have been dealt with.
 func ReceiptStream(n subjects.Namespace) string { return string(n) + "_RECEIPTS" }
 
-// Trigger is any subject of those three streams.
+// Trigger is any subject of those four streams.
 func Trigger(n subjects.Namespace, rest string) string { return string(n) + ".trigger." + rest }
 
 // Arrived holds the messages for one machine's triggers.

@@ -37,7 +37,9 @@ func ReadBody(body []byte) (any, error) {
 	switch {
 	case err == nil:
 		return value, nil
-	case json.Valid(data) || opensTooMany(data):
+	case opensTooMany(data):
+		return nil, fmt.Errorf("the body is JSON that is nested more than %d deep", codec.MaxDepth)
+	case json.Valid(data):
 		return nil, fmt.Errorf("the body is JSON that cannot be taken: %w", err)
 	}
 	return string(body), nil

@@ -5,7 +5,6 @@ package hooks
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -47,10 +46,21 @@ type Hooks struct {
 	refreshed  atomic.Pointer[time.Time]
 }
 
-// New returns a coordinator's.
+// New returns a coordinator's, and logs which of the hooks that the catalog has now lack their secret.
 func New(parts Parts) *Hooks {
 	h := &Hooks{Parts: parts, room: web.Room{Bytes: 64 << 20}}
 	h.refreshed.Store(new(time.Time))
+	for _, machine := range h.Catalog.Triggers().Machines {
+		d := h.Catalog.Find(machine, h.Catalog.Version())
+		if d == nil {
+			continue
+		}
+		for name, source := range d.Sources {
+			if source.Webhook.Verify != "" {
+				_, _ = h.key(source.Webhook, machine, name)
+			}
+		}
+	}
 	return h
 }
 
@@ -153,7 +163,7 @@ func (h *Hooks) key(source spec.WebhookSource, machine, name string) (key []byte
 	} else if key, err = keyOf(source.Verify, secret); err == nil {
 		return key, nil
 	}
-	h.Tasks.Setback(fmt.Errorf("trigger %s of %s has its secret in the variable %s of serve, and %w", name, machine, source.SecretEnv, err), "taking a webhook")
+	h.Tasks.Setbacks.Warn().Str("hook", "/hooks/"+machine+"/"+name).Str("variable", source.SecretEnv).Err(err).Msg("a hook replies 503, since serve lacks its secret")
 	return nil, web.Errorf(http.StatusServiceUnavailable, "this hook has no secret that it can use: see the log of serve")
 }
 

@@ -2,6 +2,8 @@ package triggers
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -26,6 +28,8 @@ type kept struct {
 	counts map[string]int // by trigger
 	// needless has the sequences of those that are to be removed.
 	needless []uint64
+	// checked is how far the stream is known to have no others.
+	checked uint64
 }
 
 // group is the messages with one aim.
@@ -49,7 +53,7 @@ type early struct {
 // loadEarly reads the stream, and works out each message's aim by the present triggers.
 func (l *lane) loadEarly() error {
 	l.count(-1, slices.Collect(maps.Keys(l.kept.groups))...)
-	l.kept = kept{stale: true, byKey: map[stored.MessageKey]*early{}, groups: map[aim]*group{}, counts: map[string]int{}}
+	l.kept = kept{stale: true, checked: l.earlyEnd.Reached(), byKey: map[stored.MessageKey]*early{}, groups: map[aim]*group{}, counts: map[string]int{}}
 	l.mu.Lock()
 	l.answering = nil
 	if l.machine != nil {
@@ -75,6 +79,29 @@ func (l *lane) loadEarly() error {
 	})
 	l.kept.stale = err != nil
 	l.markAllDue()
+	return err
+}
+
+// checkEarly looks for messages that the lane does not know of: a write that has failed, or a former leader's, may be
+// stored at any time.
+func (l *lane) checkEarly() error {
+	k, end := &l.kept, l.earlyEnd.Reached()
+	if k.stale || end <= k.checked {
+		return nil
+	}
+	slices.Sort(k.needless)
+	err := streams.ReadPages(l.Term, l.Store.Early, topology.Early(l.Namespace, l.name), k.checked+1, end, func(page []streams.Message) error {
+		for _, it := range l.read(page) {
+			_, needless := slices.BinarySearch(k.needless, it.seq)
+			if e := k.byKey[it.Key]; !needless && (e == nil || e.seq != it.seq) {
+				k.stale = true
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		k.checked = end
+	}
 	return err
 }
 
@@ -117,10 +144,15 @@ func (l *lane) keep(items []*item) error {
 	}
 	return l.insist("keeping a trigger's early messages", func() error {
 		seqs, err := l.early.Append(l.Term, writes...)
+		if errors.Is(err, streams.ErrShareFull) { // to wait would hold up the very starts that make room
+			for _, it := range items {
+				it.waits, it.refusal = false, fmt.Errorf("no run of %s has %s, and the message cannot wait for one: %w", l.name, it.effect.Target, err)
+			}
+			return nil
+		}
 		for i := 0; i < len(items) && err == nil; i++ {
 			l.hold(items[i], seqs[i])
 		}
-		l.kept.stale = l.kept.stale || err != nil // since some may be there twice
 		return err
 	})
 }

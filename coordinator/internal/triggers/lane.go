@@ -1,8 +1,8 @@
 package triggers
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"math"
 	"sync"
 	"time"
@@ -33,8 +33,8 @@ type lane struct {
 	kept    kept
 	// chosen has what earlier terms have chosen for messages that may still be there.
 	chosen map[stored.MessageKey]stored.Choice
-	// untrimmed and unforgotten are the last message and the last choice that are still to be removed, or 0.
-	untrimmed, unforgotten uint64
+	// untrimmed is the last message that is still to be removed, or 0, and forgotten how far the lane has no choices.
+	untrimmed, forgotten uint64
 
 	// mu guards what the actors see.
 	mu sync.Mutex
@@ -98,14 +98,14 @@ func (l *lane) begin() error {
 		return err
 	}
 	l.heard.Advance(tray.Last)
-	return streams.ReadPages(l.Term, l.Store.Triggers, topology.Chosen(l.Namespace, l.name), 1, math.MaxUint64, func(page []streams.Message) error {
+	return streams.ReadPages(l.Term, l.Store.Choices, topology.Chosen(l.Namespace, l.name), 1, math.MaxUint64, func(page []streams.Message) error {
 		for _, m := range page {
 			var choices []stored.Choice
 			_ = codec.Unpack(m.Data, &choices) // a stray message chooses nothing
 			for _, c := range choices {
 				l.chosen[c.Key] = c
 			}
-			l.unforgotten = m.Seq
+			l.choicesEnd.Advance(m.Seq)
 		}
 		return nil
 	})
@@ -180,41 +180,54 @@ func (l *lane) refresh() error {
 
 // tidy removes what has been dealt with.
 func (l *lane) tidy() error {
+	if err := l.checkEarly(); err != nil {
+		return err
+	}
 	l.expire()
 	if l.dealt.Reached() >= l.began.tray.Last && !l.kept.stale && l.kept.groups[unaimed] == nil {
 		clear(l.chosen)
 	}
-	forget := l.unforgotten != 0 && len(l.chosen) == 0
-	if l.untrimmed == 0 && !forget && l.kept.needless == nil {
-		return nil
+	choices := l.choicesEnd.Reached()
+	forget, err := l.hasChosen(choices)
+	if err != nil || l.untrimmed == 0 && !forget && l.kept.needless == nil {
+		return err
 	}
 	// A message that has been read may not have been synced, and then a later one could get its sequence.
 	_, errSynced := l.Store.Triggers.Get(l.Term, streams.Query{Seq: max(l.untrimmed, 1)})
-	if err := errors.Join(errSynced, l.checkStreams(), l.Term.Confirm()); err != nil {
+	if err := cmp.Or(errSynced, l.checkStreams(), l.Term.Confirm()); err != nil {
 		return err
 	}
-	if err := l.trim(topology.Arrived(l.Namespace, l.name), &l.untrimmed); err != nil {
-		return err
+	if l.untrimmed != 0 {
+		if err := l.Store.Triggers.Purge(l.Term, topology.Arrived(l.Namespace, l.name), l.untrimmed); err != nil {
+			return err
+		}
+		l.untrimmed = 0
 	}
-	if err := l.trimEarly(); err != nil || !forget {
-		return err
+	if forget {
+		if err := l.Store.Choices.Purge(l.Term, topology.Chosen(l.Namespace, l.name), choices); err != nil {
+			return err
+		}
+		l.forgotten = choices
 	}
-	return l.trim(topology.Chosen(l.Namespace, l.name), &l.unforgotten)
+	return l.trimEarly()
 }
 
-func (l *lane) trim(subject string, through *uint64) (err error) {
-	if *through != 0 {
-		err = l.Store.Triggers.Purge(l.Term, subject, *through)
+// hasChosen reports whether there are needless choices up to a sequence. It asks, since one whose write has failed may
+// be stored much later.
+func (l *lane) hasChosen(through uint64) (bool, error) {
+	if through <= l.forgotten || len(l.chosen) > 0 {
+		return false, nil
 	}
-	if err == nil {
-		*through = 0
+	m, err := l.Store.Choices.Get(l.Term, streams.Query{Seq: l.forgotten + 1, NextFor: topology.Chosen(l.Namespace, l.name)})
+	if err == nil && m.Seq == 0 {
+		l.forgotten = through
 	}
-	return err
+	return m.Seq != 0, err
 }
 
 // erase gives up the early events of some trees, each up to when it was purged, and tidies.
 func (l *lane) erase(purged map[string]schemas.Time) error {
-	if err := l.refresh(); err != nil {
+	if err := cmp.Or(l.checkStreams(), l.checkEarly(), l.refresh()); err != nil {
 		return err
 	}
 	for _, e := range l.kept.byKey {

@@ -216,9 +216,9 @@ func (l *lane) choose(items []*item, known map[aim]match) error {
 	}
 	if choices != nil {
 		err = l.insist("storing a trigger's choices", func() error {
-			seqs, err := l.Tray.appender.Append(l.Term, streams.Write{Subject: topology.Chosen(l.Namespace, l.name), Data: codec.Pack(choices)})
+			seqs, err := l.choices.Append(l.Term, streams.Write{Subject: topology.Chosen(l.Namespace, l.name), Data: codec.Pack(choices)})
 			if err == nil {
-				l.unforgotten = seqs[0]
+				l.choicesEnd.Advance(seqs[0])
 			}
 			return err
 		})

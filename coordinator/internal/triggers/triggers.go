@@ -18,6 +18,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,13 +60,15 @@ type Parts struct {
 // Triggers is one term's. It is safe for concurrent use, and does nothing until a machine has a trigger.
 type Triggers struct {
 	Parts
-	early store.Appender
+	early, choices store.Appender
 	// lanes is by machine, and is replaced as a whole.
 	lanes atomic.Pointer[map[string]*lane]
 	// backlog is closed once all that the term has found in the tray has been dealt with.
 	backlog      chan struct{}
 	closeBacklog func()
 	events       events
+	// These are how far the streams of early messages and of choices are known to go.
+	earlyEnd, choicesEnd task.Mark
 
 	// These are set before any lane begins. Refused has the keys, as text, that an earlier term may have left without a receipt.
 	began   found
@@ -73,11 +76,12 @@ type Triggers struct {
 }
 
 // found is how the streams stand.
-type found struct{ tray, early, receipts streams.State }
+type found struct{ tray, early, choices, receipts streams.State }
 
 // New returns a term's triggers.
 func New(parts Parts) *Triggers {
-	t := &Triggers{Parts: parts, early: store.NewAppender(parts.Term.Group, parts.Store.Early), backlog: make(chan struct{})}
+	t := &Triggers{Parts: parts, backlog: make(chan struct{})}
+	t.early, t.choices = store.NewAppender(parts.Term.Group, parts.Store.Early), store.NewAppender(parts.Term.Group, parts.Store.Choices)
 	t.events.more = make(chan struct{}, 1)
 	t.closeBacklog = sync.OnceFunc(func() { close(t.backlog) })
 	t.lanes.Store(&map[string]*lane{})
@@ -147,14 +151,21 @@ func (t *Triggers) prepare() (err error) {
 func (t *Triggers) look() (found, error) {
 	tray, errTray := t.Store.Triggers.State(t.Term)
 	early, errEarly := t.Store.Early.State(t.Term)
+	choices, errChoices := t.Store.Choices.State(t.Term)
 	receipts, errReceipts := t.Store.Receipts.State(t.Term)
-	return found{tray, early, receipts}, errors.Join(errTray, errEarly, errReceipts)
+	t.earlyEnd.Advance(early.Last)
+	t.choicesEnd.Advance(choices.Last)
+	return found{tray, early, choices, receipts}, errors.Join(errTray, errEarly, errChoices, errReceipts)
+}
+
+func (f found) created() [4]schemas.Time {
+	return [...]schemas.Time{f.tray.Created, f.early.Created, f.choices.Created, f.receipts.Created}
 }
 
 // checkStreams ends the term if the sequences that it knows mean nothing any more.
 func (t *Triggers) checkStreams() error {
 	now, err := t.look()
-	if err == nil && (now.tray.Created != t.began.tray.Created || now.early.Created != t.began.early.Created || now.receipts.Created != t.began.receipts.Created) {
+	if err == nil && now.created() != t.began.created() {
 		err = errors.Join(errors.New("a stream of the triggers has been made anew"), streams.ErrNoStream)
 	}
 	if errors.Is(err, streams.ErrNoStream) {
@@ -197,13 +208,13 @@ func (t *Triggers) begin() {
 
 // followTray wakes each lane that a message has come for.
 func (t *Triggers) followTray() {
-	from := streams.Cursor{From: t.began.tray.Last + 1, Filters: []string{topology.Arrived(t.Namespace, "*")}, HeadersOnly: true}
+	from, prefix := streams.Cursor{From: t.began.tray.Last + 1, HeadersOnly: true}, topology.Arrived(t.Namespace, "")
 	t.Term.End(t.Store.Triggers.Follow(t.Term, from, func(m *streams.Message) bool {
-		if m != nil {
-			tokens := topology.Split(m.Subject)
-			if l := t.lane(topology.Unescape(tokens[len(tokens)-1])); l != nil { // else it will look when it begins
-				l.hear(m.Seq)
-			}
+		if m == nil {
+			return true
+		}
+		if l := t.lane(topology.Unescape(strings.TrimPrefix(m.Subject, prefix))); l != nil { // else it will look when it begins
+			l.hear(m.Seq)
 		}
 		return true
 	}))

@@ -37,8 +37,9 @@ func (c *Conn) Streams(ns subjects.Namespace) *streams.Streams {
 		Inbox:   c.Stream(StreamConfig{Name: topology.InboxStream(ns), Subjects: []string{ns.Input(">", ""), ns.Start(">"), ns.Answer(">", "")}}),
 		Queue:   queue{stream{c, &StreamConfig{Name: topology.SummonStream(ns), Subjects: []string{topology.Summon(ns, "*", "*", "*")}, WorkQueue: true}}, ns},
 
-		Triggers: c.Stream(StreamConfig{Name: topology.TriggerStream(ns), Subjects: []string{topology.Arrived(ns, "*"), topology.Chosen(ns, "*")}, Batched: true}),
+		Triggers: c.Stream(StreamConfig{Name: topology.TriggerStream(ns), Subjects: []string{topology.Arrived(ns, "*")}, Batched: true}),
 		Early:    c.Stream(StreamConfig{Name: topology.EarlyStream(ns), Subjects: []string{topology.Early(ns, "*")}}),
+		Choices:  c.Stream(StreamConfig{Name: topology.ChoiceStream(ns), Subjects: []string{topology.Chosen(ns, "*")}}),
 		Receipts: c.Stream(StreamConfig{Name: topology.ReceiptStream(ns), Subjects: []string{topology.Receipts(ns)}, MaxAge: stored.ReceiptAge}),
 		App:      app{c},
 	}
