@@ -1,8 +1,10 @@
 package index
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"slices"
 
 	"zombiezen.com/go/sqlite"
 	"zombiezen.com/go/sqlite/sqlitex"
@@ -92,11 +94,20 @@ func (r *Receipts) Place(ctx context.Context, stream schemas.Time) (seq uint64, 
 
 // Add takes all the receipts that the stream has from one sequence through another. The place moves unless that leaves a gap.
 func (r *Receipts) Add(ctx context.Context, from, through uint64, all ...stored.Receipts) error {
+	type receipt struct {
+		key  stored.MessageKey
+		time schemas.Time
+	}
+	var sorted []receipt // so that each page is written once
+	for _, receipts := range all {
+		for _, key := range receipts.Keys {
+			sorted = append(sorted, receipt{key, receipts.Time})
+		}
+	}
+	slices.SortFunc(sorted, func(a, b receipt) int { return bytes.Compare(a.key[:], b.key[:]) })
 	return r.use(ctx, func(db *db) {
-		for _, receipts := range all {
-			for _, key := range receipts.Keys {
-				db.run("insert into receipts values (?1, ?2) on conflict do update set time = ?2 where time < ?2", key[:], receipts.Time)
-			}
+		for _, one := range sorted {
+			db.run("insert into receipts values (?1, ?2) on conflict do update set time = ?2 where time < ?2", one.key[:], one.time)
 		}
 		db.run("update place set seq = ?2 where seq + 1 >= ?1 and seq < ?2", from, through)
 	})
