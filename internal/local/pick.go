@@ -40,7 +40,7 @@ func Pick(set *machine.Set, name string, extra []string) (*compiled.Callee, erro
 	return roots[0], nil
 }
 
-// Needed leaves out the model agents that a run of root can never call, so that their keys are not asked for.
+// Needed leaves out the agents with settings that a run of root can never call, so that their keys and variables are not asked for.
 func Needed(set *machine.Set, root *compiled.Callee) []schemas.Agent {
 	reached := map[string]bool{}
 	for queue := []string{root.Name}; len(queue) > 0; queue = queue[1:] {
@@ -51,7 +51,9 @@ func Needed(set *machine.Set, root *compiled.Callee) []schemas.Agent {
 			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(set.Agents), func(a schemas.Agent) bool { return a.Model != nil && !reached[a.ID] })
+	return slices.DeleteFunc(slices.Clone(set.Agents), func(a schemas.Agent) bool {
+		return (a.Type != schemas.AgentCommand || len(a.Env) > 0) && !reached[a.ID]
+	})
 }
 
 func names(callees []*compiled.Callee) string {
