@@ -2,8 +2,8 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +11,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/testkit/peertools"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -21,20 +21,8 @@ type browser struct {
 	ctx context.Context
 }
 
-// newBrowser starts a Chromium that can reach nothing but loopback.
 func newBrowser(t *testing.T) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(natstest.Program(t, "chromium")),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-		chromedp.WSURLReadTimeout(time.Minute))
-	ctx, stop := context.WithTimeout(t.Context(), 5*time.Minute)
-	t.Cleanup(stop)
-	ctx, stop = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(stop)
-	ctx, stop = chromedp.NewContext(ctx)
-	t.Cleanup(stop)
-	b := &browser{t, ctx}
+	b := &browser{t, peertools.Chromium(t)}
 	b.do(chromedp.EmulateViewport(1280, 800))
 	return b
 }
@@ -105,6 +93,33 @@ func TestBrowserWatchesARunMove(t *testing.T) {
 	b.until(`window.same && document.querySelector(".sb-current").dataset.state == "paid" && !document.querySelector("#waits, #cancel")`)
 	b.click("#timeline a")
 	b.sees("#heading", "child of c1")
+}
+
+func TestBrowserShowsTheTextSoFarAndDropsThatOfAFailedAttempt(t *testing.T) {
+	b, r := newBrowser(t), newRig(t)
+	r.Apply("agents: [{ id: reader, type: external, retry: { attempts: 2, backoff: 1ms } }]")
+	spoken, seen := make(chan struct{}), make(chan struct{})
+	r.intercept(func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
+		if call.Attempt > 1 {
+			call.Stream("You will get 120")
+			<-ctx.Done()
+			return stageworker.Result{}, ctx.Err()
+		}
+		call.Stream("Your refund is 50")
+		close(spoken)
+		select {
+		case <-seen:
+		case <-ctx.Done():
+		}
+		return stageworker.Result{}, errors.New("broken off")
+	})
+	must(r.Client().Start(t.Context(), client.Start{Machine: "reader", ID: "c1"}))
+	<-spoken
+	b.do(chromedp.Navigate(r.url + "/runs/c1"))
+	b.sees("#tokens", "Your refund is 50")
+	close(seen)
+	b.sees("#tokens", "You will get 120")
+	b.until(`!document.querySelector("#tokens").innerText.includes("refund")`)
 }
 
 func TestBrowserAnswersAnApproval(t *testing.T) {

@@ -17,7 +17,7 @@ func features() []feature {
 	return []feature{
 		bucket, weather, leaders, workers, writes, outcomes, suspects, entries,
 		starts, answers, inbox, outbox, ticks, cancels, repairs, purges, rewrites,
-		archiving, sleepers, reads, rebuilds, backups, turns,
+		archiving, sleepers, reads, followers, rebuilds, backups, turns,
 	}
 }
 

@@ -11,9 +11,11 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -26,6 +28,7 @@ type process struct {
 	conn    *inmemory.Conn
 	stop    context.CancelFunc
 	stopped bool
+	ports   *web.Ports
 	// seated is when the server last stored its claim to lead.
 	seated time.Time
 }
@@ -44,10 +47,10 @@ func (m *mesh) found(sources []schemas.Source) {
 
 func (m *mesh) startCoordinator(sources []schemas.Source, leading chan<- struct{}) *process {
 	ctx, stop := context.WithCancel(context.Background())
-	p, live := &process{conn: m.net.Connect(m.name("coordinator")), stop: stop}, m.chance(10)
+	p, live := &process{conn: m.net.Connect(m.name("coordinator")), stop: stop, ports: new(web.Ports)}, m.chance(10)
 	m.coordinators[p.conn] = p
 	config := coordinator.Config{
-		Lease: m.lease, Sources: sources, Heard: func(string) bool { return live }, Log: zerolog.New(processLog{m, p.conn}).Level(zerolog.InfoLevel),
+		Ports: p.ports, Lease: m.lease, Sources: sources, Heard: func(string) bool { return live }, Log: zerolog.New(processLog{m, p.conn}).Level(zerolog.InfoLevel),
 	}
 	opened := p.conn.Streams(ns)
 	if until := m.ledger.rebuiltAt; time.Now().Before(until) {
@@ -179,7 +182,7 @@ func (m *mesh) dispatched(n *inmemory.Note) {
 			return
 		}
 		must(m.ledger.accounts[e.Run] != nil && e.Seq <= m.ledger.accounts[e.Run].seq, durable, "an event is published that is not stored")
-	case kind != "cancel":
+	case kind != "cancel", strings.HasPrefix(topology.Split(n.Subject)[3], protocol.RepeatPrefix): // any coordinator may ask for a reset
 		return
 	}
 	must(time.Since(p.seated) < seatLease, seated, "%s sends %s, %s after it last wrote its seat", n.Conn.Name, n.Subject, time.Since(p.seated))

@@ -42,6 +42,7 @@ const (
 	erased     = "nothing is left of a tree once its purge has been waited for"
 	shelved    = "the archive has all that leaves the bucket, and the bucket all that is live"
 	readable   = "a run reads the same wherever it is"
+	followed   = "a follower gets each event once and in order, and ends with each call's text"
 	listed     = "a listing has every change that was stored before it was asked for"
 	unindexed  = "live runs move while the index is being built"
 	restorable = "a backup restores to a state that the mesh was in, and goes on from there"

@@ -38,6 +38,7 @@ type job struct {
 	// The rest is what the handler is to do.
 	takes    time.Duration
 	stubborn bool // it does not stop when it is told to
+	speaks   bool // it streams its id and opening before its work, and closing after
 	result   stageworker.Result
 	failure  error
 	dice     dice
@@ -47,6 +48,8 @@ type job struct {
 
 // refusal is the failure of a call that has had no effect.
 const refusal = "no"
+
+const opening, closing = " begins", " and ends"
 
 var workers = feature{
 	reaches: []string{
@@ -152,6 +155,10 @@ func (w *worker) handle(ctx context.Context, call *stageworker.Call) (_ stagewor
 }
 
 func (j *job) work(ctx context.Context, call *stageworker.Call) error {
+	if j.speaks {
+		call.Stream(j.id + opening)
+		defer call.Stream(closing)
+	}
 	if j.stubborn {
 		time.Sleep(j.takes)
 		return nil

@@ -38,3 +38,29 @@ func TestConcurrentCallsKeepTheirOwnLines(t *testing.T) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
+
+func TestAResetDropsWhatIsUnfinishedAndMarksWhatHasBeenPrinted(t *testing.T) {
+	t.Setenv("TERM", "dumb")
+	out, err := os.Create(filepath.Join(t.TempDir(), "screen"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer out.Close()
+	s := terminal.NewScreen(nil, out)
+	for _, token := range []schemas.Token{
+		{Text: "50 euros"}, {Reset: new("")}, {Text: "60\neuros"}, {Reset: new("120 ")}, {Reset: new("120 euros")}, {Tool: "pay", Phase: schemas.ToolBegan},
+	} {
+		token.Run, token.Call, token.Agent = "a", "1", "clerk"
+		s.Hear(token)
+	}
+	s.Close()
+	want := `  clerk │ 60
+  clerk │ euros
+  clerk ↻ the above is withdrawn
+  clerk │ 120 euros
+  clerk · tool pay began
+`
+	if got, _ := os.ReadFile(out.Name()); string(got) != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}

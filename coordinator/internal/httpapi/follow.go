@@ -1,9 +1,11 @@
 package httpapi
 
 import (
+	"errors"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/coordinator/internal/follow"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
@@ -38,8 +40,11 @@ func (d *Door) followRoutes() []route {
 }
 
 func explain(err error) error {
-	if err == nil || schemas.CodeOf(err) != "" {
+	switch {
+	case err == nil, schemas.CodeOf(err) != "":
 		return err
+	case errors.Is(err, nats.ErrConnectionClosed): // which lasts only for this coordinator
+		return web.ErrStarting
 	}
 	return service.Explain(err)
 }

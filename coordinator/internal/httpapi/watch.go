@@ -53,7 +53,7 @@ func (d *Door) key(ctx context.Context) ([]byte, error) {
 	}
 	secret, err := d.Service.Store.Secret(ctx)
 	if err != nil && known == nil {
-		return nil, service.Explain(err)
+		return nil, explain(err)
 	} else if err != nil {
 		return known.secret, nil
 	}
