@@ -98,24 +98,29 @@ func TestBrowserWatchesARunMove(t *testing.T) {
 func TestBrowserShowsTheTextSoFarAndDropsThatOfAFailedAttempt(t *testing.T) {
 	b, r := newBrowser(t), newRig(t)
 	r.Apply("agents: [{ id: reader, type: external, retry: { attempts: 2, backoff: 1ms } }]")
-	spoken, seen := make(chan struct{}), make(chan struct{})
+	spoken, opened, seen := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	r.intercept(func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
 		if call.Attempt > 1 {
 			call.Stream("You will get 120")
 			<-ctx.Done()
 			return stageworker.Result{}, ctx.Err()
 		}
-		call.Stream("Your refund is 50")
+		call.Stream("Your refund")
 		close(spoken)
-		select {
-		case <-seen:
-		case <-ctx.Done():
+		for _, gate := range []chan struct{}{opened, seen} {
+			select {
+			case <-gate:
+				call.Stream(" is 50")
+			case <-ctx.Done():
+			}
 		}
 		return stageworker.Result{}, errors.New("broken off")
 	})
 	must(r.Client().Start(t.Context(), client.Start{Machine: "reader", ID: "c1"}))
 	<-spoken
 	b.do(chromedp.Navigate(r.url + "/runs/c1"))
+	b.until(listening)
+	close(opened)
 	b.sees("#tokens", "Your refund is 50")
 	close(seen)
 	b.sees("#tokens", "You will get 120")
