@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"sync"
@@ -14,7 +14,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -117,8 +116,7 @@ func (s *stream) getDirectly(ctx context.Context, q streams.Query) (_ streams.Me
 	if err != nil || sequenceOf(msg) == 0 {
 		return streams.Message{}, false
 	}
-	stored, _ := time.Parse(time.RFC3339Nano, lastHeader(msg, jetstream.TimeStampHeaer))
-	m := streams.Message{Subject: lastHeader(msg, jetstream.SubjectHeader), Header: msg.Header, Data: msg.Data, Seq: sequenceOf(msg), Time: schemas.TimeOf(stored)}
+	m := directMessage(msg)
 	if q.LastFor == "" {
 		return m, true
 	}
@@ -176,23 +174,41 @@ func (s *stream) request(ctx context.Context, call string, request, reply any) e
 	return json.Unmarshal(msg.Data, reply)
 }
 
+// Page has a channel of its own size: a synchronous subscription would allocate half a megabyte.
 func (s *stream) Page(ctx context.Context, subject string, from uint64) (page []streams.Message, err error) {
+	const most = 500
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	msgs, err := jetstreamext.GetBatch(ctx, s.js, s.config.Name, 500, jetstreamext.GetBatchSeq(from),
-		jetstreamext.GetBatchSubject(subject), jetstreamext.GetBatchMaxBytes(streams.MaxWriteBytes))
-	if err != nil {
-		return nil, s.explain(err)
+	replies := make(chan *nats.Msg, most+1)
+	sub, err := s.nc.ChanSubscribe(s.nc.NewInbox(), replies)
+	if err == nil {
+		defer sub.Unsubscribe() //nolint:errcheck // it fails only once the connection has closed
+		request := fmt.Appendf(nil, `{"seq":%d,"next_by_subj":%s,"batch":%d,"max_bytes":%d}`, max(from, 1), schemas.JSON(subject), most, streams.MaxWriteBytes)
+		err = s.nc.PublishRequest(s.api+"DIRECT.GET."+s.config.Name, sub.Subject, request)
 	}
-	for msg, err := range msgs {
-		if errors.Is(err, jetstreamext.ErrNoMessages) {
-			break
-		} else if err != nil {
-			return page, s.explain(err)
+	for err == nil {
+		select {
+		case msg := <-replies:
+			switch status := msg.Header.Get("Status"); {
+			case sequenceOf(msg) != 0:
+				page = append(page, directMessage(msg))
+			case status == "204", status == "404": // the batch's end, and no message
+				return page, nil
+			case status == "503":
+				err = nats.ErrNoResponders
+			default:
+				err = fmt.Errorf("the server has refused a read: %s %s", status, msg.Header.Get("Description"))
+			}
+		case <-ctx.Done():
+			err = ctx.Err()
 		}
-		page = append(page, streams.Message{Subject: msg.Subject, Header: msg.Header, Data: msg.Data, Seq: msg.Sequence, Time: schemas.TimeOf(msg.Time)})
 	}
-	return page, nil
+	return page, s.explain(err)
+}
+
+func directMessage(msg *nats.Msg) streams.Message {
+	stored, _ := time.Parse(time.RFC3339Nano, lastHeader(msg, jetstream.TimeStampHeaer))
+	return streams.Message{Subject: lastHeader(msg, jetstream.SubjectHeader), Header: msg.Header, Data: msg.Data, Seq: sequenceOf(msg), Time: schemas.TimeOf(stored)}
 }
 
 func (s *stream) Purge(ctx context.Context, filter string, through uint64) error {
