@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,8 +25,22 @@ type EventStream struct {
 	begun, unsent bool
 }
 
-// NewEventStream writes nothing yet.
-func NewEventStream(w http.ResponseWriter) *EventStream { return &EventStream{w: w} }
+// Stream replies with the events that give sends, and may return before that does. Give must not use the request. An error
+// before the first event is a refusal. With none, and no event, the reply is 204, which stops a browser from asking again.
+func Stream(w http.ResponseWriter, r *http.Request, give func(context.Context, *EventStream) error) {
+	patient := isEventSource(r)
+	if r.Method == http.MethodHead {
+		w.Header().Set("Allow", http.MethodGet)
+		Refuse(w, Errorf(http.StatusMethodNotAllowed, "this path takes only GET"))
+		return
+	}
+	detach(w, r, func(ctx context.Context, w http.ResponseWriter) {
+		s := &EventStream{w: w}
+		s.end(give(ctx, s), patient)
+	})
+}
+
+func isEventSource(r *http.Request) bool { return r.Header.Get("Accept") == EventStreamType }
 
 func (s *EventStream) write(text string) error {
 	if !s.begun {
@@ -77,29 +92,21 @@ func (s *EventStream) Rest(idle bool) error {
 	return http.NewResponseController(s.w).Flush()
 }
 
-// End ends the reply, for a cause or, with nil, because there will be no more. A stream that has had nothing is then
-// 204, which stops a browser from asking again.
-func (s *EventStream) End(r *http.Request, cause error) {
+// end gives a patient reader an empty stream for an error that will pass.
+func (s *EventStream) end(cause error, patient bool) {
 	switch {
-	case s.begun && cause != nil:
-		_ = s.write(": " + schemas.JSON(cause.Error()) + "\n\n") // the reader may have gone
-	case s.begun:
-		s.allow(Stall)
-	case cause != nil:
-		RefuseFor(s.w, r, cause)
-	default:
+	case cause == nil && !s.begun:
 		s.w.WriteHeader(http.StatusNoContent)
+	case cause == nil:
+	case s.begun, patient && schemas.CodeOf(cause) == schemas.CodeUnavailable:
+		_ = s.write(": " + schemas.JSON(cause.Error()) + "\n\n") // the reader may have gone
+	default:
+		Refuse(s.w, cause)
 	}
 }
 
 // RefuseFor is [Refuse], except that it gives an EventSource an empty stream for an error that will pass. It then tries
 // again, whereas after any status but 200 it gives up for good.
 func RefuseFor(w http.ResponseWriter, r *http.Request, err error) {
-	if schemas.CodeOf(err) != schemas.CodeUnavailable || r.Header.Get("Accept") != EventStreamType {
-		Refuse(w, err)
-		return
-	}
-	s := NewEventStream(w)
-	_ = s.write("") // the reader may have gone
-	s.End(r, err)
+	(&EventStream{w: w}).end(err, isEventSource(r))
 }

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -28,13 +29,13 @@ func (d *Door) followRoutes() []route {
 		}},
 		media: web.EventStreamType,
 		serve: func(w http.ResponseWriter, r *http.Request, who service.Principal) error {
-			out := &eventReader{web.NewEventStream(w)}
 			after, err := follow.ParsePlace(r.Header.Get(lastEventID))
-			if err == nil {
-				err = d.Service.Follow(r.Context(), who, r.PathValue("id"), 0, follow.Request{After: after}, out)
+			if run := r.PathValue("id"); err == nil {
+				web.Stream(w, r, func(ctx context.Context, out *web.EventStream) error {
+					return explain(d.Service.Follow(ctx, who, run, 0, follow.Request{After: after}, eventReader{out}))
+				})
 			}
-			out.End(r, explain(err))
-			return nil
+			return err
 		},
 	}}
 }
@@ -52,7 +53,7 @@ func explain(err error) error {
 // eventReader writes what `tail --json` prints.
 type eventReader struct{ *web.EventStream }
 
-func (r *eventReader) Take(item follow.Item) error {
+func (r eventReader) Take(item follow.Item) error {
 	switch {
 	case item.Event != nil:
 		return r.Send(item.Place.String(), string(item.Event.Type), item.Event)

@@ -116,27 +116,28 @@ func (d *Door) Watch() http.Handler {
 			w.Header().Set("Allow", "GET, OPTIONS")
 			web.Refuse(w, web.Errorf(http.StatusMethodNotAllowed, "this path takes only GET"))
 		default:
-			out := &watchReader{EventStream: web.NewEventStream(w)}
-			out.End(r, explain(d.watch(r, ofRun, out)))
+			p, errPass := d.readPass(r)
+			after, errPlace := follow.ParsePlace(r.Header.Get(lastEventID))
+			if err := cmp.Or(errPass, errPlace); err != nil {
+				web.RefuseFor(w, r, err)
+				return
+			}
+			web.Stream(w, r, func(ctx context.Context, out *web.EventStream) error {
+				return explain(d.watch(ctx, p, ofRun, &watchReader{out, p.run, after}))
+			})
 		}
 	})
 }
 
-func (d *Door) watch(r *http.Request, ofRun *task.Shares, out *watchReader) error {
-	p, errPass := d.readPass(r)
-	after, errPlace := follow.ParsePlace(r.Header.Get(lastEventID))
-	if err := cmp.Or(errPass, errPlace); err != nil {
-		return err
-	}
+func (d *Door) watch(ctx context.Context, p pass, ofRun *task.Shares, out *watchReader) error {
 	defer d.watchers.Add(-1)
 	if d.watchers.Add(1) > watchersInAll || !ofRun.TryAcquire(p.run, 1) {
 		return web.Errorf(http.StatusServiceUnavailable, "too many are watching: the limits are %d for a run, and %d in all", watchersOfRun, watchersInAll)
 	}
 	defer ofRun.Release(p.run, 1)
-	ctx, cancel := context.WithTimeout(r.Context(), p.until.Std().Sub(d.Service.Clock.Now().Std()))
+	ctx, cancel := context.WithTimeout(ctx, p.until.Std().Sub(d.Service.Clock.Now().Std()))
 	defer cancel()
-	out.run, out.told = p.run, after
-	return d.Service.Follow(ctx, service.Principal{}, p.run, p.started, follow.Request{After: after, Outsider: true, Output: true}, out)
+	return d.Service.Follow(ctx, service.Principal{}, p.run, p.started, follow.Request{After: out.told, Outsider: true, Output: true}, out)
 }
 
 // watched is all that a stranger is told.
