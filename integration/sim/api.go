@@ -22,10 +22,19 @@ func (m *mesh) ask(about string, endpoint topology.Endpoint, request any, done f
 
 // read is ask for a request whose reply matters.
 func (m *mesh) read(about string, endpoint topology.Endpoint, request, reply any, done func(error)) {
+	m.readAs("", about, endpoint, request, reply, done)
+}
+
+// readAs is read for a submitter, unless that is empty.
+func (m *mesh) readAs(submitter, about string, endpoint topology.Endpoint, request, reply any, done func(error)) {
+	subject := topology.API(ns, endpoint)
+	if submitter != "" {
+		subject = topology.SubmitterAPI(ns, submitter, endpoint)
+	}
 	body := []byte(schemas.JSON(request))
 	m.logf(about, "a client asks for %s %.200s", endpoint, body)
 	m.goes(func() func() {
-		err := persist(m.client, topology.API(ns, endpoint), body, reply)
+		err := persist(m.client, subject, body, reply)
 		return func() {
 			m.trace.about = about
 			m.logf(about, "the reply to %s of %s is %v", endpoint, short(about), err)

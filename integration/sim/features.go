@@ -16,7 +16,7 @@ type feature struct {
 func features() []feature {
 	return []feature{
 		bucket, weather, leaders, workers, writes, outcomes, suspects, entries,
-		starts, answers, inbox, outbox, ticks, cancels, repairs, purges, rewrites,
+		starts, answers, submitters, inbox, outbox, ticks, cancels, repairs, purges, rewrites,
 		archiving, sleepers, reads, followers, rebuilds, backups, turns,
 	}
 }

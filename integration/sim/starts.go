@@ -17,6 +17,7 @@ import (
 // start is what somebody wants run. No other has its input.
 type start struct {
 	protocol.StartRequest
+	submitter string // or none
 	// sent counts the times that it has reached the mesh, and lives the runs that it has made.
 	sent, lives int
 }
@@ -26,7 +27,7 @@ var starts = feature{
 	reaches: []string{"start by the API", "start through the inbox", "id made by the inbox", "start repeated", "rival start", "outer run", "start of an id in the archive"},
 	begin: func(m *mesh) {
 		m.onNote(inmemory.Delivered, "", func(n *inmemory.Note) {
-			if n.Subject == topology.API(ns, topology.APIStart) {
+			if n.Subject == topology.API(ns, topology.APIStart) || n.Subject == topology.SubmitterAPI(ns, owner, topology.APIStart) {
 				var request protocol.StartRequest
 				sound(json.Unmarshal(n.Data, &request))
 				m.ledger.starts[request.Input].sent++
@@ -58,6 +59,9 @@ func (m *mesh) startAs(id string) {
 	if m.chance(15) {
 		s.Machine = preset
 	}
+	if id != "" && m.chance(20) {
+		s.submitter = owner
+	}
 	m.ledger.starts[s.Input] = s
 	m.send(s)
 	switch {
@@ -70,9 +74,9 @@ func (m *mesh) startAs(id string) {
 }
 
 func (m *mesh) send(s *start) {
-	if s.ID != "" && m.chance(40) {
+	if s.submitter != "" || s.ID != "" && m.chance(40) {
 		m.reach("start by the API")
-		m.ask(s.ID, topology.APIStart, &s.StartRequest, func(err error) {
+		m.readAs(s.submitter, s.ID, topology.APIStart, &s.StartRequest, new(json.RawMessage), func(err error) {
 			a := m.ledger.accounts[s.ID]
 			must(err != nil || s.lives > 0, durable, "a start is acknowledged that is not stored")
 			if err != nil && m.program.catalogs[0].charts[s.Machine].keys.busy == "reject" && strings.Contains(err.Error(), "is busy") {
@@ -96,6 +100,7 @@ func (l *ledger) started(a *account, record *stored.Record) {
 	input, _ := record.Input.Inline.(string)
 	s := l.starts[input]
 	must(s != nil && s.Machine == record.Machine && (s.ID == "" || s.ID == a.id), once, "a run begins that nobody has started")
+	must(record.Submitter == s.submitter, owners, "a run belongs to %q, who has not started it", record.Submitter)
 	s.lives++
 	must(s.lives <= s.sent, once, "a start that was sent %d times has made %d runs", s.sent, s.lives)
 	a.start, a.runInput = s, input
