@@ -104,6 +104,10 @@ func TestASubmittersThreadsAndKeysAreItsOwn(t *testing.T) {
 			t.Errorf("the %s is shown the thread %q", turn.user, run.Thread)
 		}
 	}
+	must(s.conn("submitter-other").RequestWithContext(s.ctx, subjects.Default.Start("talk"), []byte(`{"thread": "submitter/chat"}`)))(t)
+	rig.Await(t, "a start on a subject to be refused the thread", func() bool {
+		return strings.Contains(s.do("GET /refused", "").body, "does not tell who has sent")
+	})
 	if runs := decoded[schemas.Page[schemas.Summary]](s.do("GET /v1/runs?thread=submitter/chat", "")); len(runs.Items) != 3 {
 		t.Errorf("the thread has %d runs", len(runs.Items))
 	}

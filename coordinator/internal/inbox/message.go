@@ -83,6 +83,9 @@ func Parse(msg *streams.Message, place stored.Place, stamp schemas.Time, about *
 	if request.Machine != about.Machine {
 		return nil, fmt.Errorf("the subject names %s, but the body another machine", about.Machine)
 	}
+	if _, own := topology.SubmitterLabel(request.Thread); own {
+		return nil, errors.New("the thread is a submitter's, and a subject does not tell who has sent a start: use the API")
+	}
 	request.ID = cmp.Or(request.ID, generatedID(place))
 	start, err := reducer.StartOf(&request)
 	if err == nil {
