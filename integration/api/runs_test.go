@@ -66,6 +66,14 @@ func TestARunIsStartedAnsweredAndPurged(t *testing.T) {
 	})
 }
 
+func TestAWaitEndsWithAParentWaitingOnceItsChildAsks(t *testing.T) {
+	onLeaderAndStandby(t, func(t *testing.T, s *site) {
+		for range 30 {
+			s.do("POST /v1/runs?wait=1m", `{"machine": "broker"}`).is(201, "waiting in pass")
+		}
+	})
+}
+
 func TestRunsAreCancelledRetriedAndForked(t *testing.T) {
 	onLeaderAndStandby(t, func(t *testing.T, s *site) {
 		s.do("POST /v1/runs?wait=200ms", `{"machine": "nap", "id": "n"}`).is(201, "waiting in sleep")

@@ -65,7 +65,8 @@ func (d *Door) replyAbout(w http.ResponseWriter, r *http.Request, who service.Pr
 // replyWhen replies with a run once it has ended or asks, or the time is up. A wait that the mesh cannot keep up is
 // no error, since the caller must still learn of what its request has done.
 func (d *Door) replyWhen(w http.ResponseWriter, r *http.Request, who service.Principal, view *schemas.Run, until time.Time, status int) error {
-	for !view.Status.Ended() && !service.Reached(view, protocol.UntilAsked) {
+	// A run that asks and is running may be about to wait, which the service allows for.
+	for sure := view.Status != schemas.StatusRunning; !view.Status.Ended() && (!sure || !service.Reached(view, protocol.UntilAsked)); sure = true {
 		hold := d.hold(until)
 		if hold < time.Millisecond {
 			break

@@ -80,7 +80,13 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 		if err != nil {
 			return nil, err
 		}
-		if run.Status.Ended() || Reached(run, request.Until) || !began.Before(w.deadline) {
+		reached := Reached(run, request.Until)
+		if reached && asked != nil && lags(run) {
+			if reached = false; time.Until(w.deadline) > stillLook {
+				w.deadline = began.Add(stillLook)
+			}
+		}
+		if run.Status.Ended() || reached || !began.Before(w.deadline) {
 			if request.Until == protocol.UntilChange {
 				run.Seen = seen
 			}
@@ -110,6 +116,11 @@ func Reached(run *schemas.Run, until protocol.Until) bool {
 		})
 	}
 	return until == protocol.UntilChange
+}
+
+// lags reports a run that is running with no agent at work, as is a parent until it hears that its child waits.
+func lags(run *schemas.Run) bool {
+	return run.Status == schemas.StatusRunning && !slices.ContainsFunc(run.Waiting, func(w schemas.Waiting) bool { return w.From == schemas.FromAgent })
 }
 
 func isQuestion(w schemas.Waiting) bool { return spec.Person(w.From) }
