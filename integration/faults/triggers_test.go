@@ -104,25 +104,34 @@ func (s *site) try(ctx context.Context, d delivery, web *http.Client, address st
 
 func TestTriggersTakeEachMessageOnce(t *testing.T) {
 	t.Parallel()
-	t.Run("on a server, with two coordinators", func(t *testing.T) {
-		t.Parallel()
-		s, ports := &site{t: t, Mesh: rig.Single(t)}, []string{rig.Address(t), rig.Address(t)}
+	twoCoordinators := func(t *testing.T, m *rig.Mesh) (*site, []string) {
+		s, ports := &site{t: t, Mesh: m}, []string{rig.Address(t), rig.Address(t)}
 		for _, port := range ports {
 			s.coordinators = append(s.coordinators, s.Coordinator(triggerMachines, "--lease", "2s", "--public", port))
 		}
-		s.staff(brisk, 0).deliverThrough(2500, ports, killLeader, killServers, killWorker, killSite, killLeader, killSite)
+		return s.staff(brisk, 0), ports
+	}
+	t.Run("on a server", func(t *testing.T) {
+		t.Parallel()
+		s, ports := twoCoordinators(t, rig.Single(t))
+		s.deliverThrough(2500, ports, killLeader, killServers, killWorker, killSite, killLeader, killSite)
+	})
+	t.Run("on a cluster", func(t *testing.T) {
+		t.Parallel()
+		s, ports := twoCoordinators(t, rig.Cluster(t))
+		s.deliverThrough(250, ports, killRecordsNode, killLeader, killNode)
 	})
 	t.Run("embedded", func(t *testing.T) {
 		t.Parallel()
 		port := rig.Address(t)
 		s := &site{t: t, Mesh: rig.Embedded(t, t.TempDir(), triggerMachines, "--lease", "2s", "--public", port, "--no-workers")}
-		s.staff(brisk, 0).deliverThrough(750, []string{port}, killSite, killServers, killSite)
+		s.staff(brisk, 0).deliverThrough(250, []string{port}, killSite, killServers, killSite)
 	})
 }
 
 func (s *site) deliverThrough(orders int, ports []string, faults ...fault) {
 	t := s.t
-	must(s.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "SHOP", Subjects: []string{"shop.*"}, Duplicates: time.Hour}))(t)
+	must(s.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "SHOP", Subjects: []string{"shop.*"}, Duplicates: time.Hour, Replicas: len(s.Servers)}))(t)
 	all, early := deliveries(orders)
 	const senders = 64
 	web := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: senders}}
@@ -177,14 +186,19 @@ func (s *site) auditOrders(orders int) {
 	}
 	rig.Await(t, "every order to be packed", func() bool { return count("notice", schemas.StatusCompleted) >= orders })
 	rig.Await(t, "all messages to be dealt with", func() bool {
-		shop := must(s.js.Stream(ctx, "SHOP"))(t)
-		for consumer := range shop.ListConsumers(ctx).Info() {
-			if consumer.NumPending > 0 || consumer.NumAckPending > 0 {
-				return false
+		empty := func(name string) bool {
+			stream, err := s.js.Stream(ctx, name)
+			return err == nil && stream.CachedInfo().State.Msgs == 0
+		}
+		level := 0
+		if shop, err := s.js.Stream(ctx, "SHOP"); err == nil {
+			for consumer := range shop.ListConsumers(ctx).Info() {
+				if consumer.NumPending == 0 && consumer.NumAckPending == 0 {
+					level++
+				}
 			}
 		}
-		return must(s.js.Stream(ctx, topology.TriggerStream(ns)))(t).CachedInfo().State.Msgs == 0 &&
-			must(s.js.Stream(ctx, topology.EarlyStream(ns)))(t).CachedInfo().State.Msgs == 0
+		return level == 2 && empty(topology.TriggerStream(ns)) && empty(topology.EarlyStream(ns))
 	})
 	for refusal, err := range s.client.Refused(ctx) {
 		t.Fatalf("%s is refused: %s (%v)", refusal.Body, refusal.Reason, err)

@@ -58,7 +58,9 @@ func (s Server) open(ctx context.Context, feed streams.Feed) (jetstream.Consumer
 	}
 	asked := time.Now()
 	stream, err := js.Stream(ctx, feed.Stream)
-	if err != nil {
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, errors.New("there is no such stream: make it, or name its server with --app-context")
+	} else if err != nil {
 		return nil, err
 	}
 	// The server read its clock between the request and the reply. It differs from ours by at least what that proves.

@@ -176,6 +176,10 @@ func (h *Hooks) find(ctx context.Context, machine, name string) (spec.WebhookSou
 	}
 	if source := look(); source.Verify != "" && time.Since(*h.refreshed.Load()) < freshFor {
 		return source, nil
+	} else if source.Verify != "" { // a long apply must not hold up a hook that is known
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, freshFor/4)
+		defer cancel()
 	}
 	refreshed := h.refreshing.DoChan("", func() (any, error) {
 		defer func() { h.refreshed.Store(new(time.Now())) }()

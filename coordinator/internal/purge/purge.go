@@ -74,12 +74,12 @@ func Start(parts Parts) *Purges {
 	return p
 }
 
-// Clear returns once no leader can take any message again that has been applied so far. A mark must wait for that.
-func (p *Purges) Clear(ctx context.Context) error {
+// Clear returns once no leader can take the starts of some ended runs again. Their marks must wait for that.
+func (p *Purges) Clear(ctx context.Context, runs ...string) error {
 	if err := p.parts.Inbox.Clear(ctx); err != nil {
 		return err
 	}
-	return p.parts.Triggers.Clear(ctx)
+	return p.parts.Triggers.Clear(ctx, runs)
 }
 
 // Expire purges the runs in the index whose retention is over.
@@ -94,7 +94,11 @@ func (p *Purges) Expire(ctx context.Context) error {
 		if err != nil || runs == nil {
 			return err
 		}
-		if err := p.Clear(ctx); err != nil {
+		ids := make([]string, len(runs))
+		for i, run := range runs {
+			ids[i] = run.ID
+		}
+		if err := p.Clear(ctx, ids...); err != nil {
 			return err
 		}
 		verdicts := make(chan engine.Verdict, len(runs))

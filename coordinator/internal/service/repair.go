@@ -183,7 +183,7 @@ func (s *Service) Purge(ctx context.Context, who Principal, request *protocol.Pu
 func (s *Service) purgeRun(ctx context.Context, l *Leader, who Principal, run string) error {
 	found, err := s.send(ctx, who, run, reducer.Tick{}, 0)
 	if err == nil && found.Status.Ended() {
-		err = l.Purges.Clear(ctx)
+		err = l.Purges.Clear(ctx, run)
 	} else if err == nil {
 		err = protocol.Errorf(schemas.CodeRefused, "run %s is still %s: cancel it first", run, found.Status)
 	}

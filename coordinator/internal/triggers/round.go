@@ -169,12 +169,19 @@ func (l *lane) post(items []*item, input func(*item) (engine.Input, bool), done 
 }
 
 func (l *lane) start(items []*item) error {
+	starting := map[string]bool{}
+	for _, it := range items {
+		if it.starts() {
+			it.run = cmp.Or(it.run, generatedID(it.Trigger, it.Key))
+			starting[it.run] = true
+		}
+	}
+	l.starting.Store(&starting)
 	arrival := func(it *item) stored.Arrival { return stored.Arrival{Time: it.Time, Seq: it.seq} }
 	return l.post(items, func(it *item) (engine.Input, bool) {
 		if !it.starts() {
 			return engine.Input{}, false
 		}
-		it.run = cmp.Or(it.run, generatedID(it.Trigger, it.Key))
 		l.Admission.Keys.Expect(l.name, it.run, arrival(it))
 		return engine.Input{Message: it.effect.Start(l.name), Arrival: arrival(it)}, true
 	}, func(it *item, _ engine.Verdict) { l.Admission.Keys.Forget(l.name, it.run, arrival(it)) })

@@ -18,6 +18,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -237,8 +238,9 @@ func (t *Triggers) Notice(record *stored.Record) {
 	}
 }
 
-// Clear returns once every message that has had its effect so far has a receipt.
-func (t *Triggers) Clear(ctx context.Context) error {
+// Clear returns once any message that has started one of some runs has its receipt. It waits for no other round, which
+// may be waiting for the room that a purge would make.
+func (t *Triggers) Clear(ctx context.Context, runs []string) error {
 	select {
 	case <-t.backlog:
 	case <-ctx.Done():
@@ -247,11 +249,14 @@ func (t *Triggers) Clear(ctx context.Context) error {
 		return t.Term.Err()
 	}
 	for _, l := range *t.lanes.Load() {
+		if starting := *l.starting.Load(); !slices.ContainsFunc(runs, func(run string) bool { return starting[run] }) {
+			continue
+		}
 		if err := l.between(ctx, t.Term.Err); err != nil {
 			return err
 		}
 	}
-	return nil
+	return t.Term.Err()
 }
 
 // Erase returns once the triggers' streams hold nothing of some purged trees: neither the messages that they have taken,
