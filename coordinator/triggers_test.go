@@ -2,6 +2,7 @@ package coordinator_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -30,6 +31,7 @@ import (
 	"github.com/stagebell/stagebell/internal/trigger"
 	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
 )
 
 const hookSecret = "open sesame"
@@ -481,5 +483,41 @@ func TestFullStreamsOfTheTriggersEmptyThemselves(t *testing.T) {
 	r.taken()
 	if payments, _ := must(r.Show(r.ctx, "a"))(t).Context["payments"].([]any); len(payments) != sums || sums == 0 {
 		t.Errorf("the run has %d payments, want %d", len(payments), sums)
+	}
+}
+
+func TestAnAnswerThatCameInTimeWhileNobodyLedBeatsTheDeadline(t *testing.T) {
+	r := newRig(t)
+	d := r.door(strings.Replace(till, "[{ toState: done }]\n", "[{ toState: done }, { toState: late, after: 3s }]\n    late: { terminal: true, output: late }\n", 1))
+	d.send("till/open", `{"draft": true}`) // so the streams are there
+	r.start("till", "a")
+	deadline := time.After(3 * time.Second)
+	d.Close()
+	delivery := stored.Delivery{Key: stored.KeyOf("till", "close", "1"), Trigger: "close", Body: []byte(`{"id": "a"}`)}
+	r.publish(topology.Arrived(ns, "till"), string(codec.Pack(&delivery)))
+	<-deadline
+	r.door("")
+	r.wantOutput("a", "[]")
+}
+
+func TestStartsWithOneKeyTakeTurnsInTheOrderOfTheirMessages(t *testing.T) {
+	r := newRig(t)
+	must(r.js.CreateStream(r.ctx, jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.*"}}))(t)
+	r.lead(strings.NewReplacer("initialState: done", "initialState: work\n  policy: { concurrency: { max: 1 } }",
+		"  states:\n", "  states:\n    work: { call: clerk, transitions: [{ toState: done }] }\n").Replace(reader)).Close()
+	const n = 50
+	for i := range n {
+		r.publish("orders.new", fmt.Sprint(i))
+	}
+	r.lead("")
+	inputs := make(chan string, 2*n)
+	r.serve("clerk", stageworker.Text(func(_ context.Context, in string) (string, error) {
+		inputs <- in
+		return in, nil
+	}))
+	for i := range n {
+		if got := receive(r, inputs); got != fmt.Sprint(i) {
+			t.Fatalf("message %s has the turn of %d", got, i)
+		}
 	}
 }

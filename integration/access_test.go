@@ -255,6 +255,8 @@ func TestAccessEachRolePublishesOnlyWhatIsItsOwn(t *testing.T) {
 			"$JS.API.STREAM.PURGE." + topology.SummonStream(ns), topology.API(ns, topology.APIPurge), topology.Archive(ns),
 			topology.Coordinator(ns, "all"), topology.Meta(ns, "k"), "$JS.API.DIRECT.GET." + topology.ArchiveStream(ns),
 			"$JS.API.STREAM.MSG.GET." + topology.ArchiveStream(ns), "$JS.API.CONSUMER.CREATE." + topology.ArchiveStream(ns),
+			topology.Arrived(ns, "permit"), topology.Early(ns, "permit"), topology.Chosen(ns, "permit"), topology.Receipts(ns),
+			"$JS.API.DIRECT.GET." + topology.TriggerStream(ns), "$JS.API.DIRECT.GET." + topology.EarlyStream(ns), "$JS.API.STREAM.PURGE." + topology.ReceiptStream(ns),
 		} {
 			may[nobodys] = nil
 		}

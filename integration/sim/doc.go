@@ -12,6 +12,8 @@
 //
 // A schedule that has made a backup ends by restoring it into a second mesh, the [heir].
 //
+// Triggers have schedules of their own, on fixed machines and with the same faults: see [shop].
+//
 //	go test ./integration/sim                               a quick set
 //	go test ./integration/sim -v -from 5000 -schedules 999  other schedules, with what they reached
 //	go test ./integration/sim -v -seed 4711                 one schedule, with its trace

@@ -26,6 +26,7 @@ func TestEachStreamHasItsSubjectsAndLimits(t *testing.T) {
 			"Runs": {topology.Record(ns, "r"), 3}, "Memory": {topology.Memory(ns, "a.b"), 1}, "Meta": {topology.Meta(ns, "a.b"), 1}, "Values": {topology.Value(ns, "r.v.0"), 3},
 			"Catalog": {topology.Catalog(ns), 3}, "Outbox": {ns.Outbox("m", "t"), 3}, "Refused": {ns.Refused(), 3},
 			"Archive": {topology.Archive(ns), 3}, "Inbox": {ns.Start("m"), 3}, "Queue": {topology.Summon(ns, "a", "r", "t"), 3},
+			"Triggers": {topology.Arrived(ns, "a.b"), 3}, "Early": {topology.Early(ns, "m"), 3}, "Choices": {topology.Chosen(ns, "m"), 3}, "Receipts": {topology.Receipts(ns), 3},
 		}
 		for name, stream := range f.all() {
 			want, listed := kept[name]
