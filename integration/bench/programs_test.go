@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"strconv"
 	"testing"
 
@@ -25,8 +26,8 @@ for line in sys.stdin:
 
 const programs = `
 agents:
-  - { id: plain, type: command, command: [python3, double.py], format: json }
-  - { id: lines, type: command, command: [python3, double.py], format: jsonl }
+  - { id: plain, type: command, command: [%q, double.py], format: json }
+  - { id: lines, type: command, command: [%[1]q, double.py], format: jsonl }
 ---
 fsm:
   name: doubles
@@ -40,11 +41,13 @@ fsm:
 
 // BenchmarkPythonAgent has one script answer the calls of a fan-out, started for each call and started once.
 func BenchmarkPythonAgent(b *testing.B) {
-	natstest.Program(b, "python3")
+	// What is on the PATH may be a version manager's script, whose own start would count against the plain command.
+	python := rig.Command{Path: natstest.Program(b, "python3"), Args: []string{"-c", "import sys; print(sys.executable, end='')"}}.Output(b)
+	definitions := fmt.Sprintf(programs, python)
 	s, dir := newStage(b), b.TempDir()
 	rig.Write(b, dir, "double.py", double)
-	rig.Write(b, dir, "f.yaml", programs)
-	s.apply(programs)
+	rig.Write(b, dir, "f.yaml", definitions)
+	s.apply(definitions)
 	s.Worker(dir)
 	rate := func(callee string, n int) float64 {
 		return float64(n) * 1000 / s.millis(func() error {
