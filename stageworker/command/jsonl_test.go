@@ -95,7 +95,10 @@ func TestJSONLStreams(t *testing.T) {
 		t.Fatal(run, err)
 	}
 	var text string
-	for update := range updates {
+	for update, err := range updates {
+		if err != nil {
+			t.Fatal(err)
+		}
 		if update.Token != nil {
 			text += update.Token.Text
 		}

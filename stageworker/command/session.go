@@ -101,7 +101,7 @@ func (s *session) ask(ctx context.Context, in request, stream func(string)) (ans
 	id := s.last
 	s.open[id] = l
 	s.mu.Unlock()
-	defer s.take(id)
+	defer s.forget(id)
 
 	in.ID = strconv.FormatUint(id, 10)
 	select {
@@ -158,12 +158,13 @@ func (s *session) noteSilence(ctx context.Context, began time.Time) {
 	}
 }
 
-func (s *session) take(id uint64) (l listener, open bool) {
+// forget closes a call, and reports whether it was open.
+func (s *session) forget(id uint64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l, open = s.open[id]
+	_, open := s.open[id]
 	delete(s.open, id)
-	return l, open
+	return open
 }
 
 // Read is the program's standard input. It takes a line only when the last has gone.
@@ -244,7 +245,7 @@ func (s *session) hear(line []byte) error {
 		o.err = misprinted(err)
 	}
 	s.answered.Store(true)
-	if _, open := s.take(id); open {
+	if s.forget(id) {
 		l.done <- o
 	}
 	return nil
