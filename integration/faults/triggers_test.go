@@ -144,7 +144,8 @@ func (s *site) deliverThrough(orders int, ports []string, faults ...fault) {
 	for range senders {
 		sending.Go(func() {
 			for d := range queue {
-				for !s.try(ctx, d, web, pick(ports)) && task.Pause(ctx) == nil {
+				for ctx.Err() == nil && !s.try(ctx, d, web, pick(ports)) {
+					_ = task.Pause(ctx) // the loop sees its end
 				}
 				acknowledged.Add(1)
 			}
