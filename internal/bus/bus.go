@@ -20,6 +20,8 @@ type Conn interface {
 	RequestMsgWithContext(context.Context, *nats.Msg) (*nats.Msg, error)
 	// Listen calls handle for one message at a time, until stop is called.
 	Listen(subject string, handle func(*nats.Msg)) (stop func(), err error)
+	// Glance is Listen for a handle that never waits, and does not call stop. Thousands of them cost no goroutines.
+	Glance(subject string, handle func(*nats.Msg)) (stop func(), err error)
 	// Receive is Listen for what was asked for, or is tiny: it drops nothing, however slow handle is.
 	Receive(subject string, handle func(*nats.Msg)) (Subscription, error)
 	// NewInbox returns a subject that nobody else uses, and that the connection may subscribe below.
@@ -46,9 +48,12 @@ type Subscription interface {
 }
 
 // NATS returns a real connection as a [Conn].
-func NATS(nc *nats.Conn) Conn { return conn{nc} }
+func NATS(nc *nats.Conn) Conn { return conn{nc, new(glances)} }
 
-type conn struct{ *nats.Conn }
+type conn struct {
+	*nats.Conn
+	glances *glances
+}
 
 func (c conn) Listen(subject string, handle func(*nats.Msg)) (func(), error) {
 	sub, err := c.Subscribe(subject, handle)

@@ -4,26 +4,27 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"net"
 	"net/http"
-	"runtime/debug"
 	"time"
 )
 
-// detach has serve write a reply that may last for days, and then closes the connection. It takes that from the server, whose
-// buffers, request and stack would double what an open stream costs. Serve's context ends when the reader has gone.
-func detach(w http.ResponseWriter, r *http.Request, serve func(context.Context, http.ResponseWriter)) {
+// detach has begin start a reply that may last for days, and that goes on until done is called. It takes the connection
+// from the server, whose buffers, request and stack would double what an open stream costs. The context ends when the
+// reader has gone.
+func detach(w http.ResponseWriter, r *http.Request, begin func(_ context.Context, _ http.ResponseWriter, done func())) {
 	header := w.Header().Clone()
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil { // it is not on a connection of its own
-		serve(r.Context(), w)
+		done := make(chan struct{})
+		begin(r.Context(), w, func() { close(done) })
+		<-done
 		return
 	}
-	logger := r.Context().Value(http.ServerContextKey).(*http.Server).ErrorLog
 	ctx, cancel := context.WithCancel(context.Background())
 	reply := &detached{Conn: conn, header: header}
 	go func() {
+		defer conn.Close()
 		defer cancel()
 		for scrap := make([]byte, 64); ; {
 			if _, err := conn.Read(scrap); err != nil {
@@ -31,19 +32,11 @@ func detach(w http.ResponseWriter, r *http.Request, serve func(context.Context, 
 			}
 		}
 	}()
-	go func() {
-		defer conn.Close()
-		defer logPanic(logger)
-		serve(ctx, reply)
+	begin(ctx, reply, func() {
 		_ = conn.SetWriteDeadline(time.Now().Add(Stall)) // the reader may have gone
 		_ = reply.FlushError()
-	}()
-}
-
-func logPanic(logger *log.Logger) {
-	if cause := recover(); cause != nil && logger != nil {
-		logger.Printf("panic in an event stream: %v\n%s", cause, debug.Stack())
-	}
+		conn.Close()
+	})
 }
 
 // detached is a reply that ends with its connection. It has a buffer only between a write and a flush.

@@ -22,21 +22,23 @@ const (
 // EventStream writes server-sent events. The reply begins with the first thing that it is given.
 type EventStream struct {
 	w             http.ResponseWriter
+	done          func()
 	begun, unsent bool
+	// patient is set for a reader that is given an empty stream for an error that will pass.
+	patient bool
 }
 
-// Stream replies with the events that give sends, and may return before that does. Give must not use the request. An error
-// before the first event is a refusal. With none, and no event, the reply is 204, which stops a browser from asking again.
-func Stream(w http.ResponseWriter, r *http.Request, give func(context.Context, *EventStream) error) {
+// Stream replies with a stream of events. Begin sees to it that [EventStream.End] is called, which may be after Stream has
+// returned, and soon after the context has ended.
+func Stream(w http.ResponseWriter, r *http.Request, begin func(context.Context, *EventStream)) {
 	patient := isEventSource(r)
 	if r.Method == http.MethodHead {
 		w.Header().Set("Allow", http.MethodGet)
 		Refuse(w, Errorf(http.StatusMethodNotAllowed, "this path takes only GET"))
 		return
 	}
-	detach(w, r, func(ctx context.Context, w http.ResponseWriter) {
-		s := &EventStream{w: w}
-		s.end(give(ctx, s), patient)
+	detach(w, r, func(ctx context.Context, w http.ResponseWriter, done func()) {
+		begin(ctx, &EventStream{w: w, done: done, patient: patient})
 	})
 }
 
@@ -77,9 +79,9 @@ func (s *EventStream) Send(id, name string, data any) error {
 	return s.write(id + "event: " + name + "\ndata: " + schemas.JSON(data) + "\n\n")
 }
 
-// Rest sends what has been added. With idle that includes a comment, which keeps the connection open.
-func (s *EventStream) Rest(idle bool) error {
-	if idle || !s.begun {
+// Rest sends what has been added. With beat that includes a comment, which keeps the connection open.
+func (s *EventStream) Rest(beat bool) error {
+	if beat || !s.begun {
 		if err := s.write(":\n\n"); err != nil {
 			return err
 		}
@@ -92,13 +94,15 @@ func (s *EventStream) Rest(idle bool) error {
 	return http.NewResponseController(s.w).Flush()
 }
 
-// end gives a patient reader an empty stream for an error that will pass.
-func (s *EventStream) end(cause error, patient bool) {
+// End ends the reply. A cause before the first event is a refusal. With none, and no event, the reply is 204, which stops
+// a browser from asking again.
+func (s *EventStream) End(cause error) {
+	defer s.done()
 	switch {
 	case cause == nil && !s.begun:
 		s.w.WriteHeader(http.StatusNoContent)
 	case cause == nil:
-	case s.begun, patient && schemas.CodeOf(cause) == schemas.CodeUnavailable:
+	case s.begun, s.patient && schemas.CodeOf(cause) == schemas.CodeUnavailable:
 		_ = s.write(": " + schemas.JSON(cause.Error()) + "\n\n") // the reader may have gone
 	default:
 		Refuse(s.w, cause)
@@ -108,5 +112,5 @@ func (s *EventStream) end(cause error, patient bool) {
 // RefuseFor is [Refuse], except that it gives an EventSource an empty stream for an error that will pass. It then tries
 // again, whereas after any status but 200 it gives up for good.
 func RefuseFor(w http.ResponseWriter, r *http.Request, err error) {
-	(&EventStream{w: w}).end(err, isEventSource(r))
+	(&EventStream{w: w, done: func() {}, patient: isEventSource(r)}).End(err)
 }

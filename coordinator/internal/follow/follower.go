@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streamed"
@@ -23,11 +24,13 @@ type Item struct {
 	Output *string
 }
 
-// Reader takes items. Either method may wait, and ends the following with its error.
+// Reader takes items, one at a time. Its methods may wait, and an error ends the following.
 type Reader interface {
 	Take(Item) error
-	// Rest says that there is nothing more for now. With idle, there has been nothing for a while.
-	Rest(idle bool) error
+	// Rest says that there is nothing more for now. With beat, it is time for a sign of life.
+	Rest(beat bool) error
+	// End comes last, with nil if the run has ended. After an error with no code, the reader may go on from its place.
+	End(error)
 }
 
 // Request says how a run is followed.
@@ -40,8 +43,8 @@ type Request struct {
 	Output bool
 }
 
-// idlePause is less than the time after which proxies commonly cut a silent connection.
-const idlePause = 25 * time.Second
+// beatPause is less than the time after which proxies commonly cut a silent connection.
+const beatPause = 25 * time.Second
 
 // follower is one reader's. Only its mailbox is shared.
 type follower struct {
@@ -49,6 +52,11 @@ type follower struct {
 	hub    *Hub
 	reader Reader
 	box    mailbox
+	// The timer goes off at the next beat.
+	timer   *time.Timer
+	beat    time.Time
+	leave   func()
+	unwatch func() bool
 
 	top     *run
 	started schemas.Time
@@ -76,46 +84,56 @@ type run struct {
 	since time.Time
 }
 
-// Follow gives a reader a run's tree from after a place, and returns nil once the run has ended.
-func (h *Hub) Follow(ctx context.Context, record *stored.Record, request Request, reader Reader) error {
+// Follow begins to give a reader a run's tree from after a place, until ctx or the run ends. Unless it fails, it calls End.
+func (h *Hub) Follow(ctx context.Context, record *stored.Record, request Request, reader Reader) (err error) {
 	f := &follower{Request: request, hub: h, reader: reader, top: &run{id: record.ID, ended: record.Status.Ended()}, started: record.Started}
-	f.runs, f.box.filled = map[string]*run{record.ID: f.top}, make(chan struct{}, 1)
-	leave, err := h.join(record.Root(), &f.box)
-	if err != nil {
+	f.runs = map[string]*run{record.ID: f.top}
+	f.box.work, f.box.busy, f.box.doubtful = func() { f.work(ctx) }, true, true
+	if f.leave, err = h.join(record.Root(), &f.box); err != nil {
 		return err
 	}
-	defer leave()
-	defer f.stopListening()
 	if err := f.listen(f.top); err != nil {
+		f.leave()
 		return err
 	}
-	if err := f.catchUp(ctx); err != nil {
-		return err
-	}
-	return f.follow(ctx)
+	f.unwatch = context.AfterFunc(ctx, f.box.wake)
+	f.beat, f.timer = time.Now().Add(beatPause), time.AfterFunc(beatPause, f.box.wake)
+	go f.work(ctx)
+	return nil
 }
 
-func (f *follower) follow(ctx context.Context) (err error) {
-	timer := time.NewTimer(idlePause)
-	defer timer.Stop()
-	for idle := false; err == nil && !f.status.Ended(); {
-		f.texts.Ask(f.hub.Ask)
-		if err := f.reader.Rest(idle); err != nil {
-			return err
-		}
-		timer.Reset(idlePause)
-		select {
-		case <-f.box.filled:
-			idle, err = false, f.readMail(ctx)
-		case <-timer.C:
-			idle = true
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-f.hub.Tasks.Done():
-			return errClosing
+// work deals with the mailbox until that is empty. After the end it leaves it busy, so that it is not called again.
+func (f *follower) work(ctx context.Context) {
+	err := f.turn(ctx)
+	for ; err == nil && !f.status.Ended(); err = f.turn(ctx) {
+		if !f.box.hasMore() {
+			return
 		}
 	}
-	return err
+	f.timer.Stop()
+	f.unwatch()
+	f.stopListening()
+	f.leave()
+	f.reader.End(err)
+}
+
+func (f *follower) turn(ctx context.Context) (err error) {
+	defer engine.Contain(&err)
+	if f.hub.Tasks.Err() != nil {
+		return errClosing
+	} else if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err := f.readMail(ctx); err != nil || f.status.Ended() {
+		return err
+	}
+	f.texts.Ask(f.hub.Ask)
+	beats := !time.Now().Before(f.beat)
+	if beats {
+		f.beat = time.Now().Add(beatPause)
+		f.timer.Reset(beatPause)
+	}
+	return f.reader.Rest(beats)
 }
 
 func (f *follower) readMail(ctx context.Context) error {

@@ -60,6 +60,7 @@ type Hub struct {
 func New(parts Parts) *Hub {
 	h := &Hub{Parts: parts, reads: make(chan struct{}, mostReads), trees: map[string]map[*mailbox]bool{}}
 	parts.Store.Watcher = h
+	context.AfterFunc(h.Tasks, h.doubt) // which wakes every follower
 	return h
 }
 

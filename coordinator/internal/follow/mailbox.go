@@ -4,8 +4,6 @@ import (
 	"sync"
 
 	"github.com/nats-io/nats.go"
-
-	"github.com/stagebell/stagebell/internal/task"
 )
 
 // What is past these bounds is dropped, and made up for: revisions from the store, and text by a reset.
@@ -19,16 +17,41 @@ type revision struct {
 	seq uint64
 }
 
-// mailbox holds what a follower has yet to deal with. Whoever fills it never waits.
+// mailbox holds what a follower has yet to deal with. Whoever fills it never waits. It starts a goroutine only when there
+// is work, since the garbage collector would have to go through thousands that wait.
 type mailbox struct {
-	filled chan struct{}
+	work func()
 
-	mu        sync.Mutex
-	revisions []revision
-	doubtful  bool // some revisions may be missing
-	tokens    [][]byte
-	size      int
-	dropped   bool // some tokens are
+	mu sync.Mutex
+	// busy is set until work has been told that there is no more.
+	busy, more bool
+	revisions  []revision
+	doubtful   bool // some revisions may be missing
+	tokens     [][]byte
+	size       int
+	dropped    bool // some tokens are
+}
+
+// rouse is called with mu held.
+func (b *mailbox) rouse() {
+	if b.more = b.busy; !b.busy {
+		b.busy = true
+		go b.work()
+	}
+}
+
+func (b *mailbox) wake() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.rouse()
+}
+
+// hasMore reports whether anything has come since it was last asked. If not, work must return.
+func (b *mailbox) hasMore() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.busy, b.more = b.more, false
+	return b.busy
 }
 
 func (b *mailbox) putRevision(r revision) {
@@ -37,14 +60,14 @@ func (b *mailbox) putRevision(r revision) {
 	if b.doubtful = b.doubtful || len(b.revisions) == unreadRevisions; !b.doubtful {
 		b.revisions = append(b.revisions, r)
 	}
-	task.Signal(b.filled)
+	b.rouse()
 }
 
 func (b *mailbox) doubt() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.doubtful = true
-	task.Signal(b.filled)
+	b.rouse()
 }
 
 func (b *mailbox) putToken(msg *nats.Msg) {
@@ -55,7 +78,7 @@ func (b *mailbox) putToken(msg *nats.Msg) {
 	} else if len(msg.Data) > 0 {
 		b.tokens, b.size = append(b.tokens, msg.Data), b.size+len(msg.Data)
 	}
-	task.Signal(b.filled)
+	b.rouse()
 }
 
 func (b *mailbox) takeRevisions() (revisions []revision, doubtful bool) {

@@ -33,7 +33,7 @@ func (f *follower) listen(r *run) (err error) {
 	switch wanted := !r.ended && !r.muted; {
 	case wanted && r.stop == nil:
 		r.since = time.Now()
-		r.stop, err = f.hub.Conn.Listen(f.hub.Namespace.Tokens(r.id), f.box.putToken)
+		r.stop, err = f.hub.Conn.Glance(f.hub.Namespace.Tokens(r.id), f.box.putToken)
 	case !wanted && r.stop != nil:
 		r.stop()
 		r.stop = nil

@@ -31,8 +31,11 @@ func (d *Door) followRoutes() []route {
 		serve: func(w http.ResponseWriter, r *http.Request, who service.Principal) error {
 			after, err := follow.ParsePlace(r.Header.Get(lastEventID))
 			if run := r.PathValue("id"); err == nil {
-				web.Stream(w, r, func(ctx context.Context, out *web.EventStream) error {
-					return explain(d.Service.Follow(ctx, who, run, 0, follow.Request{After: after}, eventReader{out}))
+				web.Stream(w, r, func(ctx context.Context, out *web.EventStream) {
+					reader := eventReader{out}
+					if err := d.Service.Follow(ctx, who, run, 0, follow.Request{After: after}, reader); err != nil {
+						reader.End(err)
+					}
 				})
 			}
 			return err
@@ -52,6 +55,8 @@ func explain(err error) error {
 
 // eventReader writes what `tail --json` prints.
 type eventReader struct{ *web.EventStream }
+
+func (r eventReader) End(err error) { r.EventStream.End(explain(err)) }
 
 func (r eventReader) Take(item follow.Item) error {
 	switch {

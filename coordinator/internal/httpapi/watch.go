@@ -122,21 +122,27 @@ func (d *Door) Watch() http.Handler {
 				web.RefuseFor(w, r, err)
 				return
 			}
-			web.Stream(w, r, func(ctx context.Context, out *web.EventStream) error {
-				return explain(d.watch(ctx, p, ofRun, &watchReader{out, p.run, after}))
+			web.Stream(w, r, func(ctx context.Context, out *web.EventStream) {
+				reader := &watchReader{EventStream: out, run: p.run, told: after, release: func() {}}
+				if err := d.watch(ctx, p, ofRun, reader); err != nil {
+					reader.End(err)
+				}
 			})
 		}
 	})
 }
 
 func (d *Door) watch(ctx context.Context, p pass, ofRun *task.Shares, out *watchReader) error {
-	defer d.watchers.Add(-1)
 	if d.watchers.Add(1) > watchersInAll || !ofRun.TryAcquire(p.run, 1) {
+		d.watchers.Add(-1)
 		return web.Errorf(http.StatusServiceUnavailable, "too many are watching: the limits are %d for a run, and %d in all", watchersOfRun, watchersInAll)
 	}
-	defer ofRun.Release(p.run, 1)
 	ctx, cancel := context.WithTimeout(ctx, p.until.Std().Sub(d.Service.Clock.Now().Std()))
-	defer cancel()
+	out.release = func() {
+		cancel()
+		ofRun.Release(p.run, 1)
+		d.watchers.Add(-1)
+	}
 	return d.Service.Follow(ctx, service.Principal{}, p.run, p.started, follow.Request{After: out.told, Outsider: true, Output: true}, out)
 }
 
@@ -155,8 +161,14 @@ type watched struct {
 // watchReader leaves out the stored events, so what follows one has its id.
 type watchReader struct {
 	*web.EventStream
-	run  string
-	told follow.Place
+	run     string
+	told    follow.Place
+	release func()
+}
+
+func (r *watchReader) End(err error) {
+	r.release()
+	r.EventStream.End(explain(err))
 }
 
 func (r *watchReader) Take(item follow.Item) error {

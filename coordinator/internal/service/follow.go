@@ -11,8 +11,8 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Follow gives a reader the events of a run and its descendants, and what their calls stream, until the run has ended.
-// Unless started is 0, it must be the run that began then. After an error with no code, the reader may go on from its place.
+// Follow begins to give a reader the events of a run and its descendants, and what their calls stream, as [follow.Hub.Follow]
+// does. Unless started is 0, it must be the run that began then.
 func (s *Service) Follow(ctx context.Context, who Principal, run string, started schemas.Time, request follow.Request, reader follow.Reader) error {
 	newest, err := s.newest(ctx, who, run)
 	if err != nil {

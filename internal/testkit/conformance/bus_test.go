@@ -54,6 +54,23 @@ func TestMessagesAreCopiedAndKeepTheirOrder(t *testing.T) {
 	})
 }
 
+func TestEachGlanceGetsItsOwnMessagesUntilItStops(t *testing.T) {
+	onBoth(t, func(f *form) {
+		for range 2 { // the second time, after all have stopped
+			first, second := make(chan *nats.Msg, 4), make(chan *nats.Msg, 4)
+			stopFirst := must(f.conn.Glance("a", func(m *nats.Msg) { first <- m }))
+			stopSecond := must(f.conn.Glance("*", func(m *nats.Msg) { second <- m }))
+			f.check(errors.Join(f.conn.Publish("b", nil), f.conn.Publish("a", nil)))
+			f.equal("the subjects", next(f, first).Subject+next(f, second).Subject+next(f, second).Subject, "aba")
+			stopFirst()
+			f.check(f.conn.Publish("a", nil))
+			next(f, second)
+			stopSecond()
+			f.equal("messages after the stop", len(first), 0)
+		}
+	})
+}
+
 func TestRequests(t *testing.T) {
 	onBoth(t, func(f *form) {
 		other := f.connect().conn

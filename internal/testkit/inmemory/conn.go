@@ -264,6 +264,11 @@ func (c *Conn) Listen(subject string, handle func(*nats.Msg)) (stop func(), err 
 	return s.Stop, nil
 }
 
+// Glance implements [bus.Conn].
+func (c *Conn) Glance(subject string, handle func(*nats.Msg)) (stop func(), err error) {
+	return c.Listen(subject, handle)
+}
+
 // Receive implements [bus.Conn].
 func (c *Conn) Receive(subject string, handle func(*nats.Msg)) (bus.Subscription, error) {
 	c.net.mu.Lock()
