@@ -2,15 +2,23 @@ package machine
 
 // The checks in this file look across definitions.
 
-// checkPrices finds cost budgets that would count nothing for some model under them.
-func (l *loader) checkPrices() {
+// callers returns the definitions that use each name.
+func (l *loader) callers() map[string][]*unit {
 	callers := map[string][]*unit{}
-	unpriced := map[*unit]string{} // an agent without a price that the unit is, or leads to
-	var queue []*unit
 	for _, u := range l.units {
 		for _, used := range u.uses {
 			callers[used.name] = append(callers[used.name], u)
 		}
+	}
+	return callers
+}
+
+// checkPrices finds cost budgets that would count nothing for some model under them.
+func (l *loader) checkPrices() {
+	callers := l.callers()
+	unpriced := map[*unit]string{} // an agent without a price that the unit is, or leads to
+	var queue []*unit
+	for _, u := range l.units {
 		if a := u.agent; a != nil && a.Model != nil && a.Model.Price == nil && !u.Damaged(&a.Model) {
 			unpriced[u] = u.callee.Name
 			queue = append(queue, u)

@@ -101,6 +101,7 @@ func (l *loader) agent(u *unit) {
 		u.environment(a.Env)
 	case a.Type == schemas.AgentA2A:
 		u.address(a, &a.URL, "http", "https")
+		u.headers(&a.Headers)
 	case a.Type == schemas.AgentHTTP:
 		u.httpAgent(a)
 	case a.Type == schemas.AgentNATS:
@@ -231,32 +232,6 @@ func (u *unit) model(m *schemas.Model) {
 func (u *unit) budget(b *schemas.Budget) {
 	if u.Has(&b.Cost) && b.Cost == 0 {
 		u.Errorf(&b.Cost, "a cost budget must be more than 0: for no limit, leave it out")
-	}
-}
-
-func (u *unit) tools(tools []schemas.Tool) {
-	seen := map[string]bool{}
-	for i := range tools {
-		t := &tools[i]
-		if u.Bad(t) {
-			continue
-		}
-		if codec.Blank(t.Name) || seen[t.Name] {
-			u.Errorf(&t.Name, "the tool name %q is empty or taken: give each tool a name of its own", t.Name)
-		}
-		seen[t.Name] = true
-		switch {
-		case t.Type == "function" && codec.Blank(t.Function):
-			u.need(t, &t.Function, "a function tool needs to say which: add function: NAME")
-		case t.Type == "mcp" && u.Has(&t.URL) && u.Has(&t.Command):
-			u.Errorf(decode.Key{Of: &t.URL}, "an MCP server has a command or a url, not both: remove one")
-		case t.Type == "mcp" && u.Has(&t.URL):
-			u.address(t, &t.URL, "http", "https")
-		case t.Type == "mcp" || t.Type == "command":
-			u.command(t, &t.Command)
-		}
-		u.schema(&t.Parameters)
-		u.environment(t.Env)
 	}
 }
 

@@ -63,6 +63,8 @@ type unit struct {
 	fsm    *spec.FSM
 	agent  *schemas.Agent
 	uses   []use
+
+	toolReads []fieldsRead
 }
 
 // use is a place where a definition names another.
@@ -90,6 +92,7 @@ func (l *loader) load(files []File) (*Set, Findings) {
 	l.checkPrices()
 	l.checkUses()
 	l.checkRoots()
+	l.checkTools()
 	l.checkTriggers()
 
 	if findings := collect(decoded); findings.Err() != nil {

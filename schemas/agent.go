@@ -51,7 +51,7 @@ type Agent struct {
 	// The subject that the request goes to. It may have ${NAME}.
 	Subject string `json:"subject,omitempty" for:"nats"`
 	// The request's headers. A value may have ${NAME}.
-	Headers map[string]string `json:"headers,omitempty" for:"http,nats"`
+	Headers map[string]string `json:"headers,omitempty" for:"a2a,http,nats"`
 
 	// The model that answers.
 	Model *Model `json:"model,omitempty" for:"react,plan-execute,supervisor"`
@@ -152,7 +152,7 @@ type Tool struct {
 	// The name that the model sees.
 	Name string `json:"name"`
 	// What the tool is.
-	Type string `json:"type" enum:"function,mcp,command"`
+	Type string `json:"type" enum:"function,mcp,command,agent"`
 	// What the tool does, for the model.
 	Description string `json:"description,omitempty"`
 	// A function that is built in, or registered in Go.
@@ -161,12 +161,22 @@ type Tool struct {
 	Command []string `json:"command,omitempty" for:"mcp,command"`
 	// The address of an MCP server, in place of command. It may have ${NAME}.
 	URL string `json:"url,omitempty" for:"mcp"`
-	// A JSON Schema for the tool's arguments.
-	Parameters json.RawMessage `json:"parameters,omitempty" for:"command"`
+	// What is sent with each request to url. A value may have ${NAME}.
+	Headers map[string]string `json:"headers,omitempty" only:"mcp"`
+	// The server's names for the tools that the model may see and call. The default is all of them.
+	Only []string `json:"only,omitempty" only:"mcp"`
+	// The agent or machine to call.
+	Agent string `json:"agent,omitempty" only:"agent"`
+	// A JSON Schema for the tool's arguments. Those of a machine are its input fields.
+	Parameters json.RawMessage `json:"parameters,omitempty" for:"command,agent"`
 	// Hosts that web.fetch may reach although they are not public: HOST or HOST:PORT.
 	Allow []string `json:"allow,omitempty" for:"function"`
 	// More variables for the program: NAME to pass one on, or NAME=value, which may have ${NAME}. An MCP server gets only these and basic ones.
 	Env []string `json:"env,omitempty" for:"mcp,command"`
+	// Arguments that the model does not see, and that neither it nor an approver can set. A value may have templates.
+	With map[string]any `json:"with,omitempty"`
+	// Whether a person must approve a call: true, or a CEL condition on arguments and tool.
+	NeedsApproval string `json:"needs_approval,omitempty" or:"boolean"`
 }
 
 // Memory holds earlier inputs and outputs, for each thread.

@@ -114,11 +114,9 @@ func (f *File) fill(p *place, v reflect.Value, r rules) error {
 		}
 		return nil
 	case *map[string]string:
-		if n.Kind != yaml.MappingNode {
-			return notMapping(r, n)
-		}
-		f.texts(f.entries(p, n), into)
-		return nil
+		return members(f, p, r, into)
+	case *map[string]any:
+		return members(f, p, r, into)
 	case *json.RawMessage:
 		data, err := json.Marshal(f.value(n, true))
 		if err != nil {
@@ -159,15 +157,20 @@ func notMapping(r rules, n *yaml.Node) error {
 	return fmt.Errorf("%s takes a mapping of the form key: value, not %s", r.name, describe(n))
 }
 
-// texts fills a map, whose values have a [Member] in place of an address.
-func (f *File) texts(entries []entry, into *map[string]string) {
-	*into = make(map[string]string, len(entries))
-	for _, e := range entries {
-		var text string
-		f.decode(e, reflect.ValueOf(&text).Elem(), rules{name: strconv.Quote(codec.Cut(e.name, 80))})
-		(*into)[e.name] = text
-		f.Alias(Member{Of: into, Name: e.name}, &text)
+// members fills a map, whose values have a [Member] in place of an address.
+func members[T any](f *File, p *place, r rules, into *map[string]T) error {
+	n := target(p.value)
+	if n.Kind != yaml.MappingNode {
+		return notMapping(r, n)
 	}
+	*into = map[string]T{}
+	for _, e := range f.entries(p, n) {
+		var value T
+		f.decode(e, reflect.ValueOf(&value).Elem(), rules{name: strconv.Quote(codec.Cut(e.name, 80))})
+		(*into)[e.name] = value
+		f.Alias(Member{Of: into, Name: e.name}, &value)
+	}
+	return nil
 }
 
 // ordered fills a spec.Ordered.

@@ -15,6 +15,8 @@ type Declarations struct {
 	Fields []schemas.Field
 	States []string
 	Shapes map[string]Shape // of the fields that have one
+	// Open is for an expression that is written apart from the machine that it reads. It may name any field, as one of type json.
+	Open bool
 }
 
 // Extra names the places that have other variables than the usual ones.
@@ -28,6 +30,7 @@ const (
 	Undo                        // undo, in a compensation's input, which has no data
 	Start                       // nothing of a visit: no output, data, error or visits
 	Message                     // message and headers, in a trigger, which has nothing of a run
+	Arguments                   // arguments and tool, in needs_approval, which has nothing of a run either
 )
 
 // Problem is a mistake in an expression or a template.
@@ -44,7 +47,8 @@ type Scope interface {
 	Field(name string) (any, error)
 	// Var is asked for input, output and text (string), data and item (any), index and iteration (int64),
 	// error (a map of kind, message, state and code), run.id, run.thread, run.submitter, undo.key and undo.input
-	// (string), undo.finished (bool), run.startedAt and now (time.Time), message (any) and headers (a map, by names in lower case).
+	// (string), undo.finished (bool), run.startedAt and now (time.Time), message (any), headers (a map, by names in lower case),
+	// arguments (a map) and tool (string).
 	Var(name string) (any, error)
 	Visits(state string) int64
 	Content(schemas.Blob) (string, error)
@@ -89,7 +93,7 @@ type compiled struct {
 // NewEnv is cheap: CEL is set up when the first expression needs it.
 func NewEnv(d Declarations) *Env {
 	e := &Env{
-		fields:   names{root: "context", noun: "field"},
+		fields:   names{root: "context", noun: "field", open: d.Open},
 		states:   names{root: "visits", noun: "state"},
 		declared: make(map[string]*schemas.Field, len(d.Fields)),
 		shapes:   d.Shapes,

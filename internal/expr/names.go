@@ -60,6 +60,7 @@ type names struct {
 	root, noun string
 	list       []string
 	has        map[string]bool
+	open       bool // any other name is a member too
 }
 
 func (n *names) add(name string) {

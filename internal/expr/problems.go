@@ -184,6 +184,8 @@ func (c *compiler) unknownVariable(name string, parent ast.Expr) string {
 			message = name + " does not exist yet, since this is worked out at the start: read input, context or run"
 		case Message:
 			return name + " belongs to a run, and a trigger reads only message, headers and now"
+		case Arguments:
+			return name + " belongs to a run, and needs_approval reads only arguments, tool and now"
 		case Undo:
 			message = name + " is not kept for an undo: read output, undo.input, or a field that the state has stored"
 		default:

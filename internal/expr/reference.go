@@ -18,6 +18,9 @@ type reference struct {
 	fetch func(*evaluation) (any, error)
 }
 
+// outside are the places that have nothing of a run.
+const outside = Message | Arguments
+
 // variables has no type for those that are read only by their members.
 var variables = map[string]struct {
 	typ   *types.Type
@@ -25,14 +28,14 @@ var variables = map[string]struct {
 	where string // the place that needs names
 	lacks Extra  // the places without it
 }{
-	"context":   {lacks: Message},
-	"run":       {lacks: Message},
-	"input":     {typ: types.StringType, lacks: Message},
+	"context":   {lacks: outside},
+	"run":       {lacks: outside},
+	"input":     {typ: types.StringType, lacks: outside},
 	"now":       {typ: types.TimestampType},
-	"output":    {typ: types.StringType, lacks: Start | Message},
-	"data":      {typ: types.DynType, lacks: Start | Undo | Message},
-	"error":     {typ: errorType, lacks: Start | Message},
-	"visits":    {typ: visitsType, lacks: Start | Message},
+	"output":    {typ: types.StringType, lacks: Start | outside},
+	"data":      {typ: types.DynType, lacks: Start | Undo | outside},
+	"error":     {typ: errorType, lacks: Start | outside},
+	"visits":    {typ: visitsType, lacks: Start | outside},
 	"item":      {typ: types.DynType, needs: Item, where: "the call of a forEach state"},
 	"index":     {typ: types.IntType, needs: Item, where: "the call of a forEach state"},
 	"iteration": {typ: types.IntType, needs: Iteration, where: "the call, the until and the ways out of a loop"},
@@ -40,6 +43,8 @@ var variables = map[string]struct {
 	"undo":      {needs: Undo, where: "the input of a compensate"},
 	"message":   {typ: types.DynType, needs: Message, where: "a trigger"},
 	"headers":   {typ: mapType, needs: Message, where: "a trigger"},
+	"arguments": {typ: mapType, needs: Arguments, where: "a tool's needs_approval"},
+	"tool":      {typ: types.StringType, needs: Arguments, where: "a tool's needs_approval"},
 }
 
 // knows reports whether name is a variable that exists here.
@@ -82,6 +87,9 @@ func (c *compiler) member(n *names, name string) *reference {
 	case &c.fields:
 		c.reads.Fields = append(c.reads.Fields, name)
 		r.field, r.fetch = c.declared[name], r.fetchField
+		if r.field == nil {
+			r.field = &schemas.Field{Name: name, Type: schemas.TypeJSON}
+		}
 		r.typ = fieldTypes[r.field.Type]
 		if r.typ == nil {
 			r.typ = types.DynType

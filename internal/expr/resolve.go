@@ -85,7 +85,7 @@ func (c *compiler) resolveMember(e, operand ast.Expr, name string, test bool) bo
 	if n == nil || slices.Contains(c.locals, n.root) {
 		return false
 	}
-	if !n.has[name] {
+	if !n.has[name] && !n.open {
 		c.reportAt(operand, "%s", c.unknown(n, name))
 		c.mask(e)
 		return true

@@ -204,6 +204,9 @@ func (b *builder) refine(s *schema, field reflect.StructField, required bool) {
 	if s.Type == "string" && s.Enum == nil {
 		s.Type, s.Types = "", []string{"string", "number"}
 	}
+	if other := field.Tag.Get("or"); other != "" {
+		s.Types = []string{"string", other}
+	}
 	if s.Items != nil && s.Items.Type == "string" {
 		s.Items.Type, s.Items.Types = "", []string{"string", "number", "boolean", "null"}
 	}
