@@ -34,6 +34,14 @@ func (s Set) WithHeader(name, value string) Set {
 	return s.With(value, afterScheme)
 }
 
+// SameOrigin reports whether what is meant for one URL's server may be sent to the other's.
+func SameOrigin(a, b *url.URL) bool {
+	port := func(u *url.URL) string {
+		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	}
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
+}
+
 // login is the user info of a URL in some text.
 type login struct {
 	nats           bool // whose servers take a token in the user's place

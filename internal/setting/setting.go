@@ -2,10 +2,13 @@
 package setting
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/secret"
@@ -40,6 +43,19 @@ func (r *Reader) Plain(key, text string) string { return r.expand(key, text, fun
 
 // Secret expands a key whose values they may not, such as a url or a header.
 func (r *Reader) Secret(key, text string) string { return r.expand(key, text, r.hide) }
+
+// Headers returns an entry's headers as they are sent.
+func (r *Reader) Headers(written map[string]string) map[string]string {
+	headers := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(written)) {
+		value, err := spec.HeaderValue(name, r.Secret("the header "+name, written[name]))
+		if err = cmp.Or(spec.CheckHeaderName(name), err); err != nil {
+			r.faults = append(r.faults, err)
+		}
+		headers[name], r.Secrets = value, r.Secrets.WithHeader(name, value)
+	}
+	return headers
+}
 
 // Env returns the items of env as NAME=value. One that is only a NAME passes that variable on.
 func (r *Reader) Env(items []string) (env []string) {

@@ -18,7 +18,7 @@ import (
 // card, which is read at each call: the agent need not be up yet, and may move.
 func New(entry schemas.Agent) (stageworker.Handler, error) {
 	var settings setting.Reader
-	remote, err := newRemote(settings.Secret("url", entry.URL))
+	remote, err := newRemote(settings.Secret("url", entry.URL), settings.Headers(entry.Headers))
 	if err = cmp.Or(settings.Err(), err); err != nil {
 		return nil, setting.Faults("agent "+entry.ID, err)
 	}

@@ -73,13 +73,13 @@ func TestDataIsExactOverBothBindings(t *testing.T) {
 	}
 }
 
-func TestSecretsOfTheURLGoToItsOriginAlone(t *testing.T) {
-	t.Parallel()
-	type seen struct{ user, password, query string }
+func TestSecretsGoToTheirOriginAlone(t *testing.T) {
+	t.Setenv("FAR_PASS", "secret-pass")
+	type seen struct{ user, password, query, header string }
 	requests := make(chan seen, 2)
 	note := func(r *http.Request) {
 		user, password, _ := r.BasicAuth()
-		requests <- seen{user, password, r.URL.RawQuery}
+		requests <- seen{user, password, r.URL.RawQuery, r.Header.Get("X-Pass")}
 	}
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		note(r)
@@ -92,11 +92,18 @@ func TestSecretsOfTheURLGoToItsOriginAlone(t *testing.T) {
 	}))
 	defer home.Close()
 
-	_, err := handler(t, strings.Replace(home.URL, "//", "//secret-user:secret-word@", 1)+"?key=secret-key")(t.Context(), call("x"))
+	h, err := a2a.New(schemas.Agent{
+		URL:     strings.Replace(home.URL, "//", "//secret-user:secret-word@", 1) + "?key=secret-key",
+		Headers: map[string]string{"X-Pass": "${FAR_PASS}"},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = h(t.Context(), call("x"))
 	if err == nil || !strings.Contains(err.Error(), "502") || strings.Contains(err.Error(), "secret") {
 		t.Fatalf("the error is %v", err)
 	}
-	if first, second := <-requests, <-requests; first != (seen{"secret-user", "secret-word", "key=secret-key"}) || second != (seen{}) {
+	if first, second := <-requests, <-requests; first != (seen{"secret-user", "secret-word", "key=secret-key", "secret-pass"}) || second != (seen{}) {
 		t.Errorf("the origin got %v, and the other host %v", first, second)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2aclient/agentcard"
 
 	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -29,14 +30,16 @@ type remote struct {
 	address url.URL
 	user    *url.Userinfo
 	query   string
+	headers map[string]string
 }
 
-func newRemote(address string) (*remote, error) {
+func newRemote(address string, headers map[string]string) (*remote, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 		return nil, errors.New("its url must be a whole address that begins with http:// or https://")
 	}
-	return &remote{address: url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}, user: u.User, query: u.RawQuery}, nil
+	bare := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
+	return &remote{address: bare, user: u.User, query: u.RawQuery, headers: headers}, nil
 }
 
 func (r *remote) shown() string { return r.address.String() }
@@ -75,14 +78,17 @@ func (r *remote) connect(ctx context.Context) (*client, error) {
 	return c, nil
 }
 
-// RoundTrip gives the URL's secrets to its own origin alone, whatever a card or a redirect names, and
+// RoundTrip gives the headers and the URL's secrets to its own origin alone, whatever a card or a redirect names, and
 // bounds and keeps the response.
 func (c *client) RoundTrip(request *http.Request) (*http.Response, error) {
 	sent := request.Clone(request.Context())
-	if r := c.remote; sent.URL.Scheme == r.address.Scheme && strings.EqualFold(sent.URL.Host, r.address.Host) {
+	if r := c.remote; secret.SameOrigin(sent.URL, &r.address) {
 		if r.user != nil {
 			password, _ := r.user.Password()
 			sent.SetBasicAuth(r.user.Username(), password)
+		}
+		for name, value := range r.headers {
+			sent.Header.Set(name, value)
 		}
 		sent.URL.RawQuery = strings.Trim(sent.URL.RawQuery+"&"+r.query, "&")
 	}

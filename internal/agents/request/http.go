@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
@@ -158,7 +159,7 @@ func (e redirectError) Error() string { return string(e) }
 func checkRedirect(next *http.Request, earlier []*http.Request) error {
 	last := earlier[len(earlier)-1]
 	switch {
-	case originOf(next.URL) != originOf(last.URL):
+	case !secret.SameOrigin(next.URL, last.URL):
 		return redirectError("it leads to another origin: put the new address in url")
 	case next.Method != last.Method && next.Response.StatusCode != http.StatusSeeOther:
 		return redirectError("it would turn the " + last.Method + " into a GET, and drop the input: put the new address in url")
@@ -167,11 +168,6 @@ func checkRedirect(next *http.Request, earlier []*http.Request) error {
 	}
 	next.Header.Del("Referer") // it would repeat the query
 	return nil
-}
-
-func originOf(u *url.URL) string {
-	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	return u.Scheme + " " + strings.ToLower(u.Hostname()) + " " + port
 }
 
 // acted reports whether a reply, or one that led to it, is the kind of redirect that servers give after they have done the work.

@@ -3,10 +3,8 @@
 package request
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -16,7 +14,6 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/setting"
-	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -37,13 +34,11 @@ type service struct {
 // newService expands the headers, and must follow the expansion of the entry's other keys.
 func newService(entry schemas.Agent, settings *setting.Reader) (s service, faults []error) {
 	s = service{name: entry.ID, headers: map[string][]string{}}
-	for _, name := range slices.Sorted(maps.Keys(entry.Headers)) {
-		value, err := spec.HeaderValue(name, settings.Secret("the header "+name, entry.Headers[name]))
-		s.headers[name], faults = []string{value}, append(faults, cmp.Or(spec.CheckHeaderName(name), err))
-		s.secrets = s.secrets.WithHeader(name, value)
+	for name, value := range settings.Headers(entry.Headers) {
+		s.headers[name] = []string{value}
 	}
-	s.secrets = slices.Concat(s.secrets, settings.Secrets, secret.Environment())
-	return s, append(faults, settings.Err())
+	s.secrets = slices.Concat(settings.Secrets, secret.Environment())
+	return s, []error{settings.Err()}
 }
 
 // failure masks what the callee or the network has said.

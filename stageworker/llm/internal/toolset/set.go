@@ -39,6 +39,7 @@ type source struct {
 	description string
 	tool        tool.Tool
 	server      *mcpclient.Client
+	only        []string // of the server's tools; nil is all
 }
 
 // Open checks entries, reports all that is wrong with them, and starts nothing. Programs run in dir.
@@ -71,15 +72,17 @@ func Open(entries []schemas.Tool, dir string, functions []tool.Tool) (*Set, erro
 }
 
 func open(entry schemas.Tool, dir string, functions map[string]tool.Tool) (from source, err error) {
-	from.name, from.description = entry.Name, entry.Description
+	from.name, from.description, from.only = entry.Name, entry.Description, entry.Only
 	var settings setting.Reader
-	address, env := settings.Secret("url", entry.URL), settings.Env(entry.Env)
+	address, headers, env := settings.Secret("url", entry.URL), settings.Headers(entry.Headers), settings.Env(entry.Env)
 	hasCommand := len(entry.Command) > 0 && entry.Command[0] != ""
 	switch {
 	case settings.Err() != nil:
 		err = settings.Err()
 	case codec.Blank(entry.Name):
 		err = errors.New("it has no name")
+	case entry.NeedsApproval != "" || entry.With != nil:
+		err = errors.New("this worker has neither needs_approval nor with")
 	case entry.Type == "function":
 		from.tool, err = function(entry, functions)
 	case entry.Type == "command" && hasCommand:
@@ -95,7 +98,7 @@ func open(entry schemas.Tool, dir string, functions map[string]tool.Tool) (from 
 	case len(entry.Env) > 0:
 		err = errors.New("env is for a server that has a command: remove it")
 	default:
-		from.server, err = mcpclient.HTTP(address, settings.Secrets)
+		from.server, err = mcpclient.HTTP(address, headers, settings.Secrets)
 	}
 	return from, err
 }
@@ -189,6 +192,9 @@ func (s *Set) Tools(ctx context.Context) ([]tool.Tool, error) {
 
 func (from source) served(ctx context.Context) (tools []tool.Tool, err error) {
 	offered, err := from.server.Tools(ctx)
+	if err == nil && from.only != nil {
+		offered, err = choose(offered, from.only)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("tool %s: %w", from.name, err)
 	}
@@ -202,6 +208,23 @@ func (from source) served(ctx context.Context) (tools []tool.Tool, err error) {
 		})
 	}
 	return tools, nil
+}
+
+// choose keeps the tools that an entry's only names.
+func choose(offered []mcpclient.Tool, only []string) (chosen []mcpclient.Tool, err error) {
+	var names []string
+	for _, t := range offered {
+		names = append(names, t.Name)
+		if slices.Contains(only, t.Name) {
+			chosen = append(chosen, t)
+		}
+	}
+	for _, name := range only {
+		if !slices.Contains(names, name) {
+			return nil, fmt.Errorf("only names %q, which its server does not have: it has %s", name, codec.Cut(cmp.Or(strings.Join(names, ", "), "no tools"), 2000))
+		}
+	}
+	return chosen, nil
 }
 
 // Close ends the MCP servers' programs and sessions, and returns once they are gone.

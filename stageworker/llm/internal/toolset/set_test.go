@@ -3,10 +3,14 @@ package toolset_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
@@ -141,6 +145,51 @@ func TestTheReferenceMCPServer(t *testing.T) {
 	}
 	if !tools["one__echo"].ReadOnly || tools["one__toggle-simulated-logging"].ReadOnly {
 		t.Error("readOnlyHint is not passed on")
+	}
+}
+
+func TestAServerWithATokenAndHiddenTools(t *testing.T) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "kb"}, nil)
+	for _, name := range []string{"search", "delete_everything"} {
+		mcp.AddTool(server, &mcp.Tool{Name: name}, func(_ context.Context, r *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+			return nil, nil, errors.New("you sent " + r.Extra.Header.Get("Authorization"))
+		})
+	}
+	served := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if sent := r.Header.Get("Authorization"); sent != "Bearer open-sesame" {
+			http.Error(w, "what is "+sent, http.StatusUnauthorized)
+			return
+		}
+		served.ServeHTTP(w, r)
+	}))
+	t.Cleanup(web.Close)
+	entry := func(only ...string) []schemas.Tool {
+		return []schemas.Tool{{Name: "kb", Type: "mcp", URL: web.URL, Headers: map[string]string{"Authorization": "Bearer ${KB}"}, Only: only}}
+	}
+	failure := func(entries []schemas.Tool) string {
+		set, err := toolset.Open(entries, "", nil)
+		if err == nil {
+			defer set.Close()
+			_, err = set.Tools(t.Context())
+		}
+		return fmt.Sprint(err)
+	}
+
+	if got := failure(entry()); !strings.Contains(got, "the header Authorization needs the environment variable KB") {
+		t.Error(got)
+	}
+	t.Setenv("KB", "open-barley")
+	if got := failure(entry()); !strings.Contains(got, "Unauthorized") || strings.Contains(got, "barley") {
+		t.Error(got)
+	}
+	t.Setenv("KB", "open-sesame\n")
+	if got := failure(entry("search", "serch")); got != `tool kb: only names "serch", which its server does not have: it has delete_everything, search` {
+		t.Error(got)
+	}
+	tools := open(t, entry("search"))
+	if got := run(t, tools["kb__search"], "{}"); len(tools) != 1 || got != "error: you sent ***" {
+		t.Errorf("one of %d tools said %q", len(tools), got)
 	}
 }
 

@@ -38,7 +38,7 @@ func overHTTP(t *testing.T, handler http.Handler) *Client {
 	t.Helper()
 	web := httptest.NewServer(handler)
 	t.Cleanup(web.Close)
-	c, err := HTTP(web.URL, nil)
+	c, err := HTTP(web.URL, nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -110,7 +110,7 @@ func TestARedirectDoesNotPassTheQueryOn(t *testing.T) {
 	defer other.Close()
 	home := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
 	defer home.Close()
-	c, err := HTTP(home.URL+"?key=secret-key", nil)
+	c, err := HTTP(home.URL+"?key=secret-key", map[string]string{"X-Api-Key": "secret-key"}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -153,7 +153,7 @@ func TestAForgottenSessionIsReplacedUnnoticed(t *testing.T) {
 func TestErrorsHideTheSecretsOfTheURL(t *testing.T) {
 	web := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer web.Close()
-	c, err := HTTP(strings.Replace(web.URL, "//", "//secret-user:secret-word@", 1)+"/mcp?key=secret-key", nil)
+	c, err := HTTP(strings.Replace(web.URL, "//", "//secret-user:secret-word@", 1)+"/mcp?key=secret-key", nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

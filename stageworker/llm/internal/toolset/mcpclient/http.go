@@ -16,13 +16,14 @@ import (
 	"github.com/stagebell/stagebell/internal/secret"
 )
 
-// HTTP returns a client for a server that speaks streamable HTTP.
-func HTTP(address string, secrets secret.Set) (*Client, error) {
+// HTTP returns a client for a server that speaks streamable HTTP. The headers go to its origin alone, whatever a
+// redirect names.
+func HTTP(address string, headers map[string]string, secrets secret.Set) (*Client, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 		return nil, errors.New("its url must be a whole address that begins with http:// or https://")
 	}
-	web := &http.Client{Transport: roundTripper{}}
+	web := &http.Client{Transport: roundTripper{u, headers}}
 	return &Client{
 		silence: silenceLimit,
 		secrets: secrets.WithAddress(u),
@@ -36,12 +37,18 @@ func HTTP(address string, secrets secret.Set) (*Client, error) {
 // error does not tell that from a session that was lost while the call ran.
 type refusedInContext struct{}
 
-type roundTripper struct{}
+type roundTripper struct {
+	home    *url.URL
+	headers map[string]string
+}
 
-func (roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Referer() != "" { // after a redirect it would give the url's query to another server
-		request = request.Clone(request.Context())
-		request.Header.Del("Referer")
+func (t roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Del("Referer") // after a redirect it would give the url's query to another server
+	if secret.SameOrigin(request.URL, t.home) {
+		for name, value := range t.headers {
+			request.Header.Set(name, value)
+		}
 	}
 	response, err := host.Transport().RoundTrip(request)
 	if err != nil {
