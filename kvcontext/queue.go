@@ -7,10 +7,10 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // queue is a [Queue] on a server.
@@ -24,7 +24,7 @@ func (q queue) Withdraw(subject string) {
 
 func (q queue) Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error) {
 	config := jetstream.ConsumerConfig{
-		Durable: subjects.Escape(agent), FilterSubject: topology.Summon(q.ns, agent, "*", "*"), MemoryStorage: true,
+		Durable: naming.Escape(agent), FilterSubject: topology.Summon(q.ns, agent, "*", "*"), MemoryStorage: true,
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease, MaxDeliver: -1, MaxAckPending: cmp.Or(concurrency, -1), MaxWaiting: 65_536,
 	}
 	consumer, err := q.js.CreateOrUpdateConsumer(ctx, q.config.Name, config)
@@ -44,12 +44,12 @@ func (q queue) Pause(ctx context.Context, agent string, pause bool) error {
 	if pause {
 		until = time.Now().Add(century)
 	}
-	_, err := q.js.PauseConsumer(ctx, q.config.Name, subjects.Escape(agent), until)
+	_, err := q.js.PauseConsumer(ctx, q.config.Name, naming.Escape(agent), until)
 	return q.explain(err)
 }
 
 func (q queue) Drop(agent string) {
-	_ = q.nc.Publish(q.api+"CONSUMER.DELETE."+q.config.Name+"."+subjects.Escape(agent), nil)
+	_ = q.nc.Publish(q.api+"CONSUMER.DELETE."+q.config.Name+"."+naming.Escape(agent), nil)
 }
 
 func (q queue) Consumers(ctx context.Context) (all map[string]streams.Consumer, silent []string, err error) {

@@ -1,6 +1,7 @@
 package schemas
 
 import (
+	"encoding/json"
 	"errors"
 )
 
@@ -106,11 +107,14 @@ type Waiting struct {
 	Label    string   `json:"label,omitempty"`
 	Values   []string `json:"values,omitempty"`
 	Optional bool     `json:"optional,omitempty"`
-	State    string   `json:"state"`
-	Since    Time     `json:"since"`
-	Agent    string   `json:"agent,omitempty"`
-	Calls    int      `json:"calls,omitempty"`    // out to Agent
-	Unserved bool     `json:"unserved,omitempty"` // no worker serves Agent
+	// Tool and Arguments are what an approval is for.
+	Tool      string          `json:"tool,omitempty"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+	State     string          `json:"state"`
+	Since     Time            `json:"since"`
+	Agent     string          `json:"agent,omitempty"`
+	Calls     int             `json:"calls,omitempty"`    // out to Agent
+	Unserved  bool            `json:"unserved,omitempty"` // no worker serves Agent
 	// Queued counts those of the Calls that no worker has been offered yet, and Delay says why.
 	Queued int   `json:"queued,omitempty"`
 	Delay  Delay `json:"delay,omitempty"`

@@ -16,6 +16,9 @@ const (
 	TypeBlob   Type = "blob"
 )
 
+// TypeApproval is that of no field, but of a question whether a tool may run.
+const TypeApproval Type = "approval"
+
 // Field describes a context field to whoever is to write it.
 type Field struct {
 	Name        string   `json:"name"`

@@ -18,8 +18,11 @@ const (
 	MaxOpenRuns        = 100_000 // in one tree
 	MaxItems           = 100_000
 	MaxConcurrency     = 1_000
-	MaxIndexed         = 8   // fields of one machine
-	MaxIndexedBytes    = 256 // of a field or an input, which is all that a search sees
+	MaxNeeds           = 100       // of one suspension
+	MaxSuspensions     = 10_000    // of one call
+	MaxQuestionBytes   = 256 << 10 // of a question or an approval, with its arguments and its schema
+	MaxIndexed         = 8         // fields of one machine
+	MaxIndexedBytes    = 256       // of a field or an input, which is all that a search sees
 	MaxNameLength      = naming.MaxLength
 	MaxErrorBytes      = 8 << 10 // longer error messages are cut
 )

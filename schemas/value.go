@@ -43,14 +43,11 @@ type Log struct {
 	Count int   `json:"count"`
 	Bytes int64 `json:"bytes"` // of all items, packed
 	// Prev is a packed Log that holds the items before Tail.
-	Prev *Ref     `json:"prev,omitempty"`
-	Tail []Packed `json:"tail,omitempty"`
+	Prev *Ref                 `json:"prev,omitempty"`
+	Tail []msgpack.RawMessage `json:"tail,omitempty"`
 	// Merge means that the items are maps, and the value is their union; later keys win.
 	Merge bool `json:"merge,omitempty"`
 }
-
-// Packed is one value as MessagePack.
-type Packed = msgpack.RawMessage
 
 // IsZero lets encoders leave out an empty log.
 func (l Log) IsZero() bool { return l.Count == 0 }

@@ -21,10 +21,15 @@ type Summon struct {
 	Time Time `json:"time"`
 	// Resent marks a summon that was rebuilt from the record: a worker may have the first one.
 	Resent bool `json:"resent,omitempty"`
-	// Ask means that the worker must claim the summon before it starts, since the agent has a rate.
+	// Ask means that the worker must claim the summon before it starts, since the agent has a rate or a gate.
 	Ask bool `json:"ask,omitempty"`
 	// Retried means that an operator has retried the visit, so that even a first attempt may have a journal.
 	Retried bool `json:"retried,omitempty"`
+	// Resumed counts the times that the call has been suspended. Outcomes are those of its last needs, by their ids.
+	Resumed  int                `json:"resumed,omitempty"`
+	Outcomes map[string]Outcome `json:"outcomes,omitempty"`
+	// Tools has, by their names in the agent's entry, those that are hidden, gated or agents.
+	Tools map[string]ToolTerms `json:"tools,omitempty"`
 
 	Input     Value  `json:"input"` // text, or a blob
 	Objective *Value `json:"objective,omitempty"`

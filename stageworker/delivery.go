@@ -85,7 +85,7 @@ func (d *delivery) serve() {
 
 // claim asks whether to start. If not, it also settles the summon.
 func (d *delivery) claim() bool {
-	claim := protocol.Write{Op: protocol.OpClaim, Again: d.again, Redelivered: d.redelivered, Shared: true}
+	claim := protocol.Write{Op: protocol.OpClaim, Again: d.again, Redelivered: d.redelivered, Shared: true, Gated: true}
 	reply, _ := d.ask(d.ctx, &claim)
 	if reply.Verdict == protocol.VerdictClear {
 		d.clearWorker()
@@ -152,6 +152,10 @@ func (d *delivery) run() {
 		}
 		if d.countdown != nil && d.countdown.stop() {
 			write = protocol.Write{Error: d.timedOut(), Trace: write.Trace}
+		}
+		if d.countdown != nil && write.Needs != nil {
+			due, _ := d.countdown.Deadline()
+			write.TookMS = (d.timeout() - time.Until(due)).Milliseconds()
 		}
 		if endSpan != nil {
 			endSpan(write.Error)

@@ -108,7 +108,7 @@ func (d *delivery) outdates(last journalEntry) bool {
 // earlierEntries is called with the journal's lock held.
 func (d *delivery) earlierEntries() (entries []journalEntry, err error) {
 	j := &d.journal
-	if first := !d.again && !d.call.Retried && d.call.Attempt <= 1 && d.call.Turn <= 1; first {
+	if first := !d.again && !d.call.Retried && d.call.Attempt <= 1 && d.call.Turn <= 1 && d.call.Resumed == 0; first {
 		j.counted = true
 	}
 	for !j.counted || len(entries) < j.earlier {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
@@ -36,6 +37,10 @@ type Result struct {
 	// Structured says that Set is the whole answer in a `requires` state even when it is empty.
 	// Otherwise, with no Set, Output is the value of the first field required from the agent.
 	Structured bool
+	// Needs, in place of all the above, suspend the call: it holds no slot, and its timeout stands still. Once
+	// all are met, the handler is called again with the same key, and finds them in [schemas.Summon.Outcomes].
+	// Save a checkpoint first, and another once you have read those: the next suspension replaces them.
+	Needs []schemas.Need
 	// Trace goes into the run's history, even with an error.
 	Trace *schemas.Trace
 }
@@ -60,6 +65,9 @@ func (c *Call) answer(ctx context.Context, h Handler) protocol.Write {
 }
 
 func (c *Call) encode(result *Result, write *protocol.Write) error {
+	if len(result.Needs) > 0 {
+		return encodeNeeds(result.Needs, write)
+	}
 	output, err := c.encodeOutput(result.Output)
 	if err != nil {
 		return err
@@ -80,6 +88,19 @@ func (c *Call) encode(result *Result, write *protocol.Write) error {
 	}
 	write.Assign, err = c.encodeFields(result.Assign)
 	return err
+}
+
+func encodeNeeds(needs []schemas.Need, write *protocol.Write) (err error) {
+	write.Needs = slices.Clone(needs)
+	for i := range write.Needs {
+		need := &write.Needs[i]
+		for _, v := range [...]*schemas.Value{&need.Input, &need.Arguments} {
+			if v.Inline, err = codec.Plain(v.Inline); err != nil {
+				return invalid(fmt.Errorf("need %s: %w", need.ID, err))
+			}
+		}
+	}
+	return nil
 }
 
 func (c *Call) encodeOutput(output string) (schemas.Value, error) {

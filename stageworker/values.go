@@ -1,6 +1,7 @@
 package stageworker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,6 +89,12 @@ func (d *delivery) storeAll(write *protocol.Write, most int64) error {
 	}
 	if err := d.store(write.Data, most); err != nil {
 		return fmt.Errorf("the data: %w", err)
+	}
+	for i := range write.Needs {
+		need := &write.Needs[i]
+		if err := cmp.Or(d.store(&need.Input, most), d.store(&need.Arguments, most)); err != nil {
+			return fmt.Errorf("need %s: %w", need.ID, err)
+		}
 	}
 	for _, fields := range [...]map[string]schemas.Value{write.Set, write.Assign} {
 		for name, value := range fields {

@@ -25,9 +25,6 @@ func Parse(name string) (Namespace, error) {
 	return Namespace(name), naming.Check("namespace", name)
 }
 
-// Escape makes one subject token of a nested name: brief.writer travels as brief=writer.
-func Escape(name string) string { return strings.ReplaceAll(name, ".", "=") }
-
 // The second tokens of the inbox's subjects.
 const (
 	KindInput  = "input"
@@ -37,12 +34,12 @@ const (
 
 // Input starts a run with plain text. The run id may be empty.
 func (n Namespace) Input(machine, run string) string {
-	return strings.TrimSuffix(string(n)+"."+KindInput+"."+Escape(machine)+"."+run, ".")
+	return strings.TrimSuffix(string(n)+"."+KindInput+"."+naming.Escape(machine)+"."+run, ".")
 }
 
 // Start starts a run with a [protocol.StartRequest].
 func (n Namespace) Start(machine string) string {
-	return string(n) + "." + KindStart + "." + Escape(machine)
+	return string(n) + "." + KindStart + "." + naming.Escape(machine)
 }
 
 // Answer takes one field as text or, with no field, several as a JSON object.
@@ -55,7 +52,7 @@ const Unknown = "_"
 
 // Event carries one [schemas.Event], live.
 func (n Namespace) Event(machine, run string, t schemas.EventType) string {
-	return string(n) + ".event." + Escape(machine) + "." + run + "." + string(t)
+	return string(n) + ".event." + naming.Escape(machine) + "." + run + "." + string(t)
 }
 
 // Tokens carries a run's [schemas.Token]s, live.
@@ -63,7 +60,7 @@ func (n Namespace) Tokens(run string) string { return string(n) + ".token." + ru
 
 // Outbox keeps endings and emitted events for other systems.
 func (n Namespace) Outbox(machine string, t schemas.EventType) string {
-	return string(n) + ".outbox." + Escape(machine) + "." + string(t)
+	return string(n) + ".outbox." + naming.Escape(machine) + "." + string(t)
 }
 
 // Refused keeps each [schemas.Refusal].

@@ -11,8 +11,8 @@ import (
 
 	"github.com/stagebell/stagebell/integration/faults/internal/ledger"
 	"github.com/stagebell/stagebell/integration/internal/rig"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/topology"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // BenchmarkResume measures how long a fault that nobody mends holds up work, with default settings.
@@ -63,11 +63,11 @@ func (s *site) leadEverything() *rig.Process {
 		s.moveStream(stream, node)
 	}
 	rig.Await(s.t, "the queue to move", func() bool {
-		queue, err := s.js.Consumer(s.t.Context(), topology.SummonStream(ns), subjects.Escape("step"))
+		queue, err := s.js.Consumer(s.t.Context(), topology.SummonStream(ns), naming.Escape("step"))
 		if err == nil && queue.CachedInfo().Cluster.Leader == rig.NodeName(node) {
 			return true
 		}
-		s.stepDown("CONSUMER", topology.SummonStream(ns)+"."+subjects.Escape("step"), node)
+		s.stepDown("CONSUMER", topology.SummonStream(ns)+"."+naming.Escape("step"), node)
 		return false
 	})
 	return s.Servers[node]

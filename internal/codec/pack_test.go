@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vmihailenco/msgpack/v5"
+
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -33,7 +35,7 @@ func packableValues() []any {
 // logOf is a log whose first item is stored elsewhere.
 func logOf(merge bool, last any) *schemas.Log {
 	first := &schemas.Ref{ID: "chunk", Size: 20, Format: schemas.FormatPacked}
-	return &schemas.Log{Count: 2, Prev: first, Tail: []schemas.Packed{codec.Pack(last)}, Merge: merge}
+	return &schemas.Log{Count: 2, Prev: first, Tail: []msgpack.RawMessage{codec.Pack(last)}, Merge: merge}
 }
 
 func TestPackRoundTrip(t *testing.T) {

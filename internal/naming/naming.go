@@ -44,5 +44,8 @@ func CheckCallee(what, name string) error {
 	return nil
 }
 
+// Escape makes one subject token of a nested name: brief.writer travels as brief=writer.
+func Escape(name string) string { return strings.ReplaceAll(name, ".", "=") }
+
 // An agent's name is also the name of its JetStream consumer, which may have 255 bytes.
 const maxCalleeLength = 250

@@ -43,6 +43,8 @@ type Write struct {
 	Shared bool `json:"shared,omitempty"`
 	// Redelivered, on a claim, means that the queue has handed this summon out before.
 	Redelivered bool `json:"redelivered,omitempty"`
+	// Gated, on a claim, means that the worker heeds [schemas.Summon.Tools].
+	Gated bool `json:"gated,omitempty"`
 
 	Output *schemas.Value           `json:"output,omitempty"`
 	Data   *schemas.Value           `json:"data,omitempty"`
@@ -57,6 +59,9 @@ type Write struct {
 	Error      *schemas.Error `json:"error,omitempty"`
 	Trace      *schemas.Trace `json:"trace,omitempty"`
 	Streamed   *Streamed      `json:"streamed,omitempty"`
+	// Needs suspend the call, in place of a result. TookMS is how much of its timeout this holder has used.
+	Needs  []schemas.Need `json:"needs,omitempty"`
+	TookMS int64          `json:"tookMs,omitempty"`
 
 	ID    string `json:"id,omitempty"`
 	Part  int    `json:"part,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -23,7 +24,7 @@ func Forwarded(n subjects.Namespace, e Endpoint) string { return Coordinator(n, 
 
 // Acks are the two forms of the subjects that acknowledge an agent's summons.
 func Acks(n subjects.Namespace, agent string) []string {
-	consumer := SummonStream(n) + "." + subjects.Escape(agent)
+	consumer := SummonStream(n) + "." + naming.Escape(agent)
 	return []string{"$JS.ACK." + consumer + ".*.*.*.*.*", "$JS.ACK.*.*." + consumer + ".*.*.*.*.>"}
 }
 

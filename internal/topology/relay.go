@@ -24,12 +24,12 @@ func WorkflowOf(agent string) string {
 
 // Via begins the subjects of a worker that goes through the relay.
 func Via(n subjects.Namespace, workflow string) string {
-	return string(n) + ".via." + subjects.Escape(workflow) + "."
+	return string(n) + ".via." + naming.Escape(workflow) + "."
 }
 
 // Relay is [Via] in the mesh's account. Its first token is no namespace.
 func Relay(n subjects.Namespace, workflow string) string {
-	return string(n) + "=relay." + subjects.Escape(workflow) + "."
+	return string(n) + "=relay." + naming.Escape(workflow) + "."
 }
 
 // Relayed returns the subject that follows [Relay], and its agent. That is "" unless the subject is a hello, a write,

@@ -5,10 +5,11 @@ package topology
 import (
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/subjects"
 )
 
-// Unescape is the inverse of [subjects.Escape].
+// Unescape is the inverse of [naming.Escape].
 func Unescape(token string) string { return strings.ReplaceAll(token, "=", ".") }
 
 // Split returns the tokens of a subject that follow the namespace.
@@ -16,22 +17,22 @@ func Split(subject string) []string { return strings.Split(subject, ".")[1:] }
 
 // Summon carries one [schemas.Summon].
 func Summon(n subjects.Namespace, agent, run, token string) string {
-	return string(n) + ".summon." + subjects.Escape(agent) + "." + run + "." + token
+	return string(n) + ".summon." + naming.Escape(agent) + "." + run + "." + token
 }
 
 // Write takes a worker's [protocol.Write] as a request.
 func Write(n subjects.Namespace, agent, run string) string {
-	return string(n) + ".write." + subjects.Escape(agent) + "." + run
+	return string(n) + ".write." + naming.Escape(agent) + "." + run
 }
 
 // Cancel tells an agent's workers at once that a call is closed. It has no body.
 func Cancel(n subjects.Namespace, agent, run, token string) string {
-	return string(n) + ".cancel." + subjects.Escape(agent) + "." + run + "." + token
+	return string(n) + ".cancel." + naming.Escape(agent) + "." + run + "." + token
 }
 
 // Worker takes a [schemas.Hello] as a request.
 func Worker(n subjects.Namespace, agent string) string {
-	return string(n) + ".worker." + subjects.Escape(agent)
+	return string(n) + ".worker." + naming.Escape(agent)
 }
 
 // Pull is where an agent's workers ask JetStream for summons.
@@ -39,7 +40,7 @@ func Pull(n subjects.Namespace, agent string) string { return PullIn(n, "", agen
 
 // PullIn is [Pull] for a worker that is outside JetStream's domain, behind a leaf link.
 func PullIn(n subjects.Namespace, domain, agent string) string {
-	return JetStream(domain) + "CONSUMER.MSG.NEXT." + SummonStream(n) + "." + subjects.Escape(agent)
+	return JetStream(domain) + "CONSUMER.MSG.NEXT." + SummonStream(n) + "." + naming.Escape(agent)
 }
 
 // JetStream begins the subjects of JetStream's API in a domain or, with none, on the connected server.

@@ -1,6 +1,9 @@
 package topology
 
-import "github.com/stagebell/stagebell/subjects"
+import (
+	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/subjects"
+)
 
 // TriggerStream holds the messages that have come for triggers, until they have been dealt with.
 func TriggerStream(n subjects.Namespace) string { return string(n) + "_TRIGGERS" }
@@ -20,17 +23,17 @@ func Trigger(n subjects.Namespace, rest string) string { return string(n) + ".tr
 
 // Arrived holds the messages for one machine's triggers.
 func Arrived(n subjects.Namespace, machine string) string {
-	return Trigger(n, "in."+subjects.Escape(machine))
+	return Trigger(n, "in."+naming.Escape(machine))
 }
 
 // Chosen holds the runs of one machine that are about to be answered.
 func Chosen(n subjects.Namespace, machine string) string {
-	return Trigger(n, "chosen."+subjects.Escape(machine))
+	return Trigger(n, "chosen."+naming.Escape(machine))
 }
 
 // Early holds the answers that wait for a run of one machine.
 func Early(n subjects.Namespace, machine string) string {
-	return Trigger(n, "early."+subjects.Escape(machine))
+	return Trigger(n, "early."+naming.Escape(machine))
 }
 
 // Receipts is the one subject of all receipts, since a server slows down with every subject that it holds.

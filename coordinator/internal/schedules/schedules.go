@@ -15,10 +15,10 @@ import (
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // Schedules is one term's.
@@ -153,7 +153,7 @@ func scheduledID(name string, tick time.Time) string {
 	return name + suffix
 }
 
-func progressKey(s *scheduled) string { return "schedule." + subjects.Escape(s.name) }
+func progressKey(s *scheduled) string { return "schedule." + naming.Escape(s.name) }
 
 func (k *Schedules) read(s *scheduled) error {
 	if s.known {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/vmihailenco/msgpack/v5"
+
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -40,7 +42,7 @@ func (r *Fold) rewindWork(s *compiled.State) error {
 		finished[indexOf(result)] = true
 	}
 	var redo []stored.Call
-	var items []schemas.Packed
+	var items []msgpack.RawMessage
 	for i := range visit.Total {
 		if finished[i] {
 			continue
@@ -61,7 +63,7 @@ func (r *Fold) rewindWork(s *compiled.State) error {
 }
 
 // packedItems returns the items of a [stack], in their order.
-func (r *Run) packedItems(log schemas.Log) ([]schemas.Packed, error) {
+func (r *Run) packedItems(log schemas.Log) ([]msgpack.RawMessage, error) {
 	items, err := refs.Items(log, r.values.part)
 	slices.Reverse(items)
 	return items, err

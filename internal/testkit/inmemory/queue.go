@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -34,12 +35,12 @@ func (q queue) tell(subject string, do func(*log)) {
 func (q queue) Withdraw(subject string) { q.tell(subject, func(l *log) { l.purge(subject, 0) }) }
 
 func (q queue) Drop(agent string) {
-	q.tell(topology.Pull(q.ns, agent), func(l *log) { l.dropConsumer(subjects.Escape(agent)) })
+	q.tell(topology.Pull(q.ns, agent), func(l *log) { l.dropConsumer(naming.Escape(agent)) })
 }
 
 func (q queue) Open(ctx context.Context, agent string, lease time.Duration, concurrency int) (schemas.Time, error) {
 	return ask(ctx, q.stream, "open "+agent, func(l *log) schemas.Time {
-		name := subjects.Escape(agent)
+		name := naming.Escape(agent)
 		c := l.consumers[name]
 		if c == nil {
 			c = &consumer{log: l, name: name, filter: topology.Summon(q.ns, agent, "*", "*"), created: l.net.stamp(), out: map[uint64]*handout{}}
@@ -53,7 +54,7 @@ func (q queue) Open(ctx context.Context, agent string, lease time.Duration, conc
 
 func (q queue) Pause(ctx context.Context, agent string, pause bool) error {
 	found, err := ask(ctx, q.stream, "pause "+agent, func(l *log) bool {
-		c := l.consumers[subjects.Escape(agent)]
+		c := l.consumers[naming.Escape(agent)]
 		if c != nil {
 			c.paused = pause
 			c.serve()
