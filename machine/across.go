@@ -16,11 +16,11 @@ func (l *loader) callers() map[string][]*unit {
 // checkPrices finds cost budgets that would count nothing for some model under them.
 func (l *loader) checkPrices() {
 	callers := l.callers()
-	unpriced := map[*unit]string{} // an agent without a price that the unit is, or leads to
+	unpriced := map[*unit]string{} // a model without a price that the unit has, or leads to
 	var queue []*unit
 	for _, u := range l.units {
-		if a := u.agent; a != nil && a.Model != nil && a.Model.Price == nil && !u.Damaged(&a.Model) {
-			unpriced[u] = u.callee.Name
+		if what := u.unpricedModel(); what != "" {
+			unpriced[u] = what
 			queue = append(queue, u)
 		}
 	}
@@ -40,7 +40,7 @@ func (l *loader) checkPrices() {
 			cost = &u.agent.Budget.Cost
 		}
 		if cost != nil && *cost > 0 {
-			u.Errorf(cost, "this cost budget cannot hold, because the model of agent %q has no price: give it price: { input, output }, per million tokens",
+			u.Errorf(cost, "this cost budget cannot hold, because %s has no price: give it price: { input, output }, per million tokens",
 				unpriced[u])
 		}
 	}

@@ -2,7 +2,6 @@ package machine
 
 import (
 	"cmp"
-	"encoding/json"
 	"math"
 	"net/url"
 	"regexp"
@@ -10,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
@@ -171,13 +169,12 @@ func (u *unit) environment(items []string) {
 	}
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (u *unit) react(a *schemas.Agent) {
 	if m := a.Model; m == nil {
 		u.need(a, &a.Model, "a %s agent needs a model: add model: { provider, model }", a.Type)
 	} else {
-		u.model(m)
+		u.models(a)
 	}
 	u.tools(a.Tools)
 	u.schema(&a.OutputSchema)
@@ -197,35 +194,6 @@ func (u *unit) react(a *schemas.Agent) {
 	}
 	if a.Budget != nil {
 		u.budget(&a.Budget.Budget)
-	}
-}
-
-func (u *unit) model(m *schemas.Model) {
-	switch {
-	case u.Has(&m.Model) && codec.Blank(m.Model):
-		u.Errorf(&m.Model, "the model's name is empty")
-	case u.Has(&m.Model):
-		u.expanded(&m.Model)
-	case u.Has(&m.BaseURL) || u.Has(&m.Price): // the default changes with releases, and is the vendor's
-		u.need(m, &m.Model, "a model that has a base_url or a price needs its name: add model: NAME")
-	}
-	if u.Has(&m.BaseURL) {
-		u.address(m, &m.BaseURL, "http", "https")
-	}
-	if u.Has(&m.APIKeyEnv) && !variableName.MatchString(m.APIKeyEnv) {
-		u.Errorf(&m.APIKeyEnv, "api_key_env takes the name of an environment variable, such as MY_API_KEY, and not its value")
-	}
-	if m.API != "" && m.Provider == "anthropic" {
-		u.Errorf(decode.Key{Of: &m.API}, "api chooses between OpenAI's APIs, and Anthropic has only one: remove it")
-	}
-	var options map[string]json.RawMessage
-	if m.Options != nil && json.Unmarshal(m.Options, &options) != nil {
-		u.Errorf(&m.Options, "options takes a mapping of the request's keys, such as { top_p: 0.9 }")
-	}
-	for _, key := range []string{"model", "messages", "input", "system", "instructions", "stream", "n"} {
-		if options[key] != nil {
-			u.Errorf(&m.Options, "the request's %s is the agent's to set: remove it from options", key)
-		}
 	}
 }
 

@@ -58,7 +58,7 @@ func (u *unit) verbatimAgent(a *schemas.Agent) {
 	one("subject", &a.Subject)
 	each("command", a.Command)
 	each("env", a.Env)
-	if m := a.Model; m != nil {
+	for _, m := range modelsOf(a) {
 		one("model", &m.Model)
 		one("base_url", &m.BaseURL)
 		if found := ownBraces.Find(m.Options); found != nil {

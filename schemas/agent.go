@@ -131,10 +131,14 @@ type Model struct {
 	Temperature *float64 `json:"temperature,omitempty" min:"0"`
 	// The most tokens in one reply.
 	MaxTokens int64 `json:"max_tokens,omitempty" min:"1"`
+	// The most tokens in one request. A longer conversation is made smaller. The default is what the provider takes.
+	MaxInputTokens int64 `json:"max_input_tokens,omitempty" min:"1"`
 	// More keys for each request, in the API's own words.
 	Options json.RawMessage `json:"options,omitempty"`
 	// What a million tokens cost. A cost budget needs it.
 	Price *Price `json:"price,omitempty"`
+	// The models that go on with the conversation, in order, when this one is down or its quota is spent.
+	Fallback []Model `json:"fallback,omitempty"`
 }
 
 // Price is the cost of a million tokens.

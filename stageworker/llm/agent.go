@@ -16,7 +16,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -28,7 +27,6 @@ import (
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/guard"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/memory"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/provider"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
@@ -42,7 +40,7 @@ const (
 
 // Config is what a program adds to an entry. The zero value adds nothing.
 type Config struct {
-	// Model answers in place of the entry's provider. The entry's price still holds.
+	// Model answers in place of the entry's provider. The entry's price and fallbacks still hold.
 	Model model.Model
 	// Functions are what the entry's function tools may name, besides those that are built in.
 	Functions []tool.Tool
@@ -55,10 +53,10 @@ type Agent struct {
 	version string
 	spec    schemas.Model // the entry's, resolved
 	budget  schemas.AgentBudget
-	price   schemas.Price
 	backoff time.Duration // before the second try at a request
+	rest    time.Duration // of a model that is down
 
-	model         model.Model
+	models        []*candidate // the entry's own, and then its fallbacks
 	tools         *toolset.Set
 	memory        memory.Store // or nil
 	input, output guard.Rules
@@ -70,11 +68,12 @@ type Agent struct {
 func New(entry schemas.Agent, config Config) (*Agent, error) {
 	a := &Agent{
 		entry: entry, name: strings.TrimSuffix(entry.ID, spec.ModelSuffix),
-		model: config.Model, backoff: 500 * time.Millisecond,
+		budget: *cmp.Or(entry.Budget, &schemas.AgentBudget{}), backoff: 500 * time.Millisecond, rest: defaultRest,
 	}
+	a.budget.Steps = cmp.Or(a.budget.Steps, defaultSteps)
 	var faults []error
 	note := func(err error) { faults = append(faults, err) }
-	note(a.openModel())
+	note(a.openModels(config.Model))
 	a.version = a.versionOfEntry()
 	note(a.openTools(config.Functions))
 	var err error
@@ -99,40 +98,19 @@ func New(entry schemas.Agent, config Config) (*Agent, error) {
 	return a, nil
 }
 
-// versionOfEntry hashes the entry as it is written, and the model that it turns out to name. No secret of the
+// versionOfEntry hashes the entry as it is written, and the models that it turns out to name. No secret of the
 // environment goes into it.
 func (a *Agent) versionOfEntry() string {
 	entry := a.entry
 	if entry.Model != nil {
 		entry.Model = new(*entry.Model)
 		entry.Model.Model = a.spec.Model
-	}
-	return digest(entry)[:12]
-}
-
-func (a *Agent) openModel() (err error) {
-	spec, unresolved := provider.Resolve(*cmp.Or(a.entry.Model, &schemas.Model{}))
-	a.spec = spec
-	a.budget, a.price = *cmp.Or(a.entry.Budget, &schemas.AgentBudget{}), *cmp.Or(spec.Price, &schemas.Price{})
-	a.budget.Steps = cmp.Or(a.budget.Steps, defaultSteps)
-	a.secrets = secret.Environment().With(os.Getenv(spec.APIKeyEnv))
-	for _, variable := range []string{spec.APIKeyEnv, "OPENAI_API_KEY", "ANTHROPIC_API_KEY"} {
-		// Local servers are given a word for a key, and masking that would garble results.
-		if key := os.Getenv(variable); len(key) > len("not-needed") {
-			a.keys = a.keys.With(key)
+		entry.Model.Fallback = slices.Clone(entry.Model.Fallback)
+		for i, m := range a.models[1:] {
+			entry.Model.Fallback[i].Model = m.spec.Model
 		}
 	}
-	if a.budget.Cost > 0 && spec.Price == nil {
-		return errors.New("budget.cost needs the model's price")
-	}
-	switch {
-	case a.model != nil:
-	case unresolved != nil:
-		err = unresolved
-	default:
-		a.model, err = provider.New(spec)
-	}
-	return err
+	return digest(entry)[:12]
 }
 
 func (a *Agent) openTools(functions []tool.Tool) (err error) {

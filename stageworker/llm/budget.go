@@ -36,11 +36,11 @@ func (s *session) mayRequest(ctx context.Context) error {
 
 // charge counts one try. The mesh hears only of this holder's: it has the others' totals from them.
 // A try that was turned away used nothing, and is no step.
-func (s *session) charge(reply *model.Reply, succeeded bool) error {
+func (s *session) charge(m *candidate, reply *model.Reply, succeeded bool) error {
 	if reply == nil || !succeeded && reply.Usage == (model.Usage{}) {
 		return nil
 	}
-	usage := priced(reply.Usage, s.price)
+	usage := priced(reply.Usage, *cmp.Or(m.spec.Price, &schemas.Price{}))
 	s.t.Add(transcript.Event{Usage: &usage})
 	return s.call.Spend(usage)
 }

@@ -2,84 +2,36 @@ package llm
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"math/rand/v2"
-	"time"
 
 	"github.com/stagebell/stagebell/internal/host"
-	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
-const (
-	maxTries = 4
-	// A provider that asks for a longer wait is not waited for: the call would hold its slot unseen.
-	maxWait = 10 * time.Minute
-)
-
-// exchange gets the model's next message, with as many tries as that takes and is worth.
+// exchange gets the model's next message.
 func (s *session) exchange(ctx context.Context) error {
+	reply, err := s.ask(ctx, question{request: s.request})
+	if err != nil {
+		return err
+	}
+	return s.take(reply)
+}
+
+// request is the conversation, made to fit a model's window.
+func (s *session) request(ctx context.Context, m *candidate, overflow *model.Error) (*model.Request, error) {
+	if err := s.fit(ctx, m, overflow); err != nil {
+		return nil, err
+	}
 	request := &model.Request{System: s.system, Messages: s.t.Messages, Tools: s.t.Tools, NoTools: s.toolsClosed() && len(s.t.Tools) > 0}
 	// With tools on offer, some servers let a schema suppress every call.
 	if s.goal.form != nil && (request.NoTools || len(request.Tools) == 0) {
 		request.Schema = s.goal.form.text
 	}
-	for try := 1; ; try++ {
-		if err := s.mayRequest(ctx); err != nil {
-			return err
-		}
-		s.withdraw = host.VoiceOf(ctx).Mark()
-		reply, failure := s.complete(ctx, request)
-		if failure != nil {
-			s.withdraw()
-		}
-		if err := s.charge(reply, failure == nil); err != nil {
-			return err
-		}
-		if failure == nil {
-			return s.take(reply)
-		}
-		if err := s.pause(ctx, failure, try); err != nil {
-			return err
-		}
-	}
-}
-
-// pause waits for the next try, or returns the error that the attempt ends with.
-func (s *session) pause(ctx context.Context, failure error, try int) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	err := fmt.Errorf("the model of %s: %s", s.name, s.secrets.Mask(failure.Error()))
-	known, ok := errors.AsType[*model.Error](failure)
-	switch {
-	case ok && known.Final:
-		return stageworker.Final(err)
-	case !ok || !known.Transient:
-		return err
-	case try == maxTries:
-		return fmt.Errorf("%w (tried %d times)", err, try)
-	case known.RetryAfter > maxWait:
-		return fmt.Errorf("%w (the provider asks for a wait of %v)", err, known.RetryAfter.Round(time.Second))
-	}
-	backoff := s.backoff << (try - 1)
-	s.asked = false
-	if task.Sleep(ctx, max(backoff, known.RetryAfter)+rand.N(backoff/2+1)) != nil {
-		return context.Cause(ctx)
-	}
-	return nil
+	return request, nil
 }
 
 func (s *session) take(reply *model.Reply) error {
-	if reply == nil {
-		return errors.New("the model returned neither a reply nor an error")
-	}
-	message := reply.Message
-	message.Role = model.Assistant
-	s.t.Add(transcript.Event{Message: &message, Paused: reply.Paused})
+	s.t.Add(transcript.Event{Message: &reply.Message, Paused: reply.Paused})
 	s.streamWhole()
 	s.unsaved++
 	if s.unsaved >= s.call.CheckpointEvery {

@@ -63,10 +63,13 @@ func (a *Agent) toolSpan(ctx context.Context, name, callID string) (context.Cont
 }
 
 // complete makes one request of the model.
-func (s *session) complete(ctx context.Context, request *model.Request) (*model.Reply, error) {
-	spec := &s.spec
+func (s *session) complete(ctx context.Context, m *candidate, request *model.Request, say func(string)) (*model.Reply, error) {
+	spec := &m.spec
 	ctx, chat := s.startSpan(ctx, trace.SpanKindClient, "chat", "gen_ai.request.model", spec.Model)
-	reply, err := s.model.Complete(ctx, request, s.streamLive)
+	reply, err := m.Complete(ctx, request, say)
+	if m != s.models[0] {
+		chat.SetAttributes(attribute.String("gen_ai.provider.name", spec.Provider))
+	}
 	if spec.Temperature != nil {
 		chat.SetAttributes(attribute.Float64("gen_ai.request.temperature", *spec.Temperature))
 	}

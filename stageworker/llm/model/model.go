@@ -15,8 +15,8 @@ type Model interface {
 	Complete(ctx context.Context, request *Request, text func(string)) (*Reply, error)
 }
 
-// Request is a conversation so far. Within one conversation System and Tools never change, and Messages
-// only grows, since providers bind reasoning and caches to all that came before.
+// Request is a conversation so far. System and Tools do not change, and Messages only grows, for as long as a
+// message has its Raw, since providers bind reasoning and caches to all that came before.
 type Request struct {
 	System   string
 	Messages []Message
@@ -48,11 +48,30 @@ const (
 type Message struct {
 	Role Role   `json:"role"`
 	Text string `json:"text,omitempty"`
+	// Files are the user's, and come before the text.
+	Files []File `json:"files,omitempty"`
 	// Calls are the assistant's. The next message has one of its Results for each, in the same order.
 	Calls   []Call   `json:"calls,omitempty"`
 	Results []Result `json:"results,omitempty"`
 	// Raw is whatever the provider must get back unchanged, such as signed reasoning.
 	Raw json.RawMessage `json:"raw,omitempty"`
+	// By tells apart the fallbacks that wrote an assistant's messages. The agent sets it.
+	By string `json:"by,omitempty"`
+	// Foreign means that another model wrote the message than the one that is sent it. It has no Raw then.
+	Foreign bool `json:"-"`
+}
+
+// File is a PNG, JPEG, GIF or WebP image, or a PDF document.
+type File struct {
+	Name      string `json:"name,omitempty"`
+	MediaType string `json:"mediaType"`
+	// Data is there in a request, and is no part of what is stored.
+	Data []byte `json:"-"`
+
+	// The agent sets the rest: the blob that holds the content, its bytes, and a guess at what it takes of a window.
+	Ref    string `json:"ref,omitempty"`
+	Size   int64  `json:"size"`
+	Tokens int64  `json:"tokens,omitempty"`
 }
 
 // Call is the model's call of a tool.
@@ -68,6 +87,7 @@ type Result struct {
 	ID     string `json:"id"`
 	Text   string `json:"text"`
 	Failed bool   `json:"failed,omitempty"`
+	Files  []File `json:"files,omitempty"`
 }
 
 // Reply is the assistant's next message.
@@ -94,6 +114,12 @@ type Error struct {
 	RetryAfter time.Duration
 	// Final means that not even a new attempt at the whole call would help: a quota, a refusal, a bad key.
 	Final bool
+	// Quota and Refusal say which of those it is. A fallback follows a quota, and never a refusal.
+	Quota, Refusal bool
+	// Overflow means that the request, or its reply, outgrew the model's window, so that a smaller one may succeed.
+	// Window and Tokens are the sizes of the window and of the request, or 0 if the provider has not said.
+	Overflow       bool
+	Window, Tokens int64
 }
 
 func (e *Error) Error() string { return e.Message }

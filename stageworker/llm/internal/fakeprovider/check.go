@@ -12,7 +12,10 @@ import (
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
-var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+var (
+	toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+	callID   = map[Format]*regexp.Regexp{Chat: regexp.MustCompile(`^.{1,40}$`), Responses: regexp.MustCompile(`^.{1,64}$`), Messages: regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)}
+)
 
 // check applies the rules that all formats share, and returns the signature for the next reply. A
 // signature is a hash of what came before, so it is good only while the conversation is appended to.
@@ -35,18 +38,26 @@ func (s *Server) check(r *Request, signatures map[int]string) (string, error) {
 	hash := sha256.New()
 	before := json.NewEncoder(hash)
 	sum := func() string { return hex.EncodeToString(hash.Sum(nil)) }
+	_ = before.Encode(s.URL) // no other server's signature is good here
 	if r.Format == Messages {
 		_ = before.Encode([]any{r.System, r.Tools})
 	}
 	var (
 		open []model.Call
 		next string
+		ids  = map[string]bool{}
 	)
 	for i, m := range r.Messages {
 		if !slices.EqualFunc(open, m.Results, func(c model.Call, r model.Result) bool { return c.ID != "" && c.ID == r.ID }) {
 			return "", fmt.Errorf("message %d does not start with one result for each call, in order", i)
 		}
 		open = m.Calls
+		for _, call := range open {
+			if !callID[r.Format].MatchString(call.ID) || r.Format == Messages && ids[call.ID] {
+				return "", fmt.Errorf("the call id %q is not valid, or not unique", call.ID)
+			}
+			ids[call.ID] = true
+		}
 		if got := signatures[i]; (got != "" || m.Role == model.Assistant && s.signed[next]) && got != next {
 			return "", fmt.Errorf("message %d lacks its signature, or what came before it has changed", i)
 		}

@@ -41,9 +41,10 @@ type (
 
 // part is a message, an item, a block or a call.
 type part struct {
-	Type, Role, Text, ID, Name, Arguments, Output, Signature string
+	Type, Role, Text, ID, Name, Arguments, Signature string
+	file
 
-	Content          parts
+	Content, Output  parts
 	Input            json.RawMessage
 	Function         model.Call
 	ToolCalls        []part `json:"tool_calls"`
@@ -127,6 +128,15 @@ func (r reader) turn(role model.Role) *model.Message {
 
 func (r reader) text(role, text string) { r.turn(model.Role(role)).Text += text }
 
+// content takes a message's files, and then its text.
+func (r reader) content(role string, content parts) {
+	m := r.turn(model.Role(role))
+	m.Files, m.Text = append(m.Files, r.files(content)...), m.Text+content.text()
+	if len(m.Files) > 0 && m.Role != model.User {
+		r.refuse("only the user may send a file")
+	}
+}
+
 func (r reader) call(id, name, arguments string) {
 	m := r.turn(model.Assistant)
 	m.Calls = append(m.Calls, model.Call{ID: id, Name: name, Arguments: arguments})
@@ -151,10 +161,12 @@ func (r reader) chat(b *body) error {
 			return errors.New("an assistant message is blank")
 		case m.Role == "system":
 			r.System = m.Content.text()
+		case m.Role == "tool" && r.files(m.Content) != nil:
+			return errors.New("a tool's message holds only text")
 		case m.Role == "tool":
 			r.result(model.Result{ID: m.ToolCallID, Text: m.Content.text()})
 		default:
-			r.text(m.Role, m.Content.text())
+			r.content(m.Role, m.Content)
 		}
 		for _, call := range m.ToolCalls {
 			if !json.Valid([]byte(call.Function.Arguments)) {
@@ -181,9 +193,9 @@ func (r reader) responses(b *body) error {
 		case "function_call":
 			r.call(item.CallID, item.Name, item.Arguments)
 		case "function_call_output":
-			r.result(model.Result{ID: item.CallID, Text: item.Output})
+			r.result(model.Result{ID: item.CallID, Text: item.Output.text(), Files: r.files(item.Output)})
 		default:
-			r.text(item.Role, item.Content.text())
+			r.content(item.Role, item.Content)
 		}
 	}
 	return nil
@@ -214,6 +226,8 @@ func (r reader) messages(b *body) error {
 					return errors.New("a text block is empty")
 				}
 				r.text(m.Role, block.Text)
+			case "image", "document":
+				r.content(m.Role, parts{block})
 			case "thinking":
 				r.sign(block.Signature)
 			case "tool_use":
@@ -225,7 +239,7 @@ func (r reader) messages(b *body) error {
 				if block.IsError && block.Content.text() == "" {
 					return errors.New("a failed result has no content")
 				}
-				r.result(model.Result{ID: block.ToolUseID, Text: block.Content.text(), Failed: block.IsError})
+				r.result(model.Result{ID: block.ToolUseID, Text: block.Content.text(), Failed: block.IsError, Files: r.files(block.Content)})
 			}
 		}
 	}

@@ -154,7 +154,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 
 	s.mu.Lock()
 	var signature string
-	if err == nil {
+	if err == nil && request.Refused == "" {
 		signature, err = s.check(request, signatures)
 	}
 	if err != nil {
@@ -165,7 +165,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.mu.Unlock()
 
 	reply := Failure(http.StatusBadRequest, "invalid_request_error", request.Refused)
-	if err == nil {
+	if request.Refused == "" {
 		reply = s.answer(request)
 	}
 	maps.Copy(w.Header(), reply.Header)

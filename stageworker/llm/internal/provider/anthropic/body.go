@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/stagebell/stagebell/stageworker/llm/internal/media"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/provider/wire"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -55,9 +56,17 @@ type block struct {
 	Name         string          `json:"name,omitempty"`
 	Input        json.RawMessage `json:"input,omitempty"`
 	ToolUseID    string          `json:"tool_use_id,omitempty"`
-	Content      string          `json:"content,omitempty"`
+	Content      any             `json:"content,omitempty"` // a string, or blocks
+	Source       source          `json:"source,omitzero"`
+	Title        string          `json:"title,omitempty"`
 	IsError      bool            `json:"is_error,omitempty"`
 	CacheControl typed           `json:"cache_control,omitzero"`
+}
+
+type source struct {
+	Type      string `json:"type"`
+	MediaType string `json:"media_type"`
+	Data      []byte `json:"data"`
 }
 
 // kept is [model.Message.Raw]: all the blocks of a reply that had more than text and calls.
@@ -106,20 +115,36 @@ func blocksOf(m model.Message) (blocks []any) {
 	}
 	for _, result := range m.Results {
 		b := &block{Type: "tool_result", ToolUseID: result.ID, IsError: result.Failed}
-		if !blank(result.Text) {
+		switch {
+		case len(result.Files) > 0:
+			b.Content = contentOf(result.Files, result.Text)
+		case !blank(result.Text):
 			b.Content = result.Text
-		} else if result.Failed {
+		case result.Failed:
 			b.Content = nothing
 		}
 		blocks = append(blocks, b)
 	}
-	if !blank(m.Text) {
-		blocks = append(blocks, &block{Type: "text", Text: m.Text})
-	} else if m.Role == model.User && len(blocks) == 0 {
+	blocks = append(blocks, contentOf(m.Files, m.Text)...)
+	if m.Role == model.User && len(blocks) == 0 {
 		blocks = append(blocks, &block{Type: "text", Text: nothing})
 	}
 	for _, call := range m.Calls {
 		blocks = append(blocks, callBlock(call))
+	}
+	return blocks
+}
+
+func contentOf(files []model.File, text string) (blocks []any) {
+	for _, f := range files {
+		b := &block{Type: "image", Source: source{"base64", f.MediaType, f.Data}}
+		if f.MediaType == media.PDF {
+			b.Type, b.Title = "document", f.Name
+		}
+		blocks = append(blocks, b)
+	}
+	if !blank(text) {
+		blocks = append(blocks, &block{Type: "text", Text: text})
 	}
 	return blocks
 }

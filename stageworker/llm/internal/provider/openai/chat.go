@@ -37,7 +37,7 @@ type chatTool struct {
 
 type chatMessage struct {
 	Role       string     `json:"role"`
-	Content    *string    `json:"content,omitempty"`
+	Content    any        `json:"content,omitempty"`
 	ToolCalls  []chatCall `json:"tool_calls,omitempty"`
 	ToolCallID string     `json:"tool_call_id,omitempty"`
 	thoughts
@@ -107,22 +107,27 @@ func (c chat) Body(request *model.Request, refused wire.Extra) (any, wire.Extra)
 
 func chatMessages(request *model.Request) (messages []chatMessage) {
 	if request.System != "" {
-		messages = append(messages, chatMessage{Role: "system", Content: &request.System})
+		messages = append(messages, chatMessage{Role: "system", Content: request.System})
 	}
 	for _, m := range request.Messages {
 		for _, result := range m.Results {
-			messages = append(messages, chatMessage{Role: "tool", ToolCallID: result.ID, Content: new(wire.ResultText(result))})
+			messages = append(messages, chatMessage{Role: "tool", ToolCallID: result.ID, Content: wire.ResultText(result)})
 		}
-		if m.Text == "" && len(m.Results) > 0 {
+		for _, result := range m.Results { // a tool's message holds only text, and none may come between two of them
+			if len(result.Files) > 0 {
+				messages = append(messages, chatMessage{Role: "user", Content: chatContentOf(result.Files, "This is part of the result of the tool call "+result.ID+".")})
+			}
+		}
+		if m.Text == "" && len(m.Files) == 0 && len(m.Results) > 0 {
 			continue
 		}
 		kept := keptIn(m).Chat
 		message := chatMessage{Role: string(m.Role), thoughts: kept.thoughts}
 		switch text := kept.Block + m.Text; {
 		case m.Role == model.Assistant && len(m.Calls) == 0 && codec.Blank(text):
-			message.Content = new("(empty)") // some servers refuse a blank message, and some a user's right after a tool's
+			message.Content = "(empty)" // some servers refuse a blank message, and some a user's right after a tool's
 		case text != "" || len(m.Calls) == 0:
-			message.Content = &text
+			message.Content = chatContentOf(m.Files, text)
 		}
 		for _, call := range m.Calls {
 			out := chatCall{ID: call.ID, Type: "function", Extra: kept.CallExtras[call.ID]}

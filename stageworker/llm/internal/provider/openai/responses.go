@@ -35,7 +35,7 @@ type responsesTool struct {
 type messageItem struct {
 	Type    string     `json:"type"`
 	Role    model.Role `json:"role"`
-	Content string     `json:"content"`
+	Content any        `json:"content"`
 }
 
 type callItem struct {
@@ -49,7 +49,7 @@ type callItem struct {
 type resultItem struct {
 	Type   string `json:"type"`
 	CallID string `json:"call_id"`
-	Output string `json:"output"`
+	Output any    `json:"output"`
 }
 
 func (r responses) Body(request *model.Request, refused wire.Extra) (any, wire.Extra) {
@@ -87,10 +87,10 @@ func appendItems(items []any, m model.Message) []any {
 		return items
 	}
 	for _, result := range m.Results {
-		items = append(items, resultItem{"function_call_output", result.ID, wire.ResultText(result)})
+		items = append(items, resultItem{"function_call_output", result.ID, responsesContentOf(result.Files, wire.ResultText(result))})
 	}
-	if m.Text != "" || m.Role == model.User && len(m.Results) == 0 {
-		items = append(items, messageItem{"message", m.Role, m.Text})
+	if m.Text != "" || len(m.Files) > 0 || m.Role == model.User && len(m.Results) == 0 {
+		items = append(items, messageItem{"message", m.Role, responsesContentOf(m.Files, m.Text)})
 	}
 	for _, call := range m.Calls {
 		items = append(items, callItemOf("", call))

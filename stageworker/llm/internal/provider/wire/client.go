@@ -61,15 +61,17 @@ func (c *Client) Complete(ctx context.Context, request *model.Request, text func
 		if switched {
 			format = c.Other
 		}
-		body, used := format.Body(request, refused)
+		sent, usedByHistory := acceptable(request, refused)
+		body, used := format.Body(sent, refused)
+		used |= usedByHistory
 		data, err := c.Options.encode(body)
 		if err != nil {
 			return nil, &model.Error{Message: "the request cannot be encoded: " + err.Error(), Final: true}
 		}
-		draft := &Draft{request: request, own: c.Endpoint.Own, sent: len(data), limit: c.Options.limit(c.MaxTokens), stream: text}
+		draft := &Draft{request: sent, own: c.Endpoint.Own, sent: textBytes(sent, len(data)), limit: c.Options.limit(c.MaxTokens), stream: text}
 		reply, err := c.Endpoint.exchange(ctx, format, data, draft)
 		if err == nil {
-			c.refused.Or(uint32(refused))
+			c.refused.Or(uint32(refused &^ ofHistory))
 			c.switched.CompareAndSwap(false, switched)
 			return reply, nil
 		}

@@ -109,9 +109,12 @@ func (d *Draft) reply(assembler Assembler, err error) (*model.Reply, error) {
 	return reply, nil
 }
 
-// tokens is Usage with estimates for what it lacks. English runs near 4 bytes a token; code and other scripts run lower.
+// English runs near 4 bytes a token; code and other scripts run lower.
+const bytesPerToken = 3
+
+// tokens is Usage with estimates for what it lacks.
 func (d *Draft) tokens() model.Usage {
-	estimate := func(bytes int) int64 { return int64(bytes/3 + 1) }
+	estimate := func(bytes int) int64 { return int64(bytes/bytesPerToken + 1) }
 	usage := d.Usage
 	usage.Input = cmp.Or(max(usage.Input, 0), estimate(d.sent))
 	usage.Output = cmp.Or(max(usage.Output, 0), estimate(d.text.Len()+d.think.block.Len()+d.Unseen))

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,8 +49,8 @@ func disconnected(err error) error {
 // rejection is a response that is not 2xx.
 type rejection struct {
 	failure
-	status   int
-	overflow bool
+	status  int
+	noFiles bool
 }
 
 type failure = model.Error
@@ -61,13 +60,13 @@ func (r *rejection) Unwrap() error { return &r.failure }
 func rejected(response *http.Response, body []byte) error {
 	status := response.StatusCode
 	p := parse(body)
-	r := &rejection{status: status, failure: p.judge(status), overflow: p.overflow()}
+	r := &rejection{status: status, failure: p.judge(status), noFiles: p.noFiles()}
 	if to, err := response.Location(); err == nil && status/100 == 3 {
 		r.Message = fmt.Sprintf("a redirect to %s://%s is not followed; if that address is right, make it the base URL", to.Scheme, to.Host)
 		r.Final = true
 	}
 	r.Message = strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", status, r.Message), ": ")
-	if advice, err := strconv.ParseBool(response.Header.Get("X-Should-Retry")); err == nil && !r.Final {
+	if advice, err := strconv.ParseBool(response.Header.Get("X-Should-Retry")); err == nil && !r.Final && !r.Overflow {
 		r.Transient = advice
 	}
 	if r.Transient {
@@ -102,6 +101,9 @@ type problem struct {
 	// Metadata is OpenRouter's, whose own message says only that the model's provider has failed.
 	Metadata struct{ Raw Arguments }
 	Error    json.RawMessage
+	// These are llama.cpp's, for a request that is too long.
+	Window int64 `json:"n_ctx"`
+	Tokens int64 `json:"n_prompt_tokens"`
 }
 
 // details is one object at Anthropic, and a list of them at Google.
@@ -155,11 +157,9 @@ func parseAt(body []byte, depth int) (p problem) {
 	return p
 }
 
-var overflowWords = regexp.MustCompile(`(?i)context[ _](length|size|window)|prompt is too long`)
-
-// overflow reports whether the request was too long for the model's window. Few servers have a code for that.
-func (p problem) overflow() bool {
-	return overflowWords.MatchString(p.Message + " " + p.Type + " " + string(p.Code))
+// noFiles reports whether the model reads only text. llama.cpp says so under a 500, and OpenRouter under a 404.
+func (p problem) noFiles() bool {
+	return strings.Contains(p.Message, "image input")
 }
 
 // Present reports whether an optional field has a value.
@@ -181,9 +181,13 @@ func (p problem) judge(status int) model.Error {
 		judged.Message += " (" + kind + ")"
 	}
 	switch {
+	case p.noFiles():
 	case quota, refusal, status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound:
-		judged.Final = true
-	case status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests, status >= 500 && !p.overflow():
+		judged.Final, judged.Quota, judged.Refusal = true, quota, refusal
+	case p.overflow(status):
+		judged.Overflow = true
+		judged.Window, judged.Tokens = p.sizes()
+	case status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests, status >= 500:
 		judged.Transient = true
 		if wait, err := time.ParseDuration(p.Details.RetryDelay); err == nil {
 			judged.RetryAfter = max(wait, 0)

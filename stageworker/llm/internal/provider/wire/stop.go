@@ -54,11 +54,11 @@ func (d *Draft) failure() error {
 	case Unknown:
 		return &model.Error{Message: "the reply stopped for an unknown reason: " + d.Reason}
 	case TokenLimit:
-		return &model.Error{Message: d.truncation()}
+		return d.truncation()
 	case ContextLimit:
-		return &model.Error{Message: windowFull}
+		return d.overflow(windowFull)
 	case Refused:
-		return &model.Error{Message: "the model refused: " + d.Reason, Final: true}
+		return &model.Error{Message: "the model refused: " + d.Reason, Final: true, Refusal: true}
 	}
 	return nil
 }
@@ -66,14 +66,27 @@ func (d *Draft) failure() error {
 const windowFull = "the reply was truncated, because the model's context window is full"
 
 // truncation tells the limit on a reply from a full window, for which llama.cpp and others give the same reason.
-func (d *Draft) truncation() string {
+func (d *Draft) truncation() *model.Error {
 	in, out := d.tokens().Input, d.tokens().Output
 	switch {
 	case d.limit == 0:
-		return fmt.Sprintf("the reply was truncated at %d tokens in all: the model's context window is full, or the server has "+
+		message := fmt.Sprintf("the reply was truncated at %d tokens in all: the model's context window is full, or the server has "+
 			"its own limit on a reply", in+out)
+		if d.own || in < out { // a smaller request would make little room
+			return &model.Error{Message: message}
+		}
+		return d.overflow(message)
 	case d.Usage.Output > 0 && out < d.limit*9/10: // servers differ by a few tokens in what they count
-		return fmt.Sprintf("%s (%d tokens in, %d out)", windowFull, in, out)
+		return d.overflow(fmt.Sprintf("%s (%d tokens in, %d out)", windowFull, in, out))
 	}
-	return "the reply was truncated at the token limit; raise the model's max_tokens"
+	return &model.Error{Message: "the reply was truncated at the token limit; raise the model's max_tokens"}
+}
+
+// overflow is the failure of a reply that has filled the window.
+func (d *Draft) overflow(message string) *model.Error {
+	failure := &model.Error{Message: message, Overflow: true}
+	if d.Usage.Input > 0 {
+		failure.Window, failure.Tokens = d.Usage.Input+d.Usage.Output, d.Usage.Input
+	}
+	return failure
 }

@@ -34,7 +34,8 @@ func (d *Draft) promptWasCut() error {
 		return nil
 	}
 	return &model.Error{Message: fmt.Sprintf("read only %d tokens of a prompt that has at least %d, so it has cut the prompt to its "+
-		"context window; give the model a larger one (for Ollama, set OLLAMA_CONTEXT_LENGTH)", read, least)}
+		"context window; give the model a larger one (for Ollama, set OLLAMA_CONTEXT_LENGTH)", read, least),
+		Overflow: true, Window: read, Tokens: least}
 }
 
 // fewestTokens counts words, and pieces of long ones. Spaces and punctuation may cost next to nothing.
