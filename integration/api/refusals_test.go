@@ -55,7 +55,7 @@ func TestABadRequestIsToldWhyAndChangesNothing(t *testing.T) {
 		{"POST /v1/runs", keep(`"rows": [` + strings.Repeat("{},", 1<<20) + "{}]"), 413, invalid, "too many items"},
 		{"POST /v1/runs?wait=30", keep(""), 400, invalid, "30s"},
 		{"POST /v1/runs?wait=-1s", keep(""), 400, invalid, "30s"},
-		{"POST /v1/runs?wait=1h", keep(""), 400, invalid, "at most 10m"},
+		{"POST /v1/runs?wait=2d", keep(""), 400, invalid, "at most 1d"},
 		{"POST /v1/runs?wiat=1s", keep(""), 400, invalid, "it takes wait"},
 		{"POST /v1/runs/none/answer", `{"context": {"a": 1}}`, 404, notFound, "no run"},
 		{"POST /v1/runs/none/answer", `{"visit": 1.5}`, 400, invalid, "visit must be a whole number"},
@@ -111,7 +111,7 @@ func (s *site) begin(size int, media, beginning string) net.Conn {
 	conn := must(net.Dial("tcp", s.address()))(s.t)
 	s.t.Cleanup(func() { conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(rig.Patience))
-	go fmt.Fprintf(conn, "POST /v1/runs HTTP/1.1\r\nHost: localhost\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s", media, size, beginning)
+	must(fmt.Fprintf(conn, "POST /v1/runs HTTP/1.1\r\nHost: localhost\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s", media, size, beginning))(s.t)
 	return conn
 }
 
@@ -125,8 +125,12 @@ func TestALargeOrSlowBodyIsRefusedAndHoldsUpNobody(t *testing.T) {
 	t.Parallel()
 	s := open(t)
 	s.replyOn(s.begin(8<<20+1, "application/json", "")).refused(413, invalid, "8.0 MiB")
-	early, media := form("scan", noise(8<<20+1), "run", `{"machine": "keep"}`)
-	s.replyOn(s.begin(len(early), media, early)).refused(413, invalid, "send it first")
+	large, media := form("run", `{"machine": "kep"}`, "scan", noise(32<<20))
+	for media, status := range map[string]int{"application/json": 413, media: 404} {
+		conn := s.begin(len(large), media, "")
+		must(io.WriteString(conn, large))(t) // as a client does that reads nothing until it has sent it all
+		s.replyOn(conn).want(status)
+	}
 
 	var slow []net.Conn
 	parts, media := form("run", `{"machine": "keep"}`, "scan", noise(10_000))

@@ -229,7 +229,18 @@ func TestFilesGoInAsPartsAndComeOutAsTheyWere(t *testing.T) {
 		}
 		s.do("GET /v1/runs/k/fields/inner", "").refused(404, schemas.CodeNotFound, "no value")
 		s.do("POST /v1/runs", `{"machine": "nap", "id": "n"}`).want(201)
-		s.post("/v1/runs/n/answer?wait=1m", "alarm", "ring").is(200, "completed in done: ring")
+		s.post("/v1/runs/n/answer?wait=1d", "alarm", "ring").is(200, "completed in done: ring")
+
+		long := strings.Repeat("0123456789", 100_000)
+		s.post("/v1/runs", "scan", scan, "count", "7", "text", long, "run", `{"machine": "keep", "id": "last"}`).want(201)
+		encoded, media := form("run", `{"machine": "keep", "id": "mail"}`, "scan", "/wA=\r\n")
+		encoded = strings.Replace(encoded, "\r\n\r\n/wA=", "\r\nContent-Transfer-Encoding: base64\r\n\r\n/wA=", 1)
+		s.do("POST /v1/runs", encoded, "Content-Type", media).want(201)
+		for path, want := range map[string]string{"last/fields/scan": scan, "last/fields/count": "7", "last/fields/text": long, "mail/fields/scan": "\xff\x00"} {
+			if got := s.do("GET /v1/runs/"+path, "").body; got != want {
+				t.Errorf("%s has %d bytes: %.40q", path, len(got), got)
+			}
+		}
 	})
 }
 
@@ -245,6 +256,7 @@ func TestAListIsFilteredAndPaged(t *testing.T) {
 	for query, want := range map[string]string{
 		"": "i t2 t1 t0", "machine=tag": "t2 t1 t0", "status=failed": "i", "state=look": "i", "thread=th1": "t1", "search=word2": "t2", "error=exit": "i",
 		"where=shop%3Da%3Db+c": "t2 t0", "since=1h&roots=true&held=false": "i t2 t1 t0", "until=2020-01-01": "", "asking=true": "", "uncompensated": "",
+		"since=2020-01-01T09:00:00.5+01:00": "i t2 t1 t0", "until=2020-01-01+09:00": "",
 	} {
 		var ids []string
 		for cursor := ""; ; {

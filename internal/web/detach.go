@@ -1,9 +1,9 @@
 package web
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"time"
@@ -11,18 +11,18 @@ import (
 
 // detach has begin start a reply that may last for days, and that goes on until done is called. It takes the connection
 // from the server, whose buffers, request and stack would double what an open stream costs. The context ends when the
-// reader has gone.
-func detach(w http.ResponseWriter, r *http.Request, begin func(_ context.Context, _ http.ResponseWriter, done func())) {
+// reader has gone. Unless the reply is whole, the reader's HTTP client reports that it has broken off.
+func detach(w http.ResponseWriter, r *http.Request, begin func(_ context.Context, _ http.ResponseWriter, done func(whole bool))) {
 	header := w.Header().Clone()
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil { // it is not on a connection of its own
 		done := make(chan struct{})
-		begin(r.Context(), w, func() { close(done) })
+		begin(r.Context(), w, func(bool) { close(done) })
 		<-done
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	reply := &detached{Conn: conn, header: header}
+	reply := &detached{Conn: conn, header: header, chunked: r.ProtoAtLeast(1, 1)}
 	go func() {
 		defer conn.Close()
 		defer cancel()
@@ -32,7 +32,10 @@ func detach(w http.ResponseWriter, r *http.Request, begin func(_ context.Context
 			}
 		}
 	}()
-	begin(ctx, reply, func() {
+	begin(ctx, reply, func(whole bool) {
+		if whole && reply.chunked {
+			reply.unsent = append(reply.unsent, "0\r\n\r\n"...)
+		}
 		_ = conn.SetWriteDeadline(time.Now().Add(Stall)) // the reader may have gone
 		_ = reply.FlushError()
 		conn.Close()
@@ -43,26 +46,37 @@ func detach(w http.ResponseWriter, r *http.Request, begin func(_ context.Context
 type detached struct {
 	net.Conn
 	header http.Header // nil once it has been written
-	unsent []byte
-	err    error
+	// chunked lets a reader tell the end from a break, and makes clients such as Python's pass on each event as it comes.
+	chunked bool
+	unsent  []byte
+	err     error
 }
 
 func (d *detached) Header() http.Header { return d.header }
 
 func (d *detached) WriteHeader(status int) {
 	header := d.header
-	if d.header = nil; header != nil {
-		header.Set("Connection", "close")
-		header.Set("Date", time.Now().UTC().Format(http.TimeFormat))
-		fmt.Fprintf(d, "HTTP/1.1 %d %s\r\n", status, http.StatusText(status))
-		_ = header.Write(d) // an error is kept for the next write
-		_, _ = io.WriteString(d, "\r\n")
+	if d.header = nil; header == nil {
+		return
 	}
+	if d.chunked = d.chunked && status == http.StatusOK; d.chunked {
+		header.Set("Transfer-Encoding", "chunked")
+	}
+	header.Set("Connection", "close")
+	header.Set("Date", time.Now().UTC().Format(http.TimeFormat))
+	head := bytes.NewBuffer(fmt.Appendf(nil, "HTTP/1.1 %d %s\r\n", status, http.StatusText(status)))
+	_ = header.Write(head) // a buffer takes all
+	d.unsent = append(head.Bytes(), "\r\n"...)
 }
 
 func (d *detached) Write(p []byte) (int, error) {
 	d.WriteHeader(http.StatusOK)
-	if d.unsent = append(d.unsent, p...); len(d.unsent) >= pieceBytes {
+	if d.chunked && len(p) > 0 {
+		d.unsent = fmt.Appendf(d.unsent, "%x\r\n%s\r\n", len(p), p)
+	} else {
+		d.unsent = append(d.unsent, p...)
+	}
+	if len(d.unsent) >= pieceBytes {
 		return len(p), d.FlushError()
 	}
 	return len(p), d.err

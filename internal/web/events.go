@@ -22,7 +22,7 @@ const (
 // EventStream writes server-sent events. The reply begins with the first thing that it is given.
 type EventStream struct {
 	w             http.ResponseWriter
-	done          func()
+	done          func(whole bool)
 	begun, unsent bool
 	// patient is set for a reader that is given an empty stream for an error that will pass.
 	patient bool
@@ -37,7 +37,7 @@ func Stream(w http.ResponseWriter, r *http.Request, begin func(context.Context, 
 		Refuse(w, Errorf(http.StatusMethodNotAllowed, "this path takes only GET"))
 		return
 	}
-	detach(w, r, func(ctx context.Context, w http.ResponseWriter, done func()) {
+	detach(w, r, func(ctx context.Context, w http.ResponseWriter, done func(bool)) {
 		begin(ctx, &EventStream{w: w, done: done, patient: patient})
 	})
 }
@@ -76,7 +76,9 @@ func (s *EventStream) Send(id, name string, data any) error {
 	if id != "" {
 		id = "id: " + id + "\n"
 	}
-	return s.write(id + "event: " + name + "\ndata: " + schemas.JSON(data) + "\n\n")
+	// It is the one character that JSON leaves, and at which some readers of lines break.
+	line := strings.ReplaceAll(schemas.JSON(data), "\u0085", `\u0085`)
+	return s.write(id + "event: " + name + "\ndata: " + line + "\n\n")
 }
 
 // Rest sends what has been added. With beat that includes a comment, which keeps the connection open.
@@ -95,9 +97,9 @@ func (s *EventStream) Rest(beat bool) error {
 }
 
 // End ends the reply. A cause before the first event is a refusal. With none, and no event, the reply is 204, which stops
-// a browser from asking again.
+// a browser from asking again. After a later cause, the reply breaks off.
 func (s *EventStream) End(cause error) {
-	defer s.done()
+	defer s.done(cause == nil || !s.begun)
 	switch {
 	case cause == nil && !s.begun:
 		s.w.WriteHeader(http.StatusNoContent)
@@ -112,5 +114,5 @@ func (s *EventStream) End(cause error) {
 // RefuseFor is [Refuse], except that it gives an EventSource an empty stream for an error that will pass. It then tries
 // again, whereas after any status but 200 it gives up for good.
 func RefuseFor(w http.ResponseWriter, r *http.Request, err error) {
-	(&EventStream{w: w, done: func() {}, patient: isEventSource(r)}).End(err)
+	(&EventStream{w: w, done: func(bool) {}, patient: isEventSource(r)}).End(err)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -70,8 +71,10 @@ func Refuse(w http.ResponseWriter, err error) {
 	}
 	h.Set("Content-Type", ProblemType)
 	h.Set("X-Content-Type-Options", "nosniff")
+	text := schemas.JSON(p) + "\n"
+	h.Set("Content-Length", strconv.Itoa(len(text)))
 	w.WriteHeader(p.Status)
-	_, _ = io.WriteString(w, schemas.JSON(p)+"\n") // the reader has gone
+	_, _ = io.WriteString(w, text) // the reader has gone
 }
 
 // NotFound refuses a path that nothing is mounted on.

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
@@ -25,10 +26,12 @@ import (
 )
 
 const (
-	// maxJSONBytes bounds a body's JSON together with the parts before it, and maxWeight what it takes once it is decoded.
+	// maxJSONBytes bounds a body's JSON, and maxWeight what it takes once it is decoded.
 	maxJSONBytes = 8 << 20
 	maxWeight    = 96 << 20
 	maxParts     = 1000
+	// earlyBytes is how much of the parts before the JSON is kept in memory.
+	earlyBytes = 8 << 20
 	// bodyRoom is for all bodies at once.
 	bodyRoom = 256 << 20
 	// jsonPart is the name of the part that a plain request has as its body.
@@ -41,6 +44,7 @@ type body struct {
 	parts    *multipart.Reader // nil for plain JSON
 	count    int
 	early    map[string]io.Reader
+	spool    spool
 	releases []func()
 }
 
@@ -76,37 +80,45 @@ func (b *body) hold(content io.Reader, size, limit int64) ([]byte, error) {
 }
 
 func (b *body) readUpToJSON(into any) error {
-	for left := int64(maxJSONBytes); ; {
-		part, err := b.next()
-		if part == nil {
+	for left := int64(earlyBytes); ; {
+		name, part, err := b.next()
+		switch {
+		case part == nil:
 			return err
-		}
-		data, err := b.hold(part, -1, left)
-		if tooLarge, ok := errors.AsType[*web.Problem](err); ok && tooLarge.Status == http.StatusRequestEntityTooLarge {
-			return web.Errorf(tooLarge.Status, "the part %s and those before it are larger than the limit of %d MiB: send it first, and large values after it", jsonPart, maxJSONBytes>>20)
-		}
-		switch name := part.FormName(); {
-		case err != nil:
-			return err
-		case name == jsonPart:
-			return b.decode(data, into)
 		case b.early[name] != nil:
 			return givenTwice(name)
-		default:
-			b.early[name], left = bytes.NewReader(data), left-int64(len(data))
+		case name == jsonPart:
+			data, err := b.hold(part, -1, maxJSONBytes)
+			if err != nil {
+				return err
+			}
+			return b.decode(data, into)
 		}
+		data, err := b.hold(io.LimitReader(part, left+1), -1, left+1)
+		if err != nil {
+			return err
+		}
+		if b.early[name] = bytes.NewReader(data); int64(len(data)) <= left {
+			left -= int64(len(data))
+			continue
+		}
+		rest, err := b.setAside(part)
+		if err != nil {
+			return err
+		}
+		b.early[name], left = io.MultiReader(b.early[name], rest), 0
 	}
 }
 
-// next returns nil after the last part.
-func (b *body) next() (*multipart.Part, error) {
+// next returns no content after the last part.
+func (b *body) next() (name string, content io.Reader, _ error) {
 	if b.parts == nil {
-		return nil, nil
+		return "", nil, nil
 	}
 	part, err := b.parts.NextPart()
 	if err == io.EOF { //nolint:errorlint // a body that is cut short gives one that wraps it
 		b.parts = nil
-		return nil, nil
+		return "", nil, nil
 	}
 	if b.count++; err == nil && b.count > maxParts {
 		err = web.Errorf(http.StatusRequestEntityTooLarge, "the body has more parts than the limit of %d", maxParts)
@@ -115,9 +127,12 @@ func (b *body) next() (*multipart.Part, error) {
 		err = naming.Check("name of a part", part.FormName())
 	}
 	if err != nil {
-		return nil, unreadable(err)
+		return "", nil, unreadable(err)
 	}
-	return part, nil
+	if strings.EqualFold(part.Header.Get("Content-Transfer-Encoding"), "base64") { // as libraries for mail write it
+		return part.FormName(), base64.NewDecoder(base64.StdEncoding, part), nil
+	}
+	return part.FormName(), part, nil
 }
 
 // unreadable blames the body for an error that has no code.
@@ -162,11 +177,11 @@ func (b *body) given(values *upload.Sender, typed schemas.Fields) (protocol.Give
 	all, err := values.Given(typed, nil, b.early)
 	b.release()
 	for err == nil {
-		var part *multipart.Part
-		if part, err = b.next(); part == nil {
+		var name string
+		var part io.Reader
+		if name, part, err = b.next(); part == nil {
 			break
 		}
-		name := part.FormName()
 		_, isTyped := all.Context[name]
 		_, isText := all.Text[name]
 		if _, isStored := all.Stored[name]; isTyped || isText || isStored || name == jsonPart {

@@ -20,7 +20,7 @@ type Door struct {
 	*front.Front
 	following
 
-	bodies web.Room
+	bodies, spools web.Room
 	// replies bounds the memory of the large values that are being sent, and decoding that of making them JSON.
 	replies, decoding *semaphore.Weighted
 }
@@ -51,7 +51,8 @@ func (d *Door) routes() []route {
 
 // API is the handler for /v1/.
 func (d *Door) API() http.Handler {
-	d.bodies.Bytes, d.replies, d.decoding = bodyRoom, semaphore.NewWeighted(replyRoom), semaphore.NewWeighted(1)
+	d.bodies.Bytes, d.spools.Bytes = bodyRoom, spoolRoom
+	d.replies, d.decoding = semaphore.NewWeighted(replyRoom), semaphore.NewWeighted(1)
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, route := range d.routes() {
 		methods[route.path] = append(methods[route.path], route.method)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +39,9 @@ func (d *Door) listRoutes() []route {
 	}}
 }
 
+// unescapedZone finds a time whose zone began with a plus, which a query reads as a space.
+var unescapedZone = regexp.MustCompile(`(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$`)
+
 // filter is a parameter of a listing, and how its text is taken.
 type filter struct {
 	*huma.Param
@@ -55,7 +59,7 @@ func filters(f *schemas.Filter) []filter {
 	}
 	when := func(name string, to *schemas.Time, which string) filter {
 		return filter{param("query", name, huma.TypeString, "Only runs started "+which+": 2h or 7d ago, a date, or a time. With no zone it is UTC."), func(text string) error {
-			t, err := moment.Read(name, cmp.Or(text, " "), time.Now().UTC())
+			t, err := moment.Read(name, cmp.Or(unescapedZone.ReplaceAllString(text, "$1+$2"), " "), time.Now().UTC())
 			if *to = schemas.TimeOf(t); err != nil {
 				return invalid("%v", err)
 			}

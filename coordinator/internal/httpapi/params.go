@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	longestWait  = 10 * time.Minute
+	longestWait  = 24 * time.Hour
 	defaultLimit = 100
 	keyHeader    = "Idempotency-Key"
 )
@@ -31,7 +31,7 @@ func param(in, name, kind, description string) *huma.Param {
 }
 
 var (
-	waitParam  = param("query", "wait", huma.TypeString, "Reply once the run has ended or asks somebody, or after this long: 30s, or at most 10m.")
+	waitParam  = param("query", "wait", huma.TypeString, "Reply once the run has ended or asks somebody, or after this long: 30s, or at most 1d.")
 	keyParam   = param("header", keyHeader, huma.TypeString, "Any text that is unique to the request, which can then be sent again and takes effect once.")
 	pageParams = []*huma.Param{
 		param("query", "limit", huma.TypeInteger, "The most items of a page: 100 unless it is given, and never more than 1000."),
@@ -85,11 +85,11 @@ func waitOf(r *http.Request) (until time.Time, _ error) {
 	if !query.Has("wait") {
 		return until, nil
 	}
-	wait, err := time.ParseDuration(query.Get("wait"))
-	if err != nil || wait < 0 || wait > longestWait {
-		return until, invalid("wait is %q: give a time with its unit, such as 30s, of at most 10m", codec.Cut(query.Get("wait"), 40))
+	var wait schemas.Duration
+	if wait.UnmarshalText([]byte(query.Get("wait"))) != nil || wait < 0 || time.Duration(wait) > longestWait {
+		return until, invalid("wait is %q: give a time with its unit, such as 30s, of at most 1d", codec.Cut(query.Get("wait"), 40))
 	}
-	return time.Now().Add(wait), nil
+	return time.Now().Add(time.Duration(wait)), nil
 }
 
 func pageOf(query url.Values) (page schemas.PageRequest, err error) {
