@@ -34,6 +34,8 @@ type Error struct {
 	RetryMS int64 `json:"retryMs,omitempty"`
 	// Uncompensated lists the states whose compensation failed, or was not wanted.
 	Uncompensated []string `json:"uncompensated,omitempty"`
+	// Private means that Message may quote a private field, and so is not for a submitter. It is never sent.
+	Private bool `json:"-" msgpack:"private,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }

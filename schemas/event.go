@@ -98,6 +98,8 @@ type Event struct {
 	Error  *Error          `json:"error,omitempty"`
 	Output *string         `json:"output,omitempty"` // of a completed run, unless it is held by reference
 	Data   json.RawMessage `json:"data,omitempty"`   // of an emit action
+	// Private means that Output has gone into a private field. It is never sent.
+	Private bool `json:"-" msgpack:"private,omitempty"`
 }
 
 // Token is a piece of a call's output as it streams. With Reset or Tool it has no Text.

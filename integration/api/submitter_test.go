@@ -4,7 +4,9 @@ package api
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,6 +62,52 @@ func TestASubmitterSeesNothingPrivateAndAnswersOnlyWhatIsAskedOfIt(t *testing.T)
 	for _, secret := range secrets {
 		if i := strings.Index(seen, secret); i >= 0 {
 			t.Errorf("the submitter has seen %.200s", seen[max(0, i-100):])
+		}
+	}
+}
+
+func TestASubmitterIsNotShownAPrivateValueAsAnOutputOrInAnError(t *testing.T) {
+	t.Parallel()
+	const (
+		rate  = `call: shout, input: secret, into: hidden`
+		onto  = `transitions: [{ toState: done }]`
+		stuck = `transitions: [{ toState: done, guards: ["%s == 'x'"] }]`
+	)
+	works := map[string]string{
+		"last":    rate + ", " + onto,
+		"fanned":  `parallel: [{ name: a, call: shout }, { name: b, ` + rate + ` }], input: x, ` + onto,
+		"handed":  `call: last, ` + onto,
+		"guarded": rate + ", " + fmt.Sprintf(stuck, "output"),
+		"misfit":  `call: shout, input: secret, into: number, retry: { attempts: 2, backoff: 1ms }, ` + onto,
+		"nested":  `call: misfit, ` + onto,
+		"asked":   `input: secret, requires: [{ name: number, from: { agent: shout } }], ` + onto,
+		"given":   `call: taker, with: { given: "{{ context.known }}" }, ` + onto,
+		"taker":   fmt.Sprintf(stuck, "context.given"),
+		"open":    rate + `, transitions: [{ toState: tell }] }, tell: { call: shout, input: fine, ` + onto,
+	}
+	var yaml string
+	for name, work := range works {
+		yaml += fmt.Sprintf(`---
+fsm: { name: %s, initialState: work, policy: { maxExchangesPerStage: 1 }, states: { work: { %s }, done: { terminal: true } }, context: {
+  hidden: { type: string, private: true }, number: { type: int, private: true }, known: { type: string, private: true, default: SECRET }, given: { type: string, input: true } } }
+`, name, work)
+	}
+	delete(works, "taker")
+	s := guarded(t, rig.Write(t, t.TempDir(), "private.yaml", yaml), "--offer", strings.Join(slices.Collect(maps.Keys(works)), ","))
+	me, stranger := s.as("submitter"), caller{t: t, base: s.public}
+	for name := range works {
+		started := me.do("POST /v1/runs?wait=1m", fmt.Sprintf(`{"machine": %q, "id": %[1]q}`, name))
+		seen := started.body + stranger.do("GET "+started.run(201).Watch, "").want(200).body + me.do("GET /v1/runs/"+name+"/output", "").body
+		for _, path := range []string{"/history", "/events"} {
+			seen += me.do("GET /v1/runs/"+name+path, "").want(200).body
+		}
+		if strings.Contains(seen, "SECRET") || strings.Contains(seen, "hidden") {
+			t.Errorf("of %s, the submitter sees %s", name, seen)
+		}
+		if name == "open" {
+			started.is(201, "completed in done: FINE")
+		} else if whole := s.do("GET /v1/runs/"+name, "").run(200); !strings.Contains(schemas.JSON([]any{whole.Output, whole.Error}), "SECRET") {
+			t.Errorf("of %s, an operator sees %s", name, schemas.JSON(whole))
 		}
 	}
 }

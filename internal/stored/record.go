@@ -64,6 +64,8 @@ type Record struct {
 	Data    *schemas.Value           `json:"data,omitempty"`
 	Context map[string]schemas.Value `json:"context,omitempty"` // the present fields
 	Writers map[string]string        `json:"writers,omitempty"`
+	// PrivateOutput means that Output has gone into a private field, here or in a child.
+	PrivateOutput bool `json:"privateOutput,omitempty"`
 	// Error is the last error of any state. It is the run's own only if the run fails.
 	Error *schemas.Error `json:"error,omitempty"`
 	Usage schemas.Usage  `json:"usage,omitempty"` // with that of the children
@@ -220,6 +222,8 @@ type Visit struct {
 	Before map[string]schemas.Value `json:"before,omitempty"`
 	// Found is the last output and data as the visit found them, once its work has replaced them.
 	Found *Last `json:"found,omitempty"`
+	// Private means that one of the work's outputs has gone into a private field.
+	Private bool `json:"private,omitempty"`
 	// Unseen holds what was written while a call was out that may replace the field.
 	Unseen schemas.Log `json:"unseen,omitempty"`
 
@@ -251,9 +255,13 @@ type Visit struct {
 
 // Last is the output and data of a finished call.
 type Last struct {
-	Output *schemas.Value `json:"output,omitempty"`
-	Data   *schemas.Value `json:"data,omitempty"`
+	Output  *schemas.Value `json:"output,omitempty"`
+	Data    *schemas.Value `json:"data,omitempty"`
+	Private bool           `json:"private,omitempty"`
 }
+
+// RestoreTo makes it a record's last again.
+func (l *Last) RestoreTo(r *Record) { r.Output, r.Data, r.PrivateOutput = l.Output, l.Data, l.Private }
 
 // Halt is the part of a [Visit] that an error overwrites.
 type Halt struct {

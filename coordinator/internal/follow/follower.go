@@ -36,8 +36,8 @@ type Reader interface {
 // Request says how a run is followed.
 type Request struct {
 	After Place
-	// Outsider leaves out all that is streamed by, or beneath, a call that writes a private field, and the values in
-	// descendants' events, since a child may have been given a private field.
+	// Outsider leaves out all that is streamed by, or beneath, a call that writes a private field, an output that has gone
+	// into one, and what [reducer.Run.Cover] takes out of events.
 	Outsider bool
 	// Output asks for [Item.Output].
 	Output bool
@@ -203,9 +203,6 @@ func (f *follower) takeEvent(ctx context.Context, r *run, s *step, e *schemas.Ev
 		if err := f.settle(ctx, s, e, news); err != nil {
 			return err
 		}
-	}
-	if f.Outsider && r != f.top {
-		e.Output, e.Data = nil, nil
 	}
 	if f.at = place; news {
 		if err := f.reader.Take(Item{Place: place, Event: e}); err != nil {

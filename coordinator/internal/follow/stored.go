@@ -27,10 +27,10 @@ type step struct {
 func (f *follower) stepOf(ctx context.Context, revision store.Revision) (s step, err error) {
 	record := revision.Record
 	s = step{seq: revision.Seq, tree: stored.TreeOf(record), status: record.Status}
-	if record.Status == schemas.StatusCompleted {
+	if record.Status == schemas.StatusCompleted && (!f.Outsider || !record.PrivateOutput) {
 		s.output = record.Output
 	}
-	if s.events, err = reducer.Events(record, f.hub.Store.Loader(ctx, s.tree)); err != nil || !f.Outsider || len(record.Calls) == 0 {
+	if s.events, err = reducer.Events(record, f.hub.Store.Loader(ctx, s.tree)); err != nil || !f.Outsider {
 		return s, err
 	}
 	run, err := reducer.Read(f.hub.Engine(ctx).Env, record)
@@ -40,8 +40,8 @@ func (f *follower) stepOf(ctx context.Context, revision store.Revision) (s step,
 		return s, err
 	}
 	s.private = map[string]bool{}
-	for _, e := range s.events {
-		if e.Type == schemas.EventDelegate && run.WritesPrivate(e.Call) {
+	for i, e := range s.events {
+		if run.Cover(&s.events[i]); e.Type == schemas.EventDelegate && run.WritesPrivate(e.Call) {
 			s.private[e.Call] = true
 		}
 	}

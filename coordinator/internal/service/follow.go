@@ -21,23 +21,8 @@ func (s *Service) Follow(ctx context.Context, who Principal, run string, started
 	if started != 0 && newest.Record.Started != started {
 		return engine.NoSuchRun(run)
 	}
-	if who.Submitter != "" {
-		request.Outsider, reader = true, veiled{reader, &veil{submitter: who.Submitter}}
-	}
+	request.Outsider = request.Outsider || who.Submitter != ""
 	return s.Followers.Follow(ctx, newest.Record, request, reader)
-}
-
-// veiled is a submitter's reader. The events that it takes have no values.
-type veiled struct {
-	follow.Reader
-	veil *veil
-}
-
-func (r veiled) Take(item follow.Item) error {
-	if item.Event != nil {
-		item.Event = new(r.veil.coverEvent(*item.Event))
-	}
-	return r.Reader.Take(item)
 }
 
 // Text returns what a call has streamed or, while the call is open, has its worker send a reset.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
@@ -15,7 +14,7 @@ import (
 // veil is what a submitter may not see of its run. A nil one hides nothing.
 type veil struct {
 	submitter string
-	machine   *compiled.Machine
+	run       *reducer.Run
 }
 
 func (s *Service) veil(ctx context.Context, who Principal, record *stored.Record) (*veil, error) {
@@ -26,12 +25,12 @@ func (s *Service) veil(ctx context.Context, who Principal, record *stored.Record
 	if err != nil {
 		return nil, err
 	}
-	return &veil{who.Submitter, run.Definition()}, nil
+	return &veil{who.Submitter, run}, nil
 }
 
 // hides also holds for a field that the machine has lost in a migration, since that may have been private.
 func (v *veil) hides(field string) bool {
-	f := v.machine.Field(field)
+	f := v.run.Definition().Field(field)
 	return f == nil || f.Private
 }
 
@@ -55,6 +54,10 @@ func (v *veil) coverRun(run *schemas.Run) {
 			w.Label = ""
 		}
 	}
+	if run.Error = reducer.Withheld(run.Error, false); v.run.PrivateOutput {
+		run.Output, run.OutputBlob = nil, nil
+		delete(run.Stored, "output")
+	}
 	run.Thread = strings.TrimPrefix(run.Thread, v.submitter+"/")
 }
 
@@ -65,8 +68,6 @@ func (v *veil) coverEvent(e schemas.Event) schemas.Event {
 	}
 	hide(v, e.Values)
 	hide(v, e.Stored)
-	if e.Type == schemas.EventRefused { // which may quote what somebody else has tried to answer
-		e.Reason = ""
-	}
+	v.run.Cover(&e)
 	return e
 }

@@ -70,7 +70,7 @@ func (r *Run) asks(s *compiled.State) (map[int]string, error) {
 	record, then := *r.Record, *r
 	then.Record, then.now = &record, r.Started
 	if visit.Found != nil {
-		record.Output, record.Data = visit.Found.Output, visit.Found.Data
+		visit.Found.RestoreTo(&record)
 	}
 	asks := make(map[int]string, len(finished))
 	for _, i := range finished {
@@ -129,7 +129,7 @@ func (r *Fold) dropOutdated(s *compiled.State) error {
 	if !isFanOut(s) {
 		outdated, visit.Succeeded = map[int]bool{0: true}, 0
 		if visit.Found != nil {
-			r.Output, r.Data = visit.Found.Output, visit.Found.Data
+			visit.Found.RestoreTo(r.Record)
 		}
 	}
 	for _, i := range slices.Sorted(maps.Keys(outdated)) {

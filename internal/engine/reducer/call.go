@@ -207,6 +207,10 @@ func (r *Run) retry(c *stored.Call) *compiled.Retry {
 // attemptFailed rests a call for its next attempt or, if there is none, closes it.
 func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 	c := &r.Calls[i]
+	if r.writesPrivate(c) || err.Kind == schemas.KindInvalidOutput && r.machine.Functions[c.Callee] {
+		err = new(*err)
+		err.Private = true
+	}
 	if retry := r.retry(c); retry != nil && c.Attempt < retry.Attempts && !err.Final {
 		due := r.now.Add(max(backoff(retry, c.Attempt, r.key(c)), time.Duration(err.RetryMS)*time.Millisecond))
 		r.noteCall(c, schemas.Event{Type: schemas.EventRetrying, Error: err, Due: due})

@@ -23,6 +23,8 @@ type Report struct {
 	Data    *schemas.Value // of its last call
 	Context map[string]schemas.Value
 	Error   *schemas.Error
+	// PrivateOutput is as in its record.
+	PrivateOutput bool
 	// Anew says that the child cannot be taken on again, so a new one must do its work.
 	Anew bool
 	// Phase and Stand are those of its [stored.Key].
@@ -39,10 +41,11 @@ func ReportOf(child *stored.Record) Report {
 	m.Held, m.Unfinished = child.Held, (&Run{Record: child}).leftUndone()
 	if child.Status == schemas.StatusCompleted {
 		m.Output, m.Data, m.Context = child.Output, child.Data, maps.Clone(child.Context)
+		m.PrivateOutput = child.PrivateOutput
 	} else if child.Status.Ended() {
 		m.Error = errorOf(schemas.KindFailed, "child run %s of %s was cancelled", child.ID, child.Machine)
 		if child.Status == schemas.StatusFailed && child.Error != nil {
-			m.Error = &schemas.Error{Kind: child.Error.Kind, Message: child.Error.Message, Code: child.Error.Code, Final: child.Error.Final}
+			m.Error = &schemas.Error{Kind: child.Error.Kind, Message: child.Error.Message, Code: child.Error.Code, Final: child.Error.Final, Private: child.Error.Private}
 		}
 		if len(child.Uncompensated) > 0 {
 			m.Error.Message += " (not undone in run " + child.ID + ": " + strings.Join(child.Uncompensated, ", ") + ")"
@@ -106,6 +109,7 @@ func (m Report) apply(r *Fold) Verdict {
 			output:  *cmp.Or(m.Output, &schemas.Value{Inline: ""}),
 			data:    func() (any, error) { return r.childData(c.Callee, m) },
 			context: m.Context,
+			private: m.PrivateOutput,
 		})
 	case m.Seq > c.ChildSeq, m.Seq == c.ChildSeq && c.Parked && !parked:
 		// A run always parks with an event, but wakes without one when its own child does.

@@ -215,7 +215,7 @@ func (r *Fold) goBack(s *compiled.State) error {
 	if visit.Step > stored.StepWork {
 		visit.Changed, visit.Asked = nil, schemas.Log{}
 	} else if visit.Found != nil && isFanOut(s) {
-		r.Output, r.Data = visit.Found.Output, visit.Found.Data
+		visit.Found.RestoreTo(r.Record)
 	}
 	return nil
 }

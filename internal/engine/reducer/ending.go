@@ -66,7 +66,7 @@ func (r *Fold) terminate(s *compiled.State) *schemas.Error {
 		if err != nil {
 			return asError(schemas.KindExpression, err)
 		}
-		r.Output = output
+		r.Output, r.PrivateOutput = output, false
 	}
 	r.end(schemas.StatusCompleted)
 	return nil
@@ -141,7 +141,7 @@ func (r *Fold) unwind() {
 		event.Usage = new(r.Usage)
 	}
 	if output, isText := r.output().Inline.(string); isText && r.Output != nil && r.Status == schemas.StatusCompleted {
-		event.Output = &output
+		event.Output, event.Private = &output, r.PrivateOutput
 	}
 	r.note(event)
 }

@@ -54,6 +54,7 @@ func (m Fork) apply(r *Fold) Verdict {
 	}
 	r.create(nil, from.State)
 	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
+	r.PrivateOutput = from.PrivateOutput
 	r.State, r.Path, r.Visits, r.Context, r.Writers = from.State, from.Path, from.Visits, from.Context, from.Writers
 	r.Indexed = from.Indexed
 	// A revision that began the visit in format 1 does not say what onEnter has changed.

@@ -22,6 +22,7 @@ type outcome struct {
 	structured  bool
 	seen        int
 	context     map[string]schemas.Value // of a child
+	private     bool                     // a child's output has gone into a private field
 }
 
 // succeeded hands a result to whatever the call was for.

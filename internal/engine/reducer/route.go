@@ -117,7 +117,9 @@ func (r *Fold) raise(err *schemas.Error) {
 
 // own returns a copy of an error, as one of the current state.
 func (r *Run) own(err *schemas.Error) *schemas.Error {
-	return &schemas.Error{Kind: err.Kind, Message: err.Message, Code: err.Code, State: r.State, Final: err.Final}
+	return &schemas.Error{
+		Kind: err.Kind, Message: err.Message, Code: err.Code, State: r.State, Final: err.Final, Private: err.Private || r.mayQuotePrivate(err.Kind),
+	}
 }
 
 func (r *Fold) recover(s *compiled.State) (moved bool, err *schemas.Error) {

@@ -202,16 +202,18 @@ func (r *Run) inputs(m *compiled.Machine, offers map[string]Offer) (changes []ch
 }
 
 func unknownField(m *compiled.Machine, name string) error {
-	names := make([]string, len(m.Fields))
-	for i, f := range m.Fields {
-		names[i] = f.Name
+	var names []string
+	for _, f := range m.Fields {
+		if f.Input || !f.Private { // a submitter may be asking
+			names = append(names, f.Name)
+		}
 	}
 	name = codec.Cut(name, schemas.MaxNameLength)
 	if nearest := expr.Nearest(name, names); nearest != "" {
 		return fmt.Errorf("%s has no field %q: did you mean %s?", m.Name, name, nearest)
 	}
 	if len(names) == 0 {
-		return fmt.Errorf("%s has no field %q, nor any other", m.Name, name)
+		return fmt.Errorf("%s has no field %q, nor any other to be given", m.Name, name)
 	}
 	return fmt.Errorf("%s has no field %q: it has %s", m.Name, name, codec.Cut(strings.Join(names, ", "), 200))
 }

@@ -2,11 +2,8 @@ package reducer
 
 import (
 	"cmp"
-	"slices"
 
-	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/protocol"
-	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -27,14 +24,4 @@ func (r *Fold) keepStreamed(w *protocol.Write) {
 			return
 		}
 	}
-}
-
-// WritesPrivate reports whether an attempt's result may go to a private field. It does not know of one that is closed.
-func (r *Run) WritesPrivate(token string) bool {
-	i := r.find(r.Calls, token)
-	if i < 0 {
-		return true
-	}
-	c, private := &r.Calls[i], func(f *compiled.Field) bool { return f != nil && f.Private }
-	return c.Role == stored.RoleWork && private(declared(r.state(), c.Index).Into) || slices.ContainsFunc(r.writable(c), private)
 }

@@ -116,8 +116,10 @@ func (r *Fold) turnEnded(c stored.Call, o outcome) *schemas.Error {
 		return nil
 	}
 	if left, setting, limit := r.exchangesLeft(c.Callee); left <= 0 {
-		return errorOf(schemas.KindExchangeLimit, "%s has used up the %d exchanges of policy.%s in state %s. %s",
+		err := errorOf(schemas.KindExchangeLimit, "%s has used up the %d exchanges of policy.%s in state %s. %s",
 			c.Callee, limit, setting, s.Name, why)
+		err.Private = r.writesPrivate(&c)
+		return err
 	}
 	return r.openTurn(s, stored.Call{Callee: c.Callee, Turn: c.Turn + 1, Refused: why})
 }

@@ -159,6 +159,7 @@ func (r *Fold) workSucceeded(c *stored.Call, o outcome) error {
 		}
 		changes = append(changes, saved)
 	}
+	r.Visit.Private = r.Visit.Private || o.private || isPrivate(declared(s, c.Index).Into)
 	data, err := o.data()
 	if err == nil && isFanOut(s) {
 		err = r.keepResult(s, c, output, data)
@@ -214,9 +215,9 @@ func (r *Fold) setLast(output schemas.Value, data any) error {
 		held = &v
 	}
 	if r.Visit.Found == nil && r.Parent == nil { // only a root is given new values
-		r.Visit.Found = &stored.Last{Output: r.Output, Data: r.Data}
+		r.Visit.Found = &stored.Last{Output: r.Output, Data: r.Data, Private: r.PrivateOutput}
 	}
-	r.Output, r.Data = &output, held
+	r.Output, r.Data, r.PrivateOutput = &output, held, r.Visit.Private
 	return nil
 }
 
