@@ -3,6 +3,8 @@ package stageworker
 import (
 	"sync"
 	"time"
+
+	"github.com/rs/zerolog"
 )
 
 // lackLogged is how often a worker says that calls wait for files or processes.
@@ -12,6 +14,8 @@ const lackLogged = time.Minute
 type hosted struct{ *delivery }
 
 func (d hosted) Stopping() <-chan struct{} { return d.q.w.stopping }
+
+func (d hosted) Log() zerolog.Logger { return d.q.log }
 
 func (d hosted) AtEnd(f func()) {
 	w := d.q.w

@@ -1,6 +1,10 @@
 package host
 
-import "context"
+import (
+	"context"
+
+	"github.com/rs/zerolog"
+)
 
 // LostError is the end of a program that serves many calls. It is no failure of any of them: a handler that
 // returns one has its call counted as lost, and made again.
@@ -16,4 +20,12 @@ func AtEnd(ctx context.Context, f func()) {
 	if worker, ok := ctx.Value(callKey{}).(interface{ AtEnd(func()) }); ok {
 		worker.AtEnd(f)
 	}
+}
+
+// LogOf returns the log of a call's agent, which outlasts the call. For a call that has no worker, it logs nothing.
+func LogOf(ctx context.Context) zerolog.Logger {
+	if worker, ok := ctx.Value(callKey{}).(interface{ Log() zerolog.Logger }); ok {
+		return worker.Log()
+	}
+	return zerolog.Nop()
 }

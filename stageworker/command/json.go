@@ -77,9 +77,13 @@ func (a agent) conclude(call *stageworker.Call, answer answer, files *blobFiles)
 }
 
 func (a agent) misprinted(format, wanted string, cause error, printed []byte) error {
-	secrets := slices.Concat(a.secrets, secret.Environment())
 	return &schemas.Error{Kind: schemas.KindInvalidOutput, Message: fmt.Sprintf("with format %s, %s must print %s: %s; it printed: %s",
-		format, a.args[0], wanted, secrets.Mask(cause.Error()), codec.Cut(strings.TrimSpace(secrets.Mask(string(printed))), 200))}
+		format, a.args[0], wanted, a.quote(cause.Error()), a.quote(string(printed)))}
+}
+
+// quote returns the start of what a program has printed, with no secret in it.
+func (a agent) quote(printed string) string {
+	return codec.Cut(strings.TrimSpace(slices.Concat(a.secrets, secret.Environment()).Mask(printed)), 200)
 }
 
 type boundedBuffer []byte

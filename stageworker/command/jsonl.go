@@ -58,7 +58,7 @@ func (s *server) session(ctx context.Context) *session {
 	default:
 		s.wait = min(max(2*s.wait, firstRestart), lastRestart)
 	}
-	next, wait := newSession(s.agent), s.wait
+	next, wait := newSession(s.agent, host.LogOf(ctx)), s.wait
 	s.current = next
 	go func() {
 		_ = task.Sleep(next.running, wait) // run then finds that it is stopped

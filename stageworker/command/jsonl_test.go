@@ -172,8 +172,10 @@ func TestJSONLLinesThatAreNoUse(t *testing.T) {
 		input, want string
 		starts      int
 	}{
-		{`say(call, data=float("nan"))`, "NaN", 1}, {`say(call, result=1)`, `"result" is unknown`, 1}, {`print("working")`, "it printed: working", 1},
-		{`print("{}")`, "no such id", 2}, {`print('{"id": "99"}')`, "no such id", 3}, {`while True: sys.stdout.write("x" * 65536)`, "64 MiB", 4},
+		{`say(call, data=float("nan"))`, "NaN", 1}, {`say(call, result=1)`, `"result" is unknown`, 1},
+		{`print(json.dumps({"data": float("inf"), "id": call["id"]}))`, "Infinity", 1}, {`print({"id": call["id"], "output": 1})`, "{'id'", 1},
+		{`print("working", end=""); say(call, output=1)`, "it printed: working{", 1}, {`print(json.dumps({"id": call["id"]}, indent=2))`, "one line", 1},
+		{`print('{"output": 1}')`, "has no id", 1}, {`while True: sys.stdout.write("x" * 65536)`, "64 MiB", 2},
 	} {
 		if got := failure(t, d.Run("once", c.input), schemas.KindInvalidOutput); !strings.Contains(got, c.want) || strings.Count(d.log(), "start") != c.starts {
 			t.Errorf("%+v: got %q, and the log %q", c, got, d.log())
@@ -182,6 +184,20 @@ func TestJSONLLinesThatAreNoUse(t *testing.T) {
 	d.serve("lines", "jsonl", "./absent")
 	if got := failure(t, d.Run("once", ""), schemas.KindFailed); !strings.Contains(got, "not found") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestJSONLMayLogToStandardOutput(t *testing.T) {
+	t.Parallel()
+	d := newLines(t)
+	for _, noise := range []string{
+		`print("Loading the model")`, `print("{}")`, `print([1])`, `print(call)`, `print("took", call["id"])`, `sys.stdout.buffer.write(b"\xff\n")`,
+		`print('{"level": 50, "error": "slow"}')`, `print(json.dumps({"level": 30, "call": call["id"], "data": 1}))`,
+		`[print(json.dumps({"id": n, "data": "an order"})) for n in range(20)]`,
+	} {
+		if got := output(t, d.Run("once", noise+`; say(call, output="fine")`)); got != "fine" || d.log() != "start" {
+			t.Errorf("%s: got %q, and the log %q", noise, got, d.log())
+		}
 	}
 }
 

@@ -4,17 +4,19 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
-	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/rs/zerolog"
+
 	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
@@ -25,18 +27,21 @@ const (
 	cancelGrace = 500 * time.Millisecond
 	// exitGrace is how long a program has to exit once its input has ended.
 	exitGrace = 2 * time.Second
-	// A program is taken to hang once so many calls, one after another, have timed out with no line from it.
+	// A program is taken to hang once so many calls, one after another, have timed out with no line for any call.
 	maxSilences = 3
 )
 
 var (
 	errNotSent = errors.New("the program had ended before it was sent the call")
-	errHung    = fmt.Errorf("was ended, since it printed nothing while %d calls in a row timed out", maxSilences)
+	errHung    = fmt.Errorf("was ended, since it answered nothing while %d calls in a row timed out", maxSilences)
 )
 
 // session is one life of a jsonl program.
 type session struct {
 	agent
+	log zerolog.Logger
+	// prefix begins the id of each call, so that no id of the program's own passes for one.
+	prefix   string
 	lines    chan string   // for its standard input
 	closing  chan struct{} // ends that
 	running  context.Context
@@ -47,12 +52,13 @@ type session struct {
 
 	unread  string        // of the line that is going in
 	partial boundedBuffer // of the line that is coming out
+	strayed bool          // a line has been passed over
 
 	mu       sync.Mutex
 	last     uint64 // of the ids
-	open     map[uint64]listener
+	open     map[string]listener
 	silences int
-	heard    time.Time // the last line, or silence that was counted
+	heard    time.Time // the last line for a call, or silence that was counted
 }
 
 // listener is a call that the program has.
@@ -66,8 +72,11 @@ type outcome struct {
 	err    error
 }
 
-func newSession(a agent) *session {
-	s := &session{agent: a, lines: make(chan string), closing: make(chan struct{}), open: map[uint64]listener{}}
+func newSession(a agent, log zerolog.Logger) *session {
+	s := &session{
+		agent: a, log: log, prefix: strings.ToLower(rand.Text()[:8]) + "-",
+		lines: make(chan string), closing: make(chan struct{}), open: map[string]listener{},
+	}
 	s.running, s.kill = context.WithCancelCause(context.Background())
 	s.over, s.end = context.WithCancelCause(context.Background())
 	return s
@@ -98,12 +107,11 @@ func (s *session) ask(ctx context.Context, in request, stream func(string)) (ans
 	l, began := listener{stream, make(chan outcome, 1)}, time.Now()
 	s.mu.Lock()
 	s.last++
-	id := s.last
-	s.open[id] = l
+	in.ID = s.prefix + strconv.FormatUint(s.last, 10)
+	s.open[in.ID] = l
 	s.mu.Unlock()
-	defer s.forget(id)
+	defer s.forget(in.ID)
 
-	in.ID = strconv.FormatUint(id, 10)
 	select {
 	case s.lines <- schemas.JSON(in) + "\n":
 	case <-s.over.Done():
@@ -159,7 +167,7 @@ func (s *session) noteSilence(ctx context.Context, began time.Time) {
 }
 
 // forget closes a call, and reports whether it was open.
-func (s *session) forget(id uint64) bool {
+func (s *session) forget(id string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, open := s.open[id]
@@ -198,55 +206,4 @@ func (s *session) Write(data []byte) (int, error) {
 		}
 	}
 	return len(data), nil
-}
-
-// firstID finds whose a line is that cannot be read, such as one with NaN, so that only that call fails.
-var firstID = regexp.MustCompile(`^\s*\{\s*"id"\s*:\s*"?(\d+)`)
-
-// hear hands a line to its call. One that is late for its call is dropped, and one that is no call's is an error.
-func (s *session) hear(line []byte) error {
-	if len(bytes.TrimSpace(line)) == 0 {
-		return nil
-	}
-	misprinted := func(cause error) error {
-		return s.misprinted("jsonl", "only lines with one JSON object that has a call's id (other text goes to standard error)", cause, line)
-	}
-	parts, err := parseObject(line)
-	name := codec.Text(parts["id"])
-	if err != nil {
-		if found := firstID.FindSubmatch(line); found != nil {
-			name = string(found[1])
-		}
-	}
-	id, _ := strconv.ParseUint(name, 10, 64)
-	s.mu.Lock()
-	l, open := s.open[id]
-	given := id > 0 && id <= s.last
-	s.silences, s.heard = 0, time.Now()
-	s.mu.Unlock()
-	if !given {
-		return misprinted(cmp.Or(err, errors.New("it has no such id")))
-	}
-	if !open {
-		return nil
-	}
-	delete(parts, "id")
-	if text, streams := parts["stream"]; streams {
-		l.stream(codec.Text(text))
-		if delete(parts, "stream"); len(parts) == 0 {
-			return nil
-		}
-	}
-	var o outcome
-	if err == nil {
-		o.answer, err = answerOf(parts)
-	}
-	if err != nil {
-		o.err = misprinted(err)
-	}
-	s.answered.Store(true)
-	if s.forget(id) {
-		l.done <- o
-	}
-	return nil
 }
