@@ -124,14 +124,50 @@ func number(n json.Number) (any, error) {
 func ParseJSON(data []byte) (any, error) { return parseJSON(data, 0) }
 
 func parseJSON(data []byte, depth int) (any, error) {
-	if len(data) > MaxItems && shapeOfJSON(data).Items > MaxItems {
-		return nil, ErrTooManyItems
-	}
-	var v any
-	if err := DecodeJSON(data, &v); err != nil {
+	v, err := decodeValue(data)
+	if err != nil {
 		return nil, err
 	}
 	return plain(v, depth)
+}
+
+// ParseForeignJSON is [ParseJSON] for a sender that cannot be asked to write otherwise, such as another company's API.
+// A number that no plain value holds becomes its text, so that no digit is lost and the rest can be read.
+func ParseForeignJSON(data []byte) (any, error) {
+	v, err := decodeValue(data)
+	if err != nil {
+		return nil, err
+	}
+	return plain(quoteHuge(v), 0)
+}
+
+func quoteHuge(v any) any {
+	switch v := v.(type) {
+	case json.Number:
+		if _, err := v.Int64(); err == nil {
+			break
+		}
+		if _, err := v.Float64(); err != nil || !strings.ContainsAny(string(v), ".eE") {
+			return string(v)
+		}
+	case []any:
+		for i, item := range v {
+			v[i] = quoteHuge(item)
+		}
+	case map[string]any:
+		for key, item := range v {
+			v[key] = quoteHuge(item)
+		}
+	}
+	return v
+}
+
+func decodeValue(data []byte) (v any, err error) {
+	if len(data) > MaxItems && shapeOfJSON(data).Items > MaxItems {
+		return nil, ErrTooManyItems
+	}
+	err = DecodeJSON(data, &v)
+	return v, err
 }
 
 // DecodeJSON reads exactly one JSON value into v, and refuses keys that v does not have. Numbers

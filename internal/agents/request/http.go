@@ -7,11 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"mime"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"golang.org/x/net/html/charset"
 
 	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -83,7 +87,7 @@ func (a httpAgent) handle(ctx context.Context, call *stageworker.Call) (stagewor
 		body, _ := io.ReadAll(io.LimitReader(reply.Body, readBytes)) // the status says enough
 		return stageworker.Result{}, a.refused(refusal{
 			code: strconv.Itoa(reply.StatusCode), reason: http.StatusText(reply.StatusCode), retryAfter: reply.Header.Get("Retry-After"),
-			body: body, acted: acted(reply),
+			body: inUTF8(reply, body), acted: acted(reply),
 		})
 	}
 	return a.read(call, reply)
@@ -148,7 +152,18 @@ func (a httpAgent) read(call *stageworker.Call, reply *http.Response) (stagework
 	case len(body) > schemas.MaxValueBytes:
 		return stageworker.Result{}, tooLarge()
 	}
-	return a.result(call, body)
+	return a.result(call, inUTF8(reply, body))
+}
+
+// inUTF8 reads a body that is not UTF-8 by the charset that its reply names.
+func inUTF8(reply *http.Response, body []byte) []byte {
+	_, parameters, _ := mime.ParseMediaType(reply.Header.Get("Content-Type"))
+	if encoding, name := charset.Lookup(parameters["charset"]); encoding != nil && name != "utf-8" && !utf8.Valid(body) {
+		if text, err := encoding.NewDecoder().Bytes(body); err == nil {
+			return text
+		}
+	}
+	return body
 }
 
 // redirectError says why a redirect is not followed.

@@ -91,12 +91,16 @@ func retryAfter(header string) int64 {
 
 // result makes a reply's body the output, and the data if it is JSON.
 func (s service) result(call *stageworker.Call, body []byte) (stageworker.Result, error) {
+	if call.Binary {
+		return stageworker.Result{Output: string(body)}, nil
+	}
+	body = codec.Unmarked(body)
 	result := stageworker.Result{Output: string(body)}
-	if call.Binary || !json.Valid(codec.Unmarked(body)) {
+	if !json.Valid(body) {
 		return result, nil
 	}
 	var err error
-	if result.Data, err = codec.ParseJSON(body); err != nil {
+	if result.Data, err = codec.ParseForeignJSON(body); err != nil {
 		return result, s.failure(schemas.Error{Kind: schemas.KindInvalidOutput}, "replied with JSON that no value can hold: %v", err)
 	}
 	return result, nil

@@ -75,6 +75,28 @@ func TestWhatIsSent(t *testing.T) {
 	}
 }
 
+func TestASuccessIsReadAsItsServiceWroteIt(t *testing.T) {
+	for _, c := range []struct {
+		charset, body, output string
+		data                  any
+	}{
+		{"ISO-8859-1", "\"caf\xe9\"", `"café"`, "café"},
+		{"ISO-8859-1", "café", "café", nil},
+		{"utf-16", "\xff\xfe1\x00", "1", int64(1)},
+		{"utf-8", "\ufeff1", "1", int64(1)},
+		{"utf-8", "caf\xe9", "caf\xe9", nil}, // which the worker refuses
+		{"", "[18446744073709551616, 1e999, 1e20, 7]", "[18446744073709551616, 1e999, 1e20, 7]", []any{"18446744073709551616", "1e999", 1e20, int64(7)}},
+	} {
+		h := httpAgent(t, schemas.Agent{URL: serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "text/plain; charset="+c.charset)
+			fmt.Fprint(w, c.body)
+		})})
+		if got, err := call(t.Context(), h, ""); got.Output != c.output || !reflect.DeepEqual(got.Data, c.data) || err.Message != "" {
+			t.Errorf("%q in %s: got %+v, %s", c.body, c.charset, got, err.Message)
+		}
+	}
+}
+
 func TestAnInputThatDoesNotFitTheURLIsNotSent(t *testing.T) {
 	h := httpAgent(t, schemas.Agent{URL: serve(t, func(http.ResponseWriter, *http.Request) { t.Error("it was sent") }) + "/o/{n}/x"})
 	for input, want := range map[string]string{
