@@ -155,6 +155,9 @@ func TestABadRequestIsRefusedAndHoldsUpNoOther(t *testing.T) {
 		}
 	}
 	m.Servers[0].Expect("NO_SUCH_SECRET")
+	if status, body := send(t, address, post("heard/headers", "payload=%7B%7D", "X-GitHub-Event: ping\r\n"))(); status != http.StatusOK { // and starts no run
+		t.Errorf("a ping as a form gets %d %s", status, body)
+	}
 	largest := `"` + strings.Repeat("x", 960<<10-2) + `"`
 	if status, body := send(t, address, post("heard/headers", largest, "Authorization: Bearer x\r\nX-Kind: a\r\nX-Kind: b\r\n"))(); status != http.StatusOK {
 		t.Errorf("got %d %s", status, body)

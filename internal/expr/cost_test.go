@@ -98,6 +98,7 @@ var runaways = []string{
 	"lists.range(dyn(1e12))",
 	"context.long.map(a, json('[{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}]'))",
 	"context.long.exists(a, json(context.big) == 1)",
+	"context.long.map(a, form('a&b&c&d&e&f&g&h&i&j&k&l&m&n&o&p&q&r&s&t&u&v&w&x&y&z'))",
 	"context.big.indexOf(context.note + 'b')",
 	"context.big.matches('(a?){500}b')",
 	"context.long.exists(a, context.big.matches('[bc]'))",

@@ -126,6 +126,7 @@ func TestConditionsThatHold(t *testing.T) {
 		string(1000000.0) == '1000000' && string(context.price) == '80'
 		split(data.who, 's') == split('u-1', 's') && split(data.total, 's') == split('12', 's')
 		json('{"a": [10, 9007199254740993, null]}').a == [10, 9007199254740993, null] && json('10') / 4 == 2.5 && json(' "x" ') == 'x'
+		form('a=b+c%C3%A9&n=1&n=2&e') == {'a': 'b cé', 'n': ['1', '2'], 'e': ''} && json(form('payload=%7B%22k%22%3A1%7D').payload).k == 1
 		output.matches(output) && !input.matches(output)
 		true // it's a comment`) + "\nhas(context.`my-field`) && visits.`check-order` == 1 && context.`in` != ''") {
 		if holds, err := condition(t, source).Bool(newScope()); !holds || err != nil {
@@ -151,6 +152,8 @@ func TestEvaluationErrors(t *testing.T) {
 		"data.total.all(x, true)":              "but data.total is an int",
 		"int(context.name) > 1":                `int() cannot read "Ada"`,
 		"json(context.name) == 1":              `json() cannot read "Ada": invalid character`,
+		"has(form('a=%zz').a)":                 "form() cannot read",
+		"has(form('a=%ff').a)":                 "not UTF-8",
 		"json('{} {}') == 1":                   "more after",
 		"json(context.secret) == 1":            "cannot read (private): (private)",
 		"json(data.total) == 1":                "does not work on an int",

@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"cmp"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -31,6 +33,7 @@ var own = map[string]function{
 	"distinct":                     distinct,
 	"flatten":                      flatten,
 	jsonFunction:                   parseJSON,
+	formFunction:                   parseForm,
 }
 
 // function returns what a call does with its arguments.
@@ -145,6 +148,33 @@ func parseJSON(ev *evaluation, args []ref.Val) ref.Val {
 	v, err := codec.ParseJSON([]byte(text))
 	if err != nil {
 		return ev.fail("json() cannot read %s: %s", ev.show(text), ev.detail(err.Error()))
+	}
+	return toCEL(v)
+}
+
+// parseForm gives each name its text, or a list if it has several.
+func parseForm(ev *evaluation, args []ref.Val) ref.Val {
+	text, ok := args[0].(types.String)
+	if !ok {
+		return nil
+	}
+	ev.spend(callCost)
+	ev.spendEach(len(text), runeCost)
+	ev.spendEach(strings.Count(string(text), "&")+1, mapCost)
+	values, err := url.ParseQuery(string(text))
+	form := make(map[string]any, len(values))
+	for name, texts := range values {
+		items := make([]any, len(texts))
+		for i, text := range texts {
+			items[i] = text
+		}
+		if form[name] = items; len(items) == 1 {
+			form[name] = items[0]
+		}
+	}
+	v, errText := codec.Plain(form)
+	if err = cmp.Or(err, errText); err != nil {
+		return ev.fail("form() cannot read %s: %s", ev.show(text), ev.detail(err.Error()))
 	}
 	return toCEL(v)
 }

@@ -28,8 +28,8 @@ const (
 // time would reach text.split(separator).
 const splitFunction = "@split"
 
-// jsonFunction reads text as JSON.
-const jsonFunction = "json"
+// These read text as JSON, and as a URL-encoded form.
+const jsonFunction, formFunction = "json", "form"
 
 // sortByFunction is what the macro sortBy calls.
 const sortByFunction = "@sortByAssociatedKeys"
@@ -74,6 +74,8 @@ var celLibrary = sync.OnceValue(func() *library {
 			cel.Overload("split_int", []*cel.Type{cel.IntType, cel.StringType}, cel.DoubleType, cel.BinaryBinding(split))),
 		cel.Function(jsonFunction, cel.Overload("json_string", []*cel.Type{cel.StringType}, cel.DynType,
 			cel.UnaryBinding(func(ref.Val) ref.Val { return types.NoSuchOverloadErr() }))), // see parseJSON
+		cel.Function(formFunction, cel.Overload("form_string", []*cel.Type{cel.StringType}, mapType,
+			cel.UnaryBinding(func(ref.Val) ref.Val { return types.NoSuchOverloadErr() }))), // see parseForm
 		cel.Function(overloads.TypeConvertTimestamp, cel.Overload("double_to_timestamp", []*cel.Type{cel.DoubleType}, cel.TimestampType,
 			cel.UnaryBinding(func(ref.Val) ref.Val { return types.NoSuchOverloadErr() }))), // see toTimestamp
 	}

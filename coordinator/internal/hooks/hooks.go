@@ -115,7 +115,7 @@ func (h *Hooks) take(r *http.Request) (reply string, _ error) {
 		return "", web.Errorf(http.StatusBadRequest, "%v", err)
 	}
 	message, _ := value.(map[string]any)
-	if reply, is := greeting(source.Verify, message); is {
+	if reply, is := greeting(source.Verify, r.Header, message); is {
 		return reply, nil
 	}
 	d.Key, d.Body = stored.KeyOf(machine, name, claim.idOf(source.Verify, message, body)), body
@@ -129,13 +129,13 @@ var secretHeaders = []string{
 }
 
 // greeting returns the reply to what a sender tries a new hook with.
-func greeting(verify string, message map[string]any) (reply string, is bool) {
+func greeting(verify string, header http.Header, message map[string]any) (reply string, is bool) {
 	switch verify {
 	case spec.VerifySlack:
 		reply, is = message["challenge"].(string)
 		return reply, is && message["type"] == "url_verification"
-	case spec.VerifyGitHub:
-		return "", message["zen"] != nil && message["hook_id"] != nil
+	case spec.VerifyGitHub: // only the header tells a ping that comes as a form, and only the body is signed
+		return "", header.Get("X-GitHub-Event") == "ping" || message["zen"] != nil && message["hook_id"] != nil
 	}
 	return "", false
 }
