@@ -29,6 +29,8 @@ func TestStepsSendMessagesToTriggers(t *testing.T) {
 	for _, c := range []struct{ name, test, problem string }{
 		{"a start and an answer", "steps: [" + created + ", " + paid + "], expect: { output: order-7 50 }", ""},
 		{"an early answer", "steps: [" + paid + ", { wait: 23h }, " + created + "], expect: { output: order-7 50 }", ""},
+		{"an id beyond 64 bits", `steps: [{ trigger: created, message: '{"id": 18446744073709551616}' }, { trigger: paid, message: { order: "18446744073709551616", amount: 5 } }], ` +
+			"expect: { output: order-18446744073709551616 5 }", ""},
 		{"too early", "steps: [" + paid + ", { wait: 25h }, " + created + "], expect: {}", "within a day"},
 		{"a start of the test's own", "context: { number: 7 }, steps: [" + paid + "], expect: { output: test 50 }", ""},
 		{"another run's answer", "context: { number: 8 }, steps: [" + paid + "], expect: { waiting: [amount] }", `no run of order with number "7"`},
@@ -46,6 +48,32 @@ func TestStepsSendMessagesToTriggers(t *testing.T) {
 		problems := results[0].Problems
 		if len(problems) != min(len(c.problem), 1) || c.problem != "" && !strings.Contains(problems[0].Message, c.problem) {
 			t.Errorf("%s: got %+v, want %q", c.name, problems, c.problem)
+		}
+	}
+}
+
+func TestAMessageDoesNotChooseASubmittersThread(t *testing.T) {
+	const chat = `
+fsm:
+  name: chat
+  initialState: done
+  triggers:
+    - { name: any, nats: { stream: CHATS }, start: { thread: "{{ message.thread }}" } }
+    - { name: shop, nats: { stream: CHATS }, start: { thread: "submitter-shop/{{ message.thread }}" } }
+    - { name: own, event: { machine: other, type: failed }, start: { thread: "{{ message.thread }}" } }
+    - { name: field, event: { machine: other, type: failed }, start: { thread: "{{ message.indexed.who }}" } }
+  states: { done: { terminal: true, output: "{{ run.thread }}" } }`
+	const refused = ", refused: { contains: may not choose } }], expect: {}"
+	for _, test := range []string{
+		"any, message: { thread: octo/repo } }], expect: { output: octo/repo }",
+		"any, message: { thread: submitter-shop/7 }" + refused,
+		"shop, message: { thread: 7 } }], expect: { output: submitter-shop/7 }",
+		"own, message: { thread: submitter-shop/7 } }], expect: { output: submitter-shop/7 }",
+		"field, message: { thread: submitter-eve/1, indexed: { who: submitter-shop/7 } }" + refused,
+	} {
+		results, _ := runFiles(t, map[string]string{"chat.yaml": chat, "chat.test.yaml": "tests: [{ name: it, steps: [{ trigger: " + test + " }]"})
+		if problems := results[0].Problems; len(problems) > 0 {
+			t.Errorf("%s: %+v", test, problems)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/naming"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -33,7 +34,7 @@ func ReadBody(body []byte) (any, error) {
 		return nil, errors.New("the body is neither JSON nor UTF-8 text")
 	}
 	data := codec.Unmarked(body)
-	value, err := codec.ParseJSON(data)
+	value, err := codec.ParseForeignJSON(data)
 	switch {
 	case err == nil:
 		return value, nil
@@ -77,7 +78,7 @@ func Decide(m *compiled.Machine, t *compiled.Trigger, message Message) (*Effect,
 		e.Input = codec.Text(message.Body)
 	}
 	if err == nil {
-		e.Thread, err = text("thread", t.Thread, s)
+		e.Thread, err = thread(t, s)
 	}
 	if err != nil {
 		return e, err
@@ -115,6 +116,20 @@ func (e *Effect) aim(m *compiled.Machine, t *compiled.Trigger, s scope) error {
 		e.Where = append(e.Where, Condition{b.Name, codec.Text(value)})
 	}
 	return nil
+}
+
+// thread keeps a sender from reaching a submitter's memory by naming its thread. The template itself may name the
+// submitter, and an event may hand on the thread of its own run.
+func thread(t *compiled.Trigger, s scope) (string, error) {
+	thread, err := text("thread", t.Thread, s)
+	label, submitters := topology.SubmitterLabel(thread)
+	if !submitters || strings.HasPrefix(t.Thread.String(), strings.TrimSuffix(thread, label)) {
+		return thread, err
+	}
+	if event, _ := s.message.Body.(map[string]any); t.Event.Machine != "" && event["thread"] == thread {
+		return thread, nil
+	}
+	return "", fmt.Errorf("thread: %q is a submitter's, which a message may not choose: begin the template with USER/ to allow it", codec.Cut(thread, 80))
 }
 
 // maxKeyBytes is less than any text that the index has cut, so a value that it finds is the field's whole value.
