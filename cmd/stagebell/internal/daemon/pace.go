@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -37,7 +38,7 @@ func paceCollector(ctx context.Context) {
 		metrics.Read(samples)
 		live, scanned := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
 		lately, work := samples[2].Value.Uint64()-allocated, min(scanned, live)
-		growth := max(leastGrowth, min(lately, busyGrowth), work/2, min(busyBeats*lately, busyRoom(work)))
+		growth := max(leastGrowth, min(lately, busyGrowth), work/2, min(busyBeats*lately, busyRoom(work)+stackRoom(runtime.NumGoroutine())))
 		allocated = samples[2].Value.Uint64()
 		// Setting it stops the world, so small changes wait.
 		if next := max(int(100*growth/live), 10); 5*abs(next-percent) > percent {
@@ -52,6 +53,12 @@ func busyRoom(work uint64) uint64 {
 	const usual, cheap = 16 << 20, 160 << 20
 	more := work - min(work, usual)
 	return max(min(6*more, cheap), 2*more)
+}
+
+// stackRoom does the same for goroutines that only wait, as each open event stream has one. A stack is small, but slow to scan.
+func stackRoom(goroutines int) uint64 {
+	const usual, each = 4096, 16 << 10
+	return uint64(max(goroutines-usual, 0)) * each
 }
 
 func abs(n int) int { return max(n, -n) }
