@@ -73,8 +73,11 @@ func mayFit(value, field schemas.Type) bool {
 
 func (c *compiler) emit(decl *spec.EmitSpec, extra expr.Extra) *compiled.Emit {
 	emit := &compiled.Emit{Type: schemas.EventType(decl.Type)}
+	const taken = "%q is one of Stagebell's own event types: choose another, such as order-%[1]s"
 	if c.check(&decl.Type, naming.Check("event type", decl.Type)) && spec.ReservedEvent(emit.Type) {
-		c.Errorf(&decl.Type, "%q is one of Stagebell's own event types: choose another, such as order-%s", decl.Type, decl.Type)
+		c.Errorf(&decl.Type, taken, decl.Type)
+	} else if spec.StreamedEvent(emit.Type) {
+		c.refuse(&decl.Type, taken, decl.Type)
 	}
 	if decl.Data != nil {
 		emit.Data = c.tree(&decl.Data, nil, extra)

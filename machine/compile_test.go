@@ -212,6 +212,9 @@ func TestAStoredDefinitionIsSparedLaterErrors(t *testing.T) {
 		end + `,"schedule":{"cron":"@every 1500ms"}`,
 		`"initialState":"z","context":{"f":{"type":"json","schema":{"additionalProperties":false}}},"states":{"z":{"terminal":true,"output":"{{ has(context.f.x) }}"}}`,
 		`"initialState":"a","states":{"a":{"call":"p","input":"x","onError":[{"toState":"b"}]},"b":{"call":"q"}}`,
+		`"initialState":"z","states":{"z":{"terminal":true,"onEnter":[{"emit":{"type":"token"}}]}}`,
+		`"initialState":"z","states":{"z":{"terminal":true,"onEnter":[{"emit":{"type":"reset"}}]}}`,
+		`"initialState":"z","states":{"z":{"terminal":true,"onEnter":[{"emit":{"type":"tool"}}]}}`,
 	} {
 		text := `{"fsm":{"name":"m",` + keys + `}}`
 		if _, findings := parse(text); findings.Err() == nil {

@@ -80,14 +80,15 @@ func (c *compiler) source(decl *spec.TriggerSpec, t *compiled.Trigger) {
 			c.check(&s.Machine, naming.CheckCallee("machine", s.Machine))
 		}
 		kind := schemas.EventType(s.Type)
-		if c.literalText(&s.Type, "type") && c.check(&s.Type, naming.Check("event type", s.Type)) && spec.ReservedEvent(kind) && !ownEvent(kind) {
+		if c.literalText(&s.Type, "type") && c.check(&s.Type, naming.Check("event type", s.Type)) && !mayHear(kind) {
 			c.Errorf(&s.Type, "no trigger hears %s: write waiting, completed, failed, cancelled, or the type of an emit", s.Type)
 		}
 	}
 }
 
-// ownEvent reports whether a trigger may hear one of the events that every machine has.
-func ownEvent(t schemas.EventType) bool { return t.Ending() || t == schemas.EventWaiting }
+func mayHear(t schemas.EventType) bool {
+	return t.Ending() || t == schemas.EventWaiting || !spec.ReservedEvent(t) && !spec.StreamedEvent(t)
+}
 
 // literalText reports whether a key of a source is there to be checked, and refuses what would have to be expanded.
 func (c *compiler) literalText(at *string, key string) bool {
@@ -237,7 +238,7 @@ func (u *unit) checkHeard(source *spec.EventSource, heard *unit, names []string)
 	if heard.callee.Machine != nil {
 		known = append(known, emitted(heard.callee.Machine)...)
 	}
-	if !slices.Contains(known, source.Type) && !spec.ReservedEvent(schemas.EventType(source.Type)) && !heard.Damaged(heard.fsm) {
+	if !slices.Contains(known, source.Type) && mayHear(schemas.EventType(source.Type)) && !heard.Damaged(heard.fsm) {
 		advice := "it has " + codec.Cut(strings.Join(known, ", "), 200)
 		if guess := u.Nearest(source.Type, known); guess != "" {
 			advice = "did you mean " + guess + "?"

@@ -11,8 +11,12 @@ func ReservedEvent(t schemas.EventType) bool {
 	return slices.Contains([]schemas.EventType{
 		schemas.EventStarted, schemas.EventEntered, schemas.EventDelegate, schemas.EventWritten, schemas.EventDecided, schemas.EventWaiting, schemas.EventRetrying,
 		schemas.EventLost, schemas.EventErrored, schemas.EventStopped, schemas.EventRefused, schemas.EventCompensating, schemas.EventRepaired,
-		schemas.EventToken, schemas.EventReset, schemas.EventTool,
 	}, t) || t.Ending()
+}
+
+// StreamedEvent reports whether t is a type that tokens have among events. Only a stored definition may emit one.
+func StreamedEvent(t schemas.EventType) bool {
+	return t == schemas.EventToken || t == schemas.EventReset || t == schemas.EventTool
 }
 
 // ErrorKinds lists every [schemas.Kind].

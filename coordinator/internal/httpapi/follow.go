@@ -10,6 +10,7 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator/internal/follow"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/streamed"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/internal/web"
@@ -60,6 +61,8 @@ func (r eventReader) End(err error) { r.EventStream.End(explain(err)) }
 
 func (r eventReader) Take(item follow.Item) error {
 	switch {
+	case item.Event != nil && spec.StreamedEvent(item.Event.Type): // or it would pass for a call's text
+		return r.Send(item.Place.String(), "message", item.Event)
 	case item.Event != nil:
 		return r.Send(item.Place.String(), string(item.Event.Type), item.Event)
 	case item.Token != nil:
