@@ -99,7 +99,7 @@ func (r *Restorer) Restore(ctx context.Context, s *Store, seated func() error) e
 		return err
 	}
 	bucketEnd, archiveEnd := max(r.last, bucket.Last), uint64(0)
-	if err := errors.Join(s.Runs.Reset(ctx, bucketEnd+1), s.Archive.Reset(ctx, archiveEnd+1)); err != nil {
+	if err := errors.Join(s.Runs.Reset(ctx, bucketEnd+1), s.Archive.Reset(ctx, archiveEnd+1), s.dropReceipts(ctx)); err != nil {
 		if errors.Is(err, nats.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
 			_ = task.Sleep(ctx, lateDeletion) // the error stands in any case
 		}

@@ -68,16 +68,21 @@ func (s *Store) backUpTriggers(ctx context.Context, put func(*backupEntry) error
 	return nil
 }
 
-// restoreTriggers puts the backup's receipts in place of the mesh's, whose effects are gone. It adds its messages to the
-// mesh's, which hooks may have acknowledged meanwhile. One that is there twice still takes effect once.
-func (r *Restorer) restoreTriggers(ctx context.Context, s *Store) error {
+// dropReceipts is for a restore, after which their effects are gone.
+func (s *Store) dropReceipts(ctx context.Context) error {
 	state, err := s.Receipts.State(ctx)
 	if err == nil && state.Messages > 0 {
 		err = s.Receipts.Reset(ctx, state.Last+1)
 	}
-	if err != nil && !errors.Is(err, streams.ErrNoStream) {
-		return err
+	if errors.Is(err, streams.ErrNoStream) {
+		return nil
 	}
+	return err
+}
+
+// restoreTriggers adds the backup's messages to the mesh's, which hooks may have acknowledged meanwhile. One that is there
+// twice still takes effect once.
+func (r *Restorer) restoreTriggers(ctx context.Context, s *Store) error {
 	if !r.triggers {
 		return nil
 	}
