@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/stagebell/stagebell/client"
@@ -165,6 +166,33 @@ func TestASagaOfHTTPAndNATSAgents(t *testing.T) {
 	if got := rig.Stagebell(t, "run", file, "--machine", "stock", "--app-context", context, "x").Output(t); got != `{"hold":7}`+"\n" {
 		t.Errorf("run printed %q", got)
 	}
+}
+
+func TestATriggerReadsTheStreamOfTheApplicationsServer(t *testing.T) {
+	t.Parallel()
+	app, context := appServer(t)
+	js, err := jetstream.New(app)
+	if err == nil {
+		_, err = js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.*"}})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := rig.Write(t, t.TempDir(), "f.yaml", `
+fsm:
+  name: order
+  initialState: done
+  triggers: [{ name: created, nats: { stream: ORDERS }, start: { id: "order-{{ message }}" } }]
+  states: { done: { terminal: true } }
+`)
+	ctx, c := rig.Embedded(t, t.TempDir(), file, "--app-context", context).Client()
+	if _, err := js.Publish(ctx, "orders.created", []byte("7")); err != nil {
+		t.Fatal(err)
+	}
+	rig.Await(t, "the order's run", func() bool {
+		_, err := c.Show(ctx, "order-7")
+		return err == nil
+	})
 }
 
 // Each callee fails, and repeats all that it was given.
