@@ -198,6 +198,34 @@ func TestAccessKeysWorkInTheNATSCLI(t *testing.T) {
 	}
 }
 
+// A run with no submitter would be found by a trigger's where, and would share its thread with all.
+func TestAccessAStartOnASubjectIsItsSubmittersToo(t *testing.T) {
+	onBothServers(t, func(t *testing.T, g *guarded) {
+		ns, shop := subjects.Default, g.conn("submitter-shop")
+		for _, start := range [][2]string{{ns.Input("permit", ""), "a"}, {ns.Input("permit", "by"), "b"}, {ns.Start("permit"), `{"thread": "chat"}`}} {
+			_, err := shop.RequestWithContext(g.ctx, start[0], []byte(start[1]))
+			g.must(err)
+		}
+		var threads []string
+		rig.Await(t, "the runs", func() bool {
+			threads = nil
+			for run, err := range g.client("observer").List(g.ctx, client.Filter{}) {
+				g.must(err)
+				_, err = g.client("submitter-shop").Show(g.ctx, run.ID)
+				g.must(err)
+				if _, err := g.client("submitter").Show(g.ctx, run.ID); schemas.CodeOf(err) != schemas.CodeNotFound {
+					t.Fatalf("another submitter gets %v", err)
+				}
+				threads = append(threads, run.Thread)
+			}
+			return len(threads) == 3
+		})
+		if !slices.Contains(threads, "submitter-shop/chat") {
+			t.Errorf("the threads are %q", threads)
+		}
+	})
+}
+
 func TestAccessAGoWorkflowIsServedWithAWorkersKey(t *testing.T) {
 	t.Parallel()
 	w := workflow.New("shout")
@@ -255,6 +283,7 @@ func TestAccessEachRolePublishesOnlyWhatIsItsOwn(t *testing.T) {
 			"$JS.API.STREAM.PURGE." + topology.SummonStream(ns), topology.API(ns, topology.APIPurge), topology.Archive(ns),
 			topology.Coordinator(ns, "all"), topology.Meta(ns, "k"), "$JS.API.DIRECT.GET." + topology.ArchiveStream(ns),
 			"$JS.API.STREAM.MSG.GET." + topology.ArchiveStream(ns), "$JS.API.CONSUMER.CREATE." + topology.ArchiveStream(ns),
+			topology.StartBy(ns.Start("permit"), "submitter-shop"), topology.StartBy(ns.Input("permit", ""), "submitter-shop"),
 			topology.Arrived(ns, "permit"), topology.Early(ns, "permit"), topology.Chosen(ns, "permit"), topology.Receipts(ns),
 			"$JS.API.DIRECT.GET." + topology.TriggerStream(ns), "$JS.API.DIRECT.GET." + topology.EarlyStream(ns), "$JS.API.STREAM.PURGE." + topology.ReceiptStream(ns),
 		} {

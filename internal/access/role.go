@@ -82,7 +82,9 @@ func relayed(ns subjects.Namespace) []string {
 func (u *User) grant(ns subjects.Namespace) (g grant) {
 	switch u.Role {
 	case Submitter:
-		g.send(ns.Input("*", ""), ns.Input("*", "*"), ns.Start("*"))
+		for _, start := range []string{ns.Input("*", ""), ns.Input("*", "*"), ns.Start("*")} {
+			g.sends = append(g.sends, route{start, topology.StartBy(start, u.Name)})
+		}
 		for _, e := range submitterEndpoints {
 			g.sends = append(g.sends, route{topology.API(ns, e), topology.SubmitterAPI(ns, u.Name, e)})
 		}

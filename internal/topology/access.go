@@ -19,6 +19,18 @@ func SubmitterAPI(n subjects.Namespace, submitter string, e Endpoint) string {
 	return string(n) + ".submitter." + submitter + "." + string(e)
 }
 
+// StartBy is where the server puts a start that a submitter has sent to a subject of the inbox. No submitter may publish
+// there, since it has too many tokens.
+func StartBy(subject, submitter string) string { return subject + ".by." + submitter }
+
+// CutSubmitter is the inverse of [StartBy], for the tokens that follow the machine's name.
+func CutSubmitter(tokens []string) (rest []string, submitter string) {
+	if n := len(tokens); n >= 2 && tokens[n-2] == "by" {
+		return tokens[:n-2], tokens[n-1]
+	}
+	return tokens, ""
+}
+
 // Forwarded is the subject of an endpoint for a coordinator that passes on the request of another principal.
 func Forwarded(n subjects.Namespace, e Endpoint) string { return Coordinator(n, "for."+string(e)) }
 

@@ -54,6 +54,10 @@ func read(msg *streams.Message, place stored.Place, stamp schemas.Time) *message
 func Parse(msg *streams.Message, place stored.Place, stamp schemas.Time, about *schemas.Refusal) (reducer.Message, error) {
 	tokens := topology.Split(msg.Subject)
 	kind, name, rest := tokens[0], tokens[1], tokens[2:]
+	var submitter string
+	if kind != subjects.KindAnswer {
+		rest, submitter = topology.CutSubmitter(rest)
+	}
 	if len(rest) > 1 || kind == subjects.KindStart && len(rest) > 0 {
 		return nil, errors.New("the subject has too many tokens (write a dot in a name as =)")
 	}
@@ -83,15 +87,15 @@ func Parse(msg *streams.Message, place stored.Place, stamp schemas.Time, about *
 	if request.Machine != about.Machine {
 		return nil, fmt.Errorf("the subject names %s, but the body another machine", about.Machine)
 	}
-	if _, own := topology.SubmitterLabel(request.Thread); own {
-		return nil, errors.New("the thread is a submitter's, and a subject does not tell who has sent a start: use the API")
+	if _, own := topology.SubmitterLabel(request.Thread); own && submitter == "" { // an older server.conf does not name a submitter
+		return nil, errors.New("the thread is a submitter's, and the subject does not tell who has sent the start: use the API")
 	}
 	request.ID = cmp.Or(request.ID, generatedID(place))
 	start, err := reducer.StartOf(&request)
 	if err == nil {
 		about.Run = request.ID
 	}
-	return start, err
+	return start.By(submitter), err
 }
 
 func readAnswer(msg *streams.Message, field []string, place stored.Place, stamp schemas.Time) (reducer.Message, error) {

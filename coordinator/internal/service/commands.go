@@ -105,10 +105,7 @@ func (s *Service) Start(ctx context.Context, who Principal, request *protocol.St
 	if err = cmp.Or(invalid(err), who.CheckStart(request.Machine), errLeader); err != nil {
 		return started, err
 	}
-	start.Submitter = who.Submitter
-	if start.Batch != "" && who.Submitter != "" { // or it could have a share for each run
-		start.Batch = "of " + who.Submitter
-	}
+	start = start.By(who.Submitter)
 	wait := protocol.RunRequest{Run: request.ID, WaitMS: request.WaitMS, Until: request.Until, Input: request.Whole}
 	size := len(request.Input) + sizeOf(start.Fields)
 	*request = protocol.StartRequest{} // a long wait must not hold on to the values
