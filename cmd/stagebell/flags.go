@@ -248,3 +248,7 @@ func stateDir(name string) (string, error) {
 	}
 	return filepath.Join(home, ".local", "state", "stagebell", name), nil
 }
+
+func appFlag(cmd *cobra.Command, context *string) {
+	cmd.Flags().StringVar(context, "app-context", "", "`NAME` or .json file of the nats CLI context for nats agents and triggers (default: this process's own connection)")
+}

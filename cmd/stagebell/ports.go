@@ -105,7 +105,3 @@ func tokensBeside(key string) string {
 	}
 	return dir
 }
-
-func appFlag(cmd *cobra.Command, context *string) {
-	cmd.Flags().StringVar(context, "app-context", "", "`NAME` or .json file of the nats CLI context for nats agents and triggers (default: this process's own connection)")
-}
