@@ -3,16 +3,10 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
-	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/stagebell/stagebell/coordinator/internal/follow"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
@@ -22,82 +16,14 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-const (
-	watchPrefix = "/watch/"
-	watchLasts  = 24 * time.Hour
-	// Strangers may have so many streams of one run, and in all, which leaves room for other runs and for the API.
-	watchersOfRun, watchersInAll = 1000, follow.Most / 2
-	// keyLasts is how long the signing key is used before it is read again, in case the mesh has been made anew.
-	keyLasts = time.Minute
-)
+// Strangers may have so many streams of one run, and in all, which leaves room for other runs and for the API.
+const watchersOfRun, watchersInAll = 1000, follow.Most / 2
 
 // following is the door's state for those who follow runs.
 type following struct {
 	watchKey atomic.Pointer[watchKey]
 	keyRead  sync.Mutex
 	watchers atomic.Int32
-}
-
-type watchKey struct {
-	secret []byte
-	read   time.Time
-}
-
-// key returns the mesh's signing key. While the store does not answer, the one that it gave last will do.
-func (d *Door) key(ctx context.Context) ([]byte, error) {
-	known := d.watchKey.Load()
-	if known != nil && (time.Since(known.read) < keyLasts || !d.keyRead.TryLock()) {
-		return known.secret, nil
-	} else if known != nil {
-		defer d.keyRead.Unlock()
-	}
-	secret, err := d.Service.Store.Secret(ctx)
-	if err != nil && known == nil {
-		return nil, explain(err)
-	} else if err != nil {
-		return known.secret, nil
-	}
-	d.watchKey.Store(&watchKey{secret, time.Now()})
-	return secret, nil
-}
-
-// pass lets a stranger follow the run that began at a time, until another.
-type pass struct {
-	run            string
-	started, until schemas.Time
-}
-
-func (p pass) path(key []byte) string {
-	signed := fmt.Sprintf("%s%s/%x.%x.", watchPrefix, p.run, int64(p.started), int64(p.until))
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte(signed))
-	return signed + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
-}
-
-// watchPath is the signed path on which a run is followed. It is asked for only if there is a public port.
-func (d *Door) watchPath(r *http.Request, run *schemas.Run) (string, error) {
-	key, err := d.key(r.Context())
-	if err != nil {
-		return "", err
-	}
-	return pass{run.ID, run.Started, d.Service.Clock.Now().Add(watchLasts)}.path(key), nil
-}
-
-func (d *Door) readPass(r *http.Request) (p pass, _ error) {
-	key, err := d.key(r.Context())
-	if err != nil {
-		return p, err
-	}
-	var times string
-	p.run, times, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, watchPrefix), "/")
-	_, _ = fmt.Sscanf(times, "%x.%x.", (*int64)(&p.started), (*int64)(&p.until)) // what it cannot read is not signed
-	switch {
-	case !hmac.Equal([]byte(p.path(key)), []byte(r.URL.Path)):
-		return p, web.Errorf(http.StatusNotFound, "there is nothing at this path")
-	case p.until <= d.Service.Clock.Now():
-		return p, web.Errorf(http.StatusForbidden, "this path has expired: each reply about the run has a new one")
-	}
-	return p, nil
 }
 
 // Watch is the handler for /watch/.
