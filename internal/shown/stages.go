@@ -2,6 +2,7 @@ package shown
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/stagebell/stagebell/schemas"
@@ -20,22 +21,52 @@ type Stage struct {
 
 // Stages adds up a history by state and agent.
 func Stages(history iter.Seq2[schemas.Event, error]) ([]Stage, error) {
-	var stages []Stage
-	places := map[[2]string]int{}
+	var t Tally
 	for e, err := range history {
 		if err != nil {
 			return nil, err
 		}
+		t.Add(e)
+	}
+	return t.Stages(), nil
+}
+
+// Tally is [Stages] for a history that comes in parts.
+type Tally struct {
+	stages []Stage
+	places map[[2]string]int
+}
+
+// Add takes the next events.
+func (t *Tally) Add(events ...schemas.Event) {
+	for _, e := range events {
 		if e.Call == "" || e.Type == schemas.EventDelegate || e.Type == schemas.EventLost {
 			continue // each attempt has one other event, which ends it
 		}
 		key := [2]string{e.State, e.Agent}
-		if _, known := places[key]; !known {
-			places[key], stages = len(stages), append(stages, Stage{State: e.State, Agent: e.Agent})
+		if _, known := t.places[key]; !known {
+			if t.places == nil {
+				t.places = map[[2]string]int{}
+			}
+			t.places[key], t.stages = len(t.stages), append(t.stages, Stage{State: e.State, Agent: e.Agent})
 		}
-		stages[places[key]].add(e)
+		t.stages[t.places[key]].add(e)
 	}
-	return slices.DeleteFunc(stages, func(s Stage) bool { return s.Usage.IsZero() && s.Tools == nil && s.Versions == nil }), nil
+}
+
+// Clone returns a tally that shares nothing with this one.
+func (t *Tally) Clone() Tally {
+	stages := slices.Clone(t.stages)
+	for i := range stages {
+		s := &stages[i]
+		s.Tools, s.Versions = maps.Clone(s.Tools), slices.Clone(s.Versions)
+	}
+	return Tally{stages, maps.Clone(t.places)}
+}
+
+// Stages returns those that have usage or a trace.
+func (t *Tally) Stages() []Stage {
+	return slices.DeleteFunc(slices.Clone(t.stages), func(s Stage) bool { return s.Usage.IsZero() && s.Tools == nil && s.Versions == nil })
 }
 
 func (s *Stage) add(e schemas.Event) {

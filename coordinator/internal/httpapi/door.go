@@ -19,6 +19,7 @@ import (
 type Door struct {
 	*front.Front
 	following
+	tallies tallies
 
 	bodies, spools web.Room
 	// replies bounds the memory of the large values that are being sent, and decoding that of making them JSON.
@@ -52,6 +53,7 @@ func (d *Door) routes() []route {
 // API is the handler for /v1/.
 func (d *Door) API() http.Handler {
 	d.bodies.Bytes, d.spools.Bytes = bodyRoom, spoolRoom
+	d.tallies = newTallies()
 	d.replies, d.decoding = semaphore.NewWeighted(replyRoom), semaphore.NewWeighted(1)
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, route := range d.routes() {

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"iter"
 	"net/http"
 
 	"github.com/stagebell/stagebell/coordinator/internal/service"
@@ -71,24 +70,4 @@ func (d *Door) loadValues(ctx context.Context, e *schemas.Event, load refs.Loade
 	}
 	e.Stored = nil
 	return nil
-}
-
-func (d *Door) allHistory(r *http.Request, who service.Principal, id string) iter.Seq2[schemas.Event, error] {
-	return func(yield func(schemas.Event, error) bool) {
-		for request := (protocol.HistoryRequest{Run: id}); ; {
-			page, err := ask(d, r, who, topology.APIHistory, d.Service.History, request)
-			if err != nil {
-				yield(schemas.Event{}, err)
-				return
-			}
-			for _, e := range page.Items {
-				if !yield(e, nil) {
-					return
-				}
-			}
-			if request.Cursor = page.Next; page.Next == "" {
-				return
-			}
-		}
-	}
 }

@@ -127,7 +127,7 @@ func (d *Door) replyWith(w http.ResponseWriter, r *http.Request, who service.Pri
 		err = shown.Complete(view, load)
 	}
 	if err == nil && !view.Usage.IsZero() { // else a long history would be read for nothing
-		reply.Stages, err = shown.Stages(d.allHistory(r, who, view.ID))
+		reply.Stages, err = d.stages(r, who, view.ID)
 	}
 	if err == nil && d.Ports.Public {
 		reply.Watch, err = d.watchPath(r, view)
