@@ -4,6 +4,7 @@ package api
 
 import (
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -112,6 +113,30 @@ fsm: { name: %s, initialState: work, policy: { maxExchangesPerStage: 1 }, states
 	}
 }
 
+func TestASubmitterIsNotGivenTheChecksumOfAPrivateText(t *testing.T) {
+	t.Parallel()
+	s := guarded(t, "--offer", "screen", rig.Write(t, t.TempDir(), "screen.yaml", `
+agents:
+  - { id: judge, type: command, format: jsonl, command: [sh, -c, 'read -r _; echo "{\"id\": 1, \"stream\": \"no\", \"output\": \"no\"}"; cat >/dev/null'] }
+fsm:
+  name: screen
+  initialState: judge
+  context: { trusted: { type: string, private: true } }
+  states:
+    judge: { call: judge, into: trusted, transitions: [{ toState: done }] }
+    done: { terminal: true, output: thanks }
+`))
+	s.as("submitter").do("POST /v1/runs?wait=1m", `{"machine": "screen", "id": "s"}`).is(201, "completed in done: thanks")
+	sum := fmt.Sprint(crc32.ChecksumIEEE([]byte("no")))
+	for _, line := range []string{"GET /v1/runs/s/history", "GET /v1/runs/s/events"} {
+		for user, given := range map[string]bool{"submitter": false, "observer": true} {
+			if r := s.as(user).do(line, "").want(200); strings.Contains(r.body, sum) != given {
+				t.Errorf("%s gives the %s %s", line, user, r.body)
+			}
+		}
+	}
+}
+
 func TestASubmitterAnswersItsRunsChildButDoesNotSeeIt(t *testing.T) {
 	t.Parallel()
 	s := guarded(t)
@@ -152,7 +177,7 @@ func TestASubmittersThreadsAndKeysAreItsOwn(t *testing.T) {
 			t.Errorf("the %s is shown the thread %q", turn.user, run.Thread)
 		}
 	}
-	must(s.conn("submitter-other").RequestWithContext(s.ctx, subjects.Default.Start("talk"), []byte(`{"thread": "submitter/chat"}`)))(t)
+	must(s.conn("operator").RequestWithContext(s.ctx, subjects.Default.Start("talk"), []byte(`{"thread": "submitter/chat"}`)))(t)
 	rig.Await(t, "a start on a subject to be refused the thread", func() bool {
 		return strings.Contains(s.do("GET /refused", "").body, "does not tell who has sent")
 	})

@@ -204,6 +204,9 @@ func (f *follower) takeEvent(ctx context.Context, r *run, s *step, e *schemas.Ev
 			return err
 		}
 	}
+	if f.Outsider {
+		e.Streamed = nil // a short text can be told from its checksum
+	}
 	if f.at = place; news {
 		if err := f.reader.Take(Item{Place: place, Event: e}); err != nil {
 			return err

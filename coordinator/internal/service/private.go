@@ -69,5 +69,6 @@ func (v *veil) coverEvent(e schemas.Event) schemas.Event {
 	hide(v, e.Values)
 	hide(v, e.Stored)
 	v.run.Cover(&e)
+	e.Streamed = nil // a short text can be told from its checksum
 	return e
 }
