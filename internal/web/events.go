@@ -3,21 +3,14 @@ package web
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/stagebell/stagebell/schemas"
 )
 
-const (
-	// EventStreamType is the media type of server-sent events.
-	EventStreamType = "text/event-stream"
-	// A reader is dropped if it takes longer than Stall over a piece.
-	Stall      = 10 * time.Second
-	pieceBytes = 64 << 10
-)
+// EventStreamType is the media type of server-sent events.
+const EventStreamType = "text/event-stream"
 
 // EventStream writes server-sent events. The reply begins with the first thing that it is given.
 type EventStream struct {
@@ -53,19 +46,9 @@ func (s *EventStream) write(text string) error {
 		h.Set("X-Accel-Buffering", "no") // for nginx
 		s.begun, text = true, "retry: 1000\n\n"+text
 	}
-	for s.unsent = true; text != ""; {
-		s.allow(Stall)
-		n, err := io.WriteString(s.w, text[:min(len(text), pieceBytes)])
-		if err != nil {
-			return err
-		}
-		text = text[n:]
-	}
-	return nil
-}
-
-func (s *EventStream) allow(d time.Duration) {
-	_ = http.NewResponseController(s.w).SetWriteDeadline(time.Now().Add(d)) // it fails only on a closed connection
+	s.unsent = true
+	_, err := pacedWriter{s.w}.Write([]byte(text))
+	return err
 }
 
 // Send adds an event, whose id may be empty. Its data is JSON, which has no line break.
@@ -92,7 +75,7 @@ func (s *EventStream) Rest(beat bool) error {
 		return nil
 	}
 	s.unsent = false
-	s.allow(Stall)
+	allowStall(s.w)
 	return http.NewResponseController(s.w).Flush()
 }
 

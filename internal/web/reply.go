@@ -10,15 +10,23 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 )
 
-// pacedWriter drops a reader that takes less than [LeastRate].
+// A reader is dropped if it takes longer than Stall over a piece.
+const (
+	Stall      = 10 * time.Second
+	pieceBytes = 64 << 10
+)
+
+func allowStall(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(Stall)) // it fails only on a closed connection
+}
+
+// pacedWriter drops a reader that stalls.
 type pacedWriter struct{ http.ResponseWriter }
 
 func (w pacedWriter) Write(data []byte) (written int, err error) {
-	const piece = 64 << 10
 	for len(data) > 0 && err == nil {
-		n := min(len(data), piece)
-		deadline := time.Now().Add(Patience + piece*time.Second/LeastRate)
-		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(deadline) // it fails only on a closed connection
+		n := min(len(data), pieceBytes)
+		allowStall(w.ResponseWriter)
 		n, err = w.ResponseWriter.Write(data[:n])
 		data, written = data[n:], written+n
 	}
