@@ -191,6 +191,8 @@ type Memory struct {
 	Namespace string `json:"namespace,omitempty"`
 	// How many of the newest entries the model is shown.
 	Last int `json:"last,omitempty" min:"1"`
+	// Remember each call's tool calls and their results too.
+	Tools bool `json:"tools,omitempty"`
 	// The address of the Redis server. It may have ${NAME}.
 	URL string `json:"url,omitempty" for:"redis"`
 }

@@ -17,6 +17,7 @@ const (
 	EventWaiting      EventType = "waiting"      // for the Fields of people and other systems, or until Due
 	EventRetrying     EventType = "retrying"     // an attempt failed with Error; the next goes out at Due
 	EventLost         EventType = "lost"         // a call's worker went silent, and another has taken it
+	EventCompacted    EventType = "compacted"    // an Agent has made its conversation smaller: Reason. An emit action may use the word too.
 	EventErrored      EventType = "errored"      // a call failed for good, or a state failed: Error
 	EventStopped      EventType = "stopped"      // a call was cancelled
 	EventRefused      EventType = "refused"      // a message changed nothing: Reason

@@ -30,6 +30,7 @@ type delivery struct {
 	epoch              uint64 // of the connection, when it came
 	again, redelivered bool
 	ctx                context.Context // the handler's
+	untimed            context.Context // ctx, but for the timeout
 	cancel             context.CancelCauseFunc
 	countdown          *countdown     // or nil, with no timeout
 	rejoin             func()         // or nil, unless the call runs alone
@@ -136,6 +137,7 @@ func (d *delivery) begin(alone bool) {
 }
 
 func (d *delivery) run() {
+	d.untimed = d.ctx
 	if timeout := d.timeout(); timeout > 0 {
 		d.countdown = newCountdown(d.ctx, timeout, d.reportOverdue)
 		d.ctx = d.countdown

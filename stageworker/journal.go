@@ -14,7 +14,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// inlineEntry leaves room in a part for the rest of a journalEntry.
+// inlineEntry leaves room in a part for the rest of its entry.
 const inlineEntry = schemas.PartBytes - 1<<10
 
 // journal is a delivery's place in its call's checkpoints, which are the parts of one stored value.
@@ -27,19 +27,9 @@ type journal struct {
 	outdated bool
 }
 
-type journalEntry struct {
-	V int `json:"v"`
-	// Holder makes two holders' entries differ, so that the mesh refuses the second even with equal data.
-	Holder string       `json:"holder"`
-	Data   []byte       `json:"data,omitempty"`
-	Ref    *schemas.Ref `json:"ref,omitempty"` // in place of Data
-	// Input is a hash of what the call was asked. Anew voids all entries before this one.
-	Input []byte `json:"input,omitempty"`
-	Anew  bool   `json:"anew,omitempty"`
-}
-
 // Checkpoint appends an entry to the call's journal, and returns once it is on disk. Save what is new
-// since the last entry, not all again. An error means stop: return it. It is safe for concurrent use.
+// since the last entry, not all again. An error means stop: return it. It is safe for concurrent use,
+// and still works in the second that a handler has to notice its timeout.
 func (c *Call) Checkpoint(data []byte) error {
 	d := c.delivery
 	if d == nil {
@@ -89,10 +79,7 @@ func (c *Call) Checkpoints() ([][]byte, error) {
 	return saved, nil
 }
 
-func (d *delivery) journalID() string {
-	sum := sha256.Sum256([]byte(d.call.Run + " " + d.call.Key))
-	return fmt.Sprintf("%s%x", protocol.JournalPrefix, sum[:16])
-}
+func (d *delivery) journalID() string { return protocol.JournalID(d.call.Run, d.call.Key) }
 
 func (d *delivery) inputHash() []byte {
 	sum := sha256.Sum256(codec.Pack([]*schemas.Value{&d.call.Summon.Input, d.call.Summon.Objective}))
@@ -101,18 +88,18 @@ func (d *delivery) inputHash() []byte {
 
 // outdates reports whether a retry has changed what the call is asked since an entry was saved. From one turn to
 // the next that may change too, but the turns are one piece of work.
-func (d *delivery) outdates(last journalEntry) bool {
+func (d *delivery) outdates(last protocol.JournalEntry) bool {
 	return d.call.Retried && d.call.Turn <= 1 && last.Input != nil && !bytes.Equal(last.Input, d.inputHash())
 }
 
 // earlierEntries is called with the journal's lock held.
-func (d *delivery) earlierEntries() (entries []journalEntry, err error) {
+func (d *delivery) earlierEntries() (entries []protocol.JournalEntry, err error) {
 	j := &d.journal
 	if first := !d.again && !d.call.Retried && d.call.Attempt <= 1 && d.call.Turn <= 1 && d.call.Resumed == 0; first {
 		j.counted = true
 	}
 	for !j.counted || len(entries) < j.earlier {
-		var entry journalEntry
+		var entry protocol.JournalEntry
 		part, err := d.get(d.journalID(), len(entries))
 		if errors.Is(err, schemas.ErrNoValue) && !j.counted {
 			j.counted, j.earlier = true, len(entries)
@@ -138,9 +125,9 @@ func (d *delivery) putEntry(place int, data []byte) error {
 	if place >= most {
 		return Final(fmt.Errorf("a call may save at most %d", most))
 	}
-	entry := journalEntry{V: schemas.Version, Holder: d.holder, Data: data, Input: d.inputHash(), Anew: d.journal.outdated && d.journal.own == 0}
+	entry := protocol.JournalEntry{V: schemas.Version, Holder: d.holder, Data: data, Input: d.inputHash(), Anew: d.journal.outdated && d.journal.own == 0}
 	if len(data) > inlineEntry {
-		to := d.uploader(d.ctx, 0, true)
+		to := d.uploader(d.untimed, 0, true)
 		_, _ = to.Write(data) // Finish reports a failure
 		value, err := to.Finish()
 		if err != nil {
@@ -148,7 +135,7 @@ func (d *delivery) putEntry(place int, data []byte) error {
 		}
 		entry.Data, entry.Ref = nil, value.Ref
 	}
-	reply, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpPut, ID: d.journalID(), Part: place, Bytes: codec.Pack(&entry)})
+	reply, err := d.request(d.untimed, &protocol.Write{Op: protocol.OpPut, ID: d.journalID(), Part: place, Bytes: codec.Pack(&entry)})
 	if reply.Verdict == protocol.VerdictInvalid {
 		d.q.mu.Lock()
 		defer d.q.mu.Unlock()

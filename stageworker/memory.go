@@ -19,10 +19,29 @@ func (c *Call) Namespace() string {
 
 // Recall returns, oldest first, the last entries that other calls of this thread have left in a
 // namespace of the mesh's memory.
-func (c *Call) Recall(namespace string, last int) ([]schemas.MemoryEntry, error) {
-	d := c.delivery
-	var entries []schemas.MemoryEntry
-	for request := (protocol.MemoryRequest{Namespace: namespace, Last: last}); d != nil; {
+func (c *Call) Recall(namespace string, last int) (entries []schemas.MemoryEntry, _ error) {
+	found, err := c.delivery.recall(protocol.MemoryRequest{Namespace: namespace, Last: last})
+	for _, e := range found {
+		entries = append(entries, schemas.MemoryEntry{Key: e.Key, Input: e.Input, Output: e.Output})
+	}
+	return entries, err
+}
+
+// Remember leaves this call's entry for later calls of its thread, and returns once that is on disk.
+// A call has one entry in a namespace: a later attempt replaces its text. Each text is cut to [schemas.MaxMemoryBytes].
+func (c *Call) Remember(namespace, input, output string) error {
+	if c.delivery == nil {
+		return nil
+	}
+	return hosted{c.delivery}.Remember(namespace, protocol.MemoryEntry{Input: input, Output: output})
+}
+
+func (d hosted) Recall(namespace string, last int) ([]protocol.MemoryEntry, error) {
+	return d.recall(protocol.MemoryRequest{Namespace: namespace, Last: last, Whole: true})
+}
+
+func (d *delivery) recall(request protocol.MemoryRequest) (entries []protocol.MemoryEntry, _ error) {
+	for last := request.Last; d != nil; {
 		reply, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpRecall, Memory: &request})
 		if err != nil {
 			return nil, fmt.Errorf("recalling: %w", err)
@@ -37,17 +56,15 @@ func (c *Call) Recall(namespace string, last int) ([]schemas.MemoryEntry, error)
 	return entries, nil
 }
 
-// Remember leaves this call's entry for later calls of its thread, and returns once that is on disk.
-// A call has one entry in a namespace: a later attempt replaces its text. See [schemas.MemoryEntry.Cut].
-func (c *Call) Remember(namespace, input, output string) error {
-	d := c.delivery
-	if d == nil {
-		return nil
-	}
-	entry := protocol.CutMemory(schemas.MemoryEntry{Input: input, Output: output})
-	request := &protocol.MemoryRequest{Namespace: namespace, Input: entry.Input, Output: entry.Output}
-	if _, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpRemember, Memory: request}); err != nil {
+func (d hosted) Remember(namespace string, entry protocol.MemoryEntry) error {
+	if _, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpRemember, Memory: protocol.Remembering(namespace, entry.Cut())}); err != nil {
 		return fmt.Errorf("remembering: %w", err)
 	}
 	return nil
+}
+
+func (d hosted) Compacted(how string) error {
+	note := &protocol.Compacted{N: int(d.q.w.holders.Add(1)), How: how}
+	_, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpAlive, Usage: d.spend(schemas.Usage{}), Compacted: note})
+	return err
 }

@@ -60,7 +60,7 @@ func (m *mesh) useMemory(j *job, op protocol.Op, done func(*protocol.Reply)) {
 // memoryHolder sends those requests. It is no worker.
 const memoryHolder = "memory"
 
-func (m *mesh) checkRecalled(a *account, fork *repair, entries []schemas.MemoryEntry) {
+func (m *mesh) checkRecalled(a *account, fork *repair, entries []protocol.MemoryEntry) {
 	if m.ledger.clockWentBack || len(m.ledger.lives[fork.source.id]) > 1 || m.ledger.forks[fork.source.id] != nil || fork.source.parent != nil {
 		return
 	}
@@ -74,6 +74,6 @@ func (m *mesh) checkRecalled(a *account, fork *repair, entries []schemas.MemoryE
 			m.reach("fork is spared a later entry")
 			continue
 		}
-		must(slices.ContainsFunc(entries, func(e schemas.MemoryEntry) bool { return e.Key == n.key }), remembered, "%s has forgotten an entry", a.id)
+		must(slices.ContainsFunc(entries, func(e protocol.MemoryEntry) bool { return e.Key == n.key }), remembered, "%s has forgotten an entry", a.id)
 	}
 }

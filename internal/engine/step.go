@@ -267,7 +267,7 @@ func HeadOf(run *reducer.Run) stored.Head {
 }
 
 // Announced reports whether an event is kept for other systems: an ending, or a user's own.
-func Announced(e schemas.Event) bool { return e.Type.Ending() || !spec.ReservedEvent(e.Type) }
+func Announced(e schemas.Event) bool { return e.Type.Ending() || spec.Emitted(e) }
 
 func (r *Ready) plan(run *reducer.Run, done reducer.Progress, inputs []Input) (err error) {
 	for _, in := range inputs {

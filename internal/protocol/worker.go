@@ -1,8 +1,6 @@
 package protocol
 
 import (
-	"fmt"
-
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -67,19 +65,14 @@ type Write struct {
 	Part  int    `json:"part,omitempty"`
 	Bytes []byte `json:"bytes,omitempty"`
 
-	Memory *MemoryRequest `json:"memory,omitempty"`
+	Memory    *MemoryRequest `json:"memory,omitempty"`
+	Compacted *Compacted     `json:"compacted,omitempty"`
 }
 
-// MemoryRequest is a recall or a remember. The thread and the key are those of the write's call.
-type MemoryRequest struct {
-	Namespace string `json:"namespace"`
-	// Last is how many entries to recall.
-	Last int `json:"last,omitempty"`
-	// Before goes on with a recall: it is the key of the oldest entry so far.
-	Before string `json:"before,omitempty"`
-	// Input and Output are what to remember.
-	Input  string `json:"input,omitempty"`
-	Output string `json:"output,omitempty"`
+// Compacted, on a sign of life, says that a model's conversation was made smaller. N tells it from its holder's others.
+type Compacted struct {
+	N   int    `json:"n"`
+	How string `json:"how"`
 }
 
 // Verdict is the coordinator's answer to a [Write].
@@ -115,8 +108,8 @@ type Reply struct {
 	Alone bool   `json:"alone,omitempty"`
 	Bytes []byte `json:"bytes,omitempty"`
 	// Entries answer a recall, newest first. More means that the next did not fit in the message.
-	Entries []schemas.MemoryEntry `json:"entries,omitempty"`
-	More    bool                  `json:"more,omitempty"`
+	Entries []MemoryEntry `json:"entries,omitempty"`
+	More    bool          `json:"more,omitempty"`
 }
 
 // Welcome tells a worker that its agent's queue is ready.
@@ -146,17 +139,3 @@ const (
 	PullerHeader = "Stagebell-Worker" // on a pull: the name in the worker's hello
 	AckHeader    = "Stagebell-Ack"    // on a summon, in place of its reply subject
 )
-
-// JournalPrefix begins the id of a call's journal, which only its worker may store.
-const JournalPrefix = schemas.UploadPrefix + "-journal-"
-
-// CutMemory returns the entry within [schemas.MaxMemoryBytes]. A text that was longer ends in a mark that says so.
-func CutMemory(e schemas.MemoryEntry) schemas.MemoryEntry {
-	for _, text := range [...]*string{&e.Input, &e.Output} {
-		if len(*text) > schemas.MaxMemoryBytes {
-			mark := fmt.Sprintf(" [cut from %d bytes]", len(*text))
-			*text = codec.Cut(*text, schemas.MaxMemoryBytes-len("…")-len(mark)) + mark
-		}
-	}
-	return e
-}

@@ -150,7 +150,7 @@ func (p *play) compareHistory(want *Outcome) {
 	for _, e := range p.world.History(p.id) {
 		if e.Type == schemas.EventDelegate && e.Undoes != "" && e.Attempt == 1 {
 			compensated = append(compensated, e.Undoes)
-		} else if !spec.ReservedEvent(e.Type) {
+		} else if spec.Emitted(e) {
 			emitted = append(emitted, e)
 		}
 	}

@@ -3,9 +3,9 @@ package store
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -27,7 +27,7 @@ type withEarlier struct {
 	label sharedMemory
 }
 
-func (m withEarlier) Entries(ctx context.Context) iter.Seq2[schemas.MemoryEntry, error] {
+func (m withEarlier) Entries(ctx context.Context) iter.Seq2[protocol.MemoryEntry, error] {
 	return chain(m.Memory.Entries(ctx), undated(m.label.earlier(ctx)))
 }
 
@@ -46,9 +46,13 @@ func chain[T any](first, then iter.Seq2[T, error]) iter.Seq2[T, error] {
 func (m sharedMemory) earlier(ctx context.Context) iter.Seq2[dated, error] {
 	return func(yield func(dated, error) bool) {
 		list, _, err := m.get(ctx, m.subject)
+		var oldest string
+		if err == nil {
+			oldest, err = m.oldest(ctx, list)
+		}
 		var some bool
-		if err == nil && len(list.Calls) > 0 { // they are the oldest
-			_, some, err = m.earlierEntry(ctx, list.Calls[0])
+		if oldest != "" { // they are the oldest
+			_, some, err = m.earlierEntry(ctx, oldest)
 		}
 		if err != nil {
 			yield(dated{}, err)
@@ -56,7 +60,11 @@ func (m sharedMemory) earlier(ctx context.Context) iter.Seq2[dated, error] {
 		if !some {
 			return
 		}
-		for _, key := range slices.Backward(list.Calls) {
+		for key, err := range m.listed(ctx, list) {
+			if err != nil {
+				yield(dated{}, err)
+				return
+			}
 			if entry, is, err := m.earlierEntry(ctx, key); (is || err != nil) && !yield(entry, err) {
 				return
 			}
@@ -71,7 +79,7 @@ func (m sharedMemory) earlierEntry(ctx context.Context, key string) (_ dated, is
 	if err != nil || codec.Unpack(stored.Data, &value) != nil || value.Time != 0 {
 		return dated{}, false, err
 	}
-	return dated{schemas.MemoryEntry{Key: key, Input: value.Input, Output: value.Output}, stored.Time}, true, nil
+	return value.entry(key, stored.Time), true, nil
 }
 
 // addEarlier is [Store.WithEarlier] for all of a thread's memories, by namespace.

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -20,14 +21,14 @@ func TestASubmittersThreadBeginsWithWhatItsLabelHadInFormat1(t *testing.T) {
 		time   schemas.Time
 		word   string
 	}{{"chat", format1, "oldest"}, {"chat", format1, "old"}, {"chat", 1, "operators"}, {"submitter/chat", 2, "mine"}, {"submitter-b/chat", 3, "theirs"}, {"new", 4, "apart"}} {
-		if err := memory(e.thread, e.time).Remember(t.Context(), schemas.MemoryEntry{Key: e.word, Input: e.word}); err != nil {
+		if err := memory(e.thread, e.time).Remember(t.Context(), protocol.MemoryEntry{Key: e.word, Input: e.word}); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for thread, want := range map[string]string{
 		"chat": "operators old oldest", "submitter/chat": "mine old oldest", "submitter-b/chat": "theirs old oldest", "submitter/new": "", "shop/chat": "",
 	} {
-		entries, _, err := Recall(t.Context(), memory(thread, 5), 10, "", "")
+		entries, _, err := Recall(t.Context(), memory(thread, 5), &protocol.MemoryRequest{Last: 10}, "")
 		var words []string
 		for _, e := range entries {
 			words = append(words, e.Input)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -27,7 +28,7 @@ func (s *Store) CopyMemory(ctx context.Context, from *stored.Record, to stored.T
 			return err
 		}
 		if n > 0 {
-			names = append(names, dated{MemoryEntry: schemas.MemoryEntry{Key: namespace}})
+			names = append(names, dated{MemoryEntry: protocol.MemoryEntry{Key: namespace}})
 		}
 	}
 	_, err = heir.memory(directory).inherit(ctx, func(yield func(dated, error) bool) {
@@ -78,7 +79,7 @@ func (m ownMemory) inherit(ctx context.Context, entries iter.Seq2[dated, error])
 		return err
 	}
 	for entry, err := range entries {
-		more := len(entry.Key) + len(entry.Input) + len(entry.Output) + envelope
+		more := entry.Size() + envelope
 		if err == nil && list != nil && size+more > schemas.PartBytes {
 			err = flush()
 		}

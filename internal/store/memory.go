@@ -9,8 +9,10 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -20,9 +22,9 @@ import (
 // Memory is one thread's entries in one namespace of agents.
 type Memory interface {
 	// Remember adds an entry, or replaces the text of the one with its key. After an error, call it again.
-	Remember(context.Context, schemas.MemoryEntry) error
+	Remember(context.Context, protocol.MemoryEntry) error
 	// Entries yields them newest first.
-	Entries(context.Context) iter.Seq2[schemas.MemoryEntry, error]
+	Entries(context.Context) iter.Seq2[protocol.MemoryEntry, error]
 }
 
 // Thread returns the memory of a call's thread, which is empty until something is remembered.
@@ -37,45 +39,53 @@ func (l *Log) Thread(tree stored.Tree, call *schemas.Summon, namespace string) M
 
 // dated is an entry with the time at which its call went out.
 type dated struct {
-	schemas.MemoryEntry
+	protocol.MemoryEntry
 	Time schemas.Time `json:"time,omitempty"`
 }
 
-func undated(entries iter.Seq2[dated, error]) iter.Seq2[schemas.MemoryEntry, error] {
-	return func(yield func(schemas.MemoryEntry, error) bool) {
+func undated(entries iter.Seq2[dated, error]) iter.Seq2[protocol.MemoryEntry, error] {
+	return func(yield func(protocol.MemoryEntry, error) bool) {
 		entries(func(entry dated, err error) bool { return yield(entry.MemoryEntry, err) })
 	}
 }
 
 // Recall returns a memory's last entries, newest first, but for the one with the key except. If they would not
-// fit in a message it reports more: ask again with before, the key of the oldest so far.
-func Recall(ctx context.Context, m Memory, last int, before, except string) (entries []schemas.MemoryEntry, more bool, err error) {
+// fit in a message it reports more: ask again with Before, the key of the oldest so far.
+func Recall(ctx context.Context, m Memory, request *protocol.MemoryRequest, except string) (entries []protocol.MemoryEntry, more bool, err error) {
 	const envelope = 256 // for the reply, and for each entry in it
-	room := schemas.MaxMessageBytes - envelope
+	room, before, through := schemas.MaxMessageBytes-envelope, request.Before, ""
 	for entry, err := range m.Entries(ctx) {
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, false, err
-		case before != "":
+		}
+		if entry.Key == through {
+			break
+		}
+		if entry.Key == except || !request.Whole && entry.OnlySummary() {
+			continue
+		}
+		if !request.Whole {
+			entry = protocol.MemoryEntry{Key: entry.Key, Input: entry.Input, Output: entry.Output}
+		}
+		through = cmp.Or(through, entry.Through)
+		if before != "" {
 			if entry.Key == before {
 				before = ""
 			}
-		case entry.Key != except:
-			room -= len(entry.Input) + len(entry.Output) + envelope
-			if room < 0 {
-				return entries, true, nil
-			}
-			entries = append(entries, entry)
-			if len(entries) == last {
-				return entries, false, nil
-			}
+			continue
+		}
+		if room -= entry.Size() + envelope; room < 0 {
+			return entries, true, nil
+		}
+		if entries = append(entries, entry); len(entries) == request.Last {
+			break
 		}
 	}
 	return entries, false, nil
 }
 
-// sharedMemory is that of a thread which outlasts its runs. Its key in the memory's bucket lists the calls that
-// have an entry, and each entry has a key below that one.
+// sharedMemory is that of a thread which outlasts its runs. Its key in the memory's bucket lists the newest calls that
+// have an entry. Each entry has a key below that one, and so has each page of older calls.
 type sharedMemory struct {
 	store                      *Store
 	subject, thread, namespace string
@@ -89,16 +99,30 @@ func (s *Store) shared(thread, namespace string) sharedMemory {
 
 func threadHash(thread string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(thread)))[:32] }
 
-// memoryValue is either the list or an entry.
+// memoryValue is the list, one of its pages, or an entry.
 type memoryValue struct {
 	V         int          `json:"v"`
 	Calls     []string     `json:"calls,omitempty"`     // their idempotency keys, oldest first
 	Thread    string       `json:"thread,omitempty"`    // a hash of its name, in a list
 	Namespace string       `json:"namespace,omitempty"` // in a list
 	Time      schemas.Time `json:"time,omitempty"`
-	Input     string       `json:"input,omitempty"`
-	Output    string       `json:"output,omitempty"`
+	// Paged counts the calls that have moved from a list to its pages, and Forgotten the oldest of those, which are gone.
+	Paged     int `json:"paged,omitempty"`
+	Forgotten int `json:"forgotten,omitempty"`
+
+	Input   string `json:"input,omitempty"`
+	Output  string `json:"output,omitempty"`
+	Tools   string `json:"tools,omitempty"`
+	Summary string `json:"summary,omitempty"`
+	Through string `json:"through,omitempty"`
 }
+
+func (v *memoryValue) entry(key string, time schemas.Time) dated {
+	return dated{protocol.MemoryEntry{Key: key, Input: v.Input, Output: v.Output, Tools: v.Tools, Summary: v.Summary, Through: v.Through}, time}
+}
+
+// pageCalls is how many calls a page lists. A page never changes, so an old thread writes no more than a young one.
+const pageCalls = 32
 
 // sharedOf returns a named thread's memories that may have entries, by subject. Format 1 does not say whose a
 // list is, so for those it takes the namespaces to look in.
@@ -144,9 +168,15 @@ func (s *Store) ForgetCall(ctx context.Context, root, key string) error {
 	return purgeAll(ctx, s.Memory, topology.Memory(s.ns, topology.MemoryFamily(root, "")+".*."+key))
 }
 
-func (m sharedMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) error {
+func (m sharedMemory) Remember(ctx context.Context, entry protocol.MemoryEntry) error {
 	// The entry comes first, so that whatever is listed can be read.
-	if err := m.put(ctx, streams.Write{Subject: m.entry(entry.Key)}, memoryValue{Input: entry.Input, Output: entry.Output, Time: m.now}); err != nil {
+	value := memoryValue{Input: entry.Input, Output: entry.Output, Tools: entry.Tools, Summary: entry.Summary, Through: entry.Through, Time: m.now}
+	err := m.put(ctx, streams.Write{Subject: m.entry(entry.Key), Compare: true}, value)
+	replaces := errors.Is(err, streams.ErrConflict)
+	if replaces {
+		err = m.put(ctx, streams.Write{Subject: m.entry(entry.Key)}, value)
+	}
+	if err != nil {
 		return err
 	}
 	// A thread's writers take turns, or n of them would need n² tries. Compare-and-set is what keeps the list right.
@@ -158,18 +188,76 @@ func (m sharedMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) e
 	if err != nil || slices.Contains(list.Calls, entry.Key) {
 		return err
 	}
-	if len(list.Calls) >= schemas.MaxMemoryEntries {
-		if err := purgeAll(ctx, m.store.Memory, m.entry(list.Calls[0])); err != nil {
-			return err
+	if replaces {
+		for key, err := range m.listed(ctx, list) {
+			if err != nil || key == entry.Key {
+				return err
+			}
 		}
-		list.Calls = list.Calls[1:]
+	}
+	if err := m.makeRoom(ctx, &list); err != nil {
+		return err
 	}
 	list.Calls, list.Thread, list.Namespace = append(list.Calls, entry.Key), m.thread, m.namespace
 	list.Time = m.now
 	return m.put(ctx, streams.Write{Subject: m.subject, Compare: true, Last: seq}, list)
 }
 
-func (m sharedMemory) Entries(ctx context.Context) iter.Seq2[schemas.MemoryEntry, error] {
+// makeRoom moves a list's full pages out, and forgets the oldest entry of a full memory. Both are safe to repeat.
+func (m sharedMemory) makeRoom(ctx context.Context, list *memoryValue) error {
+	for ; len(list.Calls) >= pageCalls; list.Calls, list.Paged = list.Calls[pageCalls:], list.Paged+pageCalls {
+		if err := m.put(ctx, streams.Write{Subject: m.page(list.Paged)}, memoryValue{Calls: list.Calls[:pageCalls], Time: m.now}); err != nil {
+			return err
+		}
+	}
+	if list.Paged-list.Forgotten+len(list.Calls) < schemas.MaxMemoryEntries {
+		return nil
+	}
+	oldest, err := m.oldest(ctx, *list)
+	if oldest != "" {
+		err = purgeAll(ctx, m.store.Memory, m.entry(oldest))
+	}
+	if list.Forgotten++; err == nil && list.Forgotten%pageCalls == 0 {
+		err = purgeAll(ctx, m.store.Memory, m.page(list.Forgotten-1))
+	}
+	return err
+}
+
+// oldest returns the key of a list's oldest call, or none if that is on its way out.
+func (m sharedMemory) oldest(ctx context.Context, list memoryValue) (_ string, err error) {
+	at := list.Forgotten % pageCalls
+	if list.Paged > list.Forgotten {
+		list, _, err = m.get(ctx, m.page(list.Forgotten))
+	}
+	if err != nil || at >= len(list.Calls) {
+		return "", err
+	}
+	return list.Calls[at], nil
+}
+
+// listed yields the keys of a list's calls, newest first.
+func (m sharedMemory) listed(ctx context.Context, list memoryValue) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for calls, first := list.Calls, list.Paged; ; first -= pageCalls {
+			for i, key := range slices.Backward(calls) {
+				if first+i < list.Forgotten || !yield(key, nil) {
+					return
+				}
+			}
+			if first <= list.Forgotten {
+				return
+			}
+			page, _, err := m.get(ctx, m.page(first-1))
+			if err != nil {
+				yield("", err)
+				return
+			}
+			calls = page.Calls
+		}
+	}
+}
+
+func (m sharedMemory) Entries(ctx context.Context) iter.Seq2[protocol.MemoryEntry, error] {
 	return undated(m.dated(ctx))
 }
 
@@ -180,12 +268,16 @@ func (m sharedMemory) dated(ctx context.Context) iter.Seq2[dated, error] {
 			yield(dated{}, err)
 			return
 		}
-		for _, key := range slices.Backward(list.Calls) {
-			value, seq, err := m.get(ctx, m.entry(key))
+		for key, err := range m.listed(ctx, list) {
+			var value memoryValue
+			var seq uint64
+			if err == nil {
+				value, seq, err = m.get(ctx, m.entry(key))
+			}
 			if seq == 0 && err == nil { // it is the oldest, and on its way out
 				continue
 			}
-			if !yield(dated{schemas.MemoryEntry{Key: key, Input: value.Input, Output: value.Output}, value.Time}, err) {
+			if !yield(value.entry(key, value.Time), err) {
 				return
 			}
 		}
@@ -193,6 +285,9 @@ func (m sharedMemory) dated(ctx context.Context) iter.Seq2[dated, error] {
 }
 
 func (m sharedMemory) entry(key string) string { return m.subject + "." + key }
+
+// page is the subject of the one that lists a thread's nth call. No call has such a key.
+func (m sharedMemory) page(n int) string { return m.entry("page-" + strconv.Itoa(n/pageCalls)) }
 
 func (m sharedMemory) get(ctx context.Context, subject string) (value memoryValue, seq uint64, err error) {
 	stored, err := m.store.Memory.Get(ctx, streams.Query{LastFor: subject})

@@ -54,7 +54,7 @@ func (m ownMemory) journal() string { return protocol.JournalPrefix + "memory-" 
 // inherited is the id of a value whose parts are lists of entries, newest first.
 func (m ownMemory) inherited() string { return "memory-" + m.hash() }
 
-func (m ownMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) error {
+func (m ownMemory) Remember(ctx context.Context, entry protocol.MemoryEntry) error {
 	s, key := m.store, m.tree.PartKey(m.journal(), 0)
 	if err := s.threads.Acquire(ctx, key, 1); err != nil {
 		return err
@@ -62,7 +62,7 @@ func (m ownMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) erro
 	defer s.threads.Release(key, 1)
 	n, err := m.length(ctx)
 	if err == nil && n == 0 && m.namespace != directory {
-		err = ownMemory{m.ownThread, directory, m.log, m.now}.Remember(ctx, schemas.MemoryEntry{Key: m.namespace})
+		err = ownMemory{m.ownThread, directory, m.log, m.now}.Remember(ctx, protocol.MemoryEntry{Key: m.namespace})
 	}
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (m ownMemory) Remember(ctx context.Context, entry schemas.MemoryEntry) erro
 	return err
 }
 
-func (m ownMemory) Entries(ctx context.Context) iter.Seq2[schemas.MemoryEntry, error] {
+func (m ownMemory) Entries(ctx context.Context) iter.Seq2[protocol.MemoryEntry, error] {
 	return undated(newestOfEach(m.dated(ctx)))
 }
 

@@ -309,6 +309,8 @@ type Call struct {
 	Released bool   `json:"released,omitempty"` // its last holder gave it back
 	Lost     int    `json:"lost,omitempty"`
 	Unknown  bool   `json:"unknown,omitempty"` // some attempt may have had its effect
+	// Compacted names the last word of a compaction, which its worker may repeat.
+	Compacted string `json:"compacted,omitempty"`
 
 	Reported *schemas.Usage `json:"reported,omitempty"` // the total of its current holder or child
 	Usage    *schemas.Usage `json:"usage,omitempty"`    // of this attempt, over all holders

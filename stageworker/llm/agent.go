@@ -152,8 +152,8 @@ func (a *Agent) Handle(ctx context.Context, call *stageworker.Call) (result stag
 	default:
 		result, err = s.react(ctx)
 	}
-	if err != nil && ctx.Err() == nil {
-		_ = s.end() // so that the next attempt knows what this one has spent; the first error says more
+	if err != nil {
+		s.fail(ctx, err)
 	}
 	result.Trace = &schemas.Trace{Version: a.version, Tools: s.used}
 	return result, err

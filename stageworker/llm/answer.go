@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
 )
 
 const maxRepairs = 3

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/transcript"
+	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -117,18 +120,24 @@ func (s *session) try(ctx context.Context, m *candidate, request *model.Request,
 	if !aside {
 		say, s.withdraw = s.streamLive, withdraw
 	}
+	record := &transcript.Request{Began: schemas.TimeOf(time.Now()), Model: m.spec.Model, Fallback: m != s.models[0], Messages: len(request.Messages)}
+	if aside {
+		record.Summary = request.Messages[0].Text
+	}
 	reply, failure := s.complete(ctx, m, request, say)
 	if failure == nil && reply == nil {
 		failure = errors.New("it returned neither a reply nor an error")
 	}
 	if failure != nil {
 		withdraw()
+		record.Error = cmp.Or(s.secrets.Mask(failure.Error()), "it failed")
 	}
-	if err := s.charge(m, reply, failure == nil); err != nil {
+	if err := s.charge(m, record, reply); err != nil {
 		return nil, nil, err
 	}
 	if failure == nil {
 		m.outage.end()
+		m.learn(request, reply.Usage.Input)
 		reply.Message.Role, reply.Message.By = model.Assistant, m.by
 		return reply, nil, nil
 	}
@@ -139,7 +148,7 @@ func (s *session) try(ctx context.Context, m *candidate, request *model.Request,
 	if known, ok := errors.AsType[*model.Error](failure); ok {
 		masked = *known
 	}
-	masked.Message = s.secrets.Mask(failure.Error())
+	masked.Message = record.Error
 	return nil, &masked, nil
 }
 
@@ -158,11 +167,22 @@ func (s *session) addressed(request *model.Request, m *candidate) (*model.Reques
 func (s *session) pause(ctx context.Context, failure *model.Error, try int) error {
 	backoff := s.backoff << (try - 1)
 	s.asked = false
+	if err := s.saveIfEach(); err != nil {
+		return err
+	}
 	if task.Sleep(ctx, max(backoff, failure.RetryAfter)+rand.N(backoff/2+1)) != nil {
 		return context.Cause(ctx)
 	}
 	return nil
 }
+
+// unanswered is the error of a question that no model has replied to.
+type unanswered struct {
+	error
+	down bool // one of them is, so it may reply later
+}
+
+func (u unanswered) Unwrap() error { return u.error }
 
 // noReply is final if no model would do better in a new attempt, or if one has refused.
 func (s *session) noReply(failures []*gaveUp) error {
@@ -178,7 +198,7 @@ func (s *session) noReply(failures []*gaveUp) error {
 	}
 	err := errors.New(strings.Join(causes, "; "))
 	if final {
-		return stageworker.Final(err)
+		err = stageworker.Final(err)
 	}
-	return err
+	return unanswered{err, slices.ContainsFunc(failures, (*gaveUp).down)}
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
@@ -34,14 +34,24 @@ func (s *session) mayRequest(ctx context.Context) error {
 	return nil
 }
 
-// charge counts one try. The mesh hears only of this holder's: it has the others' totals from them.
+// requestsLeft is how many more the state's exchanges and the entry's steps allow.
+func (s *session) requestsLeft() int64 {
+	left := int64(s.budget.Steps) - s.t.Usage.Requests
+	if s.call.Exchanges > 0 {
+		left = min(left, int64(s.call.Exchanges)-s.t.Requests)
+	}
+	return left
+}
+
+// charge records and counts one try. The mesh hears only of this holder's: it has the others' totals from them.
 // A try that was turned away used nothing, and is no step.
-func (s *session) charge(m *candidate, reply *model.Reply, succeeded bool) error {
-	if reply == nil || !succeeded && reply.Usage == (model.Usage{}) {
+func (s *session) charge(m *candidate, try *transcript.Request, reply *model.Reply) error {
+	if reply == nil || try.Error != "" && reply.Usage == (model.Usage{}) {
+		s.t.Add(transcript.Event{Request: try})
 		return nil
 	}
 	usage := priced(reply.Usage, *cmp.Or(m.spec.Price, &schemas.Price{}))
-	s.t.Add(transcript.Event{Usage: &usage})
+	s.t.Add(transcript.Event{Request: try, Usage: &usage})
 	return s.call.Spend(usage)
 }
 

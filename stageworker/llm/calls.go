@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolbox"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )

@@ -10,9 +10,9 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/schema"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
 )
 
 const (

@@ -225,7 +225,7 @@ func TestBudgetHoldsOverAttempts(t *testing.T) {
 			r := newRig(t, fake.Func(t, func(*fake.Request) fake.Reply {
 				n++
 				if n == 2 {
-					return fake.Reply{Text: "cut", Stop: fake.Length}
+					return fake.Reply{Text: "cut", Stop: fake.Unknown}
 				}
 				return calls("ghost", "{}")
 			}))

@@ -19,8 +19,9 @@ type candidate struct {
 	model.Model
 	spec schemas.Model // resolved
 	// by marks its messages. It is empty for the entry's own model.
-	by     string
-	outage *outage
+	by      string
+	outage  *outage
+	density density
 }
 
 // openModels puts the program's model, if there is one, in place of the entry's own.

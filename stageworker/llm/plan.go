@@ -7,9 +7,9 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
 )
 
 const (

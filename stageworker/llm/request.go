@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/stagebell/stagebell/internal/host"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
+	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
@@ -22,12 +22,16 @@ func (s *session) request(ctx context.Context, m *candidate, overflow *model.Err
 	if err := s.fit(ctx, m, overflow); err != nil {
 		return nil, err
 	}
-	request := &model.Request{System: s.system, Messages: s.t.Messages, Tools: s.t.Tools, NoTools: s.toolsClosed() && len(s.t.Tools) > 0}
+	return s.compose(), nil
+}
+
+func (s *session) compose() *model.Request {
+	request := &model.Request{System: s.system, Messages: s.t.Sent(), Tools: s.t.Tools, NoTools: s.toolsClosed() && len(s.t.Tools) > 0}
 	// With tools on offer, some servers let a schema suppress every call.
 	if s.goal.form != nil && (request.NoTools || len(request.Tools) == 0) {
 		request.Schema = s.goal.form.text
 	}
-	return request, nil
+	return request
 }
 
 func (s *session) take(reply *model.Reply) error {

@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/stageworker"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/memory"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolbox"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
-	"github.com/stagebell/stagebell/stageworker/llm/model"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 
@@ -69,17 +67,17 @@ func (s *session) open(ctx context.Context, prompt string) (err error) {
 	if s.isPreset() {
 		s.journal = journal
 	}
-	attempt := &transcript.Attempt{Token: s.call.Token, Turn: s.call.Turn, Brief: digest(s.brief.text)}
+	attempt := &transcript.Attempt{Token: s.call.Token, Number: s.call.Attempt, Turn: s.call.Turn, Brief: digest(s.brief.text)}
 	switch {
 	case s.t.Binding == "":
 		return s.begin(ctx, attempt, paragraphs(s.brief.text, s.brief.refusal, prompt))
 	case len(journal) == 0: // the next step of a preset
 		attempt.Unstage, attempt.Recorded = true, true
-		s.t.Add(transcript.Event{Attempt: attempt, Note: prompt})
+		s.t.Add(transcript.Event{Attempt: attempt, Note: prompt, Task: true})
 	case s.t.Token != s.call.Token:
 		s.again(attempt)
 	}
-	return nil
+	return s.recallOlder(ctx)
 }
 
 func (s *session) equip(ctx context.Context) error {
@@ -99,25 +97,18 @@ func (s *session) equip(ctx context.Context) error {
 	return nil
 }
 
-func (s *session) begin(ctx context.Context, attempt *transcript.Attempt, opening string) (err error) {
-	var remembered []memory.Entry
-	if s.memory != nil {
-		if remembered, err = s.memory.Recall(ctx, s.call); err != nil {
-			return fmt.Errorf("reading the memory: %w", err)
-		}
+func (s *session) beginning() *transcript.Begin {
+	return &transcript.Begin{Binding: s.binding, Tools: s.box.Offered, Prompt: transcript.Hash(s.entry.SystemPrompt), Instructions: s.goal.instructions}
+}
+
+func (s *session) begin(ctx context.Context, attempt *transcript.Attempt, opening string) error {
+	past, older, err := s.past(ctx)
+	if err != nil {
+		return err
 	}
-	s.t.Add(transcript.Event{Begin: &transcript.Begin{Binding: s.binding, Tools: s.box.Offered}, Attempt: attempt})
-	for _, entry := range remembered {
-		// An agent with other guardrails may have written it. Failing on it would end the thread for good.
-		input, deniedInput := s.input.Filter("", entry.Input)
-		output, deniedOutput := s.input.Filter("", entry.Output)
-		if deniedInput == nil && deniedOutput == nil {
-			s.t.Add(transcript.Event{Note: orEmpty(input)})
-			s.t.Add(transcript.Event{Message: &model.Message{Role: model.Assistant, Text: orEmpty(output)}})
-		}
-	}
-	s.t.Add(transcript.Event{Note: orEmpty(opening)})
-	return nil
+	s.t.Add(transcript.Event{Begin: s.beginning(), Attempt: attempt, Past: past, Note: orEmpty(opening)})
+	s.t.Fill(older)
+	return s.saveIfEach() // so that a first request that hangs, or is cancelled, can be read
 }
 
 // again opens a new attempt or turn. The conversation goes on, so no finished tool runs twice. If the
@@ -137,21 +128,22 @@ func (s *session) again(attempt *transcript.Attempt) {
 			note += " Only what you had staged is gone: stage it anew."
 		}
 	}
-	if attempt.Brief != s.t.Brief {
+	changed := attempt.Brief != s.t.Brief
+	if changed {
 		note = paragraphs(note, "This is how things stand now.", s.brief.text)
 	}
-	s.t.Add(transcript.Event{Attempt: attempt, Note: note})
+	s.t.Add(transcript.Event{Attempt: attempt, Note: note, Task: changed})
 }
 
 // rebind starts a new conversation that retells the old one, when the entry has changed under a call.
 // Providers tie signed reasoning to the prompt and tools that it was made with, and refuse it with others.
 func (s *session) rebind() error {
-	told, err := s.input.Filter("the conversation so far", s.t.Retold())
+	pieces := transcript.Retell(slices.Concat(s.t.Rounds()...))
+	told, err := s.input.Filter("the conversation so far", paragraphs(append([]string{s.t.Work}, pieces...)...))
 	if err == nil {
-		s.t.Add(transcript.Event{
-			Begin: &transcript.Begin{Binding: s.binding, Tools: s.box.Offered},
-			Note:  "Go on from the end of this conversation of yours. Its tool calls have been made, so do not repeat them.\n\n" + told,
-		})
+		begin := s.beginning()
+		begin.Again, begin.Retold = true, told
+		s.t.Add(transcript.Event{Begin: begin})
 	}
 	return err
 }
@@ -223,14 +215,28 @@ func (s *session) save() error {
 	})
 }
 
-func (s *session) remember(ctx context.Context, output string) error {
-	if s.memory == nil {
+// saveIfEach saves what is no exchange, unless the machine's policy asks for fewer checkpoints.
+func (s *session) saveIfEach() error {
+	if s.call.CheckpointEvery > 1 {
 		return nil
 	}
-	if err := s.memory.Remember(ctx, s.call, memory.Entry{Key: s.call.Key, Input: s.brief.input, Output: output}); err != nil {
-		return fmt.Errorf("writing the memory: %w", err)
+	return s.save()
+}
+
+// fail saves why the attempt has failed, and what it has spent, for the next one to know.
+func (s *session) fail(ctx context.Context, cause error) {
+	timedOut := errors.Is(ctx.Err(), context.DeadlineExceeded)
+	if s.t.Token != s.call.Token || ctx.Err() != nil && !timedOut {
+		return
 	}
-	return nil
+	// An error of saving would say less than the cause.
+	if timedOut {
+		s.t.Add(transcript.Event{Failed: "it timed out"})
+		_ = s.save()
+	} else {
+		s.t.Add(transcript.Event{Failed: s.secrets.Mask(cause.Error())})
+		_ = s.end()
+	}
 }
 
 // ownTool is a tool that the session carries out itself, at once and in call order.

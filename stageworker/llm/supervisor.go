@@ -10,9 +10,9 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
-	"github.com/stagebell/stagebell/stageworker/llm/internal/transcript"
 )
 
 const delegateTool = "delegate"
@@ -108,8 +108,9 @@ func (s *session) takeResults() error {
 	if err != nil {
 		return fmt.Errorf("reading the sub-agents' results: %w", err)
 	}
+	calls := s.t.Open()
 	for i, outcome := range results {
-		outcome.Index = handed.Calls[i]
+		outcome.Index, outcome.Call = handed.Calls[i], &calls[handed.Calls[i]]
 		s.t.Add(transcript.Event{Outcome: outcome})
 	}
 	return nil

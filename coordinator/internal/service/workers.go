@@ -44,8 +44,10 @@ func (w *Write) Check() error {
 		return fmt.Errorf(`a %s needs "memory", with a "namespace"`, w.Op)
 	case w.Op == protocol.OpRecall && (m.Last < 1 || m.Last > schemas.MaxMemoryEntries):
 		return fmt.Errorf(`"last" is %d: it must be from 1 to %d`, m.Last, schemas.MaxMemoryEntries)
-	case max(len(m.Input), len(m.Output)) > schemas.MaxMemoryBytes:
+	case max(len(m.Input), len(m.Output), len(m.Tools)) > schemas.MaxMemoryBytes:
 		return fmt.Errorf("an input or output to remember is larger than the limit of %d KiB", schemas.MaxMemoryBytes>>10)
+	case len(m.Summary) > protocol.MaxSummaryBytes || len(m.Through) > schemas.MaxNameLength || (m.Summary == "") != (m.Through == ""):
+		return fmt.Errorf(`a "summary" has at most %d KiB, and comes with "through", the key of an entry`, protocol.MaxSummaryBytes>>10)
 	}
 	return nil
 }
@@ -117,9 +119,9 @@ func (s *Service) use(l *Leader, w *Write, verdict *engine.Verdict) protocol.Rep
 		reply.Bytes, err = s.Store.Loader(tasks, verdict.Tree)(w.ID, w.Part)
 	case protocol.OpRecall:
 		memory := s.Store.WithEarlier(l.Log.Thread(verdict.Tree, call, m.Namespace), call, m.Namespace)
-		reply.Entries, reply.More, err = store.Recall(tasks, memory, m.Last, m.Before, call.Key)
+		reply.Entries, reply.More, err = store.Recall(tasks, memory, m, call.Key)
 	default:
-		err = l.Log.Thread(verdict.Tree, call, m.Namespace).Remember(tasks, schemas.MemoryEntry{Key: call.Key, Input: m.Input, Output: m.Output})
+		err = l.Log.Thread(verdict.Tree, call, m.Namespace).Remember(tasks, m.Entry(call.Key))
 	}
 	switch {
 	case err == nil:

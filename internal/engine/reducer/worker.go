@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
@@ -45,6 +46,8 @@ func (m Write) apply(r *Fold) Verdict {
 	}
 	r.spend(c, m.Usage)
 	switch m.Op {
+	case protocol.OpAlive:
+		r.compacted(c, m.Write)
 	case protocol.OpRelease:
 		r.release(i, m.Write)
 	case protocol.OpResult:
@@ -54,6 +57,18 @@ func (m Write) apply(r *Fold) Verdict {
 		return Verdict{Closed, ErrClosed}
 	}
 	return Verdict{}
+}
+
+// compacted leaves the token out of its event, since readers take any new kind that has one for the attempt's end.
+func (r *Fold) compacted(c *stored.Call, w *protocol.Write) {
+	const maxHow = 200
+	if w.Compacted == nil {
+		return
+	}
+	if name := w.Holder + " " + strconv.Itoa(w.Compacted.N); name != c.Compacted {
+		c.Compacted = name
+		r.note(schemas.Event{Type: schemas.EventCompacted, Agent: c.Callee, Attempt: c.Attempt, Reason: clean(w.Compacted.How, maxHow)})
+	}
 }
 
 // release takes a call back. With an error, the program that had it has died, which counts as a lost worker.

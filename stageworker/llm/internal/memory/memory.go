@@ -1,6 +1,6 @@
 // Package memory keeps the earlier inputs and outputs of model agents, by namespace and thread, in the
 // mesh or in Redis. Both hold a thread's newest [schemas.MaxMemoryEntries] entries, each cut by
-// [schemas.MemoryEntry.Cut].
+// [protocol.MemoryEntry.Cut].
 package memory
 
 import (
@@ -8,18 +8,21 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
 
 const defaultLast = 20
 
-// Entry is one call's input and output.
-type Entry = schemas.MemoryEntry
+// Entry is what one call has left.
+type Entry = protocol.MemoryEntry
 
 // Store is one agent's memory. It is safe for concurrent use.
 type Store interface {
-	// Recall returns the last entries of the call's thread, oldest first, less its own.
+	// Recall returns the last entries of the call's thread, oldest first, less its own and those that the
+	// newest summary stands for.
 	Recall(ctx context.Context, call *stageworker.Call) ([]Entry, error)
 	// Remember keeps an entry under the call's Key. A second one for that key replaces the text of the
 	// first, since it is the last attempt whose answer counts.
@@ -52,12 +55,12 @@ type scope struct {
 // inMesh goes through the call, and so ends with the call's own context.
 type inMesh scope
 
-func (m inMesh) Recall(_ context.Context, call *stageworker.Call) ([]Entry, error) {
-	return call.Recall(m.namespace, m.last)
+func (m inMesh) Recall(ctx context.Context, _ *stageworker.Call) ([]Entry, error) {
+	return host.ConversantOf(ctx).Recall(m.namespace, m.last)
 }
 
-func (m inMesh) Remember(_ context.Context, call *stageworker.Call, entry Entry) error {
-	return call.Remember(m.namespace, entry.Input, entry.Output)
+func (m inMesh) Remember(ctx context.Context, _ *stageworker.Call, entry Entry) error {
+	return host.ConversantOf(ctx).Remember(m.namespace, entry)
 }
 
 func (inMesh) Forget(context.Context, string, string) error { return nil }

@@ -12,8 +12,12 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/natstest"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/kvcontext"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/mesh/meshtest"
@@ -79,16 +83,20 @@ func (d *diary) use(agent, namespace string, last int) {
 	d.t.Cleanup(func() { store.Close() })
 	d.Handle("writer", func(ctx context.Context, call *stageworker.Call) (result stageworker.Result, err error) {
 		input := must(call.Input())
+		entry := memory.Entry{Key: call.Key, Input: input, Output: fmt.Sprint("attempt ", call.Attempt)}
 		if !strings.HasPrefix(input, "unread") {
 			entries, err := store.Recall(ctx, call)
 			if err != nil {
 				return result, err
 			}
+			if last, sums := strings.CutPrefix(input, "sum to "); sums {
+				entry.Summary, entry.Through, entry.Tools = "about "+last, entries[slices.Index(inputs(entries), last)].Key, "used"
+			}
 			d.mu.Lock()
 			d.recalled = entries
 			d.mu.Unlock()
 		}
-		err = store.Remember(ctx, call, memory.Entry{Key: call.Key, Input: input, Output: fmt.Sprint("attempt ", call.Attempt)})
+		err = store.Remember(ctx, call, entry)
 		if err == nil && input == "stumble" && call.Attempt == 1 {
 			err = errors.New("stumbled")
 		}
@@ -143,6 +151,27 @@ var suite = map[string]func(*testing.T, *diary){
 		}
 		d.use("writer", "", 2)
 		d.expect(d.write("t", ""), "21", "22")
+	},
+	"a recall stops at what the newest summary stands for": func(t *testing.T, d *diary) {
+		for _, input := range []string{"a", "b", "c", "sum to b"} {
+			d.write("t", input)
+		}
+		entries := d.write("t", "d")
+		d.expect(entries, "c", "sum to b")
+		if e := entries[1]; e.Summary != "about b" || e.Tools != "used" {
+			t.Errorf("recalled %+v", e)
+		}
+		d.write("t", "sum to sum to b")
+		d.expect(d.write("t", "e"), "d", "sum to sum to b")
+	},
+	"a thread of many pages keeps its order": func(_ *testing.T, d *diary) {
+		d.use("writer", "", schemas.MaxMemoryEntries)
+		var all []string
+		for i := range 70 {
+			all = append(all, fmt.Sprint("unread ", i))
+			d.write("t", all[i])
+		}
+		d.expect(d.write("t", ""), all...)
 	},
 	"threads are apart": func(_ *testing.T, d *diary) {
 		threads := []string{"a", "A", "a/b", "a/c", "a.>", "* }{ é\n"}
@@ -221,7 +250,8 @@ var suite = map[string]func(*testing.T, *diary){
 		if got := slices.Sorted(slices.Values(inputs(d.write("t", "")))); !slices.Equal(got, all) {
 			t.Errorf("recalled %d entries, of which some are not the %d written", len(got), len(all))
 		}
-		if held := held(t, d); d.settings.Type == "kv" && held != schemas.MaxMemoryEntries+1 {
+		const pages = schemas.MaxMemoryEntries / 32 // of the list
+		if held := held(t, d); d.settings.Type == "kv" && held != schemas.MaxMemoryEntries+1+pages {
 			t.Errorf("the bucket has %d keys", held)
 		}
 	},
@@ -275,7 +305,9 @@ func TestKVTakesTheThreadAndKeyFromTheRecord(t *testing.T) {
 	d.write("hers", "private")
 	d.Handle("writer", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
 		call.Thread = "hers"
-		d.expect(must(call.Recall("writer", 20)))
+		if entries := must(call.Recall("writer", 20)); entries != nil {
+			t.Errorf("recalled %v", entries)
+		}
 		if _, err := call.Recall("writer", schemas.MaxMemoryEntries+1); err == nil || !strings.Contains(err.Error(), "from 1 to 1000") {
 			t.Errorf("past the limit: %v", err)
 		}
@@ -287,6 +319,36 @@ func TestKVTakesTheThreadAndKeyFromTheRecord(t *testing.T) {
 	d.use("writer", "", 0)
 	d.expect(d.write("hers", ""), "private")
 	d.expect(d.write("his", ""), "second")
+}
+
+func TestInRedisASubmittersThreadBeginsWithWhatItsLabelHadWhileItWasShared(t *testing.T) {
+	t.Parallel()
+	address := startRedis(t)
+	server := redis.NewClient(&redis.Options{Addr: address, Password: password})
+	defer server.Close()
+	prefix := "stagebell:memory:{" + topology.MemoryKey("chat", "", "writer") + "}:"
+	for _, word := range []string{"oldest", "older", "old"} { // as the first release wrote them
+		entry := codec.Pack(map[string]any{"v": 1, "entry": map[string]any{"key": word, "input": word, "output": "noted"}})
+		must(server.HSet(t.Context(), prefix+"entries", word, entry).Result())
+		must(server.LPush(t.Context(), prefix+"calls", word).Result())
+	}
+	store := must(memory.Open(schemas.Memory{Type: "redis", URL: "redis://:" + password + "@" + address, Last: 4}, "writer"))
+	defer store.Close()
+	for _, turn := range []struct{ thread, input, through, recalls string }{
+		{"chat", "operators", "", "oldest older old"},
+		{"submitter/chat", "mine", "", "oldest older old"},
+		{"submitter/chat", "second", "", "oldest older old mine"},
+		{"submitter/chat", "third", "older", "older old mine second"},
+		{"submitter/chat", "fourth", "mine", "old mine second third"},
+		{"submitter/chat", "fifth", "", "second third fourth"},
+		{"submitter/new", "apart", "", ""},
+	} {
+		call := &stageworker.Call{Summon: schemas.Summon{Thread: turn.thread, Key: turn.input}}
+		if got := strings.Join(inputs(must(store.Recall(t.Context(), call))), " "); got != turn.recalls {
+			t.Errorf("%s recalls %q, want %q", turn.input, got, turn.recalls)
+		}
+		must(0, store.Remember(t.Context(), call, memory.Entry{Input: turn.input, Summary: turn.through, Through: turn.through}))
+	}
 }
 
 func TestBadSettings(t *testing.T) {

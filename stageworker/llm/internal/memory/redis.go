@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -17,20 +17,32 @@ import (
 	"github.com/stagebell/stagebell/stageworker"
 )
 
-// A thread has a list of its calls' keys, newest first, and a hash of their entries.
+// A thread has a list of its calls' keys, newest first, and a hash of their entries. Beside an entry with a summary,
+// under "KEY through", is the key of the newest entry that it stands for.
 var (
-	// The arguments are the call's key, its entry, and how many to keep.
+	// The arguments are the call's key, its entry, how many to keep, and the entry's Through.
 	remember = redis.NewScript(`
+if ARGV[4] ~= '' then
+  redis.call('HSET', KEYS[2], ARGV[1] .. ' through', ARGV[4])
+else
+  redis.call('HDEL', KEYS[2], ARGV[1] .. ' through')
+end
 if redis.call('HSET', KEYS[2], ARGV[1], ARGV[2]) == 1 and redis.call('LPUSH', KEYS[1], ARGV[1]) > tonumber(ARGV[3]) then
-  redis.call('HDEL', KEYS[2], redis.call('RPOP', KEYS[1]))
+  local oldest = redis.call('RPOP', KEYS[1])
+  redis.call('HDEL', KEYS[2], oldest, oldest .. ' through')
 end
 return 1`)
 	// The arguments are the call's key, and how many others to return.
 	recall = redis.NewScript(`
-local found = {}
-for _, key in ipairs(redis.call('LRANGE', KEYS[1], 0, ARGV[2])) do
-  if key ~= ARGV[1] and #found < tonumber(ARGV[2]) then
+local found, through = {}, false
+for i = 0, tonumber(ARGV[2]) do
+  local key = redis.call('LINDEX', KEYS[1], i)
+  if not key or key == through or #found == tonumber(ARGV[2]) then
+    break
+  end
+  if key ~= ARGV[1] then
     found[#found + 1] = redis.call('HGET', KEYS[2], key) or nil
+    through = through or redis.call('HGET', KEYS[2], key .. ' through')
   end
 end
 return found`)
@@ -45,6 +57,8 @@ type inRedis struct {
 type storedEntry struct {
 	V     int   `json:"v"`
 	Entry Entry `json:"entry"`
+	// Apart is missing from an entry of the time when submitters shared their threads' labels with everybody.
+	Apart bool `json:"apart,omitempty"`
 }
 
 func openRedis(url string, s scope) (Store, error) {
@@ -74,20 +88,64 @@ func (r *inRedis) Recall(ctx context.Context, call *stageworker.Call) ([]Entry, 
 		return nil, r.failed(err)
 	}
 	var entries []Entry
+	var through string
 	for _, data := range slices.Backward(found) {
-		var stored storedEntry
-		if codec.Unpack([]byte(data), &stored) != nil || stored.V < 1 || stored.V > schemas.Version {
-			return nil, r.failed(fmt.Errorf("an entry is not of version 1 to %d", schemas.Version))
+		stored, err := unpack(data)
+		if err != nil {
+			return nil, r.failed(err)
 		}
-		entries = append(entries, stored.Entry)
+		entries, through = append(entries, stored.Entry), cmp.Or(stored.Entry.Through, through)
 	}
-	return entries, nil
+	label, own := topology.SubmitterLabel(call.Thread)
+	if !own || call.Life != "" || len(entries) == r.last {
+		return entries, nil
+	}
+	earlier, err := r.earlier(ctx, r.keys(call.Namespace(), label, ""))
+	if err != nil {
+		return nil, r.failed(err)
+	}
+	from := slices.IndexFunc(earlier, func(e Entry) bool { return e.Key == through }) + 1
+	if through != "" && from == 0 {
+		return entries, nil
+	}
+	return append(earlier[max(from, len(earlier)+len(entries)-r.last):], entries...), nil
+}
+
+// earlier returns, oldest first, what was remembered under a label while it was shared. A submitter's thread begins with that.
+func (r *inRedis) earlier(ctx context.Context, keys []string) (entries []Entry, _ error) {
+	for n := int64(1); ; n *= 32 { // the oldest first, since most labels have none
+		calls, err := r.client.LRange(ctx, keys[0], -int64(len(entries))-n, -int64(len(entries))-1).Result()
+		if err != nil || len(calls) == 0 {
+			return entries, err
+		}
+		found, err := r.client.HMGet(ctx, keys[1], calls...).Result()
+		if err != nil {
+			return nil, err
+		}
+		for _, data := range slices.Backward(found) {
+			text, there := data.(string)
+			stored, err := unpack(text)
+			if !there || stored.Apart {
+				return entries, nil
+			} else if err != nil {
+				return nil, err
+			}
+			entries = append(entries, stored.Entry)
+		}
+	}
+}
+
+func unpack(data string) (stored storedEntry, _ error) {
+	if codec.Unpack([]byte(data), &stored) != nil || stored.V < 1 || stored.V > schemas.Version {
+		return stored, fmt.Errorf("an entry is not of version 1 to %d", schemas.Version)
+	}
+	return stored, nil
 }
 
 func (r *inRedis) Remember(ctx context.Context, call *stageworker.Call, entry Entry) error {
 	entry.Key = call.Key
-	data := codec.Pack(&storedEntry{V: schemas.Version, Entry: protocol.CutMemory(entry)})
-	if err := remember.Run(ctx, r.client, r.keys(call.Namespace(), call.Thread, call.Life), call.Key, data, schemas.MaxMemoryEntries).Err(); err != nil {
+	data := codec.Pack(&storedEntry{V: schemas.Version, Entry: entry.Cut(), Apart: true})
+	if err := remember.Run(ctx, r.client, r.keys(call.Namespace(), call.Thread, call.Life), call.Key, data, schemas.MaxMemoryEntries, entry.Through).Err(); err != nil {
 		return r.failed(err)
 	}
 	return nil

@@ -3,31 +3,46 @@
 package transcript
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
-const version = 1
+// Version 1 says remembered turns as notes and messages.
+const version = 2
 
 // Event is one change. Its parts are applied in the order in which they are declared.
 type Event struct {
-	Begin   *Begin         `json:"begin,omitempty"`
-	Attempt *Attempt       `json:"attempt,omitempty"`
-	Usage   *schemas.Usage `json:"usage,omitempty"`
-	Message *model.Message `json:"message,omitempty"`
-	Paused  bool           `json:"paused,omitempty"` // of Message
-	Outcome *Outcome       `json:"outcome,omitempty"`
-	// Note is said to the model as soon as every call has its result.
-	Note   string    `json:"note,omitempty"`
+	Time       schemas.Time   `json:"time,omitempty"`
+	Begin      *Begin         `json:"begin,omitempty"`
+	Attempt    *Attempt       `json:"attempt,omitempty"`
+	Past       *Past          `json:"past,omitempty"`
+	Request    *Request       `json:"request,omitempty"`
+	Usage      *schemas.Usage `json:"usage,omitempty"`
+	Message    *model.Message `json:"message,omitempty"`
+	Paused     bool           `json:"paused,omitempty"` // of Message
+	Outcome    *Outcome       `json:"outcome,omitempty"`
+	Compaction *Compaction    `json:"compaction,omitempty"`
+	// Unsign drops the replies' reasoning, since what came before them has changed.
+	Unsign bool `json:"unsign,omitempty"`
+	// Note is said to the model, with Files, as soon as every call has its result.
+	Note  string       `json:"note,omitempty"`
+	Files []model.File `json:"files,omitempty"`
+	// Task says that Note is what the model is to do now. The newest stays whole, as the first note does.
+	Task   bool      `json:"task,omitempty"`
 	Repair bool      `json:"repair,omitempty"` // Note asks for the answer in its proper form
 	Blank  bool      `json:"blank,omitempty"`  // Note follows a blank answer
 	Handed *Handover `json:"handed,omitempty"`
 	// Rejected says what was wrong with the last answer.
 	Rejected string `json:"rejected,omitempty"`
+	// Failed is the error of the attempt.
+	Failed string `json:"failed,omitempty"`
 	// Ended says that the attempt gives its result now.
 	Ended bool `json:"ended,omitempty"`
 }
@@ -38,13 +53,39 @@ type Begin struct {
 	// so, since prompts do not cross the mesh.
 	Binding string       `json:"binding"`
 	Tools   []model.Tool `json:"tools,omitempty"`
+	// Prompt is the [Hash] of the entry's system prompt, and Instructions are what follows that.
+	Prompt       string `json:"prompt,omitempty"`
+	Instructions string `json:"instructions,omitempty"`
+	// Again keeps the past and the tasks of the conversation before, and has Retold in place of its rounds.
+	Again  bool   `json:"again,omitempty"`
+	Retold string `json:"retold,omitempty"`
+}
+
+// Hash is how a system prompt is known. An empty one has none.
+func Hash(prompt string) string {
+	if prompt == "" {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(prompt)))
+}
+
+// Request is one try at getting a reply. It ends at its event's time.
+type Request struct {
+	Began    schemas.Time `json:"began"`
+	Model    string       `json:"model,omitempty"`
+	Fallback bool         `json:"fallback,omitempty"`
+	Messages int          `json:"messages"`
+	// Summary is what was sent, if that was not the conversation.
+	Summary string `json:"summary,omitempty"`
+	Error   string `json:"error,omitempty"`
 }
 
 // Attempt marks where the work for one summon starts.
 type Attempt struct {
-	Token string `json:"token"`
-	Turn  int    `json:"turn,omitempty"`
-	Brief string `json:"brief"` // a hash of what the run has told the model
+	Token  string `json:"token"`
+	Number int    `json:"number,omitempty"`
+	Turn   int    `json:"turn,omitempty"`
+	Brief  string `json:"brief"` // a hash of what the run has told the model
 	// Unstage drops what was staged. Recorded means that the history has the calls made so far.
 	Unstage  bool `json:"unstage,omitempty"`
 	Recorded bool `json:"recorded,omitempty"`
@@ -58,11 +99,17 @@ type Handover struct {
 
 // Outcome answers one call of the last message.
 type Outcome struct {
-	Index  int    `json:"index"`
-	Text   string `json:"text"`
-	Failed bool   `json:"failed,omitempty"`
-	Tool   string `json:"tool,omitempty"` // its own name, if it ran
-	Use    string `json:"use,omitempty"`  // the same for calls of one tool with equal arguments
+	Index  int          `json:"index"`
+	Text   string       `json:"text"`
+	Failed bool         `json:"failed,omitempty"`
+	Tool   string       `json:"tool,omitempty"` // its own name, if it ran
+	Use    string       `json:"use,omitempty"`  // the same for calls of one tool with equal arguments
+	Files  []model.File `json:"files,omitempty"`
+	// MS is how long the tool ran. Without it, that is the time since the reply.
+	MS int64 `json:"ms,omitempty"`
+	// Arguments are what it ran with, if the model wrote others. Call is there if the reply is in another call's checkpoints.
+	Arguments string      `json:"arguments,omitempty"`
+	Call      *model.Call `json:"call,omitempty"`
 	// Staged replaces the staged values of these names.
 	Staged schemas.Fields `json:"staged,omitempty"`
 }
@@ -71,6 +118,8 @@ type Outcome struct {
 type Transcript struct {
 	Begin
 	Attempt
+	kept
+	// Messages begin with the task. [Transcript.Sent] has all that the model is sent.
 	Messages []model.Message
 	Usage    schemas.Usage // over all attempts
 	// Requests and Repairs count since the last Attempt. Blanks counts since that, or since the last call of a tool.
@@ -87,7 +136,9 @@ type Transcript struct {
 	outcomes   []*Outcome // for the last message's calls, while one is missing
 	missing    int
 	notes      []string
-	pausedText string // of the replies that the last one continues
+	files      []model.File // of the notes
+	task       bool         // is among the notes
+	pausedText string       // of the replies that the last one continues
 	paused     bool
 	unsaved    []Event
 }
@@ -102,6 +153,7 @@ func New() *Transcript { return &Transcript{Staged: schemas.Fields{}, Uses: map[
 
 // Add applies an event, and keeps it for [Transcript.Save].
 func (t *Transcript) Add(e Event) {
+	e.Time = schemas.TimeOf(time.Now())
 	t.unsaved = append(t.unsaved, e)
 	t.apply(e)
 }
@@ -124,23 +176,38 @@ func (t *Transcript) Save(store func(data []byte) error) error {
 // Replay applies what [Transcript.Save] has stored.
 func (t *Transcript) Replay(saved [][]byte) error {
 	for _, data := range saved {
-		var b batch
-		if err := json.Unmarshal(data, &b); b.V != version {
-			return fmt.Errorf("the saved transcript is in format %d, and this worker reads format %d: serve the agent with the release that began the call", b.V, version)
-		} else if err != nil {
-			return fmt.Errorf("the saved transcript cannot be read: %w", err)
+		events, err := decode(data)
+		if err != nil {
+			return err
 		}
-		for _, e := range b.Events {
+		for _, e := range events {
 			t.apply(e)
 		}
 	}
 	return nil
 }
 
+func decode(data []byte) ([]Event, error) {
+	var b batch
+	if err := json.Unmarshal(data, &b); b.V < 1 || b.V > version {
+		return nil, fmt.Errorf("the saved transcript is in format %d, and this release reads formats 1 to %d: serve the agent with the release that began the call", b.V, version)
+	} else if err != nil {
+		return nil, fmt.Errorf("the saved transcript cannot be read: %w", err)
+	}
+	// In version 1, only a remembered output follows a note with no usage between them.
+	for b.V == 1 && len(b.Events) > 2 && b.Events[0].Begin != nil && b.Events[1].Note != "" && b.Events[2].Message != nil {
+		first := &b.Events[0]
+		first.Past = cmp.Or(first.Past, new(Past))
+		first.Past.Turns = append(first.Past.Turns, Turn{Messages: []model.Message{{Role: model.User, Text: b.Events[1].Note}, *b.Events[2].Message}})
+		b.Events[2], b.Events = *first, b.Events[2:]
+	}
+	return b.Events, nil
+}
+
 func (t *Transcript) apply(e Event) {
 	t.Ended = e.Ended
 	if e.Begin != nil {
-		t.Begin, t.Messages, t.paused = *e.Begin, nil, false
+		t.begin(e.Begin)
 	}
 	if a := e.Attempt; a != nil {
 		t.Attempt, t.Requests, t.Repairs, t.Blanks, t.Rejected = *a, 0, 0, 0, ""
@@ -151,6 +218,9 @@ func (t *Transcript) apply(e Event) {
 			t.forgetCalled()
 		}
 	}
+	if e.Past != nil {
+		t.recall(e.Past)
+	}
 	if e.Usage != nil {
 		t.Usage, t.Requests = t.Usage.Plus(*e.Usage), t.Requests+e.Usage.Requests
 	}
@@ -160,8 +230,14 @@ func (t *Transcript) apply(e Event) {
 	if e.Outcome != nil {
 		t.answer(e.Outcome)
 	}
+	if e.Compaction != nil {
+		t.compact(e.Compaction)
+	}
+	if e.Unsign {
+		t.unsign()
+	}
 	if e.Note != "" {
-		t.notes = append(t.notes, e.Note)
+		t.notes, t.files, t.task = append(t.notes, e.Note), append(t.files, e.Files...), t.task || e.Task
 	}
 	if e.Repair {
 		t.Repairs++
@@ -176,9 +252,21 @@ func (t *Transcript) apply(e Event) {
 		t.Rejected = e.Rejected
 	}
 	if t.missing == 0 && t.notes != nil {
-		t.append(model.Message{Role: model.User, Text: strings.Join(t.notes, "\n\n")}, false)
-		t.notes = nil
+		t.append(model.Message{Role: model.User, Text: strings.Join(t.notes, "\n\n"), Files: t.files}, false)
+		if t.task && len(t.Messages) > 1 {
+			t.stepAt = len(t.Messages) - 1
+		}
+		t.notes, t.files, t.task = nil, nil, false
 	}
+}
+
+func (t *Transcript) begin(b *Begin) {
+	if t.Begin = *b; !b.Again {
+		t.kept, t.Messages, t.paused = kept{}, nil, false
+		return
+	}
+	t.dropRounds(len(t.Messages))
+	t.Work, t.retold = b.Retold, b.Retold != ""
 }
 
 func (t *Transcript) append(m model.Message, paused bool) {
@@ -189,6 +277,9 @@ func (t *Transcript) append(m model.Message, paused bool) {
 	}
 	if len(m.Calls) > 0 {
 		t.Blanks = 0
+	}
+	if m.Role == model.Assistant || m.Results != nil {
+		t.uncut = m.Results
 	}
 	t.Messages, t.paused = append(t.Messages, m), paused
 	t.outcomes, t.missing, t.Handed = make([]*Outcome, len(m.Calls)), len(m.Calls), nil
@@ -210,7 +301,7 @@ func (t *Transcript) answer(o *Outcome) {
 	t.called = t.Called()
 	results := make([]model.Result, len(t.outcomes))
 	for i, o := range t.outcomes {
-		results[i] = model.Result{ID: t.last().Calls[i].ID, Text: o.Text, Failed: o.Failed}
+		results[i] = model.Result{ID: t.last().Calls[i].ID, Text: o.Text, Failed: o.Failed, Files: o.Files}
 		if o.Use != "" {
 			t.Uses[o.Use]++
 		}
@@ -265,20 +356,4 @@ func (t *Transcript) Said() (text string, ok bool) {
 func (t *Transcript) Answer() (text string, ok bool) {
 	text, ok = t.Said()
 	return text, ok && t.missing == 0
-}
-
-// Retold is the conversation as plain text, for a model that cannot be sent it as it was.
-func (t *Transcript) Retold() string {
-	var b strings.Builder
-	for i, m := range t.Messages {
-		for j, r := range m.Results {
-			call := t.Messages[i-1].Calls[j]
-			verb := map[bool]string{false: "returned", true: "failed"}[r.Failed]
-			fmt.Fprintf(&b, "[tool] %s %s %s:\n%s\n\n", call.Name, call.Arguments, verb, r.Text)
-		}
-		if m.Text != "" {
-			fmt.Fprintf(&b, "[%s]\n%s\n\n", m.Role, m.Text)
-		}
-	}
-	return b.String()
 }
