@@ -165,6 +165,7 @@ func (u *unit) environment(items []string) {
 	for i := range items {
 		if item := &items[i]; !u.Bad(item) && u.check(item, spec.CheckEnv(*item)) {
 			u.expanded(item)
+			u.bareVariable(item)
 		}
 	}
 }

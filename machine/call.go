@@ -52,6 +52,7 @@ func (c *compiler) compensation(n *node) *compiled.Compensation {
 	undo := &compiled.Compensation{
 		Callee: c.actor(&decl.Call, n.State), Input: c.input(&decl.Input, expr.Undo), Timeout: (*time.Duration)(decl.Timeout),
 	}
+	c.urlKeys(decl.Call, &decl.Input)
 	if r := decl.Retry; r != nil {
 		undo.Retry = c.retry(&r.Attempts, r.Backoff, r.MaxBackoff)
 	}
@@ -70,6 +71,7 @@ func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) compiled
 		}
 	} else {
 		call.Callee = c.actor(&decl.Call, n.State)
+		c.urlKeys(decl.Call, &decl.Input)
 	}
 	target := func(at *string, how string) *compiled.Field {
 		f := c.field(at)

@@ -28,6 +28,7 @@ func (u *unit) httpAgent(a *schemas.Agent) {
 	if _, err := spec.Expand(a.URL, func(spec.Variable) string { return "" }); u.Bad(&a.URL) || !u.check(&a.URL, err) {
 		return
 	}
+	u.bareVariable(&a.URL)
 	t, err := spec.SplitURL(strings.TrimSpace(a.URL))
 	if !u.check(&a.URL, err) {
 		return
@@ -41,6 +42,21 @@ func (u *unit) httpAgent(a *schemas.Agent) {
 	}
 	_, err = t.Settle()
 	u.check(&a.URL, err)
+}
+
+// urlKeys compares an input that is a mapping with the url of the http agent that it is for.
+func (c *compiler) urlKeys(callee string, input *spec.Input) {
+	keys, isMapping := (*input).(map[string]any)
+	u := c.loader.byName[callee]
+	if !isMapping || u == nil || u.agent == nil || u.agent.Type != schemas.AgentHTTP || c.Damaged(input) {
+		return
+	}
+	t, _ := spec.SplitURL(u.agent.URL) // its entry has the finding
+	for _, name := range t.Names {
+		if _, given := keys[name]; !given {
+			c.Warnf(input, "the url of %s has {%s}, so every call would fail: add that key to this input", callee, name)
+		}
+	}
 }
 
 func (u *unit) natsAgent(a *schemas.Agent) {
@@ -82,5 +98,15 @@ func (u *unit) setting(at *string, what string) (text string, ok bool) {
 	if found := inputName.FindStringSubmatch(*at); found != nil {
 		u.Warnf(at, "%s takes nothing from the input, so %s would stay as it is: for a variable, write $%[2]s", what, found[1])
 	}
+	u.bareVariable(at)
 	return withStandIns(*at), true
+}
+
+var shellVariable = regexp.MustCompile(`(?:^|[\s=/:])\$[A-Z][A-Z0-9_]+(?:$|[\s/:&])`)
+
+// bareVariable warns of $NAME, as a shell has it. The finding does not quote it, since it may be part of a secret.
+func (u *unit) bareVariable(at *string) {
+	if shellVariable.MatchString(*at) {
+		u.Warnf(at, "$NAME stays as it is: for a variable, write ${NAME}")
+	}
 }

@@ -103,8 +103,8 @@ func (c *compiler) literalText(at *string, key string) bool {
 }
 
 func (c *compiler) triggerStart(decl *spec.TriggerStart, t *compiled.Trigger) {
-	t.Run, t.Input, t.Thread = c.runID(&decl.ID), c.template(decl.Input, expr.Message), c.template(&decl.Thread, expr.Message)
-	c.forgottenBraces(decl.Input, t.Input)
+	t.Run, t.Input, t.Thread = c.runID(&decl.ID), c.input(&decl.Input, expr.Message), c.template(&decl.Thread, expr.Message)
+	c.forgottenBraces(&decl.Input, t.Input)
 	c.forgottenBraces(&decl.Thread, t.Thread)
 	t.Set = c.fromMessage(decl.Set, func(at *string, f *compiled.Field) {
 		if !f.Input {
@@ -153,6 +153,8 @@ func (c *compiler) runID(at *string) *expr.Template {
 	}
 	if id, isLiteral := t.Literal(); isLiteral {
 		c.check(at, naming.Check("run id", id))
+	} else if t.Around() != "" {
+		c.check(at, naming.Check("the run id's text", t.Around()))
 	}
 	return t
 }
@@ -160,10 +162,10 @@ func (c *compiler) runID(at *string) *expr.Template {
 var bareRead = regexp.MustCompile(`^(message|headers)([.\[]\S+)?$`)
 
 // forgottenBraces reports text that is the same for every message, and was meant to be read from it.
-func (c *compiler) forgottenBraces(at *string, t *expr.Template) bool {
-	bare := t != nil && bareRead.MatchString(*at)
+func (c *compiler) forgottenBraces(at any, t *expr.Template) bool {
+	bare := t != nil && bareRead.MatchString(t.String())
 	if bare {
-		c.reportBare(at, *at)
+		c.reportBare(at, t.String())
 	}
 	return bare
 }

@@ -40,7 +40,10 @@ func (b *build) triggers(w *Workflow) (decls []spec.TriggerSpec) {
 		}
 		switch {
 		case t.Run == "" && t.Where == nil:
-			decl.Start, decl.Submitted = &spec.TriggerStart{ID: t.ID, Input: unlessZero(t.Input), Thread: t.Thread, Set: byName(t.Set)}, t.Submitted
+			decl.Start, decl.Submitted = &spec.TriggerStart{ID: t.ID, Thread: t.Thread, Set: byName(t.Set)}, t.Submitted
+			if t.Input != "" {
+				decl.Start.Input = t.Input
+			}
 		case t.ID+t.Input+t.Thread != "":
 			b.report(w.place, "trigger %s answers a run, since it has Run or Where, so it can have no ID, Input or Thread", t.Name)
 			fallthrough

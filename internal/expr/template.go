@@ -70,6 +70,9 @@ func (t *Template) Literal() (string, bool) {
 	return t.source, true
 }
 
+// Around returns the text that stands outside a template's {{ }}, joined.
+func (t *Template) Around() string { return strings.Join(t.texts, "") }
+
 // only returns the expression of a template that is exactly one {{ }}, or else nil.
 func (t *Template) only() *Expr {
 	if t.tree == nil && len(t.exprs) == 1 && t.texts[0] == "" && t.texts[1] == "" {

@@ -77,3 +77,18 @@ fsm:
 		}
 	}
 }
+
+func TestAStartsInputMayBeAMapping(t *testing.T) {
+	results, _ := runFiles(t, map[string]string{
+		"m.yaml": `
+fsm:
+  name: m
+  initialState: done
+  triggers: [{ name: t, nats: { stream: S }, start: { input: { text: "From {{ message.who }}", n: "{{ message.n }}" } } }]
+  states: { done: { terminal: true, output: "{{ input }}" } }`,
+		"m.test.yaml": `tests: [{ name: it, steps: [{ trigger: t, message: { who: 'a"b', n: 2 } }], expect: { output: '{"n":2,"text":"From a\"b"}' } }]`,
+	})
+	if problems := results[0].Problems; len(problems) > 0 {
+		t.Errorf("%+v", problems)
+	}
+}

@@ -57,8 +57,8 @@ type EventSource struct {
 type TriggerStart struct {
 	// The run's id. A template; by default each message has a run of its own.
 	ID string `json:"id,omitempty"`
-	// The run's input. A template; without it and without set, the message.
-	Input *string `json:"input,omitempty"`
+	// The run's input. A template, or a mapping that is sent as JSON; without it and without set, the message.
+	Input Input `json:"input,omitempty"`
 	// The run's thread. A template.
 	Thread string `json:"thread,omitempty"`
 	// Values for input fields.
