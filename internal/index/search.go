@@ -73,16 +73,23 @@ func (d *db) paths(q *Query) (paths []path) {
 	by := func(index, condition string, args ...any) {
 		paths = append(paths, path{"runs indexed by " + index + withStand + "where " + condition, args, "runs.started"})
 	}
-	switch {
+	standsNarrow, inStands := others > 0 && len(ids) <= fewStands, math.MaxInt
+	if standsNarrow {
+		inStands = 0
+		for _, s := range stands {
+			inStands += s.runs
+		}
+	}
+	switch rarest := d.rarest(q, fields, inStands); {
 	case q.Thread != "":
 		by("runs_by_thread", "thread = ?", q.Thread)
-	case len(fields) > 0:
-		for _, value := range q.Fields[fields[0]] {
+	case rarest >= 0:
+		for _, value := range q.Fields[fields[rarest]] {
 			text := "fields cross join runs using (born)" + withStand + "where name = ? and value = ?"
-			paths = append(paths, path{text, []any{fields[0], value}, "fields.started"})
+			paths = append(paths, path{text, []any{fields[rarest], value}, "fields.started"})
 		}
-		fields = fields[1:]
-	case others > 0 && len(ids) <= fewStands:
+		fields = slices.Delete(fields, rarest, rarest+1)
+	case standsNarrow:
 		for _, id := range ids {
 			by("runs_by_stand", "stand = ?", id)
 		}
@@ -97,6 +104,30 @@ func (d *db) paths(q *Query) (paths []path) {
 		paths[i] = q.narrow(p, fields)
 	}
 	return paths
+}
+
+// rarest returns which of some fields of a query leaves about the fewest runs, or -1 if there is none or a rival way has
+// fewer. A key such as a customer's may have any number of ended runs, so it counts only as far as it must.
+func (d *db) rarest(q *Query, fields []string, rival int) int {
+	const first, last, growth = 16, 1 << 16, 16
+	if len(fields) == 0 || len(fields) == 1 && rival > last {
+		return len(fields) - 1
+	}
+	for bound := first; bound <= last; bound *= growth {
+		for i, name := range fields {
+			runs := 0
+			for _, value := range q.Fields[name] {
+				runs += int(d.number("select count(*) from (select 1 from fields where name = ? and value = ? limit ?)", name, value, bound))
+			}
+			if runs < min(bound, rival) {
+				return i
+			}
+		}
+		if rival <= bound {
+			return -1
+		}
+	}
+	return 0
 }
 
 func (q *Query) narrow(p path, fields []string) path {

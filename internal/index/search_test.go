@@ -1,0 +1,37 @@
+package index
+
+import (
+	"math"
+	"testing"
+
+	"zombiezen.com/go/sqlite"
+)
+
+func TestASearchBeginsWhereFewestRunsAre(t *testing.T) {
+	conn, err := sqlite.OpenConn(":memory:")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	d := &db{conn: conn}
+	d.script(schema)
+	for born := range 5000 {
+		d.run("insert into fields values ('account', 'acme', 0, ?1), ('day', ?2, 0, ?1), ('number', ?1, 0, ?1)", born, born/100)
+	}
+	q := &Query{Fields: map[string][]string{"account": {"acme"}, "day": {"3"}, "number": {"300"}}}
+	for _, c := range []struct {
+		fields      []string
+		rival, want int
+	}{
+		{[]string{"account", "day", "number"}, math.MaxInt, 2},
+		{[]string{"account", "day"}, math.MaxInt, 1},
+		{[]string{"account", "day"}, 50, -1},
+		{[]string{"account"}, 4000, -1},
+		{[]string{"account"}, 6000, 0},
+		{nil, 1, -1},
+	} {
+		if got := d.rarest(q, c.fields, c.rival); got != c.want || d.err != nil {
+			t.Errorf("%+v: got %d, %v", c, got, d.err)
+		}
+	}
+}
