@@ -5,10 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"sync/atomic"
 	"time"
-
-	"github.com/dustin/go-humanize"
 )
 
 const (
@@ -81,62 +78,4 @@ func (b *pacedBody) Read(p []byte) (n int, _ error) {
 		b.err = Errorf(http.StatusBadRequest, "the body cannot be read: %v", b.err)
 	}
 	return n, b.err
-}
-
-// Room bounds the memory of the bodies that a door holds. A small body always fits, and a large one is
-// counted as it arrives, so a sender cannot reserve what it does not send.
-type Room struct {
-	Bytes int64
-	used  atomic.Int64
-}
-
-var errNoRoom = Errorf(http.StatusServiceUnavailable, "too many large bodies are being read just now")
-
-// Read returns all of a body, of which the sender has announced a size, or else -1. The caller must call
-// release when it is done with the data, also after an error.
-func (room *Room) Read(body io.Reader, size, limit int64) (data []byte, release func(), _ error) {
-	var held int64
-	release = func() { room.used.Add(-held); held = 0 }
-	if size > limit {
-		return nil, release, tooLarge(limit)
-	}
-	data = make([]byte, 0, min(max(size+1, 512), freeBytes))
-	for {
-		n, err := body.Read(data[len(data):cap(data)])
-		data = data[:len(data)+n]
-		switch {
-		case int64(len(data)) > limit:
-			return nil, release, tooLarge(limit)
-		case errors.Is(err, io.EOF):
-			return data, release, nil
-		case err != nil:
-			return nil, release, err
-		case len(data) < cap(data):
-			continue
-		}
-		next := min(2*int64(len(data)), limit+1)
-		if next > freeBytes {
-			more := next - held
-			if held = next; room.used.Add(more) > room.Bytes {
-				return nil, release, errNoRoom
-			}
-		}
-		data = append(make([]byte, 0, next), data...)
-	}
-}
-
-// Take counts memory that a body takes once it is decoded. The caller must call release, also after an error.
-func (room *Room) Take(bytes int64) (release func(), _ error) {
-	if bytes <= freeBytes {
-		return func() {}, nil
-	}
-	release = func() { room.used.Add(-bytes) }
-	if room.used.Add(bytes) > room.Bytes {
-		return release, errNoRoom
-	}
-	return release, nil
-}
-
-func tooLarge(limit int64) error {
-	return Errorf(http.StatusRequestEntityTooLarge, "the body is larger than the limit of %s", humanize.IBytes(uint64(limit)))
 }

@@ -48,7 +48,7 @@ type Hooks struct {
 
 // New returns a coordinator's, and logs which of the hooks that the catalog has now lack their secret.
 func New(parts Parts) *Hooks {
-	h := &Hooks{Parts: parts, room: web.Room{Bytes: 64 << 20}}
+	h := &Hooks{Parts: parts, room: web.Room{Bytes: 64 << 20, Stay: time.Second}}
 	h.refreshed.Store(new(time.Time))
 	for _, machine := range h.Catalog.Triggers().Machines {
 		d := h.Catalog.Find(machine, h.Catalog.Version())
