@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/coordinator"
@@ -62,12 +63,15 @@ func tell(_ context.Context, call *stageworker.Call) (stageworker.Result, error)
 type site struct {
 	*rig
 	address string
+	conn    *nats.Conn // the coordinator's
+	stop    func()
 }
 
 func (r *rig) open(yaml string) site {
 	r.t.Helper()
 	ports, listener := &web.Ports{Public: true, Origins: []string{allowedSite}}, must(net.Listen("tcp", "127.0.0.1:0"))(r.t)
-	c := must(coordinator.Start(r.ctx, natstest.Connect(r.t, r.url), coordinator.Config{TrustSync: true, Sources: r.sources(yaml), Ports: ports}))(r.t)
+	conn := natstest.Connect(r.t, r.url)
+	c := must(coordinator.Start(r.ctx, conn, coordinator.Config{TrustSync: true, Sources: r.sources(yaml), Ports: ports}))(r.t)
 	r.t.Cleanup(c.Close)
 	server := web.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if web.IsAPI(r) {
@@ -77,7 +81,7 @@ func (r *rig) open(yaml string) site {
 		}
 	}), zerolog.Nop())
 	r.t.Cleanup(func() { _ = server.Close() })
-	return site{r, listener.Addr().String()}
+	return site{r, listener.Addr().String(), conn, c.Close}
 }
 
 // get takes headers as names and values in turn.
@@ -211,6 +215,52 @@ func TestAStreamResumesAfterAnyEventWhereverTheRunIs(t *testing.T) {
 		t.Errorf("after a restore came %v", again)
 	}
 	r.wantTexts("after a restore", texts(live, again), texts(live)...)
+}
+
+func TestResumingALongRunReadsOnlyWhatIsNew(t *testing.T) {
+	r := newRig(t)
+	r.lead(`fsm: { name: long, initialState: all, states: { all: { call: teller, loop: { max: 300 }, transitions: [{ toState: done }] }, done: { terminal: true } } }`)
+	s := r.open("")
+	r.serve("teller", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
+		call.Stream("word")
+		return stageworker.Result{Output: "word"}, nil
+	})
+	r.start("long", "r")
+	s.follow("/v1/runs/r/events", "")
+	for _, path := range []string{"/v1/runs/r/events", s.watchPath("r")} {
+		before := s.conn.Stats().InBytes
+		all := s.follow(path, "")
+		between := s.conn.Stats().InBytes
+		last := len(all) - 2
+		for all[last].name != "delegate" && (all[last].name != "reset" || all[last].id == "") {
+			last--
+		}
+		rest := s.follow(path, all[last].id)
+		if whole, part := between-before, s.conn.Stats().InBytes-between; part > whole/5 {
+			t.Errorf("%s reads %d bytes, and %d to resume near the end", path, whole, part)
+		}
+		if !slices.Equal(storedOf(rest), storedOf(all[last+1:])) || !slices.Equal(texts(all[:last+1], rest), texts(all)) {
+			t.Errorf("%s goes on with %v", path, rest)
+		}
+	}
+}
+
+func TestAStartThatIsCutOffNamesItsRun(t *testing.T) {
+	r := newRig(t)
+	s := r.open(story)
+	r.serve("teller", func(context.Context, *stageworker.Call) (stageworker.Result, error) {
+		s.stop()
+		return stageworker.Result{}, nil
+	})
+	reply, err := http.Post("http://"+s.address+"/v1/runs?wait=1m", "", strings.NewReader(`{"machine": "story"}`))
+	r.check(err)
+	defer reply.Body.Close()
+	id := strings.TrimPrefix(reply.Header.Get("Location"), "/v1/runs/")
+	if body := string(must(io.ReadAll(reply.Body))(t)); reply.StatusCode != http.StatusServiceUnavailable || !strings.Contains(body, "with the id "+id) {
+		t.Fatalf("got %s: %s", reply.Status, body)
+	}
+	r.lead(story)
+	must(r.Show(r.ctx, id))(t)
 }
 
 func TestAStrangerIsToldOnlyWhatIsPublicAndOnlyOnASignedPath(t *testing.T) {

@@ -92,6 +92,11 @@ func TestABadRequestIsToldWhyAndChangesNothing(t *testing.T) {
 	s.post("/v1/runs", "run", keep(""), "run", keep("")).refused(400, invalid, "run is given twice")
 	s.post("/v1/runs", "run", keep(""), "a b", "").refused(400, invalid, "name of a part")
 	s.post("/v1/runs", "run", keep(""), "text", "\xff").refused(409, refused, "UTF-8")
+	fields := schemas.Fields{}
+	for i := range 10_001 {
+		fields[fmt.Sprint("f", i)] = i
+	}
+	s.do("POST /v1/runs", `{"machine": "keep", "context": `+schemas.JSON(fields)+"}").refused(413, invalid, "10000")
 	many := []string{"run", keep("")}
 	for i := range 1000 {
 		many = append(many, fmt.Sprint("f", i), "")

@@ -181,7 +181,7 @@ func (f *follower) take(ctx context.Context, r *run, s *step) error {
 			return err
 		}
 	}
-	if r == f.top && s.status != f.status {
+	if r == f.top {
 		if err := f.takeStatus(ctx, s); err != nil {
 			return err
 		}
@@ -231,8 +231,9 @@ func (f *follower) addChild(id string, named uint64, muted bool) error {
 }
 
 func (f *follower) takeStatus(ctx context.Context, s *step) error {
+	changed := s.status != f.status
 	f.status, f.at = s.status, Place{f.at.Epoch, s.seq, len(s.events) + 1}
-	if !f.at.after(f.After) {
+	if !changed || !f.at.after(f.After) {
 		return nil
 	}
 	item := Item{Place: f.at, Status: s.status}

@@ -96,6 +96,11 @@ func (f *follower) catchUp(ctx context.Context) error {
 	if err := f.enter(epochOf(bucket.Created, f.started), bucket.Last); err != nil {
 		return err
 	}
+	if f.top.read == 0 && f.After != (Place{}) {
+		if err := f.skipAhead(ctx); err != nil {
+			return err
+		}
+	}
 	m := &merge{f: f, through: bucket.Last, topThrough: min(bucket.Last, newest.Seq)}
 	f.merging = true
 	for _, r := range f.runs {
@@ -111,6 +116,37 @@ func (f *follower) catchUp(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// skipAhead spares a reader that resumes the revisions before its place, if they have nothing more to tell.
+func (f *follower) skipAhead(ctx context.Context) error {
+	var enough bool
+	err := f.hub.read(ctx, func(ctx context.Context) error {
+		for revision, err := range f.hub.Store.Revisions(ctx, f.top.id, f.After.Revision, f.After.Revision) {
+			if err != nil || !f.isOfTree(revision.Record) {
+				return err
+			}
+			s, err := f.stepOf(ctx, revision)
+			enough = f.After.Item >= len(s.events) && namesAllItsWork(revision.Record, s.events)
+			return err
+		}
+		return nil
+	})
+	if err == nil && enough {
+		f.top.read = f.After.Revision - 1
+	}
+	return err
+}
+
+// namesAllItsWork reports whether a revision's own events name each call and child that may yet be heard from.
+func namesAllItsWork(record *stored.Record, events []schemas.Event) bool {
+	sent := 0
+	for _, e := range events {
+		if e.Type == schemas.EventDelegate && reducer.OpenCall(record, e.Call) != nil {
+			sent++
+		}
+	}
+	return sent == len(record.Calls) && len(record.Stopping)+len(record.Holding)+record.Unfinished.Count == 0
 }
 
 // merge puts the revisions of a tree's runs in the bucket's order. It is a heap of the runs that have some left. A

@@ -30,6 +30,7 @@ const (
 	maxJSONBytes = 8 << 20
 	maxWeight    = 96 << 20
 	maxParts     = 1000
+	maxFields    = 10_000
 	// earlyBytes is how much of the parts before the JSON is kept in memory.
 	earlyBytes = 8 << 20
 	// bodyRoom is for all bodies at once.
@@ -174,6 +175,9 @@ var kinds = map[reflect.Kind]string{reflect.String: "a string", reflect.Int: "a 
 
 // given stores what is too large to go in place, of the JSON's fields and the parts, and releases the body.
 func (b *body) given(values *upload.Sender, typed schemas.Fields) (protocol.Given, error) {
+	if len(typed) > maxFields { // each of which may have to be stored by itself
+		return protocol.Given{}, web.Errorf(http.StatusRequestEntityTooLarge, "the context has more fields than the limit of %d", maxFields)
+	}
 	all, err := values.Given(typed, nil, b.early)
 	b.release()
 	for err == nil {

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -66,12 +67,21 @@ func (d *Door) start(w http.ResponseWriter, r *http.Request, who service.Princip
 		Endpoint: topology.APIStart, Do: d.Service.Start, Request: request, Hold: hold,
 		Again: func(request *protocol.StartRequest, _ time.Duration) { request.WaitMS, again = 0, true },
 	})
-	if err != nil {
+	if err == nil {
+		// A further try finds the run that the first has made.
+		made := fresh || !started.Repeat || again && started.Started >= began
+		err = d.replyWhen(w, r, who, started.Run, until, created(w, started.ID, made))
+	}
+	return inDoubt(w, request.ID, err)
+}
+
+// inDoubt names the run that a request may have made in spite of its error, since the caller may have given no id.
+func inDoubt(w http.ResponseWriter, id string, err error) error {
+	if schemas.CodeOf(err) != schemas.CodeUnavailable {
 		return err
 	}
-	// A further try finds the run that the first has made.
-	made := fresh || !started.Repeat || again && started.Started >= began
-	return d.replyWhen(w, r, who, started.Run, until, created(w, started.ID, made))
+	locate(w, id)
+	return fmt.Errorf("%w; the run may have begun, so send the request again with the id %s", err, id)
 }
 
 func (d *Door) readStart(r *http.Request, who service.Principal) (request protocol.StartRequest, fresh bool, err error) {
@@ -106,9 +116,11 @@ func (d *Door) readStart(r *http.Request, who service.Principal) (request protoc
 	return request, fresh, err
 }
 
+func locate(w http.ResponseWriter, id string) { w.Header().Set("Location", "/v1/runs/"+id) }
+
 // created returns the status of a request that has made a run, or has found it made.
 func created(w http.ResponseWriter, id string, made bool) int {
-	w.Header().Set("Location", "/v1/runs/"+id)
+	locate(w, id)
 	if made {
 		return http.StatusCreated
 	}
@@ -237,10 +249,10 @@ func (d *Door) fork(w http.ResponseWriter, r *http.Request, who service.Principa
 			Endpoint: topology.APIFork, Do: d.Service.Fork, Request: request, Hold: 30 * time.Second, // it copies the run's values
 		})
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = d.replyAbout(w, r, who, id, until, created(w, id, made))
 	}
-	return d.replyAbout(w, r, who, id, until, created(w, id, made))
+	return inDoubt(w, id, err)
 }
 
 func (d *Door) purge(w http.ResponseWriter, r *http.Request, who service.Principal) error {
