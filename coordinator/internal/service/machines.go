@@ -3,9 +3,9 @@ package service
 import (
 	"context"
 	"encoding/json"
-	"strings"
 
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
@@ -82,44 +82,17 @@ func descriptionOf(source schemas.Source) string {
 	return file.FSM.Description
 }
 
-var jsonTypes = map[schemas.Type]string{
-	schemas.TypeString: "string", schemas.TypeEnum: "string", schemas.TypeBlob: "string", schemas.TypeBool: "boolean",
-	schemas.TypeInt: "integer", schemas.TypeNumber: "number", schemas.TypeList: "array", schemas.TypeMap: "object",
-}
-
 func inputSchema(m *compiled.Machine) map[string]any {
 	properties := map[string]any{}
 	for _, f := range m.Fields {
-		if f.Input {
-			properties[f.Name] = fieldSchema(f)
+		if !f.Input {
+			continue
 		}
+		schema := fieldtype.Schema(f.Field)
+		if f.Default != nil && !f.Private {
+			schema["default"] = f.Default
+		}
+		properties[f.Name] = schema
 	}
 	return map[string]any{"type": "object", "properties": properties, "additionalProperties": false}
-}
-
-func fieldSchema(f *compiled.Field) map[string]any {
-	schema := map[string]any{}
-	var own schemas.Fields
-	if json.Unmarshal([]byte(f.Schema), &own) == nil && own != nil {
-		schema = own
-		if _, named := own["$id"]; !named && strings.Contains(f.Schema, `"$ref"`) { // or its references would point into the whole
-			schema["$id"] = "urn:stagebell:field:" + f.Name
-		}
-	}
-	if name, typed := jsonTypes[f.Type]; typed {
-		schema["type"] = name
-	}
-	if f.Type == schemas.TypeBlob {
-		schema["contentMediaType"] = "application/octet-stream"
-	}
-	if f.Values != nil && schema["enum"] == nil {
-		schema["enum"] = f.Values
-	}
-	if f.Description != "" {
-		schema["description"] = f.Description
-	}
-	if f.Default != nil && !f.Private {
-		schema["default"] = f.Default
-	}
-	return schema
 }
