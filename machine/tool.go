@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -119,8 +120,13 @@ func (l *loader) checkTools() {
 			continue
 		}
 		for i := range u.agent.Tools {
-			if called := l.byName[u.agent.Tools[i].Agent]; called != nil && called.fsm != nil {
-				u.checkMachineTool(&u.agent.Tools[i], called.callee.Machine)
+			t := &u.agent.Tools[i]
+			called := l.byName[t.Agent]
+			if called != nil && called.callee.Machine != nil {
+				u.checkMachineTool(t, called.callee.Machine)
+			}
+			if called != nil && called.agent != nil { // whose description is not in the catalog
+				t.Description = cmp.Or(t.Description, called.agent.Description)
 			}
 		}
 		if len(u.toolReads) > 0 {
@@ -130,20 +136,24 @@ func (l *loader) checkTools() {
 }
 
 func (u *unit) checkMachineTool(t *schemas.Tool, m *Machine) {
-	if u.Has(&t.Parameters) {
-		u.Errorf(decode.Key{Of: &t.Parameters}, "the parameters of machine %q are its input fields: remove these", m.Name)
-	}
-	takes := []string{spec.ToolInput}
+	var takes []string
 	for _, f := range m.Fields {
 		if f.Input {
 			takes = append(takes, f.Name)
 		}
 	}
+	if u.Has(&t.Parameters) && takes != nil {
+		u.Errorf(decode.Key{Of: &t.Parameters}, "the parameters of machine %q are its input fields: remove these", m.Name)
+	}
 	for _, name := range slices.Sorted(maps.Keys(t.With)) {
-		if !slices.Contains(takes, name) {
-			u.Errorf(decode.Key{Of: decode.Member{Of: &t.With, Name: name}}, "machine %q has no input field %q: %s",
-				m.Name, codec.Cut(name, 80), decode.Advice(u.Nearest(name, takes), takes))
+		if slices.Contains(takes, name) {
+			continue
 		}
+		advice := "only an fsm has those, with input: true"
+		if takes != nil {
+			advice = decode.Advice(u.Nearest(name, takes), takes)
+		}
+		u.Errorf(decode.Key{Of: decode.Member{Of: &t.With, Name: name}}, "machine %q has no input field %q: %s", m.Name, codec.Cut(name, 80), advice)
 	}
 }
 

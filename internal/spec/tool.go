@@ -1,8 +1,4 @@
 package spec
 
-const (
-	// ToolAgent is the type of a tool that is another agent, or a machine.
-	ToolAgent = "agent"
-	// ToolInput is the argument of such a tool that is its callee's input.
-	ToolInput = "input"
-)
+// ToolAgent is the type of a tool that is another agent, or a machine.
+const ToolAgent = "agent"
