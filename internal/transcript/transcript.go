@@ -27,6 +27,7 @@ type Event struct {
 	Usage      *schemas.Usage `json:"usage,omitempty"`
 	Message    *model.Message `json:"message,omitempty"`
 	Paused     bool           `json:"paused,omitempty"` // of Message
+	Approval   *Approval      `json:"approval,omitempty"`
 	Outcome    *Outcome       `json:"outcome,omitempty"`
 	Compaction *Compaction    `json:"compaction,omitempty"`
 	// Unsign drops the replies' reasoning, since what came before them has changed.
@@ -86,6 +87,8 @@ type Attempt struct {
 	Number int    `json:"number,omitempty"`
 	Turn   int    `json:"turn,omitempty"`
 	Brief  string `json:"brief"` // a hash of what the run has told the model
+	// Resumed counts the call's suspensions. A summon that follows one goes on with the same attempt.
+	Resumed int `json:"resumed,omitempty"`
 	// Unstage drops what was staged. Recorded means that the history has the calls made so far.
 	Unstage  bool `json:"unstage,omitempty"`
 	Recorded bool `json:"recorded,omitempty"`
@@ -95,6 +98,12 @@ type Attempt struct {
 type Handover struct {
 	By    string `json:"by"` // the key of the supervisor's own call
 	Calls []int  `json:"calls"`
+}
+
+// Approval lets one call of the last message run, with these arguments.
+type Approval struct {
+	Index     int    `json:"index"`
+	Arguments string `json:"arguments"`
 }
 
 // Outcome answers one call of the last message.
@@ -135,6 +144,7 @@ type Transcript struct {
 	called     []string   // before the last message
 	outcomes   []*Outcome // for the last message's calls, while one is missing
 	missing    int
+	approved   map[int]string // the arguments of those calls, by index
 	notes      []string
 	files      []model.File // of the notes
 	task       bool         // is among the notes
@@ -149,7 +159,9 @@ type batch struct {
 }
 
 // New returns an empty transcript.
-func New() *Transcript { return &Transcript{Staged: schemas.Fields{}, Uses: map[string]int{}} }
+func New() *Transcript {
+	return &Transcript{Staged: schemas.Fields{}, Uses: map[string]int{}, approved: map[int]string{}}
+}
 
 // Add applies an event, and keeps it for [Transcript.Save].
 func (t *Transcript) Add(e Event) {
@@ -210,7 +222,10 @@ func (t *Transcript) apply(e Event) {
 		t.begin(e.Begin)
 	}
 	if a := e.Attempt; a != nil {
-		t.Attempt, t.Requests, t.Repairs, t.Blanks, t.Rejected = *a, 0, 0, 0, ""
+		if a.Resumed <= t.Resumed || a.Number != t.Number {
+			t.Requests, t.Repairs, t.Blanks, t.Rejected = 0, 0, 0, ""
+		}
+		t.Attempt = *a
 		if a.Unstage {
 			t.Staged = schemas.Fields{}
 		}
@@ -226,6 +241,9 @@ func (t *Transcript) apply(e Event) {
 	}
 	if e.Message != nil {
 		t.append(*e.Message, e.Paused)
+	}
+	if e.Approval != nil {
+		t.approved[e.Approval.Index] = e.Approval.Arguments
 	}
 	if e.Outcome != nil {
 		t.answer(e.Outcome)
@@ -283,6 +301,7 @@ func (t *Transcript) append(m model.Message, paused bool) {
 	}
 	t.Messages, t.paused = append(t.Messages, m), paused
 	t.outcomes, t.missing, t.Handed = make([]*Outcome, len(m.Calls)), len(m.Calls), nil
+	clear(t.approved)
 }
 
 // answer keeps the first outcome of each call.
@@ -343,6 +362,12 @@ func (t *Transcript) Open() []model.Call {
 
 // Outcome returns that of one of the [Transcript.Open] calls, or nil.
 func (t *Transcript) Outcome(index int) *Outcome { return t.outcomes[index] }
+
+// Approved returns the arguments with which one of the [Transcript.Open] calls has been approved, if it has.
+func (t *Transcript) Approved(index int) (arguments string, ok bool) {
+	arguments, ok = t.approved[index]
+	return arguments, ok
+}
 
 // Said returns the text of the model's turn, if the conversation ends with a whole one.
 func (t *Transcript) Said() (text string, ok bool) {
