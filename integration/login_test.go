@@ -119,7 +119,7 @@ func TestServeRefusesToSeemGuarded(t *testing.T) {
 		"--listen 192.0.2.1:4222":                            "stagebell access",
 		"--listen 127.0.0.1:0 --user app --password sesame":  "--access",
 		"--listen 127.0.0.1:0 --access=":                     "--access is empty",
-		"--access keys --server nats://" + rig.Address(t):    "embedded server",
+		"--access keys --server nats://" + rig.Address(t):    "only the tokens for HTTP",
 		"--listen 127.0.0.1:0 --listen-cert certificate.pem": "go together",
 	} {
 		if r := rig.Stagebell(t, strings.Fields("serve "+args)...).Try(t); r.Status != 2 || !strings.Contains(r.Stderr, want) {

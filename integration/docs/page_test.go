@@ -112,7 +112,7 @@ func goFiles(t *testing.T) (paths []string) {
 func TestBlocksAreOfKnownKinds(t *testing.T) {
 	for _, p := range manual(t) {
 		for _, b := range p.blocks {
-			if !slices.Contains([]string{"yaml", "yaml foreign", "console", "go", "sh", "json", "text", ""}, b.kind) {
+			if !slices.Contains([]string{"yaml", "yaml foreign", "console", "go", "sh", "js", "json", "text", ""}, b.kind) {
 				t.Errorf("%s has a block of the kind %q", p.path, b.kind)
 			}
 		}
