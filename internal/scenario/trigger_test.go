@@ -31,6 +31,8 @@ func TestStepsSendMessagesToTriggers(t *testing.T) {
 		{"an early answer", "steps: [" + paid + ", { wait: 23h }, " + created + "], expect: { output: order-7 50 }", ""},
 		{"an id beyond 64 bits", `steps: [{ trigger: created, message: '{"id": 18446744073709551616}' }, { trigger: paid, message: { order: "18446744073709551616", amount: 5 } }], ` +
 			"expect: { output: order-18446744073709551616 5 }", ""},
+		{"a null id", "steps: [{ trigger: created, message: { id: null } }], expect: {}", `it is only "order-"`},
+		{"broken JSON", `steps: [{ trigger: created, message: '{"id": 7,}' }], expect: {}`, "it is no JSON: invalid character '}'"},
 		{"too early", "steps: [" + paid + ", { wait: 25h }, " + created + "], expect: {}", "within a day"},
 		{"a start of the test's own", "context: { number: 7 }, steps: [" + paid + "], expect: { output: test 50 }", ""},
 		{"another run's answer", "context: { number: 8 }, steps: [" + paid + "], expect: { waiting: [amount] }", `no run of order with number "7"`},

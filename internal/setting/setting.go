@@ -106,6 +106,6 @@ func (r *Reader) hide(value string) {
 	r.Secrets = r.Secrets.With(value)
 	if u, err := url.Parse(strings.TrimSpace(value)); err == nil && u.Host != "" {
 		path := strings.TrimRight(u.EscapedPath(), "/")
-		r.Secrets = r.Secrets.WithAddress(u).With(u.Host+path, path, strings.TrimRight(u.Path, "/"))
+		r.Secrets = r.Secrets.WithAddress(u).With(u.Host+path, u.Host, u.Hostname(), path, strings.TrimRight(u.Path, "/"))
 	}
 }

@@ -53,6 +53,9 @@ func TestWhatIsExpandedIsMasked(t *testing.T) {
 		t.Errorf("got %q, %v", env, r.Err())
 	}
 	const text = "GET https://box.test/in/T0-77/card: no /in/T0-77, c0de or pw-1 at shelf-12 in the north: ${as} it is, written-in"
+	if got := r.Secrets.Mask("lookup box.test: no such host"); got != "lookup ***: no such host" {
+		t.Errorf("got %q", got)
+	}
 	if got, want := r.Secrets.Mask(text), "GET https://***/card: no ***, *** or *** at *** in the north: ***, ***"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

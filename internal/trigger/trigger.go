@@ -62,6 +62,16 @@ type Effect struct {
 
 // Decide returns nil for a message that the trigger passes over. After an error, the effect is as far as it got.
 func Decide(m *compiled.Machine, t *compiled.Trigger, message Message) (*Effect, error) {
+	e, err := decide(m, t, message)
+	if text, _ := message.Body.(string); err != nil && strings.IndexAny(strings.TrimSpace(text), "{[") == 0 {
+		if _, cause := codec.ParseJSON([]byte(text)); cause != nil {
+			err = fmt.Errorf("%w (the body is taken as text, since it is no JSON: %w)", err, cause)
+		}
+	}
+	return e, err
+}
+
+func decide(m *compiled.Machine, t *compiled.Trigger, message Message) (*Effect, error) {
 	s, e := scope{message}, new(Effect)
 	if t.When != nil {
 		if holds, err := t.When.Bool(s); err != nil {
@@ -96,7 +106,7 @@ func Decide(m *compiled.Machine, t *compiled.Trigger, message Message) (*Effect,
 
 func (e *Effect) aim(m *compiled.Machine, t *compiled.Trigger, s scope) error {
 	if t.Run != nil {
-		id, err := text("the run's id", t.Run, s)
+		id, err := name("the run's id", t.Run, s)
 		if err == nil {
 			err = naming.Check("run id", id)
 		}
@@ -121,7 +131,7 @@ func (e *Effect) aim(m *compiled.Machine, t *compiled.Trigger, s scope) error {
 // thread keeps a sender from reaching a submitter's memory by naming its thread. The template itself may name the
 // submitter, and an event may hand on the thread of its own run.
 func thread(t *compiled.Trigger, s scope) (string, error) {
-	thread, err := text("thread", t.Thread, s)
+	thread, err := name("thread", t.Thread, s)
 	label, submitters := topology.SubmitterLabel(thread)
 	if !submitters || strings.HasPrefix(t.Thread.String(), strings.TrimSuffix(thread, label)) {
 		return thread, err
@@ -172,6 +182,15 @@ func text(what string, t *expr.Template, s scope) (string, error) {
 		return "", fmt.Errorf("%s: %w", what, err)
 	}
 	return text, nil
+}
+
+// name refuses one to which the message has added nothing, since all that lack the value would share it.
+func name(what string, t *expr.Template, s scope) (string, error) {
+	name, err := text(what, t, s)
+	if name != "" && name == t.Around() && name != t.String() {
+		return "", fmt.Errorf("%s: it is only %q, since what the message adds to it is null or empty", what, name)
+	}
+	return name, err
 }
 
 // Start returns the effect of a trigger that starts runs of a machine.
