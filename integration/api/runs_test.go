@@ -67,7 +67,7 @@ func TestARunIsStartedAnsweredAndPurged(t *testing.T) {
 }
 
 func TestAWaitEndsWithAParentWaitingOnceItsChildAsks(t *testing.T) {
-	onLeaderAndStandby(t, func(t *testing.T, s *site) {
+	onLeaderAndStandby(t, func(_ *testing.T, s *site) {
 		for range 30 {
 			s.do("POST /v1/runs?wait=1m", `{"machine": "broker"}`).is(201, "waiting in pass")
 		}

@@ -117,7 +117,7 @@ func TestASubmitterIsNotGivenTheChecksumOfAPrivateText(t *testing.T) {
 	t.Parallel()
 	s := guarded(t, "--offer", "screen", rig.Write(t, t.TempDir(), "screen.yaml", `
 agents:
-  - { id: judge, type: command, format: jsonl, command: [sh, -c, 'read -r _; echo "{\"id\": 1, \"stream\": \"no\", \"output\": \"no\"}"; cat >/dev/null'] }
+  - { id: judge, type: command, format: jsonl, command: [sh, -c, 'head -n 1 | sed -E ''s/.*("id":"[^"]*").*/{\1, "stream": "no", "output": "no"}/''; cat >/dev/null'] }
 fsm:
   name: screen
   initialState: judge
