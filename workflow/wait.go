@@ -16,7 +16,7 @@ func Optional() WaitOption { return func(r *spec.RequirementSpec) { r.Required =
 // Keep lets a value from before the visit count, so that nobody is asked for a variable that has one.
 func Keep() WaitOption { return func(r *spec.RequirementSpec) { r.Keep = true } }
 
-// Submitter, as an option of [State.Ask], lets the submitter of the root run answer too.
+// Submitter is an option of [State.Ask] that lets the submitter of the root run answer too.
 var Submitter WaitOption = func(r *spec.RequirementSpec) {
 	if r.From.Kind == schemas.FromUser {
 		r.From.Kind = schemas.FromSubmitter

@@ -26,7 +26,7 @@ var rebuilds = feature{
 			return
 		}
 		l := &m.ledger
-		m.after(m.within(m.storm.lasts), m.loseIndexes)
+		m.after(m.storm.lasts/2+m.within(m.storm.lasts/2), m.loseIndexes) // late, so that some runs have left the bucket
 		m.onRevision(func(r revision) {
 			switch left := time.Until(l.rebuiltAt); {
 			case left <= 0 || left > rebuildFor-time.Second:

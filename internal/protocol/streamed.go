@@ -10,7 +10,7 @@ type Streamed struct {
 	Sum uint32 `json:"sum"`
 }
 
-// RepeatPrefix, before the token in a cancel subject, cancels nothing: it asks the call's worker for a reset.
+// RepeatPrefix stands before the token in a cancel subject that cancels nothing: it asks the call's worker for a reset.
 const RepeatPrefix = "="
 
 // TextRequest asks for what a call has streamed. With the Seq of the event of its result, the reply has the text.

@@ -36,6 +36,9 @@ func fill(v reflect.Value) {
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		fill(v.Index(0))
+	case reflect.Map:
+		v.Set(reflect.MakeMap(v.Type()))
+		v.SetMapIndex(reflect.ValueOf("1"), reflect.Zero(v.Type().Elem()))
 	case reflect.Uint8:
 		v.SetUint('1')
 	default:
