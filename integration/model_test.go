@@ -266,7 +266,7 @@ func chatServer(t testing.TB, answer func(http.ResponseWriter, *http.Request, ch
 }
 
 func chatText(w http.ResponseWriter, text string) {
-	fmt.Fprintf(w, `data: {"choices":[{"delta":{"content":%q}}]}`+"\n\n", text)
+	fmt.Fprintf(w, `data: {"choices":[{"delta":{"content":%s}}]}`+"\n\n", schemas.JSON(text))
 	w.(http.Flusher).Flush()
 }
 

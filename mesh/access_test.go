@@ -55,8 +55,8 @@ func TestRunsStayWhenCredentialsAreTurnedOnAndOff(t *testing.T) {
 	for i, users := range []string{"", keys, ""} {
 		m, err := Start(t.Context(), Config{Dir: dir, Access: users})
 		check(t, err)
-		if m.HasCredentials() != (users != "") {
-			t.Errorf("with %q, HasCredentials is %v", users, m.HasCredentials())
+		if key := m.Conn().Opts.Nkey; (key != "") != (users != "") { // by which the page knows to ask for a token
+			t.Errorf("with %q, its own connection has the key %q", users, key)
 		}
 		if i == 0 {
 			startRun(t, m)

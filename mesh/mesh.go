@@ -71,7 +71,6 @@ type Mesh struct {
 	coordinator *coordinator.Coordinator
 	client      *client.Client
 	url         string
-	guarded     bool
 	close       func() error
 }
 
@@ -97,7 +96,6 @@ func (m *Mesh) start(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	m.guarded = own.option != nil
 	if options.TLSConfig == nil && config.Listen != "" && !loopback(options.Host) {
 		config.Log.Warn().Msg("listening beyond loopback without TLS: the network can read and change what is sent")
 	}
@@ -197,10 +195,6 @@ func (m *Mesh) Client() *client.Client { return m.client }
 
 // URL is where other processes reach the mesh, or "" if it does not listen.
 func (m *Mesh) URL() string { return m.url }
-
-// HasCredentials reports whether other processes must sign in. If so, whatever offers [Mesh.Client] to
-// others must ask for credentials too.
-func (m *Mesh) HasCredentials() bool { return m.guarded }
 
 // Close stops the mesh. Its runs go on when the store is opened again. Stop workers on [Mesh.Conn] first.
 func (m *Mesh) Close() error { return m.close() }

@@ -115,7 +115,7 @@ bad definition; 3 "run" has parked on something that it cannot supply.`,
 	group("Definitions", a.initCommand(), a.checkCommand(), a.testCommand(), a.graphCommand())
 	group("Deployment", a.applyCommand(), a.machinesCommand(), a.rollbackCommand(), a.removeCommand())
 	group("Runs", a.startCommand(), a.answerCommand(), a.waitCommand(), a.cancelCommand(), a.batchCommand())
-	group("Inspection", a.showCommand(), a.historyCommand(), a.listCommand(), a.usageCommand(), a.tailCommand(), a.workersCommand())
+	group("Inspection", a.showCommand(), a.historyCommand(), a.transcriptCommand(), a.listCommand(), a.usageCommand(), a.tailCommand(), a.workersCommand())
 	group("Operations", a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.forkCommand(), a.migrateCommand(), a.purgeCommand(), a.backupCommand(), a.restoreCommand())
 	root.AddCommand(a.versionCommand())
 	return root

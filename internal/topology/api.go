@@ -12,6 +12,7 @@ const (
 	APIShow        Endpoint = "read.show"        // RunRequest, Run
 	APIWait        Endpoint = "read.wait"        // RunRequest, Run
 	APIHistory     Endpoint = "read.history"     // HistoryRequest, Page[Event]
+	APITranscript  Endpoint = "read.transcript"  // HistoryRequest, Page[TranscriptItem]
 	APIList        Endpoint = "read.list"        // ListRequest, Page[Summary]
 	APICensus      Endpoint = "read.census"      // ListRequest, Page[Count]
 	APIUsage       Endpoint = "read.usage"       // UsageRequest, Page[Total]

@@ -2,8 +2,6 @@ package transcript
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
@@ -152,31 +150,4 @@ func (r *Reader) tool(o *Outcome, ended schemas.Time) Entry {
 		entry.MS = new(ended.Sub(r.replied).Milliseconds())
 	}
 	return entry
-}
-
-// Item is an entry as the mesh sends it. One that is too large for a message comes as the pieces of its JSON, each but
-// the last with More.
-type Item struct {
-	*Entry
-	Piece []byte `json:"piece,omitempty"`
-	More  bool   `json:"more,omitempty"`
-}
-
-// Joiner makes entries of items.
-type Joiner struct{ pieces []byte }
-
-// Add returns the entry that an item completes, or nil.
-func (j *Joiner) Add(item Item) (*Entry, error) {
-	if item.Piece == nil {
-		return item.Entry, nil
-	}
-	if j.pieces = append(j.pieces, item.Piece...); item.More {
-		return nil, nil
-	}
-	entry, whole := new(Entry), j.pieces
-	j.pieces = nil
-	if err := json.Unmarshal(whole, entry); err != nil {
-		return nil, fmt.Errorf("the pieces of an entry do not fit together: %w", err)
-	}
-	return entry, nil
 }

@@ -98,6 +98,7 @@ func (d *Door) ServeQueries(tasks *task.Group, open func() bool) error {
 	return d.serve(tasks, open, map[topology.Endpoint]endpoint{
 		topology.APIShow:        {inJSON(s.Show), queries},
 		topology.APIHistory:     {inJSON(s.History), queries},
+		topology.APITranscript:  {inJSON(s.Transcript), queries},
 		topology.APIRecent:      {inJSON(s.Recent), queries},
 		topology.APIText:        {inJSON(s.Text), queries},
 		topology.APIRefused:     {inJSON(s.Refused), queries},

@@ -47,7 +47,7 @@ type route struct {
 }
 
 func (d *Door) routes() []route {
-	return slices.Concat(d.commandRoutes(), d.readRoutes(), d.listRoutes(), d.followRoutes(), d.documentRoutes())
+	return slices.Concat(d.commandRoutes(), d.readRoutes(), d.transcriptRoutes(), d.listRoutes(), d.followRoutes(), d.documentRoutes())
 }
 
 // API is the handler for /v1/.

@@ -10,10 +10,10 @@ import (
 )
 
 // showPage puts the web page, if there is one, on a connection.
-func (s Service) showPage(nc *nats.Conn, credentials bool) error {
+func (s Service) showPage(nc *nats.Conn) error {
 	c, err := client.New(nc, client.Config{Namespace: s.Namespace})
 	if err == nil && s.Page != nil {
-		s.Page.Attach(c, credentials || s.Ports.Tokens != nil)
+		s.Page.Attach(c, hasCredentials(nc) || s.Ports.Tokens != nil)
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	if err != nil {
 		return unlessStopped(stop, err)
 	}
-	if err := s.showPage(m.Conn(), m.HasCredentials()); err != nil {
+	if err := s.showPage(m.Conn()); err != nil {
 		return errors.Join(err, m.Close())
 	}
 	drain, closed := context.WithCancel(stop.Drain)
@@ -102,7 +102,7 @@ func (s Service) Coordinator(stop agents.Stop, target Target, config coordinator
 		return unlessStopped(stop, err)
 	}
 	defer c.Close()
-	if err := s.showPage(nc, hasCredentials(nc)); err != nil {
+	if err := s.showPage(nc); err != nil {
 		return err
 	}
 	return s.work(stop, nc, urlOf(nc), servePatience)
