@@ -30,7 +30,7 @@ func (s *site) act(r *http.Request) (*page, error) {
 		}
 	}
 	id, action := r.PathValue("run"), r.PathValue("action")
-	f, err := s.formFor(r.Context(), id, action)
+	f, err := s.formFor(r.Context(), id, action, r.FormValue("question"))
 	if errors.Is(err, errNoPage) {
 		return nil, err
 	}
@@ -43,6 +43,9 @@ func (s *site) act(r *http.Request) (*page, error) {
 	}
 	f.Inbox, f.At, f.NewID = r.FormValue("inbox") != "", r.FormValue("at"), strings.TrimSpace(r.FormValue("id"))
 	f.NoUndo = r.FormValue("steps") == "leave"
+	if f.Approval != nil {
+		f.Approval.fill(r, typed)
+	}
 	files := map[string]io.Reader{}
 	for key, headers := range r.MultipartForm.File {
 		file, err := headers[0].Open()
@@ -85,6 +88,12 @@ func (s *site) carryOut(ctx context.Context, f *form, typed map[string]string, f
 		for _, in := range f.Inputs {
 			if files[in.Name] == nil {
 				text[in.Name] = typed[in.Name]
+			}
+		}
+		if f.Approval != nil {
+			clear(text)
+			if text[f.Question], err = f.Approval.answer(); err != nil {
+				return "", err
 			}
 		}
 		// The mesh checks the visit again, as it commits.

@@ -28,6 +28,10 @@ type form struct {
 	Inputs  []input
 	Inbox   bool // go back there afterwards
 
+	// Question is the field that a suspended call asks for, and Approval is set if that is one.
+	Question string
+	Approval *approval
+
 	NoUndo bool // of a cancel
 
 	States    []string // to fork at
@@ -38,7 +42,9 @@ type form struct {
 }
 
 // ID sets the form apart from that of any other visit, so that a browser never takes one for the other.
-func (f *form) ID() string { return fmt.Sprintf("%s.%s.%d.%d", f.Action, f.Run.ID, f.Started, f.Visit) }
+func (f *form) ID() string {
+	return fmt.Sprintf("%s.%s.%d.%d%s", f.Action, f.Run.ID, f.Started, f.Visit, f.Question)
+}
 
 // Typed reports whether any input has a value.
 func (f *form) Typed() bool {
@@ -78,12 +84,16 @@ func asks(run *schemas.Run, w schemas.Waiting) bool {
 	return spec.Person(w.From) && w.Run == run.ID
 }
 
-// answerForm is nil for a run that asks nothing.
-func answerForm(run *schemas.Run) *form {
+// answerForms returns one for the fields of the run's state, if it asks for any, and one for each question of its calls.
+func answerForms(run *schemas.Run) (forms []*form) {
 	f := &form{Run: run, Action: "answer", Started: int64(run.Started)}
 	label := ""
 	for _, w := range run.Waiting {
 		if !asks(run, w) {
+			continue
+		}
+		if w.Agent != "" {
+			forms = append(forms, questionForm(run, w))
 			continue
 		}
 		field := schemas.Field{Name: w.Field, Type: w.Type, Values: w.Values}
@@ -93,13 +103,13 @@ func answerForm(run *schemas.Run) *form {
 		f.Visit, f.Since, f.Inputs = w.Visit, w.Since, append(f.Inputs, newInput(field, !w.Optional))
 	}
 	if f.Inputs == nil {
-		return nil
+		return forms
 	}
-	return f
+	return slices.Insert(forms, 0, f)
 }
 
 // formFor returns the empty form of an action on a run as it stands.
-func (s *site) formFor(ctx context.Context, id, action string) (*form, error) {
+func (s *site) formFor(ctx context.Context, id, action, question string) (*form, error) {
 	run, err := s.c.Peek(ctx, id)
 	if err != nil {
 		return nil, err
@@ -107,8 +117,10 @@ func (s *site) formFor(ctx context.Context, id, action string) (*form, error) {
 	f := &form{Run: run, Action: action, Started: int64(run.Started)}
 	switch action {
 	case "answer":
-		if asked := answerForm(run); asked != nil {
-			f = asked
+		for _, asked := range answerForms(run) {
+			if asked.Question == question {
+				f = asked
+			}
 		}
 		return f, nil
 	case "cancel":
@@ -143,7 +155,7 @@ func (f *form) page(status int) *page {
 }
 
 func (s *site) offer(r *http.Request) (*page, error) {
-	f, err := s.formFor(r.Context(), r.PathValue("run"), r.PathValue("action"))
+	f, err := s.formFor(r.Context(), r.PathValue("run"), r.PathValue("action"), "")
 	if err != nil {
 		return nil, err
 	}
@@ -176,19 +188,21 @@ func (s *site) inbox(r *http.Request) (*page, error) {
 	}
 	v := inboxView{Pager: pager, Answered: r.FormValue("answered")}
 	for _, run := range runs {
-		q := question{Form: answerForm(run)}
-		if q.Form == nil { // someone has just answered
+		forms := answerForms(run)
+		if forms == nil { // someone has just answered
 			continue
 		}
 		values, err := s.values(r.Context(), run, 0)
 		if err != nil {
 			return nil, err
 		}
-		q.Fields = values.Fields
+		fields := values.Fields
 		if values.Input != nil {
-			q.Fields = slices.Insert(q.Fields, 0, *values.Input)
+			fields = slices.Insert(fields, 0, *values.Input)
 		}
-		q.Form.Inbox, v.Questions = true, append(v.Questions, q)
+		for _, f := range forms[:min(len(forms), shownWaits)] {
+			f.Inbox, v.Questions = true, append(v.Questions, question{f, fields})
+		}
 	}
 	return &page{template: "inbox", Title: "Inbox", Tab: "inbox", Live: true, Body: v}, nil
 }

@@ -90,7 +90,7 @@ func (r *rig) claim(id, input string) {
 
 func (r *rig) parked(id string) *schemas.Run {
 	return must(r.Client().Until(r.t.Context(), id, func(run *schemas.Run) bool {
-		return run.Status == schemas.StatusWaiting || answerForm(run) != nil
+		return run.Status == schemas.StatusWaiting || answerForms(run) != nil
 	}))
 }
 

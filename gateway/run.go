@@ -21,8 +21,8 @@ type runView struct {
 	*schemas.Run
 	runValues
 	Graph       drawing
-	Form        *form
-	Waits       []schemas.Waiting // that the form does not cover
+	Forms       []*form
+	Waits       []schemas.Waiting // that the forms do not cover
 	MoreWaits   bool
 	Timeline    []*span
 	First, Last int  // the events in the timeline
@@ -45,7 +45,7 @@ func (s *site) run(r *http.Request) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &runView{Run: run, Form: answerForm(run)}
+	v := &runView{Run: run, Forms: answerForms(run)}
 	v.Waits = slices.DeleteFunc(slices.Clone(run.Waiting), func(w schemas.Waiting) bool { return asks(run, w) })
 	v.Waits, v.MoreWaits = v.Waits[:min(len(v.Waits), shownWaits)], run.Partial || len(v.Waits) > shownWaits
 	if v.runValues, err = s.values(ctx, run, previewRoom); err != nil {

@@ -109,6 +109,7 @@ func (t *timeline) call(e schemas.Event) {
 			s.say(true, "index %d", *e.Index)
 		}
 		s.say(e.Attempt > 1, "attempt %d", e.Attempt)
+		s.say(e.Resumed, "resumed")
 		s.say(e.Undoes != "", "undoes %s", e.Undoes)
 	}
 	switch e.Type {
@@ -119,6 +120,11 @@ func (t *timeline) call(e schemas.Event) {
 		return
 	case schemas.EventWritten, schemas.EventDecided:
 		s.close(e.Time, schemas.StatusCompleted)
+	case schemas.EventWaiting:
+		s.close(e.Time, schemas.StatusWaiting)
+		s.say(true, "suspended")
+		s.say(len(e.Fields) > 0, "asks for %s", strings.Join(e.Fields, ", "))
+		e.Fields = nil
 	case schemas.EventStopped:
 		s.close(e.Time, schemas.StatusCancelled)
 		s.say(true, "cancelled")

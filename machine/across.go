@@ -62,15 +62,14 @@ func (l *loader) checkUses() {
 			idle = append(idle, u.callee.Name)
 		}
 	}
-	if idle == nil {
-		return
-	}
 	for _, u := range l.units {
 		for _, use := range u.uses {
-			if l.byName[use.name] != nil {
+			if l.byName[use.name] != nil || l.stored {
 				continue
 			}
-			if guess := u.Nearest(use.name, idle); guess != "" {
+			if u.needsEntry(use) {
+				l.warnUndefined(u, use)
+			} else if guess := u.Nearest(use.name, idle); guess != "" {
 				u.Warnf(use.at, "%q is not defined here, so calls wait for some other worker to serve it: did you mean %q, which nothing calls?", use.name, guess)
 			}
 		}

@@ -62,6 +62,8 @@ func storedAgent(name string, a *schemas.Agent) schemas.Agent {
 	}
 	if ledByModel(a) {
 		stored.Budget, stored.OutputSchema = storedBudget(a.Budget), storedSchema(a.OutputSchema)
+	} else {
+		stored.Tools, stored.Calls = storedTools(a.Tools), a.Calls
 	}
 	return stored
 }
@@ -107,6 +109,7 @@ func (l *loader) agent(u *unit) {
 	case a.Type == schemas.AgentReact:
 		u.react(a)
 	}
+	u.declareTools(a)
 	if u.callee.Machine != nil && a.Limit != (schemas.Limit{}) {
 		u.Errorf(&a.Limit, "a %s agent runs as a machine, which has no queue to limit: put the limit on the agents that it calls", a.Type)
 	}
@@ -169,7 +172,6 @@ func (u *unit) environment(items []string) {
 		}
 	}
 }
-
 
 func (u *unit) react(a *schemas.Agent) {
 	if m := a.Model; m == nil {

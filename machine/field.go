@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
-	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
@@ -45,7 +43,7 @@ func (u *unit) declareField(entry *spec.Named[spec.FieldSpec]) *compiled.Field {
 			if value == nil {
 				return nil
 			}
-			return schemaFaults(f.Name, value, schema.Validate(value))
+			return userschema.Faults(f.Name, value, schema.Validate(value))
 		}
 	}
 	if value, ok := u.literal(&decl.Default, f); ok {
@@ -92,7 +90,7 @@ func (u *unit) schema(at *json.RawMessage) *jsonschema.Schema {
 	}
 	schema, document, err := userschema.Compile(*at)
 	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
-		err = schemaFaults("schema", document, invalid.Err)
+		err = userschema.Faults("schema", document, invalid.Err)
 	} else if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
 		err = fmt.Errorf("it refers to %s, and nothing outside it is loaded: put that part under $defs", strings.TrimPrefix(outside.URL, userschema.Base))
 	}
@@ -108,43 +106,4 @@ func (u *unit) schema(at *json.RawMessage) *jsonschema.Schema {
 		u.Warnf(at, "%q is ignored, since JSON Schema has no such keyword: %s", codec.Cut(word, 80), advice)
 	}
 	return schema
-}
-
-// schemaFaults rewrites a validation error to name each place as an expression would, in a stable order.
-func schemaFaults(name string, value any, err error) error {
-	root, ok := errors.AsType[*jsonschema.ValidationError](err)
-	if !ok {
-		return err
-	}
-	var faults []string
-	for queue := []*jsonschema.ValidationError{root}; len(queue) > 0; queue = queue[1:] {
-		e := queue[0]
-		queue = append(queue, e.Causes...)
-		if len(e.Causes) > 0 {
-			continue
-		}
-		if extra, ok := e.ErrorKind.(*kind.AdditionalProperties); ok {
-			slices.Sort(extra.Properties)
-		}
-		faults = append(faults, codec.Cut(fmt.Sprintf("%s: %v", pathIn(name, value, e.InstanceLocation), e.BasicOutput().Error), 300))
-	}
-	slices.Sort(faults)
-	faults = slices.Compact(faults)
-	if most := 10; len(faults) > most {
-		faults = append(faults[:most], fmt.Sprintf("and %d more", len(faults)-most))
-	}
-	return errors.New(strings.Join(faults, "; "))
-}
-
-func pathIn(path string, value any, steps []string) string {
-	for _, step := range steps {
-		list, isList := value.([]any)
-		if i, err := strconv.Atoi(step); isList && err == nil && i < len(list) {
-			path, value = path+"["+step+"]", list[i]
-			continue
-		}
-		entries, _ := value.(map[string]any)
-		path, value = path+"."+step, entries[step]
-	}
-	return path
 }

@@ -37,7 +37,7 @@ type permit struct {
 func (l *loader) declareMachine(u *unit) *compiler {
 	spec := u.fsm
 	m := &Machine{
-		Name: spec.Name, Version: spec.Version, Policy: u.policy(&spec.Policy), Schedule: u.schedule(spec.Schedule),
+		Name: spec.Name, Version: spec.Version, Description: spec.Description, Policy: u.policy(&spec.Policy), Schedule: u.schedule(spec.Schedule),
 		FieldsByName: map[string]*compiled.Field{}, StatesByName: map[string]*compiled.State{},
 	}
 	u.callee.Machine = m

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"reflect"
 
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/spec"
@@ -65,6 +66,7 @@ type unit struct {
 	uses   []use
 
 	toolReads []fieldsRead
+	known     []compiled.Tool // what the mesh knows of its tools
 }
 
 // use is a place where a definition names another.
@@ -184,7 +186,7 @@ func (l *loader) set() *Set {
 	for _, u := range l.units {
 		u.addTo(set, u.callee, u.agent)
 		if u.agent != nil && ledByModel(u.agent) && !l.stored {
-			u.addTo(set, &Callee{Name: u.callee.Name + spec.ModelSuffix}, l.modelOf(u))
+			u.addTo(set, &Callee{Name: u.callee.Name + spec.ModelSuffix, Tools: u.known}, l.modelOf(u))
 		}
 	}
 	return set
@@ -194,7 +196,7 @@ func (l *loader) set() *Set {
 func (u *unit) addTo(set *Set, callee *Callee, entry *schemas.Agent) {
 	name, stored := callee.Name, spec.Definition{FSM: u.fsm}
 	if callee != u.callee {
-		stored.Agents = []schemas.Agent{{ID: name, Type: schemas.AgentReact}}
+		stored.Agents = []schemas.Agent{{ID: name, Type: schemas.AgentReact, Tools: storedTools(entry.Tools)}}
 	} else if entry != nil {
 		stored.Agents = []schemas.Agent{storedAgent(name, entry)}
 	}

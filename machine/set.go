@@ -29,24 +29,27 @@ type Set struct {
 // Callee returns the named definition, or nil.
 func (s *Set) Callee(name string) *Callee { return s.byName[name] }
 
-// Roots returns what no other definition in the set calls: machines if the set has any, else agents.
-// If every machine is called by another, it returns all of them.
+// Roots returns what no other definition in the set calls: if the set has machines, only those and the agents that
+// call something. If there is none, it returns all the machines, or else all the agents.
 func (s *Set) Roots() []*Callee {
 	called := map[string]bool{}
-	var machines []*Callee
+	var machines, callers []*Callee
 	for _, c := range s.Callees {
-		if c.Machine == nil {
-			continue
-		}
-		machines = append(machines, c)
-		for _, name := range c.Machine.Callees() {
+		names := c.Callees()
+		for _, name := range names {
 			called[name] = called[name] || name != c.Name
+		}
+		if c.Machine != nil {
+			machines = append(machines, c)
+		}
+		if c.Machine != nil || names != nil {
+			callers = append(callers, c)
 		}
 	}
 	if machines == nil {
-		return slices.Clone(s.Callees)
+		machines, callers = slices.Clone(s.Callees), slices.Clone(s.Callees)
 	}
-	if roots := slices.DeleteFunc(slices.Clone(machines), func(c *Callee) bool { return called[c.Name] }); len(roots) > 0 {
+	if roots := slices.DeleteFunc(callers, func(c *Callee) bool { return called[c.Name] }); len(roots) > 0 {
 		return roots
 	}
 	return machines

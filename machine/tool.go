@@ -40,7 +40,6 @@ func (u *unit) tools(tools []schemas.Tool) {
 		u.schema(&t.Parameters)
 		u.environment(t.Env)
 		u.approval(&t.NeedsApproval)
-		u.hidden(t)
 	}
 }
 

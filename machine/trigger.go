@@ -202,9 +202,12 @@ func (l *loader) checkTriggers() {
 	var listeners []*Machine
 	var names []string
 	decls := map[*compiled.Trigger]*spec.EventSource{}
-	find := func(name string) *Machine {
+	find := func(name string) *Callee {
 		if u := l.byName[name]; u != nil {
-			return u.callee.Machine
+			return u.callee
+		}
+		if u := l.byName[strings.TrimSuffix(name, spec.ModelSuffix)]; u != nil {
+			return &Callee{Name: name, Tools: u.known}
 		}
 		return nil
 	}

@@ -43,6 +43,8 @@ type Agent struct {
 	Format string `json:"format,omitempty" for:"command" enum:"text,json,jsonl"`
 	// What the program gets besides the worker's environment: NAME=value, which may have ${NAME}, or the NAME of a variable that must be set.
 	Env []string `json:"env,omitempty" for:"command"`
+	// The agents and machines that it may call, by suspending.
+	Calls []string `json:"calls,omitempty" for:"command,external"`
 
 	// The address of the remote agent. It may have ${NAME}. In that of an http agent, {name} in the path or query takes that key of the input.
 	URL string `json:"url,omitempty" for:"a2a,http"`

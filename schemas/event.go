@@ -14,7 +14,7 @@ const (
 	EventDelegate     EventType = "delegate"     // a call went out: Agent, Call, Child, Index, Attempt, ChildRun
 	EventWritten      EventType = "written"      // a call's result or an answer was taken: Agent or By, Fields
 	EventDecided      EventType = "decided"      // a condition's verdict was recorded: Agent, Holds
-	EventWaiting      EventType = "waiting"      // for the Fields of people and other systems, or until Due
+	EventWaiting      EventType = "waiting"      // for the Fields of people and other systems, or until Due; with Call, that is suspended
 	EventRetrying     EventType = "retrying"     // an attempt failed with Error; the next goes out at Due
 	EventLost         EventType = "lost"         // a call's worker went silent, and another has taken it
 	EventCompacted    EventType = "compacted"    // an Agent has made its conversation smaller: Reason. An emit action may use the word too.
@@ -71,6 +71,7 @@ type Event struct {
 	Index    *int   `json:"index,omitempty"`    // of the stage, branch, item or iteration, from 0
 	Attempt  int    `json:"attempt,omitempty"`  // from 1
 	ChildRun string `json:"childRun,omitempty"` // when the callee is a machine
+	Resumed  bool   `json:"resumed,omitempty"`  // the attempt was suspended, and goes on under this token
 	Undoes   string `json:"undoes,omitempty"`   // the state that this call compensates
 
 	By      string   `json:"by,omitempty"` // "user" or "event"

@@ -28,6 +28,7 @@ type Summon struct {
 	// Resumed counts the times that the call has been suspended. Outcomes are those of its last needs, by their ids.
 	Resumed  int                `json:"resumed,omitempty"`
 	Outcomes map[string]Outcome `json:"outcomes,omitempty"`
+	Saved    *Value             `json:"saved,omitempty"` // the data of the result that named them
 	// Tools has, by their names in the agent's entry, those that are hidden, gated or agents.
 	Tools map[string]ToolTerms `json:"tools,omitempty"`
 

@@ -37,9 +37,9 @@ type Result struct {
 	// Structured says that Set is the whole answer in a `requires` state even when it is empty.
 	// Otherwise, with no Set, Output is the value of the first field required from the agent.
 	Structured bool
-	// Needs, in place of all the above, suspend the call: it holds no slot, and its timeout stands still. Once
-	// all are met, the handler is called again with the same key, and finds them in [schemas.Summon.Outcomes].
-	// Save a checkpoint first, and another once you have read those: the next suspension replaces them.
+	// Needs, in place of a result, suspend the call: it holds no slot, and its timeout stands still. Once all
+	// are met, the handler is called again with the same key, and finds them in [schemas.Summon.Outcomes], and
+	// Data in [schemas.Summon.Saved]. The next suspension replaces both.
 	Needs []schemas.Need
 	// Trace goes into the run's history, even with an error.
 	Trace *schemas.Trace
@@ -65,6 +65,13 @@ func (c *Call) answer(ctx context.Context, h Handler) protocol.Write {
 }
 
 func (c *Call) encode(result *Result, write *protocol.Write) error {
+	if result.Data != nil {
+		data, err := codec.Plain(result.Data)
+		if err != nil {
+			return invalid(fmt.Errorf("the data: %w", err))
+		}
+		write.Data = &schemas.Value{Inline: data}
+	}
 	if len(result.Needs) > 0 {
 		return encodeNeeds(result.Needs, write)
 	}
@@ -73,13 +80,6 @@ func (c *Call) encode(result *Result, write *protocol.Write) error {
 		return err
 	}
 	write.Output, write.Structured = &output, result.Structured
-	if result.Data != nil {
-		data, err := codec.Plain(result.Data)
-		if err != nil {
-			return invalid(fmt.Errorf("the data: %w", err))
-		}
-		write.Data = &schemas.Value{Inline: data}
-	}
 	if write.Set, err = c.encodeFields(result.Set); err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (c *Call) encode(result *Result, write *protocol.Write) error {
 }
 
 func encodeNeeds(needs []schemas.Need, write *protocol.Write) (err error) {
-	write.Needs = slices.Clone(needs)
+	write.Needs, write.Output = slices.Clone(needs), &schemas.Value{Inline: ""}
 	for i := range write.Needs {
 		need := &write.Needs[i]
 		for _, v := range [...]*schemas.Value{&need.Input, &need.Arguments} {

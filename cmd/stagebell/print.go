@@ -143,6 +143,9 @@ func describeWaiting(run *schemas.Run, w schemas.Waiting) string {
 	} else if w.Queued > 0 && !w.Unserved {
 		text += fmt.Sprintf("; %d queued for %s", w.Queued, terminal.Delay(w.Delay))
 	}
+	if w.Tool != "" {
+		text += ": " + w.Tool + " " + codec.Cut(string(w.Arguments), 1000)
+	}
 	if w.Label != "" {
 		text += ": " + codec.Cut(w.Label, 1000)
 	}
@@ -162,6 +165,8 @@ func describeEvent(e schemas.Event) string {
 		add(true, "index %d", *e.Index)
 	}
 	add(e.Attempt > 1, "attempt %d", e.Attempt)
+	add(e.Resumed, "resumed")
+	add(e.Type == schemas.EventWaiting && e.Call != "", "suspended")
 	add(e.ChildRun != "", "run %s", e.ChildRun)
 	add(e.Undoes != "", "undoes %s", e.Undoes)
 	add(e.By != "", "by %s", e.By)

@@ -14,7 +14,7 @@ func singleCall(agent string) *Machine {
 // Chain makes a machine that goes through the states in order and then ends. It renames those whose name is taken.
 func Chain(name string, states ...*State) *Machine {
 	m := &Machine{
-		Name: name, Policy: DefaultPolicy, StatesByName: map[string]*State{},
+		Name: name, Preset: true, Policy: DefaultPolicy, StatesByName: map[string]*State{},
 		States: append(states, &State{Name: "done", Kind: Terminal}),
 	}
 	m.Initial, m.Policy.MaxVisits = m.States[0], 0

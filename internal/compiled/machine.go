@@ -4,6 +4,7 @@ package compiled
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/expr"
@@ -27,6 +28,10 @@ type Callee struct {
 	// Memory is the namespace of its memory, if its entry names one.
 	Memory string
 
+	// Tools are those of an agent that are gated, hidden or callees.
+	Tools []Tool
+
+	reads      atomic.Pointer[reads]
 	single     sync.Once
 	singleCall *Machine
 }
@@ -42,17 +47,20 @@ func (c *Callee) Runs(outer bool) *Machine {
 
 // Machine is a checked state machine, from an fsm block or from a preset.
 type Machine struct {
-	Name     string
-	Version  string
-	Initial  *State
-	Fields   []*Field  // as declared
-	States   []*State  // as declared
-	Policy   Policy    // with defaults filled in
-	Schedule *Schedule // nil for none
-	Triggers []*Trigger
+	Name        string
+	Version     string
+	Description string
+	Initial     *State
+	Fields      []*Field  // as declared
+	States      []*State  // as declared
+	Policy      Policy    // with defaults filled in
+	Schedule    *Schedule // nil for none
+	Triggers    []*Trigger
 	// Functions are the agents that are the machine's own code. They see the whole scope, private
 	// fields too, and may write or assign any field.
 	Functions map[string]bool
+	// Preset means that it stands for an entry of agents, so that any fields are not the user's.
+	Preset bool
 	// Data says what a caller gets as data when a run completes.
 	Data DataSource
 

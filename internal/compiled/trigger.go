@@ -60,8 +60,8 @@ func (c Cycle) String() string {
 }
 
 // TriggerCycle returns a cycle in which an event could lead to itself without end, or nil. Listeners are the machines
-// that have triggers. Find returns any machine, or nil.
-func TriggerCycle(listeners []*Machine, find func(name string) *Machine) Cycle {
+// that have triggers. Find returns any definition, or nil.
+func TriggerCycle(listeners []*Machine, find func(name string) *Callee) Cycle {
 	var heard []Link
 	links, followed := map[string][]Link{}, map[string]bool{}
 	for _, m := range listeners {
@@ -73,9 +73,9 @@ func TriggerCycle(listeners []*Machine, find func(name string) *Machine) Cycle {
 		}
 	}
 	from := func(name string) []Link {
-		if m := find(name); m != nil && !followed[name] {
+		if !followed[name] {
 			followed[name] = true
-			for _, callee := range m.Callees() {
+			for _, callee := range find(name).Callees() {
 				links[name] = append(links[name], Link{From: name, To: callee})
 			}
 		}

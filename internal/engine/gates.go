@@ -42,6 +42,9 @@ func reaches(in Input, record *stored.Record) bool {
 func (e *Engine) write(ready *Ready, fold *reducer.Fold, at Moment, m reducer.Write) (verdict Verdict) {
 	switch m.Op {
 	case protocol.OpClaim:
+		if call := reducer.OpenCall(fold.Record, m.Token); call != nil && call.Callee == m.Agent && !m.Gated && fold.Gated(call) {
+			return Verdict{Verdict: held, RetryIn: e.Env.Lease / 10} // it would run the call's tools unapproved
+		}
 		verdict = e.mayClaim(fold.Record, at, m)
 	case protocol.OpRelease:
 		verdict = e.Leases.mayRelease(fold.ID, m.Write, at.Host)

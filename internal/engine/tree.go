@@ -118,9 +118,11 @@ func (t *tally) add(run *reducer.Run) (more bool, err error) {
 		t.rest = cmp.Or(t.rest, schemas.RestParked)
 	}
 	for i := range run.Calls {
-		if c := &run.Calls[i]; !c.Child && t.served(c.Callee) {
+		switch c := &run.Calls[i]; {
+		case c.Child || c.Suspended():
+		case t.served(c.Callee):
 			t.working = true
-		} else if !c.Child {
+		default:
 			t.rest = schemas.RestUnserved
 		}
 	}

@@ -46,9 +46,7 @@ func Needed(set *machine.Set, root *compiled.Callee) []schemas.Agent {
 	for queue := []string{root.Name}; len(queue) > 0; queue = queue[1:] {
 		if callee := set.Callee(queue[0]); callee != nil && !reached[callee.Name] {
 			reached[callee.Name] = true
-			if callee.Machine != nil {
-				queue = append(queue, callee.Machine.Callees()...)
-			}
+			queue = append(queue, callee.Callees()...)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(set.Agents), func(a schemas.Agent) bool {

@@ -23,15 +23,18 @@ type checker struct {
 func (s *Suite) check(names map[string]int) {
 	c := checker{Suite: s}
 	for _, callee := range s.set.Callees {
+		c.callees = append(c.callees, callee.Callees()...)
+		for _, tool := range callee.Tools { // an approval goes by its tool's name
+			c.anyFields = append(c.anyFields, tool.Name)
+		}
 		if callee.Machine == nil {
 			continue
 		}
-		c.callees = append(c.callees, callee.Machine.Callees()...)
 		for _, f := range callee.Machine.Fields {
 			c.anyFields = append(c.anyFields, f.Name)
 		}
 	}
-	c.callees, c.anyFields = distinct(c.callees), distinct(c.anyFields)
+	c.callees, c.anyFields = distinct(append(c.callees, s.root.Callees()...)), distinct(c.anyFields)
 	for _, state := range s.root.States {
 		c.states = append(c.states, state.Name)
 	}
@@ -153,6 +156,7 @@ func (c checker) response(agent string, r *Response) {
 	c.given(&r.Error, "error", r.Error == nil)
 	c.plain(&r.Output, &r.Data)
 	c.offered(r.Set)
+	c.use(agent, r)
 	if r.Sent != nil {
 		c.given(&r.Sent.Input, "input", r.Sent.Input == nil)
 		c.offered(r.Sent.Context)

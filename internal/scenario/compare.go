@@ -105,7 +105,7 @@ func (p *play) compare(want *Outcome, last bool) {
 	var waiting []string
 	for _, w := range run.Waiting {
 		if w.From != schemas.FromAgent {
-			waiting = append(waiting, w.Field)
+			waiting = append(waiting, nameOf(w))
 		}
 	}
 	p.compareNames(&want.Waiting, "what the run waits for", distinct(slices.Clone(want.Waiting)), distinct(waiting))

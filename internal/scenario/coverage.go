@@ -43,7 +43,11 @@ type Edge struct {
 }
 
 func (c *Coverage) add(s *Suite, name string, events []schemas.Event) {
-	m := c.of(s, s.set.Callee(name))
+	callee := s.set.Callee(name)
+	if callee.Machine == nil { // a run of an agent has no edges of the user's
+		return
+	}
+	m := c.of(s, callee)
 	for _, e := range events {
 		if e.Type == schemas.EventEntered {
 			m.taken[edgeKey{e.From, e.Edge}] = true

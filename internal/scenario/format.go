@@ -68,6 +68,8 @@ type Response struct {
 	Set spec.Ordered[any] `json:"set,omitempty"`
 	// The attempt fails.
 	Error *Fault `json:"error,omitempty"`
+	// The agent uses one of its tools, and then goes on with the next reply.
+	Uses *Use `json:"uses,omitempty"`
 	// How long the attempt takes. Past the call's timeout, it times out.
 	Takes schemas.Duration `json:"takes,omitempty"`
 	// The tokens that the attempt uses.
@@ -82,6 +84,16 @@ type Response struct {
 func (r *Response) UnmarshalText(text []byte) error {
 	r.Output = string(text)
 	return nil
+}
+
+// Use is a model's choice of a tool. It waits for approval if the tool's needs_approval says so, and a tool that is an agent is called.
+type Use struct {
+	// The tool's name in the agent's entry.
+	Tool string `json:"tool"`
+	// What the model gives it.
+	Arguments any `json:"arguments,omitempty"`
+	// The arguments that it must run with, but for its with; or false, if it must be rejected.
+	Ran any `json:"ran,omitempty"`
 }
 
 // Request is what a call is sent.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/machine"
 )
 
@@ -152,7 +153,7 @@ func (l *loader) definitions(f *decode.File, d *TestFile) *machine.Set {
 func (s *Suite) pick(d *TestFile) bool {
 	names := func(callees []*compiled.Callee) (list []string) {
 		for _, c := range callees {
-			if c.Machine != nil {
+			if c.Machine != nil || c.Tools != nil && !strings.HasSuffix(c.Name, spec.ModelSuffix) {
 				list = append(list, c.Name)
 			}
 		}
@@ -173,6 +174,6 @@ func (s *Suite) pick(d *TestFile) bool {
 	default:
 		d.Machine = roots[0]
 	}
-	s.root = s.set.Callee(d.Machine).Machine
+	s.root = s.set.Callee(d.Machine).Runs(false)
 	return true
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
@@ -67,7 +68,8 @@ type play struct {
 	halted bool
 
 	scripts map[string]*script
-	pending []*attempt // by when they are due
+	uses    map[string]*use // by the keys of the calls that are suspended
+	pending []*attempt      // by when they are due
 	// resting holds, for each run that has some, when its next retry goes out.
 	resting   map[string]schemas.Time
 	revisions int
@@ -79,7 +81,7 @@ type play struct {
 func (s *Suite) run(t *Test, coverage *Coverage) Result {
 	p := &play{
 		Suite: s, test: t, id: runID, world: world.New(s.set.Callee), problems: []Problem{},
-		scripts: scriptsOf(t), resting: map[string]schemas.Time{},
+		scripts: scriptsOf(t), uses: map[string]*use{}, resting: map[string]schemas.Time{},
 	}
 	p.world.OnCommit = func(ready *engine.Ready) {
 		p.committed(ready.Record, ready.Events)
@@ -199,18 +201,22 @@ func (p *play) answer(m *Move) {
 	if !p.must(m, err) {
 		return
 	}
-	id := p.id
-	for _, w := range run.Waiting {
-		if w.Field == m.Answer[0].Name && w.From != schemas.FromAgent {
-			id = w.Run
-			break
-		}
+	id, open := p.id, slices.DeleteFunc(run.Waiting, func(w schemas.Waiting) bool { return w.From == schemas.FromAgent })
+	if i := slices.IndexFunc(open, func(w schemas.Waiting) bool { return nameOf(w) == m.Answer[0].Name }); i >= 0 {
+		id = open[i].Run
 	}
 	record, err := p.world.Record(id)
 	if !p.must(m, err) {
 		return
 	}
-	p.judge(m, "answer", p.world.Apply(id, reducer.Answer{Fields: p.offers(p.set.Callee(record.Machine).Machine, m.Answer), Stamp: p.world.Now}))
+	offers := p.offers(p.set.Callee(record.Machine).Runs(false), m.Answer)
+	for _, w := range open {
+		if offer, given := offers[w.Tool]; given && w.Run == id {
+			offers[w.Field] = offer
+			delete(offers, w.Tool)
+		}
+	}
+	p.judge(m, "answer", p.world.Apply(id, reducer.Answer{Fields: offers, Stamp: p.world.Now}))
 }
 
 // judge compares what has come of a step's answer or message with what the step expects.

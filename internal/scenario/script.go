@@ -56,7 +56,9 @@ type attempt struct {
 	*schemas.Summon
 	child *compiled.Machine
 	reply *Response
-	due   schemas.Time
+	// need, in place of the reply's result, suspends it.
+	need *schemas.Need
+	due  schemas.Time
 	// cut is set if the attempt ends before its reply is ready.
 	cut *schemas.Error
 }
@@ -73,7 +75,7 @@ func (p *play) dispatch() {
 		}
 		post := w.Posts[0]
 		w.Posts = w.Posts[1:]
-		if child := reducer.Seed(post.Run, post.Message); child == nil || p.scripts[child.Machine] == nil {
+		if child := reducer.Seed(post.Run, post.Message); child == nil || p.scripts[child.Machine] == nil || p.set.Callee(child.Machine).Machine == nil {
 			w.Deliver(post)
 		} else if start, isStart := post.Message.(reducer.Start); isStart { // stop has dealt with a cancellation
 			p.callMachine(start)
@@ -97,6 +99,13 @@ func (p *play) callMachine(start reducer.Start) {
 }
 
 func (p *play) call(a *attempt) {
+	u := p.uses[a.Key]
+	delete(p.uses, a.Key)
+	if u != nil && a.Resumed > 0 && p.resumeUse(a, u) {
+		a.reply, a.need, p.uses[a.Key] = &Response{}, u.need(a), u
+		p.queue(a, p.world.Now)
+		return
+	}
 	input := codec.Text(p.load(a.Input))
 	s := p.scripts[a.Agent]
 	if s != nil {
@@ -110,8 +119,17 @@ func (p *play) call(a *attempt) {
 		if sent.Input != nil {
 			p.compareText(&a.reply.Sent, "the input of "+a.Agent, sent.Input, input)
 		}
-		m := cmp.Or(a.child, p.set.Callee(a.Machine).Machine)
+		m := cmp.Or(a.child, p.set.Callee(a.Machine).Runs(false))
 		p.compareFields(m, sent.Context, a.Context, " as it was sent to "+a.Agent)
+	}
+	if a.reply.Uses != nil {
+		u := p.beginUse(a)
+		if a.need = u.need(a); a.need == nil {
+			p.endUse(u, u.arguments)
+			p.call(a)
+			return
+		}
+		p.uses[a.Key] = u
 	}
 	takes := time.Duration(a.reply.Takes)
 	if timeout := time.Duration(a.TimeoutMS) * time.Millisecond; timeout > 0 && takes > timeout {
@@ -156,8 +174,11 @@ func (p *play) deliver(a *attempt) {
 			Output: output, Data: &schemas.Value{Inline: r.Data}, Set: map[string]schemas.Value{}, Structured: p.file.Has(&r.Set),
 			Usage: usage, Error: failure,
 		}
-		for name, offer := range p.offers(p.set.Callee(a.Machine).Machine, r.Set) {
+		for name, offer := range p.offers(p.set.Callee(a.Machine).Runs(false), r.Set) {
 			write.Set[name] = offer.Value
+		}
+		if a.need != nil {
+			write.Needs, write.TookMS = []schemas.Need{*a.need}, time.Duration(r.Takes).Milliseconds()
 		}
 		refusal = p.world.Write(a.Summon, write)
 	}

@@ -70,9 +70,12 @@ func (t *Tally) Stages() []Stage {
 }
 
 func (s *Stage) add(e schemas.Event) {
-	s.Attempts++
-	if e.Type != schemas.EventWritten && e.Type != schemas.EventDecided {
-		s.Failed++
+	switch e.Type {
+	case schemas.EventWaiting: // the attempt is suspended, and goes on
+	case schemas.EventWritten, schemas.EventDecided:
+		s.Attempts++
+	default:
+		s.Attempts, s.Failed = s.Attempts+1, s.Failed+1
 	}
 	if e.Usage != nil {
 		s.Usage = s.Usage.Plus(*e.Usage)

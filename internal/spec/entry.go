@@ -3,6 +3,7 @@ package spec
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -16,5 +17,29 @@ func EntryHash(entry schemas.Agent) string {
 		parts = append(parts, sub.Description, sub.Remembers)
 	}
 	sum := sha256.Sum256([]byte(schemas.JSON(parts)))
-	return hex.EncodeToString(sum[:12])
+	return hex.EncodeToString(sum[:12]) + gatesOf(entry)
+}
+
+// gatesMark comes before the part of a hash that stands for the entry's approvals and hidden arguments.
+const gatesMark = "-gates-"
+
+func gatesOf(entry schemas.Agent) string {
+	gates := map[string]any{}
+	for _, t := range entry.Tools {
+		if t.NeedsApproval != "" || len(t.With) > 0 {
+			gates[t.Name] = []any{t.NeedsApproval, t.With}
+		}
+	}
+	if len(gates) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(schemas.JSON(gates)))
+	return gatesMark + hex.EncodeToString(sum[:6])
+}
+
+// LacksGates reports whether the entry with one hash has approvals or hidden arguments, and the other has not the same.
+func LacksGates(hash, applied string) bool {
+	_, own, _ := strings.Cut(hash, gatesMark)
+	_, wanted, _ := strings.Cut(applied, gatesMark)
+	return wanted != "" && own != wanted
 }

@@ -42,6 +42,7 @@ type Record struct {
 	Started  schemas.Time `json:"started,omitempty"`
 	Updated  schemas.Time `json:"updated,omitempty"`
 	Deadline schemas.Time `json:"deadline,omitempty"` // of policy.timeout
+	Left     int64        `json:"left,omitempty"`     // microseconds, in place of a Deadline that stands still
 
 	Status schemas.Status `json:"status,omitempty"`
 	// Ending is the status that the run will have once its children have ended and its steps are undone.
@@ -66,6 +67,8 @@ type Record struct {
 	Writers map[string]string        `json:"writers,omitempty"`
 	// PrivateOutput means that Output has gone into a private field, here or in a child.
 	PrivateOutput bool `json:"privateOutput,omitempty"`
+	// Around has the fields of a child's ancestors that the tools at and beneath it read.
+	Around map[string]schemas.Value `json:"around,omitempty"`
 	// Error is the last error of any state. It is the run's own only if the run fails.
 	Error *schemas.Error `json:"error,omitempty"`
 	Usage schemas.Usage  `json:"usage,omitempty"` // with that of the children
@@ -280,9 +283,10 @@ const (
 	RoleHook      Role = "hook"
 	RoleCondition Role = "condition"
 	RoleUndo      Role = "undo"
+	RoleNeed      Role = "need" // of a suspended call
 )
 
-// Call is a call that is open: out with a worker or a child run, or resting between two attempts.
+// Call is a call that is open: out with a worker or a child run, or resting, between two attempts or for its needs.
 type Call struct {
 	N      int    `json:"n,omitempty"` // the attempt's number within the run; 0 while it rests
 	Role   Role   `json:"role,omitempty"`
@@ -295,7 +299,8 @@ type Call struct {
 	Attempt int          `json:"attempt,omitempty"`
 	Sent    schemas.Time `json:"sent,omitempty"`
 	// Due is when a rest ends, when a child times out, or when a stopping agent is given up on.
-	Due schemas.Time `json:"due,omitempty"`
+	Due  schemas.Time `json:"due,omitempty"`
+	Left int64        `json:"left,omitempty"` // as in [Record]
 
 	// Input is nil when it is the default, which the record already holds.
 	Input     *schemas.Value           `json:"input,omitempty"`
@@ -303,6 +308,11 @@ type Call struct {
 	With      map[string]schemas.Value `json:"with,omitempty"`
 	Turn      int                      `json:"turn,omitempty"`
 	Refused   string                   `json:"refused,omitempty"`
+
+	// Hidden has a map of arguments for each of the agent's tools that has a with.
+	Hidden     map[string]schemas.Value `json:"hidden,omitempty"`
+	Suspension *Suspension              `json:"suspension,omitempty"`
+	For        *Use                     `json:"for,omitempty"`
 
 	// Holder is set once a second worker has claimed the attempt, and bars every other.
 	Holder   string `json:"holder,omitempty"`
@@ -314,7 +324,7 @@ type Call struct {
 
 	Reported *schemas.Usage `json:"reported,omitempty"` // the total of its current holder or child
 	Usage    *schemas.Usage `json:"usage,omitempty"`    // of this attempt, over all holders
-	Parked   bool           `json:"parked,omitempty"`   // the child is waiting
+	Parked   bool           `json:"parked,omitempty"`   // the child is waiting, or the call is suspended
 	ChildSeq int            `json:"childSeq,omitempty"` // of the report that set Parked
 
 	// State and Key are kept by a call that outlives its visit: one that is stopping, or one that undoes.

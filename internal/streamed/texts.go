@@ -149,7 +149,7 @@ func (ts *Texts) See(e *schemas.Event, stored func() (string, error)) (*schemas.
 		return nil, nil
 	}
 	var reset *schemas.Token
-	switch succeeded := e.Type == schemas.EventWritten || e.Type == schemas.EventDecided; {
+	switch succeeded := e.Type == schemas.EventWritten || e.Type == schemas.EventDecided || e.Type == schemas.EventWaiting; {
 	case !succeeded && t != nil:
 		reset = t.set("")
 	case succeeded && e.Streamed == nil: // so tokens that are late are all that there is

@@ -17,6 +17,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/fieldtype"
+	"github.com/stagebell/stagebell/internal/shown"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -43,10 +44,13 @@ func (s *Screen) Ask(ctx context.Context, w schemas.Waiting) (string, error) {
 	editor := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{s.keys.reader(ctx), s.out}, w.Field+hint(w)+": ")
+	}{s.keys.reader(ctx), s.out}, prompt(w))
 	_ = editor.SetSize(s.size())
 	if w.Label != "" {
 		fmt.Fprintln(editor, Clean(w.Label))
+	}
+	if w.Type == schemas.TypeApproval {
+		fmt.Fprintf(editor, "%s asks to run %s with %s\n", Line(w.Agent), Line(w.Tool), shown.Arguments(w.Arguments))
 	}
 	if w.Type == schemas.TypeEnum {
 		for i, value := range w.Values {
@@ -91,6 +95,16 @@ func (s *Screen) reach(ctx context.Context, w schemas.Waiting) error {
 	}
 }
 
+func prompt(w schemas.Waiting) string {
+	switch {
+	case w.Type == schemas.TypeApproval:
+		return "approve [ARGUMENTS] or reject [REASON]: "
+	case w.Agent != "": // its field's name says nothing
+		return "answer" + hint(w) + ": "
+	}
+	return w.Field + hint(w) + ": "
+}
+
 func hint(w schemas.Waiting) string {
 	var hints []string
 	switch w.Type {
@@ -126,6 +140,9 @@ func read(w schemas.Waiting, line string) (string, error) {
 	if utf8.RuneCountInString(line) >= longestLine {
 		return "", fmt.Errorf("a typed answer holds less than %d characters: press Ctrl-D, and give it with --answer", longestLine)
 	}
+	if w.Type == schemas.TypeApproval {
+		return readVerdict(line)
+	}
 	short := strings.ToLower(strings.TrimSpace(line))
 	n, _ := strconv.Atoi(short)
 	switch {
@@ -147,6 +164,23 @@ func read(w schemas.Waiting, line string) (string, error) {
 		return "", nil
 	}
 	return "", fmt.Errorf("%s is required; Ctrl-D leaves the run waiting", w.Field)
+}
+
+// readVerdict also takes a word with the arguments or the reason after it.
+func readVerdict(line string) (string, error) {
+	word, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+	switch word, rest = strings.ToLower(word), strings.TrimSpace(rest); {
+	case word == fieldtype.Reject && rest != "":
+		line = schemas.JSON(map[string]any{"verdict": word, "reason": rest})
+	case word == fieldtype.Approve && rest != "":
+		arguments, err := codec.ParseJSON([]byte(rest))
+		if err != nil {
+			return "", fmt.Errorf("what follows approve is the arguments to run with, as JSON: %w", err)
+		}
+		line = schemas.JSON(map[string]any{"verdict": word, "arguments": arguments})
+	}
+	_, err := fieldtype.ReadVerdict(line)
+	return line, err
 }
 
 // keyboard reads keys in a way that can be given up, which a read of a terminal cannot.

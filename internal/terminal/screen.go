@@ -97,6 +97,9 @@ func (s *Screen) See(e schemas.Event) {
 	case schemas.EventDelegate:
 		s.running[stageKey{e.Run, e.Call}] = stage{stageName(e), e.Time}
 	case schemas.EventWaiting:
+		if e.Call != "" {
+			s.finish(e, "…", "suspended")
+		}
 		if e.Due != 0 {
 			s.running[stageKey{run: e.Run}] = stage{e.State + ": until " + e.Due.Std().Local().Format(time.DateTime), e.Time}
 		}

@@ -11,7 +11,7 @@ import (
 
 // EventBody returns an event as a trigger's message, with what its revision says of the run. Waits are that revision's.
 func EventBody(e schemas.Event, record *stored.Record, waits []schemas.Waiting) []byte {
-	const labelBytes = 2 << 10 // show has the rest
+	const labelBytes, argumentsBytes = 2 << 10, 16 << 10 // show has the rest
 	message := struct {
 		schemas.Event
 		Thread  string            `json:"thread"`
@@ -23,7 +23,11 @@ func EventBody(e schemas.Event, record *stored.Record, waits []schemas.Waiting) 
 	}
 	message.Waiting = slices.DeleteFunc(message.Waiting, func(w schemas.Waiting) bool { return w.From == schemas.FromAgent })
 	for i := range message.Waiting {
-		message.Waiting[i].Label = codec.Cut(message.Waiting[i].Label, labelBytes)
+		w := &message.Waiting[i]
+		w.Label = codec.Cut(w.Label, labelBytes)
+		if len(w.Arguments) > argumentsBytes {
+			w.Arguments = nil
+		}
 	}
 	return []byte(schemas.JSON(&message))
 }

@@ -40,10 +40,12 @@ func answerOf(parts map[string]any) (a answer, err error) {
 	for _, key := range slices.Sorted(maps.Keys(parts)) {
 		switch {
 		case key == "error", key == "usage":
-		case key != "output" && key != "data" && key != "set":
+		case !slices.Contains([]string{"output", "data", "set", "needs", "saved"}, key):
 			return a, fmt.Errorf("the key %q is unknown (fields go under set)", key)
 		case parts[key] != nil && parts["error"] != nil:
 			return a, fmt.Errorf("it has %s beside error", key)
+		case parts[key] != nil && (key == "needs" || key == "saved") != (parts["needs"] != nil):
+			return a, errors.New("it has either a result, or needs and perhaps saved")
 		}
 	}
 	set, isObject := parts["set"].(map[string]any)
@@ -51,6 +53,12 @@ func answerOf(parts map[string]any) (a answer, err error) {
 		return a, errors.New("set is not an object")
 	}
 	a.Result = stageworker.Result{Output: codec.Text(parts["output"]), Data: parts["data"], Set: set, Structured: true}
+	if parts["needs"] != nil {
+		a.Data = parts["saved"]
+		if a.Needs, err = needsOf(parts["needs"]); err != nil {
+			return a, err
+		}
+	}
 	if a.usage, err = usageOf(parts["usage"]); err != nil {
 		return a, err
 	}

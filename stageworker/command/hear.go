@@ -55,7 +55,7 @@ func (s *session) hear(line []byte) error {
 // These find keys in JSON that cannot be read, and in objects as Python and Node print them.
 var (
 	idKey     = regexp.MustCompile(`\bid["']?\s*:\s*["']([\w-]+)`)
-	resultKey = regexp.MustCompile(`\b(output|data|set|error|stream)["']?\s*:|^\s*"id"`)
+	resultKey = regexp.MustCompile(`\b(output|data|set|needs|error|stream)["']?\s*:|^\s*"id"`)
 )
 
 // garbledID returns the id in a line that is no JSON object but was meant as a result: one with NaN, with other text

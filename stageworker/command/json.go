@@ -13,7 +13,7 @@ import (
 	"github.com/stagebell/stagebell/stageworker"
 )
 
-// request is what a program reads for a call. But for the first two, which are jsonl's, every key is always there.
+// request is what a program reads for a call. But for the first two, which are jsonl's, and the last two, every key is always there.
 type request struct {
 	ID        string                `json:"id,omitempty"`
 	Key       string                `json:"key,omitempty"`
@@ -25,6 +25,8 @@ type request struct {
 	Requires  []schemas.Requirement `json:"requires"`
 	Attempt   int                   `json:"attempt"`
 	Refused   string                `json:"refused"`
+	Outcomes  map[string]met        `json:"outcomes,omitempty"`
+	Saved     any                   `json:"saved,omitempty"`
 }
 
 func newRequest(call *stageworker.Call, files *blobFiles) (request, error) {
@@ -36,7 +38,7 @@ func newRequest(call *stageworker.Call, files *blobFiles) (request, error) {
 	in.Input, errs[0] = call.Input()
 	in.Objective, errs[1] = call.Objective()
 	in.Context, errs[2] = call.Fields()
-	if err := errors.Join(errs[:]...); err != nil {
+	if err := errors.Join(errors.Join(errs[:]...), in.resume(call)); err != nil {
 		return in, err
 	}
 	return in, files.write(call, in.Context)

@@ -126,7 +126,9 @@ func (c *counts) Committed(change *observe.Change) {
 				machine.failures[kindOf(e.Error)].Inc()
 			}
 		case schemas.EventDelegate:
-			c.agents.of(e.Agent, "").attempts.Inc()
+			if !e.Resumed {
+				c.agents.of(e.Agent, "").attempts.Inc()
+			}
 		case schemas.EventRetrying:
 			c.agents.of(e.Agent, "").retries.Inc()
 			fallthrough

@@ -143,7 +143,7 @@ func (p *Plan) apply(offers []*offer, startUp bool) error {
 			p.records[i].With = owners.of(o.Name)
 		}
 	}
-	return cmp.Or(p.checkKeys(), p.checkTriggers())
+	return cmp.Or(p.checkNeeded(), p.checkKeys(), p.checkTriggers())
 }
 
 // some joins the first of a list that may be long.

@@ -127,10 +127,7 @@ func (c *Catalog) Differs(ctx context.Context, name string, from, to uint64) (bo
 		if err != nil {
 			return false, err
 		}
-		if callee.Machine == nil {
-			continue
-		}
-		for _, next := range callee.Machine.Callees() {
+		for _, next := range callee.Callees() {
 			if !seen[next] {
 				names, seen[next] = append(names, next), true
 			}

@@ -116,18 +116,34 @@ func (p *Plan) checkKeys() error {
 		return callee != nil && callee.Machine != nil && callee.Machine.Policy.Concurrency != nil
 	}
 	for _, a := range p.Applied {
-		if a.Changed && a.Machine {
+		if a.Changed {
 			callers, changed[a.Name] = append(callers, a.Name), true
 		}
 	}
 	if slices.ContainsFunc(callers, keyed) {
-		callers = append(callers, p.Before.machines()...)
+		callers = append(callers, p.Before.callers()...)
 	}
 	for _, caller := range callers {
 		for _, name := range p.After.calls(caller) {
 			if (changed[caller] || changed[name]) && keyed(name) {
 				return protocol.Errorf(schemas.CodeRefused, "%s would call %s, which has policy.concurrency, and only root runs take keys: "+
 					"move that policy to the machine that is started", caller, name)
+			}
+		}
+	}
+	return nil
+}
+
+// checkNeeded refuses an agent that may call what has no definition. Such a call is a child run, which needs one.
+func (p *Plan) checkNeeded() error {
+	for _, a := range p.Applied {
+		if !a.Changed || a.Machine {
+			continue
+		}
+		for _, name := range p.After.calls(a.Name) {
+			if p.After.callee(name) == nil {
+				return protocol.Errorf(schemas.CodeRefused, "%s may call %s, which is not defined: apply that too, or if a worker of your own serves it, "+
+					"give it an entry of type external", a.Name, name)
 			}
 		}
 	}

@@ -89,7 +89,7 @@ func (c *Catalog) Rollback(ctx context.Context, request *protocol.RollbackReques
 		next := to.record
 		next.Started = last.Started
 		p.add(next, last.Removed || last.Revision != number)
-		return cmp.Or(p.checkKeys(), p.checkTriggers())
+		return cmp.Or(p.checkNeeded(), p.checkKeys(), p.checkTriggers())
 	})
 }
 
@@ -105,10 +105,10 @@ func (c *Catalog) Remove(ctx context.Context, request *protocol.RemoveRequest, i
 			named[name] = true
 		}
 		gone := p.withNested(named)
-		for _, caller := range p.Before.machines() {
+		for _, caller := range p.Before.callers() {
 			for _, name := range p.Before.calls(caller) {
 				if gone[name] && !gone[caller] && !p.last(name).Removed {
-					return protocol.Errorf(schemas.CodeRefused, "%s stays, since %s calls it: change that machine first, or remove both", name, caller)
+					return protocol.Errorf(schemas.CodeRefused, "%s stays, since %s calls it: change that first, or remove both", name, caller)
 				}
 			}
 		}
@@ -133,7 +133,7 @@ func (p *Plan) withNested(named map[string]bool) map[string]bool {
 			gone[a.Name] = true
 		}
 	}
-	needed := p.Before.reach(slices.DeleteFunc(p.Before.machines(), func(name string) bool { return gone[name] })...)
+	needed := p.Before.reach(slices.DeleteFunc(p.Before.callers(), func(name string) bool { return gone[name] })...)
 	maps.DeleteFunc(gone, func(name string, _ bool) bool { return needed[name] && !named[name] })
 	return gone
 }

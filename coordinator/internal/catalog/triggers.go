@@ -103,19 +103,13 @@ func (p *Plan) checkTriggers() error {
 			names = append(names, r.Name)
 		}
 	}
-	find := func(name string) *compiled.Machine {
-		if callee := p.After.callee(name); callee != nil {
-			return callee.Machine
-		}
-		return nil
-	}
 	var listeners []*compiled.Machine
 	for _, name := range names {
-		if m := find(name); m != nil {
-			listeners = append(listeners, m)
+		if callee := p.After.callee(name); callee != nil && callee.Machine != nil {
+			listeners = append(listeners, callee.Machine)
 		}
 	}
-	if cycle := compiled.TriggerCycle(listeners, find); cycle != nil {
+	if cycle := compiled.TriggerCycle(listeners, p.After.callee); cycle != nil {
 		return protocol.Errorf(schemas.CodeRefused, "this would make a cycle, which could go on without end: %s", cycle)
 	}
 	return nil

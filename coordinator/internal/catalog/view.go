@@ -45,28 +45,26 @@ func (v *View) callee(name string) *compiled.Callee {
 	return callee
 }
 
-// calls returns, sorted, the names that a machine may call.
+// calls returns, sorted, the names that a machine or an agent may call.
 func (v *View) calls(name string) []string {
 	names, known := v.called[name]
 	if !known {
-		if callee := v.callee(name); callee != nil && callee.Machine != nil {
-			names = callee.Machine.Callees()
-		}
+		names = v.callee(name).Callees()
 		v.called[name] = names
 	}
 	return names
 }
 
-// Calls reports whether a machine itself may call a name.
+// Calls reports whether a machine or an agent itself may call a name.
 func (v *View) Calls(machine, name string) bool {
 	_, found := slices.BinarySearch(v.calls(machine), name)
 	return found
 }
 
-// machines names those that the version has, before any change.
-func (v *View) machines() (names []string) {
+// callers names the machines that the version has before any change, and the agents that may call something.
+func (v *View) callers() (names []string) {
 	for _, applied := range v.catalog.List(v.version) {
-		if applied.Machine {
+		if applied.Machine || v.calls(applied.Name) != nil {
 			names = append(names, applied.Name)
 		}
 	}
@@ -123,7 +121,7 @@ func (p *Plan) Unserved(served func(agent string) bool) func(run *View, agent st
 		names = append(names, a.Name)
 	}
 	replaced := p.Before.reach(names...)
-	others := slices.DeleteFunc(p.Before.machines(), func(name string) bool { return replaced[name] })
+	others := slices.DeleteFunc(p.Before.callers(), func(name string) bool { return replaced[name] })
 	wanted := p.After.reach(append(others, names...)...)
 	return func(run *View, agent string) bool {
 		d := p.catalog.Find(agent, run.version)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -69,10 +70,14 @@ func Behind(worker schemas.Hello, applied string) bool {
 const helloAgain = 3 * time.Second
 
 // Yields reports whether a worker is to take no calls: it is behind, and one with the applied entry lives, or may. Only
-// once the roster has heard this worker for a while would it have heard that one too.
+// once the roster has heard this worker for a while would it have heard that one too. One that lacks the applied
+// entry's gates takes none even if it is alone.
 func (r *Roster) Yields(agent string, worker schemas.Hello, applied string) bool {
 	if !Behind(worker, applied) {
 		return false
+	}
+	if spec.LacksGates(worker.Entry, applied) {
+		return true
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -31,7 +31,7 @@ func (q *Queues) CarryOut(run string, ready *engine.Ready, recalled []int) {
 	}
 	slices.SortFunc(fresh, func(a, b *admission.Summon) int { return cmp.Compare(a.N, b.N) })
 	for i := 0; ready.Record != nil && i < len(ready.Record.Calls); i++ {
-		if c := &ready.Record.Calls[i]; !c.Child && c.N <= ready.Repeated {
+		if c := &ready.Record.Calls[i]; !c.Child && !c.Suspended() && c.N <= ready.Repeated {
 			q.Bounds(c.Callee)
 		}
 	}
@@ -52,8 +52,9 @@ func (q *Queues) pack(record *stored.Record, s reducer.Summon) *admission.Summon
 			s.Input = schemas.Value{Inline: string(data)}
 		}
 	}
-	s.Ask = q.Bounds(s.Agent).Asks()
-	packed := &admission.Summon{N: s.N, Agent: s.Agent, Run: s.Run, Token: s.Token, Data: codec.Pack(s.Summon), Asks: s.Ask}
+	limited := q.Bounds(s.Agent).Asks()
+	s.Ask = s.Ask || limited
+	packed := &admission.Summon{N: s.N, Agent: s.Agent, Run: s.Run, Token: s.Token, Data: codec.Pack(s.Summon), Asks: limited}
 	if len(packed.Data) > schemas.MaxMessageBytes {
 		message := fmt.Sprintf("the summon for %s is larger than the limit of %d KiB: it has too many fields", s.Agent, schemas.MaxMessageBytes>>10)
 		failure := &protocol.Write{Token: s.Token, Error: &schemas.Error{Message: message, Final: true}}

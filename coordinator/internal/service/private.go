@@ -51,7 +51,7 @@ func (v *veil) coverRun(run *schemas.Run) {
 	})
 	for i := range run.Waiting {
 		if w := &run.Waiting[i]; w.From != schemas.FromSubmitter { // a question for another may quote any field
-			w.Label = ""
+			w.Label, w.Tool, w.Arguments = "", "", nil
 		}
 	}
 	if run.Error = reducer.Withheld(run.Error, false); v.run.PrivateOutput {

@@ -130,6 +130,9 @@ func (t *Triggers) messagesOf(r revision) (messages []Message, _ error) {
 		return nil, err
 	}
 	for _, e := range events {
+		if e.Type == schemas.EventWaiting && e.Call != "" && e.Fields == nil { // a call waits for other calls, and the run for nobody
+			continue
+		}
 		for _, l := range r.listeners {
 			if l.Event.Type == string(e.Type) {
 				messages = append(messages, Message{l.Machine, stored.Delivery{

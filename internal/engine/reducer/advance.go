@@ -186,13 +186,22 @@ func (r *Fold) park() {
 	if r.Status != status {
 		r.Status, r.changed = status, true
 	}
+	still := status == schemas.StatusWaiting && (r.Left != 0 || r.Deadline != 0 && r.machine.Preset && r.waitsAsAgent(r.Machine))
+	r.standStill(still, &r.Deadline, &r.Left)
 	var fields []string
 	for _, q := range r.openFields() {
 		if !slices.Contains(fields, q.Field.Name) {
 			fields = append(fields, q.Field.Name)
 		}
 	}
-	if announce || fields != nil && !r.Visit.Announced {
+	unannounced, asked := fields != nil && !r.Visit.Announced, r.asked
+	r.asked = false
+	if announce && asked && !unannounced { // the event of the call that asks has said it
+		r.Visit.Announced = true
+	} else if announce || unannounced {
+		for _, need := range r.questions() {
+			fields = append(fields, need.Field)
+		}
 		r.Visit.Announced = true
 		r.note(schemas.Event{Type: schemas.EventWaiting, Visit: r.Path.Count, Fields: fields, Due: r.nextTimedEdge()})
 	}

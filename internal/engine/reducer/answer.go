@@ -67,16 +67,19 @@ func (r *Run) over() error {
 }
 
 func (r *Fold) answer(m Answer) error {
+	replies, rest, err := r.replies(m)
 	switch {
-	case !r.live() && r.Fate != stored.FateHold:
+	case !r.live() && r.Fate != stored.FateHold && (!r.hasQuestions() || rest != nil): // a call that undoes may ask
 		return r.over()
 	case len(m.Fields) == 0:
 		return errors.New("the answer gives no field")
+	case err != nil:
+		return err
 	case m.Visit != 0 && m.Visit != r.Path.Count:
 		return fmt.Errorf("the answer is for visit %d, but the run is in visit %d, in state %s", m.Visit, r.Path.Count, r.State)
 	}
 	changes := map[schemas.From][]change{}
-	for _, name := range sortedKeys(m.Fields) {
+	for _, name := range rest {
 		f := r.machine.Field(name)
 		if f == nil {
 			return unknownField(r.machine, name)
@@ -110,12 +113,19 @@ func (r *Fold) answer(m Answer) error {
 			r.note(event)
 		}
 	}
+	if replies != nil {
+		event := r.takeReplies(replies)
+		event.Request, event.User, event.Who = m.Request, m.User, m.Who
+		r.note(event)
+	}
 	if m.Request != "" {
 		r.keepRequest(requestDigest(m.Request))
 	}
 	r.took(m.Place)
 	r.resetVisits()
-	r.reconsider()
+	if rest != nil {
+		r.reconsider()
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package reducer
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,21 +20,28 @@ func (r *Run) machineOf(name string) *compiled.Machine {
 	return nil
 }
 
-// openChecked opens a call, unless that would make too deep a child.
+// openChecked opens a call, unless that would make too deep a child, or its tools lack a value.
 func (r *Fold) openChecked(c stored.Call) *schemas.Error {
 	if r.Parent != nil && r.Parent.Depth >= schemas.MaxNesting && r.machineOf(c.Callee) != nil {
-		return errorOf(schemas.KindFailed, "a child run of %s would be more than %d deep, which is the limit", c.Callee, schemas.MaxNesting)
+		return tooDeep(c.Callee)
+	}
+	if err := r.hide(&c); err != nil {
+		failure := asError(schemas.KindExpression, err)
+		failure.Private = errors.As(err, new(*schemas.Error))
+		return failure
 	}
 	r.open(c)
 	return nil
 }
 
+func tooDeep(callee string) *schemas.Error {
+	return errorOf(schemas.KindFailed, "a child run of %s would be more than %d deep, which is the limit", callee, schemas.MaxNesting)
+}
+
 func (r *Fold) open(c stored.Call) {
-	c.Child = r.machineOf(c.Callee) != nil
-	if c.Child && len(r.halted) > 0 && !r.replacesChild(&c) {
-		if old, same := r.halted[r.startKey(&c)]; same {
-			c.Run, c.Reported = old.Run, old.Reported
-		}
+	c.Child = c.For != nil || r.machineOf(c.Callee) != nil
+	if old, same := r.haltedChild(&c); same && !r.replacesChild(&c) {
+		c.Run, c.Reported = old.Run, old.Reported
 	}
 	r.takeHeld(&c)
 	if r.replacesChild(&c) { // after a migration, or a retry with new values
@@ -44,6 +52,17 @@ func (r *Fold) open(c stored.Call) {
 	r.send(&r.Calls[len(r.Calls)-1])
 }
 
+// haltedChild returns the child that a retry may take on for a call.
+func (r *Fold) haltedChild(c *stored.Call) (old stored.Call, found bool) {
+	if c.For != nil {
+		return r.haltedNeed(c)
+	}
+	if c.Child && len(r.halted) > 0 {
+		old, found = r.halted[r.startKey(c)]
+	}
+	return old, found
+}
+
 // send makes the next attempt at a call. It leaves when the revision is committed.
 func (r *Fold) send(c *stored.Call) {
 	if !r.mayCall() { // it rests until the run has its place
@@ -51,8 +70,13 @@ func (r *Fold) send(c *stored.Call) {
 		return
 	}
 	r.Attempts++
-	c.N, c.Attempt, c.Sent = r.Attempts, c.Attempt+1, r.now
-	event := schemas.Event{Type: schemas.EventDelegate}
+	c.N, c.Sent = r.Attempts, r.now
+	event := schemas.Event{Type: schemas.EventDelegate, Resumed: resumes(c)}
+	if event.Resumed {
+		c.Suspension.N = 0
+	} else {
+		c.Attempt++
+	}
 	if c.Child {
 		event.ChildRun = r.childID(c)
 		if timeout := r.timeout(c); timeout > 0 {
@@ -66,7 +90,7 @@ func (r *Fold) send(c *stored.Call) {
 func (r *Fold) resume() {
 	r.tellChildren()
 	for i := range r.Calls {
-		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 && r.mayCall() && !r.replacesChild(c) {
+		if c := &r.Calls[i]; c.N == 0 && c.Due == 0 && !c.Suspended() && r.mayCall() && !r.replacesChild(c) {
 			r.send(c)
 		}
 	}
@@ -98,6 +122,8 @@ func (r *Fold) noteCall(c *stored.Call, e schemas.Event) {
 		e.Child, e.Index = branchName(s, c), &index
 	case stored.RoleUndo:
 		e.Undoes = c.State
+	case stored.RoleNeed:
+		e.Child = c.For.Tool
 	}
 	r.note(e)
 }
@@ -178,7 +204,19 @@ func (r *Run) inputOf(c *stored.Call) schemas.Value {
 	return *cmp.Or(c.Input, r.Output, &r.Input)
 }
 
+// ownTerms returns the timeout and the retry of a needed call. Those of an agent hold in the child, for its call there.
+func (r *Run) ownTerms(c *stored.Call) (time.Duration, *compiled.Retry) {
+	if callee := r.callee(c.Callee); callee != nil && callee.Machine != nil {
+		return callee.Timeout, callee.Retry
+	}
+	return 0, nil
+}
+
 func (r *Run) timeout(c *stored.Call) time.Duration {
+	if c.For != nil {
+		timeout, _ := r.ownTerms(c)
+		return timeout
+	}
 	if s := r.state(); c.Role != stored.RoleUndo && s.Timeout != nil {
 		return *s.Timeout
 	}
@@ -192,6 +230,10 @@ func (r *Run) timeout(c *stored.Call) time.Duration {
 }
 
 func (r *Run) retry(c *stored.Call) *compiled.Retry {
+	if c.For != nil {
+		_, retry := r.ownTerms(c)
+		return retry
+	}
 	if own := r.compensation(c).Retry; own != nil {
 		return own
 	}
@@ -214,6 +256,13 @@ func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 	if retry := r.retry(c); retry != nil && c.Attempt < retry.Attempts && !err.Final {
 		due := r.now.Add(max(backoff(retry, c.Attempt, r.key(c)), time.Duration(err.RetryMS)*time.Millisecond))
 		r.noteCall(c, schemas.Event{Type: schemas.EventRetrying, Error: err, Due: due})
+		c.Left = 0
+		if c.Suspension != nil {
+			c.Suspension.TookMS = 0
+		}
+		if c.For != nil && c.Usage != nil {
+			c.For.Spent = c.For.Spent.Plus(*c.Usage)
+		}
 		c.N, c.Due, c.Holder, c.Released, c.Lost = 0, due, "", false, 0
 		c.Reported, c.Usage, c.Parked, c.ChildSeq, c.Run, c.Held = nil, nil, false, 0, "", false
 		if due <= r.now {
@@ -222,6 +271,11 @@ func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 		return
 	}
 	closed, cause := r.close(i), err
+	if closed.For != nil {
+		r.noteCall(&closed, schemas.Event{Type: schemas.EventErrored, Error: err})
+		r.settleNeed(&closed, &schemas.Outcome{Error: &schemas.Error{Kind: err.Kind, Message: err.Message, Code: err.Code}})
+		return
+	}
 	r.keepHalted(&closed)
 	if closed.Role == stored.RoleWork {
 		if err = r.workFailed(&closed, err); err == nil {
@@ -250,6 +304,7 @@ func backoff(retry *compiled.Retry, attempt int, key string) time.Duration {
 // stop cancels the attempt that is out. The run keeps track of it if it is a child, which must end
 // before its parent does, or if it may have to be undone.
 func (r *Fold) stop(c *stored.Call) {
+	c.Unknown = c.Unknown || c.Suspension != nil // it has worked, whether or not it is out
 	if c.N == 0 {
 		if c.Held { // it was waiting to take that child on
 			r.Attempts++
@@ -290,11 +345,15 @@ func (r *Fold) heardFromStopping(i int, total schemas.Usage, stopped bool) {
 	r.overBudget()
 }
 
-// cancelCalls closes the calls that match, or with no test, all.
+// cancelCalls closes the calls that match, or with no test, all. A needed call goes with its caller, which it follows.
 func (r *Fold) cancelCalls(match func(*stored.Call) bool) {
+	var callers []int
 	r.Calls = slices.DeleteFunc(r.Calls, func(c stored.Call) bool {
-		if match != nil && !match(&c) {
+		if match != nil && (c.For == nil && !match(&c) || c.For != nil && !slices.Contains(callers, c.For.N)) {
 			return false
+		}
+		if resumes(&c) {
+			callers = append(callers, c.Suspension.N)
 		}
 		r.changed = true
 		if r.state() != nil {

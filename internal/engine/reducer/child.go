@@ -104,6 +104,8 @@ func (m Report) apply(r *Fold) Verdict {
 	switch parked := m.Status == schemas.StatusWaiting; {
 	case m.Error != nil:
 		r.attemptFailed(i, m.Error)
+	case m.Status.Ended() && c.For != nil:
+		r.needReturned(i, m)
 	case m.Status.Ended():
 		r.succeeded(i, outcome{
 			output:  *cmp.Or(m.Output, &schemas.Value{Inline: ""}),
@@ -114,6 +116,7 @@ func (m Report) apply(r *Fold) Verdict {
 	case m.Seq > c.ChildSeq, m.Seq == c.ChildSeq && c.Parked && !parked:
 		// A run always parks with an event, but wakes without one when its own child does.
 		c.Parked, c.ChildSeq, r.changed = parked, m.Seq, true
+		r.standStill(parked && (c.Left != 0 || c.Due != 0 && r.waitsAsAgent(c.Callee)), &c.Due, &c.Left)
 	}
 	if r.overBudget() {
 		return Verdict{Closed, ErrClosed}
@@ -167,7 +170,7 @@ func (r *Run) startOf(c *stored.Call) Start {
 		Machine: c.Callee, Life: r.Life, Catalog: r.Catalog, Input: r.inputOf(c), Thread: r.threadOf(c),
 		Parent: r.parentOf(c), Resume: c.Run != "", Fields: make(map[string]Offer, len(c.With)),
 	}
-	start.Parent.Item = r.inItem(c)
+	start.Parent.Item, start.Around = r.inItem(c), r.around(c.Callee)
 	for name, v := range c.With {
 		start.Fields[name] = Offer{Value: v}
 	}
@@ -177,7 +180,7 @@ func (r *Run) startOf(c *stored.Call) Start {
 func (r *Run) parentOf(c *stored.Call) *stored.Parent {
 	parent := &stored.Parent{
 		Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted(),
-		Undo: c.Role == stored.RoleUndo, Revived: r.Revived, Turn: stored.TurnOf(r.Record),
+		Undo: c.Role == stored.RoleUndo || c.For != nil && c.For.Undo, Revived: r.Revived, Turn: stored.TurnOf(r.Record),
 	}
 	parent.Hold, parent.Submitter = !parent.Undo && r.holds(), r.submitter()
 	if r.Parent != nil {

@@ -94,6 +94,9 @@ func (r *Run) summon(c *stored.Call) *schemas.Summon {
 		TimeoutMS: (r.timeout(c).Microseconds() + 999) / 1000, Binary: r.binary(c) != nil, Budgeted: r.budgeted(),
 		Retried: r.Visit.Retried, Trace: r.Life,
 	}
+	agent := r.callee(c.Callee)
+	s.Tools, s.Ask = r.terms(c, agent), agent.Gated()
+	resumption(s, c)
 	if r.Parent != nil {
 		s.Root = r.Parent.Root
 	}
@@ -132,6 +135,9 @@ func (r *Run) summon(c *stored.Call) *schemas.Summon {
 
 // threadOf gives each forEach item a thread of its own.
 func (r *Run) threadOf(c *stored.Call) string {
+	if c.For != nil {
+		return c.For.Thread
+	}
 	if r.forItem(c) {
 		return r.Root() + "/" + r.key(c)
 	}
@@ -143,7 +149,9 @@ func (r *Run) forItem(c *stored.Call) bool {
 }
 
 // inItem reports whether a call is for a forEach item, here or in an ancestor.
-func (r *Run) inItem(c *stored.Call) bool { return r.forItem(c) || r.Parent != nil && r.Parent.Item }
+func (r *Run) inItem(c *stored.Call) bool {
+	return r.forItem(c) || c.For != nil && c.For.Item || r.Parent != nil && r.Parent.Item
+}
 
 func (r *Run) requirements(c *stored.Call) (list []schemas.Requirement) {
 	for _, f := range r.writable(c) {

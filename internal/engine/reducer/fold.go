@@ -44,6 +44,8 @@ type Fold struct {
 	// sent is the number of the last attempt that was committed. Later ones have not left yet.
 	sent  int
 	edges int // fired since the last message
+	// asked means that a call's questions have been announced since the run last came to rest.
+	asked bool
 	// trace is that of the result that is being applied.
 	trace *schemas.Trace
 	// halted holds the children that a retry may take on, by what they were started with.

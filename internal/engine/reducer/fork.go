@@ -56,7 +56,7 @@ func (m Fork) apply(r *Fold) Verdict {
 	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
 	r.PrivateOutput = from.PrivateOutput
 	r.State, r.Path, r.Visits, r.Context, r.Writers = from.State, from.Path, from.Visits, from.Context, from.Writers
-	r.Indexed = from.Indexed
+	r.Indexed, r.Around = from.Indexed, from.Around
 	// A revision that began the visit in format 1 does not say what onEnter has changed.
 	r.Visit = stored.Visit{Entered: r.now, Entering: from.V > 1}
 	for name, v := range from.Visit.Before {
@@ -76,7 +76,7 @@ func (m Fork) apply(r *Fold) Verdict {
 // Reach loads every stored part that a fork of a record could need.
 func Reach(record *stored.Record, load refs.Loader) error {
 	values := []*schemas.Value{&record.Input, record.Output, record.Data, {Log: &record.Path}}
-	for _, fields := range []map[string]schemas.Value{record.Context, record.Visit.Before} {
+	for _, fields := range []map[string]schemas.Value{record.Context, record.Around, record.Visit.Before} {
 		for _, v := range fields {
 			values = append(values, &v)
 		}

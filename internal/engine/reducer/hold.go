@@ -24,7 +24,7 @@ func (r *Run) holds() bool {
 func (r *Run) stopping(c *stored.Call) stored.Call {
 	return stored.Call{
 		N: c.N, Role: c.Role, Callee: c.Callee, Child: c.Child, Run: c.Run, Index: c.Index, Sent: c.Sent, Key: r.key(c),
-		Holder: c.Holder, Reported: c.Reported, Held: c.Held,
+		Holder: c.Holder, Reported: c.Reported, Held: c.Held, For: c.For,
 	}
 }
 
@@ -69,6 +69,9 @@ func (r *Fold) tellChildren() {
 // until the child is undone.
 func (r *Fold) takeHeld(c *stored.Call) {
 	i := slices.IndexFunc(r.Holding, func(old stored.Call) bool {
+		if c.For != nil {
+			return old.Key == c.Key
+		}
 		return r.childID(&old) == c.Run || old.Role == c.Role && old.Index == c.Index && (c.Role == stored.RoleWork || old.Callee == c.Callee)
 	})
 	if i < 0 {

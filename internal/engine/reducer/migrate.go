@@ -50,6 +50,7 @@ func (m Migrate) apply(r *Fold) Verdict {
 	m.moveSteps(r, to)
 
 	oldTimeout, _ := r.runTimeout()
+	older := r.Catalog
 	path = m.rename(r, path)
 	r.machine, r.Catalog = to, m.Catalog
 	for _, c := range changes {
@@ -59,6 +60,9 @@ func (m Migrate) apply(r *Fold) Verdict {
 		if old.Field(f.Name) == nil {
 			r.setDefault(f)
 		}
+	}
+	if err := r.hideAnew(older); err != nil {
+		r.values.fault = cmp.Or(r.values.fault, error(Refusal{err}))
 	}
 	r.reindex()
 	r.recount(path)
@@ -221,7 +225,7 @@ func (r *Fold) reopen(s *compiled.State, remake bool) *schemas.Error {
 		return nil
 	}
 	for _, q := range s.Requires {
-		if q.Agent != "" && q.Required && !slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return c.Callee == q.Agent }) {
+		if q.Agent != "" && q.Required && !slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return c.Callee == q.Agent && c.For == nil }) {
 			delete(visit.Exchanges, q.Agent)
 		}
 	}

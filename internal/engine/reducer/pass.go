@@ -52,6 +52,11 @@ func (r *Fold) Addressee(m Answer) (descendant string, search bool) {
 
 // Expects reports whether the run waits for any of an answer's fields.
 func (r *Run) Expects(m Answer) bool {
+	for _, need := range r.questions() {
+		if _, given := m.Fields[need.Field]; given { // if its sender may not answer it, this run is the one to say so
+			return true
+		}
+	}
 	return slices.ContainsFunc(r.openFields(), func(q compiled.Requirement) bool {
 		_, given := m.Fields[q.Field.Name]
 		return given && m.mayGive(q)
@@ -73,6 +78,9 @@ func (r *Run) Takes() stored.Names {
 	names := stored.NoNames
 	for _, q := range r.openFields() {
 		names = names.With(q.Field.Name)
+	}
+	for _, need := range r.questions() {
+		names = names.With(need.Field)
 	}
 	for _, f := range r.machine.Fields {
 		if f.Event {

@@ -195,10 +195,16 @@ func (r *Run) mayLend() bool {
 	if !r.lends() || !r.live() || len(r.Stopping) > 0 {
 		return false
 	}
-	if len(r.Calls) == 0 {
+	others := 0
+	for i := range r.Calls {
+		if !r.Calls[i].Suspended() {
+			others++
+		}
+	}
+	if others == 0 {
 		return r.Listens()
 	}
-	return r.Key != nil && len(r.Key.Below) == len(r.Calls) &&
+	return r.Key != nil && len(r.Key.Below) == others &&
 		!slices.ContainsFunc(r.Key.Below, func(b stored.Below) bool { return b.Stand != stored.Lent })
 }
 

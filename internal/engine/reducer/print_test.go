@@ -12,6 +12,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -79,6 +80,14 @@ func (p *player) describe(record *stored.Record, e schemas.Event) string {
 	if sent && e.Index != nil && (*e.Index > 0 || e.Child != e.Agent) {
 		add(true, "(%s %d)", e.Child, *e.Index)
 	}
+	add(e.Resumed, "resumed")
+	add(sent && e.Child != "" && e.Index == nil, "as %s", e.Child)
+	for _, field := range e.Fields {
+		if spec.IsQuestion(field) {
+			p.name(field, "ask")
+			add(e.By != "", "%s", p.show(e.Written[field]))
+		}
+	}
 	add(sent && e.Attempt > 1, "attempt %d", e.Attempt)
 	add(sent && e.Undoes != "", "to undo %s", e.Undoes)
 	if sent && n != 0 {
@@ -140,6 +149,15 @@ func (p *player) printSummon(s *schemas.Summon) {
 	for _, q := range s.Requires {
 		p.printf("%s", strings.TrimSpace(fmt.Sprintf("%s write %s (%s) %s", map[bool]string{true: "must", false: "may"}[q.Required], q.Name, q.Type, q.Label)))
 	}
+	if s.Saved != nil {
+		p.printf("has saved %s", p.show(*s.Saved))
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.Outcomes)) {
+		p.printf("suspension %d, %s: %s", s.Resumed, id, schemas.JSON(s.Outcomes[id]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Tools)) {
+		p.printf("tool %s: %s", name, schemas.JSON(s.Tools[name]))
+	}
 	if s.Scope != nil {
 		p.printf("output %s, data %s, visit %d, error %v", p.show(s.Scope.Output), p.show(s.Scope.Data), s.Scope.Visits, s.Scope.Error)
 	}
@@ -176,7 +194,7 @@ func (p *player) printRun(id string) {
 	}
 	for _, w := range view.Waiting {
 		what := cmp.Or(w.Field, strconv.Itoa(w.Calls)+" calls")
-		p.printf("%s", strings.TrimSpace(fmt.Sprintf("%s waits for %s from %s %s", w.Run, what, cmp.Or(w.Agent, string(w.From)), w.Label)))
+		p.printf("%s", strings.TrimSpace(fmt.Sprintf("%s waits for %s from %s %s", w.Run, what, cmp.Or(w.Agent, string(w.From)), strings.TrimSpace(w.Label+" "+w.Tool+" "+string(w.Arguments)))))
 	}
 	if view.Due != 0 {
 		p.printf("due at %s", p.since(view.Due))

@@ -2,6 +2,7 @@ package reducer_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -108,6 +110,11 @@ func walk(t *testing.T, set *machine.Set, name string, seed uint64) {
 		for _, s := range slices.Clone(w.Summons) {
 			_ = w.Write(s, protocol.Write{Holder: w.holder(s)})
 		}
+		for _, q := range w.view(root).Waiting { // a call that undoes may ask
+			if spec.IsQuestion(q.Field) {
+				_ = w.Apply(q.Run, reducer.Answer{Stamp: w.Now, Fields: map[string]reducer.Offer{q.Field: {Value: schemas.Value{Inline: "approve"}}}})
+			}
+		}
 	}
 	for _, id := range w.Runs() {
 		if view := w.view(id); !view.Status.Ended() || view.Held {
@@ -178,12 +185,18 @@ func (w *walker) step() {
 }
 
 func (w *walker) write(s *schemas.Summon) protocol.Write {
-	write := protocol.Write{Holder: w.holder(s), Usage: schemas.Usage{OutputTokens: w.Int64N(30)}}
-	switch w.IntN(10) {
+	write := protocol.Write{Holder: w.holder(s), Gated: true, Usage: schemas.Usage{OutputTokens: w.Int64N(30)}}
+	switch w.IntN(12) {
 	case 0:
 		write.Op, write.Holder, write.Again, write.Redelivered = protocol.OpClaim, fmt.Sprint(w.Int()), true, true
 	case 1:
 		write.Op = pick(w, protocol.OpAlive, protocol.OpRelease)
+	case 4, 5:
+		write.Needs = []schemas.Need{pick(w, schemas.Need{ID: "q", Ask: "Why?"}, schemas.Need{ID: "a", Tool: "pay"})}
+		for _, name := range slices.Sorted(maps.Keys(s.Tools)) {
+			write.Needs = append(write.Needs, schemas.Need{ID: name, Call: name})
+		}
+		write.Needs = write.Needs[w.IntN(len(write.Needs)):]
 	case 2, 3:
 		write.Error = &schemas.Error{Kind: pick(w, schemas.KindFailed, schemas.KindTimeout)}
 	default:
@@ -200,6 +213,8 @@ func (w *walker) sample(of schemas.Type, values []string) schemas.Value {
 	switch of {
 	case schemas.TypeEnum:
 		plain = pick(w, values...)
+	case schemas.TypeApproval:
+		plain = pick(w, "approve", "reject")
 	case schemas.TypeBool:
 		plain = pick(w, true, false)
 	case schemas.TypeInt, schemas.TypeNumber:

@@ -30,7 +30,7 @@ func (r *Fold) keepHalted(c *stored.Call) {
 	exists := c.N != 0 && c.N <= r.sent || c.Run != ""
 	if s := r.state(); c.Child && exists && c.Role != stored.RoleUndo && s != nil && (!s.Join.Settled || r.Visit.Halt != nil) {
 		r.values.push(&r.Visit.Halted, inlineBytes, codec.Pack(&stored.Call{
-			Callee: c.Callee, Index: c.Index, Run: r.childID(c), Key: r.startKey(c), Reported: c.Reported,
+			Role: c.Role, Callee: c.Callee, Index: c.Index, Run: r.childID(c), Key: r.startKey(c), Reported: c.Reported,
 		}))
 	}
 }
@@ -61,6 +61,9 @@ func (r *Run) startKey(c *stored.Call) string {
 	parts := []any{start.Machine, start.Parent.Key, start.Input}
 	for _, name := range sortedKeys(start.Fields) {
 		parts = append(parts, name, start.Fields[name].Value)
+	}
+	for _, name := range sortedKeys(start.Around) {
+		parts = append(parts, name, start.Around[name])
 	}
 	return digest(codec.Pack(parts))
 }

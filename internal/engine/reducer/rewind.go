@@ -29,6 +29,12 @@ func (r *Fold) rewindWork(s *compiled.State) error {
 		return err
 	}
 	halted, visit.Halted = settled(halted), schemas.Log{}
+	halted = slices.DeleteFunc(halted, func(c stored.Call) bool {
+		if c.Role == stored.RoleNeed { // for when its caller names it again
+			r.values.push(&visit.Halted, inlineBytes, codec.Pack(&c))
+		}
+		return c.Role == stored.RoleNeed
+	})
 	if !isFanOut(s) {
 		visit.Begun = visit.Succeeded
 		r.offerHalted(halted...)

@@ -101,7 +101,9 @@ func (r *Run) steps(log schemas.Log) (calls []stored.Call, err error) {
 func (r *Fold) stopUndo() {
 	for i := range r.Calls {
 		r.stop(&r.Calls[i])
-		r.values.push(&r.Undos, inlineBytes, codec.Pack(new(unbegun(&r.Calls[i]))))
+		if isStep(&r.Calls[i]) {
+			r.values.push(&r.Undos, inlineBytes, codec.Pack(new(unbegun(&r.Calls[i]))))
+		}
 	}
 	r.Calls = nil
 }

@@ -36,6 +36,8 @@ type Start struct {
 	// Parent and Catalog are set for a child, whose input has been checked by its parent.
 	Parent  *stored.Parent
 	Catalog uint64
+	// Around is as in [stored.Record].
+	Around map[string]schemas.Value
 	// Resume takes on a child that has ended, since its parent is retried.
 	Resume bool
 }
@@ -109,7 +111,7 @@ func (m Start) apply(r *Fold) Verdict {
 		r.Outer, r.machine = true, own.Runs(true)
 	}
 	r.create(m.Parent, r.machine.Initial.Name)
-	r.Submitter = m.Submitter
+	r.Submitter, r.Around = m.Submitter, m.Around
 	r.Input, r.Thread, r.Origin, r.OriginBlobs = input, m.Thread, origin, blobs
 	if m.Submitter != "" && m.Thread != "" {
 		r.Thread = m.Submitter + "/" + m.Thread
@@ -165,7 +167,7 @@ func (r *Fold) create(parent *stored.Parent, state string) {
 }
 
 func (r *Fold) setDeadline(from schemas.Time) {
-	r.Deadline = 0
+	r.Deadline, r.Left = 0, 0
 	if timeout, _ := r.runTimeout(); timeout > 0 {
 		r.Deadline = from.Add(timeout)
 	}

@@ -15,7 +15,7 @@ func (r *Fold) keepStreamed(w *protocol.Write) {
 	given := cmp.Or(w.Streamed.Text, w.Output, &schemas.Value{Inline: ""})
 	for i := len(r.events) - 1; i >= 0 && given.Log == nil; i-- {
 		if e := &r.events[i]; e.Call == w.Token {
-			if e.Type != schemas.EventWritten && e.Type != schemas.EventDecided {
+			if e.Type != schemas.EventWritten && e.Type != schemas.EventDecided && e.Type != schemas.EventWaiting {
 				return
 			}
 			if text, err := r.takeText(*given); err == nil { // it is only for show, and fails no call

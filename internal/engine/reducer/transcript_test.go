@@ -2,8 +2,10 @@ package reducer_test
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
@@ -25,10 +28,11 @@ import (
 // "define" takes definitions. "play" takes a script for a new world with the last definitions:
 //
 //	start MACHINE [INPUT] FIELDS   -thread, -submitter
-//	answer FIELDS                  -ago (its stamp), -visit, -seq (its place in the inbox)
+//	answer FIELDS                  -ago (its stamp), -visit, -seq (its place in the inbox), -submitter
 //	reply CALL [OUTPUT] FIELDS     -data, -assign, -seen, -structured, -tokens, -cost, -requests, -holder, -as
 //	fail CALL MESSAGE              -kind, -final, and those of reply
-//	claim, alive, release CALL     -lost, and those of reply
+//	suspend CALL ID:=NEED          -saved, -took (of its timeout), and those of reply
+//	claim, alive, release CALL     -lost, -old (it knows no gates), and those of reply
 //	inspect CALL                   all that its worker is told
 //	wait D                         time passes, and timers fire on time
 //	skip D, wake                   time passes while nobody leads; then every overdue run is ticked
@@ -120,11 +124,12 @@ func (p *player) do(c command) error {
 		return p.Apply(run, reducer.Start{Machine: c.arg(0), Input: p.value(c.arg(1)), Thread: c.options["thread"], Submitter: c.options["submitter"], Fields: p.offers(c)})
 	case "answer":
 		m := reducer.Answer{Fields: p.offers(c), Stamp: p.Now.Add(-p.duration(c.options["ago"])), Visit: int(p.number(c, "visit"))}
+		m.BySubmitter = c.has("submitter")
 		if seq := p.number(c, "seq"); seq != 0 {
 			m.Place = stored.Place{Stream: p.began, Seq: uint64(seq)}
 		}
 		return p.Apply(run, m)
-	case "reply", "fail", "claim", "alive", "release":
+	case "reply", "suspend", "fail", "claim", "alive", "release":
 		s := *p.summon(c.arg(0))
 		s.Agent = cmp.Or(c.options["as"], s.Agent)
 		write := p.write(c)
@@ -191,6 +196,14 @@ func (p *player) write(c command) protocol.Write {
 	switch c.verb {
 	case "fail":
 		w.Error = &schemas.Error{Kind: schemas.Kind(c.options["kind"]), Message: c.arg(1), Final: c.has("final")}
+	case "suspend":
+		w.TookMS = p.duration(c.options["took"]).Milliseconds()
+		if c.has("saved") {
+			w.Data = new(p.value(c.options["saved"]))
+		}
+		for _, id := range slices.Sorted(maps.Keys(c.fields)) {
+			w.Needs = append(w.Needs, p.need(strings.TrimSuffix(id, ":"), c.fields[id]))
+		}
 	case "reply":
 		w.Output = new(p.value(c.arg(1)))
 		if c.has("data") {
@@ -207,8 +220,23 @@ func (p *player) write(c command) protocol.Write {
 		}
 	default:
 		w.Op, w.Again, w.Redelivered = protocol.Op(c.verb), c.has("lost"), c.has("lost")
+		w.Gated = !c.has("old")
 	}
 	return w
+}
+
+// need reads one whose input and arguments are plain JSON, and whose schema is too.
+func (p *player) need(id, text string) schemas.Need {
+	keys, need := parseJSON(p.t, text).(map[string]any), schemas.Need{ID: id}
+	input, arguments := keys["input"], keys["arguments"]
+	delete(keys, "input")
+	delete(keys, "arguments")
+	if keys["schema"] != nil {
+		keys["schema"] = schemas.JSON(keys["schema"])
+	}
+	check(p.t, json.Unmarshal([]byte(schemas.JSON(keys)), &need))
+	need.Input.Inline, need.Arguments.Inline = input, arguments
+	return need
 }
 
 func (p *player) plant(c command) error {
@@ -236,6 +264,11 @@ func (p *player) value(text string) schemas.Value {
 func (p *player) offers(c command) map[string]reducer.Offer {
 	offers := map[string]reducer.Offer{}
 	for name, text := range c.fields {
+		for hash, known := range p.names { // a question is known as ask1, ask2 and so on
+			if strings.ReplaceAll(known, ".", "") == strings.TrimSuffix(name, ":") && spec.IsQuestion(hash) {
+				name = hash + name[len(known)-1:]
+			}
+		}
 		if name, typed := strings.CutSuffix(name, ":"); typed {
 			offers[name] = reducer.Offer{Value: schemas.Value{Inline: parseJSON(p.t, text)}}
 		} else {

@@ -83,6 +83,9 @@ func (r *Run) replaceInto(c *stored.Call, f *compiled.Field, offer Offer) (chang
 	since := &stored.Call{}
 	if c != nil && r.state().Kind == compiled.Loop {
 		since.N = c.N - c.Attempt + 1 // its first attempt
+		if c.Suspension != nil {
+			since.N = c.Suspension.First
+		}
 	}
 	missed, err := r.unseenBy(since, 0)
 	if err != nil {

@@ -36,11 +36,11 @@ func (r *Run) Definition() *compiled.Machine { return r.machine }
 
 // Asks reports whether [Run.Waits] would give a field for a person. It loads and evaluates nothing.
 func (r *Run) Asks() bool {
-	return slices.ContainsFunc(r.openFields(), func(q compiled.Requirement) bool { return spec.Person(q.From) })
+	return r.hasQuestions() || slices.ContainsFunc(r.openFields(), func(q compiled.Requirement) bool { return spec.Person(q.From) })
 }
 
 // Listens is [Run.Asks] for the fields of people and other systems alike.
-func (r *Run) Listens() bool { return len(r.openFields()) > 0 }
+func (r *Run) Listens() bool { return r.hasQuestions() || len(r.openFields()) > 0 }
 
 // Child is a run that its parent waits on.
 type Child struct {
@@ -78,7 +78,7 @@ func (r *Run) Waits() (waits []schemas.Waiting, err error) {
 	}
 	for i := range r.Calls {
 		c := &r.Calls[i]
-		if c.Child {
+		if c.Child || c.Suspended() {
 			continue
 		}
 		listed := len(waits)
@@ -97,7 +97,7 @@ func (r *Run) Waits() (waits []schemas.Waiting, err error) {
 			waits[j].Calls++
 		}
 	}
-	return waits, r.values.fault
+	return r.listQuestions(waits, base), r.values.fault
 }
 
 // View returns a run as its users see it, but for what [Run.Waits] and [Run.Due] give. It loads values up to

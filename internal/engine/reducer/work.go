@@ -127,7 +127,13 @@ func (r *Fold) prepareWith(c *stored.Call, call *compiled.Call, seen scope, inli
 		return fmt.Errorf("`with` sets a machine's fields, but no machine %s was defined when the run started", c.Callee)
 	}
 	changes, err := r.inputs(child, offers)
-	c.With = map[string]schemas.Value{}
+	c.With = r.childFields(changes, inline)
+	return err
+}
+
+// childFields returns a child's input fields as its call keeps them.
+func (r *Run) childFields(changes []change, inline int) map[string]schemas.Value {
+	fields := map[string]schemas.Value{}
 	for _, given := range changes {
 		var v schemas.Value
 		if given.value != nil {
@@ -136,9 +142,9 @@ func (r *Fold) prepareWith(c *stored.Call, call *compiled.Call, seen scope, inli
 		if refs.Size(v) > int64(inline) {
 			v = r.values.shrink(v, given.field)
 		}
-		c.With[given.field.Name] = v
+		fields[given.field.Name] = v
 	}
-	return err
+	return fields
 }
 
 // workSucceeded takes a call's result, all or nothing. An error means that it does not fit.

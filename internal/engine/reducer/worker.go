@@ -130,6 +130,10 @@ func (r *Fold) claim(i int, w *protocol.Write) Verdict {
 func (r *Fold) result(i int, w *protocol.Write) {
 	c := &r.Calls[i]
 	r.trace = cleanTrace(w.Trace)
+	if w.Error == nil && len(w.Needs) > 0 {
+		r.suspend(i, w)
+		return
+	}
 	if c.Role == stored.RoleTurn && w.Usage.Requests == 0 {
 		r.exchanged(c.Callee, 1)
 	}
@@ -148,7 +152,7 @@ func (r *Fold) result(i int, w *protocol.Write) {
 	}
 	if holdsLog(w) {
 		c.Unknown = true
-		r.attemptFailed(i, errorOf(schemas.KindInvalidOutput, "%s: a write holds values or references, never logs", c.Callee))
+		r.attemptFailed(i, errorOf(schemas.KindInvalidOutput, "%s: %v", c.Callee, errLog))
 		return
 	}
 	o := outcome{set: w.Set, assign: w.Assign, structured: w.Structured, seen: w.Seen}

@@ -84,10 +84,7 @@ func newestRevisions(ctx context.Context, c *client.Client, name string) (*revis
 		if err != nil {
 			return nil, err
 		}
-		if callee.Machine == nil {
-			continue
-		}
-		for _, next := range callee.Machine.Callees() {
+		for _, next := range callee.Callees() {
 			if !seen[next] {
 				names, seen[next] = append(names, next), true
 			}

@@ -1,0 +1,53 @@
+package userschema
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+
+	"github.com/stagebell/stagebell/internal/codec"
+)
+
+// Faults rewrites a validation error to name each place as an expression would, in a stable order.
+func Faults(name string, value any, err error) error {
+	root, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return err
+	}
+	var faults []string
+	for queue := []*jsonschema.ValidationError{root}; len(queue) > 0; queue = queue[1:] {
+		e := queue[0]
+		queue = append(queue, e.Causes...)
+		if len(e.Causes) > 0 {
+			continue
+		}
+		if extra, ok := e.ErrorKind.(*kind.AdditionalProperties); ok {
+			slices.Sort(extra.Properties)
+		}
+		faults = append(faults, codec.Cut(fmt.Sprintf("%s: %v", pathIn(name, value, e.InstanceLocation), e.BasicOutput().Error), 300))
+	}
+	slices.Sort(faults)
+	faults = slices.Compact(faults)
+	if most := 10; len(faults) > most {
+		faults = append(faults[:most], fmt.Sprintf("and %d more", len(faults)-most))
+	}
+	return errors.New(strings.Join(faults, "; "))
+}
+
+func pathIn(path string, value any, steps []string) string {
+	for _, step := range steps {
+		list, isList := value.([]any)
+		if i, err := strconv.Atoi(step); isList && err == nil && i < len(list) {
+			path, value = path+"["+step+"]", list[i]
+			continue
+		}
+		entries, _ := value.(map[string]any)
+		path, value = path+"."+step, entries[step]
+	}
+	return path
+}
