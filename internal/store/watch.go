@@ -35,6 +35,8 @@ type Watcher interface {
 	// Begin says that a watch begins, perhaps past revisions that nobody has told of.
 	Begin() (end func())
 	See(Seen)
+	// Doubt says that the watch passes over revisions which have been trimmed: only the leader's own holds that up.
+	Doubt()
 }
 
 // Watch is [Store.Watch] until the term ends. It is quicker to find commits of its own that it has not been told of.
@@ -64,17 +66,24 @@ func (s *Store) watch(ctx context.Context, next uint64, settled func() uint64, s
 		return err
 	}
 	defer stop()
+	skipTo := func(seq uint64) {
+		if seq > next && s.Watcher != nil {
+			s.Watcher.Doubt()
+		}
+		next = max(next, seq)
+	}
 	catchUp := func(to uint64) {
 		if to < next {
 			return
 		}
 		err := streams.Through(ctx, s.Runs, streams.Cursor{From: next, HeadersOnly: true}, to, func(m *streams.Message) bool {
+			skipTo(m.Seq)
 			see(s.seen(m))
 			next = m.Seq + 1
 			return true
 		})
 		if err == nil { // else ctx has ended
-			next = max(next, to+1)
+			skipTo(to + 1)
 		}
 	}
 	var asked time.Time

@@ -60,14 +60,14 @@ type Hub struct {
 func New(parts Parts) *Hub {
 	h := &Hub{Parts: parts, reads: make(chan struct{}, mostReads), trees: map[string]map[*mailbox]bool{}}
 	parts.Store.Watcher = h
-	context.AfterFunc(h.Tasks, h.doubt) // which wakes every follower
+	context.AfterFunc(h.Tasks, h.Doubt) // which wakes every follower
 	return h
 }
 
 // Begin implements [store.Watcher].
 func (h *Hub) Begin() (end func()) {
 	h.countTerms(1)
-	h.doubt()
+	h.Doubt()
 	return func() { h.countTerms(-1) }
 }
 
@@ -78,8 +78,8 @@ func (h *Hub) countTerms(n int) {
 	h.keepWatch()
 }
 
-// doubt has each follower read what a watch that begins now may never bring.
-func (h *Hub) doubt() {
+// Doubt has each follower read what a watch may never bring.
+func (h *Hub) Doubt() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, boxes := range h.trees {
@@ -149,7 +149,7 @@ func (h *Hub) watch(ctx context.Context) {
 	for ctx.Err() == nil {
 		bucket, err := h.Store.Runs.State(ctx)
 		if err == nil {
-			h.doubt()
+			h.Doubt()
 			err = h.Store.Watch(ctx, bucket.Last+1, h.See)
 		}
 		if task.Pause(ctx) == nil {
