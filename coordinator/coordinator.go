@@ -95,6 +95,7 @@ type Coordinator struct {
 	tasks  *task.Group
 
 	store    *store.Store
+	chunks   refs.Chunks
 	catalog  *catalog.Catalog
 	clock    *clock.Clock
 	costly   *admission.Costly
@@ -188,7 +189,7 @@ func (c *Coordinator) engine(ctx context.Context) *engine.Engine {
 				return c.catalog.Callee(ctx, name, version)
 			},
 			Values: func(record *stored.Record) refs.Loader { return c.store.Loader(ctx, stored.TreeOf(record)) },
-			Lease:  c.config.Lease, StepBytes: c.costly.StepBytes(),
+			Chunks: &c.chunks, Lease: c.config.Lease, StepBytes: c.costly.StepBytes(),
 		},
 		Record: func(run string) (*stored.Record, error) {
 			revision, err := c.store.InBucket(ctx, run) // as the child of a live run is

@@ -38,7 +38,7 @@ func (u *unit) declareField(entry *spec.Named[spec.FieldSpec]) *compiled.Field {
 		f.Type, f.Values = schemas.TypeJSON, nil
 	}
 	if schema := u.schema(&decl.Schema); schema != nil {
-		f.Schema, f.Itemwise, f.Shape = string(decl.Schema), itemwise(decl.Schema), shapeOf(schema)
+		f.Schema, f.MayGrow, f.Shape = string(decl.Schema), userschema.GrowthOf(schema, decl.Schema).Allows, shapeOf(schema)
 		f.Validate = func(value any) error {
 			if value == nil {
 				return nil

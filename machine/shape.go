@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -76,23 +75,4 @@ func (all shape) Item() expr.Shape {
 		}
 	}
 	return shapeOf(parts...)
-}
-
-// itemwise reports whether a list or map meets a schema just if each of its items or keys does alone.
-func itemwise(schema json.RawMessage) bool {
-	var keywords map[string]json.RawMessage
-	_ = json.Unmarshal(schema, &keywords) // true and false have none
-	for name, value := range keywords {
-		switch name {
-		case "$schema", "$defs", "definitions", "title", "description", "type",
-			"properties", "patternProperties", "additionalProperties", "propertyNames":
-		case "items":
-			if value[0] == '[' {
-				return false
-			}
-		default:
-			return false
-		}
-	}
-	return true
 }

@@ -211,6 +211,6 @@ func TestAnItemThatDoesNotFitALongListIsRefused(t *testing.T) {
 	run, err := m.Client().Wait(t.Context(), id)
 	check(t, err)
 	want(t, "the status", run.Status, schemas.StatusCompleted)
-	want(t, "whether an item is validated alone", fieldFor[[]shipment](t, "").Itemwise, true)
-	want(t, "the same with maxItems", fieldFor[[]int](t, `{"maxItems": 2}`).Itemwise, false)
+	want(t, "whether an item is validated alone", fieldFor[[]shipment](t, "").MayGrow([]any{}, 9, nil), true)
+	want(t, "the same past maxItems", fieldFor[[]int](t, `{"maxItems": 2}`).MayGrow([]any{int64(3)}, 2, nil), false)
 }

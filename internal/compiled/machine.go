@@ -95,8 +95,9 @@ type Field struct {
 	// Validate applies the field's schema to a whole value, and names the place of each fault, such
 	// as tags[1]. It is nil if there is no schema.
 	Validate func(value any) error
-	// Itemwise means that what is added to a list or map can be validated without the rest.
-	Itemwise bool
+	// MayGrow is there with Validate. If it reports true, a list of count items, or a map, meets the schema with more too.
+	// It seldom needs the items.
+	MayGrow func(more any, count int, items func() ([]any, error)) bool
 	// Shape is what the field's schema lets expressions expect. It is nil if there is no schema.
 	Shape expr.Shape
 }

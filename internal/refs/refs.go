@@ -2,8 +2,6 @@
 package refs
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -71,7 +69,7 @@ func Items(l schemas.Log, load Loader) ([]msgpack.RawMessage, error) {
 	seen := map[string]bool{}
 	for l.Prev != nil {
 		if seen[l.Prev.ID] {
-			return nil, fmt.Errorf("%w: the log links to itself", schemas.ErrNoValue)
+			return nil, errRing
 		}
 		seen[l.Prev.ID] = true
 		var earlier schemas.Log
@@ -119,17 +117,17 @@ func OfBlob(b schemas.Blob) schemas.Value {
 
 // Load returns the plain value, wherever it is held. A blob gives {ref, size}.
 func Load(v schemas.Value, load Loader) (any, error) {
-	return LoadWithin(v, load, func(int64) error { return nil })
+	return LoadWithin(v, load, nil, func(int64) error { return nil })
 }
 
 // LoadWithin is [Load] for a caller with little memory. Before a list or map is decoded, afford is told about
 // how many bytes more than its size that will take, and may refuse.
-func LoadWithin(v schemas.Value, load Loader, afford func(weight int64) error) (any, error) {
+func LoadWithin(v schemas.Value, load Loader, chunks *Chunks, afford func(weight int64) error) (any, error) {
 	switch blob, isBlob := Blob(v); {
 	case isBlob:
 		return PlainBlob(blob), nil
 	case v.Log != nil:
-		return loadLog(*v.Log, load, afford)
+		return chunks.Load(*v.Log, func(r schemas.Ref) ([]byte, error) { return Bytes(r, load) }, afford)
 	case v.Ref == nil:
 		return v.Inline, nil
 	}
@@ -175,33 +173,6 @@ func Text(v schemas.Value, load Loader) (string, error) {
 		return "", codec.ErrNotText
 	}
 	return text, nil
-}
-
-func loadLog(l schemas.Log, load Loader, afford func(int64) error) (any, error) {
-	if err := afford(codec.Shape{Items: uint64(max(l.Count, 0))}.Weight()); err != nil {
-		return nil, err
-	}
-	packed, err := Items(l, load)
-	if err != nil {
-		return nil, err
-	}
-	var nested codec.Shape
-	for _, item := range packed {
-		nested.AddPacked(item)
-	}
-	if err := afford(nested.Weight()); err != nil {
-		return nil, err
-	}
-	items, err := unpackAll[any](packed)
-	if err != nil || !l.Merge {
-		return items, err
-	}
-	union := map[string]any{}
-	for _, item := range items {
-		patch, _ := item.(map[string]any)
-		maps.Copy(union, patch)
-	}
-	return union, nil
 }
 
 // Size is about how many bytes the value takes when it is loaded.

@@ -10,16 +10,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
 
-const (
-	previewCharacters = 300
-	// previewBytes is how much of a text is read for its preview: far more than is shown, so that the
-	// guardrails see the whole of a match that the cut would split.
-	previewBytes = 64 << 10
-)
+const previewCharacters = 300
 
 // brief is what the run tells the model, as the input guardrails have left it.
 type brief struct {
@@ -95,7 +91,7 @@ func (s *session) sections() ([]section, error) {
 	}
 	heading := "\n\nCONTEXT"
 	for _, name := range slices.Sorted(maps.Keys(s.call.Context)) {
-		value, err := s.fieldValue(name, previewBytes)
+		value, err := s.fieldValue(name, s.previewBytes())
 		if err != nil {
 			return nil, err
 		}
@@ -132,11 +128,21 @@ func describe(q schemas.Requirement) string {
 	return line
 }
 
-// fieldValue loads a present field. Of a text or a blob it reads only the first bytes.
+// previewBytes is how much of a value is read for its preview. Guardrails get far more than is shown, so that they see the
+// whole of a match that the cut would split.
+func (s *session) previewBytes() int64 {
+	if len(s.input) > 0 {
+		return 64 << 10
+	}
+	return 16 * previewCharacters
+}
+
+// fieldValue loads a present field. Of a text, a blob or a list it gives only about the first bytes.
 func (s *session) fieldValue(name string, bytes int64) (any, error) {
 	ref := s.call.Context[name].Ref
 	if ref == nil || ref.Format == schemas.FormatPacked {
-		return s.call.Field(name)
+		value, err := s.field(name)
+		return firstItems(value, bytes), err
 	}
 	content, err := s.call.FieldReader(name)
 	if err != nil {
@@ -148,6 +154,16 @@ func (s *session) fieldValue(name string, bytes int64) (any, error) {
 		text = fmt.Sprintf("(%d bytes that are not text)", ref.Size)
 	}
 	return text, err
+}
+
+func firstItems(value any, bytes int64) any {
+	items, _ := value.([]any)
+	for i, item := range items {
+		if bytes -= refs.Size(schemas.Value{Inline: item}); bytes < 0 {
+			return items[:i+1]
+		}
+	}
+	return value
 }
 
 func preview(text string) string {

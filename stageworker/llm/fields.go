@@ -100,8 +100,15 @@ func (s *session) validateField(f *schemas.Field, value any) error {
 	if err != nil {
 		return err
 	}
-	if _, present := s.call.Context[f.Name]; present && fieldtype.Collects(f.Type) {
-		current, err := s.call.Field(f.Name)
+	if held, present := s.call.Context[f.Name]; present && fieldtype.Collects(f.Type) {
+		if held.Log != nil && compiled.Allows(value, held.Log.Count, func() ([]any, error) {
+			current, err := s.field(f.Name)
+			items, _ := current.([]any)
+			return items, err
+		}) {
+			return nil
+		}
+		current, err := s.field(f.Name)
 		if err != nil {
 			return err
 		}
@@ -112,6 +119,25 @@ func (s *session) validateField(f *schemas.Field, value any) error {
 		return cmp.Or(err, fmt.Errorf("field %s would not meet its schema: %s", f.Name, why))
 	}
 	return nil
+}
+
+// chunks spares each turn of a long run the fetching of a list's older items.
+var chunks refs.Chunks
+
+// field loads a present field, which is not to be changed.
+func (s *session) field(name string) (any, error) {
+	log := s.call.Context[name].Log
+	if log == nil {
+		return s.call.Field(name)
+	}
+	value, err := chunks.Load(*log, func(ref schemas.Ref) ([]byte, error) {
+		data, err := s.call.Load(schemas.Value{Ref: &schemas.Ref{ID: ref.ID, Size: ref.Size}})
+		return []byte(codec.Text(data)), err
+	}, func(int64) error { return nil })
+	if err != nil {
+		return nil, fmt.Errorf("field %s: %w", name, err)
+	}
+	return value, nil
 }
 
 func (s *session) readContext(arguments map[string]any) (*transcript.Outcome, error) {

@@ -167,12 +167,8 @@ func (r *Run) addTo(f *compiled.Field, current schemas.Value, present bool, more
 		return change{field: f}, nil
 	case more == nil:
 		return change{field: f, value: &current}, nil
-	case current.Log != nil && (f.Validate == nil || f.Itemwise) && !worthCompacting(current.Log, more):
-		if f.Validate != nil {
-			if err := f.Validate(more); err != nil {
-				return change{}, err
-			}
-		}
+	case current.Log != nil && !worthCompacting(current.Log, more) &&
+		(f.Validate == nil || f.MayGrow(more, current.Log.Count, lazyList{&r.values, current.Log}.All)):
 		longer, err := r.values.extend(current.Log, more, inlineBytes)
 		return change{field: f, value: &longer}, about(f, err)
 	}

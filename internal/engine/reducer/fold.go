@@ -19,6 +19,8 @@ type Env struct {
 	Lookup func(name string, catalog uint64) (*compiled.Callee, error)
 	// Values returns what reads the values of a record's tree.
 	Values func(*stored.Record) refs.Loader
+	// Chunks, if set, spares each step the decoding of a list's older items.
+	Chunks *refs.Chunks
 	// Lease is how long a cancelled worker may go on without knowing.
 	Lease time.Duration
 	// Spend, if set, hears of costly work before it is done: about a unit for each nanosecond of an
@@ -72,7 +74,7 @@ func Read(env Env, record *stored.Record) (*Run, error) {
 	if own == nil {
 		return nil, fmt.Errorf("%w: %s", ErrNoMachine, codec.Cut(record.Machine, schemas.MaxNameLength))
 	}
-	values := store{stored: env.Values(record), meter: env.Spend, room: cmp.Or(env.StepBytes, schemas.MaxStepBytes), small: record.Life != ""}
+	values := store{stored: env.Values(record), chunks: env.Chunks, meter: env.Spend, room: cmp.Or(env.StepBytes, schemas.MaxStepBytes), small: record.Life != ""}
 	return &Run{Record: record, env: env, machine: own.Runs(record.Outer), now: record.Updated, values: values}, nil
 }
 

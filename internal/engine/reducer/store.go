@@ -31,6 +31,7 @@ const (
 // of their content, so making a revision twice stores nothing twice.
 type store struct {
 	stored refs.Loader
+	chunks *refs.Chunks
 	meter  func(int64) error
 	fresh  map[string][]byte
 	loaded map[schemas.Value]any // by Ref or Log pointer
@@ -81,7 +82,7 @@ func (s *store) load(v schemas.Value) (any, error) {
 		return nil, err
 	}
 	var weight int64
-	plain, err := refs.LoadWithin(v, s.part, func(more int64) error {
+	plain, err := refs.LoadWithin(v, s.part, s.chunks, func(more int64) error {
 		weight += more
 		return s.afford(size, weight, more)
 	})

@@ -13,7 +13,10 @@ import (
 )
 
 // Schema is a compiled JSON Schema. A nil one takes any value.
-type Schema struct{ compiled *jsonschema.Schema }
+type Schema struct {
+	*userschema.Growth
+	compiled *jsonschema.Schema
+}
 
 // The same few schemas arrive with every summon, and with every listing of an MCP server.
 var known, _ = lru.New[string, *Schema](1024)
@@ -27,7 +30,7 @@ func Compile(text []byte) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Schema{compiled}
+	s := &Schema{userschema.GrowthOf(compiled, text), compiled}
 	known.Add(string(text), s)
 	return s, nil
 }
