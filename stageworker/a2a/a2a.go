@@ -8,7 +8,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -28,6 +30,9 @@ func New(entry schemas.Agent) (stageworker.Handler, error) {
 		if err != nil {
 			err = secrets.Error(fmt.Errorf("A2A agent at %s: %w", remote.shown(), err))
 		}
+		for i, need := range result.Needs {
+			result.Needs[i].Ask = codec.Cut(secrets.MaskValues(need.Ask), questionBytes)
+		}
 		return result, err
 	}, nil
 }
@@ -45,7 +50,7 @@ func (r *remote) handle(ctx context.Context, call *stageworker.Call) (stageworke
 	if err != nil {
 		return stageworker.Result{}, err
 	}
-	t := &task{client: client, journal: journal}
+	t := &task{client: client, journal: journal, told: time.Now()}
 	return t.run(ctx, text)
 }
 

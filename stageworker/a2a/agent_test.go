@@ -15,6 +15,8 @@ import (
 // agent is a server of the SDK's whose tasks work until the test gives them an ending.
 type agent struct {
 	*httptest.Server
+	tasks     a2asrv.RequestHandler
+	begun     chan protocol.TaskID
 	messages  chan *protocol.Message
 	endings   chan ending
 	cancelled chan protocol.TaskID
@@ -35,9 +37,10 @@ func completed(text string) ending {
 func newAgent(t *testing.T, binding protocol.TransportProtocol) *agent {
 	a := &agent{
 		messages: make(chan *protocol.Message, 8), endings: make(chan ending, 8),
-		cancelled: make(chan protocol.TaskID, 8), polled: make(chan struct{}, 1),
+		cancelled: make(chan protocol.TaskID, 8), polled: make(chan struct{}, 1), begun: make(chan protocol.TaskID, 8),
 	}
-	tasks := watched{a2asrv.NewHandler(a), a}
+	a.tasks = a2asrv.NewHandler(a)
+	tasks := watched{a.tasks, a}
 	api := a2asrv.NewJSONRPCHandler(tasks)
 	if binding == protocol.TransportProtocolHTTPJSON {
 		api = a2asrv.NewRESTHandler(tasks)
@@ -77,7 +80,12 @@ func (w watched) GetTask(ctx context.Context, request *protocol.GetTaskRequest) 
 func (a *agent) Execute(ctx context.Context, x *a2asrv.ExecutorContext) iter.Seq2[protocol.Event, error] {
 	return func(yield func(protocol.Event, error) bool) {
 		a.messages <- x.Message
-		if !yield(protocol.NewSubmittedTask(x, x.Message), nil) {
+		a.begun <- x.TaskID
+		var begun protocol.Event = protocol.NewSubmittedTask(x, x.Message)
+		if x.StoredTask != nil {
+			begun = protocol.NewStatusUpdateEvent(x, protocol.TaskStateWorking, nil)
+		}
+		if !yield(begun, nil) {
 			return
 		}
 		select {

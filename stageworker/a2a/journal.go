@@ -23,6 +23,13 @@ type entry struct {
 	Number int `json:"number"`
 	// Ended says that the attempt saw the task's end. If there is another attempt, that end would not do.
 	Ended bool `json:"ended,omitempty"`
+	// Resumed is the summon's count of suspensions.
+	Resumed int `json:"resumed,omitempty"`
+	// Answers counts those that the task has been sent. Answered is the mark of the last one's question, and Sending
+	// that of one whose answer may be on its way.
+	Answers  int    `json:"answers,omitempty"`
+	Answered string `json:"answered,omitempty"`
+	Sending  string `json:"sending,omitempty"`
 }
 
 // journal knows this turn's newest task.
@@ -49,8 +56,11 @@ func readJournal(call *stageworker.Call) (*journal, error) {
 	return j, nil
 }
 
-// sameAttempt reports whether the last task is this attempt's own, perhaps from another worker.
-func (j *journal) sameAttempt() bool { return j.last.Token == j.call.Token }
+// sameAttempt reports whether the last task is this attempt's own, perhaps from another worker or from
+// before a suspension.
+func (j *journal) sameAttempt() bool {
+	return j.last.Token == j.call.Token || j.call.Resumed > j.last.Resumed
+}
 
 // inherited is the task to go on with, if there is one.
 func (j *journal) inherited() protocol.TaskID {
@@ -67,10 +77,35 @@ func (j *journal) messageID(text string) string {
 }
 
 func (j *journal) save(task protocol.TaskID, ended bool) error {
-	e := entry{V: entryVersion, Turn: j.call.Turn, Token: j.call.Token, Task: task, Number: j.last.Number, Ended: ended}
-	if task != j.last.Task {
-		e.Number++
+	e := j.last
+	if task != e.Task {
+		e = entry{Task: task, Number: e.Number + 1}
 	}
+	e.V, e.Turn, e.Token, e.Resumed, e.Ended = entryVersion, j.call.Turn, j.call.Token, j.call.Resumed, ended
+	return j.put(e)
+}
+
+// answersBefore counts the answers that came before a question. One that was on its way has arrived if the task has moved on.
+func (j *journal) answersBefore(q question) int {
+	if j.last.Sending != "" && j.last.Sending != q.mark {
+		return j.last.Answers + 1
+	}
+	return j.last.Answers
+}
+
+func (j *journal) saveSending(q question) error {
+	e := j.last
+	e.Answers, e.Sending = j.answersBefore(q), q.mark
+	return j.put(e)
+}
+
+func (j *journal) saveSent() error {
+	e := j.last
+	e.Answers, e.Answered, e.Sending = e.Answers+1, e.Sending, ""
+	return j.put(e)
+}
+
+func (j *journal) put(e entry) error {
 	if e == j.last {
 		return nil
 	}

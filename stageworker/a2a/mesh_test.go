@@ -170,10 +170,10 @@ func TestTasksThatDoNotComplete(t *testing.T) {
 		says           string
 		tasks, cancels int
 	}{
-		protocol.TaskStateFailed:        {"failed", 2, 0},
-		protocol.TaskStateCanceled:      {"was cancelled at the other end", 2, 0},
-		protocol.TaskStateRejected:      {"was rejected", 1, 0},
-		protocol.TaskStateInputRequired: {"needs more input, which a call cannot give", 1, 1},
+		protocol.TaskStateFailed:       {"failed", 2, 0},
+		protocol.TaskStateCanceled:     {"was cancelled at the other end", 2, 0},
+		protocol.TaskStateRejected:     {"was rejected", 1, 0},
+		protocol.TaskStateAuthRequired: {"needs authorization, which a call cannot give", 1, 1},
 	} {
 		t.Run(string(state), func(t *testing.T) {
 			r := newRig(t, "call: far, retry: { attempts: 2, backoff: 1ms }")
@@ -187,6 +187,65 @@ func TestTasksThatDoNotComplete(t *testing.T) {
 				t.Errorf("after %d tasks and %d cancellations the run is %s", len(r.far.messages), len(r.far.cancelled), schemas.JSON(run))
 			}
 		})
+	}
+}
+
+// asked waits for a question with a label, and returns its field.
+func (r rig) asked(id, label string) string {
+	r.t.Helper()
+	run, err := r.Client().WaitParked(r.t.Context(), id)
+	if err != nil || len(run.Waiting) != 1 || run.Waiting[0].Label != label || run.Waiting[0].From != schemas.FromUser {
+		r.t.Fatalf("want the question %q, got %s, %v", label, schemas.JSON(run), err)
+	}
+	return run.Waiting[0].Field
+}
+
+func (r rig) answer(id, field, text string) {
+	r.t.Helper()
+	if err := r.Client().Answer(r.t.Context(), client.Answer{Run: id, Text: map[string]string{field: text}}); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func TestARemoteQuestionIsAQuestionOfTheRun(t *testing.T) {
+	r := newRig(t, "call: far")
+	abort := r.serve()
+	id := r.begin()
+	next(t, r.far.messages)
+	ids, tasks := map[string]bool{}, map[protocol.TaskID]bool{}
+	for range 2 { // the same words may be another question, and have the same answer
+		r.far.endings <- ending{state: protocol.TaskStateInputRequired, said: "which harbour?"}
+		field := r.asked(id, "which harbour?")
+		abort()
+		r.answer(id, field, "Brest")
+		abort = r.serve()
+		sent := next(t, r.far.messages)
+		if sent.Parts[0].Text() != "Brest" || sent.TaskID == "" {
+			t.Fatalf("the answer went as %s", schemas.JSON(sent))
+		}
+		ids[sent.ID], tasks[sent.TaskID] = true, true
+	}
+	r.far.endings <- completed("moored")
+	run, err := r.Client().Wait(t.Context(), id)
+	r.wantOutput(run, err, "moored", 0)
+	if len(ids) != 2 || len(tasks) != 1 || len(r.far.cancelled) > 0 {
+		t.Errorf("the messages %v went to the tasks %v, and %d were cancelled", ids, tasks, len(r.far.cancelled))
+	}
+}
+
+func TestATaskThatEndsWhileItsQuestionWaitsFailsTheAttempt(t *testing.T) {
+	r := newRig(t, "call: far")
+	r.serve()
+	id := r.begin()
+	r.far.endings <- ending{state: protocol.TaskStateInputRequired, said: "which harbour?"}
+	field := r.asked(id, "which harbour?")
+	if _, err := r.far.tasks.CancelTask(t.Context(), &protocol.CancelTaskRequest{ID: next(t, r.far.begun)}); err != nil {
+		t.Fatal(err)
+	}
+	r.answer(id, field, "Brest")
+	run, err := r.Client().Wait(t.Context(), id)
+	if err != nil || run.Error == nil || !strings.Contains(run.Error.Message, "cancelled at the other end") || len(r.far.messages) != 1 {
+		t.Errorf("after %d messages the run is %s, %v", len(r.far.messages), schemas.JSON(run), err)
 	}
 }
 

@@ -51,8 +51,6 @@ func fromTask(task *protocol.Task, body []byte) (stageworker.Result, error) {
 	}
 	switch task.Status.State {
 	case protocol.TaskStateCompleted:
-	case protocol.TaskStateInputRequired:
-		return stageworker.Result{}, stageworker.Final(failure("needs more input, which a call cannot give"))
 	case protocol.TaskStateAuthRequired:
 		return stageworker.Result{}, stageworker.Final(failure("needs authorization, which a call cannot give"))
 	case protocol.TaskStateRejected:

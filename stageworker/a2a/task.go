@@ -26,6 +26,8 @@ type task struct {
 	client  *client
 	journal *journal
 	open    protocol.TaskID // the remote task, while it may be unfinished
+	// told is when this holder last sent an answer, or else when it began.
+	told time.Time
 }
 
 func (t *task) run(ctx context.Context, text string) (stageworker.Result, error) {
@@ -35,38 +37,46 @@ func (t *task) run(ctx context.Context, text string) (stageworker.Result, error)
 		}
 	}()
 	remote, err := t.resume(ctx)
-	if err == nil && remote == nil {
-		var reply protocol.SendMessageResult
-		reply, err = t.send(ctx, text)
-		if message, isMessage := reply.(*protocol.Message); isMessage {
-			return fromMessage(message, t.client.body)
-		}
-		remote, _ = reply.(*protocol.Task)
-	}
 	if err != nil {
 		return stageworker.Result{}, err
 	}
-	if remote == nil || remote.ID == "" {
-		return stageworker.Result{}, errors.New("its reply is neither a message nor a task")
+	var reply protocol.SendMessageResult = remote
+	if remote == nil {
+		reply, err = t.send(ctx, &protocol.Message{ID: t.journal.messageID(text)}, text)
 	}
-	for wait := firstPoll; ; wait = min(wait*3/2, slowestPoll) {
+	for wait := firstPoll; err == nil; wait = min(wait*3/2, slowestPoll) {
+		if message, isMessage := reply.(*protocol.Message); isMessage {
+			return fromMessage(message, t.client.body)
+		}
+		if remote, _ = reply.(*protocol.Task); remote == nil || remote.ID == "" {
+			return stageworker.Result{}, errors.New("its reply is neither a message nor a task")
+		}
 		state := remote.Status.State
 		t.open = remote.ID
 		if state.Terminal() {
 			t.open = ""
 		}
-		ended := state.Terminal() || state == protocol.TaskStateInputRequired || state == protocol.TaskStateAuthRequired
+		ended := state.Terminal() || state == protocol.TaskStateAuthRequired
 		if err := t.journal.save(remote.ID, ended); err != nil {
 			return stageworker.Result{}, err
 		}
 		if ended {
-			defer t.cancel(ctx) // nobody will answer a task that waits
+			defer t.cancel(ctx) // nobody will authorize a task that waits
 			return fromTask(remote, t.client.body)
 		}
-		if remote, err = t.get(ctx, wait); err != nil {
-			return stageworker.Result{}, err
+		q, asks := t.question(remote)
+		outcome, answered := t.journal.call.Outcomes[q.id]
+		switch {
+		case !asks:
+			reply, err = t.get(ctx, wait)
+		case !answered:
+			return stageworker.Result{Needs: []schemas.Need{{ID: q.id, Ask: q.text}}}, nil
+		default:
+			reply, err = t.answer(ctx, remote, q, outcome)
+			wait = firstPoll
 		}
 	}
+	return stageworker.Result{}, err
 }
 
 // resume returns the task that an earlier worker or attempt began, or nil if a new one is needed.
@@ -87,15 +97,14 @@ func (t *task) resume(ctx context.Context) (*protocol.Task, error) {
 }
 
 // send outlasts ctx a little, since a task cannot be cancelled before the reply has given its id.
-func (t *task) send(ctx context.Context, text string) (protocol.SendMessageResult, error) {
+func (t *task) send(ctx context.Context, message *protocol.Message, text string) (protocol.SendMessageResult, error) {
+	message.Role, message.Parts = protocol.MessageRoleUser, protocol.ContentParts{protocol.NewTextPart(text)}
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(parting, cancel) })()
 	return t.client.SendMessage(sending, &protocol.SendMessageRequest{
-		Config: &protocol.SendMessageConfig{ReturnImmediately: true, HistoryLength: new(0)},
-		Message: &protocol.Message{
-			ID: t.journal.messageID(text), Role: protocol.MessageRoleUser, Parts: protocol.ContentParts{protocol.NewTextPart(text)},
-		},
+		Config:  &protocol.SendMessageConfig{ReturnImmediately: true, HistoryLength: new(0)},
+		Message: message,
 	})
 }
 
