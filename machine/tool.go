@@ -145,11 +145,13 @@ func (u *unit) checkMachineTool(t *schemas.Tool, m *Machine) {
 		u.Errorf(decode.Key{Of: &t.Parameters}, "the parameters of machine %q are its input fields: remove these", m.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.With)) {
-		if slices.Contains(takes, name) {
+		// A machine without input fields takes its arguments as an agent does.
+		declared := !m.Preset && m.Field(name) != nil
+		if slices.Contains(takes, name) || name == spec.ToolInput || takes == nil && !declared {
 			continue
 		}
-		advice := "only an fsm has those, with input: true"
-		if takes != nil {
+		advice := "give that field input: true"
+		if !declared {
 			advice = decode.Advice(u.Nearest(name, takes), takes)
 		}
 		u.Errorf(decode.Key{Of: decode.Member{Of: &t.With, Name: name}}, "machine %q has no input field %q: %s", m.Name, codec.Cut(name, 80), advice)

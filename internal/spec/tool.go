@@ -1,4 +1,8 @@
 package spec
 
-// ToolAgent is the type of a tool that is another agent, or a machine.
-const ToolAgent = "agent"
+const (
+	// ToolAgent is the type of a tool that is another agent, or a machine.
+	ToolAgent = "agent"
+	// ToolInput is the argument of such a tool that stands for its callee's input.
+	ToolInput = "input"
+)
