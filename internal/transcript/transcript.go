@@ -89,6 +89,8 @@ type Attempt struct {
 	Brief  string `json:"brief"` // a hash of what the run has told the model
 	// Resumed counts the call's suspensions. A summon that follows one goes on with the same attempt.
 	Resumed int `json:"resumed,omitempty"`
+	// Exchanges is the most requests that the state allows the attempt, or 0.
+	Exchanges int `json:"exchanges,omitempty"`
 	// Unstage drops what was staged. Recorded means that the history has the calls made so far.
 	Unstage  bool `json:"unstage,omitempty"`
 	Recorded bool `json:"recorded,omitempty"`
@@ -222,10 +224,11 @@ func (t *Transcript) apply(e Event) {
 		t.begin(e.Begin)
 	}
 	if a := e.Attempt; a != nil {
-		if a.Resumed <= t.Resumed || a.Number != t.Number {
-			t.Requests, t.Repairs, t.Blanks, t.Rejected = 0, 0, 0, ""
+		if a.Resumed > t.Resumed && a.Number == t.Number {
+			t.Token, t.Brief, t.Resumed = a.Token, a.Brief, a.Resumed
+		} else {
+			t.Attempt, t.Requests, t.Repairs, t.Blanks, t.Rejected = *a, 0, 0, 0, ""
 		}
-		t.Attempt = *a
 		if a.Unstage {
 			t.Staged = schemas.Fields{}
 		}

@@ -152,6 +152,9 @@ func (a *Agent) Handle(ctx context.Context, call *stageworker.Call) (result stag
 	default:
 		result, err = s.react(ctx)
 	}
+	if needs, suspended := errors.AsType[suspension](err); suspended {
+		result, err = stageworker.Result{Needs: needs}, nil
+	}
 	if err != nil {
 		s.fail(ctx, err)
 	}

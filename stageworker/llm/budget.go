@@ -19,7 +19,7 @@ func (s *session) mayRequest(ctx context.Context) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case s.call.Exchanges > 0 && s.t.Requests >= int64(s.call.Exchanges):
+	case s.t.Exchanges > 0 && s.t.Requests >= int64(s.t.Exchanges):
 		return errExchanges
 	case used.Requests >= int64(budget.Steps):
 		return fmt.Errorf("agent %s is not done after the %d model requests of its %w", s.name, budget.Steps, errSteps)
@@ -37,8 +37,8 @@ func (s *session) mayRequest(ctx context.Context) error {
 // requestsLeft is how many more the state's exchanges and the entry's steps allow.
 func (s *session) requestsLeft() int64 {
 	left := int64(s.budget.Steps) - s.t.Usage.Requests
-	if s.call.Exchanges > 0 {
-		left = min(left, int64(s.call.Exchanges)-s.t.Requests)
+	if s.t.Exchanges > 0 {
+		left = min(left, int64(s.t.Exchanges)-s.t.Requests)
 	}
 	return left
 }

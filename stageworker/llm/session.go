@@ -10,6 +10,7 @@ import (
 	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolbox"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 
@@ -24,6 +25,7 @@ type session struct {
 	system  string
 	binding string
 	box     *toolbox.Box
+	listed  map[string]*toolset.Tool // the entry's tools
 	own     map[string]ownTool
 
 	journal [][]byte // what is saved under the call's key; kept only for a preset
@@ -67,7 +69,10 @@ func (s *session) open(ctx context.Context, prompt string) (err error) {
 	if s.isPreset() {
 		s.journal = journal
 	}
-	attempt := &transcript.Attempt{Token: s.call.Token, Number: s.call.Attempt, Turn: s.call.Turn, Brief: digest(s.brief.text)}
+	attempt := &transcript.Attempt{
+		Token: s.call.Token, Number: s.call.Attempt, Turn: s.call.Turn, Resumed: s.call.Resumed, Exchanges: s.call.Exchanges,
+		Brief: digest(s.brief.text),
+	}
 	switch {
 	case s.t.Binding == "":
 		return s.begin(ctx, attempt, paragraphs(s.brief.text, s.brief.refusal, prompt))
@@ -81,11 +86,11 @@ func (s *session) open(ctx context.Context, prompt string) (err error) {
 }
 
 func (s *session) equip(ctx context.Context) error {
-	tools, err := s.tools.Tools(ctx)
+	tools, err := s.listTools(ctx)
 	if err != nil {
 		return err
 	}
-	tools, s.own = slices.Clone(tools), map[string]ownTool{}
+	s.own = map[string]ownTool{}
 	for _, t := range s.goal.tools {
 		tools, s.own[t.Name] = append(tools, t.Tool), t
 	}

@@ -1,4 +1,5 @@
-// Package toolset makes the tools that an agent's entry lists: commands, MCP servers, web.fetch and Go functions.
+// Package toolset makes the tools that an agent's entry lists: commands, MCP servers, web.fetch, Go functions
+// and other agents.
 package toolset
 
 import (
@@ -12,11 +13,11 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/stagebell/stagebell/internal/approval"
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/internal/secret"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/setting"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset/fetch"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset/mcpclient"
@@ -32,14 +33,12 @@ const (
 // Set is the tools of one agent. It is safe for concurrent use.
 type Set struct{ sources []source }
 
-// source is what one entry gives: a tool, or a server's tools.
+// source is what one entry gives: a tool, a server's tools, or a call on the mesh.
 type source struct {
-	name string
-	// description is of a server as a whole, and goes before that of each of its tools.
-	description string
-	tool        tool.Tool
-	server      *mcpclient.Client
-	only        []string // of the server's tools; nil is all
+	entry  schemas.Tool
+	gate   *approval.Gate
+	tool   tool.Tool
+	server *mcpclient.Client
 }
 
 // Open checks entries, reports all that is wrong with them, and starts nothing. Programs run in dir.
@@ -72,7 +71,10 @@ func Open(entries []schemas.Tool, dir string, functions []tool.Tool) (*Set, erro
 }
 
 func open(entry schemas.Tool, dir string, functions map[string]tool.Tool) (from source, err error) {
-	from.name, from.description, from.only = entry.Name, entry.Description, entry.Only
+	from.entry = entry
+	if from.gate, err = approval.New(entry.NeedsApproval); err != nil {
+		return from, err
+	}
 	var settings setting.Reader
 	address, headers, env := settings.Secret("url", entry.URL), settings.Headers(entry.Headers), settings.Env(entry.Env)
 	hasCommand := len(entry.Command) > 0 && entry.Command[0] != ""
@@ -81,16 +83,18 @@ func open(entry schemas.Tool, dir string, functions map[string]tool.Tool) (from 
 		err = settings.Err()
 	case codec.Blank(entry.Name):
 		err = errors.New("it has no name")
-	case entry.NeedsApproval != "" || entry.With != nil:
-		err = errors.New("this worker has neither needs_approval nor with")
+	case entry.Type == spec.ToolAgent:
+		err = naming.CheckCallee("agent name", entry.Agent)
 	case entry.Type == "function":
-		from.tool, err = function(entry, functions)
+		if from.tool, err = function(entry, functions); err == nil {
+			err = checkHidden(entry.With, from.tool.Parameters)
+		}
 	case entry.Type == "command" && hasCommand:
 		from.tool = command(entry, dir, env, settings.Secrets)
 	case entry.Type == "command":
 		err = errors.New("it has no command: give it [program, args…]")
 	case entry.Type != "mcp":
-		err = fmt.Errorf("its type is %q: use function, command or mcp", entry.Type)
+		err = fmt.Errorf("its type is %q: use function, command, mcp or agent", entry.Type)
 	case hasCommand == (entry.URL != ""):
 		err = errors.New("an MCP server has either a command or a url")
 	case hasCommand:
@@ -153,78 +157,6 @@ func fetchTool(fetcher *fetch.Fetcher) tool.Tool {
 		func(ctx context.Context, in arguments) (string, error) { return fetcher.Fetch(ctx, in.URL) })
 	t.ReadOnly = true
 	return t
-}
-
-// Tools returns the tools in the order of their entries. It starts or connects to MCP servers that
-// are not running; their tools are named ENTRY__TOOL, and go on working after a server is restarted.
-// The text of a tool's error has no secret of the environment in it.
-func (s *Set) Tools(ctx context.Context) ([]tool.Tool, error) {
-	lists := make([][]tool.Tool, len(s.sources))
-	var group errgroup.Group
-	for i, from := range s.sources {
-		if from.server == nil {
-			lists[i] = []tool.Tool{from.tool}
-			continue
-		}
-		group.Go(func() (err error) {
-			lists[i], err = from.served(ctx)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, secret.Environment().Error(err)
-	}
-	tools := slices.Concat(lists...)
-	for i, t := range tools {
-		tools[i].Run = func(ctx context.Context, call tool.Call) (string, error) {
-			if len(call.Arguments) == 0 {
-				call.Arguments = []byte("{}")
-			}
-			text, err := t.Run(ctx, call)
-			if err != nil {
-				err = secret.Environment().Error(err)
-			}
-			return text, err
-		}
-	}
-	return tools, nil
-}
-
-func (from source) served(ctx context.Context) (tools []tool.Tool, err error) {
-	offered, err := from.server.Tools(ctx)
-	if err == nil && from.only != nil {
-		offered, err = choose(offered, from.only)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("tool %s: %w", from.name, err)
-	}
-	for _, t := range offered {
-		tools = append(tools, tool.Tool{
-			Name: from.name + separator + t.Name, Parameters: t.Parameters, ReadOnly: t.ReadOnly,
-			Description: strings.TrimSpace(from.description + "\n\n" + t.Description),
-			Run: func(ctx context.Context, call tool.Call) (string, error) {
-				return from.server.Call(ctx, t.Name, call.Arguments, call.Key)
-			},
-		})
-	}
-	return tools, nil
-}
-
-// choose keeps the tools that an entry's only names.
-func choose(offered []mcpclient.Tool, only []string) (chosen []mcpclient.Tool, err error) {
-	var names []string
-	for _, t := range offered {
-		names = append(names, t.Name)
-		if slices.Contains(only, t.Name) {
-			chosen = append(chosen, t)
-		}
-	}
-	for _, name := range only {
-		if !slices.Contains(names, name) {
-			return nil, fmt.Errorf("only names %q, which its server does not have: it has %s", name, codec.Cut(cmp.Or(strings.Join(names, ", "), "no tools"), 2000))
-		}
-	}
-	return chosen, nil
 }
 
 // Close ends the MCP servers' programs and sessions, and returns once they are gone.

@@ -3,7 +3,6 @@ package toolset_test
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -20,18 +19,22 @@ import (
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 
-func open(t *testing.T, entries []schemas.Tool, functions ...tool.Tool) map[string]tool.Tool {
+func open(t *testing.T, entries []schemas.Tool, functions ...tool.Tool) map[string]toolset.Tool {
 	t.Helper()
 	set, err := toolset.Open(entries, t.TempDir(), functions)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = set.Close() })
-	tools, err := set.Tools(t.Context())
+	terms := map[string]toolset.Terms{}
+	for _, entry := range entries {
+		terms[entry.Name] = toolset.Terms{Hidden: entry.With}
+	}
+	tools, err := set.Tools(t.Context(), terms)
 	if err != nil {
 		t.Fatal(err)
 	}
-	byName := map[string]tool.Tool{}
+	byName := map[string]toolset.Tool{}
 	for _, each := range tools {
 		byName[each.Name] = each
 	}
@@ -39,7 +42,7 @@ func open(t *testing.T, entries []schemas.Tool, functions ...tool.Tool) map[stri
 }
 
 // run returns the result, or the error after "error: ".
-func run(t *testing.T, it tool.Tool, arguments string) string {
+func run(t *testing.T, it toolset.Tool, arguments string) string {
 	t.Helper()
 	text, err := it.Run(t.Context(), tool.Call{Arguments: json.RawMessage(arguments), Key: "k1", Run: "r1", State: "s1", Attempt: 2})
 	if err != nil {
@@ -152,7 +155,7 @@ func TestAServerWithATokenAndHiddenTools(t *testing.T) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "kb"}, nil)
 	for _, name := range []string{"search", "delete_everything"} {
 		mcp.AddTool(server, &mcp.Tool{Name: name}, func(_ context.Context, r *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
-			return nil, nil, errors.New("you sent " + r.Extra.Header.Get("Authorization"))
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "you sent " + r.Extra.Header.Get("Authorization")}}}, nil, nil
 		})
 	}
 	served := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
@@ -171,7 +174,7 @@ func TestAServerWithATokenAndHiddenTools(t *testing.T) {
 		set, err := toolset.Open(entries, "", nil)
 		if err == nil {
 			defer set.Close()
-			_, err = set.Tools(t.Context())
+			_, err = set.Tools(t.Context(), nil)
 		}
 		return fmt.Sprint(err)
 	}
@@ -188,7 +191,7 @@ func TestAServerWithATokenAndHiddenTools(t *testing.T) {
 		t.Error(got)
 	}
 	tools := open(t, entry("search"))
-	if got := run(t, tools["kb__search"], "{}"); len(tools) != 1 || got != "error: you sent ***" {
+	if got := run(t, tools["kb__search"], "{}"); len(tools) != 1 || got != "you sent ***" {
 		t.Errorf("one of %d tools said %q", len(tools), got)
 	}
 }
@@ -214,7 +217,7 @@ func TestFunc(t *testing.T) {
 	if got := run(t, find, `{"id": 1.5}`); !strings.HasPrefix(got, "error: the arguments") {
 		t.Error(got)
 	}
-	if got := run(t, unnamed, ""); got != "as <it> is" || !strings.Contains(string(unnamed.Parameters), `"properties":{}`) {
+	if got := run(t, toolset.Tool{Tool: unnamed}, ""); got != "as <it> is" || !strings.Contains(string(unnamed.Parameters), `"properties":{}`) {
 		t.Errorf("%s, with %s", got, unnamed.Parameters)
 	}
 }

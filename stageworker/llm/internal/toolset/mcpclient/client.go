@@ -41,6 +41,7 @@ type Client struct {
 	// starts is in tasks. What the server says outside the protocol goes to stray.
 	reach   func(ctx context.Context, tasks *sync.WaitGroup, lost func(error), stray func([]byte)) mcp.Transport
 	secrets secret.Set // the entry's own
+	tokens  secret.Set // those of them that not even a result may show
 	silence time.Duration
 
 	mu     sync.Mutex
@@ -74,7 +75,7 @@ func (c *Client) Call(ctx context.Context, name string, arguments json.RawMessag
 	if err == nil {
 		text, err = describe(result)
 	}
-	return text, c.secrets.Error(err)
+	return c.tokens.MaskValues(text), c.secrets.Error(err)
 }
 
 // Close ends the session, and returns once the server's program has ended.

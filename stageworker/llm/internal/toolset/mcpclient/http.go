@@ -24,7 +24,12 @@ func HTTP(address string, headers map[string]string, secrets secret.Set) (*Clien
 		return nil, errors.New("its url must be a whole address that begins with http:// or https://")
 	}
 	web := &http.Client{Transport: roundTripper{u, headers}}
+	var tokens secret.Set
+	for name, value := range headers {
+		tokens = tokens.WithHeader(name, value)
+	}
 	return &Client{
+		tokens:  tokens,
 		silence: silenceLimit,
 		secrets: secrets.WithAddress(u),
 		reach: func(context.Context, *sync.WaitGroup, func(error), func([]byte)) mcp.Transport {
