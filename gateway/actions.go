@@ -12,6 +12,8 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -53,7 +55,9 @@ func (s *site) act(r *http.Request) (*page, error) {
 			return nil, err
 		}
 		defer file.Close()
-		files[strings.TrimPrefix(key, fieldPrefix)] = file
+		files[strings.TrimPrefix(key, fieldPrefix)] = upload.Labelled{
+			Reader: file, Label: protocol.Label{Name: headers[0].Filename, MediaType: headers[0].Header.Get("Content-Type")},
+		}
 	}
 	next, err := s.carryOut(r.Context(), f, typed, files)
 	if err == nil {

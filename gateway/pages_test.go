@@ -85,7 +85,7 @@ func TestARunWhoseAgentIsOutStillAsks(t *testing.T) {
 	const photo = "\xff\xd8\r\n<html>"
 	r.submit(inbox, "/runs/s1/answer", "@field.photo", photo, "field.urgent", "no").expect(t, 303)
 	r.get("/inbox").expect(t, 200, "Nothing waits")
-	r.get("/runs/s1").expect(t, 200, "photo by user A blob.", "urgent by user false")
+	r.get("/runs/s1").expect(t, 200, "photo by user upload", "urgent by user false")
 	if got := r.get("/runs/s1/raw/context.photo").body; got != photo {
 		t.Errorf("the photo is %q", got)
 	}

@@ -173,6 +173,7 @@ func (s *span) describe(e schemas.Event) {
 		s.say(true, "gave %t", *e.Holds)
 	}
 	if e.Trace != nil {
+		s.say(len(e.Trace.Fallbacks) > 0, "fell back on %s", strings.Join(e.Trace.Fallbacks, ", "))
 		s.say(len(e.Trace.Tools) > 0, "used %s", strings.Join(slices.Compact(slices.Clone(e.Trace.Tools)), ", "))
 	}
 	if e.Usage != nil {

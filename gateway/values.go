@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -32,7 +33,7 @@ const (
 type value struct {
 	Name, Writer string
 	Raw          string // where the whole is
-	Text         string
+	Text, File   string
 	Size         int64
 	Cut, Blob    bool
 	Code         bool // it is JSON
@@ -101,7 +102,8 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 
 // fill gives a value its Text, unless that takes more than the room that is left.
 func (s *site) fill(ctx context.Context, v *value, run string, held schemas.Value, room *int64) error {
-	_, v.Blob = refs.Blob(held)
+	blob, isBlob := refs.Blob(held)
+	v.Blob, v.File = isBlob, blob.Name
 	switch text := s.stream(ctx, run, held); {
 	case held.Ref == nil && held.Log == nil:
 		v.set(held.Inline)
@@ -122,16 +124,15 @@ func (s *site) fill(ctx context.Context, v *value, run string, held schemas.Valu
 
 // raw serves a whole value as a download that no browser will run or render.
 func (s *site) raw(w http.ResponseWriter, r *http.Request) {
-	content, size, extension, err := s.open(r.Context(), r.PathValue("run"), r.PathValue("key"))
+	content, size, name, err := s.open(r.Context(), r.PathValue("run"), r.PathValue("key"))
 	if err != nil {
 		s.respond(w, r, nil, err)
 		return
 	}
-	name := r.PathValue("run") + "-" + strings.TrimPrefix(r.PathValue("key"), contextPrefix) + extension
 	web.Download(w, name, size, content)
 }
 
-func (s *site) open(ctx context.Context, id, key string) (content io.Reader, size int64, extension string, err error) {
+func (s *site) open(ctx context.Context, id, key string) (content io.Reader, size int64, name string, err error) {
 	run, err := s.c.Peek(ctx, id)
 	if err != nil {
 		return nil, 0, "", err
@@ -140,18 +141,19 @@ func (s *site) open(ctx context.Context, id, key string) (content io.Reader, siz
 	if !ok {
 		return nil, 0, "", &schemas.APIError{Code: schemas.CodeNotFound, Message: "run " + id + " has no such value"}
 	}
-	extension = ".txt"
-	if held.Ref != nil && held.Ref.Format == schemas.FormatBlob {
-		extension = ".bin"
+	stem := id + "-" + strings.TrimPrefix(key, contextPrefix)
+	name = stem + ".txt"
+	if blob, isBlob := refs.Blob(held); isBlob {
+		name = cmp.Or(blob.Name, stem+".bin")
 	}
 	content = s.stream(ctx, id, held)
 	if content != nil {
-		return content, refs.Size(held), extension, nil
+		return content, refs.Size(held), name, nil
 	}
 	plain, err := s.c.Load(ctx, id, held)
 	if _, isText := plain.(string); !isText {
-		extension = ".json"
+		name = stem + ".json"
 	}
 	text := codec.Text(plain)
-	return strings.NewReader(text), int64(len(text)), extension, err
+	return strings.NewReader(text), int64(len(text)), name, err
 }

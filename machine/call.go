@@ -60,7 +60,7 @@ func (c *compiler) compensation(n *node) *compiled.Compensation {
 }
 
 func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) compiled.Call {
-	call := compiled.Call{Input: c.input(&decl.Input, extra)}
+	call := compiled.Call{Input: c.input(&decl.Input, extra), Attach: c.attach(decl.Attach)}
 	if isTemplate(decl.Call) {
 		call.Chosen, call.Choices = c.template(&decl.Call, extra), c.permittedIn[n.State]
 		if call.Choices == nil && !c.Damaged(&c.fsm.Agents) {
@@ -92,6 +92,7 @@ func (c *compiler) call(n *node, decl *spec.CallSpec, extra expr.Extra) compiled
 	if u := c.loader.byName[decl.Call]; u != nil && u.callee.Machine != nil && len(decl.Writes) > 0 {
 		c.Warnf(&decl.Writes, "writes is ignored, since %q is a machine, which has only its own fields: use into, or assign from data", decl.Call)
 	}
+	c.checkAttach(&decl.Attach, decl.Call)
 	call.With = c.with(decl, extra)
 	return call
 }
@@ -137,7 +138,7 @@ func (c *compiler) branches(n *node) {
 		c.Errorf(&spec.Parallel, "parallel lists no calls: add some, or remove it")
 	}
 	n.Join = c.joinOfBranches(&spec.Join, &spec.Parallel, len(spec.Parallel))
-	shared := c.input(&spec.Input, 0)
+	shared, attached := c.input(&spec.Input, 0), c.attach(spec.Attach)
 	stored, written, named := map[string]bool{}, map[string]int{}, map[string]bool{}
 	for i := range spec.Parallel {
 		branch := &spec.Parallel[i]
@@ -147,6 +148,10 @@ func (c *compiler) branches(n *node) {
 		}
 		call := c.call(n, &branch.CallSpec, 0)
 		call.Name, call.Input = branch.Name, cmp.Or(call.Input, shared)
+		if !c.Has(&branch.Attach) {
+			call.Attach = attached
+			c.checkAttach(&spec.Attach, branch.Call)
+		}
 		n.Calls = append(n.Calls, call)
 		if c.Has(&branch.Name) && c.check(&branch.Name, naming.Check("branch name", branch.Name)) && named[branch.Name] {
 			c.Warnf(&branch.Name, "two branches are named %q, so only their index tells them apart: rename one", branch.Name)

@@ -160,6 +160,7 @@ func (c *compiler) checkKeys(n *node) {
 	stray(c.Has(&s.ForEach), c.Warnf, "is ignored without forEach: remove it", key{"concurrency", &s.Concurrency})
 	sends := calls || parallel || summons
 	stray(sends, c.Warnf, "is ignored, since nobody is called: remove it", key{"input", &s.Input})
+	stray(sends || c.Damaged(&s.Requires), c.Errorf, "reaches no model, since nobody is called: move it to the state that calls one", key{"attach", &s.Attach})
 	stray(!sends || s.Hooks.Input == "", c.Warnf, "is ignored, since the input hook gives it: remove the one or the other", key{"input", &s.Input})
 	works := sends || hooked
 	stray(works, c.Warnf, "is ignored, since nobody is called: remove it", key{"retry", &s.Retry})
@@ -207,7 +208,10 @@ func (c *compiler) requirements(n *node) {
 		n.work = append(n.work, effect{mention{r.Field, &decl.Name}, "state " + n.Name + " requires it"})
 	}
 	if n.Kind == compiled.Requires {
-		n.Input = c.input(&n.spec.Input, 0)
+		n.Input, n.Attach = c.input(&n.spec.Input, 0), c.attach(n.spec.Attach)
+		for _, r := range n.Requires {
+			c.checkAttach(&n.spec.Attach, r.Agent)
+		}
 	}
 }
 

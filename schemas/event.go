@@ -132,4 +132,6 @@ type Token struct {
 type Trace struct {
 	Version string   `json:"version,omitempty"` // of the agent's definition
 	Tools   []string `json:"tools,omitempty"`   // that were called, in order
+	// Fallbacks are the models that answered in place of the agent's own.
+	Fallbacks []string `json:"fallbacks,omitempty"`
 }

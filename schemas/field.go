@@ -33,12 +33,24 @@ type Field struct {
 type Blob struct {
 	Ref  string `json:"ref"`
 	Size int64  `json:"size"`
+	// Name and MediaType are those of the file that the blob came from, if any. They are its sender's word.
+	Name      string `json:"name,omitempty"`
+	MediaType string `json:"mediaType,omitempty"`
 }
 
-// BlobOf reads the plain value {ref, size}, as which a run's context shows a blob.
+// BlobOf reads the plain value {ref, size}, as which a run's context shows a blob. It may have name and mediaType too.
 func BlobOf(v any) (Blob, bool) {
 	entries, _ := v.(map[string]any)
+	known := 2
+	optional := func(key string) string {
+		text, has := entries[key].(string)
+		if has {
+			known++
+		}
+		return text
+	}
 	ref, hasRef := entries["ref"].(string)
 	size, hasSize := entries["size"].(int64)
-	return Blob{Ref: ref, Size: size}, hasRef && hasSize && len(entries) == 2
+	blob := Blob{Ref: ref, Size: size, Name: optional("name"), MediaType: optional("mediaType")}
+	return blob, hasRef && hasSize && len(entries) == known
 }

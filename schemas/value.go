@@ -23,6 +23,9 @@ type Ref struct {
 	ID     string `json:"id"`
 	Size   int64  `json:"size"`
 	Format Format `json:"format,omitempty"`
+	// Name and MediaType are as in [Blob].
+	Name      string `json:"name,omitempty"`
+	MediaType string `json:"mediaType,omitempty"`
 }
 
 // UploadPrefix begins the id of every value that a client or worker stores. The rest is random.

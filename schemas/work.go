@@ -37,6 +37,8 @@ type Summon struct {
 	// RunInput is sent when the agent may write fields, and to the machine's own functions.
 	RunInput *Value           `json:"runInput,omitempty"`
 	Context  map[string]Value `json:"context,omitempty"` // the present fields that are not private
+	// Attach lists the blob fields that are for a model to see. Those that are present are in Context, even if private.
+	Attach []string `json:"attach,omitempty"`
 	// Requires lists the fields that the agent may write.
 	Requires []Requirement `json:"requires,omitempty"`
 	// Turn is set in a requires state, and counts the agent's turns in this visit from 1.

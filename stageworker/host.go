@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 // lackLogged is how often a worker says that calls wait for files or processes.
@@ -51,4 +54,20 @@ func (d hosted) Pause(lack error) (resume func()) {
 		return func() {}
 	}
 	return d.countdown.pause()
+}
+
+func (d hosted) Keep(data []byte) (string, error) {
+	to := d.uploader(d.ctx, 0, true)
+	if _, err := to.Write(data); err != nil {
+		return "", err
+	}
+	stored, err := to.Finish()
+	if stored.Ref == nil {
+		return "", err
+	}
+	return stored.Ref.ID, nil
+}
+
+func (d hosted) Kept(run string, ref schemas.Ref) ([]byte, error) {
+	return refs.Bytes(ref, func(id string, part int) ([]byte, error) { return d.getFrom(run, id, part) })
 }

@@ -20,11 +20,13 @@ const inlineBytes = 64 << 10
 var errNoMesh = errors.New("the call has no mesh to store a large value in")
 
 // get is a [refs.Loader]. The delivery is nil in a [Call] that a test made.
-func (d *delivery) get(id string, part int) ([]byte, error) {
+func (d *delivery) get(id string, part int) ([]byte, error) { return d.getFrom("", id, part) }
+
+func (d *delivery) getFrom(run, id string, part int) ([]byte, error) {
 	if d == nil {
 		return nil, schemas.ErrNoValue
 	}
-	reply, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpGet, ID: id, Part: part})
+	reply, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpGet, ID: id, Part: part, From: run})
 	if reply.Verdict == protocol.VerdictInvalid {
 		return nil, schemas.ErrNoValue
 	}

@@ -169,7 +169,7 @@ func (b stateBuild) spec() spec.StateSpec {
 	if len(s.work) > 0 {
 		work = s.work[0]
 	}
-	work.spec = s.call.spec
+	work.spec, work.Attach = s.call.spec, s.Attach
 	decl.CallSpec = b.call(work)
 	for _, branch := range s.branches {
 		decl.Parallel = append(decl.Parallel, spec.BranchSpec{Name: cmp.Or(branch.As, strings.ReplaceAll(branch.name, ".", "-")), CallSpec: b.call(branch)})
@@ -190,6 +190,9 @@ func (b stateBuild) spec() spec.StateSpec {
 
 func (b stateBuild) call(work Work) spec.CallSpec {
 	work.spec.Call = cmp.Or(b.bind(roleAction, work.name, work.action), work.name)
+	for _, v := range work.Attach {
+		work.spec.Attach = append(work.spec.Attach, v.field().name)
+	}
 	return work.spec
 }
 

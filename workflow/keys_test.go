@@ -46,8 +46,10 @@ func everything() *Workflow {
 	w.State("each").Child(child).With("given", "{{ item }}").Input("{{ item }}").ForEach(items.Expr()).Concurrency(2).Settled().Then("again")
 	w.State("again").CallOneOf("{{ context.note }}", "scribe").Into(note).Writes(verdict).Loop(3, "output == ''").Then("both")
 	branch := Call("scribe").Into(note).Writes(verdict)
-	branch.As = "first"
-	w.State("both").Parallel(branch, Child(child).With("given", "x").Input("y")).Then("pay")
+	scan := NewVar[[]byte](w, "scan").Input()
+	branch.As, branch.Attach = "first", []Field{scan}
+	w.State("both").Parallel(branch, Child(child).With("given", "x").Input("y")).Then("look")
+	w.State("look").Call("scribe").Then("pay").Attach = []Field{scan}
 	paid := NewVar[string](w, "paid")
 	w.State("pay").Await(paid).Then("done")
 	w.Triggers = []Trigger{

@@ -23,6 +23,8 @@ type State struct {
 	// Limit bounds the calls of the state's function, or of each agent that it calls and that the workflow serves,
 	// over all runs and workers.
 	Limit schemas.Limit
+	// Attach lists the []byte variables that the model agents which the state calls are sent as images or documents.
+	Attach []Field
 	// MaxBackoff is the longest wait of [State.Retry]. The default is 5 minutes.
 	MaxBackoff time.Duration
 	// Compensation adjusts [State.Undo] or [State.UndoBy]. Input is like [State.Input], and can also read undo.key, undo.input and

@@ -10,6 +10,8 @@ import (
 type Work struct {
 	// As names the branch in the state's data, in place of its callee.
 	As string
+	// Attach is that of [State] for a branch.
+	Attach []Field
 
 	name   string
 	action Action

@@ -119,6 +119,7 @@ func (f *batchFlags) open(ctx context.Context, name, path string) (*batch.File, 
 			return nil, asUsage(err)
 		}
 		defer in.Close()
+		f.reading.Folder = filepath.Dir(path)
 	}
 	read, errRead := in.Stat()
 	if written, err := os.Stat(f.output); err == nil && errRead == nil && os.SameFile(read, written) {

@@ -181,6 +181,7 @@ func describeEvent(e schemas.Event) string {
 	}
 	if e.Trace != nil {
 		add(len(e.Trace.Tools) > 0, "tools %s", describeTools(e.Trace.Tools))
+		add(len(e.Trace.Fallbacks) > 0, "fell back on %s", strings.Join(e.Trace.Fallbacks, " "))
 		add(e.Trace.Version != "", "version %s", e.Trace.Version)
 	}
 	add(e.Held, "held")

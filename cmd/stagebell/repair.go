@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -136,7 +138,7 @@ func rereadable(files map[string]io.Reader, once bool) (func() map[string]io.Rea
 	if once {
 		return func() map[string]io.Reader { return files }, nil
 	}
-	sections := map[string]*io.SectionReader{}
+	sections, names := map[string]*io.SectionReader{}, map[string]string{}
 	for field, reader := range files {
 		file := reader.(*os.File)
 		info, err := file.Stat()
@@ -144,11 +146,14 @@ func rereadable(files map[string]io.Reader, once bool) (func() map[string]io.Rea
 			return nil, usage("--file %s can be read only once: for several runs, give a plain file", field)
 		}
 		sections[field] = io.NewSectionReader(file, 0, info.Size())
+		if file != os.Stdin {
+			names[field] = file.Name()
+		}
 	}
 	return func() map[string]io.Reader {
 		fresh := map[string]io.Reader{}
 		for field, section := range sections {
-			fresh[field] = io.NewSectionReader(section.Outer())
+			fresh[field] = upload.Labelled{Reader: io.NewSectionReader(section.Outer()), Label: protocol.Label{Name: names[field]}}
 		}
 		return fresh
 	}, nil

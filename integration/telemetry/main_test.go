@@ -52,7 +52,7 @@ func shop(t *testing.T) (dir string) {
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
 		fmt.Fprintf(w, "data: {\"choices\":[{\"delta\":%s}]}\n\n", delta)
-		fmt.Fprint(w, `data: {"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":90,"completion_tokens":10}}`+"\n\ndata: [DONE]\n\n")
+		fmt.Fprint(w, `data: {"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":90,"prompt_tokens_details":{"cached_tokens":50,"cache_write_tokens":20},"completion_tokens":10}}`+"\n\ndata: [DONE]\n\n")
 	}))
 	t.Cleanup(provider.Close)
 	dir = t.TempDir()

@@ -114,6 +114,8 @@ func TestCounters(t *testing.T) {
 		`model_requests_total{agent="clerk"}`:                          4,
 		`tokens_total{agent="clerk", direction="input"}`:               360,
 		`tokens_total{agent="clerk", direction="output"}`:              40,
+		`cached_tokens_total{agent="clerk", use="read"}`:               200,
+		`cached_tokens_total{agent="clerk", use="write"}`:              80,
 		`tokens_total{agent="pricing", direction="input"}`:             0, // a child's are not counted again
 		`cost_total{agent="clerk"}`:                                    0.56,
 		`refused_messages_total`:                                       1,

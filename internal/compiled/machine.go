@@ -170,6 +170,7 @@ type State struct {
 
 	Requires []Requirement
 	Input    *expr.Template // of a Requires state; calls have their own
+	Attach   []*Field       // likewise
 
 	Calls       []Call
 	Items       *expr.Expr // of ForEach
@@ -221,6 +222,7 @@ type Call struct {
 	// Name is the branch's name or, in a preset, the sub-agent's own id. Empty means the callee.
 	Name   string
 	Input  *expr.Template
+	Attach []*Field
 	Into   *Field
 	With   []Binding
 	Writes []*Field

@@ -131,6 +131,6 @@ func (p blobProvider) FindStructFieldType(name, field string) (*types.FieldType,
 	if name != blobType.TypeName() {
 		return p.Provider.FindStructFieldType(name, field)
 	}
-	t, ok := map[string]*types.Type{"ref": types.StringType, "size": types.IntType}[field]
+	t, ok := map[string]*types.Type{"ref": types.StringType, "size": types.IntType, "name": types.StringType, "mediaType": types.StringType}[field]
 	return &types.FieldType{Type: t}, ok
 }

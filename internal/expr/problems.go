@@ -132,7 +132,7 @@ func (c *compiler) translate(e, parent ast.Expr, message string) string {
 	case is("undeclared reference"):
 		return c.unknownVariable(e.AsIdent(), parent)
 	case is("undefined field"):
-		return fmt.Sprintf("a blob has no field %q: it has ref and size", quoted[1])
+		return fmt.Sprintf("a blob has no field %q: it has ref, size, name and mediaType", quoted[1])
 	case is("expected type"):
 		return fmt.Sprintf("%s is needed here, but this is %s", describe(quoted[1]), describe(quoted[3]))
 	case is("expression of type"):
@@ -293,7 +293,7 @@ func advise(function string, kinds []string) string {
 	operator := operators.Precedence(function) > 0 && function != operators.Index
 	switch {
 	case has("a blob"):
-		return ": an expression sees only its .ref and .size, and a {{ }} of its own gives its content"
+		return ": an expression sees only its .ref, .size, .name and .mediaType, and a {{ }} of its own gives its content"
 	case function == splitFunction:
 		return ": it takes a string or an int, and a string, as in split(run.id, 'trial')"
 	case operator && has("null"):

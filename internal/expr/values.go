@@ -46,6 +46,17 @@ type blob struct {
 	held schemas.Blob
 }
 
+// Find reads a name or a media type that the blob lacks as empty.
+func (b *blob) Find(key ref.Val) (ref.Val, bool) {
+	switch key {
+	case types.String("name"):
+		return types.String(b.held.Name), true
+	case types.String("mediaType"):
+		return types.String(b.held.MediaType), true
+	}
+	return b.Mapper.Find(key)
+}
+
 func newList(items []ref.Val) traits.Lister { return types.NewRefValList(adapter{}, items) }
 
 func length(v traits.Sizer) int { return int(v.Size().(types.Int)) }

@@ -14,6 +14,14 @@ type Given struct {
 	Text    map[string]string `json:"text,omitempty"`    // read by the field's type
 	// Stored were uploaded with put. A packed one is a typed value; any other is text, or a blob's bytes.
 	Stored map[string]schemas.Ref `json:"stored,omitempty"`
+	// Files says what file the value of a blob field came from.
+	Files map[string]Label `json:"files,omitempty"`
+}
+
+// Label is what a sender says of a file.
+type Label struct {
+	Name      string `json:"name,omitempty"`
+	MediaType string `json:"mediaType,omitempty"`
 }
 
 // StartRequest is the body of the start subject, and of the API's start.

@@ -7,7 +7,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// MaxSummaryBytes bounds [MemoryEntry.Summary], so that an entry fits in one part of a value.
+// MaxSummaryBytes bounds [MemoryEntry.Summary] and [MemoryEntry.Files], so that an entry fits in one part of a value.
 const MaxSummaryBytes = 32 << 10
 
 // MemoryEntry is what one call has left in its thread. A plain recall gives only what [schemas.MemoryEntry] has.
@@ -17,6 +17,8 @@ type MemoryEntry struct {
 	Output string `json:"output"`
 	// Tools is what the call did between the two, in a form of its agent's own.
 	Tools string `json:"tools,omitempty"`
+	// Files refers to what was attached to the input, likewise.
+	Files string `json:"files,omitempty"`
 	// Summary stands for the entry whose key is Through, and for all before that.
 	Summary string `json:"summary,omitempty"`
 	Through string `json:"through,omitempty"`
@@ -24,7 +26,7 @@ type MemoryEntry struct {
 
 // Size is that of the entry's texts.
 func (e MemoryEntry) Size() int {
-	return len(e.Key) + len(e.Input) + len(e.Output) + len(e.Tools) + len(e.Summary) + len(e.Through)
+	return len(e.Key) + len(e.Input) + len(e.Output) + len(e.Tools) + len(e.Files) + len(e.Summary) + len(e.Through)
 }
 
 // OnlySummary reports the entry of a call that has not got as far as an answer.
@@ -55,16 +57,17 @@ type MemoryRequest struct {
 	Input   string `json:"input,omitempty"`
 	Output  string `json:"output,omitempty"`
 	Tools   string `json:"tools,omitempty"`
+	Files   string `json:"files,omitempty"`
 	Summary string `json:"summary,omitempty"`
 	Through string `json:"through,omitempty"`
 }
 
 // Remembering is the request that leaves an entry in a namespace.
 func Remembering(namespace string, e MemoryEntry) *MemoryRequest {
-	return &MemoryRequest{Namespace: namespace, Input: e.Input, Output: e.Output, Tools: e.Tools, Summary: e.Summary, Through: e.Through}
+	return &MemoryRequest{Namespace: namespace, Input: e.Input, Output: e.Output, Tools: e.Tools, Files: e.Files, Summary: e.Summary, Through: e.Through}
 }
 
 // Entry is what the request leaves for the call with a key.
 func (r *MemoryRequest) Entry(key string) MemoryEntry {
-	return MemoryEntry{Key: key, Input: r.Input, Output: r.Output, Tools: r.Tools, Summary: r.Summary, Through: r.Through}
+	return MemoryEntry{Key: key, Input: r.Input, Output: r.Output, Tools: r.Tools, Files: r.Files, Summary: r.Summary, Through: r.Through}
 }

@@ -64,6 +64,8 @@ type Write struct {
 	ID    string `json:"id,omitempty"`
 	Part  int    `json:"part,omitempty"`
 	Bytes []byte `json:"bytes,omitempty"`
+	// From, on a get, is the root run that holds the value, if that is an earlier one of the call's thread.
+	From string `json:"from,omitempty"`
 
 	Memory    *MemoryRequest `json:"memory,omitempty"`
 	Compacted *Compacted     `json:"compacted,omitempty"`

@@ -107,12 +107,12 @@ func Blob(v schemas.Value) (schemas.Blob, bool) {
 	if v.Ref == nil || v.Ref.Format != schemas.FormatBlob {
 		return schemas.Blob{}, false
 	}
-	return schemas.Blob{Ref: v.Ref.ID, Size: v.Ref.Size}, true
+	return schemas.Blob{Ref: v.Ref.ID, Size: v.Ref.Size, Name: v.Ref.Name, MediaType: v.Ref.MediaType}, true
 }
 
 // OfBlob is the inverse of [Blob].
 func OfBlob(b schemas.Blob) schemas.Value {
-	return schemas.Value{Ref: &schemas.Ref{ID: b.Ref, Size: b.Size, Format: schemas.FormatBlob}}
+	return schemas.Value{Ref: &schemas.Ref{ID: b.Ref, Size: b.Size, Format: schemas.FormatBlob, Name: b.Name, MediaType: b.MediaType}}
 }
 
 // Load returns the plain value, wherever it is held. A blob gives {ref, size}.
@@ -205,5 +205,14 @@ func plainSize(v any) int64 {
 	return size
 }
 
-// PlainBlob returns the blob as the plain value {ref, size}.
-func PlainBlob(b schemas.Blob) map[string]any { return map[string]any{"ref": b.Ref, "size": b.Size} }
+// PlainBlob is the inverse of [schemas.BlobOf].
+func PlainBlob(b schemas.Blob) map[string]any {
+	plain := map[string]any{"ref": b.Ref, "size": b.Size}
+	if b.Name != "" {
+		plain["name"] = b.Name
+	}
+	if b.MediaType != "" {
+		plain["mediaType"] = b.MediaType
+	}
+	return plain
+}

@@ -61,7 +61,7 @@ type FieldSpec struct {
 	Description string `json:"description,omitempty"`
 	// Whoever starts a run may set the field.
 	Input bool `json:"input,omitempty"`
-	// No agent is sent the field, unless a template puts it there.
+	// No agent is sent the field, unless a template or attach puts it there.
 	Private bool `json:"private,omitempty"`
 	// Index lets runs be found, and their usage added up, by the field. It must be a string, enum, bool or int.
 	Index bool `json:"index,omitempty"`
@@ -134,6 +134,8 @@ type CallSpec struct {
 	Call string `json:"call,omitempty"`
 	// What is sent: a template, or a mapping or list of them, which goes as JSON. The default is the last output, or the run's input before any call.
 	Input Input `json:"input,omitempty"`
+	// Blob fields that a model is sent as images or documents.
+	Attach []string `json:"attach,omitempty"`
 	// The field that takes the output.
 	Into string `json:"into,omitempty"`
 	// Values for the input fields of a called machine.

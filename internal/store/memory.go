@@ -113,12 +113,13 @@ type memoryValue struct {
 	Input   string `json:"input,omitempty"`
 	Output  string `json:"output,omitempty"`
 	Tools   string `json:"tools,omitempty"`
+	Files   string `json:"files,omitempty"`
 	Summary string `json:"summary,omitempty"`
 	Through string `json:"through,omitempty"`
 }
 
 func (v *memoryValue) entry(key string, time schemas.Time) dated {
-	return dated{protocol.MemoryEntry{Key: key, Input: v.Input, Output: v.Output, Tools: v.Tools, Summary: v.Summary, Through: v.Through}, time}
+	return dated{protocol.MemoryEntry{Key: key, Input: v.Input, Output: v.Output, Tools: v.Tools, Files: v.Files, Summary: v.Summary, Through: v.Through}, time}
 }
 
 // pageCalls is how many calls a page lists. A page never changes, so an old thread writes no more than a young one.
@@ -170,7 +171,7 @@ func (s *Store) ForgetCall(ctx context.Context, root, key string) error {
 
 func (m sharedMemory) Remember(ctx context.Context, entry protocol.MemoryEntry) error {
 	// The entry comes first, so that whatever is listed can be read.
-	value := memoryValue{Input: entry.Input, Output: entry.Output, Tools: entry.Tools, Summary: entry.Summary, Through: entry.Through, Time: m.now}
+	value := memoryValue{Input: entry.Input, Output: entry.Output, Tools: entry.Tools, Files: entry.Files, Summary: entry.Summary, Through: entry.Through, Time: m.now}
 	err := m.put(ctx, streams.Write{Subject: m.entry(entry.Key), Compare: true}, value)
 	replaces := errors.Is(err, streams.ErrConflict)
 	if replaces {

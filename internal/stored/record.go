@@ -171,6 +171,14 @@ type Parent struct {
 	// Revived passes on the parent's [Record.Revived].
 	Revived bool `json:"revived,omitempty"`
 	Turn    Turn `json:"turn,omitempty"`
+	// Attach is what the call of a preset has attached.
+	Attach []Attached `json:"attach,omitempty"`
+}
+
+// Attached is a blob field for a model to see. Blob is nil if it is absent.
+type Attached struct {
+	Field string       `json:"field"`
+	Blob  *schemas.Ref `json:"blob,omitempty"`
 }
 
 // Passing ties a request to the descendant that it was first meant for, so that a repeat goes to no other.

@@ -49,10 +49,14 @@ func (s *Sender) Text(text string) (string, *schemas.Ref, error) {
 	return "", value.Ref, err
 }
 
-func (s *Sender) file(r io.Reader) (string, *schemas.Ref, error) {
+func (s *Sender) file(r io.Reader, labels map[string]protocol.Label) (string, *schemas.Ref, error) {
 	s.size = sizeOf(r)
 	if s.size > schemas.MaxBlobBytes {
 		return "", nil, invalid(schemas.ErrBlobTooLarge)
+	}
+	label, r := labelOf(r)
+	if label = (protocol.Label{Name: naming.File(label.Name), MediaType: naming.MediaType(label.MediaType)}); label != (protocol.Label{}) {
+		labels[s.field] = label
 	}
 	value, err := s.store(r, s.room())
 	if text, small := value.Inline.(string); small {
@@ -127,7 +131,7 @@ func (s *Sender) Given(typed map[string]any, texts map[string]string, files map[
 			return protocol.Given{}, invalid(fmt.Errorf("field %s is given twice", name))
 		}
 	}
-	given := protocol.Given{Context: schemas.Fields{}, Text: map[string]string{}, Stored: map[string]schemas.Ref{}}
+	given := protocol.Given{Context: schemas.Fields{}, Text: map[string]string{}, Stored: map[string]schemas.Ref{}, Files: map[string]protocol.Label{}}
 	for _, name := range names {
 		var ref *schemas.Ref
 		var err error
@@ -135,7 +139,7 @@ func (s *Sender) Given(typed map[string]any, texts map[string]string, files map[
 		if text, ok := texts[name]; ok {
 			given.Text[name], ref, err = s.Text(text)
 		} else if file, ok := files[name]; ok {
-			given.Text[name], ref, err = s.file(file)
+			given.Text[name], ref, err = s.file(file, given.Files)
 		} else if given.Context[name], err = codec.Plain(typed[name]); err != nil {
 			err = invalid(err)
 		} else {

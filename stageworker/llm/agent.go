@@ -158,7 +158,7 @@ func (a *Agent) Handle(ctx context.Context, call *stageworker.Call) (result stag
 	if err != nil {
 		s.fail(ctx, err)
 	}
-	result.Trace = &schemas.Trace{Version: a.version, Tools: s.used}
+	result.Trace = &schemas.Trace{Version: a.version, Tools: s.used, Fallbacks: s.spares}
 	return result, err
 }
 

@@ -112,8 +112,10 @@ func (s *session) try(ctx context.Context, m *candidate, request *model.Request,
 	if err := s.mayRequest(ctx); err != nil {
 		return nil, nil, err
 	}
-	request, err := s.addressed(request, m)
-	if err != nil {
+	request, err := s.addressed(ctx, request, m)
+	if unfit, is := errors.AsType[*model.Error](err); is {
+		return nil, unfit, nil
+	} else if err != nil {
 		return nil, nil, err
 	}
 	say, withdraw := func(string) {}, host.VoiceOf(ctx).Mark()
@@ -139,6 +141,9 @@ func (s *session) try(ctx context.Context, m *candidate, request *model.Request,
 		m.outage.end()
 		m.learn(request, reply.Usage.Input)
 		reply.Message.Role, reply.Message.By = model.Assistant, m.by
+		if record.Fallback && !slices.Contains(s.spares, m.spec.Model) {
+			s.spares = append(s.spares, m.spec.Model)
+		}
 		return reply, nil, nil
 	}
 	if ctx.Err() != nil {
@@ -152,8 +157,8 @@ func (s *session) try(ctx context.Context, m *candidate, request *model.Request,
 	return nil, &masked, nil
 }
 
-// addressed is a request as one model is sent it: without other models' reasoning, which it would refuse.
-func (s *session) addressed(request *model.Request, m *candidate) (*model.Request, error) {
+// addressed is a request as one model is sent it: with its files, and without other models' reasoning, which it would refuse.
+func (s *session) addressed(ctx context.Context, request *model.Request, m *candidate) (*model.Request, error) {
 	own := *request
 	own.Messages = slices.Clone(request.Messages)
 	for i := range own.Messages {
@@ -161,7 +166,7 @@ func (s *session) addressed(request *model.Request, m *candidate) (*model.Reques
 			message.Raw, message.Foreign = nil, true
 		}
 	}
-	return &own, nil
+	return &own, s.loadFiles(ctx, own.Messages, m)
 }
 
 func (s *session) pause(ctx context.Context, failure *model.Error, try int) error {

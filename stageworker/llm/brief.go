@@ -2,6 +2,7 @@ package llm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
+	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
 const previewCharacters = 300
@@ -22,6 +24,14 @@ type brief struct {
 	text    string
 	refusal string // of the last turn
 	input   string // for the memory
+	files   []model.File
+}
+
+func (b brief) digest() string {
+	if len(b.files) == 0 {
+		return digest(b.text)
+	}
+	return digest(b.text, b.files)
 }
 
 // section is a text from the run, under a heading of ours.
@@ -29,6 +39,8 @@ type section struct {
 	heading string
 	value   any
 	preview bool
+	// attached means that it tells of a file, and so belongs to the input that is remembered.
+	attached bool
 }
 
 func (s *session) readBrief() (b brief, err error) {
@@ -36,6 +48,11 @@ func (s *session) readBrief() (b brief, err error) {
 	if err != nil {
 		return b, err
 	}
+	attached, files, err := s.attachments()
+	if err != nil {
+		return b, err
+	}
+	sections, b.files = append(sections, attached...), files
 	values := make([]any, len(sections))
 	for i := range sections {
 		values[i] = sections[i].value
@@ -61,14 +78,23 @@ func (s *session) readBrief() (b brief, err error) {
 	b.input = texts[0]
 	for i, text := range texts {
 		texts[i] = sections[i].heading + text
+		if sections[i].attached {
+			b.input += texts[i]
+		}
 	}
 	b.text = strings.Join(texts, "")
+	if texts[0] == "" {
+		b.text, b.input = strings.TrimLeft(b.text, "\n"), strings.TrimLeft(b.input, "\n")
+	}
 	return b, nil
 }
 
 // sections starts with the call's input, which is all there is unless the agent may write fields.
 func (s *session) sections() ([]section, error) {
 	input, err := s.call.Input()
+	if errors.Is(err, codec.ErrNotText) {
+		err = fmt.Errorf("%w; to send a model an image or a PDF, put it in a blob field, and name that in the state's attach", err)
+	}
 	if err != nil || len(s.call.Requires) == 0 {
 		return []section{{value: input}}, err
 	}
@@ -91,11 +117,14 @@ func (s *session) sections() ([]section, error) {
 	}
 	heading := "\n\nCONTEXT"
 	for _, name := range slices.Sorted(maps.Keys(s.call.Context)) {
+		if slices.Contains(s.call.Attach, name) {
+			continue
+		}
 		value, err := s.fieldValue(name, s.previewBytes())
 		if err != nil {
 			return nil, err
 		}
-		sections, heading = append(sections, section{heading + "\n" + name + ": ", value, true}), ""
+		sections, heading = append(sections, section{heading: heading + "\n" + name + ": ", value: value, preview: true}), ""
 	}
 	if heading != "" {
 		heading += "\n(no field is present yet)"

@@ -15,6 +15,7 @@ import (
 	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/transcript"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/media"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolbox"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
@@ -176,6 +177,7 @@ func (s *session) run(ctx context.Context, jobs []*job) error {
 			text, failure, began := "", errors.New("the tool ended its goroutine"), time.Now()
 			ctx, span := s.toolSpan(ctx, j.tool.Name, j.id)
 			host.VoiceOf(ctx).Tool(j.tool.Name, j.id, schemas.ToolBegan)
+			files := &resultFiles{s: s, ctx: ctx}
 			defer func() { // so that it is reached after runtime.Goexit too
 				span.end(failure)
 				j.tellEnd(ctx, failure)
@@ -185,6 +187,9 @@ func (s *session) run(ctx context.Context, jobs []*job) error {
 				}
 				outcome := s.ran(j, text, failure)
 				outcome.MS = time.Since(began).Milliseconds()
+				if !outcome.Failed {
+					outcome.Files = files.all()
+				}
 				recording.Lock()
 				defer recording.Unlock()
 				s.t.Add(transcript.Event{Outcome: outcome})
@@ -192,8 +197,8 @@ func (s *session) run(ctx context.Context, jobs []*job) error {
 					err = s.save()
 				}
 			}()
-			call := tool.Call{Arguments: json.RawMessage(j.written), Key: j.key, Run: s.call.Run, State: s.call.State, Attempt: s.call.Attempt}
-			text, failure = toolbox.Run(ctx, &j.tool.Tool, call)
+			call := tool.Call{Arguments: json.RawMessage(j.written), Key: j.key, Run: s.call.Run, State: s.call.State, Attempt: s.call.Attempt, Attach: files.attach}
+			text, failure = toolbox.Run(media.Attaching(ctx, files.attach), &j.tool.Tool, call)
 			return nil
 		})
 	}

@@ -37,7 +37,8 @@ func (s *session) recall(ctx context.Context) (summary string, turns []transcrip
 			continue
 		}
 		turns = append(turns, transcript.Turn{Key: entry.Key, Messages: slices.Concat(
-			[]model.Message{{Role: model.User, Text: orEmpty(input)}}, s.recallTools(entry.Tools), []model.Message{{Role: model.Assistant, Text: orEmpty(output)}},
+			[]model.Message{{Role: model.User, Text: orEmpty(input), Files: s.recallFiles(entry.Files)}},
+			s.recallTools(entry.Tools), []model.Message{{Role: model.Assistant, Text: orEmpty(output)}},
 		)})
 	}
 	return summary, turns, nil
@@ -93,7 +94,7 @@ func (s *session) remember(ctx context.Context, output string) error {
 	if s.memory == nil {
 		return nil
 	}
-	entry := memory.Entry{Input: s.brief.input, Output: output}
+	entry := memory.Entry{Input: s.brief.input, Output: output, Files: s.filesToRemember()}
 	if s.entry.Memory.Tools {
 		entry.Tools = s.toolsToRemember()
 	}

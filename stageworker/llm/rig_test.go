@@ -30,6 +30,7 @@ type rig struct {
 	format    fake.Format
 	price     schemas.Price
 	functions []tool.Tool
+	agents    []*llm.Agent
 	stop      func()
 }
 
@@ -61,6 +62,7 @@ func (r *rig) serve(yaml string) *rig {
 		}
 		r.t.Cleanup(func() { agent.Close() })
 		agent.Hurry()
+		r.agents = append(r.agents, agent)
 		worker.Handle(entry.ID, agent.Handle)
 	}
 	var running sync.WaitGroup

@@ -11,6 +11,7 @@ import (
 	"github.com/stagebell/stagebell/stageworker"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolbox"
 	"github.com/stagebell/stagebell/stageworker/llm/internal/toolset"
+	"github.com/stagebell/stagebell/stageworker/llm/model"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 
@@ -22,6 +23,7 @@ type session struct {
 	goal goal
 
 	brief   brief
+	files   contents // of the last request
 	system  string
 	binding string
 	box     *toolbox.Box
@@ -32,6 +34,7 @@ type session struct {
 	unsaved int      // exchanges
 	asked   bool     // whether the run's budget allows a request
 	used    []string // the tools that the result is to list
+	spares  []string // the fallbacks that have answered
 
 	withdraw func() // takes back the words of the last reply; nil until this holder has had one
 }
@@ -71,7 +74,7 @@ func (s *session) open(ctx context.Context, prompt string) (err error) {
 	}
 	attempt := &transcript.Attempt{
 		Token: s.call.Token, Number: s.call.Attempt, Turn: s.call.Turn, Resumed: s.call.Resumed, Exchanges: s.call.Exchanges,
-		Brief: digest(s.brief.text),
+		Brief: s.brief.digest(),
 	}
 	switch {
 	case s.t.Binding == "":
@@ -111,7 +114,7 @@ func (s *session) begin(ctx context.Context, attempt *transcript.Attempt, openin
 	if err != nil {
 		return err
 	}
-	s.t.Add(transcript.Event{Begin: s.beginning(), Attempt: attempt, Past: past, Note: orEmpty(opening)})
+	s.t.Add(transcript.Event{Begin: s.beginning(), Attempt: attempt, Past: past, Note: orEmpty(opening), Files: s.brief.files})
 	s.t.Fill(older)
 	return s.saveIfEach() // so that a first request that hangs, or is cancelled, can be read
 }
@@ -134,10 +137,12 @@ func (s *session) again(attempt *transcript.Attempt) {
 		}
 	}
 	changed := attempt.Brief != s.t.Brief
+	var files []model.File
 	if changed {
+		files = s.unsentFiles()
 		note = paragraphs(note, "This is how things stand now.", s.brief.text)
 	}
-	s.t.Add(transcript.Event{Attempt: attempt, Note: note, Task: changed})
+	s.t.Add(transcript.Event{Attempt: attempt, Note: note, Files: files, Task: changed})
 }
 
 // rebind starts a new conversation that retells the old one, when the entry has changed under a call.

@@ -35,6 +35,7 @@ type machineSeries struct {
 type agentSeries struct {
 	attempts, retries, lost, requests, input, output prometheus.Counter
 	failures                                         map[schemas.Kind]prometheus.Counter
+	cacheRead, cacheWrite, fallbacks                 prometheus.Counter
 	cost                                             *costSum
 }
 
@@ -77,8 +78,10 @@ func newCounts(registry *prometheus.Registry) *counts {
 		failures    = counter("attempt_failures", "Attempts that have failed, by the kind of error.", "agent", "kind")
 		retries     = counter("retries", "Failed attempts that another is to follow.", "agent")
 		lost        = counter("calls_lost", "Calls that went to another worker because theirs fell silent.", "agent")
+		fallbacks   = counter("fallbacks", "Attempts in which a fallback model has answered.", "agent")
 		requests    = counter("model_requests", "Model requests that workers have reported.", "agent")
 		tokens      = counter("tokens", "Model tokens that workers have reported.", "agent", "direction")
+		cached      = counter("cached_tokens", "The input tokens that were read from a provider's cache, or written to it.", "agent", "use")
 	)
 	return &counts{
 		messages: counter("refused_messages", "Starts, answers and workers' writes that could not be applied.").WithLabelValues(),
@@ -95,6 +98,7 @@ func newCounts(registry *prometheus.Registry) *counts {
 				attempts: attempts.WithLabelValues(n.first), retries: retries.WithLabelValues(n.first), lost: lost.WithLabelValues(n.first),
 				requests: requests.WithLabelValues(n.first), cost: newCostSum(registry, n.first), failures: each(failures, n.first, spec.ErrorKinds()...),
 				input: tokens.WithLabelValues(n.first, "input"), output: tokens.WithLabelValues(n.first, "output"),
+				cacheRead: cached.WithLabelValues(n.first, "read"), cacheWrite: cached.WithLabelValues(n.first, "write"), fallbacks: fallbacks.WithLabelValues(n.first),
 			}
 		}),
 	}
@@ -114,6 +118,9 @@ func (c *counts) Committed(change *observe.Change) {
 	change.Walk(func(e *schemas.Event, in observe.Stay, ends bool) {
 		if ends && in.Entered != 0 {
 			c.stages.of(record.Machine, in.State).Observe(e.Time.Sub(in.Entered).Seconds())
+		}
+		if e.Trace != nil && len(e.Trace.Fallbacks) > 0 {
+			c.agents.of(e.Agent, "").fallbacks.Inc()
 		}
 		switch e.Type {
 		case schemas.EventStarted:
@@ -147,6 +154,8 @@ func (c *counts) Committed(change *observe.Change) {
 		agent.requests.Add(float64(spent.Requests))
 		agent.input.Add(float64(spent.InputTokens))
 		agent.output.Add(float64(spent.OutputTokens))
+		agent.cacheRead.Add(float64(spent.CacheReadTokens))
+		agent.cacheWrite.Add(float64(spent.CacheWriteTokens))
 		agent.cost.add(spent.Cost)
 	}
 }

@@ -84,7 +84,7 @@ func (b *body) readUpToJSON(into any) error {
 	for left := int64(earlyBytes); ; {
 		name, part, err := b.next()
 		switch {
-		case part == nil:
+		case part.Reader == nil:
 			return err
 		case b.early[name] != nil:
 			return givenTwice(name)
@@ -99,27 +99,27 @@ func (b *body) readUpToJSON(into any) error {
 		if err != nil {
 			return err
 		}
-		if b.early[name] = bytes.NewReader(data); int64(len(data)) <= left {
-			left -= int64(len(data))
-			continue
+		content := io.Reader(bytes.NewReader(data))
+		if int64(len(data)) > left {
+			rest, err := b.setAside(part)
+			if err != nil {
+				return err
+			}
+			content = io.MultiReader(content, rest)
 		}
-		rest, err := b.setAside(part)
-		if err != nil {
-			return err
-		}
-		b.early[name], left = io.MultiReader(b.early[name], rest), 0
+		b.early[name], left = upload.Labelled{Reader: content, Label: part.Label}, max(left-int64(len(data)), 0)
 	}
 }
 
 // next returns no content after the last part.
-func (b *body) next() (name string, content io.Reader, _ error) {
+func (b *body) next() (name string, content upload.Labelled, _ error) {
 	if b.parts == nil {
-		return "", nil, nil
+		return "", content, nil
 	}
 	part, err := b.parts.NextPart()
 	if err == io.EOF { //nolint:errorlint // a body that is cut short gives one that wraps it
 		b.parts = nil
-		return "", nil, nil
+		return "", content, nil
 	}
 	if b.count++; err == nil && b.count > maxParts {
 		err = web.Errorf(http.StatusRequestEntityTooLarge, "the body has more parts than the limit of %d", maxParts)
@@ -128,12 +128,13 @@ func (b *body) next() (name string, content io.Reader, _ error) {
 		err = naming.Check("name of a part", part.FormName())
 	}
 	if err != nil {
-		return "", nil, unreadable(err)
+		return "", content, unreadable(err)
 	}
+	content.Reader, content.Label = part, protocol.Label{Name: part.FileName(), MediaType: part.Header.Get("Content-Type")}
 	if strings.EqualFold(part.Header.Get("Content-Transfer-Encoding"), "base64") { // as libraries for mail write it
-		return part.FormName(), base64.NewDecoder(base64.StdEncoding, part), nil
+		content.Reader = base64.NewDecoder(base64.StdEncoding, part)
 	}
-	return part.FormName(), part, nil
+	return part.FormName(), content, nil
 }
 
 // unreadable blames the body for an error that has no code.
@@ -182,8 +183,8 @@ func (b *body) given(values *upload.Sender, typed schemas.Fields) (protocol.Give
 	b.release()
 	for err == nil {
 		var name string
-		var part io.Reader
-		if name, part, err = b.next(); part == nil {
+		var part upload.Labelled
+		if name, part, err = b.next(); part.Reader == nil {
 			break
 		}
 		_, isTyped := all.Context[name]
@@ -197,6 +198,7 @@ func (b *body) given(values *upload.Sender, typed schemas.Fields) (protocol.Give
 		}
 		maps.Copy(all.Text, more.Text)
 		maps.Copy(all.Stored, more.Stored)
+		maps.Copy(all.Files, more.Files)
 	}
 	return all, unreadable(err)
 }

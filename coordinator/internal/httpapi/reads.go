@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -67,7 +68,7 @@ func (d *Door) download(w http.ResponseWriter, r *http.Request, who service.Prin
 		if _, err := content.Peek(1); err != nil && !errors.Is(err, io.EOF) { // while it can still be told
 			return err
 		}
-		web.Download(w, name, held.Ref.Size, content)
+		web.Download(w, cmp.Or(held.Ref.Name, name), held.Ref.Size, content)
 		return nil
 	}
 	release, err := d.awaitRoom(r.Context(), refs.Size(held))

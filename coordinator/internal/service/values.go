@@ -30,6 +30,26 @@ func (s *Service) Get(ctx context.Context, who Principal, request *protocol.Part
 	return data, err
 }
 
+// partFor serves a worker's get. Besides its own tree's values it may read those of another run of its named thread,
+// whose ids it can know only from the thread's memory.
+func (s *Service) partFor(ctx context.Context, w *Write, own stored.Tree) ([]byte, error) {
+	if w.From == "" || w.From == own.Root {
+		return s.Store.Loader(ctx, own)(w.ID, w.Part)
+	}
+	if checkRun(w.From) != nil || strings.HasPrefix(w.ID, protocol.JournalPrefix) {
+		return nil, schemas.ErrNoValue
+	}
+	asker, errAsker := s.Newest(ctx, w.Run)
+	holder, errHolder := s.Newest(ctx, w.From)
+	if err := errors.Join(errAsker, errHolder); err != nil {
+		return nil, err
+	}
+	if asker.Record == nil || holder.Record == nil || holder.Record.Thread == "" || holder.Record.Thread != asker.Record.Thread {
+		return nil, schemas.ErrNoValue
+	}
+	return s.Store.Loader(ctx, stored.TreeOf(holder.Record))(w.ID, w.Part)
+}
+
 // Put stores one part of a value for a start, an answer, a repair or an apply.
 func (s *Service) Put(ctx context.Context, who Principal, request *protocol.PartRequest, data []byte) error {
 	if err := store.CheckUpload(request.ID, request.Part, data); err != nil {

@@ -46,6 +46,8 @@ func (w *Write) Check() error {
 		return fmt.Errorf(`"last" is %d: it must be from 1 to %d`, m.Last, schemas.MaxMemoryEntries)
 	case max(len(m.Input), len(m.Output), len(m.Tools)) > schemas.MaxMemoryBytes:
 		return fmt.Errorf("an input or output to remember is larger than the limit of %d KiB", schemas.MaxMemoryBytes>>10)
+	case len(m.Files) > protocol.MaxSummaryBytes:
+		return fmt.Errorf(`"files" has at most %d KiB`, protocol.MaxSummaryBytes>>10)
 	case len(m.Summary) > protocol.MaxSummaryBytes || len(m.Through) > schemas.MaxNameLength || (m.Summary == "") != (m.Through == ""):
 		return fmt.Errorf(`a "summary" has at most %d KiB, and comes with "through", the key of an entry`, protocol.MaxSummaryBytes>>10)
 	}
@@ -116,7 +118,7 @@ func (s *Service) use(l *Leader, w *Write, verdict *engine.Verdict) protocol.Rep
 	case protocol.OpPut:
 		err = l.Log.Upload(verdict.Tree, w.ID, w.Part, w.Bytes)
 	case protocol.OpGet:
-		reply.Bytes, err = s.Store.Loader(tasks, verdict.Tree)(w.ID, w.Part)
+		reply.Bytes, err = s.partFor(tasks, w, verdict.Tree)
 	case protocol.OpRecall:
 		memory := s.Store.WithEarlier(l.Log.Thread(verdict.Tree, call, m.Namespace), call, m.Namespace)
 		reply.Entries, reply.More, err = store.Recall(tasks, memory, m, call.Key)

@@ -113,7 +113,7 @@ func (a httpAgent) request(ctx context.Context, call *stageworker.Call) (*http.R
 	request.Header.Set("User-Agent", "stagebell")
 	size, kind, open := int64(len(input)), "text/plain; charset=utf-8", func() io.Reader { return strings.NewReader(input) }
 	if isBlob {
-		size, kind, open = blob.Size, "application/octet-stream", call.InputReader
+		size, kind, open = blob.Size, cmp.Or(blob.MediaType, "application/octet-stream"), call.InputReader
 	} else if start := strings.TrimSpace(input); strings.IndexAny(start, "{[") == 0 && json.Valid([]byte(start)) {
 		kind = "application/json"
 	}

@@ -27,6 +27,9 @@ func callReads(s *compiled.State, call *compiled.Call) (fields []string) {
 	for _, b := range call.With {
 		fields = append(fields, b.Value.Reads().Fields...)
 	}
+	for _, f := range call.Attach {
+		fields = append(fields, f.Name)
+	}
 	return fields
 }
 
@@ -48,6 +51,9 @@ func (s scope) ask(state *compiled.State) string {
 	for _, b := range call.With {
 		offer, err := s.offer(b.Value)
 		parts = append(parts, offer.Value, err == nil)
+	}
+	for _, f := range call.Attach {
+		parts = append(parts, s.Context[f.Name])
 	}
 	return digest(codec.Pack(parts))
 }

@@ -30,6 +30,9 @@ func (r *Fold) openChecked(c stored.Call) *schemas.Error {
 		failure.Private = errors.As(err, new(*schemas.Error))
 		return failure
 	}
+	if err := r.checkAttached(&c); err != nil {
+		return err
+	}
 	r.open(c)
 	return nil
 }

@@ -171,6 +171,9 @@ func (r *Run) startOf(c *stored.Call) Start {
 		Parent: r.parentOf(c), Resume: c.Run != "", Fields: make(map[string]Offer, len(c.With)),
 	}
 	start.Parent.Item, start.Around = r.inItem(c), r.around(c.Callee)
+	if child := r.machineOf(c.Callee); child != nil && child.Preset {
+		start.Parent.Attach = r.attached(c)
+	}
 	for name, v := range c.With {
 		start.Fields[name] = Offer{Value: v}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/fieldtype"
+	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
@@ -19,6 +20,8 @@ import (
 type Offer struct {
 	Value schemas.Value
 	Text  bool // read it by the field's type
+	// Label, if it is set, replaces that of a blob.
+	Label protocol.Label
 }
 
 // Offers gathers the three forms of [protocol.Given].
@@ -32,10 +35,12 @@ func Offers(given protocol.Given) (map[string]Offer, error) {
 		offers[name] = Offer{Value: schemas.Value{Inline: plain}}
 	}
 	for name, text := range given.Text {
-		offers[name] = Offer{Value: schemas.Value{Inline: text}, Text: true}
+		offers[name] = Offer{Value: schemas.Value{Inline: text}, Text: true, Label: given.Files[name]}
 	}
 	for name, ref := range given.Stored {
-		offers[name] = Offer{Value: schemas.Value{Ref: &ref}, Text: ref.Format != schemas.FormatPacked}
+		label := cmp.Or(given.Files[name], protocol.Label{Name: ref.Name, MediaType: ref.MediaType})
+		ref.Name, ref.MediaType = "", "" // which no other type has
+		offers[name] = Offer{Value: schemas.Value{Ref: &ref}, Text: ref.Format != schemas.FormatPacked, Label: label}
 	}
 	if len(offers) < count {
 		return nil, errors.New("a field is given twice")
@@ -113,6 +118,9 @@ func (r *Run) present(field string) bool {
 func (r *Run) replace(f *compiled.Field, offer Offer) (change, error) {
 	if f.Type == schemas.TypeBlob {
 		blob, err := r.blob(f, offer.Value)
+		if blob != nil && offer.Label != (protocol.Label{}) {
+			blob.Ref.Name, blob.Ref.MediaType = naming.File(offer.Label.Name), naming.MediaType(offer.Label.MediaType)
+		}
 		return change{field: f, value: blob}, err
 	}
 	plain, err := r.fit(f, offer, false)
@@ -248,7 +256,7 @@ func (r *Run) blob(f *compiled.Field, v schemas.Value) (*schemas.Value, error) {
 	text, isText := v.Inline.(string)
 	switch {
 	case v.Ref != nil && v.Ref.Format != schemas.FormatPacked:
-		blob = schemas.Blob{Ref: v.Ref.ID, Size: v.Ref.Size}
+		blob = schemas.Blob{Ref: v.Ref.ID, Size: v.Ref.Size, Name: v.Ref.Name, MediaType: v.Ref.MediaType}
 	case v.Ref != nil || v.Log != nil:
 		plain, err := r.values.load(v)
 		if err != nil {
@@ -267,6 +275,7 @@ func (r *Run) blob(f *compiled.Field, v schemas.Value) (*schemas.Value, error) {
 	if blob.Size > schemas.MaxBlobBytes {
 		return nil, about(f, schemas.ErrBlobTooLarge)
 	}
+	blob.Name, blob.MediaType = naming.File(blob.Name), naming.MediaType(blob.MediaType)
 	// Parts are stored in order, and removed all at once, so the first and the last vouch for the rest.
 	held := refs.OfBlob(blob)
 	_, err := refs.Part(*held.Ref, r.values.part, refs.Parts(*held.Ref)-1)

@@ -130,6 +130,7 @@ func (r *Run) summon(c *stored.Call) *schemas.Summon {
 			s.Context[name] = v
 		}
 	}
+	r.attach(s, c)
 	return s
 }
 

@@ -65,6 +65,9 @@ func (r *Run) startKey(c *stored.Call) string {
 	for _, name := range sortedKeys(start.Around) {
 		parts = append(parts, name, start.Around[name])
 	}
+	for _, a := range start.Parent.Attach {
+		parts = append(parts, &a)
+	}
 	return digest(codec.Pack(parts))
 }
 

@@ -70,7 +70,7 @@ func (r *Run) replaceSeen(f *compiled.Field, offer Offer, missed []unseen) (chan
 	next, err := r.replace(f, offer)
 	for _, write := range missed {
 		if err == nil && write.Field == f.Name {
-			next, err = r.writeTo(f, *cmp.Or(next.value, &schemas.Value{}), next.value != nil, Offer{write.Value, write.Text})
+			next, err = r.writeTo(f, *cmp.Or(next.value, &schemas.Value{}), next.value != nil, Offer{Value: write.Value, Text: write.Text})
 		}
 	}
 	next.more = nil // the whole value is new

@@ -181,13 +181,16 @@ func clean(text string, limit int) string {
 }
 
 func cleanTrace(t *schemas.Trace) *schemas.Trace {
-	const maxTools = 1000
+	const maxTools, maxFallbacks = 1000, 10
 	if t == nil {
 		return nil
 	}
 	cleaned := &schemas.Trace{Version: clean(t.Version, schemas.MaxNameLength)}
 	for _, tool := range t.Tools[:min(len(t.Tools), maxTools)] {
 		cleaned.Tools = append(cleaned.Tools, clean(tool, schemas.MaxNameLength))
+	}
+	for _, name := range t.Fallbacks[:min(len(t.Fallbacks), maxFallbacks)] {
+		cleaned.Fallbacks = append(cleaned.Fallbacks, clean(name, schemas.MaxNameLength))
 	}
 	return cleaned
 }

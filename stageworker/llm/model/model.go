@@ -72,6 +72,8 @@ type File struct {
 	Ref    string `json:"ref,omitempty"`
 	Size   int64  `json:"size"`
 	Tokens int64  `json:"tokens,omitempty"`
+	// Run is set if the file is remembered from an earlier call, and is the root run that holds it.
+	Run string `json:"run,omitempty"`
 }
 
 // Call is the model's call of a tool.

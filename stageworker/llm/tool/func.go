@@ -5,16 +5,19 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/media"
+	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
 // Func makes a tool of a Go function. In is a struct, or a map with string keys, and gives the
 // schema: a field is required unless it is omitempty or omitzero, and its `jsonschema` tag describes it.
 // Integers arrive exactly, and a number that lands in an `any` is a [json.Number]. The model gets a
-// string result as it is, and any other as JSON.
+// string result as it is, a [model.File] or a slice of them as images or documents, and any other as JSON.
 //
 // If In can have no schema, [Open] says so.
 func Func[In, Out any](name, description string, f func(ctx context.Context, in In) (Out, error)) Tool {
@@ -29,6 +32,12 @@ func Func[In, Out any](name, description string, f func(ctx context.Context, in 
 		if err != nil {
 			return "", err
 		}
+		switch files := any(out).(type) {
+		case model.File:
+			return attach(ctx, files)
+		case []model.File:
+			return attach(ctx, files...)
+		}
 		plain, err := codec.Plain(out)
 		if err != nil {
 			return "", fmt.Errorf("the function ran, but its result cannot be given: %w", err)
@@ -36,6 +45,15 @@ func Func[In, Out any](name, description string, f func(ctx context.Context, in 
 		return codec.Text(plain), nil
 	}
 	return t
+}
+
+// attach fails no call, since the function has run: the text says what the model is not sent.
+func attach(ctx context.Context, files ...model.File) (string, error) {
+	lines := make([]string, len(files))
+	for i, f := range files {
+		lines[i], _ = media.Attach(ctx, f)
+	}
+	return strings.Join(lines, "\n"), nil
 }
 
 type keyInContext struct{}

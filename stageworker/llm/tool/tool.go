@@ -4,6 +4,8 @@ package tool
 import (
 	"context"
 	"encoding/json"
+
+	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
 // Tool is one thing that a model can call.
@@ -29,4 +31,7 @@ type Call struct {
 	// Run, State and Attempt are those of the agent's own call.
 	Run, State string
 	Attempt    int
+	// Attach adds an image or a PDF to the result, until Run returns. Only its Data is needed. The error says why
+	// the model cannot be sent it. Attach is nil in a Call that no agent has made.
+	Attach func(model.File) error
 }

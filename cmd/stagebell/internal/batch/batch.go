@@ -104,7 +104,7 @@ func (b *Batch) dispatch(ctx context.Context, group *errgroup.Group, f *File, or
 				return ctx.Err()
 			}
 			if r.fault == nil {
-				if err := b.carryOut(ctx, r.start, started, &p.result); err != nil {
+				if err := b.carryOut(ctx, &r, started, &p.result); err != nil {
 					return err
 				}
 			}

@@ -50,6 +50,8 @@ const (
 type Reading struct {
 	Callee *compiled.Callee
 	Format Format
+	// Folder holds the files that the cells of blob fields name. Empty is the working one.
+	Folder string
 	// Guessed means that only the file's name spoke for the format.
 	Guessed bool
 	// Encoding is that of text with no byte order mark. Nil is UTF-8.

@@ -17,12 +17,12 @@ const (
 )
 
 // carryOut fills in a row's result. Its own error ends the batch.
-func (b *Batch) carryOut(ctx context.Context, start client.Start, started func(), result *Result) error {
+func (b *Batch) carryOut(ctx context.Context, r *row, started func(), result *Result) error {
 	if started != nil {
 		defer started()
 	}
 	for {
-		err := b.try(ctx, start, started, result)
+		err := b.try(ctx, r, started, result)
 		switch code := schemas.CodeOf(err); {
 		case ctx.Err() != nil && err != nil:
 			return ctx.Err()
@@ -38,10 +38,17 @@ func (b *Batch) carryOut(ctx context.Context, start client.Start, started func()
 }
 
 // try calls started, if that is set, once the row's run is on disk.
-func (b *Batch) try(ctx context.Context, start client.Start, started func(), result *Result) error {
+func (b *Batch) try(ctx context.Context, r *row, started func(), result *Result) error {
+	start := r.start
 	run, err := b.Client.Show(ctx, start.ID)
 	switch {
 	case schemas.CodeOf(err) == schemas.CodeNotFound:
+		var done func()
+		start, done, err = r.opened()
+		defer done()
+		if err != nil {
+			return err
+		}
 	case err != nil:
 		return err
 	case run.Status == schemas.StatusFailed && b.Retry:

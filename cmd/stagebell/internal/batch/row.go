@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"iter"
 	"slices"
@@ -19,6 +20,7 @@ import (
 type row struct {
 	record
 	start client.Start
+	blobs []blob
 }
 
 // rows gives each its run id, which follows from the machine, the label, the row's content, and how
@@ -38,7 +40,7 @@ func (f *File) rows(label string) iter.Seq2[row, error] {
 			}
 			var content digest
 			if err == nil && r.fault == nil {
-				r.start, content, r.fault = f.reading.start(r.cells)
+				content, r.fault = f.reading.fill(&r)
 			}
 			if err == nil && r.fault == nil {
 				var repeat uint64
@@ -55,11 +57,12 @@ func (f *File) rows(label string) iter.Seq2[row, error] {
 	}
 }
 
-// start digests the values as they are read, so no column order, spelling or empty cell changes an id.
-func (r *Reading) start(cells []cell) (client.Start, digest, error) {
-	start := client.Start{Machine: r.Callee.Name, Context: map[string]any{}}
+// fill gives a row its start. It digests the values as they are read, so no column order, spelling or empty cell changes an id.
+func (r *Reading) fill(row *row) (digest, error) {
+	start := &row.start
+	*start = client.Start{Machine: r.Callee.Name, Context: map[string]any{}}
 	content := map[string]any{}
-	for _, c := range cells {
+	for _, c := range row.cells {
 		if codec.Blank(c.value) || c.column.isIndex() {
 			continue
 		}
@@ -75,9 +78,17 @@ func (r *Reading) start(cells []cell) (client.Start, digest, error) {
 		if c.column.field == nil {
 			continue
 		}
+		if c.column.field.Type == schemas.TypeBlob {
+			b, err := r.blob(c.column.key, text)
+			if err != nil {
+				return digest{}, err
+			}
+			row.blobs, content[c.column.key] = append(row.blobs, b), hex.EncodeToString(b.sum)
+			continue
+		}
 		value, err := r.read(c)
 		if err != nil {
-			return start, digest{}, err
+			return digest{}, err
 		}
 		if value == nil {
 			delete(content, c.column.key)
@@ -89,7 +100,7 @@ func (r *Reading) start(cells []cell) (client.Start, digest, error) {
 		}
 	}
 	sum := sha256.Sum256([]byte(schemas.JSON(content)))
-	return start, digest(sum[:]), nil
+	return digest(sum[:]), nil
 }
 
 func (r *Reading) read(c cell) (any, error) {

@@ -14,6 +14,8 @@ import (
 	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/media"
+	"github.com/stagebell/stagebell/stageworker/llm/model"
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 
@@ -39,6 +41,10 @@ func command(entry schemas.Tool, dir string, env []string, secrets secret.Set) t
 		})}.Run(ctx)
 		if err != nil {
 			return "", err
+		}
+		if media.KindOf(stdout) != "" && !utf8.Valid(stdout) {
+			line, _ := media.Attach(ctx, model.File{Name: "its output", Data: stdout}) // the line says why not
+			return line, nil
 		}
 		if !utf8.Valid(stdout) {
 			return "", fmt.Errorf("%s succeeded, but its output cannot be given: %w", entry.Command[0], codec.ErrNotText)

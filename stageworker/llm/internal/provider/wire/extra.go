@@ -18,12 +18,12 @@ const (
 	ReasoningWithTools                   // which OpenAI's newer models have only on Responses
 	UnlistedTools                        // calls in the history, and no list of tools
 	RichParameters                       // tools' schemas that use more than the plainest keywords
-	ResultFiles                          // images and documents in tools' results
+	OptionalFiles                        // images and documents in tools' results, or that are remembered
 	UnsignedCalls                        // calls in the history that have no reasoning with them
 	ForeignCalls                         // those that another model has made
 
 	// ofHistory are refused for what one conversation holds, which says nothing of the next.
-	ofHistory = ResultFiles | UnsignedCalls | ForeignCalls
+	ofHistory = OptionalFiles | UnsignedCalls | ForeignCalls
 )
 
 // blames returns the extra that a refusal is about, or 0.
@@ -38,7 +38,7 @@ func (r *rejection) blames(used Extra) Extra {
 		extra Extra
 		named bool
 	}{
-		{ResultFiles, r.noFiles || says("image") || says("pdf")},
+		{OptionalFiles, r.noFiles || says("image") || says("pdf")},
 		{UnsignedCalls, says("signature") || says("thinking") || says("reasoning_content")},
 		{EncryptedReasoning, says("encrypted")},
 		{StreamUsage, says("stream_options")},
@@ -47,7 +47,7 @@ func (r *rejection) blames(used Extra) Extra {
 		{UnlistedTools, aboutTools},
 		{RichParameters, aboutTools},
 		// These are refused in too many words to list.
-		{ResultFiles, true}, {ForeignCalls, true}, {Schema, true}, {UnlistedTools, true}, {RichParameters, true},
+		{OptionalFiles, true}, {ForeignCalls, true}, {Schema, true}, {UnlistedTools, true}, {RichParameters, true},
 	} {
 		if suspect.named && used&suspect.extra != 0 {
 			return suspect.extra

@@ -18,6 +18,15 @@ import (
 func acceptable(request *model.Request, refused Extra) (_ *model.Request, used Extra) {
 	changed := *request
 	changed.Messages = slices.Clone(request.Messages)
+	for i := range changed.Messages {
+		switch m := &changed.Messages[i]; {
+		case len(m.Files) == 0 || m.Files[0].Run == "":
+		case refused&OptionalFiles != 0:
+			m.Text, m.Files = mentioned(m.Text, m.Files), nil
+		default:
+			used = OptionalFiles
+		}
+	}
 	ids := map[string]bool{}
 	for i := 1; i < len(changed.Messages); i++ {
 		asked, answer := &changed.Messages[i-1], &changed.Messages[i]
@@ -26,7 +35,7 @@ func acceptable(request *model.Request, refused Extra) (_ *model.Request, used E
 		}
 		var uses Extra
 		if slices.ContainsFunc(answer.Results, func(r model.Result) bool { return len(r.Files) > 0 }) {
-			uses |= ResultFiles
+			uses |= OptionalFiles
 		}
 		if asked.Raw == nil {
 			uses |= UnsignedCalls
@@ -38,7 +47,7 @@ func acceptable(request *model.Request, refused Extra) (_ *model.Request, used E
 		for _, call := range asked.Calls {
 			ids[call.ID] = true
 		}
-		if uses&refused&ResultFiles != 0 {
+		if uses&refused&OptionalFiles != 0 {
 			dropFiles(answer)
 		}
 		if uses&refused&(UnsignedCalls|ForeignCalls) != 0 {
@@ -67,11 +76,15 @@ func dropFiles(answer *model.Message) {
 	answer.Results = slices.Clone(answer.Results)
 	for i := range answer.Results {
 		result := &answer.Results[i]
-		for _, f := range result.Files {
-			result.Text = strings.TrimPrefix(result.Text+"\n"+media.Mention(f, "this model does not take it"), "\n")
-		}
-		result.Files = nil
+		result.Text, result.Files = mentioned(result.Text, result.Files), nil
 	}
+}
+
+func mentioned(text string, files []model.File) string {
+	for _, f := range files {
+		text += "\n" + media.Mention(f, "this model does not take it")
+	}
+	return text
 }
 
 // retell puts calls and their results in the user's words. In the assistant's, a model would copy them as its way to call.

@@ -1,7 +1,8 @@
-// Package fetch is web.fetch: it reads a page of the public web as text.
+// Package fetch is web.fetch: it reads a page of the public web as text, or an image or a PDF as it is.
 package fetch
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -11,6 +12,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 	"time"
@@ -19,11 +21,14 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/media"
+	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
 const (
 	timeLimit      = 30 * time.Second
 	maxBodyBytes   = 4 << 20 // after decompression
+	maxFileBytes   = 20 << 20
 	maxTextBytes   = 100 << 10
 	maxHeaderBytes = 256 << 10
 	cutNote        = "\n\n[The page is longer. The rest is left out.]"
@@ -70,7 +75,7 @@ func (f *Fetcher) Fetch(ctx context.Context, address string) (string, error) {
 		return "", cmp.Or(context.Cause(ctx), err)
 	}
 	defer response.Body.Close()
-	text, err := read(response)
+	text, err := read(ctx, response)
 	if response.StatusCode >= http.StatusMultipleChoices {
 		status := fmt.Sprintf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 		return "", errors.New(strings.TrimSpace(status + "\n" + codec.Cut(text, 500)))
@@ -81,10 +86,10 @@ func (f *Fetcher) Fetch(ctx context.Context, address string) (string, error) {
 	return text, nil
 }
 
-func read(response *http.Response) (string, error) {
+func read(ctx context.Context, response *http.Response) (string, error) {
 	kind, parameters, _ := mime.ParseMediaType(cmp.Or(response.Header.Get("Content-Type"), "text/plain"))
 	if !textual.MatchString(kind) {
-		return "", fmt.Errorf("the page is not text: its type is %q", codec.Cut(kind, 100))
+		return attach(ctx, response, kind)
 	}
 	// The transport undoes the one encoding that it asks for, and then removes the header.
 	if encoding := response.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
@@ -119,4 +124,25 @@ func read(response *http.Response) (string, error) {
 		text = codec.Cut(text, maxTextBytes) + cutNote
 	}
 	return text, nil
+}
+
+// attach gives the model an image or a PDF, whatever type the server has stated.
+func attach(ctx context.Context, response *http.Response, kind string) (string, error) {
+	body := bufio.NewReader(io.LimitReader(response.Body, maxFileBytes+1))
+	head, _ := body.Peek(media.HeadBytes) // a file may be shorter
+	if media.KindOf(head) == "" || response.StatusCode >= http.StatusMultipleChoices {
+		return "", fmt.Errorf("the page is not text, nor %s: its type is %q", media.Kinds, codec.Cut(kind, 100))
+	}
+	data, err := io.ReadAll(body)
+	switch {
+	case err != nil:
+		return "", err
+	case len(data) > maxFileBytes:
+		return "", fmt.Errorf("the file is larger than the limit of %d MiB", maxFileBytes>>20)
+	}
+	line, err := media.Attach(ctx, model.File{Name: path.Base(response.Request.URL.Path), MediaType: kind, Data: data})
+	if err != nil {
+		return "", fmt.Errorf("the file cannot be shown: %w", err)
+	}
+	return line, nil
 }

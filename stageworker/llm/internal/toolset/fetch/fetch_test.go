@@ -104,7 +104,7 @@ func TestText(t *testing.T) {
 		{"text/plain", "\ufeffcafé", "café"},
 		{"application/json", padding + `"café"`, padding + `"café"`},
 		{"text/html", "", ""},
-		{"image/png", "\x89PNG", `error: the page is not text: its type is "image/png"`},
+		{"image/png", "\x89PNG", `error: the page is not text, nor a PNG, JPEG, GIF or WebP image, or a PDF: its type is "image/png"`},
 	} {
 		address := page(t, c.kind, c.body)
 		if got := strings.ReplaceAll(get(t, f, address+"/dir/a"), address, "URL"); got != c.want {

@@ -73,7 +73,7 @@ func (c *Client) Call(ctx context.Context, name string, arguments json.RawMessag
 		}
 	}
 	if err == nil {
-		text, err = describe(result)
+		text, err = describe(ctx, result)
 	}
 	return c.tokens.MaskValues(text), c.secrets.Error(err)
 }

@@ -182,7 +182,7 @@ func TestResultsAsText(t *testing.T) {
 		if err := json.Unmarshal([]byte(wire), &result); err != nil {
 			t.Fatal(err)
 		}
-		got, err := describe(&result)
+		got, err := describe(t.Context(), &result)
 		if err != nil {
 			got = "error: " + err.Error()
 		}

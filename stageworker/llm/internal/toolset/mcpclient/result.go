@@ -2,6 +2,7 @@ package mcpclient
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -11,13 +12,15 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/stageworker/llm/internal/media"
+	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
-// describe gives a result as text for a model. What is not text is named, so that the model knows it was there.
-func describe(result *mcp.CallToolResult) (string, error) {
+// describe gives a result as text for a model. Images and PDFs are attached, and the rest is named.
+func describe(ctx context.Context, result *mcp.CallToolResult) (string, error) {
 	var lines []string
 	for _, content := range result.Content {
-		if text := line(content); text != "" {
+		if text := line(ctx, content, result.IsError); text != "" {
 			lines = append(lines, text)
 		}
 	}
@@ -53,19 +56,26 @@ func repeated(structured string, texts []string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool { return says(text, data) })
 }
 
-func line(content mcp.Content) string {
+func line(ctx context.Context, content mcp.Content, failed bool) string {
+	file := func(name, kind string, data []byte) string {
+		if failed || media.KindOf(data) == "" {
+			return notShown(name, kind, data)
+		}
+		text, _ := media.Attach(ctx, model.File{Name: name, MediaType: kind, Data: data})
+		return text
+	}
 	switch c := content.(type) {
 	case *mcp.TextContent:
 		return c.Text
 	case *mcp.ImageContent:
-		return notShown("image", c.MIMEType, c.Data)
+		return file("image", c.MIMEType, c.Data)
 	case *mcp.AudioContent:
 		return notShown("audio", c.MIMEType, c.Data)
 	case *mcp.ResourceLink:
 		return strings.TrimSpace(fmt.Sprintf("[link to resource %s: %s] %s", c.URI, c.Name, c.Description))
 	case *mcp.EmbeddedResource:
 		if r := c.Resource; r != nil && r.Blob != nil {
-			return notShown("resource "+r.URI, r.MIMEType, r.Blob)
+			return file("resource "+r.URI, r.MIMEType, r.Blob)
 		} else if r != nil {
 			return fmt.Sprintf("[resource %s]\n%s", r.URI, r.Text)
 		}
