@@ -132,7 +132,7 @@ func TestRunawaysStop(t *testing.T) {
 			ev := begin(s)
 			defer ev.end(&err)
 			ev.spend(maxWork - maxWork/8)
-			ev.build(tree, 0)
+			ev.build(tree, 0, false)
 			return nil
 		}()
 		runtime.ReadMemStats(&after)

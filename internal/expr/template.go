@@ -104,7 +104,7 @@ func (t *Template) Text(s Scope) (text string, err error) {
 	if t.tree == nil {
 		return ev.expand(t), nil
 	}
-	text = codec.JSON(ev.build(t.tree, 0))
+	text = codec.JSON(ev.build(t.tree, 0, true))
 	ev.spendOnText(1, len(text), 0)
 	return text, nil
 }

@@ -225,3 +225,19 @@ func FuzzTemplate(f *testing.F) {
 		}
 	})
 }
+
+func TestAMappingThatIsSentHasABlobsContent(t *testing.T) {
+	s := newScope()
+	send := func(value any) (string, error) {
+		tree, _ := testEnv().Tree(value, 0)
+		return tree.JSON().Text(s)
+	}
+	content, _ := expand(t, s, "{{ context.file }}")
+	got, err := send(map[string]any{"a": []any{"{{ context.file }}", "{{ context.file.size }}", "{{ context.scan }}"}})
+	if want := `{"a":["` + content + `",5,null]}`; got != want || len(content) != 5 {
+		t.Errorf("got %s, %v, want %s", got, err, want)
+	}
+	if _, err := send([]any{"{{ context.image }}"}); err == nil || !strings.Contains(err.Error(), "not UTF-8") {
+		t.Errorf("bytes that are no text give %v", err)
+	}
+}

@@ -140,27 +140,38 @@ func (t *Tree) Value(s Scope) (v any, err error) {
 	}
 	ev := begin(s)
 	defer ev.end(&err)
-	return ev.build(t, 0), nil
+	return ev.build(t, 0, false), nil
 }
 
-func (ev *evaluation) build(t *Tree, depth int) any {
+// build gives a blob's content in place of {ref, size} if the value is to be sent, since a ref means nothing to a service.
+func (ev *evaluation) build(t *Tree, depth int, sent bool) any {
 	switch {
 	case len(t.exprs) == 0:
 		return t.source
 	case t.template != nil && t.template.only() != nil:
-		return ev.result(t.template.only(), depth)
+		x := t.template.only()
+		if !sent || x.typ.Kind() != types.StructKind {
+			return ev.result(x, depth)
+		}
+		held := ev.result(x, 0)
+		if held == nil {
+			return nil
+		}
+		content := ev.text(held)
+		ev.grow(len(content))
+		return content
 	case t.template != nil:
 		return ev.expand(t.template)
 	case t.keys == nil:
 		list := make([]any, len(t.items))
 		for i, item := range t.items {
-			list[i] = ev.build(item, depth+1)
+			list[i] = ev.build(item, depth+1, sent)
 		}
 		return list
 	}
 	entries := make(map[string]any, len(t.items))
 	for i, item := range t.items {
-		ev.put(entries, ev.expand(t.keys[i]), ev.build(item, depth+1))
+		ev.put(entries, ev.expand(t.keys[i]), ev.build(item, depth+1, sent))
 	}
 	return entries
 }
