@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -132,13 +131,6 @@ func (c *compiler) triggerAnswer(decl *spec.TriggerAnswer, t *compiled.Trigger) 
 			c.Errorf(at, "where finds runs only by indexed fields: declare %q with index: true", f.Name)
 		}
 	})
-	coarse := func(b compiled.Binding) int {
-		if f := c.m.Field(b.Name); f != nil && (f.Type == schemas.TypeEnum || f.Type == schemas.TypeBool) {
-			return 1
-		}
-		return 0
-	}
-	slices.SortStableFunc(t.Where, func(a, b compiled.Binding) int { return cmp.Compare(coarse(a), coarse(b)) })
 	t.Set = c.fromMessage(decl.Set, func(at *string, f *compiled.Field) {
 		if !f.Event && !c.Damaged(&c.fsm.States) {
 			c.Errorf(at, "an answer may set only event fields: have a state require %q with from: event", f.Name)

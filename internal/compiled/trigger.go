@@ -18,10 +18,9 @@ type Trigger struct {
 	// Run is the id of the run that is started or answered.
 	Run           *expr.Template
 	Input, Thread *expr.Template
-	// Where has the field that is likeliest to tell runs apart first.
-	Where     []Binding
-	Submitted bool
-	Set       []Binding
+	Where         []Binding
+	Submitted     bool
+	Set           []Binding
 }
 
 // TriggerSource is where a trigger's messages come from: exactly one of its members is not zero.
