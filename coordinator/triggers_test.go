@@ -73,13 +73,14 @@ fsm:
 type door struct {
 	*coordinator.Coordinator
 	r     *rig
+	conn  *nats.Conn
 	ports web.Ports
 }
 
 func (r *rig) door(yaml string) *door {
 	r.t.Helper()
-	d := &door{r: r}
-	d.Coordinator = must(coordinator.Start(r.ctx, natstest.Connect(r.t, r.url), coordinator.Config{
+	d := &door{r: r, conn: natstest.Connect(r.t, r.url)}
+	d.Coordinator = must(coordinator.Start(r.ctx, d.conn, coordinator.Config{
 		TrustSync: true, Index: r.index, MaxBytes: r.maxBytes, Sources: r.sources(yaml), Ports: &d.ports, Log: zerolog.New(zerolog.NewTestWriter(r.t)),
 	}))(r.t)
 	r.t.Cleanup(d.Close)
@@ -427,6 +428,22 @@ func TestAMachineHearsAnothersEvents(t *testing.T) {
 	must(r.Start(r.ctx, client.Start{Machine: "refund", ID: "r", Thread: "t", Context: map[string]any{"sum": 50}}))(t)
 	r.publish(ns.Answer("r", "ok"), "true")
 	r.wantOutputs("nudge", "1 r t 50 Pay?", "2 true", "3 paid")
+}
+
+func TestEventsAreHeardFromTheApplyOnWithTheirWholeOutput(t *testing.T) {
+	r := newRig(t)
+	const echo = `fsm: { name: refund, initialState: done, states: { done: { terminal: true, output: "{{ input }}" } } }`
+	d := r.door(echo)
+	must(r.Run(r.ctx, client.Start{Machine: "refund", Input: "before"}))(t)
+	must(r.Apply(r.ctx, r.sources(nudge)...))(t)
+	d.conn.Close() // so the next leader reads the run again
+	d.Close()
+	r.door(echo)
+	long := strings.Repeat("long ", 50_000)
+	must(r.Run(r.ctx, client.Start{Machine: "refund", Input: long}))(t)
+	r.wantOutputs("nudge", "3 "+long)
+	r.taken()
+	r.wantOutputs("nudge", "3 "+long)
 }
 
 func TestApplyAndRollbackRefuseACycleWithWhatTheCatalogHas(t *testing.T) {

@@ -26,7 +26,7 @@ type Triggers struct {
 type Trigger struct {
 	Machine, Name string
 	compiled.TriggerSource
-	// Since is the apply from which it has read its stream without a break.
+	// Since is the apply from which it has read its stream, or heard its events, without a break.
 	Since schemas.Time
 }
 
@@ -73,7 +73,7 @@ func (all *Triggers) add(machine string, history []*Definition) {
 		current = nil
 		for _, name := range slices.Sorted(maps.Keys(d.Sources)) {
 			t := Trigger{machine, name, d.Sources[name], d.Time}
-			if i := slices.IndexFunc(before, func(b Trigger) bool { return b.Name == name && b.NATS.Stream == t.NATS.Stream }); i >= 0 {
+			if i := slices.IndexFunc(before, func(b Trigger) bool { return b.Name == name && b.NATS.Stream == t.NATS.Stream && b.Event == t.Event }); i >= 0 {
 				t.Since = before[i].Since
 				before = slices.Delete(before, i, i+1)
 			}

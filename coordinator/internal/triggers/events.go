@@ -10,7 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/coordinator/internal/catalog"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/task"
@@ -30,6 +32,8 @@ type revision struct {
 	run       string
 	seq       uint64
 	listeners []catalog.Trigger
+	// inherited means that an earlier term has written it, perhaps before a listener was applied.
+	inherited bool
 }
 
 // Hear is told of each revision that is no copy, in order. It does not block.
@@ -53,7 +57,7 @@ func (t *Triggers) Hear(seen store.Seen) {
 	if slices.ContainsFunc(listeners, mayHear) {
 		t.events.mu.Lock()
 		defer t.events.mu.Unlock()
-		t.events.pending = append(t.events.pending, revision{seen.Run, seen.Seq, listeners})
+		t.events.pending = append(t.events.pending, revision{seen.Run, seen.Seq, listeners, head.Writer != t.Term.ID})
 		task.Signal(t.events.more)
 	}
 }
@@ -133,8 +137,13 @@ func (t *Triggers) messagesOf(r revision) (messages []Message, _ error) {
 		if e.Type == schemas.EventWaiting && e.Call != "" && e.Fields == nil { // a call waits for other calls, and the run for nobody
 			continue
 		}
+		if e.Type == schemas.EventCompleted && e.Output == nil {
+			if e.Output, err = heldOutput(record, t.Env.Values(record)); err != nil {
+				return nil, err
+			}
+		}
 		for _, l := range r.listeners {
-			if l.Event.Type == string(e.Type) {
+			if l.Event.Type == string(e.Type) && (!r.inherited || e.Time >= l.Since) {
 				messages = append(messages, Message{l.Machine, stored.Delivery{
 					Key: stored.KeyOf(l.Machine, l.Name, record.ID+" "+record.Life+" "+strconv.Itoa(e.Seq)), Trigger: l.Name,
 					Subject: t.Namespace.Event(e.Machine, e.Run, e.Type), Body: trigger.EventBody(e, record, waits), Root: record.Root(), Began: record.Started,
@@ -143,4 +152,17 @@ func (t *Triggers) messagesOf(r revision) (messages []Message, _ error) {
 		}
 	}
 	return messages, nil
+}
+
+// heldOutput returns a result that is too large for its event, unless it is no text or would not fit in a message.
+func heldOutput(record *stored.Record, load refs.Loader) (*string, error) {
+	const most = 512 << 10
+	if record.Output == nil || record.Output.Ref == nil || refs.Size(*record.Output) > most {
+		return nil, nil
+	}
+	value, err := refs.Load(*record.Output, load)
+	if text, isText := value.(string); err == nil && isText && len(codec.JSON(text)) <= most {
+		return &text, nil
+	}
+	return nil, err
 }
