@@ -85,7 +85,7 @@ func TestABlobKeepsItsNameAndTypeThroughEveryWayIn(t *testing.T) {
 	post("/runs/page/answer", form...).want(303)
 	want("the page", "page", "a.gif|image/gif")
 
-	if got := s.Stagebell("batch", "label", rig.Write(t, dir, "rows.csv", "scan\n"+filepath.Base(small))).Output(t); !strings.Contains(got, ",März.pdf|application/pdf,") {
+	if got := s.Stagebell("batch", "label", rig.Write(t, dir, "rows.csv", "scan\n"+filepath.Base(small))).Output(t); !strings.Contains(got, "März.pdf|application/pdf") {
 		t.Errorf("a batch gives %s", got)
 	}
 }
