@@ -211,9 +211,9 @@ agents:
     type: command
     format: jsonl
     env: ["TILL=${SHOP_C}"]
-    command: [sh, -c, 'read -r _; echo "{\"id\": 1, \"error\": {\"code\": \"$TILL\", \"message\": \"at $TILL\"}}"; cat >/dev/null']
+    command: [sh, -c, 'read -r call; echo "${call%%,*}, \"error\": {\"code\": \"$TILL\", \"message\": \"at $TILL\"}}"; cat >/dev/null']
   - { id: dies, type: command, format: jsonl, env: ["TILL=${SHOP_C}"], command: [sh, -c, 'echo "at $TILL" >&2; exit 1'] }
-  - { id: prints, type: command, format: jsonl, env: ["TILL=${SHOP_C}"], command: [sh, -c, 'echo "at $TILL"; cat >/dev/null'] }
+  - { id: prints, type: command, format: jsonl, env: ["TILL=${SHOP_C}"], command: [sh, -c, 'echo "at $TILL"; read -r call; echo "${call%%,*}, \"output\": at $TILL}"; cat >/dev/null'] }
   - { id: misprints, type: command, format: json, env: ["TILL=${SHOP_C}"], command: [sh, -c, 'echo "{\"$TILL\": 1}"'] }
 `
 

@@ -73,12 +73,25 @@ func (s *session) garbledID(line []byte) string {
 	return string(found[1])
 }
 
+// wrongIDGrace is how long a program that has answered no call may go on after a result with an id of its own. If it
+// answers one by then, that line was a log entry.
+const wrongIDGrace = 3 * time.Second
+
 // stray deals with a line that is no call's. Parts is nil unless it is an object.
 func (s *session) stray(line []byte, parts map[string]any) error {
-	if parts["id"] == nil {
-		delete(parts, "id")
-		if _, err := answerOf(parts); err == nil && len(parts) > 0 { // it is not quoted, since it may be another run's
-			return &schemas.Error{Kind: schemas.KindInvalidOutput, Message: s.args[0] + " has printed a result that has no id: with format jsonl, give it that of its call"}
+	id := parts["id"]
+	delete(parts, "id")
+	if _, err := answerOf(parts); err == nil && len(parts) > 0 { // it is not quoted, since it may be another run's
+		fault := &schemas.Error{Kind: schemas.KindInvalidOutput, Message: s.args[0] + " has printed a result that has no id of a call: with format jsonl, repeat the one that it has read"}
+		if id == nil {
+			return fault
+		}
+		if !s.answered.Load() {
+			time.AfterFunc(wrongIDGrace, func() {
+				if !s.answered.Load() {
+					s.kill(fault)
+				}
+			})
 		}
 	}
 	if !s.strayed {

@@ -176,6 +176,7 @@ func TestJSONLLinesThatAreNoUse(t *testing.T) {
 		{`print(json.dumps({"data": float("inf"), "id": call["id"]}))`, "Infinity", 1}, {`print({"id": call["id"], "output": 1})`, "{'id'", 1},
 		{`print("working", end=""); say(call, output=1)`, "it printed: working{", 1}, {`print(json.dumps({"id": call["id"]}, indent=2))`, "one line", 1},
 		{`print('{"output": 1}')`, "has no id", 1}, {`while True: sys.stdout.write("x" * 65536)`, "64 MiB", 2},
+		{`print('{"id": 1, "output": 1}')`, "has no id", 3},
 	} {
 		if got := failure(t, d.Run("once", c.input), schemas.KindInvalidOutput); !strings.Contains(got, c.want) || strings.Count(d.log(), "start") != c.starts {
 			t.Errorf("%+v: got %q, and the log %q", c, got, d.log())
