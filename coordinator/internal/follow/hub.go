@@ -7,6 +7,7 @@ package follow
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -147,15 +148,32 @@ func (h *Hub) keepWatch() {
 
 func (h *Hub) watch(ctx context.Context) {
 	for ctx.Err() == nil {
-		bucket, err := h.Store.Runs.State(ctx)
-		if err == nil {
-			h.Doubt()
-			err = h.Store.Watch(ctx, bucket.Last+1, h.See)
-		}
-		if task.Pause(ctx) == nil {
+		if err := h.watchWhileConnected(ctx); task.Pause(ctx) == nil && !errors.Is(err, context.Canceled) {
 			h.Tasks.Setback(err, "watching for followers")
 		}
 	}
+}
+
+// watchWhileConnected ends with the connection, since a server that has lost its power gives the sequence of an unsynced
+// write, which the watch may have passed, to another.
+func (h *Hub) watchWhileConnected(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	changes, stop := h.Conn.Changes()
+	defer stop()
+	h.Tasks.Go(func() {
+		select {
+		case <-changes:
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	bucket, err := h.Store.Runs.State(ctx)
+	if err != nil {
+		return err
+	}
+	h.Doubt()
+	return h.Store.Watch(ctx, bucket.Last+1, h.See)
 }
 
 // read tries a read of the store until it succeeds. That is done in a goroutine of the group's, so that the many which
