@@ -32,7 +32,7 @@ func (u *unit) declareTools(a *schemas.Agent) {
 		if u.Bad(t) || !concernsMesh(t) {
 			continue
 		}
-		tool, trees := compiled.Tool{Name: t.Name, Callee: t.Agent, Source: schemas.JSON(t.With), NeedsApproval: t.NeedsApproval}, u.hidden(t)
+		tool, trees := compiled.Tool{Name: t.Name, Callee: t.Agent, Server: t.Type == "mcp", Source: schemas.JSON(t.With), NeedsApproval: t.NeedsApproval}, u.hidden(t)
 		for _, name := range slices.Sorted(maps.Keys(trees)) {
 			tool.With = append(tool.With, compiled.Binding{Name: name, Value: trees[name]})
 		}

@@ -41,6 +41,8 @@ type Outcome struct {
 	// Data and Usage are those of a call. The run has counted the usage already.
 	Data  *Value `json:"data,omitempty"`
 	Usage Usage  `json:"usage,omitempty"`
+	// TookMS is how long a call has taken, which may be less than the suspension.
+	TookMS int64 `json:"tookMs,omitempty"`
 	// Error is set if a call has failed, or if the need could not be met as it was put.
 	Error *Error `json:"error,omitempty"`
 }

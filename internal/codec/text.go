@@ -36,3 +36,20 @@ func Unmarked[T string | []byte](text T) T {
 	}
 	return text
 }
+
+// Texts lists the strings and numbers in a plain value.
+func Texts(v any) (found []string) {
+	switch v := v.(type) {
+	case string, int64, float64:
+		return []string{Text(v)}
+	case []any:
+		for _, item := range v {
+			found = append(found, Texts(item)...)
+		}
+	case map[string]any:
+		for _, item := range v {
+			found = append(found, Texts(item)...)
+		}
+	}
+	return found
+}

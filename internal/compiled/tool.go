@@ -1,12 +1,19 @@
 package compiled
 
-import "slices"
+import (
+	"slices"
+	"strings"
+
+	"github.com/stagebell/stagebell/internal/spec"
+)
 
 // Tool is what the mesh knows of one of an agent's tools, or of a name in its calls.
 type Tool struct {
 	Name string
 	// Callee is set if the agent may call that by this name, when it suspends.
 	Callee string
+	// Server means that it stands for all the tools of an MCP server.
+	Server bool
 	// With has the arguments that its worker cannot choose. Source differs between two tools if those do.
 	With   []Binding
 	Source string
@@ -27,6 +34,17 @@ func (c *Callee) Tool(name string) *Tool {
 		}
 	}
 	return nil
+}
+
+// EntryOf is [Callee.Tool], but also knows the tools of an MCP server as its entry's.
+func (c *Callee) EntryOf(name string) *Tool {
+	entry := c.Tool(name)
+	for i := 0; entry == nil && c != nil && i < len(c.Tools); i++ {
+		if c.Tools[i].Server && strings.HasPrefix(name, c.Tools[i].Name+spec.ToolSeparator) {
+			entry = &c.Tools[i]
+		}
+	}
+	return entry
 }
 
 // Gated reports whether a worker that ignored the agent's tools would run one unapproved, or with arguments that

@@ -5,4 +5,6 @@ const (
 	ToolAgent = "agent"
 	// ToolInput is the argument of such a tool that stands for its callee's input.
 	ToolInput = "input"
+	// ToolSeparator stands between the name of an MCP server's entry and that of its tool.
+	ToolSeparator = "__"
 )

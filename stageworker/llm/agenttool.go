@@ -35,7 +35,9 @@ func (s *session) callAgent(ctx context.Context, j *job, needs *suspension) erro
 	// The run has counted what it spent. For the entry's budget, its requests are no steps.
 	spent := result.Usage
 	spent.Requests = 0
-	s.t.Add(transcript.Event{Usage: &spent, Outcome: s.ran(j, text, failure)})
+	outcome := s.ran(j, text, failure)
+	outcome.MS = max(result.TookMS, 1)
+	s.t.Add(transcript.Event{Usage: &spent, Outcome: outcome})
 	return nil
 }
 

@@ -22,7 +22,7 @@ fsm:
       transitions: [{ toState: refused, guards: ["context.amount > 100"] }, { toState: pay }]
     pay: { call: clerk, input: "{{ context.amount }} to {{ context.customer }}", transitions: [{ toState: paid }] }
     paid: { terminal: true }
-    refused: { terminal: true, fail: too much }
+    refused: { terminal: true, fail: "too much for {{ context.customer }}" }
 agents: [{ id: clerk, type: react, model: MODEL, description: Keeps the books. }]
 `
 
@@ -35,7 +35,7 @@ func TestAMachineAsATool(t *testing.T) {
 	offered := requests[0].Tools[0]
 	wantIn(t, offered.Description+string(offered.Parameters), "Pays money back.", `"amount":{"description":"In cents.","type":"integer"}`, "!customer", "!scratch")
 	wantIn(t, requests[1].Messages[0].Text, "30 to ann-4417")
-	wantResults(t, requests[2].Messages[2], "sent", "too much", "do not fit")
+	wantResults(t, requests[2].Messages[2], "sent", "too much for ***", "do not fit")
 	if run.Usage.Requests != 3 || run.Usage.Cost != 6 {
 		t.Errorf("three requests were counted as %+v", run.Usage)
 	}

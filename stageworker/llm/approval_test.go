@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/schemas"
@@ -201,6 +205,28 @@ func TestAnApproverCannotSetAHiddenArgument(t *testing.T) {
 	r.answer(id, r.asked(id, `{"amount":2}`)[0], "approve")
 	r.wantOutput(r.wait(id), "done")
 	paid.want(t, `{"amount":2,"customer":"ann-4417"}`)
+}
+
+func TestAGateAndAHiddenArgumentOnAnMCPServer(t *testing.T) {
+	r := script(t, calls("shop__close", `{}`, "shop__wipe", `{}`), says("done"))
+	server, closed := mcp.NewServer(&mcp.Implementation{Name: "shop"}, nil), &ledger{}
+	for _, name := range []string{"close", "wipe"} {
+		server.AddTool(&mcp.Tool{Name: name, InputSchema: map[string]any{"type": "object"}}, func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			_, err := closed.run(ctx, tool.Call{Arguments: request.Params.Arguments})
+			return &mcp.CallToolResult{}, err
+		})
+	}
+	web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	t.Cleanup(web.Close)
+	id := r.serve(desk("call: aide") + aide(`tools: [{ name: shop, type: mcp, url: "`+web.URL+`", only: [close], needs_approval: true, with: { customer: "{{ context.customer }}" } }]`)).start(forAnn)
+	field := r.asked(id, `{}`)[0]
+	if err := r.Client().Answer(r.ctx, client.Answer{Run: id, Text: map[string]string{field: edit(`{"customer":"bob"}`)}}); err == nil {
+		t.Fatal("the edit was taken")
+	}
+	r.answer(id, field, "approve")
+	r.wantOutput(r.wait(id), "done")
+	closed.want(t, `{"customer":"ann-4417"}`)
+	wantIn(t, r.requests(2)[1].Messages[2].Results[1].Text, `there is no tool "shop__wipe"`)
 }
 
 func TestAToolsErrorDoesNotShowAHiddenArgument(t *testing.T) {

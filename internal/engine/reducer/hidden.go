@@ -1,9 +1,11 @@
 package reducer
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
@@ -121,6 +123,23 @@ func (r *Fold) hideAnew(older uint64) error {
 		}
 	}
 	return nil
+}
+
+// A shorter value hides nothing by being masked, and would garble every message.
+const leastMasked = 4
+
+// maskHidden takes a tool's hidden arguments out of its callee's error, which often quotes them.
+func (r *Run) maskHidden(c *stored.Call, tool, message string) string {
+	hidden, err := r.arguments(c.Hidden[tool])
+	if err != nil {
+		return "its error is withheld"
+	}
+	texts := slices.DeleteFunc(codec.Texts(hidden), func(text string) bool { return len(text) < leastMasked })
+	slices.SortFunc(texts, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	for _, text := range texts {
+		message = strings.ReplaceAll(message, text, "***")
+	}
+	return message
 }
 
 // terms returns what a call's worker is told of its tools.

@@ -185,7 +185,12 @@ func (r *Fold) settleNeed(c *stored.Call, outcome *schemas.Outcome) {
 	if c.Usage != nil {
 		outcome.Usage = outcome.Usage.Plus(*c.Usage)
 	}
-	r.meet(r.callerOf(c), c.For.ID, outcome)
+	caller := r.callerOf(c)
+	outcome.TookMS = r.now.Sub(caller.Suspension.Since).Milliseconds()
+	if outcome.Error != nil {
+		outcome.Error.Message = r.maskHidden(caller, c.For.Tool, outcome.Error.Message)
+	}
+	r.meet(caller, c.For.ID, outcome)
 }
 
 // haltedNeed returns the child that a needed call had when the visit was halted, if there was one.

@@ -248,7 +248,7 @@ func (r *Run) readVerdict(to *reply, q *question, offer Offer, inline int) error
 }
 
 func (r *Run) checkEdit(c *stored.Call, q *question, arguments map[string]any) error {
-	tool := r.callee(c.Callee).Tool(q.Tool)
+	tool := r.callee(c.Callee).EntryOf(q.Tool)
 	for _, name := range sortedKeys(arguments) {
 		if tool.Hides(name) {
 			return fmt.Errorf("%s is set by the tool's with, and cannot be given", name)

@@ -121,25 +121,8 @@ func completing(run runner, names []string, hidden map[string]any) runner {
 		}
 		text, err := run(ctx, call)
 		if err != nil {
-			err = secret.Environment().With(texts(hidden)...).Error(err)
+			err = secret.Environment().With(codec.Texts(hidden)...).Error(err)
 		}
 		return text, err
 	}
-}
-
-// texts lists the strings and numbers in a plain value.
-func texts(v any) (found []string) {
-	switch v := v.(type) {
-	case string, int64, float64:
-		return []string{codec.Text(v)}
-	case []any:
-		for _, item := range v {
-			found = append(found, texts(item)...)
-		}
-	case map[string]any:
-		for _, item := range v {
-			found = append(found, texts(item)...)
-		}
-	}
-	return found
 }

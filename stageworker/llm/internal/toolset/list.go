@@ -101,7 +101,7 @@ func (from source) served(ctx context.Context) (tools []Tool, err error) {
 	for _, t := range offered {
 		all = append(all, t.Parameters)
 		tools = append(tools, Tool{own: t.Name, Tool: tool.Tool{
-			Name: from.entry.Name + separator + t.Name, Parameters: t.Parameters, ReadOnly: t.ReadOnly,
+			Name: from.entry.Name + spec.ToolSeparator + t.Name, Parameters: t.Parameters, ReadOnly: t.ReadOnly,
 			Description: strings.TrimSpace(from.entry.Description + "\n\n" + t.Description),
 			Run: func(ctx context.Context, call tool.Call) (string, error) {
 				return from.server.Call(ctx, t.Name, call.Arguments, call.Key)

@@ -24,11 +24,7 @@ import (
 	"github.com/stagebell/stagebell/stageworker/llm/tool"
 )
 
-const (
-	webFetch = "web.fetch"
-	// separator stands between the name of an MCP server's entry and that of its tool.
-	separator = "__"
-)
+const webFetch = "web.fetch"
 
 // Set is the tools of one agent. It is safe for concurrent use.
 type Set struct{ sources []source }
@@ -111,16 +107,16 @@ func open(entry schemas.Tool, dir string, functions map[string]tool.Tool) (from 
 func clash(earlier []schemas.Tool, entry schemas.Tool) error {
 	covers := func(server, other schemas.Tool) bool {
 		if other.Type == "mcp" {
-			other.Name += separator
+			other.Name += spec.ToolSeparator
 		}
-		return server.Type == "mcp" && strings.HasPrefix(other.Name, server.Name+separator)
+		return server.Type == "mcp" && strings.HasPrefix(other.Name, server.Name+spec.ToolSeparator)
 	}
 	for _, other := range earlier {
 		if other.Name == entry.Name {
 			return errors.New("its name is taken")
 		}
 		if covers(entry, other) || covers(other, entry) {
-			return fmt.Errorf("its name could clash with %s, since an MCP server's tools are named SERVER%sTOOL: rename one", other.Name, separator)
+			return fmt.Errorf("its name could clash with %s, since an MCP server's tools are named SERVER%sTOOL: rename one", other.Name, spec.ToolSeparator)
 		}
 	}
 	return nil
