@@ -26,7 +26,6 @@ import (
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // term wires the parts that last for one spell of the lead. They do not know it, nor the coordinator.
@@ -87,15 +86,11 @@ func (c *Coordinator) look(ctx context.Context) (found, error) {
 
 func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 	t, tasks := new(term), elected.Group
-	var began schemas.Time
-	if !c.config.Alone {
-		began = c.clock.Now()
-	}
 	var lastTurn time.Time
 	if states.bucket.Messages > 0 {
 		lastTurn = time.Now()
 	}
-	t.Term, t.Table, t.leases = elected, live.New(), engine.NewLeases(c.config.Lease, began)
+	t.Term, t.Table, t.leases = elected, live.New(), engine.NewLeases(c.config.Lease)
 	t.Admission = admission.New(admission.Parts{
 		Tasks: tasks, Table: t.Table, Pauses: c.service.Pauses, Now: c.clock.Now, Since: lastTurn,
 		Post: func(run string, in engine.Input, slow func(), done func(engine.Verdict)) {
@@ -166,6 +161,9 @@ func (c *Coordinator) begin(t *term, states found) error {
 	tasks.Every(time.Second, func() { c.keepHouse(t, states) })
 	if states.bucket.Replicas > 1 {
 		t.Queues.MendLeaderless()
+	}
+	if !c.config.Alone { // only now, since all of the above may have taken longer than a worker is given to be heard
+		t.leases.Begin(c.clock.Now())
 	}
 	return errors.Join(t.Queues.HearBounces(), c.door.ServeLeader(&t.Leader), c.conn.FlushTimeout(election.Lease))
 }

@@ -16,9 +16,9 @@ import (
 // It is safe for concurrent use, and a nil one allows everything.
 type Leases struct {
 	lease time.Duration
-	began schemas.Time
 
 	mu       sync.Mutex
+	began    schemas.Time
 	heard    map[attempt]sign
 	suspects suspects
 }
@@ -31,9 +31,16 @@ type sign struct {
 	at     time.Time
 }
 
-// NewLeases returns the leases of a term. Began is when it did, or 0 if no worker is older than the term.
-func NewLeases(lease time.Duration, began schemas.Time) *Leases {
-	return &Leases{lease: lease, began: began, heard: map[attempt]sign{}, suspects: suspects{wards: map[string]*ward{}, in: map[attempt]*ward{}}}
+// NewLeases returns the leases of a term.
+func NewLeases(lease time.Duration) *Leases {
+	return &Leases{lease: lease, heard: map[attempt]sign{}, suspects: suspects{wards: map[string]*ward{}, in: map[attempt]*ward{}}}
+}
+
+// Begin says from when the term can hear workers. It need not be called if no worker is older than the term.
+func (l *Leases) Begin(now schemas.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.began = now
 }
 
 // silence is how long a worker may go unheard. It speaks three times a lease, and has lost its place

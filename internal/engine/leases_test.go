@@ -7,6 +7,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 const lease = 10 * time.Second
@@ -16,7 +17,7 @@ func by(holder, token string) reducer.Write {
 }
 
 func TestRenew(t *testing.T) {
-	leases := NewLeases(lease, 0)
+	leases := NewLeases(lease)
 	for _, step := range []struct {
 		why, worker, holder string
 		at                  time.Duration
@@ -35,7 +36,7 @@ func TestRenew(t *testing.T) {
 }
 
 func TestSignOfLifeBeatsAClaimThatWaitedWithIt(t *testing.T) {
-	e, at := Engine{Leases: NewLeases(lease, 0)}, Moment{Host: time.Now()}
+	e, at := Engine{Leases: NewLeases(lease)}, Moment{Host: time.Now()}
 	record := &stored.Record{ID: "run", Calls: []stored.Call{{N: 1, Callee: "a"}}}
 	rival, alive := by("rival", record.Token(&record.Calls[0])), by("first", record.Token(&record.Calls[0]))
 	rival.Op, alive.Op = protocol.OpClaim, protocol.OpAlive
@@ -46,14 +47,14 @@ func TestSignOfLifeBeatsAClaimThatWaitedWithIt(t *testing.T) {
 }
 
 func TestClaimThatHasWaitedIsSentAgain(t *testing.T) {
-	verdict := NewLeases(lease, 0).mayClaim("run", &stored.Call{}, by("rival", "t-1"), Moment{Waited: lease / 2})
+	verdict := NewLeases(lease).mayClaim("run", &stored.Call{}, by("rival", "t-1"), Moment{Waited: lease / 2})
 	if verdict.Outcome != reducer.Later {
 		t.Errorf("got %+v", verdict)
 	}
 }
 
 func TestSuspectsBeginApart(t *testing.T) {
-	leases, now := NewLeases(lease, 0), time.Now()
+	leases, now := NewLeases(lease), time.Now()
 	claim := func(token string, losses int, want bool) {
 		t.Helper()
 		verdict := leases.mayClaim("run", &stored.Call{Lost: losses - 1}, by(token, token), Moment{Host: now})
@@ -81,7 +82,7 @@ func TestSuspectsBeginApart(t *testing.T) {
 
 func TestASuspectThatLastsIsInNobodysWay(t *testing.T) {
 	for _, losses := range []int{suspectFrom, aloneFrom} {
-		leases, began := NewLeases(lease, 0), time.Now()
+		leases, began := NewLeases(lease), time.Now()
 		leases.mayClaim("run", &stored.Call{Lost: losses - 1}, by("long", "long"), Moment{Host: began})
 		for age := time.Duration(0); age <= protocol.AloneLeases*lease; age += lease / 2 {
 			now := began.Add(age)
@@ -95,3 +96,14 @@ func TestASuspectThatLastsIsInNobodysWay(t *testing.T) {
 }
 
 func TestNoLeasesCanBeSwept(*testing.T) { (*Leases)(nil).Sweep(time.Now()) }
+
+func TestATermHearsWorkersOutFromWhenItBeginsToListen(t *testing.T) {
+	leases, began := NewLeases(lease), schemas.TimeOf(time.Now())
+	leases.Begin(began)
+	for age, waits := range map[time.Duration]bool{lease / 3: true, lease / 2: false} {
+		verdict := leases.mayClaim("run", &stored.Call{Sent: began - 1}, by("rival", "t-1"), Moment{Now: began.Add(age)})
+		if verdict.RetryIn > 0 != waits {
+			t.Errorf("after %s the claim got %+v", age, verdict)
+		}
+	}
+}
