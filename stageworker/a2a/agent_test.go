@@ -22,6 +22,7 @@ type agent struct {
 	cancelled chan protocol.TaskID
 	polled    chan struct{} // holds a signal after each reading of a task
 	outage    atomic.Int64  // how many more requests are to fail
+	unheard   atomic.Int64  // how many more messages are to be taken, and yet fail
 }
 
 type ending struct {
@@ -75,6 +76,14 @@ func (w watched) GetTask(ctx context.Context, request *protocol.GetTaskRequest) 
 	default:
 	}
 	return w.RequestHandler.GetTask(ctx, request)
+}
+
+func (w watched) SendMessage(ctx context.Context, request *protocol.SendMessageRequest) (protocol.SendMessageResult, error) {
+	reply, err := w.RequestHandler.SendMessage(ctx, request)
+	if w.agent.unheard.Add(-1) >= 0 {
+		return nil, protocol.ErrInternalError
+	}
+	return reply, err
 }
 
 func (a *agent) Execute(ctx context.Context, x *a2asrv.ExecutorContext) iter.Seq2[protocol.Event, error] {

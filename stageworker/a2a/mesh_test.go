@@ -233,6 +233,21 @@ func TestARemoteQuestionIsAQuestionOfTheRun(t *testing.T) {
 	}
 }
 
+func TestAnAnswerWhoseReplyIsLostDoesNotAnswerTheNextQuestion(t *testing.T) {
+	r := newRig(t, "call: far, retry: { attempts: 2, backoff: 1ms }")
+	r.serve()
+	id := r.begin()
+	for range 2 {
+		r.far.endings <- ending{state: protocol.TaskStateInputRequired, said: "are you sure?"}
+	}
+	first := r.asked(id, "are you sure?")
+	r.far.unheard.Store(1)
+	r.answer(id, first, "yes")
+	if second := r.asked(id, "are you sure?"); second == first || len(r.far.messages) != 2 {
+		t.Errorf("after %d messages, %s was followed by %s", len(r.far.messages), first, second)
+	}
+}
+
 func TestATaskThatEndsWhileItsQuestionWaitsFailsTheAttempt(t *testing.T) {
 	r := newRig(t, "call: far")
 	r.serve()

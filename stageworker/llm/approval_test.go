@@ -103,6 +103,25 @@ func TestAnApprovalCoversOneUse(t *testing.T) {
 	}
 }
 
+func TestAnApprovalOutlastsAnAttemptThatTimesOut(t *testing.T) {
+	r, paid := script(t, calls("pay", `{"amount":9}`), says("done")), &ledger{}
+	entry := r.tool("pay", func(ctx context.Context, call tool.Call) (string, error) {
+		text, _ := paid.run(ctx, call)
+		if call.Attempt == 1 {
+			<-ctx.Done()
+		}
+		return text, ctx.Err()
+	})
+	r.react("timeout: 2s, retry: { attempts: 2, backoff: 1ms }, tools: [" + strings.Replace(entry, "}", ", needs_approval: true }]", 1))
+	id := r.start(client.Start{Machine: "aide"})
+	r.answer(id, r.asked(id, `{"amount":9}`)[0], edit(`{"amount":1}`))
+	r.wantOutput(r.wait(id), "done")
+	if runs := paid.all(); len(runs) != 2 || runs[0].Key != runs[1].Key || string(runs[1].Arguments) != `{"amount":1}` {
+		t.Errorf("the tool ran as %+v", runs)
+	}
+	r.requests(2)
+}
+
 func TestMoreQuestionsThanOneSuspensionHolds(t *testing.T) {
 	const n = schemas.MaxNeeds + 1
 	r := script(t, calls(slices.Repeat([]string{"pay", `{"amount":1}`}, n)...), says("done"))
