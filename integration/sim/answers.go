@@ -10,6 +10,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -20,6 +21,9 @@ type answer struct {
 	visit            int
 	letter           *letter // or nil, if it goes by the API
 	landed           *account
+	// verdict is set for an approval. If it is unfit, its arguments are.
+	verdict map[string]any
+	unfit   bool
 }
 
 // answers is what people and other systems send, when they are asked and when they are not.
@@ -71,15 +75,16 @@ func (m *mesh) answer(run, field string, visit int) {
 	}
 	a := &answer{run: run, field: field, visit: visit, text: m.name(pick(m.dice, "a", "b"))}
 	l.answers = append(l.answers, a)
+	body := m.reply(a)
 	if m.chance(30) {
 		m.reach("answer by the API")
-		request := protocol.AnswerRequest{Run: run, Visit: visit, Request: a.text, Who: "by " + a.text, Given: protocol.Given{Text: map[string]string{field: a.text}}}
+		request := protocol.AnswerRequest{Run: run, Visit: visit, Request: a.text, Who: "by " + a.text, Given: protocol.Given{Text: map[string]string{field: body}}}
 		m.ask(run, topology.APIAnswer, &request, func(err error) {
 			must(err != nil || a.landed != nil, durable, "answer %s is acknowledged, and has not been taken", a.text)
 		})
 		return
 	}
-	message := &nats.Msg{Subject: ns.Answer(run, field), Data: []byte(a.text)}
+	message := &nats.Msg{Subject: ns.Answer(run, field), Data: []byte(body)}
 	if visit != 0 {
 		message.Header = nats.Header{protocol.VisitHeader: {strconv.Itoa(visit)}}
 	}
@@ -125,6 +130,10 @@ func (r revision) answered(e *schemas.Event) {
 	a.landed = r.account
 	if a.run != r.id {
 		r.reach("answer passed to a descendant")
+	}
+	if spec.IsQuestion(a.field) {
+		r.replied(a)
+		return
 	}
 	if a.field == "pings" && r.chart.hears() {
 		r.reach("event taken")

@@ -21,6 +21,9 @@ type call struct {
 	undoes string
 	step   step // that it undoes
 	last   *attempt
+	// suspension is its last, and neededBy the suspended call that it is for.
+	suspension *suspension
+	neededBy   *call
 
 	// unfinished counts the times that work began and did not end in a failure that the run took.
 	unfinished int
@@ -30,6 +33,7 @@ type call struct {
 
 type attempt struct {
 	call           *call
+	after          *suspension // the last of its call when it went out
 	child          string
 	open           bool
 	left           bool // it was open in a committed record
@@ -100,6 +104,9 @@ func (l *ledger) checkSummon(s *schemas.Summon, sender *inmemory.Conn) {
 
 func (r revision) findCall(e *schemas.Event) *call {
 	for _, c := range r.calls {
+		if c.neededBy != nil {
+			continue
+		}
 		if e.Index != nil && c.index == *e.Index-r.state.stage || e.Index == nil && c.index < 0 && c.callee == e.Agent && c.undoes == e.Undoes {
 			return c
 		}
@@ -108,8 +115,14 @@ func (r revision) findCall(e *schemas.Event) *call {
 }
 
 func (r revision) delegate(e *schemas.Event) {
-	c := r.findCall(e)
+	c, needed := r.findCall(e), e.Index == nil && e.Child != ""
+	if needed {
+		c = r.neededCall(e)
+	}
 	switch {
+	case e.Resumed:
+		r.resume(c, e)
+	case needed && c.last == nil:
 	case c != nil && c.last.open: // only a child that cannot be resumed gives way to another
 		old := r.accounts[c.last.child]
 		must(old != nil && old.ended, once, "%s is called again while it is still out", e.Agent)
@@ -131,12 +144,12 @@ func (r revision) delegate(e *schemas.Event) {
 	replaced := func(old *account) bool {
 		return old.name == c.name && (!old.ended || old.held && old.id != e.ChildRun && !r.migrated)
 	}
-	if c.index >= 0 && slices.ContainsFunc(r.children, replaced) {
+	if (c.index >= 0 || needed) && slices.ContainsFunc(r.children, replaced) {
 		must(false, reverse, "%s is called while the child that it replaces may still undo its work", e.Agent)
 	}
 	_, old := r.find(r.id, e.Call)
 	must(old == nil, once, "a token is used twice")
-	c.last = &attempt{call: c, child: e.ChildRun, open: true, opener: r.writer, openedAt: r.place, timed: e.ChildRun != "" && e.Undoes == "" && r.state.timeout > 0}
+	c.last = &attempt{call: c, after: c.suspension, child: e.ChildRun, open: true, opener: r.writer, openedAt: r.place, timed: e.ChildRun != "" && e.Undoes == "" && !needed && r.state.timeout > 0}
 	r.attempts[e.Call] = c.last
 }
 
@@ -248,7 +261,7 @@ func (r revision) returned(e *schemas.Event) {
 	var output string
 	w, j := t.result(e)
 	if t.child == "" {
-		must(w != nil && w.Error == nil, once, "a call to %s succeeds, and no worker has said so", e.Agent)
+		must(w != nil && w.Error == nil && w.Needs == nil, once, "a call to %s succeeds, and no worker has said so", e.Agent)
 		output = w.Output.Inline.(string)
 	} else {
 		child := r.accounts[t.child]
@@ -256,6 +269,9 @@ func (r revision) returned(e *schemas.Event) {
 		output, w = child.result(), new(protocol.Write)
 	}
 	switch {
+	case c.neededBy != nil:
+		c.meet(&schemas.Outcome{Value: schemas.Value{Inline: output}})
+		return
 	case e.Type == schemas.EventRefused, c.undoes != "":
 		return
 	case e.Type == schemas.EventDecided:
@@ -316,6 +332,9 @@ func (r revision) attemptFailed(e *schemas.Event) {
 	}
 	r.close(c)
 	switch {
+	case c.neededBy != nil:
+		r.reach("needed call failed")
+		c.meet(&schemas.Outcome{Error: e.Error})
 	case c.undoes != "":
 		r.reach("compensation failed")
 		must(!c.step.told || e.Error.Final || e.Attempt >= toldAttempts || r.migrated, reverse, "a compensation is given up before its attempts are spent")
@@ -358,6 +377,9 @@ func (r revision) halt(t *attempt) {
 func (r revision) cut() {
 	for _, c := range r.calls {
 		must(!c.last.open, once, "the call to %s is left open", c.callee)
+		if c.suspension != nil {
+			r.cutSuspended(c)
+		}
 		if c.index >= 0 {
 			r.remember(c, "", false)
 		} else if c.step.undo != "" {

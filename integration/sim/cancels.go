@@ -21,7 +21,7 @@ var cancels = feature{
 			}
 		})
 		m.onEvent(func(r revision, e *schemas.Event) {
-			if e.Type != schemas.EventDelegate || e.Undoes != "" || !r.attempts[e.Call].left || r.clockWentBack {
+			if e.Type != schemas.EventDelegate || r.attempts[e.Call].call.forUndo() || !r.attempts[e.Call].left || r.clockWentBack {
 				return
 			}
 			for a := r.account; a.parent != nil && !a.undoes; a = a.parent {

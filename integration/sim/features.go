@@ -15,7 +15,7 @@ type feature struct {
 
 func features() []feature {
 	return []feature{
-		bucket, weather, leaders, workers, writes, outcomes, suspects, entries,
+		bucket, weather, leaders, workers, writes, outcomes, suspensions, suspects, entries,
 		starts, answers, submitters, inbox, outbox, ticks, cancels, repairs, purges, rewrites,
 		archiving, sleepers, reads, followers, rebuilds, backups, turns,
 	}

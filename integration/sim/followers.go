@@ -24,14 +24,14 @@ var followers = feature{
 		"text heard live", "text withdrawn", "text given by a reset",
 	},
 	begin: func(m *mesh) {
-		open, spoke := 0, map[string]bool{}
+		open, spoke := map[*follower]bool{}, map[string]bool{}
 		follow := func(a *account) {
-			open++
 			f := &follower{mesh: m, account: a, dice: newDice(m.Uint64(), 3), texts: map[[2]string]string{}}
+			open[f] = true
 			m.processes.Go(func() {
 				f.follow()
 				m.post(func() {
-					open--
+					delete(open, f)
 					f.check(spoke)
 				})
 			})
@@ -48,9 +48,18 @@ var followers = feature{
 				follow(a)
 			}
 		})
-		m.onOver(func() { m.await(func() { must(open == 0, followed, "%d followers outlast their runs", open) }) })
+		m.onOver(func() {
+			m.await(func() {
+				for f := range open { // a compensation may wait for a person for ever
+					must(!f.account.ended, followed, "a follower outlasts %s", short(f.account.id))
+				}
+			})
+		})
 	},
 }
+
+// keepText are the events after which a call's text stands.
+var keepText = []schemas.EventType{schemas.EventWritten, schemas.EventDecided, schemas.EventWaiting}
 
 // follower belongs to its own goroutine, until it is checked.
 type follower struct {
@@ -197,7 +206,7 @@ func (f *follower) check(spoke map[string]bool) {
 		if e.Run != top.id {
 			f.reached = append(f.reached, "tree with children followed")
 		}
-		if call := [2]string{e.Run, e.Call}; (e.Type == schemas.EventWritten || e.Type == schemas.EventDecided) && e.Trace != nil && spoke[e.Trace.Version] {
+		if call := [2]string{e.Run, e.Call}; slices.Contains(keepText, e.Type) && e.Trace != nil && spoke[e.Trace.Version] {
 			must(f.texts[call] == e.Trace.Version+opening+closing, followed, "the text of #%s of %s is %q", number(e.Call), short(e.Run), f.texts[call])
 			delete(f.texts, call)
 		}

@@ -94,6 +94,11 @@ func (d dice) entries(charts map[string]*chart) string {
 		outer.states[0].attempts, charts[outer.name] = attempts, outer
 	}
 	text := fmt.Sprintf("agents:\n  - { id: %s, type: sequential, sub_agents: [%s], retry: { attempts: %d } }\n", preset, strings.Join(stages, ", "), attempts)
+	charts[helper] = chain(helper, helper)
+	text += fmt.Sprintf("  - { id: %s, type: external }\n", helper)
+	for _, caller := range callers {
+		text += fmt.Sprintf("  - { id: %s, type: external, calls: [%s, %s] }\n", caller, machines[2], helper)
+	}
 	if d.chance(20) {
 		text += fmt.Sprintf("  - { id: w1, type: external, limit: { %s } }\n", pick(d, "concurrency: 2", "rate: 3/s"))
 	}

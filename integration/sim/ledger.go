@@ -26,6 +26,7 @@ const (
 	spared     = "a held run undoes nothing, and stays held only for a retry"
 	unwanted   = "what is not to be undone is left, and listed"
 	remembered = "a fork remembers what its source did before that visit"
+	asking     = "a suspended call goes on once its needs are met, with just what has come of them"
 	noRedo     = "a retry redoes no finished call"
 	onTime     = "an answer stamped before a deadline beats it"
 	sameKey    = "a call keeps its input and its key, which no other has"
@@ -73,6 +74,7 @@ type ledger struct {
 	starts     map[string]*start  // by input
 	forks      map[string]*repair // by id
 	answers    []*answer
+	questions  map[string]bool    // the fields of suspended calls
 	letters    map[string]*letter // that have been sent, by name
 	inbox      []*letter          // that have been stored
 	purgeAsked map[string]bool
@@ -94,7 +96,7 @@ func newLedger(m *mesh) ledger {
 		mesh: m, accounts: map[string]*account{}, lives: map[string][]*account{}, keys: map[string]string{},
 		values: map[string]streams.Message{},
 		starts: map[string]*start{}, forks: map[string]*repair{}, letters: map[string]*letter{}, purgeAsked: map[string]bool{},
-		cancelAsked: map[string]bool{}, shelf: shelf{entries: map[uint64]*entry{}},
+		questions: map[string]bool{}, cancelAsked: map[string]bool{}, shelf: shelf{entries: map[uint64]*entry{}},
 	}
 }
 
@@ -267,7 +269,7 @@ func (l *ledger) called(a *account, record *stored.Record, writer *inmemory.Conn
 	parent, t := l.find(record.Parent.Run, record.Parent.Token)
 	must(t != nil && t.child == a.id && t.call.callee == record.Machine, family, "a child starts that nobody called")
 	must(record.Life == parent.record.Life, intact, "a child has another life than its parent")
-	a.parent, a.name, a.undoes, parent.children = parent, t.call.name, t.call.undoes != "", append(parent.children, a)
+	a.parent, a.name, a.undoes, parent.children = parent, t.call.name, t.call.forUndo(), append(parent.children, a)
 	l.reach("child")
 	if parent.parent != nil {
 		l.reach("grandchild")
@@ -315,7 +317,9 @@ func (r revision) follow(e *schemas.Event) {
 	case schemas.EventStopped:
 		r.stopped(e)
 	case schemas.EventWaiting:
-		if slices.Contains(e.Fields, "ok") && r.asked == 0 {
+		if e.Call != "" {
+			r.suspend(e)
+		} else if slices.Contains(e.Fields, "ok") && r.asked == 0 {
 			r.asked, r.hasAsked = e.Time, true
 		}
 	case emitted:
@@ -392,6 +396,7 @@ func (l *ledger) checkWaits(a *account, promise string) {
 	waits := false
 	for _, c := range a.calls {
 		child := l.accounts[c.last.child]
+		waits = waits || c.asks()
 		if c.last.open {
 			must(child != nil && !child.ended, promise, "%s waits for %s, which nobody works on", short(a.id), c.callee)
 			waits = true
@@ -408,14 +413,19 @@ func (l *ledger) checkWaits(a *account, promise string) {
 
 // timer names one that the run must have set.
 func (a *account) timer() string {
+	// These functions are called once the work may have been cut short, or an edge has opened, of which no event tells.
+	leaving := slices.ContainsFunc(a.calls, func(c *call) bool {
+		return c.asks() && (c.callee == condition || slices.Contains(hookNames[2:], c.callee))
+	})
+	behind := slices.ContainsFunc(a.record.Stopping, func(c stored.Call) bool { return c.Child }) // a child that is undoing, and may ask
 	switch {
-	case slices.ContainsFunc(a.calls, func(c *call) bool { return c.last.rests }):
+	case !leaving && !behind && slices.ContainsFunc(a.calls, func(c *call) bool { return c.last.rests }):
 		return "the next attempt at a call"
 	case a.record.Ending != "", a.record.Status == schemas.StatusQueued:
 		return ""
 	case a.chart.timeout > 0:
 		return "its policy.timeout"
-	case a.raised == "" && slices.ContainsFunc(a.state.edges, func(e edge) bool { return e.after > 0 }):
+	case !leaving && a.raised == "" && slices.ContainsFunc(a.state.edges, func(e edge) bool { return e.after > 0 }):
 		return "a timed edge of " + a.state.name
 	case slices.ContainsFunc(a.calls, func(c *call) bool { return c.last.open && c.last.timed }):
 		return "the timeout of a child"
@@ -447,9 +457,9 @@ func (l *ledger) checkOver() {
 	}
 }
 
-// undoing reports whether a tree waits for a machine that compensates, which no cancel cuts short, to try a compensation again,
+// undoing reports whether a tree waits for a machine that compensates, which no cancel cuts short, to try a compensation again or have it answered,
 // or for its key.
 func (l *ledger) undoing(a *account) bool {
-	return l.waitsForPlace(a) || slices.ContainsFunc(a.calls, func(c *call) bool { return c.undoes != "" && (c.last.child != "" || c.last.rests) }) ||
+	return l.waitsForPlace(a) || slices.ContainsFunc(a.calls, func(c *call) bool { return c.forUndo() && (c.last.child != "" || c.last.rests || c.asks()) }) ||
 		slices.ContainsFunc(a.children, func(child *account) bool { return !child.ended && l.undoing(child) })
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -331,5 +332,8 @@ func (r revision) migrate() {
 	}
 	r.outUnsure, r.outdated = r.outUnsure || s.into, r.outdated && s.listed
 	r.relistAfterHooks()
-	r.calls = slices.DeleteFunc(r.calls, func(c *call) bool { return c.index < 0 && !s.summons(c.callee) })
+	r.calls = slices.DeleteFunc(r.calls, func(c *call) bool {
+		caller := cmp.Or(c.neededBy, c)
+		return caller.index < 0 && !s.summons(caller.callee)
+	})
 }

@@ -230,6 +230,7 @@ func (h *heir) goOn() {
 			h.ask(id, topology.APIStart, &run.start.StartRequest, sound)
 		}
 	}
+	h.answerQuestions()
 	h.finishErrands()
 	h.await(h.checkQuiet)
 	for _, id := range slices.Sorted(maps.Keys(h.kept)) {

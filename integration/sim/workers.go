@@ -34,6 +34,7 @@ type job struct {
 	*schemas.Summon
 	id      string
 	worker  *worker
+	began   time.Time
 	working bool
 	// The rest is what the handler is to do.
 	takes    time.Duration
@@ -175,7 +176,7 @@ func (j *job) work(ctx context.Context, call *stageworker.Call) error {
 }
 
 func (m *mesh) plan(j *job) {
-	j.id, j.working, j.dice = m.name("j"), true, newDice(m.Uint64(), 2)
+	j.id, j.began, j.working, j.dice = m.name("j"), time.Now(), true, newDice(m.Uint64(), 2)
 	m.logf(j.Run, "%s begins %s, for %s #%s of %s", j.worker.conn.Name, j.id, j.Agent, number(j.Token), short(j.Run))
 	m.ledger.hired(j)
 	m.errands++

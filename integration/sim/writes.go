@@ -46,7 +46,7 @@ var writes = feature{
 			of      *inmemory.Conn
 			replyTo string
 		}
-		open, senders := map[asker]*write{}, map[string]*worker{}
+		open, senders, claims := map[asker]*write{}, map[string]*worker{}, map[string]*account{}
 		m.onNote(inmemory.Sent, "", func(n *inmemory.Note) {
 			if w := m.workers[n.Conn]; w != nil {
 				senders[n.Reply] = w
@@ -60,12 +60,17 @@ var writes = feature{
 			if kindOf(n.Subject) == "write" {
 				if w := m.ledger.wrote(n, senders[n.Reply]); w.Holder != memoryHolder {
 					open[asker{n.Conn, n.Reply}] = w
+					if w.Op == protocol.OpClaim {
+						claims[n.Reply] = w.account
+					}
 				}
 			}
 		})
 		m.onNote(inmemory.Struck, "", func(n *inmemory.Note) {
 			if kindOf(n.Subject) == "write" && n.Fault != inmemory.MessageRepeated {
 				m.ledger.accounts[topology.Split(n.Subject)[2]].troubled = time.Now()
+			} else if a := claims[n.Subject]; a != nil && n.Fault != inmemory.MessageRepeated { // it gives no sign of life until it has its verdict
+				a.troubled = time.Now()
 			}
 		})
 		m.onJob(func(j *job) {
