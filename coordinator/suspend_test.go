@@ -28,6 +28,11 @@ func TestAWorkerThatLacksAGateGetsNoCallEvenIfItIsAlone(t *testing.T) {
 		r.check(json.Unmarshal(must(r.nc.RequestMsg(&nats.Msg{Subject: topology.Worker(ns, "support"), Data: []byte(schemas.JSON(hello))}, time.Minute))(t).Data, &welcome))
 		return welcome.Yield
 	}
+	delegated := r.events(schemas.EventDelegate)
+	r.start("support", "r")
+	if !yields("none", support("new", "false")) || !must(r.Show(t.Context(), "r"))(t).Waiting[0].Unserved {
+		t.Error("a worker without the gate counts as serving")
+	}
 	// One that is behind only in its prompt yields until the mesh is sure that there is no better.
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
 		for worker, gate := range map[string]string{"none": "false", "looser": `"arguments.amount > 50"`} {
@@ -46,8 +51,6 @@ func TestAWorkerThatLacksAGateGetsNoCallEvenIfItIsAlone(t *testing.T) {
 		t.Error("a worker without the gate may take calls")
 	}
 
-	delegated := r.events(schemas.EventDelegate)
-	r.start("support", "r")
 	claim := protocol.Write{Op: protocol.OpClaim, Token: receive(r, delegated).Call, Holder: "h"}
 	if reply := r.write("support", "r", claim); reply.Verdict != protocol.VerdictTaken {
 		t.Errorf("a worker that knows no approvals is told %q", reply.Verdict)

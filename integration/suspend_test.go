@@ -64,6 +64,26 @@ for line in sys.stdin:
     print(json.dumps({"id": call["id"], **result}))
 `
 
+func TestRunIsTakenUpWithTheAnswerToAnApproval(t *testing.T) {
+	t.Parallel()
+	natstest.Program(t, "python3")
+	dir := t.TempDir()
+	rig.Write(t, dir, "clerk.py", clerkProgram)
+	run := func(args ...string) rig.Result {
+		c := rig.Stagebell(t, append([]string{"run", rig.Write(t, dir, "counter.yaml", counterFlow), "--machine", "counter", "--id", "r"}, args...)...)
+		c.Env = []string{"XDG_STATE_HOME=" + dir}
+		return c.Try(t)
+	}
+	parked := run("ann", "--json")
+	if parked.Status != 3 {
+		t.Fatalf("got %+v", parked)
+	}
+	field := jsonLines[schemas.Run](t, parked.Stdout)[0].Waiting[0].Field
+	if got := run("--answer", field+"=approve"); got.Status != 0 || got.Stdout != "paid 80 for ann\n" {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAnApprovalIsAnOrdinaryQuestion(t *testing.T) {
 	t.Parallel()
 	natstest.Program(t, "python3")

@@ -144,7 +144,7 @@ func describeWaiting(run *schemas.Run, w schemas.Waiting) string {
 		text += fmt.Sprintf("; %d queued for %s", w.Queued, terminal.Delay(w.Delay))
 	}
 	if w.Tool != "" {
-		text += ": " + w.Tool + " " + codec.Cut(string(w.Arguments), 1000)
+		text += ": " + w.Tool + " " + string(w.Arguments) // whole, since that is what is approved
 	}
 	if w.Label != "" {
 		text += ": " + codec.Cut(w.Label, 1000)

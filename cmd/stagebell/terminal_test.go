@@ -89,6 +89,33 @@ func (c *console) exits(want int) {
 	}
 }
 
+const payments = `
+agents:
+  - id: clerk
+    type: command
+    format: json
+    command:
+      - sh
+      - -c
+      - |
+        case $(cat) in
+        *'"edited":true}'*'"reason":"not twice"'*) echo '{"output": "paid once"}' ;;
+        *outcomes*) exit 1 ;;
+        *) printf '%s' '{"needs": {"a": {"tool": "pay", "arguments": {"to": "a\u202eb\u001b[2J"}, "schema": {"required": ["to"]}}, "b": {"tool": "pay"}}}' ;;
+        esac`
+
+func TestTerminalAsksForApprovals(t *testing.T) {
+	c := runAtTerminal(t, payments)
+	c.sees(`clerk asks to run pay with \{\s+"to": "a\\u202eb\\u001b\[2J"\s+\}\s+approve \[ARGUMENTS\] or reject \[REASON\]: `, "yes\r")
+	c.sees("an approval takes approve, reject", "approve {}\r")
+	c.sees("asks to run pay with {}", "reject\r")
+	c.sees(`missing property 'to'`, "")
+	c.sees(`"to"`, `approve {"to": "ann"}`+"\r")
+	c.sees("asks to run pay with {}", "Reject not twice\r")
+	c.sees("paid once", "")
+	c.exits(0)
+}
+
 const lunch = `
 fsm:
   name: lunch

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -78,7 +79,7 @@ func CheckAnswers(set *machine.Set, answers map[string]string) error {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(answers)) {
-		if field := key[strings.LastIndex(key, ".")+1:]; !wanted[field] {
+		if field := key[strings.LastIndex(key, ".")+1:]; !wanted[field] && !spec.IsQuestion(field) {
 			return fmt.Errorf("no state requires %s from a user or an event; the fields that can be answered are [%s]",
 				field, strings.Join(slices.Sorted(maps.Keys(wanted)), ", "))
 		}

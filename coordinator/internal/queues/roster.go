@@ -29,6 +29,8 @@ type greeting struct {
 	since time.Time
 	// ahead means that it has the applied entry, and that those which are behind have been told of it.
 	ahead bool
+	// barred means that it lacks the applied entry's gates.
+	barred bool
 }
 
 // NewRoster returns a roster that forgets a worker after a lease.
@@ -73,20 +75,21 @@ const helloAgain = 3 * time.Second
 // once the roster has heard this worker for a while would it have heard that one too. One that lacks the applied
 // entry's gates takes none even if it is alone.
 func (r *Roster) Yields(agent string, worker schemas.Hello, applied string) bool {
-	if !Behind(worker, applied) {
-		return false
-	}
-	if spec.LacksGates(worker.Entry, applied) {
-		return true
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, g := range r.agents[agent] {
-		if g.Entry == applied && time.Since(g.at) <= r.expiry {
+	g, known := r.agents[agent][worker.Worker]
+	behind := Behind(worker, applied)
+	if g.barred = behind && spec.LacksGates(worker.Entry, applied); known {
+		r.agents[agent][worker.Worker] = g
+	}
+	if !behind || g.barred {
+		return behind
+	}
+	for _, other := range r.agents[agent] {
+		if other.Entry == applied && time.Since(other.at) <= r.expiry {
 			return true
 		}
 	}
-	g, known := r.agents[agent][worker.Worker]
 	return !known || time.Since(g.since) < max(r.expiry*2/5, helloAgain)
 }
 
@@ -122,12 +125,12 @@ func (r *Roster) Workers(agent string) []schemas.Hello {
 	return workers
 }
 
-// Serves reports whether an agent has a worker.
+// Serves reports whether an agent has a worker that may take its calls.
 func (r *Roster) Serves(agent string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, g := range r.agents[agent] {
-		if time.Since(g.at) <= r.expiry {
+		if time.Since(g.at) <= r.expiry && !g.barred {
 			return true
 		}
 	}

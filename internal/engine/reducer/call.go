@@ -276,7 +276,7 @@ func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 	closed, cause := r.close(i), err
 	if closed.For != nil {
 		r.noteCall(&closed, schemas.Event{Type: schemas.EventErrored, Error: err})
-		r.settleNeed(&closed, &schemas.Outcome{Error: &schemas.Error{Kind: err.Kind, Message: err.Message, Code: err.Code}})
+		r.settleNeed(&closed, &schemas.Outcome{Error: neededError(&closed, err)})
 		return
 	}
 	r.keepHalted(&closed)

@@ -179,6 +179,15 @@ func (r *Run) neededData(c *stored.Call, tool *compiled.Tool, m Report) (any, er
 	return r.childData(c.Callee, m)
 }
 
+// neededError is a child's error as a worker may see it.
+func neededError(c *stored.Call, err *schemas.Error) *schemas.Error {
+	message := codec.Cut(err.Message, inlineBytes)
+	if err.Private {
+		message = c.Callee + " has failed. The cause is in the run's history, since it may quote a hidden or private value."
+	}
+	return &schemas.Error{Kind: err.Kind, Message: message, Code: err.Code}
+}
+
 // settleNeed tells a suspended call what has come of one that it needs, which is closed.
 func (r *Fold) settleNeed(c *stored.Call, outcome *schemas.Outcome) {
 	outcome.Usage = c.For.Spent
