@@ -53,12 +53,19 @@ var suspensions = feature{
 		"fork of a suspended run", "outcomes kept for the next attempt", "timeout stood still", "key lent by a suspended call", "question answered after a restore",
 	},
 	begin: func(m *mesh) {
-		left, chance := 12, pick(m.dice, 0, 10, 35)
+		left, chance, first := 12, pick(m.dice, 0, 10, 35), map[string][]schemas.Need{}
 		m.onJob(func(j *job) {
 			m.checkResumed(j)
-			if j.failure == nil && j.Machine != ticker && left > 0 && m.chance(chance) {
+			switch {
+			case j.failure != nil || j.Machine == ticker:
+			case j.Retried && j.Resumed == 0 && first[j.Key] != nil: // as one that has a checkpoint would
+				j.result.Needs, j.result.Data = first[j.Key], j.id
+			case left > 0 && m.chance(chance):
 				left--
 				j.result.Needs, j.result.Data = m.needs(j), j.id
+				if j.Resumed == 0 {
+					first[j.Key] = j.result.Needs
+				}
 			}
 		})
 		m.onRevision(func(r revision) {
