@@ -87,7 +87,7 @@ func (p *transcriptPage) print(e *transcript.Entry) {
 		}
 		p.begun = true
 		p.head("== run "+e.Run, "state "+e.State, "agent "+e.Agent, when(e.Attempt > 1, "attempt %d", e.Attempt), when(e.Turn > 1, "turn %d", e.Turn),
-			when(e.Time != 0, "%s", clock(e.Time)))
+			when(e.Resumed > 0, "resumed"), when(e.Time != 0, "%s", clock(e.Time)))
 	case transcript.KindSystem:
 		p.system(e)
 	case transcript.KindMemory:
@@ -98,8 +98,10 @@ func (p *transcriptPage) print(e *transcript.Entry) {
 		p.request(e)
 	case transcript.KindReply:
 		p.message("reply", model.Message{Text: e.Text, Calls: e.Calls})
+	case transcript.KindApproved:
+		p.head("approved " + e.Tool + " " + e.Arguments)
 	case transcript.KindTool:
-		p.head("tool "+e.Tool+" "+e.Arguments, when(e.Failed, "failed"), took(e))
+		p.head("tool "+e.Tool+" "+e.Arguments, when(e.Failed, "failed"), took(e), used(e))
 		p.body(e.Text + transcript.Named(e.Files))
 	case transcript.KindCompacted:
 		p.head("compacted: " + e.Reason)
@@ -144,12 +146,8 @@ func (p *transcriptPage) memory(e *transcript.Entry) {
 }
 
 func (p *transcriptPage) request(e *transcript.Entry) {
-	var used string
-	if e.Usage != nil {
-		used = describeUsage(*e.Usage)
-	}
 	p.head("request"+when(e.Summary, " for a summary")+when(e.Model != "", " to %s%s", when(e.Fallback, "the fallback "), e.Model),
-		when(e.Sent > 0, "%s", count(e.Sent, "message")), took(e), strings.TrimPrefix(used, "1 request, "))
+		when(e.Sent > 0, "%s", count(e.Sent, "message")), took(e), used(e))
 	p.body(e.Text)
 	if e.Error != "" {
 		p.head("no reply")
@@ -183,6 +181,14 @@ func took(e *transcript.Entry) string {
 		return ""
 	}
 	return terminal.Duration(time.Duration(*e.MS) * time.Millisecond)
+}
+
+func used(e *transcript.Entry) string {
+	if e.Usage == nil || e.Usage.IsZero() {
+		return ""
+	}
+	_, tokens, _ := strings.Cut(describeUsage(*e.Usage), ", ") // after the count of requests
+	return tokens
 }
 
 func when(holds bool, format string, args ...any) string {

@@ -17,7 +17,7 @@ func features() []feature {
 	return []feature{
 		bucket, weather, leaders, workers, writes, outcomes, suspensions, suspects, entries,
 		starts, answers, submitters, inbox, outbox, ticks, cancels, repairs, purges, rewrites,
-		archiving, sleepers, reads, followers, rebuilds, backups, turns,
+		archiving, sleepers, reads, followers, rebuilds, backups, turns, compactions,
 	}
 }
 

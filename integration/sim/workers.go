@@ -38,8 +38,9 @@ type job struct {
 	working bool
 	// The rest is what the handler is to do.
 	takes    time.Duration
-	stubborn bool // it does not stop when it is told to
-	speaks   bool // it streams its id and opening before its work, and closing after
+	stubborn bool                        // it does not stop when it is told to
+	speaks   bool                        // it streams its id and opening before its work, and closing after
+	first    func(context.Context) error // if set, comes before its work
 	result   stageworker.Result
 	failure  error
 	dice     dice
@@ -156,6 +157,11 @@ func (w *worker) handle(ctx context.Context, call *stageworker.Call) (_ stagewor
 }
 
 func (j *job) work(ctx context.Context, call *stageworker.Call) error {
+	if j.first != nil {
+		if err := j.first(ctx); err != nil {
+			return err
+		}
+	}
 	if j.speaks {
 		call.Stream(j.id + opening)
 		defer call.Stream(closing)

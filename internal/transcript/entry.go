@@ -12,20 +12,21 @@ type Kind string
 
 // The kinds, with the keys that each has.
 const (
-	KindAttempt   Kind = "attempt"   // Call, Attempt, Turn
+	KindAttempt   Kind = "attempt"   // Call, Attempt, Turn, Resumed
 	KindSystem    Kind = "system"    // a conversation begins: Hash, Instructions, Tools; Text, if it is retold
 	KindMemory    Kind = "memory"    // Text is the thread's summary; Older, Messages
 	KindUser      Kind = "user"      // Text, Files
 	KindRequest   Kind = "request"   // one try: Model, Fallback, Sent, MS, Usage, Error; with Summary, Text is what was sent
 	KindReply     Kind = "reply"     // Text, Calls
-	KindTool      Kind = "tool"      // Tool, ID, Arguments, MS, Failed; Text and Files are its result
+	KindApproved  Kind = "approved"  // Tool, ID, Arguments
+	KindTool      Kind = "tool"      // Tool, ID, Arguments, MS, Usage, Failed; Text and Files are its result
 	KindCompacted Kind = "compacted" // Reason; Text is the summary
 	KindFailed    Kind = "failed"    // the attempt did: Error
 )
 
 // Entry is one line of a transcript as people read it. What a request was sent is what the entries before it add up to.
 type Entry struct {
-	Type  Kind         `json:"type" enum:"attempt,system,memory,user,request,reply,tool,compacted,failed"`
+	Type  Kind         `json:"type" enum:"attempt,system,memory,user,request,reply,approved,tool,compacted,failed"`
 	Run   string       `json:"run"`
 	State string       `json:"state"`
 	Agent string       `json:"agent"`
@@ -34,6 +35,7 @@ type Entry struct {
 	Call    string `json:"call,omitempty"` // the attempt's token
 	Attempt int    `json:"attempt,omitempty"`
 	Turn    int    `json:"turn,omitempty"`
+	Resumed int    `json:"resumed,omitempty"` // how often the call has been suspended
 
 	// Hash is that of the system prompt. Only who has the definition can fill in Prompt.
 	Hash         string       `json:"hash,omitempty"`
@@ -93,7 +95,7 @@ func FirstToken(checkpoint []byte) string {
 
 func (r *Reader) entries(e Event) (all []Entry) {
 	if a := e.Attempt; a != nil {
-		all = append(all, Entry{Type: KindAttempt, Call: a.Token, Attempt: a.Number, Turn: a.Turn})
+		all = append(all, Entry{Type: KindAttempt, Call: a.Token, Attempt: a.Number, Turn: a.Turn, Resumed: a.Resumed})
 	}
 	if b := e.Begin; b != nil {
 		all = append(all, Entry{Type: KindSystem, Hash: b.Prompt, Instructions: b.Instructions, Tools: b.Tools, Text: b.Retold})
@@ -117,8 +119,12 @@ func (r *Reader) entries(e Event) (all []Entry) {
 		r.calls, r.replied = m.Calls, e.Time
 		all = append(all, Entry{Type: KindReply, Text: m.Text, Calls: m.Calls})
 	}
+	if a := e.Approval; a != nil {
+		call := r.call(a.Index)
+		all = append(all, Entry{Type: KindApproved, Tool: call.Name, ID: call.ID, Arguments: a.Arguments})
+	}
 	if e.Outcome != nil {
-		all = append(all, r.tool(e.Outcome, e.Time))
+		all = append(all, r.tool(e))
 	}
 	if c := e.Compaction; c != nil {
 		all = append(all, Entry{Type: KindCompacted, Reason: c.String(), Text: cmp.Or(c.Past, c.Work)})
@@ -132,22 +138,25 @@ func (r *Reader) entries(e Event) (all []Entry) {
 	return all
 }
 
-func (r *Reader) tool(o *Outcome, ended schemas.Time) Entry {
-	var call model.Call
-	if o.Index >= 0 && o.Index < len(r.calls) {
-		call = r.calls[o.Index]
+func (r *Reader) call(index int) (call model.Call) {
+	if index >= 0 && index < len(r.calls) {
+		call = r.calls[index]
 	}
+	return call
+}
+
+func (r *Reader) tool(e Event) Entry {
+	o := e.Outcome
+	call := r.call(o.Index)
 	if o.Call != nil {
 		call = *o.Call
 	}
 	entry := Entry{
 		Type: KindTool, Tool: cmp.Or(o.Tool, call.Name), ID: call.ID, Arguments: cmp.Or(o.Arguments, call.Arguments),
-		Text: o.Text, Files: o.Files, Failed: o.Failed,
+		Text: o.Text, Files: o.Files, Failed: o.Failed, Usage: e.Usage, MS: o.MS,
 	}
-	if o.MS > 0 {
-		entry.MS = &o.MS
-	} else if r.replied != 0 {
-		entry.MS = new(ended.Sub(r.replied).Milliseconds())
+	if o.MS == nil && r.replied != 0 {
+		entry.MS = new(e.Time.Sub(r.replied).Milliseconds())
 	}
 	return entry
 }

@@ -117,7 +117,7 @@ type Outcome struct {
 	Use    string       `json:"use,omitempty"`  // the same for calls of one tool with equal arguments
 	Files  []model.File `json:"files,omitempty"`
 	// MS is how long the tool ran. Without it, that is the time since the reply.
-	MS int64 `json:"ms,omitempty"`
+	MS *int64 `json:"ms,omitempty"`
 	// Arguments are what it ran with, if the model wrote others. Call is there if the reply is in another call's checkpoints.
 	Arguments string      `json:"arguments,omitempty"`
 	Call      *model.Call `json:"call,omitempty"`
@@ -140,6 +140,7 @@ type Transcript struct {
 	Staged   schemas.Fields
 	Uses     map[string]int // how often each Outcome.Use has occurred before the last message
 	Handed   *Handover
+	Replied  schemas.Time // when the last reply came
 	Rejected string
 	Ended    bool // if the last event says so
 
@@ -244,6 +245,7 @@ func (t *Transcript) apply(e Event) {
 	}
 	if e.Message != nil {
 		t.append(*e.Message, e.Paused)
+		t.Replied = e.Time
 	}
 	if e.Approval != nil {
 		t.approved[e.Approval.Index] = e.Approval.Arguments

@@ -36,7 +36,7 @@ func (s *session) callAgent(ctx context.Context, j *job, needs *suspension) erro
 	spent := result.Usage
 	spent.Requests = 0
 	outcome := s.ran(j, text, failure)
-	outcome.MS = max(result.TookMS, 1)
+	outcome.MS = new(result.TookMS)
 	s.t.Add(transcript.Event{Usage: &spent, Outcome: outcome})
 	return nil
 }

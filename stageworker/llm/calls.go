@@ -186,7 +186,7 @@ func (s *session) run(ctx context.Context, jobs []*job) error {
 					return
 				}
 				outcome := s.ran(j, text, failure)
-				outcome.MS = time.Since(began).Milliseconds()
+				outcome.MS = new(time.Since(began).Milliseconds())
 				if !outcome.Failed {
 					outcome.Files = files.all()
 				}

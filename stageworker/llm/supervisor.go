@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -111,6 +112,9 @@ func (s *session) takeResults() error {
 	calls := s.t.Open()
 	for i, outcome := range results {
 		outcome.Index, outcome.Call = handed.Calls[i], &calls[handed.Calls[i]]
+		if s.t.Replied != 0 {
+			outcome.MS = new(time.Since(s.t.Replied.Std()).Milliseconds())
+		}
 		s.t.Add(transcript.Event{Outcome: outcome})
 	}
 	return nil
