@@ -100,7 +100,7 @@ linters:
             - "**/client/*.go"
             - "**/stageworker/*.go"
             - "**/stageworker/command/*.go"
-            - "**/internal/upload/*.go"
+            - "**/internal/{apicall,upload}/*.go"
             - "**/internal/shown/*.go"
             - "**/internal/observe/*.go"
             - "!$test"
@@ -119,6 +119,7 @@ linters:
             - github.com/stagebell/stagebell/internal/spec
             - github.com/stagebell/stagebell/internal/topology
             - github.com/stagebell/stagebell/internal/upload
+            - github.com/stagebell/stagebell/internal/apicall
             - github.com/stagebell/stagebell/internal/observe
             - github.com/stagebell/stagebell/internal/bus
             - github.com/stagebell/stagebell/internal/task

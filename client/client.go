@@ -9,29 +9,20 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/naming"
-	"github.com/stagebell/stagebell/internal/protocol"
-	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
 
-const (
-	defaultPatience = 15 * time.Second // a change of leader takes up to 10 s
-	firstTimeout    = 2 * time.Second  // of one try; it doubles, so that a slow request can finish
-	firstPause      = 5 * time.Millisecond
-	longestPause    = 250 * time.Millisecond
-	// pollEvery is how long a wait is held, and how soon a lost live event is made up for.
-	pollEvery = 3 * time.Second
-)
+// pollEvery is how long a wait is held, and how soon a lost live event is made up for.
+const pollEvery = apicall.Poll
 
 // Config is optional in every part.
 type Config struct {
@@ -54,7 +45,7 @@ func New(nc *nats.Conn, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{nc: nc, ns: ns, patience: cmp.Or(config.Patience, defaultPatience)}, nil
+	return &Client{nc: nc, ns: ns, patience: cmp.Or(config.Patience, apicall.Patience)}, nil
 }
 
 // Connect is [nats.Connect] with [Reconnect].
@@ -71,16 +62,12 @@ func Reconnect(o *nats.Options) error {
 	return nil
 }
 
-// request is one message to the API.
+// request is an [apicall.Request] by its endpoint.
 type request struct {
-	endpoint topology.Endpoint
-	header   nats.Header
-	// body is called for each try, with the time since the first.
-	body func(age time.Duration) ([]byte, error)
-	// hold is how long the coordinator may keep its reply back.
-	hold time.Duration
-	// work is how much longer than usual the coordinator may need. A try that is given up too soon only adds to it.
-	work time.Duration
+	endpoint   topology.Endpoint
+	header     nats.Header
+	body       func(age time.Duration) ([]byte, error)
+	hold, work time.Duration
 }
 
 func jsonRequest(endpoint topology.Endpoint, body any) request {
@@ -102,80 +89,8 @@ func ask[T any](ctx context.Context, c *Client, r request) (*T, error) {
 
 // send repeats a request until it is answered or patience runs out.
 func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
-	began, timeout, pause := time.Now(), firstTimeout, firstPause
-	var told error // why the mesh is unavailable, by its last reply
-	for age := time.Duration(0); ; age = time.Since(began) {
-		body, err := r.body(age)
-		if err != nil {
-			return nil, err
-		}
-		reply, err := c.try(ctx, r, body, r.hold+r.work+min(timeout, max(c.patience-age, longestPause)))
-		switch {
-		case err == nil:
-			return reply, nil
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
-		case errors.Is(err, context.DeadlineExceeded):
-			timeout *= 2
-			if c.patience-age < firstTimeout { // this try was too short to mean anything
-				err = cmp.Or(told, err)
-			}
-		case !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, nats.ErrDisconnected) && schemas.CodeOf(err) != schemas.CodeUnavailable:
-			return nil, err
-		default:
-			told = err
-		}
-		if time.Since(began) >= c.patience+r.work {
-			return nil, c.unavailable(err)
-		}
-		if err := task.Sleep(ctx, pause); err != nil {
-			return nil, err
-		}
-		pause = min(2*pause, longestPause)
-	}
-}
-
-func (c *Client) try(ctx context.Context, r request, body []byte, timeout time.Duration) ([]byte, error) {
-	if len(body) > schemas.MaxMessageBytes {
-		return nil, invalid(fmt.Errorf("the request is larger than the limit of %d KiB", schemas.MaxMessageBytes>>10))
-	}
-	// A connection that is down would keep the message, and send it after its caller has given up.
-	if c.nc.IsReconnecting() {
-		return nil, nats.ErrDisconnected
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	before := c.nc.LastError()
-	reply, err := c.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: topology.API(c.ns, r.endpoint), Header: r.header, Data: body})
-	if errors.Is(err, nats.ErrMaxPayload) {
-		return nil, protocol.Errorf(schemas.CodeRefused, "%v", cmp.Or(bus.CheckPayload(c.nc), err))
-	}
-	if err != nil {
-		return nil, cmp.Or(c.denied(topology.API(c.ns, r.endpoint), before), err)
-	}
-	code := reply.Header.Get(protocol.CodeHeader)
-	if code == "" {
-		return reply.Data, nil
-	}
-	refusal := new(schemas.APIError)
-	if err := json.Unmarshal(reply.Data, refusal); err != nil {
-		return nil, fmt.Errorf("cannot read the error (%s) from %s: %w", code, topology.API(c.ns, r.endpoint), err)
-	}
-	return nil, refusal
-}
-
-func (c *Client) unavailable(last error) error {
-	cause := "run `stagebell serve`, or check the server and the namespace"
-	if schemas.CodeOf(last) == schemas.CodeUnavailable {
-		return &schemas.APIError{Code: schemas.CodeUnavailable, Message: fmt.Sprintf("the mesh is still unavailable after %s: %v", c.patience, last)}
-	}
-	if errors.Is(last, nats.ErrDisconnected) {
-		cause = "the NATS server is down; run `stagebell serve`"
-	}
-	return &schemas.APIError{
-		Code:    schemas.CodeUnavailable,
-		Message: fmt.Sprintf("no coordinator answers in namespace %s after %s: %s", c.ns, c.patience, cause),
-	}
+	line := apicall.Line{Conn: c.nc, Namespace: c.ns, Patience: c.patience}
+	return line.Send(ctx, apicall.Request{Subject: topology.API(c.ns, r.endpoint), Header: r.header, Body: r.body, Hold: r.hold, Work: r.work})
 }
 
 // invalid makes a fault that the client finds look like one that the coordinator finds.

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -109,7 +110,7 @@ func (c *Client) PurgeThread(ctx context.Context, thread string) error {
 // A backup that is under way holds it up. Like [Client.Wait], it goes on through outages.
 func (c *Client) AwaitErased(ctx context.Context) error {
 	// A leader that has died would never reply. But each try waits for all up to then, so they must grow.
-	for hold := firstTimeout; ; hold = min(2*hold, time.Minute) {
+	for hold := apicall.FirstTimeout; ; hold = min(2*hold, time.Minute) {
 		request := jsonRequest(topology.APIPurge, &protocol.PurgeRequest{Wait: true})
 		request.hold = hold
 		_, err := c.send(ctx, request)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -32,7 +33,7 @@ func (c *Client) Tail(ctx context.Context, machine string) (iter.Seq2[schemas.Ev
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = sub.Unsubscribe() })
-	if err := cmp.Or(c.nc.FlushTimeout(c.patience), c.denied(sub.Subject, before)); err != nil {
+	if err := cmp.Or(c.nc.FlushTimeout(c.patience), apicall.Denied(c.nc, sub.Subject, before)); err != nil {
 		return nil, err
 	}
 	return func(yield func(schemas.Event, error) bool) {
