@@ -30,6 +30,8 @@ type entry struct {
 	Answers  int    `json:"answers,omitempty"`
 	Answered string `json:"answered,omitempty"`
 	Sending  string `json:"sending,omitempty"`
+	// Refusal is why the task has not taken the last answer.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 // journal knows this turn's newest task.
@@ -101,7 +103,14 @@ func (j *journal) saveSending(q question) error {
 
 func (j *journal) saveSent() error {
 	e := j.last
-	e.Answers, e.Answered, e.Sending = e.Answers+1, e.Sending, ""
+	e.Answers, e.Answered, e.Sending, e.Refusal = e.Answers+1, e.Sending, "", ""
+	return j.put(e)
+}
+
+// saveRefused makes the task's question a new one.
+func (j *journal) saveRefused(why string) error {
+	e := j.last
+	e.Answers, e.Sending, e.Refusal = e.Answers+1, "", why
 	return j.put(e)
 }
 

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"time"
 
 	protocol "github.com/a2aproject/a2a-go/v2/a2a"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -38,6 +40,9 @@ func (t *task) question(remote *protocol.Task) (q question, asks bool) {
 	// id, or the answer would never find its question.
 	q.mark = digest(message.ID, remote.Status.Timestamp, q.text)
 	q.id = digest(remote.ID, t.journal.answersBefore(q), q.text)
+	if why := t.journal.last.Refusal; why != "" {
+		q.text = "That was not taken: " + why + "\n\n" + q.text
+	}
 	return q, q.mark != t.journal.last.Answered || time.Since(t.told) > digesting
 }
 
@@ -54,7 +59,9 @@ func (t *task) answer(ctx context.Context, remote *protocol.Task, q question, ou
 		return nil, err
 	}
 	reply, err := t.send(ctx, &protocol.Message{ID: t.journal.messageID(q.id), TaskID: remote.ID, ContextID: remote.ContextID}, text)
-	if err != nil {
+	if errors.Is(err, protocol.ErrInvalidParams) { // a person's slip must not end the call
+		return remote, t.journal.saveRefused(codec.Cut(err.Error(), schemas.MaxErrorBytes))
+	} else if err != nil {
 		return nil, err
 	}
 	t.told = time.Now()
