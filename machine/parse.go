@@ -182,7 +182,7 @@ func (u *unit) need(mapping, key any, format string, args ...any) {
 }
 
 func (l *loader) set() *Set {
-	set := &Set{byName: map[string]*Callee{}}
+	set := &Set{Descriptions: map[string]string{}, byName: map[string]*Callee{}}
 	for _, u := range l.units {
 		u.addTo(set, u.callee, u.agent)
 		if u.agent != nil && ledByModel(u.agent) && !l.stored {
@@ -199,6 +199,7 @@ func (u *unit) addTo(set *Set, callee *Callee, entry *schemas.Agent) {
 		stored.Agents = []schemas.Agent{{ID: name, Type: schemas.AgentReact, Tools: storedTools(entry.Tools)}}
 	} else if entry != nil {
 		stored.Agents = []schemas.Agent{storedAgent(name, entry)}
+		set.Descriptions[name] = entry.Description
 	}
 	text, err := stored.Canonical()
 	if u.check(u.at, err) && len(text) > schemas.MaxDefinitionBytes {

@@ -22,6 +22,8 @@ type Set struct {
 	Agents []schemas.Agent
 	// Sources has one source for each of Callees, to apply.
 	Sources []schemas.Source
+	// Descriptions are those of the agents and presets, by name. Their sources leave them out.
+	Descriptions map[string]string
 
 	byName map[string]*Callee
 }

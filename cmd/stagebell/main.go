@@ -111,7 +111,7 @@ bad definition; 3 "run" has parked on something that it cannot supply.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Processes", a.runCommand(), a.serveCommand(), a.workerCommand(), a.accessCommand())
+	group("Processes", a.runCommand(), a.serveCommand(), a.workerCommand(), a.mcpCommand(), a.accessCommand())
 	group("Definitions", a.initCommand(), a.checkCommand(), a.testCommand(), a.graphCommand())
 	group("Deployment", a.applyCommand(), a.machinesCommand(), a.rollbackCommand(), a.removeCommand())
 	group("Runs", a.startCommand(), a.answerCommand(), a.waitCommand(), a.cancelCommand(), a.batchCommand())

@@ -30,7 +30,7 @@ func (f *portFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.page.Address, "http", "", "`HOST:PORT` of the web page and the HTTP API, or off (default "+gateway.DefaultAddress+", or a free port if that is taken)")
 	flags.StringSliceVar(&f.page.Names, "http-host", nil, "a host `NAME` by which that port is reached, as through a proxy; may be repeated")
-	flags.StringSliceVar(&f.offer, "offer", nil, "let a submitter's token start the machine or agent with this `NAME`; may be repeated")
+	flags.StringSliceVar(&f.offer, "offer", nil, "offer the machine or agent with this `NAME` to submitters' tokens, and on /mcp and /a2a/; may be repeated")
 	flags.StringVar(&f.public, "public", "", "`HOST:PORT` for strangers, with nothing on it but webhooks and /watch/")
 	flags.StringSliceVar(&f.origins, "http-origin", nil, "a site that may read /watch/, as a `URL` such as https://shop.example.com; may be repeated")
 }

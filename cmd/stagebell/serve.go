@@ -21,6 +21,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator"
 	"github.com/stagebell/stagebell/internal/access"
 	"github.com/stagebell/stagebell/internal/agents"
+	"github.com/stagebell/stagebell/internal/doors"
 	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -77,6 +78,7 @@ or --trust-sync.`,
 				return err
 			}
 			s.Namespace, s.Sources, s.Log = a.namespace, replacing(set.Sources, replace), logger(a.stderr, zerolog.InfoLevel)
+			s.Doors = doors.Config{Offer: ports.offer, Descriptions: set.Descriptions, Version: version()}
 			if !noWorkers {
 				s.Entries = agents.Hashes(set.Agents)
 				if s.Handlers, err = agents.New(set.Agents, a.namespace); err != nil {

@@ -225,6 +225,8 @@ func TestEveryRoleOnEveryEndpointOfNATS(t *testing.T) {
 		{topology.APIRefused, "", "oOC", "", ""},
 		{topology.APIWorkers, "", "oOC", "", ""},
 		{topology.APIDefinitions, "", "oOC", "", ""},
+		{topology.APIMachine, `{"name": "keep"}`, "sxoOC", "", ""},
+		{topology.APIRole, "", "sxaoOC", "", ""},
 		{topology.APIRevisions, "", "oOC", "", ""},
 		{topology.APIRetry, ofRun, "OC", refused, ""},
 		{topology.APIFork, `{"run": "{id}", "at": "explain", "id": "{id}-{user}"}`, "OC", "", ""},

@@ -3,10 +3,12 @@
 package bench
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -52,4 +54,59 @@ func BenchmarkHTTP(b *testing.B) {
 	b.ReportMetric(median(ratios), "http/client")
 	b.ReportMetric(s.p50(200, s.pipeline), "client-ms")
 	b.ReportMetric(s.p50(200, byHTTP), "http-ms")
+}
+
+// BenchmarkDoors carries out the same runs through /v1, MCP's newest revision and A2A's JSON-RPC, and checks each result.
+func BenchmarkDoors(b *testing.B) {
+	address := rig.Address(b)
+	s := on(b, rig.Embedded(b, b.TempDir(), "--http", address, "--offer", "pipeline"))
+	browser := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: inFlight}}
+	defer browser.CloseIdleConnections()
+	// In a body and in what its reply must hold, INPUT stands for the input, and ID for an id.
+	door := func(path, body, want string, headers ...string) func(int) error {
+		return func(int) error {
+			fill := strings.NewReplacer(`"INPUT"`, schemas.JSON(noise()), "ID", rand.Text()).Replace
+			request, _ := http.NewRequest(http.MethodPost, "http://"+address+path, strings.NewReader(fill(body)))
+			for header := range slices.Chunk(append([]string{"Content-Type", "application/json"}, headers...), 2) {
+				request.Header.Set(header[0], header[1])
+			}
+			reply, err := browser.Do(request)
+			if err != nil {
+				return err
+			}
+			defer reply.Body.Close()
+			data, err := io.ReadAll(reply.Body)
+			if err == nil && !strings.Contains(string(data), fill(want)) {
+				err = fmt.Errorf("a wrong result: %s", data)
+			}
+			return err
+		}
+	}
+	names := []string{"v1", "mcp", "a2a"}
+	doors := []func(int) error{
+		door("/v1/runs?wait=1m", `{"machine": "pipeline", "input": "INPUT"}`, `"output":"INPUT"`),
+		door("/mcp", `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "pipeline", "arguments": {"input": "INPUT"},
+			"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}`, `"output":"INPUT"`,
+			"Accept", "application/json, text/event-stream", "MCP-Protocol-Version", "2026-07-28", "Mcp-Method", "tools/call", "Mcp-Name", "pipeline"),
+		door("/a2a/pipeline", `{"jsonrpc": "2.0", "id": 1, "method": "SendMessage",
+			"params": {"message": {"messageId": "ID", "role": "ROLE_USER", "parts": [{"text": "INPUT"}]}}}`, `"text":"INPUT"`, "A2A-Version", "1.0"),
+	}
+	s.rateFor(time.Second, doors[0]) // which opens the connections
+	rates, ratios := make([][]float64, len(doors)), make([][]float64, len(doors))
+	for round := range 6 {
+		for turn := range doors {
+			i := (round + turn) % len(doors)
+			rates[i] = append(rates[i], s.rateFor(time.Second, doors[i]))
+		}
+		for i := range doors {
+			ratios[i] = append(ratios[i], rates[i][round]/rates[0][round])
+		}
+	}
+	for i, name := range names {
+		b.ReportMetric(median(rates[i]), name+"-runs/s")
+		b.ReportMetric(s.p50(200, doors[i]), name+"-ms")
+		if i > 0 {
+			b.ReportMetric(median(ratios[i]), name+"/v1")
+		}
+	}
 }

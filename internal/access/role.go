@@ -37,7 +37,7 @@ var (
 	submitterEndpoints = topology.SubmitterEndpoints()
 	approverEndpoints  = []topology.Endpoint{
 		topology.APIAnswer, topology.APIPut, topology.APIShow, topology.APIWait, topology.APIHistory, topology.APIList, topology.APIGet,
-		topology.APIText, topology.APITranscript,
+		topology.APIText, topology.APIRole, topology.APITranscript,
 	}
 )
 

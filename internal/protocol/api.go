@@ -55,6 +55,7 @@ type AnswerRequest struct {
 	Run   string `json:"run"`
 	Visit int    `json:"visit,omitempty"` // refuse the answer in any other visit
 	Who   string `json:"who,omitempty"`   // for the history
+	To    string `json:"to,omitempty"`    // the run itself or a descendant, which alone may take it
 	Given
 	// Request is unique to this answer. A sender that got no reply sends the same again, with
 	// AgeMS, the time since the first try, and the answer is applied once.

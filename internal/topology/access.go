@@ -10,7 +10,7 @@ import (
 
 // SubmitterEndpoints are the endpoints that are also served at [SubmitterAPI].
 func SubmitterEndpoints() []Endpoint {
-	return []Endpoint{APIStart, APIPut, APIShow, APIWait, APIGet, APIHistory, APIRecent, APIAnswer, APICancel}
+	return []Endpoint{APIStart, APIPut, APIShow, APIWait, APIGet, APIHistory, APIRecent, APIAnswer, APICancel, APIMachine, APIRole}
 }
 
 // SubmitterAPI is the subject of an endpoint for a caller that may see only the runs that it started.

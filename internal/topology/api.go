@@ -1,6 +1,8 @@
 package topology
 
 import (
+	"strings"
+
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -22,6 +24,8 @@ const (
 	APIWorkers     Endpoint = "read.workers"     // PageRequest, Page[AgentStatus]
 	APIDefinitions Endpoint = "read.definitions" // DefinitionsRequest, Page[Applied]
 	APIRevisions   Endpoint = "read.revisions"   // RevisionsRequest, Page[Applied]
+	APIMachine     Endpoint = "read.machine"     // MachineRequest, Machine
+	APIRole        Endpoint = "read.role"        // {}, RoleReply
 	APIGet         Endpoint = "read.get"         // PartRequest, bytes
 	APIPut         Endpoint = "control.put"      // bytes, {}
 	APIApply       Endpoint = "control.apply"    // ApplyRequest, []Applied
@@ -37,6 +41,12 @@ const (
 	APIResume      Endpoint = "control.resume"   // PauseRequest, {}
 	APIPurge       Endpoint = "control.purge"    // PurgeRequest, {}
 )
+
+// Verb is the endpoint's last word.
+func (e Endpoint) Verb() string {
+	_, verb, _ := strings.Cut(string(e), ".")
+	return verb
+}
 
 // API is the subject of an endpoint.
 func API(n subjects.Namespace, e Endpoint) string { return string(n) + ".api." + string(e) }

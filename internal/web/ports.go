@@ -22,11 +22,13 @@ import (
 type Ports struct {
 	// Tokens, unless it is nil, knows the users' tokens.
 	Tokens *access.Tokens
-	// Offer names what a submitter's token may start.
+	// Offer names what a submitter's token may start, and all that the doors for models have.
 	Offer []string
 	// Public says that there is a port for strangers. Origins are the sites that may read /watch/ there.
 	Public  bool
 	Origins []string
+	// MCP is /mcp and A2A is /a2a/, behind the same guards as the API. They are set before those let anything through.
+	MCP, A2A http.Handler
 
 	doors atomic.Pointer[Doors]
 }
@@ -45,7 +47,9 @@ type Doors struct {
 func (p *Ports) Open(doors *Doors) { p.doors.Store(doors) }
 
 // IsAPI reports whether a request is for [Ports.ServeAPI].
-func IsAPI(r *http.Request) bool { return strings.HasPrefix(r.URL.Path+"/", "/v1/") }
+func IsAPI(r *http.Request) bool { return under(r, "/v1/") || under(r, "/mcp/") || under(r, "/a2a/") }
+
+func under(r *http.Request, folder string) bool { return strings.HasPrefix(r.URL.Path+"/", folder) }
 
 type ownerKey struct{}
 
@@ -54,11 +58,19 @@ func (p *Ports) ServeAPI(w http.ResponseWriter, r *http.Request, owner bool) {
 	if owner {
 		r = r.WithContext(context.WithValue(r.Context(), ownerKey{}, true))
 	}
-	p.serve(w, r, func(d *Doors) http.Handler { return d.API })
+	p.serve(w, r, func(d *Doors) http.Handler {
+		switch {
+		case p.MCP != nil && under(r, "/mcp/"):
+			return p.MCP
+		case p.A2A != nil && under(r, "/a2a/"):
+			return p.A2A
+		}
+		return d.API
+	})
 }
 
-// FromOwner reports whether a request may open the page, and so do everything.
-func FromOwner(r *http.Request) bool { return r.Context().Value(ownerKey{}) != nil }
+// fromOwner reports whether a request may open the page, and so do everything.
+func fromOwner(r *http.Request) bool { return r.Context().Value(ownerKey{}) != nil }
 
 // ServeHooks takes a request for /hooks/.
 func (p *Ports) ServeHooks(w http.ResponseWriter, r *http.Request) {

@@ -33,6 +33,17 @@ func (w pacedWriter) Write(data []byte) (written int, err error) {
 	return written, err
 }
 
+func (w pacedWriter) Flush() {
+	allowStall(w.ResponseWriter)
+	_ = http.NewResponseController(w.ResponseWriter).Flush() // the next write fails too
+}
+
+// Pace has another library's handler reply to a reader that must not stall.
+func Pace(handler http.Handler, w http.ResponseWriter, r *http.Request) {
+	handler.ServeHTTP(pacedWriter{w}, r)
+	allowStall(w) // for the end of a stream that has long been silent
+}
+
 // Reply sends a value as one line of JSON. It returns an error only if it has written nothing.
 func Reply(w http.ResponseWriter, status int, value any) error {
 	data, err := codec.Marshal(value)

@@ -104,6 +104,8 @@ func (d *Door) ServeQueries(tasks *task.Group, open func() bool) error {
 		topology.APIRefused:     {inJSON(s.Refused), queries},
 		topology.APIWorkers:     {inJSON(s.Workers), queries},
 		topology.APIDefinitions: {inJSON(s.Definitions), queries},
+		topology.APIMachine:     {inJSON(s.Describe), queries},
+		topology.APIRole:        {inJSON(s.Role), queries},
 		topology.APIGet:         {inJSON(s.Get), queries},
 	})
 }

@@ -15,12 +15,15 @@ import (
 
 // keyHolder may use whichever endpoints the server has let it reach.
 func (d *Door) keyHolder(msg *nats.Msg) (service.Principal, error) {
-	return service.Principal{User: d.user(msg)}, nil
+	return service.Principal{User: d.user(msg), Model: forModel(msg)}, nil
 }
 
 func (d *Door) submitter(msg *nats.Msg) (service.Principal, error) {
-	return service.Principal{Submitter: topology.Split(msg.Subject)[1], User: d.user(msg)}, nil
+	return service.Principal{Submitter: topology.Split(msg.Subject)[1], User: d.user(msg), Model: forModel(msg)}, nil
 }
+
+// forModel takes the sender's word, by which it can only lose.
+func forModel(msg *nats.Msg) bool { return msg.Header.Get(protocol.ModelHeader) != "" }
 
 // passedOn takes the word of another coordinator, since no confined role can reach the subject.
 func passedOn(msg *nats.Msg) (who service.Principal, err error) {

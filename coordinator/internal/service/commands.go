@@ -133,7 +133,7 @@ func (s *Service) Answer(ctx context.Context, who Principal, request *protocol.A
 	fields, err := reducer.Offers(request.Given)
 	id := cmp.Or(request.Request, rand.Text()) // by which a descendant knows it
 	l, errLeader := s.Leader()
-	if err = cmp.Or(invalid(errors.Join(err, naming.Check("request id", id), checkWho(request.Who))), checkRun(request.Run), errLeader); err != nil {
+	if err = cmp.Or(invalid(errors.Join(err, naming.Check("request id", id), checkWho(request.Who))), checkRun(request.Run), checkRun(cmp.Or(request.To, request.Run)), errLeader); err != nil {
 		return schemas.Summary{}, err
 	}
 	stamp := s.Clock.Now().Add(-time.Duration(max(request.AgeMS, 0)) * time.Millisecond)
@@ -147,8 +147,8 @@ func (s *Service) Answer(ctx context.Context, who Principal, request *protocol.A
 	if err != nil {
 		return schemas.Summary{}, err
 	}
-	answer := reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: id, User: who.User, Who: request.Who}
-	answer.BySubmitter = who.Submitter != ""
+	answer := reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: id, User: who.User, Who: request.Who, To: request.To}
+	answer.BySubmitter = who.outsider()
 	verdict, err := s.judge(ctx, who, request.Run, answer, size)
 	if answer.BySubmitter && verdict.Tree.Root != verdict.Run.ID { // which is all that it can ask about
 		verdict.Run.Root = verdict.Tree.Root

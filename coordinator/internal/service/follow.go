@@ -21,7 +21,7 @@ func (s *Service) Follow(ctx context.Context, who Principal, run string, started
 	if started != 0 && newest.Record.Started != started {
 		return engine.NoSuchRun(run)
 	}
-	request.Outsider = request.Outsider || who.Submitter != ""
+	request.Outsider = request.Outsider || who.outsider()
 	return s.Followers.Follow(ctx, newest.Record, request, reader)
 }
 

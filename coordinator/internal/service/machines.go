@@ -12,15 +12,8 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Machine is what can be started, as a caller needs to know it.
-type Machine struct {
-	Name        string `json:"name"`
-	Agent       bool   `json:"agent,omitempty" doc:"It is an agent that workers serve, and a run of it is one call."`
-	Revision    int    `json:"revision"`
-	Description string `json:"description,omitempty"`
-	// InputSchema has the input fields.
-	InputSchema map[string]any `json:"inputSchema" doc:"The JSON Schema of a start's context."`
-}
+// Machine is what can be started.
+type Machine = protocol.Machine
 
 // Machines returns a page of those that a principal may start, by name.
 func (s *Service) Machines(ctx context.Context, who Principal, request schemas.PageRequest) (*schemas.Page[Machine], error) {
@@ -54,9 +47,14 @@ func (s *Service) Machine(ctx context.Context, who Principal, name string) (*Mac
 	return s.describe(ctx, who, name, s.Catalog.Version())
 }
 
+// Describe is [Service.Machine] as an operation.
+func (s *Service) Describe(ctx context.Context, who Principal, request *protocol.MachineRequest) (*Machine, error) {
+	return s.Machine(ctx, who, request.Name)
+}
+
 func (s *Service) describe(ctx context.Context, who Principal, name string, version uint64) (*Machine, error) {
 	definition := s.Catalog.Find(name, version)
-	if definition == nil && who.OnlyOffered { // the catalog would suggest other names
+	if definition == nil && (who.OnlyOffered || who.outsider()) { // the catalog would suggest other names
 		return nil, protocol.Errorf(schemas.CodeNotFound, "%s is offered, but has not been applied", name)
 	} else if definition == nil {
 		return nil, s.Catalog.Unknown(name, version)

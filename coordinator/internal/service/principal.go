@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/access"
@@ -11,18 +12,8 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Principal is who asks. The zero value may do everything.
-type Principal struct {
-	// Submitter, if set, may see only the runs that it started, and nothing private of those.
-	Submitter string `json:"submitter,omitempty"`
-	// User is the name of its key or token, if a door knows that. It is only for the history.
-	User string `json:"user,omitempty"`
-	// Role is set by a door that no NATS server guards.
-	Role access.Role `json:"role,omitempty"`
-	// OnlyOffered keeps it from starting anything but what is Offered.
-	OnlyOffered bool     `json:"onlyOffered,omitempty"`
-	Offered     []string `json:"offered,omitempty"`
-}
+// Principal is who asks.
+type Principal access.Principal
 
 // May reports whether the principal's role has an operation.
 func (p Principal) May(e topology.Endpoint) bool { return p.Role == "" || p.Role.May(e) }
@@ -40,11 +31,25 @@ func (p Principal) CheckStart(name string) error {
 	return protocol.Errorf(schemas.CodeRefused, "%q is not offered to submitters: serve needs --offer with its name", codec.Cut(name, schemas.MaxNameLength))
 }
 
+// Role says which role's operations the principal has, as its user's name shows.
+func (*Service) Role(_ context.Context, who Principal, _ *struct{}) (protocol.RoleReply, error) {
+	if who.Submitter != "" {
+		return protocol.RoleReply{Role: string(access.Submitter)}, nil
+	}
+	return protocol.RoleReply{Role: string(access.RoleOf(who.User))}, nil
+}
+
 // owns reports whether a run is in a tree that the principal sees the root of.
 func (p Principal) owns(record *stored.Record) bool {
 	return p.sees(record) || record.Parent != nil && record.Parent.Submitter == p.Submitter
 }
 
 func (p Principal) sees(record *stored.Record) bool {
+	if p.Model && record.Parent != nil { // which may have been given private values
+		return false
+	}
 	return p.Submitter == "" || record.Submitter == p.Submitter
 }
+
+// outsider reports a principal that sees nothing private, and answers only what is asked of a submitter.
+func (p Principal) outsider() bool { return p.Submitter != "" || p.Model }

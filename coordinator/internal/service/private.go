@@ -11,14 +11,14 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// veil is what a submitter may not see of its run. A nil one hides nothing.
+// veil is what a submitter or a model may not see of its run. A nil one hides nothing.
 type veil struct {
 	submitter string
 	run       *reducer.Run
 }
 
 func (s *Service) veil(ctx context.Context, who Principal, record *stored.Record) (*veil, error) {
-	if who.Submitter == "" {
+	if !who.outsider() {
 		return nil, nil
 	}
 	run, err := reducer.Read(s.Engine(ctx).Env, record)
@@ -58,7 +58,9 @@ func (v *veil) coverRun(run *schemas.Run) {
 		run.Output, run.OutputBlob = nil, nil
 		delete(run.Stored, "output")
 	}
-	run.Thread = strings.TrimPrefix(run.Thread, v.submitter+"/")
+	if v.submitter != "" {
+		run.Thread = strings.TrimPrefix(run.Thread, v.submitter+"/")
+	}
 }
 
 // coverEvent takes an event that has its values.

@@ -33,7 +33,7 @@ var errPageFull = errors.New("the page is full")
 // Transcript returns a page of what the models of a run and its descendants were sent and have said, call by call.
 // It is read from the calls' checkpoints, so it stores nothing of its own, and goes when they are purged.
 func (s *Service) Transcript(ctx context.Context, who Principal, request *protocol.HistoryRequest) (*schemas.Page[protocol.TranscriptItem], error) {
-	if who.Submitter != "" {
+	if who.outsider() {
 		return nil, protocol.Errorf(schemas.CodeRefused, "a submitter sees no transcript")
 	}
 	newest, err := s.newest(ctx, who, request.Run)

@@ -20,7 +20,7 @@ func (s *Service) Get(ctx context.Context, who Principal, request *protocol.Part
 		return nil, err
 	}
 	// Every other id is random, or a hash of the value, so a submitter knows only those that it has been shown.
-	if who.Submitter != "" && strings.HasPrefix(request.ID, protocol.JournalPrefix) {
+	if who.outsider() && strings.HasPrefix(request.ID, protocol.JournalPrefix) {
 		return nil, protocol.Errorf(schemas.CodeNotFound, "%v", schemas.ErrNoValue)
 	}
 	data, err := s.Store.Loader(ctx, tree)(request.ID, request.Part)

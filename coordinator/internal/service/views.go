@@ -28,6 +28,9 @@ func (s *Service) Show(ctx context.Context, who Principal, request *protocol.Run
 }
 
 func (s *Service) view(ctx context.Context, who Principal, record *stored.Record, request *protocol.RunRequest) (*schemas.Run, error) {
+	if !who.sees(record) {
+		return nil, engine.NoSuchRun(record.ID)
+	}
 	meter := admission.Meter{Costly: s.Costly, Context: ctx, Machine: record.Machine}
 	defer meter.Stop()
 	look := engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Delay: s.callDelay, Whole: request.Until != "", Spend: meter.Spend}

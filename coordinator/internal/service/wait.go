@@ -9,6 +9,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/shown"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
@@ -110,10 +111,8 @@ func Reached(run *schemas.Run, until protocol.Until) bool {
 	switch until {
 	case protocol.UntilParked:
 		return run.Rest == schemas.RestParked
-	case protocol.UntilAsked: // a question that may be left open counts once nothing else goes on
-		return run.Undoing == "" && slices.ContainsFunc(run.Waiting, func(w schemas.Waiting) bool {
-			return isQuestion(w) && (!w.Optional || run.Status == schemas.StatusWaiting)
-		})
+	case protocol.UntilAsked:
+		return shown.Asks(run)
 	}
 	return until == protocol.UntilChange
 }

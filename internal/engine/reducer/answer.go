@@ -21,6 +21,7 @@ type Answer struct {
 	// Stamp is when it was sent. Every answer stamped earlier has been applied.
 	Stamp   schemas.Time
 	Visit   int          // if not 0, the only visit that it may land in
+	To      string       // if set, the only run of the tree that may take it
 	Place   stored.Place // if it came through the inbox
 	Request string       // goes into the written event
 	// User names the key that it came with, and Who is what its sender calls itself. They go there too.
@@ -73,6 +74,8 @@ func (r *Fold) answer(m Answer) error {
 		return r.over()
 	case len(m.Fields) == 0:
 		return errors.New("the answer gives no field")
+	case !m.isFor(r.Run):
+		return fmt.Errorf("run %s does not wait under %s for %s", m.To, r.ID, codec.Cut(strings.Join(sortedKeys(m.Fields), " or "), schemas.MaxNameLength))
 	case err != nil:
 		return err
 	case m.Visit != 0 && m.Visit != r.Path.Count:
@@ -133,6 +136,8 @@ func (r *Fold) answer(m Answer) error {
 func isJournal(v *schemas.Value) bool {
 	return v != nil && v.Ref != nil && strings.HasPrefix(v.Ref.ID, protocol.JournalPrefix)
 }
+
+func (m Answer) isFor(r *Run) bool { return m.To == "" || m.To == r.ID }
 
 func (m Answer) mayGive(q compiled.Requirement) bool {
 	return !m.BySubmitter || q.From == schemas.FromSubmitter

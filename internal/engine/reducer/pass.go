@@ -52,6 +52,9 @@ func (r *Fold) Addressee(m Answer) (descendant string, search bool) {
 
 // Expects reports whether the run waits for any of an answer's fields.
 func (r *Run) Expects(m Answer) bool {
+	if !m.isFor(r) {
+		return false
+	}
 	for _, need := range r.questions() {
 		if _, given := m.Fields[need.Field]; given { // if its sender may not answer it, this run is the one to say so
 			return true
@@ -70,7 +73,7 @@ func (r *Run) Knows(m Answer, events bool) bool {
 			return false
 		}
 	}
-	return true
+	return m.isFor(r)
 }
 
 // Takes has each field by which [Run.Expects], or [Run.Knows] with events, could be true of an answer.

@@ -51,3 +51,12 @@ func program(t testing.TB, name string) string {
 	natstest.Missing(t, name+" is not installed: run make peertools")
 	return ""
 }
+
+// MCPConformance returns the command of the MCP conformance suite, which needs Node 22.
+func MCPConformance(t testing.TB) string {
+	t.Helper()
+	if exec.Command(natstest.Program(t, "node"), "-e", "process.exit(fs.globSync ? 0 : 1)").Run() != nil {
+		natstest.Missing(t, "the node on the PATH is older than 22")
+	}
+	return program(t, "conformance")
+}

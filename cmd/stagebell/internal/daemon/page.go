@@ -7,12 +7,17 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/doors"
+	"github.com/stagebell/stagebell/internal/doors/a2a"
+	"github.com/stagebell/stagebell/internal/doors/mcp"
 )
 
-// showPage puts the web page, if there is one, on a connection.
+// showPage puts the web page, if there is one, and the doors for models on a connection.
 func (s Service) showPage(nc *nats.Conn) error {
 	c, err := client.New(nc, client.Config{Namespace: s.Namespace})
 	if err == nil && s.Page != nil {
+		mesh := doors.NewMesh(nc, s.Namespace, s.Doors)
+		s.Ports.MCP, s.Ports.A2A = mcp.Handler(mesh, s.Ports), a2a.Handler(mesh, s.Ports)
 		s.Page.Attach(c, hasCredentials(nc) || s.Ports.Tokens != nil)
 	}
 	return err

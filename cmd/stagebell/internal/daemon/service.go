@@ -19,6 +19,7 @@ import (
 	"github.com/stagebell/stagebell/gateway"
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/doors"
 	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/mesh"
@@ -40,6 +41,10 @@ type Service struct {
 	Page *gateway.Server
 	// Ports gets a coordinator's doors on HTTP.
 	Ports *web.Ports
+	// Doors is for those for models, on the page's port.
+	Doors doors.Config
+	// Listening, if set, is told the URL of an embedded server once its mesh takes work.
+	Listening func(url string) error
 	// App, unless it is nil, is the connection for nats agents and triggers.
 	App *nats.Conn
 	Log zerolog.Logger
@@ -58,7 +63,10 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	if err != nil {
 		return unlessStopped(stop, err)
 	}
-	if err := s.showPage(m.Conn()); err != nil {
+	if err = s.showPage(m.Conn()); err == nil && s.Listening != nil {
+		err = s.Listening(m.URL())
+	}
+	if err != nil {
 		return errors.Join(err, m.Close())
 	}
 	drain, closed := context.WithCancel(stop.Drain)

@@ -1,0 +1,133 @@
+package mcp
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/stagebell/stagebell/internal/doors"
+	"github.com/stagebell/stagebell/schemas"
+)
+
+// mostForms are put in one call, since clients of the new revision give up after ten rounds.
+const mostForms = 8
+
+// formKey names the one request of a round.
+const formKey = "form"
+
+// state is what a client of the new revision brings back with a form. It may alter it, and so reach what its role can anyway.
+type state struct {
+	Run    string `json:"run"`
+	Form   string `json:"form"`
+	Round  int    `json:"round"`
+	Repeat bool   `json:"repeat,omitempty"`
+}
+
+// personOf returns nil unless the client has a user who can be given a form, and whose role may answer it.
+func (s *server) personOf(request *sdk.CallToolRequest) *doors.Caller {
+	can := request.ClientCapabilities()
+	if can == nil || can.Elicitation == nil || can.Elicitation.Form == nil && can.Elicitation.URL != nil {
+		return nil
+	}
+	return s.Person()
+}
+
+// converse carries out a call, and puts its run's questions for a user to the client's. The SDK would
+// translate only one round for a client of an older revision.
+func (s *server) converse(ctx context.Context, c *call, do func(context.Context, *call) error) (_ *sdk.CallToolResult, err error) {
+	var at state
+	var refusal string
+	if c.Params.RequestState == "" {
+		err = do(ctx, c)
+	} else if json.Unmarshal([]byte(c.Params.RequestState), &at) != nil {
+		err = doors.Invalid("the requestState is not one that this server has given")
+	} else if c.run, err = s.Show(ctx, at.Run); err == nil {
+		reply, _ := c.Params.InputResponses[formKey].(*sdk.ElicitResult)
+		c.repeat = at.Repeat
+		refusal, err = s.submit(ctx, c, at.Form, reply)
+	}
+	for ; err == nil && at.Round < mostForms; at.Round++ {
+		var f *form
+		if f, err = s.form(ctx, c, ""); f == nil {
+			break
+		}
+		if c.ProtocolVersion() >= newRevision {
+			at = state{Run: c.run.ID, Form: f.id, Round: at.Round + 1, Repeat: c.repeat}
+			return &sdk.CallToolResult{InputRequests: sdk.InputRequestMap{formKey: f.request(refusal)}, RequestState: schemas.JSON(at)}, nil
+		}
+		refusal, err = s.submit(ctx, c, f.id, c.elicit(ctx, f.request(refusal)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.result(ctx, c)
+}
+
+// elicit returns nil if no reply comes.
+func (c *call) elicit(ctx context.Context, request *sdk.ElicitParams) *sdk.ElicitResult {
+	if c.unnamed { // were the client to give up first, its model would start the run again
+		var stop context.CancelFunc
+		ctx, stop = context.WithDeadline(ctx, c.began.Add(longestWait))
+		defer stop()
+	}
+	reply, _ := c.Session.Elicit(ctx, request)
+	return reply
+}
+
+// form returns the first that is open, or the one with an id, or nil.
+func (s *server) form(ctx context.Context, c *call, id string) (*form, error) {
+	if c.person == nil || !slices.ContainsFunc(doors.Questions(c.run), forUser) {
+		return nil, nil
+	}
+	whole, err := c.person.Show(ctx, c.run.ID)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range formsOf(whole) {
+		if id == "" || id == f.id {
+			return f, nil
+		}
+	}
+	return nil, nil
+}
+
+// submit gives the run a person's reply, if it still asks what the form did. A refusal is for that person alone.
+func (s *server) submit(ctx context.Context, c *call, id string, reply *sdk.ElicitResult) (refusal string, err error) {
+	if reply == nil || reply.Action != "accept" {
+		c.person = nil
+	}
+	var f *form
+	if c.run, err = s.again(ctx, c.run); err == nil {
+		f, err = s.form(ctx, c, id)
+	}
+	if err != nil || c.person == nil {
+		return "", err
+	}
+	if f != nil {
+		var answer doors.Answer
+		if answer, err = f.answer(reply.Content); err == nil {
+			_, err = c.person.Answer(ctx, c.run, answer)
+		}
+		if code := schemas.CodeOf(err); code == schemas.CodeRefused || code == schemas.CodeInvalid {
+			refusal, err = err.Error(), nil
+		}
+	}
+	if err == nil {
+		c.run, err = s.again(ctx, c.run)
+	}
+	if err != nil {
+		return "", err
+	}
+	return refusal, s.await(ctx, c)
+}
+
+// again shows a run anew, and keeps it if that fails.
+func (s *server) again(ctx context.Context, run *schemas.Run) (*schemas.Run, error) {
+	newer, err := s.Show(ctx, run.ID)
+	if err != nil {
+		return run, err
+	}
+	return newer, nil
+}
