@@ -71,7 +71,7 @@ type Write struct {
 	Compacted *Compacted     `json:"compacted,omitempty"`
 }
 
-// Compacted, on a sign of life, says that a model's conversation was made smaller. N tells it from its holder's others.
+// Compacted comes with a sign of life, and says that a model's conversation was made smaller. N tells it from its holder's others.
 type Compacted struct {
 	N   int    `json:"n"`
 	How string `json:"how"`
