@@ -63,6 +63,9 @@ func (m *Mesh) Vouch(who access.Principal) *Caller {
 func (m *Mesh) KeyHolder(ctx context.Context) (*Caller, error) {
 	c := &Caller{Mesh: m, who: access.Principal{Model: true}}
 	reply, err := ask[protocol.RoleReply](ctx, c, call{endpoint: topology.APIRole, body: fixed(struct{}{})})
+	if schemas.CodeOf(err) == schemas.CodeRefused {
+		err = fmt.Errorf("%w: unless the key is a worker's, run `stagebell access` again, and restart serve or reload the server", err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/shown"
+	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
@@ -105,6 +106,9 @@ func NoRun(id string) error {
 	return protocol.Errorf(schemas.CodeNotFound, "there is no run %s here", id)
 }
 
+// changePause keeps a busy tree, which always has news, from being looked at without end.
+const changePause = 100 * time.Millisecond
+
 // Await returns a run once it has ended, or asks what is enough, or else as it stands at the deadline. A wait that the
 // mesh cannot keep up is no error, since the caller must still learn of its run.
 func (c *Caller) Await(ctx context.Context, run *schemas.Run, deadline time.Time, enough func(schemas.Waiting) bool) (*schemas.Run, error) {
@@ -118,6 +122,7 @@ func (c *Caller) Await(ctx context.Context, run *schemas.Run, deadline time.Time
 		request := protocol.RunRequest{Run: run.ID, WaitMS: int(hold.Milliseconds()), Until: protocol.UntilAsked}
 		if shown.Asks(run) { // somebody else
 			request.Until, request.Seen = protocol.UntilChange, run.Seen
+			_ = task.Sleep(bounded, changePause) // the request fails too
 		}
 		newer, err := ask[schemas.Run](bounded, c, call{endpoint: topology.APIWait, body: fixed(request), hold: hold})
 		if ctx.Err() == nil && err != nil && (bounded.Err() != nil || schemas.CodeOf(err) == schemas.CodeUnavailable) {

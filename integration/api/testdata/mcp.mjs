@@ -64,9 +64,11 @@ assert.deepEqual([run.status, run.output, forms.length], ["completed", 'pay 12 [
 assert.match(forms[0], /Within the-secret/);
 assert.match(forms[2], /not taken.*tags/);
 
-// A form that is declined answers nothing.
+// A form that is declined, or left blank, answers nothing.
 run = await call("grant", {});
 assert.deepEqual([run.status, run.questions[0].from, forms.length], ["waiting", "user", 4]);
+replies = [{}];
+assert.deepEqual([await call("wait", { id: run.id }), forms.length], [run, 5]);
 assert.equal((await call("cancel", { id: run.id })).status, "cancelled");
 assert.equal((await call("cancel", { id: run.id })).status, "cancelled");
 await client.close();

@@ -74,12 +74,14 @@ func (a *agent) GetTask(ctx context.Context, request *sdk.GetTaskRequest) (*sdk.
 
 func (a *agent) CancelTask(ctx context.Context, request *sdk.CancelTaskRequest) (*sdk.Task, error) {
 	run, err := a.find(ctx, topology.APICancel, request.ID)
-	if err == nil && run.Status != schemas.StatusCancelled {
-		if run, err = a.Cancel(ctx, run); schemas.CodeOf(err) == schemas.CodeRefused {
+	if err == nil && !run.Status.Ended() { // a run that is held has failed, and is for a person to repair
+		run, err = a.Cancel(ctx, run)
+		if schemas.CodeOf(err) == schemas.CodeRefused {
 			err = sdk.NewError(sdk.ErrTaskNotCancelable, err.Error())
-		} else if err == nil && run.Status.Ended() && run.Status != schemas.StatusCancelled {
-			err = sdk.NewError(sdk.ErrTaskNotCancelable, over(run))
 		}
+	}
+	if err == nil && run.Status.Ended() && run.Status != schemas.StatusCancelled {
+		err = sdk.NewError(sdk.ErrTaskNotCancelable, over(run))
 	}
 	return a.task(ctx, run, err)
 }

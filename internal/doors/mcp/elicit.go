@@ -3,10 +3,12 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/doors"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -95,7 +97,8 @@ func (s *server) form(ctx context.Context, c *call, id string) (*form, error) {
 
 // submit gives the run a person's reply, if it still asks what the form did. A refusal is for that person alone.
 func (s *server) submit(ctx context.Context, c *call, id string, reply *sdk.ElicitResult) (refusal string, err error) {
-	if reply == nil || reply.Action != "accept" {
+	filled := func(value any) bool { return !codec.Blank(value) }
+	if reply == nil || reply.Action != "accept" || !slices.ContainsFunc(slices.Collect(maps.Values(reply.Content)), filled) {
 		c.person = nil
 	}
 	var f *form
