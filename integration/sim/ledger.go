@@ -277,7 +277,7 @@ func (l *ledger) called(a *account, record *stored.Record, writer *inmemory.Conn
 	if writer != t.opener {
 		l.reach("post lost with its leader")
 	}
-	if record.State == "" { // its cancellation has overtaken its start
+	if record.State == "" || record.Ending != "" && record.Input.Inline == "" && record.Path.Count == 0 { // its cancellation has overtaken its start
 		a.items = nil
 		return
 	}

@@ -69,7 +69,8 @@ var suspensions = feature{
 			}
 		})
 		m.onRevision(func(r revision) {
-			asks := slices.ContainsFunc(r.calls, (*call).asks)
+			// No event tells of a suspended call that a join has closed.
+			asks := slices.ContainsFunc(r.calls, (*call).asks) && slices.ContainsFunc(r.record.Calls, func(c stored.Call) bool { return c.Suspended() })
 			idle := r.record.Status == schemas.StatusWaiting && len(reducer.Children(r.record)) == 0 && len(r.record.Stopping) == 0
 			if asks && idle && r.root().record.Turn.Lends {
 				r.reach("key lent by a suspended call")

@@ -14,6 +14,9 @@ type Suspension struct {
 	Needs []Need         `json:"needs"`
 	Saved *schemas.Value `json:"saved,omitempty"`
 
+	// Done holds Calls for the children that have completed for any of the call's suspensions, as in [Visit.Halted].
+	Done schemas.Log `json:"done,omitempty"`
+
 	Count int `json:"count"` // of the call's suspensions
 	First int `json:"first"` // the number of its first attempt
 	// TookMS is how much of its timeout the attempt has used.

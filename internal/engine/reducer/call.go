@@ -256,6 +256,9 @@ func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 		err = new(*err)
 		err.Private = true
 	}
+	if c.For != nil && c.Run != "" { // another retry may take it on again
+		r.settleHalted(c)
+	}
 	if retry := r.retry(c); retry != nil && c.Attempt < retry.Attempts && !err.Final {
 		due := r.now.Add(max(backoff(retry, c.Attempt, r.key(c)), time.Duration(err.RetryMS)*time.Millisecond))
 		r.noteCall(c, schemas.Event{Type: schemas.EventRetrying, Error: err, Due: due})

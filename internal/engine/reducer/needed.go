@@ -163,6 +163,10 @@ func (r *Fold) needReturned(i int, m Report) {
 		r.attemptFailed(i, errorOf(schemas.KindInvalidOutput, "%s: its result: %v", c.Callee, err))
 		return
 	}
+	r.values.push(&caller.Suspension.Done, inline, r.haltedEntry(c))
+	if c.Run != "" {
+		r.settleHalted(c)
+	}
 	closed := r.close(i)
 	r.noteCall(&closed, schemas.Event{Type: schemas.EventWritten})
 	r.settleNeed(&closed, outcome)

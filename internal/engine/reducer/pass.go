@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 )
 
@@ -44,7 +45,9 @@ func (r *Fold) Addressee(m Answer) (descendant string, search bool) {
 		return r.Passing[i].Run, false
 	}
 	hasChild := func(c stored.Call) bool { return c.Child && c.N != 0 }
-	if !slices.ContainsFunc(r.Calls, hasChild) || r.hasSeen(m) {
+	// A child that is stopping asks for nothing but what its compensations do.
+	mayAsk := slices.ContainsFunc(r.Calls, hasChild) || slices.ContainsFunc(r.Stopping, hasChild) && slices.ContainsFunc(sortedKeys(m.Fields), spec.IsQuestion)
+	if !mayAsk || r.hasSeen(m) {
 		return "", false
 	}
 	return "", !r.Expects(m)

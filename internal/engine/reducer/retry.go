@@ -7,6 +7,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -25,14 +26,24 @@ func (r *Fold) halt() {
 	r.dropInto()
 }
 
-// keepHalted notes a child whose call ends without a result, so that a retry need not redo its stages.
+// keepHalted notes a child whose call ends without a result, so that a retry need not redo its stages. Of a
+// call that has been suspended, it notes those that have completed for it.
 func (r *Fold) keepHalted(c *stored.Call) {
 	exists := c.N != 0 && c.N <= r.sent || c.Run != ""
-	if s := r.state(); c.Child && exists && c.Role != stored.RoleUndo && s != nil && (!s.Join.Settled || r.Visit.Halt != nil) {
-		r.values.push(&r.Visit.Halted, inlineBytes, codec.Pack(&stored.Call{
-			Role: c.Role, Callee: c.Callee, Index: c.Index, Run: r.childID(c), Key: r.startKey(c), Reported: c.Reported,
-		}))
+	switch s := r.state(); {
+	case c.Role == stored.RoleUndo || s == nil || s.Join.Settled && r.Visit.Halt == nil:
+	case c.Child && exists:
+		r.values.push(&r.Visit.Halted, inlineBytes, r.haltedEntry(c))
+	case c.Suspension != nil:
+		done, _ := refs.Items(c.Suspension.Done, r.values.part) // without them, new children do the work
+		for _, entry := range done {
+			r.values.push(&r.Visit.Halted, inlineBytes, entry)
+		}
 	}
+}
+
+func (r *Run) haltedEntry(c *stored.Call) []byte {
+	return codec.Pack(&stored.Call{Role: c.Role, Callee: c.Callee, Index: c.Index, Run: r.childID(c), Key: r.startKey(c), Reported: c.Reported})
 }
 
 // settleHalted notes a stopped child's last total, so that a retry counts only what it spends beyond that.

@@ -23,7 +23,7 @@ func (r *Fold) suspend(i int, w *protocol.Write) {
 	c := &r.Calls[i]
 	next := stored.Suspension{N: c.N, Since: r.now, First: c.N - c.Attempt + 1}
 	if last := c.Suspension; last != nil {
-		next.Count, next.First, next.TookMS = last.Count, last.First, last.TookMS
+		next.Count, next.First, next.TookMS, next.Done = last.Count, last.First, last.TookMS, last.Done
 	}
 	next.Count, next.TookMS = next.Count+1, next.TookMS+min(max(w.TookMS, 0), r.timeout(c).Milliseconds())
 	calls, err := r.takeNeeds(c, &next, w.Needs)
