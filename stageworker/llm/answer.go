@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/transcript"
@@ -57,7 +58,7 @@ type answer struct {
 // judge takes an answer, or asks for it to be repaired and returns none.
 func (s *session) judge(text string) (*answer, error) {
 	f := s.goal.form
-	if codec.Blank(text) && (s.call.Turn == 0 || len(s.t.Staged) == 0) { // in a turn, the fields are the answer
+	if invisible(text) && (s.call.Turn == 0 || len(s.t.Staged) == 0) { // in a turn, the fields are the answer
 		return nil, s.askAgain()
 	}
 	if f == nil {
@@ -95,6 +96,11 @@ func (s *session) judge(text string) (*answer, error) {
 	}
 	s.t.Add(transcript.Event{Note: fmt.Sprintf("That cannot be used: %v\n\n%s", fault, f.request()), Repair: true})
 	return nil, nil
+}
+
+// invisible is true of white space, and of the marks with no width that a model writes in place of nothing.
+func invisible(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return !unicode.In(r, unicode.White_Space, unicode.Cf, unicode.Cc) })
 }
 
 // askAgain follows a blank answer. It is no repair: the model may have stopped half way, and still need its tools.

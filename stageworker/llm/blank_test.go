@@ -8,21 +8,18 @@ import (
 )
 
 // blanks are four ways to say nothing, which is one more than is put up with in a row.
-var blanks = []fake.Reply{says(""), says(" \n"), {Thinking: "hm"}, says("<think>hm</think>")}
+var blanks = []fake.Reply{says(""), says(" \u200b\n"), {Thinking: "hm"}, says("<think>hm</think>")}
 
 func TestAfterABlankAnswerTheModelGoesOnWithItsTools(t *testing.T) {
-	for _, format := range []fake.Format{fake.Chat, fake.Messages} {
-		t.Run(string(format), func(t *testing.T) {
-			r := script(t, calls("t", "{}"), blanks[0], blanks[1], blanks[2], calls("t", "{}"), blanks[3], says(`{"n":7}`))
-			r.format = format
-			var l ledger
-			r.wantOutput(r.react(counted+", tools: ["+r.tool("t", l.run)+"]").run("aide", "go"), `{"n":7}`)
-			wantIn(t, r.requests(7)[2].Last().Text, "was empty")
-			if len(l.all()) != 2 {
-				t.Errorf("the tool ran %d times", len(l.all()))
-			}
-		})
-	}
+	replies := []fake.Reply{calls("t", "{}"), blanks[0], blanks[1], blanks[2], calls("t", "{}"), blanks[3], says(`{"n":7}`)}
+	eachAPI(t, replies, func(t *testing.T, r *rig, entry func(string) string) {
+		var l ledger
+		r.wantOutput(r.serve(entry(counted+", tools: ["+r.tool("t", l.run)+"]")).run("aide", "go"), `{"n":7}`)
+		wantIn(t, r.requests(7)[2].Last().Text, "was empty")
+		if len(l.all()) != 2 {
+			t.Errorf("the tool ran %d times", len(l.all()))
+		}
+	})
 }
 
 func TestAModelThatStaysBlankFails(t *testing.T) {

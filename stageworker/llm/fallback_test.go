@@ -24,19 +24,21 @@ var (
 // entryOf has a name of its own, since the process remembers what is down, and ports are used again.
 func entryOf(server *fake.Server, format fake.Format) schemas.Model {
 	entry := schemas.Model{Provider: "openai", Model: "m-" + rand.Text(), BaseURL: server.URL + "/v1", API: "chat"}
-	if format == fake.Responses {
+	switch format {
+	case fake.Responses:
 		entry.API = "responses"
-	} else if format == fake.Messages {
+	case fake.Messages:
 		entry.Provider, entry.API = "anthropic", ""
+	default:
 	}
 	return entry
 }
 
 // withSpares serves "aide" with a model and its fallbacks.
-func (r *rig) withSpares(keys string, first schemas.Model, spares ...schemas.Model) *rig {
+func (r *rig) withSpares(keys string, first schemas.Model, spares ...schemas.Model) {
 	r.t.Helper()
 	first.Fallback = spares
-	return r.serve(strings.Replace(aide(keys), "MODEL", schemas.JSON(first), 1))
+	r.serve(strings.Replace(aide(keys), "MODEL", schemas.JSON(first), 1))
 }
 
 // spare gives a rig a second server, which speaks Chat Completions.

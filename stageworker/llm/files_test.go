@@ -7,11 +7,18 @@ import (
 	"image"
 	"image/png"
 	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
@@ -256,4 +263,60 @@ func TestAWorkerReadsNoValueOfAnotherThread(t *testing.T) {
 	for thread, want := range map[string]string{"t": "true <nil>", "other": "false no such stored value", "": "false no such stored value"} {
 		r.wantOutput(r.wait(r.start(client.Start{Machine: "prying", Thread: thread})), want)
 	}
+}
+
+func TestEachKindOfToolGivesItsFiles(t *testing.T) {
+	sh, path := natstest.Program(t, "sh"), filepath.Join(t.TempDir(), "photo")
+	if err := os.WriteFile(path, []byte(photo), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	camera := mcp.NewServer(&mcp.Implementation{Name: "camera"}, nil)
+	mcp.AddTool(camera, &mcp.Tool{Name: "shoot"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{
+			&mcp.TextContent{Text: "Taken."}, &mcp.ImageContent{MIMEType: "image/jpeg", Data: []byte(photo)},
+			&mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: "file:///a.pdf", Blob: []byte(invoice)}},
+		}}, nil, nil
+	})
+	routes := http.NewServeMux()
+	routes.Handle("/mcp", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return camera }, nil))
+	routes.HandleFunc("/b.pdf", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, invoice) })
+	site := httptest.NewServer(routes)
+	t.Cleanup(site.Close)
+
+	replies := []fake.Reply{calls("camera__shoot", "{}", "browse", `{"url":"`+site.URL+`/b.pdf"}`, "show", "{}"), says("done")}
+	eachAPI(t, replies, func(t *testing.T, r *rig, entry func(string) string) {
+		r.serve(entry(fmt.Sprintf(`tools: [{ name: camera, type: mcp, url: "%s/mcp" }, { name: browse, type: function, function: web.fetch, allow: [127.0.0.1] },
+  { name: show, type: command, command: [%q, -c, 'cat "$0"', %q] }]`, site.URL, sh, path)))
+		r.wantOutput(r.run("aide", "go"), "done")
+		messages := r.requests(2)[1].Messages[2:]
+		wantResults(t, messages[0], "Taken.\n[image, image/png", "[b.pdf, application/pdf", "image/png")
+		var sent []model.File
+		for _, m := range messages {
+			for _, result := range m.Results {
+				sent = append(sent, result.Files...)
+			}
+			sent = append(sent, m.Files...)
+		}
+		wantFiles(t, sent, photo, invoice, invoice, photo)
+	})
+}
+
+func TestARetryWithAnotherFileBeginsAPresetAnew(t *testing.T) {
+	r := script(t, says("one"), fake.Failure(400, "", "No."), says("one"), says("two"))
+	r.serve(reading("call: twice, attach: [back]", "agents: [{ id: aide, type: react, model: MODEL }, { id: twice, type: sequential, sub_agents: [aide, aide] }]"))
+	run := r.read("back", "a.png", photo)
+	if err := r.Client().Retry(r.ctx, client.Retry{Run: run.ID, Files: files("back", "b.pdf", invoice)}); err != nil {
+		t.Fatal(err)
+	}
+	r.wantOutput(r.wait(run.ID), "two")
+	for _, request := range r.requests(4)[2:] {
+		wantFiles(t, request.Last().Files, invoice)
+	}
+}
+
+func TestAttachOnAMachineOfAnotherFileFailsTheCall(t *testing.T) {
+	r := script(t)
+	r.Apply("fsm: { name: inner, initialState: a, states: { a: { terminal: true } } }")
+	r.serve(reading("call: inner, attach: [back]", aide("")))
+	r.wantError(r.read("back", "a.png", photo), schemas.KindFailed, "inner is a machine")
 }
