@@ -12,6 +12,9 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
+// Packed is one value as MessagePack.
+type Packed = msgpack.RawMessage
+
 const maxPooledBytes = 1000 << 10
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}

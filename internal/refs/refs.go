@@ -7,8 +7,6 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
-	"github.com/vmihailenco/msgpack/v5"
-
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/schemas"
@@ -64,8 +62,8 @@ func Unpack(r schemas.Ref, load Loader, v any) error {
 }
 
 // Items loads every item, oldest first.
-func Items(l schemas.Log, load Loader) ([]msgpack.RawMessage, error) {
-	tails := [][]msgpack.RawMessage{l.Tail}
+func Items(l schemas.Log, load Loader) ([]codec.Packed, error) {
+	tails := [][]codec.Packed{l.Tail}
 	seen := map[string]bool{}
 	for l.Prev != nil {
 		if seen[l.Prev.ID] {
@@ -92,7 +90,7 @@ func ReadLog[T any](l schemas.Log, load Loader) ([]T, error) {
 	return unpackAll[T](packed)
 }
 
-func unpackAll[T any](packed []msgpack.RawMessage) ([]T, error) {
+func unpackAll[T any](packed []codec.Packed) ([]T, error) {
 	items := make([]T, len(packed))
 	for i, item := range packed {
 		if err := codec.Unpack(item, &items[i]); err != nil {

@@ -15,7 +15,6 @@ import (
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
-	"github.com/stagebell/stagebell/internal/userschema"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -87,11 +86,7 @@ func (q *question) validator(r *Run, name string) (func(any) error, error) {
 	if err := r.values.spend(unitsForEachByte * int64(len(q.Schema))); err != nil {
 		return nil, err
 	}
-	schema, _, err := userschema.Compile([]byte(q.Schema))
-	if err != nil {
-		return nil, fmt.Errorf("its schema is no valid JSON Schema: %s", strings.ReplaceAll(err.Error(), userschema.Location, ""))
-	}
-	return func(value any) error { return userschema.Faults(name, value, schema.Validate(value)) }, nil
+	return compiled.Validator(name, q.Schema)
 }
 
 func (r *Run) question(need *stored.Need) (q question, err error) {

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/vmihailenco/msgpack/v5"
-
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -48,7 +46,7 @@ func (r *Fold) rewindWork(s *compiled.State) error {
 		finished[indexOf(result)] = true
 	}
 	var redo []stored.Call
-	var items []msgpack.RawMessage
+	var items []codec.Packed
 	for i := range visit.Total {
 		if finished[i] {
 			continue
@@ -69,7 +67,7 @@ func (r *Fold) rewindWork(s *compiled.State) error {
 }
 
 // packedItems returns the items of a [stack], in their order.
-func (r *Run) packedItems(log schemas.Log) ([]msgpack.RawMessage, error) {
+func (r *Run) packedItems(log schemas.Log) ([]codec.Packed, error) {
 	items, err := refs.Items(log, r.values.part)
 	slices.Reverse(items)
 	return items, err
