@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/apicall"
+	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -48,18 +49,9 @@ func New(nc *nats.Conn, config Config) (*Client, error) {
 	return &Client{nc: nc, ns: ns, patience: cmp.Or(config.Patience, apicall.Patience)}, nil
 }
 
-// Connect is [nats.Connect] with [Reconnect].
+// Connect is [nats.Connect] for a connection that notices a dead server within seconds, and reconnects quickly and without end.
 func Connect(url string, options ...nats.Option) (*nats.Conn, error) {
-	return nats.Connect(url, append([]nats.Option{Reconnect}, options...)...)
-}
-
-// Reconnect is a [nats.Option] that makes a connection notice a dead server within seconds, and
-// reconnect quickly and without end.
-func Reconnect(o *nats.Options) error {
-	o.MaxReconnect = -1
-	o.ReconnectWait = 100 * time.Millisecond
-	o.PingInterval = 3 * time.Second
-	return nil
+	return nats.Connect(url, append([]nats.Option{bus.Reconnect}, options...)...)
 }
 
 // request is an [apicall.Request] by its endpoint.

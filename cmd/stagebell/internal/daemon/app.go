@@ -6,7 +6,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
-	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/bus"
 )
 
 // DialApp connects with a nats CLI context to where the application's own streams and services are. It returns nil
@@ -17,7 +17,7 @@ func DialApp(context string, log zerolog.Logger) (*nats.Conn, error) {
 		return nil, nil
 	}
 	options := []nats.Option{
-		client.Reconnect, nats.Name("stagebell"), nats.NoCallbacksAfterClientClose(), nats.IgnoreAuthErrorAbort(),
+		bus.Reconnect, nats.Name("stagebell"), nats.NoCallbacksAfterClientClose(), nats.IgnoreAuthErrorAbort(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn().Err(err).Msg("lost the application's server") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			log.Error().Err(err).Msg("the application's server")

@@ -19,7 +19,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/synadia-io/orbit.go/natscontext"
 
-	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/task"
 )
 
@@ -44,7 +44,7 @@ func (t Target) Dial(options ...nats.Option) (*nats.Conn, error) {
 	}
 	// Callers report what the server refuses. The default handler would print it a second time.
 	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
-	nc, url, err := t.connect(slices.Concat(signIn, []nats.Option{quiet, client.Reconnect, nats.Name("stagebell")}, options))
+	nc, url, err := t.connect(slices.Concat(signIn, []nats.Option{quiet, bus.Reconnect, nats.Name("stagebell")}, options))
 	if err == nil {
 		return nc, nil
 	}
