@@ -32,10 +32,10 @@ func (a *app) batchCommand() *cobra.Command {
 	var f batchFlags
 	cmd := a.remote(&cobra.Command{
 		Use:   "batch MACHINE FILE",
-		Short: "Start a run for each row of a file, and print the results in order",
+		Short: "Start a run for each row of a file or file of a folder, and print the results in order",
 		Long: `FILE is CSV, an Excel workbook, JSON Lines, a JSON array or plain lines; - is standard input. A column
 or key sets the input field of its name, and those named input and thread are the run's own. A plain
-line is the input.
+line is the input. If FILE is a folder, each file in it goes to the machine's blob field.
 
 Run ids follow from the rows, so the same command again repeats nothing: it collects what was done
 and starts the rest. To run every row afresh, give a new --id. If the machine, or one that it
@@ -44,6 +44,7 @@ calls, has changed since a row was run, choose between that and --reuse.
 The exit status is 1 if a row failed or was bad, and otherwise 3 if one waits for a person or an event.`,
 		Example: `  stagebell batch triage tickets.csv --output triaged.csv
   stagebell batch triage tickets.csv --output triaged.csv --retry
+  stagebell batch invoice scans --folders customer --columns supplier,total --output invoices.csv
   ls reports | stagebell batch digest - --format lines --id week-12`,
 		Args: takes,
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -64,6 +65,8 @@ The exit status is 1 if a row failed or was bad, and otherwise 3 if one waits fo
 	flags.StringVar(&f.decimal, "decimal", "", "decimal `MARK` of its numbers: point or comma (default: the one that fits each column)")
 	flags.BoolVar(&f.reading.NoTotals, "no-totals", false, "run a row even if it is the sum of rows above it")
 	flags.BoolVar(&f.reading.Carry, "carry", false, "copy columns that are no input field to the results")
+	flags.StringSliceVar(&f.reading.Levels, "folders", nil, "`FIELDS` that the names of a file's folders set, outermost first, if FILE is a folder")
+	flags.StringSliceVar(&f.reading.Results, "columns", nil, "`FIELDS` that get columns of their own in CSV results")
 	flags.StringVar(&f.Label, "id", "", "`LABEL` that begins each run id; a new one runs every row afresh")
 	flags.IntVar(&f.Window, "window", stageworker.DefaultConcurrency/2, "most rows under way at a time")
 	flags.BoolVar(&f.reuse, "reuse", false, "keep the runs that began before the machine or one of its agents was changed")
@@ -78,7 +81,19 @@ func (f *batchFlags) check(path string) error {
 	r.Format, r.Guessed = cmp.Or(batch.FormatNamed(f.format), batch.FormatOf(path)), f.format == ""
 	r.Decimal = map[string]string{"point": ".", "comma": ","}[f.decimal]
 	r.Encoding, _ = htmlindex.Get(f.encoding) // nil for none, and for one that is unknown
+	info, err := os.Stat(path)
+	if err == nil && info.IsDir() && path != "-" {
+		r.Format = batch.Files
+	}
 	switch {
+	case errors.Is(err, os.ErrNotExist) && path != "-":
+		return asUsage(err)
+	case r.Format == batch.Files && f.format+f.encoding != "":
+		return usage("--format and --encoding are for a file of rows, and %s is a folder", path)
+	case r.Format != batch.Files && r.Levels != nil:
+		return usage("--folders is for a folder, and %s is none", batchName(path))
+	case r.Format == batch.Files && f.output != "" && f.output != "-" && isInside(f.output, info):
+		return usage("--output %s is in %s, and would be a row the next time: name a file outside it", f.output, path)
 	case f.format != "" && batch.FormatNamed(f.format) == "":
 		return usage("--format is %q: it must be csv, xlsx, json or lines", f.format)
 	case r.Format == "":
@@ -103,6 +118,20 @@ func (f *batchFlags) check(path string) error {
 	return nil
 }
 
+// isInside reports whether a file, which need not exist, is in a folder at any depth.
+func isInside(file string, folder os.FileInfo) bool {
+	for dir, last := filepath.Dir(file), os.FileInfo(nil); ; dir += string(filepath.Separator) + ".." {
+		info, err := os.Stat(dir)
+		if err != nil || os.SameFile(info, last) {
+			return false
+		}
+		if os.SameFile(info, folder) {
+			return true
+		}
+		last = info
+	}
+}
+
 func batchName(path string) string { return either(path == "-", "standard input", path) }
 
 func (f *batchFlags) open(ctx context.Context, name, path string) (*batch.File, error) {
@@ -113,13 +142,16 @@ func (f *batchFlags) open(ctx context.Context, name, path string) (*batch.File, 
 	if f.reading.Callee, err = machine.Compile(source); err != nil {
 		return nil, err
 	}
+	if err := f.reading.CheckResults(); err != nil {
+		return nil, usage("--columns: %w", err)
+	}
 	in := os.Stdin
 	if path != "-" {
 		if in, err = os.Open(path); err != nil {
 			return nil, asUsage(err)
 		}
 		defer in.Close()
-		f.reading.Folder = filepath.Dir(path)
+		f.reading.Folder = either(f.reading.Format == batch.Files, path, filepath.Dir(path))
 	}
 	read, errRead := in.Stat()
 	if written, err := os.Stat(f.output); err == nil && errRead == nil && os.SameFile(read, written) {
@@ -161,6 +193,9 @@ func (a *app) batch(ctx context.Context, f *batchFlags, name, path string) error
 		format = batch.JSONL
 	case format != batch.JSONL && file.Table: // results are never plain lines
 		format = batch.CSV
+	}
+	if format != batch.CSV && f.reading.Results != nil {
+		return usage("--columns is for CSV, and these results are JSON Lines, which have every field under context: give --output a .csv file")
 	}
 	out, target, finish := a.stdout, os.Stdout, func() error { return nil }
 	toFile := f.output != "" && f.output != "-"

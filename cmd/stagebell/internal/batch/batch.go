@@ -47,6 +47,7 @@ type Result struct {
 	// Earlier means that the run had ended before the batch came to it.
 	Earlier bool
 
+	file  string
 	cells []cell
 }
 
@@ -79,7 +80,7 @@ func (b *Batch) dispatch(ctx context.Context, group *errgroup.Group, f *File, or
 		if err != nil {
 			return err
 		}
-		p := &pending{Result{Line: r.line, Fault: r.fault, cells: r.cells}, make(chan struct{})}
+		p := &pending{Result{Line: r.line, Fault: r.fault, file: r.file, cells: r.cells}, make(chan struct{})}
 		if !send(ctx, order, p) || !send(ctx, window, struct{}{}) {
 			return ctx.Err()
 		}

@@ -26,7 +26,10 @@ type blob struct {
 }
 
 func (r *Reading) blob(field, cell string) (b blob, err error) {
-	b = blob{field: field, path: strings.TrimSpace(cell)}
+	b = blob{field: field, path: cell}
+	if r.Format != Files { // nobody has typed those
+		b.path = strings.TrimSpace(cell)
+	}
 	if b.folder, err = filepath.Abs(r.Folder); err != nil {
 		return b, err
 	}

@@ -5,6 +5,7 @@
 package batch
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"iter"
@@ -28,6 +29,7 @@ const (
 	Workbook Format = "xlsx"
 	JSONL    Format = "jsonl" // or an array
 	Lines    Format = "lines"
+	Files    Format = "a folder" // each is a row
 )
 
 var formats = map[string]Format{
@@ -52,6 +54,10 @@ type Reading struct {
 	Format Format
 	// Folder holds the files that the cells of blob fields name. Empty is the working one.
 	Folder string
+	// Levels name the columns that a file's folders give, outermost first, when the rows are Folder's files.
+	Levels []string
+	// Results are the fields that get columns of their own in CSV results.
+	Results []string
 	// Guessed means that only the file's name spoke for the format.
 	Guessed bool
 	// Encoding is that of text with no byte order mark. Nil is UTF-8.
@@ -85,15 +91,20 @@ type File struct {
 	named     map[string]*column // by key
 	spelled   map[string]*column // by name as written
 	totals    []int              // their lines, in order
+	decimal   string             // the mark that the numbers or the separator suggest, if they do
 }
 
 // record is a row as it is written.
 type record struct {
 	line  int
-	item  int // its place in a JSON array, from 1
+	item  int    // its place in a JSON array, from 1
+	file  string // its path, in a folder
 	cells []cell
 	fault error
 }
+
+// where names a row for a message.
+func where(line int, file string) string { return cmp.Or(file, fmt.Sprint("line ", line)) }
 
 type cell struct {
 	column *column
@@ -123,7 +134,10 @@ func Open(r io.Reader, reading Reading) (*File, error) {
 func (f *File) Close() { f.text.discard() }
 
 func (f *File) load(r io.Reader) error {
-	begin := map[Format]func(io.Reader) error{CSV: f.beginCSV, Workbook: f.beginWorkbook, JSONL: f.beginJSON, Lines: f.beginLines}
+	begin := map[Format]func(io.Reader) error{
+		CSV: f.beginCSV, Workbook: f.beginWorkbook, JSONL: f.beginJSON, Lines: f.beginLines,
+		Files: func(io.Reader) error { return f.beginFolder() },
+	}
 	if err := begin[f.reading.Format](r); err != nil {
 		return err
 	}

@@ -128,9 +128,12 @@ func (f *File) settleInts() {
 	if !points && !commas {
 		points, commas = f.separator == ',', f.separator == ';'
 	}
+	if points != commas {
+		f.decimal = map[bool]string{true: ".", false: ","}[points]
+	}
 	for _, c := range f.columns {
-		if c.isNumeric() && c.field.Type == schemas.TypeInt && points != commas {
-			c.wholeWith = map[bool]string{true: ".", false: ","}[points]
+		if c.isNumeric() && c.field.Type == schemas.TypeInt {
+			c.wholeWith = f.decimal
 		}
 	}
 }

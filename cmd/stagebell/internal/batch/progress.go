@@ -57,7 +57,7 @@ func (p *Progress) count() Tally {
 	return p.tally
 }
 
-// Ended counts a result, and reports one that has not completed by its line.
+// Ended counts a result, and reports one that has not completed by its line or file.
 func (p *Progress) Ended(r *Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -84,7 +84,7 @@ func (p *Progress) Ended(r *Result) {
 		t.Failed++
 		text = fmt.Sprintf("run %s: %s", r.Run.ID, text)
 	}
-	p.Say(fmt.Sprintf("%s: line %d: %s", p.name, r.Line, codec.Cut(text, 500)))
+	p.Say(fmt.Sprintf("%s: %s: %s", p.name, where(r.Line, r.file), codec.Cut(text, 500)))
 }
 
 // Stalled says why rows do not move, unless it has just done so.

@@ -17,14 +17,14 @@ const looksAtOnce = 64
 
 // RevisionError is a row whose run is of another revision than the newest.
 type RevisionError struct {
-	Line int
-	Run  string
+	Where string
+	Run   string
 	// Changed is the machine, or something that it calls.
 	Changed string
 }
 
 func (e *RevisionError) Error() string {
-	return fmt.Sprintf("line %d has the run %s, which began before %s was changed", e.Line, e.Run, e.Changed)
+	return fmt.Sprintf("%s has the run %s, which began before %s was changed", e.Where, e.Run, e.Changed)
 }
 
 // CheckRevisions returns a [*RevisionError] if any row would get an older revision's result. It starts nothing.
@@ -114,7 +114,7 @@ func (r *revisions) check(ctx context.Context, row row) error {
 	if err != nil || changed == "" {
 		return err
 	}
-	return &RevisionError{Line: row.line, Run: run.ID, Changed: changed}
+	return &RevisionError{Where: where(row.line, row.file), Run: run.ID, Changed: changed}
 }
 
 func (r *revisions) changedSince(ctx context.Context, catalog uint64) (string, error) {

@@ -48,12 +48,30 @@ type Writer struct {
 	out       *bufio.Writer
 	separator rune // none for JSON Lines
 	columns   int
+	fields    []string // that follow the file's columns
+	decimal   string
+}
+
+// CheckResults refuses a name in Results that can have no column.
+func (r *Reading) CheckResults() error {
+	var names []string
+	for _, field := range r.fields() {
+		if field.Type != schemas.TypeBlob {
+			names = append(names, field.Name)
+		}
+	}
+	for _, name := range r.Results {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("%q is no field of %s that a cell can hold: it has %s", cut(name), r.Callee.Name, cmp.Or(codec.Cut(strings.Join(names, ", "), 500), "none"))
+		}
+	}
+	return nil
 }
 
 // NewWriter writes CSV with the file's columns and separator, or else JSON Lines. A separator that is
 // not 0 replaces the file's.
 func NewWriter(out io.Writer, f *File, format Format, separator rune) *Writer {
-	w := &Writer{out: bufio.NewWriter(out), columns: len(f.columns)}
+	w := &Writer{out: bufio.NewWriter(out), columns: len(f.columns), fields: f.reading.Results, decimal: cmp.Or(f.reading.Decimal, f.decimal, ".")}
 	if format != CSV {
 		return w
 	}
@@ -62,7 +80,7 @@ func NewWriter(out io.Writer, f *File, format Format, separator rune) *Writer {
 	for _, c := range f.columns {
 		names = append(names, c.name)
 	}
-	for _, name := range []string{"status", "output", "error", "run"} {
+	for _, name := range slices.Concat(w.fields, []string{"status", "output", "error", "run"}) {
 		for slices.ContainsFunc(names, func(taken string) bool { return fold(taken) == fold(name) }) {
 			name = "result_" + name
 		}
@@ -80,9 +98,12 @@ func (w *Writer) write(r *Result) error {
 		_, err := w.out.WriteString(schemas.JSON(objectOf(r)) + "\n")
 		return err
 	}
-	cells := make([]string, w.columns, w.columns+4)
+	cells := make([]string, w.columns, w.columns+len(w.fields)+4)
 	for _, c := range r.cells {
 		cells[c.column.index] = codec.Text(c.value)
+	}
+	for _, name := range w.fields {
+		cells = append(cells, w.fieldCell(r, name))
 	}
 	var output, id string
 	problem := r.Problem()
@@ -94,11 +115,23 @@ func (w *Writer) write(r *Result) error {
 			output = *run.Output
 		case run.OutputBlob != nil:
 			problem = fmt.Sprintf("the output is %d bytes that no cell can hold: `stagebell wait %s` prints them", run.OutputBlob.Size, id)
-		case len(run.Context) > 0:
+		case len(run.Context) > 0 && len(w.fields) == 0:
 			output = schemas.JSON(run.Context)
 		}
 	}
 	return w.record(append(cells, string(r.Status()), output, problem, id))
+}
+
+// fieldCell is empty until the run has completed, so that a column's sum has nothing that may yet change.
+func (w *Writer) fieldCell(r *Result, name string) string {
+	if r.Status() != schemas.StatusCompleted {
+		return ""
+	}
+	value := r.Run.Context[name]
+	if _, isFraction := value.(float64); isFraction {
+		return strings.Replace(codec.Text(value), ".", w.decimal, 1)
+	}
+	return codec.Text(value)
 }
 
 var (
