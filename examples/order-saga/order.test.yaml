@@ -1,84 +1,67 @@
-# yaml-language-server: $schema=../../schemas/test.schema.json
-x-paid: &paid
-  warehouse: [hold-1]
-  bank: [receipt-1]
+x-placed: &placed { trigger: placed, message: { number: 7, customer: c-1, item: teapot, cents: 4200, town: Leeds } }
+x-down: &down { error: { code: "503", unknown: true } }
+x-parcel: &parcel { data: { id: 12 } }
+
 tests:
-  - name: the bank fails twice, and the third attempt pays
-    input: 2 teapots
+  - name: an order is reserved, paid for and shipped
     agents:
-      warehouse: [{ sent: 2 teapots, output: hold-1 }]
-      bank: [{ error: busy }, { error: busy }, { sent: good 4200, output: receipt-1 }]
-      courier: [parcel-1]
+      reserve: [{ sent: '{"item":"teapot","order":7}' }]
+      charge: [{ sent: '{"cents":4200,"order":7}' }]
+      ship: [*parcel]
+    steps: [*placed]
     expect:
-      path: [hold, pay, express, shipped]
-      output: "2 teapots is on its way to Leeds: parcel-1"
-      compensated: []
+      path: [reserve, charge, ship, shipped]
+      output: On its way to Leeds, as parcel 12
 
-  - name: a declined card puts the stock back
+  - name: nothing is charged for what is sold out
     agents:
-      warehouse: [hold-1]
-      bank: [{ error: declined, repeat: true }]
-      restock: [{ sent: hold-1 }]
-    expect:
-      error: The payment did not go through
-      compensated: [hold]
+      reserve: [{ error: { code: sold_out, final: true } }]
+    steps: [*placed]
+    expect: { error: The teapot is sold out, compensated: [] }
 
-  - name: a slow courier gives way to the post
+  - name: a declined card releases the stock
     agents:
-      <<: *paid
-      courier: [{ takes: 1m }]
-      post-office: [stamp-1]
-    expect:
-      path: [hold, pay, express, post, shipped]
-      context: { tracking: stamp-1 }
+      reserve: [ok]
+      charge: [{ error: { code: "402", final: true } }]
+      release: [ok]
+    steps: [*placed]
+    expect: { error: The card was declined, compensated: [reserve] }
 
-  - name: a failed booking is undone newest first, even past a refund that fails
-    context: { town: Atlantis }
+  - name: an order that cannot be delivered is refunded, and then released
     agents:
-      <<: *paid
-      courier: [{ error: no such town }]
-      refund: [{ sent: receipt-1, error: { message: the account is closed, final: true } }]
-      restock: [done]
-    expect:
-      error: { message: Nobody delivers to Atlantis, uncompensated: [pay] }
-      compensated: [pay, hold]
+      reserve: [ok]
+      charge: [ok]
+      ship: [{ error: { code: no_route, final: true } }]
+      refund: [ok]
+      release: [ok]
+    steps: [*placed]
+    expect: { error: Nobody delivers to Leeds, compensated: [charge, reserve] }
 
-  - name: a large order is shipped once a person says so
-    context: { cents: 90000 }
+  - name: an outage holds the order, and a retry takes it on with its stock
     agents:
-      <<: *paid
-      courier: [parcel-1]
+      reserve: [ok]
+      charge: [*down, *down, *down, ok]
+      ship: [*parcel]
     steps:
-      - expect: { waiting: [verdict] }
-      - answer: { verdict: ship }
-    expect:
-      path: [hold, pay, review, express, shipped]
+      - *placed
+      - expect: { held: true, state: charge, compensated: [] }
+      - retry: true
+    expect: { state: shipped }
 
-  - name: a person refuses
-    from: review
-    steps:
-      - answer: { verdict: refuse }
-    expect:
-      error: The order was not approved
-
-  - name: two days of silence refuse the order, and undo it
-    context: { cents: 90000 }
-    agents: { <<: *paid, refund: [done], restock: [done] }
-    steps:
-      - wait: 2d
-    expect:
-      error: The order was not approved
-      compensated: [pay, hold]
-
-  - name: a booking that is cut off by a cancellation is recalled too
+  - name: giving a held order up also undoes the step whose outcome is unknown
     agents:
-      <<: *paid
-      courier: [{ takes: 2s }]
-      recall: [{ sent: Leeds }]
-      refund: [done]
-      restock: [done]
+      reserve: [ok]
+      charge: [ok]
+      ship: [*down, *down, *down]
+      recall: [ok]
+      refund: [ok]
+      release: [ok]
+    steps: [*placed, { cancel: true }]
+    expect: { status: cancelled, compensated: [ship, charge, reserve] }
+
+  - name: an order for no money starts nothing
     steps:
-      - cancel: true
-    expect:
-      status: cancelled
-      compensated: [express, pay, hold]
+      - trigger: placed
+        message: { number: 7, customer: c-1, item: teapot, cents: 0, town: Leeds }
+        refused: { contains: cents }
+    expect: {}

@@ -1,65 +1,58 @@
-# An order that is either shipped and paid for, or leaves nothing behind.
-# Each agent stands in for a real service, and writes what it did to ledger.txt.
+# An order is either paid for and shipped, or leaves nothing behind.
 fsm:
   name: order
-  description: Holds the stock, takes the payment and books a courier, or undoes what it has done.
-  initialState: hold
+  description: Reserves the stock, takes the payment and ships, or undoes what it has done.
+  initialState: reserve
   context:
-    card:     { type: enum, values: [good, flaky, declined], input: true, default: good }
-    town:     { type: string, input: true, default: Leeds }
-    cents:    { type: int, input: true, default: 4200 }
-    receipt:  { type: string }
-    verdict:  { type: enum, values: [ship, refuse] }
-    tracking: { type: string }
+    number:   { type: int, input: true }
+    customer: { type: string, input: true, index: true }
+    item:     { type: string, input: true }
+    cents:    { type: int, input: true, schema: { minimum: 1 } }
+    town:     { type: string, input: true }
+  triggers:
+    - name: placed
+      nats: { stream: ORDERS, subject: orders.placed }
+      start:
+        id: "order-{{ message.number }}" # so an order that is published twice runs once
+        set:
+          number: "{{ message.number }}"
+          customer: "{{ message.customer }}"
+          item: "{{ message.item }}"
+          cents: "{{ message.cents }}"
+          town: "{{ message.town }}"
+  policy:
+    concurrency: { key: "{{ context.customer }}", max: 1 }
+    onFailure: hold # an outage undoes nothing; only the `fail` states do
   states:
-    hold:
-      call: warehouse
-      input: "{{ input }}"
-      compensate: restock
-      transitions: [{ toState: pay }]
-    pay:
-      call: bank
-      input: "{{ context.card }} {{ context.cents }}"
-      into: receipt
-      retry: { attempts: 3, backoff: 200ms }
-      compensate: refund
-      transitions:
-        - { toState: review, guards: ["context.cents >= 50000"] }
-        - { toState: express }
-      onError: [{ toState: unpaid }]
-    review:
-      requires: [{ name: verdict, from: user, label: "Ship {{ input }} to {{ context.town }}, for {{ context.cents }} cents?" }]
-      transitions:
-        - { toState: express, guards: ["context.verdict == 'ship'"] }
-        - { toState: refused }
-        - { toState: refused, after: 2d }
-    express:
-      call: courier
-      input: "{{ context.town }}"
-      into: tracking
-      timeout: 3s
-      compensate: recall
+    reserve:
+      call: reserve
+      input: { order: "{{ context.number }}", item: "{{ context.item }}" }
+      compensate: { call: release, input: { order: "{{ context.number }}", key: "{{ undo.key }}" } }
+      transitions: [{ toState: charge }]
+      onError: [{ toState: sold-out, guards: ["error.code == 'sold_out'"] }]
+    charge:
+      call: charge
+      input: { order: "{{ context.number }}", cents: "{{ context.cents }}" }
+      compensate: { call: refund, input: { order: "{{ context.number }}", key: "{{ undo.key }}" } }
+      transitions: [{ toState: ship }]
+      onError: [{ toState: declined, guards: ["error.code == '402'"] }]
+    ship:
+      call: ship
+      input: { order: "{{ context.number }}", town: "{{ context.town }}" }
+      compensate: { call: recall, input: { order: "{{ context.number }}", key: "{{ undo.key }}" } } # if its reply is lost
       transitions: [{ toState: shipped }]
-      onError:
-        - { toState: post, guards: ["error.kind == 'timeout'"] }
-        - { toState: undeliverable }
-    post:
-      call: post-office
-      input: "{{ context.town }}"
-      into: tracking
-      transitions: [{ toState: shipped }]
-    shipped:
-      terminal: true
-      output: "{{ input }} is on its way to {{ context.town }}: {{ context.tracking }}"
-    unpaid:        { terminal: true, fail: "The payment did not go through" }
-    refused:       { terminal: true, fail: "The order was not approved" }
+      onError: [{ toState: undeliverable, guards: ["error.code == 'no_route'"] }]
+    shipped:       { terminal: true, output: "On its way to {{ context.town }}, as parcel {{ data.id }}" }
+    sold-out:      { terminal: true, fail: "The {{ context.item }} is sold out" }
+    declined:      { terminal: true, fail: The card was declined }
     undeliverable: { terminal: true, fail: "Nobody delivers to {{ context.town }}" }
 
+x-patience: &patience { timeout: 10s, retry: { attempts: 3, backoff: 500ms } }
+
 agents:
-  - { id: warehouse,   type: command, command: [sh, services.sh, hold] }
-  - { id: restock,     type: command, command: [sh, services.sh, restock] }
-  - { id: bank,        type: command, command: [sh, services.sh, charge] }
-  - { id: refund,      type: command, command: [sh, services.sh, refund] }
-  - { id: courier,     type: command, command: [sh, services.sh, book] }
-  - { id: recall,      type: command, command: [sh, services.sh, recall] }
-  - { id: post-office, type: command, command: [sh, services.sh, post] }
+  - { <<: *patience, id: reserve, type: nats, subject: warehouse.reserve }
+  - { <<: *patience, id: release, type: nats, subject: warehouse.release }
+  - { <<: *patience, id: ship,    type: nats, subject: warehouse.ship }
+  - { <<: *patience, id: recall,  type: nats, subject: warehouse.recall }
+  - { <<: *patience, id: charge,  type: http, url: "${BANK_URL}/charges" }
+  - { <<: *patience, id: refund,  type: http, url: "${BANK_URL}/refunds" }

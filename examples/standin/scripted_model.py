@@ -21,6 +21,7 @@ class Reply:
     text: str = ""
     calls: dict[str, dict[str, Any]] = field(default_factory=dict)  # arguments, by tool
     status: int = 200
+    code: str = ""  # of an error
     pace: float = 0  # seconds before each word
 
 
@@ -50,7 +51,7 @@ def serve(script: Callable[[dict[str, Any]], Reply]) -> None:
             self.send_header("Content-Type", "text/event-stream" if reply.status == 200 else "application/json")
             self.end_headers()
             if reply.status != 200:
-                self.wfile.write(json.dumps({"error": {"message": reply.text}}).encode())
+                self.wfile.write(json.dumps({"error": {"message": reply.text, "code": reply.code}}).encode())
                 return
             for chunk in chunks(reply, len(body)):
                 self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())

@@ -43,7 +43,7 @@ func readPage(t *testing.T, path string) page {
 
 func manual(t *testing.T) (pages []page) {
 	t.Helper()
-	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/README.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*.md", "examples/*/README.md"} {
 		paths, err := fs.Glob(checkout(t), pattern)
 		if len(paths) == 0 {
 			t.Fatalf("there is no %s (%v)", pattern, err)
