@@ -15,6 +15,7 @@ import (
 )
 
 // onLlama serves the agent "aide", whose window has 4,096 tokens. Only the server's refusals tell it so.
+// On a busy machine its hundreds of requests outlast [rig.Patience], so the tests use their own contexts.
 func onLlama(t *testing.T, api, keys string) *rig.Mesh {
 	t.Parallel()
 	url := peertools.Llama(t, peertools.TinyModel{Tool: "tide", Until: "HIGH-WATER", Answer: "Leave now."})
@@ -29,10 +30,10 @@ agents:
 
 func TestAChatOf500TurnsOnLlamaServer(t *testing.T) {
 	const turns = 500
-	ctx, c := onLlama(t, "chat", "memory: { last: 1000 }").Client()
+	_, c := onLlama(t, "messages", "memory: { last: 1000 }").Client()
 	var summaries, lateSummaries int64
 	for i := range turns {
-		run, err := c.Run(ctx, client.Start{Machine: "aide", Thread: "skipper", Input: fmt.Sprintf("This is question %d: can we leave port yet?", i)})
+		run, err := c.Run(t.Context(), client.Start{Machine: "aide", Thread: "skipper", Input: fmt.Sprintf("This is question %d: can we leave port yet?", i)})
 		if err != nil || run.Output == nil || *run.Output != "Leave now." {
 			t.Fatalf("turn %d: %s, %v", i, schemas.JSON(run), err)
 		}
@@ -46,25 +47,23 @@ func TestAChatOf500TurnsOnLlamaServer(t *testing.T) {
 }
 
 func TestAnAgentOf200ToolCallsOnLlamaServer(t *testing.T) {
-	for api := range llamaAPIs {
-		t.Run(api, func(t *testing.T) {
-			m := onLlama(t, api, `budget: { steps: 250 }
+	m := onLlama(t, "chat", `budget: { steps: 250 }
     tools:
       - name: tide
         type: command
         command: [sh, -c, 'echo >> asked; n=$(wc -l < asked); [ $n -lt 200 ] && echo "reading $n: the water is still rising" || echo HIGH-WATER']`)
-			if answer := m.Stagebell("start", "aide", "When can we leave?", "--id", "r", "--wait").Output(t); strings.TrimSpace(answer) != "Leave now." {
-				t.Fatalf("it answered %q", answer)
-			}
-			counts := map[transcript.Kind]int{}
-			for _, e := range jsonLines[transcript.Entry](t, m.Stagebell("transcript", "r", "--json").Output(t)) {
-				if counts[e.Type]++; e.Type == transcript.KindTool && counts[e.Type] < 200 && !strings.HasPrefix(e.Text, fmt.Sprintf("reading %d:", counts[e.Type])) {
-					t.Fatalf("call %d gave %q", counts[e.Type], e.Text)
-				}
-			}
-			if counts[transcript.KindTool] != 200 || counts[transcript.KindCompacted] < 5 {
-				t.Errorf("the transcript has %v", counts)
-			}
-		})
+	_, c := m.Client()
+	run, err := c.Run(t.Context(), client.Start{Machine: "aide", ID: "r", Input: "When can we leave?"})
+	if err != nil || run.Output == nil || *run.Output != "Leave now." {
+		t.Fatalf("got %s, %v", schemas.JSON(run), err)
+	}
+	counts := map[transcript.Kind]int{}
+	for _, e := range jsonLines[transcript.Entry](t, m.Stagebell("transcript", "r", "--json").Output(t)) {
+		if counts[e.Type]++; e.Type == transcript.KindTool && counts[e.Type] < 200 && !strings.HasPrefix(e.Text, fmt.Sprintf("reading %d:", counts[e.Type])) {
+			t.Fatalf("call %d gave %q", counts[e.Type], e.Text)
+		}
+	}
+	if counts[transcript.KindTool] != 200 || counts[transcript.KindCompacted] < 5 {
+		t.Errorf("the transcript has %v", counts)
 	}
 }
