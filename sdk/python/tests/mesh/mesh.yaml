@@ -1,0 +1,37 @@
+agents:
+  - { id: price, type: command, command: [python3, agents.py, price], format: jsonl, retry: { attempts: 3, backoff: 1ms } }
+  - { id: noisy, type: command, command: [python3, agents.py, noisy], format: jsonl }
+  - { id: fail, type: command, command: [python3, agents.py, fail], format: jsonl, retry: { attempts: 2, backoff: 1ms } }
+  - { id: speak, type: command, command: [python3, agents.py, speak], format: jsonl, retry: { attempts: 2, backoff: 1ms } }
+  - { id: linger, type: command, command: [python3, agents.py, linger], format: jsonl }
+  - { id: dawdle, type: command, command: [python3, agents.py, dawdle], format: jsonl }
+  - { id: order, type: command, command: [python3, agents.py, order], format: jsonl, calls: [price] }
+  - { id: survey, type: command, command: [python3, agents.py, survey], format: jsonl }
+  - { id: measure, type: command, command: [python3, agents.py, measure], format: jsonl }
+  - { id: echo, type: command, command: [cat] }
+---
+fsm:
+  name: notes
+  initialState: write
+  context:
+    topic: { type: string, input: true, index: true }
+    count: { type: int, input: true, index: true }
+    scan: { type: blob, input: true }
+    note: { type: string }
+    notes: { type: list, default: [] }
+  states:
+    write:
+      requires: [{ name: note, from: submitter, label: What is there to say? }]
+      transitions: [{ toState: done, guards: ["context.note == 'enough'"] }, { toState: keep }]
+    keep:
+      onEnter: [{ append: { notes: "{{ [context.note] }}" } }, { assign: { note: "" } }]
+      transitions: [{ toState: write }]
+    done: { terminal: true, output: "{{ context.notes }}" }
+---
+fsm:
+  name: weigh
+  initialState: measure
+  context: { scan: { type: blob, input: true }, size: { type: int } }
+  states:
+    measure: { call: measure, writes: [size], transitions: [{ toState: done }] }
+    done: { terminal: true, output: "{{ context.size }} {{ data.name }}" }

@@ -1,0 +1,161 @@
+import asyncio
+import inspect
+import io
+import json
+import os
+import subprocess
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import pytest
+from rig import Server
+
+import stagebell
+from stagebell import AsyncClient, Client, File
+
+
+def test_a_run_asks_and_is_answered(client: Client) -> None:
+    run = client.start("notes", {"café": "\u2028🙂"}, context={"count": 2**63 - 1}, thread="t", wait=True)
+    assert (run.status, run.ended, run.output, run.thread) == ("waiting", False, None, "t")
+    assert (json.loads(run.input), run.context["count"]) == ({"café": "\u2028🙂"}, 2**63 - 1)
+    (question,) = run.questions
+    assert (question.field, question.label, question.from_) == ("note", "What is there to say?", "submitter")
+    client.answer(run.id, {"note": "one"}, visit=question.visit, who="clerk", wait=True)
+    with pytest.raises(stagebell.Refused, match="visit"):
+        client.answer(run.id, {"note": "late"}, visit=question.visit)
+    with pytest.raises(ValueError, match="no approval"):
+        client.approve(question)
+    assert client.answer(run.id, {"note": "enough"}, wait=True).ended
+    assert client.result(run.id) == '["one"]'
+    assert client.read(run.id) == client.read(run.id, "notes") == b'["one"]'
+
+
+def test_a_wait_ends_on_time_and_a_cancel_ends_the_run(client: Client, tmp_path: Path) -> None:
+    began = time.monotonic()
+    run = client.start("linger", str(tmp_path / "stopped"), wait=0.2)
+    assert run.status == client.wait(run.id, 0.1).status == "running"
+    assert time.monotonic() - began >= 0.3
+    assert client.cancel(run.id, wait=True).status == "cancelled"
+    with pytest.raises(stagebell.RunFailed, match="cancelled"):
+        client.result(run.id)
+
+
+def test_a_wait_outlasts_its_requests(client: Client, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("stagebell._client.LONGEST_HOLD", 0.02)
+    with ThreadPoolExecutor() as other:
+        other.submit(lambda: (time.sleep(0.3), (tmp_path / "gate").touch()))  # type: ignore[func-returns-value]
+        assert client.start("speak", {"before": "", "after": "", "gate": f"{tmp_path}/gate"}, wait=True).ended
+
+
+def test_a_result_waits_for_others_to_answer(client: Client, plain: Client) -> None:
+    run = client.start("notes", wait=True)
+    with ThreadPoolExecutor() as other:
+        other.submit(lambda: [plain.answer(run.id, {"note": note}, wait=True) for note in ("a", "b", "enough")])
+        assert client.result(run.id) == '["a","b"]'
+
+
+def test_errors_have_their_causes(client: Client) -> None:
+    with pytest.raises(stagebell.NotFound, match="nowhere") as missing:
+        client.start("nowhere")
+    assert missing.value.status == 404
+    with pytest.raises(stagebell.Refused, match="count"):
+        client.start("notes", context={"count": "many"})
+    run = client.start("echo", "one")
+    assert client.start("echo", "one", id=run.id).id == run.id
+    with pytest.raises(stagebell.Refused):
+        client.start("echo", "two", id=run.id)
+    with pytest.raises(stagebell.Invalid, match="larger than the limit"):
+        client.start("echo", "x" * (9 << 20))
+    with pytest.raises(stagebell.NotFound):
+        next(client.events("nowhere"))
+    for id in ("", "..", f"{run.id}/output", f"{run.id}?", f"x/../{run.id}"):
+        with pytest.raises((stagebell.Invalid, stagebell.NotFound)):
+            client.get(id)
+
+
+def test_a_list_has_every_page(client: Client) -> None:
+    topic = f"{uuid.uuid4()} a=b&c+é"
+    ids = [client.start("notes", context={"topic": topic, "count": n % 2}).id for n in range(105)]
+    since = datetime.now(UTC) - timedelta(hours=1)
+    found = list(client.list(machine="notes", where={"topic": topic}, since=since, asking=True))
+    assert sorted(run.id for run in found) == sorted(ids)
+    assert found[0].questions[0].field == "note"
+    assert found[0].started > since
+    assert {run.id for run in client.list(where={"topic": topic, "count": 1})} == set(ids[1::2])
+    assert not list(client.list(where={"topic": topic}, until=since))
+
+
+def test_files_go_up_and_come_down(client: Client, tmp_path: Path) -> None:
+    content, path = os.urandom(3 << 20), tmp_path / "Büro 1.pdf"
+    path.write_bytes(content)
+    run = client.start("notes", files={"scan": path, "count": b"7"}, wait=True)
+    assert (run.context["scan"]["name"], run.context["scan"]["mediaType"]) == (path.name, "application/pdf")
+    assert run.context["count"] == 7
+    assert client.read(run.id, "scan") == b"".join(client.download(run.id, "scan")) == content
+    assert client.answer(run.id, files={"note": io.BytesIO(b"enough")}, wait=True).ended
+    assert client.start("weigh", files={"scan": File(b"abc", "a.txt")}, wait=True).output == "3 a.txt"
+
+
+def test_a_file_that_could_go_wrong_is_refused(plain: Client) -> None:
+    text: Any = __file__
+    with pytest.raises(TypeError, match="give a Path"):
+        plain.start("notes", files={"scan": text})
+    pipe, end = os.pipe()
+    os.close(end)
+    with open(pipe, "rb") as stream, pytest.raises(ValueError, match="rewound"):
+        plain.start("notes", files={"scan": stream})
+
+
+def test_a_token_has_its_role(connect: Callable[..., Client], tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    keys = tmp_path / "keys"
+    subprocess.run(["stagebell", "access", keys, "--submitter", "shop"], check=True, capture_output=True)
+    server = Server(tmp_path, "--access", str(keys), "--offer", "notes")
+    try:
+        monkeypatch.setenv("STAGEBELL_URL", server.url + "/")
+        with pytest.raises(stagebell.Refused) as refused:
+            connect().start("notes")
+        assert refused.value.status == 401
+        monkeypatch.setenv("STAGEBELL_TOKEN", (keys / "submitter-shop.token").read_text())
+        shop = connect()
+        run = shop.answer(shop.start("notes", wait=True).id, {"note": "enough"})
+        assert [event.type for event in shop.events(run.id)][-1] == "completed"
+        with pytest.raises(stagebell.Refused):
+            next(shop.list())
+    finally:
+        server.kill()
+
+
+def test_many_waits_hold_up_no_request(server: Server, tmp_path: Path) -> None:
+    async def main() -> None:
+        async with AsyncClient(server.url) as client:
+            run = await client.start("linger", str(tmp_path / "stopped"))
+            waits = asyncio.gather(*(client.wait(run.id) for _ in range(150)))
+            await asyncio.sleep(0)
+            await asyncio.wait_for(client.cancel(run.id), 20)
+            assert {ended.status for ended in await waits} == {"cancelled"}
+
+    asyncio.run(main())
+
+
+def test_the_plain_client_works_in_threads_and_beside_a_loop(plain: Client) -> None:
+    def echo(n: int) -> str | None:
+        run = plain.start("echo", n, wait=True)
+        assert next(plain.events(run.id)).type == "started"
+        return run.output
+
+    async def in_a_notebook() -> str | None:
+        return echo(7)
+
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(echo, range(24))) == [str(n) for n in range(24)]
+    assert asyncio.run(in_a_notebook()) == "7"
+
+
+def test_both_clients_have_the_same_methods() -> None:
+    assert [name for name in dir(Client) if name[0] != "_"] == [name for name in dir(AsyncClient) if name[0] != "_"]
+    assert inspect.signature(Client) == inspect.signature(AsyncClient)

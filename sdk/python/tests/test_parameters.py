@@ -1,0 +1,124 @@
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from typing import Any, Literal, NotRequired, TypedDict
+
+import pytest
+
+from stagebell import Call, Failure, agent
+from stagebell._agent import Parameters
+from stagebell._call import Suspended
+from stagebell._values import encode
+
+
+class Size(Enum):
+    SMALL = "s"
+
+
+class Address(TypedDict):
+    town: str
+    floor: NotRequired[int]
+
+
+@dataclass
+class Box:
+    size: Size
+    inside: list[Box] = field(default_factory=list)
+
+
+def ship(
+    count: int,
+    box: Box | None = None,
+    to: Address | None = None,
+    speed: Literal["slow", 1] = "slow",
+    on: date | None = None,
+    prices: dict[str, Decimal] | None = None,
+) -> None: ...
+
+
+def bind(function: Callable[..., Any], input: str) -> dict[str, Any]:
+    return Parameters(agent(function)).bind(Call({"input": input}))
+
+
+def test_values_go_there_and_back() -> None:
+    arguments = {
+        "count": 2**63 - 1,
+        "box": Box(Size.SMALL, [Box(Size.SMALL)]),
+        "to": {"town": "Łódź"},
+        "speed": 1,
+        "on": date(2026, 3, 31),
+        "prices": {"tea": Decimal("0.10")},
+    }
+    assert bind(ship, encode(arguments).decode()) == arguments
+    assert repr(bind(ship, '\ufeff{"count": 2.0, "box": null}\r\n')) == "{'count': 2, 'box': None}"
+
+
+@pytest.mark.parametrize(
+    ("input", "message"),
+    [
+        ("", "input lacks count"),
+        ("two", "`input: str`"),
+        ("[2]", "input must be an object, and is a list"),
+        ({"count": True}, "input.count must be a whole number, and is a bool"),
+        ({"count": 1.5}, "input.count must be a whole number"),
+        ({"count": 1, "sped": 1}, "input has sped, but ship takes count, box"),
+        ({"count": 1, "speed": True}, "input.speed must be one of 'slow', 1"),
+        ({"count": 1, "box": {"size": "s", "inside": [{}]}}, "input.box.inside[0] lacks size"),
+        ({"count": 1, "to": {"floor": 2}}, "input.to lacks town"),
+        ({"count": 1, "on": "31.3.2026"}, "input.on must be a date"),
+        ({"count": 1, "prices": {"tea": "NaN"}}, "input.prices.tea must be a decimal"),
+    ],
+)
+def test_a_misfit_is_final_and_says_where(input: object, message: str) -> None:
+    with pytest.raises(Failure) as failure:
+        bind(ship, input if isinstance(input, str) else json.dumps(input))
+    assert message in str(failure.value)
+    assert failure.value.final
+
+
+def test_input_is_the_whole_input() -> None:
+    def text(input: str) -> None: ...
+    def numbers(input: list[int]) -> None: ...
+
+    assert bind(text, ' "quoted" ') == {"input": ' "quoted" '}
+    assert bind(numbers, "[1, 2]") == {"input": [1, 2]}
+
+
+def test_a_function_that_cannot_be_served_is_refused_before_any_call() -> None:
+    def generator() -> Iterator[str]:
+        yield ""
+
+    def rest(*words: str) -> None: ...
+    def odd(input: complex) -> None: ...
+
+    for function, why in ((generator, "Call.stream"), (rest, "words"), (odd, "complex")):
+        with pytest.raises(TypeError, match=why):
+            bind(function, "")
+
+
+def test_an_agent_is_still_a_function() -> None:
+    @agent
+    def shout(input: str, call: Call) -> str:
+        call.stream(input)
+        return input.upper()
+
+    streamed: list[str] = []
+    assert (shout("hey", Call(on_stream=streamed.append)), streamed) == ("HEY", ["hey"])
+
+
+def test_an_approval_does_not_cover_other_arguments() -> None:
+    first = Call()
+    with pytest.raises(Suspended):
+        first.approve("pay", {"cents": 1})
+    (id,) = first._ending(None, None)["needs"]
+    again = Call({"outcomes": {id: {"approved": True, "value": {"cents": 1}}}})
+    with pytest.raises(Suspended):
+        again.approve("pay", {"cents": 1000})
+    assert again.approve("pay", {"cents": 1}) == {"cents": 1}
+    with pytest.raises(Suspended):
+        again.approve("pay", {"cents": 1})
