@@ -34,14 +34,15 @@ func (e exchange) shows(stdout string) bool {
 // console is a reader's terminal, but with ports and a state folder of its own.
 type console struct {
 	dir, address, http, state string
+	env                       []string // goes over the rest
 }
 
 func (c console) shell(t *testing.T, line string) rig.Command {
 	line = strings.NewReplacer("localhost:4280", c.http, "127.0.0.1:4280", c.http).Replace(line)
-	return rig.Command{Path: "sh", Args: []string{"-c", `cd "$0" || exit; ` + line, c.dir}, Env: []string{
+	return rig.Command{Path: "sh", Args: []string{"-c", `cd "$0" || exit; ` + line, c.dir}, Env: append([]string{
 		"PATH=" + filepath.Dir(rig.Built(t, "stagebell")) + ":" + os.Getenv("PATH"),
-		"NATS_URL=nats://" + c.address, "XDG_STATE_HOME=" + c.state,
-	}}
+		"NATS_URL=nats://" + c.address, "XDG_STATE_HOME=" + c.state, "STAGEBELL_URL=http://" + c.http,
+	}, c.env...)}
 }
 
 func (c console) play(t *testing.T, e exchange) {
@@ -75,6 +76,9 @@ func TestConsoleBlocksPrintWhatTheyShow(t *testing.T) {
 	t.Parallel()
 	eachPageWith(t, "console", func(t *testing.T, p page) {
 		c := console{dir: p.folder(t), address: rig.Address(t), http: rig.Address(t), state: t.TempDir()}
+		if strings.Contains(strings.Join(p.code("console"), ""), "import stagebell") {
+			c.env = rig.Python(t).Env
+		}
 		for _, e := range p.exchanges() {
 			c.play(t, e)
 		}

@@ -40,7 +40,7 @@ var wheel struct {
 }
 
 func installWheel(python, root string) (site string, lacks bool, err error) {
-	if exec.Command(python, "-c", "import httpx, pip, setuptools.command.bdist_wheel, tomllib").Run() != nil {
+	if exec.Command(python, "-c", "import httpx, setuptools.command.bdist_wheel, tomllib").Run() != nil {
 		return "", true, nil
 	}
 	// A build leaves files among its sources. To copy them also has go test notice a change.

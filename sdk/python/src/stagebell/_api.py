@@ -19,7 +19,7 @@ LONGEST_HOLD = 25.0
 _TIMEOUTS = httpx.Timeout(60.0, connect=5.0).as_dict()
 
 # What may pass. Any other error of httpx is the request's own.
-BREAKS = (Unavailable, httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError, httpx.ProxyError)
+BREAKS = (Unavailable, httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError)
 
 _log = logging.getLogger("stagebell")
 
