@@ -51,7 +51,7 @@ dist:
 		os=$${platform%/*} arch=$${platform#*/}; name=stagebell-$(VERSION)-$$os-$$arch; \
 		rm -rf "$(DIST)/$$name"*; mkdir -p "$(DIST)/$$name"; \
 		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)' -o "$(DIST)/$$name/" ./cmd/stagebell; \
-		git ls-files README.md CHANGELOG.md docs examples 'schemas/*.json' | tar -cf - -T - | tar -xf - -C "$(DIST)/$$name"; \
+		git ls-files README.md CHANGELOG.md docs examples sdk 'schemas/*.json' | tar -cf - -T - | tar -xf - -C "$(DIST)/$$name"; \
 		if [ $$os = windows ]; then (cd "$(DIST)" && zip -qr $$name.zip $$name); else tar -czf "$(DIST)/$$name.tar.gz" -C "$(DIST)" $$name; fi; \
 		rm -r "$(DIST)/$$name"; \
 	done
