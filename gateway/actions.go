@@ -83,14 +83,14 @@ func stale(f *form, typed map[string]string, why error) *page {
 
 // carryOut returns where to go next.
 func (s *site) carryOut(ctx context.Context, f *form, typed map[string]string, files map[string]io.Reader) (next string, err error) {
-	// A blank leaves a field as it is, except in an answer, where it declines an optional one.
+	// A blank leaves a field as it is, except in an answer, where it declines an optional one that is absent.
 	text := maps.Clone(typed)
 	maps.DeleteFunc(text, func(_, typed string) bool { return codec.Blank(typed) })
 	id := f.Run.ID
 	switch f.Action {
 	case "answer":
 		for _, in := range f.Inputs {
-			if files[in.Name] == nil {
+			if files[in.Name] == nil && !in.Corrects {
 				text[in.Name] = typed[in.Name]
 			}
 		}

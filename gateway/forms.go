@@ -57,6 +57,7 @@ type input struct {
 	Type        schemas.Type
 	Choices     []string
 	Required    bool
+	Corrects    bool // the field has a value, which a blank keeps
 	Typed       string
 }
 
@@ -117,12 +118,13 @@ func (s *site) formFor(ctx context.Context, id, action, question string) (*form,
 	f := &form{Run: run, Action: action, Started: int64(run.Started)}
 	switch action {
 	case "answer":
-		for _, asked := range answerForms(run) {
+		forms, err := s.definitions().forms(ctx, run)
+		for _, asked := range forms {
 			if asked.Question == question {
 				f = asked
 			}
 		}
-		return f, nil
+		return f, err
 	case "cancel":
 		return f, nil
 	case "retry", "undo", "fork":
@@ -187,8 +189,12 @@ func (s *site) inbox(r *http.Request) (*page, error) {
 		return nil, err
 	}
 	v := inboxView{Pager: pager, Answered: r.FormValue("answered")}
+	known := s.definitions()
 	for _, run := range runs {
-		forms := answerForms(run)
+		forms, err := known.forms(r.Context(), run)
+		if err != nil {
+			return nil, err
+		}
 		if forms == nil { // someone has just answered
 			continue
 		}

@@ -45,14 +45,17 @@ func (s *site) run(r *http.Request) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &runView{Run: run, Forms: answerForms(run)}
+	v, known := &runView{Run: run}, s.definitions()
+	if v.Forms, err = known.forms(ctx, run); err != nil {
+		return nil, err
+	}
 	v.Waits = slices.DeleteFunc(slices.Clone(run.Waiting), func(w schemas.Waiting) bool { return asks(run, w) })
 	v.Waits, v.MoreWaits = v.Waits[:min(len(v.Waits), shownWaits)], run.Partial || len(v.Waits) > shownWaits
 	if v.runValues, err = s.values(ctx, run, previewRoom); err != nil {
 		return nil, err
 	}
 	before, _ := strconv.Atoi(r.FormValue("before")) // anything else is the newest page
-	if err := s.addHistory(ctx, v, before); err != nil {
+	if err := s.addHistory(ctx, v, known, before); err != nil {
 		return nil, err
 	}
 	p := &page{template: "run", Title: run.ID, Tab: "runs", Live: true, Body: v}
@@ -62,7 +65,7 @@ func (s *site) run(r *http.Request) (*page, error) {
 	return p, nil
 }
 
-func (s *site) addHistory(ctx context.Context, v *runView, before int) error {
+func (s *site) addHistory(ctx context.Context, v *runView, known definitions, before int) error {
 	events, err := s.c.Recent(ctx, schemas.RecentRequest{Run: v.ID, Before: before, Limit: eventsPerPage})
 	if err != nil {
 		return err
@@ -82,7 +85,7 @@ func (s *site) addHistory(ctx context.Context, v *runView, before int) error {
 			return err
 		}
 	}
-	m, err := s.compile(ctx, v.Machine, v.Catalog, v.Outer)
+	m, err := known.of(ctx, v.Run)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 
 const (
 	previewBytes = 2000
+	pictureBytes = 20 << 20
 	// previewRoom is how much one page loads of stored values, in order to show their beginnings.
 	previewRoom = 4 * schemas.PartBytes
 
@@ -29,6 +30,9 @@ const (
 	contextPrefix = "context."
 )
 
+// pictureTypes are those that a browser knows by their content. So a download that gives no type, and can run nothing, may be shown.
+var pictureTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
+
 // value is the beginning of a field or of a result.
 type value struct {
 	Name, Writer string
@@ -36,7 +40,8 @@ type value struct {
 	Text, File   string
 	Size         int64
 	Cut, Blob    bool
-	Code         bool // it is JSON
+	Code         bool   // it is JSON
+	Picture      string // the ref of a blob that is shown, so that its address changes with it
 }
 
 func preview(text string) string {
@@ -104,6 +109,9 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 func (s *site) fill(ctx context.Context, v *value, run string, held schemas.Value, room *int64) error {
 	blob, isBlob := refs.Blob(held)
 	v.Blob, v.File = isBlob, blob.Name
+	if slices.Contains(pictureTypes, blob.MediaType) && blob.Size <= pictureBytes {
+		v.Picture = blob.Ref
+	}
 	switch text := s.stream(ctx, run, held); {
 	case held.Ref == nil && held.Log == nil:
 		v.set(held.Inline)

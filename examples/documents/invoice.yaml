@@ -28,6 +28,7 @@ fsm:
     review:
       requires:
         - { name: verdict, from: user, label: "{{ context.scan.name }}: {{ context.doubt }}" }
+        # These have the model's values, which the reviewer may correct.
         - { name: supplier, from: user, required: false }
         - { name: date, from: user, required: false }
         - { name: total, from: user, required: false }

@@ -95,3 +95,23 @@ fsm:
     pack: { call: screener, compensate: courier, transitions: [{ toState: pay }] }
     pay: { call: ledger, transitions: [{ toState: done }] }
     done: { terminal: true }
+---
+fsm:
+  name: proof
+  initialState: check
+  context:
+    scan:   { type: blob, input: true }
+    shop:   { type: string }
+    total:  { type: number }
+    remark: { type: string }
+    right:  { type: bool }
+  states:
+    check:
+      onEnter: [{ assign: { shop: Firebrick, total: 113.8 } }]
+      requires:
+        - { name: right, from: user }
+        - { name: shop, from: user, required: false }
+        - { name: total, from: user, required: false }
+        - { name: remark, from: user, required: false }
+      transitions: [{ toState: done }]
+    done: { terminal: true }

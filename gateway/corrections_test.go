@@ -1,0 +1,46 @@
+package gateway
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/upload"
+)
+
+func TestAPersonCorrectsSomeFieldsAndABlankKeepsTheRest(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(client.Start{Machine: "proof", ID: "p1"})
+	r.get("/runs/p1").expect(t, 200, "total a number, blank keeps its value")
+	inbox := r.get("/inbox").expect(t, 200, "shop blank keeps its value", "remark optional")
+	r.submit(inbox, "/runs/p1/answer", "field.right", "yes", "field.total", "lots").expect(t, 409, "takes a number", "blank keeps its value")
+	r.submit(inbox, "/runs/p1/answer", "field.right", "yes", "field.total", "118.8", "field.shop", " ").expect(t, 303)
+	r.get("/runs/p1").expect(t, 200, "completed", "shop by machine Firebrick", "total by user 118.8")
+}
+
+func TestWhatAPersonHasCorrectedIsNotOfferedAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(client.Start{Machine: "proof", ID: "p1"})
+	if err := r.Client().Answer(t.Context(), client.Answer{Run: "p1", Text: map[string]string{"total": "1"}}); err != nil {
+		t.Fatal(err)
+	}
+	if body := r.get("/inbox").body; strings.Contains(body, "field.total") || !strings.Contains(body, "field.shop") {
+		t.Errorf("the inbox is\n%s", body)
+	}
+}
+
+func TestOnlyPicturesThatCannotRunAreShown(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for kind, want := range map[string]bool{"png": true, "jpeg": true, "svg": false, "pdf": false} {
+		scan := upload.Labelled{Reader: strings.NewReader("content"), Label: protocol.Label{Name: "scan." + kind}}
+		r.start(client.Start{Machine: "proof", ID: kind, Files: map[string]io.Reader{"scan": scan}})
+		if got := strings.Contains(r.get("/inbox").body, `src="/runs/`+kind+`/raw/context.scan?`); got != want {
+			t.Errorf("%s: shown is %v", kind, got)
+		}
+	}
+}
