@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -305,7 +306,7 @@ func (r revision) succeeded(c *call, output string) {
 	r.output = output
 	delete(r.halted, c.index)
 	if s := r.state; s.into && (c.index == 0 || s.kind == loop) {
-		r.out, r.outUnsure = output, false
+		r.out, r.outUnsure = output, standOf(r.record) != stored.Holds // the next round may wait for the key, with no event
 	}
 	r.remember(c, output, true)
 }

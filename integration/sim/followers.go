@@ -50,8 +50,8 @@ var followers = feature{
 		})
 		m.onOver(func() {
 			m.await(func() {
-				for f := range open { // a compensation may wait for a person for ever
-					must(!f.account.ended, followed, "a follower outlasts %s", short(f.account.id))
+				for f := range open { // a compensation may wait for a person for ever, also in a later run with the id
+					must(!m.ledger.accounts[f.account.id].ended, followed, "a follower outlasts %s", short(f.account.id))
 				}
 			})
 		})
