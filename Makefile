@@ -70,3 +70,11 @@ peertools:
 
 generate:
 	go generate ./...
+
+# mypy takes a group at a time, since several examples have a model.py.
+.PHONY: lint-python
+lint-python:
+	ruff check --no-cache .
+	ruff format --no-cache --check .
+	mypy --strict sdk/python/src sdk/python/tests integration/bench/testdata/clients.py internal/testkit/peertools/tiny_model.py
+	set -e; for dir in $(sort $(dir $(wildcard examples/*/*.py))); do MYPYPATH=sdk/python/src:examples/standin mypy --strict $$dir; done

@@ -23,7 +23,9 @@ def script(request: dict[str, Any]) -> Reply:
         return Reply(f"About your refund: {last['content']}", pace=PACE)
     orders = json.loads(last["content"])
     if "refund" not in words:
-        listed = "; ".join(f"{o['number']}, a {o['item']}, {o['cents']} cents, {o['refunded']} refunded" for o in orders)
+        listed = "; ".join(
+            f"{o['number']}, a {o['item']}, {o['cents']} cents, {o['refunded']} refunded" for o in orders
+        )
         return Reply(f"Your orders: {listed or 'none'}.", pace=PACE)
     named = [o for o in orders if o["number"] in re.findall(r"\d+", words) or o["item"] in words]
     if not named:
