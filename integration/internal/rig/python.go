@@ -24,7 +24,7 @@ func Python(t testing.TB, args ...string) Command {
 	python := filepath.Join(filepath.Dir(pytest), "python3")
 	wheel.Do(func() { wheel.site, wheel.lacks, wheel.err = installWheel(python, Root(t)) })
 	if wheel.lacks {
-		natstest.Missing(t, python+" needs version 3.11, httpx, pip and setuptools 70.1")
+		natstest.Missing(t, python+" needs version 3.11, httpx, pydantic, pip and setuptools 70.1")
 	} else if wheel.err != nil {
 		t.Fatal(wheel.err)
 	}
@@ -40,7 +40,7 @@ var wheel struct {
 }
 
 func installWheel(python, root string) (site string, lacks bool, err error) {
-	if exec.Command(python, "-c", "import httpx, setuptools.command.bdist_wheel, tomllib").Run() != nil {
+	if exec.Command(python, "-c", "import httpx, pydantic, setuptools.command.bdist_wheel, tomllib").Run() != nil {
 		return "", true, nil
 	}
 	// A build leaves files among its sources. To copy them also has go test notice a change.

@@ -8,6 +8,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal, NotRequired, TypedDict
 
+import pydantic
 import pytest
 
 from stagebell import Call, Failure, agent
@@ -79,6 +80,18 @@ def test_a_misfit_is_final_and_says_where(input: object, message: str) -> None:
         bind(ship, input if isinstance(input, str) else json.dumps(input))
     assert message in str(failure.value)
     assert failure.value.final
+
+
+class Guest(pydantic.BaseModel):
+    age: int = pydantic.Field(alias="Age", ge=0)
+
+
+def test_a_pydantic_model_checks_itself() -> None:
+    def greet(input: list[Guest]) -> None: ...
+
+    assert bind(greet, encode([Guest(Age=7)]).decode()) == {"input": [Guest(Age=7)]}
+    with pytest.raises(Failure, match=r"input\[0\] is no Guest \(Age: .* 0\)"):
+        bind(greet, '[{"Age": -1}]')
 
 
 def test_input_is_the_whole_input() -> None:
