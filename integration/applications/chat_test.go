@@ -106,7 +106,8 @@ func TestTheSupportChatSurvivesCrashes(t *testing.T) {
 	t.Parallel()
 	model, modelURL := scriptedModel(t, example(t, "support-chat/model.py"))
 	api, page := rig.Address(t), rig.Address(t)
-	env := append(rig.Python(t).Env, "MODEL=scripted", "MODEL_KEY=none", "MODEL_URL="+modelURL, "PAYMENT_SECRET=whsec_test",
+	env := rig.Python(t).Env
+	env = append(env, "MODEL=scripted", "MODEL_KEY=none", "MODEL_URL="+modelURL, "PAYMENT_SECRET=whsec_test",
 		"SHOP_DB="+filepath.Join(t.TempDir(), "shop.db"), "STAGEBELL_URL=http://"+api)
 	start := func(name string, command rig.Command) *rig.Process {
 		command.Env = env
@@ -179,7 +180,8 @@ func TestTheSupportChatSurvivesCrashes(t *testing.T) {
 func TestTheSupportChatsDemoInABrowser(t *testing.T) {
 	t.Parallel()
 	browser, command := peertools.Chromium(t), demo(t, "support-chat")
-	command.Env = append(rig.Python(t).Env, "PYTHONPATH=") // the demo finds the package by itself
+	command.Env = rig.Python(t).Env
+	command.Env = append(command.Env, "PYTHONPATH=") // the demo finds the package by itself
 	process := command.Start(t, "the demo")
 	t.Cleanup(func() { // which has it end its servers
 		if !process.Gone() {
@@ -196,8 +198,13 @@ func TestTheSupportChatsDemoInABrowser(t *testing.T) {
 	}
 	await := func(selector, text string) {
 		t.Helper()
+		var last string
 		rig.Await(t, selector+" to show "+text, func() bool {
 			shown, err := chromedp.Run(browser, chromedp.Evaluate[string](`document.querySelector("`+selector+`").innerText`))
+			if shown != last {
+				last = shown
+				t.Logf("%s shows %q", selector, shown)
+			}
 			return err == nil && strings.Contains(shown, text)
 		})
 	}
@@ -212,7 +219,7 @@ func TestTheSupportChatsDemoInABrowser(t *testing.T) {
 	do(chromedp.Reload(), chromedp.SetValue(chromedp.CSS("[name=cents]"), "2000"))
 	say("What did I say?")
 	await("#chat", "Your last message was: <b>Hello</b>")
-	do(chromedp.Click(chromedp.CSS("[value=approve]")))
+	do(chromedp.Click(chromedp.CSS(".approve button")))
 	await("#chat", "The bank has paid back 2000 cents")
 	say("Refund the teapot")
 	await("#asked", "order 1002")
