@@ -25,6 +25,8 @@ type Need struct {
 	Input Value `json:"input,omitzero"`
 	// Arguments is a map. A machine gets them as its input fields, and an agent as JSON, in place of its input.
 	Arguments Value `json:"arguments,omitzero"`
+	// Budget stops Call, with an error of that kind, once the calls of the suspension have together spent more.
+	Budget Budget `json:"budget,omitzero"`
 }
 
 // Outcome is what has come of a [Need].

@@ -44,6 +44,8 @@ type Use struct {
 	Undo   bool   `json:"undo,omitempty"`
 	// Spent is the usage of the attempts that have failed.
 	Spent schemas.Usage `json:"spent,omitempty"`
+	// Budget is that of the [schemas.Need].
+	Budget schemas.Budget `json:"budget,omitzero"`
 }
 
 // Suspended reports whether the call waits for its needs.

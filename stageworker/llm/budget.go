@@ -43,6 +43,18 @@ func (s *session) requestsLeft() int64 {
 	return left
 }
 
+// budgetLeft is what agents that are tools may still spend. Zero would be no limit, so a spent budget leaves the least.
+func (s *session) budgetLeft() (left schemas.Budget) {
+	const leastCost = 1e-12
+	if s.budget.Tokens > 0 {
+		left.Tokens = max(s.budget.Tokens-s.t.Usage.Tokens(), 1)
+	}
+	if s.budget.Cost > 0 {
+		left.Cost = max(schemas.Usage{Cost: s.budget.Cost}.Beyond(s.t.Usage).Cost, leastCost)
+	}
+	return left
+}
+
 // charge records and counts one try. The mesh hears only of this holder's: it has the others' totals from them.
 // A try that was turned away used nothing, and is no step.
 func (s *session) charge(m *candidate, try *transcript.Request, reply *model.Reply) error {

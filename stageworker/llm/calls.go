@@ -109,6 +109,11 @@ func (s *session) settle(ctx context.Context) error {
 	if err := cmp.Or(s.overspent(), s.save()); err != nil {
 		return err
 	}
+	for i := range needs {
+		if needs[i].Call != "" {
+			needs[i].Budget = s.budgetLeft()
+		}
+	}
 	return needs[:min(len(needs), schemas.MaxNeeds)] // the rest are found again
 }
 

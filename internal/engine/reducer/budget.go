@@ -56,7 +56,41 @@ func (r *Fold) overBudget() bool {
 
 // beyond reports whether the run has spent more than a policy allows.
 func (r *Run) beyond(policy compiled.Policy) bool {
-	return policy.BudgetTokens > 0 && r.Usage.Tokens() > policy.BudgetTokens || policy.BudgetCost > 0 && r.Usage.Cost > policy.BudgetCost
+	return passes(r.Usage, schemas.Budget{Tokens: policy.BudgetTokens, Cost: policy.BudgetCost})
+}
+
+func passes(used schemas.Usage, budget schemas.Budget) bool {
+	return budget.Tokens > 0 && used.Tokens() > budget.Tokens || budget.Cost > 0 && used.Cost > budget.Cost
+}
+
+// hasBudget reports whether a call is a needed one that its caller has bounded.
+func hasBudget(c *stored.Call) bool { return c.For != nil && c.For.Budget != schemas.Budget{} }
+
+// needsOverspent reports whether the calls of a suspension have together passed the budget of this one.
+func (r *Run) needsOverspent(c *stored.Call) bool {
+	if !hasBudget(c) {
+		return false
+	}
+	var used schemas.Usage
+	for _, need := range r.callerOf(c).Suspension.Needs {
+		if need.Outcome != nil {
+			used = used.Plus(need.Outcome.Usage)
+		}
+	}
+	for i := range r.Calls {
+		if other := &r.Calls[i]; other.For != nil && other.For.N == c.For.N {
+			used = used.Plus(neededUsage(other))
+		}
+	}
+	return passes(used, c.For.Budget)
+}
+
+// neededUsage is what a needed call has spent in all its attempts.
+func neededUsage(c *stored.Call) schemas.Usage {
+	if c.Usage == nil {
+		return c.For.Spent
+	}
+	return c.For.Spent.Plus(*c.Usage)
 }
 
 // budgeted reports whether anyone has to be asked before a model request. Undoing is never refused.

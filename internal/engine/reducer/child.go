@@ -113,6 +113,13 @@ func (m Report) apply(r *Fold) Verdict {
 			context: m.Context,
 			private: m.PrivateOutput,
 		})
+	case r.needsOverspent(c):
+		r.stop(c)
+		spent := errorOf(schemas.KindBudget, "%s was stopped, since its caller's budget is spent", c.Callee)
+		spent.Final = true
+		r.attemptFailed(i, spent)
+		r.overBudget()
+		return Verdict{Closed, ErrClosed}
 	case m.Seq > c.ChildSeq, m.Seq == c.ChildSeq && c.Parked && !parked:
 		// A run always parks with an event, but wakes without one when its own child does.
 		c.Parked, c.ChildSeq, r.changed = parked, m.Seq, true
@@ -182,7 +189,7 @@ func (r *Run) startOf(c *stored.Call) Start {
 
 func (r *Run) parentOf(c *stored.Call) *stored.Parent {
 	parent := &stored.Parent{
-		Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted(),
+		Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted() || hasBudget(c),
 		Undo: c.Role == stored.RoleUndo || c.For != nil && c.For.Undo, Revived: r.Revived, Turn: stored.TurnOf(r.Record),
 	}
 	parent.Hold, parent.Submitter = !parent.Undo && r.holds(), r.submitter()

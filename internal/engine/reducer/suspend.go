@@ -73,6 +73,7 @@ func (r *Run) takeNeeds(c *stored.Call, s *stored.Suspension, needs []schemas.Ne
 		} else {
 			var call stored.Call
 			if call, err = r.neededCall(c, need, inline); err == nil {
+				call.For.Budget = need.Budget
 				calls = append(calls, call)
 			}
 		}
