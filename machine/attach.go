@@ -17,7 +17,7 @@ func (c *compiler) attach(names []string) (fields []*compiled.Field) {
 		case slices.Contains(fields, f):
 			c.Warnf(&names[i], "field %q is attached twice, and is sent once: remove one", f.Name)
 		default:
-			fields = append(fields, f)
+			fields, f.Attached = append(fields, f), true
 		}
 	}
 	return fields

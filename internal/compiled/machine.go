@@ -92,6 +92,8 @@ type Field struct {
 	Private bool
 	Index   bool
 	Event   bool // some state requires it from an event
+	// Attached means that some state sends the blob to a model.
+	Attached bool
 	// Validate applies the field's schema to a whole value, and names the place of each fault, such
 	// as tags[1]. It is nil if there is no schema.
 	Validate func(value any) error

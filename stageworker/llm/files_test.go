@@ -161,6 +161,13 @@ func TestAFileThatTheModelCannotTakeIsRefusedBeforeAnyRequest(t *testing.T) {
 	r.requests(0)
 }
 
+func TestAnEmptyFileIsRefusedByName(t *testing.T) {
+	r := script(t).serve(reading(readBoth, aide("")))
+	_, err := r.Client().Start(r.ctx, client.Start{Machine: "reading", Files: files("back", "scan.pdf", "")})
+	wantIn(t, fmt.Sprint(err), "field back", "scan.pdf is empty")
+	r.requests(0)
+}
+
 func TestATextFileIsReadOutUnderTheGuardrails(t *testing.T) {
 	r := script(t, says("done")).serve(reading(readBoth, aide(`guardrails: { input: [{ redact: '\d{4}' }] }`)))
 	r.wantOutput(r.read("front", "pin-4711.csv", "\ufeffpin\n4711", "back", "wide.txt", "\xff\xfeh\x00\xe9\x00"), "done")

@@ -118,6 +118,9 @@ func (r *Run) present(field string) bool {
 func (r *Run) replace(f *compiled.Field, offer Offer) (change, error) {
 	if f.Type == schemas.TypeBlob {
 		blob, err := r.blob(f, offer.Value)
+		if name := naming.File(offer.Label.Name); blob == nil && err == nil && f.Attached && name != "" {
+			return change{}, fmt.Errorf("field %s is for a model to read, and the file %s is empty", f.Name, name)
+		}
 		if blob != nil && offer.Label != (protocol.Label{}) {
 			blob.Ref.Name, blob.Ref.MediaType = naming.File(offer.Label.Name), naming.MediaType(offer.Label.MediaType)
 		}
