@@ -1,6 +1,8 @@
 package scenario
 
 import (
+	"slices"
+
 	"github.com/stagebell/stagebell/internal/approval"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
@@ -14,6 +16,7 @@ type use struct {
 	*Use
 	tool      *compiled.Tool
 	arguments any
+	schema    string // for an edit; empty if only a worker would know it
 	// approved and called say how far it has come.
 	approved, called bool
 }
@@ -31,10 +34,28 @@ func (p *play) beginUse(a *attempt) *use {
 	if arguments == nil {
 		arguments = map[string]any{}
 	}
-	u := &use{Use: given, tool: p.set.Callee(a.Agent).Tool(given.Tool), arguments: arguments}
+	u := &use{Use: given, tool: p.set.Callee(a.Agent).Tool(given.Tool), arguments: arguments, schema: p.schemaOf(a, given.Tool)}
 	gate, err := approval.New(u.tool.NeedsApproval)
 	u.approved = p.must(given, err) && (gate == nil || !gate.Asks(given.Tool, arguments))
 	return u
+}
+
+// schemaOf gives the parameters of an attempt's tool, of which the hidden ones are not required.
+func (p *play) schemaOf(a *attempt, tool string) string {
+	for _, agent := range p.set.Agents {
+		i := slices.IndexFunc(agent.Tools, func(t schemas.Tool) bool { return t.Name == tool })
+		if agent.ID != a.Agent || i < 0 {
+			continue
+		}
+		parsed, _ := codec.ParseJSON(approval.Parameters(agent.Tools[i], a.Tools[tool]))
+		if schema, known := parsed.(map[string]any); known {
+			if required, has := schema["required"].([]any); has {
+				schema["required"] = slices.DeleteFunc(required, func(name any) bool { return p.set.Callee(a.Agent).Tool(tool).Hides(codec.Text(name)) })
+			}
+			return codec.JSON(schema)
+		}
+	}
+	return ""
 }
 
 // need returns what a use waits for next, or nil if it is over.
@@ -42,7 +63,7 @@ func (u *use) need(a *attempt) *schemas.Need {
 	arguments := schemas.Value{Inline: u.arguments}
 	switch {
 	case !u.approved:
-		return &schemas.Need{ID: approvalID + codec.Text(int64(a.Resumed)), Tool: u.Tool, Arguments: arguments}
+		return &schemas.Need{ID: approvalID + codec.Text(int64(a.Resumed)), Tool: u.Tool, Arguments: arguments, Schema: u.schema}
 	case u.tool.Callee != "" && !u.called:
 		return &schemas.Need{ID: callID + codec.Text(int64(a.Resumed)), Call: u.Tool, Arguments: arguments}
 	}

@@ -21,7 +21,12 @@ agents:
     type: react
     model: { provider: openai }
     tools:
-      - { name: refund, type: agent, agent: bank, with: { to: "{{ context.customer }}" }, needs_approval: "arguments.amount > 50" }
+      - name: refund
+        type: agent
+        agent: bank
+        parameters: { type: object, properties: { amount: { type: integer }, to: { type: string } }, required: [amount, to] }
+        with: { to: "{{ context.customer }}" }
+        needs_approval: "arguments.amount > 50"
   - { id: bank, type: external }`,
 		"desk.test.yaml": `
 x-large: &large { tool: refund, arguments: { amount: 80 } }
@@ -36,6 +41,7 @@ tests:
     steps:
       - expect: { waiting: [refund] }
       - { answer: { refund: { verdict: approve, arguments: { to: me } } }, refused: { contains: with } }
+      - { answer: { refund: { verdict: approve, arguments: { amount: all } } }, refused: { contains: want integer } }
       - answer: { refund: { verdict: approve, arguments: { amount: 60 } } }
     expect: { output: sent }
   - name: rejected
