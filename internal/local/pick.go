@@ -65,8 +65,11 @@ func names(callees []*compiled.Callee) string {
 
 // CheckAnswers refuses an answer that no state would ever take, before any work is done for it.
 func CheckAnswers(set *machine.Set, answers map[string]string) error {
-	wanted := map[string]bool{}
+	wanted, gated := map[string]bool{}, map[string]bool{}
 	for _, callee := range set.Callees {
+		for _, tool := range callee.Tools {
+			gated[tool.Name] = gated[tool.Name] || tool.NeedsApproval != ""
+		}
 		if callee.Machine == nil {
 			continue
 		}
@@ -80,6 +83,9 @@ func CheckAnswers(set *machine.Set, answers map[string]string) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(answers)) {
 		if field := key[strings.LastIndex(key, ".")+1:]; !wanted[field] && !spec.IsQuestion(field) {
+			if gated[field] {
+				return fmt.Errorf("%s is a tool, and each of its calls is approved by a field of its own: run without this answer, and give the field that is then shown", field)
+			}
 			return fmt.Errorf("no state requires %s from a user or an event; the fields that can be answered are [%s]",
 				field, strings.Join(slices.Sorted(maps.Keys(wanted)), ", "))
 		}
