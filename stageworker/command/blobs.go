@@ -2,6 +2,7 @@ package command
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"os"
@@ -66,4 +67,19 @@ func (b *blobFiles) remove() {
 	if b.dir != "" {
 		_ = os.RemoveAll(b.dir)
 	}
+}
+
+// decodeBlobs lets a program write any bytes to a blob, as {"base64": …}. For a field of another type, that is an object like any other.
+func decodeBlobs(set map[string]any, writable []schemas.Requirement) (err error) {
+	for _, field := range writable {
+		object, _ := set[field.Name].(map[string]any)
+		text, given := object["base64"].(string)
+		if field.Type != schemas.TypeBlob || !given || len(object) > 1 {
+			continue
+		}
+		if set[field.Name], err = base64.StdEncoding.DecodeString(text); err != nil {
+			return &schemas.Error{Kind: schemas.KindInvalidOutput, Message: fmt.Sprintf("field %s: %v", field.Name, err)}
+		}
+	}
+	return nil
 }

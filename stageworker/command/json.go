@@ -75,7 +75,7 @@ func (a agent) conclude(call *stageworker.Call, answer answer, files *blobFiles)
 		return stageworker.Result{}, e
 	}
 	files.dropPaths(answer.Set)
-	return answer.Result, nil
+	return answer.Result, decodeBlobs(answer.Set, call.Requires)
 }
 
 func (a agent) misprinted(format, wanted string, cause error, printed []byte) error {

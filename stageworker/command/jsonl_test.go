@@ -1,15 +1,19 @@
 package command_test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/natstest"
@@ -261,5 +265,51 @@ fsm:
 		if refused := run("pay"); failure(t, refused, schemas.KindFailed) != "declined" || refused.Error.Code != "402" || refused.Usage.InputTokens != 14 {
 			t.Errorf("%s: got %s", format, schemas.JSON(refused))
 		}
+	}
+}
+
+func TestJSONLStandardErrorGoesToTheWorkersLog(t *testing.T) {
+	const key = "first-line-of-a-key\nsecond-line-of-it"
+	t.Setenv("SIGNING_KEY", key)
+	d := newDesk(t)
+	d.Apply(once)
+	h, err := command.New(schemas.Agent{ID: "lines", Command: []string{natstest.Program(t, "python3"), "-c", lines}, Format: "jsonl", Dir: d.dir})
+	var log bytes.Buffer
+	w := stageworker.New(d.Conn(), stageworker.Config{Log: zerolog.New(zerolog.SyncWriter(&log))})
+	w.Handle("lines", h)
+	serving, stop := context.WithCancel(t.Context())
+	go func() {
+		defer stop()
+		const input = `print("signing with", os.environ["SIGNING_KEY"], "\n\n" + "x" * 100000, "\nno line feed", end="", file=sys.stderr); say(call)`
+		_, _ = d.Client().Run(t.Context(), client.Start{Machine: "once", Input: input})
+	}()
+	if err = cmp.Or(err, w.Run(serving)); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, entry := range regexp.MustCompile(`"agent":"lines","line":"(.*?)"`).FindAllStringSubmatch(log.String(), -1) {
+		got = append(got, entry[1])
+	}
+	if want := []string{"signing with ***", "***", "…" + strings.Repeat("x", 2046), "no line feed"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestABlobTakesBase64(t *testing.T) {
+	t.Parallel()
+	d := newLines(t)
+	d.Apply(`
+fsm:
+  name: draw
+  initialState: work
+  context: {image: {type: blob}, about: {type: map}}
+  states:
+    work: {call: lines, writes: [image, about], transitions: [{toState: end}]}
+    end: {terminal: true, output: "{{ context.image.size }} {{ context.about }}"}`)
+	if got := output(t, d.Run("draw", `say(call, set={"image": {"base64": "/9j/"}, "about": {"base64": "?"}})`)); got != `3 {"base64":"?"}` {
+		t.Errorf("got %s", got)
+	}
+	if got := failure(t, d.Run("draw", `say(call, set={"image": {"base64": "?"}})`), schemas.KindInvalidOutput); !strings.Contains(got, "field image: illegal base64") {
+		t.Errorf("got %s", got)
 	}
 }

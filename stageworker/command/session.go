@@ -86,7 +86,8 @@ func (s *session) run() {
 	defer s.kill(nil)
 	// Python would otherwise keep its lines to itself until it had a few kilobytes of them.
 	env := append([]string{"PYTHONUNBUFFERED=1"}, s.env...)
-	err := process.Program{Args: s.args, Dir: s.dir, Env: env, Secrets: s.secrets, Stdin: s, Stdout: s, Server: true}.Run(s.running)
+	log := func(line string) { s.log.Info().Str("line", line).Msg("standard error") }
+	err := process.Program{Args: s.args, Dir: s.dir, Env: env, Secrets: s.secrets, Stdin: s, Stdout: s, Log: log, Server: true}.Run(s.running)
 	if err == nil {
 		err = cmp.Or(s.hear(s.partial), fmt.Errorf("%s %w: with format jsonl it must read lines until its input ends", s.args[0], host.ErrExited))
 	}

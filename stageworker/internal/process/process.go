@@ -45,6 +45,8 @@ type Program struct {
 	Secrets secret.Set
 	Stdin   io.Reader // the program need not read it all
 	Stdout  io.Writer
+	// Log, if set, gets each line of standard error, its secrets masked.
+	Log func(line string)
 	// Server is a program that outlasts calls. It is not counted among those that run at once, for whoever
 	// waited for its place might wait for ever.
 	Server bool
@@ -87,9 +89,16 @@ func (p Program) Run(ctx context.Context) error {
 		}
 		c.stdin.Close()
 	}()
-	tail := slices.Concat(p.Secrets, secret.Environment()).Tail(tailBytes)
+	secrets := slices.Concat(p.Secrets, secret.Environment())
+	tail := secrets.Tail(tailBytes)
+	var stderr io.Writer = tail
+	if p.Log != nil {
+		lines := secrets.Lines(tailBytes, p.Log)
+		defer lines.Close()
+		stderr = io.MultiWriter(tail, lines)
+	}
 	var copying sync.WaitGroup
-	copying.Go(func() { _ = drain(tail, c.stderr) })
+	copying.Go(func() { _ = drain(stderr, c.stderr) })
 	copying.Go(func() {
 		if err := drain(p.Stdout, c.stdout); err != nil {
 			cancel(err)
