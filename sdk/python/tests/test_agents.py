@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from rig import until
+from rig import Server, until
 
 from stagebell import Client, RunFailed
 
@@ -36,9 +36,10 @@ def test_stray_output_and_a_child_that_reads_break_nothing(plain: Client) -> Non
     ("input", "tries", "code", "message"),
     [
         ("final", 1, "declined", "the card is declined"),
-        ("bug", 2, "", "KeyError"),
+        ("bug", 2, "", r"KeyError: .* \(in fail, agents.py:\d+\)"),
         ("exit", 2, "", "SystemExit: 3"),
-        ("nan", 1, "invalid_output", "the result cannot be sent"),
+        ("nan", 1, "invalid_output", r"the result cannot be sent: output.means\[1\]: "),
+        ("bytes", 1, "invalid_output", "size is set to bytes, and is no blob"),
     ],
 )
 def test_errors(plain: Client, input: str, tries: int, code: str, message: str) -> None:
@@ -48,6 +49,11 @@ def test_errors(plain: Client, input: str, tries: int, code: str, message: str) 
     assert run.error and run.error.code == code
     assert attempts(plain, run.id) == tries
     assert run.raw["usage"] == {"cost": 0.25 * tries}
+
+
+def test_a_traceback_is_in_the_workers_log(plain: Client, server: Server) -> None:
+    run = plain.start("fail", "bug", wait=True)
+    until(lambda: f"run {run.id}: Traceback" in (server.folder / "log").read_text())
 
 
 def test_a_failure_is_retried(plain: Client) -> None:

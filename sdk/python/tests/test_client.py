@@ -99,6 +99,7 @@ def test_files_go_up_and_come_down(client: Client, tmp_path: Path) -> None:
     assert client.read(run.id, "scan") == b"".join(client.download(run.id, "scan")) == content
     assert client.answer(run.id, files={"note": io.BytesIO(b"enough")}, wait=True).ended
     assert client.start("weigh", files={"scan": File(b"abc", "a.txt")}, wait=True).output == "3 a.txt"
+    assert client.read(client.start("weigh", files={"scan": path}, wait=True).id, "mirror") == content[::-1]
 
 
 def test_a_file_that_could_go_wrong_is_refused(plain: Client) -> None:
@@ -159,3 +160,23 @@ def test_the_plain_client_works_in_threads_and_beside_a_loop(plain: Client) -> N
 def test_both_clients_have_the_same_methods() -> None:
     assert [name for name in dir(Client) if name[0] != "_"] == [name for name in dir(AsyncClient) if name[0] != "_"]
     assert inspect.signature(Client) == inspect.signature(AsyncClient)
+
+
+def test_a_wrong_argument_is_named(plain: Client, server: Server) -> None:
+    loose: Any = plain
+    run = plain.start("echo", "x")
+    mistakes: dict[str, Callable[[], object]] = {
+        "such as run.id, and no Run": lambda: loose.get(run),
+        "seconds, and no timedelta": lambda: loose.start("echo", wait=timedelta(seconds=1)),
+        "the field of each file": lambda: loose.start("notes", files=[Path(__file__)]),
+        "context.scan: .* under `files`": lambda: plain.start("notes", context={"scan": Path(__file__)}),
+        "the text of its file": lambda: type(loose)(server.url, token=Path("shop.token")),
+    }
+    for hint, mistake in mistakes.items():
+        with pytest.raises(TypeError, match=hint):
+            mistake()
+
+
+def test_the_url_may_end_in_the_version(server: Server) -> None:
+    with Client(server.url + "/v1/") as client:
+        assert client.start("echo", "x", wait=True).output == "x"

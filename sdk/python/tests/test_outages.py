@@ -40,6 +40,17 @@ def test_a_start_that_is_in_doubt_names_its_run(connect: Connect, proxy: Proxy, 
     assert plain.result(doubt.value.id) == "begun"
 
 
+def test_an_outage_is_logged_once(connect: Connect, proxy: Proxy, caplog: pytest.LogCaptureFixture) -> None:
+    client = connect(proxy.url, patience=0)
+    for outages in (1, 2):
+        proxy.spoil(3)
+        for _ in range(3):
+            with pytest.raises(stagebell.Unavailable):
+                client.start("echo")
+        client.start("echo")
+        assert caplog.text.count("is unavailable") == outages
+
+
 def test_a_download_that_breaks_off_is_an_error(connect: Connect, proxy: Proxy, plain: Client) -> None:
     content = bytes(1 << 20) + b"!"
     run, client = plain.start("notes", files={"scan": content}), connect(proxy.url)

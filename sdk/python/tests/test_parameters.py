@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import asyncio
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -135,3 +136,38 @@ def test_an_approval_does_not_cover_other_arguments() -> None:
     assert again.approve("pay", {"cents": 1}) == {"cents": 1}
     with pytest.raises(Suspended):
         again.approve("pay", {"cents": 1})
+
+
+def test_a_decimal_keeps_every_digit() -> None:
+    def pay(sum: Decimal, rate: float) -> None: ...
+
+    digits = "12345678901234567.89"
+    arguments = bind(pay, f'{{"sum": {digits}, "rate": {digits}}}')
+    assert arguments == {"sum": Decimal(digits), "rate": float(digits)}
+    assert type(arguments["rate"]) is float
+
+
+def test_a_cost_may_be_a_decimal() -> None:
+    call = Call()
+    call.spend(cost=Decimal("0.25"))
+    call.spend(cost=0.5)
+    assert json.loads(encode(call._ending(None, None)))["usage"]["cost"] == 0.75
+
+
+def test_a_wrong_use_of_a_call_is_named() -> None:
+    call: Any = Call()
+
+    async def nap() -> None:
+        call.sleep(0)
+
+    mistakes: list[tuple[str, Callable[[], object]]] = [
+        ("asyncio.sleep", lambda: asyncio.run(nap())),
+        ("one of `values`", lambda: call.ask("Which?", ["a", "b"])),
+        ("a list of str", lambda: call.ask("Which?", values=[1, 2])),
+        ("a list of str", lambda: call.ask("Which?", values="ab")),
+        ("no text", lambda: call.ask("")),
+        ("less than 0", lambda: call.spend(cost=-1)),
+    ]
+    for hint, mistake in mistakes:
+        with pytest.raises((TypeError, ValueError), match=hint):
+            mistake()

@@ -2,13 +2,12 @@
 
 import functools
 import inspect
-import json
 import typing
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from ._call import Call, Failure
-from ._values import Misfit, members, reader
+from ._values import Misfit, decode, members, reader
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -72,7 +71,7 @@ class Parameters:
 
     def _decode(self, text: str) -> Any:
         try:
-            return json.loads(text.removeprefix("\ufeff").strip() or "{}")
+            return decode(text.removeprefix("\ufeff").strip() or "{}")
         except ValueError as error:
             hint = f"for {self._agent} to take text, give it the parameter `input: str`"
             raise Misfit(f"is not JSON ({error}): {hint}") from None

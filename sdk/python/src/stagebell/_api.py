@@ -26,6 +26,8 @@ _log = logging.getLogger("stagebell")
 
 def path_of(run: str, *more: str) -> str:
     for name in (run, *more):
+        if not isinstance(name, str):
+            raise TypeError(f"a run's id or a field's name is a str, such as run.id, and no {type(name).__name__}")
         if not name.strip("."):  # it would name another path
             raise Invalid(f"{name!r} names no run or field")
     return "/runs/" + "/".join(quote(name, safe="") for name in (run, *more))
@@ -36,8 +38,14 @@ class Api:
         base = httpx.URL(url.strip())
         if base.scheme not in ("http", "https") or not base.host or base.userinfo:
             raise ValueError("the URL must be like http://127.0.0.1:4280, with no user or password")
+        if base.path.rstrip("/") == "/v1":
+            base = base.copy_with(path="/")
         self.wire, self.url, self.patience = wire, str(base).rstrip("/"), patience
+        self.down = False
+        """An outage has been logged, and no request has succeeded since."""
         self._headers = {}
+        if not isinstance(token, str | None):
+            raise TypeError(f"the token is a str, such as the text of its file, and no {type(token).__name__}")
         if token := (token or "").strip().removeprefix("\ufeff"):  # as a file has it
             if not (token.isascii() and token.isprintable()):  # which httpx would quote in its error
                 raise ValueError("the token has characters that no token has")
@@ -53,6 +61,7 @@ class Api:
         async with self.wire.send(request) as (reply, body):
             if not reply.is_success:
                 raise error_of(reply.status_code, b"".join([chunk async for chunk in body]))
+            self.down = False
             yield reply, body
 
     async def content(self, build: Callable[[bool], httpx.Request], id: str = "") -> bytes:
@@ -90,6 +99,8 @@ class Outage:
         api, now, why = self._api, time.monotonic(), str(cause) or type(cause).__name__
         if self._began is None:
             self._began = now
+        if not api.down:
+            api.down = True
             _log.warning("%s is unavailable, and is tried for up to %g s: %s", api.url, api.patience, why)
         left = self._began + api.patience - now
         if left <= 0:

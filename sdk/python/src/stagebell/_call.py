@@ -1,11 +1,16 @@
 """What an agent's function gets, returns and raises."""
 
+import asyncio
+import base64
 import hashlib
 import json
 import threading
+import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from ._values import encode, given, reader
@@ -17,7 +22,7 @@ _FIELD_TYPES = {str: "string", bool: "bool", int: "int", float: "number", list: 
 
 @dataclass(frozen=True)
 class Result:
-    """A call's output, what expressions read as `data`, and the fields that it writes."""
+    """A call's output, what expressions read as `data`, and the fields that it writes. A blob takes bytes."""
 
     output: str = ""
     data: Any = None
@@ -87,6 +92,8 @@ class Call:
 
     def sleep(self, seconds: float) -> None:
         """Blocks a plain function, and raises Cancelled as soon as the call is."""
+        if _in_a_loop():
+            raise TypeError("Call.sleep would stop all calls of an async function: use `await asyncio.sleep`")
         if self._cancel.wait(seconds):
             raise Cancelled
 
@@ -97,10 +104,14 @@ class Call:
         if text and self._on_stream and not self._ahead:
             self._on_stream(text)
 
-    def spend(self, *, cost: float = 0, requests: int = 0, input_tokens: int = 0, output_tokens: int = 0) -> None:
+    def spend(
+        self, *, cost: float | Decimal = 0, requests: int = 0, input_tokens: int = 0, output_tokens: int = 0
+    ) -> None:
         """Adds to what the history and budgets count, however the attempt ends."""
-        spent = {"cost": cost, "requests": requests, "inputTokens": input_tokens, "outputTokens": output_tokens}
+        spent = {"cost": float(cost), "requests": requests, "inputTokens": input_tokens, "outputTokens": output_tokens}
         encode(spent)  # or the call could not even report its failure
+        if min(spent.values()) < 0:
+            raise ValueError("a call cannot spend less than 0")
         self._usage = {name: self._usage.get(name, 0) + more for name, more in spent.items()}
 
     @overload
@@ -109,8 +120,12 @@ class Call:
     def ask(self, text: str, type: type[T], *, submitter: bool = False) -> T: ...
     def ask(self, text: str, type: Any = str, *, values: Sequence[str] | None = None, submitter: bool = False) -> Any:
         """Asks a person for a value, perhaps one of `values`. With `submitter`, the run's submitter may answer too."""
-        if type not in _FIELD_TYPES:
-            raise TypeError(f"an answer is a str, bool, int, float, list or dict, and no {type!r}")
+        if type not in tuple(_FIELD_TYPES):  # it may have no hash
+            raise TypeError(f"an answer is a str, bool, int, float, list, dict or one of `values`, and no {type!r}")
+        if values is not None and (isinstance(values, str) or not all(isinstance(v, str) for v in values)):
+            raise TypeError("values is a list of str")
+        if not text:
+            raise ValueError("the question has no text")
         need = given(ask=text, type="enum" if values else _FIELD_TYPES[type], values=values)
         return reader(type)(self._meet(need | {"from": "submitter" if submitter else "user"})["value"])
 
@@ -145,13 +160,27 @@ class Call:
         if self._needs:  # also if the function has caught Suspended, or a task group has wrapped it
             end = {"needs": self._needs, "saved": {"saved": self.saved, "outcomes": self._outcomes}}
         else:
-            end = _result(returned) if raised is None else _error(raised)
+            end = _result(returned, self.requires) if raised is None else _error(raised)
         return end | given(usage=self._usage or None)
 
 
-def _result(returned: object) -> dict[str, Any]:
+def _in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _result(returned: object, writable: list[dict[str, Any]]) -> dict[str, Any]:
     if isinstance(returned, Result):
-        return {"output": returned.output, "data": returned.data, "set": returned.set}
+        fields = dict(returned.set or {})
+        for name, value in fields.items():
+            if isinstance(value, bytes):
+                if not any(field["name"] == name and field.get("type") == "blob" for field in writable):
+                    raise TypeError(f"{name} is set to bytes, and is no blob that the state lets this call write")
+                fields[name] = {"base64": base64.b64encode(value).decode()}
+        return {"output": returned.output, "data": returned.data, "set": fields or None}
     if returned is None or isinstance(returned, str):
         return {"output": returned or ""}
     return {"output": returned, "data": returned}
@@ -160,6 +189,17 @@ def _result(returned: object) -> dict[str, Any]:
 def _error(raised: BaseException) -> dict[str, Any]:
     while isinstance(raised, BaseExceptionGroup):
         raised = raised.exceptions[0]
-    failure = raised if isinstance(raised, Failure) else Failure(f"{type(raised).__name__}: {raised}")
+    failure = raised if isinstance(raised, Failure) else Failure(_account(raised))
     message = str(failure).encode(errors="backslashreplace").decode()
     return {"error": {"message": message, "code": str(failure.code), "final": bool(failure.final)}}
+
+
+def _account(raised: BaseException) -> str:
+    """Names an exception, and the last line of the function's own file that it has passed through."""
+    text = f"{type(raised).__name__}: {raised}".removesuffix(": ")
+    package = Path(__file__).parent
+    frames = [f for f in traceback.extract_tb(raised.__traceback__) if Path(f.filename).parent != package]
+    if not frames:
+        return text
+    last = [f for f in frames if f.filename == frames[0].filename][-1]
+    return f"{text} (in {last.name}, {Path(last.filename).name}:{last.lineno})"

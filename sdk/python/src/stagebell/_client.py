@@ -202,6 +202,8 @@ class AsyncClient:
         self, path: str, wait: bool | float, body: object = None, files: Files | None = None, id: str = ""
     ) -> Run:
         """Makes a request whose reply is a run, and goes on waiting for that."""
+        if not isinstance(wait, int | float):
+            raise TypeError(f"a wait is True or a number of seconds, and no {type(wait).__name__}")
         deadline = time.monotonic() + (math.inf if wait is True else wait)
 
         def build(first: bool) -> httpx.Request:

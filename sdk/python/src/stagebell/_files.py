@@ -24,6 +24,8 @@ Files = Mapping[str, Content | File]
 
 def parts(files: Files, opened: ExitStack) -> list[tuple[str, Any]]:
     """Returns parts that httpx can send any number of times: it rewinds a file for each."""
+    if not isinstance(files, Mapping):
+        raise TypeError("files names the field of each file, as in {'scan': Path('a.pdf')}")
     return [(field, _part(field, f if isinstance(f, File) else File(f), opened)) for field, f in files.items()]
 
 

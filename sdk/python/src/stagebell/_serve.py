@@ -122,7 +122,8 @@ class _Session:
             line = encode({"id": id, **call._ending(None, raised)})
         self._write(line)
         if isinstance(raised, Exception) and not isinstance(raised, Failure):
-            traceback.print_exception(raised)
+            # In one piece, since other threads print too.
+            sys.stderr.write(f"run {call.run}: " + "".join(traceback.format_exception(raised)))
 
     def _write(self, line: bytes) -> None:
         with self._writing:

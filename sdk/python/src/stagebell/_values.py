@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+import os
+import sys
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -27,14 +29,60 @@ def _plain(value: Any) -> Any:
         return str(value)
     if isinstance(value, Mapping):
         return dict(value)
-    raise TypeError(f"a value of the type {type(value).__name__} cannot be sent as JSON")
+    is_file = isinstance(value, bytes | os.PathLike)
+    hint = ": a blob takes it under `files`, or as bytes in the `set` of a Result" if is_file else ""
+    raise TypeError(f"a value of the type {type(value).__name__} cannot be sent as JSON{hint}")
 
 
 _encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain)
 
 
 def encode(value: object) -> bytes:
-    return _encoder.encode(value).encode()
+    """Its error begins with the place of what is no JSON."""
+    try:
+        return _encoder.encode(value).encode()
+    except (TypeError, ValueError) as error:
+        if not (place := _culprit(value).removeprefix(".")):
+            raise
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}: {error}") from None
+
+
+def _culprit(value: Any, depth: int = 8) -> str:
+    """Returns the path to the first part that cannot be encoded. The depth ends a circle."""
+    if dataclasses.is_dataclass(value):
+        value = _plain(value)
+    steps: Iterable[tuple[str, Any]] = ()
+    if isinstance(value, Mapping):
+        steps = ((f".{key}", part) for key, part in value.items())
+    elif isinstance(value, list | tuple):
+        steps = ((f"[{i}]", part) for i, part in enumerate(value))
+    for step, part in steps if depth else ():
+        try:
+            _encoder.encode(part).encode()
+        except (TypeError, ValueError):
+            return step + _culprit(part, depth - 1)
+    return ""
+
+
+class _Rounded(float):
+    """A number that was written with more digits than a float holds. A Decimal gets them all."""
+
+    written: str
+
+    def __str__(self) -> str:
+        return self.written
+
+
+def _number(text: str) -> float:
+    if len(text) <= sys.float_info.dig or repr(float(text)) == text:
+        return float(text)
+    number = _Rounded(text)
+    number.written = text
+    return number
+
+
+def decode(text: str) -> Any:
+    return json.loads(text, parse_float=_number)
 
 
 def given(**members: Any) -> dict[str, Any]:
@@ -56,6 +104,8 @@ def _misfit(value: Any, wanted: str) -> Misfit:
 
 def _exactly(kind: type, wanted: str) -> Reader:
     def read(value: Any) -> Any:
+        if type(value) is _Rounded:
+            value = float(value)
         if type(value) is kind:
             return value
         if (kind is float and type(value) is int) or (kind is int and type(value) is float and value.is_integer()):

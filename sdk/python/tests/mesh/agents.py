@@ -45,7 +45,9 @@ def fail(input: str, call: Call) -> object:
         case "exit":
             sys.exit(3)
         case "nan":
-            return float("nan")
+            return {"means": [1.5, float("nan")]}
+        case "bytes":
+            return Result(set={"size": b"1"})
     return call.attempt
 
 
@@ -108,7 +110,8 @@ async def survey(call: Call) -> list[str]:
 @agent
 def measure(call: Call) -> Result:
     scan = call.context["scan"]
-    return Result(data={"name": scan["name"]}, set={"size": len(Path(scan["path"]).read_bytes())})
+    content = Path(scan["path"]).read_bytes()
+    return Result(data={"name": scan["name"]}, set={"size": len(content), "mirror": content[::-1]})
 
 
 print("a banner with no line feed", end="", flush=True)

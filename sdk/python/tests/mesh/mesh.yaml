@@ -31,7 +31,7 @@ fsm:
 fsm:
   name: weigh
   initialState: measure
-  context: { scan: { type: blob, input: true }, size: { type: int } }
+  context: { scan: { type: blob, input: true }, size: { type: int }, mirror: { type: blob } }
   states:
-    measure: { call: measure, writes: [size], transitions: [{ toState: done }] }
+    measure: { call: measure, writes: [size, mirror], transitions: [{ toState: done }] }
     done: { terminal: true, output: "{{ context.size }} {{ data.name }}" }
