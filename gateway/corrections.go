@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/shown"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
@@ -33,7 +34,7 @@ func (d definitions) of(ctx context.Context, run *schemas.Run) (m *compiled.Mach
 }
 
 // forms is [answerForms] with the corrections: a person's optional fields to which another has given a value.
-// The run does not wait for those, but takes them.
+// The run does not wait for those, but takes them. An answer cannot correct a list or a map, since it adds to it.
 func (d definitions) forms(ctx context.Context, run *schemas.Run) ([]*form, error) {
 	forms := answerForms(run)
 	if forms == nil || forms[0].Question != "" {
@@ -48,7 +49,7 @@ func (d definitions) forms(ctx context.Context, run *schemas.Run) ([]*form, erro
 		name := q.Field.Name
 		_, present := shown.Find(run, contextPrefix+name)
 		listed := slices.ContainsFunc(f.Inputs, func(in input) bool { return in.Name == name })
-		if present && !listed && !q.Required && spec.Person(q.From) && !spec.Person(schemas.From(run.Writers[name])) {
+		if present && !listed && !q.Required && !fieldtype.Collects(q.Field.Type) && spec.Person(q.From) && !spec.Person(schemas.From(run.Writers[name])) {
 			in := newInput(q.Field.Field, false)
 			in.Corrects = true
 			f.Inputs = append(f.Inputs, in)

@@ -33,6 +33,15 @@ func TestWhatAPersonHasCorrectedIsNotOfferedAgain(t *testing.T) {
 	}
 }
 
+func TestAListIsNotOfferedSinceAnAnswerWouldAddToIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(client.Start{Machine: "proof", ID: "p1"})
+	if body := r.get("/inbox").expect(t, 200, "kettle").body; strings.Contains(body, "field.lines") {
+		t.Errorf("the inbox is\n%s", body)
+	}
+}
+
 func TestOnlyPicturesThatCannotRunAreShown(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -105,13 +105,15 @@ fsm:
     total:  { type: number }
     remark: { type: string }
     right:  { type: bool }
+    lines:  { type: list }
   states:
     check:
-      onEnter: [{ assign: { shop: Firebrick, total: 113.8 } }]
+      onEnter: [{ assign: { shop: Firebrick, total: 113.8, lines: [kettle] } }]
       requires:
         - { name: right, from: user }
         - { name: shop, from: user, required: false }
         - { name: total, from: user, required: false }
         - { name: remark, from: user, required: false }
+        - { name: lines, from: user, required: false }
       transitions: [{ toState: done }]
     done: { terminal: true }
