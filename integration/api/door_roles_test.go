@@ -170,7 +170,7 @@ func TestOnlyAPersonApprovesATool(t *testing.T) {
 	worker.Handle("parrot", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
 		if call.Resumed == 0 {
 			return stageworker.Result{Needs: []schemas.Need{
-				{ID: "pay", Tool: "refund", Arguments: schemas.Value{Inline: map[string]any{"card": "card-secret"}}},
+				{ID: "pay", Tool: "refund", Arguments: schemas.Value{Inline: map[string]any{"card": "card-secret\u202e1\u200b"}}},
 				{ID: "why", Ask: "Why?", From: schemas.FromSubmitter},
 			}}, nil
 		}
@@ -184,7 +184,7 @@ func TestOnlyAPersonApprovesATool(t *testing.T) {
 
 	a := must(s.assistant())(t)
 	approval := a.call("talk", `{"id": "t"}`, "waiting").Questions[0]
-	if approval.Type != schemas.TypeApproval || len(a.forms) != 1 || !strings.Contains(a.forms[0], `{"card":"card-secret"}`) {
+	if approval.Type != schemas.TypeApproval || len(a.forms) != 1 || !strings.Contains(a.forms[0], `"card": "card-secret\u202e1\u200b"`) {
 		t.Fatalf("the model is told %+v, and its user %q", approval, a.forms)
 	}
 	approve := `{"` + approval.Field + `": "approve"}`

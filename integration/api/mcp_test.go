@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -140,6 +141,20 @@ func TestAModelAnswersEachOfSeveralChildrenThatAskTheSame(t *testing.T) {
 	}
 }
 
+// Each child asks in its own first visit, so only its id tells the second answer from a repeat of the first.
+func TestTheSameAnswerToALaterChildIsNoRepeat(t *testing.T) {
+	t.Parallel()
+	a := must(offering(t, "--offer", "twice").assistant())(t)
+	r := a.call("twice", `{"id": "t"}`, "waiting")
+	for _, want := range []string{"waiting", "completed true"} {
+		child := r.Questions[0].Run
+		if r := a.try("answer", `{"id": "t", "visit": 1, "context": {"sure": true}}`); !strings.Contains(r.refusal, child) {
+			t.Fatalf("with no run: got %+v, want a refusal that names %s", r, child)
+		}
+		r = a.call("answer", `{"id": "t", "run": "`+child+`", "visit": 1, "context": {"sure": true}}`, want)
+	}
+}
+
 func TestAWaitOutlastsAPersonWhoAnswersElsewhere(t *testing.T) {
 	t.Parallel()
 	s := guarded(t)
@@ -252,4 +267,30 @@ func TestASessionIsItsUsersOwn(t *testing.T) {
 		begin(operator)
 	}
 	rig.Await(t, "the oldest session to give way", func() bool { return ping(operator, first) == 404 })
+}
+
+// A session cannot end before its calls, so one whose form stayed open would be kept for ever.
+func TestAFormEndsWhenItsClientHangsUp(t *testing.T) {
+	t.Parallel()
+	s := offering(t)
+	headers := []string{"Content-Type", "application/json", "Accept", "application/json, text/event-stream"}
+	const initialize = `{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}, "clientInfo": {"name": "t", "version": "1"}}}`
+	headers = append(headers, "Mcp-Session-Id", s.do("POST /mcp", initialize, headers...).want(200).header.Get("Mcp-Session-Id"))
+	s.do("POST /mcp", `{"jsonrpc": "2.0", "method": "notifications/initialized"}`, headers...).want(202)
+
+	const start = `{"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "grant", "arguments": {"id": "g"}}}`
+	request := must(http.NewRequestWithContext(s.ctx, http.MethodPost, s.base+"/mcp", strings.NewReader(start)))(t)
+	for pair := range slices.Chunk(headers, 2) {
+		request.Header.Set(pair[0], pair[1])
+	}
+	response, err := browser.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for events, line := bufio.NewReader(response.Body), ""; !strings.Contains(line, "elicitation/create"); {
+		line = must(events.ReadString('\n'))(t)
+	}
+	response.Body.Close()
+	s.do("DELETE /mcp", "", headers...).want(204)
+	s.do("GET /v1/runs/g", "").is(200, "waiting in decide")
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/shown"
-	"github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
@@ -106,36 +105,13 @@ func NoRun(id string) error {
 	return protocol.Errorf(schemas.CodeNotFound, "there is no run %s here", id)
 }
 
-// changePause keeps a busy tree, which always has news, from being looked at without end.
-const changePause = 100 * time.Millisecond
-
-// Await returns a run once it has ended, or asks what is enough, or else as it stands at the deadline. A wait that the
-// mesh cannot keep up is no error, since the caller must still learn of its run.
-func (c *Caller) Await(ctx context.Context, run *schemas.Run, deadline time.Time, enough func(schemas.Waiting) bool) (*schemas.Run, error) {
-	bounded, stop := context.WithDeadline(ctx, deadline.Add(time.Second))
-	defer stop()
-	for !run.Status.Ended() && !slices.ContainsFunc(Questions(run), enough) {
+// Await is [apicall.Await].
+func (c *Caller) Await(ctx context.Context, run *schemas.Run, deadline time.Time, until protocol.Until) (*schemas.Run, error) {
+	return apicall.Await(ctx, run, until, deadline, func(ctx context.Context) (*schemas.Run, error) {
 		hold := min(time.Until(deadline), apicall.Poll)
-		if hold < time.Millisecond {
-			break
-		}
-		request := protocol.RunRequest{Run: run.ID, WaitMS: int(hold.Milliseconds()), Until: protocol.UntilAsked}
-		if shown.Asks(run) { // somebody else
-			request.Until, request.Seen = protocol.UntilChange, run.Seen
-			_ = task.Sleep(bounded, changePause) // the request fails too
-		}
-		newer, err := ask[schemas.Run](bounded, c, call{endpoint: topology.APIWait, body: fixed(request), hold: hold})
-		if ctx.Err() == nil && err != nil && (bounded.Err() != nil || schemas.CodeOf(err) == schemas.CodeUnavailable) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		if newer.Started != run.Started { // it has been purged, and its id taken
-			return nil, NoRun(run.ID)
-		}
-		run = newer
-	}
-	return run, nil
+		request := protocol.RunRequest{Run: run.ID, WaitMS: int(hold.Milliseconds()), Until: until}
+		return ask[schemas.Run](ctx, c, call{endpoint: topology.APIWait, body: fixed(request), hold: hold})
+	})
 }
 
 // Questions returns what a tree asks of its submitter and of other people, once it needs an answer.
@@ -217,7 +193,7 @@ func (c *Caller) Cancel(ctx context.Context, run *schemas.Run) (_ *schemas.Run, 
 	if err != nil {
 		return nil, err
 	}
-	return c.Await(ctx, run, time.Now().Add(undoing), ForCaller)
+	return c.Await(ctx, run, time.Now().Add(undoing), protocol.UntilSubmitter)
 }
 
 // Output is the result of a completed run, which need not be text.

@@ -83,6 +83,8 @@ const (
 	UntilParked Until = "parked" // the tree has [schemas.RestParked]
 	UntilAsked  Until = "asked"  // the tree needs an answer of a person
 	UntilChange Until = "change" // the tree has moved since [RunRequest.Seen]
+	// UntilSubmitter outlasts the questions that are for others.
+	UntilSubmitter Until = "submitter"
 )
 
 // HistoryRequest asks for a page of a run's events, oldest first.

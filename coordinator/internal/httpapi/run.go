@@ -7,6 +7,7 @@ import (
 
 	"github.com/stagebell/stagebell/coordinator/internal/front"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -62,32 +63,22 @@ func (d *Door) replyAbout(w http.ResponseWriter, r *http.Request, who service.Pr
 	return d.replyWhen(w, r, who, view, until, status)
 }
 
-// replyWhen replies with a run once it has ended or asks, or the time is up. A wait that the mesh cannot keep up is
-// no error, since the caller must still learn of what its request has done.
+// replyWhen replies with a run once it has ended or asks, or the time is up.
 func (d *Door) replyWhen(w http.ResponseWriter, r *http.Request, who service.Principal, view *schemas.Run, until time.Time, status int) error {
-	// A run that asks and is running may be about to wait, which the service allows for.
-	for sure := view.Status != schemas.StatusRunning; !view.Status.Ended() && (!sure || !service.Reached(view, protocol.UntilAsked)); sure = true {
+	newer, err := apicall.Await(r.Context(), view, protocol.UntilAsked, until, func(ctx context.Context) (*schemas.Run, error) {
 		hold := d.hold(until)
-		if hold < time.Millisecond {
-			break
-		}
-		ctx, stop := context.WithDeadline(r.Context(), until.Add(time.Second))
-		newer, err := front.Ask(ctx, d.Front, who, front.Call[protocol.RunRequest, *schemas.Run]{
+		return front.Ask(ctx, d.Front, who, front.Call[protocol.RunRequest, *schemas.Run]{
 			Endpoint: topology.APIWait, Do: d.Service.Wait, Hold: hold,
 			Request: protocol.RunRequest{Run: view.ID, WaitMS: int(hold.Milliseconds()), Until: protocol.UntilAsked, Input: true},
 			Again: func(request *protocol.RunRequest, _ time.Duration) {
 				request.WaitMS = int(d.hold(until).Milliseconds())
 			},
 		})
-		stop()
-		if schemas.CodeOf(err) == schemas.CodeUnavailable {
-			break
-		} else if err != nil {
-			return err
-		}
-		view = newer
+	})
+	if err != nil {
+		return err
 	}
-	return d.replyWith(w, r, who, view, status)
+	return d.replyWith(w, r, who, newer, status)
 }
 
 func (d *Door) replyWith(w http.ResponseWriter, r *http.Request, who service.Principal, view *schemas.Run, status int) error {

@@ -43,7 +43,7 @@ func (s *Service) explainDelay(view *schemas.Run, record *stored.Record, who Pri
 	if ticket.Stand == stored.Queued && (ticket.Digest == 0 || s.Pauses.Has(record.Machine)) {
 		view.Delay = schemas.DelayPause
 	}
-	if l, err := s.Leader(); err == nil && who.Submitter == "" {
+	if l, err := s.Leader(); err == nil && !who.outsider() {
 		view.Behind = l.Admission.Keys.Holders(record.Machine, ticket.Digest)
 	}
 }

@@ -41,8 +41,8 @@ func (s *Service) Wait(ctx context.Context, who Principal, request *protocol.Run
 
 // wait listens for a run's end, and then has it take a step, so that the end cannot slip by.
 func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *protocol.RunRequest, step func() (schemas.Summary, error)) (*schemas.Run, error) {
-	if !slices.Contains([]protocol.Until{"", protocol.UntilParked, protocol.UntilAsked, protocol.UntilChange}, request.Until) {
-		return nil, invalid(fmt.Errorf("until is %q: it must be parked, asked or change", codec.Cut(string(request.Until), 40)))
+	if !slices.Contains([]protocol.Until{"", protocol.UntilParked, protocol.UntilAsked, protocol.UntilSubmitter, protocol.UntilChange}, request.Until) {
+		return nil, invalid(fmt.Errorf("until is %q: it must be parked, asked, submitter or change", codec.Cut(string(request.Until), 40)))
 	}
 	end, stop := l.Runs.End(request.Run)
 	defer stop()
@@ -59,7 +59,7 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 	w := waiter{ctx: ctx, leader: l, run: summary, end: end}
 	w.deadline = time.Now().Add(time.Duration(min(int64(request.WaitMS), longestWait.Milliseconds())) * time.Millisecond)
 	var asked <-chan struct{}
-	if request.Until == protocol.UntilAsked {
+	if request.Until == protocol.UntilAsked || request.Until == protocol.UntilSubmitter {
 		asked, stop = l.Table.Asked(request.Run)
 		defer stop()
 	}
@@ -81,7 +81,7 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 		if err != nil {
 			return nil, err
 		}
-		reached := Reached(run, request.Until)
+		reached := shown.Reached(run, request.Until)
 		if reached && asked != nil && lags(run) {
 			if reached = false; time.Until(w.deadline) > stillLook {
 				w.deadline = began.Add(stillLook)
@@ -104,17 +104,6 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 		return nil, w.err
 	}
 	return s.view(ctx, who, w.record, request)
-}
-
-// Reached reports whether a run that has not ended is as a wait asks.
-func Reached(run *schemas.Run, until protocol.Until) bool {
-	switch until {
-	case protocol.UntilParked:
-		return run.Rest == schemas.RestParked
-	case protocol.UntilAsked:
-		return shown.Asks(run)
-	}
-	return until == protocol.UntilChange
 }
 
 // lags reports a run that is running with no agent at work, as is a parent until it hears that its child waits.

@@ -57,3 +57,19 @@ fsm:
   states:
     try: { call: refuse, transitions: [{ toState: done }] }
     done: { terminal: true }
+---
+fsm:
+  name: twice
+  initialState: first
+  states:
+    first: { call: sure, transitions: [{ toState: second }] }
+    second: { call: sure, transitions: [{ toState: done }] }
+    done: { terminal: true }
+---
+fsm:
+  name: sure
+  initialState: ask
+  context: { sure: { type: bool } }
+  states:
+    ask: { requires: [{ name: sure, from: submitter }], transitions: [{ toState: done }] }
+    done: { terminal: true, output: "{{ context.sure }}" }

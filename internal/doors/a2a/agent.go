@@ -15,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/doors"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -94,7 +95,7 @@ func (a *agent) SendMessage(ctx context.Context, request *sdk.SendMessageRequest
 	blocks := request.Config == nil || !request.Config.ReturnImmediately
 	run, err := a.take(ctx, request, blocks)
 	if err == nil && blocks {
-		run, err = a.Await(ctx, run, time.Now().Add(longestWait), doors.ForCaller)
+		run, err = a.Await(ctx, run, time.Now().Add(longestWait), protocol.UntilSubmitter)
 	}
 	task, err := a.task(ctx, run, err)
 	if err != nil {
@@ -127,7 +128,7 @@ func (a *agent) stream(ctx context.Context, run *schemas.Run, err error) iter.Se
 		if !yield(task, nil) || task.Status.State.Terminal() || task.Status.State == sdk.TaskStateInputRequired {
 			return
 		}
-		run, err := a.Await(ctx, run, time.Now().Add(longestWait), doors.ForCaller)
+		run, err := a.Await(ctx, run, time.Now().Add(longestWait), protocol.UntilSubmitter)
 		if task, err = a.task(ctx, run, err); err != nil {
 			yield(nil, err)
 			return

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/doors"
+	"github.com/stagebell/stagebell/internal/shown"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -62,7 +63,7 @@ func (f *form) request(refusal string) *sdk.ElicitParams {
 	properties, required := map[string]any{}, []string{}
 	for _, w := range f.questions {
 		if w.Type == schemas.TypeApproval {
-			lines = append(lines, w.Label, fmt.Sprintf("May %s run with these arguments?", w.Tool), string(w.Arguments))
+			lines = append(lines, w.Label, fmt.Sprintf("May %s run with these arguments?", w.Tool), shown.Arguments(w.Arguments))
 			properties["verdict"], required = map[string]any{"type": "string", "enum": []string{"reject", "approve"}}, []string{"verdict"}
 			properties["reason"] = typed("string", "Why, if you reject it.")
 			properties["arguments"] = typed("string", "Other arguments to approve it with, as JSON.")

@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"context"
+	"crypto/rand"
 	"net/http"
 	"slices"
 	"sync"
@@ -49,7 +51,7 @@ func newHandlers(c *doors.Caller) *handlers {
 	h := &handlers{current: serve(newServer(c), true)}
 	if h.older = h.current; c.Person() != nil {
 		h.sessions = newServer(c)
-		h.older = serve(h.sessions, false)
+		h.older = tellingHangUps(serve(h.sessions, false))
 	}
 	return h
 }
@@ -66,4 +68,35 @@ func (h *handlers) pick(r *http.Request) http.Handler {
 		}
 	}
 	return h.older
+}
+
+// The SDK tells a session's call nothing of its request but the headers. So postHeader has a key to posts, which
+// holds the context of each request that is under way.
+const postHeader = "Stagebell-Post"
+
+var posts sync.Map
+
+func tellingHangUps(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		key := rand.Text()
+		r.Header.Set(postHeader, key)
+		posts.Store(key, r.Context())
+		defer posts.Delete(key)
+		next.ServeHTTP(w, r)
+	})
+}
+
+// whileHeard ends a session's call with its request. No stream can be resumed, so its form would never be answered,
+// and a session cannot be closed before its calls have ended.
+func whileHeard(ctx context.Context, request *sdk.CallToolRequest) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	if request.Extra == nil || request.Extra.Header.Get(postHeader) == "" {
+		return ctx, cancel
+	}
+	if post, open := posts.Load(request.Extra.Header.Get(postHeader)); open {
+		context.AfterFunc(post.(context.Context), cancel)
+	} else {
+		cancel()
+	}
+	return ctx, cancel
 }

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/doors"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -65,6 +67,8 @@ func (s *server) ownTools() []tool {
 // handler gives every refusal to the model, which can often mend it.
 func (s *server) handler(do func(context.Context, *call) error) sdk.ToolHandler {
 	return func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		ctx, stop := whileHeard(ctx, request)
+		defer stop()
 		c := &call{CallToolRequest: request, began: time.Now(), person: s.personOf(request)}
 		result, err := s.converse(ctx, c, do)
 		if err == nil {
@@ -89,7 +93,7 @@ func (c *call) decode(into any) error {
 
 // await waits until the run has ended, or asks somebody.
 func (s *server) await(ctx context.Context, c *call) error {
-	run, err := s.Await(ctx, c.run, time.Now().Add(shortWait), func(schemas.Waiting) bool { return true })
+	run, err := s.Await(ctx, c.run, time.Now().Add(shortWait), protocol.UntilAsked)
 	if err == nil {
 		c.run = run
 	}
@@ -142,7 +146,11 @@ func (s *server) wait(ctx context.Context, c *call) error {
 		return err
 	}
 	wait := time.Duration(max(0, min(given.Seconds, longestWait.Seconds())) * float64(time.Second))
-	c.run, err = s.Await(ctx, run, c.began.Add(wait), func(w schemas.Waiting) bool { return doors.ForCaller(w) || c.person != nil })
+	until := protocol.UntilSubmitter
+	if c.person != nil {
+		until = protocol.UntilAsked
+	}
+	c.run, err = s.Await(ctx, run, c.began.Add(wait), until)
 	return err
 }
 
@@ -162,15 +170,20 @@ func (s *server) answer(ctx context.Context, c *call) error {
 	}
 	answer := doors.Answer{To: given.Run, Visit: given.Visit, Who: "a model, through MCP", Fields: doors.Fields{Typed: given.Context}}
 	if given.Visit != 0 { // else the same answer may be meant for a later question
-		answer.Request = doors.Digest(s.User(), given.Run, given.Visit, given.Context)
+		answer.To = cmp.Or(given.Run, run.ID) // each child counts its own visits
+		answer.Request = doors.Digest(s.User(), answer.To, given.Visit, given.Context)
 	}
-	if c.run, err = s.Answer(ctx, run, answer); err != nil {
-		if slices.ContainsFunc(run.Waiting, func(w schemas.Waiting) bool { return w.From == schemas.FromUser && given.Context[w.Field] != nil }) {
-			err = fmt.Errorf("%w. Only a person can answer that: call wait", err)
-		}
-		return err
+	if c.run, err = s.Answer(ctx, run, answer); err == nil {
+		return s.await(ctx, c)
 	}
-	return s.await(ctx, c)
+	switch i := slices.IndexFunc(run.Waiting, func(w schemas.Waiting) bool { return given.Context[w.Field] != nil }); {
+	case i < 0:
+	case forUser(run.Waiting[i]):
+		err = fmt.Errorf("%w. Only a person can answer that: call wait", err)
+	case doors.ForCaller(run.Waiting[i]) && given.Run == "" && run.Waiting[i].Run != run.ID:
+		err = fmt.Errorf("%w. Give the question's run, which is %s", err, run.Waiting[i].Run)
+	}
+	return err
 }
 
 func (s *server) cancel(ctx context.Context, c *call) error {
