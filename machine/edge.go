@@ -3,11 +3,13 @@ package machine
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/decode"
+	"github.com/stagebell/stagebell/internal/spec"
 )
 
 // checkEdges runs the checks that look at one state and its neighbours.
@@ -26,6 +28,7 @@ func (c *compiler) checkEdges() {
 		c.checkBeaten(n, false)
 		c.checkBeaten(n, true)
 		c.checkEnums(n, compared)
+		c.checkEarly(n)
 	}
 }
 
@@ -52,6 +55,42 @@ func (c *compiler) checkBeaten(n *node, onError bool) {
 		// A function may say no to one edge and yes to the next.
 		if _, known := earlier[all]; !known && !slices.ContainsFunc(a.Guards, func(g compiled.Guard) bool { return g.Expr == nil }) {
 			earlier[all] = a
+		}
+	}
+}
+
+var readsResult = regexp.MustCompile(`(^|[^.\w])(output|data)\b`)
+
+// checkEarly warns of a guard that reads what onExit has yet to work out. One that also reads what the new value is made
+// from, as for a counter or a comparison with the last round, means the old value.
+func (c *compiler) checkEarly(n *node) {
+	sources := map[string][]string{}
+	for _, action := range n.OnExit {
+		for _, b := range action.Assign {
+			if b.Value == nil {
+				continue
+			}
+			if _, isLiteral := b.Value.Literal(); !isLiteral {
+				sources[b.Name] = b.Value.Reads().Fields
+			}
+		}
+	}
+	for _, a := range n.arcs {
+		if len(sources) == 0 || a.onError || slices.ContainsFunc(a.spec.Guards, func(g spec.GuardSpec) bool { return readsResult.MatchString(g.Expression) }) {
+			continue
+		}
+		var read []string
+		for _, g := range a.Guards {
+			if g.Expr != nil {
+				read = append(read, g.Expr.Reads().Fields...)
+			}
+		}
+		isRead := func(field string) bool { return slices.Contains(read, field) }
+		for _, field := range read {
+			if from, assigned := sources[field]; assigned && !slices.ContainsFunc(from, isRead) {
+				c.Warnf(a.spec, "the guards of this edge are tried before onExit assigns %q, so they see its old value or none: have them read what it is assigned from, or decide in a state of its own", field)
+				break
+			}
 		}
 	}
 }
