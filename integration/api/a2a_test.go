@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -51,7 +52,7 @@ func TestA2ATakesEachKindOfPartOrSaysWhyNot(t *testing.T) {
 	}{
 		{"trip", "SendMessage", `{}`, invalidParams, "give a message"},
 		{"trip", "SendMessage", message("", "", `{"text": "a"}`), invalidParams, "messageId"},
-		{"trip", "SendMessage", message("1", "", `{"text": "other"}`), invalidParams, "exists already"},
+		{"trip", "SendMessage", message("1", "", `{"text": "other"}`), invalidParams, "exists already, from another message with this messageId"},
 		{"trip", "SendMessage", message("2", "", `null`), invalidParams, "null"},
 		{"trip", "SendMessage", message("2", "", `{"data": {"cents": "many"}}`), invalidParams, "cents"},
 		{"trip", "SendMessage", message("2", "", `{"data": {"cents": 1}}, {"data": {"cents": 2}}`), invalidParams, "twice"},
@@ -72,6 +73,28 @@ func TestA2ATakesEachKindOfPartOrSaysWhyNot(t *testing.T) {
 		}
 	}
 	s.wantRuns("answer completed", "copy completed", "copy completed", "doomed failed", "trip waiting")
+}
+
+func TestAFileKeepsItsNameAndTypeThroughA2A(t *testing.T) {
+	t.Parallel()
+	s := offering(t)
+	id := s.a2a("copy", "SendMessage", message("1", "", `{"raw": "aGk=", "filename": "till.dat", "mediaType": "text/csv"}`)).is(t, "COMPLETED hi").ID
+	if got := s.do("GET /v1/runs/"+id, "").body; !strings.Contains(got, `"name":"till.dat"`) || !strings.Contains(got, `"mediaType":"text/csv"`) {
+		t.Errorf("the run is %s", got)
+	}
+}
+
+func TestAMessagesStreamEndsWithUpdatesHoweverQuickItsRunIs(t *testing.T) {
+	t.Parallel()
+	s := offering(t)
+	for machine, want := range map[string]string{
+		"copy": `(?s)"task".*WORKING.*"artifactUpdate".*"statusUpdate".*COMPLETED`, "trip": `(?s)"task".*WORKING.*"statusUpdate".*INPUT_REQUIRED`,
+	} {
+		r := s.do("POST /a2a/"+machine+"/message:stream", message("1", "", `{"text": "a"}`), "A2A-Version", "1.0")
+		if !regexp.MustCompile(want).MatchString(r.body) {
+			t.Errorf("the stream of %s is %s", machine, r.body)
+		}
+	}
 }
 
 func TestARepeatedMessageAnswersOnlyOneOfTheChildrenThatAskTheSame(t *testing.T) {

@@ -106,26 +106,32 @@ func (a *agent) SendMessage(ctx context.Context, request *sdk.SendMessageRequest
 
 func (a *agent) SendStreamingMessage(ctx context.Context, request *sdk.SendMessageRequest) iter.Seq2[sdk.Event, error] {
 	run, err := a.take(ctx, request, false)
-	return a.stream(ctx, run, err)
+	if err == nil && settled(run) { // so that a reader gets the same events however quick the run is
+		return a.stream(ctx, run, &sdk.Task{ID: sdk.TaskID(run.ID), ContextID: contextOf(run), Status: sdk.TaskStatus{State: sdk.TaskStateWorking}}, nil)
+	}
+	task, err := a.task(ctx, run, err)
+	return a.stream(ctx, run, task, err)
 }
+
+func settled(run *schemas.Run) bool { return run.Status.Ended() || len(questions(run)) > 0 }
 
 func (a *agent) SubscribeToTask(ctx context.Context, request *sdk.SubscribeToTaskRequest) iter.Seq2[sdk.Event, error] {
 	run, err := a.find(ctx, topology.APIWait, request.ID)
 	if err == nil && run.Status.Ended() {
 		err = sdk.NewError(sdk.ErrUnsupportedOperation, over(run)+": use GetTask")
 	}
-	return a.stream(ctx, run, err)
+	task, err := a.task(ctx, run, err)
+	return a.stream(ctx, run, task, err)
 }
 
-// stream gives the whole task, and once that has ended or asks the caller, its artifact and its status. Hanging up cancels nothing.
-func (a *agent) stream(ctx context.Context, run *schemas.Run, err error) iter.Seq2[sdk.Event, error] {
+// stream gives a run's task, and once that has ended or asks the caller, its artifact and its status. Hanging up cancels nothing.
+func (a *agent) stream(ctx context.Context, run *schemas.Run, task *sdk.Task, err error) iter.Seq2[sdk.Event, error] {
 	return func(yield func(sdk.Event, error) bool) {
-		task, err := a.task(ctx, run, err)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		if !yield(task, nil) || task.Status.State.Terminal() || task.Status.State == sdk.TaskStateInputRequired {
+		if !yield(task, nil) || task.Status.State == sdk.TaskStateInputRequired {
 			return
 		}
 		run, err := a.Await(ctx, run, time.Now().Add(longestWait), protocol.UntilSubmitter)

@@ -13,7 +13,9 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/doors"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
+	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -39,6 +41,10 @@ func (a *agent) take(ctx context.Context, request *sdk.SendMessageRequest, wait 
 	run, _, err := a.Start(ctx, doors.Start{Machine: a.name, ID: id, Input: said.text, Thread: cmp.Or(message.ContextID, id), Fields: said.Fields, Wait: wait})
 	if schemas.CodeOf(err) == schemas.CodeNotFound { // the machine, which is no task
 		err = sdk.NewError(sdk.ErrServerError, err.Error())
+	} else if schemas.CodeOf(err) == schemas.CodeRefused {
+		if _, errShow := a.Show(ctx, id); errShow == nil {
+			err = doors.Invalid("task %s exists already, from another message with this messageId: give each message its own", id)
+		}
 	}
 	return run, err
 }
@@ -142,7 +148,7 @@ func (a *agent) read(message *sdk.Message, blobs func() ([]string, error)) (s sa
 			if slices.Sort(names); !slices.Contains(names, name) || s.Files[name] != nil {
 				return said{}, sdk.NewError(sdk.ErrUnsupportedContentType, "each file needs a blob field of its own, as its filename; there are "+schemas.JSON(append([]string{}, names...)))
 			}
-			s.Files[name] = bytes.NewReader(content)
+			s.Files[name] = upload.Labelled{Reader: bytes.NewReader(content), Label: protocol.Label{Name: part.Filename, MediaType: part.MediaType}}
 		default:
 			return said{}, sdk.NewError(sdk.ErrUnsupportedContentType, "this agent fetches no URL: send the file's bytes as a raw part")
 		}
