@@ -212,7 +212,7 @@ func TestStandardInputGoesOnAfterALineThatIsNoMessage(t *testing.T) {
 	must(0, cmd.Start())(t)
 	for _, row := range [][2]string{
 		{"hello", "-32700"},
-		{`{"jsonrpc": "1.0"}`, "-32700"},
+		{`{"jsonrpc": "1.0"}`, "-32600"},
 		{`[{"jsonrpc": "2.0", "id": 1, "method": "ping"}]`, "batch"},
 		{"\"\xff\"", "not UTF-8"},
 		{strings.Repeat("x", 9<<20), "limit of 8 MiB"},

@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
-	"encoding/json"
-	"errors"
 	"io"
 	"maps"
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"reflect"
 	"strings"
 
 	"github.com/stagebell/stagebell/coordinator/internal/front"
@@ -160,19 +157,14 @@ func (b *body) decode(data []byte, into any) error {
 		return err
 	}
 	err = codec.DecodeJSON(data, into)
-	if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if misfit.Field == "" {
-			return invalid("the body must be a JSON object, not a JSON %s", misfit.Value)
-		}
-		return invalid("%s must be %s, not the JSON %s", misfit.Field, kinds[misfit.Type.Kind()], codec.Cut(misfit.Value, 40))
+	if misfit := codec.Misfit(err, "the body"); misfit != "" {
+		return invalid("%s", misfit)
 	}
 	if err != nil {
 		return invalid("the body is not the JSON that this request takes: %s", codec.Cut(strings.TrimPrefix(err.Error(), "json: "), 200))
 	}
 	return nil
 }
-
-var kinds = map[reflect.Kind]string{reflect.String: "a string", reflect.Int: "a whole number", reflect.Bool: "true or false"}
 
 // given stores what is too large to go in place, of the JSON's fields and the parts, and releases the body.
 func (b *body) given(values *upload.Sender, typed schemas.Fields) (protocol.Given, error) {

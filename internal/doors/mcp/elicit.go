@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -16,6 +17,12 @@ import (
 // mostForms are put in one call, since clients of the new revision give up after ten rounds.
 const mostForms = 8
 
+// What a model is told of a form that has answered nothing, so that it takes no outcome for its user's choice.
+const (
+	unanswered = "Your user has left its form unanswered, and wait puts it again if the run still asks."
+	overtaken  = "The run no longer asked when your user's reply to a form came, so the outcome may not be your user's choice. Say so."
+)
+
 // formKey names the one request of a round.
 const formKey = "form"
 
@@ -25,6 +32,7 @@ type state struct {
 	Form   string `json:"form"`
 	Round  int    `json:"round"`
 	Repeat bool   `json:"repeat,omitempty"`
+	Late   bool   `json:"late,omitempty"` // an earlier form was overtaken
 }
 
 // personOf returns nil unless the client has a user who can be given a form, and whose role may answer it.
@@ -47,7 +55,9 @@ func (s *server) converse(ctx context.Context, c *call, do func(context.Context,
 		err = doors.Invalid("the requestState is not one that this server has given")
 	} else if c.run, err = s.Show(ctx, at.Run); err == nil {
 		reply, _ := c.Params.InputResponses[formKey].(*sdk.ElicitResult)
-		c.repeat = at.Repeat
+		if c.repeat = at.Repeat; at.Late {
+			c.lost = overtaken
+		}
 		refusal, err = s.submit(ctx, c, at.Form, reply)
 	}
 	for ; err == nil && at.Round < mostForms; at.Round++ {
@@ -56,7 +66,7 @@ func (s *server) converse(ctx context.Context, c *call, do func(context.Context,
 			break
 		}
 		if c.ProtocolVersion() >= newRevision {
-			at = state{Run: c.run.ID, Form: f.id, Round: at.Round + 1, Repeat: c.repeat}
+			at = state{Run: c.run.ID, Form: f.id, Round: at.Round + 1, Repeat: c.repeat, Late: c.lost == overtaken}
 			return &sdk.CallToolResult{InputRequests: sdk.InputRequestMap{formKey: f.request(refusal)}, RequestState: schemas.JSON(at)}, nil
 		}
 		refusal, err = s.submit(ctx, c, f.id, c.elicit(ctx, f.request(refusal)))
@@ -99,7 +109,7 @@ func (s *server) form(ctx context.Context, c *call, id string) (*form, error) {
 func (s *server) submit(ctx context.Context, c *call, id string, reply *sdk.ElicitResult) (refusal string, err error) {
 	filled := func(value any) bool { return !codec.Blank(value) }
 	if reply == nil || reply.Action != "accept" || !slices.ContainsFunc(slices.Collect(maps.Values(reply.Content)), filled) {
-		c.person = nil
+		c.person, c.lost = nil, cmp.Or(c.lost, unanswered)
 	}
 	var f *form
 	if c.run, err = s.again(ctx, c.run); err == nil {
@@ -108,7 +118,9 @@ func (s *server) submit(ctx context.Context, c *call, id string, reply *sdk.Elic
 	if err != nil || c.person == nil {
 		return "", err
 	}
-	if f != nil {
+	if f == nil {
+		c.lost = overtaken
+	} else {
 		var answer doors.Answer
 		if answer, err = f.answer(reply.Content); err == nil {
 			_, err = c.person.Answer(ctx, c.run, answer)

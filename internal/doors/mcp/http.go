@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"sync"
@@ -23,7 +24,7 @@ const (
 // Handler is /mcp.
 func Handler(mesh *doors.Mesh, ports *web.Ports) http.Handler {
 	var users sync.Map // of *handlers, so that a session is out of other users' reach
-	return mesh.Guard(ports, func(c *doors.Caller, r *http.Request, _ []byte) (http.Handler, error) {
+	return mesh.Guard(ports, func(c *doors.Caller, r *http.Request, body []byte) (http.Handler, error) {
 		if r.URL.Path != "/mcp" && r.URL.Path != "/mcp/" {
 			return http.HandlerFunc(web.NotFound), nil
 		}
@@ -31,7 +32,10 @@ func Handler(mesh *doors.Mesh, ports *web.Ports) http.Handler {
 		if !known {
 			own, _ = users.LoadOrStore(c.User(), newHandlers(c))
 		}
-		return own.(*handlers).pick(r), nil
+		handler := own.(*handlers).pick(r, body)
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			handler.ServeHTTP(&refuser{ResponseWriter: w, message: body}, r)
+		}), nil
 	})
 }
 
@@ -56,11 +60,15 @@ func newHandlers(c *doors.Caller) *handlers {
 	return h
 }
 
-func (h *handlers) pick(r *http.Request) http.Handler {
+func (h *handlers) pick(r *http.Request, body []byte) http.Handler {
 	if r.Header.Get("MCP-Protocol-Version") >= newRevision {
 		return h.current
 	}
 	if h.sessions != nil && r.Method == http.MethodPost && r.Header.Get("Mcp-Session-Id") == "" {
+		var message struct{ Method string }
+		if json.Unmarshal(body, &message) != nil || message.Method != "initialize" { // it begins no session
+			return h.current
+		}
 		// Few clients end their sessions, so the oldest gives way. Its client is told to begin another.
 		open := slices.Collect(h.sessions.Sessions())
 		for _, oldest := range open[:max(0, len(open)-mostSessions+1)] {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -54,6 +55,7 @@ func (s *server) result(ctx context.Context, c *call) (*sdk.CallToolResult, erro
 	default:
 		r.Note = "The run has not ended. Call wait with its id."
 	}
+	r.Note = strings.TrimSpace(c.lost + " " + r.Note)
 	return &sdk.CallToolResult{
 		StructuredContent: r, Content: []sdk.Content{&sdk.TextContent{Text: schemas.JSON(r)}}, IsError: run.Status == schemas.StatusFailed,
 	}, nil

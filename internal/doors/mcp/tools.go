@@ -42,6 +42,8 @@ type call struct {
 	repeat, unnamed bool
 	// person is nil if there is none to be asked, or none any more.
 	person *doors.Caller
+	// lost tells the model of a form that has answered nothing.
+	lost string
 }
 
 func (s *server) ownTools() []tool {
@@ -86,7 +88,8 @@ func (c *call) decode(into any) error {
 		return nil
 	}
 	if err := codec.DecodeJSON(c.Params.Arguments, into); err != nil {
-		return doors.Invalid("the arguments do not fit the tool's schema: %s", codec.Cut(strings.TrimPrefix(err.Error(), "json: "), 200))
+		return doors.Invalid("the arguments do not fit the tool's schema: %s",
+			cmp.Or(codec.Misfit(err, "they"), codec.Cut(strings.TrimPrefix(err.Error(), "json: "), 200)))
 	}
 	return nil
 }
