@@ -89,6 +89,7 @@ linters:
             - github.com/stagebell/stagebell/internal/naming
             - github.com/stagebell/stagebell/internal/protocol
             - github.com/stagebell/stagebell/internal/refs
+            - github.com/stagebell/stagebell/internal/secret
             - github.com/stagebell/stagebell/internal/spec
             - github.com/stagebell/stagebell/internal/stored
             - github.com/stagebell/stagebell/schemas
@@ -120,6 +121,7 @@ linters:
             - github.com/stagebell/stagebell/internal/topology
             - github.com/stagebell/stagebell/internal/upload
             - github.com/stagebell/stagebell/internal/apicall
+            - github.com/stagebell/stagebell/internal/cache
             - github.com/stagebell/stagebell/internal/observe
             - github.com/stagebell/stagebell/internal/bus
             - github.com/stagebell/stagebell/internal/task

@@ -14,8 +14,12 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// inlineEntry leaves room in a part for the rest of its entry.
-const inlineEntry = schemas.PartBytes - 1<<10
+const (
+	// inlineEntry leaves room in a part for the rest of its entry.
+	inlineEntry = schemas.PartBytes - 1<<10
+	// A worker keeps the journals of calls that suspend, if they have leastKept parts, within journalCacheBytes.
+	leastKept, journalCacheBytes = 16, 32 << 20
+)
 
 // journal is a delivery's place in its call's checkpoints, which are the parts of one stored value.
 type journal struct {
@@ -93,31 +97,64 @@ func (d *delivery) outdates(last protocol.JournalEntry) bool {
 }
 
 // earlierEntries is called with the journal's lock held.
-func (d *delivery) earlierEntries() (entries []protocol.JournalEntry, err error) {
+func (d *delivery) earlierEntries() ([]protocol.JournalEntry, error) {
 	j := &d.journal
 	if first := !d.again && !d.call.Retried && d.call.Attempt <= 1 && d.call.Turn <= 1 && d.call.Resumed == 0; first {
 		j.counted = true
 	}
-	for !j.counted || len(entries) < j.earlier {
-		var entry protocol.JournalEntry
-		part, err := d.get(d.journalID(), len(entries))
-		if errors.Is(err, schemas.ErrNoValue) && !j.counted {
-			j.counted, j.earlier = true, len(entries)
-			j.outdated = len(entries) > 0 && d.outdates(entries[len(entries)-1])
-			break
-		}
-		if err == nil {
-			err = codec.Unpack(part, &entry)
-		}
-		if entry.V > schemas.Version {
-			err = newer("checkpoint", entry.V)
+	parts, err := d.earlierParts()
+	if err != nil {
+		return nil, fmt.Errorf("reading checkpoint %d: %w", len(parts)+1, err)
+	}
+	entries := make([]protocol.JournalEntry, len(parts))
+	for i, part := range parts {
+		if err = codec.Unpack(part, &entries[i]); entries[i].V > schemas.Version {
+			err = newer("checkpoint", entries[i].V)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("reading checkpoint %d: %w", len(entries)+1, err)
+			return nil, fmt.Errorf("reading checkpoint %d: %w", i+1, err)
 		}
-		entries = append(entries, entry)
+	}
+	if !j.counted {
+		j.counted, j.earlier = true, len(entries)
+		j.outdated = len(entries) > 0 && d.outdates(entries[len(entries)-1])
 	}
 	return entries, nil
+}
+
+// earlierParts asks the mesh only for those that the worker has not kept, or a call would cost the square of its
+// suspensions in requests. With an error, it returns those before the one at fault.
+func (d *delivery) earlierParts() (parts [][]byte, _ error) {
+	j := &d.journal
+	if !j.counted {
+		parts = d.keptParts()
+	}
+	for !j.counted || len(parts) < j.earlier {
+		part, err := d.get(d.journalID(), len(parts))
+		if errors.Is(err, schemas.ErrNoValue) && !j.counted {
+			break
+		} else if err != nil {
+			return parts, err
+		}
+		parts = append(parts, part)
+	}
+	if d.call.Resumed > 0 && len(parts) >= leastKept {
+		d.q.w.journals.Put(d.journalID(), codec.Pack(parts))
+	}
+	return parts, nil
+}
+
+// keptParts returns none if the mesh has not got the last of them, as after a restore. That part names its holder,
+// so it vouches for those before it.
+func (d *delivery) keptParts() (parts [][]byte) {
+	kept, found := d.q.w.journals.Get(d.journalID())
+	if !found || codec.Unpack(kept, &parts) != nil {
+		return nil
+	}
+	if last, err := d.get(d.journalID(), len(parts)-1); err != nil || !bytes.Equal(last, parts[len(parts)-1]) {
+		return nil
+	}
+	return parts
 }
 
 func (d *delivery) putEntry(place int, data []byte) error {

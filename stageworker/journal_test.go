@@ -117,6 +117,45 @@ func TestAFreshCallAsksForNoCheckpoints(t *testing.T) {
 	}
 }
 
+func TestAResumedCallAsksOnlyForTheCheckpointsThatItsWorkerLacks(t *testing.T) {
+	t.Parallel()
+	const rounds = 100
+	m := newOffice(t, 10*time.Minute, "")
+	writes := make(chan *nats.Msg, rounds*rounds)
+	must(m.Conn().ChanSubscribe(topology.Write(ns, agent, "*"), writes))
+	join(t, m, func(_ context.Context, c *call) (result, error) {
+		saved, err := c.Checkpoints()
+		if want := counting(c.Resumed); err != nil || fmt.Sprintf("%s", saved) != want || c.Resumed == rounds {
+			return result{Output: fmt.Sprintf("%s", saved)}, err
+		}
+		for _, entry := range saved {
+			clear(entry) // they are the handler's own
+		}
+		tooLong := schemas.Need{ID: "q", Ask: strings.Repeat("?", schemas.MaxQuestionBytes)} // so it is met at once
+		return result{Needs: []schemas.Need{tooLong}}, c.Checkpoint(fmt.Append(nil, c.Resumed))
+	})
+	equal(t, "entries", output(t, m.Run("office", "")), counting(rounds))
+	check(t, m.Conn().Flush())
+	gets := 0
+	for len(writes) > 0 {
+		var w protocol.Write
+		if check(t, codec.Unpack((<-writes).Data, &w)); w.Op == protocol.OpGet {
+			gets++
+		}
+	}
+	if gets < rounds || gets > 5*rounds {
+		t.Errorf("%d suspensions took %d gets", rounds, gets)
+	}
+}
+
+func counting(n int) string {
+	numbers := make([]int, n)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return fmt.Sprint(numbers)
+}
+
 func TestALateCheckpointOfAFormerHolderRestartsTheCall(t *testing.T) {
 	t.Parallel()
 	m := newOffice(t, 0, "")

@@ -27,6 +27,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/cache"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -69,6 +70,8 @@ type Worker struct {
 	patience time.Duration
 	entries  map[string]string
 	domain   func() string // the connected server's, for JetStream
+
+	journals *cache.Cache // what has been read of those of calls that suspend, by their ids
 
 	unsent  unsent
 	holders atomic.Uint64
@@ -119,6 +122,7 @@ func NewOn(conn bus.Conn, config Config) *Worker {
 		spare:    make(chan *delivery),
 		byAgent:  map[string]*queue{},
 		ready:    make(chan struct{}),
+		journals: cache.New(journalCacheBytes),
 	}
 	w.link.waited = w.waited
 	close(w.ready)

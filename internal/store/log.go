@@ -138,7 +138,7 @@ func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, sma
 	}
 	seq, err := l.writeWithin(&commit{writes: append(small[:len(small):len(small)], w), report: report, asOf: base.AsOf, rests: base.Rests}, need)
 	if err == nil {
-		s.cache.addAll(all)
+		s.cacheAll(all)
 	} else if need == purges {
 		l.marked.Remove(tree)
 	}

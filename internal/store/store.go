@@ -12,6 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/cache"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/stored"
@@ -35,7 +36,7 @@ type Store struct {
 	ns      subjects.Namespace
 	records string // begins the subject of each key of the bucket
 	values  *group
-	cache   *cache
+	cache   *cache.Cache // by subject
 	threads *task.Shares
 	whole   atomic.Int64            // when the archive was made, once it has been found to lack nothing
 	lengths *lru.Cache[string, int] // the least that some journals of memory have
@@ -46,7 +47,7 @@ func New(tasks *task.Group, opened *streams.Streams, ns subjects.Namespace) *Sto
 	lengths, _ := lru.New[string, int](10_000) // it fails only for a size below 1
 	return &Store{
 		Streams: opened, Archive: archive.New(opened.Archive, ns), Uploads: task.NewShares(1),
-		ns: ns, records: topology.Record(ns, ""), values: newGroup(tasks, opened.Values), cache: newCache(), threads: task.NewShares(1), lengths: lengths,
+		ns: ns, records: topology.Record(ns, ""), values: newGroup(tasks, opened.Values), cache: cache.New(cacheBytes), threads: task.NewShares(1), lengths: lengths,
 	}
 }
 

@@ -115,7 +115,7 @@ func TestAnUploadedPartNeverChanges(t *testing.T) {
 			t.Fatalf("%s gave %v", data, err)
 		}
 	}
-	s.cache = newCache()
+	s.DropCache()
 	if data, err := s.Loader(t.Context(), stored.Tree{Root: "root", Life: "l"})("u1", 0); string(data) != "first" {
 		t.Errorf("the part is %q, %v", data, err)
 	}

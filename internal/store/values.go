@@ -58,7 +58,7 @@ func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[stri
 			} else {
 				w.Subject = s.valueSubject(scopeOf(tree), id, part)
 			}
-			if _, stored := s.cache.get(w.Subject); !stored {
+			if _, stored := s.cache.Get(w.Subject); !stored {
 				*list = append(*list, w)
 			}
 		}
@@ -66,7 +66,7 @@ func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[stri
 	if err := s.values.writeAll(ctx, large); err != nil {
 		return nil, fmt.Errorf("storing a value: %w", err)
 	}
-	s.cache.addAll(large)
+	s.cacheAll(large)
 	return small, nil
 }
 
@@ -125,7 +125,7 @@ func (s *Store) checkOnce(ctx context.Context, stream streams.Stream, w streams.
 			return ErrPartDiffers
 		}
 	} else if err == nil {
-		s.cache.add(w.Subject, w.Data)
+		s.cache.Put(w.Subject, w.Data)
 	}
 	return err
 }
@@ -134,7 +134,7 @@ func (s *Store) checkOnce(ctx context.Context, stream streams.Stream, w streams.
 func (s *Store) read(ctx context.Context, stream streams.Stream, subject string) ([]byte, error) {
 	m, err := stream.Get(ctx, streams.Query{LastFor: subject, Fixed: true})
 	if err == nil && m.Data != nil {
-		s.cache.add(subject, m.Data)
+		s.cache.Put(subject, m.Data)
 	}
 	return m.Data, err
 }
@@ -162,7 +162,7 @@ func (s *Store) Loader(ctx context.Context, tree stored.Tree) refs.Loader {
 
 func (s *Store) load(ctx context.Context, id string, part int, scopes ...string) (data []byte, err error) {
 	for _, scope := range scopes {
-		if data, cached := s.cache.get(s.valueSubject(scope, id, part)); cached {
+		if data, cached := s.cache.Get(s.valueSubject(scope, id, part)); cached {
 			return data, nil
 		}
 	}
@@ -174,7 +174,7 @@ func (s *Store) load(ctx context.Context, id string, part int, scopes ...string)
 
 func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part int) (data []byte, err error) {
 	key := tree.PartKey(id, part)
-	data, cached := s.cache.get(topology.Record(s.ns, key))
+	data, cached := s.cache.Get(topology.Record(s.ns, key))
 	if cached {
 		return data, nil
 	}
@@ -210,6 +210,6 @@ func (s *Store) Cached(tree stored.Tree, ref schemas.Ref) ([]byte, bool) {
 	if !isSmall(tree, ref.ID) {
 		subject = s.valueSubject(scopeOf(tree), ref.ID, 0)
 	}
-	data, cached := s.cache.get(subject)
+	data, cached := s.cache.Get(subject)
 	return data, cached && int64(len(data)) == ref.Size
 }
