@@ -1,7 +1,9 @@
 package coordinator_test
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
 )
 
 func support(prompt, gate string) string {
@@ -51,14 +54,35 @@ func TestAWorkerThatLacksAGateGetsNoCallEvenIfItIsAlone(t *testing.T) {
 		t.Error("a worker without the gate may take calls")
 	}
 
-	claim := protocol.Write{Op: protocol.OpClaim, Token: receive(r, delegated).Call, Holder: "h"}
-	if reply := r.write("support", "r", claim); reply.Verdict != protocol.VerdictTaken {
-		t.Errorf("a worker that knows no approvals is told %q", reply.Verdict)
+	r.wantGated(receive(r, delegated))
+}
+
+// wantGated checks that an attempt goes only to a worker whose claim says gated.
+func (r *rig) wantGated(attempt schemas.Event) {
+	r.t.Helper()
+	claim := protocol.Write{Op: protocol.OpClaim, Token: attempt.Call, Holder: "h"}
+	if reply := r.write(attempt.Agent, attempt.Run, claim); reply.Verdict != protocol.VerdictTaken {
+		r.t.Errorf("a worker that knows no gates is told %q", reply.Verdict)
 	}
 	claim.Gated = true
-	if reply := r.write("support", "r", claim); reply.Verdict != protocol.VerdictGo {
-		t.Errorf("a worker that knows them is told %q", reply.Verdict)
+	if reply := r.write(attempt.Agent, attempt.Run, claim); reply.Verdict != protocol.VerdictGo {
+		r.t.Errorf("a worker that knows them is told %q", reply.Verdict)
 	}
+}
+
+func TestAWorkerThatWouldIgnoreAttachedFilesGetsNoCall(t *testing.T) {
+	r := newRig(t)
+	r.lead(`fsm: { name: reading, initialState: a, context: { scan: { type: blob, input: true } },
+  states: { a: { call: reader, attach: [scan], transitions: [{ toState: z }] }, z: { terminal: true } } }`)
+	delegated := r.events(schemas.EventDelegate)
+	r.start("reading", "r")
+	r.wantGated(receive(r, delegated))
+
+	r.serve("reader", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
+		return stageworker.Result{Output: fmt.Sprint("claimed first: ", call.Ask)}, nil
+	})
+	r.start("reading", "next")
+	r.wantOutput("next", "claimed first: true")
 }
 
 func TestTheCatalogKnowsWhatAnAgentMayCall(t *testing.T) {

@@ -113,6 +113,37 @@ fsm: { name: %s, initialState: work, policy: { maxExchangesPerStage: 1 }, states
 	}
 }
 
+func TestASubmitterIsNotShownTheErrorOfACallThatAnAgentNeeds(t *testing.T) {
+	t.Parallel()
+	s := guarded(t, "--offer", "desk", rig.Write(t, t.TempDir(), "desk.yaml", `
+agents:
+  - id: aide
+    type: command
+    format: json
+    calls: [crm]
+    command:
+      - sh
+      - -c
+      - |
+        grep -q outcomes && echo '{"output": "sorry"}' || echo '{"needs": {"a": {"call": "crm", "input": "SECRET"}}}'
+  - { id: crm, type: command, command: [sh, -c, 'cat >&2; exit 1'] }
+fsm:
+  name: desk
+  initialState: help
+  states:
+    help: { call: aide, transitions: [{ toState: done }] }
+    done: { terminal: true }
+`))
+	s.as("submitter").do("POST /v1/runs?wait=1m", `{"machine": "desk", "id": "d"}`).is(201, "completed in done: sorry")
+	for _, line := range []string{"GET /v1/runs/d/history", "GET /v1/runs/d/events"} {
+		for user, shown := range map[string]bool{"submitter": false, "observer": true} {
+			if r := s.as(user).do(line, "").want(200); strings.Contains(r.body, "SECRET") != shown {
+				t.Errorf("%s gives the %s %s", line, user, r.body)
+			}
+		}
+	}
+}
+
 func TestASubmitterIsNotGivenTheChecksumOfAPrivateText(t *testing.T) {
 	t.Parallel()
 	s := guarded(t, "--offer", "screen", rig.Write(t, t.TempDir(), "screen.yaml", `

@@ -43,7 +43,7 @@ func (e *Engine) write(ready *Ready, fold *reducer.Fold, at Moment, m reducer.Wr
 	switch m.Op {
 	case protocol.OpClaim:
 		if call := reducer.OpenCall(fold.Record, m.Token); call != nil && call.Callee == m.Agent && !m.Gated && fold.Gated(call) {
-			return Verdict{Verdict: held, RetryIn: e.Env.Lease / 10} // it would run the call's tools unapproved
+			return Verdict{Verdict: held, RetryIn: e.Env.Lease / 10} // it would run the call's tools unapproved, or answer without its files
 		}
 		verdict = e.mayClaim(fold.Record, at, m)
 	case protocol.OpRelease:

@@ -41,7 +41,7 @@ type Write struct {
 	Shared bool `json:"shared,omitempty"`
 	// Redelivered, on a claim, means that the queue has handed this summon out before.
 	Redelivered bool `json:"redelivered,omitempty"`
-	// Gated, on a claim, means that the worker heeds [schemas.Summon.Tools].
+	// Gated, on a claim, means that the worker heeds [schemas.Summon.Tools] and [schemas.Summon.Attach].
 	Gated bool `json:"gated,omitempty"`
 
 	Output *schemas.Value           `json:"output,omitempty"`

@@ -1,10 +1,15 @@
 package llm_test
 
 import (
+	"context"
+	"errors"
+	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
 )
 
 const refundFlow = `
@@ -38,6 +43,27 @@ func TestAMachineAsATool(t *testing.T) {
 	wantResults(t, requests[2].Messages[2], "sent", "too much for ***", "do not fit")
 	if run.Usage.Requests != 3 || run.Usage.Cost != 6 {
 		t.Errorf("three requests were counted as %+v", run.Usage)
+	}
+}
+
+func TestAnAgentsErrorShowsAHiddenArgumentInNoSpelling(t *testing.T) {
+	const customer = `qzx "o'qzx" <qzx@example.com>`
+	for name, quote := range map[string]func(input string) string{
+		"in JSON":    func(input string) string { return input },
+		"in a URL":   func(string) string { return "GET /customers?q=" + url.QueryEscape(customer) },
+		"at the cut": func(string) string { return strings.Repeat(customer+".", 100) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := script(t, calls("look", `{"input":"up"}`), says("done"))
+			r.Apply("agents: [{ id: crm, type: external }]")
+			r.Handle("crm", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
+				input, _ := call.Input()
+				return stageworker.Result{}, errors.New("no match: " + quote(input))
+			})
+			r.serve(desk("call: aide") + aide(`tools: [{ name: look, type: agent, agent: crm, with: { customer: "{{ context.customer }}" } }]`))
+			r.wantOutput(r.wait(r.start(client.Start{Machine: "desk", Context: map[string]any{"customer": customer}})), "done")
+			wantIn(t, r.requests(2)[1].Last().Results[0].Text, "no match", "***", "!qzx")
+		})
 	}
 }
 

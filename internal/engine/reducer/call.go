@@ -127,6 +127,10 @@ func (r *Fold) noteCall(c *stored.Call, e schemas.Event) {
 		e.Undoes = c.State
 	case stored.RoleNeed:
 		e.Child = c.For.Tool
+		if e.Error != nil { // it may quote a hidden argument
+			e.Error = new(*e.Error)
+			e.Error.Private = true
+		}
 	}
 	r.note(e)
 }
@@ -279,7 +283,7 @@ func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 	closed, cause := r.close(i), err
 	if closed.For != nil {
 		r.noteCall(&closed, schemas.Event{Type: schemas.EventErrored, Error: err})
-		r.settleNeed(&closed, &schemas.Outcome{Error: neededError(&closed, err)})
+		r.settleNeed(&closed, &schemas.Outcome{Error: r.neededError(&closed, err)})
 		return
 	}
 	r.keepHalted(&closed)

@@ -94,8 +94,7 @@ func (r *Run) summon(c *stored.Call) *schemas.Summon {
 		TimeoutMS: (r.timeout(c).Microseconds() + 999) / 1000, Binary: r.binary(c) != nil, Budgeted: r.budgeted(),
 		Retried: r.Visit.Retried, Trace: r.Life,
 	}
-	agent := r.callee(c.Callee)
-	s.Tools, s.Ask = r.terms(c, agent), agent.Gated()
+	s.Tools, s.Ask = r.terms(c, r.callee(c.Callee)), r.Gated(c)
 	resumption(s, c)
 	if r.Parent != nil {
 		s.Root = r.Parent.Root

@@ -1,14 +1,13 @@
 package reducer
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -125,21 +124,13 @@ func (r *Fold) hideAnew(older uint64) error {
 	return nil
 }
 
-// A shorter value hides nothing by being masked, and would garble every message.
-const leastMasked = 4
-
 // maskHidden takes a tool's hidden arguments out of its callee's error, which often quotes them.
 func (r *Run) maskHidden(c *stored.Call, tool, message string) string {
 	hidden, err := r.arguments(c.Hidden[tool])
 	if err != nil {
 		return "its error is withheld"
 	}
-	texts := slices.DeleteFunc(codec.Texts(hidden), func(text string) bool { return len(text) < leastMasked })
-	slices.SortFunc(texts, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	for _, text := range texts {
-		message = strings.ReplaceAll(message, text, "***")
-	}
-	return message
+	return secret.Set{}.With(codec.Texts(hidden)...).MaskValues(message)
 }
 
 // terms returns what a call's worker is told of its tools.
@@ -165,5 +156,5 @@ func (r *Run) terms(c *stored.Call, agent *compiled.Callee) map[string]schemas.T
 	return all
 }
 
-// Gated reports whether an attempt is only for a worker that heeds the terms of its tools.
-func (r *Run) Gated(c *stored.Call) bool { return r.callee(c.Callee).Gated() }
+// Gated reports whether an attempt is only for a worker that heeds the terms of its tools, and its attached files.
+func (r *Run) Gated(c *stored.Call) bool { return r.callee(c.Callee).Gated() || len(r.attached(c)) > 0 }

@@ -183,9 +183,9 @@ func (r *Run) neededData(c *stored.Call, tool *compiled.Tool, m Report) (any, er
 	return r.childData(c.Callee, m)
 }
 
-// neededError is a child's error as a worker may see it.
-func neededError(c *stored.Call, err *schemas.Error) *schemas.Error {
-	message := codec.Cut(err.Message, inlineBytes)
+// neededError is a child's error as a worker may see it. The cut comes last, since it could split a hidden value.
+func (r *Run) neededError(c *stored.Call, err *schemas.Error) *schemas.Error {
+	message := codec.Cut(r.maskHidden(r.callerOf(c), c.For.Tool, err.Message), inlineBytes)
 	if err.Private {
 		message = c.Callee + " has failed. The cause is in the run's history, since it may quote a hidden or private value."
 	}
@@ -200,9 +200,6 @@ func (r *Fold) settleNeed(c *stored.Call, outcome *schemas.Outcome) {
 	}
 	caller := r.callerOf(c)
 	outcome.TookMS = r.now.Sub(caller.Suspension.Since).Milliseconds()
-	if outcome.Error != nil {
-		outcome.Error.Message = r.maskHidden(caller, c.For.Tool, outcome.Error.Message)
-	}
 	r.meet(caller, c.For.ID, outcome)
 }
 
