@@ -181,3 +181,29 @@ func TestALateCheckpointOfAFormerHolderRestartsTheCall(t *testing.T) {
 	equal(t, "output", output(t, run), "[one two] in attempt 1")
 	equal(t, "losses", losses(t, m, run.ID), 0)
 }
+
+func TestAWorkerDropsTheCheckpointsThatARestoreHasTakenBack(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, time.Minute)
+	r.serve(1, func(_ context.Context, c *call) (result, error) {
+		saved, err := c.Checkpoints()
+		return result{Output: string(bytes.Join(saved, nil))}, err
+	})
+	for i, stored := range []string{strings.Repeat("a", 30), strings.Repeat("a", 20), strings.Repeat("a", 5) + strings.Repeat("b", 20)} {
+		r.summon(func(s *schemas.Summon) { s.Resumed = i + 1 })
+		w := next(t, r.writes)
+		for ; w.Op != protocol.OpResult; w = next(t, r.writes) {
+			switch {
+			case w.Op != protocol.OpGet:
+				w.reply(protocol.VerdictGo)
+			case w.Part >= len(stored):
+				w.reply(protocol.VerdictInvalid)
+			default:
+				entry := protocol.JournalEntry{V: schemas.Version, Data: []byte{stored[w.Part]}}
+				w.replyWith(protocol.Reply{Verdict: protocol.VerdictGo, Bytes: codec.Pack(&entry)})
+			}
+		}
+		w.reply(protocol.VerdictDone)
+		equal(t, "checkpoints", fmt.Sprint(w.Output.Inline), stored)
+	}
+}
