@@ -2,7 +2,7 @@ package protocol
 
 import "github.com/stagebell/stagebell/schemas"
 
-// ModelHeader, with any value, says that a key's holder passes on the request of a model.
+// ModelHeader says, with any value, that a key's holder passes on the request of a model.
 const ModelHeader = "Stagebell-Model"
 
 // Machine is what can be started, as a caller needs to know it.
