@@ -32,6 +32,16 @@ type Group struct {
 	idle    atomic.Int32
 }
 
+// Bind returns a context that also ends with the group. An outsider needs one to wait for what only the group's tasks bring about.
+func (g *Group) Bind(ctx context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(g, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
 // maxIdle is how many goroutines are kept for their grown stacks.
 const maxIdle = 2048
 

@@ -10,13 +10,14 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// What the inbox has acknowledged goes before whatever comes later by another way.
+// What the inbox has acknowledged goes before whatever comes later by another way. Each wait fails once the term has
+// ended, since a request on HTTP outlasts that.
 
 // AwaitStart returns once a run has been posted its start, if the inbox has one.
 func (in *Inbox) AwaitStart(ctx context.Context, run string) error {
 	state, err := in.parts.Clock.Set(ctx)
 	if err == nil {
-		err = in.posted.Await(ctx, state.Last)
+		err = in.AwaitTaken(ctx, state.Last)
 	}
 	if err == nil {
 		in.postPassed(run)
@@ -44,6 +45,8 @@ type look struct{ number, last uint64 }
 
 // AwaitTaken returns once every message up to a sequence has been posted, or passed over.
 func (in *Inbox) AwaitTaken(ctx context.Context, last uint64) error {
+	ctx, release := in.parts.Tasks.Bind(ctx)
+	defer release()
 	return in.posted.Await(ctx, last)
 }
 
@@ -53,6 +56,8 @@ func (in *Inbox) AwaitAnswers(ctx context.Context, run string) error {
 	if err != nil {
 		return err
 	}
+	ctx, release := in.parts.Tasks.Bind(ctx)
+	defer release()
 	return in.awaitAnswers(ctx, run, state.Last)
 }
 

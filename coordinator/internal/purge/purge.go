@@ -76,6 +76,8 @@ func Start(parts Parts) *Purges {
 
 // Clear returns once no leader can take the starts of some ended runs again. Their marks must wait for that.
 func (p *Purges) Clear(ctx context.Context, runs ...string) error {
+	ctx, release := p.parts.Term.Bind(ctx)
+	defer release()
 	if err := p.parts.Inbox.Clear(ctx); err != nil {
 		return err
 	}
@@ -127,6 +129,8 @@ func (p *Purges) Expire(ctx context.Context) error {
 // Wait returns once all that has been purged so far is in no stream, and in no running coordinator's index.
 func (p *Purges) Wait(ctx context.Context) error {
 	parts := &p.parts
+	ctx, release := parts.Term.Bind(ctx)
+	defer release()
 	if err := parts.Archiver.Sync(ctx); err != nil {
 		return err
 	}
