@@ -53,6 +53,7 @@ type row struct {
 	takes   stored.Names
 	flags   stored.Flags
 	ended   bool
+	unread  bool // its revision has no head
 }
 
 // New returns an empty table.
@@ -87,7 +88,7 @@ func (t *Table) Update(run string, seq, origin uint64, head stored.Head) {
 	if r.seq != seq { // else it has been read, which does not tell whether it is a copy
 		r.origin = origin
 	}
-	r.seq, r.flags, r.takes = seq, head.Flags, head.Takes
+	r.seq, r.flags, r.takes, r.unread = seq, head.Flags, head.Takes, head.Status == ""
 	t.relate(r, head)
 	t.setTicket(r, head.Machine, head.Ticket)
 	t.setEnded(r, !head.Lives())

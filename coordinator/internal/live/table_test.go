@@ -76,3 +76,19 @@ func TestTheTableAgreesWithAPlainMap(t *testing.T) {
 		t.Errorf("woke %v, want %v", woken, due)
 	}
 }
+
+func TestALineageIsNotKnownBeyondARevisionWithNoHead(t *testing.T) {
+	table, middle := New(), stored.Head{Status: schemas.StatusRunning, Started: 1, Parent: "root", Root: "root"}
+	table.Finish()
+	table.Update("root", 1, 1, stored.Head{Status: schemas.StatusRunning, Started: 1, Flags: stored.Ending})
+	table.Update("middle", 2, 2, middle)
+	table.Update("leaf", 3, 3, stored.Head{Status: schemas.StatusRunning, Started: 1, Parent: "middle", Root: "root"})
+	table.Update("middle", 4, 4, stored.Head{})
+	if ancestors, whole := table.Lineage("leaf"); whole || !slices.Equal(ancestors, []string{"middle"}) {
+		t.Errorf("before it is read, the ancestors are %v, and whole: %t", ancestors, whole)
+	}
+	table.Update("middle", 4, 4, middle)
+	if ancestors, whole := table.Lineage("leaf"); !whole || len(ancestors) != 2 || !table.Doomed("leaf", 0) {
+		t.Errorf("once it is read, the ancestors are %v, and whole: %t", ancestors, whole)
+	}
+}

@@ -85,15 +85,16 @@ func (t *Table) Ancestors(run string) []string {
 	return ancestors
 }
 
-// Lineage is [Table.Ancestors], and says whether those are all. A table that is not complete may lack some.
+// Lineage is [Table.Ancestors], and says whether those are all. A table that is not complete may lack some, and
+// none is known beyond a revision with no head until that has been read.
 func (t *Table) Lineage(run string) (ancestors []string, whole bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.rows[run]
-	for ; r != nil && r.link != nil && len(ancestors) <= schemas.MaxNesting; r = t.rows[r.link.parent] {
+	for ; r != nil && !r.unread && r.link != nil && len(ancestors) <= schemas.MaxNesting; r = t.rows[r.link.parent] {
 		ancestors = append(ancestors, r.link.parent)
 	}
-	return ancestors, r != nil || t.finished
+	return ancestors, r != nil && !r.unread || r == nil && t.finished
 }
 
 // Doomed reports whether the work of a run's children is to be cancelled, since it or an ancestor is ending.

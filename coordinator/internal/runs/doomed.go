@@ -37,18 +37,14 @@ func (a *actor) caller(inputs []engine.Input) (_ *stored.Parent, life string, se
 	return nil, "", 0
 }
 
-// learnLineage has the table of a term that has just begun know a run and its ancestors as they are.
+// learnLineage has the table know a run and its ancestors as they are. It may not if the term has just begun, or if
+// another program has written one of them.
 func (a *actor) learnLineage(run string) error {
 	p := a.parts
 	if p.Table.Watched() < p.Began {
 		if err := p.Table.Await(p.Term, p.Began); err != nil {
 			return err
 		}
-	}
-	select {
-	case <-p.Table.Complete():
-		return nil
-	default:
 	}
 	for range schemas.MaxNesting {
 		ancestors, whole := p.Table.Lineage(run)
