@@ -45,6 +45,9 @@ func (a *actor) forget() { a.loaded, a.run = false, engine.Run{ID: a.run.ID} }
 // errUnsure asks for a step to be taken again, on a record that is known to be the newest.
 var errUnsure = errors.New("the record may be stale")
 
+// errGone asks for mail to be taken piece by piece: it was put together for a record that has been purged since.
+var errGone = errors.New("the run is gone")
+
 // serve deals with some mail, and reports whether the term goes on.
 func (a *actor) serve(mail []Mail) bool {
 	term := a.parts.Term
@@ -66,6 +69,8 @@ func (a *actor) serve(mail []Mail) bool {
 		}
 		if err == nil {
 			break
+		} else if errors.Is(err, errGone) {
+			return a.serve(mail[:1]) && a.serve(mail[1:])
 		}
 		a.forget()
 		reload = true
@@ -166,6 +171,9 @@ func (a *actor) step(mail []Mail, taken time.Time, reload bool) (_ []engine.Verd
 		}
 	}
 	a.loaded = true
+	if a.run.Record == nil && a.run.Take(len(mail), func(i int) engine.Input { return mail[i].Input }) < len(mail) {
+		return nil, errGone
+	}
 	if a.run.Record == nil && a.outlived(mail[0].Message) {
 		return slices.Repeat([]engine.Verdict{{Verdict: reducer.Verdict{Outcome: reducer.NoRun, Reason: reducer.ErrNoRun}}}, len(mail)), nil
 	}
