@@ -77,12 +77,9 @@ func (r *Restorer) Restore(ctx context.Context, s *Store, seated func() error) e
 	if err != nil {
 		return err
 	}
-	err = r.load(ctx, func(entry *backupEntry) (w streams.Write, stream streams.Stream, _ error) {
-		if section := entry.Section; section == valueSection || section == memorySection {
-			w, stream = streams.Write{Subject: s.sections()[section].prefix + entry.Key, Data: entry.Data}, s.sections()[section].stream
-		}
-		return w, stream, nil
-	})
+	for err = streams.ErrConflict; errors.Is(err, streams.ErrConflict); { // a coordinator that starts may store definitions
+		err = r.loadValues(ctx, s)
+	}
 	if err != nil {
 		return err
 	}
@@ -90,15 +87,17 @@ func (r *Restorer) Restore(ctx context.Context, s *Store, seated func() error) e
 	if err != nil {
 		return err
 	}
-	// The archive keeps its sequences, so the bucket begins after them.
-	bucket, err := s.Runs.State(ctx)
-	if err != nil && !errors.Is(err, streams.ErrNoStream) {
+	bucketEnd, errBucket := endOf(ctx, s.Runs)
+	archiveEnd, errArchive := endOf(ctx, s.Archive)
+	if err := cmp.Or(errBucket, errArchive); err != nil {
 		return err
 	}
 	if err := seated(); err != nil {
 		return err
 	}
-	bucketEnd, archiveEnd := max(r.last, bucket.Last), uint64(0)
+	// The segments keep their spans, so the bucket begins after them. The archive never again ends where it has, or
+	// a segment that the last leader has sent could pass its fence, and replace the backup's.
+	bucketEnd, archiveEnd = max(r.last, bucketEnd), archiveEnd+1
 	if err := errors.Join(s.Runs.Reset(ctx, bucketEnd+1), s.Archive.Reset(ctx, archiveEnd+1), s.dropReceipts(ctx)); err != nil {
 		if errors.Is(err, nats.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
 			_ = task.Sleep(ctx, lateDeletion) // the error stands in any case
@@ -107,12 +106,6 @@ func (r *Restorer) Restore(ctx context.Context, s *Store, seated func() error) e
 	}
 	if err := r.restoreTriggers(ctx, s); err != nil {
 		return err
-	}
-	// So a write of an earlier restore that comes late either fails, or fails this one.
-	fence := func(w streams.Write, end *uint64) streams.Write {
-		w.Fenced, w.After = true, *end
-		*end++
-		return w
 	}
 	return r.load(ctx, func(entry *backupEntry) (streams.Write, streams.Stream, error) {
 		switch entry.Section {
@@ -125,6 +118,38 @@ func (r *Restorer) Restore(ctx context.Context, s *Store, seated func() error) e
 			}
 		}
 		return streams.Write{}, nil, nil
+	})
+}
+
+func endOf(ctx context.Context, stream streams.Stream) (uint64, error) {
+	state, err := stream.State(ctx)
+	if errors.Is(err, streams.ErrNoStream) {
+		return 0, nil
+	}
+	return state.Last, err
+}
+
+// fence has a write expect its stream's end, and moves that on. So one of an earlier restore that comes late either fails,
+// or fails this one.
+func fence(w streams.Write, end *uint64) streams.Write {
+	w.Fenced, w.After = true, *end
+	*end++
+	return w
+}
+
+// loadValues stores the values and the memory.
+func (r *Restorer) loadValues(ctx context.Context, s *Store) error {
+	valueEnd, errValues := endOf(ctx, s.Values)
+	memoryEnd, errMemory := endOf(ctx, s.Memory)
+	if err := cmp.Or(errValues, errMemory); err != nil {
+		return err
+	}
+	ends := map[int]*uint64{valueSection: &valueEnd, memorySection: &memoryEnd}
+	return r.load(ctx, func(entry *backupEntry) (w streams.Write, stream streams.Stream, _ error) {
+		if end, section := ends[entry.Section], s.sections()[entry.Section]; end != nil {
+			w, stream = fence(streams.Write{Subject: section.prefix + entry.Key, Data: entry.Data}, end), section.stream
+		}
+		return w, stream, nil
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 )
@@ -30,18 +32,71 @@ func (s undeleted) Reset(context.Context, uint64) error {
 	return nats.ErrTimeout
 }
 
-func TestARestoreWaitsOutAnyDeletionThatIsNotAnswered(t *testing.T) {
-	s := open(t).store
-	var empty bytes.Buffer
-	zipped := gzip.NewWriter(&empty)
-	fmt.Fprintln(zipped, backupMagic+fmt.Sprint(stored.Format))
-	backup, err := (*Restorer)(nil), zipped.Close()
-	if err == nil {
-		backup, err = OpenBackup(bytes.NewReader(empty.Bytes()))
+func backupOf(t *testing.T, entries ...backupEntry) *Restorer {
+	var file bytes.Buffer
+	zipped := gzip.NewWriter(&file)
+	data := fmt.Appendln(nil, backupMagic+fmt.Sprint(stored.Format))
+	for i := range entries {
+		packed := codec.Pack(&entries[i])
+		data = append(binary.BigEndian.AppendUint32(data, uint32(len(packed))), packed...)
 	}
-	if err != nil {
+	_, err := zipped.Write(data)
+	errClose := zipped.Close()
+	backup, errOpen := OpenBackup(bytes.NewReader(file.Bytes()))
+	if err := errors.Join(err, errClose, errOpen); err != nil {
 		t.Fatal(err)
 	}
+	return backup
+}
+
+// tapped keeps what is written to a stream.
+type tapped struct {
+	streams.Stream
+	writes []streams.Write
+}
+
+func (s *tapped) Append(ctx context.Context, writes []streams.Write) []streams.Ack {
+	s.writes = append(s.writes, writes...)
+	return s.Stream.Append(ctx, writes)
+}
+
+func TestNoWriteFromBeforeARestoreLandsAfterIt(t *testing.T) {
+	s := open(t).store
+	backup := backupOf(t,
+		backupEntry{Section: archiveSection, Head: "1-3", Data: []byte("one")}, backupEntry{Section: archiveSection, Head: "4-5", Data: []byte("two")},
+		backupEntry{Section: valueSection, Key: "run=life.value.0", Data: []byte("value")}, backupEntry{Section: memorySection, Key: "a.b", Data: []byte("entry")},
+	)
+	taps := map[string]*tapped{}
+	for name, stream := range map[string]*streams.Stream{"archive": &s.Archive.Stream, "values": &s.Values, "memory": &s.Memory} {
+		taps[name] = &tapped{Stream: *stream}
+		*stream = taps[name]
+	}
+	restore := func(r *Restorer) {
+		if err := r.Restore(t.Context(), s, func() error { return nil }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	restore(backup)
+	late := map[string][]streams.Write{}
+	for name, tap := range taps {
+		late[name] = tap.writes
+	}
+	restore(backupOf(t, backupEntry{Section: archiveSection, Head: "1-9", Data: []byte("all")}))
+	for name, writes := range late {
+		if len(writes) == 0 {
+			t.Errorf("nothing was restored to the %s", name)
+		}
+		for _, w := range writes {
+			if _, err := Append(t.Context(), taps[name], w); !errors.Is(err, streams.ErrConflict) {
+				t.Errorf("a late write of %q to the %s ends with %v", w.Data, name, err)
+			}
+		}
+	}
+}
+
+func TestARestoreWaitsOutAnyDeletionThatIsNotAnswered(t *testing.T) {
+	s := open(t).store
+	backup := backupOf(t)
 	for name, stream := range map[string]*streams.Stream{"archive": &s.Archive.Stream, "receipts": &s.Receipts} {
 		ctx, cancel := context.WithCancel(t.Context())
 		sound := *stream
