@@ -50,7 +50,7 @@ var bugs = []struct {
 	},
 	{
 		"an outbox entry is lost", "coordinator/internal/watch/watch.go",
-		"Seq: min(seq, w.Outbox.Oldest()-1)}", "Seq: seq}", simulator,
+		"min(seq, w.Outbox.Oldest()-1,", "min(seq,", simulator,
 	},
 	{
 		"a write has no fence after a trim", "internal/store/log.go",
@@ -63,15 +63,15 @@ var bugs = []struct {
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {
-	if !*planted {
-		t.Skip("make planted runs it")
-	}
 	t.Chdir("../..")
 	for _, bug := range bugs {
 		t.Run(bug.name, func(t *testing.T) {
 			source, err := os.ReadFile(bug.file)
 			if n := strings.Count(string(source), bug.sound); err != nil || n != 1 {
 				t.Fatalf("the bug no longer applies: %s has %q %d times (%v)", bug.file, bug.sound, n, err)
+			}
+			if !*planted {
+				return // it applies, and make planted does the rest
 			}
 			broken := write(t, "broken.go", []byte(strings.Replace(string(source), bug.sound, bug.broken, 1)))
 			overlay, _ := json.Marshal(map[string]map[string]string{"Replace": {bug.file: broken}}) // texts cannot fail
