@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -38,10 +39,15 @@ func (m *mesh) readAs(submitter, about string, endpoint topology.Endpoint, reque
 		return func() {
 			m.trace.about = about
 			m.logf(about, "the reply to %s of %s is %v", endpoint, short(about), err)
-			must(schemas.CodeOf(err) != schemas.CodeInvalid, intact, "a request is taken for invalid: %v", err)
+			must(schemas.CodeOf(err) != schemas.CodeInvalid || m.ledger.changedMachine(about), intact, "a request is taken for invalid: %v", err)
 			done(err)
 		}
 	})
+}
+
+// changedMachine reports whether an id has been that of runs of two machines. A request for one may not fit the other.
+func (l *ledger) changedMachine(id string) bool {
+	return slices.ContainsFunc(l.lives[id], func(a *account) bool { return a.record.Machine != l.accounts[id].record.Machine })
 }
 
 func persist(conn bus.Conn, subject string, body []byte, result any) error {

@@ -306,7 +306,7 @@ func (r revision) succeeded(c *call, output string) {
 	r.output = output
 	delete(r.halted, c.index)
 	if s := r.state; s.into && (c.index == 0 || s.kind == loop) {
-		r.out, r.outUnsure = output, standOf(r.record) != stored.Holds // the next round may wait for the key, with no event
+		r.out, r.outUnsure = output, s.kind == loop && standOf(r.record) != stored.Holds // the next round may wait for the key, with no event
 	}
 	r.remember(c, output, true)
 }

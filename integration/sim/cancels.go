@@ -54,12 +54,14 @@ func (m *mesh) cancelWith(a *account, noUndo bool) {
 	})
 }
 
-// cancelAll ends the runs of a quiet mesh that still wait, or are held.
-func (m *mesh) cancelAll() {
+// cancelAll ends the runs of a quiet mesh that still wait, or are held, each once. It reports whether there were any.
+func (m *mesh) cancelAll() (found bool) {
 	for _, a := range m.ledger.order {
-		if a.parent == nil && (!a.ended || a.held) && !a.background() {
+		if a.parent == nil && (!a.ended || a.held) && !a.background() && !a.swept {
 			m.reach("run left waiting")
 			m.cancel(a)
+			a.swept, found = true, true
 		}
 	}
+	return found
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
 )
 
 // fate is what the ledger knows of the end of a run's steps.
@@ -33,6 +35,13 @@ var fates = feature{
 		"undone again", "child undone again", "compensation with an input", "migration while undoing", "state renamed",
 	},
 	begin: func(m *mesh) {
+		m.onJob(func(j *job) { // failures come more often where children have work to keep
+			a, _ := m.ledger.find(j.Run, j.Token)
+			needs := slices.ContainsFunc(a.calls, func(c *call) bool { return c.neededBy != nil })
+			if (needs || a.parent != nil && a.root().chart.onFailure == "hold") && !a.root().revived && m.chance(m.storm.failure) {
+				j.failure = stageworker.Final(errors.New(refusal))
+			}
+		})
 		m.onEvent(func(r revision, e *schemas.Event) {
 			a := r.account
 			switch {

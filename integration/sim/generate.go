@@ -188,7 +188,7 @@ func (g generator) staff(s *state) {
 	}
 	s.attempts, s.timeout = pick(g.dice, 1, 1, 2, 3), pick(g.dice, 0, 0, 0, 2*time.Second, 20*time.Second)
 	if s.kind == requires {
-		all := []need{{field: "verdict", from: pick(g.dice, "judge", "clerk")}, {field: "note", from: g.callee(15, "clerk")}, {field: "ok", from: "user"}, {field: "pings", from: "event"}}
+		all := []need{{field: "verdict", from: pick(g.dice, "judge", "clerk")}, {field: "note", from: g.callee(35, "clerk")}, {field: "ok", from: "user"}, {field: "pings", from: "event"}}
 		for _, j := range g.Perm(len(all))[:pick(g.dice, 1, 1, 2, 3)] {
 			all[j].optional = s.needs != nil && g.chance(30)
 			s.needs = append(s.needs, all[j])

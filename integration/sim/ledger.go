@@ -149,6 +149,7 @@ type account struct {
 	// doomed means that an operator has sent a cancel, and cancelled is when that was acknowledged.
 	doomed, wasCancelled bool
 	cancelled            schemas.Time
+	swept                bool // it has been cancelled for being left over
 	purged               bool
 	// marked is the place of a root's purge, which retention has made if it has expired.
 	marked  uint64
@@ -417,11 +418,17 @@ func (a *account) timer() string {
 	leaving := slices.ContainsFunc(a.calls, func(c *call) bool {
 		return c.asks() && (c.callee == condition || slices.Contains(hookNames[2:], c.callee))
 	})
-	behind := slices.ContainsFunc(a.record.Stopping, func(c stored.Call) bool { return c.Child }) // a child that is undoing, and may ask
+	due := func(c *call) bool {
+		cut := leaving && !slices.ContainsFunc(a.record.Calls, func(kept stored.Call) bool { return kept.Callee == c.callee })
+		behind := slices.ContainsFunc(a.children, func(old *account) bool { return old.name == c.name && !old.ended }) // it is undoing, and may ask
+		return c.last.rests && !cut && !behind
+	}
 	switch {
-	case !leaving && !behind && slices.ContainsFunc(a.calls, func(c *call) bool { return c.last.rests }):
+	case a.record.Status == schemas.StatusQueued: // an attempt waits for the key too
+		return ""
+	case slices.ContainsFunc(a.calls, due):
 		return "the next attempt at a call"
-	case a.record.Ending != "", a.record.Status == schemas.StatusQueued:
+	case a.record.Ending != "":
 		return ""
 	case a.chart.timeout > 0:
 		return "its policy.timeout"

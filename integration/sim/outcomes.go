@@ -22,7 +22,7 @@ var outcomes = feature{
 			_, t := m.ledger.find(j.Run, j.Token)
 			switch {
 			case fatal[t] || m.fault(m.storm.worker/2, "program died"):
-				fatal[t], j.failure = fatal[t] || m.chance(20), host.LostError{Cause: errors.New("it has died")}
+				fatal[t], j.failure = fatal[t] || m.chance(45), host.LostError{Cause: errors.New("it has died")}
 			case j.failure != nil && m.chance(40):
 				e := &schemas.Error{Message: pick(m.dice, refusal, doubt), Code: j.id, RetryMS: int64(pick(m.dice, 0, 2500))}
 				e.Unknown, j.failure = e.Message == doubt, e

@@ -22,7 +22,7 @@ const (
 var rebuilds = feature{
 	reaches: []string{"indexes lost", "run moved without an index", "run ended without an index", "child started without an index", "kept id started without an index"},
 	begin: func(m *mesh) {
-		if m.storm.poison || !m.chance(12) {
+		if m.storm.poison || !m.chance(18) {
 			return
 		}
 		l := &m.ledger
@@ -56,7 +56,7 @@ func (m *mesh) loseIndexes() {
 	}
 	m.startCoordinator(nil, nil)
 	for _, a := range l.order {
-		if a.start != nil && a.start.ID != "" && !a.purged && m.chance(50) {
+		if a.start != nil && a.start.ID != "" && !a.purged && (a.place <= l.shelf.trimmed || m.chance(50)) {
 			if a.place <= l.shelf.trimmed {
 				m.reach("kept id started without an index")
 			}

@@ -49,7 +49,7 @@ var repairs = feature{
 			})
 		}
 		m.onEvent(func(r revision, e *schemas.Event) {
-			if r.retriable() && e.Type == schemas.EventFailed && m.meddles(55) {
+			if r.retriable() && e.Type == schemas.EventFailed && (m.meddles(55) || len(r.children) > 0 && m.meddles(60)) {
 				m.retry(r.account)
 			}
 			if e.Type.Ending() && r.undone > 0 && len(r.parks) > 1 && m.meddles(2*m.storm.operator) {

@@ -105,9 +105,9 @@ func play(p *program, seed uint64, reached tally, newFolder func() string) (*tra
 		for _, f := range features() {
 			f.begin(m)
 		}
-		m.settle()
-		m.cancelAll()
-		m.settle()
+		for m.settle(); m.cancelAll(); { // others may begin meanwhile
+			m.settle()
+		}
 		m.ledger.checkOver()
 		for _, do := range m.on.over {
 			do()

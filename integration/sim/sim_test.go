@@ -99,13 +99,13 @@ func TestSchedules(t *testing.T) {
 			failed = append(failed, o)
 		}
 	}
-	if len(failed) > 0 {
-		t.Fatal(report(failed, played))
-	}
 	for _, name := range slices.Sorted(maps.Keys(reached)) {
 		t.Logf("%9d %s", reached[name], name)
 	}
 	t.Logf("%d schedules with %d commits in %s", played, reached["commits"], time.Since(began).Round(time.Millisecond))
+	if len(failed) > 0 {
+		t.Fatal(report(failed, played))
+	}
 	if *from == 0 && *schedules >= quick {
 		for _, f := range features() {
 			for _, name := range f.reaches {

@@ -136,6 +136,9 @@ var turns = feature{
 		})
 		m.onRevision(func(r revision) {
 			r.noteQueueing()
+			if standOf(r.record) == stored.Queued && standOf(r.before().Record) != stored.Queued {
+				m.pester(r.account)
+			}
 			if r.root().chart.keys.max == 0 {
 				return
 			}
@@ -149,6 +152,16 @@ var turns = feature{
 		})
 		m.pauses()
 	},
+}
+
+// pester sends a run that has just been queued what it must deal with before it has its place.
+func (m *mesh) pester(a *account) {
+	if a.chart.hears() && m.chance(50) {
+		m.answer(a.id, "pings", 0)
+	}
+	if m.revised && a.record.Catalog == 1 && m.meddles(50) {
+		m.migrate(a)
+	}
 }
 
 func (r revision) before() milestone {
@@ -226,7 +239,7 @@ func (r revision) followStay(asked, posted map[string]time.Time) {
 
 // pauses follows what is paused, and has that resumed before long.
 func (m *mesh) pauses() {
-	l, since := &m.ledger, map[string]time.Time{}
+	l, since, gentle := &m.ledger, map[string]time.Time{}, m.storm.gentle()
 	m.onNote(inmemory.Stored, topology.MetaStream(ns), func(n *inmemory.Note) {
 		if n.Subject != topology.Meta(ns, store.PausedKey) {
 			return
@@ -242,7 +255,9 @@ func (m *mesh) pauses() {
 	})
 	m.onJob(func(j *job) {
 		at := since[j.Agent]
-		must(at.IsZero() || time.Since(at) < 10*m.latency || !m.storm.gentle(), inTurn, "%s is paused, and has been given a call", j.Agent)
+		_, t := l.find(j.Run, j.Token)
+		underWay := !gentle && slices.ContainsFunc(t.holders, func(h *holder) bool { return h.since.Before(at) }) // a fault has held its claim up
+		must(at.IsZero() || time.Since(at) < 10*m.latency || !m.storm.gentle() || underWay, inTurn, "%s is paused, and has been given a call", j.Agent)
 	})
 	if !m.chance(20) {
 		return

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -18,6 +19,8 @@ type holder struct {
 	worker *worker
 	since  time.Time
 	tokens int64 // the most that it has reported
+	// troubled is when the verdict on a claim was last dropped or delayed.
+	troubled time.Time
 	// again means that it has claimed a call which another may have had.
 	again bool
 	// claims counts those that have arrived, and denials those that were not granted.
@@ -46,7 +49,7 @@ var writes = feature{
 			of      *inmemory.Conn
 			replyTo string
 		}
-		open, senders, claims := map[asker]*write{}, map[string]*worker{}, map[string]*account{}
+		open, senders, claims := map[asker]*write{}, map[string]*worker{}, map[string]*holder{}
 		m.onNote(inmemory.Sent, "", func(n *inmemory.Note) {
 			if w := m.workers[n.Conn]; w != nil {
 				senders[n.Reply] = w
@@ -61,7 +64,7 @@ var writes = feature{
 				if w := m.ledger.wrote(n, senders[n.Reply]); w.Holder != memoryHolder {
 					open[asker{n.Conn, n.Reply}] = w
 					if w.Op == protocol.OpClaim {
-						claims[n.Reply] = w.account
+						claims[n.Reply] = w.holder
 					}
 				}
 			}
@@ -69,8 +72,8 @@ var writes = feature{
 		m.onNote(inmemory.Struck, "", func(n *inmemory.Note) {
 			if kindOf(n.Subject) == "write" && n.Fault != inmemory.MessageRepeated {
 				m.ledger.accounts[topology.Split(n.Subject)[2]].troubled = time.Now()
-			} else if a := claims[n.Subject]; a != nil && n.Fault != inmemory.MessageRepeated { // it gives no sign of life until it has its verdict
-				a.troubled = time.Now()
+			} else if h := claims[n.Subject]; h != nil && n.Fault != inmemory.MessageRepeated { // it gives no sign of life until it has its verdict
+				h.troubled = time.Now()
 			}
 		})
 		m.onJob(func(j *job) {
@@ -143,7 +146,9 @@ func (m *mesh) checkVerdict(w *write, reply *protocol.Reply, from *inmemory.Conn
 			from.Name, reply.Verdict, opName(w.Op), nameOf(h.worker.conn)+h.name[strings.IndexByte(h.name, '-'):], w.Again, number(w.Token), short(w.account.id))
 	}
 	stalled := reply.Verdict == protocol.VerdictLater && reply.Reason != "" // the claim's commit may yet find room
-	if claim && reply.Verdict != protocol.VerdictGo && !stalled {
+	// One that is in the record bars the former holder, even if an ancestor then has it wait.
+	recorded := slices.ContainsFunc(slices.Concat(w.account.record.Calls, w.account.record.Stopping), func(c stored.Call) bool { return c.Holder == h.name })
+	if claim && reply.Verdict != protocol.VerdictGo && !stalled && !recorded {
 		h.denials++
 	}
 	switch reply.Verdict {
@@ -177,7 +182,7 @@ func opName(op protocol.Op) protocol.Op {
 // checkTaken has no excuse in a change of leader, or in a lost queue.
 func (l *ledger) checkTaken(w *write) {
 	h := w.holder
-	troubled := slices.ContainsFunc([]time.Time{h.worker.troubled, w.account.troubled, l.leaderHeld}, func(until time.Time) bool {
+	troubled := slices.ContainsFunc([]time.Time{h.troubled, h.worker.troubled, w.account.troubled, l.leaderHeld}, func(until time.Time) bool {
 		return until.After(h.since.Add(-l.mesh.lease))
 	})
 	must(!h.settled || h.released || troubled || l.clockMoved, slow, "%s has lost its call, though it never missed a sign of life", h.name)
