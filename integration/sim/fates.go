@@ -37,8 +37,9 @@ var fates = feature{
 	begin: func(m *mesh) {
 		m.onJob(func(j *job) { // failures come more often where children have work to keep
 			a, _ := m.ledger.find(j.Run, j.Token)
-			needs := slices.ContainsFunc(a.calls, func(c *call) bool { return c.neededBy != nil })
-			if (needs || a.parent != nil && a.root().chart.onFailure == "hold") && !a.root().revived && m.chance(m.storm.failure) {
+			needs := j.Resumed > 0 && slices.Contains(callers, j.Agent) || slices.ContainsFunc(a.calls, func(c *call) bool { return c.neededBy != nil })
+			holds := a.parent != nil && a.root().chart.onFailure == "hold"
+			if !a.root().revived && (needs && m.chance(25) || holds && m.chance(m.storm.failure)) {
 				j.failure = stageworker.Final(errors.New(refusal))
 			}
 		})

@@ -172,7 +172,7 @@ func (m *mesh) dispatched(n *inmemory.Note) {
 			m.reach("summon resent")
 		}
 		m.ledger.checkSummon(s, n.Conn)
-		if m.fault(m.storm.leader/8, "leader crashed while it dispatched") {
+		if m.fault(m.storm.leader/5, "leader crashed while it dispatched") {
 			m.after(m.within(m.latency), func() { m.end(p, true) })
 		}
 	case kind == "event":

@@ -27,7 +27,7 @@ var memories = feature{
 	begin: func(m *mesh) {
 		m.onJob(func(j *job) {
 			a, t := m.ledger.find(j.Run, j.Token)
-			if a.parent != nil || a.background() || j.Thread != a.id || !t.open || !m.chance(50) {
+			if a.parent != nil || a.background() || j.Thread != a.id || !t.open || !m.chance(90) {
 				return
 			}
 			if fork := m.ledger.forks[a.id]; fork != nil {

@@ -19,10 +19,10 @@ var sleepers = feature{
 		"leader frozen before a deletion", "leader woke to a trimmed bucket", "leader woke to start a run that had left the bucket",
 	},
 	begin: func(m *mesh) {
-		if m.storm.gentle() || !m.chance(30) {
+		if m.storm.gentle() || !m.chance(38) {
 			return
 		}
-		before := pick(m.dice, "a start", "a start", "a commit", "a segment", "a segment", "a trim", "a deletion", "a deletion", "a deletion")
+		before := pick(m.dice, "a start", "a start", "a commit", "a segment", "a segment", "a segment", "a trim", "a trim", "a deletion", "a deletion")
 		spared, p := m.IntN(2), m.coordinators[m.leader]
 		if before == "a trim" || before == "a deletion" {
 			spared = 0

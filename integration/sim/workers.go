@@ -224,7 +224,7 @@ func (m *mesh) compose(j *job) {
 		r.Output = fmt.Sprint(m.chance(50))
 	case j.Agent == inputHook && m.chance(30):
 		r.Output = "as ever"
-	case m.chance(4), j.Machine == preset && m.chance(15): // whose output is the next stage's input
+	case m.chance(4), j.Machine == preset && m.chance(25): // whose output is the next stage's input
 		r.Output += strings.Repeat(".", 3000)
 	}
 	if j.Scope != nil && j.Agent != condition {
@@ -235,7 +235,7 @@ func (m *mesh) compose(j *job) {
 	}
 	for _, q := range j.Requires {
 		switch {
-		case m.chance(m.storm.failure), j.Turn > 1 && m.chance(60): // who has forgotten once may well again
+		case m.chance(m.storm.failure), j.Turn > 1 && m.chance(80): // who has forgotten once may well again
 		case q.Type == schemas.TypeEnum:
 			r.Set[q.Name] = pick(m.dice, "a", "b")
 		default:
