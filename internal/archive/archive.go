@@ -79,6 +79,9 @@ func SpanOf(m *streams.Message) (Span, bool) { return ParseSpan(m.Header.Get(spa
 // List returns the segments that were added after a sequence, in that order and without their sizes. It goes
 // on to the end that the stream has by then, so that it has whatever has replaced a segment that it misses.
 func (a *Archive) List(ctx context.Context, state streams.State, after uint64) (added []Segment, last uint64, err error) {
+	if state.Messages == 0 { // as a restore may leave it, past its first sequence
+		return nil, max(after, state.Last), nil
+	}
 	created := state.Created
 	take := func(m *streams.Message) bool {
 		if span, ok := SpanOf(m); ok {
