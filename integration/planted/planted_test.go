@@ -54,7 +54,7 @@ var bugs = []struct {
 	},
 	{
 		"a write has no fence after a trim", "internal/store/log.go",
-		"w.Fenced, w.After = len(round) == 0 || isMain && (i > 0 || w.Compare && w.Last == 0),", "w.Fenced, w.After = isMain && i > 0,", simulator,
+		"w.Fenced, w.After = len(round) == 0 || len(c.writes) > 1 || w.Last == 0,", "w.Fenced, w.After = len(c.writes) > 1,", simulator,
 	},
 	{
 		"the memory form accepts a stale write", "internal/testkit/inmemory/log.go",

@@ -269,7 +269,7 @@ func (l *Log) fence(round []streams.Write, c *commit) []streams.Write {
 	}
 	for i, w := range c.writes {
 		isMain := i == len(c.writes)-1
-		w.Fenced, w.After = len(round) == 0 || isMain && (i > 0 || w.Compare && w.Last == 0), l.last+uint64(len(round))
+		w.Fenced, w.After = len(round) == 0 || len(c.writes) > 1 || w.Last == 0, l.last+uint64(len(round))
 		w.Fenced = w.Fenced || isMain && c.rests != 0
 		if isMain && c.asOf != 0 && c.asOf >= l.foreign {
 			w.Fenced, w.Compare = true, false
