@@ -180,7 +180,7 @@ func (g generator) state(i int) *state {
 // staff says who does a state's work, and on what terms.
 func (g generator) staff(s *state) {
 	s.callees, s.needs, s.hooks, s.undo = nil, nil, nil, ""
-	if g.chance(25) {
+	if g.chance(38) {
 		s.hooks = slices.DeleteFunc(slices.Clone(hookNames), func(hook string) bool { return g.chance(30) || hook != inputHook && g.chance(45) })
 	}
 	if s.kind == decision {

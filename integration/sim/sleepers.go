@@ -27,6 +27,10 @@ var sleepers = feature{
 		if before == "a trim" || before == "a deletion" {
 			spared = 0
 		}
+		d := sleepFor
+		if before == "a segment" && m.chance(60) { // it wakes when another leads, and has yet to add one
+			d = seatLease + time.Second
+		}
 		p.conn.FreezeBefore(func(stream string, w *streams.Write) time.Duration {
 			if changeOf(stream, w) != before {
 				return 0
@@ -39,8 +43,8 @@ var sleepers = feature{
 			if before == "a start" {
 				run = strings.TrimPrefix(w.Subject, topology.Record(ns, ""))
 			}
-			m.post(func() { m.sleep(p, before, run) })
-			return sleepFor
+			m.post(func() { m.sleep(p, before, run, d) })
+			return d
 		})
 	},
 }
@@ -62,18 +66,18 @@ func changeOf(stream string, w *streams.Write) string {
 }
 
 // sleep follows a leader that has been frozen, perhaps as it was about to make a run.
-func (m *mesh) sleep(p *process, before, run string) {
+func (m *mesh) sleep(p *process, before, run string, d time.Duration) {
 	m.fault(1000, "leader frozen before "+before)
 	m.logf("", "       %s %s", p.conn.Name, run)
 	l, last := &m.ledger, m.ledger.shelf.last
-	l.leaderHeld, m.moved = time.Now().Add(sleepFor), time.Now()
+	l.leaderHeld, m.moved = time.Now().Add(d), time.Now()
 	m.startCoordinator(nil, nil)
-	m.after(sleepFor/3, func() {
+	m.after(d/3, func() {
 		if a := l.accounts[run]; a != nil && !a.ended && !a.background() {
 			m.cancel(a.root())
 		}
 	})
-	m.after(sleepFor, func() {
+	m.after(d, func() {
 		m.logf("", "%s wakes", p.conn.Name)
 		m.moved = time.Now()
 		if m.leader != p.conn && (before == "a start" || before == "a commit") {
