@@ -22,11 +22,19 @@ const (
 var rebuilds = feature{
 	reaches: []string{"indexes lost", "run moved without an index", "run ended without an index", "child started without an index", "kept id started without an index"},
 	begin: func(m *mesh) {
-		if m.storm.poison || !m.chance(18) {
+		if m.storm.poison || !m.chance(24) {
 			return
 		}
 		l := &m.ledger
-		m.after(m.storm.lasts/2+m.within(m.storm.lasts/2), m.loseIndexes) // late, so that some runs have left the bucket
+		if m.chance(50) {
+			m.after(m.storm.lasts/2+m.within(m.storm.lasts/2), m.loseIndexes)
+		} else {
+			m.onArchived(func(a *account) {
+				if a.start != nil && a.start.ID != "" && !a.purged && !m.closing {
+					m.after(m.latency, m.loseIndexes)
+				}
+			})
+		}
 		m.onRevision(func(r revision) {
 			switch left := time.Until(l.rebuiltAt); {
 			case left <= 0 || left > rebuildFor-time.Second:
@@ -43,12 +51,12 @@ var rebuilds = feature{
 
 func (m *mesh) loseIndexes() {
 	l := &m.ledger
-	if l.shelf.through == 0 || time.Now().Before(l.leaderHeld) {
+	if l.shelf.through == 0 || !l.rebuiltAt.IsZero() || time.Now().Before(l.leaderHeld) {
 		return
 	}
 	m.calm()
 	m.fault(1000, "indexes lost")
-	l.rebuiltAt = time.Now().Add(rebuildFor)
+	l.rebuiltAt, m.moved = time.Now().Add(rebuildFor), time.Now() // starts wait meanwhile
 	for _, p := range m.coordinators {
 		p.conn.Crash()
 		p.stopped = true

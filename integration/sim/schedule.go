@@ -50,6 +50,7 @@ type mesh struct {
 	serial       int
 	meddled      int
 	revised      bool // the second definitions have been applied
+	closing      bool // all has settled once, and the last checks are to come
 	errands      int  // that have yet to happen, or to end
 	// moved is when the mesh last did any work.
 	moved time.Time
@@ -105,7 +106,8 @@ func play(p *program, seed uint64, reached tally, newFolder func() string) (*tra
 		for _, f := range features() {
 			f.begin(m)
 		}
-		for m.settle(); m.cancelAll(); { // others may begin meanwhile
+		m.settle()
+		for m.closing = true; m.cancelAll(); { // others may begin meanwhile
 			m.settle()
 		}
 		m.ledger.checkOver()
