@@ -49,8 +49,8 @@ echo "$1 is done"
 type teller struct {
 	mu      sync.Mutex
 	replied []string
-	// Its answer waits for leave, and held has a signal for each request that waits.
-	leave, held chan struct{}
+	// Its answer waits for leave, and held has a signal for each request that waits, and cut for each that is cut off.
+	leave, held, cut chan struct{}
 }
 
 func (m *teller) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -61,6 +61,7 @@ func (m *teller) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		select {
 		case <-m.leave:
 		case <-r.Context().Done():
+			m.cut <- struct{}{}
 			return
 		}
 	} else {
@@ -81,7 +82,7 @@ func (m *teller) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // last is given, while the approved tool and then the approved agent run, and before the model's answer.
 func TestAnApprovalOutlastsTheDeathOfEveryProcess(t *testing.T) {
 	t.Parallel()
-	model := &teller{leave: make(chan struct{}), held: make(chan struct{}, 8)}
+	model := &teller{leave: make(chan struct{}), held: make(chan struct{}, 8), cut: make(chan struct{}, 8)}
 	provider := httptest.NewServer(model)
 	t.Cleanup(provider.Close)
 	dir := t.TempDir()
@@ -148,6 +149,7 @@ func TestAnApprovalOutlastsTheDeathOfEveryProcess(t *testing.T) {
 	crashDuring("ship")
 	rig.Await(t, "the model's last request", func() bool { return len(model.held) > 0 })
 	crash()
+	rig.Await(t, "the model to miss the dead worker", func() bool { return len(model.cut) > 0 })
 	close(model.leave)
 
 	if run := must(c.Wait(ctx, id))(t); run.Output == nil || *run.Output != "all done" {
@@ -164,7 +166,7 @@ func TestAnApprovalOutlastsTheDeathOfEveryProcess(t *testing.T) {
 	model.mu.Lock()
 	defer model.mu.Unlock()
 	if len(keys) != 3 || len(model.replied) != 2 {
-		t.Fatalf("three uses had %d keys, and two model replies took %d requests", len(keys), len(model.replied))
+		t.Fatalf("three uses had %d keys, and two model replies took %d requests: %q", len(keys), len(model.replied), model.replied)
 	}
 	told := model.replied[1]
 	lacks := func(text string) bool { return !strings.Contains(told, text) }
