@@ -32,6 +32,8 @@ type visit struct {
 	entering    bool         // onEnter has stopped at its fragile action
 	trailBefore int          // its length before onEnter
 	exits       int          // times that onExit has run
+	// cleared has what onEnter found in the fields that it cleared.
+	cleared map[string]string
 
 	finished   map[int]bool // calls with a result: true for a success, false for a settled failure
 	begun      int          // past the last call that has been made
@@ -152,8 +154,10 @@ func (p *position) onEnter() {
 	if p.state.listed {
 		p.state = p.state.over(p.items)
 	}
+	p.cleared = map[string]string{}
 	for _, n := range p.state.needs {
 		if n.from != "event" {
+			p.cleared[n.field] = *p.text(n.field)
 			p.write(n.field, "", "")
 		}
 	}
@@ -162,6 +166,14 @@ func (p *position) onEnter() {
 		p.trail = append(p.trail, p.state.tag)
 	}
 	p.finishEntering()
+}
+
+// takeBackEntering is for a fork, which begins with the fields as they were before onEnter.
+func (p *position) takeBackEntering() {
+	p.trail = slices.Clip(p.trail[:p.trailBefore])
+	for field, was := range p.cleared {
+		*p.text(field) = was
+	}
 }
 
 func (p *position) finishEntering() {

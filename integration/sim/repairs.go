@@ -165,7 +165,8 @@ func (r revision) repaired(e *schemas.Event) {
 		return
 	case r.seq == 2 && strings.HasPrefix(e.Reason, "forked"):
 		r.reach("fork")
-		r.state, r.trail, r.visit = r.chart.state(r.state.name), slices.Clip(r.trail[:r.trailBefore]), visit{entered: e.Time}
+		r.takeBackEntering()
+		r.state, r.visit = r.chart.state(r.state.name), visit{entered: e.Time}
 		r.onEnter()
 		r.forkWaits = true
 	default:
@@ -327,7 +328,7 @@ func (r revision) migrate() {
 	r.moveSteps(to, false)
 	r.chart, r.state, r.migrated, r.moved, r.halted = to, s, true, true, nil
 	if r.forkWaits { // it enters its state only when it has its place
-		r.trail = slices.Clip(r.trail[:r.trailBefore])
+		r.takeBackEntering()
 		r.onEnter()
 	}
 	r.outUnsure, r.outdated = r.outUnsure || s.into, r.outdated && s.listed
