@@ -35,7 +35,7 @@ func (d definitions) of(ctx context.Context, run *schemas.Run) (m *compiled.Mach
 
 // forms is [answerForms] with the corrections: a person's optional fields to which another has given a value.
 // The run does not wait for those, but takes them. An answer cannot correct a list or a map, since it adds to it.
-func (d definitions) forms(ctx context.Context, run *schemas.Run) ([]*form, error) {
+func (d definitions) forms(ctx context.Context, run *schemas.Run) ([]*answerForm, error) {
 	forms := answerForms(run)
 	if forms == nil || forms[0].Question != "" {
 		return forms, nil

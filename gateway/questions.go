@@ -22,8 +22,9 @@ type approval struct {
 func (a *approval) Rows() int { return strings.Count(a.Arguments, "\n") + 1 }
 
 // questionForm is for what a suspended call asks. Each has its own, since they come and go within a visit.
-func questionForm(run *schemas.Run, w schemas.Waiting) *form {
-	f := &form{Run: run, Action: "answer", Started: int64(run.Started), Visit: w.Visit, Since: w.Since, Question: w.Field}
+func questionForm(run *schemas.Run, w schemas.Waiting) *answerForm {
+	f := newAnswerForm(run, w.Visit, w.Field)
+	f.Since = w.Since
 	if w.Type == schemas.TypeApproval {
 		f.Approval = &approval{Agent: w.Agent, Tool: w.Tool, Label: w.Label, Arguments: shown.Arguments(w.Arguments)}
 	} else {

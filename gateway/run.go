@@ -21,7 +21,7 @@ type runView struct {
 	*schemas.Run
 	runValues
 	Graph       drawing
-	Forms       []*form
+	Forms       []*answerForm
 	Waits       []schemas.Waiting // that the forms do not cover
 	MoreWaits   bool
 	Timeline    []*span
