@@ -3,11 +3,9 @@ package gateway
 import (
 	"context"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -62,32 +60,6 @@ func (t tally) ByStatus() []statusCount {
 	}
 }
 
-// pager has the links to the first page and the next, or "" where there is none.
-type pager struct{ Newest, Older string }
-
-func pagerOf(r *http.Request, next string) (p pager) {
-	query := r.URL.Query()
-	if query.Has("after") {
-		query.Del("after")
-		p.Newest = r.URL.Path + "?" + query.Encode()
-	}
-	if next != "" {
-		query.Set("after", next)
-		p.Older = r.URL.Path + "?" + query.Encode()
-	}
-	return p
-}
-
-// list returns the page of runs that a request's "after" names.
-func (s *site) list(r *http.Request, filter client.Filter, n int) ([]schemas.Summary, pager, error) {
-	filter.After, filter.Limit = r.FormValue("after"), n+1
-	runs, err := collect(s.c.List(r.Context(), filter))
-	if len(runs) > n {
-		return runs[:n], pagerOf(r, protocol.CursorAfter(runs[n-1])), err
-	}
-	return runs, pagerOf(r, ""), err
-}
-
 func (s *site) runs(r *http.Request) (*page, error) {
 	if id := strings.TrimSpace(r.FormValue("id")); id != "" {
 		return &page{redirect: link("/runs/" + id)}, nil
@@ -120,11 +92,6 @@ func (s *site) runs(r *http.Request) (*page, error) {
 	return &page{template: "runs", Title: "Runs", Tab: "runs", Live: true, Body: v}, err
 }
 
-func choices(names []string) []string {
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
-}
-
 func (s *site) workers(r *http.Request) (*page, error) {
 	agents, err := collect(s.c.Workers(r.Context()))
 	// Calls that nobody will take come first.
@@ -155,7 +122,7 @@ func (s *site) refused(r *http.Request) (*page, error) {
 	return &page{template: "refused", Title: "Refused messages", Tab: "refused", Live: true, Body: struct {
 		Messages []message
 		Pager    pager
-	}{messages, pagerOf(r, refusals.Next)}}, nil
+	}{messages, search{path: r.URL.Path}.pager(r.FormValue("after"), refusals.Next)}}, nil
 }
 
 // each reads something of every run at once. It leaves out those that have gone, or cannot be read, so

@@ -15,6 +15,9 @@ type Applied struct {
 	// Time is when the revision was last made the newest.
 	Time Time `json:"time,omitempty"`
 
+	// Indexed, in a listing of definitions, names the machine's fields that have index: true.
+	Indexed []string `json:"indexed,omitempty"`
+
 	// Kept, in the reply to a start-up, means that a later change stays in the place of what was given.
 	Kept bool `json:"kept,omitempty"`
 

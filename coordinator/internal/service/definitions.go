@@ -50,13 +50,31 @@ func (s *Service) Definitions(ctx context.Context, _ Principal, request *protoco
 	}
 	version := cmp.Or(request.Catalog, s.Catalog.Version())
 	if request.Name == "" {
-		return pageOf(s.Catalog.List(version), request.PageRequest, func(a schemas.Applied) string { return a.Name }), nil
+		all := s.Catalog.List(version)
+		for i := range all {
+			if all[i].Machine {
+				all[i].Indexed = s.indexedFields(ctx, all[i].Name, version)
+			}
+		}
+		return pageOf(all, request.PageRequest, func(a schemas.Applied) string { return a.Name }), nil
 	}
 	definition := s.Catalog.Find(request.Name, version)
 	if definition == nil {
 		return nil, s.Catalog.Unknown(request.Name, version)
 	}
 	return &schemas.Page[schemas.Applied]{Items: []schemas.Applied{s.Catalog.Describe(definition)}}, nil
+}
+
+// indexedFields has none for a machine that cannot be read, which must not hide the others.
+func (s *Service) indexedFields(ctx context.Context, name string, version uint64) (names []string) {
+	if callee, err := s.Catalog.Callee(ctx, name, version); err == nil && callee.Machine != nil {
+		for _, f := range callee.Machine.Fields {
+			if f.Index {
+				names = append(names, f.Name)
+			}
+		}
+	}
+	return names
 }
 
 // Rollback makes an earlier revision of a name the newest.
