@@ -12,12 +12,12 @@ import (
 // These calls cost the same however many runs there are, and however long or large.
 
 // Peek is [Client.Show], but leaves large values in the run's Stored, for [Client.Load]. The run's
-// input is there too, whatever its size, under the key "input".
+// input is there too, whatever its size, under the key "input", and until it completes its last output, under "last".
 func (c *Client) Peek(ctx context.Context, id string) (*schemas.Run, error) {
 	if err := checkRun(id); err != nil {
 		return nil, err
 	}
-	return ask[schemas.Run](ctx, c, jsonRequest(topology.APIShow, protocol.RunRequest{Run: id, Input: true}))
+	return ask[schemas.Run](ctx, c, jsonRequest(topology.APIShow, protocol.RunRequest{Run: id, Input: true, Last: true}))
 }
 
 // Load returns a value from a run's Stored.

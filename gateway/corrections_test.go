@@ -1,13 +1,10 @@
 package gateway
 
 import (
-	"io"
 	"strings"
 	"testing"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/internal/protocol"
-	"github.com/stagebell/stagebell/internal/upload"
 )
 
 func TestAPersonCorrectsSomeFieldsAndABlankKeepsTheRest(t *testing.T) {
@@ -39,17 +36,5 @@ func TestAListIsNotOfferedSinceAnAnswerWouldAddToIt(t *testing.T) {
 	r.start(client.Start{Machine: "proof", ID: "p1"})
 	if body := r.get("/inbox").expect(t, 200, "kettle").body; strings.Contains(body, "field.lines") {
 		t.Errorf("the inbox is\n%s", body)
-	}
-}
-
-func TestOnlyPicturesThatCannotRunAreShown(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	for kind, want := range map[string]bool{"png": true, "jpeg": true, "svg": false, "pdf": false} {
-		scan := upload.Labelled{Reader: strings.NewReader("content"), Label: protocol.Label{Name: "scan." + kind}}
-		r.start(client.Start{Machine: "proof", ID: kind, Files: map[string]io.Reader{"scan": scan}})
-		if got := strings.Contains(r.get("/inbox").body, `src="/runs/`+kind+`/raw/context.scan?`); got != want {
-			t.Errorf("%s: shown is %v", kind, got)
-		}
 	}
 }

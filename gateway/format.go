@@ -26,6 +26,7 @@ var formats = template.FuncMap{
 	"delay":    terminal.Delay,
 	"join":     strings.Join,
 	"cut":      codec.Cut,
+	"visible":  visible,
 	"link":     link,
 	"percent":  func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
 }

@@ -15,11 +15,12 @@ import (
 )
 
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	"frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 var headers = http.Header{
 	"Content-Security-Policy": {policy}, "X-Content-Type-Options": {"nosniff"}, "Cache-Control": {"no-store"},
 	"Referrer-Policy": {"same-origin"}, "Cross-Origin-Resource-Policy": {"same-origin"}, "Cross-Origin-Opener-Policy": {"same-origin"},
+	"X-Dns-Prefetch-Control": {"off"}, // or a link in users' text would be looked up unasked
 }
 
 // apiHeaders are fewer, since the API has no page, and each is a cost of every run.

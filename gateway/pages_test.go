@@ -57,18 +57,18 @@ func TestTheInputIsShown(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.start(client.Start{Machine: "survey", ID: "short", Input: "A leak in the attic"})
-	r.get("/runs/short").expect(t, 200, "Input A leak in the attic")
+	r.get("/runs/short").expect(t, 200, "input A leak in the attic")
 	r.get("/inbox").expect(t, 200, "input A leak in the attic")
 
 	long := strings.Repeat("drip ", schemas.PartBytes/2)
 	r.start(client.Start{Machine: "survey", ID: "long", Input: long})
-	r.get("/runs/long").expect(t, 200, "Input drip drip", "Cut short.")
+	r.get("/runs/long").expect(t, 200, "input drip drip", "Cut short")
 	if got := r.get("/runs/long/raw/input").body; got != long {
 		t.Errorf("the download has %d bytes, want %d", len(got), len(long))
 	}
 
 	r.start(client.Start{Machine: "survey", ID: "none"})
-	if strings.Contains(r.get("/runs/none").body, `id="input"`) {
+	if strings.Contains(r.get("/runs/none").body, `<dt>input`) {
 		t.Error("a run with no input shows one")
 	}
 }
@@ -154,7 +154,7 @@ func TestLargeValuesAreCutAndDownloadWhole(t *testing.T) {
 		Machine: "claim", ID: "c1", Input: "5 " + text, Context: map[string]any{"checks": checks},
 		Files: map[string]io.Reader{"receipt": strings.NewReader(text)},
 	})
-	if page := r.get("/runs/c1").expect(t, 200, "<html>ééé", "Cut short.", "Too large to show.", "Download 1.1 MiB"); len(page.body) > 50_000 {
+	if page := r.get("/runs/c1").expect(t, 200, "<html>ééé", "Cut short", "Too large to show.", "Download 1.1 MiB"); len(page.body) > 4*shownBytes {
 		t.Errorf("the page has %d bytes", len(page.body))
 	}
 	for key, want := range map[string]string{"context.summary": text, "context.receipt": text, "context.checks": schemas.JSON(checks), "output": "Paid 5"} {

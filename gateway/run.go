@@ -25,7 +25,7 @@ type runView struct {
 	Waits       []schemas.Waiting // that the forms do not cover
 	MoreWaits   bool
 	Timeline    []*span
-	First, Last int  // the events in the timeline
+	From, To int  // the events in the timeline
 	Whole       bool // they are all that there are
 	Earlier     bool // they are not the newest
 	Stages      []client.StageUsage
@@ -74,12 +74,12 @@ func (s *site) addHistory(ctx context.Context, v *runView, known definitions, be
 	v.Earlier = before > 0
 	if len(events) > 0 {
 		last := events[len(events)-1]
-		v.First, v.Last = events[0].Seq, last.Seq
+		v.From, v.To = events[0].Seq, last.Seq
 		if v.Earlier {
 			now = last.Time
 		}
 	}
-	v.Timeline, v.Whole = timelineOf(events, now), v.First == 1 && !v.Earlier
+	v.Timeline, v.Whole = timelineOf(events, now), v.From == 1 && !v.Earlier
 	if v.Whole && !v.Usage.IsZero() {
 		if v.Stages, err = s.c.Usage(ctx, v.ID); err != nil {
 			return err

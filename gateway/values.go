@@ -2,62 +2,68 @@ package gateway
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"io"
 	"maps"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/shown"
-	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 const (
 	previewBytes = 2000
+	// shownBytes is the most of one value that a page shows, and pictureBytes the largest image or PDF.
+	shownBytes   = 256 << 10
 	pictureBytes = 20 << 20
-	// previewRoom is how much one page loads of stored values, in order to show their beginnings.
+	// previewRoom is how much one page loads of stored values.
 	previewRoom = 4 * schemas.PartBytes
 
 	// The keys of [schemas.Run.Stored], which also name values in URLs.
 	inputKey      = "input"
 	outputKey     = "output"
+	lastKey       = "last"
 	contextPrefix = "context."
 )
 
-// pictureTypes are those that a browser knows by their content. So a download that gives no type, and can run nothing, may be shown.
-var pictureTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
-
-// value is the beginning of a field or of a result.
+// value is a field, an input or an output, as a page shows it.
 type value struct {
+	reading
 	Name, Writer string
-	Raw          string // where the whole is
-	Text, File   string
+	Raw          string // where it is downloaded
+	File         string
 	Size         int64
-	Cut, Blob    bool
-	Code         bool   // it is JSON
-	Picture      string // the ref of a blob that is shown, so that its address changes with it
+	Blob         bool
+	Cut          bool   // some of it, or all, is not in view
+	Long         bool   // it needs a whole line's width
+	Picture, PDF string // where a blob is shown from
+	Same         string // the field that has this value too, and stands for it
 }
 
 func preview(text string) string {
 	return strings.ToValidUTF8(codec.Cut(text, previewBytes), "\uFFFD")
 }
 
-func (v *value) set(plain any) {
+// set shows text, or as much of it as may be shown.
+func (v *value) set(text string, layOut func(string) reading) {
+	v.Cut = len(text) > shownBytes
+	v.reading = layOut(codec.Cut(text, shownBytes))
+	v.Long = len(text) > 200 || strings.Contains(text, "\n")
+}
+
+func (v *value) setPlain(plain any) {
 	text := codec.Text(plain)
-	v.Size, v.Cut = int64(len(text)), len(text) > previewBytes
-	_, isText := plain.(string)
-	var indented bytes.Buffer
-	v.Code = !isText
-	if v.Code && len(text) > 60 && !v.Cut && json.Indent(&indented, []byte(text), "", "  ") == nil {
-		v.Text = indented.String()
+	v.Size = int64(len(text))
+	if _, isText := plain.(string); isText {
+		v.set(text, read)
 	} else {
-		v.Text = preview(text)
+		v.set(text, readJSON)
 	}
 }
 
@@ -69,10 +75,22 @@ func (s *site) stream(ctx context.Context, run string, v schemas.Value) io.Reade
 	return s.c.OpenBlob(ctx, run, schemas.Blob{Ref: v.Ref.ID, Size: v.Ref.Size})
 }
 
-// runValues are the beginnings of a run's values.
+// runValues are a run's values.
 type runValues struct {
-	Input, Result *value // nil if there is none
-	Fields        []value
+	// Each is nil if there is none. Last is the output of the last call of a run that has not completed.
+	Input, Result, Last *value
+	Fields              []value
+}
+
+// All is what there is to read before deciding, for the template "context".
+func (r runValues) All() (all []value) {
+	if r.Input != nil {
+		all = append(all, *r.Input)
+	}
+	if all = append(all, r.Fields...); r.Last != nil && r.Last.Same == "" {
+		all = append(all, *r.Last)
+	}
+	return all
 }
 
 // values loads about room bytes of those that are stored.
@@ -83,7 +101,7 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 	}
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, contextPrefix) })
 	slices.Sort(keys)
-	for _, key := range append([]string{outputKey, inputKey}, keys...) {
+	for _, key := range append([]string{outputKey, lastKey, inputKey}, keys...) {
 		held, ok := shown.Find(run, key)
 		if !ok {
 			continue
@@ -95,73 +113,73 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 		switch {
 		case key == outputKey:
 			all.Result = &v
-		case key != inputKey:
+		case strings.HasPrefix(key, contextPrefix):
 			v.Writer = run.Writers[v.Name]
 			all.Fields = append(all.Fields, v)
-		case v.Size > 0:
+			if last := all.Last; last != nil && !v.Cut && !last.Cut && v.reading == last.reading && v.Picture == last.Picture && v.HTML != "" {
+				last.Same = v.Name
+			}
+		case v.Size == 0:
+		case key == lastKey:
+			v.Name, all.Last = "last output", &v
+		default:
 			all.Input = &v
 		}
 	}
 	return all, nil
 }
 
-// fill gives a value its Text, unless that takes more than the room that is left.
+// fill gives a value what is shown of it, unless that takes more than the room that is left.
 func (s *site) fill(ctx context.Context, v *value, run string, held schemas.Value, room *int64) error {
 	blob, isBlob := refs.Blob(held)
 	v.Blob, v.File = isBlob, blob.Name
-	if slices.Contains(pictureTypes, blob.MediaType) && blob.Size <= pictureBytes {
-		v.Picture = blob.Ref
-	}
-	switch text := s.stream(ctx, run, held); {
+	switch content := s.stream(ctx, run, held); {
 	case held.Ref == nil && held.Log == nil:
-		v.set(held.Inline)
-	case v.Blob || *room <= 0:
-	case text != nil:
+		v.setPlain(held.Inline)
+	case v.embed(blob, blob.MediaType), *room <= 0:
+	case content != nil:
 		*room -= min(v.Size, schemas.PartBytes)
-		start, err := io.ReadAll(io.LimitReader(text, previewBytes+1))
-		v.Text, v.Cut = preview(string(start)), len(start) > previewBytes
+		start, err := io.ReadAll(io.LimitReader(content, shownBytes+1))
+		if !isBlob {
+			v.set(string(start), read)
+		} else if !v.embed(blob, http.DetectContentType(start)) && isText(start) {
+			v.set(codec.Unmarked(string(start)), layoutOf(blob))
+		}
 		return err
-	case v.Size <= schemas.PartBytes/2: // it can be read only as a whole, and a list comes in small pieces
+	case v.Size <= shownBytes: // it can be read only as a whole, and a list comes in small pieces
 		*room -= 4 * v.Size
 		plain, err := s.c.Load(ctx, run, held)
-		v.set(plain)
+		v.setPlain(plain)
 		return err
 	}
 	return nil
 }
 
-// raw serves a whole value as a download that no browser will run or render.
-func (s *site) raw(w http.ResponseWriter, r *http.Request) {
-	content, size, name, err := s.open(r.Context(), r.PathValue("run"), r.PathValue("key"))
-	if err != nil {
-		s.respond(w, r, nil, err)
-		return
+// embed reports whether a blob is of a kind that the browser shows by itself, and has it do so unless it is too large.
+func (v *value) embed(blob schemas.Blob, kind string) bool {
+	if !slices.Contains(embeddedTypes, kind) {
+		return false
 	}
-	web.Download(w, name, size, content)
+	if address := link(v.Raw, "ref", blob.Ref, "as", kind); blob.Size > pictureBytes {
+		return true
+	} else if kind == pdfType {
+		v.PDF = address
+	} else {
+		v.Picture = address
+	}
+	v.Cut, v.Long = false, true
+	return true
 }
 
-func (s *site) open(ctx context.Context, id, key string) (content io.Reader, size int64, name string, err error) {
-	run, err := s.c.Peek(ctx, id)
-	if err != nil {
-		return nil, 0, "", err
+// isText takes the start of a file, which may end within a character.
+func isText(start []byte) bool {
+	return !bytes.Contains(start, []byte{0}) && utf8.ValidString(codec.Cut(string(start), shownBytes))
+}
+
+// layoutOf takes a file for Markdown only if it says so, since a table or a program would be garbled.
+func layoutOf(blob schemas.Blob) func(string) reading {
+	if blob.MediaType == "text/markdown" || strings.EqualFold(path.Ext(blob.Name), ".md") {
+		return read
 	}
-	held, ok := shown.Find(run, key)
-	if !ok {
-		return nil, 0, "", &schemas.APIError{Code: schemas.CodeNotFound, Message: "run " + id + " has no such value"}
-	}
-	stem := id + "-" + strings.TrimPrefix(key, contextPrefix)
-	name = stem + ".txt"
-	if blob, isBlob := refs.Blob(held); isBlob {
-		name = cmp.Or(blob.Name, stem+".bin")
-	}
-	content = s.stream(ctx, id, held)
-	if content != nil {
-		return content, refs.Size(held), name, nil
-	}
-	plain, err := s.c.Load(ctx, id, held)
-	if _, isText := plain.(string); !isText {
-		name = stem + ".json"
-	}
-	text := codec.Text(plain)
-	return strings.NewReader(text), int64(len(text)), name, err
+	return readJSON
 }

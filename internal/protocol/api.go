@@ -73,6 +73,8 @@ type RunRequest struct {
 	Seen uint64 `json:"seen,omitempty"`
 	// Input asks for the run's input too, in [schemas.Run.Stored].
 	Input bool `json:"input,omitempty"`
+	// Last asks for the output of its last call there, unless it has completed. A submitter or a model is not given that.
+	Last bool `json:"last,omitempty"`
 }
 
 // Until is what a wait ends at, besides the run's end.

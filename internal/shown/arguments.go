@@ -16,7 +16,7 @@ func Arguments(arguments json.RawMessage) string {
 	_ = json.Indent(&indented, arguments, "", "  ") // the mesh has written it
 	var text strings.Builder
 	for _, c := range indented.String() {
-		if c == '\n' || unicode.IsPrint(c) && !unicode.In(c, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector) {
+		if c == '\n' || !Unseen(c) {
 			text.WriteRune(c)
 			continue
 		}
@@ -25,4 +25,9 @@ func Arguments(arguments json.RawMessage) string {
 		}
 	}
 	return text.String()
+}
+
+// Unseen reports whether a character is invisible, passes for a space, or could reorder the others.
+func Unseen(c rune) bool {
+	return !unicode.IsPrint(c) || c > unicode.MaxASCII && unicode.In(c, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }

@@ -60,10 +60,18 @@ func Reply(w http.ResponseWriter, status int, value any) error {
 
 // Download sends users' bytes as a file that no browser will run or render.
 func Download(w http.ResponseWriter, name string, size int64, content io.Reader) {
-	h := w.Header()
-	h.Set("Content-Type", "application/octet-stream")
-	h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
-	h.Set("Content-Security-Policy", "default-src 'none'; sandbox")
+	Embed(w, name, "application/octet-stream", size, content)
+}
+
+// Embed sends users' bytes for an image or a frame of the page. Opened by itself, all but a PDF is a download.
+func Embed(w http.ResponseWriter, name, mediaType string, size int64, content io.Reader) {
+	h, disposition, policy := w.Header(), "attachment", "default-src 'none'; sandbox"
+	if mediaType == "application/pdf" {
+		disposition, policy = "inline", policy+"; frame-ancestors 'self'"
+	}
+	h.Set("Content-Type", mediaType)
+	h.Set("Content-Disposition", mime.FormatMediaType(disposition, map[string]string{"filename": name}))
+	h.Set("Content-Security-Policy", policy)
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Content-Length", strconv.FormatInt(size, 10))
 	_, _ = io.Copy(pacedWriter{w}, content) // the length tells the reader of a download that broke off

@@ -46,6 +46,9 @@ func (s *Service) view(ctx context.Context, who Principal, record *stored.Record
 	if request.Input {
 		put(&view.Stored, "input", record.Input)
 	}
+	if request.Last && !who.outsider() && record.Output != nil && record.Status != schemas.StatusCompleted {
+		put(&view.Stored, "last", *record.Output)
+	}
 	veil, err := s.veil(ctx, who, record)
 	if err != nil {
 		return nil, err
