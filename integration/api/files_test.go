@@ -76,6 +76,16 @@ func TestABlobKeepsItsNameAndTypeThroughEveryWayIn(t *testing.T) {
 		t.Errorf("it is downloaded as %s", got)
 	}
 
+	for i, row := range [][2]string{
+		{`filename="a 7%22 %22plate%22%0D%0A at 5%20%.txt"`, `a 7" "plate" at 5%20%.txt`}, // as browsers, fetch, curl and httpx write it
+		{`filename="a 7\" plate.txt"`, `a 7" plate.txt`},
+		{`filename*=UTF-8''a%2522b%22.txt`, `a%22b".txt`},
+	} {
+		id := fmt.Sprint("quoted-", i)
+		post("/v1/runs", run(id), part(`name="scan"; `+row[0]+"\r\n\r\nbytes")).want(201)
+		want(row[0], id, row[1]+"|text/plain")
+	}
+
 	s.do("POST /v1/runs?wait=1m", `{"machine": "label", "id": "page"}`).is(201, "waiting in get")
 	page := s.do("GET /runs/page", "").want(200).body
 	form := []string{part(`name="` + regexp.MustCompile(`type="file" name="(.*?)"`).FindStringSubmatch(page)[1] + `"; filename="a.gif"` + "\r\n\r\nGIF89a")}

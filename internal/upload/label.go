@@ -5,8 +5,10 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"net/textproto"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/stagebell/stagebell/internal/protocol"
 )
@@ -27,6 +29,17 @@ func (l Labelled) Name() string { return l.Label.Name }
 
 // MediaType is the file's, or "".
 func (l Labelled) MediaType() string { return l.Label.MediaType }
+
+var formEscapes = strings.NewReplacer("%22", `"`, "%0D", "\r", "%0A", "\n")
+
+// PartLabel returns that of a part of a multipart form, given the file name that package multipart has read. Browsers and
+// most libraries escape three characters of a name and not the percent sign, so only a filename* can say "%22" itself.
+func PartLabel(name string, header textproto.MIMEHeader) protocol.Label {
+	if !strings.Contains(strings.ToLower(header.Get("Content-Disposition")), "filename*") {
+		name = formEscapes.Replace(name)
+	}
+	return protocol.Label{Name: name, MediaType: header.Get("Content-Type")}
+}
 
 // labelOf takes what a reader says of itself. A named file with no type gets that of its extension or else of its
 // content, so the reader that is returned stands for r.

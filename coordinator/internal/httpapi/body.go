@@ -127,7 +127,7 @@ func (b *body) next() (name string, content upload.Labelled, _ error) {
 	if err != nil {
 		return "", content, unreadable(err)
 	}
-	content.Reader, content.Label = part, protocol.Label{Name: part.FileName(), MediaType: part.Header.Get("Content-Type")}
+	content.Reader, content.Label = part, upload.PartLabel(part.FileName(), part.Header)
 	if strings.EqualFold(part.Header.Get("Content-Transfer-Encoding"), "base64") { // as libraries for mail write it
 		content.Reader = base64.NewDecoder(base64.StdEncoding, part)
 	}
