@@ -32,6 +32,7 @@ func param(in, name, kind, description string) *huma.Param {
 
 var (
 	waitParam  = param("query", "wait", huma.TypeString, "Reply once the run has ended or asks somebody, or after this long: 30s, or at most 1d.")
+	untilParam = &huma.Param{In: "query", Name: "until", Description: "With ended, a wait outlasts the run's questions.", Schema: words("asked", "ended")}
 	keyParam   = param("header", keyHeader, huma.TypeString, "Any text that is unique to the request, which can then be sent again and takes effect once.")
 	pageParams = []*huma.Param{
 		param("query", "limit", huma.TypeInteger, "The most items of a page: 100 unless it is given, and never more than 1000."),
@@ -90,6 +91,17 @@ func waitOf(r *http.Request) (until time.Time, _ error) {
 		return until, invalid("wait is %q: give a time with its unit, such as 30s, of at most 1d", codec.Cut(query.Get("wait"), 40))
 	}
 	return time.Now().Add(time.Duration(wait)), nil
+}
+
+// goalOf returns what ends a request's wait early, besides the run's end.
+func goalOf(r *http.Request) (protocol.Until, error) {
+	switch query := r.URL.Query(); {
+	case !query.Has("until") || query.Get("until") == "asked":
+		return protocol.UntilAsked, nil
+	case query.Get("until") != "ended":
+		return "", invalid("until is %q: give asked or ended", codec.Cut(query.Get("until"), 40))
+	}
+	return "", nil
 }
 
 func pageOf(query url.Values) (page schemas.PageRequest, err error) {

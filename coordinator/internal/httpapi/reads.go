@@ -26,7 +26,7 @@ const bytesType = "application/octet-stream"
 func (d *Door) readRoutes() []route {
 	return []route{{
 		method: http.MethodGet, path: "/v1/runs/{id}", name: "getRun", summary: "Show a run.",
-		needs: topology.APIShow, params: []*huma.Param{waitParam}, reply: run{}, serve: d.get,
+		needs: topology.APIShow, params: []*huma.Param{waitParam, untilParam}, reply: run{}, serve: d.get,
 	}, {
 		method: http.MethodGet, path: "/v1/runs/{id}/history", name: "getHistory", summary: "List a run's events, oldest first, with the values that were written.",
 		needs: topology.APIHistory, params: pageParams, reply: schemas.Page[schemas.Event]{}, serve: d.history,

@@ -63,13 +63,17 @@ func (d *Door) replyAbout(w http.ResponseWriter, r *http.Request, who service.Pr
 	return d.replyWhen(w, r, who, view, until, status)
 }
 
-// replyWhen replies with a run once it has ended or asks, or the time is up.
+// replyWhen replies with a run once it has ended or is as [goalOf] says, or the time is up.
 func (d *Door) replyWhen(w http.ResponseWriter, r *http.Request, who service.Principal, view *schemas.Run, until time.Time, status int) error {
-	newer, err := apicall.Await(r.Context(), view, protocol.UntilAsked, until, func(ctx context.Context) (*schemas.Run, error) {
+	goal, err := goalOf(r)
+	if err != nil {
+		return err
+	}
+	newer, err := apicall.Await(r.Context(), view, goal, until, func(ctx context.Context) (*schemas.Run, error) {
 		hold := d.hold(until)
 		return front.Ask(ctx, d.Front, who, front.Call[protocol.RunRequest, *schemas.Run]{
 			Endpoint: topology.APIWait, Do: d.Service.Wait, Hold: hold,
-			Request: protocol.RunRequest{Run: view.ID, WaitMS: int(hold.Milliseconds()), Until: protocol.UntilAsked, Input: true},
+			Request: protocol.RunRequest{Run: view.ID, WaitMS: int(hold.Milliseconds()), Until: goal, Input: true},
 			Again: func(request *protocol.RunRequest, _ time.Duration) {
 				request.WaitMS = int(d.hold(until).Milliseconds())
 			},
