@@ -47,7 +47,10 @@ type Run struct {
 	OutputBlob *Blob     `json:"outputBlob,omitempty"`
 	Context    Fields    `json:"context"` // the present fields
 	Waiting    []Waiting `json:"waiting"` // what it and its descendants wait for
-	Error      *Error    `json:"error,omitempty"`
+	// Correctable has the optional fields of people, here and in descendants, that have a value and take another.
+	// No run waits for those.
+	Correctable []Waiting `json:"correctable,omitempty"`
+	Error       *Error    `json:"error,omitempty"`
 
 	// Undoing is the status that the run will have once its children have stopped and its steps are undone.
 	Undoing Status `json:"undoing,omitempty"`
@@ -107,6 +110,10 @@ type Waiting struct {
 	Label    string   `json:"label,omitempty"`
 	Values   []string `json:"values,omitempty"`
 	Optional bool     `json:"optional,omitempty"`
+	// Schema is the JSON Schema, if there is one, that the field must fit, or the arguments of an approval.
+	Schema json.RawMessage `json:"schema,omitempty"`
+	// Value is the present one of a field in [Run.Correctable], unless that is large.
+	Value json.RawMessage `json:"value,omitempty"`
 	// Tool and Arguments are what an approval is for.
 	Tool      string          `json:"tool,omitempty"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`

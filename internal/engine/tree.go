@@ -82,6 +82,11 @@ func (e *Engine) View(record *stored.Record, look Look) (_ *schemas.Run, err err
 	}
 	t := tally{Look: look, view: view, room: waitsRoom}
 	moving, err := e.walk(top, look.Spend, nil, t.add)
+	for _, w := range t.correctable { // in the room that is left
+		if t.room -= len(schemas.JSON(&w)); t.room >= 0 {
+			view.Correctable = append(view.Correctable, w)
+		}
+	}
 	if moving {
 		view.Status = schemas.StatusRunning
 	}
@@ -101,6 +106,9 @@ type tally struct {
 	runs, room int
 	working    bool // some call is with an agent that has a worker
 	rest       schemas.Rest
+
+	correctable     []schemas.Waiting
+	correctableSize int
 }
 
 func (t *tally) served(agent string) bool { return t.Served == nil || t.Served(agent) }
@@ -147,6 +155,13 @@ func (t *tally) list(run *reducer.Run) error {
 			break
 		}
 		t.view.Waiting = append(t.view.Waiting, w)
+	}
+	if err != nil || t.correctableSize > t.room {
+		return err
+	}
+	more, err := run.Correctable()
+	if more != nil {
+		t.correctable, t.correctableSize = append(t.correctable, more...), t.correctableSize+len(schemas.JSON(more))
 	}
 	return err
 }

@@ -28,6 +28,9 @@ func EventBody(e schemas.Event, record *stored.Record, waits []schemas.Waiting) 
 		if len(w.Arguments) > argumentsBytes {
 			w.Arguments = nil
 		}
+		if len(w.Schema) > argumentsBytes {
+			w.Schema = nil
+		}
 	}
 	return []byte(schemas.JSON(&message))
 }

@@ -51,9 +51,12 @@ func (v *veil) coverRun(run *schemas.Run) {
 	})
 	for i := range run.Waiting {
 		if w := &run.Waiting[i]; w.From != schemas.FromSubmitter { // a question for another may quote any field
-			w.Label, w.Tool, w.Arguments = "", "", nil
+			w.Label, w.Tool, w.Arguments, w.Schema = "", "", nil, nil
 		}
 	}
+	run.Correctable = slices.DeleteFunc(run.Correctable, func(w schemas.Waiting) bool {
+		return w.From != schemas.FromSubmitter || w.Run != run.ID || v.hides(w.Field) // a child may have been given a private field
+	})
 	if run.Error = reducer.Withheld(run.Error, false); v.run.PrivateOutput {
 		run.Output, run.OutputBlob = nil, nil
 		delete(run.Stored, "output")

@@ -132,6 +132,9 @@ func (r *Run) listQuestions(waits []schemas.Waiting, base schemas.Waiting) []sch
 		w := base
 		w.Field, w.From, w.Agent, w.Since = need.Field, need.From, c.Callee, c.Suspension.Since
 		w.Type, w.Label, w.Values, w.Tool, w.Arguments = q.Type, q.Label, q.Values, q.Tool, q.Arguments
+		if _, err := codec.ParseJSON([]byte(q.Schema)); err == nil { // that of an approval has not been checked
+			w.Schema = json.RawMessage(q.Schema)
+		}
 		waits, room = append(waits, w), room-len(schemas.JSON(&w))
 		if room < 0 {
 			break

@@ -24,11 +24,7 @@ func (r *Run) absent(s *compiled.State, agent string) (names []string) {
 
 // openFields lists what the state still expects of people and other systems.
 func (r *Run) openFields() (open []compiled.Requirement) {
-	s := r.state()
-	if s == nil || !r.live() || r.Visit.Step < stored.StepWork || r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0 {
-		return nil
-	}
-	for _, q := range s.Requires {
+	for _, q := range r.required() {
 		absent := !r.present(q.Field.Name)
 		if spec.Person(q.From) && absent && !slices.Contains(r.Visit.Answered, q.Field.Name) ||
 			q.From == schemas.FromEvent && (absent || fieldtype.Collects(q.Field.Type)) {
@@ -36,6 +32,15 @@ func (r *Run) openFields() (open []compiled.Requirement) {
 		}
 	}
 	return open
+}
+
+// required returns the state's requirements for as long as they can be answered.
+func (r *Run) required() []compiled.Requirement {
+	s := r.state()
+	if s == nil || !r.live() || r.Visit.Step < stored.StepWork || r.Visit.Step == stored.StepRecover || r.Visit.Leaving != 0 {
+		return nil
+	}
+	return s.Requires
 }
 
 // summonAgents gives a first turn to each agent that has an absent field.

@@ -2,6 +2,7 @@ package reducer
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -9,14 +10,19 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// maxLabelBytes is room for a question that quotes a whole draft.
-const maxLabelBytes = 64 << 10
+const (
+	// maxLabelBytes is room for a question that quotes a whole draft.
+	maxLabelBytes = 64 << 10
+	// schemasRoom is for those of one state's fields. A definition may have more than a reply can hold.
+	schemasRoom = 64 << 10
+)
 
 // label expands a label when it is shown, so that it has the newest values. It moves nothing, so a
 // fault in it is shown in its place.
@@ -64,17 +70,56 @@ func Children(record *stored.Record) (children []Child) {
 	return children
 }
 
+func (r *Run) waiting() schemas.Waiting {
+	return schemas.Waiting{Run: r.ID, Visit: r.Path.Count, State: r.State, Since: r.Visit.Entered}
+}
+
+func forField(w schemas.Waiting, q schemas.Requirement, from schemas.From) schemas.Waiting {
+	w.Field, w.From, w.Type, w.Values, w.Label, w.Optional = q.Name, from, q.Type, q.Values, q.Label, !q.Required
+	return w
+}
+
+// listFields describes fields to the people and systems that may give them. Those with no label of their own get the usual one.
+func (r *Run) listFields(fields []compiled.Requirement, usual *expr.Template) (waits []schemas.Waiting) {
+	room := schemasRoom
+	for _, q := range fields {
+		f := q.Field.Field
+		label := cmp.Or(r.label(cmp.Or(q.Label, usual), maxLabelBytes), f.Description)
+		w := forField(r.waiting(), schemas.Requirement{Field: f, Required: q.Required, Label: label}, q.From)
+		if f.Schema != "" && len(f.Schema) <= room {
+			w.Schema, room = json.RawMessage(f.Schema), room-len(f.Schema)
+		}
+		waits = append(waits, w)
+	}
+	return waits
+}
+
+// Correctable returns the optional fields of people that are not asked for, since they have a value, and that an
+// answer would replace. It would add to a list or a map.
+func (r *Run) Correctable() ([]schemas.Waiting, error) {
+	const valueBytes = 2 << 10 // the run's context has the rest
+	var fields []compiled.Requirement
+	for _, q := range r.required() {
+		if f := q.Field; spec.Person(q.From) && !q.Required && r.present(f.Name) && !fieldtype.Collects(f.Type) && !slices.Contains(r.Visit.Answered, f.Name) {
+			fields = append(fields, q)
+		}
+	}
+	listed := r.listFields(fields, nil)
+	for i, w := range listed {
+		if v := r.Context[w.Field]; w.Type == schemas.TypeBlob || refs.Size(v) <= valueBytes {
+			if plain, err := r.values.load(v); err == nil {
+				listed[i].Value = json.RawMessage(codec.JSON(plain))
+			}
+		}
+	}
+	return listed, r.values.fault
+}
+
 // Waits returns what the run itself waits for.
 func (r *Run) Waits() (waits []schemas.Waiting, err error) {
-	base := schemas.Waiting{Run: r.ID, Visit: r.Path.Count, State: r.State, Since: r.Visit.Entered}
-	field := func(q schemas.Requirement, from schemas.From) schemas.Waiting {
-		w := base
-		w.Field, w.From, w.Type, w.Values, w.Label, w.Optional = q.Name, from, q.Type, q.Values, q.Label, !q.Required
-		return w
-	}
-	for _, q := range r.openFields() {
-		label := cmp.Or(r.label(cmp.Or(q.Label, r.state().Description), maxLabelBytes), q.Field.Description)
-		waits = append(waits, field(schemas.Requirement{Field: q.Field.Field, Required: q.Required, Label: label}, q.From))
+	base := r.waiting()
+	if open := r.openFields(); open != nil {
+		waits = r.listFields(open, r.state().Description)
 	}
 	for i := range r.Calls {
 		c := &r.Calls[i]
@@ -84,7 +129,7 @@ func (r *Run) Waits() (waits []schemas.Waiting, err error) {
 		listed := len(waits)
 		for _, q := range r.requirements(c) {
 			if c.Role == stored.RoleTurn && !r.present(q.Name) {
-				w := field(q, schemas.FromAgent)
+				w := forField(base, q, schemas.FromAgent)
 				w.Agent, w.Calls, w.Since = c.Callee, 1, cmp.Or(c.Sent, r.Updated)
 				waits = append(waits, w)
 			}
