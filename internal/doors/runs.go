@@ -114,6 +114,21 @@ func (c *Caller) Await(ctx context.Context, run *schemas.Run, deadline time.Time
 	})
 }
 
+// Watch returns nil once a run is as done says, and an error if it cannot be followed any further.
+func (c *Caller) Watch(ctx context.Context, id string, done func(*schemas.Run) bool) error {
+	request := protocol.RunRequest{Run: id, WaitMS: int(apicall.Poll.Milliseconds()), Until: protocol.UntilChange}
+	for {
+		run, err := ask[schemas.Run](ctx, c, call{endpoint: topology.APIWait, body: fixed(request), hold: apicall.Poll})
+		switch {
+		case schemas.CodeOf(err) == schemas.CodeUnavailable: // after a long patience, so this does not spin
+		case err != nil || done(run):
+			return err
+		default:
+			request.Seen = run.Seen
+		}
+	}
+}
+
 // Questions returns what a tree asks of its submitter and of other people, once it needs an answer.
 func Questions(run *schemas.Run) []schemas.Waiting {
 	if !shown.Asks(run) {
@@ -134,20 +149,32 @@ type Question struct {
 	Type     schemas.Type `json:"type"`
 	Label    string       `json:"label,omitempty"`
 	Values   []string     `json:"values,omitempty"`
+	Schema   any          `json:"schema,omitempty" jsonschema:"a JSON Schema that the answer must fit"`
 	Optional bool         `json:"optional,omitempty"`
+	Value    any          `json:"value,omitempty" jsonschema:"what the field has now, and keeps unless it is corrected"`
 }
 
-// Tell returns [Questions] as a model is told of them.
+// Tell returns [Questions] as a model is told of them, and with them the fields that it may correct.
 func Tell(run *schemas.Run) []Question {
-	told := []Question{}
-	for _, w := range Questions(run) {
+	told, open := []Question{}, Questions(run)
+	if open != nil {
+		open = append(open, run.Correctable...)
+	}
+	for _, w := range open {
 		q := Question{Run: w.Run, Visit: w.Visit, Field: w.Field, From: w.From, Type: w.Type, Optional: w.Optional}
 		if ForCaller(w) {
-			q.Label, q.Values = w.Label, w.Values
+			q.Label, q.Values, q.Schema, q.Value = w.Label, w.Values, orNil(w.Schema), orNil(w.Value)
 		}
 		told = append(told, q)
 	}
 	return told
+}
+
+func orNil(value json.RawMessage) any {
+	if value == nil {
+		return nil
+	}
+	return value
 }
 
 // Answer is for a run or a descendant.

@@ -59,6 +59,9 @@ func (a *agent) task(ctx context.Context, run *schemas.Run, err error) (*sdk.Tas
 		if first.Values != nil {
 			text += "\nAnswer with one of: " + strings.Join(first.Values, ", ")
 		}
+		if first.Schema != nil {
+			text += "\nThe answer must fit this JSON Schema: " + string(first.Schema)
+		}
 		told := slices.DeleteFunc(doors.Tell(run), func(q doors.Question) bool { return q.From != schemas.FromSubmitter })
 		task.Status.State, task.Status.Timestamp = sdk.TaskStateInputRequired, new(first.Since.Std().UTC())
 		say(doors.Digest(first.Run, first.Visit, first.Field), sdk.NewTextPart(text), sdk.NewDataPart(map[string]any{"questions": told}))

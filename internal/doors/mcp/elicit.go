@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -21,6 +23,7 @@ const mostForms = 8
 const (
 	unanswered = "Your user has left its form unanswered, and wait puts it again if the run still asks."
 	overtaken  = "The run no longer asked when your user's reply to a form came, so the outcome may not be your user's choice. Say so."
+	withdrawn  = "A form was withdrawn before your user replied, since the run no longer asked, so the outcome may not be your user's choice. Say so."
 )
 
 // formKey names the one request of a round.
@@ -69,7 +72,7 @@ func (s *server) converse(ctx context.Context, c *call, do func(context.Context,
 			at = state{Run: c.run.ID, Form: f.id, Round: at.Round + 1, Repeat: c.repeat, Late: c.lost == overtaken}
 			return &sdk.CallToolResult{InputRequests: sdk.InputRequestMap{formKey: f.request(refusal)}, RequestState: schemas.JSON(at)}, nil
 		}
-		refusal, err = s.submit(ctx, c, f.id, c.elicit(ctx, f.request(refusal)))
+		refusal, err = s.put(ctx, c, f, refusal)
 	}
 	if err != nil {
 		return nil, err
@@ -77,18 +80,31 @@ func (s *server) converse(ctx context.Context, c *call, do func(context.Context,
 	return s.result(ctx, c)
 }
 
-// elicit returns nil if no reply comes.
-func (c *call) elicit(ctx context.Context, request *sdk.ElicitParams) *sdk.ElicitResult {
+var errNotAsked = errors.New("the run no longer asks what the form does")
+
+// put sends a form to a client of an older revision, and withdraws it if the run stops asking before the reply comes.
+func (s *server) put(ctx context.Context, c *call, f *form, refused string) (refusal string, err error) {
+	open, withdraw := context.WithCancelCause(ctx)
+	defer withdraw(nil)
 	if c.unnamed { // were the client to give up first, its model would start the run again
-		var stop context.CancelFunc
-		ctx, stop = context.WithDeadline(ctx, c.began.Add(longestWait))
-		defer stop()
+		defer time.AfterFunc(time.Until(c.began.Add(longestWait)), func() { withdraw(nil) }).Stop()
 	}
-	reply, _ := c.Session.Elicit(ctx, request)
-	return reply
+	person, id := c.person, c.run.ID
+	go func() {
+		err := person.Watch(open, id, func(run *schemas.Run) bool { return formOf(run, f.id) == nil })
+		if err == nil || schemas.CodeOf(err) == schemas.CodeNotFound {
+			withdraw(errNotAsked)
+		}
+	}()
+	reply, _ := c.Session.Elicit(open, f.request(refused))
+	if withdraw(nil); reply != nil || !errors.Is(context.Cause(open), errNotAsked) {
+		return s.submit(ctx, c, f.id, reply)
+	}
+	c.lost = withdrawn
+	return "", s.goOn(ctx, c)
 }
 
-// form returns the first that is open, or the one with an id, or nil.
+// form is [formOf] the run as the person sees it.
 func (s *server) form(ctx context.Context, c *call, id string) (*form, error) {
 	if c.person == nil || !slices.ContainsFunc(doors.Questions(c.run), forUser) {
 		return nil, nil
@@ -97,12 +113,7 @@ func (s *server) form(ctx context.Context, c *call, id string) (*form, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, f := range formsOf(whole) {
-		if id == "" || id == f.id {
-			return f, nil
-		}
-	}
-	return nil, nil
+	return formOf(whole, id), nil
 }
 
 // submit gives the run a person's reply, if it still asks what the form did. A refusal is for that person alone.
@@ -129,13 +140,18 @@ func (s *server) submit(ctx context.Context, c *call, id string, reply *sdk.Elic
 			refusal, err = err.Error(), nil
 		}
 	}
-	if err == nil {
-		c.run, err = s.again(ctx, c.run)
-	}
 	if err != nil {
 		return "", err
 	}
-	return refusal, s.await(ctx, c)
+	return refusal, s.goOn(ctx, c)
+}
+
+// goOn waits for what follows a form.
+func (s *server) goOn(ctx context.Context, c *call) (err error) {
+	if c.run, err = s.again(ctx, c.run); err != nil {
+		return err
+	}
+	return s.await(ctx, c)
 }
 
 // again shows a run anew, and keeps it if that fails.
