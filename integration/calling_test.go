@@ -104,7 +104,7 @@ func TestASagaOfHTTPAndNATSAgents(t *testing.T) {
 			_, _ = w.Write(body)
 			return
 		}
-		switch times := hear(r.Method+" "+r.RequestURI, r.Header.Get("Idempotency-Key")); {
+		switch times := hear(r.Method+" "+r.RequestURI+r.Header.Get("Undo-Key"), r.Header.Get("Idempotency-Key")); {
 		case strings.Contains(r.URL.Path, "busy") && times == 1:
 			w.Header().Set("Retry-After", "1")
 			w.WriteHeader(http.StatusTooManyRequests)
@@ -119,7 +119,7 @@ func TestASagaOfHTTPAndNATSAgents(t *testing.T) {
 	defer pay.Close()
 	app, context := appServer(t)
 	respond(t, app, "stock.*", func(m *nats.Msg) *nats.Msg {
-		hear(m.Subject+" "+string(m.Data), m.Header.Get("Idempotency-Key"))
+		hear(m.Subject+" "+string(m.Data)+m.Header.Get("Undo-Key"), m.Header.Get("Idempotency-Key"))
 		return &nats.Msg{Data: []byte(`{"hold":7}`)}
 	})
 	dir, address := t.TempDir(), rig.Address(t)
@@ -128,13 +128,13 @@ func TestASagaOfHTTPAndNATSAgents(t *testing.T) {
 	serve.Env = []string{"PAY_URL=" + pay.URL}
 	ctx, c := rig.At(t, "nats://"+address, serve.Start(t, "serve").Expect(rig.Ready)).Client()
 
-	const input, reserved, released = `{"sku": "a\"b", "count": 5}`, `stock.reserve {"items":[{"count":2.5,"sku":"a\"b"}]}`, `stock.release {"hold":7}`
+	const input, reserved, released = `{"sku": "a\"b", "count": 5}`, `stock.reserve {"items":[{"count":2.5,"sku":"a\"b"}]}`, `stock.release {"hold":7}KEY`
 	const declined = "declined: charge replied 402 Payment Required: no funds"
 	for order, want := range map[string][]string{
 		"a/1":   {reserved, "POST /orders/a%2F1/charge", `{"hold":7,"order":"a/1"}`},
 		"busy":  {reserved, "POST /orders/busy/charge", "POST /orders/busy/charge", `{"hold":7,"order":"busy"}`},
 		"poor":  {reserved, "POST /orders/poor/charge", released, declined},
-		"shaky": {reserved, "POST /orders/shaky/charge", "POST /orders/shaky/charge", "DELETE /charges/KEY", released, declined},
+		"shaky": {reserved, "POST /orders/shaky/charge", "POST /orders/shaky/charge", "DELETE /charges/KEYKEY", released, declined},
 	} {
 		run, err := c.Run(ctx, client.Start{Machine: "order", Input: input, Context: map[string]any{"order": order}})
 		if err != nil {

@@ -10,7 +10,9 @@ type Summon struct {
 	Token   string `json:"token"`
 	Attempt int    `json:"attempt"`
 	// Key is the same for every attempt at this call, and for no other call.
-	Key    string `json:"key"`
+	Key string `json:"key"`
+	// Undoes is set for a compensation, and is the Key of the call that it undoes.
+	Undoes string `json:"undoes,omitempty"`
 	Thread string `json:"thread"`
 	// Life is set if the thread is the run's own. A thread of the same name with another Life, or none, is another thread.
 	Life string `json:"life,omitempty"`
@@ -75,8 +77,7 @@ type Scope struct {
 	// Seq is that of the run's last event when the context was copied.
 	Seq int `json:"seq"`
 
-	// The rest is for a compensation: the key and the input of the call that it undoes, and whether that had finished.
-	UndoKey      string `json:"undoKey,omitempty"`
+	// The rest is for a compensation: the input of the call that it undoes, and whether that had finished.
 	UndoInput    *Value `json:"undoInput,omitempty"`
 	UndoFinished bool   `json:"undoFinished,omitempty"`
 }

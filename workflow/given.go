@@ -25,12 +25,12 @@ type Given struct {
 // as reading an absent variable, panics.
 func (w *Workflow) NewStep(given Given) *Step {
 	call := &stageworker.Call{Summon: schemas.Summon{
-		Run: "test", Key: "test", Attempt: 1, Machine: w.name, Context: map[string]schemas.Value{},
+		Run: "test", Key: "test", Undoes: given.UndoKey, Attempt: 1, Machine: w.name, Context: map[string]schemas.Value{},
 		Input: schemas.Value{Inline: given.Input}, RunInput: &schemas.Value{Inline: given.RunInput},
 		Scope: &schemas.Scope{
 			Output: schemas.Value{Inline: given.Output}, Data: schemas.Value{Inline: must(codec.Plain(given.Data))},
 			Error: given.Err, Index: given.Index, Visits: max(given.Visits, 1),
-			UndoKey: given.UndoKey, UndoInput: &schemas.Value{Inline: given.UndoInput}, UndoFinished: given.UndoFinished,
+			UndoInput: &schemas.Value{Inline: given.UndoInput}, UndoFinished: given.UndoFinished,
 		},
 	}}
 	s := &Step{call: call, role: roleAny}

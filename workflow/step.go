@@ -172,7 +172,7 @@ func (s *Step) Undone() (key, input string, finished bool) {
 	if scope.UndoInput != nil {
 		input = must(s.call.Text(*scope.UndoInput))
 	}
-	return scope.UndoKey, input, scope.UndoFinished
+	return s.call.Undoes, input, scope.UndoFinished
 }
 
 // Meta returns a value of the run's metadata, or nil. A start may give some, in the map field "metadata".

@@ -27,19 +27,19 @@ fsm:
     reserve:
       call: reserve
       input: { order: "{{ context.number }}", item: "{{ context.item }}" }
-      compensate: { call: release, input: { order: "{{ context.number }}", key: "{{ undo.key }}" } }
+      compensate: release
       transitions: [{ toState: charge }]
       onError: [{ toState: sold-out, guards: ["error.code == 'sold_out'"] }]
     charge:
       call: charge
       input: { order: "{{ context.number }}", cents: "{{ context.cents }}" }
-      compensate: { call: refund, input: { order: "{{ context.number }}", key: "{{ undo.key }}" } }
+      compensate: refund
       transitions: [{ toState: ship }]
       onError: [{ toState: declined, guards: ["error.code == '402'"] }]
     ship:
       call: ship
       input: { order: "{{ context.number }}", town: "{{ context.town }}" }
-      compensate: { call: recall, input: { order: "{{ context.number }}", key: "{{ undo.key }}" } } # if its reply is lost
+      compensate: recall # if its reply is lost
       transitions: [{ toState: shipped }]
       onError: [{ toState: undeliverable, guards: ["error.code == 'no_route'"] }]
     shipped:       { terminal: true, output: "On its way to {{ context.town }}, as parcel {{ data.id }}" }

@@ -64,12 +64,16 @@ func (t URLTemplate) Settle() (settled URLTemplate, err error) {
 	return settled, nil
 }
 
-// IdempotencyKey is the header that has a call's key.
-const IdempotencyKey = "Idempotency-Key"
+const (
+	// IdempotencyKey is the header that has a call's key.
+	IdempotencyKey = "Idempotency-Key"
+	// UndoKey is the header in which a compensation has the key of the call that it undoes.
+	UndoKey = "Undo-Key"
+)
 
 var (
 	headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-	ownHeaders = []string{"idempotency-key", "host", "content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding"}
+	ownHeaders = []string{"idempotency-key", "undo-key", "host", "content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding"}
 )
 
 // CheckHeaderName returns why an entry may not have a header.

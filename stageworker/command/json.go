@@ -13,7 +13,7 @@ import (
 	"github.com/stagebell/stagebell/stageworker"
 )
 
-// request is what a program reads for a call. But for the first two, which are jsonl's, and the last two, every key is always there.
+// request is what a program reads for a call. But for the first two, which are jsonl's, and the last three, every key is always there.
 type request struct {
 	ID        string                `json:"id,omitempty"`
 	Key       string                `json:"key,omitempty"`
@@ -25,13 +25,14 @@ type request struct {
 	Requires  []schemas.Requirement `json:"requires"`
 	Attempt   int                   `json:"attempt"`
 	Refused   string                `json:"refused"`
+	Undoes    string                `json:"undoes,omitempty"`
 	Outcomes  map[string]met        `json:"outcomes,omitempty"`
 	Saved     any                   `json:"saved,omitempty"`
 }
 
 func newRequest(call *stageworker.Call, files *blobFiles) (request, error) {
 	in := request{
-		Run: call.Run, State: call.State, Attempt: call.Attempt, Refused: call.Refused,
+		Run: call.Run, State: call.State, Attempt: call.Attempt, Refused: call.Refused, Undoes: call.Undoes,
 		Requires: append([]schemas.Requirement{}, call.Requires...),
 	}
 	var errs [3]error

@@ -5,6 +5,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -16,8 +17,10 @@ type ledger struct {
 	dir   string
 	mu    sync.Mutex
 	file  *os.File
-	lines map[string]int // by key
+	lines map[string]line // by key
 }
+
+type line struct{ number, order int }
 
 func openLedger(dir string) (*ledger, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -29,10 +32,12 @@ func openLedger(dir string) (*ledger, error) {
 		return nil, err
 	}
 	text, err := os.ReadFile(path)
-	l := &ledger{dir: dir, file: file, lines: map[string]int{}}
-	for line := range strings.Lines(string(text)) {
-		key, _, _ := strings.Cut(line, "\t")
-		l.lines[key] = len(l.lines) + 1
+	l := &ledger{dir: dir, file: file, lines: map[string]line{}}
+	for entry := range strings.Lines(string(text)) {
+		key, rest, _ := strings.Cut(entry, "\t")
+		digits, _, _ := strings.Cut(rest, " ")
+		order, _ := strconv.Atoi(digits)
+		l.lines[key] = line{len(l.lines) + 1, order}
 	}
 	return l, err
 }
@@ -41,15 +46,15 @@ func openLedger(dir string) (*ledger, error) {
 // there, it does not return: that is the worst moment for a crash.
 func (l *ledger) do(key string, order int, effect, detail string) []byte {
 	l.mu.Lock()
-	if l.lines[key] == 0 {
+	if _, done := l.lines[key]; !done {
 		if _, err := fmt.Fprintf(l.file, "%s\t%d %s %s\n", key, order, effect, strings.Join(strings.Fields(detail), " ")); err != nil {
 			log.Fatal(err)
 		}
-		l.lines[key] = len(l.lines) + 1
+		l.lines[key] = line{len(l.lines) + 1, order}
 	} else {
 		fmt.Println("asked again:", order, effect)
 	}
-	reply := fmt.Appendf(nil, `{"id": %d}`, l.lines[key])
+	reply := fmt.Appendf(nil, `{"id": %d}`, l.lines[key].number)
 	l.mu.Unlock()
 	for l.has(effect + ".stall") {
 		time.Sleep(50 * time.Millisecond)
@@ -58,14 +63,14 @@ func (l *ledger) do(key string, order int, effect, detail string) []byte {
 }
 
 // undo takes back the effect of a key. That may have had none, if its request was lost.
-func (l *ledger) undo(key string, order int, effect, detail string) []byte {
+func (l *ledger) undo(key, effect, detail string) []byte {
 	l.mu.Lock()
-	done := l.lines[key] > 0
+	first, done := l.lines[key]
 	l.mu.Unlock()
 	if !done {
 		return []byte("{}")
 	}
-	return l.do("undo-"+key, order, effect, detail)
+	return l.do("undo-"+key, first.order, effect, detail)
 }
 
 func (l *ledger) has(name string) bool {

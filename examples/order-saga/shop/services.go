@@ -9,11 +9,10 @@ import (
 	"github.com/nats-io/nats.go/micro"
 )
 
-// request has the keys of all the services' requests.
+// request has the keys of all requests but those that undo, which need only their header Undo-Key.
 type request struct {
 	Order, Cents int
 	Item, Town   string
-	Key          string // of the request to undo
 }
 
 // openWarehouse serves warehouse.reserve, .release, .ship and .recall. It has no samovar, and no way to Atlantis.
@@ -34,24 +33,22 @@ func openWarehouse(nc *nats.Conn, books *ledger) error {
 
 func warehouse(books *ledger, m micro.Request) (reply []byte, refusal string) {
 	var r request
-	key := m.Headers().Get("Idempotency-Key")
+	key, undone := m.Headers().Get("Idempotency-Key"), m.Headers().Get("Undo-Key")
 	switch {
+	case m.Subject() == "warehouse.release" && undone != "":
+		return books.undo(undone, "released", "the stock"), ""
+	case m.Subject() == "warehouse.recall" && undone != "":
+		return books.undo(undone, "recalled", "the parcel"), ""
 	case json.Unmarshal(m.Data(), &r) != nil || key == "":
 		return nil, "400"
 	case r.Item == "samovar":
 		return nil, "sold_out"
 	case r.Town == "Atlantis":
 		return nil, "no_route"
-	}
-	switch m.Subject() {
-	case "warehouse.reserve":
+	case m.Subject() == "warehouse.reserve":
 		return books.do(key, r.Order, "reserved", r.Item), ""
-	case "warehouse.release":
-		return books.undo(r.Key, r.Order, "released", "the stock"), ""
-	case "warehouse.ship":
+	case m.Subject() == "warehouse.ship":
 		return books.do(key, r.Order, "shipped", "to "+r.Town), ""
-	case "warehouse.recall":
-		return books.undo(r.Key, r.Order, "recalled", "the parcel"), ""
 	}
 	return nil, "404"
 }
@@ -60,18 +57,18 @@ func warehouse(books *ledger, m micro.Request) (reply []byte, refusal string) {
 func bank(books *ledger) http.HandlerFunc {
 	return func(w http.ResponseWriter, m *http.Request) {
 		var r request
-		key := m.Header.Get("Idempotency-Key")
+		key, undone := m.Header.Get("Idempotency-Key"), m.Header.Get("Undo-Key")
 		switch {
 		case books.has("bank.down"):
 			http.Error(w, "the bank is down", http.StatusServiceUnavailable)
+		case m.URL.Path == "/refunds" && undone != "":
+			_, _ = w.Write(books.undo(undone, "refunded", "in full"))
 		case json.NewDecoder(m.Body).Decode(&r) != nil || key == "":
 			http.Error(w, "send JSON, with an Idempotency-Key", http.StatusBadRequest)
 		case r.Cents > 50_000:
 			http.Error(w, "over the card's limit", http.StatusPaymentRequired)
 		case m.URL.Path == "/charges":
 			_, _ = w.Write(books.do(key, r.Order, "charged", fmt.Sprint(r.Cents, " cents")))
-		case m.URL.Path == "/refunds":
-			_, _ = w.Write(books.undo(r.Key, r.Order, "refunded", "in full"))
 		default:
 			http.NotFound(w, m)
 		}

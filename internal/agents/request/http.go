@@ -125,6 +125,9 @@ func (a httpAgent) request(ctx context.Context, call *stageworker.Call) (*http.R
 	for name, values := range a.headers {
 		request.Header.Set(name, values[0])
 	}
+	if call.Undoes != "" {
+		request.Header.Set(spec.UndoKey, call.Undoes)
+	}
 	// Under its usual spelling, the transport would send a request again by itself when a connection breaks, and the
 	// run would never learn that the first may have had its effect.
 	request.Header[strings.ToLower(spec.IdempotencyKey)] = []string{call.Key}

@@ -62,6 +62,9 @@ func (a natsAgent) handle(ctx context.Context, call *stageworker.Call) (stagewor
 	}
 	request := &nats.Msg{Subject: a.subject, Header: maps.Clone(a.headers), Data: body}
 	request.Header.Set(spec.IdempotencyKey, call.Key)
+	if call.Undoes != "" {
+		request.Header.Set(spec.UndoKey, call.Undoes)
+	}
 	if call.TimeoutMS == 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, natsPatience, fmt.Errorf("%v have passed; to wait longer, give it a timeout", natsPatience))

@@ -99,6 +99,9 @@ func (r *Run) summon(c *stored.Call) *schemas.Summon {
 	if r.Parent != nil {
 		s.Root = r.Parent.Root
 	}
+	if c.Deed != nil {
+		s.Undoes = c.Deed.Key
+	}
 	if r.Thread == "" || r.inItem(c) {
 		s.Life = r.Life
 	}
@@ -118,7 +121,7 @@ func (r *Run) summon(c *stored.Call) *schemas.Summon {
 			Seq: r.Seq,
 		}
 		if deed := c.Deed; deed != nil {
-			s.Scope.UndoKey, s.Scope.UndoInput, s.Scope.UndoFinished = deed.Key, deed.Input, deed.Output != nil
+			s.Scope.UndoInput, s.Scope.UndoFinished = deed.Input, deed.Output != nil
 		}
 	}
 	for name, v := range r.Context {

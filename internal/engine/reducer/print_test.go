@@ -161,8 +161,8 @@ func (p *player) printSummon(s *schemas.Summon) {
 	if s.Scope != nil {
 		p.printf("output %s, data %s, visit %d, error %v", p.show(s.Scope.Output), p.show(s.Scope.Data), s.Scope.Visits, s.Scope.Error)
 	}
-	if s.Scope != nil && s.Scope.UndoKey != "" {
-		p.printf("undoes %s, input %s, finished %t", p.name(s.Scope.UndoKey, "key"), p.show(*s.Scope.UndoInput), s.Scope.UndoFinished)
+	if s.Scope != nil && s.Undoes != "" {
+		p.printf("undoes %s, input %s, finished %t", p.name(s.Undoes, "key"), p.show(*s.Scope.UndoInput), s.Scope.UndoFinished)
 	}
 	if s.TimeoutMS != 0 || s.Exchanges != 0 || s.CheckpointEvery != 0 {
 		p.printf("timeout %dms, exchanges %d, checkpoint every %d", s.TimeoutMS, s.Exchanges, max(s.CheckpointEvery, 1))

@@ -67,6 +67,8 @@ class Call:
         self.state: str = line.get("state", "")
         self.key: str = line.get("key", "")
         """The same for every attempt: give it to any effect that must happen once."""
+        self.undoes: str = line.get("undoes", "")
+        """In a compensation, the `key` of the call that it undoes."""
         self.attempt: int = line.get("attempt", 1)
         self.input: str = line.get("input", "")
         self.objective: str = line.get("objective", "")
