@@ -18,6 +18,7 @@ import (
 
 	"github.com/stagebell/stagebell/cmd/stagebell/internal/daemon"
 	"github.com/stagebell/stagebell/internal/agents"
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/local"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
@@ -113,7 +114,7 @@ func (a *app) run(ctx context.Context, f *runFlags, job local.Job, supply *local
 		return interrupted(ctx, err)
 	}
 	offered := len(supply.Answers)
-	run, err := drive(ctx, r, supply, !f.usedStdin)
+	run, err := a.drive(ctx, r, supply, !f.usedStdin)
 	if err == nil && r.Resumed {
 		a.sayChanged(ctx, r, run, job.Sources)
 	}
@@ -149,16 +150,16 @@ func (a *app) sayChanged(ctx context.Context, r *local.Run, run *schemas.Run, fi
 	}
 }
 
-func drive(ctx context.Context, r *local.Run, supply *local.Supply, mayAsk bool) (*schemas.Run, error) {
+func (a *app) drive(ctx context.Context, r *local.Run, supply *local.Supply, mayAsk bool) (*schemas.Run, error) {
 	if !terminal.Is(os.Stderr) {
-		return r.Drive(ctx, supply, nil)
+		return r.Drive(host.WithEcho(ctx, a.stderr), supply, nil)
 	}
 	screen := terminal.NewScreen(os.Stdin, os.Stderr)
 	defer screen.Close()
 	if mayAsk && terminal.Is(os.Stdin) {
 		supply.Person = screen
 	}
-	return r.Drive(ctx, supply, screen)
+	return r.Drive(host.WithEcho(ctx, screen), supply, screen)
 }
 
 func interrupted(ctx context.Context, err error) error {

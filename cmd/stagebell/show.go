@@ -133,6 +133,9 @@ func (a *app) showRun(run *schemas.Run, input string, inputBlob *schemas.Blob) e
 	for _, w := range run.Waiting {
 		line("waits for", describeWaiting(run, w))
 	}
+	for _, w := range run.Correctable {
+		line("may correct", describeWaiting(run, w))
+	}
 	if run.Due != 0 {
 		line("next timer", clock(run.Due)+", in "+terminal.Duration(time.Until(run.Due.Std())))
 	}

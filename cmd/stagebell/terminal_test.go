@@ -154,6 +154,26 @@ func TestQuestions(t *testing.T) {
 	}
 }
 
+func TestAProgramsPrintsStandAboveAQuestionWithItsSchema(t *testing.T) {
+	c := runAtTerminal(t, `
+agents:
+  - id: count
+    type: command
+    format: jsonl
+    command: [sh, -c, 'read -r call; printf "counting\033[2J\n"; echo "$call" | sed "s/,.*/}/"; read -r call']
+fsm:
+  name: stock
+  initialState: count
+  context: { boxes: { type: int, schema: { minimum: 1 } } }
+  states:
+    count: { call: count, transitions: [{ toState: ask }] }
+    ask: { requires: [{ name: boxes, from: user }], transitions: [{ toState: done }] }
+    done: { terminal: true }`)
+	c.sees(`count: counting\\u001b\[2J`, "")
+	c.sees(`It must fit the JSON Schema \{"minimum":1\}\s+boxes \(int\): `, "2\r")
+	c.exits(0)
+}
+
 func TestCtrlDLeavesTheRunWaiting(t *testing.T) {
 	c := runAtTerminal(t, lunch, "--id", "noon")
 	c.sees(`dish: `, "\x04")

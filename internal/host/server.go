@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"io"
 
 	"github.com/rs/zerolog"
 )
@@ -28,4 +29,20 @@ func LogOf(ctx context.Context) zerolog.Logger {
 		return worker.Log()
 	}
 	return zerolog.Nop()
+}
+
+type echoKey struct{}
+
+// WithEcho returns a context under which a worker also writes what its jsonl programs print, apart from their results,
+// to w. Each write is one line, and they may come at the same time.
+func WithEcho(ctx context.Context, w io.Writer) context.Context {
+	return context.WithValue(ctx, echoKey{}, w)
+}
+
+// EchoOf returns the writer of [WithEcho], or one that discards.
+func EchoOf(ctx context.Context) io.Writer {
+	if w, ok := ctx.Value(echoKey{}).(io.Writer); ok {
+		return w
+	}
+	return io.Discard
 }

@@ -19,7 +19,8 @@ type Watcher interface {
 }
 
 // Drive serves the run's agents and supplies its fields until it ends, or until nothing in this
-// process can move it. No command is left running when it returns. The watcher may be nil.
+// process can move it. No command is left running when it returns. The watcher may be nil. What jsonl
+// programs print goes where [host.WithEcho] says.
 func (r *Run) Drive(ctx context.Context, supply *Supply, watcher Watcher) (*schemas.Run, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	working, stop := context.WithCancel(ctx)

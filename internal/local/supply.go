@@ -80,19 +80,28 @@ func (s *Supply) askable(w schemas.Waiting) bool {
 	return s.Person != nil && spec.Person(w.From) && !s.skipped[questionOf(w)]
 }
 
+// answerable adds to what a tree waits for the fields that may be corrected, in the runs that stand still for a person.
+func answerable(run *schemas.Run) []schemas.Waiting {
+	asks := map[string]bool{}
+	for _, w := range run.Waiting {
+		asks[w.Run] = asks[w.Run] || spec.Person(w.From)
+	}
+	return slices.Concat(run.Waiting, slices.DeleteFunc(slices.Clone(run.Correctable), func(w schemas.Waiting) bool { return !asks[w.Run] }))
+}
+
 func (s *Supply) has(run *schemas.Run) bool {
-	return slices.ContainsFunc(run.Waiting, s.answered) || slices.ContainsFunc(run.Waiting, s.askable)
+	return slices.ContainsFunc(answerable(run), s.answered) || slices.ContainsFunc(run.Waiting, s.askable)
 }
 
 // give makes one answer to one of the runs that wait. It holds all that we have for that run, since
 // a required field alone would move the run on before an optional one arrived.
 func (s *Supply) give(ctx context.Context, r *Run, run *schemas.Run) error {
-	pick := s.answered
-	if !slices.ContainsFunc(run.Waiting, pick) {
-		pick = s.askable
+	open, pick := answerable(run), s.answered
+	if !slices.ContainsFunc(open, pick) {
+		open, pick = slices.Clone(run.Waiting), s.askable
 	}
-	first := run.Waiting[slices.IndexFunc(run.Waiting, pick)]
-	fields := slices.DeleteFunc(slices.Clone(run.Waiting), func(w schemas.Waiting) bool { return w.Run != first.Run || !pick(w) })
+	first := open[slices.IndexFunc(open, pick)]
+	fields := slices.DeleteFunc(open, func(w schemas.Waiting) bool { return w.Run != first.Run || !pick(w) })
 	if !s.answered(first) {
 		return s.ask(ctx, r, fields)
 	}

@@ -51,6 +51,8 @@ func (s *Screen) Ask(ctx context.Context, w schemas.Waiting) (string, error) {
 	}
 	if w.Type == schemas.TypeApproval {
 		fmt.Fprintf(editor, "%s asks to run %s with %s\n", Line(w.Agent), Line(w.Tool), shown.Arguments(w.Arguments))
+	} else if w.Schema != nil {
+		fmt.Fprintln(editor, "It must fit the JSON Schema", Line(string(w.Schema)))
 	}
 	if w.Type == schemas.TypeEnum {
 		for i, value := range w.Values {

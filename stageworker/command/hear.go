@@ -3,10 +3,12 @@ package command
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -77,6 +79,9 @@ func (s *session) garbledID(line []byte) string {
 // answers one by then, that line was a log entry.
 const wrongIDGrace = 3 * time.Second
 
+// strayBytes is how much is kept of the end of a line that is no call's, as of one on standard error.
+const strayBytes = 2 << 10
+
 // stray deals with a line that is no call's. Parts is nil unless it is an object.
 func (s *session) stray(line []byte, parts map[string]any) error {
 	id := parts["id"]
@@ -94,9 +99,10 @@ func (s *session) stray(line []byte, parts map[string]any) error {
 			})
 		}
 	}
-	if !s.strayed {
-		s.strayed = true
-		s.log.Error().Str("line", s.quote(string(line))).Msg("a program prints lines with no call's id, which are passed over: log to standard error")
+	if s.strays == nil {
+		s.strays = slices.Concat(s.secrets, secret.Environment()).Lines(strayBytes, s.linesOf("standard output"))
+		s.log.Error().Msg("a program prints lines with no call's id, which answer no call: log to standard error")
 	}
-	return nil
+	_, _ = s.strays.Write(line)
+	return s.strays.Close() // the program's last may have no line feed
 }

@@ -32,7 +32,7 @@ func (s *server) handle(ctx context.Context, call *stageworker.Call) (stageworke
 	}
 	in.Key = call.Key
 	for {
-		answer, err := s.session(ctx).ask(ctx, in, call.Stream)
+		answer, err := s.session(ctx, call.Agent).ask(ctx, in, call.Stream)
 		if errors.Is(err, errNotSent) {
 			continue
 		}
@@ -44,7 +44,7 @@ func (s *server) handle(ctx context.Context, call *stageworker.Call) (stageworke
 }
 
 // session returns the program that is running or about to.
-func (s *server) session(ctx context.Context) *session {
+func (s *server) session(ctx context.Context, name string) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	last := s.current
@@ -58,7 +58,7 @@ func (s *server) session(ctx context.Context) *session {
 	default:
 		s.wait = min(max(2*s.wait, firstRestart), lastRestart)
 	}
-	next, wait := newSession(s.agent, host.LogOf(ctx)), s.wait
+	next, wait := newSession(s.agent, printer{name, host.LogOf(ctx), host.EchoOf(ctx)}), s.wait
 	s.current = next
 	go func() {
 		_ = task.Sleep(next.running, wait) // run then finds that it is stopped

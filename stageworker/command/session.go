@@ -18,6 +18,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/internal/host"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/internal/process"
 )
@@ -39,7 +40,7 @@ var (
 // session is one life of a jsonl program.
 type session struct {
 	agent
-	log zerolog.Logger
+	printer
 	// prefix begins the id of each call, so that no id of the program's own passes for one.
 	prefix   string
 	lines    chan string   // for its standard input
@@ -52,7 +53,7 @@ type session struct {
 
 	unread  string        // of the line that is going in
 	partial boundedBuffer // of the line that is coming out
-	strayed bool          // a line has been passed over
+	strays  *secret.Lines // takes the lines that are passed over; nil before the first
 
 	mu       sync.Mutex
 	last     uint64 // of the ids
@@ -72,9 +73,23 @@ type outcome struct {
 	err    error
 }
 
-func newSession(a agent, log zerolog.Logger) *session {
+// printer passes on what a program prints besides its results.
+type printer struct {
+	name string // of the agent
+	log  zerolog.Logger
+	echo io.Writer
+}
+
+func (p printer) linesOf(stream string) func(line string) {
+	return func(line string) {
+		p.log.Info().Str("line", line).Msg(stream)
+		fmt.Fprintf(p.echo, "%s: %s\n", p.name, line)
+	}
+}
+
+func newSession(a agent, p printer) *session {
 	s := &session{
-		agent: a, log: log, prefix: strings.ToLower(rand.Text()[:8]) + "-",
+		agent: a, printer: p, prefix: strings.ToLower(rand.Text()[:8]) + "-",
 		lines: make(chan string), closing: make(chan struct{}), open: map[string]listener{},
 	}
 	s.running, s.kill = context.WithCancelCause(context.Background())
@@ -86,7 +101,7 @@ func (s *session) run() {
 	defer s.kill(nil)
 	// Python would otherwise keep its lines to itself until it had a few kilobytes of them.
 	env := append([]string{"PYTHONUNBUFFERED=1"}, s.env...)
-	log := func(line string) { s.log.Info().Str("line", line).Msg("standard error") }
+	log := s.linesOf("standard error")
 	err := process.Program{Args: s.args, Dir: s.dir, Env: env, Secrets: s.secrets, Stdin: s, Stdout: s, Log: log, Server: true}.Run(s.running)
 	if err == nil {
 		err = cmp.Or(s.hear(s.partial), fmt.Errorf("%s %w: with format jsonl it must read lines until its input ends", s.args[0], host.ErrExited))
