@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -20,6 +21,10 @@ type Answer struct {
 	Context map[string]any
 	Text    map[string]string
 	Files   map[string]io.Reader
+	// Basis, if set, is the [schemas.Run.Basis] of the run as it was read. The answer is refused if that has changed, and goes to no descendant.
+	Basis string
+	// Request is made up if it is empty. An answer with one that the run has taken succeeds, and changes nothing.
+	Request string
 	// Who goes into the history, as who has answered. Nothing vouches for it.
 	Who string
 	// TakenBy, if set, gets the id of the run that took the answer.
@@ -37,7 +42,8 @@ func (c *Client) Answer(ctx context.Context, answer Answer) error {
 	if err != nil {
 		return err
 	}
-	body := protocol.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Who: answer.Who, Given: given, Request: rand.Text()}
+	body := protocol.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Basis: answer.Basis, Who: answer.Who, Given: given}
+	body.Request = cmp.Or(answer.Request, rand.Text())
 	taker, err := ask[schemas.Summary](ctx, c, request{endpoint: topology.APIAnswer, work: values.Work(), body: func(age time.Duration) ([]byte, error) {
 		if age > 0 {
 			body.AgeMS = int(age.Milliseconds()) + 1 // rounded up: a repeat never looks like a first try

@@ -1,10 +1,11 @@
 package gateway
 
 import (
-	"fmt"
+	"cmp"
+	"context"
 	"net/http"
 	"slices"
-	"strconv"
+	"strings"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/spec"
@@ -14,21 +15,24 @@ import (
 // answerForm is for what a run asks of a person.
 type answerForm struct {
 	form
-	Run *schemas.Run
-	// Visit and Started tie an answer to what was asked. A purged run's id can be used again.
-	Visit   int
-	Started int64
-	Since   schemas.Time
-	Inbox   bool // go back there afterwards
-
+	Run   *schemas.Run
+	Since schemas.Time
 	// Question is the field that a suspended call asks for, and Approval is set if that is one.
 	Question string
 	Approval *approval
+	Next     string // where to go afterwards, if not to the run
+	Who      string
+
+	// Values are what to judge by, on the first of a run's cards. The others are Further.
+	Values  []value
+	Further bool
 }
 
-func newAnswerForm(run *schemas.Run, visit int, question string) *answerForm {
-	id := fmt.Sprintf("answer.%s.%d.%d%s", run.ID, run.Started, visit, question)
-	return &answerForm{form: newForm(id, "/runs/"+run.ID+"/answer"), Run: run, Started: int64(run.Started), Visit: visit, Question: question}
+func newAnswerForm(run *schemas.Run, w schemas.Waiting, question string) *answerForm {
+	f := &answerForm{Run: run, Since: w.Since, Question: question}
+	f.form = newForm(strings.Join([]string{"answer", run.ID, run.Basis, question}, "."), "/runs/"+run.ID+"/answer")
+	f.Topic = strings.Join([]string{"answer", run.ID, question}, ".")
+	return f
 }
 
 // asks reports whether a run itself, not a descendant, waits for this from a person.
@@ -38,64 +42,156 @@ func asks(run *schemas.Run, w schemas.Waiting) bool {
 
 // answerForms returns one for the fields of the run's state, if it asks for any, and one for each question of its calls.
 func answerForms(run *schemas.Run) (forms []*answerForm) {
-	f := newAnswerForm(run, 0, "")
+	var f *answerForm
 	label := ""
 	for _, w := range run.Waiting {
-		if !asks(run, w) {
+		switch {
+		case !asks(run, w):
 			continue
-		}
-		if w.Agent != "" {
+		case w.Agent != "":
 			forms = append(forms, questionForm(run, w))
 			continue
+		case f == nil:
+			f = newAnswerForm(run, w, "")
+			forms = slices.Insert(forms, 0, f)
 		}
-		field := schemas.Field{Name: w.Field, Type: w.Type, Values: w.Values}
+		in := newInput(schemas.Field{Name: w.Field, Type: w.Type, Values: w.Values}, !w.Optional)
 		if w.Label != label { // fields with none of their own all have the state's
-			field.Description, label = w.Label, w.Label
+			in.Question, label = read(w.Label), w.Label
 		}
-		f.Visit, f.Since, f.Inputs = w.Visit, w.Since, append(f.Inputs, newInput(field, !w.Optional))
+		f.Inputs = append(f.Inputs, in)
 	}
-	if f.Inputs == nil {
-		return forms
-	}
-	f.ID = newAnswerForm(run, f.Visit, "").ID
-	return slices.Insert(forms, 0, f)
+	return forms
 }
 
-func (s *site) answer(r *http.Request, in *sent) (*page, error) {
-	id := r.PathValue("run")
-	run, err := s.c.Peek(r.Context(), id)
+// cards returns a run's forms with what to judge by, which is not loaded again for one that the browser has.
+func (d definitions) cards(ctx context.Context, run *schemas.Run, has []string) (cards []*answerForm, _ error) {
+	forms, err := d.forms(ctx, run)
+	for i, f := range forms {
+		known := slices.Contains(has, f.ID)
+		if i >= shownWaits && !known {
+			continue
+		}
+		if f.Further = i > 0; !f.Further && !known {
+			values, err := d.site.values(ctx, run, previewRoom)
+			if err != nil {
+				return nil, err
+			}
+			f.Values = values.All()
+		}
+		cards = append(cards, f)
+	}
+	return cards, err
+}
+
+// cardsOf returns the IDs of the questions that a browser has on its page.
+func cardsOf(r *http.Request) []string {
+	ids := strings.Fields(r.Header.Get(cardsHeader))
+	return ids[:min(len(ids), mostCards)]
+}
+
+// answerView is the page of one run's questions.
+type answerView struct {
+	Run    *schemas.Run
+	Cards  []*answerForm
+	Unsent *unsent
+}
+
+func (s *site) answerView(r *http.Request, run *schemas.Run) (v answerView, err error) {
+	v.Run = run
+	v.Cards, err = s.definitions().cards(r.Context(), run, cardsOf(r))
+	for _, f := range v.Cards {
+		f.Next = r.FormValue("next")
+	}
+	return v, err
+}
+
+func (v answerView) page(status int) *page {
+	return &page{template: "answer", status: status, Title: "Answer " + v.Run.ID, Tab: "inbox", Live: true, Body: v}
+}
+
+func (s *site) questions(r *http.Request) (*page, error) {
+	run, err := s.c.Peek(r.Context(), r.PathValue("run"))
 	if err != nil {
-		return stale(id, in, err), nil
+		return nil, err
+	}
+	v, err := s.answerView(r, run)
+	return v.page(http.StatusOK), err
+}
+
+var errChanged = &schemas.APIError{Code: schemas.CodeRefused, Message: "this form is out of date: the question, or what was shown with it, has changed"}
+
+func (s *site) answer(r *http.Request, in *sent) (*page, error) {
+	ctx, id := r.Context(), r.PathValue("run")
+	// The mesh compares the basis as it commits, and takes a request once.
+	answer := client.Answer{Run: id, Basis: cmp.Or(r.FormValue("basis"), "none"), Request: in.request, Who: strings.TrimSpace(r.FormValue("who"))}
+	run, f, why := s.asked(r, answer.Basis)
+	if why == nil {
+		why = s.send(r, f, in, answer)
+	}
+	// With no fields, it only finds out whether the first of two clicks has counted.
+	if why == nil || statusOf(why) < http.StatusInternalServerError && s.c.Answer(ctx, answer) == nil {
+		return &page{redirect: localURL(cmp.Or(r.FormValue("next"), "/runs/"+id))}, nil
+	}
+	if f != nil && statusOf(why) < http.StatusInternalServerError { // it may have changed meanwhile
+		var changed error
+		run, f, changed = s.asked(r, answer.Basis)
+		why = cmp.Or(changed, why)
+	}
+	if run == nil {
+		return stale(id, in, why), nil
+	}
+	v, err := s.answerView(r, run)
+	if err != nil {
+		return stale(id, in, why), nil //nolint:nilerr // the refusal matters more
+	}
+	if f == nil {
+		v.Unsent = unsentOf(id, in, why)
+		return v.page(statusOf(why)), nil
+	}
+	if i := slices.IndexFunc(v.Cards, func(card *answerForm) bool { return card.ID == f.ID }); i >= 0 {
+		f = v.Cards[i]
+	} else {
+		v.Cards = append(v.Cards, f)
+	}
+	f.Who = answer.Who
+	f.refuse(in, why)
+	return v.page(statusOf(why)), nil
+}
+
+// asked returns a run as it stands, and the form that has been sent, unless that is out of date.
+func (s *site) asked(r *http.Request, basis string) (*schemas.Run, *answerForm, error) {
+	run, err := s.c.Peek(r.Context(), r.PathValue("run"))
+	if err != nil {
+		return nil, nil, err
 	}
 	forms, err := s.definitions().forms(r.Context(), run)
-	if err != nil {
-		return stale(id, in, err), nil
+	switch i := slices.IndexFunc(forms, func(f *answerForm) bool { return f.Question == r.FormValue("question") }); {
+	case err != nil:
+		return nil, nil, err
+	case i < 0:
+		return run, nil, errStale
+	case run.Basis != basis:
+		return run, nil, errChanged
+	default:
+		return run, forms[i], nil
 	}
-	i := slices.IndexFunc(forms, func(f *answerForm) bool { return f.Question == r.FormValue("question") })
-	if i < 0 || r.FormValue("visit") != strconv.Itoa(forms[i].Visit) || r.FormValue("started") != strconv.FormatInt(forms[i].Started, 10) {
-		return stale(id, in, errStale), nil
+}
+
+func (s *site) send(r *http.Request, f *answerForm, in *sent, answer client.Answer) error {
+	if f.Approval != nil {
+		verdict, err := f.Approval.answer(r.FormValue("verdict"), in.typed)
+		if err != nil {
+			return err
+		}
+		answer.Text = map[string]string{f.Question: verdict}
+		return s.c.Answer(r.Context(), answer)
 	}
-	f, text := forms[i], in.given()
-	f.Inbox = r.FormValue("inbox") != ""
+	answer.Text, answer.Files = in.given(), in.files
 	for _, field := range f.Inputs { // a blank declines an optional field that is absent
-		if in.files[field.Name] == nil && !field.Corrects {
-			text[field.Name] = in.typed[field.Name]
+		if _, given := answer.Text[field.Name]; !given && in.files[field.Name] == nil && field.Blank != keepsValue {
+			answer.Text[field.Name] = ""
 		}
 	}
-	if f.Approval != nil {
-		f.Approval.fill(r, in.typed)
-		clear(text)
-		text[f.Question], err = f.Approval.answer()
-	}
-	if err == nil { // the mesh checks the visit again, as it commits
-		err = s.c.Answer(r.Context(), client.Answer{Run: id, Visit: f.Visit, Text: text, Files: in.files})
-	}
-	switch {
-	case err != nil:
-		f.refuse(in, err)
-		return &page{template: "answer", status: statusOf(err), Title: "Answer " + id, Tab: "inbox", Body: f}, nil
-	case f.Inbox:
-		return &page{redirect: link("/inbox", "answered", id)}, nil
-	}
-	return &page{redirect: "/runs/" + id}, nil
+	return s.c.Answer(r.Context(), answer)
 }

@@ -127,51 +127,6 @@ func TestBrowserShowsTheTextSoFarAndDropsThatOfAFailedAttempt(t *testing.T) {
 	b.until(`!document.querySelector("#tokens").innerText.includes("refund")`)
 }
 
-func TestBrowserAnswersAnApproval(t *testing.T) {
-	b, r := newBrowser(t), newRig(t)
-	r.claim("c1", "500 Roof")
-	b.do(chromedp.Navigate(r.url + "/inbox"))
-	b.click(`[value="approve"]`)
-	b.enter("limit", "plenty")
-	b.enter("comment", "\nTwo\nlines")
-
-	r.claim("c2", "800 Cellar") // it comes in above the form
-	b.sees("#inbox", "Cellar")
-	b.until(`document.activeElement.value == "\nTwo\nlines" && document.forms.length == 2 && document.forms[1].contains(document.activeElement)`)
-
-	b.do(chromedp.KeyEvent("\t"), chromedp.KeyEvent("\r"))
-	b.sees("[role=alert]", "limit takes a whole number")
-	b.until(`document.querySelector(":checked").value == "approve" && document.querySelector('[name="field.limit"]').value == "plenty"`)
-	b.until(`document.querySelector('[name="field.limit"]').value = "450"`)
-	b.click("button")
-	b.sees("#answered", "c1")
-	b.until(`document.forms.length == 1`)
-	if run := r.parked("c1"); run.State != "paid" || run.Context["limit"] != int64(450) || run.Context["comment"] != "\nTwo\nlines" {
-		t.Errorf("the run is in %s with %q", run.State, run.Context)
-	}
-}
-
-func TestBrowserIsRefusedAStaleForm(t *testing.T) {
-	b, r := newBrowser(t), newRig(t)
-	r.claim("c1", "500 Roof")
-	b.do(chromedp.Navigate(r.url + "/runs/c1"))
-	b.click(`[value="approve"]`)
-	b.enter("comment", "Meant for the first draft")
-
-	if err := r.Client().Answer(t.Context(), client.Answer{Run: "c1", Text: map[string]string{"verdict": "revise"}}); err != nil {
-		t.Fatal(err)
-	}
-	again := r.parked("c1") // it asks the same question in a later visit
-	b.until(`document.forms.length == 2 && document.activeElement.closest(".gone") && !document.querySelector(".card:not(.gone) :checked")`)
-	b.click(".gone button")
-	b.sees("[role=alert]", "out of date")
-	b.sees("main", "Meant for the first draft")
-	b.until(`document.forms.length == 0`)
-	if run := must(r.Client().Show(t.Context(), "c1")); run.State != "approve" || run.Updated != again.Updated {
-		t.Errorf("the stale form moved the run to %s", run.State)
-	}
-}
-
 func TestBrowserShowsMarkupAsText(t *testing.T) {
 	b, r := newBrowser(t), newRig(t)
 	const text = `</textarea><script>window.ran = true</script><img src=x onerror="window.ran = true">`

@@ -2,12 +2,8 @@ package gateway
 
 import (
 	"context"
-	"slices"
 
 	"github.com/stagebell/stagebell/internal/compiled"
-	"github.com/stagebell/stagebell/internal/fieldtype"
-	"github.com/stagebell/stagebell/internal/shown"
-	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -33,8 +29,9 @@ func (d definitions) of(ctx context.Context, run *schemas.Run) (m *compiled.Mach
 	return d.known[key], err
 }
 
-// forms is [answerForms] with the corrections: a person's optional fields to which another has given a value.
-// The run does not wait for those, but takes them. An answer cannot correct a list or a map, since it adds to it.
+const keepsValue = "blank keeps its value"
+
+// forms is [answerForms] with what the machine says of each field, and with the corrections, which the run takes but does not wait for.
 func (d definitions) forms(ctx context.Context, run *schemas.Run) ([]*answerForm, error) {
 	forms := answerForms(run)
 	if forms == nil || forms[0].Question != "" {
@@ -45,13 +42,20 @@ func (d definitions) forms(ctx context.Context, run *schemas.Run) ([]*answerForm
 		return nil, err
 	}
 	f := forms[0]
-	for _, q := range m.State(run.State).Requires {
-		name := q.Field.Name
-		_, present := shown.Find(run, contextPrefix+name)
-		listed := slices.ContainsFunc(f.Inputs, func(in input) bool { return in.Name == name })
-		if present && !listed && !q.Required && !fieldtype.Collects(q.Field.Type) && spec.Person(q.From) && !spec.Person(schemas.From(run.Writers[name])) {
-			in := newInput(q.Field.Field, false)
-			in.Corrects = true
+	for i, asked := range f.Inputs {
+		field := m.Field(asked.Name)
+		in := newInput(field.Field, asked.Required)
+		in.Question, in.Prose = asked.Question, !in.short && !field.Index
+		if in.Question == read(in.Description) { // it stands in for a label
+			in.Description = ""
+		}
+		f.Inputs[i] = in
+	}
+	for _, w := range run.Correctable {
+		if w.Run == run.ID {
+			in := newInput(m.Field(w.Field).Field, false)
+			in.Blank, in.Prose = keepsValue, true
+			in.suit(run.Context[w.Field])
 			f.Inputs = append(f.Inputs, in)
 		}
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -64,10 +65,16 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		serveStatic(w, r)
 	case g.token != "" && r.Method == http.MethodPost && r.URL.Path == "/login":
 		g.login(w, r)
-	case g.token == "" || g.admits(r):
+	case g.token != "" && r.Method == http.MethodPost && r.URL.Path == "/logout":
+		logout(w, r)
+	case g.token == "":
 		g.next.ServeHTTP(w, r)
+	case g.admits(r):
+		g.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), signedInKey{}, true)))
+	case r.Method == http.MethodPost: // back to the page that has the form, and its draft
+		askForToken(w, r, loginView{Next: localURL(r.Referer()), Unsent: true})
 	default:
-		askForToken(w, r.URL.RequestURI(), false)
+		askForToken(w, r, loginView{Next: r.URL.RequestURI()})
 	}
 }
 
@@ -111,29 +118,60 @@ func pass(token string) string {
 // cookieName has the port, since a browser shares cookies among a host's ports.
 func cookieName(r *http.Request) string { return "stagebell" + (&url.URL{Host: r.Host}).Port() }
 
+// cookieOf is the cookie of a session. Others are made from it.
+func cookieOf(r *http.Request, value string) *http.Cookie {
+	return &http.Cookie{
+		Name: cookieName(r), Value: value, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Secure: strings.HasPrefix(r.Header.Get("Origin"), "https:"),
+	}
+}
+
+type signedInKey struct{}
+
+// signedIn reports whether a request has had to pass the token.
+func signedIn(r *http.Request) bool { return r.Context().Value(signedInKey{}) != nil }
+
 func (g *guard) login(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, 16<<10)
 	next := r.PostFormValue("next")
 	if !g.is(r.PostFormValue("token")) {
-		askForToken(w, next, true)
+		askForToken(w, r, loginView{Next: next, Wrong: true})
 		return
 	}
-	http.SetCookie(w, &http.Cookie{
-		Name: cookieName(r), Value: pass(g.token), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: strings.HasPrefix(r.Header.Get("Origin"), "https:"),
-	})
-	local := new(url.URL) // only a path and a query, so that it leads to no other site
-	if u, err := url.Parse(next); err == nil {
-		local.Path, local.RawQuery = u.Path, u.RawQuery
-	}
-	local.Path = "/" + strings.TrimLeft(local.Path, "/")
-	http.Redirect(w, r, local.String(), http.StatusSeeOther)
+	http.SetCookie(w, cookieOf(r, pass(g.token)))
+	http.Redirect(w, r, localURL(next), http.StatusSeeOther)
 }
 
-func askForToken(w http.ResponseWriter, next string, wrong bool) {
+func logout(w http.ResponseWriter, r *http.Request) {
+	cookie := cookieOf(r, "")
+	cookie.MaxAge = -1
+	http.SetCookie(w, cookie)
+	(&taken{Action: "logout"}).send(w, r)
+	http.Redirect(w, r, "/", http.StatusSeeOther)
+}
+
+// localURL has no scheme or host, so that it leads to no other site.
+func localURL(next string) string {
+	local := new(url.URL)
+	if u, err := url.Parse(next); err == nil {
+		local.Path, local.RawQuery, local.Fragment = u.Path, u.RawQuery, u.Fragment
+	}
+	local.Path = "/" + strings.TrimLeft(local.Path, "/")
+	return local.String()
+}
+
+type loginView struct {
+	Next                     string
+	Wrong, Unsent, SignedOut bool
+}
+
+// Variable is where the token may be.
+func (loginView) Variable() string { return TokenVariable }
+
+func askForToken(w http.ResponseWriter, r *http.Request, v loginView) {
 	w.Header().Set("WWW-Authenticate", "Bearer")
-	(&page{template: "login", status: http.StatusUnauthorized, Title: "Sign in", Bare: true, Body: struct {
-		Next, Variable string
-		Wrong          bool
-	}{next, TokenVariable, wrong}}).write(w)
+	p := &page{template: "login", status: http.StatusUnauthorized, Title: "Sign in", Bare: true, Taken: receiveTaken(w, r)}
+	v.SignedOut = p.Taken != nil && p.Taken.Action == "logout"
+	p.Body = v
+	p.write(w)
 }

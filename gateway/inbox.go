@@ -1,56 +1,85 @@
 package gateway
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/schemas"
 )
 
-const questionsPerPage = 10
+const (
+	questionsPerPage = 10 // runs
+	// mostCards bounds those of a page that has been open for long. The script has the same number.
+	mostCards = 250
+)
 
 type inboxView struct {
-	Questions []question
-	Pager     pager
-	Answered  string // the run that the last form was for
-}
-
-// question is a form, with the input and the context to judge by.
-type question struct {
-	Form   *answerForm
-	Fields []value
+	Search           search
+	Machines, Fields []string // to filter by
+	Cards            []*answerForm
+	Pager            pager
+	Refusal          string // of the filter
 }
 
 func (s *site) inbox(r *http.Request) (*page, error) {
-	asking, pager, err := s.list(r, client.Filter{Asking: true}, questionsPerPage)
-	if err != nil {
-		return nil, err
+	ctx := r.Context()
+	v := &inboxView{}
+	p := &page{template: "inbox", Title: "Inbox", Tab: "inbox", Live: true, Body: v}
+	var asking []schemas.Summary
+	var refusal error
+	if v.Search, refusal = searchOf("/inbox", r.URL.Query()); refusal == nil {
+		filter := v.Search.Filter
+		filter.Asking, filter.Brief, filter.Oldest = true, true, v.Search.Get("order") != "newest"
+		asking, v.Pager, refusal = s.list(r, filter, questionsPerPage)
+	}
+	switch {
+	case refusal != nil && statusOf(refusal) >= http.StatusInternalServerError:
+		return nil, refusal
+	case refusal != nil:
+		v.Refusal, p.status, p.Live = refusal.Error(), statusOf(refusal), false
+	case len(asking) == 0 && v.Pager.First != "": // the last page has been cleared
+		return &page{redirect: v.Pager.First}, nil
+	}
+	counts, errCounts := collect(s.c.Census(ctx, client.Filter{Asking: true}))
+	v.Machines = []string{v.Search.Get("machine")}
+	for _, c := range counts {
+		v.Machines = append(v.Machines, c.Machine)
+	}
+	fields, errFields := s.indexed(ctx, v.Search.Get("machine"))
+	v.Machines, v.Fields = choices(v.Machines), fields
+	return p, cmp.Or(errCounts, errFields, s.addCards(r, v, asking))
+}
+
+// addCards also has those that the browser shows and others have pushed off the page, so that only one that is no longer asked goes.
+func (s *site) addCards(r *http.Request, v *inboxView, asking []schemas.Summary) error {
+	has := cardsOf(r)
+	for _, id := range has {
+		run, _, _ := strings.Cut(strings.TrimPrefix(id, "answer."), ".")
+		if !slices.ContainsFunc(asking, func(listed schemas.Summary) bool { return listed.ID == run }) {
+			asking = append(asking, schemas.Summary{ID: run})
+		}
 	}
 	runs, err := each(r.Context(), asking, s.c.Peek)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	v := inboxView{Pager: pager, Answered: r.FormValue("answered")}
 	known := s.definitions()
 	for _, run := range runs {
-		forms, err := known.forms(r.Context(), run)
+		cards, err := known.cards(r.Context(), run, has)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if forms == nil { // someone has just answered
-			continue
-		}
-		values, err := s.values(r.Context(), run, 0)
-		if err != nil {
-			return nil, err
-		}
-		fields := values.Fields
-		if values.Input != nil {
-			fields = slices.Insert(fields, 0, *values.Input)
-		}
-		for _, f := range forms[:min(len(forms), shownWaits)] {
-			f.Inbox, v.Questions = true, append(v.Questions, question{f, fields})
+		v.Cards = append(v.Cards, cards...)
+	}
+	// An answer leads to the next card. After the last come those that have moved up, or else the first.
+	here := v.Search.With("after", r.FormValue("after"))
+	for i, f := range v.Cards {
+		if f.Next = cmp.Or(v.Pager.Next, here); i+1 < len(v.Cards) {
+			f.Next = here + "#" + v.Cards[i+1].Topic
 		}
 	}
-	return &page{template: "inbox", Title: "Inbox", Tab: "inbox", Live: true, Body: v}, nil
+	return nil
 }

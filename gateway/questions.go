@@ -3,50 +3,110 @@ package gateway
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
+	"maps"
+	"net/url"
+	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/shown"
 	"github.com/stagebell/stagebell/schemas"
 )
 
+// The inputs of an approval, besides one for each argument.
+const (
+	moreInput   = "more"
+	reasonInput = "reason"
+)
+
 // approval is the form for one use of a tool.
 type approval struct {
-	Agent, Tool, Label string
-	Arguments, Reason  string // as they were asked for, or typed
-	verdict            string
+	Agent, Tool string
+	Question    reading
+	arguments   map[string]json.RawMessage
 }
-
-// Rows lets all the arguments be seen at once.
-func (a *approval) Rows() int { return strings.Count(a.Arguments, "\n") + 1 }
 
 // questionForm is for what a suspended call asks. Each has its own, since they come and go within a visit.
 func questionForm(run *schemas.Run, w schemas.Waiting) *answerForm {
-	f := newAnswerForm(run, w.Visit, w.Field)
-	f.Since = w.Since
-	if w.Type == schemas.TypeApproval {
-		f.Approval = &approval{Agent: w.Agent, Tool: w.Tool, Label: w.Label, Arguments: shown.Arguments(w.Arguments)}
-	} else {
-		f.Inputs = []input{newInput(schemas.Field{Name: w.Field, Type: w.Type, Values: w.Values, Description: w.Label}, true)}
+	f := newAnswerForm(run, w, w.Field)
+	if w.Type != schemas.TypeApproval {
+		in := newInput(schemas.Field{Name: w.Field, Type: w.Type, Values: w.Values, Schema: string(w.Schema)}, true)
+		in.Title, in.Question, in.Prose = "Answer for "+w.Agent, read(w.Label), !in.short
+		f.Inputs = []input{in}
+		return f
+	}
+	f.Approval = &approval{Agent: w.Agent, Tool: w.Tool, Question: read(w.Label)}
+	_ = json.Unmarshal(w.Arguments, &f.Approval.arguments) // the mesh has written them
+	f.Inputs = []input{
+		{Name: reasonInput, Type: schemas.TypeString, Blank: "optional; the agent is told"},
+		{Name: moreInput, Title: "Arguments to add", Type: schemas.TypeMap, Description: "One that is null here is taken away."},
+	}
+	schema := outlineOf(string(w.Schema))
+	for _, name := range slices.Sorted(maps.Keys(f.Approval.arguments)) {
+		in, declared := argumentInput(name, f.Approval.arguments[name]), schema.Properties[name]
+		if in.Description = declared.Description; in.Type == schemas.TypeString && slices.Contains(declared.words(), in.Typed) {
+			in.Choices, in.Required = declared.words(), true
+		}
+		f.Inputs = append(f.Inputs, in)
 	}
 	return f
 }
 
-// fill takes what was typed, which stays in the form if it is refused.
-func (a *approval) fill(r *http.Request, typed map[string]string) {
-	a.verdict, a.Arguments, a.Reason = r.FormValue("verdict"), typed["arguments"], strings.TrimSpace(typed["reason"])
+// argumentInput has text as it is, unless a control would hide or alter some of it. Such text is JSON, with escapes.
+func argumentInput(name string, argument json.RawMessage) input {
+	quoted := shown.Arguments(json.RawMessage(codec.JSON(name)))
+	in := input{Name: "arguments." + url.QueryEscape(name), Title: quoted, Type: schemas.TypeJSON, Typed: shown.Arguments(argument)}
+	if name != "" && quoted == `"`+strings.TrimSpace(name)+`"` {
+		in.Title = name
+	}
+	plain, _ := codec.ParseJSON(argument)
+	switch plain := plain.(type) {
+	case string:
+		if strings.Trim(plain, " ") == plain && !strings.ContainsFunc(plain, func(c rune) bool { return c != '\n' && shown.Unseen(c) }) {
+			// One line would scroll a long text out of sight.
+			in.Type, in.Typed, in.Prose = schemas.TypeString, plain, len(plain) > 24
+		}
+	case bool:
+		in.Type, in.Choices, in.Required = schemas.TypeBool, []string{"true", "false"}, true
+	case int64, float64:
+		in.Type = schemas.TypeNumber
+	}
+	return in
 }
 
-// answer leaves it to the mesh to say whether the arguments have been edited.
-func (a *approval) answer() (string, error) {
-	answer := map[string]any{"verdict": a.verdict, "reason": a.Reason}
-	if a.verdict == fieldtype.Approve {
-		var arguments json.RawMessage
-		if err := json.Unmarshal([]byte(a.Arguments), &arguments); err != nil {
-			return "", &schemas.APIError{Code: schemas.CodeInvalid, Message: fmt.Sprintf("the arguments are not JSON: %v", err)}
+// answer has arguments only if some were edited. The others are then as the mesh wrote them.
+func (a *approval) answer(verdict string, typed map[string]string) (string, error) {
+	answer := map[string]any{"verdict": verdict, "reason": strings.TrimSpace(typed[reasonInput])}
+	if verdict != fieldtype.Approve {
+		return schemas.JSON(answer), nil
+	}
+	arguments, faults := map[string]json.RawMessage{}, map[string]string{}
+	for name, argument := range a.arguments {
+		in := argumentInput(name, argument)
+		text, has := typed[in.Name]
+		if has && text != in.Typed {
+			answer["arguments"], argument = arguments, json.RawMessage(text)
+			if in.Type == schemas.TypeString {
+				argument = json.RawMessage(codec.JSON(text))
+			} else if _, err := codec.ParseJSON(argument); err != nil {
+				faults["arguments."+name] = fmt.Sprintf("this is not %s: %v", in.Hint(), err)
+			}
 		}
-		answer["arguments"] = arguments
+		arguments[name] = argument
+	}
+	var more map[string]json.RawMessage
+	if text := typed[moreInput]; !codec.Blank(text) && json.Unmarshal([]byte(text), &more) != nil {
+		faults[moreInput] = "this is not a JSON object"
+	}
+	for name, argument := range more {
+		answer["arguments"], arguments[name] = arguments, argument
+		if string(argument) == "null" {
+			delete(arguments, name)
+		}
+	}
+	if len(faults) > 0 {
+		return "", misfit("the arguments cannot be read", faults)
 	}
 	return schemas.JSON(answer), nil
 }

@@ -20,15 +20,15 @@ const (
 type runView struct {
 	*schemas.Run
 	runValues
-	Graph       drawing
-	Forms       []*answerForm
-	Waits       []schemas.Waiting // that the forms do not cover
-	MoreWaits   bool
-	Timeline    []*span
-	From, To int  // the events in the timeline
-	Whole       bool // they are all that there are
-	Earlier     bool // they are not the newest
-	Stages      []client.StageUsage
+	Graph     drawing
+	Forms     []*answerForm
+	Waits     []schemas.Waiting // that the forms do not cover
+	MoreWaits bool
+	Timeline  []*span
+	From, To  int  // the events in the timeline
+	Whole     bool // they are all that there are
+	Earlier   bool // they are not the newest
+	Stages    []client.StageUsage
 }
 
 // Took is how long the run lasted, or has so far.

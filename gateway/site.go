@@ -28,17 +28,20 @@ type site struct{ c *client.Client }
 
 func (s *site) mount(mux *http.ServeMux) {
 	for pattern, build := range map[string]func(*http.Request) (*page, error){
-		"GET /{$}":                  s.runs,
-		"GET /runs/{run}":           s.run,
-		"GET /runs/{run}/{action}":  s.offer,
-		"POST /runs/{run}/{action}": posted(s.repair),
-		"POST /runs/{run}/answer":   posted(s.answer),
-		"GET /inbox":                s.inbox,
-		"GET /machines":             s.machines,
-		"GET /machines/{name}":      s.machine,
-		"GET /workers":              s.workers,
-		"GET /refused":              s.refused,
-		"/":                         func(*http.Request) (*page, error) { return nil, errNoPage },
+		"GET /{$}":                    s.runs,
+		"GET /runs/{run}":             s.run,
+		"GET /runs/{run}/{action}":    s.offer,
+		"POST /runs/{run}/{action}":   posted(s.repair),
+		"POST /runs/{run}/answer":     posted(s.answer),
+		"GET /runs/{run}/answer":      s.questions,
+		"GET /machines/{name}/start":  s.offerStart,
+		"POST /machines/{name}/start": posted(s.start),
+		"GET /inbox":                  s.inbox,
+		"GET /machines":               s.machines,
+		"GET /machines/{name}":        s.machine,
+		"GET /workers":                s.workers,
+		"GET /refused":                s.refused,
+		"/":                           func(*http.Request) (*page, error) { return nil, errNoPage },
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			p, err := build(r)
@@ -60,6 +63,8 @@ type page struct {
 	Stream     string // where the browser hears that it should ask at once
 	Bare       bool   // it has no navigation
 	Asking     int    // runs in the inbox
+	SignedIn   bool   // by a cookie, and so can sign out
+	Taken      *taken // the form that has led here, or that a redirect is for
 	Body       any
 	HTML       template.HTML // of Body
 }
@@ -72,6 +77,7 @@ func (s *site) respond(w http.ResponseWriter, r *http.Request, p *page, err erro
 		p = &page{template: "error", status: status, Title: http.StatusText(status), Body: err.Error()}
 	}
 	if p.redirect != "" {
+		p.Taken.send(w, r)
 		http.Redirect(w, r, p.redirect, http.StatusSeeOther)
 		return
 	}
@@ -80,6 +86,7 @@ func (s *site) respond(w http.ResponseWriter, r *http.Request, p *page, err erro
 	defer cancel()
 	counts, _ := collect(s.c.Census(ctx, client.Filter{Asking: true}))
 	p.Asking = tallyOf(counts).All
+	p.Taken, p.SignedIn = receiveTaken(w, r), signedIn(r)
 	p.write(w)
 }
 

@@ -19,7 +19,7 @@ func TestTextIsLaidOutAndNothingIsHidden(t *testing.T) {
 		`[bank](https://e.test/?a&b "Eve")`:      `<p>bank <span class="target">(<a href="https://e.test/?a&amp;b" target="_blank" rel="noreferrer">https://e.test/?a&amp;b</a> “Eve”)</span></p>`,
 		"[a](javascript:f()) ![b](/runs/x)":      `<p>a <span class="target">(javascript:f())</span> b <span class="target">(image, not loaded: /runs/x)</span></p>`,
 		"100. first\n7. second":                  `<ol><li value="100">first</li><li value="7">second</li></ol>`,
-		"> 1. a\n>    5) b\n>\n> 09. c":         `<blockquote><ol><li value="1"><p>a<br>5) b</p></li><li value="09"><p>c</p></li></ol></blockquote>`,
+		"> 1. a\n>    5) b\n>\n> 09. c":          `<blockquote><ol><li value="1"><p>a<br>5) b</p></li><li value="09"><p>c</p></li></ol></blockquote>`,
 		"```sh pay Eve\n<x>\n```":                `<p class="hint">sh pay Eve</p><pre><code>&lt;x&gt;` + "\n</code></pre>",
 		"a|b\n-|-:\n1|2":                         `<table><tr><th class="none">a</th><th class="right">b</th></tr><tr><td class="none">1</td><td class="right">2</td></tr></table>`,
 		"a|b\n-|-\n1|2|pay Eve":                  "a|b\n-|-\n1|2|pay Eve", // a table would drop the third cell

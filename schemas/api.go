@@ -83,6 +83,11 @@ type Run struct {
 	Updated Time   `json:"updated,omitempty"`
 	Usage   Usage  `json:"usage,omitzero"`
 
+	// Basis and Deadline are set only by the Go client's Peek, if the run itself asks a person. Basis changes with the
+	// visit and with any value, and an answer may name it. Deadline is the first timer that may end the wait, here or above.
+	Basis    string `json:"basis,omitempty"`
+	Deadline Time   `json:"deadline,omitempty"`
+
 	// Seen is for the next wait, which can then end as soon as the tree has moved.
 	Seen uint64 `json:"seen,omitempty"`
 	// Stored holds what did not fit in the reply, under the keys "path", "output" and "context.F".
@@ -172,6 +177,8 @@ const (
 type APIError struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
+	// Fields says what is wrong with each value that does not fit, by its field, or for an approval as "arguments.NAME".
+	Fields map[string]string `json:"fields,omitempty"`
 }
 
 func (e *APIError) Error() string { return e.Message }

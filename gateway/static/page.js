@@ -1,16 +1,169 @@
-// Keeps a page current. The server renders everything: this asks for the page again, and changes only
-// what differs, so that focus, selections and half-filled forms stay. Every page works without it.
+// Keeps a page current, and what is typed into it. The server renders everything: this asks for the page again, and
+// changes only what differs, so that focus, selections and half-filled forms stay. Every page works without it.
 
 const pollMS = 4000;
+const patienceMS = 5000; // after which a page says that it may be out of date
+const giveUpMS = 60000;
+const sendingMS = 15000;
+const mostCards = 250; // as the server has it
 const keptCalls = 8;
 const keptCharacters = 20000;
 
-const edited = new WeakSet();
-addEventListener("input", event => event.target.form && edited.add(event.target.form));
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const make = (name, properties, ...children) => {
+  const element = Object.assign(document.createElement(name), properties);
+  element.append(...children);
+  return element;
+};
 
-const formsIn = element => (element.matches("form") ? [element] : [...element.querySelectorAll("form")]);
+// Drafts. Each topic has one, in this tab alone, which fits only the version of the form that it was typed into.
+
+const edited = new WeakSet();
+const stored = (use, otherwise) => {
+  try {
+    return use() ?? otherwise;
+  } catch {
+    return otherwise; // storage is full, or turned off
+  }
+};
+const draftOf = form => stored(() => JSON.parse(sessionStorage.getItem(`draft ${form.dataset.topic}`)), {});
+const controlsOf = (form, name) => all("[name]", form).filter(control => control.name === name);
+const ticks = control => ["radio", "checkbox"].includes(control.type);
+
+function keep(form, name) {
+  const { topic, version } = form.dataset;
+  const controls = controlsOf(form, name);
+  if (name === "who") return stored(() => sessionStorage.setItem("who", controls[0].value));
+  const draft = draftOf(form).version === version ? draftOf(form) : { version, values: {} };
+  draft.values[name] = ticks(controls[0]) ? controls.filter(box => box.checked).map(box => box.value) : controls[0].value;
+  stored(() => sessionStorage.setItem(`draft ${topic}`, JSON.stringify(draft)));
+}
+
+addEventListener("input", ({ target }) => {
+  const form = target.form;
+  if (!form) return;
+  edited.add(form);
+  if (!form.dataset.topic) return;
+  if (target.type !== "file") return keep(form, target.name);
+  // No storage can hold a file. Its box asks for it again, once the file is lost.
+  const box = target.parentNode.nextElementSibling.firstElementChild;
+  box.value = target.files[0]?.name ?? "";
+  box.checked = box.value !== "";
+  box.parentNode.hidden = true;
+  keep(form, box.name);
+});
+
+const restored = new WeakSet();
+
+function restore(form) {
+  restored.add(form);
+  for (const who of controlsOf(form, "who")) who.value ||= stored(() => sessionStorage.getItem("who"), "");
+  const { version, values = {} } = draftOf(form);
+  if (version !== form.dataset.version) {
+    const texts = Object.entries(values).filter(([, value]) => typeof value === "string" && value.trim());
+    const earlier = texts.map(([name, text]) => make("pre", { tabIndex: 0 }, `${name.replace(/^field\./, "")}: ${text}`));
+    if (earlier.length) form.before(make("div", { className: "earlier" }, make("p", {}, "Before this changed, you had typed:"), ...earlier));
+    return;
+  }
+  edited.add(form);
+  for (const [name, value] of Object.entries(values)) {
+    for (const control of controlsOf(form, name)) {
+      if (name.startsWith("again.")) {
+        control.value = control.parentNode.querySelector("b").textContent = value[0] ?? "";
+        control.parentNode.hidden = !control.value;
+      }
+      if (ticks(control)) control.checked = value.includes(control.value);
+      else (value.includes("\n") ? widen(control) : control).value = value;
+      if (value.length) control.closest("details")?.setAttribute("open", "");
+    }
+  }
+}
+
+const restoreAll = () => all("form[data-topic]").filter(form => !restored.has(form)).forEach(restore);
+
+// Signing out ends the drafts of every tab, also of one that hears of it only later.
+function forget() {
+  const { sent, signedOut } = document.body.dataset;
+  if (signedOut !== undefined) localStorage.setItem("signedOut", Date.now());
+  const last = localStorage.getItem("signedOut") ?? "";
+  if (last !== sessionStorage.getItem("signedOut")) sessionStorage.clear();
+  sessionStorage.setItem("signedOut", last);
+  sessionStorage.removeItem(`draft ${sent}`);
+}
+
+// One line of text becomes a box with Shift+Enter, or when lines are pasted, which it would run together.
+function widen(line) {
+  if (!line.matches("input[data-text]")) return line;
+  const box = make("textarea", { name: line.name, required: line.required, value: line.value });
+  box.setSelectionRange(line.selectionStart, line.selectionEnd);
+  line.replaceWith(box);
+  line.closest("details")?.setAttribute("open", "");
+  return box;
+}
+
+function insertLines(event, text) {
+  if (!event.target.matches?.("input[data-text]")) return;
+  event.preventDefault();
+  const box = widen(event.target);
+  box.focus();
+  box.setRangeText(text, box.selectionStart, box.selectionEnd, "end");
+  box.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+addEventListener("keydown", event => event.key === "Enter" && event.shiftKey && insertLines(event, "\n"));
+addEventListener("paste", event => {
+  const text = event.clipboardData.getData("text/plain");
+  if (/[\r\n]/.test(text.trim())) insertLines(event, text);
+});
+
+// Cards. One that asks a question stays where it is, as it is, for as long as it is in sight or in use.
+
+const questionIn = node => (node instanceof Element && node.matches(".card[id]") && node.querySelector("form [name=basis]")?.form) || null;
+const cards = () => all(".card[id]").filter(questionIn);
+const isGone = card => card.classList.contains("gone");
+let away = false; // nobody has looked since the last update
+
+function inSight(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return !away && bottom > 0 && top < innerHeight;
+}
+
+// The note lies over the buttons, so that nothing moves.
+function markGone(card, gone) {
+  const form = questionIn(card);
+  const successor = cards().find(other => !isGone(other) && other !== card && questionIn(other).dataset.topic === form.dataset.topic);
+  const text = successor ? "This question has changed. " : "The run has moved on, and no longer asks this.";
+  const link = successor ? [make("a", { href: `#${keyOf(successor)}` }, "Read it as it is now")] : [];
+  for (const button of all("button", form)) button.disabled = gone;
+  if (gone) for (const choice of all("[type=radio]", form)) choice.checked = false;
+  const note = form.querySelector(".moved");
+  if (gone && note?.dataset.successor === keyOf(successor)) return;
+  note?.remove();
+  if (!gone) return;
+  form.querySelector(".send").append(make("p", { className: "moved", role: "status" }, make("span", {}, text, ...link)));
+  form.querySelector(".moved").dataset.successor = keyOf(successor);
+}
+
+// update scrolls by as much as it has moved the card that is being read.
+function update(body) {
+  const seen = cards().filter(card => inSight(card));
+  const read = [":hover", ":focus-within", "[data-steady] > *"].map(state => seen.find(card => card.matches(state))).find(Boolean);
+  const top = read?.getBoundingClientRect().top;
+  held = new Set(seen);
+  patch(document.body, body);
+  restoreAll();
+  for (const card of cards()) markGone(card, isGone(card));
+  if (read?.isConnected) scrollBy(0, read.getBoundingClientRect().top - top);
+  away = false;
+}
+
+// Patching.
+
+let held = new Set();
+const formsIn = element => (element.matches("form") ? [element] : all("form", element));
 const inUse = node =>
-  node instanceof Element && (node.contains(document.activeElement) || formsIn(node).some(form => edited.has(form)));
+  node instanceof Element &&
+  (node.contains(document.activeElement) || formsIn(node).some(form => edited.has(form)) || [...held].some(card => node.contains(card)));
 // Not element.id: in a form, a control named "id" hides that.
 const keyOf = node => (node instanceof Element && node.getAttribute("id")) || "";
 
@@ -19,10 +172,29 @@ function patch(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (old.hasAttribute("data-own") || (old.matches("form") && inUse(old))) return;
-  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  patchChildren(old, fresh);
+  const sameForm = old.dataset.version && old.dataset.version === fresh.dataset.version;
+  if (old.hasAttribute("data-own") || (old.matches("form") && (sameForm || inUse(old)))) return;
+  const opened = name => name === "open"; // which is the reader's to say
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && !opened(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value && !opened(name)) old.setAttribute(name, value);
+  (old.hasAttribute("data-steady") ? patchSteady : patchChildren)(old, fresh);
+}
+
+// drop spares a node that has an id and is in use.
+function drop(node) {
+  if (!keyOf(node) || !inUse(node)) node.remove();
+  else for (const gone of [node, ...cards().filter(card => node.contains(card))]) gone.classList.add("gone");
+}
+
+// A steady list keeps its order, and grows at its end.
+function patchSteady(old, fresh) {
+  const wanted = new Map([...fresh.children].map(child => [keyOf(child), child]));
+  for (const child of [...old.children]) {
+    if (wanted.has(keyOf(child))) patch(child, wanted.get(keyOf(child)));
+    else drop(child);
+    wanted.delete(keyOf(child));
+  }
+  for (const child of wanted.values()) if (old.children.length < mostCards) old.append(child);
 }
 
 // Children pair up by id, or else by position. One that is in use is never moved, which would drop its
@@ -30,15 +202,17 @@ function patch(old, fresh) {
 function patchChildren(old, fresh) {
   const keyed = new Map([...old.children].filter(keyOf).map(child => [keyOf(child), child]));
   const wanted = new Set([...fresh.children].map(keyOf));
+  const unwanted = node => keyOf(node) && !wanted.has(keyOf(node));
+  const earlier = node => node instanceof Element && node.matches(".earlier");
   let at = old.firstChild;
   const pass = () => {
     const node = at;
     at = at.nextSibling;
-    if (!keyOf(node) || !inUse(node)) node.remove();
-    else if (!wanted.has(keyOf(node))) node.classList.add("gone");
+    if (unwanted(node)) drop(node);
+    else if (!earlier(node) && (!keyOf(node) || !inUse(node))) node.remove();
   };
   for (const child of [...fresh.childNodes]) {
-    while (at && keyOf(at) && !wanted.has(keyOf(at))) pass();
+    while (at && (unwanted(at) || earlier(at))) pass();
     const key = keyOf(child);
     const twin = key ? keyed.get(key) : at && !keyOf(at) && at.nodeName === child.nodeName && at;
     if (!twin) {
@@ -55,26 +229,38 @@ function patchChildren(old, fresh) {
   while (at) pass();
 }
 
+// Asking again.
+
 let timer, busy, again, stream;
+let sentAt = -Infinity;
+
+function warn(trouble, ...more) {
+  const notice = make("span", {}, ...(trouble ? [`This page is not up to date. ${trouble}`, ...more] : []));
+  const offline = document.getElementById("offline");
+  if (offline.textContent !== notice.textContent) offline.replaceChildren(...notice.childNodes);
+}
 
 async function refresh() {
   if ((again = busy) || document.hidden) return;
   busy = true;
   clearTimeout(timer);
   const began = performance.now();
-  let trouble = "";
+  const silent = () => warn("Stagebell does not answer.");
+  const waiting = setTimeout(silent, patienceMS);
   try {
-    const response = await fetch(location.href);
+    const asking = cards().filter(card => !isGone(card));
+    const headers = { "Stagebell-Cards": asking.map(keyOf).join(" ") };
+    const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(giveUpMS) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (response.ok) patch(document.body, page.body);
-    else if (response.status === 401) trouble = "Reload to sign in again.";
-    else trouble = page.querySelector("[role=alert]")?.textContent ?? response.statusText;
+    if (response.status === 401) warn("You are signed out. ", make("a", { href: location.pathname + location.search }, "Sign in again"));
+    else if (!response.ok) warn(page.querySelector("[role=alert]")?.textContent ?? `The reply was ${response.status}.`);
+    else warn("");
+    // While a form is on its way, the run may have moved on because of it.
+    if (response.ok && performance.now() - sentAt > sendingMS) update(page.body);
   } catch {
-    trouble = "Stagebell does not answer.";
+    silent();
   }
-  const notice = trouble && `This page is not up to date. ${trouble}`;
-  const offline = document.getElementById("offline");
-  if (offline.textContent !== notice) offline.textContent = notice;
+  clearTimeout(waiting);
   listen();
   // A busy run always has news: leave the coordinator most of its time.
   await new Promise(done => setTimeout(done, Math.min(Math.max(200, 3 * (performance.now() - began)), pollMS)));
@@ -160,8 +346,18 @@ for (const box of document.querySelectorAll(".graph")) {
 
 signIn();
 addEventListener("hashchange", signIn);
+stored(forget);
+restoreAll();
+addEventListener("submit", () => (sentAt = performance.now()));
+addEventListener("storage", event => event.key === "signedOut" && location.reload());
+addEventListener("pageshow", event => event.persisted && location.reload()); // its forms may have been sent since
+// Reloading a refused form, or coming back to it, asks for the page and does not send it again.
+if (document.querySelector("[data-refused], #unsent:not([hidden])")) history.replaceState(null, "", location.href);
 if ("live" in document.body.dataset) {
   listen();
   timer = setTimeout(refresh, pollMS);
-  document.addEventListener("visibilitychange", () => (document.hidden ? listen() : refresh()));
+  document.addEventListener("visibilitychange", () => {
+    away ||= document.hidden;
+    (document.hidden ? listen : refresh)();
+  });
 }

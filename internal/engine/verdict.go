@@ -2,9 +2,11 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
@@ -48,7 +50,11 @@ func (v Verdict) Err(run string) error {
 	case schemas.CodeOf(v.Reason) != "":
 		return v.Reason
 	}
-	return protocol.Errorf(schemas.CodeRefused, "%v", v.Reason)
+	refusal := &schemas.APIError{Code: schemas.CodeRefused, Message: fmt.Sprint(v.Reason)}
+	if misfits, ok := errors.AsType[*fieldtype.Misfits](v.Reason); ok {
+		refusal.Fields = misfits.Of
+	}
+	return refusal
 }
 
 // NoSuchRun is the error for a run that does not exist, or that its caller may not see.

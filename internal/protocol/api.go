@@ -56,6 +56,7 @@ type AnswerRequest struct {
 	Visit int    `json:"visit,omitempty"` // refuse the answer in any other visit
 	Who   string `json:"who,omitempty"`   // for the history
 	To    string `json:"to,omitempty"`    // the run itself or a descendant, which alone may take it
+	Basis string `json:"basis,omitempty"` // refuse the answer unless this is still the run's
 	Given
 	// Request is unique to this answer. A sender that got no reply sends the same again, with
 	// AgeMS, the time since the first try, and the answer is applied once.
@@ -74,6 +75,7 @@ type RunRequest struct {
 	// Input asks for the run's input too, in [schemas.Run.Stored].
 	Input bool `json:"input,omitempty"`
 	// Last asks for the output of its last call there, unless it has completed. A submitter or a model is not given that.
+	// With it come [schemas.Run.Basis] and Deadline.
 	Last bool `json:"last,omitempty"`
 }
 

@@ -11,15 +11,18 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 )
 
-// Faults rewrites a validation error to name each place as an expression would, in a stable order.
+// Faults rewrites a validation error to name each place as an expression would, in a stable order. It is a
+// [*fieldtype.Misfits] of the value's members.
 func Faults(name string, value any, err error) error {
 	root, ok := errors.AsType[*jsonschema.ValidationError](err)
 	if !ok {
 		return err
 	}
 	var faults []string
+	var members fieldtype.Misfits
 	for queue := []*jsonschema.ValidationError{root}; len(queue) > 0; queue = queue[1:] {
 		e := queue[0]
 		queue = append(queue, e.Causes...)
@@ -29,14 +32,17 @@ func Faults(name string, value any, err error) error {
 		if extra, ok := e.ErrorKind.(*kind.AdditionalProperties); ok {
 			slices.Sort(extra.Properties)
 		}
-		faults = append(faults, codec.Cut(fmt.Sprintf("%s: %v", pathIn(name, value, e.InstanceLocation), e.BasicOutput().Error), 300))
+		fault := codec.Cut(fmt.Sprintf("%s: %v", pathIn(name, value, e.InstanceLocation), e.BasicOutput().Error), 300)
+		faults = append(faults, fault)
+		members.Add(pathIn(name, value, e.InstanceLocation[:min(1, len(e.InstanceLocation))]), errors.New(fault))
 	}
 	slices.Sort(faults)
 	faults = slices.Compact(faults)
 	if most := 10; len(faults) > most {
 		faults = append(faults[:most], fmt.Sprintf("and %d more", len(faults)-most))
 	}
-	return errors.New(strings.Join(faults, "; "))
+	members.Cause = errors.New(strings.Join(faults, "; "))
+	return &members
 }
 
 func pathIn(path string, value any, steps []string) string {

@@ -148,7 +148,9 @@ func (s *Service) Answer(ctx context.Context, who Principal, request *protocol.A
 		return schemas.Summary{}, err
 	}
 	answer := reducer.Answer{Fields: fields, Stamp: stamp, Visit: request.Visit, Request: id, User: who.User, Who: request.Who, To: request.To}
-	answer.BySubmitter = who.outsider()
+	if answer.BySubmitter = who.outsider(); !answer.BySubmitter { // who could otherwise try out guesses at private values
+		answer.Basis = request.Basis
+	}
 	verdict, err := s.judge(ctx, who, request.Run, answer, size)
 	if answer.BySubmitter && verdict.Tree.Root != verdict.Run.ID { // which is all that it can ask about
 		verdict.Run.Root = verdict.Tree.Root

@@ -91,7 +91,11 @@ func Explain(err error) *schemas.APIError {
 			code = schemas.CodeRefused
 		}
 	}
-	return &schemas.APIError{Code: code, Message: codec.Cut(err.Error(), 8*schemas.MaxErrorBytes)}
+	explained := &schemas.APIError{Code: code, Message: codec.Cut(err.Error(), 8*schemas.MaxErrorBytes)}
+	if coded, ok := errors.AsType[*schemas.APIError](err); ok {
+		explained.Fields = coded.Fields
+	}
+	return explained
 }
 
 func invalid(err error) error {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/internal/store"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
@@ -49,12 +51,40 @@ func (s *Service) view(ctx context.Context, who Principal, record *stored.Record
 	if request.Last && !who.outsider() && record.Output != nil && record.Status != schemas.StatusCompleted {
 		put(&view.Stored, "last", *record.Output)
 	}
+	asks := func(w schemas.Waiting) bool { return w.Run == record.ID && spec.Person(w.From) }
+	if request.Last && !who.outsider() && slices.ContainsFunc(view.Waiting, asks) {
+		view.Basis = reducer.Basis(record)
+		if view.Deadline, err = s.deadline(ctx, who, record); err != nil {
+			return nil, err
+		}
+	}
 	veil, err := s.veil(ctx, who, record)
 	if err != nil {
 		return nil, err
 	}
 	veil.coverRun(view)
 	return view, nil
+}
+
+// deadline is the first timer that may end a run's wait for an answer, in it or in an ancestor.
+func (s *Service) deadline(ctx context.Context, who Principal, record *stored.Record) (first schemas.Time, _ error) {
+	for child := ""; ; {
+		run, err := reducer.Read(s.Engine(ctx).Env, record)
+		if err != nil {
+			return 0, err
+		}
+		// A compensation goes on whatever becomes of the runs above it.
+		if first = run.Cutoff(child, first); record.Parent == nil || record.Parent.Undo {
+			return first, nil
+		}
+		parent, err := s.newest(ctx, who, record.Parent.Run)
+		if schemas.CodeOf(err) == schemas.CodeUnavailable {
+			return 0, err
+		} else if err != nil {
+			return first, nil //nolint:nilerr // a damaged parent must not hide its child
+		}
+		child, record = record.ID, parent.Record
+	}
 }
 
 // History returns a page of a run's events. Its cursor is the revision to go on in, and the event to begin with.

@@ -22,6 +22,7 @@ type Answer struct {
 	Stamp   schemas.Time
 	Visit   int          // if not 0, the only visit that it may land in
 	To      string       // if set, the only run of the tree that may take it
+	Basis   string       // if set, the [Basis] that the run must have; no descendant takes it then
 	Place   stored.Place // if it came through the inbox
 	Request string       // goes into the written event
 	// User names the key that it came with, and Who is what its sender calls itself. They go there too.
@@ -44,6 +45,10 @@ func (m Answer) apply(r *Fold) Verdict {
 	r.now = max(r.now, m.Stamp)
 	r.age(m.Stamp)
 	r.advance()
+	// That is no news for the history: its sender is shown the run again. With no fields, it has only asked whether it is a repeat.
+	if m.Basis != "" && (m.Basis != Basis(r.Record) || len(m.Fields) == 0) {
+		return Refuse(errOtherBasis)
+	}
 	return Refuse(r.noteRefusal(r.answer(m)))
 }
 
@@ -82,30 +87,19 @@ func (r *Fold) answer(m Answer) error {
 		return fmt.Errorf("the answer is for visit %d, but the run is in visit %d, in state %s", m.Visit, r.Path.Count, r.State)
 	}
 	changes := map[schemas.From][]change{}
+	var misfits fieldtype.Misfits
 	for _, name := range rest {
-		f := r.machine.Field(name)
-		if f == nil {
-			return unknownField(r.machine, name)
+		if from, c, err := r.answerField(name, m); err != nil {
+			misfits.Add(name, err)
+		} else {
+			changes[from] = append(changes[from], c)
 		}
-		from, required, err := r.mayAnswer(f, m)
-		if err != nil {
-			return err
+		if r.machine.Field(name) == nil {
+			break // a request may have any number of those
 		}
-		if m.BySubmitter && isJournal(new(m.Fields[name].Value)) {
-			return about(f, schemas.ErrNoValue)
-		}
-		c, err := r.write(f, m.Fields[name])
-		if err != nil {
-			return err
-		}
-		if m.BySubmitter && isJournal(c.value) { // as a blob that is named by its reference
-			return about(f, schemas.ErrNoValue)
-		}
-		if c.value == nil && required {
-			return fmt.Errorf("the answer for %s is blank", name)
-		}
-		c.added = new(m.Fields[name])
-		changes[from] = append(changes[from], c)
+	}
+	if err := misfits.Err(); err != nil {
+		return err
 	}
 	for _, from := range []schemas.From{schemas.FromEvent, schemas.FromUser} {
 		if event := r.written(string(from), changes[from]...); event.Fields != nil {
@@ -130,6 +124,30 @@ func (r *Fold) answer(m Answer) error {
 		r.reconsider()
 	}
 	return nil
+}
+
+// answerField checks one field of an answer, and says as whom it is written.
+func (r *Fold) answerField(name string, m Answer) (from schemas.From, c change, err error) {
+	f, offer := r.machine.Field(name), m.Fields[name]
+	if f == nil {
+		return "", c, unknownField(r.machine, name)
+	}
+	from, required, err := r.mayAnswer(f, m)
+	if err != nil {
+		return "", c, err
+	}
+	if m.BySubmitter && isJournal(&offer.Value) {
+		return "", c, about(f, schemas.ErrNoValue)
+	}
+	switch c, err = r.write(f, offer); {
+	case err != nil:
+	case m.BySubmitter && isJournal(c.value): // as a blob that is named by its reference
+		err = about(f, schemas.ErrNoValue)
+	case c.value == nil && required:
+		err = fmt.Errorf("the answer for %s is blank", name)
+	}
+	c.added = &offer
+	return from, c, err
 }
 
 // isJournal reports a reference to what an agent has said and done, whose id can be worked out.

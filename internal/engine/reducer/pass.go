@@ -47,7 +47,7 @@ func (r *Fold) Addressee(m Answer) (descendant string, search bool) {
 	hasChild := func(c stored.Call) bool { return c.Child && c.N != 0 }
 	// A child that is stopping asks for nothing but what its compensations do.
 	mayAsk := slices.ContainsFunc(r.Calls, hasChild) || slices.ContainsFunc(r.Stopping, hasChild) && slices.ContainsFunc(sortedKeys(m.Fields), spec.IsQuestion)
-	if !mayAsk || r.hasSeen(m) {
+	if !mayAsk || m.Basis != "" || r.hasSeen(m) {
 		return "", false
 	}
 	return "", !r.Expects(m)

@@ -168,19 +168,8 @@ func (r *Run) resumable() error {
 }
 
 // overrides checks an operator's values, which may be for any field.
-func (r *Run) overrides(offers map[string]Offer) (changes []change, err error) {
-	for _, name := range sortedKeys(offers) {
-		f := r.machine.Field(name)
-		if f == nil {
-			return nil, unknownField(r.machine, name)
-		}
-		c, err := r.replace(f, offers[name])
-		if err != nil {
-			return nil, err
-		}
-		changes = append(changes, c)
-	}
-	return changes, nil
+func (r *Run) overrides(offers map[string]Offer) ([]change, error) {
+	return r.replaceAll(r.machine, offers, false)
 }
 
 var errNotResumed = errors.New("the child cannot be taken on again")

@@ -13,6 +13,7 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/expr"
+	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -185,20 +186,27 @@ func (r *Run) runTimeout() (time.Duration, string) {
 }
 
 // inputs checks the fields of a start, which may be a child's.
-func (r *Run) inputs(m *compiled.Machine, offers map[string]Offer) (changes []change, err error) {
+func (r *Run) inputs(m *compiled.Machine, offers map[string]Offer) ([]change, error) {
+	return r.replaceAll(m, offers, true)
+}
+
+// replaceAll checks whole values for a machine's fields. Its error has the fault of each.
+func (r *Run) replaceAll(m *compiled.Machine, offers map[string]Offer, onlyInputs bool) (changes []change, _ error) {
+	var misfits fieldtype.Misfits
 	for _, name := range sortedKeys(offers) {
-		f := m.Field(name)
-		if f == nil {
-			return nil, unknownField(m, name)
+		if f := m.Field(name); f == nil {
+			misfits.Add(name, unknownField(m, name))
+			break // a request may have any number of those
+		} else if onlyInputs && !f.Input {
+			misfits.Add(name, fmt.Errorf("a start may not set %s: only fields declared with input: true", name))
+		} else if c, err := r.replace(f, offers[name]); err != nil {
+			misfits.Add(name, err)
+		} else {
+			changes = append(changes, c)
 		}
-		if !f.Input {
-			return nil, fmt.Errorf("a start may not set %s: only fields declared with input: true", name)
-		}
-		c, err := r.replace(f, offers[name])
-		if err != nil {
-			return nil, err
-		}
-		changes = append(changes, c)
+	}
+	if err := misfits.Err(); err != nil {
+		return nil, err
 	}
 	return changes, nil
 }
