@@ -52,7 +52,7 @@ func posted(act func(*http.Request, *sent) (*page, error)) func(*http.Request) (
 				return nil, err
 			}
 			defer file.Close()
-			name, label := strings.TrimPrefix(key, fieldPrefix), protocol.Label{Name: headers[0].Filename, MediaType: headers[0].Header.Get("Content-Type")}
+			name, label := strings.TrimPrefix(key, fieldPrefix), upload.PartLabel(headers[0].Filename, headers[0].Header)
 			in.files[name], in.filenames[name] = upload.Labelled{Reader: file, Label: label}, label.Name
 			content[key] = []string{label.Name, number(headers[0].Size)}
 		}

@@ -88,12 +88,12 @@ func TestABlobKeepsItsNameAndTypeThroughEveryWayIn(t *testing.T) {
 
 	s.do("POST /v1/runs?wait=1m", `{"machine": "label", "id": "page"}`).is(201, "waiting in get")
 	page := s.do("GET /runs/page", "").want(200).body
-	form := []string{part(`name="` + regexp.MustCompile(`type="file" name="(.*?)"`).FindStringSubmatch(page)[1] + `"; filename="a.gif"` + "\r\n\r\nGIF89a")}
+	form := []string{part(`name="` + regexp.MustCompile(`type="file" name="(.*?)"`).FindStringSubmatch(page)[1] + `"; filename="a%22.gif"` + "\r\n\r\nGIF89a")}
 	for _, input := range regexp.MustCompile(`type="hidden" name="(\w+)" value="(.*?)"`).FindAllStringSubmatch(page, -1) {
 		form = append(form, part(`name="`+input[1]+"\"\r\n\r\n"+input[2]))
 	}
 	post("/runs/page/answer", form...).want(303)
-	want("the page", "page", "a.gif|image/gif")
+	want("the page", "page", `a".gif|image/gif`)
 
 	if got := s.Stagebell("batch", "label", rig.Write(t, dir, "rows.csv", "scan\n"+filepath.Base(small))).Output(t); !strings.Contains(got, "März.pdf|application/pdf") {
 		t.Errorf("a batch gives %s", got)
