@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/chromedp/cdproto/cdp"
+	cdpinput "github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
@@ -126,6 +127,7 @@ func TestBrowserKeepsWhatWasTypedUntilItIsSentOrSignedOut(t *testing.T) {
 	r.refunds("a", "b", "c")
 	b.open(url + "/inbox")
 	signIn()
+	b.lists("a b c")
 	b.click(cardOf("a") + ` [value="no"]`)
 	b.typeIn(cardOf("a"), "field.comment", typed)
 	b.click(cardOf("b") + ` [value="yes"]`)
@@ -185,7 +187,9 @@ func TestBrowserSendsARetryWithEnter(t *testing.T) {
 		{"word", false, func() { b.retype("field.region", "eu\r") }, "eu"},
 		{"lines", true, func() {
 			b.retype("field.region", "eu")
-			b.do(chromedp.KeyEvent("\r", chromedp.KeyModifiers(chromedp.ModifierShift)), chromedp.KeyEvent("us"))
+			const shift = 8
+			must(chromedp.Call(b.ctx, cdpinput.DispatchKeyEvent, cdpinput.DispatchKeyEventParams{Type: "keyDown", Key: "Enter", Text: "\r", Modifiers: shift}))
+			b.do(chromedp.KeyEvent("us"))
 			evaluate[bool](b, "!document.activeElement.form.requestSubmit()")
 		}, "eu\nus"},
 		{"pasted", true, func() {

@@ -44,8 +44,8 @@ func TestBrowserKeepsItsPlaceWhenACardOutOfSightGoes(t *testing.T) {
 	r.refunds("a", "b", "c", "d", "e", "f")
 	b.open(r.slowLink().url + "/inbox")
 	evaluate[string](b, `document.documentElement.style.overflowAnchor = "none"`) // as in a browser that lacks it
-	top := fmt.Sprintf(`Math.round(document.querySelector(%q).getBoundingClientRect().top)`, cardOf("c"))
-	before := evaluate[int](b, `scrollBy(0, %s), %s`, top, top)
+	top := fmt.Sprintf(`1 + Math.round(document.querySelector(%q).getBoundingClientRect().top)`, cardOf("c"))
+	before := evaluate[int](b, `scrollBy(0, %s + 20), %s`, top, top)
 	r.give("a", "ok", "no")
 	b.poll()
 	b.lists("b c d e f")

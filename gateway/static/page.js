@@ -39,7 +39,7 @@ function keep(form, name) {
   stored(() => sessionStorage.setItem(`draft ${topic}`, JSON.stringify(draft)));
 }
 
-addEventListener("input", ({ target }) => {
+function typedIn(target) {
   const form = target.form;
   if (!form) return;
   edited.add(form);
@@ -51,12 +51,20 @@ addEventListener("input", ({ target }) => {
   box.checked = box.value !== "";
   box.parentNode.hidden = true;
   keep(form, box.name);
-});
+}
+
+addEventListener("input", event => typedIn(event.target));
+
+function touched(control) {
+  if (control.options) return control.selectedIndex !== Math.max(0, [...control.options].findIndex(option => option.defaultSelected));
+  return ticks(control) ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
+}
 
 const restored = new WeakSet();
 
 function restore(form) {
   restored.add(form);
+  all("input, textarea, select", form).filter(touched).forEach(typedIn); // before this script had come
   for (const who of controlsOf(form, "who")) who.value ||= stored(() => sessionStorage.getItem("who"), "");
   const { version, values = {} } = draftOf(form);
   if (version !== form.dataset.version) {
@@ -70,7 +78,7 @@ function restore(form) {
     for (const control of controlsOf(form, name)) {
       if (name.startsWith("again.")) {
         control.value = control.parentNode.querySelector("b").textContent = value[0] ?? "";
-        control.parentNode.hidden = !control.value;
+        control.parentNode.hidden = !control.value || controlsOf(form, name.replace("again", "field"))[0].files.length > 0;
       }
       if (ticks(control)) control.checked = value.includes(control.value);
       else (value.includes("\n") ? widen(control) : control).value = value;
