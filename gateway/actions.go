@@ -21,6 +21,7 @@ const againPrefix = "again." // of the box that stands for a file which has to b
 type sent struct {
 	// request is the same only if one form is sent twice with the same content. It can be a run's id.
 	request   string
+	showing   string // the form's Request
 	typed     map[string]string
 	lists     map[string]string // the JSON of those that were typed as lines
 	files     map[string]io.Reader
@@ -58,6 +59,7 @@ func posted(act func(*http.Request, *sent) (*page, error)) func(*http.Request) (
 		}
 		digest := sha256.Sum256([]byte(content.Encode()))
 		in.request = strings.ToLower(base32.StdEncoding.EncodeToString(digest[:10]))
+		in.showing = r.FormValue("request")
 		in.read(r.MultipartForm.Value)
 		p, err := act(r, in)
 		if err == nil && p.redirect != "" {
@@ -103,12 +105,13 @@ var errStale = &schemas.APIError{Code: schemas.CodeRefused, Message: "this form 
 type unsent struct {
 	Run, Refusal string
 	Typed        map[string]string
+	Unsure       bool // the mesh has not replied, and may have taken it
 }
 
 func unsentOf(run string, in *sent, why error) *unsent {
 	typed := maps.Clone(in.typed)
 	maps.DeleteFunc(typed, func(_, text string) bool { return codec.Blank(text) })
-	return &unsent{run, why.Error(), typed}
+	return &unsent{run, why.Error(), typed, statusOf(why) >= http.StatusInternalServerError}
 }
 
 func stale(run string, in *sent, why error) *page {

@@ -26,6 +26,8 @@ type answerForm struct {
 	// Values are what to judge by, on the first of a run's cards. The others are Further.
 	Values  []value
 	Further bool
+	// A card that is Beyond the most of one run is not shown, but a browser to which the run is Known may keep it.
+	Beyond, Known bool
 }
 
 func newAnswerForm(run *schemas.Run, w schemas.Waiting, question string) *answerForm {
@@ -64,30 +66,25 @@ func answerForms(run *schemas.Run) (forms []*answerForm) {
 	return forms
 }
 
-// cards returns a run's forms with what to judge by, which is not loaded again for one that the browser has.
-func (d definitions) cards(ctx context.Context, run *schemas.Run, has []string) (cards []*answerForm, _ error) {
+// cards returns a run's forms with what to judge by, which is not loaded again if the browser has it.
+func (d definitions) cards(ctx context.Context, run *schemas.Run, has []string) ([]*answerForm, error) {
 	forms, err := d.forms(ctx, run)
+	known := slices.Contains(has, run.ID+"."+run.Basis)
 	for i, f := range forms {
-		known := slices.Contains(has, f.ID)
-		if i >= shownWaits && !known {
-			continue
-		}
-		if f.Further = i > 0; !f.Further && !known {
-			values, err := d.site.values(ctx, run, previewRoom)
-			if err != nil {
-				return nil, err
-			}
-			f.Values = values.All()
-		}
-		cards = append(cards, f)
+		f.Known, f.Further, f.Beyond = known, known || i > 0, i >= shownWaits
 	}
-	return cards, err
+	if len(forms) > 0 && !known {
+		var values runValues
+		values, err = d.site.values(ctx, run, previewRoom)
+		forms[0].Values = values.All()
+	}
+	return forms, err
 }
 
-// cardsOf returns the IDs of the questions that a browser has on its page.
+// cardsOf returns what a request's [cardsHeader] lists.
 func cardsOf(r *http.Request) []string {
-	ids := strings.Fields(r.Header.Get(cardsHeader))
-	return ids[:min(len(ids), mostCards)]
+	runs := strings.Fields(r.Header.Get(cardsHeader))
+	return runs[:min(len(runs), mostRuns)]
 }
 
 // answerView is the page of one run's questions.
@@ -149,13 +146,12 @@ func (s *site) answer(r *http.Request, in *sent) (*page, error) {
 		v.Unsent = unsentOf(id, in, why)
 		return v.page(statusOf(why)), nil
 	}
-	if i := slices.IndexFunc(v.Cards, func(card *answerForm) bool { return card.ID == f.ID }); i >= 0 {
-		f = v.Cards[i]
-	} else {
-		v.Cards = append(v.Cards, f)
-	}
-	f.Who = answer.Who
+	f = v.Cards[slices.IndexFunc(v.Cards, func(card *answerForm) bool { return card.ID == f.ID })]
+	f.Who, f.Beyond = answer.Who, false
 	f.refuse(in, why)
+	if f.Question != "" && f.Approval == nil && statusOf(why) == http.StatusConflict { // it has one field
+		f.Inputs[0].Fault, f.Inputs[0].Focus = f.Refusal, true
+	}
 	return v.page(statusOf(why)), nil
 }
 

@@ -11,6 +11,7 @@ import (
 )
 
 func TestBrowserFitsEveryFormOnAPhone(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	s := listen(t, Config{Token: testToken})
 	s.Attach(r.Client(), false)

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"net/url"
@@ -45,7 +46,8 @@ func (f *form) refuse(in *sent, why error) {
 	if refusal, ok := errors.AsType[*schemas.APIError](why); ok {
 		faults = refusal.Fields
 	}
-	f.Refusal = why.Error()
+	// If the mesh has given no reply, the form may have counted, and must then not count again.
+	f.Refusal, f.Request = why.Error(), cmp.Or(in.showing, f.Request)
 	first := true
 	for i := range f.Inputs {
 		control := &f.Inputs[i]

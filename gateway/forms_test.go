@@ -20,6 +20,7 @@ import (
 )
 
 func TestBrowserDoubleClicksAndIsTakenOnce(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	link := r.slowLink()
 	r.shut.Store(true) // so a retry fails again, and a second would be possible
@@ -78,6 +79,7 @@ func TestASecondClickWithAnotherAnswerIsNotCalledTaken(t *testing.T) {
 }
 
 func TestBrowserIsAskedForAFileAgain(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	link := r.slowLink()
 	for _, script := range []bool{false, true} {
@@ -112,6 +114,7 @@ func TestBrowserIsAskedForAFileAgain(t *testing.T) {
 }
 
 func TestBrowserKeepsWhatWasTypedUntilItIsSentOrSignedOut(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	s := listen(t, Config{Token: testToken})
 	s.Attach(r.Client(), true)
@@ -170,6 +173,7 @@ func TestBrowserKeepsWhatWasTypedUntilItIsSentOrSignedOut(t *testing.T) {
 }
 
 func TestBrowserSendsARetryWithEnter(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	var first atomic.Bool
 	r.intercept(func(context.Context, *stageworker.Call) (stageworker.Result, error) {
@@ -215,6 +219,7 @@ func TestBrowserSendsARetryWithEnter(t *testing.T) {
 }
 
 func TestBrowserFillsListsAndSeesEveryWrongField(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	r.start(client.Start{Machine: "intake", ID: "i1"})
 	b.runScripts(false) // so that it is the server that brings all back
@@ -255,6 +260,7 @@ func TestTheLinesOfAList(t *testing.T) {
 }
 
 func TestBrowserStartsARun(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	r.refunds("used")
 	b.open(r.url + "/machines/order/start")

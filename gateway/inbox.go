@@ -12,8 +12,8 @@ import (
 
 const (
 	questionsPerPage = 10 // runs
-	// mostCards bounds those of a page that has been open for long. The script has the same number.
-	mostCards = 250
+	// mostRuns bounds those of a page that has been open for long. The script has the same number.
+	mostRuns = 50
 )
 
 type inboxView struct {
@@ -56,8 +56,8 @@ func (s *site) inbox(r *http.Request) (*page, error) {
 // addCards also has those that the browser shows and others have pushed off the page, so that only one that is no longer asked goes.
 func (s *site) addCards(r *http.Request, v *inboxView, asking []schemas.Summary) error {
 	has := cardsOf(r)
-	for _, id := range has {
-		run, _, _ := strings.Cut(strings.TrimPrefix(id, "answer."), ".")
+	for _, shown := range has {
+		run, _, _ := strings.Cut(shown, ".")
 		if !slices.ContainsFunc(asking, func(listed schemas.Summary) bool { return listed.ID == run }) {
 			asking = append(asking, schemas.Summary{ID: run})
 		}
@@ -76,9 +76,10 @@ func (s *site) addCards(r *http.Request, v *inboxView, asking []schemas.Summary)
 	}
 	// An answer leads to the next card. After the last come those that have moved up, or else the first.
 	here := v.Search.With("after", r.FormValue("after"))
-	for i, f := range v.Cards {
-		if f.Next = cmp.Or(v.Pager.Next, here); i+1 < len(v.Cards) {
-			f.Next = here + "#" + v.Cards[i+1].Topic
+	next := cmp.Or(v.Pager.Next, here)
+	for _, f := range slices.Backward(v.Cards) {
+		if f.Next = next; !f.Beyond {
+			next = here + "#" + f.Topic
 		}
 	}
 	return nil

@@ -1,8 +1,13 @@
 package gateway
 
 import (
+	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -10,9 +15,11 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/stageworker"
 )
 
 func TestBrowserAnswersTheCardThatWasRead(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	link := r.slowLink()
 	b.do(chromedp.EmulateViewport(1280, 1400))
@@ -40,6 +47,7 @@ func TestBrowserAnswersTheCardThatWasRead(t *testing.T) {
 }
 
 func TestBrowserKeepsItsPlaceWhenACardOutOfSightGoes(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	r.refunds("a", "b", "c", "d", "e", "f")
 	b.open(r.slowLink().url + "/inbox")
@@ -55,6 +63,7 @@ func TestBrowserKeepsItsPlaceWhenACardOutOfSightGoes(t *testing.T) {
 }
 
 func TestBrowserCarriesNoYesToAChangedQuestion(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	link := r.slowLink()
 	for id, path := range map[string]string{"listed": "/inbox", "own": "/runs/own"} {
@@ -79,6 +88,7 @@ func TestBrowserCarriesNoYesToAChangedQuestion(t *testing.T) {
 }
 
 func TestBrowserIsRefusedAnAnswerToWhatItDidNotRead(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	link := r.slowLink()
 	b.runScripts(false)
@@ -106,6 +116,7 @@ func TestBrowserIsRefusedAnAnswerToWhatItDidNotRead(t *testing.T) {
 }
 
 func TestBrowserDoesNotTakeAPushedCardForGone(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	r.refunds("mine")
 	b.open(r.slowLink().url + "/inbox?order=newest")
@@ -122,6 +133,7 @@ func TestBrowserDoesNotTakeAPushedCardForGone(t *testing.T) {
 }
 
 func TestBrowserWarnsOfAFrozenServer(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	link := r.slowLink()
 	r.refunds("a")
@@ -141,6 +153,7 @@ func TestBrowserWarnsOfAFrozenServer(t *testing.T) {
 }
 
 func TestBrowserClearsTheLastPage(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	const firstPage = "a b c d e f g h i j"
 	r.refunds(strings.Fields(firstPage + " k")...)
@@ -163,6 +176,7 @@ func TestBrowserClearsTheLastPage(t *testing.T) {
 }
 
 func TestBrowserWorksThroughAQueueByKeyboard(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	for i, customer := range []string{"acme", "zed", "acme", "acme"} {
 		r.start(client.Start{Machine: "refund", ID: fmt.Sprint("r", i), Text: map[string]string{"customer": customer}})
@@ -211,6 +225,7 @@ func (r *rig) events(id string, kind schemas.EventType) (events []schemas.Event)
 }
 
 func TestBrowserShowsTheDescriptionTheDeadlineAndTheParent(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	parent := r.start(client.Start{Machine: "appeal", ID: "up", Input: "the lamp"})
 	child := parent.Waiting[0].Run
@@ -226,4 +241,74 @@ func TestBrowserShowsTheDescriptionTheDeadlineAndTheParent(t *testing.T) {
 	b.lacks(cardOf("never") + " .deadline")
 	b.sees(cardOf("own")+" .context", "last output")
 	b.has(cardOf("own") + " .context ~ form")
+}
+
+func TestBrowserSaysThatADraftHasChangedAboveAFormOutOfSight(t *testing.T) {
+	t.Parallel()
+	b, r := newBrowser(t), newDesk(t)
+	r.start(client.Start{Machine: "refund", ID: "a", Input: strings.Repeat("A line.\n", 200)})
+	b.open(r.url + "/runs/a")
+	b.do(chromedp.EmulateViewport(1280, 150))
+	r.give("a", "aside", "The card is stolen.")
+	b.sees(goneCardOf("a"), "This question has changed")
+	b.has(cardOf("a"))
+}
+
+// onRead is a file that does something when it is first read.
+type onRead func()
+
+func (do onRead) Read([]byte) (int, error) {
+	do()
+	return 0, io.EOF
+}
+
+func TestAChangeBetweenThePagesCheckAndTheCommitIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newDesk(t)
+	r.refunds("a")
+	request := httptest.NewRequestWithContext(t.Context(), "POST", "/?basis="+must(r.Client().Peek(t.Context(), "a")).Basis, nil)
+	request.SetPathValue("run", "a")
+	late := onRead(sync.OnceFunc(func() { r.give("a", "note", "Now for 9000.") }))
+	in := &sent{request: "once", typed: map[string]string{"ok": "yes"}, files: map[string]io.Reader{"comment": late}}
+	if p := must((&site{c: r.Client()}).answer(request, in)); p.status != http.StatusConflict || p.Body.(answerView).Unsent == nil {
+		t.Errorf("the page is %+v", p)
+	}
+	r.stands("a", schemas.StatusWaiting, `{"note":"Now for 9000."}`)
+}
+
+func TestBrowserKeepsAQuestionThatItsRunsOthersPushOut(t *testing.T) {
+	t.Parallel()
+	b, r := newBrowser(t), newDesk(t)
+	r.Apply(`agents: [{ id: poller, type: external }]
+---
+fsm:
+  name: poll
+  initialState: ask
+  states:
+    ask: { parallel: [{ call: poller, name: early, input: early }, { call: poller, name: late, input: late }], transitions: [{ toState: done }] }
+    done: { terminal: true }`)
+	release := make(chan struct{})
+	r.Handle("poller", func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
+		needs := []schemas.Need{{ID: "only", Ask: "The late one?", Type: schemas.TypeInt}}
+		if must(call.Input()) == "early" {
+			needs = nil
+			for i := range shownWaits {
+				needs = append(needs, schemas.Need{ID: fmt.Sprint("n", i), Ask: "An early one?"})
+			}
+			select {
+			case <-release:
+			case <-ctx.Done():
+			}
+		}
+		return stageworker.Result{Needs: needs}, nil
+	})
+	r.start(client.Start{Machine: "poll", ID: "p"})
+	b.open(r.url + "/inbox")
+	close(release)
+	must(r.Client().Until(t.Context(), "p", func(run *schemas.Run) bool { return len(answerForms(run)) > shownWaits }))
+	b.poll()
+	b.until(fmt.Sprint(`document.querySelectorAll("#inbox .card").length == `, shownWaits+1))
+	b.lacks(".gone")
+	b.do(chromedp.SendKeys(chromedp.CSS(`input[name^="field."]`), "few\r"))
+	b.sees(".field:has([aria-invalid])", "takes a whole number")
 }

@@ -55,6 +55,7 @@ func TestAnApprovalsFormIsForOneQuestion(t *testing.T) {
 }
 
 func TestBrowserApprovesAToolAndRejectsTheNext(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newRig(t)
 	r.asksTwice("c1")
 	b.do(chromedp.Navigate(r.url + "/runs/c1"))
@@ -82,6 +83,7 @@ func (r *rig) asksToMail(id string, arguments map[string]any) {
 }
 
 func TestBrowserEditsOneArgumentAndTheRestComeBackExactly(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newRig(t)
 	arguments := map[string]any{
 		"to": "ann", "account": int64(9007199254740993), "body": "\nDear Ann,\n\n  it is <b>paid</b>.\n", "raw": "a\r\nb\x00\u200b\u202e\ttab", "padded": " x ",

@@ -5,7 +5,7 @@ const pollMS = 4000;
 const patienceMS = 5000; // after which a page says that it may be out of date
 const giveUpMS = 60000;
 const sendingMS = 15000;
-const mostCards = 250; // as the server has it
+const mostRuns = 50; // with questions on one page, as the server has it
 const keptCalls = 8;
 const keptCharacters = 20000;
 
@@ -129,17 +129,20 @@ addEventListener("paste", event => {
 const questionIn = node => (node instanceof Element && node.matches(".card[id]") && node.querySelector("form [name=basis]")?.form) || null;
 const cards = () => all(".card[id]").filter(questionIn);
 const isGone = card => card.classList.contains("gone");
-let away = false; // nobody has looked since the last update
+const topicOf = card => questionIn(card).dataset.topic;
+// A card's id is "answer.RUN.BASIS.QUESTION".
+const basisOf = card => keyOf(card).split(".").slice(1, 3).join(".");
+const bases = () => new Set(cards().filter(card => !isGone(card)).map(basisOf));
 
 function inSight(element) {
   const { top, bottom } = element.getBoundingClientRect();
-  return !away && bottom > 0 && top < innerHeight;
+  return bottom > 0 && top < innerHeight;
 }
 
 // The note lies over the buttons, so that nothing moves.
 function markGone(card, gone) {
   const form = questionIn(card);
-  const successor = cards().find(other => !isGone(other) && other !== card && questionIn(other).dataset.topic === form.dataset.topic);
+  const successor = cards().find(other => !isGone(other) && other !== card && topicOf(other) === topicOf(card));
   const text = successor ? "This question has changed. " : "The run has moved on, and no longer asks this.";
   const link = successor ? [make("a", { href: `#${keyOf(successor)}` }, "Read it as it is now")] : [];
   for (const button of all("button", form)) button.disabled = gone;
@@ -157,12 +160,13 @@ function update(body) {
   const seen = cards().filter(card => inSight(card));
   const read = [":hover", ":focus-within", "[data-steady] > *"].map(state => seen.find(card => card.matches(state))).find(Boolean);
   const top = read?.getBoundingClientRect().top;
-  held = new Set(seen);
+  // Outside a list, what is read stands above the card. So the first version stays, to say that this has changed.
+  const topics = new Set(all("form[data-topic]", body).map(form => form.dataset.topic));
+  held = new Set([...seen, ...cards().filter(card => !card.matches("[data-steady] > *") && topics.delete(topicOf(card)))]);
   patch(document.body, body);
   restoreAll();
   for (const card of cards()) markGone(card, isGone(card));
   if (read?.isConnected) scrollBy(0, read.getBoundingClientRect().top - top);
-  away = false;
 }
 
 // Patching.
@@ -194,15 +198,16 @@ function drop(node) {
   else for (const gone of [node, ...cards().filter(card => node.contains(card))]) gone.classList.add("gone");
 }
 
-// A steady list keeps its order, and grows at its end.
+// A steady list keeps its order, and grows at its end. A template stands for a card that it may keep, but is not sent.
 function patchSteady(old, fresh) {
   const wanted = new Map([...fresh.children].map(child => [keyOf(child), child]));
   for (const child of [...old.children]) {
-    if (wanted.has(keyOf(child))) patch(child, wanted.get(keyOf(child)));
-    else drop(child);
+    const twin = wanted.get(keyOf(child));
+    if (!twin) drop(child);
+    else if (!twin.matches("template")) patch(child, twin);
     wanted.delete(keyOf(child));
   }
-  for (const child of wanted.values()) if (old.children.length < mostCards) old.append(child);
+  for (const child of wanted.values()) if (!child.matches("template") && (bases().size < mostRuns || bases().has(basisOf(child)))) old.append(child);
 }
 
 // Children pair up by id, or else by position. One that is in use is never moved, which would drop its
@@ -256,8 +261,7 @@ async function refresh() {
   const silent = () => warn("Stagebell does not answer.");
   const waiting = setTimeout(silent, patienceMS);
   try {
-    const asking = cards().filter(card => !isGone(card));
-    const headers = { "Stagebell-Cards": asking.map(keyOf).join(" ") };
+    const headers = { "Stagebell-Cards": [...bases()].join(" ") };
     const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(giveUpMS) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (response.status === 401) warn("You are signed out. ", make("a", { href: location.pathname + location.search }, "Sign in again"));
@@ -364,8 +368,5 @@ if (document.querySelector("[data-refused], #unsent:not([hidden])")) history.rep
 if ("live" in document.body.dataset) {
   listen();
   timer = setTimeout(refresh, pollMS);
-  document.addEventListener("visibilitychange", () => {
-    away ||= document.hidden;
-    (document.hidden ? listen : refresh)();
-  });
+  document.addEventListener("visibilitychange", () => (document.hidden ? listen() : refresh()));
 }
