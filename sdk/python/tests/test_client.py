@@ -1,14 +1,17 @@
 import asyncio
+import functools
 import inspect
 import io
 import json
+import math
 import os
+import socket
 import subprocess
 import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +60,43 @@ def test_a_result_waits_for_others_to_answer(client: Client, plain: Client) -> N
     with ThreadPoolExecutor() as other:
         other.submit(lambda: [plain.answer(run.id, {"note": note}, wait=True) for note in ("a", "b", "enough")])
         assert client.result(run.id) == '["a","b"]'
+
+
+def test_a_result_gives_up_after_its_timeout_and_the_run_goes_on(client: Client, tmp_path: Path) -> None:
+    asking, working = client.start("notes", wait=True), client.start("linger", str(tmp_path / "stopped"))
+    for run, timeout, said in (
+        (asking, 0.2, "waiting in state write"),
+        (asking, 0, "waiting"),
+        (working, 0.1, "running"),
+    ):
+        began = time.monotonic()
+        with pytest.raises(TimeoutError, match=f"run {run.id} is still {said}") as late:
+            client.result(run.id, timeout)
+        assert time.monotonic() - began >= timeout
+        assert isinstance(late.value, stagebell.TimedOut) and late.value.run.id == run.id
+    client.cancel(working.id)
+    for note in ("late", "enough"):
+        client.answer(asking.id, {"note": note}, wait=True)
+    assert client.result(asking.id, timeout=60) == '["late"]'
+
+
+def test_a_timeout_ends_a_result_in_an_outage(connect: Callable[..., Client]) -> None:
+    with socket.socket() as closed, pytest.raises(stagebell.Unavailable):
+        closed.bind(("127.0.0.1", 0))  # and it does not listen
+        connect(f"http://127.0.0.1:{closed.getsockname()[1]}", patience=math.inf).result("r", timeout=0.1)
+
+
+def test_a_question_has_its_schema_and_a_run_what_may_be_corrected(plain: Client) -> None:
+    run = plain.start("proof", wait=True)
+    assert [(q.field, q.schema) for q in run.questions] == [("stamp", {"minimum": 1})]
+    assert [(q.field, q.value, q.schema) for q in run.correctable] == [("shop", "Firebrick", None)]
+
+
+def test_an_expression_reads_a_timedelta_and_a_list_finds_a_date(plain: Client) -> None:
+    day = date(2026, 3, 31)
+    run = plain.start("proof", context={"day": day, "span": timedelta(hours=1, milliseconds=500)}, wait=True)
+    assert [found.id for found in plain.list(where={"day": day})] == [run.id]
+    assert plain.answer(run.id, {"stamp": 1}, wait=True).output == "true"
 
 
 def test_errors_have_their_causes(client: Client) -> None:
@@ -172,6 +212,9 @@ def test_a_wrong_argument_is_named(plain: Client, server: Server) -> None:
         "context.scan: .* under `files`": lambda: plain.start("notes", context={"scan": Path(__file__)}),
         "the text of its file": lambda: type(loose)(server.url, token=Path("shop.token")),
     }
+    for name in (name for name in dir(Client) if name[0] != "_"):
+        mistakes[rf"^Client\.{name}\(\) got an unexpected keyword"] = functools.partial(getattr(plain, name), wrong=1)
+    mistakes[r"^Client\.events\(\) missing 1 required"] = loose.events
     for hint, mistake in mistakes.items():
         with pytest.raises(TypeError, match=hint):
             mistake()

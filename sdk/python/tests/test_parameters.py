@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal, NotRequired, TypedDict
@@ -81,6 +81,61 @@ def test_a_misfit_is_final_and_says_where(input: object, message: str) -> None:
         bind(ship, input if isinstance(input, str) else json.dumps(input))
     assert message in str(failure.value)
     assert failure.value.final
+
+
+def book(
+    rooms: set[int] | None = None,
+    names: frozenset[str] = frozenset(),
+    any: set[Any] | None = None,
+    at: time | None = None,
+    stay: timedelta | None = None,
+    spot: tuple[str, int] | None = None,
+    sizes: tuple[Size, ...] = (),
+) -> None: ...
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "sent"),
+    [
+        ("rooms", {100, 9, -1}, "[-1,9,100]"),
+        ("names", frozenset("dcbae"), '["a","b","c","d","e"]'),
+        ("any", {None, "a", 2.5}, '[2.5,"a",null]'),
+        ("at", time(14, 30, tzinfo=UTC), '"14:30:00+00:00"'),
+        ("stay", timedelta(minutes=1, seconds=40), '"100s"'),
+        ("stay", timedelta(), '"0s"'),
+        ("stay", -timedelta(microseconds=10), '"-0.00001s"'),
+        ("stay", timedelta.max, '"86399999999999.999999s"'),
+        ("spot", ("A", 7), '["A",7]'),
+        ("sizes", (Size.SMALL, Size.SMALL), '["s","s"]'),
+    ],
+)
+def test_sets_tuples_and_times_go_there_and_back(name: str, value: object, sent: str) -> None:
+    assert encode(value).decode() == sent
+    read = bind(book, f'{{"{name}": {sent}}}')[name]
+    assert (read, type(read)) == (value, type(value))
+
+
+@pytest.mark.parametrize(
+    "written", ["1d1h30m", "25h30m0s", "1530m", "91800000ms", "P1DT1H30M", "PT25.5H", 91800, 91800.0]
+)
+def test_a_duration_is_read_as_others_write_it(written: object) -> None:
+    assert bind(book, json.dumps({"stay": written})) == {"stay": timedelta(days=1, minutes=90)}
+
+
+@pytest.mark.parametrize(
+    ("input", "message"),
+    [
+        *(({"stay": bad}, "input.stay must be a duration") for bad in ("", "P", "P1M", "1h30", "soon", True, 10**30)),
+        ({"at": "noon"}, "input.at must be a time of day"),
+        ({"rooms": [1, "2"]}, "input.rooms[1] must be a whole number"),
+        ({"any": [[1]]}, "input.any has items that no set can hold"),
+        ({"spot": ["A"]}, "input.spot must have 2 items, and has 1"),
+    ],
+)
+def test_a_set_tuple_or_time_that_does_not_fit_is_named(input: object, message: str) -> None:
+    with pytest.raises(Failure) as failure:
+        bind(book, json.dumps(input))
+    assert message in str(failure.value)
 
 
 class Guest(pydantic.BaseModel):

@@ -3,7 +3,7 @@
 from ._agent import Agent, agent
 from ._call import Call, Cancelled, Failure, Rejected, Result
 from ._client import AsyncClient
-from ._errors import Error, Invalid, NotFound, Refused, RunFailed, Unavailable
+from ._errors import Error, Invalid, NotFound, Refused, RunFailed, TimedOut, Unavailable
 from ._files import File
 from ._plain import Client
 from ._runs import Event, Question, Run, RunError, Status, Summary
@@ -30,6 +30,7 @@ __all__ = [
     "RunFailed",
     "Status",
     "Summary",
+    "TimedOut",
     "Unavailable",
     "agent",
     "serve",

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import random
 import time
 from collections.abc import AsyncIterator, Callable
@@ -64,9 +65,9 @@ class Api:
             self.down = False
             yield reply, body
 
-    async def content(self, build: Callable[[bool], httpx.Request], id: str = "") -> bytes:
+    async def content(self, build: Callable[[bool], httpx.Request], id: str = "", deadline: float = math.inf) -> bytes:
         """Sends a request until it has a whole reply. `build` is told whether the try is the first."""
-        outage, first = Outage(self, id), True
+        outage, first = Outage(self, id, deadline), True
         while True:
             try:
                 async with self.open(build(first)) as (_, body):
@@ -75,8 +76,10 @@ class Api:
                 await outage.sit_out(cause)
                 first = False
 
-    async def json(self, build: Callable[[bool], httpx.Request], id: str = "") -> dict[str, Any]:
-        content = await self.content(build, id)
+    async def json(
+        self, build: Callable[[bool], httpx.Request], id: str = "", deadline: float = math.inf
+    ) -> dict[str, Any]:
+        content = await self.content(build, id, deadline)
         try:
             return dict(json.loads(content))
         except (ValueError, TypeError):
@@ -84,10 +87,10 @@ class Api:
 
 
 class Outage:
-    """Spaces out the tries of one request."""
+    """Spaces out the tries of one request, up to a `deadline` on the monotonic clock."""
 
-    def __init__(self, api: Api, id: str = "") -> None:
-        self._api, self._id = api, id
+    def __init__(self, api: Api, id: str = "", deadline: float = math.inf) -> None:
+        self._api, self._id, self._deadline = api, id, deadline
         self.end()
 
     def end(self) -> None:
@@ -102,7 +105,7 @@ class Outage:
         if not api.down:
             api.down = True
             _log.warning("%s is unavailable, and is tried for up to %g s: %s", api.url, api.patience, why)
-        left = self._began + api.patience - now
+        left = min(self._began + api.patience, self._deadline) - now
         if left <= 0:
             again = f"; the request may have taken effect, so repeat it with the id {self._id}" if self._id else ""
             error = Unavailable(f"{api.url} is unavailable: {why}{again}")

@@ -12,11 +12,11 @@ from typing import Any, Literal, Self
 import httpx
 
 from ._api import BREAKS, LONGEST_HOLD, Api, Outage, path_of
-from ._errors import RunFailed, Unavailable
+from ._errors import RunFailed, TimedOut, Unavailable
 from ._files import Files, parts
 from ._follow import Text, follow
 from ._runs import Event, Question, Run, Status, Summary, ends_a_wait, read_run, read_summary
-from ._values import encode, given
+from ._values import as_text, encode, given
 from ._wire import AsyncWire, Wire
 
 
@@ -73,13 +73,14 @@ class AsyncClient:
         """Returns a run once it has ended or asks a person, or as it stands after `timeout` seconds."""
         return await self._ask(path_of(run), True if timeout is None else timeout)
 
-    async def result(self, run: str) -> str:
-        """Returns a run's output, once others have answered its questions. Raises RunFailed unless it completes."""
-        now, after = await self.wait(run), ""
-        while not now.ended:
-            async for event in self.events(run, after=after):
-                after = event.id or after
-            now = await self.wait(run)
+    async def result(self, run: str, timeout: float | None = None) -> str:
+        """Returns a run's output, once others have answered its questions.
+
+        Raises RunFailed unless it completes, and TimedOut if it has not ended after `timeout` seconds.
+        """
+        now = await self._ask(path_of(run), True if timeout is None else timeout, to_the_end=True)
+        if not now.ended:
+            raise TimedOut(now)
         if now.status != "completed":
             raise RunFailed(now)
         if now.output is None and "outputBlob" in now.raw:
@@ -139,20 +140,24 @@ class AsyncClient:
         held: bool = False,
         uncompensated: bool = False,
         roots: bool = False,
+        limit: int | None = None,
     ) -> AsyncGenerator[Summary, None]:
-        """Gives the runs that pass all the filters, newest first. It asks for a page at a time."""
+        """Gives the runs that pass all the filters, newest first, up to a `limit`. It asks for a page at a time."""
         query = given(machine=machine, status=status, state=state, thread=thread, error=error, search=search)
         for name, when in given(since=since, until=until).items():
             query[name] = when.astimezone().isoformat() if isinstance(when, datetime) else when
-        query["where"] = [f"{f}={v if isinstance(v, str) else encode(v).decode()}" for f, v in (where or {}).items()]
+        query["where"] = [f"{f}={as_text(v)}" for f, v in (where or {}).items()]
         query.update(asking=asking, held=held, uncompensated=uncompensated, roots=roots)
-        while True:
+        left, size = math.inf if limit is None else limit, 100
+        while left > 0:
+            query["limit"] = min(left, size)
             page = await self._api.json(lambda _: self._api.request("GET", "/runs", params=query))
             for item in page["items"] or ():
+                left -= 1
                 yield read_summary(item)
             if not page.get("next"):
                 return
-            query.update(cursor=page["next"], limit=1000)
+            query["cursor"], size = page["next"], 1000
 
     async def read(self, run: str, field: str | None = None) -> bytes:
         """Returns a field, or else the output: a blob or a text as it is, and any other value as JSON."""
@@ -199,17 +204,25 @@ class AsyncClient:
         return await self.answer(question.run, {question.field: verdict}, who=who, wait=wait)
 
     async def _ask(
-        self, path: str, wait: bool | float, body: object = None, files: Files | None = None, id: str = ""
+        self,
+        path: str,
+        wait: bool | float,
+        body: object = None,
+        files: Files | None = None,
+        id: str = "",
+        to_the_end: bool = False,
     ) -> Run:
-        """Makes a request whose reply is a run, and goes on waiting for that."""
+        """Makes a request whose reply is a run, and goes on waiting for that: with `to_the_end`, past its questions."""
         if not isinstance(wait, int | float):
             raise TypeError(f"a wait is True or a number of seconds, and no {type(wait).__name__}")
         deadline = time.monotonic() + (math.inf if wait is True else wait)
+        # Any other wait only holds back a reply that is needed anyway, so it does not cut the patience short.
+        until, give_up = ("&until=ended", deadline) if to_the_end else ("", math.inf)
 
         def build(first: bool) -> httpx.Request:
             # A further try does not wait, so that its reply shows at once that the outage is over.
             hold = min(deadline - time.monotonic(), LONGEST_HOLD)
-            target = f"{path}?wait={math.ceil(hold * 1000)}ms" if first and hold > 0 else path
+            target = f"{path}?wait={math.ceil(hold * 1000)}ms{until}" if first and hold > 0 else path
             return self._api.request("POST" if payload else "GET", target, **payload)
 
         with ExitStack() as opened:
@@ -218,10 +231,10 @@ class AsyncClient:
                 payload["files"] = [("run", (None, encode(body))), *parts(files, opened)]
             elif body is not None:
                 payload.update(content=encode(body), headers={"Content-Type": "application/json"})
-            run = read_run(await self._api.json(build, id))
+            run = read_run(await self._api.json(build, id, give_up))
         path, payload = path_of(run.id), {}
-        while not ends_a_wait(run) and time.monotonic() < deadline:
-            run = read_run(await self._api.json(build, id))
+        while not (run.ended if to_the_end else ends_a_wait(run)) and time.monotonic() < deadline:
+            run = read_run(await self._api.json(build, id, give_up))
         return run
 
 

@@ -43,6 +43,17 @@ class RunFailed(Error):
         return f"run {self.run.id} has ended as {self.run.status}{cause}"
 
 
+class TimedOut(Error, TimeoutError):
+    """A run has not ended in the time that `result` was given. It goes on."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.run = run
+
+    def __str__(self) -> str:
+        return f"run {self.run.id} is still {self.run.status} in state {self.run.state}"
+
+
 _BY_CODE = {"invalid": Invalid, "not_found": NotFound, "refused": Refused, "unavailable": Unavailable}
 
 

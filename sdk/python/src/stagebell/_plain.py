@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from typing import Concatenate, ParamSpec, Self, TypeVar, cast
+from types import FunctionType
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from ._client import AsyncClient
 from ._wire import BlockingWire, Wire
 
 P = ParamSpec("P")
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Blocking(AsyncClient):
@@ -25,7 +27,18 @@ def _finish(work: Awaitable[T]) -> T:
     raise AssertionError("a blocking wire has suspended")
 
 
+def _renamed(method: F) -> F:
+    """Returns a copy that Python calls a method of Client, as in the error for a wrong argument."""
+    old = cast(FunctionType, method)
+    new = FunctionType(old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__)
+    new.__kwdefaults__, new.__annotations__ = old.__kwdefaults__, old.__annotations__
+    new.__qualname__ = "Client." + old.__name__
+    return cast(F, new)
+
+
 def _plain(method: Callable[Concatenate[AsyncClient, P], Awaitable[T]]) -> Callable[Concatenate["Client", P], T]:
+    method = _renamed(method)
+
     @functools.wraps(method)
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return _finish(method(self._blocking, *args, **kwargs))
@@ -36,18 +49,23 @@ def _plain(method: Callable[Concatenate[AsyncClient, P], Awaitable[T]]) -> Calla
 def _plain_items(
     method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T, None]],
 ) -> Callable[Concatenate["Client", P], Generator[T, None, None]]:
+    method = _renamed(method)
+
     @functools.wraps(method)
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
-        items = method(self._blocking, *args, **kwargs)
-        try:
-            while True:
-                yield _finish(anext(items))
-        except StopAsyncIteration:
-            pass
-        finally:
-            _finish(items.aclose())
+        return _each(method(self._blocking, *args, **kwargs))  # a wrong argument is raised here, not at the first item
 
     return call
+
+
+def _each(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    try:
+        while True:
+            yield _finish(anext(items))
+    except StopAsyncIteration:
+        pass
+    finally:
+        _finish(items.aclose())
 
 
 class Client:

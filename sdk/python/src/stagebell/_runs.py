@@ -20,7 +20,11 @@ class RunError:
 
 @dataclass(frozen=True)
 class Question:
-    """A field that a person is asked for. An approval has a `tool` and its `arguments`."""
+    """A field that a person is asked for. An approval has a `tool` and its `arguments`.
+
+    `schema` is the JSON Schema, if any, that the answer or the arguments must fit. `value` is that of a field which may
+    be corrected, unless it is large.
+    """
 
     run: str
     visit: int
@@ -32,11 +36,16 @@ class Question:
     optional: bool
     tool: str
     arguments: dict[str, Any]
+    schema: Any
+    value: Any
 
 
 @dataclass(frozen=True)
 class Summary:
-    """A run as a list has it. Its `questions` are its own, not those of its descendants."""
+    """A run as a list has it. Its `questions` are its own, not those of its descendants.
+
+    `input` and `output` are None unless the list was asked for `texts`.
+    """
 
     id: str
     machine: str
@@ -46,6 +55,8 @@ class Summary:
     started: datetime
     error: RunError | None
     questions: list[Question]
+    input: str | None
+    output: str | None
     raw: dict[str, Any] = field(repr=False)
 
     @property
@@ -64,6 +75,7 @@ class Summary:
             started=datetime.fromisoformat(raw["started"]),
             error=RunError(e["kind"], e["message"], e.get("code", ""), e.get("state", "")) if e else None,
             questions=[_question(w) for w in raw.get("waiting") or () if w["from"] in ("user", "submitter")],
+            output=raw.get("output"),
             raw=raw,
             **more,
         )
@@ -74,8 +86,9 @@ class Run(Summary):
     """A run as it stood at one reply. Its `questions` include those of its descendants."""
 
     input: str
-    output: str | None
     context: dict[str, Any]
+    correctable: list[Question]
+    """The optional fields of people that have a value, and that an answer to their `run` may replace."""
     watch: str
     """The path on the public port, if there is one, on which a browser follows the run."""
 
@@ -93,12 +106,17 @@ class Event:
 
 
 def read_summary(raw: dict[str, Any]) -> Summary:
-    return Summary._read(raw)
+    return Summary._read(raw, input=raw.get("input"))
 
 
 def read_run(raw: dict[str, Any]) -> Run:
-    context = raw["context"] or {}
-    return Run._read(raw, input=raw.get("input", ""), output=raw["output"], context=context, watch=raw.get("watch", ""))
+    return Run._read(
+        raw,
+        input=raw.get("input", ""),
+        context=raw["context"] or {},
+        correctable=[_question(w) for w in raw.get("correctable", ())],
+        watch=raw.get("watch", ""),
+    )
 
 
 def _question(w: dict[str, Any]) -> Question:
@@ -113,6 +131,8 @@ def _question(w: dict[str, Any]) -> Question:
         optional=w.get("optional", False),
         tool=w.get("tool", ""),
         arguments=w.get("arguments", {}),
+        schema=w.get("schema"),
+        value=w.get("value"),
     )
 
 

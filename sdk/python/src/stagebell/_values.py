@@ -6,12 +6,14 @@ import os
 import sys
 import types
 import typing
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import date, datetime
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal
 from uuid import UUID
+
+from ._durations import read_duration, write_duration
 
 Reader = Callable[[Any], Any]
 
@@ -23,13 +25,19 @@ def _plain(value: Any) -> Any:
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
     if isinstance(value, Enum):
         return value.value
-    if isinstance(value, date):
+    if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, timedelta):
+        return write_duration(value)
     if isinstance(value, Decimal | UUID):
         return str(value)
     if isinstance(value, Mapping):
         return dict(value)
-    is_file = isinstance(value, bytes | os.PathLike)
+    if isinstance(value, Set):  # in one order in every process, or a repeated start or question would differ
+        return sorted(value, key=lambda v: (0, v, "") if isinstance(v, int | float) else (1, 0, _encoder.encode(v)))
+    is_file = isinstance(value, bytes | bytearray | memoryview | os.PathLike)
+    if isinstance(value, Sequence) and not is_file:
+        return list(value)
     hint = ": a blob takes it under `files`, or as bytes in the `set` of a Result" if is_file else ""
     raise TypeError(f"a value of the type {type(value).__name__} cannot be sent as JSON{hint}")
 
@@ -45,6 +53,12 @@ def encode(value: object) -> bytes:
         if not (place := _culprit(value).removeprefix(".")):
             raise
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}: {error}") from None
+
+
+def as_text(value: object) -> str:
+    """Returns JSON, but without the quotes of what is sent as a string."""
+    text = encode(value).decode()
+    return str(json.loads(text)) if text.startswith('"') else text
 
 
 def _culprit(value: Any, depth: int = 8) -> str:
@@ -143,6 +157,8 @@ _SIMPLE: dict[Any, Reader] = {
     dict: _exactly(dict, "an object"),
     date: _parsed(date.fromisoformat, "a date such as 2026-03-31"),
     datetime: _parsed(datetime.fromisoformat, "a time such as 2026-03-31T14:30:00Z"),
+    time: _parsed(time.fromisoformat, "a time of day such as 14:30"),
+    timedelta: _parsed(read_duration, "a duration such as 90s or 1h30m"),
     Decimal: _parsed(_finite, "a decimal number"),
     UUID: _parsed(UUID, "a UUID"),
 }
@@ -193,6 +209,29 @@ def members(readers: Mapping[str, Reader], required: Sequence[str]) -> Reader:
     return read
 
 
+def _collection(kind: Callable[[list[Any]], Any], item: Reader) -> Reader:
+    def read(value: Any) -> Any:
+        items = [_at(i, item, v) for i, v in enumerate(_SIMPLE[list](value))]
+        try:
+            return kind(items)
+        except TypeError:
+            raise Misfit("has items that no set can hold") from None
+
+    return read
+
+
+def _row(readers: Sequence[Reader]) -> Reader:
+    def read(value: Any) -> Any:
+        if len(items := _SIMPLE[list](value)) != len(readers):
+            raise Misfit(f"must have {len(readers)} items, and has {len(items)}")
+        return tuple(_at(i, one, items[i]) for i, one in enumerate(readers))
+
+    return read
+
+
+_COLLECTIONS: dict[Any, Any] = {list: list, Sequence: list, tuple: tuple, set: set, Set: set, frozenset: frozenset}
+
+
 def _model(kind: Any) -> Reader:
     def read(value: Any) -> Any:
         try:
@@ -232,9 +271,10 @@ def reader(hint: Any, begun: dict[Any, Reader] | None = None) -> Reader:
         return _one_of(args)
     if origin in (typing.Union, types.UnionType):
         return _any_of([reader(arg, begun) for arg in args])
-    if origin in (list, Sequence) and args:
-        item = reader(args[0], begun)
-        return lambda value: [_at(i, item, v) for i, v in enumerate(_SIMPLE[list](value))]
+    if origin is tuple and args and args[-1] is not ...:
+        return _row([reader(arg, begun) for arg in args])
+    if kind := _COLLECTIONS.get(origin or hint):
+        return _collection(kind, reader(args[0] if args else Any, begun))
     if origin in (dict, Mapping) and args[:1] == (str,):
         item = reader(args[1], begun)
         return lambda value: {key: _at(key, item, v) for key, v in _SIMPLE[dict](value).items()}

@@ -35,3 +35,17 @@ fsm:
   states:
     measure: { call: measure, writes: [size, mirror], transitions: [{ toState: done }] }
     done: { terminal: true, output: "{{ context.size }} {{ data.name }}" }
+---
+fsm:
+  name: proof
+  initialState: check
+  context:
+    day: { type: string, input: true, index: true }
+    span: { type: string, input: true }
+    stamp: { type: int, schema: { minimum: 1 } }
+    shop: { type: string, default: Firebrick }
+  states:
+    check:
+      requires: [{ name: stamp, from: user }, { name: shop, from: user, required: false }]
+      transitions: [{ toState: done }]
+    done: { terminal: true, output: "{{ duration(context.span) == duration('1h500ms') }}" }
