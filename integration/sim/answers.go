@@ -9,8 +9,10 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/spec"
+	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -21,6 +23,9 @@ type answer struct {
 	visit            int
 	letter           *letter // or nil, if it goes by the API
 	landed           *account
+	// read is the record by whose basis it goes, in place of its visit, and seq is that of the event in which it has landed.
+	read *stored.Record
+	seq  int
 	// verdict is set for an approval. If it is unfit, its arguments are.
 	verdict map[string]any
 	unfit   bool
@@ -30,6 +35,7 @@ type answer struct {
 var answers = feature{
 	reaches: []string{
 		"person's answer taken", "event taken", "answer by the API", "answer passed to a descendant", "answer beat a deadline that had passed",
+		"answer by its basis taken",
 	},
 	begin: func(m *mesh) {
 		m.onEvent(func(r revision, e *schemas.Event) {
@@ -63,11 +69,14 @@ func (m *mesh) oblige(r revision, e *schemas.Event, field string) {
 		wait = left - m.within(4*m.latency)
 	}
 	if m.chance(85) {
-		m.after(wait, func() { m.answer(to.id, field, visit) })
+		m.after(wait, func() { m.answerTo(r.record, to.id, field, visit) })
 	}
 }
 
-func (m *mesh) answer(run, field string, visit int) {
+func (m *mesh) answer(run, field string, visit int) { m.answerTo(nil, run, field, visit) }
+
+// answerTo may name the basis of the record that has asked, if the answer names a visit.
+func (m *mesh) answerTo(asked *stored.Record, run, field string, visit int) {
 	const most = 60
 	l := &m.ledger
 	if len(l.answers) >= most {
@@ -79,6 +88,9 @@ func (m *mesh) answer(run, field string, visit int) {
 	if m.chance(30) {
 		m.reach("answer by the API")
 		request := protocol.AnswerRequest{Run: run, Visit: visit, Request: a.text, Who: "by " + a.text, Given: protocol.Given{Text: map[string]string{field: body}}}
+		if asked != nil && visit != 0 && len(l.answers)%2 == 0 {
+			a.read, request.Visit, request.Basis = asked, 0, reducer.Basis(asked)
+		}
 		m.ask(run, topology.APIAnswer, &request, func(err error) {
 			must(err != nil || a.landed != nil, durable, "answer %s is acknowledged, and has not been taken", a.text)
 		})
@@ -127,7 +139,14 @@ func (r revision) answered(e *schemas.Event) {
 	must(a.visit == 0 || a.visit == r.number, owners, "an answer lands in another visit than it names")
 	must(a.letter != nil || e.Who == "by "+a.text, readable, "the history does not say who gave answer %s", a.text)
 	must(strings.Contains(schemas.JSON(e.Written[a.field].Inline), strconv.Quote(a.text)), readable, "the history does not have answer %s", a.text)
-	a.landed = r.account
+	if a.read != nil {
+		r.reach("answer by its basis taken")
+		unread := func(other *answer) bool {
+			return other.landed == r.account && other.field == "pings" && other.seq > a.read.Seq
+		}
+		must(!slices.ContainsFunc(r.answers, unread), owners, "answer %s lands after an event that its sender has not read", a.text)
+	}
+	a.landed, a.seq = r.account, e.Seq
 	if a.run != r.id {
 		r.reach("answer passed to a descendant")
 	}
