@@ -40,12 +40,22 @@ type Filter struct {
 	// Uncompensated keeps the runs with an undo that has failed, and Roots those that have no parent.
 	Uncompensated, Roots bool
 
+	// Period is only for [Client.Totals], and goes with no member but Machine. It is a day or a month in UTC, as
+	// 2026-03-31 or 2026-03, whose totals are kept ready, and have no cached tokens apart. By "" they are for each of its
+	// hours or days, and by "machine" for each of those, of the runs' own usage. By a field of Machine they are for the 20
+	// values that have cost most, of the runs that have used anything, with their children.
+	Period string
+
 	// The rest is only for [Client.List].
 
 	// Oldest turns the order round. Such a listing takes in runs that start while it is read, up to Until.
 	Oldest bool
 	// Brief leaves out what the runs wait for, which is quicker.
 	Brief bool
+	// Details adds the start of each run's input, what holds it back, and the listing's moment.
+	Details bool
+	// AsOf is such a moment. It leaves out the runs that did not pass the filter then.
+	AsOf uint64
 	// After is the [schemas.Summary.Cursor] of the run that the listing follows.
 	After string
 	Limit int
@@ -55,7 +65,8 @@ type Filter struct {
 func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[schemas.Summary, error] {
 	first := schemas.PageRequest{Limit: filter.Limit, Cursor: filter.After}
 	return find[schemas.Summary](ctx, c, &filter, first, func(f schemas.Filter, page schemas.PageRequest) request {
-		return jsonRequest(topology.APIList, protocol.ListRequest{Filter: f, Oldest: filter.Oldest, Brief: filter.Brief, PageRequest: page})
+		f.AsOf = filter.AsOf
+		return jsonRequest(topology.APIList, protocol.ListRequest{Filter: f, Oldest: filter.Oldest, Brief: filter.Brief, Details: filter.Details, PageRequest: page})
 	})
 }
 
@@ -70,7 +81,7 @@ func (c *Client) Census(ctx context.Context, filter Filter) iter.Seq2[schemas.Co
 // By is "machine", "agent", "day" or an indexed field. A run belongs to the day, in zone, on which it started;
 // a nil zone is UTC. The totals come in the order of their keys.
 func (c *Client) Totals(ctx context.Context, filter Filter, by string, zone *time.Location) iter.Seq2[schemas.Total, error] {
-	body := protocol.UsageRequest{By: by}
+	body := protocol.UsageRequest{By: by, Period: filter.Period}
 	if zone != nil {
 		body.Zone = nameOf(zone)
 		_, body.OffsetSeconds = time.Now().In(zone).Zone()

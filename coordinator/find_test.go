@@ -341,6 +341,8 @@ func (m *market) checkTotals(all []*fact, q client.Filter) {
 
 func (m *market) checkAll(filters int) (found int) {
 	all := m.facts()
+	m.checkSums(all)
+	m.checkDetails(all)
 	for range filters {
 		q := m.filter(all)
 		found += m.checkList(all, q)
@@ -354,7 +356,7 @@ func TestFiltersAndUsageAgreeWithALookAtEveryRun(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			m := newMarket(t, seed)
-			found := 0
+			found, checkEarlier := 0, func() {}
 			for round := range 4 {
 				for range 45 {
 					m.act()
@@ -363,6 +365,8 @@ func TestFiltersAndUsageAgreeWithALookAtEveryRun(t *testing.T) {
 					m.trim()
 				}
 				found += m.checkAll(50)
+				checkEarlier()
+				checkEarlier = m.remember()
 			}
 			m.leader.Close()
 			m.lead("") // with a new index

@@ -20,6 +20,15 @@ type Summary struct {
 	Waiting []Waiting `json:"waiting,omitempty"`
 	// Indexed has the present fields that are declared with index: true.
 	Indexed Fields `json:"indexed,omitempty"`
+
+	// The rest is only in a listing that asks for details.
+
+	Input string `json:"input,omitempty"` // its first 256 bytes
+	// Delay is what holds the run back, or else one of its newest descendants. If that is a call, it is one to Agent.
+	Delay Delay  `json:"delay,omitempty"`
+	Agent string `json:"agent,omitempty"`
+	// AsOf is the moment of the listing, for [Filter.AsOf].
+	AsOf uint64 `json:"asOf,omitempty"`
 }
 
 // Filter picks runs. Each member that is set narrows it.
@@ -42,6 +51,9 @@ type Filter struct {
 	Asking        bool `json:"asking,omitempty"`        // a person may answer it now
 	Uncompensated bool `json:"uncompensated,omitempty"` // an undo has failed
 	Roots         bool `json:"roots,omitempty"`         // it has no parent
+
+	// AsOf, in a listing, leaves out the runs that have come to pass the rest only since that [Summary.AsOf].
+	AsOf uint64 `json:"asOf,omitempty"`
 }
 
 // What usage can be added up by, besides an indexed field.
@@ -56,6 +68,8 @@ type Total struct {
 	Key   string `json:"key"`
 	Runs  int    `json:"runs"`
 	Usage Usage  `json:"usage"`
+	// Failed counts those of the runs that have failed, but only in the totals of a period.
+	Failed int `json:"failed,omitempty"`
 }
 
 // Count is how many runs stand, or have ended, in one state with one status.
@@ -65,6 +79,9 @@ type Count struct {
 	Status  Status `json:"status"`
 	Asking  bool   `json:"asking,omitempty"` // a person may answer these now
 	Runs    int    `json:"runs"`
+	// Entered is the mean of the times at which runs that have not ended came to the state. It is 0 if the filter has
+	// a time, a thread, a field or a text.
+	Entered Time `json:"entered,omitempty"`
 }
 
 // RecentRequest asks for the last of a run's events, oldest first. The reply has fewer than Limit if

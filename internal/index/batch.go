@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -20,6 +21,8 @@ type batch struct {
 	place   Place
 	stands  map[Stand]int64
 	totals  map[totalKey]*change
+	sums    map[sumKey]sum
+	pins    map[Pin]int // by machine and catalog
 	inputs  inputChanges
 	removed bool // some text of a run
 }
@@ -32,17 +35,20 @@ type totalKey struct {
 
 type change struct {
 	runs       int
+	entered    int64
 	more, less schemas.Usage
 }
 
 const quarter = schemas.Time(15 * time.Minute / time.Microsecond) // which every time zone's days are made of
 
 func (x *Index) apply(ctx context.Context, f func(*batch)) error {
-	b := &batch{place: x.Place(), stands: map[Stand]int64{}, totals: map[totalKey]*change{}}
+	b := &batch{place: x.Place(), stands: map[Stand]int64{}, totals: map[totalKey]*change{}, sums: map[sumKey]sum{}, pins: map[Pin]int{}}
 	err := x.change(ctx, func(db *db) {
 		b.db = db
 		f(b)
 		b.storeTotals()
+		b.storeSums()
+		b.storePins()
 		b.storeInputs()
 		b.run("update place set stream = ?, seq = ?, through = ?", b.place.Stream, b.place.Seq, b.place.Through)
 		if b.removed {
@@ -84,20 +90,26 @@ func isMark(e *stored.Entry) bool {
 	return err == nil && (record == nil || record.Purging)
 }
 
+// takeLife takes runs in the order of their first entries, so that a child finds its ancestors.
 func (b *batch) takeLife(entries []stored.Entry) {
+	var runs [][]stored.Entry
 	for len(entries) > 0 {
 		first, n := &entries[0], 1
 		for n < len(entries) && entries[n].Key == first.Key {
 			n++
 		}
 		if first.IsRecord() {
-			b.takeRun(entries[:n])
+			runs = append(runs, entries[:n])
 		} else {
 			for i := range n {
 				b.takePart(&entries[i])
 			}
 		}
 		entries = entries[n:]
+	}
+	slices.SortFunc(runs, func(a, b []stored.Entry) int { return cmp.Compare(a[0].Seq, b[0].Seq) })
+	for _, revisions := range runs {
+		b.takeRun(revisions)
 	}
 }
 
@@ -126,10 +138,9 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 		old = nil
 	}
 	r.born, r.Seq, r.stand = revisions[0].Seq, newest.Seq, b.stand(r.Stand)
-	var failure any
-	if r.Error != nil {
-		failure = caseless(r.Error.Message)
-	}
+	r.noteChanges(old)
+	r.Nested = r.Usage != nil && len(r.Indexed) > 0 && b.nested(r)
+	failure := orNull(caseless(r.failure()))
 	if old == nil {
 		b.run("insert into runs values (?, ?, ?, ?, ?, ?, ?, ?, ?)", r.born, r.ID, r.Started, r.stand, orNull(r.Root), orNull(r.Thread),
 			orNull(r.Expires), codec.Pack(&r.Details), failure)
@@ -180,7 +191,7 @@ func (b *batch) takeUploads(e *stored.Entry) {
 func (b *batch) stand(s Stand) int64 {
 	id := b.stands[s]
 	if id == 0 {
-		id = b.number("insert into stands values (null, ?, ?, ?, ?, ?, ?, ?, 0) on conflict do update set runs = runs returning id",
+		id = b.number("insert into stands values (null, ?, ?, ?, ?, ?, ?, ?, 0, 0) on conflict do update set runs = runs returning id",
 			s.Machine, s.State, s.Status, s.Asking, s.Child, s.Uncompensated, s.Held)
 		b.stands[s] = id
 	}
@@ -219,7 +230,7 @@ func (b *batch) count(r *Run, sign int) {
 			c = new(change)
 			b.totals[key] = c
 		}
-		c.runs += sign
+		c.runs, c.entered = c.runs+sign, c.entered+int64(sign)*int64(r.Entered/1000)
 		if usage.IsZero() {
 			return
 		}
@@ -228,6 +239,10 @@ func (b *batch) count(r *Run, sign int) {
 		} else {
 			c.less = c.less.Plus(usage)
 		}
+	}
+	b.addToSums(r, int64(sign))
+	if r.live() {
+		b.pins[Pin{Machine: r.Machine, Catalog: r.Catalog}] += sign
 	}
 	add("", r.own())
 	for agent, usage := range r.Spent {
@@ -249,8 +264,8 @@ func (b *batch) storeTotals() {
 			usage = usage.Plus(c.more).Beyond(c.less)
 			b.run("insert or replace into totals values (?, ?, ?, ?, ?)", key.quarter, key.stand, key.agent, runs, codec.Pack(&usage))
 		}
-		if key.agent == "" && c.runs != 0 {
-			b.run("update stands set runs = runs + ? where id = ?", c.runs, key.stand)
+		if key.agent == "" && (c.runs != 0 || c.entered != 0) {
+			b.run("update stands set runs = runs + ?, entered = entered + ? where id = ?", c.runs, c.entered, key.stand)
 		}
 	}
 }

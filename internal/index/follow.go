@@ -146,7 +146,7 @@ func (x *Index) Clear(ctx context.Context) error {
 
 func (x *Index) reset(ctx context.Context, stream schemas.Time) error {
 	return x.apply(ctx, func(b *batch) {
-		for _, table := range []string{"segments", "replaced", "stands", "runs", "inputs", "fields", "records", "parts", "uploads", "totals", "marks"} {
+		for _, table := range []string{"segments", "replaced", "stands", "runs", "inputs", "fields", "records", "parts", "uploads", "totals", "sums", "pins", "marks"} {
 			b.run("delete from " + table)
 		}
 		b.place, b.removed = Place{Stream: stream}, true

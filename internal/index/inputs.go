@@ -2,6 +2,7 @@ package index
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
@@ -39,7 +40,7 @@ func (b *batch) storeInputs() {
 	}
 	slices.Sort(removed)
 	for len(removed) > 0 {
-		first := uint64(b.number("select first from inputs where first <= ? order by first desc limit 1", removed[len(removed)-1]))
+		first := b.packOf(removed[len(removed)-1])
 		from, _ := slices.BinarySearch(removed, first)
 		b.storePack(packer, first, slices.DeleteFunc(b.pack(first), func(in input) bool {
 			_, gone := slices.BinarySearch(removed[from:], in.Born)
@@ -65,6 +66,27 @@ func (d *db) pack(first uint64) (pack []input) {
 	return pack
 }
 
+// Inputs returns the start of each run's input.
+func (x *Index) Inputs(ctx context.Context, runs []*Run) ([]string, error) {
+	texts, packs := make([]string, len(runs)), map[uint64][]input{}
+	return texts, x.search(ctx, func(db *db) {
+		for i, r := range runs {
+			first := db.packOf(r.born)
+			if packs[first] == nil {
+				packs[first] = db.pack(first)
+			}
+			if at := slices.IndexFunc(packs[first], func(in input) bool { return in.Born == r.born }); at >= 0 {
+				texts[i] = packs[first][at].Text
+			}
+		}
+	})
+}
+
+// packOf names the only pack that can have a run's input.
+func (d *db) packOf(born uint64) (first uint64) {
+	return uint64(d.number("select first from inputs where first <= ? order by first desc limit 1", born))
+}
+
 // inputHolds is a condition on a run, whose argument is some text.
 const inputHolds = "(select holds(first, runs.born, ?) from inputs where first <= runs.born order by first desc limit 1)"
 
@@ -85,7 +107,7 @@ func addHolds(conn *sqlite.Conn) error {
 		if !known {
 			text := args[2].Text()
 			for _, in := range d.pack(first) {
-				if strings.Contains(in.Text, text) {
+				if strings.Contains(caseless(in.Text), text) {
 					holding = append(holding, in.Born)
 				}
 			}

@@ -106,3 +106,11 @@ func (x *Index) Gap(ctx context.Context) (gap archive.Span, err error) {
 	})
 	return gap, err
 }
+
+// LastBorn returns the ids of the newest few descendants of a root.
+func (x *Index) LastBorn(ctx context.Context, root string, few int) (ids []string, err error) {
+	err = x.use(ctx, x.lookups, func(db *db) {
+		db.each("select id from runs where root = ? order by born desc limit ?", func(row *sqlite.Stmt) { ids = append(ids, row.ColumnText(0)) }, root, few)
+	})
+	return ids, err
+}

@@ -45,3 +45,20 @@ func (x *Index) Pins(ctx context.Context, passes func(machine string) bool, few 
 	})
 	return pins, err
 }
+
+// LiveByCatalog counts a machine's live runs by the version of the catalog that they have. It reads none of them.
+func (x *Index) LiveByCatalog(ctx context.Context, machine string) (map[uint64]int, error) {
+	live := map[uint64]int{}
+	return live, x.search(ctx, func(db *db) {
+		db.each("select catalog, runs from pins where machine = ?", func(row *sqlite.Stmt) { live[uint64(row.ColumnInt64(0))] = row.ColumnInt(1) }, machine)
+	})
+}
+
+func (b *batch) storePins() {
+	for pin, runs := range b.pins {
+		const add = "insert into pins values (?, ?, ?) on conflict do update set runs = runs + excluded.runs returning runs"
+		if runs != 0 && b.number(add, pin.Machine, pin.Catalog, runs) == 0 {
+			b.run("delete from pins where machine = ? and catalog = ?", pin.Machine, pin.Catalog)
+		}
+	}
+}

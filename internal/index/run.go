@@ -54,6 +54,11 @@ type Details struct {
 
 	Submitted bool `json:"b,omitempty"` // a submitter has started it, or its root
 
+	Entered schemas.Time `json:"n,omitempty"` // its state, if it has not ended
+	Changes *Changes     `json:"g,omitempty"`
+	// Nested means that it has been left out of its fields' sums, since an ancestor of the same machine is in them.
+	Nested bool `json:"d,omitempty"`
+
 	Kept bool `json:"k,omitempty"` // its record is in the index
 }
 
@@ -130,6 +135,9 @@ func runOf(record *stored.Record, head stored.Head) *Run {
 		},
 	}
 	r.Kept = !record.Status.Ended() && (head.Summons == 0 || r.Listens)
+	if !record.Status.Ended() {
+		r.Entered = cmp.Or(record.Visit.Entered, record.Started)
+	}
 	if record.Status.Ended() && !record.Held {
 		r.Expires = head.Due
 	}
@@ -159,6 +167,13 @@ func (r *Run) own() (all schemas.Usage) {
 	return all
 }
 
+func (r *Run) failure() string {
+	if r.Error == nil {
+		return ""
+	}
+	return r.Error.Message
+}
+
 // searchable is the text that a search looks in, given a run's first revision and any other.
 func searchable(first *stored.Entry, record *stored.Record) string {
 	text, inline := record.Input.Inline.(string)
@@ -167,5 +182,5 @@ func searchable(first *stored.Entry, record *stored.Record) string {
 			text = record.Preview
 		}
 	}
-	return caseless(reducer.Clip(text))
+	return reducer.Clip(text)
 }

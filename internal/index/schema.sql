@@ -10,6 +10,7 @@ create table replaced (seq integer not null unique);
 create table stands (
   id integer primary key, machine text not null, state text not null, status text not null,
   asking integer not null, child integer not null, uncompensated integer not null, held integer not null, runs integer not null,
+  entered integer not null, -- the sum of the times at which its live runs entered the state, in milliseconds
   unique (machine, state, status, asking, child, uncompensated, held)
 );
 
@@ -31,7 +32,7 @@ create index runs_by_root on runs (root) where root is not null;
 create index runs_by_thread on runs (thread, started) where thread is not null;
 create index runs_by_expiry on runs (expires) where expires is not null;
 
--- The start of each input that is not empty, in lower case, packed with those of the runs that were born next.
+-- The start of each input that is not empty, packed with those of the runs that were born next.
 create table inputs (first integer primary key, packed blob not null);
 
 create table fields (name text, value text, started integer, born integer, primary key (name, value, started, born)) without rowid;
@@ -48,6 +49,18 @@ create table uploads (root text, id text, life text, primary key (root, id, life
 create table totals (
   quarter integer, stand integer, agent text, runs integer not null, usage blob, primary key (quarter, stand, agent)
 ) without rowid;
+
+-- What the runs that started in each day and month have used. With no field, the key is an hour of the day, or a day
+-- of the month. With one, it is a value.
+create table sums (
+  period text, field text, machine text, key text,
+  runs integer not null, failed integer not null, requests integer not null, input integer not null, output integer not null, cost real not null,
+  primary key (period, field, machine, key)
+) without rowid;
+create index sums_by_cost on sums (period, field, machine, cost, input) where field != '';
+
+-- How many live runs have each version of the catalog.
+create table pins (machine text, catalog integer, runs integer not null, primary key (machine, catalog)) without rowid;
 
 -- The trees that have been purged, and are yet to be erased.
 create table marks (seq integer primary key, details blob not null);

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"zombiezen.com/go/sqlite"
 
@@ -18,12 +19,14 @@ import (
 type Query struct {
 	schemas.Filter
 	Fields map[string][]string
+	// Paged means that it is for one page, which is not worth a long count of where to begin.
+	Paged bool
 }
 
 func (q *Query) allows(s Stand) bool {
 	return cmp.Or(q.Machine, s.Machine) == s.Machine && cmp.Or(q.State, s.State) == s.State && cmp.Or(q.Status, s.Status) == s.Status &&
 		(s.Asking || !q.Asking) && (s.Uncompensated || !q.Uncompensated) && (!s.Child || !q.Roots) &&
-		(s.Held || !q.Held) && (!s.Status.Ended() || s.Held || !q.Live)
+		(s.Held || !q.Held) && (s.live() || !q.Live)
 }
 
 // byStand reports whether where a run stands, and when it started, are all that the query asks.
@@ -33,14 +36,15 @@ func (q *Query) byStand() bool {
 
 type counted struct {
 	Stand
-	runs int
+	runs    int
+	entered float64 // the sum, in milliseconds
 }
 
 // allowed returns the stands that have runs and that a query allows, by id, and how many runs all others have.
 func (d *db) allowed(q *Query) (stands map[int64]counted, others int) {
 	stands = map[int64]counted{}
-	d.each("select id, runs, machine, state, status, asking, child, uncompensated, held from stands where runs > 0", func(row *sqlite.Stmt) {
-		s := counted{readStand(row, 2), row.ColumnInt(1)}
+	d.each("select id, runs, machine, state, status, asking, child, uncompensated, held, entered from stands where runs > 0", func(row *sqlite.Stmt) {
+		s := counted{readStand(row, 2), row.ColumnInt(1), row.ColumnFloat(9)}
 		if q.allows(s.Stand) && (q.Error == "" || s.Status != schemas.StatusCompleted) {
 			stands[row.ColumnInt64(0)] = s
 		} else {
@@ -126,8 +130,39 @@ func (d *db) rarest(q *Query, fields []string, rival int) int {
 		if rival <= bound {
 			return -1
 		}
+		if q.Paged && bound >= sampled {
+			return d.seemsRarest(q, fields, rival, last)
+		}
 	}
 	return 0
+}
+
+// sampled is how many runs at each end a guess goes by.
+const sampled = 256
+
+// seemsRarest guesses how many runs have each value from how closely its first and last follow each other. A rival with
+// more than most is not risked on a guess.
+func (d *db) seemsRarest(q *Query, fields []string, rival, most int) int {
+	best, least := -1, float64(rival)
+	if rival > most {
+		least = math.Inf(1)
+	}
+	for i, name := range fields {
+		var runs float64
+		for _, value := range q.Fields[name] {
+			born := func(order string, offset int) float64 {
+				return float64(d.number("select born from fields where name = ? and value = ? order by started "+order+", born "+order+" limit 1 offset ?", name, value, offset))
+			}
+			if early := born("asc", sampled-1); early != 0 {
+				first, last := born("asc", 0), born("desc", 0)
+				runs += sampled * (last - first) / max(min(early-first, last-born("desc", sampled-1)), 1)
+			}
+		}
+		if runs < least {
+			best, least = i, runs
+		}
+	}
+	return best
 }
 
 func (q *Query) narrow(p path, fields []string) path {
@@ -152,6 +187,21 @@ func (q *Query) narrow(p path, fields []string) path {
 
 // List returns up to limit runs, newest or oldest first. If after is not nil, they follow the one with its start and id.
 func (x *Index) List(ctx context.Context, q Query, oldest bool, after *schemas.Summary, limit int) (runs []*Run, err error) {
+	for {
+		found, err := x.list(ctx, q, oldest, after, limit)
+		for _, r := range found {
+			if q.passedThen(r) && len(runs) < limit {
+				runs = append(runs, r)
+			}
+			after = &schemas.Summary{ID: r.ID, Started: r.Started}
+		}
+		if err != nil || len(found) < limit || len(runs) == limit {
+			return runs, err
+		}
+	}
+}
+
+func (x *Index) list(ctx context.Context, q Query, oldest bool, after *schemas.Summary, limit int) (runs []*Run, err error) {
 	beyond, order, sign := "<", " desc", -1
 	if oldest {
 		beyond, order, sign = ">", "", 1
@@ -176,15 +226,17 @@ func (x *Index) List(ctx context.Context, q Query, oldest bool, after *schemas.S
 
 // Census counts a query's runs by machine, state and status, in no order.
 func (x *Index) Census(ctx context.Context, q Query) ([]schemas.Count, error) {
-	counts := map[schemas.Count]int{}
-	add := func(s Stand, runs int) {
-		counts[schemas.Count{Machine: s.Machine, State: s.State, Status: s.Status, Asking: s.Asking}] += runs
+	counts, entered := map[schemas.Count]int{}, map[schemas.Count]float64{}
+	add := func(s Stand, runs int) schemas.Count {
+		key := schemas.Count{Machine: s.Machine, State: s.State, Status: s.Status, Asking: s.Asking}
+		counts[key] += runs
+		return key
 	}
 	err := x.search(ctx, func(db *db) {
 		stands, _ := db.allowed(&q)
 		if q.byStand() && q.Since == 0 && q.Until == 0 {
 			for _, s := range stands {
-				add(s.Stand, s.runs)
+				entered[add(s.Stand, s.runs)] += s.entered
 			}
 			return
 		}
@@ -202,7 +254,7 @@ func (x *Index) Census(ctx context.Context, q Query) ([]schemas.Count, error) {
 	})
 	all := make([]schemas.Count, 0, len(counts))
 	for count, runs := range counts {
-		count.Runs = runs
+		count.Runs, count.Entered = runs, schemas.Time(entered[count]/float64(runs))*1000
 		all = append(all, count)
 	}
 	return all, err
@@ -233,4 +285,11 @@ func (d *db) fromTotals(q Query, take func(key totalKey, runs int, usage schemas
 }
 
 // caseless goes through upper case, since some letters have two lower ones.
-func caseless(text string) string { return strings.ToLower(strings.ToUpper(text)) }
+func caseless(text string) string {
+	for i := range len(text) {
+		if text[i] >= utf8.RuneSelf {
+			return strings.ToLower(strings.ToUpper(text))
+		}
+	}
+	return strings.ToLower(text)
+}

@@ -35,3 +35,30 @@ func TestASearchBeginsWhereFewestRunsAre(t *testing.T) {
 		}
 	}
 }
+
+func TestAPageGuessesWhereToBeginWithoutCounting(t *testing.T) {
+	conn, err := sqlite.OpenConn(":memory:")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	d := &db{conn: conn}
+	d.script(schema)
+	for born := 1; born <= 12000; born++ {
+		d.run("insert into fields values ('region', ?2 % 2, ?1, ?1), ('customer', ?2 % 20, ?1, ?1)", born, born)
+	}
+	q := &Query{Fields: map[string][]string{"region": {"1"}, "customer": {"1"}}, Paged: true}
+	for _, c := range []struct {
+		fields      []string
+		rival, want int
+	}{
+		{[]string{"region", "customer"}, math.MaxInt, 1},
+		{[]string{"region", "customer"}, 400, -1},
+		{[]string{"region"}, 5000, -1},
+		{[]string{"region"}, 7000, 0},
+	} {
+		if got := d.rarest(q, c.fields, c.rival); got != c.want || d.err != nil {
+			t.Errorf("%+v: got %d, %v", c, got, d.err)
+		}
+	}
+}

@@ -133,6 +133,8 @@ type ListRequest struct {
 	Oldest bool `json:"oldest,omitempty"` // first
 	// Brief leaves out Waiting, which takes longer than all the rest.
 	Brief bool `json:"brief,omitempty"`
+	// Details adds each run's input and delay, and the listing's moment.
+	Details bool `json:"details,omitempty"`
 	schemas.PageRequest
 }
 
@@ -147,6 +149,8 @@ type UsageRequest struct {
 	// Zone is the IANA name of the days' time zone. Without one, they are OffsetSeconds east of UTC.
 	Zone          string `json:"zone,omitempty"`
 	OffsetSeconds int    `json:"offsetSeconds,omitempty"`
+	// Period is a day or a month, whose totals are kept ready. The filter may then name only a machine.
+	Period string `json:"period,omitempty"`
 	schemas.PageRequest
 }
 

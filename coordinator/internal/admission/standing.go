@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	"github.com/stagebell/stagebell/schemas"
@@ -54,7 +55,7 @@ func (cs *Calls) Delay(run, agent string) (held int, _ schemas.Delay) {
 		return 0, ""
 	}
 	for _, c := range r.calls {
-		if c.line == l && (c.place != nil || l.Slots == 0 || l.Asks() && !c.claimed && !c.reported) {
+		if c.line == l && c.heldBack() {
 			held++
 		}
 	}
@@ -62,4 +63,32 @@ func (cs *Calls) Delay(run, agent string) (held int, _ schemas.Delay) {
 		return 0, ""
 	}
 	return held, l.delay(time.Now())
+}
+
+func (c *call) heldBack() bool {
+	return c.place != nil || c.line.Slots == 0 || c.line.Asks() && !c.claimed && !c.reported
+}
+
+// Worst returns the most lasting of the delays of some runs' newest calls, and its agent.
+func (cs *Calls) Worst(runs []string) (worst schemas.Delay, agent string) {
+	const newest = 64
+	order := []schemas.Delay{"", schemas.DelayTurn, schemas.DelayLimit, schemas.DelayPause, schemas.DelayWorker}
+	cs.mu.Lock()
+	defer cs.unlock()
+	now := time.Now()
+	for _, run := range runs {
+		r := cs.runs[run]
+		if r == nil {
+			continue
+		}
+		for _, c := range r.calls[max(len(r.calls)-newest, 0):] {
+			if !c.heldBack() {
+				continue
+			}
+			if delay := c.line.delay(now); slices.Index(order, delay) > slices.Index(order, worst) {
+				worst, agent = delay, c.line.agent
+			}
+		}
+	}
+	return worst, agent
 }

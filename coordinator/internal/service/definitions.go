@@ -169,10 +169,14 @@ func (s *Service) revisionsOf(ctx context.Context, name string) ([]schemas.Appli
 	if err := s.Catalog.CheckKnown(ctx, name); err != nil {
 		return nil, err
 	}
-	pins, err := s.pins(ctx, func(machine string) bool { return machine == name })
+	if _, err := s.query(ctx, schemas.Filter{Live: true}); err != nil {
+		return nil, err
+	}
+	pins, err := s.Store.Index.LiveByCatalog(ctx, name)
+	err = cmp.Or(err, s.Catalog.Refresh(ctx))
 	live := map[int]int{}
-	for _, pin := range pins {
-		live[s.Catalog.Revision(name, pin.Catalog)] += pin.Runs
+	for version, runs := range pins {
+		live[s.Catalog.Revision(name, version)] += runs
 	}
 	all := s.Catalog.Revisions(name)
 	for i := range all {

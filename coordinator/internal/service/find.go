@@ -90,10 +90,20 @@ func (s *Service) List(ctx context.Context, _ Principal, request *protocol.ListR
 		return nil, err
 	}
 	page := newPager[schemas.Summary](request.Limit)
+	q.Paged = true
+	asOf := s.Store.Index.Place().Through
 	rows, err := s.Store.Index.List(ctx, q, request.Oldest, after, page.limit+1)
+	var inputs []string
+	if request.Details && err == nil {
+		inputs, err = s.Store.Index.Inputs(ctx, rows[:min(len(rows), page.limit)])
+	}
 	for i := 0; i < len(rows) && err == nil; i++ {
 		line := s.summary(rows[i])
-		if rows[i].Listens && !request.Brief && i < page.limit {
+		if i < len(inputs) {
+			line.Input, line.AsOf = inputs[i], asOf
+			line.Delay, line.Agent, err = s.delayOf(ctx, rows[i])
+		}
+		if rows[i].Listens && !request.Brief && i < page.limit && err == nil {
 			line.Waiting, err = s.openFields(ctx, rows[i])
 		}
 		var previous string

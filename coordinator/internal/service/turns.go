@@ -6,6 +6,7 @@ import (
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
+	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -46,6 +47,27 @@ func (s *Service) explainDelay(view *schemas.Run, record *stored.Record, who Pri
 	if l, err := s.Leader(); err == nil && !who.outsider() {
 		view.Behind = l.Admission.Keys.Holders(record.Machine, ticket.Digest)
 	}
+}
+
+// delayOf says what holds a listed run back, without reading it. If that is a call, it names the agent.
+func (s *Service) delayOf(ctx context.Context, row *index.Run) (_ schemas.Delay, agent string, _ error) {
+	const descendants = 16
+	l, err := s.Leader()
+	switch {
+	case err != nil || row.Status.Ended():
+		return "", "", err
+	case row.Status == schemas.StatusQueued && s.Pauses.Has(row.Machine):
+		return schemas.DelayPause, "", nil
+	case row.Status == schemas.StatusQueued:
+		return schemas.DelayKey, "", nil
+	}
+	runs := []string{row.ID}
+	if !row.Child && row.Status == schemas.StatusRunning {
+		runs, err = s.Store.Index.LastBorn(ctx, row.ID, descendants)
+		runs = append(runs, row.ID)
+	}
+	delay, agent := l.Admission.Calls.Worst(runs)
+	return delay, agent, err
 }
 
 // callDelay is for [engine.Look].

@@ -4,10 +4,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -25,9 +28,14 @@ func (s *Service) Usage(ctx context.Context, _ Principal, request *protocol.Usag
 	kept, _ := s.totals.LoadAndDelete(token)
 	totals, _ := kept.([]schemas.Total)
 	if totals == nil {
-		if totals, err = s.addUp(ctx, request); err != nil {
+		add := s.addUp
+		if request.Period != "" {
+			add = s.sums
+		}
+		if totals, err = add(ctx, request); err != nil {
 			return nil, err
 		}
+		slices.SortFunc(totals, func(a, b schemas.Total) int { return strings.Compare(a.Key, b.Key) })
 	}
 	page := newPager[schemas.Total](request.Limit)
 	first, _ := slices.BinarySearchFunc(totals, from, func(t schemas.Total, key string) int { return strings.Compare(t.Key, key) })
@@ -42,7 +50,6 @@ func (s *Service) Usage(ctx context.Context, _ Principal, request *protocol.Usag
 	return &page.Page, nil
 }
 
-// addUp returns the totals in the order of their keys.
 func (s *Service) addUp(ctx context.Context, request *protocol.UsageRequest) (_ []schemas.Total, err error) {
 	zone := time.FixedZone("", request.OffsetSeconds)
 	switch by := request.By; {
@@ -63,7 +70,27 @@ func (s *Service) addUp(ctx context.Context, request *protocol.UsageRequest) (_ 
 	if err != nil {
 		return nil, err
 	}
-	totals, err := s.Store.Index.Usage(ctx, q, request.By, zone)
-	slices.SortFunc(totals, func(a, b schemas.Total) int { return strings.Compare(a.Key, b.Key) })
-	return totals, err
+	return s.Store.Index.Usage(ctx, q, request.By, zone)
+}
+
+// sums returns the totals that are kept ready for a period.
+func (s *Service) sums(ctx context.Context, request *protocol.UsageRequest) (_ []schemas.Total, err error) {
+	machine, byField := request.Machine, request.By != "" && request.By != schemas.ByMachine
+	switch {
+	case !index.IsPeriod(request.Period):
+		err = invalid(fmt.Errorf("the period is %q: give a day or a month, such as 2026-03-31 or 2026-03", codec.Cut(request.Period, 40)))
+	case schemas.JSON(request.Filter) != schemas.JSON(schemas.Filter{Machine: machine}):
+		err = invalid(errors.New("a period goes with no filter but a machine"))
+	case byField && machine == "":
+		err = invalid(errors.New("a period's totals by a field are those of one machine: name it"))
+	case byField:
+		_, err = s.Catalog.IndexedFields(ctx, machine, request.By)
+	}
+	if err == nil {
+		_, err = s.query(ctx, request.Filter)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.Store.Index.Sums(ctx, request.Period, machine, request.By)
 }
