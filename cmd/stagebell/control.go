@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/bulk"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -137,7 +138,7 @@ It also undoes a run that is held. Filters pick only among those, and runs that 
 		if noUndo {
 			cancel = c.CancelNoUndo
 		}
-		return a.change(ctx, s, "cancelled", func(ctx context.Context, j *job) error {
+		return a.change(ctx, s, "cancelled", func(ctx context.Context, j *bulk.Job) error {
 			if err := cancel(ctx, j.ID); err != nil {
 				return err
 			}

@@ -141,16 +141,6 @@ func stateNames(ctx context.Context, c *client.Client, name string) (states []st
 	return states, nil
 }
 
-func countRuns(ctx context.Context, c *client.Client, filter client.Filter) (n int, _ error) {
-	for count, err := range c.Census(ctx, filter) {
-		if err != nil {
-			return 0, badFilter(err)
-		}
-		n += count.Runs
-	}
-	return n, nil
-}
-
 // badFilter gives what the coordinator finds wrong with a filter the status of bad usage.
 func badFilter(err error) error {
 	if schemas.CodeOf(err) == schemas.CodeInvalid {

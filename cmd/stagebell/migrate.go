@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/bulk"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/terminal"
@@ -39,7 +40,7 @@ With any other filter it prints the count, and needs --yes, --dry-run or a confi
 		if request.Map, err = readMap(renamed); err != nil {
 			return err
 		}
-		var s selection
+		var s bulk.Selection
 		if len(names) > 0 {
 			s, err = runsOrMachines(ctx, c, names)
 		} else {
@@ -77,16 +78,16 @@ func readMap(args []string) (map[string]string, error) {
 }
 
 // migrate prints a row for each run that is not on the newest definitions, or is among the names.
-func (a *app) migrate(ctx context.Context, c *client.Client, s selection, names []string, request schemas.MigrateRequest) error {
+func (a *app) migrate(ctx context.Context, c *client.Client, s bulk.Selection, names []string, request schemas.MigrateRequest) error {
 	var rows []*schemas.Migration
 	counts := map[schemas.MigrationOutcome]int{}
-	_, refused, err := a.bulk(ctx, s, func(ctx context.Context, j *job) (err error) {
+	_, refused, err := a.bulk(ctx, s, func(ctx context.Context, j *bulk.Job) (err error) {
 		own := request
 		own.Run = j.ID
-		j.result, err = c.Migrate(ctx, own)
+		j.Result, err = c.Migrate(ctx, own)
 		return err
-	}, func(j *job, _ *terminal.Bar) {
-		m := j.result.(*schemas.Migration)
+	}, func(j *bulk.Job, _ *terminal.Bar) {
+		m := j.Result.(*schemas.Migration)
 		counts[m.Outcome]++
 		if m.Outcome != schemas.MigrationCurrent || slices.Contains(names, j.ID) {
 			rows = append(rows, m)
@@ -109,7 +110,7 @@ func (a *app) migrate(ctx context.Context, c *client.Client, s selection, names 
 }
 
 // runsOrMachines takes a name that is no run's for all the live runs of a machine.
-func runsOrMachines(ctx context.Context, c *client.Client, names []string) (selection, error) {
+func runsOrMachines(ctx context.Context, c *client.Client, names []string) (bulk.Selection, error) {
 	var ids []string
 	for _, name := range names {
 		_, err := c.Peek(ctx, name)
@@ -118,16 +119,16 @@ func runsOrMachines(ctx context.Context, c *client.Client, names []string) (sele
 			continue
 		}
 		if _, err = c.Source(ctx, name, 0); schemas.CodeOf(err) == schemas.CodeNotFound {
-			return selection{}, fmt.Errorf("there is no run or machine %q", name)
+			return bulk.Selection{}, fmt.Errorf("there is no run or machine %q", name)
 		} else if err != nil {
-			return selection{}, err
+			return bulk.Selection{}, err
 		}
 		for run, err := range c.List(ctx, client.Filter{Machine: name, Live: true, Oldest: true, Brief: true}) {
 			if err != nil {
-				return selection{}, err
+				return bulk.Selection{}, err
 			}
 			ids = append(ids, run.ID)
 		}
 	}
-	return namedRuns(ids), nil
+	return bulk.Named(ids), nil
 }

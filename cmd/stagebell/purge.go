@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/bulk"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm"
 )
@@ -57,9 +58,9 @@ func (a *app) purge(ctx context.Context, c *client.Client, f *purgeFlags, ids []
 	if err != nil {
 		return err
 	}
-	outcome := a.change(ctx, s, "purged", func(ctx context.Context, j *job) error {
-		j.result = map[string]string{"purged": j.ID}
-		if err := c.Purge(ctx, j.ID); s.named || schemas.CodeOf(err) != schemas.CodeNotFound { // as a child is, after its root
+	outcome := a.change(ctx, s, "purged", func(ctx context.Context, j *bulk.Job) error {
+		j.Result = map[string]string{"purged": j.ID}
+		if err := c.Purge(ctx, j.ID); s.Named || schemas.CodeOf(err) != schemas.CodeNotFound { // as a child is, after its root
 			return err
 		}
 		return nil

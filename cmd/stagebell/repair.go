@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/bulk"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/upload"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // repairFlags are what retry and fork share.
@@ -38,7 +38,7 @@ func (f *repairFlags) fields() (text map[string]string, files map[string]io.Read
 
 func (a *app) retryCommand() *cobra.Command {
 	var flags repairFlags
-	var bulk bulkFlags
+	var picked bulkFlags
 	var undo bool
 	cmd := a.remote(&cobra.Command{
 		Use:   "retry [RUN...]",
@@ -58,39 +58,39 @@ and ends again. Filters then pick among the uncompensated runs, and each stands 
 		if err != nil {
 			return err
 		}
-		s, err := a.pickRetries(ctx, c, &bulk, ids, undo)
+		s, err := a.pickRetries(ctx, c, &picked, ids, undo)
 		if err != nil {
 			return err
 		}
 		return a.retry(ctx, c, s, client.Retry{Undo: undo, Text: text, Files: files}, flags.wait)
 	})
 	flags.add(cmd)
-	a.addBulk(cmd, &bulk, false)
+	a.addBulk(cmd, &picked, false)
 	cmd.Flags().BoolVar(&undo, "undo", false, "run the failed compensations again")
 	return cmd
 }
 
-func (a *app) pickRetries(ctx context.Context, c *client.Client, f *bulkFlags, ids []string, undo bool) (selection, error) {
+func (a *app) pickRetries(ctx context.Context, c *client.Client, f *bulkFlags, ids []string, undo bool) (bulk.Selection, error) {
 	if undo {
 		f.filter.Uncompensated = true
 		s, err := a.pick(ctx, c, f, ids, question{verb: "retry the undos of", noun: "uncompensated run"})
-		return s.roots(), err
+		return s.Roots(), err
 	}
-	if status := f.filter.Status; status != "" && status != schemas.StatusFailed {
-		return selection{}, usage("--status is %s, and only a failed run can be retried", status)
+	var err error
+	if f.filter, err = bulk.Retriable(f.filter); err != nil {
+		return bulk.Selection{}, usage("--%v", err)
 	}
-	f.filter.Status, f.filter.Roots = schemas.StatusFailed, true
 	return a.pick(ctx, c, f, ids, question{verb: "retry", noun: "failed root run"})
 }
 
 // retry gives each run the same values.
-func (a *app) retry(ctx context.Context, c *client.Client, s selection, values client.Retry, wait bool) error {
-	files, err := rereadable(values.Files, s.named && s.count == 1)
+func (a *app) retry(ctx context.Context, c *client.Client, s bulk.Selection, values client.Retry, wait bool) error {
+	files, err := rereadable(values.Files, s.Named && s.Count == 1)
 	if err != nil {
 		return err
 	}
 	var retried []string
-	outcome := a.change(ctx, s, "retrying", func(ctx context.Context, j *job) error {
+	outcome := a.change(ctx, s, "retrying", func(ctx context.Context, j *bulk.Job) error {
 		err := c.Retry(ctx, client.Retry{Run: j.ID, Failed: j.Ended, Undo: values.Undo, Text: values.Text, Files: files()})
 		if err != nil || wait {
 			return err
