@@ -23,6 +23,7 @@ var formats = template.FuncMap{
 	"number64": number[int64],
 	"size":     size,
 	"cost":     codec.FormatCost,
+	"money":    money,
 	"delay":    terminal.Delay,
 	"join":     strings.Join,
 	"cut":      codec.Cut,

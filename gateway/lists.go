@@ -3,16 +3,11 @@ package gateway
 import (
 	"context"
 	"net/http"
-	"strings"
 
-	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-const (
-	runsPerPage     = 50
-	refusalsPerPage = 25
-)
+const refusalsPerPage = 25
 
 // tally is a number of runs, by status.
 type tally struct{ All, Queued, Running, Waiting, Completed, Failed, Cancelled int }
@@ -58,52 +53,6 @@ func (t tally) ByStatus() []statusCount {
 	return []statusCount{
 		{"queued", t.Queued}, {"running", t.Running}, {"waiting", t.Waiting}, {"failed", t.Failed}, {"completed", t.Completed}, {"cancelled", t.Cancelled},
 	}
-}
-
-func (s *site) runs(r *http.Request) (*page, error) {
-	if id := strings.TrimSpace(r.FormValue("id")); id != "" {
-		return &page{redirect: link("/runs/" + id)}, nil
-	}
-	var v struct {
-		Machine, State, Status string
-		Machines, States       []string
-		Tally                  tally
-		Runs                   []schemas.Summary
-		Pager                  pager
-	}
-	v.Machine, v.State, v.Status = r.FormValue("machine"), r.FormValue("state"), r.FormValue("status")
-	counts, err := collect(s.c.Census(r.Context(), client.Filter{}))
-	if err != nil {
-		return nil, err
-	}
-	v.Machines, v.States = []string{v.Machine}, []string{v.State}
-	for _, c := range counts {
-		v.Machines = append(v.Machines, c.Machine)
-		if v.Machine != "" && v.Machine != c.Machine {
-			continue
-		}
-		v.States = append(v.States, c.State)
-		if v.State == "" || v.State == c.State {
-			v.Tally.add(c)
-		}
-	}
-	v.Machines, v.States = choices(v.Machines), choices(v.States)
-	v.Runs, v.Pager, err = s.list(r, client.Filter{Machine: v.Machine, State: v.State, Status: schemas.Status(v.Status)}, runsPerPage)
-	return &page{template: "runs", Title: "Runs", Tab: "runs", Live: true, Body: v}, err
-}
-
-func (s *site) workers(r *http.Request) (*page, error) {
-	agents, err := collect(s.c.Workers(r.Context()))
-	// Calls that nobody will take come first.
-	var stuck, rest []schemas.AgentStatus
-	for _, a := range agents {
-		if len(a.Workers) == 0 && a.Queued > 0 {
-			stuck = append(stuck, a)
-		} else {
-			rest = append(rest, a)
-		}
-	}
-	return &page{template: "workers", Title: "Workers", Tab: "workers", Live: true, Body: append(stuck, rest...)}, err
 }
 
 func (s *site) refused(r *http.Request) (*page, error) {

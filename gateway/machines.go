@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/machine"
@@ -16,11 +17,12 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// A machine's times come from its newest runs and, since those may all be in its first states, from its
-// newest completed ones too.
+// The stays that have ended come from a machine's newest runs and, since those may all be in its first states, from
+// its newest completed ones too. Those that go on are all counted.
 const (
-	sampledRuns   = 10 // of each kind
-	sampledEvents = 100
+	sampledRuns    = 10 // of each kind
+	sampledEvents  = 100
+	shownRevisions = 10 // besides those with live runs
 )
 
 func (s *site) machines(r *http.Request) (*page, error) {
@@ -37,7 +39,7 @@ func (s *site) machines(r *http.Request) (*page, error) {
 		Tally tally
 	}
 	var rows []row
-	definitions, err := collect(s.c.Definitions(r.Context()))
+	definitions, err := collect(s.c.Revisions(r.Context(), ""))
 	for _, d := range definitions {
 		if d.Machine || byMachine[d.Name] != nil { // an agent can be started by itself
 			rows = append(rows, row{d, tallyOf(byMachine[d.Name])})
@@ -77,7 +79,9 @@ type load struct {
 	Gone            bool // only an older revision has it
 	Stays           []time.Duration
 	Median, Longest time.Duration
-	Share           float64 // of all the time in the sample
+	Waited          time.Duration // by each run that is here now, in the mean
+	time            float64       // of all those, and of the stays
+	Share           float64
 	Slowest         bool
 }
 
@@ -100,21 +104,59 @@ func (s *site) machine(r *http.Request) (*page, error) {
 	for _, l := range loads {
 		marks.States[l.State] = l.mark()
 	}
-	return &page{template: "machine", Title: name, Tab: "machines", Live: true, Body: struct {
-		Name            string
-		Tally           tally
-		Graph           drawing
-		Loads           []*load
-		Sampled, Events int
-	}{name, tallyOf(counts), draw(m, marks), loads, sampled, sampledEvents}}, nil
+	v := &machineView{Machine: m, Name: name, Start: newStartForm(m), Tally: tallyOf(counts), Graph: draw(m, marks), Loads: loads, Sampled: sampled, Events: sampledEvents}
+	revisions, err := collect(s.c.Revisions(ctx, name))
+	slices.Reverse(revisions)
+	for i, revision := range revisions {
+		if v.Pause = (pauser{name, revision.Paused, "machine"}); i < shownRevisions || revision.Live > 0 || revision.Newest {
+			v.Revisions = append(v.Revisions, revision)
+		}
+	}
+	v.Older = len(revisions) - len(v.Revisions)
+	return &page{template: "machine", Title: name, Tab: "machines", Live: true, Body: v}, err
 }
 
-// sample returns how long some recent runs stayed in each state. A stay that goes on counts as far as it
-// has come, or the state that nobody leaves would look the quickest.
+type machineView struct {
+	Machine         *compiled.Machine
+	Name            string
+	Tally           tally
+	Pause           pauser
+	Start           *startForm
+	Graph           drawing
+	Loads           []*load
+	Sampled, Events int
+	Revisions       []schemas.Applied
+	Older           int // revisions that are not shown
+}
+
+// Inputs returns the fields that a start may set.
+func (v *machineView) Inputs() []*compiled.Field {
+	return slices.DeleteFunc(slices.Clone(v.Machine.Fields), func(f *compiled.Field) bool { return !f.Input })
+}
+
+// Default is that of an input field, as it would be typed.
+func (v *machineView) Default(f *compiled.Field) string {
+	if f.Default == nil {
+		return ""
+	}
+	return codec.Cut(codec.JSON(f.Default), 200)
+}
+
+// NextTick is when the schedule next starts a run, or "" if that depends on when it last did.
+func (v *machineView) NextTick() string {
+	if s := v.Machine.Schedule; s.Line != nil {
+		if next := s.Next(time.Now()); !next.IsZero() {
+			return next.In(s.Zone).Format("2006-01-02 15:04:05 MST")
+		}
+	}
+	return ""
+}
+
+// sample returns how long some recent runs stayed in the states that they have left.
 func (s *site) sample(ctx context.Context, name string) (stays map[string][]time.Duration, runs int, err error) {
 	var chosen []schemas.Summary
 	for _, status := range []schemas.Status{"", schemas.StatusCompleted} {
-		for run, err := range s.c.List(ctx, client.Filter{Machine: name, Status: status, Limit: sampledRuns}) {
+		for run, err := range s.c.List(ctx, client.Filter{Machine: name, Status: status, Limit: sampledRuns, Brief: true}) {
 			if err != nil {
 				return nil, 0, err
 			}
@@ -129,7 +171,7 @@ func (s *site) sample(ctx context.Context, name string) (stays map[string][]time
 	stays = map[string][]time.Duration{}
 	for _, events := range histories {
 		for _, span := range timelineOf(events, schemas.TimeOf(time.Now())) {
-			if span.Kind == spanState {
+			if span.Kind == spanState && !span.Open {
 				stays[span.Name] = append(stays[span.Name], span.Took())
 			}
 		}
@@ -139,40 +181,44 @@ func (s *site) sample(ctx context.Context, name string) (stays map[string][]time
 
 func loadsOf(m *compiled.Machine, counts []schemas.Count, stays map[string][]time.Duration) (loads []*load) {
 	byState := map[string]*load{}
-	var whole time.Duration
 	for _, state := range m.States {
 		l := &load{State: state.Name}
 		if state.Kind != compiled.Terminal {
 			l.Stays = slices.Sorted(slices.Values(stays[state.Name]))
 		}
-		whole += sum(l.Stays)
 		byState[l.State], loads = l, append(loads, l)
 	}
-	slowest := loads[0]
-	for _, l := range loads {
-		if n := len(l.Stays); n > 0 {
-			l.Median, l.Longest, l.Share = (l.Stays[(n-1)/2]+l.Stays[n/2])/2, l.Stays[n-1], float64(sum(l.Stays))/float64(max(whole, 1))
-		}
-		if l.Share > slowest.Share {
-			slowest = l
-		}
-	}
-	slowest.Slowest = slowest.Share > 0
 	for _, c := range counts {
+		if c.State == "" { // it is queued, and has not begun
+			continue
+		}
 		if byState[c.State] == nil {
 			byState[c.State] = &load{State: c.State, Gone: true}
 			loads = append(loads, byState[c.State])
 		}
-		byState[c.State].Tally.add(c)
+		l := byState[c.State]
+		if l.Tally.add(c); !c.Status.Ended() {
+			l.time += float64(c.Runs) * float64(max(time.Since(c.Entered.Std()), 0))
+		}
 	}
+	whole, slowest := 0.0, loads[0]
+	for _, l := range loads {
+		l.Waited = time.Duration(l.time / float64(max(l.Tally.Open(), 1)))
+		for _, stay := range l.Stays {
+			l.time += float64(stay)
+		}
+		if n := len(l.Stays); n > 0 {
+			l.Median, l.Longest = (l.Stays[(n-1)/2]+l.Stays[n/2])/2, l.Stays[n-1]
+		}
+		if whole += l.time; l.time > slowest.time {
+			slowest = l
+		}
+	}
+	for _, l := range loads {
+		l.Share = l.time / max(whole, 1)
+	}
+	slowest.Slowest = slowest.Share > 0
 	return loads
-}
-
-func sum(stays []time.Duration) (total time.Duration) {
-	for _, d := range stays {
-		total += d
-	}
-	return total
 }
 
 func (l *load) mark() graph.StateMark {

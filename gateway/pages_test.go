@@ -46,7 +46,7 @@ func TestRunsAreFilteredAndPaged(t *testing.T) {
 	}
 	r.get("/?machine=claim").expect(t, 200, "all 2 queued 0 running 0 waiting 1 failed 0 completed 1")
 	r.get("/machines").expect(t, 200, "Machine Queued Running Waiting Failed Completed Cancelled", "count revision 1 0 0 53 0 0 0")
-	r.get("/machines/count").expect(t, 200, "rest most time 53 0", "53 here", "of 10 recent runs")
+	r.get("/machines/count").expect(t, 200, "rest most time 53 ", "53 here", "of 10 recent runs")
 	r.get("/?status=lost").expect(t, 400, `no status "lost"`)
 	r.get("/?after=x").expect(t, 400, "cursor")
 	r.get("/runs/none").expect(t, 404, `no run "none"`)
@@ -80,7 +80,7 @@ func TestARunWhoseAgentIsOutStillAsks(t *testing.T) {
 	r.start(client.Start{Machine: "survey", ID: "s1"})
 	inbox := r.get("/inbox").expect(t, 200, "Inbox 1 ", "Add a photo of the damage.")
 	r.get("/runs/s1").expect(t, 200, "running", "For report from surveyor", "no worker serves it")
-	r.get("/workers").expect(t, 200, "surveyor 1 0 unserved")
+	r.get("/workers").expect(t, 200, "surveyor 1 0 no worker")
 
 	const photo = "\xff\xd8\r\n<html>"
 	r.submit(inbox, "/runs/s1/answer", "@field.photo", photo, "field.urgent", "no").expect(t, 303)

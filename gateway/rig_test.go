@@ -39,8 +39,10 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func newRig(t testing.TB) *rig {
-	r := &rig{Mesh: meshtest.New(t), t: t}
+func newRig(t testing.TB) *rig { return newRigOn(t, meshtest.New(t)) }
+
+func newRigOn(t testing.TB, m *meshtest.Mesh) *rig {
+	r := &rig{Mesh: m, t: t}
 	r.Apply(string(must(os.ReadFile("testdata/shop.yaml"))))
 	r.serve("reader", func(call *stageworker.Call) (stageworker.Result, error) { // the input is an amount and a summary
 		amount, summary, _ := strings.Cut(must(call.RunInput()), " ")

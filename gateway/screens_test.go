@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -16,6 +17,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -51,27 +53,67 @@ func (r *rig) furnish() {
 	})
 }
 
+// longName is as long as a name may be, with nowhere to break.
+var longName = strings.Repeat("Warehouse", schemas.MaxNameLength/9)
+
+// crowd adds long names, runs that are held back, and some hours of work.
+func (d *helpdesk) crowd() {
+	d.Apply(strings.ReplaceAll(`
+fsm:
+  name: LONG
+  description: LONG LONG
+  initialState: LONG
+  context: { LONG: { type: string, input: true, index: true, default: LONG } }
+  states: { LONG: { call: LONGs, transitions: [{ toState: done }] }, done: { terminal: true } }
+`, "LONG", longName[1:]))
+	must(d.Client().Start(d.t.Context(), client.Start{Machine: longName[1:], ID: longName, Input: longName + longName}))
+	d.jam()
+	for i, input := range []string{"Please vet my refund of the copper kettle.", "A hard question about an invoice.", "This one will break.", "Will you lend me one?"} {
+		d.ticket(fmt.Sprint("ticket-", 4410+i), []string{"Acme Ltd", longName}[i%2], input)
+	}
+}
+
 func TestBrowserFitsEveryPageOnAPhone(t *testing.T) {
-	b, r := newBrowser(t), newRig(t)
-	r.furnish()
+	b, d, empty := newBrowser(t), newHelpdesk(newRig(t)), listen(t, Config{})
+	empty.Attach(meshtest.New(t).Client(), false)
 	locked := listen(t, Config{Token: testToken})
-	locked.Attach(r.Client(), false)
-	for _, p := range [][2]string{
-		{"run", "/runs/claim-2291"}, {"runs", "/"}, {"failed", "/runs/claim-2284"}, {"inbox", "/inbox"}, {"machines", "/machines"},
-		{"machine", "/machines/claim"}, {"workers", "/workers"}, {"refused", "/refused"}, {"fork", "/runs/claim-2291/fork"},
-		{"retry", "/runs/claim-2284/retry"}, {"cancel", "/runs/claim-2291/cancel"}, {"missing", "/runs/none"}, {"login", ""},
-	} {
-		url := r.url + p[1]
-		if p[1] == "" {
-			url = locked.url()
+	locked.Attach(d.Client(), false)
+	if *screens != "" { // so that the charts have bars
+		for hour := range 12 {
+			for i := range 2 + hour*7%5 {
+				d.ticket(fmt.Sprint("t", hour, "-", i), fmt.Sprint("Customer ", i), []string{"easy", "easy", "break"}[(hour+i)%3])
+			}
+			d.Advance(time.Hour)
 		}
-		b.do(chromedp.Navigate(url))
+	}
+	d.crowd()
+	d.furnish()
+	urls := [][2]string{{"login", locked.url()}}
+	for _, tab := range []string{"", "inbox", "overview", "machines", "workers", "refused"} {
+		urls = append(urls, [2]string{cmp.Or(tab, "runs"), d.url + "/" + tab}, [2]string{cmp.Or(tab, "runs") + "-empty", empty.url() + tab})
+	}
+	for _, p := range [][2]string{
+		{"runs-filtered", "/?machine=ticket&status=failed&error=mailbox&where=tier=free"}, {"runs-refused", "/?since=soon"},
+		{"retry-all", "/bulk/retry?machine=ticket"}, {"cancel-all", "/bulk/cancel?search=" + longName},
+		{"overview-field", "/overview?machine=ticket&by=customer&period=" + time.Now().UTC().Format("2006-01")},
+		{"machine", "/machines/claim"}, {"machine-described", "/machines/ticket"}, {"machine-long", "/machines/" + longName[1:]},
+		{"start", "/machines/claim/start"}, {"answer", "/runs/claim-2291/answer"}, {"inbox-filtered", "/inbox?machine=ticket&where=tier=free"},
+		{"run", "/runs/claim-2291"}, {"run-long", "/runs/" + longName}, {"failed", "/runs/claim-2284"}, {"fork", "/runs/claim-2291/fork"},
+		{"retry", "/runs/claim-2284/retry"}, {"cancel", "/runs/claim-2291/cancel"}, {"missing", "/runs/none"},
+	} {
+		urls = append(urls, [2]string{p[0], d.url + p[1]})
+	}
+	for _, p := range urls {
+		if strings.HasPrefix(p[1], d.url) && p[0] != "missing" && p[0] != "runs-refused" {
+			fetch(t, "GET", p[1], "").expect(t, 200)
+		}
+		b.do(chromedp.Navigate(p[1]))
 		for _, width := range []int64{1280, 360} {
 			b.do(chromedp.EmulateViewport(width, 640))
-			b.until(`document.querySelector("h1") && document.documentElement.scrollWidth <= innerWidth`)
 			if *screens != "" {
 				b.photograph(fmt.Sprint(p[0], "-", width))
 			}
+			b.until(fmt.Sprintf(`%q && document.querySelector("h1") && document.documentElement.scrollWidth <= innerWidth`, p[0]))
 		}
 	}
 }

@@ -94,7 +94,7 @@ func (s *Server) HandleOpen(pattern string, handler http.Handler) { s.open.Handl
 // Attach puts the page on a mesh, once, and logs its URL. Credentials says that the mesh asks for some,
 // which the page must not lend to others.
 func (s *Server) Attach(c *client.Client, credentials bool) {
-	(&site{c: c}).mount(s.guarded)
+	(&site{c: c, bulkFor: bulkFor}).mount(s.guarded)
 	g := newGuard(s.config, s.address, s.guarded)
 	url := s.url()
 	if g.token == "" && (credentials || g.exposed) {

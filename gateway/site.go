@@ -24,7 +24,11 @@ var (
 )
 
 // site is the pages. None reads more than a fixed number of runs, events or bytes.
-type site struct{ c *client.Client }
+type site struct {
+	c *client.Client
+	// bulkFor is how long a request to retry or cancel many runs goes on. The person is then asked whether it should.
+	bulkFor time.Duration
+}
 
 func (s *site) mount(mux *http.ServeMux) {
 	for pattern, build := range map[string]func(*http.Request) (*page, error){
@@ -41,6 +45,11 @@ func (s *site) mount(mux *http.ServeMux) {
 		"GET /machines/{name}":        s.machine,
 		"GET /workers":                s.workers,
 		"GET /refused":                s.refused,
+		"GET /bulk/{action}":          s.offerBulk,
+		"POST /bulk/{action}":         s.actInBulk,
+		"GET /overview":               s.overview,
+		"POST /pause/{name}":          s.setPause,
+		"POST /resume/{name}":         s.setPause,
 		"/":                           func(*http.Request) (*page, error) { return nil, errNoPage },
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {

@@ -155,14 +155,21 @@ function markGone(card, gone) {
   form.querySelector(".moved").dataset.successor = keyOf(successor);
 }
 
-// update scrolls by as much as it has moved the card that is being read.
+// A table gains and loses no rows under a pointer, unless that has been left lying there.
+const aimingMS = 60000;
+let aimed, pointedAt;
+addEventListener("pointermove", () => (pointedAt = performance.now()));
+
+// update scrolls by as much as it has moved the card that is being read, or the row that is pointed at.
 function update(body) {
   const seen = cards().filter(card => inSight(card));
-  const read = [":hover", ":focus-within", "[data-steady] > *"].map(state => seen.find(card => card.matches(state))).find(Boolean);
+  aimed = performance.now() - pointedAt < aimingMS ? document.querySelector("tbody > tr[id]:hover") : null;
+  const read = aimed ?? [":hover", ":focus-within", "[data-steady] > *"].map(state => seen.find(card => card.matches(state))).find(Boolean);
   const top = read?.getBoundingClientRect().top;
   // Outside a list, what is read stands above the card. So the first version stays, to say that this has changed.
   const topics = new Set(all("form[data-topic]", body).map(form => form.dataset.topic));
   held = new Set([...seen, ...cards().filter(card => !card.matches("[data-steady] > *") && topics.delete(topicOf(card)))]);
+  for (const row of aimed?.parentNode.children ?? []) held.add(row);
   patch(document.body, body);
   restoreAll();
   for (const card of cards()) markGone(card, isGone(card));
@@ -189,7 +196,7 @@ function patch(old, fresh) {
   const opened = name => name === "open"; // which is the reader's to say
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && !opened(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value && !opened(name)) old.setAttribute(name, value);
-  (old.hasAttribute("data-steady") ? patchSteady : patchChildren)(old, fresh);
+  (old.hasAttribute("data-steady") || old === aimed?.parentNode ? patchSteady : patchChildren)(old, fresh);
 }
 
 // drop spares a node that has an id and is in use.
@@ -207,6 +214,7 @@ function patchSteady(old, fresh) {
     else if (!twin.matches("template")) patch(child, twin);
     wanted.delete(keyOf(child));
   }
+  if (old === aimed?.parentNode) return;
   for (const child of wanted.values()) if (!child.matches("template") && (bases().size < mostRuns || bases().has(basisOf(child)))) old.append(child);
 }
 
