@@ -56,6 +56,8 @@ type Filter struct {
 	Details bool
 	// AsOf is such a moment. It leaves out the runs that did not pass the filter then.
 	AsOf uint64
+	// Texts adds each run's whole input and output, up to 32 KiB each.
+	Texts bool
 	// After is the [schemas.Summary.Cursor] of the run that the listing follows.
 	After string
 	Limit int
@@ -66,7 +68,9 @@ func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[schemas.Summ
 	first := schemas.PageRequest{Limit: filter.Limit, Cursor: filter.After}
 	return find[schemas.Summary](ctx, c, &filter, first, func(f schemas.Filter, page schemas.PageRequest) request {
 		f.AsOf = filter.AsOf
-		return jsonRequest(topology.APIList, protocol.ListRequest{Filter: f, Oldest: filter.Oldest, Brief: filter.Brief, Details: filter.Details, PageRequest: page})
+		return jsonRequest(topology.APIList, protocol.ListRequest{
+			Filter: f, Oldest: filter.Oldest, Brief: filter.Brief, Details: filter.Details, Texts: filter.Texts, PageRequest: page,
+		})
 	})
 }
 

@@ -21,9 +21,14 @@ type Summary struct {
 	// Indexed has the present fields that are declared with index: true.
 	Indexed Fields `json:"indexed,omitempty"`
 
+	// Input and Output are whole in a listing that asks for texts, and Omitted names those of the two that are blobs or
+	// too long for it. One that asks only for details has the first 256 bytes of Input.
+	Input   string   `json:"input,omitempty"`
+	Output  *string  `json:"output,omitempty"`
+	Omitted []string `json:"omitted,omitempty"`
+
 	// The rest is only in a listing that asks for details.
 
-	Input string `json:"input,omitempty"` // its first 256 bytes
 	// Delay is what holds the run back, or else one of its newest descendants. If that is a call, it is one to Agent.
 	Delay Delay  `json:"delay,omitempty"`
 	Agent string `json:"agent,omitempty"`

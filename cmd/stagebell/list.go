@@ -40,7 +40,7 @@ func printAll[T any](a *app, items iter.Seq2[T, error], limit int, header string
 func (a *app) listCommand() *cobra.Command {
 	var f filterFlags
 	var limit int
-	var refused bool
+	var refused, texts bool
 	cmd := a.remote(&cobra.Command{
 		Use:   "list",
 		Short: "List runs, newest first",
@@ -59,6 +59,9 @@ and no character is a wildcard. With --refused it lists the messages that could 
 			if filters := f.given(); refused && filters != nil {
 				return usage("--%s is for runs, and cannot go with --refused", filters[0])
 			}
+			if refused && texts {
+				return usage("--texts is for runs, and cannot go with --refused")
+			}
 			return f.read()
 		},
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
@@ -68,10 +71,12 @@ and no character is a wildcard. With --refused it lists the messages that could 
 		if err := f.checkState(ctx, c); err != nil {
 			return err
 		}
+		f.filter.Texts = texts
 		return badFilter(a.list(ctx, c, f.filter, limit))
 	})
 	a.addFilters(cmd, &f)
 	cmd.Flags().IntVar(&limit, "limit", 50, "list at most `N`; 0 is all")
+	cmd.Flags().BoolVar(&texts, "texts", false, "add each run's input and output")
 	cmd.Flags().BoolVar(&refused, "refused", false, "list refused messages")
 	return cmd
 }
@@ -83,14 +88,27 @@ func (a *app) list(ctx context.Context, c *client.Client, filter client.Filter, 
 	}
 	filter.Brief = !a.json
 	withErrors := filter.Error != "" || filter.Uncompensated
-	header := "ID MACHINE STATUS STATE STARTED" + either(withErrors, " ERROR", "")
+	header := "ID MACHINE STATUS STATE STARTED" + either(filter.Texts, " INPUT OUTPUT", "") + either(withErrors, " ERROR", "")
 	return printAll(a, c.List(ctx, filter), limit, header, func(run schemas.Summary) (any, []string) {
 		cells := []string{run.ID, run.Machine, string(run.Status) + either(run.Held, " (held)", ""), run.State, clock(run.Started)}
+		if filter.Texts {
+			cells = append(cells, listedText(run, "input", &run.Input), listedText(run, "output", run.Output))
+		}
 		if withErrors && run.Error != nil {
 			cells = append(cells, codec.Cut(run.Error.Message, briefBytes))
 		}
 		return run, cells
 	})
+}
+
+func listedText(run schemas.Summary, name string, text *string) string {
+	switch {
+	case slices.Contains(run.Omitted, name):
+		return "(see show)"
+	case text == nil:
+		return ""
+	}
+	return codec.Cut(*text, briefBytes)
 }
 
 // refusalRow prints a body as text if it is text.

@@ -3,7 +3,6 @@
 import json
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import islice
 from pathlib import Path
 
 from tools import sql
@@ -21,7 +20,7 @@ class Handler(BaseHTTPRequestHandler):
             case "POST", "customers", name, id:  # the page chooses the id, so it can send a message again
                 self.json(client.start("chat", self.body()["text"], id=id, thread=name).id)
             case "GET", "customers", name:
-                runs = [client.get(run.id) for run in islice(client.list(machine="chat", thread=name), 20)]
+                runs = list(client.list(machine="chat", thread=name, texts=True, limit=20))
                 self.json([{"id": r.id, "said": r.input, "status": r.status, "reply": r.output} for r in runs[::-1]])
             case "GET", "customers", name, id if client.get(id).thread == name:
                 self.reply(200, "text/event-stream", "")

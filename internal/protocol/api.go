@@ -135,6 +135,8 @@ type ListRequest struct {
 	Brief bool `json:"brief,omitempty"`
 	// Details adds each run's input and delay, and the listing's moment.
 	Details bool `json:"details,omitempty"`
+	// Texts adds each run's whole input and output.
+	Texts bool `json:"texts,omitempty"`
 	schemas.PageRequest
 }
 

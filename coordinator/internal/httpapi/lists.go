@@ -5,11 +5,13 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/stagebell/stagebell/coordinator/internal/front"
 	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/filter"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -28,6 +30,7 @@ func (d *Door) listRoutes() []route {
 		}
 		params = append(params, p)
 	}
+	params = append(params, param("query", "texts", huma.TypeBoolean, "If true, each run has its input and its output, and a page has at most 100."))
 	return []route{{
 		method: http.MethodGet, path: "/v1/runs", name: "listRuns", summary: "List runs, newest first. Each filter narrows the list.",
 		needs: topology.APIList, params: params, reply: schemas.Page[schemas.Summary]{}, serve: d.list,
@@ -43,6 +46,11 @@ func (d *Door) listRoutes() []route {
 func listRequest(query url.Values) (request protocol.ListRequest, err error) {
 	if request.Filter, err = filter.Read(query); err == nil {
 		request.PageRequest, err = pageOf(query)
+	}
+	if err == nil && query.Has("texts") {
+		if request.Texts, err = strconv.ParseBool(cmp.Or(query.Get("texts"), "true")); err != nil {
+			err = invalid("texts is %q: give true or false", codec.Cut(query.Get("texts"), 40))
+		}
 	}
 	return request, err
 }

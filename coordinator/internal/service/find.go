@@ -77,7 +77,7 @@ func (s *Service) readings(ctx context.Context, machine, name, text string) (val
 }
 
 // List returns a page of runs.
-func (s *Service) List(ctx context.Context, _ Principal, request *protocol.ListRequest) (*schemas.Page[schemas.Summary], error) {
+func (s *Service) List(ctx context.Context, who Principal, request *protocol.ListRequest) (*schemas.Page[schemas.Summary], error) {
 	var after *schemas.Summary
 	if request.Cursor != "" {
 		after = new(schemas.Summary)
@@ -85,11 +85,17 @@ func (s *Service) List(ctx context.Context, _ Principal, request *protocol.ListR
 			return nil, errCursor
 		}
 	}
+	if request.Texts && who.outsider() {
+		return nil, protocol.Errorf(schemas.CodeRefused, "a listing gives no texts to a submitter or a model: ask for each run")
+	}
 	q, err := s.query(ctx, request.Filter)
 	if err != nil {
 		return nil, err
 	}
 	page := newPager[schemas.Summary](request.Limit)
+	if request.Texts {
+		page.limit = min(page.limit, mostWithTexts)
+	}
 	q.Paged = true
 	asOf := s.Store.Index.Place().Through
 	rows, err := s.Store.Index.List(ctx, q, request.Oldest, after, page.limit+1)
@@ -105,6 +111,9 @@ func (s *Service) List(ctx context.Context, _ Principal, request *protocol.ListR
 		}
 		if rows[i].Listens && !request.Brief && i < page.limit && err == nil {
 			line.Waiting, err = s.openFields(ctx, rows[i])
+		}
+		if request.Texts && i < page.limit && err == nil {
+			err = s.addTexts(ctx, &line)
 		}
 		var previous string
 		if i > 0 {

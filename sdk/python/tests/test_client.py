@@ -99,6 +99,16 @@ def test_an_expression_reads_a_timedelta_and_a_list_finds_a_date(plain: Client) 
     assert plain.answer(run.id, {"stamp": 1}, wait=True).output == "true"
 
 
+def test_a_list_has_a_threads_texts(client: Client, monkeypatch: pytest.MonkeyPatch) -> None:
+    thread, said = uuid.uuid4().hex, ["first", "long " * 10_000, "", "last"]
+    for text in said:
+        client.start("echo", text, thread=thread, wait=True)
+    assert [(run.input, run.output) for run in client.list(thread=thread, texts=True)] == [(t, t) for t in said[::-1]]
+    assert [(run.input, run.output) for run in client.list(thread=thread, limit=1)] == [(None, None)]
+    monkeypatch.delattr(AsyncClient, "get")  # only a long text takes a request of its own
+    assert [run.output for run in client.list(thread=thread, texts=True, limit=2)] == ["last", ""]
+
+
 def test_errors_have_their_causes(client: Client) -> None:
     with pytest.raises(stagebell.NotFound, match="nowhere") as missing:
         client.start("nowhere")

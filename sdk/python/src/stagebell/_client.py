@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 import httpx
 
 from ._api import BREAKS, LONGEST_HOLD, Api, Outage, path_of
-from ._errors import RunFailed, TimedOut, Unavailable
+from ._errors import NotFound, RunFailed, TimedOut, Unavailable
 from ._files import Files, parts
 from ._follow import Text, follow
 from ._runs import Event, Question, Run, Status, Summary, ends_a_wait, read_run, read_summary
@@ -140,19 +140,31 @@ class AsyncClient:
         held: bool = False,
         uncompensated: bool = False,
         roots: bool = False,
+        texts: bool = False,
         limit: int | None = None,
     ) -> AsyncGenerator[Summary, None]:
-        """Gives the runs that pass all the filters, newest first, up to a `limit`. It asks for a page at a time."""
+        """Gives the runs that pass all the filters, newest first, up to a `limit`. It asks for a page at a time.
+
+        With `texts`, each has its `input` and `output`.
+        """
         query = given(machine=machine, status=status, state=state, thread=thread, error=error, search=search)
         for name, when in given(since=since, until=until).items():
             query[name] = when.astimezone().isoformat() if isinstance(when, datetime) else when
         query["where"] = [f"{f}={as_text(v)}" for f, v in (where or {}).items()]
-        query.update(asking=asking, held=held, uncompensated=uncompensated, roots=roots)
+        query.update(asking=asking, held=held, uncompensated=uncompensated, roots=roots, texts=texts)
         left, size = math.inf if limit is None else limit, 100
         while left > 0:
             query["limit"] = min(left, size)
             page = await self._api.json(lambda _: self._api.request("GET", "/runs", params=query))
             for item in page["items"] or ():
+                if texts:
+                    item.setdefault("input", "")
+                if item.get("omitted"):  # too long for a page
+                    try:
+                        whole = await self.get(item["id"])
+                    except NotFound:  # purged since
+                        continue
+                    item |= {name: getattr(whole, name) for name in item["omitted"]}
                 left -= 1
                 yield read_summary(item)
             if not page.get("next"):
