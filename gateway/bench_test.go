@@ -23,13 +23,13 @@ const fewRuns = 2000
 
 var (
 	storedRuns = flag.Int("runs", 2*fewRuns, "how many runs the larger mesh of BenchmarkPages has")
-	longEvents = flag.Int("events", 2000, "about how many events its longest run has")
+	longEvents = flag.Int("events", 2000, "about how many events the longest run of each has")
 	keptStores = flag.String("store", "", "keep its meshes in this folder, and use those that are there")
 )
 
 // BenchmarkPages times whole responses over HTTP, from a small mesh and a large one in turn, and reports their medians.
 func BenchmarkPages(b *testing.B) {
-	small, large := filled(b, fewRuns, 2000), filled(b, *storedRuns, *longEvents)
+	small, large := filled(b, fewRuns, *longEvents), filled(b, *storedRuns, *longEvents)
 	urls := [2][][2]string{small.pages(fewRuns), large.pages(*storedRuns)}
 	for i, p := range urls[0] {
 		b.Run(p[0], func(b *testing.B) {
