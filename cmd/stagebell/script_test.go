@@ -28,6 +28,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"stagebell": 
 //	status N ARGS...   run stagebell, and expect that exit status
 //	spawn NAME ARGS... start stagebell, with all that it prints going to NAME.log
 //	await FILE REGEXP  wait for a match; each named group sets a variable
+//	mark FILE          have await pass over what the file holds now
 //	signal NAME SIG    send INT, TERM or KILL
 //	ended NAME N       wait for it to exit with that status; -1 is a kill
 //	nats               start a bare server, at $BARE_URL
@@ -52,10 +53,12 @@ func TestScripts(t *testing.T) {
 			env.Setenv("XDG_STATE_HOME", env.WorkDir+"/state")
 			env.Setenv("XDG_CONFIG_HOME", env.WorkDir+"/config")
 			env.Values[spawnedKey{}] = map[string]*process{}
+			env.Values[marksKey{}] = map[string]int{}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"status": status, "spawn": spawn, "await": await, "signal": sendSignal, "ended": ended, "publish": publish,
+			"mark": func(ts *testscript.TestScript, _ bool, args []string) { marks(ts)[args[0]] = len(ts.ReadFile(args[0])) },
 			"nats": func(ts *testscript.TestScript, _ bool, _ []string) {
 				ts.Setenv("BARE_URL", natstest.Server(t).ClientURL())
 			},
@@ -109,11 +112,15 @@ func spawn(ts *testscript.TestScript, _ bool, args []string) {
 	spawned(ts)[args[0]] = p
 }
 
+type marksKey struct{}
+
+func marks(ts *testscript.TestScript) map[string]int { return ts.Value(marksKey{}).(map[string]int) }
+
 func await(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[1])
 	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
 		data, _ := os.ReadFile(ts.MkAbs(args[0]))
-		if match := pattern.FindSubmatch(data); match != nil {
+		if match := pattern.FindSubmatch(data[marks(ts)[args[0]]:]); match != nil {
 			for i, name := range pattern.SubexpNames() {
 				if name != "" {
 					ts.Setenv(name, string(match[i]))
