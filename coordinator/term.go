@@ -135,7 +135,8 @@ func (c *Coordinator) newTerm(elected *election.Term, states found) *term {
 	t.timers = &timers.Timers{Tasks: tasks, Clock: c.clock, Table: t.Table, Inbox: t.Inbox, Admission: t.Admission}
 	upkeep := &store.Upkeep{Store: c.store}
 	t.Archiver = archiver.Start(archiver.Parts{
-		Term: elected, Store: c.store, Log: t.Log, Upkeep: upkeep, Table: t.Table, Runs: t.Runs, Dealt: func() uint64 { return t.watch.Place().Seq },
+		Term: elected, Store: c.store, Log: t.Log, Upkeep: upkeep, Table: t.Table, Runs: t.Runs,
+		Dealt: func() uint64 { return t.watch.Place().Seq }, Recall: t.watch.Recall,
 	})
 	t.Purges = purge.Start(purge.Parts{
 		Term: elected, Clock: c.clock, Store: c.store, Log: t.Log, Upkeep: upkeep, Archiver: t.Archiver, Admission: t.Admission,

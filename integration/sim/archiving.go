@@ -14,7 +14,7 @@ import (
 
 // shelf is the ledger's account of where the bucket's entries are.
 type shelf struct {
-	entries map[uint64]*entry // but for copies
+	entries map[uint64][]*entry // but for copies. A revision comes before the values that it carries.
 	// The bucket has the sequences after trimmed and up to last, and the archive those up to through.
 	trimmed, through, last uint64
 	segments               []archive.Segment // that no other has replaced
@@ -38,7 +38,7 @@ func segmentEntries(m *streams.Message) []stored.Entry {
 // entries returns all that the bucket and the archive have.
 func (m *mesh) entries() (all []stored.Entry) {
 	for _, message := range m.net.Copy(topology.RunStream(ns)).Messages() {
-		all = append(all, entryOf(&message))
+		all = entryOf(&message).Unloaded(all)
 	}
 	for _, message := range m.net.Copy(topology.ArchiveStream(ns)).Messages() {
 		all = append(all, segmentEntries(&message)...)
@@ -58,10 +58,14 @@ var archiving = feature{
 		newest := map[string]uint64{} // by key
 		m.onNote(inmemory.Stored, topology.RunStream(ns), func(n *inmemory.Note) {
 			e := entryOf(&n.Message)
-			l.shelf.last, newest[e.Key] = n.Seq, n.Seq
+			l.shelf.last = n.Seq
+			var parts []*entry
+			for _, part := range e.Unloaded(nil) {
+				newest[part.Key], parts = n.Seq, append(parts, &entry{Entry: part})
+			}
 			switch {
 			case n.Header.Get(stored.CopyHeader) == "":
-				l.shelf.entries[n.Seq] = &entry{Entry: e}
+				l.shelf.entries[n.Seq] = parts
 			case !e.IsRecord():
 				m.reach("value copied")
 			case l.accounts[e.Key].ended: // too rare for the quick set
@@ -74,8 +78,10 @@ var archiving = feature{
 				must(false, shelved, "entry %d is trimmed, and the archive ends at %d", n.Seq, l.shelf.through)
 			}
 			l.shelf.trimmed = n.Seq
-			if newest[e.Key] == n.Seq {
-				m.left(&e)
+			for _, part := range e.Unloaded(nil) {
+				if newest[part.Key] == n.Seq {
+					m.left(&part)
+				}
 			}
 			if n.Seq%16 == 0 {
 				m.logf("", "the bucket is trimmed past %d", n.Seq)
@@ -131,17 +137,21 @@ func (m *mesh) shelve(n *inmemory.Note) {
 	}
 	s.segments, s.through = current, max(s.through, span.Last)
 
-	has := map[uint64]bool{}
+	has := map[*entry]bool{}
 	for _, got := range segmentEntries(&n.Message) {
-		want := s.entries[got.Seq]
-		must(want != nil && !has[got.Seq] && want.Key == got.Key && want.Head == got.Head && bytes.Equal(want.Data, got.Data), shelved, "entry %d of a segment is not the bucket's", got.Seq)
+		i := slices.IndexFunc(s.entries[got.Seq], func(e *entry) bool { return e.Key == got.Key })
+		must(i >= 0, shelved, "entry %d of a segment is not the bucket's", got.Seq)
+		want := s.entries[got.Seq][i]
+		must(!has[want] && want.Head == got.Head && bytes.Equal(want.Data, got.Data), shelved, "entry %d of a segment is not the bucket's", got.Seq)
 		must(!want.erased, gone, "entry %d is back in the archive", got.Seq)
-		has[got.Seq] = true
+		has[want] = true
 	}
 	var dropped []*entry
 	for seq := span.First; seq <= span.Last; seq++ {
-		if e := s.entries[seq]; e != nil && !has[seq] && !e.erased {
-			e.erased, dropped = true, append(dropped, e)
+		for _, e := range s.entries[seq] {
+			if !has[e] && !e.erased {
+				e.erased, dropped = true, append(dropped, e)
+			}
 		}
 	}
 	for _, e := range dropped {
@@ -173,7 +183,9 @@ func (l *ledger) checkDropped(e *entry) {
 	if lives[i].marked != e.Seq {
 		return
 	}
-	for _, other := range l.shelf.entries {
-		must(other.erased || other.Seq > e.Seq || other.Root() != e.Key, gone, "the mark of %s is erased before entry %d", e.Key, other.Seq)
+	for _, others := range l.shelf.entries {
+		for _, other := range others {
+			must(other.erased || other.Seq > e.Seq || other.Root() != e.Key, gone, "the mark of %s is erased before entry %d", e.Key, other.Seq)
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
+	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/testkit/inmemory"
 	"github.com/stagebell/stagebell/internal/topology"
 )
@@ -22,7 +23,7 @@ var bucket = feature{
 		"decision", "requires", "call", "loop", "parallel", "forEach", "terminal", "child", "grandchild", "machine as an agent", "hook", "condition",
 		"timed edge", "onError edge", "call retried", "call cut off", "value read by reference", "write kept over an assign",
 		"several steps undone", "unknown outcome undone", "compensation failed", "completed", "failed", "cancelled", "run left waiting",
-		"inputs folded", "record copied", "commits shared a sync",
+		"inputs folded", "record copied", "value carried", "commits shared a sync",
 
 		"error failed", "error timeout", "error invalid_output", "error no_transition", "error loop_exhausted", "error exchange_limit",
 		"error visit_limit", "error budget", "error worker_lost", "error expression",
@@ -40,7 +41,12 @@ var bucket = feature{
 				m.reach("commits shared a sync")
 			}
 			last = time.Now()
-			switch key := strings.TrimPrefix(n.Subject, topology.Record(ns, "")); {
+			key := strings.TrimPrefix(n.Subject, topology.Record(ns, ""))
+			for _, part := range stored.NewEntry(n.Seq, key, n.Header.Get(stored.HeadHeader), n.Data).Unloaded(nil)[1:] {
+				m.ledger.values[topology.Record(ns, part.Key)] = streams.Message{Subject: topology.Record(ns, part.Key), Seq: n.Seq, Data: part.Data}
+				m.reach("value carried")
+			}
+			switch {
 			case strings.Contains(key, "."):
 				m.ledger.values[n.Subject] = n.Message
 			case n.Header.Get(stored.CopyHeader) != "":
@@ -80,7 +86,8 @@ func (m *mesh) commit(n *inmemory.Note) {
 		m.moved = time.Now()
 	}
 	if m.chance(10) {
-		m.checkAtRest(n.Data)
+		packed, _ := stored.Unload(n.Data)
+		m.checkAtRest(packed)
 	}
 	for _, hear := range m.on.revision {
 		hear(r)
@@ -94,6 +101,7 @@ func (m *mesh) commit(n *inmemory.Note) {
 
 func unpack(packed []byte) *stored.Record {
 	record := new(stored.Record)
+	packed, _ = stored.Unload(packed)
 	sound(codec.Unpack(packed, record))
 	return record
 }

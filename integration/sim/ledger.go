@@ -96,7 +96,7 @@ func newLedger(m *mesh) ledger {
 		mesh: m, accounts: map[string]*account{}, lives: map[string][]*account{}, keys: map[string]string{},
 		values: map[string]streams.Message{},
 		starts: map[string]*start{}, forks: map[string]*repair{}, letters: map[string]*letter{}, purgeAsked: map[string]bool{},
-		questions: map[string]bool{}, cancelAsked: map[string]bool{}, shelf: shelf{entries: map[uint64]*entry{}},
+		questions: map[string]bool{}, cancelAsked: map[string]bool{}, shelf: shelf{entries: map[uint64][]*entry{}},
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strconv"
+	"strings"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -114,10 +114,21 @@ type Base struct {
 // Commit stores a step's values, and its packed record if the run's newest revision is still base. It returns the
 // new one. The outcome is certain: it keeps trying until it has one, or the term ends. Setbacks go to report. Without
 // room it fails with [streams.ErrFull].
-func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, small []streams.Write, report func(error)) (uint64, error) {
-	s := l.store
+func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, values []stored.Carried, report func(error)) (uint64, error) {
+	s, tree := l.store, stored.Tree{Root: cmp.Or(head.Root, run), Life: head.Life}
+	if carries(head, record, values) {
+		head.Flags |= stored.Carries
+		record = stored.Carry(record, values)
+	}
+	all := make([]streams.Write, len(values))
+	for i, v := range values {
+		all[i] = streams.Write{Subject: s.partSubject(tree, v.ID), Data: v.Data}
+	}
+	small, need := all, needOf(base, head)
+	if head.Flags.Has(stored.Carries) {
+		small = nil
+	}
 	w := streams.Write{Subject: topology.Record(s.ns, run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base.Seq}
-	all, need := small, needOf(base, head)
 	for len(small) > 0 { // those that one round could not take go ahead
 		n := roundOf(small)
 		if n == len(small) && n < streams.MaxWrites {
@@ -128,7 +139,6 @@ func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, sma
 		}
 		small = small[n:]
 	}
-	tree := stored.Tree{Root: run, Life: head.Life}
 	if need == purges {
 		l.marked.Add(tree, struct{}{})
 		if err := l.uploading.Acquire(l.tasks, run, allUploads); err != nil {
@@ -155,14 +165,20 @@ func (l *Log) CopyRecord(run string, through uint64) (from, to uint64, err error
 	return m.Seq, to, err
 }
 
-// CopyPart writes the part of a small value again that is at a sequence, unless it has a later copy.
+// CopyPart writes the part of a small value again that is at a sequence, unless it has a later copy. For a revision,
+// it writes the values that it carries.
 func (l *Log) CopyPart(seq uint64) error {
 	m, err := l.store.Runs.Get(l.tasks, streams.Query{Seq: seq, Fixed: true})
-	if err == nil && m.Seq != 0 {
-		err = l.beforeMark(stored.TreeOfPart(l.store.key(m.Subject)), func() error {
+	if err != nil || m.Seq == 0 {
+		return err
+	}
+	if key := l.store.key(m.Subject); strings.Contains(key, ".") {
+		err = l.beforeMark(stored.TreeOfPart(key), func() error {
 			_, err := l.copy(m)
 			return err
 		})
+	} else {
+		err = l.copyCarried(key, m)
 	}
 	if errors.Is(err, streams.ErrConflict) {
 		return nil
@@ -184,9 +200,14 @@ func (l *Log) beforeMark(tree stored.Tree, write func() error) error {
 }
 
 func (l *Log) copy(m streams.Message) (uint64, error) {
-	header := nats.Header{stored.CopyHeader: {cmp.Or(m.Header.Get(stored.CopyHeader), strconv.FormatUint(m.Seq, 10))}}
-	if head := m.Header.Get(stored.HeadHeader); head != "" {
-		header.Set(stored.HeadHeader, head)
+	header, text := nats.Header{stored.CopyHeader: {originOf(m)}}, m.Header.Get(stored.HeadHeader)
+	if head, _ := stored.ParseHead(text); head.Flags.Has(stored.Carries) { // its values are copied apart
+		head.Flags &^= stored.Carries
+		text = head.String()
+		m.Data, _ = stored.Unload(m.Data)
+	}
+	if text != "" {
+		header.Set(stored.HeadHeader, text)
 	}
 	return l.write(&commit{writes: []streams.Write{{Subject: m.Subject, Header: header, Data: m.Data, Compare: true, Last: m.Seq}}})
 }

@@ -77,7 +77,7 @@ func (l *Log) Read(ctx context.Context, span archive.Span, room int) (entries []
 		}
 		last = e.Seq
 		if e.Key != "" {
-			entries = append(entries, e)
+			entries = e.Unloaded(entries)
 		}
 		return true
 	}

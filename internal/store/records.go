@@ -19,6 +19,7 @@ type Revision struct {
 }
 
 func decode(run string, seq uint64, data []byte) (Revision, error) {
+	data, _ = stored.Unload(data)
 	record, err := stored.Decode(run, data)
 	if record != nil && record.Purging {
 		record = nil
@@ -129,14 +130,7 @@ func (s *Store) revisions(ctx context.Context, run string, from, to uint64, many
 
 // page returns some of a run's entries from a sequence on, and where to go on, or 0.
 func (s *Store) page(ctx context.Context, run string, from uint64, many bool) (entries []stored.Entry, next uint64, err error) {
-	var page []streams.Message
-	if many {
-		page, err = s.Runs.Page(ctx, topology.Record(s.ns, run), from)
-	}
-	if len(page) == 0 { // the replica that answered may be behind
-		page = make([]streams.Message, 1)
-		page[0], err = s.Runs.Get(ctx, streams.Query{Seq: from, NextFor: topology.Record(s.ns, run)})
-	}
+	page, err := s.bucketPage(ctx, run, from, many)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -157,6 +151,18 @@ func (s *Store) page(ctx context.Context, run string, from uint64, many bool) (e
 		next = last + 1
 	}
 	return entries, next, err
+}
+
+// bucketPage returns a run's messages from a sequence on, or one with no sequence.
+func (s *Store) bucketPage(ctx context.Context, run string, from uint64, many bool) (page []streams.Message, err error) {
+	if many {
+		page, err = s.Runs.Page(ctx, topology.Record(s.ns, run), from)
+	}
+	if len(page) == 0 { // the replica that answered may be behind
+		page = make([]streams.Message, 1)
+		page[0], err = s.Runs.Get(ctx, streams.Query{Seq: from, NextFor: topology.Record(s.ns, run)})
+	}
+	return page, err
 }
 
 func lastSeq(entries []stored.Entry) uint64 {

@@ -226,5 +226,6 @@ func repin(key string, data []byte, earlier uint64) []byte {
 		return data
 	}
 	record.Catalog += earlier
-	return codec.Pack(record)
+	_, values := stored.Unload(data)
+	return stored.Carry(codec.Pack(record), values)
 }

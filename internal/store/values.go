@@ -19,7 +19,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// A tree's small values, journals and own memory are keys of the bucket, and move to the archive with its records.
+// A tree's small values, journals and own memory are in the bucket, and move to the archive with its records.
 // All else is in a stream of its own, under a scope:
 //
 //	ROOT=LIFE  a tree's
@@ -47,19 +47,20 @@ func isSmall(tree stored.Tree, id string) bool {
 
 // PutValues stores values whose ids are hashes of their content, so a repeat does no harm. It returns the small
 // ones instead, for [Log.Commit].
-func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[string][]byte) (small []streams.Write, err error) {
+func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[string][]byte) (small []stored.Carried, err error) {
 	var large []streams.Write
 	for _, id := range slices.Sorted(maps.Keys(values)) {
-		for part, data := 0, values[id]; len(data) > 0; part++ {
-			w, list := streams.Write{Data: data[:min(schemas.PartBytes, len(data))]}, &large
-			data = data[len(w.Data):]
-			if isSmall(tree, id) {
-				w.Subject, list = topology.Record(s.ns, tree.PartKey(id, part)), &small
-			} else {
-				w.Subject = s.valueSubject(scopeOf(tree), id, part)
+		if isSmall(tree, id) {
+			if _, known := s.cache.Get(s.partSubject(tree, id)); !known {
+				small = append(small, stored.Carried{ID: id, Data: values[id]})
 			}
-			if _, stored := s.cache.Get(w.Subject); !stored {
-				*list = append(*list, w)
+			continue
+		}
+		for part, data := 0, values[id]; len(data) > 0; part++ {
+			w := streams.Write{Subject: s.valueSubject(scopeOf(tree), id, part), Data: data[:min(schemas.PartBytes, len(data))]}
+			data = data[len(w.Data):]
+			if _, known := s.cache.Get(w.Subject); !known {
+				large = append(large, w)
 			}
 		}
 	}
@@ -192,8 +193,14 @@ func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part
 	if isJournal && !tree.Archived {
 		return nil, nil
 	}
-	if !isJournal { // a fork has its copies there
-		if data, err = s.load(ctx, id, part, scopeOf(tree)); data != nil || err != nil {
+	if !isJournal {
+		if part == 0 {
+			data, err = s.loadCarried(ctx, tree, id)
+		}
+		if data == nil && err == nil { // a fork has its copies there
+			data, err = s.load(ctx, id, part, scopeOf(tree))
+		}
+		if data != nil || err != nil {
 			return data, err
 		}
 	}
@@ -206,7 +213,7 @@ func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part
 
 // Cached returns a value of one part, if it is at hand.
 func (s *Store) Cached(tree stored.Tree, ref schemas.Ref) ([]byte, bool) {
-	subject := topology.Record(s.ns, tree.PartKey(ref.ID, 0))
+	subject := s.partSubject(tree, ref.ID)
 	if !isSmall(tree, ref.ID) {
 		subject = s.valueSubject(scopeOf(tree), ref.ID, 0)
 	}

@@ -127,6 +127,16 @@ func (s *Store) Scan(ctx context.Context, to uint64, see func(Seen)) error {
 	})
 }
 
+// Between calls see for every entry from one sequence to another.
+func (s *Store) Between(ctx context.Context, from, to uint64, see func(Seen)) error {
+	return streams.Through(ctx, s.Runs, streams.Cursor{From: from, HeadersOnly: true}, to, func(m *streams.Message) bool {
+		if m.Seq <= to {
+			see(s.seen(m))
+		}
+		return true
+	})
+}
+
 func (s *Store) seen(m *streams.Message) Seen {
 	seen := Seen{Seq: m.Seq, Origin: m.Seq}
 	if origin := m.Header.Get(stored.CopyHeader); origin != "" {

@@ -10,11 +10,11 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Entry is one message of the bucket: a revision of a run's record, or a part of a small value.
+// Entry is what the bucket holds: a revision of a run's record, or a part of a small value.
 type Entry struct {
 	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // it is read by reflection
 
-	// Seq is its place in the bucket, which it keeps in the archive.
+	// Seq is its place in the bucket, which it keeps in the archive. A carried value has that of its revision.
 	Seq  uint64
 	Key  string
 	Head string // as [Head.String], or empty
@@ -61,6 +61,7 @@ func Decode(run string, data []byte) (*Record, error) {
 		return nil, nil
 	}
 	record := new(Record)
+	data, _ = Unload(data)
 	err := codec.Unpack(data, record)
 	if err == nil && (record.V < 1 || record.V > Format) {
 		err = fmt.Errorf("it has version %d, and this release reads 1 to %d", record.V, Format)

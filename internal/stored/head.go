@@ -41,6 +41,7 @@ const (
 	Listens // a person or another system may answer it now
 	Took    // the revision has taken uploads
 	Waits   // its events include a waiting one
+	Carries // the revision carries values
 )
 
 // HeadHeader is the name of the header.

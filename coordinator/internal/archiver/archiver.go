@@ -34,6 +34,8 @@ type Parts struct {
 	Runs   *runs.Runs
 	// Dealt returns how far the watch has been dealt with.
 	Dealt func() uint64
+	// Recall completes what the table knows of the bucket up to a sequence.
+	Recall func(through uint64) error
 }
 
 // Archiver is one term's. It is safe for concurrent use.
@@ -220,7 +222,7 @@ func (a *Archiver) addSegment(to uint64) error {
 		if size >= leastRoom {
 			a.room.Store(int64(min(max(fits, leastRoom), mostRoom)))
 		}
-		if a.tooLarge(body) && len(entries) > 1 {
+		if a.tooLarge(body) && last > place.Through+1 {
 			room = min(fits, size-1)
 			continue
 		}

@@ -150,6 +150,9 @@ func (a *Archiver) pass(through uint64) error {
 	if err := p.Table.Await(p.Term, p.Log.Settled()); err != nil { // so that it has the record of each part
 		return err
 	}
+	if err := p.Recall(through); err != nil {
+		return err
+	}
 	standing, parents := p.Table.Front(through)
 	if err := a.keepChildren(parents, through); err != nil {
 		return err

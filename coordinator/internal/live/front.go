@@ -12,7 +12,7 @@ var seed = maphash.MakeSeed()
 
 func hashOf(life string) uint64 { return maphash.String(seed, life) }
 
-// Part notes where a small value's part is in the bucket.
+// Part notes where a small value's part is in the bucket, or a revision that carries some.
 func (t *Table) Part(tree stored.Tree, seq uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

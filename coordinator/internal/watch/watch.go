@@ -29,6 +29,8 @@ type Watch struct {
 	Triggers *triggers.Triggers
 
 	stream schemas.Time
+	// began is the last sequence that the watch has passed over, and recalled the last that [Watch.Recall] has read.
+	began, recalled uint64
 }
 
 // Start follows the bucket from where the last leader left off, which brings the runs that were on
@@ -43,6 +45,7 @@ func (w *Watch) Start(bucket streams.State) error {
 	if err := w.Outbox.Start(stored.Place{Stream: w.stream, Seq: from}, w.Table.Watched); err != nil {
 		return err
 	}
+	w.began = from
 	w.Table.Advance(from)
 	w.Term.Go(func() { w.Term.End(w.Log.Watch(from+1, w.see)) })
 	if bucket.Messages == 0 {
@@ -94,11 +97,32 @@ func (w *Watch) note(seen store.Seen) {
 	}
 }
 
+func (w *Watch) noteCarrier(seen store.Seen) {
+	if seen.Head.Flags.Has(stored.Carries) {
+		w.Table.Part(stored.Tree{Root: seen.Run, Life: seen.Head.Life}, seen.Seq)
+	}
+}
+
+// Recall tells the table of the revisions up to a sequence that carry values, and are older than the watch. The scan
+// brings only each run's newest. Two must not run at once.
+func (w *Watch) Recall(through uint64) error {
+	from, to := max(w.recalled+1, w.Log.First()), min(through, w.began)
+	if from > to {
+		return nil
+	}
+	err := w.Store.Between(w.Term, from, to, w.noteCarrier)
+	if err == nil {
+		w.recalled = to
+	}
+	return err
+}
+
 // see takes each revision in turn. Anyone else's is read from the stream's leader and takes a step, unless
 // its head shows that it is at rest. Actors wait for see, so it must never wait for them.
 func (w *Watch) see(seen store.Seen) {
 	defer w.Table.Advance(seen.Seq)
 	w.note(seen)
+	w.noteCarrier(seen)
 	if seen.Origin != seen.Seq && seen.Headed { // a copy, of what has been dealt with
 		return
 	}
