@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
+	"math"
 	"net"
 	"os"
+	"strconv"
 	"time"
 )
 
@@ -55,7 +57,13 @@ func main() {
 	inFlight := fs.Int("inflight", 256, "runs in flight")
 	window := fs.Duration("window", 10*time.Second, "length of the throughput phase")
 	launched := fs.Int64("launched", time.Now().UnixNano(), "when the server was launched, Unix ns")
-	server := fs.Int("pid", 0, "server process id")
+	size := fs.Int("size", usualSize, "bytes of an input")
+	var servers []int
+	fs.Func("pid", "a server's process id; may be repeated", func(text string) error {
+		pid, err := strconv.Atoi(text)
+		servers = append(servers, pid)
+		return err
+	})
 	probe := fs.Int("probe", 0, "only do this many sequential runs and print when they began and ended")
 	parked := fs.Int("parked", 100_000, "runs in the variants park and wake")
 	check(fs.Parse(os.Args[2:]))
@@ -64,18 +72,18 @@ func main() {
 		ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
 		defer cancel()
 		if c.variant == "park" {
-			check(park(ctx, c, *parked, *inFlight, *server))
+			check(park(ctx, c, *parked, *inFlight, servers[0]))
 		} else {
-			check(wake(ctx, c, *parked, *server, time.Unix(0, *launched)))
+			check(wake(ctx, c, *parked, servers[0], time.Unix(0, *launched)))
 		}
 		return
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), *window+60*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), *window*3/2+time.Minute)
 	defer cancel()
 	run, err := peers[os.Args[1]](ctx, c)
 	check(err)
-	d := &driver{run: run, roots: []int{os.Getpid(), *server}}
+	d := &driver{run: run, size: *size, roots: append(servers, os.Getpid())}
 	check(d.once(ctx))
 	cold := time.Since(time.Unix(0, *launched))
 
@@ -88,16 +96,15 @@ func main() {
 		return
 	}
 
-	lat, err := d.latency(ctx, *window)
+	lat, err := d.latency(ctx, min(*window, 10*time.Second))
 	check(err)
 	load, err := d.throughput(ctx, *inFlight, *window)
 	check(err)
-	log.Printf("# in_flight=%d latency_samples=%d cpu_ms_per_run=%.2f foreign_cpu_pct=%.0f",
-		*inFlight, len(lat), load.cpuMsPerRun, load.foreignCPUPct)
 	check(json.NewEncoder(os.Stdout).Encode(result{
 		Peer: os.Args[1], Variant: c.variant, Fsync: c.mode,
 		RunsPerS: round(load.runsPerS), RSSMB: round(load.peakMB),
 		P50: ms(percentile(lat, 50)), P99: ms(percentile(lat, 99)), ColdStart: ms(cold),
+		InFlight: *inFlight, CPU: math.Round(load.cpuMsPerRun*1000) / 1000, ForeignCPU: math.Round(load.foreignCPUPct),
 	}))
 }
 
@@ -110,6 +117,10 @@ type result struct {
 	P99       float64 `json:"p99_ms"`
 	RSSMB     float64 `json:"rss_mb"`
 	ColdStart float64 `json:"cold_start_ms"`
+
+	InFlight   int     `json:"in_flight"`
+	CPU        float64 `json:"cpu_ms_per_run"`
+	ForeignCPU float64 `json:"foreign_cpu_pct"`
 }
 
 func check(err error) {

@@ -44,7 +44,7 @@ func park(ctx context.Context, c config, runs, inFlight, server int) error {
 			wait, done := context.WithCancel(ctx)
 			defer done()
 			reached.Store(runID(int64(i)), done)
-			in, _ := newInput()
+			in, _ := newInput(usualSize)
 			if err := workflow.start(runID(int64(i)), in); err != nil {
 				return err
 			}

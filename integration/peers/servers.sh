@@ -3,15 +3,38 @@
 stop_signal=KILL
 
 serve() {
-  "$@" >"$dir/server.log" 2>&1 &
-  pid=$!
+  local slow=()
+  ((${SLOW:-0} == 0)) || slow=(strace -D -f --seccomp-bpf -qq -o /dev/null
+    -e 'trace=fsync,fdatasync' -e "inject=fsync,fdatasync:delay_exit=$SLOW")
+  "${slow[@]}" "$@" >>"$dir/server.log" 2>&1 &
+  pids+=($!)
 }
 
 # by_mode ON OFF prints the setting for the fsync mode in force.
 by_mode() { if [[ $mode == on ]]; then echo "$1"; else echo "$2"; fi; }
 
 start_stagebell() {
-  serve env -u GOGC "$cache/bin/stagebell" serve "$here/stagebell.yaml" --listen "127.0.0.1:$port" --data "$dir/data"
+  local args=(--listen "127.0.0.1:$port" --data "$dir/data")
+  if [[ $variant == cluster ]]; then
+    start_nodes
+    args=(--server "127.0.0.1:$port" --index "$dir/index" --trust-sync)
+    "$bin/stagebell" serve --help | grep -q -e --trust-sync || args=("${args[@]:0:2}") # a COMMIT from before those flags
+  fi
+  serve env -u GOGC "$bin/stagebell" serve "$here/stagebell.yaml" --http "127.0.0.1:$admin_port" "${args[@]}"
+}
+
+# start_nodes returns once three nodes on the settings of deploy/nats.conf have a leader.
+start_nodes() {
+  local n
+  mkdir "$dir/access"
+  cp "$here/../../deploy/nats.conf" "$dir"
+  : >"$dir/access/server.conf"
+  echo 'routes: ["nats://127.0.0.1:7020", "nats://127.0.0.1:7021", "nats://127.0.0.1:7022"]' >"$dir/access/cluster.conf"
+  for n in 0 1 2; do
+    serve env -u GOGC NODE_NAME="node-$n" STORE_DIR="\"$dir/node-$n\"" CLIENT_ADDRESS="127.0.0.1:$((port + 100 * n))" \
+      CLUSTER_ADDRESS="127.0.0.1:702$n" MONITOR_ADDRESS="127.0.0.1:703$n" "$cache/bin/nats-server" --config "$dir/nats.conf"
+  done
+  timeout 60 grep -q -m 1 'metadata leader' <(tail -n +1 -f --pid $$ "$dir/server.log")
 }
 
 start_restate() {
@@ -42,7 +65,7 @@ rocksdb-disable-wal-compression = true
 rocksdb-disable-statistics = true
 rocksdb-disable-wal-fsync = $(by_mode false true)
 TOML
-  serve "$cache"/restate/node_modules/@restatedev/restate-server-linux-*/bin/restate-server --no-logo -c "$dir/restate.toml"
+  serve "$cache/restate-${RESTATE:-1.7.12}"/node_modules/@restatedev/restate-server-linux-*/bin/restate-server --no-logo -c "$dir/restate.toml"
 }
 
 start_temporal() {

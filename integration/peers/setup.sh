@@ -4,12 +4,11 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 cache=${PEERS_CACHE:-$HOME/.cache/peers}
-mkdir -p "$cache"/{restate,langgraph}
 
 # Install scripts stay off: Restate's package reports installs through one.
 npm_install() { npm install --ignore-scripts --no-audit --no-fund --no-update-notifier --save-exact --prefix "$cache/$1" "${@:2}"; }
 
-npm_install restate @restatedev/restate-server@1.7.12
+for version in 1.7.12 1.8.1; do npm_install "restate-$version" "@restatedev/restate-server@$version"; done
 
 npm_install langgraph @langchain/langgraph@1.7.5 @langchain/core@1.5.0 \
   @langchain/langgraph-checkpoint-sqlite@1.0.4 better-sqlite3@12.11.1

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 
 	"github.com/nats-io/nats.go"
 
@@ -12,13 +16,43 @@ import (
 	"github.com/stagebell/stagebell/stageworker"
 )
 
-// Stagebell has one variant: each stage is a task for an SDK worker, which this process hosts
-// over a TCP connection apart from the caller's.
+// In Stagebell each stage is a task for an SDK worker, which this process hosts over a TCP connection apart from the
+// caller's. The caller is the Go client, or in the variant "http" a plain HTTP client.
 func openStagebell(ctx context.Context, c config) (runFunc, error) {
 	mesh, _, err := serveStagebell(ctx, c)
+	if err == nil && c.variant == "http" {
+		return overHTTP(ctx, c.admin)
+	}
 	return func(ctx context.Context, id, in string) (string, error) {
 		return outputOf(mesh.Run(ctx, client.Start{Machine: "pipeline", ID: id, Input: in}))
 	}, err
+}
+
+func overHTTP(ctx context.Context, address string) (runFunc, error) {
+	web := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4096}}
+	call := func(ctx context.Context, method, path string, body []byte, into any) error {
+		request, err := http.NewRequestWithContext(ctx, method, "http://"+address+path, bytes.NewReader(body))
+		if err != nil {
+			return err
+		}
+		request.Header.Set("Content-Type", "application/json")
+		reply, err := web.Do(request)
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		data, err := io.ReadAll(reply.Body)
+		if err == nil && reply.StatusCode >= 300 {
+			err = fmt.Errorf("%s: %s", reply.Status, data)
+		}
+		return cmp.Or(err, json.Unmarshal(data, into))
+	}
+	return func(ctx context.Context, id, in string) (string, error) {
+		var run struct{ Output string }
+		body, _ := json.Marshal(map[string]string{"machine": "pipeline", "id": id, "input": in}) // text always encodes
+		err := call(ctx, http.MethodPost, "/v1/runs?wait=1m", body, &run)
+		return run.Output, err
+	}, untilReady(ctx, func() error { return call(ctx, http.MethodGet, "/v1/machines/pipeline", nil, new(struct{})) })
 }
 
 func outputOf(run *schemas.Run, err error) (string, error) {
