@@ -18,9 +18,6 @@ import (
 	"github.com/stagebell/stagebell/internal/streams"
 )
 
-// An atomic batch is synced once, but setting one up costs as much as about this many syncs.
-const minBatch = 12
-
 const (
 	batchIDHeader     = "Nats-Batch-Id"
 	batchSeqHeader    = "Nats-Batch-Sequence"
@@ -55,6 +52,10 @@ func (s *stream) Append(ctx context.Context, writes []streams.Write) []streams.A
 	return acks
 }
 
+func (s *stream) Shares(writes int) bool {
+	return writes > 1 && s.replicas.Load() > 1 || s.config.AllowAtomicPublish && s.costs.worthBatch(writes)
+}
+
 func isFenced(w streams.Write) bool { return w.Fenced }
 
 func failed(acks []streams.Ack) bool {
@@ -71,9 +72,19 @@ func (s *stream) round(ctx context.Context, inbox *ackInbox, writes []streams.Wr
 	// Only a batch's first write may name a sequence, which then stands for those of the others. Replicas share
 	// a sync among single writes, but not across a fence.
 	waits := slices.ContainsFunc(writes[1:], isFenced)
-	worth := len(writes) >= minBatch || waits && s.replicas.Load() > 1
-	if worth && (!waits || consecutive(writes)) && s.config.AllowAtomicPublish && !s.wary.Load() && s.batch(ctx, inbox, writes, acks) {
-		return
+	worth := s.costs.worthBatch(len(writes))
+	if s.replicas.Load() > 1 {
+		worth = waits || len(writes) >= alwaysBatch
+	}
+	began, timed := time.Now(), streams.BytesOf(writes) <= timedBytes
+	if worth && (!waits || consecutive(writes)) && s.config.AllowAtomicPublish && !s.wary.Load() {
+		if s.batch(ctx, inbox, writes, acks) {
+			if timed && len(writes) <= alwaysBatch && !failed(acks) {
+				s.costs.batch.note(time.Since(began))
+			}
+			return
+		}
+		began = time.Now()
 	}
 	for from, to := 0, 0; from < len(writes); from = to {
 		to = len(writes)
@@ -88,6 +99,9 @@ func (s *stream) round(ctx context.Context, inbox *ackInbox, writes []streams.Wr
 	}
 	if acks[len(acks)-1].Err == nil {
 		s.wary.Store(false)
+	}
+	if timed && !failed(acks) {
+		s.costs.single.note(time.Since(began) / time.Duration(len(writes)))
 	}
 }
 

@@ -33,6 +33,7 @@ type stream struct {
 	unscaled atomic.Bool
 	// maxBatch, if not 0, is the most writes that the server is thought to take in a batch.
 	maxBatch atomic.Int32
+	costs    costs
 	// wary is set from a batch that had no answer, until single writes succeed. They are told why they fail.
 	wary atomic.Bool
 	// states are shared since every look for a run that is not there needs some, and the server is slow to give them.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
@@ -257,7 +258,7 @@ func (l *Log) run() {
 				open, n = slices.Delete(open, n, n+1), n-1
 				continue
 			}
-			writes, size = l.fence(writes, open[n]), size+bytesOf(open[n].writes)
+			writes, size = l.fence(writes, open[n]), size+streams.BytesOf(open[n].writes)
 		}
 		if n == 0 {
 			continue
@@ -269,14 +270,36 @@ func (l *Log) run() {
 			}
 		}
 		l.open.Store(known)
+		began := time.Now()
 		again := l.round(open[:n], writes)
 		open = append(slices.Delete(open, 0, n), again...) // a write that is refused must not stand before the rest
 		clear(writes)
 		l.settled.Store(l.last)
 		if len(open) == 0 {
 			l.open.Store(math.MaxUint64)
+			open = l.gather(open, n+len(l.queue), time.Since(began))
 		}
 	}
+}
+
+// gather waits a little for some commits, after a round that took a while. The runs of that round are likely to be
+// back in a moment. If the next went without them, they and the others would take turns for good, at half the rate.
+func (l *Log) gather(open []*commit, expected int, took time.Duration) []*commit {
+	const least, most = time.Millisecond, 3 * time.Millisecond // a shorter timer is not kept
+	if took/4 < least || !l.store.Runs.Shares(expected) {
+		return open
+	}
+	patience := time.NewTimer(min(took/4, most))
+	defer patience.Stop()
+	for len(open) < min(expected, streams.MaxWrites) {
+		select {
+		case c := <-l.queue:
+			open = append(open, c)
+		case <-patience.C:
+			return open
+		}
+	}
+	return open
 }
 
 // overtaken reports whether a commit rests on what another may have changed since.

@@ -119,7 +119,7 @@ func (l *Log) writeWithin(c *commit, n need) (uint64, error) {
 		overhead = 512         // of a subject, headers and the server's own
 		patience = time.Second // within a client's first try
 	)
-	size := int64(bytesOf(c.writes) + overhead*len(c.writes))
+	size := int64(streams.BytesOf(c.writes) + overhead*len(c.writes))
 	for began := time.Now(); !l.room.take(size, n); {
 		task.Signal(l.room.short)
 		if time.Since(began) > patience {

@@ -148,10 +148,3 @@ func roundOf(writes []streams.Write) (n int) {
 	}
 	return n
 }
-
-func bytesOf(writes []streams.Write) (size int) {
-	for i := range writes {
-		size += len(writes[i].Data)
-	}
-	return size
-}

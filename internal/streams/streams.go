@@ -55,6 +55,8 @@ type Stream interface {
 	// Append stores each write whose comparison holds, in order, with as few syncs as it can. It takes up to
 	// [MaxWrites]. After any error but [ErrConflict] and [ErrSkipped], a write may have been stored, or may yet be.
 	Append(context.Context, []Write) []Ack
+	// Shares reports whether so many writes in one Append would share a sync.
+	Shares(writes int) bool
 	// Delete removes one message, if it is there. A bucket does not allow it.
 	Delete(ctx context.Context, seq uint64) error
 	// Reset makes the stream anew, empty, to begin at a sequence.
@@ -164,6 +166,14 @@ const (
 	MaxWrites     = 1000
 	MaxWriteBytes = 4 << 20 // the write that passes it is the last
 )
+
+// BytesOf is what some writes count for in that.
+func BytesOf(writes []Write) (size int) {
+	for i := range writes {
+		size += len(writes[i].Data)
+	}
+	return size
+}
 
 var (
 	// ErrConflict reports a write whose comparison has failed.

@@ -126,6 +126,8 @@ func (s stream) Page(ctx context.Context, subject string, from uint64) ([]stream
 	})
 }
 
+func (s stream) Shares(writes int) bool { return writes > 1 }
+
 func (s stream) Append(ctx context.Context, given []streams.Write) []streams.Ack {
 	if len(given) == 0 {
 		return nil
