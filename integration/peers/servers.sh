@@ -18,7 +18,7 @@ start_stagebell() {
   if [[ $variant == cluster ]]; then
     start_nodes
     args=(--server "127.0.0.1:$port" --index "$dir/index" --trust-sync)
-    "$bin/stagebell" serve --help | grep -q -e --trust-sync || args=("${args[@]:0:2}") # a COMMIT from before those flags
+    [[ $("$bin/stagebell" serve --help) == *--trust-sync* ]] || args=("${args[@]:0:2}") # a COMMIT from before those flags
   fi
   serve env -u GOGC "$bin/stagebell" serve "$here/stagebell.yaml" --http "127.0.0.1:$admin_port" "${args[@]}"
 }
@@ -34,7 +34,7 @@ start_nodes() {
     serve env -u GOGC NODE_NAME="node-$n" STORE_DIR="\"$dir/node-$n\"" CLIENT_ADDRESS="127.0.0.1:$((port + 100 * n))" \
       CLUSTER_ADDRESS="127.0.0.1:702$n" MONITOR_ADDRESS="127.0.0.1:703$n" "$cache/bin/nats-server" --config "$dir/nats.conf"
   done
-  timeout 60 grep -q -m 1 'metadata leader' <(tail -n +1 -f --pid $$ "$dir/server.log")
+  timeout 60 sh -c 'until grep -q "metadata leader" "$0"; do sleep 0.1; done' "$dir/server.log"
 }
 
 start_restate() {

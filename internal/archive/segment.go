@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/vmihailenco/msgpack/v5"
@@ -91,21 +92,34 @@ func Encode(entries []stored.Entry) []byte {
 	return encode(blocks)
 }
 
+// packer is what encoding a segment takes: some megabytes, which only a busy mesh keeps.
+type packer struct {
+	zstd   *zstd.Encoder
+	raw    bytes.Buffer
+	packed []byte
+}
+
+var packers = sync.Pool{New: func() any {
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes)) // as above
+	return &packer{zstd: encoder}
+}}
+
 func encode(blocks [][]stored.Entry) []byte {
-	s := segment{V: stored.Format}
-	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes)) // as above
-	var raw bytes.Buffer
-	var packed []byte
-	e := msgpack.NewEncoder(&raw)
+	s, p := segment{V: stored.Format}, packers.Get().(*packer)
+	defer packers.Put(p)
+	e := msgpack.NewEncoder(&p.raw)
 	e.UseCompactInts(true)
+	p.packed = p.packed[:0]
 	for _, entries := range blocks {
-		raw.Reset()
+		p.raw.Reset()
 		_ = e.Encode(entries) // a buffer takes anything
-		packed = packer.EncodeAll(raw.Bytes(), packed[:0])
-		s.Blocks = append(s.Blocks, block{entries[0].Root(), entries[0].Key, slices.Clone(packed)})
+		from := len(p.packed)
+		p.packed = p.zstd.EncodeAll(p.raw.Bytes(), p.packed)
+		s.Blocks = append(s.Blocks, block{entries[0].Root(), entries[0].Key, p.packed[from:]})
 	}
-	body, _ := msgpack.Marshal(&s) // as above
-	return body
+	p.raw.Reset()
+	_ = e.Encode(&s) // as above
+	return slices.Clone(p.raw.Bytes())
 }
 
 // Edit returns a segment with only the entries that keep says so of, as it leaves them. Each stays in its block: with

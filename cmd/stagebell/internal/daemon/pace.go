@@ -14,7 +14,7 @@ import (
 // One that has much to scan, as with many agents or parked runs, would then do little else, and gets [busyRoom].
 const (
 	leastGrowth = 32 << 20
-	busyGrowth  = 96 << 20
+	busyGrowth  = 256 << 20
 	busyBeats   = 40
 	beat        = 250 * time.Millisecond
 )
