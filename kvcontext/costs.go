@@ -11,7 +11,7 @@ const (
 	// alwaysBatch writes are worth it on the fastest disk.
 	alwaysBatch = 12
 	// A batch is guessed to take this, until one has been timed.
-	stagingSyncs = 2
+	stagingSyncs = 4
 	stagingWork  = time.Millisecond
 	// timedBytes is the most that writes may have for their time to be that of their syncs.
 	timedBytes = 128 << 10

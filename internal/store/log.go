@@ -282,14 +282,14 @@ func (l *Log) run() {
 	}
 }
 
-// gather waits a little for some commits, after a round that took a while. The runs of that round are likely to be
+// gather waits a little for some commits, if they would share a sync. The runs of the last round are likely to be
 // back in a moment. If the next went without them, they and the others would take turns for good, at half the rate.
 func (l *Log) gather(open []*commit, expected int, took time.Duration) []*commit {
-	const least, most = time.Millisecond, 3 * time.Millisecond // a shorter timer is not kept
-	if took/4 < least || !l.store.Runs.Shares(expected) {
+	const most = 3 * time.Millisecond
+	if !l.store.Runs.Shares(expected) {
 		return open
 	}
-	patience := time.NewTimer(min(took/4, most))
+	patience := time.NewTimer(min(took/2, most))
 	defer patience.Stop()
 	for len(open) < min(expected, streams.MaxWrites) {
 		select {
