@@ -2,6 +2,8 @@ package coordinator_test
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -168,4 +170,54 @@ func TestAPurgeErasesTheUploadOfARepeatedStart(t *testing.T) {
 	if holders := r.holders("private"); holders != nil {
 		t.Errorf("its text is in %v", holders)
 	}
+}
+
+func TestValuesThatRevisionsCarryOutliveTheirLeaderAndTheBucketsFront(t *testing.T) {
+	r := newRig(t)
+	leader := r.lead(gate + broom)
+	notes := []string{strings.Repeat("a", 3000), strings.Repeat("b", 3000), strings.Repeat("c", 3000)}
+	r.start("gate", "parked")
+	for _, note := range notes {
+		r.check(r.Answer(r.ctx, client.Answer{Run: "parked", Context: map[string]any{"notes": note}}))
+	}
+	r.check(r.Answer(r.ctx, client.Answer{Run: "parked", Context: map[string]any{"notes": "d"}}))
+	if r.inBucket("parked.>") {
+		t.Error("a value has taken a write of its own")
+	}
+	want := schemas.JSON(must(r.Show(r.ctx, "parked"))(t))
+	for _, trimmed := range []bool{false, true} {
+		leader.Close()
+		leader = r.lead("")
+		if got := schemas.JSON(must(r.Show(r.ctx, "parked"))(t)); got != want || r.inBucket("parked.>") != trimmed {
+			t.Errorf("trimmed: %v, values with keys: %v, and the run differs: %s", trimmed, !trimmed, gocmp.Diff(want, got))
+		}
+		r.trim()
+	}
+	r.publish(ns.Answer("parked", "verdict"), "go")
+	r.wantOutput("parked", "1 "+schemas.JSON(append(notes, "d")))
+}
+
+func TestRunsAreFoundInEachSegmentOfALot(t *testing.T) {
+	r := newRig(t)
+	leader := r.lead(gate + broom)
+	notes := map[string][]string{}
+	for round := range 4 { // some megabytes that do not compress, with each run all through them
+		for i := range 20 {
+			id, noise := fmt.Sprint("r", i), make([]byte, 40_000)
+			if round == 0 {
+				r.start("gate", id)
+			}
+			rand.Read(noise)
+			notes[id] = append(notes[id], base64.StdEncoding.EncodeToString(noise))
+			r.check(r.Answer(r.ctx, client.Answer{Run: id, Context: map[string]any{"notes": notes[id][round]}}))
+		}
+	}
+	want := r.picture()
+	r.trim()
+	r.wantPicture("in the archive", want)
+	leader.Close()
+	r.lead("")
+	r.wantPicture("with a new index", want)
+	r.publish(ns.Answer("r7", "verdict"), "go")
+	r.wantOutput("r7", "1 "+schemas.JSON(notes["r7"]))
 }

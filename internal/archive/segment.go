@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/vmihailenco/msgpack/v5"
@@ -79,8 +78,15 @@ func compare(rootA, keyA, rootB, keyB string) int {
 	return strings.Compare(keyA, keyB)
 }
 
+// Packer encodes segments, one at a time. It keeps some megabytes from one to the next. Its zero value is ready.
+type Packer struct {
+	thorough, quick *zstd.Encoder
+	raw             bytes.Buffer
+	packed          []byte
+}
+
 // Encode returns the body of a segment, for entries in the order of [Sort].
-func Encode(entries []stored.Entry) []byte {
+func (p *Packer) Encode(entries []stored.Entry) []byte {
 	var blocks [][]stored.Entry
 	for len(entries) > 0 {
 		n := 0
@@ -89,24 +95,11 @@ func Encode(entries []stored.Entry) []byte {
 		}
 		blocks, entries = append(blocks, entries[:n]), entries[n:]
 	}
-	return encode(blocks)
+	return p.encode(blocks)
 }
 
-// packer is what encoding a segment takes: some megabytes, which only a busy mesh keeps.
-type packer struct {
-	zstd   *zstd.Encoder
-	raw    bytes.Buffer
-	packed []byte
-}
-
-var packers = sync.Pool{New: func() any {
-	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes)) // as above
-	return &packer{zstd: encoder}
-}}
-
-func encode(blocks [][]stored.Entry) []byte {
-	s, p := segment{V: stored.Format}, packers.Get().(*packer)
-	defer packers.Put(p)
+func (p *Packer) encode(blocks [][]stored.Entry) []byte {
+	s := segment{V: stored.Format}
 	e := msgpack.NewEncoder(&p.raw)
 	e.UseCompactInts(true)
 	p.packed = p.packed[:0]
@@ -114,12 +107,26 @@ func encode(blocks [][]stored.Entry) []byte {
 		p.raw.Reset()
 		_ = e.Encode(entries) // a buffer takes anything
 		from := len(p.packed)
-		p.packed = p.zstd.EncodeAll(p.raw.Bytes(), p.packed)
+		p.packed = p.encoderFor(p.raw.Len()/len(entries)).EncodeAll(p.raw.Bytes(), p.packed)
 		s.Blocks = append(s.Blocks, block{entries[0].Root(), entries[0].Key, p.packed[from:]})
 	}
 	p.raw.Reset()
 	_ = e.Encode(&s) // as above
 	return slices.Clone(p.raw.Bytes())
+}
+
+// encoderFor looks hard for repeats among small entries, which are revisions and have many. Large ones are users' values.
+func (p *Packer) encoderFor(entryBytes int) *zstd.Encoder {
+	const large = 2 << 10
+	encoder, level := &p.thorough, zstd.SpeedDefault
+	if entryBytes > large {
+		encoder, level = &p.quick, zstd.SpeedFastest
+	}
+	if *encoder == nil {
+		*encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithAllLitEntropyCompression(true), // as above
+			zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*blockBytes))
+	}
+	return *encoder
 }
 
 // Edit returns a segment with only the entries that keep says so of, as it leaves them. Each stays in its block: with
@@ -147,7 +154,7 @@ func Edit(body []byte, keep func(*stored.Entry) (bool, error)) (edited []byte, k
 			blocks = append(blocks, kept[from:])
 		}
 	}
-	return encode(blocks), kept, nil
+	return new(Packer).encode(blocks), kept, nil
 }
 
 // ErrDamaged reports an archive that lacks a segment, or has one that cannot be read.

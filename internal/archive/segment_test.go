@@ -19,7 +19,7 @@ func TestErasingMakesNoSegmentLarger(t *testing.T) {
 			entries = append(entries, stored.Entry{Seq: uint64(len(entries) + 1), Key: fmt.Sprintf("r%02d", len(entries)), Data: data})
 		}
 	}
-	body := Encode(entries)
+	body := new(Packer).Encode(entries)
 	edited, kept, err := Edit(body, func(e *stored.Entry) (bool, error) { return e.Seq != 1, nil })
 	read, errRead := Decode(edited)
 	if err != nil || errRead != nil || !reflect.DeepEqual(kept, entries[1:]) || !reflect.DeepEqual(read, kept) {

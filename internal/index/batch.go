@@ -10,6 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"zombiezen.com/go/sqlite"
 
+	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
@@ -24,7 +25,8 @@ type batch struct {
 	sums    map[sumKey]sum
 	pins    map[Pin]int // by machine and catalog
 	inputs  inputChanges
-	removed bool // some text of a run
+	removed bool              // some text of a run
+	lot     []archive.Segment // whose entries are being taken
 }
 
 type totalKey struct {
@@ -138,6 +140,16 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 		old = nil
 	}
 	r.born, r.Seq, r.stand = revisions[0].Seq, newest.Seq, b.stand(r.Stand)
+	places := []uint64{r.born}
+	if old != nil {
+		places = b.thin(append(old.Places(), r.born))
+	}
+	for i := 1; i < len(revisions); i++ {
+		if b.segmentOf(revisions[i].Seq) != b.segmentOf(revisions[i-1].Seq) {
+			places = b.thin(append(places, revisions[i].Seq))
+		}
+	}
+	r.setPlaces(places)
 	r.noteChanges(old)
 	r.Nested = r.Usage != nil && len(r.Indexed) > 0 && b.nested(r)
 	failure := orNull(caseless(r.failure()))
@@ -149,7 +161,6 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 		}
 	} else {
 		r.born = old.born
-		r.setPlaces(b.thin(append(old.Places(), revisions[0].Seq)))
 		b.run("update runs set stand = ?, expires = ?, details = ?, error = ? where born = ?",
 			r.stand, orNull(r.Expires), codec.Pack(&r.Details), failure, r.born)
 	}
@@ -160,6 +171,10 @@ func (b *batch) takeRun(revisions []stored.Entry) {
 	for i := range revisions {
 		b.takeUploads(&revisions[i])
 	}
+}
+
+func (b *batch) segmentOf(seq uint64) int {
+	return slices.IndexFunc(b.lot, func(s archive.Segment) bool { return seq <= s.Last })
 }
 
 // thin keeps one place for each segment, now and then, since segments get merged.

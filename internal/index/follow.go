@@ -108,9 +108,16 @@ func (x *Index) read(ctx context.Context, s archive.Segment, how func(*batch, ar
 	return x.apply(ctx, func(b *batch) { how(b, s, entries) })
 }
 
-// Add stores a segment in the archive, unless that has one which the index lacks, and takes it in. Its span
-// follows [Place.Through], or is that of some segments, which it replaces.
-func (x *Index) Add(ctx context.Context, span archive.Span, entries []stored.Entry, body []byte, after Place) error {
+// Piece is a segment that is yet to be stored.
+type Piece struct {
+	archive.Span
+	Entries []stored.Entry
+	Body    []byte
+}
+
+// Add stores segments in the archive, unless that has one which the index lacks, and takes them in. Their spans
+// follow [Place.Through] and each other. Or there is one, whose span is that of some segments, which it replaces.
+func (x *Index) Add(ctx context.Context, after Place, pieces ...Piece) error {
 	if err := x.updating.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -118,19 +125,30 @@ func (x *Index) Add(ctx context.Context, span archive.Span, entries []stored.Ent
 	if x.Place() != after {
 		return streams.ErrConflict
 	}
-	w := x.archive.Write(span, body, after.Through)
-	w.Fenced, w.After = true, after.Seq
-	ack := x.archive.Append(ctx, []streams.Write{w})[0]
-	if ack.Err != nil {
-		return ack.Err
+	var lot []archive.Segment
+	entries := pieces[0].Entries
+	for i, piece := range pieces {
+		w := x.archive.Write(piece.Span, piece.Body, after.Through)
+		w.Fenced, w.After = true, after.Seq
+		ack := x.archive.Append(ctx, []streams.Write{w})[0]
+		if ack.Err != nil {
+			return ack.Err
+		}
+		lot = append(lot, archive.Segment{Span: piece.Span, Stream: after.Stream, Seq: ack.Seq, Bytes: len(piece.Body)})
+		after.Seq, after.Through = ack.Seq, piece.Last
+		if i > 0 {
+			entries = append(entries, piece.Entries...)
+		}
 	}
-	s := archive.Segment{Span: span, Stream: after.Stream, Seq: ack.Seq, Bytes: len(body)}
+	if len(lot) > 1 {
+		archive.Sort(entries)
+	}
 	return x.apply(ctx, func(b *batch) {
-		b.place.Seq = s.Seq
-		if s.First > b.place.Through {
-			b.take(s, entries)
+		b.place.Seq = after.Seq
+		if lot[0].First > b.place.Through {
+			b.takeLot(lot, entries)
 		} else {
-			b.replace(s, entries)
+			b.replace(lot[0], entries)
 		}
 	})
 }
@@ -160,6 +178,17 @@ func (b *batch) take(s archive.Segment, entries []stored.Entry) {
 		entries = slices.DeleteFunc(entries, func(e stored.Entry) bool { return e.Seq <= through })
 		s.Seq = 0 // it is yet to replace what the index has of the rest
 	}
+	s.First = max(s.First, through+1)
+	b.takeLot([]archive.Segment{s}, entries)
+}
+
+// takeLot adds the next segments, whose entries are sorted as if they were one.
+func (b *batch) takeLot(lot []archive.Segment, entries []stored.Entry) {
+	b.lot = lot
+	for _, s := range lot {
+		b.run("insert or replace into segments values (?, ?, ?, ?)", s.Last, s.First, s.Seq, s.Bytes)
+		b.place.Through = s.Last
+	}
 	for len(entries) > 0 {
 		root, n := entries[0].Root(), 1
 		for n < len(entries) && entries[n].Root() == root {
@@ -168,8 +197,6 @@ func (b *batch) take(s archive.Segment, entries []stored.Entry) {
 		b.takeTree(root, entries[:n])
 		entries = entries[n:]
 	}
-	b.run("insert or replace into segments values (?, ?, ?, ?)", s.Last, max(s.First, through+1), s.Seq, s.Bytes)
-	b.place.Through = s.Last
 }
 
 // replace puts a segment in the place of others, and removes the rows and marks that it no longer has.

@@ -86,12 +86,17 @@ func (s *Store) fill(ctx context.Context, gaps []archive.Span, last, through uin
 	if err != nil {
 		return err
 	}
-	left := map[uint64]stored.Entry{}
+	left := map[uint64]map[string]stored.Entry{} // by key, since carried values have the sequence of their revision
 	if bucket.Messages > 0 {
 		err = streams.Through(ctx, s.Runs, streams.Cursor{}, bucket.Last, func(m *streams.Message) bool {
 			origin := s.seen(m).Origin
 			if slices.ContainsFunc(gaps, func(gap archive.Span) bool { return gap.First <= origin && origin <= gap.Last }) {
-				left[origin] = stored.NewEntry(origin, s.key(m.Subject), m.Header.Get(stored.HeadHeader), m.Data)
+				if left[origin] == nil {
+					left[origin] = map[string]stored.Entry{}
+				}
+				for _, e := range stored.NewEntry(origin, s.key(m.Subject), m.Header.Get(stored.HeadHeader), m.Data).Unloaded(nil) {
+					left[origin][e.Key] = e
+				}
 			}
 			return true
 		})
@@ -109,16 +114,17 @@ func (s *Store) fill(ctx context.Context, gaps []archive.Span, last, through uin
 			span := gap
 			var entries []stored.Entry
 			for size := 0; len(seqs) > 0 && seqs[0] <= gap.Last; seqs = seqs[1:] {
-				e := left[seqs[0]]
-				size += archive.Size(&e)
+				for _, e := range left[seqs[0]] {
+					size += archive.Size(&e)
+				}
 				if size > archive.MaxBytes/2 && entries != nil {
-					span.Last = e.Seq - 1
+					span.Last = seqs[0] - 1
 					break
 				}
-				entries = append(entries, e)
+				entries = slices.AppendSeq(entries, maps.Values(left[seqs[0]]))
 			}
 			archive.Sort(entries)
-			w := s.Archive.Write(span, archive.Encode(entries), through)
+			w := s.Archive.Write(span, new(archive.Packer).Encode(entries), through)
 			w.Fenced, w.After = true, last+uint64(len(writes))
 			writes, gap.First = append(writes, w), span.Last+1
 		}

@@ -84,7 +84,7 @@ func (s *Store) putBack(ctx context.Context, from uint64) (next uint64, err erro
 		return 0, err
 	}
 	writes := slices.Repeat([]streams.Write{s.copyOf(stored.Entry{Seq: from, Key: fillerKey})}, int(segment.Last+1-from))
-	for _, e := range entries {
+	for _, e := range slices.Backward(entries) { // so that a revision takes the place that it shares with its values
 		if e.Seq >= from {
 			writes[e.Seq-from] = s.copyOf(e)
 			writes[e.Seq-from].Header.Del(stored.CopyHeader)

@@ -137,7 +137,7 @@ func (a *Archiver) keepFlushing() {
 		var err error
 		select {
 		case <-p.Log.Grown():
-			if int64(p.Log.Unarchived()) < a.room.Load() {
+			if int64(p.Log.Unarchived()) < a.lotBytes() {
 				continue
 			}
 			err = a.flush(p.Term, p.Log.Settled(), true)
@@ -183,38 +183,64 @@ func (a *Archiver) Sync(ctx context.Context) error {
 	return a.flush(ctx, state.Last, false)
 }
 
-// flush archives the bucket up to a sequence that is on disk. With full, it leaves what would not fill a segment.
+// flush archives the bucket up to a sequence that is on disk. With full, it leaves what would not fill a lot.
 func (a *Archiver) flush(ctx context.Context, to uint64, full bool) error {
 	p := &a.parts
 	for p.Store.Index.Place().Through < to {
 		if err := a.writing.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		err := a.addSegment(to)
+		err := a.addLot(to)
 		a.writing.Release(1)
 		through := p.Store.Index.Place().Through
 		p.Log.Archived(through)
 		p.Table.Forget(through)
-		if err != nil || full && int64(p.Log.Unarchived()) < a.room.Load() {
+		if err != nil || full && int64(p.Log.Unarchived()) < a.lotBytes() {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a *Archiver) addSegment(to uint64) error {
-	p := &a.parts
-	place, room := p.Store.Index.Place(), int(a.room.Load())
-	for place.Through < to {
-		entries, last, err := p.Log.Read(p.Term, archive.Span{First: place.Through + 1, Last: to}, room)
+// lotBytes is how many bytes of entries the index takes in one change. With large values a segment has few runs, and each run
+// is in several, so that a change for each segment would cost more than all the rest of archiving.
+func (a *Archiver) lotBytes() int64 {
+	const usual = 12 << 20
+	bucket, archive := a.parts.Log.Limits()
+	return max(a.room.Load(), min(usual, store.Spare(bucket), store.Spare(archive)))
+}
+
+// addLot adds the next segments, as far as a sequence.
+func (a *Archiver) addLot(to uint64) error {
+	place := a.parts.Store.Index.Place()
+	var lot []index.Piece
+	var packer archive.Packer
+	for through, left := place.Through, a.lotBytes(); through < to && (lot == nil || left >= a.room.Load()); {
+		piece, size, err := a.segment(&packer, archive.Span{First: through + 1, Last: to})
 		if err != nil {
 			return err
 		}
+		lot, through, left = append(lot, piece), piece.Last, left-int64(size)
+	}
+	if lot == nil {
+		return nil
+	}
+	return a.add(place, lot...)
+}
+
+// segment packs as much of a span as fits in one, and returns its size before that.
+func (a *Archiver) segment(packer *archive.Packer, span archive.Span) (_ index.Piece, size int, _ error) {
+	p := &a.parts
+	for room := int(a.room.Load()); ; {
+		entries, last, err := p.Log.Read(p.Term, span, room)
+		if err != nil {
+			return index.Piece{}, 0, err
+		}
 		archive.Sort(entries)
 		if err := a.addPreviews(entries); err != nil {
-			return err
+			return index.Piece{}, 0, err
 		}
-		body, size := archive.Encode(entries), 0
+		body, size := packer.Encode(entries), 0
 		for i := range entries {
 			size += archive.Size(&entries[i])
 		}
@@ -222,23 +248,20 @@ func (a *Archiver) addSegment(to uint64) error {
 		if size >= leastRoom {
 			a.room.Store(int64(min(max(fits, leastRoom), mostRoom)))
 		}
-		if a.tooLarge(body) && last > place.Through+1 {
-			room = min(fits, size-1)
-			continue
+		if !a.tooLarge(body) || last == span.First {
+			return index.Piece{Span: archive.Span{First: span.First, Last: last}, Entries: entries, Body: body}, size, nil
 		}
-		return a.add(archive.Span{First: place.Through + 1, Last: last}, entries, body, place)
+		room = min(fits, size-1)
 	}
-	return nil
 }
 
-// add leaves the index level with the archive, whatever has come of the write.
-func (a *Archiver) add(span archive.Span, entries []stored.Entry, body []byte, after index.Place) error {
+// add leaves the index level with the archive, whatever has come of the writes.
+func (a *Archiver) add(after index.Place, pieces ...index.Piece) error {
 	p := &a.parts
 	if !p.Term.Seated() {
 		return election.ErrDeposed
 	}
-	err := p.Store.Index.Add(p.Term, span, entries, body, after)
-	if err != nil {
+	if err := p.Store.Index.Add(p.Term, after, pieces...); err != nil {
 		return errors.Join(err, p.Store.Index.CatchUp(p.Term))
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/stagebell/stagebell/internal/archive"
+	"github.com/stagebell/stagebell/internal/index"
 	"github.com/stagebell/stagebell/internal/stored"
 )
 
@@ -96,7 +97,7 @@ func (a *Archiver) merged() (r replacement, err error) {
 		r.entries = append(r.entries, entries...)
 	}
 	archive.Sort(r.entries)
-	r.span, r.body = archive.Span{First: row[0].First, Last: row[len(row)-1].Last}, archive.Encode(r.entries)
+	r.span, r.body = archive.Span{First: row[0].First, Last: row[len(row)-1].Last}, new(archive.Packer).Encode(r.entries)
 	if a.tooLarge(r.body) { // what was alike may no longer be side by side
 		a.unmerged, r.span = r.span.Last, archive.Span{}
 	}
@@ -134,7 +135,7 @@ func (a *Archiver) rewrite(build func() (replacement, error)) error {
 	if err != nil || r.span.Last == 0 {
 		return err
 	}
-	if err := a.add(r.span, r.entries, r.body, place); err != nil {
+	if err := a.add(place, index.Piece{Span: r.span, Entries: r.entries, Body: r.body}); err != nil {
 		return err
 	}
 	return p.Store.Index.DeleteReplaced(p.Term)
