@@ -26,6 +26,7 @@ type sent struct {
 	lists     map[string]string // the JSON of those that were typed as lines
 	files     map[string]io.Reader
 	filenames map[string]string
+	unfit     bool // some field cannot even be sent
 }
 
 // given is the fields as the client takes them for Text. It leaves out the blanks.
@@ -88,7 +89,7 @@ func (in *sent) read(values url.Values) {
 		}
 	}
 	for name, fault := range faults {
-		in.files[name] = unreadable{misfit(fault, faults)}
+		in.files[name], in.unfit = unreadable{misfit(fault, faults)}, true
 	}
 }
 

@@ -48,11 +48,16 @@ func (f *form) refuse(in *sent, why error) {
 	}
 	// If the mesh has given no reply, the form may have counted, and must then not count again.
 	f.Refusal, f.Request = why.Error(), cmp.Or(in.showing, f.Request)
-	first := true
+	first, text := true, in.given()
 	for i := range f.Inputs {
 		control := &f.Inputs[i]
 		name, _ := url.QueryUnescape(control.Name) // as an argument's is escaped
 		control.Typed, control.Lost, control.Fault = in.typed[control.Name], in.filenames[control.Name], faults[name]
+		if in.unfit && control.Fault == "" {
+			if err := control.check(text[control.Name]); err != nil {
+				control.Fault = err.Error()
+			}
+		}
 		control.Focus = first && control.Fault != ""
 		first = first && !control.Focus
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -39,7 +40,8 @@ type input struct {
 	Fault string
 	Focus bool
 
-	short bool // its schema says that a string is one line
+	field schemas.Field // unless it is one of an approval
+	short bool          // its schema says that a string is one line
 }
 
 // outline is as much of a JSON Schema as decides on a control.
@@ -59,7 +61,7 @@ func outlineOf(schema string) (o outline) {
 }
 
 func newInput(f schemas.Field, required bool) input {
-	in := input{Name: f.Name, Description: f.Description, Type: f.Type, Choices: f.Values, Required: required}
+	in := input{Name: f.Name, Description: f.Description, Type: f.Type, Choices: f.Values, Required: required, field: f}
 	schema := outlineOf(f.Schema)
 	switch items := cmp.Or(schema.Items, new(outline)); {
 	case f.Type == schemas.TypeBool:
@@ -98,6 +100,22 @@ func (in *input) suit(present any) {
 			in.Items = jsonItems
 		}
 	}
+}
+
+// check applies the mesh's rules, for a form that does not get that far. A list's or a map's schema is for the whole, which only the mesh has.
+func (in input) check(text string) error {
+	if in.field.Name == "" {
+		return nil
+	}
+	value, err := fieldtype.Read(in.field, text)
+	if value == nil || in.field.Schema == "" || fieldtype.Collects(in.Type) {
+		return err
+	}
+	validate, err := compiled.Validator(in.Name, in.field.Schema)
+	if err != nil {
+		return err
+	}
+	return validate(value)
 }
 
 // Key is the control's name.
