@@ -34,7 +34,7 @@ func (c *Client) Recent(ctx context.Context, request schemas.RecentRequest) ([]s
 	return *events, nil
 }
 
-// RefusedPage is one page of [Client.Refused].
-func (c *Client) RefusedPage(ctx context.Context, page schemas.PageRequest) (*schemas.Page[schemas.Refusal], error) {
-	return ask[schemas.Page[schemas.Refusal]](ctx, c, jsonRequest(topology.APIRefused, page))
+// Ask sends one request of the NATS API, such as "read.refused" for a single page, and decodes the reply.
+func Ask[Reply any](ctx context.Context, c *Client, endpoint topology.Endpoint, request any) (*Reply, error) {
+	return ask[Reply](ctx, c, jsonRequest(endpoint, request))
 }

@@ -184,7 +184,7 @@ func (f *follower) offer(e schemas.Event) (fresh bool, err error) {
 	} else if e.Type == schemas.EventRepaired && e.From == "" { // a migration leaves a run as ended as it was
 		f.open[e.Run] = true
 	}
-	e.Values, e.Stored = nil, nil // so that it is the same, live or not
+	e.Values, e.Stored, e.Item = nil, nil, "" // so that it is the same, live or not
 	if !f.yield(e, nil) {
 		return true, errEnough
 	}

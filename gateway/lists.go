@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -56,7 +58,7 @@ func (t tally) ByStatus() []statusCount {
 }
 
 func (s *site) refused(r *http.Request) (*page, error) {
-	refusals, err := s.c.RefusedPage(r.Context(), schemas.PageRequest{Limit: refusalsPerPage, Cursor: r.FormValue("after")})
+	refusals, err := client.Ask[schemas.Page[schemas.Refusal]](r.Context(), s.c, topology.APIRefused, schemas.PageRequest{Limit: refusalsPerPage, Cursor: r.FormValue("after")})
 	if err != nil {
 		return nil, err
 	}

@@ -74,6 +74,11 @@ type Event struct {
 	Resumed  bool   `json:"resumed,omitempty"`  // the attempt was suspended, and goes on under this token
 	Undoes   string `json:"undoes,omitempty"`   // the state that this call compensates
 
+	// Item, only in a history, is the name, title, id, path or url of a forEach's item, or else the item, in 80 bytes.
+	// Label is how the mesh keeps it, and is never sent.
+	Item  string `json:"item,omitempty"`
+	Label string `json:"-" msgpack:"label,omitempty"`
+
 	By      string   `json:"by,omitempty"` // "user" or "event"
 	Fields  []string `json:"fields,omitempty"`
 	Holds   *bool    `json:"holds,omitempty"`

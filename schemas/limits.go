@@ -24,7 +24,7 @@ const (
 	MaxIndexed         = 8         // fields of one machine
 	MaxIndexedBytes    = 256       // of a field or an input, which is all that a search sees
 	MaxNameLength      = naming.MaxLength
-	MaxErrorBytes      = 8 << 10 // longer error messages are cut
+	MaxErrorBytes      = 8 << 10 // a longer error message loses its middle
 )
 
 const (

@@ -37,9 +37,7 @@ func invalid(err error) error {
 // failure makes an error fit to cross the mesh: bounded text, with no secret in it.
 func failure(err error) *schemas.Error {
 	message := strings.ToValidUTF8(secret.Environment().Mask(err.Error()), "\ufffd")
-	if len(message) > schemas.MaxErrorBytes {
-		message = codec.Cut(message, schemas.MaxErrorBytes-len("…"))
-	}
+	message = codec.Abridge(message, schemas.MaxErrorBytes)
 	out := &schemas.Error{Kind: schemas.KindFailed, Message: cmp.Or(message, "the handler failed, and did not say why")}
 	if given, ok := errors.AsType[*schemas.Error](err); ok {
 		out.Final, out.Unknown, out.RetryMS = given.Final, given.Unknown, given.RetryMS

@@ -218,6 +218,7 @@ func TestEveryRoleOnEveryEndpointOfNATS(t *testing.T) {
 		{topology.APIAnswer, `{"run": "{id}", "context": {"paid": "p"}}`, "aOC", "", "sx"},
 		{topology.APICancel, ofRun, "sOC", "", "x"},
 		{topology.APITranscript, ofRun, "aoOC", "", ""},
+		{topology.APIInspect, ofRun, "oOC", "", ""},
 		{topology.APIText, ofRun, "aoOC", "", ""},
 		{topology.APIList, "", "aoOC", "", ""},
 		{topology.APICensus, "", "oOC", "", ""},

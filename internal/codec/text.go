@@ -15,6 +15,19 @@ func Cut(text string, n int) string {
 	return text[:n] + "…"
 }
 
+// Abridge shortens text to at most n bytes by an ellipsis in its middle. So an error keeps a traceback's last line.
+func Abridge(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	half := (n - len("…")) / 2
+	from := len(text) - half
+	for from < len(text) && !utf8.RuneStart(text[from]) {
+		from++
+	}
+	return Cut(text, half) + text[from:]
+}
+
 // Text is how a plain value reads in a template: a string as it is, null as nothing, the rest as JSON.
 func Text(v any) string {
 	switch v := v.(type) {

@@ -215,6 +215,7 @@ func (b *batch) stand(s Stand) int64 {
 
 // move changes what hangs on a row from its old form to its new one. Either may be nil.
 func (b *batch) move(old, r *Run) {
+	b.moveFork(old, r)
 	same := old != nil && r != nil && maps.Equal(old.Indexed, r.Indexed)
 	if old != nil {
 		b.count(old, -1)

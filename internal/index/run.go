@@ -57,7 +57,8 @@ type Details struct {
 	Entered schemas.Time `json:"n,omitempty"` // its state, if it has not ended
 	Changes *Changes     `json:"g,omitempty"`
 	// Nested means that it has been left out of its fields' sums, since an ancestor of the same machine is in them.
-	Nested bool `json:"d,omitempty"`
+	Nested bool             `json:"d,omitempty"`
+	ForkOf *stored.Original `json:"f,omitempty"`
 
 	Kept bool `json:"k,omitempty"` // its record is in the index
 }
@@ -134,6 +135,7 @@ func runOf(record *stored.Record, head stored.Head) *Run {
 			Listens: head.Flags.Has(stored.Asks | stored.Listens), Spent: record.Spent, Submitted: record.Submitter != "",
 		},
 	}
+	r.ForkOf = record.ForkOf
 	r.Kept = !record.Status.Ended() && (head.Summons == 0 || r.Listens)
 	if !record.Status.Ended() {
 		r.Entered = cmp.Or(record.Visit.Entered, record.Started)

@@ -37,6 +37,9 @@ create table inputs (first integer primary key, packed blob not null);
 
 create table fields (name text, value text, started integer, born integer, primary key (name, value, started, born)) without rowid;
 
+-- Each fork, by the id and the start of its original.
+create table forks (original text, began integer, born integer, primary key (original, began, born)) without rowid;
+
 -- The newest records of the runs that are likely to wait long, which the server would be slow to find.
 create table records (born integer primary key, packed blob not null);
 

@@ -30,6 +30,8 @@ type Record struct {
 	Thread  string  `json:"thread,omitempty"` // empty is the root run's id
 	// Submitter names the key that started a root run, if that key may see only its own runs.
 	Submitter string `json:"submitter,omitempty"`
+	// ForkOf is set in a fork.
+	ForkOf *Original `json:"forkOf,omitempty"`
 	// Turn decides whose calls go first. A child's is in its Parent.
 	Turn Turn `json:"turn,omitempty"`
 	// Key is set in a root run whose machine has policy.concurrency, or that has been queued by a pause.
@@ -94,6 +96,9 @@ type Record struct {
 	Uncompensated []string    `json:"uncompensated,omitempty"`
 	// Unfinished holds the Calls that have failed to undo and, with a Run, the children that have ended with some.
 	Unfinished schemas.Log `json:"unfinished,omitempty"`
+	// Failures holds an Event for each item, branch and undo that has failed for good. So many came before the last retry.
+	Failures        schemas.Log `json:"failures,omitempty"`
+	FailuresRetried int         `json:"failuresRetried,omitempty"`
 	// Quiet is when the agents that were stopping have done so, if the run has not waited for them.
 	Quiet schemas.Time `json:"quiet,omitempty"`
 	// Holding has the children that are held, until a retry takes each on or has it undone.
@@ -118,6 +123,12 @@ type Record struct {
 	Seq     int       `json:"seq,omitempty"` // of the last event
 	// Events are those that this revision made.
 	Events schemas.Log `json:"events,omitempty"`
+}
+
+// Original is the run that a fork was made from. Its start sets it apart from any other that has had its id.
+type Original struct {
+	Run     string       `json:"run"`
+	Started schemas.Time `json:"started"`
 }
 
 // Fate is what becomes of an ending run's steps.
@@ -302,6 +313,8 @@ type Call struct {
 	Child  bool   `json:"child,omitempty"` // the callee is a machine
 	Run    string `json:"run,omitempty"`   // a child that a retry takes on, in place of a new one
 	Index  int    `json:"index,omitempty"` // among the visit's calls
+	// Label names the item of a forEach, unless the Input in place does.
+	Label string `json:"label,omitempty"`
 	// Item goes into the key. It sets the call apart from one that was asked something else in its place.
 	Item    string       `json:"item,omitempty"`
 	Attempt int          `json:"attempt,omitempty"`

@@ -19,6 +19,7 @@ const (
 	APICensus      Endpoint = "read.census"      // ListRequest, Page[Count]
 	APIUsage       Endpoint = "read.usage"       // UsageRequest, Page[Total]
 	APIRecent      Endpoint = "read.recent"      // RecentRequest, []Event
+	APIInspect     Endpoint = "read.inspect"     // InspectRequest, Inspection
 	APIText        Endpoint = "read.text"        // TextRequest, TextReply
 	APIRefused     Endpoint = "read.refused"     // PageRequest, Page[Refusal], newest first
 	APIWorkers     Endpoint = "read.workers"     // PageRequest, Page[AgentStatus]

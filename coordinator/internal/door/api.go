@@ -100,6 +100,7 @@ func (d *Door) ServeQueries(tasks *task.Group, open func() bool) error {
 		topology.APIHistory:     {inJSON(s.History), queries},
 		topology.APITranscript:  {inJSON(s.Transcript), queries},
 		topology.APIRecent:      {inJSON(s.Recent), queries},
+		topology.APIInspect:     {inJSON(s.Inspect), queries},
 		topology.APIText:        {inJSON(s.Text), queries},
 		topology.APIRefused:     {inJSON(s.Refused), queries},
 		topology.APIWorkers:     {inJSON(s.Workers), queries},

@@ -74,6 +74,7 @@ func (v *veil) coverEvent(e schemas.Event) schemas.Event {
 	hide(v, e.Values)
 	hide(v, e.Stored)
 	v.run.Cover(&e)
+	e.Item = ""      // it may come from a private field
 	e.Streamed = nil // a short text can be told from its checksum
 	return e
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -53,22 +54,15 @@ func (s *Service) lastPark(ctx context.Context, who Principal, run, state string
 		return nil, err
 	}
 	var states []string
-	var first *stored.Record // of a visit, whose state a migration may rename later
-	for revision, err := range s.Store.Revisions(ctx, run, 0, newest.Seq) {
-		if err != nil {
+	for p, err := range s.parks(ctx, newest) {
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		record := revision.Record
-		if record.Started != newest.Record.Started || record.Ending != "" || record.Path.Count == 0 { // which is queued
-			continue
-		}
-		if first == nil || first.Path.Count != record.Path.Count {
-			first = record
-		}
-		if record.State == state {
-			park = first
-		} else if len(states) < 100 && !slices.Contains(states, record.State) {
-			states = append(states, record.State)
+		case p.first == nil:
+		case p.state == state:
+			park = p.first
+		case len(states) < 100 && !slices.Contains(states, p.state):
+			states = append(states, p.state)
 		}
 	}
 	if park == nil {
@@ -77,6 +71,33 @@ func (s *Service) lastPark(ctx context.Context, who Principal, run, state string
 		return park, nil
 	}
 	return nil, protocol.Errorf(schemas.CodeRefused, "%v", err)
+}
+
+// parking is where one revision of a run stood, with the first revision of that visit, whose state a migration may rename later.
+// It is empty for a revision that is in no visit.
+type parking struct {
+	state string
+	first *stored.Record
+}
+
+// parks yields a parking for each revision of a run, oldest first.
+func (s *Service) parks(ctx context.Context, newest store.Revision) iter.Seq2[parking, error] {
+	return func(yield func(parking, error) bool) {
+		var first *stored.Record
+		for revision, err := range s.Store.Revisions(ctx, newest.Record.ID, 0, newest.Seq) {
+			var p parking
+			// With no path, it is queued.
+			if record := revision.Record; err == nil && record.Started == newest.Record.Started && record.Ending == "" && record.Path.Count > 0 {
+				if first == nil || first.Path.Count != record.Path.Count {
+					first = record
+				}
+				p = parking{record.State, first}
+			}
+			if !yield(p, err) {
+				return
+			}
+		}
+	}
 }
 
 // copyValues gives a new root its own copy of what a record refers to, and of what its thread remembered before
@@ -150,16 +171,21 @@ func (s *Service) Migrate(ctx context.Context, who Principal, request *schemas.M
 	return result, err
 }
 
-// try takes a step that is not committed.
+// try returns the verdict of a step that is not committed.
 func (s *Service) try(ctx context.Context, revision store.Revision, m reducer.Message) error {
-	run := engine.Loaded(revision.Record.ID, revision.Record, revision.Packed)
-	meter := admission.Meter{Costly: s.Costly, Context: ctx, Machine: revision.Record.Machine}
-	defer meter.Stop()
-	ready, err := s.Engine(ctx).Step(&run, engine.Moment{Now: s.Clock.Now(), Spend: meter.Spend}, []engine.Input{{Message: m}})
+	ready, err := s.rehearse(ctx, revision, m)
 	if err != nil {
 		return err
 	}
-	return ready.Verdicts[0].Err(run.ID)
+	return ready.Verdicts[0].Err(revision.Record.ID)
+}
+
+// rehearse takes a step that is not committed. It changes the revision's record.
+func (s *Service) rehearse(ctx context.Context, revision store.Revision, m reducer.Message) (*engine.Ready, error) {
+	run := engine.Loaded(revision.Record.ID, revision.Record, revision.Packed)
+	meter := admission.Meter{Costly: s.Costly, Context: ctx, Machine: revision.Record.Machine}
+	defer meter.Stop()
+	return s.Engine(ctx).Step(&run, engine.Moment{Now: s.Clock.Now(), Spend: meter.Spend}, []engine.Input{{Message: m}})
 }
 
 // Purge hides an ended run with its tree at once, and has it erased. Or else it removes a thread's memory.

@@ -134,6 +134,7 @@ func (s *Service) history(ctx context.Context, who Principal, newest store.Revis
 
 // withValues shows what an event has written.
 func withValues(e schemas.Event) schemas.Event {
+	e.Item = e.Label
 	for name, v := range e.Written {
 		blob, isBlob := refs.Blob(v)
 		switch {

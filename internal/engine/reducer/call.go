@@ -118,11 +118,9 @@ func (r *Fold) noteCall(c *stored.Call, e schemas.Event) {
 	if c.N != 0 {
 		e.Call = r.Token(c)
 	}
-	s := r.state()
 	switch c.Role {
 	case stored.RoleWork:
-		index := s.Stage + c.Index
-		e.Child, e.Index = branchName(s, c), &index
+		placeCall(&e, r.state(), c)
 	case stored.RoleUndo:
 		e.Undoes = c.State
 	case stored.RoleNeed:
@@ -294,6 +292,7 @@ func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 	}
 	r.noteCall(&closed, schemas.Event{Type: schemas.EventErrored, Error: cause})
 	if closed.Role == stored.RoleUndo {
+		r.keepFailure(&closed, cause)
 		r.undoFailed(&closed)
 	} else {
 		r.raise(err)

@@ -43,7 +43,7 @@ func (m Cancel) apply(r *Fold) Verdict {
 		r.overrule(m.fate(r.Run))
 		return Verdict{}
 	case r.Held && r.Parent != nil && m.Asked:
-		return Refuse(fmt.Errorf("run %s is held with its root: retry or cancel %s", r.ID, r.Parent.Root))
+		return Refuse(r.cancellable())
 	case !r.live():
 		r.overrule(m.fate(r.Run))
 		if r.Ending == schemas.StatusCancelled || m.Fate == stored.FateLeave && r.Fate == m.Fate {
@@ -54,6 +54,17 @@ func (m Cancel) apply(r *Fold) Verdict {
 	r.Fate = m.fate(r.Run)
 	r.end(schemas.StatusCancelled)
 	return Verdict{}
+}
+
+// cancellable says why a person's cancel could change nothing.
+func (r *Run) cancellable() error {
+	switch {
+	case r.Held && r.Parent != nil:
+		return fmt.Errorf("run %s is held with its root: retry or cancel %s", r.ID, r.Parent.Root)
+	case r.Status.Ended() && !r.Held:
+		return r.over()
+	}
+	return nil
 }
 
 // newer compares the attempt that a parent cancels with the one that its child answers.

@@ -100,6 +100,7 @@ func (r *Run) joined(s *compiled.State) bool {
 // branchFailed counts a failure, and returns it if the join can no longer be met.
 func (r *Fold) branchFailed(s *compiled.State, c *stored.Call, err *schemas.Error) *schemas.Error {
 	visit := &r.Visit
+	r.keepFailure(c, err)
 	if !s.Join.Settled && visit.Total-visit.Failed <= cmp.Or(s.Join.Need, visit.Total) && !r.joined(s) {
 		return err
 	}

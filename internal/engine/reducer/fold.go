@@ -191,7 +191,7 @@ func (r *Run) state() *compiled.State { return r.machine.State(r.State) }
 func (r *Run) live() bool { return r.Ending == "" && !r.Status.Ended() }
 
 func errorOf(kind schemas.Kind, format string, args ...any) *schemas.Error {
-	return &schemas.Error{Kind: kind, Message: codec.Cut(fmt.Sprintf(format, args...), schemas.MaxErrorBytes)}
+	return &schemas.Error{Kind: kind, Message: codec.Abridge(fmt.Sprintf(format, args...), schemas.MaxErrorBytes)}
 }
 
 // asError gives a cause its kind. No cause is no error.

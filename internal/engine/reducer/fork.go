@@ -23,11 +23,15 @@ type Fork struct {
 
 // CheckFork refuses a fork from a revision whose steps the run has since undone.
 func CheckFork(from, newest *stored.Record) error {
-	undoes := newest.Ending != "" && newest.Ending != schemas.StatusCompleted && newest.Fate != stored.FateHold && newest.Fate != stored.FateLeave
-	if from.Undos.Count > 0 && (undoes || newest.Undone > 0) {
+	if from.Undos.Count > 0 && HasUndone(newest) {
 		return fmt.Errorf("run %s has undone steps that came before %s: fork at or before the first state with a compensate", from.ID, from.State)
 	}
 	return nil
+}
+
+// HasUndone reports whether a run has undone any steps that it had, or is about to.
+func HasUndone(r *stored.Record) bool {
+	return r.Undone > 0 || r.Ending != "" && r.Ending != schemas.StatusCompleted && r.Fate != stored.FateHold && r.Fate != stored.FateLeave
 }
 
 func (m Fork) apply(r *Fold) Verdict {
@@ -54,7 +58,7 @@ func (m Fork) apply(r *Fold) Verdict {
 	}
 	r.create(nil, from.State)
 	r.Origin, r.OriginBlobs, r.Input, r.Output, r.Data, r.Error = origin, blobs, from.Input, from.Output, from.Data, from.Error
-	r.PrivateOutput = from.PrivateOutput
+	r.PrivateOutput, r.ForkOf = from.PrivateOutput, &stored.Original{Run: from.ID, Started: from.Started}
 	r.State, r.Path, r.Visits, r.Context, r.Writers = from.State, from.Path, from.Visits, from.Context, from.Writers
 	r.Indexed, r.Around = from.Indexed, from.Around
 	// A revision that began the visit in format 1 does not say what onEnter has changed.

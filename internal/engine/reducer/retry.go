@@ -110,8 +110,6 @@ func (m Retry) apply(r *Fold) Verdict {
 		return Verdict{}
 	case m.Failed != 0 && m.Failed < r.failedAt():
 		return Refuse(fmt.Errorf("run %s has been retried already since that failure, with other values", r.ID))
-	case r.Parent != nil:
-		return Refuse(fmt.Errorf("run %s is a child: retry its root, %s, which takes it on too", r.ID, r.Parent.Root))
 	}
 	if err := m.check(r.Run, changes); err != nil {
 		return Refuse(err)
@@ -129,6 +127,8 @@ func (m Retry) apply(r *Fold) Verdict {
 
 func (m Retry) check(r *Run, changes []change) error {
 	switch {
+	case r.Parent != nil:
+		return fmt.Errorf("run %s is a child: retry its root, %s, which takes it on too", r.ID, r.Parent.Root)
 	case m.Undo && r.leftUndone():
 		return nil
 	case m.Undo && !r.Status.Ended():
@@ -196,6 +196,7 @@ func (r *Fold) takeUp(reason string, changes []change) {
 	visit.Step, visit.Leaving, visit.Acted = visit.Halt.Step, visit.Halt.Leaving, visit.Halt.Acted
 	visit.Entered, visit.Aged, visit.Announced, visit.Halt, visit.Decided, visit.Exchanges = r.now, 0, false, nil, nil, nil
 	r.Ending, r.Fate, visit.Retried = "", stored.FateUndo, true
+	r.FailuresRetried = r.Failures.Count
 	r.revive()
 	r.setDeadline(r.now)
 	r.resetVisits()
@@ -227,7 +228,7 @@ func (r *Fold) takeUp(reason string, changes []change) {
 // repair stores an operator's values, and says so in the history.
 func (r *Fold) repair(reason string, changes []change) {
 	event := r.written(byOperator, changes...)
-	event.Type, event.Reason, r.pinned = schemas.EventRepaired, codec.Cut(reason, schemas.MaxErrorBytes), event.Fields
+	event.Type, event.Reason, r.pinned = schemas.EventRepaired, codec.Abridge(reason, schemas.MaxErrorBytes), event.Fields
 	for _, name := range r.pinned {
 		delete(r.Visit.Before, name)
 	}

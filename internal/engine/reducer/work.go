@@ -52,6 +52,9 @@ func (r *Fold) repeat(s *compiled.State) (done bool, err *schemas.Error) {
 // openWork works out whom a state's call goes to and with what, and sends it. An error is the state's.
 func (r *Fold) openWork(s *compiled.State, c stored.Call, seen scope, inline int) *schemas.Error {
 	err := asError(schemas.KindExpression, r.prepare(&c, s, seen, inline))
+	if s.Kind == compiled.ForEach {
+		nameItem(&c, seen.item)
+	}
 	if err == nil {
 		err = r.openChecked(c)
 	}

@@ -85,7 +85,7 @@ func (r *Fold) release(i int, w *protocol.Write) {
 		return
 	}
 	c.Lost, c.Unknown = c.Lost+1, true
-	cause := clean(w.Error.Message, schemas.MaxErrorBytes)
+	cause := cleanError(w.Error)
 	if c.Lost < MaxLosses {
 		r.noteCall(c, schemas.Event{Type: schemas.EventLost, Reason: cause})
 		return
@@ -139,7 +139,7 @@ func (r *Fold) result(i int, w *protocol.Write) {
 	}
 	if w.Error != nil {
 		err := &schemas.Error{
-			Kind: w.Error.Kind, Message: clean(w.Error.Message, schemas.MaxErrorBytes), Code: clean(w.Error.Code, schemas.MaxNameLength),
+			Kind: w.Error.Kind, Message: cleanError(w.Error), Code: clean(w.Error.Code, schemas.MaxNameLength),
 			Final: w.Error.Final, Unknown: w.Error.Unknown, RetryMS: min(max(w.Error.RetryMS, 0), maxRetryMS),
 		}
 		if !slices.Contains(spec.ErrorKinds(), err.Kind) {
@@ -178,6 +178,10 @@ func holdsLog(w *protocol.Write) bool {
 
 func clean(text string, limit int) string {
 	return strings.ToValidUTF8(codec.Cut(text, limit), "\uFFFD")
+}
+
+func cleanError(err *schemas.Error) string {
+	return strings.ToValidUTF8(codec.Abridge(err.Message, schemas.MaxErrorBytes), "\uFFFD")
 }
 
 func cleanTrace(t *schemas.Trace) *schemas.Trace {
