@@ -17,6 +17,6 @@ func (c *Coordinator) openPorts() {
 	api := &httpapi.Door{Front: &front.Front{
 		Tasks: c.tasks, Conn: c.conn, Namespace: c.ns, Service: c.service, Ports: ports, Refused: c.refusedRequest,
 	}}
-	ports.Open(&web.Doors{API: api.API(), Watch: api.Watch(), Hooks: c.hooks()})
+	ports.Open(&web.Doors{API: api.API(), Watch: api.Watch(), Hooks: c.hooks(), Follow: api.Follow})
 	context.AfterFunc(c.tasks, func() { ports.Open(nil) })
 }

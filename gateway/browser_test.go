@@ -143,7 +143,7 @@ func TestBrowserShowsMarkupAsText(t *testing.T) {
 func TestBrowserSignsInByTheLoggedURL(t *testing.T) {
 	b, r := newBrowser(t), newRig(t)
 	r.claim("c1", "500 Roof")
-	s := listen(t, Config{Token: testToken})
+	s := listen(t, Config{Token: testToken, Ports: r.ports})
 	s.Attach(r.Client(), true)
 	b.do(chromedp.Navigate(s.url() + "runs/c1"))
 	b.sees("h1", "Sign in")

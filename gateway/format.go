@@ -28,6 +28,10 @@ var formats = template.FuncMap{
 	"join":     strings.Join,
 	"cut":      codec.Cut,
 	"visible":  visible,
+	"read":     read,
+	"readJSON": readJSON,
+	"trouble":  troubleOf,
+	"int64":    func(n int) int64 { return int64(n) },
 	"link":     link,
 	"percent":  func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
 }

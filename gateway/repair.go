@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -21,9 +21,13 @@ type repairForm struct {
 	Action  string
 	Started int64 // a purged run's id can be used again
 
-	States    []string // to fork at
-	At, NewID string
+	Inspection inspection
+	Fields     []value
+	At, NewID  string // of a fork
 }
+
+// Why is the mesh's reason to refuse the action, if it has one.
+func (f *repairForm) Why() string { return f.Inspection.Barred[f.Action] }
 
 // repairFormFor returns the empty form of an action on a run as it stands.
 func (s *site) repairFormFor(ctx context.Context, id, action string) (*repairForm, error) {
@@ -36,29 +40,24 @@ func (s *site) repairFormFor(ctx context.Context, id, action string) (*repairFor
 	}
 	f := &repairForm{Run: run, Action: action, Started: int64(run.Started)}
 	f.form = newForm(fmt.Sprintf("%s.%s.%d", action, run.ID, run.Started), "/runs/"+run.ID+"/"+action)
-	if action == "cancel" {
-		return f, nil
+	f.Inspection, err = s.inspect(ctx, protocol.InspectRequest{Run: id, Repair: true})
+	if err != nil || action == "cancel" {
+		return f, err
 	}
-	m, err := s.compile(ctx, run.Machine, run.Catalog, run.Outer)
+	m, err := s.definitions().of(ctx, run)
 	if err != nil {
 		return nil, err
 	}
 	for _, field := range m.Fields {
 		f.Inputs = append(f.Inputs, newInput(field.Field, false))
 	}
-	_, longPath := run.Stored["path"]
-	for _, state := range m.States {
-		parks := state.Kind != compiled.Terminal && (state.Kind != compiled.Decision || sleeps(state))
-		if parks && (longPath || slices.Contains(run.Path, state.Name)) {
-			f.States = append(f.States, state.Name)
-		}
-	}
 	f.At, f.NewID = run.State, client.NewID() // a form that is sent twice makes one fork
-	return f, nil
-}
-
-func sleeps(state *compiled.State) bool {
-	return slices.ContainsFunc(state.Transitions, func(e *compiled.Edge) bool { return e.Timed })
+	if states := f.Inspection.ForkAt; len(states) > 0 && !slices.Contains(states, f.At) {
+		f.At = states[len(states)-1]
+	}
+	values, err := s.values(ctx, run, previewRoom)
+	f.Fields = values.Fields
+	return f, err
 }
 
 func (f *repairForm) page(status int) *page {
@@ -93,11 +92,15 @@ func (s *site) repair(r *http.Request, in *sent) (*page, error) {
 		}
 		err = cancel(ctx, id)
 	case "retry", "undo":
-		err = s.c.Retry(ctx, client.Retry{Run: id, Undo: f.Action == "undo", Text: in.given(), Files: in.files})
+		// Only the failure that the form has shown is retried, and only once.
+		failed, _ := strconv.ParseInt(r.FormValue("failed"), 10, 64)
+		err = s.c.Retry(ctx, client.Retry{Run: id, Failed: schemas.Time(failed), Undo: f.Action == "undo", Text: in.given(), Files: in.files})
 	case "fork":
 		id, err = s.c.Fork(ctx, client.Fork{Run: id, At: f.At, ID: f.NewID, Text: in.given(), Files: in.files})
 	}
-	if err != nil {
+	if err != nil && f.Why() != "" {
+		return stale(f.Run.ID, in, err), nil
+	} else if err != nil {
 		f.refuse(in, err)
 		return f.page(statusOf(err)), nil
 	}

@@ -17,6 +17,8 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/web"
+	"github.com/stagebell/stagebell/mesh"
 	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -25,9 +27,10 @@ import (
 // rig is a mesh with the machines of testdata/shop.yaml, and its page.
 type rig struct {
 	*meshtest.Mesh
-	t    testing.TB
-	url  string // with no final slash
-	shut atomic.Bool
+	t     testing.TB
+	url   string // with no final slash
+	ports *web.Ports
+	shut  atomic.Bool
 	// before, if set, is called first by every agent.
 	before atomic.Pointer[stageworker.Handler]
 }
@@ -39,10 +42,13 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func newRig(t testing.TB) *rig { return newRigOn(t, meshtest.New(t)) }
+func newRig(t testing.TB) *rig {
+	ports := new(web.Ports)
+	return newRigOn(t, meshtest.Start(t, mesh.Config{Ports: ports}), ports)
+}
 
-func newRigOn(t testing.TB, m *meshtest.Mesh) *rig {
-	r := &rig{Mesh: m, t: t}
+func newRigOn(t testing.TB, m *meshtest.Mesh, ports *web.Ports) *rig {
+	r := &rig{Mesh: m, t: t, ports: ports}
 	r.Apply(string(must(os.ReadFile("testdata/shop.yaml"))))
 	r.serve("reader", func(call *stageworker.Call) (stageworker.Result, error) { // the input is an amount and a summary
 		amount, summary, _ := strings.Cut(must(call.RunInput()), " ")
@@ -55,7 +61,7 @@ func newRigOn(t testing.TB, m *meshtest.Mesh) *rig {
 		}
 		return stageworker.Result{Output: "Paid " + must(call.Input())}, nil
 	})
-	s := listen(t, Config{})
+	s := listen(t, Config{Ports: ports})
 	s.Attach(r.Client(), false)
 	r.url = strings.TrimSuffix(s.url(), "/")
 	return r

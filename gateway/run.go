@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/machine/graph"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -20,15 +21,16 @@ const (
 type runView struct {
 	*schemas.Run
 	runValues
-	Graph     drawing
-	Forms     []*answerForm
-	Waits     []schemas.Waiting // that the forms do not cover
-	MoreWaits bool
-	Timeline  []*span
-	From, To  int  // the events in the timeline
-	Whole     bool // they are all that there are
-	Earlier   bool // they are not the newest
-	Stages    []client.StageUsage
+	Inspection inspection
+	Graph      drawing
+	Forms      []*answerForm
+	Waits      []schemas.Waiting // that the forms do not cover
+	MoreWaits  bool
+	Timeline   []*span
+	From, To   int  // the events in the timeline
+	Whole      bool // they are all that there are
+	Earlier    bool // they are not the newest
+	Stages     []client.StageUsage
 }
 
 // Took is how long the run lasted, or has so far.
@@ -37,6 +39,14 @@ func (v *runView) Took() time.Duration {
 		return v.Updated.Sub(v.Started)
 	}
 	return time.Since(v.Started.Std())
+}
+
+// UndoingNow is the step whose undo is out, if the timeline has that.
+func (v *runView) UndoingNow() string {
+	if i := slices.IndexFunc(v.Timeline, func(s *span) bool { return s.Open && s.Undoes != "" }); i >= 0 && !v.Earlier {
+		return v.Timeline[i].Undoes
+	}
+	return ""
 }
 
 func (s *site) run(r *http.Request) (*page, error) {
@@ -54,12 +64,15 @@ func (s *site) run(r *http.Request) (*page, error) {
 	if v.runValues, err = s.values(ctx, run, previewRoom); err != nil {
 		return nil, err
 	}
+	if v.Inspection, err = s.inspect(ctx, protocol.InspectRequest{Run: run.ID, Cursor: r.FormValue("failures")}); err != nil {
+		return nil, err
+	}
 	before, _ := strconv.Atoi(r.FormValue("before")) // anything else is the newest page
 	if err := s.addHistory(ctx, v, known, before); err != nil {
 		return nil, err
 	}
 	p := &page{template: "run", Title: run.ID, Tab: "runs", Live: true, Body: v}
-	if !run.Status.Ended() {
+	if !run.Status.Ended() && s.ports != nil {
 		p.Stream = "/runs/" + run.ID + "/live"
 	}
 	return p, nil

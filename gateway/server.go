@@ -33,7 +33,7 @@ type Config struct {
 	Names []string
 	// Token, if it is set, is always asked for. Otherwise one is made up where one is needed.
 	Token string
-	// Ports is set by `stagebell serve`, and has /v1/ and /hooks/.
+	// Ports is set by `stagebell serve`, and has /v1/, /hooks/ and the following of a run.
 	Ports *web.Ports
 	Log   zerolog.Logger
 }
@@ -94,7 +94,7 @@ func (s *Server) HandleOpen(pattern string, handler http.Handler) { s.open.Handl
 // Attach puts the page on a mesh, once, and logs its URL. Credentials says that the mesh asks for some,
 // which the page must not lend to others.
 func (s *Server) Attach(c *client.Client, credentials bool) {
-	(&site{c: c, bulkFor: bulkFor}).mount(s.guarded)
+	(&site{c: c, ports: s.config.Ports, bulkFor: bulkFor}).mount(s.guarded)
 	g := newGuard(s.config, s.address, s.guarded)
 	url := s.url()
 	if g.token == "" && (credentials || g.exposed) {

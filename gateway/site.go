@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/web"
 	"github.com/stagebell/stagebell/machine/graph"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -25,7 +26,8 @@ var (
 
 // site is the pages. None reads more than a fixed number of runs, events or bytes.
 type site struct {
-	c *client.Client
+	c     *client.Client
+	ports *web.Ports // without them, no page follows a run as it moves
 	// bulkFor is how long a request to retry or cancel many runs goes on. The person is then asked whether it should.
 	bulkFor time.Duration
 }
@@ -34,6 +36,7 @@ func (s *site) mount(mux *http.ServeMux) {
 	for pattern, build := range map[string]func(*http.Request) (*page, error){
 		"GET /{$}":                    s.runs,
 		"GET /runs/{run}":             s.run,
+		"GET /runs/{run}/transcript":  s.transcript,
 		"GET /runs/{run}/{action}":    s.offer,
 		"POST /runs/{run}/{action}":   posted(s.repair),
 		"POST /runs/{run}/answer":     posted(s.answer),

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/shown"
 )
 
@@ -57,6 +58,22 @@ func indentation(text string) (spaces int) {
 		}
 	}
 	return spaces
+}
+
+// trouble is an error's message, and the line that stands for it if it is long.
+type trouble struct{ Gist, Whole template.HTML }
+
+// troubleOf takes the first line and the last for the gist, since a traceback has its cause in one of them.
+func troubleOf(message string) trouble {
+	message = strings.TrimSpace(message)
+	gist := message
+	if first, last := strings.IndexByte(message, '\n'), strings.LastIndexByte(message, '\n'); first >= 0 {
+		gist = codec.Cut(message[:first], 100) + " … " + message[last+1:]
+	}
+	if gist = codec.Abridge(gist, 400); gist == message {
+		return trouble{Whole: visible(message)}
+	}
+	return trouble{visible(gist), visible(message)}
 }
 
 // visible escapes text, and names each character that could not be seen, or would reorder the others.

@@ -29,6 +29,8 @@ type span struct {
 	Earlier bool
 	Tone    schemas.Status
 	Details []string
+	Error   string
+	Undoes  string // the step
 	// Left and Width are shares of the whole timeline.
 	Left, Width float64
 }
@@ -37,7 +39,7 @@ func (s *span) Took() time.Duration { return s.End.Sub(s.Start) }
 
 func (s *span) say(when bool, format string, args ...any) {
 	if when {
-		s.Details = append(s.Details, codec.Cut(fmt.Sprintf(format, args...), 400))
+		s.Details = append(s.Details, codec.Abridge(fmt.Sprintf(format, args...), 400))
 	}
 }
 
@@ -96,21 +98,30 @@ func (t *timeline) add(e schemas.Event, kind, name string) *span {
 	return s
 }
 
+// nameOf calls a call by its item, its branch, its tool or else its agent, and gives what more tells it from others.
+func nameOf(e schemas.Event) (name string, details []string) {
+	var s span
+	name = cmp.Or(e.Item, e.Child, e.Agent)
+	s.say(e.Agent != "" && name != e.Agent, "%s", e.Agent)
+	if e.Index != nil && (e.Item != "" || *e.Index > 0 && name == e.Agent) {
+		s.say(true, "index %d", *e.Index)
+	}
+	s.say(e.Attempt > 1, "attempt %d", e.Attempt)
+	s.say(e.Resumed, "resumed")
+	s.say(e.Undoes != "", "undoes %s", e.Undoes)
+	return name, s.Details
+}
+
 func (t *timeline) call(e schemas.Event) {
 	s := t.calls[e.Call]
 	if s == nil {
-		s = t.add(e, spanCall, e.Agent)
-		t.calls[e.Call], s.Child = s, e.ChildRun
+		s = t.add(e, spanCall, "")
+		s.Name, s.Details = nameOf(e)
+		t.calls[e.Call], s.Child, s.Undoes = s, e.ChildRun, e.Undoes
 		s.Earlier = e.Type != schemas.EventDelegate
 		if s.Earlier {
 			s.Start = t.begin
 		}
-		if e.Index != nil && *e.Index > 0 {
-			s.say(true, "index %d", *e.Index)
-		}
-		s.say(e.Attempt > 1, "attempt %d", e.Attempt)
-		s.say(e.Resumed, "resumed")
-		s.say(e.Undoes != "", "undoes %s", e.Undoes)
 	}
 	switch e.Type {
 	case schemas.EventDelegate:
@@ -149,6 +160,9 @@ func (t *timeline) step(e schemas.Event) {
 		t.visit.say(e.Held, "it is held")
 	default:
 		s := t.add(e, spanNote, cmp.Or(e.By, string(e.Type)))
+		if e.Index != nil { // a call that could not be made
+			s.Name, s.Details = nameOf(e)
+		}
 		s.describe(e)
 		if e.Error != nil || e.Type == schemas.EventRefused {
 			s.Tone = schemas.StatusFailed
@@ -167,7 +181,7 @@ func (s *span) describe(e schemas.Event) {
 		}
 	}
 	s.say(len(written) > 0, "wrote %s", strings.Join(written, ", "))
-	s.say(e.Who != "", "by %s", e.Who)
+	s.say(e.Who != "", "answered by %s", e.Who)
 	s.say(e.User != "", "with the key %s", e.User)
 	if e.Holds != nil {
 		s.say(true, "gave %t", *e.Holds)
@@ -181,7 +195,9 @@ func (s *span) describe(e schemas.Event) {
 		s.say(e.Usage.Cost > 0, "cost %s", codec.FormatCost(e.Usage.Cost))
 	}
 	if e.Error != nil {
-		s.say(true, "%s: %s", e.Error.Kind, e.Error.Message)
+		s.Error = e.Error.Message
+		s.say(e.Error.Kind != schemas.KindFailed, "%s", e.Error.Kind)
+		s.say(e.Error.Code != "", "code %s", e.Error.Code)
 	}
 	s.say(e.Reason != "", "%s", e.Reason)
 	s.say(len(e.Data) > 0, "%s", string(e.Data))

@@ -54,7 +54,7 @@ func preview(text string) string {
 func (v *value) set(text string, layOut func(string) reading) {
 	v.Cut = len(text) > shownBytes
 	v.reading = layOut(codec.Cut(text, shownBytes))
-	v.Long = len(text) > 200 || strings.Contains(text, "\n")
+	v.Long = len(text) > 200 || strings.Contains(string(v.HTML+v.Written), "\n")
 }
 
 func (v *value) setPlain(plain any) {

@@ -302,7 +302,7 @@ function listen() {
       if (closed) unfinished.delete(callOf(closed));
       refresh();
     });
-    for (const type of ["token", "reset"]) stream.addEventListener(type, event => showToken(JSON.parse(event.data)));
+    for (const type of ["token", "reset", "tool"]) stream.addEventListener(type, event => showToken(JSON.parse(event.data)));
     stream.addEventListener("open", () => {
       unfinished.forEach(dropOutput); // they may have been withdrawn meanwhile; if not, a reset brings them back
       document.documentElement.dataset.listening = "";
@@ -338,6 +338,7 @@ function showToken(token) {
   if (outputs.size > keptCalls) dropOutput(outputs.keys().next().value);
   section.hidden = false;
   const text = outputs.get(call);
+  if (token.tool) text.previousSibling.textContent = `${token.agent} · ${token.state} · the tool ${token.tool} ${token.phase}`;
   const following = text.scrollHeight - text.scrollTop - text.clientHeight < 8;
   if (token.type === "reset") text.firstChild.data = "";
   text.firstChild.appendData(token.text);

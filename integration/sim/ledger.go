@@ -102,6 +102,8 @@ func newLedger(m *mesh) ledger {
 
 // account is one life of a run.
 type account struct {
+	failures int // of items and undos
+
 	id string
 	position
 	// record is its last revision, place where the bucket has that, and due what its head says.
@@ -208,7 +210,11 @@ func (l *ledger) audit(n *inmemory.Note, record *stored.Record, events []schemas
 		if e.Type == schemas.EventWritten {
 			taken++
 		}
+		if e.Type == schemas.EventErrored && (e.Undoes != "" || e.Label != "") {
+			r.failures++
+		}
 	}
+	must(record.Failures.Count >= r.failures, intact, "the record lacks a failed item or undo")
 	if taken > 1 {
 		l.reach("inputs folded")
 	}

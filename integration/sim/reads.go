@@ -101,7 +101,8 @@ func (a *account) checkEvents(events []schemas.Event, promise string) {
 			value, shown := got.Values[field]
 			must(shown == (v.Ref == nil && v.Log == nil) && schemas.JSON(value) == schemas.JSON(v.Inline), promise, "event %d of %s has %v for %s", i+1, short(a.id), value, field)
 		}
-		got.Values, got.Stored = nil, nil
+		must(got.Item == want.Label, promise, "event %d of %s names its item %q", i+1, short(a.id), got.Item)
+		got.Values, got.Stored, got.Item = nil, nil, ""
 		must(schemas.JSON(&got) == schemas.JSON(&want), promise, "event %d of %s is read as %s", i+1, short(a.id), schemas.JSON(&got))
 	}
 }

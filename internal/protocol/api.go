@@ -95,6 +95,8 @@ const (
 type HistoryRequest struct {
 	Run string `json:"run"`
 	schemas.PageRequest
+	// Brief has an entry of a transcript cut short, if it would come in pieces.
+	Brief bool `json:"brief,omitempty"`
 }
 
 // PartRequest names one part of a stored value. As the body of get it is JSON, and the reply is the bytes.

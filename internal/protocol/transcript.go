@@ -8,6 +8,8 @@ type TranscriptItem struct {
 	Entry json.RawMessage `json:"entry,omitempty"`
 	Piece []byte          `json:"piece,omitempty"`
 	More  bool            `json:"more,omitempty"`
+	// Cut is set in place of pieces for a request with Brief.
+	Cut bool `json:"cut,omitempty"`
 }
 
 // Joiner makes entries of items.

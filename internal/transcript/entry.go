@@ -3,6 +3,7 @@ package transcript
 import (
 	"cmp"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
@@ -63,6 +64,16 @@ type Entry struct {
 	Calls  []model.Call `json:"calls,omitempty"`
 	Reason string       `json:"reason,omitempty"`
 	Error  string       `json:"error,omitempty"`
+}
+
+// Abridged returns an entry of a bounded size: its texts have lost their middles, and its lists are left out.
+func (e Entry) Abridged() Entry {
+	e.Tools, e.Messages, e.Files, e.Calls = nil, nil, nil, nil
+	e.Text = codec.Abridge(e.Text, 48<<10) // JSON may take six bytes for one
+	for _, text := range []*string{&e.Call, &e.Hash, &e.Instructions, &e.Model, &e.Tool, &e.ID, &e.Arguments, &e.Reason, &e.Error} {
+		*text = codec.Abridge(*text, 4<<10)
+	}
+	return e
 }
 
 // Reader turns a call's checkpoints into entries. The entries of one checkpoint depend only on it, and on the last

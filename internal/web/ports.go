@@ -41,6 +41,8 @@ type Doors struct {
 	Hooks http.Handler
 	// Watch is /watch/ on the public port.
 	Watch http.Handler
+	// Follow is for the page: see [Ports.Follow].
+	Follow func(ctx context.Context, run string, to Follower)
 }
 
 // Open puts doors on the ports. Before that, and after it is given nil, they reply 503.

@@ -36,6 +36,8 @@ type Reader interface {
 // Request says how a run is followed.
 type Request struct {
 	After Place
+	// Now, which is not for an Outsider, leaves out all that has happened so far, and does not read it.
+	Now bool
 	// Outsider leaves out all that is streamed by, or beneath, a call that writes a private field, an output that has gone
 	// into one, and what [reducer.Run.Cover] takes out of events.
 	Outsider bool

@@ -96,10 +96,13 @@ func (f *follower) catchUp(ctx context.Context) error {
 	if err := f.enter(epochOf(bucket.Created, f.started), bucket.Last); err != nil {
 		return err
 	}
-	if f.top.read == 0 && f.After != (Place{}) {
-		if err := f.skipAhead(ctx); err != nil {
-			return err
-		}
+	if f.top.read == 0 && f.Now {
+		err = f.joinNow(ctx, newest)
+	} else if f.top.read == 0 && f.After != (Place{}) {
+		err = f.skipAhead(ctx)
+	}
+	if err != nil {
+		return err
 	}
 	m := &merge{f: f, through: bucket.Last, topThrough: min(bucket.Last, newest.Seq)}
 	f.merging = true

@@ -44,6 +44,27 @@ func (d *Door) followRoutes() []route {
 	}}
 }
 
+// Follow is [web.Doors.Follow].
+func (d *Door) Follow(ctx context.Context, run string, to web.Follower) {
+	reader := pageReader{to}
+	if err := d.Service.Follow(ctx, service.Principal{}, run, 0, follow.Request{Now: true}, reader); err != nil {
+		reader.End(err)
+	}
+}
+
+type pageReader struct{ web.Follower }
+
+func (r pageReader) End(err error) { r.Follower.End(explain(err)) }
+
+func (r pageReader) Take(item follow.Item) error {
+	if item.Event != nil {
+		return r.Event(item.Event)
+	} else if item.Token != nil {
+		return r.Token(item.Token)
+	}
+	return nil
+}
+
 func explain(err error) error {
 	switch {
 	case err == nil, schemas.CodeOf(err) != "":

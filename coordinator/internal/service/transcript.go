@@ -46,7 +46,7 @@ func (s *Service) Transcript(ctx context.Context, who Principal, request *protoc
 	}
 	tree := stored.TreeOf(newest.Record)
 	tree.Archived = true // it may be by the time that a part is read
-	r := transcriber{store: s.Store, load: s.Store.Loader(ctx, tree), page: newPager[protocol.TranscriptItem](request.Limit)}
+	r := transcriber{store: s.Store, load: s.Store.Loader(ctx, tree), page: newPager[protocol.TranscriptItem](request.Limit), brief: request.Brief}
 	if err := r.run(ctx, newest, nil, from); err != nil && !errors.Is(err, errPageFull) {
 		return nil, err
 	}
@@ -87,6 +87,7 @@ type transcriber struct {
 	load  refs.Loader
 	page  *pager[protocol.TranscriptItem]
 	calls int
+	brief bool
 }
 
 func (r *transcriber) run(ctx context.Context, newest store.Revision, at, from place) error {
@@ -176,8 +177,12 @@ func (r *transcriber) call(journal string, e *schemas.Event, at, from place) err
 
 func (r *transcriber) entry(entry *transcript.Entry, at place, piece int) error {
 	whole := []byte(schemas.JSON(entry))
+	cut := r.brief && len(whole) > pieceBytes
+	if cut {
+		whole = []byte(schemas.JSON(entry.Abridged()))
+	}
 	for ; piece <= (len(whole)-1)/pieceBytes; piece++ {
-		item := protocol.TranscriptItem{Entry: whole}
+		item := protocol.TranscriptItem{Entry: whole, Cut: cut}
 		if rest := whole[piece*pieceBytes:]; len(whole) > pieceBytes {
 			item = protocol.TranscriptItem{Piece: rest[:min(len(rest), pieceBytes)], More: len(rest) > pieceBytes}
 		}

@@ -140,7 +140,7 @@ func (m Retry) check(r *Run, changes []change) error {
 	case m.Undo:
 		return fmt.Errorf("run %s has no step left to undo", r.ID)
 	case r.Status != schemas.StatusFailed:
-		return fmt.Errorf("run %s is %s, and only a failed run can be retried (fork makes a new run from any)", r.ID, r.Status)
+		return fmt.Errorf("%w (fork makes a new run from any)", fmt.Errorf("run %s is %s, and only a failed run can be retried", r.ID, r.Status))
 	}
 	if err := r.resumable(); err != nil && r.leftUndone() {
 		return fmt.Errorf("%w: use retry --undo for those that are left, or fork to make a new run from an earlier state", err)
