@@ -29,7 +29,10 @@ func TestAPageJoinsAChildsCallAndHearsNothingOfOtherRuns(t *testing.T) {
 	})
 	must(r.Client().Start(t.Context(), client.Start{Machine: "claim", ID: "c1", Input: "5 Tile"}))
 	<-spoken
-	reply := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, r.url+"/runs/c1/live", nil))))
+	reply, err := http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, r.url+"/runs/c1/live", nil)))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer reply.Body.Close()
 	heard, lines := "", bufio.NewScanner(reply.Body)
 	for !strings.Contains(heard, "screening a tile") && lines.Scan() {

@@ -44,6 +44,7 @@ type value struct {
 	Long         bool   // it needs a whole line's width
 	Picture, PDF string // where a blob is shown from
 	Same         string // the field that has this value too, and stands for it
+	blob         string // its ref
 }
 
 func preview(text string) string {
@@ -56,6 +57,9 @@ func (v *value) set(text string, layOut func(string) reading) {
 	v.reading = layOut(codec.Cut(text, shownBytes))
 	v.Long = len(text) > 200 || strings.Contains(string(v.HTML+v.Written), "\n")
 }
+
+// Small reports whether all of the value could be shown, on a page with room for it.
+func (v value) Small() bool { return v.Size <= shownBytes }
 
 func (v *value) setPlain(plain any) {
 	text := codec.Text(plain)
@@ -101,7 +105,9 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 	}
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, contextPrefix) })
 	slices.Sort(keys)
-	for _, key := range append([]string{outputKey, lastKey, inputKey}, keys...) {
+	isFile := func(key string) bool { return slices.Contains(run.Blobs, strings.TrimPrefix(key, contextPrefix)) }
+	files := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !isFile(key) }) // which must not take the room of a text
+	for _, key := range slices.Concat([]string{outputKey, lastKey, inputKey}, slices.DeleteFunc(keys, isFile), files) {
 		held, ok := shown.Find(run, key)
 		if !ok {
 			continue
@@ -116,7 +122,7 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 		case strings.HasPrefix(key, contextPrefix):
 			v.Writer = run.Writers[v.Name]
 			all.Fields = append(all.Fields, v)
-			if last := all.Last; last != nil && !v.Cut && !last.Cut && v.reading == last.reading && v.Picture == last.Picture && v.HTML != "" {
+			if last := all.Last; last != nil && !v.Cut && !last.Cut && v.reading == last.reading && v.blob == last.blob {
 				last.Same = v.Name
 			}
 		case v.Size == 0:
@@ -132,7 +138,7 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 // fill gives a value what is shown of it, unless that takes more than the room that is left.
 func (s *site) fill(ctx context.Context, v *value, run string, held schemas.Value, room *int64) error {
 	blob, isBlob := refs.Blob(held)
-	v.Blob, v.File = isBlob, blob.Name
+	v.Blob, v.File, v.blob = isBlob, blob.Name, blob.Ref
 	switch content := s.stream(ctx, run, held); {
 	case held.Ref == nil && held.Log == nil:
 		v.setPlain(held.Inline)
@@ -144,6 +150,7 @@ func (s *site) fill(ctx context.Context, v *value, run string, held schemas.Valu
 			v.set(string(start), read)
 		} else if !v.embed(blob, http.DetectContentType(start)) && isText(start) {
 			v.set(codec.Unmarked(string(start)), layoutOf(blob))
+			v.Cut = len(start) > shownBytes
 		}
 		return err
 	case v.Size <= shownBytes: // it can be read only as a whole, and a list comes in small pieces

@@ -19,6 +19,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/stageworker"
@@ -67,6 +68,19 @@ func TestBrowserReadsTheWholeDraftAboveTheForm(t *testing.T) {
 	b.until(`[...document.querySelectorAll("#context *")].every(e => getComputedStyle(e).overflowY == "visible" || e.scrollHeight <= e.clientHeight)`)
 	b.do(chromedp.Focus(chromedp.CSS(".written summary")), chromedp.KeyEvent("\r"))
 	b.sees(".written", "We **agree**")
+}
+
+func TestFilesTakeNoRoomFromTextAndWhatIsLeftOutSaysSo(t *testing.T) {
+	t.Parallel()
+	r, fields, start := newRig(t), "", client.Start{Machine: "stack", ID: "s1", Files: map[string]io.Reader{}, Text: map[string]string{}}
+	for i := range 5 {
+		fields += fmt.Sprintf("a%d: { type: blob, input: true }, ", i)
+		start.Files[fmt.Sprint("a", i)] = strings.NewReader(codec.ByteOrderMark + strings.Repeat(fmt.Sprint(i), 600_000))
+	}
+	start.Text["text"] = strings.Repeat("word ", 40_000) + "the end"
+	r.Apply("fsm: { name: stack, initialState: done, states: { done: { terminal: true } }, context: { " + fields + "text: { type: string, input: true } } }")
+	r.start(start)
+	r.get("/runs/s1").expect(t, 200, "word the end a0", "000 Cut short: only its first 256 KiB are shown.", "a4 by start Not shown. Download 585.9 KiB")
 }
 
 // greenPDF has one green page.

@@ -137,7 +137,7 @@ func (s *Service) afterCancel(ctx context.Context, child *stored.Record) (*proto
 		return nil, err
 	}
 	sequel := &protocol.Sequel{Ends: ready.Record.Ending, Holds: ready.Record.Fate == stored.FateHold}
-	for _, e := range ready.Change.Events {
+	for _, e := range ready.Events {
 		if sequel.Retries = sequel.Retries || e.Type == schemas.EventRetrying; e.Type == schemas.EventEntered {
 			sequel.Enters = e.State
 		}
