@@ -43,7 +43,11 @@ func newService(entry schemas.Agent, settings *setting.Reader) (s service, fault
 
 // failure masks what the callee or the network has said.
 func (s service) failure(e schemas.Error, format string, args ...any) error {
-	e.Message, e.Code = s.name+" "+codec.Cut(s.secrets.Mask(fmt.Sprintf(format, args...)), shownBytes), s.secrets.Mask(e.Code)
+	said, shorten := fmt.Sprintf(format, args...), codec.Abridge
+	if len(said) > readBytes/2 { // its end may not have been read, and what was may end in half a secret
+		shorten = codec.Cut
+	}
+	e.Message, e.Code = s.name+" "+shorten(s.secrets.Mask(said), shownBytes), s.secrets.Mask(e.Code)
 	return &e
 }
 

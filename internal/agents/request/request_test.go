@@ -260,6 +260,15 @@ func TestRedirects(t *testing.T) {
 	}
 }
 
+func TestARefusalKeepsItsLastLine(t *testing.T) {
+	h := httpAgent(t, schemas.Agent{URL: serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "Traceback:\n"+strings.Repeat("  in handle\n", 1000)+"KeyError: card", http.StatusInternalServerError)
+	})})
+	if _, got := call(t.Context(), h, ""); !strings.Contains(got.Message, "Traceback") || !strings.HasSuffix(got.Message, "KeyError: card") || len(got.Message) > 5<<10 {
+		t.Errorf("the message is %q", got.Message)
+	}
+}
+
 func TestRepliesAreBounded(t *testing.T) {
 	h := httpAgent(t, schemas.Agent{URL: serve(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
