@@ -14,7 +14,6 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/mesh"
-	"github.com/stagebell/stagebell/mesh/meshtest"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -119,7 +118,7 @@ func filled(b *testing.B, runs, events int) *rig {
 	if *keptStores != "" {
 		config.Dir = filepath.Join(*keptStores, fmt.Sprint(runs))
 	}
-	r, began := newRigOn(b, meshtest.Start(b, config)), time.Now()
+	r, began := newRigOn(b, config), time.Now()
 	r.Apply(orders)
 	r.Handle("model", func(_ context.Context, call *stageworker.Call) (stageworker.Result, error) {
 		return stageworker.Result{Output: "fine"}, call.Spend(schemas.Usage{Requests: 1, InputTokens: 900, OutputTokens: 80, Cost: 0.003})

@@ -42,13 +42,11 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func newRig(t testing.TB) *rig {
-	ports := new(web.Ports)
-	return newRigOn(t, meshtest.Start(t, mesh.Config{Ports: ports}), ports)
-}
+func newRig(t testing.TB) *rig { return newRigOn(t, mesh.Config{}) }
 
-func newRigOn(t testing.TB, m *meshtest.Mesh, ports *web.Ports) *rig {
-	r := &rig{Mesh: m, t: t, ports: ports}
+func newRigOn(t testing.TB, config mesh.Config) *rig {
+	config.Ports = new(web.Ports)
+	r := &rig{Mesh: meshtest.Start(t, config), t: t, ports: config.Ports}
 	r.Apply(string(must(os.ReadFile("testdata/shop.yaml"))))
 	r.serve("reader", func(call *stageworker.Call) (stageworker.Result, error) { // the input is an amount and a summary
 		amount, summary, _ := strings.Cut(must(call.RunInput()), " ")
@@ -61,7 +59,7 @@ func newRigOn(t testing.TB, m *meshtest.Mesh, ports *web.Ports) *rig {
 		}
 		return stageworker.Result{Output: "Paid " + must(call.Input())}, nil
 	})
-	s := listen(t, Config{Ports: ports})
+	s := listen(t, Config{Ports: r.ports})
 	s.Attach(r.Client(), false)
 	r.url = strings.TrimSuffix(s.url(), "/")
 	return r
