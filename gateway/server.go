@@ -1,5 +1,5 @@
 // Package gateway is the page that `stagebell serve` offers: runs, machines, an inbox and workers. It reaches
-// the mesh only through package client, loads nothing from elsewhere, and keeps no state of its own.
+// the mesh through package client and its coordinator's followers, loads nothing from elsewhere, and keeps no state of its own.
 package gateway
 
 import (
