@@ -2,6 +2,7 @@ package index
 
 import (
 	"math"
+	"strings"
 	"testing"
 
 	"zombiezen.com/go/sqlite"
@@ -59,6 +60,25 @@ func TestAPageGuessesWhereToBeginWithoutCounting(t *testing.T) {
 	} {
 		if got := d.rarest(q, c.fields, c.rival); got != c.want || d.err != nil {
 			t.Errorf("%+v: got %d, %v", c, got, d.err)
+		}
+	}
+}
+
+func TestSumsAreReadWithoutAScan(t *testing.T) {
+	conn, err := sqlite.OpenConn(":memory:")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	d := &db{conn: conn}
+	d.script(schema)
+	for query, want := range map[string]string{
+		sumsByStep: "(period=? AND field=?)", sumsByMachine: "(period=? AND field=?)", sumsByValue: "sums_by_cost (period=? AND field=? AND machine=?)",
+	} {
+		var plan []string
+		d.once("explain query plan "+query, func(row *sqlite.Stmt) { plan = append(plan, row.ColumnText(3)) }, "2026-03", "customer", "order")
+		if d.err != nil || !strings.HasSuffix(plan[0], want) || query == sumsByValue && len(plan) > 1 { // a second step would sort every value
+			t.Errorf("%s\nhas the plan %q, %v", query, plan, d.err)
 		}
 	}
 }

@@ -101,11 +101,11 @@ const (
 // with its own part. By a field of one machine they are for the 20 values that have cost most; a run counts with
 // its children, and only once it has used anything.
 func (x *Index) Sums(ctx context.Context, period, machine, by string) (totals []schemas.Total, err error) {
-	query, field := sumsByValue, by
-	if by == "" {
-		query, field = sumsByStep, ""
-	} else if by == schemas.ByMachine {
-		query, field = sumsByMachine, ""
+	query, field := sumsByStep, ""
+	if by == schemas.ByMachine {
+		query = sumsByMachine
+	} else if by != "" {
+		query, field = sumsByValue, by
 	}
 	err = x.search(ctx, func(db *db) {
 		db.each(query, func(row *sqlite.Stmt) {
