@@ -295,3 +295,13 @@ func TestBrowserStartsARun(t *testing.T) {
 	b.holds("input", "")
 	b.holds("field.region", "")
 }
+
+func TestARepairsControlSuitsThePresentValue(t *testing.T) {
+	t.Parallel()
+	r := newDesk(t)
+	r.shut.Store(true)
+	r.start(client.Start{Machine: "order", ID: "o1", Text: map[string]string{"region": "north\nsouth"}})
+	if body := r.get("/runs/o1/retry").body; !strings.Contains(body, `<textarea name="field.region"`) || !strings.Contains(body, `<input name="field.secret"`) {
+		t.Errorf("the form is\n%s", body)
+	}
+}

@@ -49,7 +49,9 @@ func (s *site) repairFormFor(ctx context.Context, id, action string) (*repairFor
 		return nil, err
 	}
 	for _, field := range m.Fields {
-		f.Inputs = append(f.Inputs, newInput(field.Field, false))
+		in := newInput(field.Field, false)
+		in.suit(run.Context[field.Name])
+		f.Inputs = append(f.Inputs, in)
 	}
 	f.At, f.NewID = run.State, client.NewID() // a form that is sent twice makes one fork
 	if states := f.Inspection.ForkAt; len(states) > 0 && !slices.Contains(states, f.At) {
