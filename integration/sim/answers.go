@@ -90,7 +90,7 @@ func (m *mesh) answerTo(asked *stored.Record, run, field string, visit int) {
 		request := protocol.AnswerRequest{Run: run, Visit: visit, Request: a.text, Who: "by " + a.text, Given: protocol.Given{Text: map[string]string{field: body}}}
 		if asked != nil && visit != 0 && len(l.answers)%2 == 0 {
 			a.read, request.Visit, request.Basis = asked, 0, reducer.Basis(asked)
-			a.visit = asked.Path.Count // the revision that asks may have moved on as well
+			a.visit = asked.Path.Count // the run may have moved on since it asked
 		}
 		m.ask(run, topology.APIAnswer, &request, func(err error) {
 			must(err != nil || a.landed != nil, durable, "answer %s is acknowledged, and has not been taken", a.text)

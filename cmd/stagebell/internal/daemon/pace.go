@@ -14,7 +14,8 @@ import (
 // One that has much to scan, as with many agents or parked runs, would then do little else, and gets [busyRoom].
 const (
 	leastGrowth = 32 << 20
-	busyGrowth  = 256 << 20
+	busyGrowth  = 96 << 20
+	mostGrowth  = 256 << 20 // with large values in flight
 	busyBeats   = 40
 	beat        = 250 * time.Millisecond
 )
@@ -38,7 +39,7 @@ func paceCollector(ctx context.Context) {
 		metrics.Read(samples)
 		live, scanned := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
 		lately, work := samples[2].Value.Uint64()-allocated, min(scanned, live)
-		growth := max(leastGrowth, min(lately, busyGrowth), work/2, min(busyBeats*lately, busyRoom(work)+stackRoom(runtime.NumGoroutine())))
+		growth := max(leastGrowth, min(lately, max(busyGrowth, min(live, mostGrowth))), work/2, min(busyBeats*lately, busyRoom(work)+stackRoom(runtime.NumGoroutine())))
 		allocated = samples[2].Value.Uint64()
 		// Setting it stops the world, so small changes wait.
 		if next := max(int(100*growth/live), 10); 5*abs(next-percent) > percent {
