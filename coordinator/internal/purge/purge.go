@@ -74,7 +74,7 @@ func Start(parts Parts) *Purges {
 	return p
 }
 
-// Clear returns once no leader can take the starts of some ended runs again. Their marks must wait for that.
+// Clear returns once no leader can take the starts of some ended runs again, or their triggers' answers. Their marks must wait for that.
 func (p *Purges) Clear(ctx context.Context, runs ...string) error {
 	ctx, release := p.parts.Term.Bind(ctx)
 	defer release()

@@ -26,8 +26,8 @@ type lane struct {
 	// heard is how far the tray is known to go, and dealt how far the lane has come in it.
 	heard, dealt task.Mark
 	wake         chan struct{}
-	// starting has the runs that the last round has started, or is starting.
-	starting atomic.Pointer[map[string]bool]
+	// moving has the runs that the last round has started or answered, or is about to.
+	moving atomic.Pointer[map[string]bool]
 
 	// turn is held over a round, and guards what follows.
 	turn *semaphore.Weighted
@@ -55,7 +55,7 @@ func newLane(t *Triggers, machine string) *lane {
 		chosen: map[stored.MessageKey]stored.Choice{}, wanted: map[aim]int{}, due: map[aim]bool{},
 	}
 	l.kept.stale = true
-	l.starting.Store(new(map[string]bool))
+	l.moving.Store(new(map[string]bool))
 	l.heard.Advance(t.began.tray.Last)
 	return l
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -176,7 +177,7 @@ func (l *lane) start(items []*item) error {
 			starting[it.run] = true
 		}
 	}
-	l.starting.Store(&starting)
+	l.moving.Store(&starting)
 	arrival := func(it *item) stored.Arrival { return stored.Arrival{Time: it.Time, Seq: it.seq} }
 	return l.post(items, func(it *item) (engine.Input, bool) {
 		if !it.starts() {
@@ -264,6 +265,13 @@ func (l *lane) settle(it *item, found match, added map[string]int) {
 }
 
 func (l *lane) answer(items []*item) error {
+	moving := maps.Clone(*l.moving.Load())
+	for _, it := range items {
+		if it.answers() {
+			moving[it.run] = true
+		}
+	}
+	l.moving.Store(&moving)
 	return l.post(items, func(it *item) (engine.Input, bool) {
 		if !it.answers() {
 			return engine.Input{}, false

@@ -238,8 +238,8 @@ func (t *Triggers) Notice(record *stored.Record) {
 	}
 }
 
-// Clear returns once any message that has started one of some runs has its receipt. It waits for no other round, which
-// may be waiting for the room that a purge would make.
+// Clear returns once any message that has started or answered one of some runs has its receipt. It waits for no other
+// round, which may be waiting for the room that a purge would make.
 func (t *Triggers) Clear(ctx context.Context, runs []string) error {
 	select {
 	case <-t.backlog:
@@ -249,7 +249,7 @@ func (t *Triggers) Clear(ctx context.Context, runs []string) error {
 		return t.Term.Err()
 	}
 	for _, l := range *t.lanes.Load() {
-		if starting := *l.starting.Load(); !slices.ContainsFunc(runs, func(run string) bool { return starting[run] }) {
+		if moving := *l.moving.Load(); !slices.ContainsFunc(runs, func(run string) bool { return moving[run] }) {
 			continue
 		}
 		if err := l.between(ctx, t.Term.Err); err != nil {
