@@ -28,7 +28,11 @@ import (
 func TestEveryReleasesStoreIsFinished(t *testing.T) {
 	for version := 1; version <= stored.Format; version++ {
 		t.Run(strconv.Itoa(version), func(t *testing.T) {
-			finish(t, unpack(t, version)).checkKeys(version)
+			s := finish(t, unpack(t, version))
+			s.checkKeys(version)
+			if told := strings.Contains(s.mesh.Servers[0].Log(), "migrated the store"); told != (version < stored.Format) {
+				t.Errorf("whether the log tells of a migration is %t", told)
+			}
 		})
 	}
 }

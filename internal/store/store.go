@@ -65,6 +65,9 @@ func (s *Store) Prepare(ctx context.Context) error {
 		if _, err := s.PutMeta(ctx, formatKey, []byte(present), revision); err != nil {
 			return err
 		}
+		if format != nil {
+			s.Logger().Info().Bytes("from", format).Str("to", present).Msg("migrated the store's format, so older releases can no longer open it")
+		}
 	}
 	for _, stream := range []streams.Inbox{s.Runs, s.Archive, s.Values, s.Memory, s.Catalog, s.Inbox, s.Outbox, s.Refused, s.Queue} {
 		if err := stream.Ensure(ctx); err != nil {
