@@ -72,7 +72,7 @@ func (r *rig) pages(runs int) (all [][2]string) {
 		{"overview-day", "/overview?period=" + day}, {"overview-month", "/overview?period=" + day[:7]},
 		{"overview-customer", "/overview?machine=order&by=customer&period=" + day[:7]}, {"overview-number", "/overview?machine=order&by=number&period=" + day[:7]},
 		{"machines", "/machines"}, {"machine", "/machines/order"}, {"machine-long", "/machines/count"}, {"workers", "/workers"}, {"refused", "/refused"},
-		{"run-asking", "/runs/r3"}, {"run-failed", "/runs/r0"}, {"run-model", "/runs/r10"}, {"run-parent", "/runs/r8"},
+		{"run-asking", "/runs/r3"}, {"run-failed", "/runs/r0"}, {"run-model", "/runs/r10"}, {"run-parent", "/runs/r8"}, {"transcript", "/runs/r10/transcript"},
 		{"run-long", "/runs/long"}, {"run-long-middle", fmt.Sprint("/runs/long?before=", last/2)},
 		{"answer", "/runs/r3/answer"}, {"start", "/machines/order/start"}, {"retry", "/runs/r0/retry"}, {"cancel", "/runs/r3/cancel"}, {"fork", "/runs/long/fork"},
 		{"search-common", "/?search=kettle"}, {"search-rare", "/?search=no-such-text"}, {"search-error", "/?error=no-such-text"},

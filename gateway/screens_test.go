@@ -99,7 +99,7 @@ func TestBrowserFitsEveryPageOnAPhone(t *testing.T) {
 		{"machine", "/machines/claim"}, {"machine-described", "/machines/ticket"}, {"machine-long", "/machines/" + longName[1:]},
 		{"start", "/machines/claim/start"}, {"answer", "/runs/claim-2291/answer"}, {"inbox-filtered", "/inbox?machine=ticket&where=tier=free"},
 		{"run", "/runs/claim-2291"}, {"run-long", "/runs/" + longName}, {"failed", "/runs/claim-2284"}, {"fork", "/runs/claim-2291/fork"},
-		{"retry", "/runs/claim-2284/retry"}, {"cancel", "/runs/claim-2291/cancel"}, {"missing", "/runs/none"},
+		{"retry", "/runs/claim-2284/retry"}, {"cancel", "/runs/claim-2291/cancel"}, {"transcript", "/runs/claim-2291/transcript"}, {"missing", "/runs/none"},
 	} {
 		urls = append(urls, [2]string{p[0], d.url + p[1]})
 	}
