@@ -28,7 +28,7 @@ linters:
             - github.com/stagebell/stagebell/internal/codec
             - github.com/stagebell/stagebell/internal/naming
         forms:
-          files: ["**/internal/{fieldtype,protocol,refs,spec,stored}/*.go", "!$test"]
+          files: ["**/internal/{fieldtype,moment,protocol,refs,spec,stored}/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
@@ -44,11 +44,12 @@ linters:
           list-mode: lax
           allow:
             - github.com/stagebell/stagebell/internal/codec
+            - github.com/stagebell/stagebell/internal/moment
             - github.com/stagebell/stagebell/internal/refs
             - github.com/stagebell/stagebell/internal/spec
             - github.com/stagebell/stagebell/schemas
           deny:
-            - { pkg: github.com/stagebell/stagebell/, desc: expr stands only on spec and refs }
+            - { pkg: github.com/stagebell/stagebell/, desc: "expr stands only on spec, refs and moment" }
             - { pkg: github.com/nats-io/, desc: the reducer imports expr }
         machine:
           files: ["**/machine/**", "**/internal/{compiled,decode}/*.go", "!$test"]

@@ -2,15 +2,17 @@
 package moment
 
 import (
+	"errors"
 	"fmt"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Read takes a time with no zone as local, and one with no date as today's. No text is no time.
+// Read is [Parse] for the bound of a search, which may also be how long ago, or a time of today. Text with no zone is
+// in that of now, and no text is the zero time. What names the flag or parameter, for the error.
 func Read(what, text string, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
@@ -19,14 +21,17 @@ func Read(what, text string, now time.Time) (time.Time, error) {
 	if ago.UnmarshalText([]byte(text)) == nil {
 		return now.Add(-time.Duration(ago)), nil
 	}
-	plain := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
-	for _, whole := range []string{plain, now.Format(time.DateOnly) + "T" + plain} {
-		for _, layout := range []string{"", "T15:04", "T15:04:05", "T15:04Z07:00", "T15:04:05Z07:00", "T15:04:05Z0700"} {
-			if t, err := time.ParseInLocation(time.DateOnly+layout, whole, now.Location()); err == nil && t.Year() > 1 { // the zero time would be no bound
-				return t, nil
-			}
-		}
+	t, err := Parse(text, now.Location())
+	if errors.Is(err, errNoTime) && clockFirst.MatchString(text) {
+		t, err = Parse(now.Format(time.DateOnly)+" "+text, now.Location())
 	}
-	return time.Time{}, fmt.Errorf("%s is %q: give how long ago (90m, 2h, 7d), a date (2026-03-31), or a time (14:30, 2026-03-31T14:30:00Z)",
-		what, codec.Cut(text, 40))
+	if errors.Is(err, errNoTime) || err == nil && t.UTC().Year() <= 1 { // the zero time would be no bound
+		err = errors.New("give how long ago (90m, 2h, 7d), a date (2026-03-31), or a time (14:30, 2026-03-31T14:30:00Z)")
+	}
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%s is %q: %w", what, codec.Cut(text, 40), err)
+	}
+	return t.In(now.Location()), nil
 }
+
+var clockFirst = regexp.MustCompile(`^\s*\d\d?:`)
