@@ -13,7 +13,6 @@ import (
 	"github.com/stagebell/stagebell/internal/decode"
 	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/naming"
-	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -142,7 +141,7 @@ func (u *unit) command(owner any, command *[]string) {
 	}
 }
 
-// address never repeats the URL in a finding, since it may hold a password.
+// address checks a key that holds a URL. It never repeats that in a finding, since it may hold a password.
 func (u *unit) address(owner any, address *string, schemes ...string) {
 	if !u.Has(address) {
 		u.need(owner, address, "this needs an address: add url: %s://…", schemes[0])
@@ -151,25 +150,6 @@ func (u *unit) address(owner any, address *string, schemes ...string) {
 	text, known := u.expanded(address)
 	if parsed, err := url.Parse(text); known && (err != nil || !slices.Contains(schemes, parsed.Scheme) || parsed.Host == "") {
 		u.Errorf(address, "this is no address: write %s://HOST/…, with a host and one of the schemes %s", schemes[0], decode.List(schemes))
-	}
-}
-
-// expanded checks the variables of a key that the worker expands. It returns the key's value, if it has none.
-func (u *unit) expanded(at *string) (text string, known bool) {
-	known = true
-	text, err := spec.Expand(*at, func(spec.Variable) string {
-		known = false
-		return ""
-	})
-	return text, u.check(at, err) && known
-}
-
-func (u *unit) environment(items []string) {
-	for i := range items {
-		if item := &items[i]; !u.Bad(item) && u.check(item, spec.CheckEnv(*item)) {
-			u.expanded(item)
-			u.bareVariable(item)
-		}
 	}
 }
 
@@ -224,13 +204,7 @@ func (u *unit) guardrails(rules []schemas.Guardrail) {
 	}
 }
 
-// count is how many of the values were written.
-func (u *unit) count(values ...any) int {
-	n := 0
-	for _, at := range values {
-		if u.Has(at) {
-			n++
-		}
-	}
-	return n
+// speaksJSON reports whether an entry is a program that is given JSON, and so can be given blobs and can suspend.
+func speaksJSON(a *schemas.Agent) bool {
+	return a.Type == schemas.AgentCommand && (a.Format == "json" || a.Format == "jsonl")
 }

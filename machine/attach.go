@@ -32,7 +32,7 @@ func (c *compiler) checkAttach(at *[]string, callee string) {
 		c.Errorf(at, "attach is for a model agent, and %q is a machine: pass the blob in with, and attach it there", callee)
 	case u.agent.Model != nil && u.agent.Guardrails != nil && len(u.agent.Guardrails.Input) > 0:
 		c.Warnf(at, "the input guardrails of %q read only text, so what is in an image or a PDF passes them unseen", callee)
-	case u.agent.Type == schemas.AgentCommand && (u.agent.Format == "json" || u.agent.Format == "jsonl"):
+	case speaksJSON(u.agent):
 	case u.agent.Type != "" && u.agent.Model == nil && u.callee.Machine == nil && u.agent.Type != schemas.AgentReact:
 		c.Errorf(at, "attach is for a model agent, and %q is of type %s: to send it a blob, write input: \"{{ context.%s }}\"", callee, u.agent.Type, (*at)[0])
 	}

@@ -17,25 +17,25 @@ import (
 const defaultConcurrency = 16
 
 func (c *compiler) calls(n *node, extra expr.Extra) {
-	spec := n.spec
-	if c.Has(&spec.Compensate) {
+	decl := n.spec
+	if c.Has(&decl.Compensate) {
 		n.Compensate = c.compensation(n)
 	}
-	if c.Has(&spec.Parallel) {
+	if c.Has(&decl.Parallel) {
 		c.branches(n)
 	}
-	if !c.Has(&spec.Call) {
+	if !c.Has(&decl.Call) {
 		return
 	}
-	call := c.call(n, &spec.CallSpec, extra)
+	call := c.call(n, &decl.CallSpec, extra)
 	n.Calls = append(n.Calls, call)
-	if c.Has(&spec.ForEach) {
-		n.Join, n.Concurrency = joinOf(spec.Join), cmp.Or(spec.Concurrency, defaultConcurrency)
+	if c.Has(&decl.ForEach) {
+		n.Join, n.Concurrency = joinOf(decl.Join), cmp.Or(decl.Concurrency, defaultConcurrency)
 		if f := call.Into; f != nil && f.Type != schemas.TypeList && f.Type != schemas.TypeJSON {
-			c.Errorf(&spec.Into, "forEach stores a list of outputs, but field %q is of type %s: make it a list", f.Name, f.Type)
+			c.Errorf(&decl.Into, "forEach stores a list of outputs, but field %q is of type %s: make it a list", f.Name, f.Type)
 		}
 	}
-	if loop := spec.Loop; loop != nil {
+	if loop := decl.Loop; loop != nil {
 		n.Until, n.Max = c.condition(&loop.Until, expr.Iteration), loop.Max
 	}
 }
@@ -133,15 +133,15 @@ func (c *compiler) with(decl *spec.CallSpec, extra expr.Extra) []compiled.Bindin
 }
 
 func (c *compiler) branches(n *node) {
-	spec := n.spec
-	if len(spec.Parallel) == 0 {
-		c.Errorf(&spec.Parallel, "parallel lists no calls: add some, or remove it")
+	decl := n.spec
+	if len(decl.Parallel) == 0 {
+		c.Errorf(&decl.Parallel, "parallel lists no calls: add some, or remove it")
 	}
-	n.Join = c.joinOfBranches(&spec.Join, &spec.Parallel, len(spec.Parallel))
-	shared, attached := c.input(&spec.Input, 0), c.attach(spec.Attach)
+	n.Join = c.joinOfBranches(&decl.Join, &decl.Parallel, len(decl.Parallel))
+	shared, attached := c.input(&decl.Input, 0), c.attach(decl.Attach)
 	stored, written, named := map[string]bool{}, map[string]int{}, map[string]bool{}
-	for i := range spec.Parallel {
-		branch := &spec.Parallel[i]
+	for i := range decl.Parallel {
+		branch := &decl.Parallel[i]
 		if !c.Has(&branch.Call) {
 			c.need(branch, &branch.Call, "this branch calls nobody: add call: NAME")
 			continue
@@ -150,7 +150,7 @@ func (c *compiler) branches(n *node) {
 		call.Name, call.Input = branch.Name, cmp.Or(call.Input, shared)
 		if !c.Has(&branch.Attach) {
 			call.Attach = attached
-			c.checkAttach(&spec.Attach, branch.Call)
+			c.checkAttach(&decl.Attach, branch.Call)
 		}
 		n.Calls = append(n.Calls, call)
 		if c.Has(&branch.Name) && c.check(&branch.Name, naming.Check("branch name", branch.Name)) && named[branch.Name] {
@@ -170,8 +170,8 @@ func (c *compiler) branches(n *node) {
 			written[name] = i
 		}
 	}
-	for i := range spec.Parallel {
-		into := &spec.Parallel[i].Into
+	for i := range decl.Parallel {
+		into := &decl.Parallel[i].Into
 		if writer, ok := written[*into]; ok && writer != i {
 			c.Warnf(into, "another parallel call may write %q, so its value depends on which ends first: give each a field of its own", *into)
 		}

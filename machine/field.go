@@ -2,7 +2,6 @@ package machine
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,13 +88,8 @@ func (u *unit) schema(at *json.RawMessage) *jsonschema.Schema {
 		return nil
 	}
 	schema, document, err := userschema.Compile(*at)
-	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
-		err = userschema.Faults("schema", document, invalid.Err)
-	} else if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
-		err = fmt.Errorf("it refers to %s, and nothing outside it is loaded: put that part under $defs", strings.TrimPrefix(outside.URL, userschema.Base))
-	}
 	if err != nil {
-		u.Errorf(at, "this is no valid JSON Schema: %s", strings.ReplaceAll(err.Error(), userschema.Location, ""))
+		u.Errorf(at, "this is no valid JSON Schema: %v", err)
 		return nil
 	}
 	for _, word := range unknownKeywords(document) {

@@ -35,34 +35,34 @@ type permit struct {
 
 // declareMachine compiles all that comes before the states.
 func (l *loader) declareMachine(u *unit) *compiler {
-	spec := u.fsm
+	decl := u.fsm
 	m := &Machine{
-		Name: spec.Name, Version: spec.Version, Description: spec.Description, Policy: u.policy(&spec.Policy), Schedule: u.schedule(spec.Schedule),
+		Name: decl.Name, Version: decl.Version, Description: decl.Description, Policy: u.policy(&decl.Policy), Schedule: u.schedule(decl.Schedule),
 		FieldsByName: map[string]*compiled.Field{}, StatesByName: map[string]*compiled.State{},
 	}
 	u.callee.Machine = m
-	u.verbatimMachine(spec)
+	u.verbatimMachine(decl)
 	c := &compiler{expressions: expressions{unit: u}, loader: l, m: m, nodeOf: map[*compiled.State]*node{}, untyped: map[*compiled.Field]bool{}}
 	indexed := 0
-	for i := range spec.Context {
-		f := u.declareField(&spec.Context[i])
+	for i := range decl.Context {
+		f := u.declareField(&decl.Context[i])
 		if f.Index {
 			indexed++
 			if indexed == schemas.MaxIndexed+1 {
-				u.Errorf(&spec.Context[i].Value.Index, "a machine may index at most %d fields: take index off one", schemas.MaxIndexed)
+				u.Errorf(&decl.Context[i].Value.Index, "a machine may index at most %d fields: take index off one", schemas.MaxIndexed)
 			}
 		}
-		c.untyped[f] = f.Type != spec.Context[i].Value.Type
+		c.untyped[f] = f.Type != decl.Context[i].Value.Type
 		m.Fields, m.FieldsByName[f.Name], c.fieldNames = append(m.Fields, f), f, append(c.fieldNames, f.Name)
 	}
-	for i, name := range spec.Functions {
+	for i, name := range decl.Functions {
 		if m.Functions == nil {
 			m.Functions = map[string]bool{}
 		}
 		if m.Functions[name] {
-			u.Errorf(&spec.Functions[i], "the function %q is listed twice: remove one", name)
+			u.Errorf(&decl.Functions[i], "the function %q is listed twice: remove one", name)
 		}
-		u.check(&spec.Functions[i], naming.CheckCallee("function name", name))
+		u.check(&decl.Functions[i], naming.CheckCallee("function name", name))
 		m.Functions[name] = true
 	}
 	return c
@@ -81,16 +81,16 @@ func (u *unit) limitStates(at any, n int) bool {
 }
 
 func (c *compiler) compile() {
-	spec := c.fsm
-	if len(spec.States) == 0 {
-		c.Errorf(&spec.States, "the machine has no states: add at least one")
+	decl := c.fsm
+	if len(decl.States) == 0 {
+		c.Errorf(&decl.States, "the machine has no states: add at least one")
 		return
 	}
-	if !c.limitStates(&spec.States, len(spec.States)) || c.fieldsUnread() {
+	if !c.limitStates(&decl.States, len(decl.States)) || c.fieldsUnread() {
 		return
 	}
-	for i := range spec.States {
-		entry := &spec.States[i]
+	for i := range decl.States {
+		entry := &decl.States[i]
 		c.check(&entry.Name, naming.Check("state name", entry.Name))
 		n := &node{State: &compiled.State{Name: entry.Name}, spec: &entry.Value, index: i}
 		c.m.States, c.m.StatesByName[n.Name] = append(c.m.States, n.State), n.State
@@ -104,9 +104,9 @@ func (c *compiler) compile() {
 		}
 	}
 	c.env = expr.NewEnv(declarations)
-	c.unsure = c.Partial(&spec.States)
-	c.m.Initial = c.state(&spec.InitialState)
-	c.turns(&spec.Policy)
+	c.unsure = c.Partial(&decl.States)
+	c.m.Initial = c.state(&decl.InitialState)
+	c.turns(&decl.Policy)
 	c.permits()
 	for _, n := range c.nodes {
 		c.compileState(n)

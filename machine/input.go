@@ -7,8 +7,8 @@ import (
 	"github.com/stagebell/stagebell/internal/decode"
 )
 
-// doubt is a reason why the last output, on reaching a state, is unlikely to be what a call should get.
-type doubt struct {
+// wrongDefault is a reason why the last output, on reaching a state, is unlikely to be what a call there should get.
+type wrongDefault struct {
 	at, from *node
 	why      string
 	direct   bool // there is no state between the two
@@ -17,10 +17,10 @@ type doubt struct {
 
 // checkInputs reports the calls that take the default input where it is in doubt.
 func (c *compiler) checkInputs() {
-	doubts := c.doubts()
+	found := c.wrongDefaults()
 	reported := map[*node]bool{}
 	for _, sure := range []bool{true, false} { // a warning must not hide an error
-		for _, d := range doubts {
+		for _, d := range found {
 			at := c.defaultInput(d.at)
 			if at == nil || reported[d.at] || d.isSure() != sure {
 				continue
@@ -39,21 +39,21 @@ func (c *compiler) checkInputs() {
 	}
 }
 
-// isSure is false where sound machines take the default too, as reviewers in parallel do of a stored draft, or
+// isSure tells an error from a warning. It is false where sound machines take the default too, as reviewers in parallel do of a stored draft, or
 // a reminder does after a deadline.
-func (d doubt) isSure() bool {
+func (d wrongDefault) isSure() bool {
 	return d.failed || d.direct && d.at.Kind != compiled.Parallel && (d.from.Kind == compiled.Requires || d.from.storesOutput())
 }
 
 func (n *node) storesOutput() bool { return n.spec.Into != "" && n.spec.Call != "" }
 
-// doubts follows each one through the decisions after it, which leave the last output as it is.
-func (c *compiler) doubts() (all []doubt) {
+// wrongDefaults finds them on each edge, and follows each through the decisions after it, which leave the last output as it is.
+func (c *compiler) wrongDefaults() (all []wrongDefault) {
 	called := c.afterACall()
 	for _, n := range c.nodes {
 		for _, a := range n.arcs {
 			if why := staleInput(n, a, called[n.index]); why != "" {
-				all = append(all, doubt{at: a.to, from: n, why: why, direct: true, failed: a.onError && n.Kind != compiled.Requires})
+				all = append(all, wrongDefault{at: a.to, from: n, why: why, direct: true, failed: a.onError && n.Kind != compiled.Requires})
 			}
 		}
 	}
@@ -69,7 +69,7 @@ func (c *compiler) doubts() (all []doubt) {
 		}
 		passed[visit{d.at, d.failed}] = true
 		for _, a := range d.at.arcs {
-			all = append(all, doubt{at: a.to, from: d.from, why: d.why, failed: d.failed})
+			all = append(all, wrongDefault{at: a.to, from: d.from, why: d.why, failed: d.failed})
 		}
 	}
 	return all

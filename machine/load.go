@@ -25,7 +25,7 @@ func Load(paths ...string) (*Set, Findings) {
 			refuse(path, err)
 		}
 		for _, name := range names {
-			if id := identity(name); !seen[id] {
+			if id := decode.Identity(name); !seen[id] {
 				seen[id] = true
 				if data, err := decode.Bytes(name); err != nil {
 					refuse(name, err)
@@ -64,20 +64,4 @@ func expand(path string) ([]string, error) {
 		return nil, errors.New("the folder has no definitions: they are the .yaml and .yml files directly in it, less *.test.yaml")
 	}
 	return names, nil
-}
-
-// identity is the same for every path that leads to one file.
-func identity(name string) string {
-	name = absolute(name)
-	if resolved, err := filepath.EvalSymlinks(name); err == nil {
-		return resolved
-	}
-	return name
-}
-
-func absolute(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		return abs
-	}
-	return path
 }

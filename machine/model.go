@@ -3,7 +3,6 @@ package machine
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/decode"
@@ -52,14 +51,12 @@ func (u *unit) unpricedModel() string {
 	return ""
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-
 func (u *unit) model(m *schemas.Model) {
 	switch {
 	case u.Has(&m.Model) && codec.Blank(m.Model):
 		u.Errorf(&m.Model, "the model's name is empty")
 	case u.Has(&m.Model):
-		u.expanded(&m.Model)
+		u.variables(&m.Model)
 	case u.Has(&m.BaseURL) || u.Has(&m.Price): // the default changes with releases, and is the vendor's
 		u.need(m, &m.Model, "a model that has a base_url or a price needs its name: add model: NAME")
 	}

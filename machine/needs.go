@@ -25,7 +25,7 @@ func storedTools(tools []schemas.Tool) (stored []schemas.Tool) {
 	return stored
 }
 
-// declareTools gives them to the unit's callee, unless that is a preset, whose model has them.
+// declareTools compiles an entry's tools and calls, and gives them to the unit's callee. Those of a preset go to its model.
 func (u *unit) declareTools(a *schemas.Agent) {
 	for i := range a.Tools {
 		t := &a.Tools[i]
@@ -43,7 +43,7 @@ func (u *unit) declareTools(a *schemas.Agent) {
 			u.known, u.uses = append(u.known, compiled.Tool{Name: name, Callee: name}), append(u.uses, use{name, at})
 		}
 	}
-	if len(a.Calls) > 0 && a.Type == schemas.AgentCommand && a.Format != "json" && a.Format != "jsonl" && !u.stored {
+	if len(a.Calls) > 0 && a.Type == schemas.AgentCommand && !speaksJSON(a) && !u.stored {
 		u.Errorf(&a.Calls, "only a program with format json or jsonl can call: add one, or remove calls")
 	}
 	if u.callee.Machine == nil {
@@ -51,13 +51,13 @@ func (u *unit) declareTools(a *schemas.Agent) {
 	}
 }
 
-// needsEntry reports whether a name is used as what a suspended call may need.
+// needsEntry reports whether a name is used as an agent's tool or among its calls, which the catalog must know.
 func (u *unit) needsEntry(used use) bool {
 	_, isSubAgent := used.at.(*schemas.SubAgent)
 	return u.agent != nil && !isSubAgent
 }
 
-// warnUndefined cannot be sure, since the name may have been applied from other files.
+// warnUndefined reports a tool's callee that has no entry. That is no error, since the name may have been applied from other files.
 func (l *loader) warnUndefined(u *unit, used use) {
 	advice := "define it, or give an agent that your own worker serves an entry of type external"
 	if guess := u.Nearest(used.name, slices.Sorted(maps.Keys(l.byName))); guess != "" {

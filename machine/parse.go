@@ -217,3 +217,21 @@ func (u *unit) addTo(set *Set, callee *Callee, entry *schemas.Agent) {
 		}
 	}
 }
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}
+
+// count is how many of the values were written.
+func (u *unit) count(values ...any) int {
+	n := 0
+	for _, at := range values {
+		if u.Has(at) {
+			n++
+		}
+	}
+	return n
+}

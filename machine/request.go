@@ -2,7 +2,6 @@ package machine
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,19 +12,13 @@ import (
 	"github.com/stagebell/stagebell/subjects"
 )
 
-// withStandIns puts a word in the place of each variable, so that the text around them can be checked.
-func withStandIns(text string) string {
-	text, _ = spec.Expand(text, func(v spec.Variable) string { return "<" + v.Name + ">" }) // its error has been reported
-	return text
-}
-
 func (u *unit) httpAgent(a *schemas.Agent) {
 	u.headers(&a.Headers)
 	if !u.Has(&a.URL) {
 		u.need(a, &a.URL, "this needs an address: add url: https://…")
 		return
 	}
-	if _, err := spec.Expand(a.URL, func(spec.Variable) string { return "" }); u.Bad(&a.URL) || !u.check(&a.URL, err) {
+	if !u.variables(&a.URL) {
 		return
 	}
 	u.bareVariable(&a.URL)
@@ -85,28 +78,5 @@ func (u *unit) headers(at *map[string]string) {
 			_, err := spec.HeaderValue(name, text)
 			u.check(value, err)
 		}
-	}
-}
-
-var inputName = regexp.MustCompile(`(?:^|[^${])(\{[A-Za-z_][\w-]*\})`)
-
-// setting returns a key that only variables fill in, with stand-ins for them, unless it has a fault.
-func (u *unit) setting(at *string, what string) (text string, ok bool) {
-	if _, err := spec.Expand(*at, func(spec.Variable) string { return "" }); u.Bad(at) || !u.check(at, err) || ownBraces.MatchString(*at) {
-		return "", false
-	}
-	if found := inputName.FindStringSubmatch(*at); found != nil {
-		u.Warnf(at, "%s takes nothing from the input, so %s would stay as it is: for a variable, write $%[2]s", what, found[1])
-	}
-	u.bareVariable(at)
-	return withStandIns(*at), true
-}
-
-var shellVariable = regexp.MustCompile(`(?:^|[\s=/:])\$[A-Z][A-Z0-9_]+(?:$|[\s/:&])`)
-
-// bareVariable warns of $NAME, as a shell has it. The finding does not quote it, since it may be part of a secret.
-func (u *unit) bareVariable(at *string) {
-	if shellVariable.MatchString(*at) {
-		u.Warnf(at, "$NAME stays as it is: for a variable, write ${NAME}")
 	}
 }

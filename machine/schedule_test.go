@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/schemas"
 )
 
 func scheduled(schedule string) string {
@@ -113,4 +114,25 @@ func TestFaultsInSchedulesAndLimits(t *testing.T) {
 			t.Errorf("the rate %s gives %v, want %v", rate, got, want)
 		}
 	}
+}
+
+// A line that passes the check has ticks that go forward, and each is the latest up to itself.
+func FuzzCron(f *testing.F) {
+	for _, line := range []string{"30 2 * * *", "0 12 ? * 6L *", "0 0 12 ? * MON#2 *", "*/20 0 9 LW 3,6 *", "0 9 13 * 1-5", "@every 1d", "@weekly"} {
+		f.Add(line)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		set, findings := parse(scheduled(`{ "timezone": "America/New_York", "cron": ` + schemas.JSON(line) + " }"))
+		if findings.Err() != nil {
+			return
+		}
+		s, last := set.Callee("m").Machine.Schedule, utc("2030-03-10 06:59:58") // just before the clocks change
+		for range 3 {
+			tick := s.Next(last)
+			if !tick.After(last) || !s.Latest(last, tick).Equal(tick) || !s.Latest(last, tick.Add(-time.Second)).IsZero() {
+				t.Fatalf("after %v, %q ticks at %v, and the latest by then is %v", last, line, tick, s.Latest(last, tick))
+			}
+			last = tick
+		}
+	})
 }

@@ -70,11 +70,11 @@ func (s *step) leadTo(next *step) { s.next, next.prev = append(s.next, next), ap
 func (c *compiler) flow() (steps, entered []*step) {
 	start := &step{}
 	for i, f := range c.m.Fields {
-		spec := &c.fsm.Context[i].Value
+		decl := &c.fsm.Context[i].Value
 		if f.Default != nil {
-			start.effects = append(start.effects, effect{mention{f, &spec.Default}, "it has a default"})
+			start.effects = append(start.effects, effect{mention{f, &decl.Default}, "it has a default"})
 		} else if f.Input {
-			start.effects = append(start.effects, effect{mention{f, &spec.Input}, "it is input: true, so a start may set it"})
+			start.effects = append(start.effects, effect{mention{f, &decl.Input}, "it is input: true, so a start may set it"})
 		}
 	}
 	for _, n := range c.nodes {

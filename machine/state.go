@@ -42,41 +42,41 @@ type mention struct {
 }
 
 func (c *compiler) compileState(n *node) {
-	spec := n.spec
-	c.unsure = c.unsure || c.Partial(spec) || c.Bad(&spec.Terminal) || c.Bad(&spec.Transitions) || c.Bad(&spec.OnError)
+	decl := n.spec
+	c.unsure = c.unsure || c.Partial(decl) || c.Bad(&decl.Terminal) || c.Bad(&decl.Transitions) || c.Bad(&decl.OnError)
 	n.Kind = c.kind(n)
-	if !c.Partial(spec) {
+	if !c.Partial(decl) {
 		c.checkKeys(n)
 	}
 
 	var extra expr.Extra
-	if c.Has(&spec.ForEach) {
+	if c.Has(&decl.ForEach) {
 		extra |= expr.Item
-		n.Items = c.list(&spec.ForEach)
+		n.Items = c.list(&decl.ForEach)
 	}
-	if c.Has(&spec.Loop) {
+	if c.Has(&decl.Loop) {
 		extra |= expr.Iteration
 	}
 	whole := c.env
 	c.env = whole.Over(n.Items)
-	n.Description = c.text(&spec.Description, extra)
+	n.Description = c.text(&decl.Description, extra)
 	c.calls(n, extra)
 	c.env = whole
 	c.requirements(n)
-	n.Output, n.Fail = c.template(spec.Output, 0), c.template(spec.Fail, 0)
-	if spec.Timeout != nil {
-		n.Timeout = (*time.Duration)(spec.Timeout)
+	n.Output, n.Fail = c.template(decl.Output, 0), c.template(decl.Fail, 0)
+	if decl.Timeout != nil {
+		n.Timeout = (*time.Duration)(decl.Timeout)
 	}
-	if r := spec.Retry; r != nil {
+	if r := decl.Retry; r != nil {
 		n.Retry = c.retry(&r.Attempts, r.Backoff, r.MaxBackoff)
 	}
-	h := &spec.Hooks
+	h := &decl.Hooks
 	n.Hooks = compiled.Hooks{Enter: c.function(&h.Enter), Input: c.function(&h.Input), Output: c.function(&h.Output), Exit: c.function(&h.Exit)}
-	n.OnEnter, n.enter = c.actions(&spec.OnEnter, 0)
+	n.OnEnter, n.enter = c.actions(&decl.OnEnter, 0)
 	leaving := extra & expr.Iteration // a loop's count outlasts its calls, where an item does not
-	n.OnExit, n.exit = c.actions(&spec.OnExit, leaving)
-	n.Transitions = c.edges(n, spec.Transitions, false, leaving)
-	n.OnError = c.edges(n, spec.OnError, true, leaving)
+	n.OnExit, n.exit = c.actions(&decl.OnExit, leaving)
+	n.Transitions = c.edges(n, decl.Transitions, false, leaving)
+	n.OnError = c.edges(n, decl.OnError, true, leaving)
 }
 
 // text compiles a template for which empty is the same as not given.
@@ -94,27 +94,27 @@ type key struct {
 }
 
 func (c *compiler) kind(n *node) compiled.Kind {
-	spec, kind := n.spec, compiled.Decision
+	decl, kind := n.spec, compiled.Decision
 	var does []key
 	add := func(is bool, k compiled.Kind, name string, at any) {
 		if is || c.Bad(at) {
 			kind, does = k, append(does, key{name, at})
 		}
 	}
-	add(spec.Terminal, compiled.Terminal, "terminal", &spec.Terminal)
-	add(len(spec.Requires) > 0, compiled.Requires, "requires", &spec.Requires)
-	add(c.Has(&spec.Parallel), compiled.Parallel, "parallel", &spec.Parallel)
-	add(c.Has(&spec.Call), compiled.Single, "call", &spec.Call)
-	if kind == compiled.Single && c.Has(&spec.ForEach) {
-		kind, does[len(does)-1] = compiled.ForEach, key{"forEach", &spec.ForEach}
-		add(spec.Loop != nil, compiled.Loop, "loop", &spec.Loop)
-	} else if kind == compiled.Single && spec.Loop != nil {
+	add(decl.Terminal, compiled.Terminal, "terminal", &decl.Terminal)
+	add(len(decl.Requires) > 0, compiled.Requires, "requires", &decl.Requires)
+	add(c.Has(&decl.Parallel), compiled.Parallel, "parallel", &decl.Parallel)
+	add(c.Has(&decl.Call), compiled.Single, "call", &decl.Call)
+	if kind == compiled.Single && c.Has(&decl.ForEach) {
+		kind, does[len(does)-1] = compiled.ForEach, key{"forEach", &decl.ForEach}
+		add(decl.Loop != nil, compiled.Loop, "loop", &decl.Loop)
+	} else if kind == compiled.Single && decl.Loop != nil {
 		kind = compiled.Loop
 	}
 	if len(does) > 1 {
 		c.Errorf(decode.Key{Of: does[1].at}, "state %q has both %s and %s, but a state does one thing: split it in two",
 			n.Name, does[0].name, does[1].name)
-		c.unsure = c.unsure || spec.Terminal
+		c.unsure = c.unsure || decl.Terminal
 	}
 	return kind
 }

@@ -3,13 +3,11 @@ package mesh
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,10 +18,8 @@ import (
 
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh/internal/damage"
 	"github.com/stagebell/stagebell/mesh/internal/tally"
-	"github.com/stagebell/stagebell/subjects"
 )
 
 // host keeps a server running on a folder. A server writes no more to a stream after one failure, so
@@ -123,7 +119,8 @@ func (r *running) streams() ([]server.StreamDetail, error) {
 	return info.AccountDetails[0].Streams, nil
 }
 
-// count leaves the tally as it is after a fault, when the server may take what it has lost for deleted.
+// count renews the tally from the server. After a fault it leaves it as it is, since the server may then take what it
+// has lost for deleted.
 func (h *host) count() error {
 	r := h.running.Load()
 	if r == nil {
@@ -140,57 +137,6 @@ func (h *host) count() error {
 		return nil
 	}
 	return err
-}
-
-// ownInbox begins the coordinator's reply subjects.
-const ownInbox = "_INBOX.coordinator"
-
-// hearRemovals tells the tally of what other programs ask the server to remove, such as a restore or the nats CLI.
-func (h *host) hearRemovals(nc *nats.Conn) error {
-	const takes = 5 * time.Second
-	anything := func(stream string) (func(), error) { return h.Removing(stream, 0, tally.Any) }
-	for call, note := range map[string]func(string) (func(), error){"PURGE": anything, "MSG.DELETE": anything, "UPDATE": anything, "DELETE": h.Deleting} {
-		prefix := topology.JetStream("") + "STREAM." + call + "."
-		_, err := nc.Subscribe(prefix+"*", func(msg *nats.Msg) {
-			if !strings.HasPrefix(msg.Reply, ownInbox) {
-				done, _ := note(strings.TrimPrefix(msg.Subject, prefix)) // the server goes ahead in any case
-				time.AfterFunc(takes, done)
-			}
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nc.Flush()
-}
-
-// hearRestores lets the bucket and the archive vanish for as long as a restore holds the seat. To hear of the deletion
-// itself may be too late: the server can be half way through it when the process is killed.
-func (h *host) hearRestores(nc *nats.Conn, namespace string) error {
-	ns, err := subjects.Parse(namespace)
-	if err != nil {
-		return err
-	}
-	var ends []func()
-	_, err = nc.Subscribe(topology.Meta(ns, "leader"), func(msg *nats.Msg) {
-		var seat struct {
-			Holder    string
-			Restoring bool
-		}
-		_ = json.Unmarshal(msg.Data, &seat) // what cannot be read frees the seat
-		if seat.Restoring {
-			for _, stream := range []string{topology.RunStream(ns), topology.ArchiveStream(ns)} {
-				done, _ := h.Deleting(stream) // the restore goes ahead in any case
-				ends = append(ends, done)
-			}
-		} else if seat.Holder == "" { // a deposed leader's last renewal is heard too, though it is refused
-			for _, done := range ends {
-				done()
-			}
-			ends = nil
-		}
-	})
-	return cmp.Or(err, nc.Flush())
 }
 
 // keep counts and mends until the host is closed. It calls abandon if the store turns out to be damaged.
@@ -287,3 +233,6 @@ func (h *host) close() (err error) {
 	}
 	return err
 }
+
+// Updating is called before a stream's settings are changed.
+func (h *host) Updating(stream string) error { return damage.KeepSettings(h.folder.dir, stream) }

@@ -21,23 +21,23 @@ import (
 // ErrDamaged reports a store that has lost acknowledged writes, or fails a checksum. See [Config.AcceptLoss].
 var ErrDamaged = errors.New("it is damaged")
 
-func (s *folder) inspect(ctx context.Context) (*damage.Report, error) {
-	claims, err := tally.Read(filepath.Join(s.dir, tallyName))
+func (f *folder) inspect(ctx context.Context) (*damage.Report, error) {
+	claims, err := tally.Read(filepath.Join(f.dir, tallyName))
 	if err != nil {
 		return nil, err
 	}
-	return damage.Check(ctx, s.dir, claims)
+	return damage.Check(ctx, f.dir, claims)
 }
 
-func (s *folder) refuse(report *damage.Report) error {
+func (f *folder) refuse(report *damage.Report) error {
 	if len(report.Problems) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: %s. Put back a copy of the store, or go on without what is lost: stagebell serve --accept-loss --data %s", ErrDamaged, report, s.dir)
+	return fmt.Errorf("%w: %s. Put back a copy of the store, or go on without what is lost: stagebell serve --accept-loss --data %s", ErrDamaged, report, f.dir)
 }
 
-func (s *folder) setAside(report *damage.Report, log zerolog.Logger) error {
-	parent := filepath.Join(s.dir, damagedName)
+func (f *folder) setAside(report *damage.Report, log zerolog.Logger) error {
+	parent := filepath.Join(f.dir, damagedName)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return err
 	}
@@ -54,8 +54,8 @@ func (s *folder) setAside(report *damage.Report, log zerolog.Logger) error {
 	return nil
 }
 
-// goOn readies a store whose loss has been accepted for its coordinator.
-func goOn(ctx context.Context, nc *nats.Conn, config coordinator.Config, report *damage.Report) error {
+// salvage readies a store whose loss has been accepted for its coordinator.
+func salvage(ctx context.Context, nc *nats.Conn, config coordinator.Config, report *damage.Report) error {
 	js, err := jetstream.New(nc)
 	if err == nil {
 		err = coordinator.Salvage(ctx, nc, config)

@@ -156,7 +156,7 @@ func (m *Mesh) openStore(ctx context.Context, config Config, account string) (*d
 
 func (m *Mesh) coordinate(ctx context.Context, report *damage.Report, config coordinator.Config) (err error) {
 	if len(report.Problems) > 0 {
-		if err := goOn(ctx, m.own, config, report); err != nil {
+		if err := salvage(ctx, m.own, config, report); err != nil {
 			return err
 		}
 	}

@@ -2,11 +2,7 @@ package stageworker
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
@@ -33,8 +29,8 @@ func JSON[In, Out any](f func(ctx context.Context, input In) (Out, error)) Handl
 		if err != nil {
 			return Result{}, err
 		}
-		input, err := decode[In](codec.Unmarked(text))
-		if err != nil {
+		var input In
+		if err := codec.DecodeKnownKeys([]byte(text), &input); err != nil {
 			return Result{}, Final(fmt.Errorf("the input is not the JSON that agent %s takes: %w", call.Agent, err))
 		}
 		output, err := f(ctx, input)
@@ -57,22 +53,8 @@ func Field[T any](call *Call, name string) (T, error) {
 	if ok || err != nil {
 		return typed, err
 	}
-	if typed, err = decode[T](schemas.JSON(v)); err != nil {
+	if err := codec.DecodeKnownKeys([]byte(schemas.JSON(v)), &typed); err != nil {
 		return typed, Final(fmt.Errorf("field %s: %w", name, err))
 	}
 	return typed, nil
-}
-
-func decode[T any](text string) (v T, err error) {
-	d := json.NewDecoder(strings.NewReader(text))
-	d.UseNumber()
-	switch err := d.Decode(&v); {
-	case errors.Is(err, io.EOF):
-		return v, errors.New("it is empty")
-	case err != nil:
-		return v, err
-	case strings.TrimSpace(text[d.InputOffset():]) != "":
-		return v, errors.New("there is more after the JSON value")
-	}
-	return v, nil
 }

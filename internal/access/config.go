@@ -57,10 +57,10 @@ func streamImport(account, subject string) string {
 	return fmt.Sprintf("{ stream: { account: %q, subject: %q } }", account, subject)
 }
 
-// accountOf has a character that no namespace has.
+// accountOf names a confined user's account. No namespace has an =, so it is never a mesh's.
 func (r *roster) accountOf(u *User) string { return string(r.Namespace) + "=" + u.Name }
 
-// account repeats its imports as permissions only so that the user is told of a refusal.
+// account writes a confined user's block. It repeats the imports as permissions only so that the user is told of a refusal.
 func (r *roster) account(u *User) string {
 	ns := r.Namespace
 	g := u.grant(ns)

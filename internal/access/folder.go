@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nkeys"
 
+	"github.com/stagebell/stagebell/internal/atomicfile"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
@@ -53,7 +54,7 @@ func (u *User) KeyFile(dir string) string { return filepath.Join(dir, u.Name+".n
 
 func (u *User) check() error {
 	err := naming.Check("user", u.Name)
-	if u.Role != Worker && !slices.Contains(standing, u.Role) {
+	if u.Role != Worker && !slices.Contains(initialRoles, u.Role) {
 		return fmt.Errorf("user %q has the unknown role %q", u.Name, u.Role)
 	}
 	for _, agent := range u.Agents {
@@ -117,7 +118,7 @@ func readRoster(dir string, ns subjects.Namespace) (*roster, error) {
 			}
 		}
 		r.V, r.Namespace = schemas.Version, cmp.Or(ns, subjects.Default)
-		for _, role := range standing {
+		for _, role := range initialRoles {
 			r.Users = append(r.Users, NewUser(role, ""))
 		}
 		return r, nil
@@ -195,18 +196,18 @@ func (r *roster) save(dir string, removed []string) error {
 	}
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err == nil {
-		err = writePrivate(filepath.Join(dir, rosterFile), append(data, '\n'))
+		err = atomicfile.WriteBytes(filepath.Join(dir, rosterFile), append(data, '\n'))
 	}
 	if err == nil {
-		err = writePrivate(filepath.Join(dir, TokensFile), r.tokenList())
+		err = atomicfile.WriteBytes(filepath.Join(dir, TokensFile), r.tokenList())
 	}
 	if err == nil && len(r.Routes) > 0 {
-		err = writePrivate(filepath.Join(dir, ClusterFile), r.clusterConfig())
+		err = atomicfile.WriteBytes(filepath.Join(dir, ClusterFile), r.clusterConfig())
 	}
 	if err != nil {
 		return err
 	}
-	return writePrivate(filepath.Join(dir, ServerFile), r.serverConfig())
+	return atomicfile.WriteBytes(filepath.Join(dir, ServerFile), r.serverConfig())
 }
 
 // ensureKey never replaces a key file: one that is there already becomes the user's.
@@ -228,7 +229,7 @@ func (u *User) ensureKey(dir string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", u.KeyFile(dir), err)
 	}
-	return writePrivate(u.KeyFile(dir), seed)
+	return atomicfile.WriteBytes(u.KeyFile(dir), seed)
 }
 
 func newSeed() ([]byte, error) {
@@ -238,18 +239,4 @@ func newSeed() ([]byte, error) {
 	}
 	seed, err := pair.Seed()
 	return append(seed, '\n'), err
-}
-
-// writePrivate replaces a file whole, with one that only its owner can read.
-func writePrivate(path string, data []byte) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }

@@ -27,8 +27,8 @@ const (
 	Worker      Role = "worker"
 )
 
-// standing are the roles that every folder begins with one user of.
-var standing = []Role{Operator, Coordinator, Submitter, Approver, Observer}
+// A new folder has one user of each of these roles.
+var initialRoles = []Role{Operator, Coordinator, Submitter, Approver, Observer}
 
 // confined roles live outside the mesh's account.
 func (r Role) confined() bool { return r != Operator && r != Coordinator }

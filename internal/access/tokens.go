@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/atomicfile"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -24,7 +25,7 @@ const TokensFile = "tokens.json"
 // TokenPrefix begins every token, so that one can be told from other secrets.
 const TokenPrefix = "sbt_"
 
-// Holder is whose a token is.
+// Holder is the user that a token belongs to.
 type Holder struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
@@ -50,7 +51,7 @@ func (u *User) ensureToken(dir string) error {
 	}
 	token := TokenPrefix + strings.ToLower(rand.Text())
 	u.TokenHash = hashOf(token)
-	return writePrivate(u.TokenFile(dir), []byte(token+"\n"))
+	return atomicfile.WriteBytes(u.TokenFile(dir), []byte(token+"\n"))
 }
 
 func (r *roster) tokenList() []byte {
@@ -99,7 +100,7 @@ func (t *Tokens) load() error {
 	return nil
 }
 
-// Holder returns whose a token is. Nil tokens know none.
+// Holder finds the user that a token belongs to. The receiver may be nil, and then knows none.
 func (t *Tokens) Holder(token string) (holder Holder, known bool) {
 	if t == nil {
 		return holder, false

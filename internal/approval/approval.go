@@ -1,4 +1,5 @@
-// Package approval decides, by a tool's needs_approval, which of its calls a person must allow.
+// Package approval decides, by a tool's needs_approval, which of its calls a person must allow, and gives the schema that
+// their arguments must fit. Model agents and `stagebell test` share it.
 package approval
 
 import (
@@ -13,7 +14,7 @@ import (
 // Gate is an entry's needs_approval. A nil one lets every call through.
 type Gate struct{ condition *expr.Expr }
 
-// New returns nil for no text.
+// New compiles a needs_approval. With no text, the gate is nil.
 func New(source string) (*Gate, error) {
 	if source == "" {
 		return nil, nil

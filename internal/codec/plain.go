@@ -172,13 +172,20 @@ func decodeValue(data []byte) (v any, err error) {
 
 // DecodeJSON reads exactly one JSON value into v, and refuses keys that v does not have. Numbers
 // that land in an `any` are [json.Number]: pass them through [Plain].
-func DecodeJSON(data []byte, v any) error {
+func DecodeJSON(data []byte, v any) error { return decodeJSON(data, v, true) }
+
+// DecodeKnownKeys is [DecodeJSON] that passes over the keys which v does not have.
+func DecodeKnownKeys(data []byte, v any) error { return decodeJSON(data, v, false) }
+
+func decodeJSON(data []byte, v any, strict bool) error {
 	if !utf8.Valid(data) {
 		return ErrNotText
 	}
 	d := json.NewDecoder(bytes.NewReader(Unmarked(data)))
 	d.UseNumber()
-	d.DisallowUnknownFields()
+	if strict {
+		d.DisallowUnknownFields()
+	}
 	if err := d.Decode(v); err != nil {
 		if errors.Is(err, io.EOF) {
 			return errors.New("it is empty")

@@ -28,7 +28,7 @@ type Callee struct {
 	// Memory is the namespace of its memory, if its entry names one.
 	Memory string
 
-	// Tools are those of an agent that are gated, hidden or callees.
+	// Tools has only those of an agent's tools that need approval, hide arguments, or are other callees.
 	Tools []Tool
 
 	reads      atomic.Pointer[reads]

@@ -2,7 +2,6 @@ package compiled
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/stagebell/stagebell/internal/userschema"
 )
@@ -11,7 +10,7 @@ import (
 func Validator(name, schema string) (func(value any) error, error) {
 	checked, _, err := userschema.Compile([]byte(schema))
 	if err != nil {
-		return nil, fmt.Errorf("its schema is no valid JSON Schema: %s", strings.ReplaceAll(err.Error(), userschema.Location, ""))
+		return nil, fmt.Errorf("its schema is no valid JSON Schema: %w", err)
 	}
 	return func(value any) error { return userschema.Faults(name, value, checked.Validate(value)) }, nil
 }

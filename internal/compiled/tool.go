@@ -14,10 +14,10 @@ type Tool struct {
 	Callee string
 	// Server means that it stands for all the tools of an MCP server.
 	Server bool
-	// With has the arguments that its worker cannot choose. Source differs between two tools if those do.
+	// With has the arguments that its worker cannot choose, and Source is their JSON as it was written.
 	With   []Binding
 	Source string
-	// NeedsApproval is the worker's to work out.
+	// NeedsApproval is the condition's text. Only the worker evaluates it.
 	NeedsApproval string
 }
 

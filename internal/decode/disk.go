@@ -50,3 +50,14 @@ func Unreadable(err error) string {
 	}
 	return err.Error()
 }
+
+// Identity is the same for every path that leads to one file.
+func Identity(name string) string {
+	if abs, err := filepath.Abs(name); err == nil {
+		name = abs
+	}
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	}
+	return name
+}

@@ -226,13 +226,7 @@ func Advice(guess string, candidates []string) string {
 }
 
 // List joins names for a message, and leaves out most of a long list.
-func List(names []string) string {
-	const most = 24
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func List(names []string) string { return codec.Some(names, 24, ", ") }
 
 // Alias gives a part the place of its whole: an embedded struct, or the field that a short form fills.
 func (f *File) Alias(part, whole any) { f.places[part] = f.places[whole] }

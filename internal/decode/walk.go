@@ -219,7 +219,10 @@ func (f *File) object(p *place, entries []entry, v reflect.Value, own rules) {
 		switch e, ok := given[name]; {
 		case ok && kind != "" && len(r.types) > 0 && !slices.Contains(r.types, kind):
 			f.Ignored = true
-			verdict := map[bool]string{false: "is ignored", true: "is not allowed"}[r.strict]
+			verdict := "is ignored"
+			if r.strict {
+				verdict = "is not allowed"
+			}
 			f.report(positionOf(e.key), !r.strict, "%s %s with type %s: remove it, or put it where the type is %s",
 				name, verdict, kind, strings.Join(r.types, " or "))
 		case ok:
@@ -237,7 +240,7 @@ func (f *File) object(p *place, entries []entry, v reflect.Value, own rules) {
 	}
 }
 
-// guessKey knows that a key in the other block's spelling is the same key, however far apart the two are.
+// guessKey first tries the other spelling, since fsm has keys such as maxBackoff and agents such as max_backoff.
 func (f *File) guessKey(name string, names []string) string {
 	bare := strings.NewReplacer("_", "", "-", "").Replace
 	for _, candidate := range names {

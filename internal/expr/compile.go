@@ -72,7 +72,7 @@ func (c *compiler) compile() *Expr {
 
 // plainRead recognizes the commonest expressions, such as input and context.F, without CEL.
 func (c *compiler) plainRead(source string) *reference {
-	if name, ok := strings.CutPrefix(source, "context."); ok && c.knows("context") && c.fields.has[name] && isIdentifier(name) {
+	if name, ok := strings.CutPrefix(source, "context."); ok && c.knows("context") && c.fields.has[name] && IsIdentifier(name) {
 		r := c.member(&c.fields, name)
 		c.useOpaquely(r)
 		return r

@@ -197,3 +197,8 @@ func (x *Expr) List(s Scope) (items []any, err error) {
 	}
 	return ev.plain(v, 0).([]any), nil
 }
+
+// Strict is a [Scope] in which a field that is absent can be tested with has, but not read.
+type Strict interface {
+	Absent(field string) error
+}

@@ -96,14 +96,14 @@ func (c *compiler) members(variable string) *names {
 
 // spell is how an expression names a member.
 func (n *names) spell(name string) string {
-	if isIdentifier(name) {
+	if IsIdentifier(name) {
 		return n.root + "." + name
 	}
 	return n.root + ".`" + name + "`"
 }
 
-// isIdentifier reports whether name may follow a dot. Most of CEL's reserved words may.
-func isIdentifier(name string) bool {
+// IsIdentifier reports whether name may follow a dot. Most of CEL's reserved words may.
+func IsIdentifier(name string) bool {
 	return name != "" && !isDigit(name[0]) && span(name, isWordByte) == len(name) &&
 		!slices.Contains([]string{"in", "true", "false", "null"}, name)
 }
@@ -120,10 +120,4 @@ func (e *Env) unknown(n *names, name string) string {
 }
 
 // some lists the first few names.
-func some(list []string) string {
-	const most = 12
-	if len(list) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(list[:most], ", "), len(list)-most)
-	}
-	return strings.Join(list, ", ")
-}
+func some(list []string) string { return codec.Some(list, 12, ", ") }

@@ -90,7 +90,7 @@ func (c *compiler) nameOf(e ast.Expr) string {
 	switch r := c.references[e.ID()]; {
 	case r != nil:
 		return r.path
-	case e.Kind() == ast.IdentKind && isIdentifier(e.AsIdent()):
+	case e.Kind() == ast.IdentKind && IsIdentifier(e.AsIdent()):
 		return e.AsIdent()
 	case e.Kind() == ast.SelectKind:
 		return oneLine(c.nameOf(e.AsSelect().Operand())+"."+e.AsSelect().FieldName(), maxQuoted)

@@ -116,11 +116,6 @@ func (c *compiler) member(n *names, name string) *reference {
 	return r
 }
 
-// Strict is a [Scope] in which a field that is absent can be tested with has, but not read.
-type Strict interface {
-	Absent(field string) error
-}
-
 func (r *reference) fetchField(ev *evaluation) (any, error) {
 	if !ev.scope.Has(r.field.Name) {
 		if strict, is := ev.scope.(Strict); is {

@@ -99,11 +99,11 @@ func (c *compiler) maskUnquotedNames() string {
 		name := rest[:span(rest, isNameByte)]
 		first, _, _ := strings.Cut(name, "-")
 		switch {
-		case name == "" || isIdentifier(name):
+		case name == "" || IsIdentifier(name):
 			continue
 		case n.has[name]:
 			c.report(i, "CEL cannot read %q after a dot: write %s or %s['%[1]s']", name, n.spell(name), n.root)
-		case n.has[first] && isIdentifier(first):
+		case n.has[first] && IsIdentifier(first):
 			continue // a subtraction
 		default:
 			c.report(i, "%s", c.unknown(n, name))

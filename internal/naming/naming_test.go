@@ -3,6 +3,7 @@ package naming_test
 import (
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/testkit/expect"
@@ -28,4 +29,17 @@ func TestCheckCallee(t *testing.T) {
 	} {
 		expect.Value(t, name, nil, naming.CheckCallee("agent", name), want)
 	}
+}
+
+// What a sender calls a file becomes one short name on one line, which stays as it is from then on.
+func FuzzFile(f *testing.F) {
+	for _, name := range []string{`C:\scans\a.pdf`, "../..", " .\u202e. ", "a\r\nb\xff", strings.Repeat("é ", 100)} {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, given string) {
+		name := naming.File(given)
+		if len(name) > 255 || !utf8.ValidString(name) || strings.ContainsAny(name, "/\\\r\n\x00\x1b") || name == ".." || naming.File(name) != name {
+			t.Fatalf("%q becomes %q, and then %q", given, name, naming.File(name))
+		}
+	})
 }

@@ -134,3 +134,8 @@ func credentials(value string) []string {
 	}
 	return found
 }
+
+var pastedKey = regexp.MustCompile(`(?s)-----BEGIN.*-----|` + nkeySeed.String())
+
+// MaskKeys hides each NKey seed and PEM block. An error quotes one if it was given in place of its file's name.
+func MaskKeys(text string) string { return pastedKey.ReplaceAllString(text, mask) }

@@ -125,3 +125,23 @@ func TestTailShowsNoPartOfASecretOrACharacter(t *testing.T) {
 		}
 	}
 }
+
+// Whatever a variable holds and whatever stands around it, a secret is masked, and so is a URL's password.
+func FuzzMask(f *testing.F) {
+	for _, text := range []string{"", "postgres://u:p%40ss@h/db?sslkey=x", "Server=h;PWD='a b'", `{"token": "a\u0062c-9"}`, "Authorization: Bearer abcdefgh1", "u:pw@tcp(h)/", "://@"} {
+		f.Add(text, "s3cret")
+	}
+	f.Fuzz(func(t *testing.T, around, value string) {
+		const password = "Zq7-unseen-9"
+		if strings.Contains(around+value+around, password) {
+			return
+		}
+		secrets := In([]string{"OTHER=" + around, "API_KEY=" + value + "-k3y"})
+		if got := secrets.Mask(around + value + "-k3y" + around); strings.Contains(got, value+"-k3y") {
+			t.Fatalf("the value shows in %q", got)
+		}
+		if got := secrets.Mask(around + " redis://user:" + password + "@host/0 " + around); strings.Contains(got, password) {
+			t.Fatalf("the password shows in %q", got)
+		}
+	})
+}

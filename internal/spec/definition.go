@@ -63,7 +63,7 @@ type FieldSpec struct {
 	Input bool `json:"input,omitempty"`
 	// No agent is sent the field, unless a template or attach puts it there.
 	Private bool `json:"private,omitempty"`
-	// Index lets runs be found, and their usage added up, by the field. It must be a string, enum, bool or int.
+	// Runs can be found, and their usage added up, by the field. It must be a string, enum, bool or int.
 	Index bool `json:"index,omitempty"`
 }
 
@@ -118,7 +118,7 @@ type StateSpec struct {
 type RequirementSpec struct {
 	// The field.
 	Name string `json:"name"`
-	// Who writes it: user, event, or { agent: NAME }.
+	// Who writes it: user, submitter, event, or { agent: NAME }.
 	From Writer `json:"from"`
 	// With false, the state may be left while the field is absent.
 	Required *bool `json:"required,omitempty"`

@@ -8,7 +8,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// EntryHash stands for all of an entry that its worker acts on, as it is written. It leaves out what the mesh
+// EntryHash is a hash of the keys of an entry that its worker acts on, before variables are expanded. It leaves out what the mesh
 // enforces, so that a new limit puts no worker behind.
 func EntryHash(entry schemas.Agent) string {
 	entry.Description, entry.Retry, entry.Timeout, entry.Limit = "", nil, 0, schemas.Limit{}
@@ -37,7 +37,8 @@ func gatesOf(entry schemas.Agent) string {
 	return gatesMark + hex.EncodeToString(sum[:6])
 }
 
-// LacksGates reports whether the entry with one hash has approvals or hidden arguments, and the other has not the same.
+// LacksGates reports whether the applied entry has approvals or hidden arguments, and a worker's entry has not the same.
+// Both are given by their [EntryHash].
 func LacksGates(hash, applied string) bool {
 	_, own, _ := strings.Cut(hash, gatesMark)
 	_, wanted, _ := strings.Cut(applied, gatesMark)

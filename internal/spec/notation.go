@@ -54,6 +54,11 @@ type Writer struct {
 // Person reports whether a writer is a person, who is asked anew in each visit.
 func Person(from schemas.From) bool { return from == schemas.FromUser || from == schemas.FromSubmitter }
 
+// DescribeWriter names a writer that is no agent, to follow "from".
+func DescribeWriter(from schemas.From) string {
+	return map[schemas.From]string{schemas.FromUser: "a user", schemas.FromSubmitter: "the submitter", schemas.FromEvent: "an event"}[from]
+}
+
 // UnmarshalText reads the forms that are one word.
 func (w *Writer) UnmarshalText(text []byte) error {
 	kind := schemas.From(text)
@@ -101,3 +106,7 @@ func (c CompensateSpec) MarshalJSON() ([]byte, error) {
 	type long CompensateSpec
 	return codec.Marshal(long(c))
 }
+
+// Input is what a call is sent: a template, as a string, or a mapping or list with templates at any depth, which
+// is sent as JSON.
+type Input any

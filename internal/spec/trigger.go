@@ -17,7 +17,7 @@ type TriggerSpec struct {
 	Start *TriggerStart `json:"start,omitempty"`
 	// Each message gives event fields to a run.
 	Answer *TriggerAnswer `json:"answer,omitempty"`
-	// The same as the answer's submitted.
+	// Another place for the answer's submitted.
 	Submitted bool `json:"submitted,omitempty"`
 }
 

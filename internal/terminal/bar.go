@@ -1,15 +1,12 @@
 package terminal
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/term"
 )
 
 const (
@@ -41,21 +38,12 @@ type Bar struct {
 
 // NewBar asks how the job stands, from a goroutine of its own, until it is closed.
 func NewBar(out *os.File, standing func() Standing) *Bar {
-	b := &Bar{out: out, standing: standing, animate: Is(out) && os.Getenv("TERM") != "dumb", began: time.Now(), stop: make(chan struct{})}
+	b := &Bar{out: out, standing: standing, animate: Is(out) && movesCursor(), began: time.Now(), stop: make(chan struct{})}
 	every := lineEvery
 	if b.animate {
 		every = frameEvery
 	}
-	go func() {
-		for ticks := time.Tick(every); ; {
-			select {
-			case <-b.stop:
-				return
-			case <-ticks:
-				b.Show()
-			}
-		}
-	}()
+	go redraw(every, b.stop, b.Show)
 	return b
 }
 
@@ -99,7 +87,7 @@ func (b *Bar) erase() {
 	b.drawn = false
 }
 
-// Show does at once what the bar does now and then.
+// Show draws the bar, or prints its line, now.
 func (b *Bar) Show() {
 	s := b.standing()
 	b.mu.Lock()
@@ -116,8 +104,8 @@ func (b *Bar) Show() {
 	}
 	full := min(barCells*s.Done/max(s.Total, 1), barCells)
 	bar := []rune(strings.Repeat("█", full) + strings.Repeat("░", barCells-full) + " " + s.Text)
-	width, _, _ := term.GetSize(int(b.out.Fd()))
+	width, _ := size(b.out)
 	// A line that wrapped could not be erased again.
-	fmt.Fprint(b.out, "\r", string(bar[:min(len(bar), cmp.Or(width, 80)-1)]), "\x1b[K")
+	fmt.Fprint(b.out, "\r", string(bar[:min(len(bar), width-1)]), "\x1b[K")
 	b.drawn = true
 }

@@ -1,21 +1,12 @@
-// Package terminal shows a run to a person, asks them for its fields, and keeps users' text from
-// driving their terminal.
 package terminal
 
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/term"
 )
-
-// Is reports whether a file is a terminal.
-func Is(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 // Clean spells out every control character but newline and tab, and every byte that is not UTF-8.
 // It uses JSON's escapes for characters, so JSON keeps its meaning.
@@ -66,20 +57,4 @@ func (c *cleaner) Write(data []byte) (int, error) {
 		return 0, err
 	}
 	return len(data), nil
-}
-
-// Duration writes a time span to about two figures.
-func Duration(d time.Duration) string {
-	d = max(d, 0)
-	switch {
-	case d < time.Second:
-		return fmt.Sprintf("%dms", d.Milliseconds())
-	case d < time.Minute:
-		return fmt.Sprintf("%.1fs", d.Seconds())
-	case d < time.Hour:
-		return fmt.Sprintf("%dm%02ds", d/time.Minute, d%time.Minute/time.Second)
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
-	}
-	return fmt.Sprintf("%dd%02dh", d/(24*time.Hour), d%(24*time.Hour)/time.Hour)
 }

@@ -10,16 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
-const (
-	frameEvery = 100 * time.Millisecond
-	liveLines  = 8
-)
+// liveLines is the most running stages that are shown.
+const liveLines = 8
 
 var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 
@@ -53,22 +49,15 @@ type stage struct {
 // NewScreen draws on out until it is closed. It reads in only once it has something to ask.
 func NewScreen(in, out *os.File) *Screen {
 	s := &Screen{
-		out: out, animate: os.Getenv("TERM") != "dumb", keys: &keyboard{in: in}, stop: make(chan struct{}),
+		out: out, animate: movesCursor(), keys: &keyboard{in: in}, stop: make(chan struct{}),
 		running: map[stageKey]stage{}, visits: map[string]int{}, entered: make(chan struct{}),
 		speaking: map[stageKey]speech{}, speakers: map[string]int{},
 	}
-	go func() {
-		for frames := time.Tick(frameEvery); ; {
-			select {
-			case <-s.stop:
-				return
-			case <-frames:
-				s.mu.Lock()
-				s.draw(s.runningLines())
-				s.mu.Unlock()
-			}
-		}
-	}()
+	go redraw(frameEvery, s.stop, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.draw(s.runningLines())
+	})
 	return s
 }
 
@@ -77,10 +66,10 @@ func (s *Screen) Close() {
 	close(s.stop)
 	s.mu.Lock()
 	for key := range s.speaking {
-		s.hush(key)
+		s.endSpeech(key)
 	}
 	s.mu.Unlock()
-	s.pause(false)
+	s.pause(false) // or the next would print nothing
 	s.pause(true)
 }
 
@@ -140,7 +129,7 @@ func why(e schemas.Event) string {
 
 func (s *Screen) finish(e schemas.Event, mark, note string) {
 	key := stageKey{e.Run, e.Call}
-	s.hush(key)
+	s.endSpeech(key)
 	if stage, ok := s.running[key]; ok && e.Call != "" {
 		delete(s.running, key)
 		s.finished.WriteString(stage.line(mark, e.Time, note) + "\n")
@@ -161,7 +150,7 @@ func (s *Screen) runningLines() []string {
 	})
 	now := time.Now()
 	mark := string(spinner[now.UnixNano()/int64(frameEvery)%int64(len(spinner))])
-	width, height := s.size()
+	width, height := size(s.out)
 	var lines []string
 	for i, key := range stages {
 		if i == liveLines || len(lines) >= height-3 {
@@ -174,11 +163,6 @@ func (s *Screen) runningLines() []string {
 		}
 	}
 	return lines
-}
-
-func (s *Screen) size() (width, height int) {
-	width, height, _ = term.GetSize(int(s.out.Fd()))
-	return cmp.Or(width, 80), cmp.Or(height, 24)
 }
 
 func (s *Screen) draw(running []string) {
@@ -198,6 +182,7 @@ func (s *Screen) draw(running []string) {
 	_, _ = s.out.WriteString(frame.String())
 }
 
+// pause prints the finished stages and takes the running ones away, unless it is paused already.
 func (s *Screen) pause(paused bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -41,13 +41,13 @@ func (s *Screen) Hear(t schemas.Token) {
 		}
 	}
 	if t.Phase == schemas.ToolBegan || t.Phase == schemas.ToolFailed {
-		s.aside(&p, Line("· tool "+t.Tool+" "+t.Phase))
+		s.remark(&p, Line("· tool "+t.Tool+" "+t.Phase))
 	}
 	if t.Reset != nil {
 		t.Text = s.reset(&p, *t.Reset)
 	}
 	p.size, p.sum = p.size+len(t.Text), streamed.Sum(p.sum, t.Text)
-	width, _ := s.size()
+	width, _ := size(s.out)
 	width = max(width-2-len(p.line("")), 20)
 	p.text += strings.ReplaceAll(Clean(t.Text), "\t", "    ")
 	for {
@@ -68,14 +68,14 @@ func (s *Screen) reset(p *speech, whole string) string {
 		return whole[p.size:]
 	}
 	if p.printed {
-		s.aside(p, "↻ the above is withdrawn")
+		s.remark(p, "↻ the above is withdrawn")
 	}
 	*p = speech{speaker: p.speaker}
 	return whole
 }
 
-// aside ends a call's line, and adds one without the margin.
-func (s *Screen) aside(p *speech, note string) {
+// remark ends a call's line, and adds one without the margin.
+func (s *Screen) remark(p *speech, note string) {
 	if p.text != "" {
 		s.finished.WriteString(p.line(p.text) + "\n")
 		p.text, p.printed = "", true
@@ -103,8 +103,8 @@ func firstLine(text string, width int) (line, rest string, whole bool) {
 	return text[:width], text[width:], true
 }
 
-// hush finishes a call's last line.
-func (s *Screen) hush(key stageKey) {
+// endSpeech finishes a call's last line.
+func (s *Screen) endSpeech(key stageKey) {
 	p := s.speaking[key]
 	if p.text != "" {
 		s.finished.WriteString(p.line(p.text) + "\n")

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
@@ -37,11 +36,7 @@ func Faults(name string, value any, err error) error {
 		members.Add(pathIn(name, value, e.InstanceLocation[:min(1, len(e.InstanceLocation))]), errors.New(fault))
 	}
 	slices.Sort(faults)
-	faults = slices.Compact(faults)
-	if most := 10; len(faults) > most {
-		faults = append(faults[:most], fmt.Sprintf("and %d more", len(faults)-most))
-	}
-	members.Cause = errors.New(strings.Join(faults, "; "))
+	members.Cause = errors.New(codec.Some(slices.Compact(faults), 10, "; "))
 	return &members
 }
 

@@ -15,7 +15,7 @@ type Growth struct {
 	unique bool
 }
 
-// GrowthOf takes a schema and its text. It gives nil for a schema that must see the whole value.
+// GrowthOf takes a schema and its text. It gives nil for a schema that must see the whole value, and that allows nothing.
 func GrowthOf(schema *jsonschema.Schema, text []byte) *Growth {
 	var keywords map[string]json.RawMessage
 	_ = json.Unmarshal(text, &keywords) // true and false have none

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -114,15 +116,7 @@ func (l *label) work(s *compiled.State, show namer) {
 }
 
 func describeRequirement(r compiled.Requirement) string {
-	writer := r.Agent
-	switch r.From {
-	case schemas.FromUser:
-		writer = "a user"
-	case schemas.FromSubmitter:
-		writer = "the submitter"
-	case schemas.FromEvent:
-		writer = "an event"
-	}
+	writer := cmp.Or(r.Agent, spec.DescribeWriter(r.From))
 	if !r.Required {
 		writer += " (optional)"
 	}

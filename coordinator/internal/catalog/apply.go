@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
@@ -136,7 +135,7 @@ func (p *Plan) apply(offers []*offer, startUp bool) error {
 	}
 	if clashes != nil {
 		return protocol.Errorf(schemas.CodeRefused, "this would change what another machine calls: %s. "+
-			"Rename the agent, or give that machine's file too; --replace changes it for both", some(clashes, "; "))
+			"Rename the agent, or give that machine's file too; --replace changes it for both", codec.Some(clashes, 5, "; "))
 	}
 	for i, o := range offers {
 		if o.agent && !owners.left[o.Name] {
@@ -144,13 +143,4 @@ func (p *Plan) apply(offers []*offer, startUp bool) error {
 		}
 	}
 	return cmp.Or(p.checkNeeded(), p.checkKeys(), p.checkTriggers())
-}
-
-// some joins the first of a list that may be long.
-func some(items []string, separator string) string {
-	const most = 5
-	if len(items) > most {
-		items = append(items[:most:most], fmt.Sprintf("and %d more", len(items)-most))
-	}
-	return strings.Join(items, separator)
 }

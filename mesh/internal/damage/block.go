@@ -74,7 +74,7 @@ func (b *block) scan(s *stream, buffer *bytes.Buffer) error {
 	h := hasher(fmt.Sprintf("%s-%d", s.name, b.index))
 	for offset := 0; offset < len(data); {
 		r, ok := readAt(data, offset, h)
-		misdivided := ok && r.misdivided(!s.strangers())
+		misdivided := ok && r.misdivided(!s.takesCallers())
 		if ok && !misdivided {
 			b.take(s, &r)
 			offset += r.length

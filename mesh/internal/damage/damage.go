@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/mesh/internal/tally"
 )
@@ -228,13 +228,9 @@ func missingSiblings(streams []*stream) (missing []string) {
 
 // String lists the first few problems.
 func (r *Report) String() string {
-	const most = 10
 	var lines []string
-	for _, p := range r.Problems[:min(len(r.Problems), most)] {
+	for _, p := range r.Problems {
 		lines = append(lines, p.String())
 	}
-	if more := len(r.Problems) - most; more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(lines, "; ")
+	return codec.Some(lines, 10, "; ")
 }

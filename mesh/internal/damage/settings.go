@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/stagebell/stagebell/internal/atomicfile"
 )
 
 // earlierName is the file, in a stream's folder, with its settings from before their last update.
@@ -39,13 +41,5 @@ func replace(path, with string) error {
 	if err != nil {
 		return err
 	}
-	next, err := os.OpenFile(path+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = next.Write(data)
-	if err = errors.Join(err, next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), path)
+	return atomicfile.WriteBytes(path, data)
 }

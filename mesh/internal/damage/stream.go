@@ -118,8 +118,8 @@ func (s *stream) is(name func(subjects.Namespace) string) (subjects.Namespace, b
 	return subjects.Namespace(ns), begins && ends
 }
 
-// strangers reports whether callers write to it, whose headers may be anything.
-func (s *stream) strangers() bool {
+// takesCallers reports whether callers write to it, whose headers may be anything.
+func (s *stream) takesCallers() bool {
 	_, inbox := s.is(topology.InboxStream)
 	return inbox
 }

@@ -14,7 +14,8 @@ func ReservedEvent(t schemas.EventType) bool {
 	}, t) || t.Ending()
 }
 
-// StreamedEvent reports whether t is a type that tokens have among events. Only a stored definition may emit one.
+// StreamedEvent reports whether t is a type under which a call's streamed text and tools are shown. A definition may
+// emit one only if it was stored before they were reserved.
 func StreamedEvent(t schemas.EventType) bool {
 	return t == schemas.EventToken || t == schemas.EventReset || t == schemas.EventTool
 }
@@ -26,3 +27,6 @@ func ErrorKinds() []schemas.Kind {
 		schemas.KindVisitLimit, schemas.KindBudget, schemas.KindGuardrail, schemas.KindWorkerLost, schemas.KindRunLimit, schemas.KindExpression,
 	}
 }
+
+// Emitted reports whether an emit action has made an event. Those that name an agent are Stagebell's, whatever their type.
+func Emitted(e schemas.Event) bool { return e.Agent == "" && !ReservedEvent(e.Type) }
