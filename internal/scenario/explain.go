@@ -33,15 +33,8 @@ func (d *Difference) Lines() []string {
 		}
 		return lines
 	}
-	// Of a long beginning that they share, only the end is of use.
-	same := 0
-	for same < min(len(want), len(got)) && want[same] == got[same] {
-		same++
-	}
-	if skip := same - lineBytes/2; skip > lineBytes {
-		want, got = "…"+strings.ToValidUTF8(want[skip:], ""), "…"+strings.ToValidUTF8(got[skip:], "")
-	}
-	return []string{"want: " + codec.Cut(want, 10*lineBytes), " got: " + codec.Cut(got, 10*lineBytes)}
+	want, got = codec.Contrast(want, got, 10*lineBytes)
+	return []string{"want: " + want, " got: " + got}
 }
 
 func inLines(v any) string {

@@ -35,7 +35,7 @@ func Load(paths ...string) ([]*Suite, machine.Findings) {
 			l.report(machine.Finding{File: path, Message: decode.Unreadable(err)})
 		}
 		for _, name := range names {
-			if id, _ := filepath.Abs(name); !seen[id] {
+			if id := decode.Identity(name); !seen[id] {
 				seen[id] = true
 				l.read(name)
 			}

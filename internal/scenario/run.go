@@ -4,17 +4,12 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
-	"slices"
-	"time"
 
-	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
-	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/spec"
-	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -125,109 +120,4 @@ func (p *play) offers(m *compiled.Machine, fields spec.Ordered[any]) map[string]
 		offers[fields[i].Name] = reducer.Offer{Value: schemas.Value{Inline: p.value(m, &fields[i])}}
 	}
 	return offers
-}
-
-func (p *play) begin() error {
-	input, fields := schemas.Value{Inline: p.text(&p.test.Input)}, p.offers(p.root, p.test.Context)
-	if p.test.From == nil {
-		return p.world.Apply(p.id, reducer.Start{Machine: p.root.Name, Input: input, Fields: fields})
-	}
-	if err := p.world.Put(p.entering(p.test.From, input, fields)); err != nil {
-		return err
-	}
-	return p.world.Apply(p.id, reducer.Tick{})
-}
-
-// entering makes the record of a run that has just come to a state, and has yet to run its onEnter.
-func (p *play) entering(from *Beginning, input schemas.Value, fields map[string]reducer.Offer) *stored.Record {
-	now, name := p.world.Now, codec.Pack(from.State)
-	record := &stored.Record{
-		V: stored.Format, ID: p.id, Machine: p.root.Name, Status: schemas.StatusRunning, Started: now, Input: input,
-		State: from.State, Visit: stored.Visit{Entered: now, Entering: true},
-		Path:    schemas.Log{Count: 1, Bytes: int64(len(name))},
-		Context: map[string]schemas.Value{}, Visits: map[string][2]int{},
-	}
-	record.Path.Tail = append(record.Path.Tail, name)
-	if timeout := p.root.Policy.Timeout; timeout > 0 {
-		record.Deadline = now.Add(timeout)
-	}
-	if from.Output != nil {
-		record.Output = &schemas.Value{Inline: p.text(&from.Output)}
-	}
-	if from.Data != nil {
-		record.Data = &schemas.Value{Inline: from.Data}
-	}
-	for _, visits := range from.Visits {
-		record.Visits[visits.Name] = [2]int{visits.Value, visits.Value}
-	}
-	visits := record.Visits[from.State][0] + 1
-	record.Visits[from.State] = [2]int{visits, visits}
-	for _, f := range p.root.Fields {
-		value := f.Default
-		if offer, given := fields[f.Name]; given {
-			value, _ = fieldtype.Fit(f.Field, offer.Value.Inline) // checked on loading
-		}
-		if text, isText := value.(string); isText && f.Type == schemas.TypeBlob {
-			record.Context[f.Name] = schemas.Value{Ref: new(p.world.Upload(p.id, []byte(text), schemas.FormatBlob))}
-		} else if value != nil {
-			record.Context[f.Name] = schemas.Value{Inline: value}
-		}
-	}
-	return record
-}
-
-func (p *play) step(m *Move) {
-	switch {
-	case m.Expect != nil:
-		p.compare(m.Expect, false)
-	case m.Wait != nil:
-		end := p.world.Now.Add(time.Duration(*m.Wait))
-		p.until(end)
-		p.world.Now = end
-	case m.Trigger != "":
-		p.message(m)
-	case m.Cancel:
-		p.must(m, p.world.Apply(p.id, reducer.Cancel{}))
-	case m.Retry:
-		p.must(m, p.world.Apply(p.id, reducer.Retry{}))
-	default:
-		p.answer(m)
-	}
-}
-
-// answer goes to the first run that waits for its first field, or else to the root.
-func (p *play) answer(m *Move) {
-	run, err := p.world.View(p.id)
-	if !p.must(m, err) {
-		return
-	}
-	id, open := p.id, slices.DeleteFunc(run.Waiting, func(w schemas.Waiting) bool { return w.From == schemas.FromAgent })
-	if i := slices.IndexFunc(open, func(w schemas.Waiting) bool { return nameOf(w) == m.Answer[0].Name }); i >= 0 {
-		id = open[i].Run
-	}
-	record, err := p.world.Record(id)
-	if !p.must(m, err) {
-		return
-	}
-	offers := p.offers(p.set.Callee(record.Machine).Runs(false), m.Answer)
-	for _, w := range open {
-		if offer, given := offers[w.Tool]; given && w.Run == id {
-			offers[w.Field] = offer
-			delete(offers, w.Tool)
-		}
-	}
-	p.judge(m, "answer", p.world.Apply(id, reducer.Answer{Fields: offers, Stamp: p.world.Now}))
-}
-
-// judge compares what has come of a step's answer or message with what the step expects.
-func (p *play) judge(m *Move, what string, refusal error) {
-	switch {
-	case m.Refused == nil && refusal != nil:
-		p.must(m, fmt.Errorf("the %s was refused: %w", what, refusal))
-	case m.Refused != nil && refusal == nil:
-		p.report(&m.Refused, nil, "the %s was taken, and not refused", what)
-		p.halted = true
-	case refusal != nil:
-		p.compareText(&m.Refused, "the reason for the refusal", m.Refused, refusal.Error())
-	}
 }

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/stagebell/stagebell/internal/approval"
 	"github.com/stagebell/stagebell/internal/codec"
@@ -11,7 +12,7 @@ import (
 
 // A reply with uses stands for a model that picks a tool. It is one attempt, with the replies that follow it.
 
-// use is a tool that a scripted agent is at.
+// use is a scripted tool call that is under way.
 type use struct {
 	*Use
 	tool      *compiled.Tool
@@ -63,9 +64,9 @@ func (u *use) need(a *attempt) *schemas.Need {
 	arguments := schemas.Value{Inline: u.arguments}
 	switch {
 	case !u.approved:
-		return &schemas.Need{ID: approvalID + codec.Text(int64(a.Resumed)), Tool: u.Tool, Arguments: arguments, Schema: u.schema}
+		return &schemas.Need{ID: approvalID + strconv.Itoa(a.Resumed), Tool: u.Tool, Arguments: arguments, Schema: u.schema}
 	case u.tool.Callee != "" && !u.called:
-		return &schemas.Need{ID: callID + codec.Text(int64(a.Resumed)), Call: u.Tool, Arguments: arguments}
+		return &schemas.Need{ID: callID + strconv.Itoa(a.Resumed), Call: u.Tool, Arguments: arguments}
 	}
 	return nil
 }
@@ -97,7 +98,7 @@ func (p *play) endUse(u *use, ran any) {
 	}
 }
 
-// nameOf is the name by which a test knows a field that a run waits for. That of an approval is its tool's.
+// nameOf is what a test calls a field that a run waits for. An approval goes by the name of its tool.
 func nameOf(w schemas.Waiting) string {
 	if w.Type == schemas.TypeApproval {
 		return w.Tool

@@ -41,14 +41,6 @@ func (c checker) message(m *Move) {
 	}
 }
 
-// beginsByMessage reports whether a test leaves the start of its run to one of its steps.
-func (p *play) beginsByMessage() bool {
-	t := p.test
-	return t.Input == nil && t.Context == nil && t.From == nil && slices.ContainsFunc(t.Steps, func(m Move) bool {
-		return m.Trigger != "" && !p.root.Trigger(m.Trigger).Answers
-	})
-}
-
 // early is an answer that has not found its run yet.
 type early struct {
 	step   *Move

@@ -35,6 +35,7 @@ func TestStepsSendMessagesToTriggers(t *testing.T) {
 		{"broken JSON", `steps: [{ trigger: created, message: '{"id": 7,}' }], expect: {}`, "it is no JSON: invalid character '}'"},
 		{"too early", "steps: [" + paid + ", { wait: 25h }, " + created + "], expect: {}", "within a day"},
 		{"a start of the test's own", "context: { number: 7 }, steps: [" + paid + "], expect: { output: test 50 }", ""},
+		{"a run that begins in a state", "from: pay, context: { number: 7 }, steps: [" + paid + "], expect: { output: test 50 }", ""},
 		{"another run's answer", "context: { number: 8 }, steps: [" + paid + "], expect: { waiting: [amount] }", `no run of order with number "7"`},
 		{"a late answer", "steps: [" + created + ", " + paid + ", { trigger: paid, message: { order: 7, amount: 1 }, refused: { contains: already ended } }], expect: {}", ""},
 		{"a repeated start", "steps: [" + created + ", " + created + "], expect: { waiting: [amount] }", ""},
