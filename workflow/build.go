@@ -109,7 +109,7 @@ func (w *Workflow) permits() (permits spec.Ordered[spec.Permit]) {
 			if work.choices != nil {
 				names = append(names, work.choices...)
 			} else if !work.function {
-				names = append(names, work.name)
+				names = append(names, work.callee)
 			}
 		}
 		for _, r := range s.spec.Requires {
@@ -150,7 +150,7 @@ func (b stateBuild) bind(r role, detail string, action Action) string {
 
 func (b stateBuild) spec() spec.StateSpec {
 	s := b.state
-	decl := s.settled()
+	decl := s.withFields()
 	if len(s.work) > 1 {
 		b.report(s.place, "state %s has more than one of Do, Call and Child: give each a state of its own, or use Parallel", s.name)
 	}
@@ -161,7 +161,7 @@ func (b stateBuild) spec() spec.StateSpec {
 		b.report(s.place, "state %s has %s twice: call both from one function", s.name, method)
 	}
 	for _, work := range slices.Concat(s.work, s.branches) {
-		if work.action == nil && (work.function || work.name == "") {
+		if work.action == nil && (work.function || work.callee == "") {
 			b.report(s.place, "state %s is given nothing to do: a function or child is nil, or a callee has no name", s.name)
 		}
 	}
@@ -172,7 +172,7 @@ func (b stateBuild) spec() spec.StateSpec {
 	work.spec, work.Attach = s.call.spec, s.Attach
 	decl.CallSpec = b.call(work)
 	for _, branch := range s.branches {
-		decl.Parallel = append(decl.Parallel, spec.BranchSpec{Name: cmp.Or(branch.As, strings.ReplaceAll(branch.name, ".", "-")), CallSpec: b.call(branch)})
+		decl.Parallel = append(decl.Parallel, spec.BranchSpec{Name: cmp.Or(branch.Name, strings.ReplaceAll(branch.callee, ".", "-")), CallSpec: b.call(branch)})
 	}
 	decl.Hooks = spec.HooksSpec{
 		Enter: b.bind(roleEnter, "", s.enter.action()), Input: b.bind(roleInput, "", s.mapInput),
@@ -181,7 +181,7 @@ func (b stateBuild) spec() spec.StateSpec {
 	decl.Compensate.Call = cmp.Or(b.bind(roleUndo, "", s.undo.action()), decl.Compensate.Call)
 	decl.Transitions, decl.OnError = b.edges(s.edges, ""), b.edges(s.onError, "-on-error")
 	if decl.Compensate.Call == "" && decl.Compensate != (spec.CompensateSpec{}) {
-		b.report(s.place, "state %s has a Compensation, but no Undo or UndoBy", s.name)
+		b.report(s.place, "state %s has a Compensate, but no Undo or UndoBy", s.name)
 		decl.Compensate = spec.CompensateSpec{}
 	}
 	b.limit(&decl)
@@ -189,7 +189,7 @@ func (b stateBuild) spec() spec.StateSpec {
 }
 
 func (b stateBuild) call(work Work) spec.CallSpec {
-	work.spec.Call = cmp.Or(b.bind(roleAction, work.name, work.action), work.name)
+	work.spec.Call = cmp.Or(b.bind(roleAction, work.callee, work.action), work.callee)
 	for _, v := range work.Attach {
 		work.spec.Attach = append(work.spec.Attach, v.field().name)
 	}

@@ -79,10 +79,10 @@ func sourceOf(t *testing.T, m *meshtest.Mesh, name string) string {
 func TestSettingsThatCanHaveNoEffectAreFindings(t *testing.T) {
 	w := workflow.New("slips")
 	s := w.State("work").Call("elsewhere").Then("done")
-	s.Limit.Rate, s.Compensation.Attempts = "1/s", 3
+	s.Limit.Rate, s.Compensate.Attempts = "1/s", 3
 	w.State("done").Do(say("")).Then("end").Limit.Rate = "often"
 	w.End("end")
-	for _, want := range []string{"has a Limit, but", "has a Compensation, but", "often"} {
+	for _, want := range []string{"has a Limit, but", "has a Compensate, but", "often"} {
 		if err := w.Check().Err(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("the findings lack %q: %v", want, err)
 		}

@@ -16,11 +16,11 @@ func ExampleWorkflow_fields() {
 
 	w.Schedule.Cron = "0 6 * * *"
 	w.Policy.Concurrency.Key = "{{ context.customer }}"
-	w.Policy.HoldOnFailure = true
+	w.Policy.OnFailure = "hold"
 
 	charge := w.State("charge").Do(pay).Undo(refund).Then("done")
 	charge.Limit = schemas.Limit{Concurrency: 4, Rate: "10/s"}
-	charge.Compensation.Attempts = 10
+	charge.Compensate.Attempts = 10
 	charge.Leaving = []workflow.Effect{{Emit: "charged", Value: "{{ context.customer }}"}}
 	w.End("done")
 

@@ -23,7 +23,7 @@ func TestAnInputMayBeAMapOrAStructAndAnErrorHasItsCode(t *testing.T) {
 		undone = s.Input()
 		return nil
 	}).Then("done").OnError("failed", workflow.Only("error.code == 'no_line'"))
-	s.Compensation.Input = map[string]any{"of": []any{"{{ json(undo.input).order }}"}}
+	s.Compensate.Input = map[string]any{"of": []any{"{{ json(undo.input).order }}"}}
 	w.End("done")
 	w.End("failed").Fail("{{ error.code }}")
 

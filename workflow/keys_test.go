@@ -26,7 +26,7 @@ func everything() *Workflow {
 	w.Version, w.Description = "1", "Everything."
 	w.Schedule.Cron, w.Schedule.Timezone, w.Schedule.Input = "@daily", "Europe/Oslo", "tick"
 	p := &w.Policy
-	p.Share, p.Priority, p.HoldOnFailure = "{{ input }}", schemas.PriorityHigh, true
+	p.Share, p.Priority, p.OnFailure = "{{ input }}", schemas.PriorityHigh, "hold"
 	p.Concurrency.Key, p.Concurrency.Max, p.Concurrency.Busy, p.Concurrency.Lend = "{{ run.thread }}", 2, "queue", true
 	p.MaxExchangesPerStage, p.MaxExchangesPerAgentPerStage, p.CheckpointEvery = 9, 3, 2
 
@@ -41,13 +41,13 @@ func everything() *Workflow {
 		Then("each").OnError("failed", edge...)
 	s.Entering, s.Leaving, s.MaxBackoff = effects, effects, time.Minute
 	s.Limit = schemas.Limit{Concurrency: 2, Rate: "10/s", Tokens: "1000/m"}
-	undo := &s.Compensation
+	undo := &s.Compensate
 	undo.Input, undo.Attempts, undo.Backoff, undo.MaxBackoff, undo.Timeout = "{{ undo.key }}", 3, time.Second, time.Minute, time.Minute
 	w.State("each").Child(child).With("given", "{{ item }}").Input("{{ item }}").ForEach(items.Expr()).Concurrency(2).Settled().Then("again")
 	w.State("again").CallOneOf("{{ context.note }}", "scribe").Into(note).Writes(verdict).Loop(3, "output == ''").Then("both")
 	branch := Call("scribe").Into(note).Writes(verdict)
 	scan := NewVar[[]byte](w, "scan").Input()
-	branch.As, branch.Attach = "first", []Field{scan}
+	branch.Name, branch.Attach = "first", []Field{scan}
 	w.State("both").Parallel(branch, Child(child).With("given", "x").Input("y")).Then("look")
 	w.State("look").Call("scribe").Then("pay").Attach = []Field{scan}
 	paid := NewVar[string](w, "paid")
@@ -103,6 +103,18 @@ func TestEveryKeyOfAMachineCanBeSaidInGo(t *testing.T) {
 	for _, key := range slices.Sorted(maps.Keys(found)) {
 		if !found[key] {
 			t.Errorf("%s has no way to be said, or the workflow of this test does not say it", key)
+		}
+	}
+}
+
+func TestAWorkflowSaysOnFailureAsADefinitionDoes(t *testing.T) {
+	for word, want := range map[string][2]bool{"": {}, "hold": {true, false}, "undo": {false, true}} {
+		w := New("child")
+		w.End("done")
+		w.Policy.OnFailure = word
+		m, err := w.Machine()
+		if err != nil || [2]bool{m.Policy.Hold, m.Policy.NeverHold} != want {
+			t.Errorf("%q gives %+v: %v", word, m, err)
 		}
 	}
 }

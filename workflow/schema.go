@@ -176,7 +176,11 @@ func (d *deriver) contents(t reflect.Type) keywords {
 	case reflect.Map:
 		schema := keywords{"additionalProperties": d.of(t.Elem())}
 		if key := reflect.Zero(t.Key()); (key.CanInt() || key.CanUint()) && !codesText(t.Key()) {
-			schema["propertyNames"] = keywords{"pattern": map[bool]string{true: "^-?[0-9]+$", false: "^[0-9]+$"}[key.CanInt()]}
+			pattern := "^[0-9]+$"
+			if key.CanInt() {
+				pattern = "^-?[0-9]+$"
+			}
+			schema["propertyNames"] = keywords{"pattern": pattern}
 		}
 		return schema
 	}
@@ -207,12 +211,12 @@ type member struct {
 // membersOf follows encoding/json: of the fields with one name, the least embedded wins, then the one with a tag,
 // and otherwise none.
 func membersOf(t reflect.Type) (members []member) {
-	rank := func(m member) int { return 2*m.depth - map[bool]int{true: 1}[m.tagged] }
+	beats := func(a, b member) bool { return a.depth < b.depth || a.depth == b.depth && (a.tagged || !b.tagged) }
 	all := fieldsOf([]reflect.Type{t}, false)
 	for i, m := range all {
 		beaten := false
 		for j, other := range all {
-			beaten = beaten || j != i && other.name == m.name && rank(other) <= rank(m)
+			beaten = beaten || j != i && other.name == m.name && beats(other, m)
 		}
 		if !beaten {
 			members = append(members, m)

@@ -27,9 +27,9 @@ type State struct {
 	Attach []Field
 	// MaxBackoff is the longest wait of [State.Retry]. The default is 5 minutes.
 	MaxBackoff time.Duration
-	// Compensation adjusts [State.Undo] or [State.UndoBy]. Input is like [State.Input], and can also read undo.key, undo.input and
+	// Compensate adjusts [State.Undo] or [State.UndoBy]. Input is like [State.Input], and can also read undo.key, undo.input and
 	// undo.finished. With none of Attempts, Backoff and MaxBackoff, the undo has the state's retry.
-	Compensation struct {
+	Compensate struct {
 		Input                        any
 		Attempts                     int
 		Backoff, MaxBackoff, Timeout time.Duration
@@ -59,7 +59,7 @@ func (s *State) Call(name string) *State { return s.does(Call(name)) }
 // CallOneOf is [State.Call] with a name that is chosen at run time, by a template. Any name that is not
 // among the choices is the error expression.
 func (s *State) CallOneOf(template string, choices ...string) *State {
-	return s.does(Work{name: template, choices: choices})
+	return s.does(Work{callee: template, choices: choices})
 }
 
 // Child makes a run of another workflow the state's work. It is applied and served with this one.
@@ -175,7 +175,7 @@ func (s *State) OnExit(hook Hook) *State {
 	return s
 }
 
-// Undo makes the state a saga step: if the run fails or is cancelled, the hook runs with the work's output
+// Undo says how the state's work is taken back: if the run fails or is cancelled, the hook runs with the work's output
 // as its input or, if it is unknown whether the work was done, with the work's own input.
 func (s *State) Undo(hook Hook) *State {
 	s.once("Undo", s.undo != nil || s.spec.Compensate.Call != "")

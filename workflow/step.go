@@ -41,7 +41,7 @@ const (
 	roleUndo           role = "undo"
 	roleCondition      role = "to"
 	roleNamedCondition role = "if"
-	roleAny            role = "" // of a test's own Step
+	roleAny            role = "" // of a Step from [Workflow.NewStep]
 )
 
 // aborted carries the failure of a Step's method up to the function's caller.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/expr"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -137,9 +137,7 @@ func convert[T any](what string, plain any) (T, error) {
 	if fits {
 		return value, nil
 	}
-	d := json.NewDecoder(strings.NewReader(schemas.JSON(plain)))
-	d.UseNumber()
-	if err := d.Decode(&value); err != nil {
+	if err := codec.DecodeKnownKeys([]byte(schemas.JSON(plain)), &value); err != nil {
 		return value, fmt.Errorf("%s: %w", what, err)
 	}
 	return value, nil
@@ -178,15 +176,9 @@ func (v Var[T]) Is(value T) string {
 	return v.v.expr() + " == " + literal(plain)
 }
 
-var identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-
 func (v *variable) expr() string {
-	switch v.name {
-	case "in", "true", "false", "null":
-	default:
-		if identifier.MatchString(v.name) {
-			return "context." + v.name
-		}
+	if expr.IsIdentifier(v.name) {
+		return "context." + v.name
 	}
 	return "context[" + strconv.Quote(v.name) + "]"
 }

@@ -8,12 +8,12 @@ import (
 
 // Work is a call: to a function, an agent or another workflow.
 type Work struct {
-	// As names the branch in the state's data, in place of its callee.
-	As string
+	// Name is the branch's in the state's data and in [Branch]. The default is that of its callee.
+	Name string
 	// Attach is that of [State] for a branch.
 	Attach []Field
 
-	name   string
+	callee string // or, for a function, its branch
 	action Action
 	child  *Workflow
 	// function tells a nil action from none.
@@ -23,17 +23,19 @@ type Work struct {
 }
 
 // Do is a function as a branch of [State.Parallel].
-func Do(branch string, action Action) Work { return Work{name: branch, action: action, function: true} }
+func Do(branch string, action Action) Work {
+	return Work{callee: branch, action: action, function: true}
+}
 
 // Call is an agent or machine as a branch of [State.Parallel].
-func Call(name string) Work { return Work{name: name} }
+func Call(name string) Work { return Work{callee: name} }
 
 // Child is another workflow as a branch of [State.Parallel].
 func Child(child *Workflow) Work {
 	if child == nil {
 		return Work{}
 	}
-	return Work{name: child.name, child: child}
+	return Work{callee: child.name, child: child}
 }
 
 // Input is [State.Input] for a branch.

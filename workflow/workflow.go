@@ -43,8 +43,9 @@ type Workflow struct {
 			Busy string
 			Lend bool
 		}
-		// HoldOnFailure has a failed run undo nothing, and wait to be retried or cancelled.
-		HoldOnFailure bool
+		// OnFailure is "undo" or "hold", with which a failed run undoes nothing, and waits to be retried or cancelled.
+		// The default is "undo", but a child does as its parent.
+		OnFailure string
 		// These bound the agents of [State.Require].
 		MaxExchangesPerStage, MaxExchangesPerAgentPerStage, CheckpointEvery int
 	}
