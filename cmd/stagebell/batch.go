@@ -217,7 +217,7 @@ func (a *app) batch(ctx context.Context, f *batchFlags, name, path string) error
 	if strings.EqualFold(filepath.Ext(f.output), ".tsv") {
 		separator = '\t'
 	}
-	ctx = onSignals(ctx).Drain
+	ctx = a.signals(ctx).Drain
 	err = cmp.Or(f.Run(ctx, file, batch.NewWriter(out, file, format, separator)), finish())
 	return a.concludeBatch(f, progress.Close(), interrupted(ctx, err))
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/bulk"
-	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -44,16 +43,6 @@ func (a *app) addBulk(cmd *cobra.Command, f *bulkFlags, optional bool) {
 		}
 		return f.read()
 	}
-}
-
-// runs checks that each argument is a run's id.
-func runs(_ *cobra.Command, args []string) error {
-	for _, id := range args {
-		if err := naming.Check("run id", id); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // question is how a command asks before it acts on the runs that pass a filter.
@@ -146,8 +135,8 @@ func (a *app) change(ctx context.Context, s bulk.Selection, did string, act func
 	return err
 }
 
-// shown makes the run that has been changed its job's result, if that is to be printed.
-func (a *app) shown(ctx context.Context, c *client.Client, j *bulk.Job) error {
+// loadResult makes the changed run the result of its job, if --json is to print that.
+func (a *app) loadResult(ctx context.Context, c *client.Client, j *bulk.Job) error {
 	if !a.json {
 		return nil
 	}

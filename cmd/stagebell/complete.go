@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"strings"
 	"time"
 
@@ -84,4 +85,15 @@ func runsThenFields(ctx context.Context, c *client.Client, args []string) (field
 		}
 	}
 	return fields
+}
+
+// completeKept gives the runs whose stores `stagebell run` has kept.
+func completeKept(*cobra.Command, []string, string) (ids []string, _ cobra.ShellCompDirective) {
+	if dir, err := stateDir("runs"); err == nil {
+		stores, _ := os.ReadDir(dir)
+		for _, store := range stores {
+			ids = append(ids, store.Name())
+		}
+	}
+	return ids, cobra.ShellCompDirectiveNoFileComp
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/cmd/stagebell/internal/differ"
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -84,16 +82,7 @@ func rollbackOf(args []string) (change client.Change, err error) {
 			return change, usage("REVISION is %q: it must be a number that `stagebell machines NAME` lists", codec.Cut(args[1], 40))
 		}
 	}
-	return change, checkNames(args[:1])
-}
-
-func checkNames(names []string) error {
-	for _, name := range names {
-		if err := naming.CheckCallee("name", name); err != nil {
-			return asUsage(err)
-		}
-	}
-	return nil
+	return change, nil
 }
 
 func (a *app) removeCommand() *cobra.Command {
@@ -105,7 +94,6 @@ nested in them too. Schedules stop, and ended runs stay.`,
 		Example:           `  stagebell remove digest shorten`,
 		Args:              takes,
 		ValidArgsFunction: a.complete(definitionNames),
-		PreRunE:           func(_ *cobra.Command, names []string) error { return checkNames(names) },
 	}, func(ctx context.Context, c *client.Client, names []string) error {
 		return a.deploy(ctx, c, client.Change{Remove: names})
 	})
@@ -179,7 +167,7 @@ func (row changed) notes() (lines []string) {
 	return append([]string{"", row.Name + ":"}, lines...)
 }
 
-// sayBehind keeps a changed entry from being taken for one that is in use. It is only advice, so it may fail unsaid.
+// sayBehind warns of each changed agent whose workers all still have another entry. It is only advice, so errors are dropped.
 func (a *app) sayBehind(ctx context.Context, c *client.Client, applied []schemas.Applied) {
 	entries := map[string]bool{}
 	for _, d := range applied {
@@ -195,38 +183,4 @@ func (a *app) sayBehind(ctx context.Context, c *client.Client, applied []schemas
 			fmt.Fprintf(a.stderr, "Every worker of %s has another entry, and goes on with it until one is started with this entry.\n", s.Agent)
 		}
 	}
-}
-
-func (a *app) machinesCommand() *cobra.Command {
-	return a.remote(&cobra.Command{
-		Use:   "machines [NAME]",
-		Short: "List machines and agents, or the revisions of one, with their live runs",
-		Example: `  stagebell machines
-  stagebell machines order`,
-		Args:              takes,
-		ValidArgsFunction: a.completeFirst(definitionNames),
-		PreRunE:           func(_ *cobra.Command, names []string) error { return checkNames(names) },
-	}, func(ctx context.Context, c *client.Client, args []string) error {
-		name := strings.Join(args, "")
-		return printAll(a, c.Revisions(ctx, name), 0, "NAME KIND REVISION LIVE APPLIED NOTES", func(d schemas.Applied) (any, []string) {
-			notes := []string{
-				either(d.Newest && name != "", "newest", ""), either(d.Newest && d.Paused, "paused", ""),
-				either(d.Newest && d.Scheduled, "scheduled", ""), either(d.Removed, "removed", ""),
-			}
-			notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
-			return struct {
-					Name      string       `json:"name"`
-					Machine   bool         `json:"machine"`
-					Revision  int          `json:"revision"`
-					Live      int          `json:"live"`
-					Time      schemas.Time `json:"time"`
-					Newest    bool         `json:"newest"`
-					Paused    bool         `json:"paused,omitempty"`
-					Scheduled bool         `json:"scheduled,omitempty"`
-					Removed   bool         `json:"removed,omitempty"`
-					Entry     string       `json:"entry,omitempty"`
-				}{d.Name, d.Machine, d.Revision, d.Live, d.Time, d.Newest, d.Paused, d.Scheduled, d.Removed, d.Entry},
-				[]string{d.Name, kindOf(d), strconv.Itoa(d.Revision), strconv.Itoa(d.Live), clock(d.Time), cmp.Or(strings.Join(notes, ", "), "-")}
-		})
-	})
 }

@@ -71,7 +71,7 @@ of a call: what it had written before, or what is left of that after a failure.`
 		Args:              takes,
 		ValidArgsFunction: a.completeFirst(runIDs),
 	}, func(ctx context.Context, c *client.Client, args []string) error {
-		ctx = onSignals(ctx).Drain
+		ctx = a.signals(ctx).Drain
 		var updates iter.Seq2[client.Update, error]
 		var err error
 		if len(args) > 0 {
@@ -84,7 +84,7 @@ of a call: what it had written before, or what is left of that after a failure.`
 		}
 		return t.printUpdates(ctx, updates)
 	})
-	cmd.Flags().Var(filterValue{&t.machine}, "machine", "only runs of the machine with this `NAME`")
+	cmd.Flags().Var(singleValue{&t.machine}, "machine", "only runs of the machine with this `NAME`")
 	_ = cmd.RegisterFlagCompletionFunc("machine", a.complete(definitionNames))
 	cmd.Flags().BoolVar(&t.noTokens, "no-tokens", false, "leave out what models write")
 	return cmd

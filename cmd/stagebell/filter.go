@@ -34,11 +34,11 @@ type filterFlags struct {
 
 func (a *app) addFilters(cmd *cobra.Command, f *filterFlags) {
 	f.set = pflag.NewFlagSet("filters", pflag.ContinueOnError)
-	text := func(to *string, name, help string) { f.set.Var(filterValue{to}, name, "only runs "+help) }
+	text := func(to *string, name, help string) { f.set.Var(singleValue{to}, name, "only runs "+help) }
 	text(&f.filter.Machine, "machine", "of the machine with this `NAME`")
 	text(&f.status, "status", "with this `STATUS`: "+strings.Join(statuses, ", "))
 	text(&f.filter.State, "state", "that are, or have ended, in this `STATE`")
-	text(&f.filter.Thread, "thread", "that were started with this thread's `LABEL`")
+	text(&f.filter.Thread, "thread", "of the thread with this `LABEL`")
 	text(&f.since, "since", "started at or after `WHEN`: 2h or 7d ago, a date, or a time")
 	text(&f.until, "until", "started before `WHEN`")
 	text(&f.filter.Error, "error", "with `TEXT` in their error")
@@ -117,7 +117,7 @@ func (f *filterFlags) checkState(ctx context.Context, c *client.Client) error {
 	return usage("%s", text)
 }
 
-// stateNames returns those of a machine's newest revision, or with no name, of every machine's.
+// stateNames returns the states of a machine's newest revision, or with no name, of every machine's.
 func stateNames(ctx context.Context, c *client.Client, name string) (states []string, _ error) {
 	for definition, err := range c.Definitions(ctx) {
 		if err != nil {
@@ -149,14 +149,14 @@ func badFilter(err error) error {
 	return err
 }
 
-// filterValue is a flag that keeps what has one value. A second is refused, since it would be meant as "or".
-type filterValue struct{ text *string }
+// singleValue is a text flag that refuses a second value. That would be meant as "or", and pflag would keep only the last.
+type singleValue struct{ text *string }
 
-func (f filterValue) String() string { return *f.text }
+func (f singleValue) String() string { return *f.text }
 
-func (filterValue) Type() string { return "string" }
+func (singleValue) Type() string { return "string" }
 
-func (f filterValue) Set(text string) error {
+func (f singleValue) Set(text string) error {
 	if *f.text != "" && *f.text != text {
 		return fmt.Errorf("it takes one value, and has %q already", *f.text)
 	}

@@ -4,23 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/internal/naming"
-	"github.com/stagebell/stagebell/schemas"
+	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/subjects"
 )
 
@@ -28,7 +20,7 @@ func (a *app) meshFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.target.URL, "server", "s", "", "`URL` of the NATS server (default: $NATS_URL, the nats CLI's context, or nats://127.0.0.1:4222)")
 	flags.StringVar(&a.target.Context, "context", "", "`NAME` of a nats CLI context to connect with ($NATS_CONTEXT)")
-	// The variables are read on connecting. As defaults, --help would print them.
+	// The variables are not these flags' defaults, since --help would print a password. They are read on connecting.
 	login := &a.target.Login
 	flags.StringVar(&login.NKey, "nkey", "", "`FILE` with an NKey seed, such as one that access made ($NATS_NKEY)")
 	flags.StringVar(&login.Creds, "creds", "", "`FILE` with a user's JWT and seed ($NATS_CREDS)")
@@ -63,8 +55,9 @@ func (a *app) jsonFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON, one object a line")
 }
 
-func concurrencyFlag(cmd *cobra.Command, n *int, preset int) {
-	cmd.Flags().IntVar(n, "concurrency", preset, "most calls at a time, for each agent")
+// concurrencyFlag sets the command's PreRunE.
+func concurrencyFlag(cmd *cobra.Command, n *int, byDefault int) {
+	cmd.Flags().IntVar(n, "concurrency", byDefault, "most calls at a time, for each agent")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if *n < 1 {
 			return usage("--concurrency is %d: it must be at least 1", *n)
@@ -95,148 +88,6 @@ func (a *app) withClient(patience time.Duration, do func(*client.Client) error) 
 	return do(c)
 }
 
-// takes checks the arguments against a command's Use line, such as "start MACHINE [INPUT]".
-func takes(cmd *cobra.Command, args []string) error {
-	names := strings.Fields(cmd.Use)[1:]
-	for i, name := range names {
-		bare := strings.Trim(name, "[].")
-		switch {
-		case i >= len(args) && name[0] != '[':
-			return fmt.Errorf("%s is missing: stagebell %s", bare, cmd.Use)
-		case i >= len(args), strings.Contains(name, "..."):
-			return nil
-		case bare == "RUN":
-			if err := naming.Check("run id", args[i]); err != nil {
-				return err
-			}
-		case bare == "MACHINE":
-			if err := naming.CheckCallee("machine", args[i]); err != nil {
-				return err
-			}
-		}
-	}
-	if len(args) > len(names) {
-		return fmt.Errorf("%q is one argument too many (quote text that has spaces): stagebell %s", codec.Cut(args[len(names)], 40), cmd.Use)
-	}
-	return nil
-}
-
-// noFlag matches text that begins with a dash, but as no flag does: a list, a negative number, a rule.
-var noFlag = regexp.MustCompile(`^(-[0-9.]|---|-[^=]*\s)`)
-
-// protectInput moves an INPUT that would be taken for a flag behind a "--".
-func protectInput(root *cobra.Command, args []string) []string {
-	cmd, _, err := root.Find(args)
-	if err != nil || !strings.HasSuffix(cmd.Use, "[INPUT]") || slices.Contains(args, "--") {
-		return args
-	}
-	for i := 1; i < len(args); i++ {
-		flag := cmd.Flag(strings.TrimPrefix(args[i-1], "--"))
-		isValue := strings.HasPrefix(args[i-1], "--") && flag != nil && flag.NoOptDefVal == ""
-		if !isValue && noFlag.MatchString(args[i]) {
-			return slices.Concat(args[:i], args[i+1:], []string{"--", args[i]})
-		}
-	}
-	return args
-}
-
-// pairs reads NAME=VALUE arguments. A value may hold anything.
-func pairs(what string, args []string) (map[string]string, error) {
-	values := map[string]string{}
-	for _, arg := range args {
-		name, value, ok := strings.Cut(arg, "=")
-		if !ok || name == "" {
-			return nil, usage("%s takes FIELD=VALUE, not %q", what, codec.Cut(arg, 40))
-		}
-		if _, twice := values[name]; twice {
-			return nil, usage("%s gives field %s twice (a list takes a JSON array)", what, name)
-		}
-		values[name] = value
-	}
-	return values, nil
-}
-
-// fileFlags is --file.
-type fileFlags struct {
-	paths []string
-	// usedStdin is set once an argument has claimed standard input.
-	usedStdin bool
-}
-
-func (f *fileFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.paths, "file", nil, "give a field a file's content, as `FIELD=PATH`; - is standard input")
-}
-
-// open leaves the files open until the process ends.
-func (f *fileFlags) open() (map[string]io.Reader, error) {
-	paths, err := pairs("--file", f.paths)
-	if err != nil {
-		return nil, err
-	}
-	files := map[string]io.Reader{}
-	for field, path := range paths {
-		if path == "-" {
-			files[field], err = f.stdin()
-		} else {
-			files[field], err = os.Open(path)
-		}
-		if err != nil {
-			return nil, usage("--file %s: %w", field, err)
-		}
-	}
-	return files, nil
-}
-
-func (f *fileFlags) stdin() (io.Reader, error) {
-	if f.usedStdin {
-		return nil, usage("only one argument can be - for standard input")
-	}
-	f.usedStdin = true
-	return os.Stdin, nil
-}
-
-// startFlags describes a run, for run and start.
-type startFlags struct {
-	fileFlags
-	id, thread, priority string
-	set                  []string
-}
-
-func (f *startFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.id, "id", "", "the run's `ID`; the same id is the same run")
-	cmd.Flags().StringArrayVar(&f.set, "set", nil, "set an input field, as `FIELD=VALUE`")
-	cmd.Flags().StringVar(&f.thread, "thread", "", "`LABEL` under which agents remember (default: the run's id)")
-	cmd.Flags().StringVar(&f.priority, "priority", "", "`LEVEL` of its calls: low, normal or high (default: the machine's)")
-	f.fileFlags.add(cmd)
-}
-
-// start takes the arguments that follow the machine: none, or the input.
-func (f *startFlags) start(machine string, input []string) (start client.Start, err error) {
-	start = client.Start{Machine: machine, ID: f.id, Thread: f.thread, Priority: schemas.Priority(f.priority), Input: strings.Join(input, "")}
-	if err := naming.CheckPriority(f.priority); err != nil {
-		return start, asUsage(err)
-	}
-	if f.id != "" {
-		if err := naming.Check("run id", f.id); err != nil {
-			return start, asUsage(err)
-		}
-	}
-	if start.Text, err = pairs("--set", f.set); err != nil {
-		return start, err
-	}
-	if start.Files, err = f.open(); err != nil || start.Input != "-" {
-		return start, err
-	}
-	stdin, err := f.stdin()
-	if err != nil {
-		return start, err
-	}
-	// One byte more than fits lets the client refuse it.
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(stdin, unicode.BOMOverride(transform.Nop)), schemas.MaxValueBytes+1))
-	start.Input = string(data)
-	return start, err
-}
-
 // stateDir returns a folder under $XDG_STATE_HOME/stagebell.
 func stateDir(name string) (string, error) {
 	if base := os.Getenv("XDG_STATE_HOME"); base != "" {
@@ -251,4 +102,23 @@ func stateDir(name string) (string, error) {
 
 func appFlag(cmd *cobra.Command, context *string) {
 	cmd.Flags().StringVar(context, "app-context", "", "`NAME` or .json file of the nats CLI context for nats agents and triggers (default: this process's own connection)")
+}
+
+// load checks definitions for a command that goes on to use them.
+func (a *app) load(paths []string) (*machine.Set, error) {
+	if len(paths) == 0 {
+		return new(machine.Set), nil
+	}
+	set, findings := machine.Load(paths...)
+	for _, finding := range findings {
+		fmt.Fprintln(a.stderr, finding)
+	}
+	if findings.Err() != nil {
+		return nil, exit{status: exitUsage}
+	}
+	return set, nil
+}
+
+func domainFlag(cmd *cobra.Command, domain *string) {
+	cmd.Flags().StringVar(domain, "js-domain", "", "`NAME` of JetStream's domain, if it is behind a leaf node")
 }

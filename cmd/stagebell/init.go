@@ -35,12 +35,3 @@ current folder. If one of the files exists, it writes nothing. The project needs
 	a.jsonFlag(cmd)
 	return cmd
 }
-
-// shellPath writes a path so that it can be pasted into a shell as one argument.
-func shellPath(path string) string {
-	path = filepath.ToSlash(path)
-	if path[0] == '-' {
-		path = "./" + path
-	}
-	return quoted(path)
-}

@@ -2,11 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"iter"
 	"slices"
-	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -15,27 +11,6 @@ import (
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
-
-// printAll prints items as a table, up to a limit unless that is 0. Row returns the JSON and the cells.
-func printAll[T any](a *app, items iter.Seq2[T, error], limit int, header string, row func(T) (any, []string)) error {
-	t, printed := a.table(strings.Fields(header)...), 0
-	for item, err := range items {
-		if err != nil {
-			if printed > 0 {
-				_ = t.flush()
-			}
-			return err
-		}
-		if limit > 0 && printed == limit {
-			defer fmt.Fprintf(a.stderr, "These are the newest %d; --limit 0 lists all.\n", limit)
-			break
-		}
-		v, cells := row(item)
-		t.row(v, cells...)
-		printed++
-	}
-	return t.flush()
-}
 
 func (a *app) listCommand() *cobra.Command {
 	var f filterFlags
@@ -122,35 +97,4 @@ func refusalRow(r schemas.Refusal) (any, []string) {
 		v.Body, v.BodyBase64 = new(string(r.Body)), nil
 	}
 	return v, []string{clock(r.Time), r.Subject, r.Reason, codec.Cut(string(r.Body), briefBytes)}
-}
-
-func (a *app) workersCommand() *cobra.Command {
-	return a.remote(&cobra.Command{
-		Use:   "workers",
-		Short: "List each agent's queue and workers",
-		Long: `A worker is behind if another entry of its agent has been applied than the one in its own files.
-It takes calls only while no worker has the applied entry.`,
-		Example:           `  stagebell workers`,
-		Args:              takes,
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}, func(ctx context.Context, c *client.Client, _ []string) error {
-		return printAll(a, c.Workers(ctx), 0, "AGENT QUEUED RUNNING WORKERS SLOTS HOSTS", func(s schemas.AgentStatus) (any, []string) {
-			slots, hosts := 0, []string{}
-			for _, worker := range s.Workers {
-				slots, hosts = slots+worker.Slots, append(hosts, worker.Host+either(worker.Behind, " (behind)", ""))
-			}
-			slices.Sort(hosts)
-			if s.Workers == nil {
-				s.Workers = []schemas.Hello{}
-			}
-			return s, []string{
-				s.Agent, strconv.Itoa(s.Queued), strconv.Itoa(s.Running), strconv.Itoa(len(s.Workers)), strconv.Itoa(slots),
-				either(len(s.Workers) > 0, strings.Join(slices.Compact(hosts), ", "), "(no worker serves it)") + describeDelay(s),
-			}
-		})
-	})
-}
-
-func describeDelay(s schemas.AgentStatus) string {
-	return map[schemas.Delay]string{schemas.DelayPause: " (paused)", schemas.DelayLimit: " (at its limit)"}[s.Delay]
 }

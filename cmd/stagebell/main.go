@@ -2,14 +2,11 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
@@ -23,7 +20,7 @@ import (
 const (
 	exitFailed      = 1 // the request was refused, or the run failed or was cancelled
 	exitUsage       = 2 // bad usage, or a bad definition
-	exitParked      = 3
+	exitParked      = 3 // a run waits for something that the command cannot supply
 	exitInterrupted = 130
 )
 
@@ -33,7 +30,12 @@ type exit struct {
 	err    error
 }
 
-func (e exit) Error() string { return fmt.Sprint(e.err) }
+func (e exit) Error() string {
+	if e.err == nil {
+		return ""
+	}
+	return e.err.Error()
+}
 
 func usage(format string, args ...any) error { return exit{exitUsage, fmt.Errorf(format, args...)} }
 
@@ -47,15 +49,15 @@ func asUsage(err error) error {
 
 // app is what the commands share.
 type app struct {
-	// stdout takes results, which are cleaned only for a terminal. stderr is always cleaned.
+	// stdout takes results. It spells out control characters only for a terminal, and stderr always.
 	stdout, stderr io.Writer
-	atTerminal     bool // stdout is
+	atTerminal     bool // whether stdout is one
 
 	target    daemon.Target
 	namespace string
 	json      bool
 
-	stop *agents.Stop // once it has taken the signals
+	stop *agents.Stop // nil until [app.signals] is called
 }
 
 func main() {
@@ -69,15 +71,21 @@ func main() {
 	if err == nil {
 		return
 	}
-	// What cobra refuses never reached a command.
-	e, reached := errors.AsType[exit](err)
-	if !reached {
-		e = exit{exitUsage, fmt.Errorf("%w\nSee `%s --help`", err, cmd.CommandPath())}
+	if _, reached := errors.AsType[exit](err); !reached { // cobra has refused it before any command ran
+		err = usage("%w\nSee `%s --help`", err, cmd.CommandPath())
 	}
-	if e.err != nil {
-		fmt.Fprintln(a.stderr, "stagebell:", e.err)
+	os.Exit(a.complain(err))
+}
+
+// complain prints all that an error has to say, and returns its exit status. Of joined errors, that is the first one's.
+func (a *app) complain(err error) (status int) {
+	if text := err.Error(); text != "" {
+		fmt.Fprintln(a.stderr, "stagebell:", text)
 	}
-	os.Exit(e.status)
+	if e, has := errors.AsType[exit](err); has {
+		return e.status
+	}
+	return exitFailed
 }
 
 func (a *app) root() *cobra.Command {
@@ -87,7 +95,8 @@ func (a *app) root() *cobra.Command {
 		Long: `Stagebell runs agent workflows as durable state machines on NATS JetStream.
 
 Exit status: 0 done; 1 refused, or the run failed or was cancelled; 2 bad usage or a
-bad definition; 3 "run" has parked on something that it cannot supply.`,
+bad definition; 3 a run of "run" or "batch" waits for something that the command cannot
+supply; 130 interrupted.`,
 		Example: `  stagebell run digest.yaml "some text"      # one run, with nothing else to set up
   stagebell serve digest.yaml                # a mesh that stays up
   stagebell start digest "some text" --wait  # a run on that mesh`,
@@ -130,36 +139,4 @@ func action(do func(cmd *cobra.Command, args []string) error) func(*cobra.Comman
 		}
 		return err
 	}
-}
-
-// onSignals drains at the first signal and aborts at the second. A third ends the process.
-func onSignals(ctx context.Context) agents.Stop {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) {
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	aborted, abort := context.WithCancel(ctx)
-	drained, drain := context.WithCancel(aborted)
-	go func() {
-		<-signals
-		drain()
-		<-signals
-		abort()
-		signal.Stop(signals)
-	}()
-	return agents.Stop{Drain: drained, Abort: aborted}
-}
-
-// signals is [onSignals] for a command that needs them in more than one place.
-func (a *app) signals(ctx context.Context) agents.Stop {
-	if a.stop == nil {
-		a.stop = new(onSignals(ctx))
-	}
-	return *a.stop
-}
-
-func logger(w io.Writer, level zerolog.Level) zerolog.Logger {
-	console := zerolog.ConsoleWriter{Out: w, NoColor: true, FieldsOrder: []string{"url"}, TimeFormat: "2006-01-02T15:04:05Z07:00"}
-	return zerolog.New(console).Level(level).With().Timestamp().Logger()
 }

@@ -3,10 +3,8 @@ package main
 import (
 	"context"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
@@ -34,12 +32,12 @@ func (a *app) mcpCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mcp [PATH...]",
 		Short: "Give machines to an assistant as tools, over MCP on standard input",
-		Long: `Mcp is for an assistant's settings. It has a mesh of its own, whose runs go on when it is next started
-with the same paths. Several at once share that mesh. With --server or --context it uses that one,
-applies nothing, and serves no agent.
+		Long: `Put this command in an assistant's MCP settings. It has a mesh of its own, whose runs go on when it is
+next started with the same paths. Several at once share that mesh. With --server or --context it uses
+the mesh there, applies nothing, and serves no agent.
 
-The model can answer only from: submitter, and sees no private field. Other questions are put to
-its user as forms, if the assistant has those.`,
+The model can answer only "from: submitter" questions, and sees no private field. Other questions are
+put to its user as forms, if the assistant has those.`,
 		Example: `  stagebell mcp /home/me/flows
   stagebell mcp --server nats://mesh:4222 --nkey submitter.nk --offer refund`,
 		Args:              takes,
@@ -60,10 +58,9 @@ its user as forms, if the assistant has those.`,
 			if err != nil {
 				return err
 			}
-			// An assistant that has gone must not end the process before it has closed its store.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			surviveClosedPipes()
 			defer a.trace(cmd.Context())()
-			stop, log := onSignals(cmd.Context()), logger(a.stderr, zerolog.InfoLevel)
+			stop, log := a.signals(cmd.Context()), logger(a.stderr, zerolog.InfoLevel)
 			serve := func(ctx context.Context, nc *nats.Conn) error { return a.serveMCP(ctx, nc, config, log) }
 			if !named {
 				return a.withOwnMesh(stop, &f, paths, log, serve)
@@ -131,7 +128,7 @@ func (a *app) withOwnMesh(stop agents.Stop, f *mcpFlags, paths []string, log zer
 	}}.Use(stop, use)
 }
 
-// storeFor is the same for the same files, however their paths are written.
+// storeFor names the folder of a store. It is the same for the same files, however their paths are written.
 func storeFor(paths []string) (string, error) {
 	var whole []string
 	for _, path := range paths {

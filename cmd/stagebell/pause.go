@@ -12,7 +12,7 @@ func (a *app) pauseCommand() *cobra.Command {
 	return a.remote(&cobra.Command{
 		Use:               "pause NAME",
 		Short:             "Give an agent no more calls, or queue a machine's new runs",
-		Long:              `What is under way goes on. The pause lasts until "resume", through any restart.`,
+		Long:              `What is under way goes on. The pause lasts until "stagebell resume NAME", through any restart.`,
 		Example:           `  stagebell pause charge`,
 		Args:              takes,
 		ValidArgsFunction: a.completeFirst(definitionNames),

@@ -28,7 +28,7 @@ type portFlags struct {
 
 func (f *portFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.page.Address, "http", "", "`HOST:PORT` of the web page and the HTTP API, or off (default "+gateway.DefaultAddress+", or a free port if that is taken)")
+	flags.StringVar(&f.page.Address, "http", "", "`HOST:PORT` of the web page and the HTTP API, or off (default: "+gateway.DefaultAddress+", or a free port if that is taken)")
 	flags.StringSliceVar(&f.page.Names, "http-host", nil, "a host `NAME` by which that port is reached, as through a proxy; may be repeated")
 	flags.StringSliceVar(&f.offer, "offer", nil, "offer the machine or agent with this `NAME` to submitters' tokens, and on /mcp and /a2a/; may be repeated")
 	flags.StringVar(&f.public, "public", "", "`HOST:PORT` for strangers, with nothing on it but webhooks and /watch/")
@@ -60,7 +60,7 @@ func (f *portFlags) check() error {
 	return nil
 }
 
-// listen gives a service its ports. Keys is where the users' tokens are, if it is a folder.
+// listen gives a service its ports. If keys is a folder, it has the users' tokens.
 func (f *portFlags) listen(s *daemon.Service, keys string) (closeAll func(), err error) {
 	s.Ports = &web.Ports{Offer: f.offer, Public: f.public != "", Origins: f.origins}
 	if info, err := os.Stat(keys); err == nil && info.IsDir() {
@@ -97,11 +97,8 @@ func listenInPublic(address string, ports *web.Ports, log zerolog.Logger) (*http
 	return web.Serve(listener, http.HandlerFunc(ports.ServePublic), log), nil
 }
 
-// tokensBeside returns the folder of a key, if `stagebell access` has put tokens there.
-func tokensBeside(key string) string {
-	dir := filepath.Dir(key)
-	if _, err := os.Stat(filepath.Join(dir, access.TokensFile)); err != nil || key == "" {
-		return ""
-	}
-	return dir
+// hasTokens reports whether `stagebell access` has put tokens in a folder.
+func hasTokens(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, access.TokensFile))
+	return err == nil
 }

@@ -31,7 +31,7 @@ policy.retention purges by itself.` + bulkHelp,
 		Example: `  stagebell purge trip-9 --wait
   stagebell purge --status completed --roots --until 90d --yes
   stagebell purge --thread customer-17 --with flows/ --wait`,
-		Args: runs,
+		Args: takes,
 	}, func(ctx context.Context, c *client.Client, ids []string) error { return a.purge(ctx, c, &f, ids) })
 	a.addBulk(cmd, &f.bulkFlags, false)
 	cmd.Flags().BoolVar(&f.wait, "wait", false, "return only once all is erased")

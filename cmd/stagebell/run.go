@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/signal"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/cmd/stagebell/internal/daemon"
+	"github.com/stagebell/stagebell/cmd/stagebell/internal/differ"
 	"github.com/stagebell/stagebell/internal/agents"
 	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/local"
@@ -39,7 +38,8 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run PATH [INPUT]",
 		Short: "Carry out one run in this process, and print its result",
 		Long: `Run needs no server: it has a server, a coordinator and workers of its own. INPUT - is standard
-input. At a terminal it shows the stages and what models write as they go, and asks for user fields.
+input. At a terminal it shows the stages and what models write as they go, and asks for people's fields and approvals.
+
 
 A run that has an --id, or did not complete, is kept under $XDG_STATE_HOME/stagebell/runs, and
 the same --id resumes it. The exit status is 3 if the run waits for a person, an event or an
@@ -63,10 +63,9 @@ agent that this process cannot supply, with no timer due within a minute.`,
 				return asUsage(err)
 			}
 			defer job.App.Close()
-			// A closed pipe must not end the process before it has tidied its store.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			surviveClosedPipes()
 			defer a.trace(cmd.Context())()
-			return a.run(onSignals(cmd.Context()).Drain, &f, job, supply)
+			return a.run(a.signals(cmd.Context()).Drain, &f, job, supply)
 		}),
 	}
 	f.add(cmd)
@@ -143,7 +142,7 @@ func (a *app) sayChanged(ctx context.Context, r *local.Run, run *schemas.Run, fi
 			fmt.Fprintf(a.stderr, "run %s began before %s was changed, and keeps what it began with: for the change, give a new --id\n", run.ID, source.Name)
 			return
 		}
-		if err == nil && own.Entry != "" && own.Entry != source.Entry {
+		if err == nil && differ.Entries(own, source) {
 			fmt.Fprintf(a.stderr, "run %s began before %s was changed, and keeps the results that it had: to run all of it anew, give a new --id\n", run.ID, source.Name)
 			return
 		}
@@ -162,19 +161,12 @@ func (a *app) drive(ctx context.Context, r *local.Run, supply *local.Supply, may
 	return r.Drive(host.WithEcho(ctx, screen), supply, screen)
 }
 
-func interrupted(ctx context.Context, err error) error {
-	if err != nil && (ctx.Err() != nil || errors.Is(err, terminal.ErrInterrupted)) {
-		return exit{exitInterrupted, terminal.ErrInterrupted}
-	}
-	return err
-}
-
-// conclude gives the exit of a run that has ended or parked. In vain means that it was resumed to be
-// answered, and took none of the answers.
-func (a *app) conclude(run *schemas.Run, inVain bool, unused map[string]string) error {
+// conclude gives the exit of a run that has ended or parked. An unused answer is only a warning, unless tookNone
+// says that the run was resumed and took no answer at all.
+func (a *app) conclude(run *schemas.Run, tookNone bool, unused map[string]string) error {
 	if len(unused) > 0 {
 		text := fmt.Sprintf("run %s is %s, and did not take the answer for %s", run.ID, run.Status, strings.Join(slices.Sorted(maps.Keys(unused)), ", "))
-		if inVain {
+		if tookNone {
 			return errors.New(text)
 		}
 		fmt.Fprintln(a.stderr, "stagebell:", text)
@@ -191,49 +183,33 @@ func (a *app) conclude(run *schemas.Run, inVain bool, unused map[string]string) 
 
 // sayKept follows the command's error, if it has one, with how to come back to the run.
 func (a *app) sayKept(err error, f *runFlags, r *local.Run, run *schemas.Run) error {
-	again := "stagebell run " + quoted(f.path)
+	if err != nil {
+		err = exit{status: a.complain(err)}
+	}
+	fmt.Fprintf(a.stderr, "The run is kept in %s. To %s it:\n  %s\n", r.Dir, either(run != nil && run.Status.Ended(), "print", "resume"), f.again(r.ID, run))
+	return err
+}
+
+// again is the command that resumes a run, or prints it. The run is nil if it could not be read.
+func (f *runFlags) again(id string, run *schemas.Run) string {
+	again := "stagebell run " + shellPath(f.path)
 	for _, path := range f.with {
 		again += " --with " + quoted(path)
 	}
 	if f.machine != "" {
 		again += " --machine " + f.machine
 	}
-	again += " --id " + r.ID
+	if f.appContext != "" {
+		again += " --app-context " + quoted(f.appContext)
+	}
+	if f.concurrency != schemas.MaxConcurrency {
+		again += fmt.Sprint(" --concurrency ", f.concurrency)
+	}
+	again += " --id " + id
 	if run != nil {
 		if i := slices.IndexFunc(run.Waiting, func(w schemas.Waiting) bool { return w.From != schemas.FromAgent && !w.Optional }); i >= 0 {
 			again += " --answer " + run.Waiting[i].Field + "=VALUE"
 		}
 	}
-	e, has := errors.AsType[exit](err)
-	if !has {
-		e = exit{exitFailed, err}
-	}
-	if err != nil {
-		fmt.Fprintln(a.stderr, "stagebell:", e.err)
-	}
-	fmt.Fprintf(a.stderr, "The run is kept in %s. To %s it:\n  %s\n", r.Dir, either(run != nil && run.Status.Ended(), "print", "resume"), again)
-	if err == nil {
-		return nil
-	}
-	return exit{status: e.status}
-}
-
-var plainWord = regexp.MustCompile(`^[\pL\pN_./:-]+$`)
-
-// quoted makes one word for a POSIX shell.
-func quoted(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
-func completeKept(*cobra.Command, []string, string) (ids []string, _ cobra.ShellCompDirective) {
-	if dir, err := stateDir("runs"); err == nil {
-		stores, _ := os.ReadDir(dir)
-		for _, store := range stores {
-			ids = append(ids, store.Name())
-		}
-	}
-	return ids, cobra.ShellCompDirectiveNoFileComp
+	return again
 }

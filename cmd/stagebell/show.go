@@ -160,7 +160,3 @@ func (a *app) showRun(run *schemas.Run, input string, inputBlob *schemas.Blob) e
 	}
 	return t.flush()
 }
-
-func describeBlob(blob schemas.Blob) string {
-	return fmt.Sprintf("a blob of %d bytes", blob.Size) + either(blob.Name != "", ": "+blob.Name, "")
-}

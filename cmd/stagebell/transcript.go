@@ -190,7 +190,3 @@ func used(e *transcript.Entry) string {
 	_, tokens, _ := strings.Cut(describeUsage(*e.Usage), ", ") // after the count of requests
 	return tokens
 }
-
-func when(holds bool, format string, args ...any) string {
-	return either(holds, fmt.Sprintf(format, args...), "")
-}

@@ -42,7 +42,7 @@ ancestor that has it.`,
 		return a.printTotals(c.Totals(ctx, f.filter, by, time.Local), by)
 	})
 	a.addFilters(cmd, &f)
-	cmd.Flags().Var(filterValue{&by}, "by", "the `KEY` to add up by: machine (the default), agent, day or an indexed field")
+	cmd.Flags().Var(singleValue{&by}, "by", "the `KEY` to add up by: machine (the default), agent, day or an indexed field")
 	keys := []string{schemas.ByMachine, schemas.ByAgent, schemas.ByDay}
 	_ = cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions(keys, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
@@ -93,33 +93,3 @@ func (a *app) showUsage(total schemas.Usage, stages []client.StageUsage) error {
 	row(client.StageUsage{State: "(total)", Usage: total}, "-")
 	return t.flush()
 }
-
-func describeUsage(u schemas.Usage) string {
-	return fmt.Sprintf("%s, %d tokens in%s, %d out", count(int(u.Requests), "request"), u.InputTokens, cached(u), u.OutputTokens) +
-		either(u.Cost > 0, ", cost "+codec.FormatCost(u.Cost), "")
-}
-
-// cached follows a count of input tokens.
-func cached(u schemas.Usage) string {
-	var parts []string
-	if u.CacheReadTokens > 0 {
-		parts = append(parts, fmt.Sprint(u.CacheReadTokens, " from cache"))
-	}
-	if u.CacheWriteTokens > 0 {
-		parts = append(parts, fmt.Sprint(u.CacheWriteTokens, " to cache"))
-	}
-	return either(parts != nil, " ("+strings.Join(parts, ", ")+")", "")
-}
-
-// describeTools keeps the order, and folds repeats.
-func describeTools(calls []string) string {
-	var folded []string
-	for from, i := 0, 1; i <= len(calls); i++ {
-		if i == len(calls) || calls[i] != calls[from] {
-			folded, from = append(folded, times(calls[from], i-from)), i
-		}
-	}
-	return strings.Join(folded, " ")
-}
-
-func times(name string, n int) string { return name + either(n > 1, fmt.Sprint("×", n), "") }

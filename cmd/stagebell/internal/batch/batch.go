@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/schemas"
 )
 
 // lookahead is how many windows of results may wait in memory behind a slow row.
@@ -34,21 +33,7 @@ type Batch struct {
 	Ended   func(*Result)
 	Stalled func(reason string)
 
-	share string
-}
-
-// Result is what became of a row.
-type Result struct {
-	Line int
-	// Run has ended or is parked. It is nil if the row could not be started, and Fault says why.
-	Run *schemas.Run
-	// Fault, with a Run, is why its retry was refused.
-	Fault error
-	// Earlier means that the run had ended before the batch came to it.
-	Earlier bool
-
-	file  string
-	cells []cell
+	share string // in which the runs take their turns
 }
 
 // pending is a row's place in the order. Its result is set before done is closed.

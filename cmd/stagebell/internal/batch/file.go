@@ -27,7 +27,7 @@ type Format string
 const (
 	CSV      Format = "csv"
 	Workbook Format = "xlsx"
-	JSONL    Format = "jsonl" // or an array
+	JSONL    Format = "json" // JSON Lines or, to be read, also an array
 	Lines    Format = "lines"
 	Files    Format = "a folder" // each is a row
 )

@@ -11,7 +11,8 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// numeral is a number as JSON has it, when its text is read with each decimal mark. It is "" with one that does not fit.
+// numeral is the two readings of a text, each spelt as in JSON: with a decimal point, and with a decimal comma. So 1,234
+// is {"1234", "1.234"}. A reading that does not fit the text is "".
 type numeral struct{ point, comma string }
 
 // A notation has a number's sign, whole part, fraction and exponent.
@@ -128,8 +129,10 @@ func (f *File) settleInts() {
 	if !points && !commas {
 		points, commas = f.separator == ',', f.separator == ';'
 	}
-	if points != commas {
-		f.decimal = map[bool]string{true: ".", false: ","}[points]
+	if points && !commas {
+		f.decimal = "."
+	} else if commas && !points {
+		f.decimal = ","
 	}
 	for _, c := range f.columns {
 		if c.isNumeric() && c.field.Type == schemas.TypeInt {
@@ -143,18 +146,18 @@ func (r *Reading) readNumber(c cell) (any, error) {
 	field, text := &c.column.field.Field, strings.TrimSpace(c.value.(string))
 	n := readings(text)
 	number := r.number(c, n)
-	doubt := func(format string, args ...any) (any, error) {
+	refuse := func(format string, args ...any) (any, error) {
 		return nil, fmt.Errorf("field %s: %q %s", field.Name, cut(text), fmt.Sprintf(format, args...))
 	}
 	switch {
 	case n == numeral{}:
 		return fieldtype.Read(*field, text)
 	case number == "" && r.Decimal == "":
-		return doubt("could be %s or %s: give --decimal point for the first, or --decimal comma for the second", n.point, n.comma)
+		return refuse("could be %s or %s: give --decimal point for the first, or --decimal comma for the second", n.point, n.comma)
 	case number == "":
-		return doubt("does not have the decimal mark %q: write it with that, or change --decimal", r.Decimal)
+		return refuse("does not have the decimal mark %q: write it with that, or change --decimal", r.Decimal)
 	case field.Type == schemas.TypeInt && strings.Contains(number, ".") && strings.Contains(number, "E+"):
-		return doubt("is how a spreadsheet rounds a long number: format the column to show every digit, and save it again")
+		return refuse("is how a spreadsheet rounds a long number: format the column to show every digit, and save it again")
 	}
 	value, err := fieldtype.Read(*field, number)
 	if err != nil && number != text {

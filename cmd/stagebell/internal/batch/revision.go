@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/cmd/stagebell/internal/differ"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -29,11 +30,11 @@ func (e *RevisionError) Error() string {
 
 // CheckRevisions returns a [*RevisionError] if any row would get an older revision's result. It starts nothing.
 func (b *Batch) CheckRevisions(ctx context.Context, f *File) error {
-	used := false
+	mayHaveRuns := false
 	for run, err := range b.Client.List(ctx, client.Filter{Machine: f.reading.Callee.Name, Limit: 1, Brief: true}) {
-		used = run.ID != "" || err != nil // it may be, if the listing has failed
+		mayHaveRuns = run.ID != "" || err != nil // a listing that has failed rules nothing out
 	}
-	if !used {
+	if !mayHaveRuns {
 		return nil
 	}
 	newest, err := newestRevisions(ctx, b.Client, f.reading.Callee.Name)
@@ -128,7 +129,7 @@ func (r *revisions) changedSince(ctx context.Context, catalog uint64) (string, e
 		if err != nil {
 			return "", err
 		}
-		if old.Text != newest.Text || old.Entry != newest.Entry && old.Entry != "" && newest.Entry != "" {
+		if old.Text != newest.Text || differ.Entries(old, newest) {
 			r.changed[catalog] = newest.Name
 			return newest.Name, nil
 		}

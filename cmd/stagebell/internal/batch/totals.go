@@ -17,6 +17,7 @@ var errTotal = errors.New("the row is the sum of rows above it, so it is taken f
 // Small numbers add up by chance, so that alone is enough only in the last row with numbers. Further up it takes
 // more: a sum that chance would not give, or a last row that adds up only if such rows are subtotals.
 func (f *File) findTotals() error {
+	// The first ledger takes only certain rows for totals, and the second every possible one.
 	wary, trusting := newLedger(len(f.columns), certain), newLedger(len(f.columns), possible)
 	for r, err := range f.records {
 		if err != nil {

@@ -137,6 +137,8 @@ func TestWorkbooksInDoubtAreRefused(t *testing.T) {
 	for want, packed := range map[string]string{
 		`not a whole`:                   whole[:len(whole)/2],
 		`damaged.*syntax`:               workbook{rows: `<row><c><v>1</v></c></row><row><c>`}.pack(t),
+		`damaged.*row 2 follows row 3`:  workbook{rows: `<row r="3"><c><v>1</v></c></row><row r="2"><c><v>2</v></c></row>`}.pack(t),
+		`damaged.*row 1 follows row 1`:  workbook{rows: `<row r="1"><c><v>1</v></c></row>`}.pack(t),
 		`damaged.*cell A2 is missing`:   workbook{rows: `<row><c r="A2" t="s"><v>9</v></c></row>`}.pack(t),
 		`damaged.*no column`:            workbook{rows: `<row><c r="ZZZZZZZZZZZZZZZZ2"><v>9</v></c></row>`}.pack(t),
 		`unpacks to more than \d\d MiB`: workbook{rows: strings.Repeat(" ", 24<<20)}.pack(t),

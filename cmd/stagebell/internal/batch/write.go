@@ -13,36 +13,6 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// StatusInvalid is that of a row that started no run.
-const StatusInvalid schemas.Status = "invalid"
-
-// Status is the run's, or [StatusInvalid].
-func (r *Result) Status() schemas.Status {
-	if r.Run == nil {
-		return StatusInvalid
-	}
-	return r.Run.Status
-}
-
-// Problem says why the row has no output, and is empty if it has completed.
-func (r *Result) Problem() string {
-	var parts []string
-	if run := r.Run; run != nil {
-		if run.Error != nil && run.Status != schemas.StatusCompleted && run.Status.Ended() {
-			parts = append(parts, run.Error.Message)
-		} else if run.Status == schemas.StatusCancelled {
-			parts = append(parts, "the run was cancelled")
-		}
-		for _, w := range run.Waiting {
-			parts = append(parts, fmt.Sprintf("run %s waits for %s (from %s)", w.Run, w.Field, w.From))
-		}
-	}
-	if r.Fault != nil {
-		parts = append(parts, r.Fault.Error())
-	}
-	return strings.Join(parts, "; ")
-}
-
 // Writer writes results.
 type Writer struct {
 	out       *bufio.Writer

@@ -7,6 +7,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/secret"
 )
 
 // DialApp connects with a nats CLI context to where the application's own streams and services are. It returns nil
@@ -33,7 +34,7 @@ func DialApp(context string, log zerolog.Logger) (*nats.Conn, error) {
 		err = errMalformed
 	}
 	if err != nil {
-		return nil, fmt.Errorf("--app-context %s: %s", context, withoutKeys(cause(url, err)))
+		return nil, fmt.Errorf("--app-context %s: %s", context, secret.MaskKeys(cause(url, err)))
 	}
 	return nc, nil
 }

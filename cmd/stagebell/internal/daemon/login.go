@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"regexp"
 
 	"github.com/nats-io/nats.go"
 
@@ -23,7 +22,7 @@ type Login struct {
 	InboxPrefix string
 }
 
-// withEnvironment lets no variable sign in as someone else than the flags do.
+// withEnvironment fills in the variables. If a flag says who signs in, no variable does.
 func (l Login) withEnvironment() Login {
 	if !l.signsIn() {
 		l.User, l.Token = os.Getenv("NATS_USER"), os.Getenv("NATS_TOKEN")
@@ -37,7 +36,7 @@ func (l Login) withEnvironment() Login {
 
 func (l Login) signsIn() bool { return l.User+l.Token+l.Creds+l.NKey != "" }
 
-// options go after those of a context.
+// options override a context's credentials, so they must be applied after those.
 func (l Login) options() (options []nats.Option, err error) {
 	if l.signsIn() {
 		options = append(options, func(o *nats.Options) error {
@@ -72,8 +71,3 @@ func (l Login) options() (options []nats.Option, err error) {
 	}
 	return options, nil
 }
-
-// pasted finds a seed, or a file's whole content, that was given in place of the file's name.
-var pasted = regexp.MustCompile(`(?s)-----BEGIN.*-----|\bS[UAO][A-Z2-7]{56}\b`)
-
-func withoutKeys(text string) string { return pasted.ReplaceAllString(text, "***") }

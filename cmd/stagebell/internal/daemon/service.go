@@ -41,7 +41,7 @@ type Service struct {
 	Page *gateway.Server
 	// Ports gets a coordinator's doors on HTTP.
 	Ports *web.Ports
-	// Doors is for those for models, on the page's port.
+	// Doors configures MCP and A2A, which are on the page's port.
 	Doors doors.Config
 	// Listening, if set, is told the URL of an embedded server once its mesh takes work.
 	Listening func(url string) error
@@ -63,7 +63,7 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	if err != nil {
 		return unlessStopped(stop, err)
 	}
-	if err = s.showPage(m.Conn()); err == nil && s.Listening != nil {
+	if err = s.attachPage(m.Conn()); err == nil && s.Listening != nil {
 		err = s.Listening(m.URL())
 	}
 	if err != nil {
@@ -76,7 +76,7 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	return cmp.Or(m.Close(), err)
 }
 
-// startMesh waits for room on the disk.
+// startMesh tries again for as long as the disk is full.
 func (s Service) startMesh(ctx context.Context, config mesh.Config) (*mesh.Mesh, error) {
 	for told := false; ; told = true {
 		began := time.Now()
@@ -110,7 +110,7 @@ func (s Service) Coordinator(stop agents.Stop, target Target, config coordinator
 		return unlessStopped(stop, err)
 	}
 	defer c.Close()
-	if err := s.showPage(nc); err != nil {
+	if err := s.attachPage(nc); err != nil {
 		return err
 	}
 	return s.work(stop, nc, urlOf(nc), servePatience)

@@ -84,7 +84,7 @@ func (s Shared) Use(stop agents.Stop, use func(context.Context, *nats.Conn) erro
 
 func (s Shared) forgetHost() { _ = os.Remove(filepath.Join(s.Dir, ContextFile)) } // there may be none
 
-// host awaits its turn.
+// host waits for the lock, and then runs the mesh until this process stops.
 func (s Shared) host(stop agents.Stop, lock *flock.Flock) error {
 	if _, err := lock.TryLockContext(stop.Drain, hostPoll); err != nil {
 		return unlessStopped(stop, err)

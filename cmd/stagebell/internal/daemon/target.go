@@ -5,12 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	neturl "net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +16,7 @@ import (
 	"github.com/synadia-io/orbit.go/natscontext"
 
 	"github.com/stagebell/stagebell/internal/bus"
+	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/task"
 )
 
@@ -59,13 +56,8 @@ func (t Target) Dial(options ...nats.Option) (*nats.Conn, error) {
 	case down(err):
 		return nil, unreachable{fmt.Sprintf("cannot reach %s (%s): run `stagebell serve`, or name another server with --server", server, cause(url, err))}
 	}
-	return nil, errors.New("cannot connect: " + withoutKeys(cause(url, err)))
+	return nil, errors.New("cannot connect: " + secret.MaskKeys(cause(url, err)))
 }
-
-// errMalformed stands for an error whose text quotes pieces of the URL.
-var errMalformed = errors.New("the server's URL cannot be read: in a password, write / as %2F, # as %23, ? as %3F, a comma as %2C and % as %25")
-
-func malformed(err error) bool { return errors.As(err, new(*neturl.Error)) }
 
 // connect also returns the URL that it tried. A context that is only selected is not used with another
 // URL, whose server would learn its password.
@@ -93,20 +85,6 @@ func (t Target) connect(options []nats.Option) (*nats.Conn, string, error) {
 	return nc, url, err
 }
 
-// unreachable is a server that is not there, as opposed to one that turns us away.
-type unreachable struct{ message string }
-
-func (u unreachable) Error() string { return u.message }
-
-// cause is an error's text. A password with a comma or slash in it is partly taken for a host, which a
-// network error would then name.
-func cause(url string, err error) string {
-	if strings.Contains(url, "@") && down(err) {
-		return "no server answers"
-	}
-	return err.Error()
-}
-
 // await is Dial for a server that may not be up yet.
 func (t Target) await(ctx context.Context, log zerolog.Logger) (*nats.Conn, error) {
 	for first := true; ; first = false {
@@ -128,29 +106,3 @@ func (t Target) await(ctx context.Context, log zerolog.Logger) (*nats.Conn, erro
 		}
 	}
 }
-
-func down(err error) bool {
-	op, network := errors.AsType[*net.OpError](err)
-	network = network && op.Op != "remote error" // a TLS alert
-	_, name := errors.AsType[*net.DNSError](err)
-	return network || name || errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF)
-}
-
-var (
-	scheme      = regexp.MustCompile(`(^|[\s,"])(nats|tls|wss?)://`)
-	credentials = regexp.MustCompile(`(?s).*@`)
-)
-
-// withoutCredentials cuts from each scheme to the last @ before the next, since a password that was not
-// escaped may hold anything. A token stands where a user name would.
-func withoutCredentials(urls string) string {
-	var b strings.Builder
-	from := 0
-	for _, at := range scheme.FindAllStringIndex(urls, -1) {
-		b.WriteString(credentials.ReplaceAllString(urls[from:at[0]], "") + urls[at[0]:at[1]])
-		from = at[1]
-	}
-	return b.String() + credentials.ReplaceAllString(urls[from:], "")
-}
-
-func urlOf(nc *nats.Conn) string { return withoutCredentials(nc.ConnectedUrl()) }

@@ -2,7 +2,6 @@
 package differ
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -30,10 +29,15 @@ func Lines(old, next schemas.Source) ([]string, error) {
 	if lines == nil && old.Text != next.Text {
 		lines = append(lines, "~ the order of its keys")
 	}
-	if old.Entry != next.Entry && old.Entry != "" && next.Entry != "" {
+	if Entries(old, next) {
 		lines = append(lines, "~ what only its workers have, such as its prompt or command")
 	}
 	return lines, nil
+}
+
+// Entries reports whether what only an agent's workers have is known to differ. A source with no hash does not tell.
+func Entries(old, next schemas.Source) bool {
+	return old.Entry != next.Entry && old.Entry != "" && next.Entry != ""
 }
 
 // read returns a source's fsm, or its one entry.
@@ -42,9 +46,7 @@ func read(source schemas.Source) (any, error) {
 		FSM    map[string]any   `json:"fsm"`
 		Agents []map[string]any `json:"agents"`
 	}
-	d := json.NewDecoder(strings.NewReader(source.Text))
-	d.UseNumber()
-	if err := d.Decode(&definition); err != nil {
+	if err := codec.DecodeJSON([]byte(source.Text), &definition); err != nil {
 		return nil, fmt.Errorf("the definition of %s cannot be compared: %w", source.Name, err)
 	}
 	if len(definition.Agents) > 0 {
@@ -59,7 +61,7 @@ func compare(path string, old, next any) (lines []string) {
 		if reflect.DeepEqual(old, next) {
 			return nil
 		}
-		from, to := around(schemas.JSON(old), schemas.JSON(next))
+		from, to := codec.Contrast(schemas.JSON(old), schemas.JSON(next), shownBytes)
 		return []string{fmt.Sprintf("~ %s: %s -> %s", path, from, to)}
 	}
 	all := maps.Clone(was)
@@ -95,16 +97,4 @@ func members(path string, value any) map[string]any {
 		return nil
 	}
 	return byPath
-}
-
-// around cuts two texts so that the place where they first differ is shown.
-func around(a, b string) (string, string) {
-	same := 0
-	for same < min(len(a), len(b)) && a[same] == b[same] {
-		same++
-	}
-	if from := same - shownBytes/4; same > shownBytes/2 {
-		a, b = "…"+strings.ToValidUTF8(a[from:], ""), "…"+strings.ToValidUTF8(b[from:], "")
-	}
-	return codec.Cut(a, shownBytes), codec.Cut(b, shownBytes)
 }

@@ -63,7 +63,7 @@ func (s *Sheet) Rows() iter.Seq2[Row, error] {
 			switch {
 			case err != nil:
 			case e.Name.Local == "row":
-				row, err = s.row(e, row.Number+1)
+				row, err = s.row(e, row.Number)
 			default:
 				err = s.merge(e)
 			}
@@ -74,12 +74,16 @@ func (s *Sheet) Rows() iter.Seq2[Row, error] {
 	}
 }
 
-func (s *Sheet) row(e element, next int) (Row, error) {
+// row refuses one that is out of order, which could pass for a title above the header and be lost.
+func (s *Sheet) row(e element, previous int) (Row, error) {
 	var written rowElement
 	if err := e.decode(&written); err != nil {
 		return Row{}, err
 	}
-	row, column := Row{Number: cmp.Or(written.Number, next)}, -1
+	row, column := Row{Number: cmp.Or(written.Number, previous+1)}, -1
+	if row.Number <= previous {
+		return row, damaged(s.part, fmt.Errorf("row %d follows row %d", row.Number, previous))
+	}
 	for _, c := range written.Cells {
 		column++
 		if c.Ref != "" {

@@ -16,26 +16,6 @@ import (
 	"github.com/stagebell/stagebell/internal/upload"
 )
 
-// repairFlags are what retry and fork share.
-type repairFlags struct {
-	fileFlags
-	set  []string
-	wait bool
-}
-
-func (f *repairFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.set, "set", nil, "set any field first, as `FIELD=VALUE`; an empty value clears it")
-	cmd.Flags().BoolVar(&f.wait, "wait", false, "wait for the run to end, and print its result")
-	f.fileFlags.add(cmd)
-}
-
-func (f *repairFlags) fields() (text map[string]string, files map[string]io.Reader, err error) {
-	if text, err = pairs("--set", f.set); err == nil {
-		files, err = f.open()
-	}
-	return text, files, err
-}
-
 func (a *app) retryCommand() *cobra.Command {
 	var flags repairFlags
 	var picked bulkFlags
@@ -46,13 +26,13 @@ func (a *app) retryCommand() *cobra.Command {
 		Long: `Retry redoes no stage or fan-out item that had finished, in the run or in its children.
 A run that has undone any step is refused: fork it instead. Filters pick only among failed root runs.
 
-With --undo, a run that has ended runs the compensations that have failed in its tree, or were left,
+With --undo, a run that has ended runs the undos that have failed in its tree, or were left,
 and ends again. Filters then pick among the uncompensated runs, and each stands for its root.` + bulkHelp,
 		Example: `  stagebell retry trip-9
   stagebell retry trip-9 --set total=41.25 --wait
   stagebell retry trip-9 --undo
   stagebell retry --machine expense --error "rate limit" --since 2h --yes`,
-		Args: runs,
+		Args: takes,
 	}, func(ctx context.Context, c *client.Client, ids []string) error {
 		text, files, err := flags.fields()
 		if err != nil {
@@ -66,7 +46,7 @@ and ends again. Filters then pick among the uncompensated runs, and each stands 
 	})
 	flags.add(cmd)
 	a.addBulk(cmd, &picked, false)
-	cmd.Flags().BoolVar(&undo, "undo", false, "run the failed compensations again")
+	cmd.Flags().BoolVar(&undo, "undo", false, "run the undos that have failed, or were left, again")
 	return cmd
 }
 
@@ -95,7 +75,7 @@ func (a *app) retry(ctx context.Context, c *client.Client, s bulk.Selection, val
 		if err != nil || wait {
 			return err
 		}
-		return a.shown(ctx, c, j)
+		return a.loadResult(ctx, c, j)
 	}, func(id string) { retried = append(retried, id) })
 	if !wait || !finished(outcome) {
 		return outcome
@@ -157,37 +137,4 @@ func rereadable(files map[string]io.Reader, once bool) (func() map[string]io.Rea
 		}
 		return fresh
 	}, nil
-}
-
-func (a *app) forkCommand() *cobra.Command {
-	var flags repairFlags
-	var fork client.Fork
-	cmd := a.remote(&cobra.Command{
-		Use:   "fork RUN",
-		Short: "Make a new run from where another once stood, and print its id",
-		Long: `The new run begins the original's last visit to the state --at, with the context that it had then.
-The original is left alone. A fork undoes only its own calls. Its thread is its own, and begins with
-what agents remembered in the mesh before that visit.`,
-		Example:           `  stagebell fork trip-9 --at approve --id trip-9b --set total=380`,
-		Args:              takes,
-		ValidArgsFunction: a.completeFirst(runIDs),
-	}, func(ctx context.Context, c *client.Client, args []string) (err error) {
-		if fork.Text, fork.Files, err = flags.fields(); err != nil {
-			return err
-		}
-		fork.Run = args[0]
-		id, err := c.Fork(ctx, fork)
-		if err != nil {
-			return err
-		}
-		if flags.wait {
-			return a.wait(ctx, c, []string{id})
-		}
-		return a.print(map[string]string{"id": id}, id)
-	})
-	flags.add(cmd)
-	cmd.Flags().StringVar(&fork.At, "at", "", "the `STATE` to begin in")
-	cmd.Flags().StringVar(&fork.ID, "id", "", "the new run's `ID`")
-	_ = cmd.MarkFlagRequired("at")
-	return cmd
 }

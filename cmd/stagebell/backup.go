@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -11,18 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stagebell/stagebell/coordinator"
+	"github.com/stagebell/stagebell/internal/atomicfile"
 )
 
-// report confirms what has no result: with --json on standard output, else on standard error.
-func (a *app) report(v any, text string) error {
-	if a.json {
-		return a.print(v, "")
-	}
-	_, err := fmt.Fprintln(a.stderr, text)
-	return err
-}
-
-// direct makes a command that works on a mesh's streams.
+// direct makes a command that takes a backup's PATH, and works on a mesh's streams without a client.
 func (a *app) direct(cmd *cobra.Command, do func(ctx context.Context, nc *nats.Conn, mesh coordinator.Config, path string) error) *cobra.Command {
 	var domain string
 	domainFlag(cmd, &domain)
@@ -38,7 +30,7 @@ func (a *app) direct(cmd *cobra.Command, do func(ctx context.Context, nc *nats.C
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
 			path = filepath.Join(path, "stagebell.backup")
 		}
-		return do(onSignals(cmd.Context()).Drain, nc, coordinator.Config{Namespace: a.namespace, Domain: domain}, path)
+		return do(a.signals(cmd.Context()).Drain, nc, coordinator.Config{Namespace: a.namespace, Domain: domain}, path)
 	})
 	return cmd
 }
@@ -52,15 +44,18 @@ and values, the definitions, and memory. A file at PATH is replaced only by a wh
 A folder stands for the file stagebell.backup in it.`,
 		Example: `  stagebell backup monday.backup`,
 	}, func(ctx context.Context, nc *nats.Conn, mesh coordinator.Config, path string) error {
-		file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
-		if err != nil {
+		if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+			return usage("%s is a link, a pipe or a device, and the backup would take its place: name a plain file", path)
+		}
+		opened := false
+		err := atomicfile.Write(path, func(file io.Writer) error {
+			opened = true
+			return coordinator.Backup(ctx, nc, mesh, file)
+		})
+		if !opened {
 			return asUsage(err)
 		}
-		defer os.Remove(file.Name())
-		if err := errors.Join(coordinator.Backup(ctx, nc, mesh, file), file.Sync(), file.Close()); err != nil {
-			return err
-		}
-		if err := os.Rename(file.Name(), path); err != nil {
+		if err != nil {
 			return err
 		}
 		return a.report(map[string]string{"backup": path}, "wrote "+path)

@@ -8,21 +8,6 @@ import (
 	"github.com/stagebell/stagebell/machine"
 )
 
-// load checks definitions for a command that goes on to use them.
-func (a *app) load(paths []string) (*machine.Set, error) {
-	if len(paths) == 0 {
-		return new(machine.Set), nil
-	}
-	set, findings := machine.Load(paths...)
-	for _, finding := range findings {
-		fmt.Fprintln(a.stderr, finding)
-	}
-	if findings.Err() != nil {
-		return nil, exit{status: exitUsage}
-	}
-	return set, nil
-}
-
 func (a *app) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check PATH...",

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 
 	"github.com/rs/zerolog"
 
@@ -17,4 +18,9 @@ func (a *app) trace(ctx context.Context) (stop func()) {
 		log.Warn().Err(err).Msg("tracing is off")
 	}
 	return stop
+}
+
+func logger(w io.Writer, level zerolog.Level) zerolog.Logger {
+	console := zerolog.ConsoleWriter{Out: w, NoColor: true, FieldsOrder: []string{"url"}, TimeFormat: "2006-01-02T15:04:05Z07:00"}
+	return zerolog.New(console).Level(level).With().Timestamp().Logger()
 }
