@@ -48,3 +48,31 @@ func FuzzFieldText(f *testing.F) {
 		}
 	})
 }
+
+// Nothing is approved but by that word, a rejection has no arguments, and a verdict is read the same from its own JSON.
+func FuzzVerdict(f *testing.F) {
+	for _, text := range []string{
+		" Approve\n", `"reject"`, `{"verdict": "approve", "arguments": {"n": 1.0}}`, `{"verdict": "reject", "reason": "no"}`, `{"verdict": "approve", "Arguments": {}}`,
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		v, err := ReadVerdict(text)
+		if err != nil {
+			return
+		}
+		own := map[string]any{"verdict": Reject, "reason": v.Reason}
+		if v.Approved {
+			own["verdict"] = Approve
+		}
+		if v.Arguments != nil {
+			own["arguments"] = v.Arguments
+		}
+		if !strings.Contains(strings.ToLower(text), own["verdict"].(string)) && !strings.Contains(text, `\u`) {
+			t.Fatalf("%q is %+v", text, v)
+		}
+		if again, err := ReadVerdict(schemas.JSON(own)); err != nil || again.Approved != v.Approved || again.Reason != v.Reason || len(again.Arguments) != len(v.Arguments) {
+			t.Fatalf("%q is %+v, and then %+v: %v", text, v, again, err)
+		}
+	})
+}
