@@ -22,7 +22,7 @@ func File(name string) string {
 	for from < len(name) && !utf8.RuneStart(name[from]) {
 		from++
 	}
-	if name = name[from:]; name == "." || name == ".." {
+	if name = strings.TrimSpace(name[from:]); name == "." || name == ".." {
 		return ""
 	}
 	return name
