@@ -216,7 +216,7 @@ func (b *batch) stand(s Stand) int64 {
 // move changes what hangs on a row from its old form to its new one. Either may be nil.
 func (b *batch) move(old, r *Run) {
 	b.moveFork(old, r)
-	same := old != nil && r != nil && maps.Equal(old.Indexed, r.Indexed)
+	same := old != nil && r != nil && old.stand == r.stand && maps.Equal(old.Indexed, r.Indexed)
 	if old != nil {
 		b.count(old, -1)
 		if old.Kept && (r == nil || !r.Kept) {
@@ -224,7 +224,7 @@ func (b *batch) move(old, r *Run) {
 		}
 		for name, v := range old.Indexed {
 			if !same {
-				b.run("delete from fields where name = ? and value = ? and started = ? and born = ?", name, codec.Text(v), old.Started, old.born)
+				b.run("delete from fields where name = ? and value = ? and at = ? and started = ? and born = ?", name, codec.Text(v), old.stand, old.Started, old.born)
 			}
 		}
 	}
@@ -232,7 +232,7 @@ func (b *batch) move(old, r *Run) {
 		b.count(r, 1)
 		for name, v := range r.Indexed {
 			if !same {
-				b.run("insert or ignore into fields values (?, ?, ?, ?)", name, codec.Text(v), r.Started, r.born)
+				b.run("insert or ignore into fields values (?, ?, ?, ?, ?)", name, codec.Text(v), r.stand, r.Started, r.born)
 			}
 		}
 	}

@@ -22,7 +22,7 @@ import (
 )
 
 // schemaVersion is raised with any change to the tables, which then are built anew.
-const schemaVersion = 8
+const schemaVersion = 9
 
 //go:embed schema.sql
 var schema string

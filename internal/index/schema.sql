@@ -35,7 +35,8 @@ create index runs_by_expiry on runs (expires) where expires is not null;
 -- The start of each input that is not empty, packed with those of the runs that were born next.
 create table inputs (first integer primary key, packed blob not null);
 
-create table fields (name text, value text, started integer, born integer, primary key (name, value, started, born)) without rowid;
+-- At is the run's stand, so that a customer's failed runs are found and counted without a look at the others.
+create table fields (name text, value text, at integer, started integer, born integer, primary key (name, value, at, started, born)) without rowid;
 
 -- Each fork, by the id and the start of its original.
 create table forks (original text, began integer, born integer, primary key (original, began, born)) without rowid;

@@ -54,15 +54,21 @@ func (d *db) allowed(q *Query) (stands map[int64]counted, others int) {
 	return stands, others
 }
 
-// path is one way through the runs in the order of their starts: SQL from "from" on, and its arguments.
+// path is one way through the runs in the order of their starts.
 type path struct {
-	text    string
-	args    []any
-	started string // the column that gives the order
+	// tables has the runs and their stands. If all are at one stand, alone may have a table that is enough to count them.
+	tables, alone string
+	stand         int64
+	where         string
+	args          []any
+	started       string // the column that gives the order
 }
 
+// text is SQL from "from" on.
+func (p path) text() string { return p.tables + "where " + p.where }
+
 func (p path) and(condition string, args ...any) path {
-	p.text, p.args = p.text+" and "+condition, slices.Concat(p.args, args)
+	p.where, p.args = p.where+" and "+condition, slices.Concat(p.args, args)
 	return p
 }
 
@@ -75,25 +81,19 @@ func (d *db) paths(q *Query) (paths []path) {
 	}
 	ids, fields := slices.Sorted(maps.Keys(stands)), slices.Sorted(maps.Keys(q.Fields))
 	by := func(index, condition string, args ...any) {
-		paths = append(paths, path{"runs indexed by " + index + withStand + "where " + condition, args, "runs.started"})
+		paths = append(paths, path{tables: "runs indexed by " + index + withStand, where: condition, args: args, started: "runs.started"})
 	}
-	standsNarrow, inStands := others > 0 && len(ids) <= fewStands, math.MaxInt
-	if standsNarrow {
-		inStands = 0
-		for _, s := range stands {
-			inStands += s.runs
-		}
-	}
-	switch rarest := d.rarest(q, fields, inStands); {
+	switch {
 	case q.Thread != "":
 		by("runs_by_thread", "thread = ?", q.Thread)
-	case rarest >= 0:
-		for _, value := range q.Fields[fields[rarest]] {
-			text := "fields cross join runs using (born)" + withStand + "where name = ? and value = ?"
-			paths = append(paths, path{text, []any{fields[rarest], value}, "fields.started"})
+	case fields != nil:
+		ways := make([][]path, len(fields))
+		for i, name := range fields {
+			ways[i] = d.byField(name, q.Fields[name], stands)
 		}
-		fields = slices.Delete(fields, rarest, rarest+1)
-	case standsNarrow:
+		rarest := d.rarest(ways, q.Paged)
+		paths, fields, others = ways[rarest], slices.Delete(fields, rarest, rarest+1), 0
+	case others > 0 && len(ids) <= fewStands:
 		for _, id := range ids {
 			by("runs_by_stand", "stand = ?", id)
 		}
@@ -105,64 +105,78 @@ func (d *db) paths(q *Query) (paths []path) {
 		if others > 0 {
 			p = p.and("+stand in (select value from json_each(?))", schemas.JSON(ids))
 		}
+		if len(fields) > 0 || q.Error != "" || q.Search != "" {
+			p.alone = ""
+		}
 		paths[i] = q.narrow(p, fields)
 	}
 	return paths
 }
 
-// rarest returns which of some fields of a query leaves about the fewest runs, or -1 if there is none or a rival way has
-// fewer. A key such as a customer's may have any number of ended runs, so it counts only as far as it must.
-func (d *db) rarest(q *Query, fields []string, rival int) int {
-	const first, last, growth = 16, 1 << 16, 16
-	if len(fields) == 0 || len(fields) == 1 && rival > last {
-		return len(fields) - 1
-	}
-	for bound := first; bound <= last; bound *= growth {
-		for i, name := range fields {
-			runs := 0
-			for _, value := range q.Fields[name] {
-				runs += int(d.number("select count(*) from (select 1 from fields where name = ? and value = ? limit ?)", name, value, bound))
+// byField returns a path for each of a field's values, and each of some stands at which a run has it.
+func (d *db) byField(name string, values []string, stands map[int64]counted) (paths []path) {
+	for _, value := range values {
+		next := func(stand int64) int64 {
+			return d.number("select at from fields where name = ? and value = ? and at > ? order by at limit 1", name, value, stand)
+		}
+		for stand := next(0); stand != 0; stand = next(stand) {
+			if _, allowed := stands[stand]; allowed {
+				paths = append(paths, path{
+					tables: "fields cross join runs using (born)" + withStand, alone: "fields", stand: stand,
+					where: "name = ? and value = ? and at = ?", args: []any{name, value, stand}, started: "fields.started",
+				})
 			}
-			if runs < min(bound, rival) {
+		}
+	}
+	return paths
+}
+
+// rarest returns which field's paths have about the fewest runs. A key such as a customer's may have any number of ended
+// runs, so it counts only as far as it must, and for a page hardly at all.
+func (d *db) rarest(ways [][]path, paged bool) int {
+	const first, last, growth = 16, 1 << 16, 16
+	for bound := first; bound <= last && len(ways) > 1; bound *= growth {
+		for i, paths := range ways {
+			runs := 0
+			for _, p := range paths {
+				runs += d.countUpTo(p, bound)
+			}
+			if runs < bound {
 				return i
 			}
 		}
-		if rival <= bound {
-			return -1
-		}
-		if q.Paged && bound >= sampled {
-			return d.seemsRarest(q, fields, rival, last)
+		if paged && bound >= sampled {
+			return d.seemsRarest(ways)
 		}
 	}
 	return 0
 }
 
+func (d *db) countUpTo(p path, bound int) int {
+	return int(d.number("select count(*) from (select 1 from fields where "+p.where+" limit ?)", append(p.args, bound)...))
+}
+
 // sampled is how many runs at each end a guess goes by.
 const sampled = 256
 
-// seemsRarest guesses how many runs have each value from how closely its first and last follow each other. A rival with
-// more than most is not risked on a guess.
-func (d *db) seemsRarest(q *Query, fields []string, rival, most int) int {
-	best, least := -1, float64(rival)
-	if rival > most {
-		least = math.Inf(1)
-	}
-	for i, name := range fields {
-		var runs float64
-		for _, value := range q.Fields[name] {
+// seemsRarest guesses how many runs each path has from how closely its first and last follow each other.
+func (d *db) seemsRarest(ways [][]path) int {
+	guesses := make([]float64, len(ways))
+	for i, paths := range ways {
+		for _, p := range paths {
 			born := func(order string, offset int) float64 {
-				return float64(d.number("select born from fields where name = ? and value = ? order by started "+order+", born "+order+" limit 1 offset ?", name, value, offset))
+				query := "select born from fields where " + p.where + " order by started " + order + ", born " + order + " limit 1 offset ?"
+				return float64(d.number(query, append(p.args, offset)...))
 			}
 			if early := born("asc", sampled-1); early != 0 {
 				first, last := born("asc", 0), born("desc", 0)
-				runs += sampled * (last - first) / max(min(early-first, last-born("desc", sampled-1)), 1)
+				guesses[i] += sampled * (last - first) / max(min(early-first, last-born("desc", sampled-1)), 1)
+			} else {
+				guesses[i] += float64(d.countUpTo(p, sampled))
 			}
 		}
-		if runs < least {
-			best, least = i, runs
-		}
 	}
-	return best
+	return slices.Index(guesses, slices.Min(guesses))
 }
 
 func (q *Query) narrow(p path, fields []string) path {
@@ -180,7 +194,7 @@ func (q *Query) narrow(p path, fields []string) path {
 	}
 	for _, name := range fields {
 		p = p.and(`exists (select 1 from fields f where f.name = ? and f.value in (select value from json_each(?))
-			and f.started = runs.started and f.born = runs.born)`, name, schemas.JSON(q.Fields[name]))
+			and f.at = runs.stand and f.started = runs.started and f.born = runs.born)`, name, schemas.JSON(q.Fields[name]))
 	}
 	return p
 }
@@ -214,7 +228,7 @@ func (x *Index) list(ctx context.Context, q Query, oldest bool, after *schemas.S
 			if len(runs) == limit { // no other path need be followed past the last of these
 				p = p.and(fmt.Sprintf("? %s= %s", beyond, p.started), runs[limit-1].Started)
 			}
-			db.once(selectRun+p.text+" order by "+p.started+order+", runs.id"+order+" limit ?", func(row *sqlite.Stmt) {
+			db.once(selectRun+p.text()+" order by "+p.started+order+", runs.id"+order+" limit ?", func(row *sqlite.Stmt) {
 				runs = append(runs, db.readRun(row))
 			}, append(p.args, limit)...)
 			slices.SortFunc(runs, func(a, b *Run) int { return sign * cmp.Or(cmp.Compare(a.Started, b.Started), cmp.Compare(a.ID, b.ID)) })
@@ -246,7 +260,13 @@ func (x *Index) Census(ctx context.Context, q Query) ([]schemas.Count, error) {
 			}
 		}) {
 			for _, p := range db.paths(&rest) {
-				db.once("select stand, count(*) from "+p.text+" group by +stand", func(row *sqlite.Stmt) {
+				if p.alone != "" {
+					if runs := db.number("select count(*) from "+p.alone+" where "+p.where, p.args...); runs > 0 {
+						add(stands[p.stand].Stand, int(runs))
+					}
+					continue
+				}
+				db.once("select stand, count(*) from "+p.text()+" group by +stand", func(row *sqlite.Stmt) {
 					add(stands[row.ColumnInt64(0)].Stand, row.ColumnInt(1))
 				}, p.args...)
 			}

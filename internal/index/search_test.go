@@ -1,7 +1,6 @@
 package index
 
 import (
-	"math"
 	"strings"
 	"testing"
 
@@ -16,50 +15,30 @@ func TestASearchBeginsWhereFewestRunsAre(t *testing.T) {
 	defer conn.Close()
 	d := &db{conn: conn}
 	d.script(schema)
-	for born := range 5000 {
-		d.run("insert into fields values ('account', 'acme', 0, ?1), ('day', ?2, 0, ?1), ('number', ?1, 0, ?1)", born, born/100)
+	for born := 1; born <= 12000; born++ { // the first hundred are at stand 2
+		d.run(`insert into fields values ('region', ?1 % 2, ?2, ?1, ?1), ('customer', ?1 % 20, ?2, ?1, ?1), ('day', ?1 / 100, ?2, ?1, ?1),
+			('number', ?1, ?2, ?1, ?1)`, born, 2-min((born-1)/100, 1))
 	}
-	q := &Query{Fields: map[string][]string{"account": {"acme"}, "day": {"3"}, "number": {"300"}}}
+	both := map[int64]counted{1: {}, 2: {}}
 	for _, c := range []struct {
-		fields      []string
-		rival, want int
+		fields string
+		stands map[int64]counted
+		paged  bool
+		want   int
 	}{
-		{[]string{"account", "day", "number"}, math.MaxInt, 2},
-		{[]string{"account", "day"}, math.MaxInt, 1},
-		{[]string{"account", "day"}, 50, -1},
-		{[]string{"account"}, 4000, -1},
-		{[]string{"account"}, 6000, 0},
-		{nil, 1, -1},
+		{"region day number", both, false, 2},
+		{"region day", both, false, 1},
+		{"region customer", both, false, 1},
+		{"region customer", both, true, 1},
+		{"day customer", both, true, 0},
+		{"region customer", map[int64]counted{2: {}}, true, 1},
 	} {
-		if got := d.rarest(q, c.fields, c.rival); got != c.want || d.err != nil {
-			t.Errorf("%+v: got %d, %v", c, got, d.err)
+		var ways [][]path
+		for name := range strings.FieldsSeq(c.fields) {
+			ways = append(ways, d.byField(name, []string{"1"}, c.stands))
 		}
-	}
-}
-
-func TestAPageGuessesWhereToBeginWithoutCounting(t *testing.T) {
-	conn, err := sqlite.OpenConn(":memory:")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	d := &db{conn: conn}
-	d.script(schema)
-	for born := 1; born <= 12000; born++ {
-		d.run("insert into fields values ('region', ?2 % 2, ?1, ?1), ('customer', ?2 % 20, ?1, ?1)", born, born)
-	}
-	q := &Query{Fields: map[string][]string{"region": {"1"}, "customer": {"1"}}, Paged: true}
-	for _, c := range []struct {
-		fields      []string
-		rival, want int
-	}{
-		{[]string{"region", "customer"}, math.MaxInt, 1},
-		{[]string{"region", "customer"}, 400, -1},
-		{[]string{"region"}, 5000, -1},
-		{[]string{"region"}, 7000, 0},
-	} {
-		if got := d.rarest(q, c.fields, c.rival); got != c.want || d.err != nil {
-			t.Errorf("%+v: got %d, %v", c, got, d.err)
+		if got := d.rarest(ways, c.paged); got != c.want || len(ways[0]) != len(c.stands) || d.err != nil {
+			t.Errorf("%+v: got %d of %v, %v", c, got, ways, d.err)
 		}
 	}
 }

@@ -75,7 +75,7 @@ func (t *tally) add(key string, runs int, usage schemas.Usage) {
 func (t *tally) scan(db *db, q *Query) {
 	picked := map[string]map[string]bool{} // by root
 	for _, p := range db.paths(q) {
-		query := strings.Replace(selectRun, " from ", ", exists (select 1 from runs c where c.root = runs.id) from ", 1) + p.text
+		query := strings.Replace(selectRun, " from ", ", exists (select 1 from runs c where c.root = runs.id) from ", 1) + p.text()
 		db.once(query, func(row *sqlite.Stmt) {
 			r := db.readRun(row)
 			if hasChildren := row.ColumnBool(row.ColumnCount() - 1); !r.Child && !hasChildren {
@@ -112,8 +112,8 @@ func (d *db) pickElders(q Query, picked map[string]map[string]bool) {
 	}, q.Since, cmp.Or(q.Until, math.MaxInt64))
 	q.Since, q.Until = 0, q.Since
 	for _, root := range roots {
-		tree := q.narrow(path{"(runs.id = ? or root = ?)", []any{root, root}, "+runs.started"}, slices.Sorted(maps.Keys(q.Fields)))
-		for _, r := range d.runs(tree.text, tree.args...) {
+		tree := q.narrow(path{where: "(runs.id = ? or root = ?)", args: []any{root, root}, started: "+runs.started"}, slices.Sorted(maps.Keys(q.Fields)))
+		for _, r := range d.runs(tree.where, tree.args...) {
 			if q.allows(r.Stand) && cmp.Or(q.Thread, r.Thread) == r.Thread {
 				pick(picked, r)
 			}
