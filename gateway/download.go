@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/gateway/internal/inert"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -42,7 +43,7 @@ func showPDF(w http.ResponseWriter, name string, content io.Reader) {
 	why := "This PDF is not shown here, since it has a script, or parts that cannot be checked for one. Download it to read it."
 	if err != nil {
 		why = "This PDF cannot be loaded: " + err.Error()
-	} else if inertPDF(pdf) {
+	} else if inert.PDF(pdf) {
 		web.Embed(w, name, pdfType, int64(len(pdf)), bytes.NewReader(pdf))
 		return
 	}

@@ -3,11 +3,13 @@ package gateway
 import (
 	"fmt"
 	"html/template"
+	"math"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/stagebell/stagebell/gateway/internal/inert"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/terminal"
 	"github.com/stagebell/stagebell/schemas"
@@ -27,10 +29,10 @@ var formats = template.FuncMap{
 	"delay":    terminal.Delay,
 	"join":     strings.Join,
 	"cut":      codec.Cut,
-	"visible":  visible,
-	"read":     read,
-	"readJSON": readJSON,
-	"trouble":  troubleOf,
+	"visible":  inert.Visible,
+	"read":     inert.Read,
+	"readJSON": inert.ReadJSON,
+	"trouble":  inert.TroubleOf,
 	"int64":    func(n int) int64 { return int64(n) },
 	"link":     link,
 	"percent":  func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
@@ -75,4 +77,18 @@ func link(path string, pairs ...string) string {
 		}
 	}
 	return (&url.URL{Path: path, RawQuery: query.Encode()}).String()
+}
+
+// money has two places, or as many as a small cost needs to show two digits.
+func money(cost float64) string {
+	switch {
+	case cost == 0:
+		return "0"
+	case cost < .1:
+		return strconv.FormatFloat(cost, 'f', 1-int(math.Floor(math.Log10(cost))), 64)
+	case cost > 1e15:
+		return codec.FormatCost(cost)
+	}
+	cents := int64(math.Round(100 * cost))
+	return fmt.Sprintf("%s.%02d", number(cents/100), cents%100)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/gateway/internal/form"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -269,7 +270,7 @@ func TestAChangeBetweenThePagesCheckAndTheCommitIsRefused(t *testing.T) {
 	request := httptest.NewRequestWithContext(t.Context(), "POST", "/?basis="+must(r.Client().Peek(t.Context(), "a")).Basis, nil)
 	request.SetPathValue("run", "a")
 	late := onRead(sync.OnceFunc(func() { r.give("a", "note", "Now for 9000.") }))
-	in := &sent{request: "once", typed: map[string]string{"ok": "yes"}, files: map[string]io.Reader{"comment": late}}
+	in := &form.Sent{Request: "once", Typed: map[string]string{"ok": "yes"}, Files: map[string]io.Reader{"comment": late}}
 	if p := must((&site{c: r.Client()}).answer(request, in)); p.status != http.StatusConflict || p.Body.(answerView).Unsent == nil {
 		t.Errorf("the page is %+v", p)
 	}

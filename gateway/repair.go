@@ -10,13 +10,14 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/gateway/internal/form"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // repairForm is for a cancel, a retry, an undo or a fork.
 type repairForm struct {
-	form
+	form.Form
 	Run     *schemas.Run
 	Action  string
 	Started int64 // a purged run's id can be used again
@@ -39,7 +40,7 @@ func (s *site) repairFormFor(ctx context.Context, id, action string) (*repairFor
 		return nil, err
 	}
 	f := &repairForm{Run: run, Action: action, Started: int64(run.Started)}
-	f.form = newForm(fmt.Sprintf("%s.%s.%d", action, run.ID, run.Started), "/runs/"+run.ID+"/"+action)
+	f.Form = form.New(fmt.Sprintf("%s.%s.%d", action, run.ID, run.Started), "/runs/"+run.ID+"/"+action)
 	f.Inspection, err = s.inspect(ctx, protocol.InspectRequest{Run: id, Repair: true})
 	if err != nil || action == "cancel" {
 		return f, err
@@ -49,15 +50,15 @@ func (s *site) repairFormFor(ctx context.Context, id, action string) (*repairFor
 		return nil, err
 	}
 	for _, field := range m.Fields {
-		in := newInput(field.Field, false)
-		in.suit(run.Context[field.Name])
+		in := form.NewInput(field.Field, false)
+		in.Suit(run.Context[field.Name])
 		f.Inputs = append(f.Inputs, in)
 	}
 	f.At, f.NewID = run.State, client.NewID() // a form that is sent twice makes one fork
 	if states := f.Inspection.ForkAt; len(states) > 0 && !slices.Contains(states, f.At) {
 		f.At = states[len(states)-1]
 	}
-	values, err := s.values(ctx, run, previewRoom)
+	values, err := s.values(ctx, run, valuesRoom)
 	f.Fields = values.Fields
 	return f, err
 }
@@ -74,7 +75,7 @@ func (s *site) offer(r *http.Request) (*page, error) {
 	return f.page(http.StatusOK), nil
 }
 
-func (s *site) repair(r *http.Request, in *sent) (*page, error) {
+func (s *site) repair(r *http.Request, in *form.Sent) (*page, error) {
 	ctx, id := r.Context(), r.PathValue("run")
 	f, err := s.repairFormFor(ctx, id, r.PathValue("action"))
 	switch {
@@ -96,14 +97,14 @@ func (s *site) repair(r *http.Request, in *sent) (*page, error) {
 	case "retry", "undo":
 		// Only the failure that the form has shown is retried, and only once.
 		failed, _ := strconv.ParseInt(r.FormValue("failed"), 10, 64)
-		err = s.c.Retry(ctx, client.Retry{Run: id, Failed: schemas.Time(failed), Undo: f.Action == "undo", Text: in.given(), Files: in.files})
+		err = s.c.Retry(ctx, client.Retry{Run: id, Failed: schemas.Time(failed), Undo: f.Action == "undo", Text: in.Given(), Files: in.Files})
 	case "fork":
-		id, err = s.c.Fork(ctx, client.Fork{Run: id, At: f.At, ID: f.NewID, Text: in.given(), Files: in.files})
+		id, err = s.c.Fork(ctx, client.Fork{Run: id, At: f.At, ID: f.NewID, Text: in.Given(), Files: in.Files})
 	}
 	if err != nil && f.Why() != "" {
 		return stale(f.Run.ID, in, err), nil
 	} else if err != nil {
-		f.refuse(in, err)
+		f.Refuse(in, err)
 		return f.page(statusOf(err)), nil
 	}
 	return &page{redirect: "/runs/" + id}, nil

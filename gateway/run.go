@@ -9,7 +9,6 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/protocol"
-	"github.com/stagebell/stagebell/machine/graph"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -61,7 +60,7 @@ func (s *site) run(r *http.Request) (*page, error) {
 	}
 	v.Waits = slices.DeleteFunc(slices.Clone(run.Waiting), func(w schemas.Waiting) bool { return asks(run, w) })
 	v.Waits, v.MoreWaits = v.Waits[:min(len(v.Waits), shownWaits)], run.Partial || len(v.Waits) > shownWaits
-	if v.runValues, err = s.values(ctx, run, previewRoom); err != nil {
+	if v.runValues, err = s.values(ctx, run, valuesRoom); err != nil {
 		return nil, err
 	}
 	if v.Inspection, err = s.inspect(ctx, protocol.InspectRequest{Run: run.ID, Cursor: r.FormValue("failures")}); err != nil {
@@ -105,28 +104,4 @@ func (s *site) addHistory(ctx context.Context, v *runView, known definitions, be
 	marks, err := trace(*v.Run, events)
 	v.Graph = draw(m, marks)
 	return err
-}
-
-// trace is [graph.Trace] for a stretch of history. Where the path is too long to have come with the run,
-// that of the stretch stands in.
-func trace(run schemas.Run, events []schemas.Event) (graph.Marks, error) {
-	if _, stored := run.Stored["path"]; stored {
-		events = slices.Clone(events)
-		for i, e := range events {
-			events[i].Visit = 0
-			if e.Type == schemas.EventEntered {
-				run.Path = append(run.Path, e.State)
-			}
-		}
-		if !slices.Contains(run.Path, run.State) {
-			run.Path = append(run.Path, run.State)
-		}
-	}
-	return graph.Trace(&run, func(yield func(schemas.Event, error) bool) {
-		for _, e := range events {
-			if !yield(e, nil) {
-				return
-			}
-		}
-	})
 }

@@ -2,12 +2,14 @@ package gateway
 
 import (
 	"context"
+	"html/template"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/gateway/internal/inert"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -134,15 +136,8 @@ func (r runRow) Why() string {
 	return ""
 }
 
-// Gist is the first line of the run's error and the last, which in a traceback has the cause.
-func (r runRow) Gist() string {
-	const room = 200
-	first, rest, more := strings.Cut(strings.TrimSpace(r.Error.Message), "\n")
-	if !more {
-		return codec.Cut(first, 2*room)
-	}
-	return codec.Cut(first, room/2) + " … " + codec.Cut(strings.TrimSpace(rest[strings.LastIndexByte(rest, '\n')+1:]), room)
-}
+// Gist stands for the run's error.
+func (r runRow) Gist() template.HTML { return inert.Gist(r.Error.Message) }
 
 // filed is the value of an indexed field.
 type filed struct{ Name, Value string }

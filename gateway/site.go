@@ -8,7 +8,6 @@ import (
 	"errors"
 	"html/template"
 	"io"
-	"iter"
 	"net/http"
 	"time"
 
@@ -135,14 +134,4 @@ func serveStatic(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/css; charset=utf-8")
 	_, _ = io.WriteString(w, graph.Stylesheet())
-}
-
-func collect[T any](items iter.Seq2[T, error]) (all []T, _ error) {
-	for item, err := range items {
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, item)
-	}
-	return all, nil
 }

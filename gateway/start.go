@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/gateway/internal/form"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/schemas"
@@ -13,20 +14,20 @@ import (
 
 // startForm is for the template "start-form".
 type startForm struct {
-	form
+	form.Form
 	Machine                        string
 	Input, RunID, Thread, Priority string
 }
 
 func newStartForm(m *compiled.Machine) *startForm {
-	f := &startForm{form: newForm("start."+m.Name, "/machines/"+m.Name+"/start"), Machine: m.Name}
+	f := &startForm{Form: form.New("start."+m.Name, "/machines/"+m.Name+"/start"), Machine: m.Name}
 	for _, field := range m.Fields {
 		if !field.Input {
 			continue
 		}
-		in := newInput(field.Field, false)
-		if in.suit(field.Default); field.Default != nil {
-			in.Blank = "blank is " + codec.Cut(codec.JSON(field.Default), lineBytes)
+		in := form.NewInput(field.Field, false)
+		if in.Suit(field.Default); field.Default != nil {
+			in.Blank = "blank is " + codec.Cut(codec.JSON(field.Default), 80)
 		}
 		f.Inputs = append(f.Inputs, in)
 	}
@@ -50,21 +51,21 @@ func (s *site) offerStart(r *http.Request) (*page, error) {
 	return newStartForm(m).page(http.StatusOK), nil
 }
 
-func (s *site) start(r *http.Request, in *sent) (*page, error) {
+func (s *site) start(r *http.Request, in *form.Sent) (*page, error) {
 	m, err := s.compile(r.Context(), r.PathValue("name"), 0, false)
 	if err != nil {
-		in.typed["input"] = withLF(r.FormValue("input"))
+		in.Typed["input"] = form.WithLF(r.FormValue("input"))
 		return stale("", in, err), nil
 	}
 	f := newStartForm(m)
-	f.Input, f.Priority = withLF(r.FormValue("input")), r.FormValue("priority")
+	f.Input, f.Priority = form.WithLF(r.FormValue("input")), r.FormValue("priority")
 	f.RunID, f.Thread = strings.TrimSpace(r.FormValue("id")), strings.TrimSpace(r.FormValue("thread"))
 	id, err := s.c.Start(r.Context(), client.Start{
-		Machine: f.Machine, ID: cmp.Or(f.RunID, in.request), // so that a form that is sent twice starts one run
-		Input: f.Input, Thread: f.Thread, Priority: schemas.Priority(f.Priority), Text: in.given(), Files: in.files,
+		Machine: f.Machine, ID: cmp.Or(f.RunID, in.Request), // so that a form that is sent twice starts one run
+		Input: f.Input, Thread: f.Thread, Priority: schemas.Priority(f.Priority), Text: in.Given(), Files: in.Files,
 	})
 	if err != nil {
-		f.refuse(in, err)
+		f.Refuse(in, err)
 		return f.page(statusOf(err)), nil
 	}
 	return &page{redirect: "/runs/" + id}, nil

@@ -6,9 +6,6 @@ import (
 	"path"
 )
 
-// cardsHeader marks the script's requests for the page that it has. It lists the runs with questions there, each as RUN.BASIS.
-const cardsHeader = "Stagebell-Cards"
-
 // taken is the news that a form has been carried out. A cookie brings it to the next page, which alone shows it.
 type taken struct {
 	Action, Run string

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/gateway/internal/inert"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/shown"
@@ -18,12 +19,11 @@ import (
 )
 
 const (
-	previewBytes = 2000
 	// shownBytes is the most of one value that a page shows, and pictureBytes the largest image or PDF.
 	shownBytes   = 256 << 10
 	pictureBytes = 20 << 20
-	// previewRoom is how much one page loads of stored values.
-	previewRoom = 4 * schemas.PartBytes
+	// valuesRoom is how much one page loads of stored values.
+	valuesRoom = 4 * schemas.PartBytes
 
 	// The keys of [schemas.Run.Stored], which also name values in URLs.
 	inputKey      = "input"
@@ -34,7 +34,7 @@ const (
 
 // value is a field, an input or an output, as a page shows it.
 type value struct {
-	reading
+	inert.Reading
 	Name, Writer string
 	Raw          string // where it is downloaded
 	File         string
@@ -47,14 +47,10 @@ type value struct {
 	blob         string // its ref
 }
 
-func preview(text string) string {
-	return strings.ToValidUTF8(codec.Cut(text, previewBytes), "\uFFFD")
-}
-
 // set shows text, or as much of it as may be shown.
-func (v *value) set(text string, layOut func(string) reading) {
+func (v *value) set(text string, layOut func(string) inert.Reading) {
 	v.Cut = len(text) > shownBytes
-	v.reading = layOut(codec.Cut(text, shownBytes))
+	v.Reading = layOut(codec.Cut(text, shownBytes))
 	v.Long = len(text) > 200 || strings.Contains(string(v.HTML+v.Written), "\n")
 }
 
@@ -65,9 +61,9 @@ func (v *value) setPlain(plain any) {
 	text := codec.Text(plain)
 	v.Size = int64(len(text))
 	if _, isText := plain.(string); isText {
-		v.set(text, read)
+		v.set(text, inert.Read)
 	} else {
-		v.set(text, readJSON)
+		v.set(text, inert.ReadJSON)
 	}
 }
 
@@ -122,7 +118,7 @@ func (s *site) values(ctx context.Context, run *schemas.Run, room int64) (all ru
 		case strings.HasPrefix(key, contextPrefix):
 			v.Writer = run.Writers[v.Name]
 			all.Fields = append(all.Fields, v)
-			if last := all.Last; last != nil && !v.Cut && !last.Cut && v.reading == last.reading && v.blob == last.blob {
+			if last := all.Last; last != nil && !v.Cut && !last.Cut && v.Reading == last.Reading && v.blob == last.blob {
 				last.Same = v.Name
 			}
 		case v.Size == 0:
@@ -147,7 +143,7 @@ func (s *site) fill(ctx context.Context, v *value, run string, held schemas.Valu
 		*room -= min(v.Size, schemas.PartBytes)
 		start, err := io.ReadAll(io.LimitReader(content, shownBytes+1))
 		if !isBlob {
-			v.set(string(start), read)
+			v.set(string(start), inert.Read)
 		} else if !v.embed(blob, http.DetectContentType(start)) && isText(start) {
 			v.set(codec.Unmarked(string(start)), layoutOf(blob))
 			v.Cut = len(start) > shownBytes
@@ -184,9 +180,9 @@ func isText(start []byte) bool {
 }
 
 // layoutOf takes a file for Markdown only if it says so, since a table or a program would be garbled.
-func layoutOf(blob schemas.Blob) func(string) reading {
+func layoutOf(blob schemas.Blob) func(string) inert.Reading {
 	if blob.MediaType == "text/markdown" || strings.EqualFold(path.Ext(blob.Name), ".md") {
-		return read
+		return inert.Read
 	}
-	return readJSON
+	return inert.ReadJSON
 }

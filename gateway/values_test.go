@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"bytes"
-	"compress/zlib"
 	"context"
 	"fmt"
 	"image"
@@ -142,31 +141,6 @@ func TestBrowserHasFilesInView(t *testing.T) {
 		t.Errorf("a file is served with %v", raw.header)
 	}
 	r.get("/runs/l0/raw/context.file?as=application/pdf&ref=earlier").expect(t, 404)
-}
-
-func TestOnlyAPDFWithNoScriptIsInert(t *testing.T) {
-	t.Parallel()
-	packed := func(keys, objects string) string {
-		var data bytes.Buffer
-		packer := zlib.NewWriter(&data)
-		must(io.WriteString(packer, objects))
-		_ = packer.Close()
-		return greenPDF + "\n5 0 obj\n<< /Type /ObjStm /N 1 /First 4 /Length 9 " + keys + ">>\nstream\n" + data.String() + "\nendstream"
-	}
-	const flate = "/Filter /FlateDecode"
-	for name, c := range map[string]struct {
-		pdf   string
-		inert bool
-	}{
-		"plain": {greenPDF + "/JSON (a)", true}, "packed": {packed(flate, "<</A 1>>"), true},
-		"script": {greenPDF + "/JS 7 0 R", false}, "spelled out": {greenPDF + "/#4aS<61>", false}, "packed script": {packed(flate, "<</JS(a)>>"), false},
-		"other filter": {packed("/Filter /LZWDecode", ""), false}, "packed twice": {packed("/Filter [/FlateDecode /FlateDecode]", ""), false},
-		"encrypted": {packed(flate, "") + "/Encrypt 9 0 R", false}, "huge": {packed(flate, strings.Repeat(" ", 2*pictureBytes)), false},
-	} {
-		if inertPDF([]byte(c.pdf)) != c.inert {
-			t.Errorf("whether the %s one is inert is %t", name, !c.inert)
-		}
-	}
 }
 
 func TestBrowserSavesADownloadUnderItsName(t *testing.T) {

@@ -1,13 +1,12 @@
-package gateway
+package form
 
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/gateway/internal/inert"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/schemas"
@@ -22,16 +21,17 @@ const (
 	jsonItems = "values"
 )
 
-// input is the control for one field.
-type input struct {
+// Input is the control for one field.
+type Input struct {
 	Name        string
-	Title       string  // stands for Name, if that is not for people
-	Question    reading // what the run asks
+	Title       string        // stands for Name, if that is not for people
+	Question    inert.Reading // what the run asks
 	Description string
 	Type        schemas.Type
 	Choices     []string // of an enum or a bool, or for the items of a list
 	Items       string   // textItems or jsonItems, if a list has a line for each
 	Prose       bool     // a string is likely to have several lines
+	Short       bool     // its schema says that a string is one line
 	Required    bool
 	Blank       string // what becomes of a blank, if that is more than being left out
 
@@ -41,7 +41,6 @@ type input struct {
 	Focus bool
 
 	field schemas.Field // unless it is one of an approval
-	short bool          // its schema says that a string is one line
 }
 
 // outline is as much of a JSON Schema as decides on a control.
@@ -60,15 +59,16 @@ func outlineOf(schema string) (o outline) {
 	return o
 }
 
-func newInput(f schemas.Field, required bool) input {
-	in := input{Name: f.Name, Description: f.Description, Type: f.Type, Choices: f.Values, Required: required, field: f}
+// NewInput chooses the control by the field's type and schema.
+func NewInput(f schemas.Field, required bool) Input {
+	in := Input{Name: f.Name, Description: f.Description, Type: f.Type, Choices: f.Values, Required: required, field: f}
 	schema := outlineOf(f.Schema)
 	switch items := cmp.Or(schema.Items, new(outline)); {
 	case f.Type == schemas.TypeBool:
 		in.Choices = []string{"yes", "no"}
 	case f.Type == schemas.TypeString:
 		in.Choices, in.Prose = schema.words(), schema.MaxLength > 4*lineBytes
-		in.short = schema.Format != "" || schema.MaxLength > 0 && schema.MaxLength <= lineBytes
+		in.Short = schema.Format != "" || schema.MaxLength > 0 && schema.MaxLength <= lineBytes
 	case f.Type != schemas.TypeList:
 	case items.Type == nil || items.Type == "string":
 		in.Items, in.Choices = textItems, items.words()
@@ -90,8 +90,8 @@ func (o *outline) words() (words []string) {
 	return words
 }
 
-// suit fits the control to a value that the field has.
-func (in *input) suit(present any) {
+// Suit fits the control to a value that the field has.
+func (in *Input) Suit(present any) {
 	switch present := present.(type) {
 	case string:
 		in.Prose = len(present) > lineBytes || strings.Contains(present, "\n")
@@ -103,7 +103,7 @@ func (in *input) suit(present any) {
 }
 
 // check applies the mesh's rules, for a form that does not get that far. A list's or a map's schema is for the whole, which only the mesh has.
-func (in input) check(text string) error {
+func (in Input) check(text string) error {
 	if in.field.Name == "" {
 		return nil
 	}
@@ -119,23 +119,23 @@ func (in input) check(text string) error {
 }
 
 // Key is the control's name.
-func (in input) Key() string { return fieldPrefix + in.Name }
+func (in Input) Key() string { return fieldPrefix + in.Name }
 
 // Line reports whether the control is one line, in which Enter sends the form.
-func (in input) Line() bool {
+func (in Input) Line() bool {
 	return !strings.Contains(in.Typed, "\n") && (in.Type == schemas.TypeInt || in.Type == schemas.TypeNumber || in.Type == schemas.TypeString && !in.Prose)
 }
 
 // Rows lets all the text be seen at once, in a browser that does not size a control by its content.
-func (in input) Rows() int { return max(2, strings.Count(in.Typed, "\n")+1+len(in.Typed)/lineBytes) }
+func (in Input) Rows() int { return max(2, strings.Count(in.Typed, "\n")+1+len(in.Typed)/lineBytes) }
 
 // Chosen reports whether a choice is among what was sent.
-func (in input) Chosen(choice string) bool {
+func (in Input) Chosen(choice string) bool {
 	return choice == in.Typed || in.Items != "" && slices.Contains(strings.Split(in.Typed, "\n"), choice)
 }
 
 // Hint says how to write a value, where the control does not, and whether one is needed.
-func (in input) Hint() string {
+func (in Input) Hint() string {
 	how := map[schemas.Type]string{
 		schemas.TypeInt: "a whole number", schemas.TypeNumber: "a number", schemas.TypeMap: "a JSON object", schemas.TypeJSON: "JSON",
 	}[in.Type]
@@ -150,27 +150,4 @@ func (in input) Hint() string {
 		return need
 	}
 	return how + ", " + need
-}
-
-// listOf turns the lines of a list's control into JSON. A JSON array stands for itself.
-func listOf(typed, items string) (string, error) {
-	if codec.Blank(typed) || json.Valid([]byte(typed)) && strings.TrimSpace(typed)[0] == '[' {
-		return typed, nil
-	}
-	if _, err := fieldtype.Read(schemas.Field{Type: schemas.TypeList}, typed); err != nil && items == textItems {
-		return typed, nil // it is meant as an array, and the mesh says what is wrong with it
-	}
-	var list []string
-	for i, line := range strings.Split(typed, "\n") {
-		switch line = strings.TrimSpace(line); {
-		case line == "":
-		case items == textItems:
-			list = append(list, codec.JSON(line))
-		case json.Valid([]byte(line)):
-			list = append(list, line)
-		default:
-			return "", fmt.Errorf("line %d is no JSON value: %s", i+1, codec.Cut(line, lineBytes))
-		}
-	}
-	return "[" + strings.Join(list, ",") + "]", nil
 }

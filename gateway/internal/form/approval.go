@@ -1,4 +1,4 @@
-package gateway
+package form
 
 import (
 	"encoding/json"
@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stagebell/stagebell/gateway/internal/inert"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/shown"
@@ -20,43 +21,36 @@ const (
 	reasonInput = "reason"
 )
 
-// approval is the form for one use of a tool.
-type approval struct {
+// Approval is the part of a form that is for one use of a tool.
+type Approval struct {
 	Agent, Tool string
-	Question    reading
+	Question    inert.Reading
 	arguments   map[string]json.RawMessage
 }
 
-// questionForm is for what a suspended call asks. Each has its own, since they come and go within a visit.
-func questionForm(run *schemas.Run, w schemas.Waiting) *answerForm {
-	f := newAnswerForm(run, w, w.Field)
-	if w.Type != schemas.TypeApproval {
-		in := newInput(schemas.Field{Name: w.Field, Type: w.Type, Values: w.Values, Schema: string(w.Schema)}, true)
-		in.Title, in.Question, in.Prose = "Answer for "+w.Agent, read(w.Label), !in.short
-		f.Inputs = []input{in}
-		return f
-	}
-	f.Approval = &approval{Agent: w.Agent, Tool: w.Tool, Question: read(w.Label)}
-	_ = json.Unmarshal(w.Arguments, &f.Approval.arguments) // the mesh has written them
-	f.Inputs = []input{
+// NewApproval also returns its inputs: the reason, the arguments to add, and then one for each argument.
+func NewApproval(w schemas.Waiting) (*Approval, []Input) {
+	a := &Approval{Agent: w.Agent, Tool: w.Tool, Question: inert.Read(w.Label)}
+	_ = json.Unmarshal(w.Arguments, &a.arguments) // the mesh has written them
+	inputs := []Input{
 		{Name: reasonInput, Type: schemas.TypeString, Blank: "optional; the agent is told"},
 		{Name: moreInput, Title: "Arguments to add", Type: schemas.TypeMap, Description: "One that is null here is taken away."},
 	}
 	schema := outlineOf(string(w.Schema))
-	for _, name := range slices.Sorted(maps.Keys(f.Approval.arguments)) {
-		in, declared := argumentInput(name, f.Approval.arguments[name]), schema.Properties[name]
+	for _, name := range slices.Sorted(maps.Keys(a.arguments)) {
+		in, declared := argumentInput(name, a.arguments[name]), schema.Properties[name]
 		if in.Description = declared.Description; in.Type == schemas.TypeString && slices.Contains(declared.words(), in.Typed) {
 			in.Choices, in.Required = declared.words(), true
 		}
-		f.Inputs = append(f.Inputs, in)
+		inputs = append(inputs, in)
 	}
-	return f
+	return a, inputs
 }
 
 // argumentInput has text as it is, unless a control would hide or alter some of it. Such text is JSON, with escapes.
-func argumentInput(name string, argument json.RawMessage) input {
+func argumentInput(name string, argument json.RawMessage) Input {
 	quoted := shown.Arguments(json.RawMessage(codec.JSON(name)))
-	in := input{Name: "arguments." + url.QueryEscape(name), Title: quoted, Type: schemas.TypeJSON, Typed: shown.Arguments(argument)}
+	in := Input{Name: "arguments." + url.QueryEscape(name), Title: quoted, Type: schemas.TypeJSON, Typed: shown.Arguments(argument)}
 	if name != "" && quoted == `"`+strings.TrimSpace(name)+`"` {
 		in.Title = name
 	}
@@ -75,8 +69,8 @@ func argumentInput(name string, argument json.RawMessage) input {
 	return in
 }
 
-// answer has arguments only if some were edited. The others are then as the mesh wrote them.
-func (a *approval) answer(verdict string, typed map[string]string) (string, error) {
+// Answer has arguments only if some were edited. The others are then as the mesh wrote them.
+func (a *Approval) Answer(verdict string, typed map[string]string) (string, error) {
 	answer := map[string]any{"verdict": verdict, "reason": strings.TrimSpace(typed[reasonInput])}
 	if verdict != fieldtype.Approve {
 		return schemas.JSON(answer), nil

@@ -1,4 +1,4 @@
-package gateway
+package inert
 
 import (
 	"bytes"
@@ -7,6 +7,8 @@ import (
 	"io"
 	"regexp"
 )
+
+const mostUnpacked = 40 << 20
 
 // A browser's viewer runs a PDF's scripts, whatever policy it is served with. So only one that has none is shown.
 var (
@@ -26,10 +28,10 @@ func pdfName(name string) string {
 	return pattern
 }
 
-// inertPDF reports whether all of a PDF's objects can be read, and none is a script.
-func inertPDF(pdf []byte) bool {
+// PDF reports whether all of a PDF's objects can be read, and none is a script.
+func PDF(pdf []byte) bool {
 	const nearby = 200 // bytes, between the start of a plain stream's object and its data
-	room := int64(2 * pictureBytes)
+	room := int64(mostUnpacked)
 	streams := pdfStream.FindAllIndex(pdf, 10_000)
 	if len(streams) == 10_000 || streams != nil && pdfEncrypted.Match(pdf) {
 		return false

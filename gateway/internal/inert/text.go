@@ -1,4 +1,5 @@
-package gateway
+// Package inert lays out users' content so that it hides nothing, loads nothing and runs nothing.
+package inert
 
 import (
 	"encoding/json"
@@ -11,31 +12,31 @@ import (
 	"github.com/stagebell/stagebell/internal/shown"
 )
 
-// reading is users' text, laid out for a person who must not miss any of it.
-type reading struct {
+// Reading is users' text, laid out for a person who must not miss any of it.
+type Reading struct {
 	HTML template.HTML
 	Code bool // it is in a fixed width
 	// Written is the text as it was written, if HTML is its Markdown.
 	Written template.HTML
 }
 
-// read takes text for JSON if it is an object or an array, and otherwise for Markdown.
-func read(text string) reading {
+// Read takes text for JSON if it is an object or an array, and otherwise for Markdown.
+func Read(text string) Reading {
 	if start := strings.TrimSpace(text); strings.IndexAny(start, "{[") == 0 && json.Valid([]byte(text)) {
-		return readJSON(text)
+		return ReadJSON(text)
 	}
 	if laidOut, ok := markdown(text); ok {
-		return reading{HTML: laidOut, Written: visible(text)}
+		return Reading{HTML: laidOut, Written: Visible(text)}
 	}
-	return reading{HTML: visible(text)}
+	return Reading{HTML: Visible(text)}
 }
 
-// readJSON keeps numbers, and keys that are repeated, as they stand. What is short, or no JSON, is not indented.
-func readJSON(text string) reading {
+// ReadJSON keeps numbers, and keys that are repeated, as they stand. What is short, or no JSON, is not indented.
+func ReadJSON(text string) Reading {
 	if len(text) > 60 && json.Valid([]byte(text)) && indentation(text) <= 8*len(text) {
 		text = shown.Arguments(json.RawMessage(strings.TrimSpace(text)))
 	}
-	return reading{HTML: visible(text), Code: true}
+	return Reading{HTML: Visible(text), Code: true}
 }
 
 // indentation is about how many spaces some JSON would gain, which can be the square of its length.
@@ -60,24 +61,29 @@ func indentation(text string) (spaces int) {
 	return spaces
 }
 
-// trouble is an error's message, and the line that stands for it if it is long.
-type trouble struct{ Gist, Whole template.HTML }
+// Trouble is an error's message, and the line that stands for it if it is long.
+type Trouble struct{ Gist, Whole template.HTML }
 
-// troubleOf takes the first line and the last for the gist, since a traceback has its cause in one of them.
-func troubleOf(message string) trouble {
-	message = strings.TrimSpace(message)
-	gist := message
-	if first, last := strings.IndexByte(message, '\n'), strings.LastIndexByte(message, '\n'); first >= 0 {
-		gist = codec.Cut(message[:first], 100) + " … " + message[last+1:]
+// TroubleOf has a gist only if that is not the whole message.
+func TroubleOf(message string) Trouble {
+	gist, whole := Gist(message), Visible(strings.TrimSpace(message))
+	if gist == whole {
+		return Trouble{Whole: whole}
 	}
-	if gist = codec.Abridge(gist, 400); gist == message {
-		return trouble{Whole: visible(message)}
-	}
-	return trouble{visible(gist), visible(message)}
+	return Trouble{gist, whole}
 }
 
-// visible escapes text, and names each character that could not be seen, or would reorder the others.
-func visible(text string) template.HTML {
+// Gist is the first line of an error's message and the last, since a traceback has its cause in one of them.
+func Gist(message string) template.HTML {
+	message = strings.TrimSpace(message)
+	if first, last := strings.IndexByte(message, '\n'), strings.LastIndexByte(message, '\n'); first >= 0 {
+		message = codec.Cut(message[:first], 100) + " … " + strings.TrimSpace(message[last+1:])
+	}
+	return Visible(codec.Abridge(message, 400))
+}
+
+// Visible escapes text, and names each character that could not be seen, or would reorder the others.
+func Visible(text string) template.HTML {
 	var html strings.Builder
 	text = strings.ToValidUTF8(strings.ReplaceAll(text, "\r\n", "\n"), "\uFFFD")
 	from, before := 0, ' '

@@ -1,4 +1,4 @@
-package gateway
+package inert
 
 import (
 	"html"
@@ -32,7 +32,7 @@ func TestTextIsLaidOutAndNothingIsHidden(t *testing.T) {
 		`{"n":9007199254740993,"n":1.10,"words":"` + "\u200b" + `and enough of them to indent"}`: "{\n  &#34;n&#34;: 9007199254740993,\n  &#34;n&#34;: 1.10,\n" +
 			`  &#34;words&#34;: &#34;\u200band enough of them to indent&#34;` + "\n}",
 	} {
-		if got := string(read(text).HTML); got != want {
+		if got := string(Read(text).HTML); got != want {
 			t.Errorf("%q is shown as\n%s, want\n%s", text, got, want)
 		}
 	}
@@ -48,7 +48,7 @@ func TestEveryWordOfAnyMarkdownIsShownInOrder(t *testing.T) {
 		for range 1 + random.IntN(24) {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		got := read(text)
+		got := Read(text)
 		if got.Written != "" {
 			laidOut++
 		}
@@ -69,7 +69,8 @@ func TestEveryWordOfAnyMarkdownIsShownInOrder(t *testing.T) {
 
 // awkwardTexts are as long as may be shown, and would take a plain parser the square of that in time or space.
 func awkwardTexts() map[string]string {
-	fill := func(piece string, share int) string { return strings.Repeat(piece, shownBytes/share/len(piece)) }
+	const longest = 256 << 10
+	fill := func(piece string, share int) string { return strings.Repeat(piece, longest/share/len(piece)) }
 	return map[string]string{
 		"links": fill("[a](", 1), "angled": fill("[a](<b", 1), "brackets": fill("[", 2) + fill("]", 2), "images": fill("![[]()", 1),
 		"emphasis": fill("*a_ ", 1), "nested": fill("*a **a ", 2) + fill(" a** a*", 2), "ticks": fill("`a``b```c````", 1),
@@ -83,7 +84,7 @@ func awkwardTexts() map[string]string {
 func TestAwkwardTextGrowsByABoundedFactor(t *testing.T) {
 	t.Parallel()
 	for name, text := range awkwardTexts() {
-		got := read(text)
+		got := Read(text)
 		if len(got.HTML) > 20*len(text) {
 			t.Errorf("%s has grown from %d bytes to %d", name, len(text), len(got.HTML))
 		}
@@ -97,7 +98,7 @@ func BenchmarkRead(b *testing.B) {
 	for name, text := range awkwardTexts() {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				read(text)
+				Read(text)
 			}
 		})
 	}

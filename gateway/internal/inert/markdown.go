@@ -1,4 +1,4 @@
-package gateway
+package inert
 
 import (
 	"bytes"
@@ -194,5 +194,5 @@ func (p *prose) link(entering bool, what string, target, title []byte) {
 
 func (p *prose) write(before string, text []byte, after string) {
 	p.shown += substance(text)
-	p.html.WriteString(before + string(visible(string(text))) + after)
+	p.html.WriteString(before + string(Visible(string(text))) + after)
 }
