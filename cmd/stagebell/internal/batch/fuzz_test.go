@@ -106,7 +106,7 @@ func FuzzDamagedWorkbook(f *testing.F) {
 	}
 	want := describe(rowsOf(f, string(saved), "", Reading{Format: Workbook}))
 	f.Add(uint(0), byte(0))
-	f.Add(uint(len(saved)/2), byte(1))
+	f.Add(uint(1088), byte(7)) // in the styles, which make a date of a number
 	f.Fuzz(func(t *testing.T, at uint, flip byte) {
 		damaged := slices.Clone(saved)
 		damaged[at%uint(len(saved))] ^= flip

@@ -196,7 +196,11 @@ func (b *Book) decode(part string, into any) error {
 		return err
 	}
 	defer r.Close()
-	if err := xml.NewDecoder(r).Decode(into); err != nil {
+	err = xml.NewDecoder(r).Decode(into)
+	if err == nil {
+		_, err = io.Copy(io.Discard, r) // its checksum is tested only at its end
+	}
+	if err != nil {
 		return damaged(part, err)
 	}
 	return nil
