@@ -26,7 +26,8 @@ func (a *app) accessCommand() *cobra.Command {
 		Long: `Access keeps a folder with server.conf, for "serve --access" or a nats-server, and one private
 key file for each user, for --nkey. Each user but workers also gets a token, for the HTTP API.
 A new folder has an operator, a coordinator, a submitter, an approver and an observer. With PATHs
-and no --worker, the user "worker" may serve all their agents.
+and no --worker, the user "worker" may serve all their agents. With PATHs, a --worker may also
+serve the agents that are nested in its own.
 
 Running it again keeps the keys and tokens. A change of tokens counts within a second. For a change
 of keys to count, restart serve, or reload nats-server twice.`,
@@ -72,7 +73,7 @@ of keys to count, restart serve, or reload nats-server twice.`,
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&workers, "worker", nil, "add a worker for an agent or a Go workflow, or for several, as `NAME` or LABEL=NAME,NAME; with PATHs, also for the agents nested in them")
+	flags.StringArrayVar(&workers, "worker", nil, "add a worker for the agent or Go workflow `NAME`, or for several, as LABEL=NAME,NAME")
 	for i, role := range roles {
 		flags.StringArrayVar(&labels[i], string(role), nil, fmt.Sprintf("add the user %s-`LABEL`", role))
 	}

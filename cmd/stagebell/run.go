@@ -38,8 +38,8 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run PATH [INPUT]",
 		Short: "Carry out one run in this process, and print its result",
 		Long: `Run needs no server: it has a server, a coordinator and workers of its own. INPUT - is standard
-input. At a terminal it shows the stages and what models write as they go, and asks for people's fields and approvals.
-
+input. At a terminal it shows the stages and what models write as they go, and asks for people's fields
+and approvals.
 
 A run that has an --id, or did not complete, is kept under $XDG_STATE_HOME/stagebell/runs, and
 the same --id resumes it. The exit status is 3 if the run waits for a person, an event or an
