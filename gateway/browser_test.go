@@ -2,18 +2,18 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/testkit/peertools"
 	"github.com/stagebell/stagebell/schemas"
-	"github.com/stagebell/stagebell/stageworker"
 )
 
 type browser struct {
@@ -21,8 +21,18 @@ type browser struct {
 	ctx context.Context
 }
 
+var chromium peertools.SharedChromium
+
+func TestMain(m *testing.M) {
+	defer chromium.Close()
+	m.Run()
+}
+
+// patience is how long a test waits for what must come, also on a machine that is far too busy.
+const patience = 2 * time.Minute
+
 func newBrowser(t *testing.T) *browser {
-	b := &browser{t, peertools.Chromium(t)}
+	b := &browser{t, chromium.Window(t)}
 	b.do(chromedp.EmulateViewport(1280, 800))
 	return b
 }
@@ -37,7 +47,7 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 // until waits for an expression to hold, through any navigation.
 func (b *browser) until(expression string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
 		holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
 		if holds {
 			return
@@ -58,96 +68,118 @@ func (b *browser) click(selector string) { b.t.Helper(); b.do(chromedp.Click(chr
 
 func (b *browser) enter(field, text string) {
 	b.t.Helper()
-	b.do(chromedp.SendKeys(chromedp.CSS(`[name="field.`+field+`"]`), text))
+	b.typeIn("", "field."+field, text)
 }
 
 const listening = `"listening" in document.documentElement.dataset`
 
-func TestBrowserWatchesARunMove(t *testing.T) {
-	b, r := newBrowser(t), newRig(t)
-	speak, finish := make(chan struct{}), make(chan struct{})
-	r.intercept(func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
-		if call.Agent != "reader" {
-			return stageworker.Result{}, nil
-		}
-		for _, gate := range []chan struct{}{speak, finish} {
-			select {
-			case <-gate:
-				call.Stream("Reading <i>the claim</i>. ")
-			case <-ctx.Done():
-			}
-		}
-		return stageworker.Result{}, call.Spend(schemas.Usage{Requests: 1, InputTokens: 900, OutputTokens: 100, Cost: 0.25})
-	})
-	must(r.Client().Start(t.Context(), client.Start{Machine: "claim", ID: "c1", Input: "5 Tile"}))
-	b.do(chromedp.Navigate(r.url + "/runs/c1"))
-	b.sees("#waits", "For amount from reader")
-	b.until(`document.querySelector(".sb-current").dataset.state == "read" && (window.same = true) && ` + listening)
-	close(speak)
-	b.sees("#tokens", "Reading <i>the claim</i>.")
-	close(finish)
-	b.sees("#status", "completed")
-	b.sees("#timeline", "ledger")
-	b.sees("#cost", "0.25")
-	b.sees("#tokens", "Reading <i>the claim</i>.")
-	b.until(`window.same && document.querySelector(".sb-current").dataset.state == "paid" && !document.querySelector("#waits, #cancel")`)
-	b.click("#timeline a")
-	b.sees("#heading", "child of c1")
+// cardOf selects a run's card that can be sent, and goneCardOf one that cannot.
+func cardOf(run string) string     { return `.card[id^="answer.` + run + `."]:not(.gone)` }
+func goneCardOf(run string) string { return `.card.gone[id^="answer.` + run + `."]` }
+
+func (b *browser) open(url string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(url))
 }
 
-func TestBrowserShowsTheTextSoFarAndDropsThatOfAFailedAttempt(t *testing.T) {
-	b, r := newBrowser(t), newRig(t)
-	r.Apply("agents: [{ id: reader, type: external, retry: { attempts: 2, backoff: 1ms } }]")
-	spoken, opened, seen := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	r.intercept(func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
-		if call.Attempt > 1 {
-			call.Stream("You will get 120")
-			<-ctx.Done()
-			return stageworker.Result{}, ctx.Err()
-		}
-		call.Stream("Your refund")
-		close(spoken)
-		for _, gate := range []chan struct{}{opened, seen} {
-			select {
-			case <-gate:
-				call.Stream(" is 50")
-			case <-ctx.Done():
-			}
-		}
-		return stageworker.Result{}, errors.New("broken off")
-	})
-	must(r.Client().Start(t.Context(), client.Start{Machine: "reader", ID: "c1"}))
-	<-spoken
-	b.do(chromedp.Navigate(r.url + "/runs/c1"))
-	b.until(listening)
-	close(opened)
-	b.sees("#tokens", "Your refund is 50")
-	close(seen)
-	b.sees("#tokens", "You will get 120")
-	b.until(`!document.querySelector("#tokens").innerText.includes("refund")`)
+func evaluate[T any](b *browser, format string, args ...any) T {
+	b.t.Helper()
+	v, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...)))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return v
 }
 
-func TestBrowserShowsMarkupAsText(t *testing.T) {
-	b, r := newBrowser(t), newRig(t)
-	const text = `</textarea><script>window.ran = true</script><img src=x onerror="window.ran = true">`
-	const inert = `!window.ran && !document.querySelector("main script, main img")`
-	b.do(chromedp.Navigate(r.url + "/inbox"))
-	r.claim("c1", "500 "+text)
-	b.sees(".question", text) // by a live update
-	b.until(inert)
-	b.do(chromedp.Navigate(r.url + "/runs/c1"))
-	b.sees("#context", text)
-	b.until(inert)
+// poll has the page ask for itself now, and not in four seconds.
+func (b *browser) poll() {
+	b.t.Helper()
+	evaluate[bool](b, `document.dispatchEvent(new Event("visibilitychange"))`)
 }
 
-func TestBrowserSignsInByTheLoggedURL(t *testing.T) {
-	b, r := newBrowser(t), newRig(t)
-	r.claim("c1", "500 Roof")
-	s := listen(t, Config{Token: testToken, Ports: r.ports})
-	s.Attach(r.Client(), true)
-	b.do(chromedp.Navigate(s.url() + "runs/c1"))
-	b.sees("h1", "Sign in")
-	b.until(`location.hash = "#token=` + testToken + `"`)
-	b.sees("#status", "waiting")
-	b.until(fmt.Sprintf(`document.cookie == "" && location.href == %q && %s`, strings.TrimSuffix(s.url(), "/")+"/runs/c1", listening))
+func (b *browser) has(selector string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`document.readyState == "complete" && document.querySelector(%q)`, selector))
+}
+
+func (b *browser) lacks(selector string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`document.readyState == "complete" && !document.querySelector(%q)`, selector))
+}
+
+// holds looks at the first control of that name.
+func (b *browser) holds(name, text string) {
+	b.t.Helper()
+	b.holdsIn("", name, text)
+}
+
+func (b *browser) holdsIn(within, name, text string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`document.readyState == "complete" && document.querySelector('%s [name="%s"]').value === %s`, within, name, schemas.JSON(text)))
+}
+
+func (b *browser) typeIn(within, name, text string) {
+	b.t.Helper()
+	b.do(chromedp.SendKeys(chromedp.CSS(within+` [name="`+name+`"]`), text))
+}
+
+func (b *browser) retype(name, text string) {
+	b.t.Helper()
+	evaluate[string](b, `document.querySelector('[name="%s"]').value = ""`, name)
+	b.typeIn("", name, text)
+}
+
+func (b *browser) attach(field, filename, content string) {
+	b.t.Helper()
+	path := filepath.Join(b.t.TempDir(), filename)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		b.t.Fatal(err)
+	}
+	b.do(chromedp.SetUploadFiles(chromedp.CSS(`[name="field.`+field+`"]`), []string{path}))
+}
+
+// middle is in the window, into which it first brings the element.
+func (b *browser) middle(selector string) (x, y float64) {
+	b.t.Helper()
+	b.has(selector)
+	at := evaluate[[2]float64](b, `(e => (e.scrollIntoView({block: "nearest"}), (r => [r.x + r.width / 2, r.y + r.height / 2])(e.getBoundingClientRect())))(document.querySelector(%q))`, selector)
+	return at[0], at[1]
+}
+
+// runScripts turns the page's script on or off. The test's own expressions still work.
+func (b *browser) runScripts(on bool) {
+	must(chromedp.Call(b.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: !on}))
+}
+
+// lists waits for the inbox to have the cards of these runs, in this order.
+func (b *browser) lists(runs string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`document.readyState == "complete" && [...document.querySelectorAll("#inbox h2")].map(h => h.innerText).join(" ") == %q`, runs))
+}
+
+// finds waits until the page lists just these runs, in this order.
+func (b *browser) finds(ids ...string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`document.readyState == "complete" && [...document.querySelectorAll(".found tbody tr")].map(row => row.id.slice(4)).join() == %q`, strings.Join(ids, ",")))
+}
+
+// seek types into a control of the search, and presses Enter.
+func (b *browser) seek(name, text string) {
+	b.t.Helper()
+	b.until(`document.readyState == "complete" && (document.querySelector("#more").open = true)`)
+	b.typeIn("#find", name, text+"\r")
+}
+
+// tabTo presses Tab until an element has the focus, and then Enter.
+func (b *browser) tabTo(selector string) {
+	b.t.Helper()
+	b.has(selector)
+	for range 100 {
+		b.do(chromedp.KeyEvent("\t"))
+		if evaluate[bool](b, "document.activeElement.matches(%q)", selector) {
+			b.do(chromedp.KeyEvent("\r"))
+			return
+		}
+	}
+	b.t.Fatalf("the keyboard does not reach %s", selector)
 }

@@ -22,9 +22,7 @@ func TestWhatAPersonHasCorrectedIsNotOfferedAgain(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.start(client.Start{Machine: "proof", ID: "p1"})
-	if err := r.Client().Answer(t.Context(), client.Answer{Run: "p1", Text: map[string]string{"total": "1"}}); err != nil {
-		t.Fatal(err)
-	}
+	r.give("p1", "total", "1")
 	if body := r.get("/inbox").body; strings.Contains(body, "field.total") || !strings.Contains(body, "field.shop") {
 		t.Errorf("the inbox is\n%s", body)
 	}

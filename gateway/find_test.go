@@ -85,34 +85,8 @@ func (d *helpdesk) settle(ids ...string) {
 	}
 }
 
-// finds waits until the page lists just these runs, in this order.
-func (b *browser) finds(ids ...string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf(`document.readyState == "complete" && [...document.querySelectorAll(".found tbody tr")].map(row => row.id.slice(4)).join() == %q`, strings.Join(ids, ",")))
-}
-
-// seek types into a control of the search, and presses Enter.
-func (b *browser) seek(name, text string) {
-	b.t.Helper()
-	b.until(`document.readyState == "complete" && (document.querySelector("#more").open = true)`)
-	b.do(chromedp.SendKeys(chromedp.CSS(`#find [name="`+name+`"]`), text+"\r"))
-}
-
-// tabTo presses Tab until an element has the focus, and then Enter.
-func (b *browser) tabTo(selector string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf(`document.readyState == "complete" && document.querySelector(%q)`, selector))
-	for range 100 {
-		b.do(chromedp.KeyEvent("\t"))
-		if must(chromedp.Run(b.ctx, chromedp.Evaluate[bool](fmt.Sprintf("document.activeElement.matches(%q)", selector)))) {
-			b.do(chromedp.KeyEvent("\r"))
-			return
-		}
-	}
-	b.t.Fatalf("the keyboard does not reach %s", selector)
-}
-
 func TestBrowserFindsARun(t *testing.T) {
+	t.Parallel()
 	b, d := newBrowser(t), newHelpdesk(newRig(t))
 	d.ticket("old-1", "acme", "The <b>Printer</b> is on fire")
 	d.Advance(3 * time.Hour)
@@ -125,13 +99,13 @@ func TestBrowserFindsARun(t *testing.T) {
 		{"search", "EW-", []string{"new-3", "new-2"}}, {"search", "printer", []string{"old-1"}}, {"value", "acme", []string{"new-2", "old-1"}},
 		{"error", "mailbox", []string{"new-2"}}, {"since", later, []string{"new-3", "new-2"}}, {"until", later, []string{"old-1"}},
 	} {
-		b.do(chromedp.Navigate(d.url + "/"))
+		b.open(d.url + "/")
 		b.seek(c.control, c.text)
 		b.finds(c.want...)
 	}
 	b.sees("#run\\.old-1", "The <b>Printer</b> is on fire")
 	b.sees("#run\\.old-1", "customer acme")
-	b.do(chromedp.Navigate(d.url + "/?status=failed"))
+	b.open(d.url + "/?status=failed")
 	b.sees("#run\\.new-2", "Traceback (most recent call last): … KeyError: 'Mailbox'")
 
 	b.do(chromedp.SendKeys(chromedp.CSS(`#find [name=search]`), "old-1"))
@@ -140,6 +114,7 @@ func TestBrowserFindsARun(t *testing.T) {
 }
 
 func TestBrowserKeepsEachFilterWithTheOthers(t *testing.T) {
+	t.Parallel()
 	b, d := newBrowser(t), newHelpdesk(newRig(t))
 	d.ticket("t1", "acme", "vet me")
 	child := must(collect(d.Client().List(t.Context(), client.Filter{Machine: "vetting"})))[0].ID
@@ -147,7 +122,7 @@ func TestBrowserKeepsEachFilterWithTheOthers(t *testing.T) {
 	d.ticket("t3", "bolt", "me too")
 	d.ticket("t4", "acme", "me again")
 	d.ticket("t5", "acme", "other")
-	b.do(chromedp.Navigate(d.url + "/"))
+	b.open(d.url + "/")
 	b.finds("t5", "t4", "t3", "t2", child, "t1")
 	b.sees(`[id="run.`+child+`"]`, "child of t1")
 	b.tabTo("#children")
@@ -170,17 +145,16 @@ func TestBrowserKeepsEachFilterWithTheOthers(t *testing.T) {
 }
 
 func TestBrowserHoldsRowsStillUnderThePointer(t *testing.T) {
+	t.Parallel()
 	b, d := newBrowser(t), newHelpdesk(newRig(t))
 	d.ticket("t1", "acme", "hard")
 	d.ticket("t2", "acme", "hard")
-	b.open(d.url + "/?state=review")
+	b.open(d.slowLink().url + "/?state=review")
 	x, y := b.middle("#run\\.t1 a")
 	b.do(chromedp.MouseEvent("mouseMoved", x, y))
 	d.ticket("t3", "acme", "hard")
 	d.ticket("t4", "acme", "hard")
-	if err := d.Client().Answer(t.Context(), client.Answer{Run: "t2", Text: map[string]string{"seen": "yes"}}); err != nil {
-		t.Fatal(err)
-	}
+	d.give("t2", "seen", "yes")
 	b.poll()
 	b.sees("#statuses", "all 3")
 	b.finds("t2", "t1")
@@ -229,6 +203,7 @@ func TestABadFilterIsExplainedAndKept(t *testing.T) {
 }
 
 func TestBrowserRetriesAllThatMatchedWhenItAsked(t *testing.T) {
+	t.Parallel()
 	b, d := newBrowser(t), newHelpdesk(newRig(t))
 	release := make(chan struct{})
 	d.intercept(func(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {
@@ -245,7 +220,7 @@ func TestBrowserRetriesAllThatMatchedWhenItAsked(t *testing.T) {
 	d.ticket("a1", "acme", "break")
 	d.ticket("other", "bolt", "break")
 	d.ticket("a2", "acme", "break")
-	b.do(chromedp.Navigate(d.url + "/?where=customer%3Dacme"))
+	b.open(d.slowLink().url + "/?where=customer%3Dacme")
 	b.tabTo("#retry-all")
 	b.sees("h1", "Retry 3 failed runs?")
 	b.finds("undone", "a1", "a2")
@@ -270,6 +245,7 @@ func TestBrowserRetriesAllThatMatchedWhenItAsked(t *testing.T) {
 }
 
 func TestBrowserCancelsAllThatMatchedWhenItAsked(t *testing.T) {
+	t.Parallel()
 	b, d := newBrowser(t), newHelpdesk(newRig(t))
 	mux := http.NewServeMux()
 	(&site{c: d.Client()}).mount(mux) // with no time to go on
@@ -277,16 +253,14 @@ func TestBrowserCancelsAllThatMatchedWhenItAsked(t *testing.T) {
 	hasty := httptest.NewServer(mux)
 	t.Cleanup(hasty.Close)
 	moveOn := func(id string) {
-		if err := d.Client().Answer(t.Context(), client.Answer{Run: id, Text: map[string]string{"seen": "yes"}}); err != nil {
-			t.Fatal(err)
-		}
+		d.give(id, "seen", "yes")
 	}
 	for _, id := range []string{"late", "c1", "c2", "moves"} {
 		d.ticket(id, "acme", "hard")
 	}
 	moveOn("c1")
 	moveOn("c2")
-	b.do(chromedp.Navigate(hasty.URL + "/?state=close"))
+	b.open(hasty.URL + "/?state=close")
 	b.tabTo("#cancel-all")
 	b.sees("h1", "Cancel 2 live runs?")
 	moveOn("late")
@@ -301,7 +275,7 @@ func TestBrowserCancelsAllThatMatchedWhenItAsked(t *testing.T) {
 	}
 
 	// A run that moves, and still matches, is not spared.
-	b.do(chromedp.Navigate(d.url + "/bulk/cancel?where=customer%3Dacme"))
+	b.open(d.url + "/bulk/cancel?where=customer%3Dacme")
 	b.sees("h1", "Cancel 2 live runs?")
 	moveOn("moves")
 	b.click("#bulk button")

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -133,4 +134,17 @@ func TestOnlyTheDefaultPortGivesWay(t *testing.T) {
 	if _, err := Listen(Config{Address: second.address.String()}); err == nil {
 		t.Error("a port that was asked for, and is taken, gave no error")
 	}
+}
+
+func TestBrowserSignsInByTheLoggedURL(t *testing.T) {
+	t.Parallel()
+	b, r := newBrowser(t), newRig(t)
+	r.claim("c1", "500 Roof")
+	s := listen(t, Config{Token: testToken, Ports: r.ports})
+	s.Attach(r.Client(), true)
+	b.open(s.url() + "runs/c1")
+	b.sees("h1", "Sign in")
+	b.until(`location.hash = "#token=` + testToken + `"`)
+	b.sees("#status", "waiting")
+	b.until(fmt.Sprintf(`document.cookie == "" && location.href == %q && %s`, strings.TrimSuffix(s.url(), "/")+"/runs/c1", listening))
 }

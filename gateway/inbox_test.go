@@ -216,15 +216,6 @@ func TestBrowserWorksThroughAQueueByKeyboard(t *testing.T) {
 	r.get("/inbox?where=customer").expect(t, 400, "give FIELD=VALUE", "Any machine")
 }
 
-func (r *rig) events(id string, kind schemas.EventType) (events []schemas.Event) {
-	for _, e := range must(collect(r.Client().History(r.t.Context(), id))) {
-		if e.Type == kind {
-			events = append(events, e)
-		}
-	}
-	return events
-}
-
 func TestBrowserShowsTheDescriptionTheDeadlineAndTheParent(t *testing.T) {
 	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
@@ -248,7 +239,7 @@ func TestBrowserSaysThatADraftHasChangedAboveAFormOutOfSight(t *testing.T) {
 	t.Parallel()
 	b, r := newBrowser(t), newDesk(t)
 	r.start(client.Start{Machine: "refund", ID: "a", Input: strings.Repeat("A line.\n", 200)})
-	b.open(r.url + "/runs/a")
+	b.open(r.slowLink().url + "/runs/a")
 	b.do(chromedp.EmulateViewport(1280, 150))
 	r.give("a", "aside", "The card is stolen.")
 	b.sees(goneCardOf("a"), "This question has changed")
@@ -304,7 +295,7 @@ fsm:
 		return stageworker.Result{Needs: needs}, nil
 	})
 	r.start(client.Start{Machine: "poll", ID: "p"})
-	b.open(r.url + "/inbox")
+	b.open(r.slowLink().url + "/inbox")
 	close(release)
 	must(r.Client().Until(t.Context(), "p", func(run *schemas.Run) bool { return len(answerForms(run)) > shownWaits }))
 	b.poll()

@@ -8,14 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
 
 func TestBrowserGivesABacklogTheMostTime(t *testing.T) {
+	t.Parallel()
 	b, d := newBrowser(t), newHelpdesk(newRig(t))
 	start := func(n int, input string) (ids []string) {
 		for range n {
@@ -27,7 +26,7 @@ func TestBrowserGivesABacklogTheMostTime(t *testing.T) {
 		d.parked(id)
 	}
 	d.settle(start(3*sampledRuns, "easy")...) // they are all that a sample of the newest sees, and only of triage
-	b.do(chromedp.Navigate(d.url + "/machines/ticket"))
+	b.open(d.url + "/machines/ticket")
 	b.sees("#state\\.review", "most time")
 	b.sees("#state\\.review", "191")
 	b.until(`document.querySelectorAll("#states .status").length == 1 && document.querySelector(".sb-current").dataset.state == "review"`)
@@ -41,9 +40,7 @@ func TestTheMeanStayIsFromEachRunsEntry(t *testing.T) {
 	var sum schemas.Time
 	for _, id := range []string{"t1", "t2"} {
 		d.Advance(time.Hour)
-		if err := d.Client().Answer(t.Context(), client.Answer{Run: id, Text: map[string]string{"seen": "yes"}}); err != nil {
-			t.Fatal(err)
-		}
+		d.give(id, "seen", "yes")
 		sum += d.parked(id).Waiting[0].Since
 	}
 	counts := must(collect(d.Client().Census(t.Context(), client.Filter{Machine: "ticket"})))
@@ -53,13 +50,14 @@ func TestTheMeanStayIsFromEachRunsEntry(t *testing.T) {
 }
 
 func TestBrowserDescribesAMachine(t *testing.T) {
+	t.Parallel()
 	b, d := newBrowser(t), newHelpdesk(newRig(t))
 	d.ticket("t1", "acme", "hard")
 	d.ticket("t2", "acme", "hard")
 	d.ticket("t3", "acme", "easy")
 	d.Apply(strings.Replace(tickets, "out of stock", "sold out", 1))
 	d.ticket("t4", "acme", "hard")
-	b.do(chromedp.Navigate(d.url + "/machines/ticket"))
+	b.open(d.url + "/machines/ticket")
 	b.sees("#description", "Sorts a customer's message")
 	b.sees("#inputs", "Who has written.")
 	b.sees("#inputs", `enum: free, paid · indexed · by default "free"`)
@@ -77,6 +75,7 @@ func TestBrowserDescribesAMachine(t *testing.T) {
 }
 
 func TestBrowserChartsRunsFailuresAndCost(t *testing.T) {
+	t.Parallel()
 	b, d := newBrowser(t), newHelpdesk(newRig(t))
 	day := time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, 1)
 	d.Advance(time.Until(day) + 2*time.Hour)
@@ -87,7 +86,7 @@ func TestBrowserChartsRunsFailuresAndCost(t *testing.T) {
 		d.ticket(id, "<i>bolt</i>", "easy")
 	}
 	d.ticket("t6", "acme", "easy")
-	b.do(chromedp.Navigate(d.url + "/overview?period=" + day.AddDate(0, 0, -1).Format(time.DateOnly)))
+	b.open(d.url + "/overview?period=" + day.AddDate(0, 0, -1).Format(time.DateOnly))
 	b.sees("#costs", "No run started")
 	b.tabTo("#later")
 	for chart, bars := range map[string]string{"runs": "02:00: 3 75.00%,07:00: 4 100.00%", "failures": "02:00: 1 100.00%", "cost": "02:00: 0.50 50.00%,07:00: 1.00 100.00%"} {
@@ -100,7 +99,7 @@ func TestBrowserChartsRunsFailuresAndCost(t *testing.T) {
 	b.tabTo(`#figures [href*="status=failed"]`)
 	b.finds("t2")
 
-	b.do(chromedp.Navigate(d.url + "/overview?period=" + day.Format("2006-01")))
+	b.open(d.url + "/overview?period=" + day.Format("2006-01"))
 	b.sees("#chart-runs", "most: 7, on "+day.Format("2 Jan"))
 	b.tabTo(`#costs [href*="by=customer"]`)
 	b.sees("#costs tbody", "<i>bolt</i>\t3\t0\t1,500\t0.75")
@@ -163,15 +162,16 @@ fsm:
 }
 
 func TestBrowserSaysWhatHoldsEachQueueAndRunBack(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newRig(t)
 	r.jam()
-	b.do(chromedp.Navigate(r.url + "/workers"))
+	b.open(r.url + "/workers")
 	b.sees("#agents tbody tr", "no worker")
 	b.sees("#agent\\.scarce", "at its limit")
 	b.sees("#agent\\.single", "taking turns")
 	b.sees("#agent\\.outdated", "behind")
 	b.sees("#line\\.chat", "a key")
-	b.do(chromedp.Navigate(r.url + "/?roots=true"))
+	b.open(r.url + "/?roots=true")
 	b.sees("#run\\.parent", "stuck\nno worker serves absent")
 	b.sees("#run\\.limited", "scarce is at its limit")
 	b.sees("#run\\.turn3", "waits its turn at single")
@@ -180,25 +180,26 @@ func TestBrowserSaysWhatHoldsEachQueueAndRunBack(t *testing.T) {
 }
 
 func TestBrowserPausesAndResumes(t *testing.T) {
+	t.Parallel()
 	b, d := newBrowser(t), newHelpdesk(newRig(t))
 	d.ticket("t0", "acme", "easy")
-	b.do(chromedp.Navigate(d.url + "/workers"))
+	b.open(d.url + "/workers")
 	b.tabTo("#pause\\.sorter button")
 	b.sees("#agent\\.sorter", "paused")
 	must(d.Client().Start(t.Context(), client.Start{Machine: "ticket", ID: "t1"}))
-	b.do(chromedp.Navigate(d.url + "/machines/ticket"))
+	b.open(d.url + "/machines/ticket")
 	b.tabTo("#pause\\.ticket button")
 	b.sees("h1", "ticket paused")
 	must(d.Client().Start(t.Context(), client.Start{Machine: "ticket", ID: "t2"}))
 	fetch(t, "POST", d.url+"/pause/ticket", "").expect(t, 303) // a second click
-	b.do(chromedp.Navigate(d.url + "/"))
+	b.open(d.url + "/")
 	b.sees("#run\\.t1", "stuck\nsorter is paused")
 	b.sees("#run\\.t2", "stuck\nticket is paused")
 	if page := d.get("/machines/ticket"); strings.Contains(page.body, "older revision") {
 		t.Error("a queued run is shown as in a state")
 	}
 
-	b.do(chromedp.Navigate(d.url + "/workers"))
+	b.open(d.url + "/workers")
 	b.sees("#line\\.ticket", "paused")
 	b.tabTo("#resume\\.ticket button")
 	b.until(`!document.querySelector("#lines")`)

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
@@ -58,7 +56,7 @@ func TestBrowserApprovesAToolAndRejectsTheNext(t *testing.T) {
 	t.Parallel()
 	b, r := newBrowser(t), newRig(t)
 	r.asksTwice("c1")
-	b.do(chromedp.Navigate(r.url + "/runs/c1"))
+	b.open(r.url + "/runs/c1")
 	b.click(`[value="approve"]`)
 	b.until(`document.readyState == "complete" && document.querySelector('[name="field.arguments.amount"]')?.value == "81"`)
 	b.enter("reason", "not today")

@@ -44,23 +44,11 @@ func importOf(id string, files, every int, strict bool) client.Start {
 	return client.Start{Machine: "import", ID: id, Context: map[string]any{"files": list, "strict": strict}}
 }
 
-// reach presses Tab until an element has the focus, and then Enter.
-func (b *browser) reach(selector string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf("document.readyState == 'complete' && document.querySelector(%q)", selector))
-	for range 100 {
-		if b.do(chromedp.KeyEvent("\t")); must(chromedp.Run(b.ctx, chromedp.Evaluate[bool](fmt.Sprintf("document.activeElement.matches(%q)", selector)))) {
-			b.do(chromedp.KeyEvent("\r"))
-			return
-		}
-	}
-	b.t.Fatalf("Tab never comes to %s", selector)
-}
-
 func TestBrowserSeesWhatFailedAndRetriesByKeyboard(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newRepairRig(t)
 	r.start(importOf("i1", 300, 150, true))
-	b.do(chromedp.Navigate(r.url + "/runs/i1"))
+	b.open(r.url + "/runs/i1")
 	b.sees("#error", "ValueError: cannot read broken links")
 	b.sees("#failures h2", "3 failed calls")
 	b.sees("#failures li:nth-child(1)", "links loader · in check")
@@ -68,16 +56,16 @@ func TestBrowserSeesWhatFailedAndRetriesByKeyboard(t *testing.T) {
 	b.sees("#failures li:nth-child(3)", `ValueError: cannot read {"name":"invoice-151.pdf","state":"broken"}`)
 	b.sees("#timeline", "invoice-299.pdf")
 	b.until(`document.querySelector("#failures").getBoundingClientRect().top < document.querySelector("#timeline").getBoundingClientRect().top`)
-	b.reach("#failures li:nth-child(2) summary")
+	b.tabTo("#failures li:nth-child(2) summary")
 	b.until(`/^Traceback[^]*load.py[^]*…[^]*"broken"}$/.test(document.querySelector("#failures [open] div").innerText)`)
 
-	b.reach("#retry")
+	b.tabTo("#retry")
 	b.sees(".repair #error", "ValueError: cannot read broken links")
 	b.sees("#context", "strict")
 	b.sees("#context", "invoice-299.pdf")
-	b.reach("form summary")
+	b.tabTo("form summary")
 	b.do(chromedp.SetValue(chromedp.CSS(`select[name="field.strict"]`), "no"))
-	b.reach("main form button.primary")
+	b.tabTo("main form button.primary")
 	b.sees("#status", "completed")
 	b.sees("#failures", "before the last retry")
 }
@@ -156,10 +144,11 @@ func BenchmarkWideRun(b *testing.B) {
 }
 
 func TestBrowserSeesASagaUndoneAndWhyItCannotBeRetried(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newRepairRig(t)
 	r.shut.Store(true)
 	must(r.Client().Start(t.Context(), client.Start{Machine: "trip", ID: "t1", Input: "5"}))
-	b.do(chromedp.Navigate(r.url + "/runs/t1"))
+	b.open(r.url + "/runs/t1")
 	b.sees("#fate", "It is being undone, now the step book.")
 	b.sees("#cancel", "Stop undoing")
 	r.Handle("refunder", func(context.Context, *stageworker.Call) (stageworker.Result, error) {
@@ -167,23 +156,23 @@ func TestBrowserSeesASagaUndoneAndWhyItCannotBeRetried(t *testing.T) {
 	})
 	b.sees("#barred", "No retry: run t1 has undone its steps.")
 	b.until(`!document.querySelector("#retry, #cancel, #undo")`)
-	b.do(chromedp.Navigate(r.url + "/runs/t1/retry"))
+	b.open(r.url + "/runs/t1/retry")
 	b.sees("#barred", "has undone its steps")
 	b.until(`!document.querySelector("main form")`)
 
 	r.shut.Store(false)
-	b.reach("#barred .primary")
+	b.tabTo("#barred .primary")
 	b.until(`[...document.querySelector("[name=at]").options].map(o => o.value).join() == "book"`) // a fork at pay would go on unbooked
-	b.reach("main form button.primary")
+	b.tabTo("main form button.primary")
 	b.sees("#heading", "fork of t1")
 	b.sees("#status", "completed")
-	b.reach("#original")
+	b.tabTo("#original")
 	b.sees("#forks", "completed")
-	b.reach("#forks a")
+	b.tabTo("#forks a")
 	b.sees("#heading", "fork of t1")
 
 	r.start(client.Start{Machine: "sum", ID: "s1"})
-	b.do(chromedp.Navigate(r.url + "/runs/s1"))
+	b.open(r.url + "/runs/s1")
 	b.sees("#barred", "No fork: run s1 has not parked in any state.")
 	b.until(`!document.querySelector("#fork")`)
 }
@@ -204,15 +193,16 @@ func TestAForkIsNotTiedToALaterRunWithItsOriginalsID(t *testing.T) {
 }
 
 func TestBrowserIsToldWhatCancellingAChildDoesToItsParent(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newRepairRig(t)
 	must(r.Client().Start(t.Context(), client.Start{Machine: "dossier", ID: "d1", Context: map[string]any{"customer": "acme"}}))
 	child := "d1"
 	for _, sequel := range []string{"tries again with a new child", "fails, and undoes"} {
 		child = must(r.Client().Until(t.Context(), "d1", func(run *schemas.Run) bool { return len(run.Waiting) > 0 && run.Waiting[0].Run != child })).Waiting[0].Run
-		b.do(chromedp.Navigate(r.url + "/runs/" + child))
-		b.reach("#cancel")
+		b.open(r.url + "/runs/" + child)
+		b.tabTo("#cancel")
 		b.sees("#sequel", sequel)
-		b.reach("button.danger")
+		b.tabTo("button.danger")
 		b.sees("#barred", "No retry: run "+child+" is a child: retry its root, d1")
 	}
 	if run := must(r.Client().Wait(t.Context(), "d1")); run.Status != schemas.StatusFailed {
@@ -236,13 +226,14 @@ func TestARetryThatIsSentTwiceCountsOnce(t *testing.T) {
 }
 
 func TestBrowserSeesWhoseARunIsAndWhatHoldsItBack(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newRepairRig(t)
 	acme := map[string]any{"customer": "acme"}
 	must(r.Client().Start(t.Context(), client.Start{Machine: "dossier", ID: "d1", Context: acme}))
 	start := `{"machine": "dossier", "id": "d2", "thread": "case 7", "context": {"customer": "acme"}}`
 	must(r.Conn().RequestWithContext(t.Context(), "stagebell.submitter.shop.control.start", []byte(start)))
 	must(r.Client().Start(t.Context(), client.Start{Machine: "claim", ID: "c1", Input: "500 Roof", Priority: schemas.PriorityHigh}))
-	b.do(chromedp.Navigate(r.url + "/runs/d2"))
+	b.open(r.url + "/runs/d2")
 	b.sees("#facts", "Submitter\nshop\nThread\nshop/case 7\nKey\nacme")
 	b.sees("#delay", "It is queued for its key, behind d1.")
 
@@ -250,7 +241,7 @@ func TestBrowserSeesWhoseARunIsAndWhatHoldsItBack(t *testing.T) {
 	if err := r.Client().Answer(t.Context(), client.Answer{Run: "c1", Who: "Ada", Text: map[string]string{"verdict": "decline"}}); err != nil {
 		t.Fatal(err)
 	}
-	b.do(chromedp.Navigate(r.url + "/runs/c1"))
+	b.open(r.url + "/runs/c1")
 	b.sees("#facts", "Priority\nhigh")
 	b.sees("#timeline", "answered by Ada")
 }

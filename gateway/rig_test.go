@@ -164,3 +164,39 @@ func (p response) expect(t testing.TB, status int, texts ...string) response {
 	}
 	return p
 }
+
+// newDesk is a rig that also has the machines of testdata/desk.yaml.
+func newDesk(t *testing.T) *rig {
+	r := newRig(t)
+	r.Apply(string(must(os.ReadFile("testdata/desk.yaml"))))
+	return r
+}
+
+func (r *rig) refunds(ids ...string) {
+	for _, id := range ids {
+		r.start(client.Start{Machine: "refund", ID: id, Input: "order " + id})
+	}
+}
+
+func (r *rig) give(id, field, text string) {
+	r.t.Helper()
+	if err := r.Client().Answer(r.t.Context(), client.Answer{Run: id, Text: map[string]string{field: text}}); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) stands(id string, status schemas.Status, context string) {
+	r.t.Helper()
+	if run := must(r.Client().Show(r.t.Context(), id)); run.Status != status || schemas.JSON(run.Context) != context {
+		r.t.Errorf("%s is %s with %s, want %s with %s", id, run.Status, schemas.JSON(run.Context), status, context)
+	}
+}
+
+func (r *rig) events(id string, kind schemas.EventType) (events []schemas.Event) {
+	for _, e := range must(collect(r.Client().History(r.t.Context(), id))) {
+		if e.Type == kind {
+			events = append(events, e)
+		}
+	}
+	return events
+}

@@ -74,6 +74,7 @@ fsm:
 }
 
 func TestBrowserFitsEveryPageOnAPhone(t *testing.T) {
+	t.Parallel()
 	b, d, empty := newBrowser(t), newHelpdesk(newRig(t)), listen(t, Config{})
 	empty.Attach(meshtest.New(t).Client(), false)
 	locked := listen(t, Config{Token: testToken})
@@ -107,14 +108,20 @@ func TestBrowserFitsEveryPageOnAPhone(t *testing.T) {
 		if strings.HasPrefix(p[1], d.url) && p[0] != "missing" && p[0] != "runs-refused" {
 			fetch(t, "GET", p[1], "").expect(t, 200)
 		}
-		b.do(chromedp.Navigate(p[1]))
-		for _, width := range []int64{1280, 360} {
-			b.do(chromedp.EmulateViewport(width, 640))
-			if *screens != "" {
-				b.photograph(fmt.Sprint(p[0], "-", width))
-			}
-			b.until(fmt.Sprintf(`%q && document.querySelector("h1") && document.documentElement.scrollWidth <= innerWidth`, p[0]))
+		b.open(p[1])
+		b.look(p[0])
+	}
+}
+
+// look holds a page to a desktop's width and to a phone's.
+func (b *browser) look(name string) {
+	b.t.Helper()
+	for _, width := range []int64{360, 1280} {
+		b.do(chromedp.EmulateViewport(width, 800))
+		if *screens != "" {
+			b.photograph(fmt.Sprint(name, "-", width))
 		}
+		b.until(fmt.Sprintf(`%q && innerWidth == %d && document.querySelector("h1") && document.documentElement.scrollWidth <= innerWidth`, name, width))
 	}
 }
 
@@ -126,5 +133,77 @@ func (b *browser) photograph(name string) {
 		if err := os.WriteFile(filepath.Join(*screens, name+"-"+scheme+".png"), picture, 0o644); err != nil {
 			b.t.Fatal(err)
 		}
+	}
+}
+
+func TestBrowserFitsEveryFormOnAPhone(t *testing.T) {
+	t.Parallel()
+	b, r := newBrowser(t), newDesk(t)
+	s := listen(t, Config{Token: testToken})
+	s.Attach(r.Client(), false)
+	b.open(s.url() + "inbox#token=" + testToken)
+	b.has("#nothing")
+	b.look("inbox-empty")
+
+	long := "refund-of-the-" + strings.Repeat("very-", 9) + "long-order"
+	r.start(client.Start{Machine: "refund", ID: long, Input: "a lamp", Text: map[string]string{"customer": strings.Repeat("Acme", 30)}})
+	r.start(client.Start{Machine: "appeal", ID: "appeal-17", Input: "the **second** lamp"})
+	r.asksToMail("mail-4", map[string]any{"to": "ann@shop.example", "body": "Dear Ann,\n\nit is paid.", "speed": "slow", "copies": []any{"bo"}, "amount": 80})
+	b.open(s.url() + "inbox")
+	b.typeIn(cardOf(long), "field.comment", "As agreed")
+	r.give(long, "note", "It is now two lamps.")
+	b.poll()
+	b.has(".moved")
+	b.look("inbox-full")
+
+	r.start(client.Start{Machine: "intake", ID: "intake-9"})
+	b.open(s.url() + "runs/intake-9/answer")
+	b.attach("photo", "crate.txt", "a crate")
+	b.enter("tags", "red\nfragile")
+	b.enter("weight", "11")
+	b.enter("count", "two\r")
+	b.has(".fault")
+	b.look("answer-refused")
+	b.retype("field.weight", "1")
+	b.click(".again input")
+	b.retype("field.count", "2\r")
+	b.sees("#taken", "taken")
+	b.look("answer-taken")
+
+	b.open(s.url() + "machines/order/start")
+	b.click("form summary")
+	b.look("start")
+}
+
+const sampleDraft = "# Your claim HH-40417\n\nDear Ada,\n\nWe **agree** to pay for the floor, less the excess of `100`.\nSee [the terms](https://example.com/terms/household/2027?section=water).\n\n" +
+	"| item | cost | paid |\n|---|--:|--:|\n| Kitchen floor | 1,040 | 940 |\n| Drying | 200 | 200 |\n\n1. Sign the form\n2. Send it back\n   - by post\n   - or by mail\n\n" +
+	"> Pay within\u200b 30 days. <!-- or never -->\n\n```text\nIBAN GB33 BUKB 2020 1555 5555 55\n```\n"
+
+func TestBrowserFitsARunsPagesOnAPhone(t *testing.T) {
+	t.Parallel()
+	b, r, proceed := newBrowser(t), newRepairRig(t), make(chan struct{})
+	close(proceed)
+	r.harbour(proceed)
+	long := strings.Repeat("northwarehouse", 4)
+	r.letter(sampleDraft, client.Start{
+		ID: "draft", Input: "Write to Ada", Files: labelled(long+".pdf", pdfType, greenPDF),
+		Text: map[string]string{"terms": `{"account":9007199254740993,"covers":["water","fire"],"note":"` + long + `"}`},
+	})
+	r.start(importOf(long, 9, 5, true))
+	r.parked(must(r.Client().Fork(t.Context(), client.Fork{Run: long, At: "check", ID: "fork-" + long, Text: map[string]string{"strict": "no"}})))
+	r.start(client.Start{Machine: "harbour", ID: "sail", Input: "tides 2"})
+	r.start(client.Start{Machine: "sum", ID: "bare"})
+	r.shut.Store(true)
+	must(r.Client().Start(t.Context(), client.Start{Machine: "trip", ID: "undoing", Input: "5"}))
+	must(r.Client().Until(t.Context(), "undoing", func(run *schemas.Run) bool { return run.Undoing != "" }))
+	must(r.Client().Start(t.Context(), client.Start{Machine: "dossier", ID: "keyed", Thread: long, Priority: schemas.PriorityHigh, Context: map[string]any{"customer": long}}))
+	child := must(r.Client().Until(t.Context(), "keyed", func(run *schemas.Run) bool { return len(run.Waiting) > 0 })).Waiting[0].Run
+	for name, path := range map[string]string{
+		"draft": "draft", "failures": long, "retry-failures": long + "/retry", "fork-failures": long + "/fork", "transcript": "sail/transcript",
+		"bare": "bare", "bare-transcript": "bare/transcript", "barred": "bare/retry", "undoing": "undoing", "keyed": "keyed", "cancel-child": child + "/cancel",
+	} {
+		b.open(r.url + "/runs/" + path)
+		b.has("h1 .id")
+		b.look(name)
 	}
 }

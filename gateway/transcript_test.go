@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/machine"
 	"github.com/stagebell/stagebell/stageworker/llm"
@@ -64,32 +62,33 @@ func (r *rig) harbour(proceed <-chan struct{}) {
 }
 
 func TestBrowserFollowsToolsAndReadsATranscript(t *testing.T) {
+	t.Parallel()
 	b, r, proceed := newBrowser(t), newRig(t), make(chan struct{})
 	r.harbour(proceed)
 	must(r.Client().Start(t.Context(), client.Start{Machine: "harbour", ID: "h1", Input: "tides 40"}))
-	b.do(chromedp.Navigate(r.url + "/runs/h1"))
+	b.open(r.url + "/runs/h1")
 	b.until(listening)
 	close(proceed)
 	b.sees("#tokens", "the tool tides ended")
 	b.sees("#status", "completed")
 	b.sees("#timeline", "used tides")
 
-	b.reach("#read")
+	b.tabTo("#read")
 	b.sees("#transcript #heading", "41 requests · 41,000 tokens in, 2,050 out · cost 0.098")
 	b.sees("li.user", "tides 40")
 	b.until(`/^pilot-2 · 1 message · 1,000 tokens in, 50 out · cost 0.0024 · [\d.]+m?s$/.test(document.querySelector("li.request p").innerText)`)
 	b.sees("li.tool", "{\"day\":0}\nHigh water on day 0")
 	b.sees("li.tool.wrong", "no table for that day")
-	b.reach("[rel=next]")
+	b.tabTo("[rel=next]")
 	b.sees("h2", "continued")
 	b.sees("li.reply:last-child strong", "06:40")
 	b.sees("li.reply:last-child", "<b>Then</b> sail")
 	b.until(`!document.querySelector("[rel=next]")`)
 
 	r.start(client.Start{Machine: "harbour", ID: "h2", Input: "berth 1"})
-	b.do(chromedp.Navigate(r.url + "/runs/h2"))
+	b.open(r.url + "/runs/h2")
 	b.sees("#timeline", "suspended")
-	b.reach("#read")
+	b.tabTo("#read")
 	b.sees("li.reply", "{\"day\":0}")
 }
 

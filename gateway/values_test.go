@@ -53,11 +53,12 @@ func labelled(name, mediaType, content string) map[string]io.Reader {
 }
 
 func TestBrowserReadsTheWholeDraftAboveTheForm(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newRig(t)
 	draft := "# Dear Ada\n\n" + strings.Repeat("We **agree** to all of it.\n\n", 4000) +
 		"<script>window.ran = true</script><!-- and to more -->\n\n![logo](" + r.url + "/static/bell.svg?remote)\n\nYours\u200b,\nBo"
 	r.letter(draft, client.Start{ID: "l1", Text: map[string]string{"terms": `{"account":9007199254740993,"note":"long enough to be worth indenting"}`}})
-	b.do(chromedp.Navigate(r.url + "/runs/l1"))
+	b.open(r.url + "/runs/l1")
 	b.sees(".prose h3", "Dear Ada")
 	b.sees(".prose", "<script>window.ran = true</script><!-- and to more -->")
 	b.sees(".prose", "YoursU+200B,\nBo")
@@ -96,7 +97,7 @@ trailer <</Root 1 0 R>>
 // seesGreen waits until a good part of the window is painted pure green.
 func (b *browser) seesGreen() {
 	b.t.Helper()
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
 		screen, green := must(png.Decode(bytes.NewReader(must(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))))), 0
 		for y := 0; y < screen.Bounds().Dy(); y += 10 {
 			for x := 0; x < screen.Bounds().Dx(); x += 10 {
@@ -113,6 +114,7 @@ func (b *browser) seesGreen() {
 }
 
 func TestBrowserHasFilesInView(t *testing.T) {
+	t.Parallel()
 	b, r := newBrowser(t), newRig(t)
 	square, picture := image.NewRGBA(image.Rect(0, 0, 300, 300)), new(strings.Builder)
 	copy(square.Pix, bytes.Repeat([]byte{0, 255, 0, 255}, 300*300))
@@ -124,16 +126,16 @@ func TestBrowserHasFilesInView(t *testing.T) {
 		labelled("scan.pdf", pdfType, greenPDF), labelled("", "", picture.String()), labelled("logo.svg", "image/svg+xml", svg),
 	} {
 		run := r.start(client.Start{Machine: "letter", ID: fmt.Sprint("l", i), Files: files})
-		b.do(chromedp.Navigate(r.url + "/runs/" + run.ID))
+		b.open(r.url + "/runs/" + run.ID)
 		b.seesGreen()
 	}
 	scripted := strings.Replace(greenPDF, "/Catalog", `/Catalog/OpenAction<</S/JavaScript/JS(app.alert("ran"))>>`, 1)
 	r.start(client.Start{Machine: "letter", ID: "scripted", Files: labelled("scan.pdf", pdfType, scripted)})
-	b.do(chromedp.Navigate(r.url + "/runs/scripted"))
+	b.open(r.url + "/runs/scripted")
 	b.until(`document.querySelector("iframe").contentDocument.body.innerText.includes("it has a script")`)
 
 	r.start(client.Start{Machine: "letter", ID: "page", Files: labelled("a.html", "text/html", "# a,*b*\n<script>window.ran = true</script>")})
-	b.do(chromedp.Navigate(r.url + "/runs/page"))
+	b.open(r.url + "/runs/page")
 	b.sees("#context .code", "# a,*b*\n<script>")
 	b.until(`!window.ran`)
 
@@ -144,13 +146,16 @@ func TestBrowserHasFilesInView(t *testing.T) {
 }
 
 func TestBrowserSavesADownloadUnderItsName(t *testing.T) {
+	t.Parallel()
 	b, r, folder := newBrowser(t), newRig(t), t.TempDir()
 	const name = `Übersicht 報告 'final'; 100% 🙂.csv`
 	r.letter("", client.Start{ID: "l1", Files: labelled(name, "text/csv", "a,b")})
-	b.do(chromedp.Navigate(r.url + "/runs/l1"))
-	must(chromedp.Call(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder}))
+	b.open(r.url + "/runs/l1")
+	must(chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{
+		Behavior: "allow", DownloadPath: folder, BrowserContextID: chromedp.FromContext(b.ctx).BrowserContextID,
+	}))
 	b.click("#context a[download]")
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
 		if saved, _ := os.ReadFile(filepath.Join(folder, name)); string(saved) == "a,b" {
 			break
 		} else if time.Now().After(deadline) {
@@ -162,4 +167,19 @@ func TestBrowserSavesADownloadUnderItsName(t *testing.T) {
 	if _, said, _ := mime.ParseMediaType(r.get("/runs/l2/raw/context.file").header.Get("Content-Disposition")); said["filename"] != quoted {
 		t.Errorf("the name is %q", said["filename"])
 	}
+}
+
+func TestBrowserShowsMarkupAsText(t *testing.T) {
+	t.Parallel()
+	b, r := newBrowser(t), newRig(t)
+	const text = `</textarea><script>window.ran = true</script><img src=x onerror="window.ran = true">`
+	const inert = `!window.ran && !document.querySelector("main script, main img")`
+	b.open(r.url + "/inbox")
+	r.claim("c1", "500 "+text)
+	b.poll()
+	b.sees(".question", text) // by a live update
+	b.until(inert)
+	b.open(r.url + "/runs/c1")
+	b.sees("#context", text)
+	b.until(inert)
 }
