@@ -22,7 +22,7 @@ class Handler(BaseHTTPRequestHandler):
             case "GET", "customers", name:
                 runs = list(client.list(machine="chat", thread=name, texts=True, limit=20))
                 self.json([{"id": r.id, "said": r.input, "status": r.status, "reply": r.output} for r in runs[::-1]])
-            case "GET", "customers", name, id if client.get(id).thread == name:
+            case "GET", "customers", name, id if client.show(id).thread == name:
                 self.reply(200, "text/event-stream", "")
                 for text in client.text(id):
                     self.wfile.write(f"data: {json.dumps(text)}\n\n".encode())

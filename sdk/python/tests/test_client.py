@@ -105,7 +105,7 @@ def test_a_list_has_a_threads_texts(client: Client, monkeypatch: pytest.MonkeyPa
         client.start("echo", text, thread=thread, wait=True)
     assert [(run.input, run.output) for run in client.list(thread=thread, texts=True)] == [(t, t) for t in said[::-1]]
     assert [(run.input, run.output) for run in client.list(thread=thread, limit=1)] == [(None, None)]
-    monkeypatch.delattr(AsyncClient, "get")  # only a long text takes a request of its own
+    monkeypatch.delattr(AsyncClient, "show")  # only a long text takes a request of its own
     assert [run.output for run in client.list(thread=thread, texts=True, limit=2)] == ["last", ""]
 
 
@@ -125,7 +125,30 @@ def test_errors_have_their_causes(client: Client) -> None:
         next(client.events("nowhere"))
     for id in ("", "..", f"{run.id}/output", f"{run.id}?", f"x/../{run.id}"):
         with pytest.raises((stagebell.Invalid, stagebell.NotFound)):
-            client.get(id)
+            client.show(id)
+
+
+def test_a_failed_run_is_retried_forked_and_purged(client: Client) -> None:
+    run = client.start("booking", wait=True)
+    assert (run.status, run.error and run.error.code) == ("failed", "declined")
+    assert client.retry(run.id, context={"card": "good"}, wait=True).state == "confirm"
+    with pytest.raises(stagebell.Refused):
+        client.retry(run.id)
+    with pytest.raises(stagebell.Refused):
+        client.purge(run.id)
+    assert client.answer(run.id, {"seat": "1A"}, wait=True).output == "good 1A"
+    fork = client.fork(run.id, "confirm", files={"card": b"other"}, wait=True)
+    assert client.answer(fork.id, {"seat": "2B"}, wait=True).output == "other 2B"
+    client.purge(run.id)
+    for gone in (client.show, client.purge):
+        with pytest.raises(stagebell.NotFound):
+            gone(run.id)
+
+
+def test_a_cancel_may_leave_the_undoing_to_a_retry(client: Client) -> None:
+    run = client.start("booking", context={"card": "good"}, wait=True)
+    assert client.cancel(run.id, no_undo=True, wait=True).raw["error"]["uncompensated"] == ["pay"]
+    assert not client.retry(run.id, undo=True, wait=True).raw.get("leftUndone")
 
 
 def test_a_list_has_every_page(client: Client) -> None:
@@ -216,7 +239,7 @@ def test_a_wrong_argument_is_named(plain: Client, server: Server) -> None:
     loose: Any = plain
     run = plain.start("echo", "x")
     mistakes: dict[str, Callable[[], object]] = {
-        "such as run.id, and no Run": lambda: loose.get(run),
+        "such as run.id, and no Run": lambda: loose.show(run),
         "seconds, and no timedelta": lambda: loose.start("echo", wait=timedelta(seconds=1)),
         "the field of each file": lambda: loose.start("notes", files=[Path(__file__)]),
         "context.scan: .* under `files`": lambda: plain.start("notes", context={"scan": Path(__file__)}),

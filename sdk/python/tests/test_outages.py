@@ -1,3 +1,4 @@
+import itertools
 import os
 import random
 from collections.abc import Callable
@@ -30,6 +31,29 @@ def test_a_request_whose_reply_is_lost_takes_effect_once(
     assert b"".join(client.download(run.id, "scan")) == scan.read_bytes()
     assert [found.id for found in client.list(where={"topic": str(tmp_path)})] == [run.id]
     assert proxy.tampered == 6
+
+
+def test_a_repair_whose_reply_is_lost_takes_effect_once(connect: Connect, proxy: Proxy, plain: Client) -> None:
+    client, run = connect(proxy.url), plain.start("booking", wait=True)
+    replies = itertools.count()
+
+    def lose_the_retrys(piece: bytes) -> bytes:
+        if piece.startswith(b"HTTP/") and next(replies) == 1:  # the first shows the failure
+            assert plain.wait(run.id).status == "failed"
+            return b""
+        return piece
+
+    proxy.tamper = lose_the_retrys
+    client.retry(run.id, wait=True)
+    assert [event.type for event in plain.events(run.id)].count("repaired") == 1
+    proxy.spoil(1)
+    fork = client.fork(run.id, "pay", context={"card": "good"})
+    assert [found.id for found in plain.list(machine="booking", since=run.started)] == [fork.id, run.id]
+    proxy.spoil(1)
+    client.purge(run.id)
+    assert proxy.tampered == 3
+    with pytest.raises(stagebell.NotFound):
+        plain.show(run.id)
 
 
 def test_a_start_that_is_in_doubt_names_its_run(connect: Connect, proxy: Proxy, plain: Client) -> None:

@@ -56,7 +56,7 @@ class Suspended(BaseException):
 class Call:
     """One attempt at a call. A function gets it by having a parameter of this type.
 
-    `ask`, `approve` and `invoke` end the function, and the call waits with no process. It then runs again from its
+    `ask`, `approve` and `call` end the function, and the call waits with no process. It then runs again from its
     start, perhaps on another worker, and they return what has come of them. They know a request by its content.
     """
 
@@ -138,7 +138,7 @@ class Call:
             raise Rejected(outcome.get("reason", ""))
         return dict(outcome["value"])
 
-    def invoke(self, name: str, input: object = None, *, arguments: Mapping[str, object] | None = None) -> Result:
+    def call(self, name: str, input: object = None, *, arguments: Mapping[str, object] | None = None) -> Result:
         """Calls an agent or machine that the entry lists under `calls`. Raises a final Failure if that fails."""
         outcome = self._meet(given(call=name, input=input, arguments=arguments))
         return Result(outcome["value"] or "", outcome.get("data"))

@@ -65,7 +65,7 @@ class AsyncClient:
         body = given(machine=machine, input=input, context=context, id=id, thread=thread, priority=priority)
         return await self._ask("/runs", wait, body, files, id)
 
-    async def get(self, run: str) -> Run:
+    async def show(self, run: str) -> Run:
         """Returns a run as it stands."""
         return await self._ask(path_of(run), False)
 
@@ -120,9 +120,53 @@ class AsyncClient:
         """Keeps a tool from running. Returns the run that has asked."""
         return await self._decide(question, given(verdict="reject", reason=reason), who, wait)
 
-    async def cancel(self, run: str, *, undo: bool = True, wait: bool | float = False) -> Run:
-        """Ends a run, and undoes its steps."""
-        return await self._ask(path_of(run, "cancel"), wait, {} if undo else {"noUndo": True})
+    async def cancel(self, run: str, *, no_undo: bool = False, wait: bool | float = False) -> Run:
+        """Ends a run, and undoes its steps. With `no_undo` it undoes nothing more, also if it has begun to."""
+        return await self._ask(path_of(run, "cancel"), wait, {"noUndo": no_undo})
+
+    async def retry(
+        self,
+        run: str,
+        *,
+        context: Mapping[str, object] | None = None,
+        files: Files | None = None,
+        undo: bool = False,
+        wait: bool | float = False,
+    ) -> Run:
+        """Takes a failed run on from where it failed. With `undo` it runs the failed compensations again instead."""
+        now = await self.show(run)
+        # It names the failure, or a request that is sent again could retry the next one too.
+        body = given(context=context, undo=undo, failed=now.raw["updated"] if now.ended else None)
+        return await self._ask(path_of(run, "retry"), wait, body, files)
+
+    async def fork(
+        self,
+        run: str,
+        at: str,
+        *,
+        context: Mapping[str, object] | None = None,
+        files: Files | None = None,
+        id: str | None = None,
+        wait: bool | float = False,
+    ) -> Run:
+        """Returns a new run that begins where this one last waited in the state `at`. The same `id` is the same run."""
+        id = id or _new_id()
+        return await self._ask(path_of(run, "fork"), wait, given(at=at, context=context, id=id), files, id)
+
+    async def purge(self, run: str) -> None:
+        """Removes an ended run for good, with its descendants."""
+        repeated = False
+
+        def build(first: bool) -> httpx.Request:
+            nonlocal repeated
+            repeated = not first
+            return self._api.request("DELETE", path_of(run))
+
+        try:
+            await self._api.content(build)
+        except NotFound:
+            if not repeated:  # else an earlier try may have done it
+                raise
 
     async def list(
         self,
@@ -161,7 +205,7 @@ class AsyncClient:
                     item.setdefault("input", "")
                 if item.get("omitted"):  # too long for a page
                     try:
-                        whole = await self.get(item["id"])
+                        whole = await self.show(item["id"])
                     except NotFound:  # purged since
                         continue
                     item |= {name: getattr(whole, name) for name in item["omitted"]}

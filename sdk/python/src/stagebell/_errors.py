@@ -28,7 +28,7 @@ class Unavailable(Error):
     """The client's patience has run out. The request may still have taken effect."""
 
     id: str = ""
-    """Makes it safe to send again: the `id` of a start, or the `request` of an answer."""
+    """Makes it safe to send again: the `id` of a start or a fork, or the `request` of an answer."""
 
 
 class RunFailed(Error):

@@ -91,7 +91,7 @@ def order(call: Call) -> dict[str, object]:
     call.stream("One moment. ")
     count = call.ask("How many?", int)
     call.stream("Thank you. ")
-    quote = call.invoke("price", {"lines": [Line(250, count)]})
+    quote = call.call("price", {"lines": [Line(250, count)]})
     charge = call.approve("charge", quote.data)
     call.stream("Done.")
     return {"charged": charge["cents"], "passes": call.saved["passes"]}

@@ -49,3 +49,12 @@ fsm:
       requires: [{ name: stamp, from: user }, { name: shop, from: user, required: false }]
       transitions: [{ toState: done }]
     done: { terminal: true, output: "{{ duration(context.span) == duration('1h500ms') }}" }
+---
+fsm:
+  name: booking
+  initialState: pay
+  context: { card: { type: string, input: true, default: final }, seat: { type: string } }
+  states:
+    pay: { call: fail, input: "{{ context.card }}", compensate: echo, transitions: [{ toState: confirm }] }
+    confirm: { requires: [{ name: seat, from: user }], transitions: [{ toState: done }] }
+    done: { terminal: true, output: "{{ context.card }} {{ context.seat }}" }
