@@ -43,10 +43,10 @@ func markdown(source string) (_ template.HTML, ok bool) {
 	return template.HTML(p.html.String()), p.marked && p.shown == substance(p.source)
 }
 
-// substance counts the bytes that cannot be markup.
+// substance counts the bytes that cannot be markup. A plus is one of them, or a diff's lines would all have the same bullet.
 func substance(text []byte) (n int) {
 	for _, c := range text {
-		if strings.IndexByte(" \t\r\n#*_`~<>|:-+=.()[]!\"'", c) < 0 {
+		if strings.IndexByte(" \t\r\n#*_`~<>|:-=.()[]!\"'", c) < 0 {
 			n++
 		}
 	}

@@ -16,8 +16,10 @@ var (
 	pdfEncrypted = regexp.MustCompile(pdfName("Encrypt"))
 	// Objects may also lie in object streams. pdfPlainStream is the start of one as common writers make it.
 	pdfStream      = regexp.MustCompile(pdfName("ObjStm"))
-	pdfPlainStream = regexp.MustCompile(`[\r\n]\d+ \d+ obj\s*<<((?:/(?:Type|ObjStm|N|First|Length|Extends|Filter|FlateDecode)|[\s\dR\[\]])*)>>\s*stream\r?\n`)
+	pdfPlainStream = regexp.MustCompile(`[\r\n]\d+ \d+ obj\s*<<(` + pdfPlainKeys + `/Filter\s*(?:/FlateDecode|\[\s*/FlateDecode\s*\])` + pdfPlainKeys + `)>>\s*stream\r?\n`)
 )
+
+const pdfPlainKeys = `(?:/(?:Type|ObjStm|N|First|Length|Extends)|[\s\dR])*`
 
 // pdfName matches a name, of which any letter may be written as its code.
 func pdfName(name string) string {
@@ -37,31 +39,37 @@ func PDF(pdf []byte) bool {
 		return false
 	}
 	for _, name := range streams {
-		dictionary, data := plainStreamAt(pdf[max(name[0]-nearby, 0):], min(name[0], nearby), 2*nearby)
-		if filters := bytes.Count(dictionary, []byte("/FlateDecode")); dictionary == nil || filters > 1 {
-			return false
-		} else if filters == 0 {
-			continue
-		}
+		data := plainStreamAt(pdf[max(name[0]-nearby, 0):], min(name[0], nearby), 2*nearby)
 		packed := bytes.NewReader(data)
 		unpacker, err := zlib.NewReader(packed)
-		if err != nil {
+		if err != nil { // as for a stream that is not plain
 			return false
 		}
 		objects, err := io.ReadAll(io.LimitReader(unpacker, room))
-		if room -= int64(len(objects) + len(data) - packed.Len()); err != nil || room <= 0 || pdfScript.Match(objects) {
+		if room -= int64(len(objects) + len(data) - packed.Len()); err != nil || room <= 0 || hasScript(objects) {
 			return false
 		}
 	}
-	return !pdfScript.Match(pdf)
+	return !hasScript(pdf)
 }
 
-// plainStreamAt returns the dictionary that has some place within it, and what follows that. It looks only so far.
-func plainStreamAt(pdf []byte, place, far int) (dictionary, data []byte) {
-	for _, at := range pdfPlainStream.FindAllSubmatchIndex(pdf[:min(len(pdf), far)], -1) {
-		if at[2] <= place && place < at[3] {
-			return pdf[at[2]:at[3]], pdf[at[1]:]
+// hasScript also takes the bytes 0x80 and 0xff for white space, as Chromium's viewer does.
+func hasScript(objects []byte) bool {
+	objects = bytes.Clone(objects)
+	for i, c := range objects {
+		if c == 0x80 || c == 0xff {
+			objects[i] = ' '
 		}
 	}
-	return nil, nil
+	return pdfScript.Match(objects)
+}
+
+// plainStreamAt returns what follows the dictionary that has some place within it, if that is plain. It looks only so far.
+func plainStreamAt(pdf []byte, place, far int) []byte {
+	for _, at := range pdfPlainStream.FindAllSubmatchIndex(pdf[:min(len(pdf), far)], -1) {
+		if at[2] <= place && place < at[3] {
+			return pdf[at[1]:]
+		}
+	}
+	return nil
 }

@@ -1,14 +1,49 @@
 package inert
 
 import (
+	"cmp"
 	"html"
+	"html/template"
 	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
 )
 
-var tags = regexp.MustCompile(`<[^>]*>`)
+var (
+	tags = regexp.MustCompile(`<[^>]*>?`)
+	ours = regexp.MustCompile(`^</?(p|h[3-6]|em|strong|code|pre|[uo]l|li|blockquote|table|t[rhd]|br|hr|span|a|mark)` +
+		`( (class|value|target|rel)="[^"]*"| href="(https?://|mailto:)[^"]*")*>$`)
+	// notWords leaves letters that are in no escape, and in nothing that the layout adds.
+	notWords = regexp.MustCompile(`[^QWZK]`)
+)
+
+// checkInert holds that a text's layout has only our own tags, each word in its order, and nothing that reorders them.
+func checkInert(t *testing.T, text string) Reading {
+	got := Read(text)
+	for _, view := range []template.HTML{got.HTML, cmp.Or(got.Written, got.HTML)} {
+		seen := html.UnescapeString(tags.ReplaceAllString(string(view), ""))
+		if notWords.ReplaceAllString(seen, "") != notWords.ReplaceAllString(text, "") || strings.Contains(seen, "\u202e") {
+			t.Fatalf("%q is shown as %s", text, view)
+		}
+		for _, tag := range tags.FindAllString(string(view), -1) {
+			if !ours.MatchString(tag) {
+				t.Fatalf("%q has the tag %s", text, tag)
+			}
+		}
+	}
+	return got
+}
+
+func FuzzRead(f *testing.F) {
+	for _, text := range []string{
+		"# Q\n\n*W* `Z` <b>K</b>\u202e\n---", "[Q](https://W.test 'Z') ![K](javascript:f()) [a](<mailto:Q>)", "Q|W\n-|:-\nZ|K", "7. Q\n   - W\n> Z\n```K\nQ\n```\n\n\tW",
+		`{"Q":[1,"W\u202e"],"long enough to be indented":{"Z":null,"K":"<script>"}}`,
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) { checkInert(t, text) })
+}
 
 func TestTextIsLaidOutAndNothingIsHidden(t *testing.T) {
 	t.Parallel()
@@ -25,6 +60,7 @@ func TestTextIsLaidOutAndNothingIsHidden(t *testing.T) {
 		"a|b\n-|-\n1|2|pay Eve":                  "a|b\n-|-\n1|2|pay Eve", // a table would drop the third cell
 		"*a* 2*3*4 \\\\host &#8203;":             `<p><em>a</em> 2*3*4 \\host &amp;#8203;</p>`,
 		"*a* C:\\\nb":                            "*a* C:\\\nb",
+		"- pay Ann\n+ pay Eve":                   "- pay Ann\n+ pay Eve",
 		"> 5":                                    "&gt; 5",
 		"one\n  two\r\n\n\nthree":                "one\n  two\n\n\nthree",
 		"1\u202e00\u200b\U000e0041\x00\r\xff":    "1<mark>U+202E</mark>00<mark>U+200B</mark><mark>U+E0041</mark><mark>U+0000</mark><mark>U+000D</mark>\uFFFD",
@@ -41,25 +77,14 @@ func TestTextIsLaidOutAndNothingIsHidden(t *testing.T) {
 func TestEveryWordOfAnyMarkdownIsShownInOrder(t *testing.T) {
 	t.Parallel()
 	pieces := strings.Split("\n,\n,\n\n, , ,\t,    ,# ,> ,- ,7. ,12) ,*,**,_,`,```,~~~,[,],](,),![,<,>,<!--,-->,|,-|-,---,===,\\,\",]: ,&amp;,Q,W,Z,http://K,\u202e", ",")
-	ours := regexp.MustCompile(`^</?(p|h[3-6]|em|strong|code|pre|[uo]l|li|blockquote|table|t[rhd]|br|hr|span|a|mark)( (class|value|href|target|rel)="[^"]*")*>$`)
-	words, random, laidOut := regexp.MustCompile(`[^QWZK]`), rand.New(rand.NewPCG(1, 2)), 0
+	random, laidOut := rand.New(rand.NewPCG(1, 2)), 0
 	for range 20_000 {
 		var text string
 		for range 1 + random.IntN(24) {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		got := Read(text)
-		if got.Written != "" {
+		if checkInert(t, text).Written != "" {
 			laidOut++
-		}
-		seen := html.UnescapeString(tags.ReplaceAllString(string(got.HTML), ""))
-		if words.ReplaceAllString(seen, "") != words.ReplaceAllString(text, "") || strings.Contains(seen, "\u202e") {
-			t.Fatalf("%q is shown as %s", text, got.HTML)
-		}
-		for _, tag := range tags.FindAllString(string(got.HTML), -1) {
-			if !ours.MatchString(tag) {
-				t.Fatalf("%q has the tag %s", text, tag)
-			}
 		}
 	}
 	if laidOut < 5000 {
