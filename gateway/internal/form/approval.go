@@ -75,27 +75,29 @@ func (a *Approval) Answer(verdict string, typed map[string]string) (string, erro
 	if verdict != fieldtype.Approve {
 		return schemas.JSON(answer), nil
 	}
-	arguments, faults := map[string]json.RawMessage{}, map[string]string{}
+	arguments, faults := map[string]any{}, map[string]string{}
 	for name, argument := range a.arguments {
 		in := argumentInput(name, argument)
 		text, has := typed[in.Name]
-		if has && text != in.Typed {
-			answer["arguments"], argument = arguments, json.RawMessage(text)
-			if in.Type == schemas.TypeString {
-				argument = json.RawMessage(codec.JSON(text))
-			} else if _, err := codec.ParseJSON(argument); err != nil {
-				faults["arguments."+name] = fmt.Sprintf("this is not %s: %v", in.Hint(), err)
-			}
+		if !has || text == in.Typed {
+			arguments[name] = argument
+			continue
 		}
-		arguments[name] = argument
+		var err error
+		if answer["arguments"], arguments[name] = arguments, text; in.Type != schemas.TypeString {
+			arguments[name], err = codec.ParseJSON([]byte(text))
+		}
+		if err != nil {
+			faults["arguments."+name] = fmt.Sprintf("this is not %s: %v", in.Hint(), err)
+		}
 	}
-	var more map[string]json.RawMessage
-	if text := typed[moreInput]; !codec.Blank(text) && json.Unmarshal([]byte(text), &more) != nil {
+	plain, err := codec.ParseJSON([]byte(typed[moreInput]))
+	more, isMap := plain.(map[string]any)
+	if !codec.Blank(typed[moreInput]) && (err != nil || !isMap) {
 		faults[moreInput] = "this is not a JSON object"
 	}
 	for name, argument := range more {
-		answer["arguments"], arguments[name] = arguments, argument
-		if string(argument) == "null" {
+		if answer["arguments"], arguments[name] = arguments, argument; argument == nil {
 			delete(arguments, name)
 		}
 	}
