@@ -164,7 +164,9 @@ func (x *Index) Clear(ctx context.Context) error {
 
 func (x *Index) reset(ctx context.Context, stream schemas.Time) error {
 	return x.apply(ctx, func(b *batch) {
-		for _, table := range []string{"segments", "replaced", "stands", "runs", "inputs", "fields", "records", "parts", "uploads", "totals", "sums", "pins", "marks"} {
+		var tables []string
+		b.each("select name from sqlite_schema where type = 'table' and name != 'place'", func(row *sqlite.Stmt) { tables = append(tables, row.ColumnText(0)) })
+		for _, table := range tables {
 			b.run("delete from " + table)
 		}
 		b.place, b.removed = Place{Stream: stream}, true
