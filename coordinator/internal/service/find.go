@@ -85,7 +85,7 @@ func (s *Service) List(ctx context.Context, who Principal, request *protocol.Lis
 			return nil, errCursor
 		}
 	}
-	if request.Texts && who.outsider() {
+	if (request.Texts || request.Details) && who.outsider() { // a child's input may quote a private field
 		return nil, protocol.Errorf(schemas.CodeRefused, "a listing gives no texts to a submitter or a model: ask for each run")
 	}
 	q, err := s.query(ctx, request.Filter)
