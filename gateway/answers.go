@@ -51,10 +51,10 @@ func (s *site) answer(r *http.Request, in *form.Sent) (*page, error) {
 		why = s.send(r, f, in, answer)
 	}
 	// With no fields, it only finds out whether the first of two clicks has counted.
-	if why == nil || statusOf(why) < http.StatusInternalServerError && s.c.Answer(ctx, answer) == nil {
+	if why == nil || refused(why) && s.c.Answer(ctx, answer) == nil {
 		return &page{redirect: localURL(cmp.Or(r.FormValue("next"), "/runs/"+id))}, nil
 	}
-	if f != nil && statusOf(why) < http.StatusInternalServerError { // it may have changed meanwhile
+	if f != nil && refused(why) { // it may have changed meanwhile
 		var changed error
 		run, f, changed = s.asked(r, answer.Basis)
 		why = cmp.Or(changed, why)

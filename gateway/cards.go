@@ -8,6 +8,7 @@ import (
 
 	"github.com/stagebell/stagebell/gateway/internal/form"
 	"github.com/stagebell/stagebell/gateway/internal/inert"
+	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -45,30 +46,6 @@ func asks(run *schemas.Run, w schemas.Waiting) bool {
 	return spec.Person(w.From) && w.Run == run.ID
 }
 
-// answerForms returns one for the fields of the run's state, if it asks for any, and one for each question of its calls.
-func answerForms(run *schemas.Run) (forms []*answerForm) {
-	var f *answerForm
-	label := ""
-	for _, w := range run.Waiting {
-		switch {
-		case !asks(run, w):
-			continue
-		case w.Agent != "":
-			forms = append(forms, questionForm(run, w))
-			continue
-		case f == nil:
-			f = newAnswerForm(run, w, "")
-			forms = slices.Insert(forms, 0, f)
-		}
-		in := form.NewInput(schemas.Field{Name: w.Field, Type: w.Type, Values: w.Values}, !w.Optional)
-		if w.Label != label { // fields with none of their own all have the state's
-			in.Question, label = inert.Read(w.Label), w.Label
-		}
-		f.Inputs = append(f.Inputs, in)
-	}
-	return forms
-}
-
 // questionForm is for what a suspended call asks. Each has its own, since they come and go within a visit.
 func questionForm(run *schemas.Run, w schemas.Waiting) *answerForm {
 	f := newAnswerForm(run, w, w.Field)
@@ -84,25 +61,39 @@ func questionForm(run *schemas.Run, w schemas.Waiting) *answerForm {
 
 const keepsValue = "blank keeps its value"
 
-// forms is [answerForms] with what the machine says of each field, and with the corrections, which the run takes but does not wait for.
-func (d definitions) forms(ctx context.Context, run *schemas.Run) ([]*answerForm, error) {
-	forms := answerForms(run)
-	if forms == nil || forms[0].Question != "" {
+// forms returns one for the fields of the run's state, if it asks for any, and one for each question of its calls.
+func (d definitions) forms(ctx context.Context, run *schemas.Run) (forms []*answerForm, _ error) {
+	var fields []schemas.Waiting
+	for _, w := range run.Waiting {
+		if asks(run, w) && w.Agent != "" {
+			forms = append(forms, questionForm(run, w))
+		} else if asks(run, w) {
+			fields = append(fields, w)
+		}
+	}
+	if fields == nil {
 		return forms, nil
 	}
 	m, err := d.of(ctx, run)
 	if err != nil {
 		return nil, err
 	}
-	f := forms[0]
-	for i, asked := range f.Inputs {
-		field := m.Field(asked.Name)
-		in := form.NewInput(field.Field, asked.Required)
-		in.Question, in.Prose = asked.Question, !in.Short && !field.Index
-		if in.Question == inert.Read(in.Description) { // it stands in for a label
-			in.Description = ""
+	return slices.Insert(forms, 0, fieldsForm(run, m, fields)), nil
+}
+
+// fieldsForm also has the corrections, which the run takes but does not wait for.
+func fieldsForm(run *schemas.Run, m *compiled.Machine, asked []schemas.Waiting) *answerForm {
+	f, label := newAnswerForm(run, asked[0], ""), ""
+	for _, w := range asked {
+		field := m.Field(w.Field)
+		in := form.NewInput(field.Field, !w.Optional)
+		if in.Prose = !in.Short && !field.Index; w.Label != label { // fields with none of their own all have the state's
+			in.Question, label = inert.Read(w.Label), w.Label
+			if w.Label == in.Description { // which stands in for a label
+				in.Description = ""
+			}
 		}
-		f.Inputs[i] = in
+		f.Inputs = append(f.Inputs, in)
 	}
 	for _, w := range run.Correctable {
 		if w.Run == run.ID {
@@ -112,7 +103,7 @@ func (d definitions) forms(ctx context.Context, run *schemas.Run) ([]*answerForm
 			f.Inputs = append(f.Inputs, in)
 		}
 	}
-	return forms, nil
+	return f
 }
 
 // cards returns a run's forms with what to judge by, which is not loaded again if the browser has it.
@@ -128,6 +119,18 @@ func (d definitions) cards(ctx context.Context, run *schemas.Run, has []string) 
 		forms[0].Values = values.All()
 	}
 	return forms, err
+}
+
+// allCards leaves out a run that has gone, or whose values cannot be read, so that it hides no other.
+func (d definitions) allCards(ctx context.Context, runs []*schemas.Run, has []string) (all []*answerForm, _ error) {
+	for _, run := range runs {
+		if cards, err := d.cards(ctx, run, has); err == nil {
+			all = append(all, cards...)
+		} else if !refused(err) {
+			return nil, err
+		}
+	}
+	return all, nil
 }
 
 // cardsOf returns what a request's [cardsHeader] lists.

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"iter"
-	"net/http"
 
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -37,7 +36,7 @@ func each[T any](ctx context.Context, runs []schemas.Summary, read func(context.
 	for _, done := range results {
 		if r := <-done; r.err == nil {
 			values = append(values, r.value)
-		} else if statusOf(r.err) >= http.StatusInternalServerError {
+		} else if !refused(r.err) {
 			return nil, r.err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/stagebell/stagebell/client"
+	"github.com/stagebell/stagebell/internal/filter"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -280,4 +282,25 @@ func TestBrowserCancelsAllThatMatchedWhenItAsked(t *testing.T) {
 	moveOn("moves")
 	b.click("#bulk button")
 	b.sees("h1", "2 of 2 cancelled")
+}
+
+func TestASearchForTextIsNotRepeatedUnasked(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for path, live := range map[string]bool{"/": true, "/inbox": true, "/?search=a": false, "/?error=a": false, "/inbox?search=a": false} {
+		if strings.Contains(r.get(path).expect(t, 200).body, " data-live") != live {
+			t.Errorf("whether %s updates itself is %t", path, !live)
+		}
+	}
+}
+
+// One that was dropped would widen a retry or a cancel.
+func TestEveryParameterOfAFilterCounts(t *testing.T) {
+	none := must(searchOf("/", nil)).Filter
+	for _, p := range filter.Params() {
+		text := map[string]string{"string": "1h", "boolean": "true", "array": "a=b"}[p.Type]
+		if found := must(searchOf("/", url.Values{p.Name: {text}})); reflect.DeepEqual(found.Filter, none) || !found.Narrow() {
+			t.Errorf("%s changes nothing", p.Name)
+		}
+	}
 }

@@ -34,6 +34,7 @@ var formats = template.FuncMap{
 	"readJSON": inert.ReadJSON,
 	"trouble":  inert.TroubleOf,
 	"int64":    func(n int) int64 { return int64(n) },
+	"static":   staticURL,
 	"link":     link,
 	"percent":  func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
 }

@@ -68,6 +68,29 @@ func TestBrowserDoubleClicksAndIsTakenOnce(t *testing.T) {
 	}
 }
 
+func TestAFormWithAFileThatIsSentTwiceActsOnce(t *testing.T) {
+	t.Parallel()
+	r := newDesk(t)
+	r.shut.Store(true)
+	for _, size := range []int{10, 1 << 20} {
+		id := fmt.Sprint("o", size)
+		for _, path := range []string{"/machines/order/start", "/runs/" + id + "/retry", "/runs/" + id + "/fork"} {
+			page := r.get(path)
+			values := []string{"@field.label", strings.Repeat("\xff", size), "field.region", strings.Repeat("e", size), "at", "pay", "id", id}
+			if strings.HasSuffix(path, "fork") {
+				values[len(values)-1] += "-fork"
+			}
+			for range 2 {
+				r.submit(page, path, values...).expect(t, 303)
+				r.parked(id)
+			}
+		}
+		if n := len(r.events(id, schemas.EventRepaired)); n != 1 {
+			t.Errorf("%s has been retried %d times", id, n)
+		}
+	}
+}
+
 func TestASecondClickWithAnotherAnswerIsNotCalledTaken(t *testing.T) {
 	t.Parallel()
 	r := newDesk(t)

@@ -27,16 +27,16 @@ type inboxView struct {
 func (s *site) inbox(r *http.Request) (*page, error) {
 	ctx := r.Context()
 	v := &inboxView{}
-	p := &page{template: "inbox", Title: "Inbox", Tab: "inbox", Live: true, Body: v}
+	p := &page{template: "inbox", Title: "Inbox", Tab: "inbox", Body: v}
 	var asking []schemas.Summary
 	var refusal error
 	if v.Search, refusal = searchOf("/inbox", r.URL.Query()); refusal == nil {
-		filter := v.Search.Filter
-		filter.Asking, filter.Brief, filter.Oldest = true, true, v.Search.Get("order") != "newest"
-		asking, v.Pager, refusal = s.list(r, filter, questionsPerPage)
+		found := v.Search
+		found.Filter.Asking, found.Filter.Oldest = true, found.Get("order") != "newest"
+		asking, v.Pager, refusal = s.list(r, found, questionsPerPage)
 	}
-	switch {
-	case refusal != nil && statusOf(refusal) >= http.StatusInternalServerError:
+	switch p.Live = v.Search.quick(); {
+	case refusal != nil && !refused(refusal):
 		return nil, refusal
 	case refusal != nil:
 		v.Refusal, p.status, p.Live = refusal.Error(), statusOf(refusal), false
@@ -66,13 +66,8 @@ func (s *site) addCards(r *http.Request, v *inboxView, asking []schemas.Summary)
 	if err != nil {
 		return err
 	}
-	known := s.definitions()
-	for _, run := range runs {
-		cards, err := known.cards(r.Context(), run, has)
-		if err != nil {
-			return err
-		}
-		v.Cards = append(v.Cards, cards...)
+	if v.Cards, err = s.definitions().allCards(r.Context(), runs, has); err != nil {
+		return err
 	}
 	// An answer leads to the next card. After the last come those that have moved up, or else the first.
 	here := v.Search.With("after", r.FormValue("after"))

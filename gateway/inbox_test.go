@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -297,10 +298,27 @@ fsm:
 	r.start(client.Start{Machine: "poll", ID: "p"})
 	b.open(r.slowLink().url + "/inbox")
 	close(release)
-	must(r.Client().Until(t.Context(), "p", func(run *schemas.Run) bool { return len(answerForms(run)) > shownWaits }))
+	must(r.Client().Until(t.Context(), "p", func(run *schemas.Run) bool {
+		return len(run.Waiting) > shownWaits && !slices.ContainsFunc(run.Waiting, func(w schemas.Waiting) bool { return !asks(run, w) })
+	}))
 	b.poll()
 	b.until(fmt.Sprint(`document.querySelectorAll("#inbox .card").length == `, shownWaits+1))
 	b.lacks(".gone")
 	b.do(chromedp.SendKeys(chromedp.CSS(`input[name^="field."]`), "few\r"))
 	b.sees(".field:has([aria-invalid])", "takes a whole number")
+}
+
+func TestARunThatGoesWhileTheInboxIsMadeHidesNoOther(t *testing.T) {
+	t.Parallel()
+	r := newDesk(t)
+	r.start(client.Start{Machine: "refund", ID: "gone", Input: strings.Repeat("long ", 5000)})
+	r.refunds("stays")
+	runs := []*schemas.Run{must(r.Client().Peek(t.Context(), "gone")), must(r.Client().Peek(t.Context(), "stays"))}
+	r.give("gone", "ok", "no")
+	if err := r.Client().Purge(t.Context(), "gone"); err != nil {
+		t.Fatal(err)
+	}
+	if cards, err := (&site{c: r.Client()}).definitions().allCards(t.Context(), runs, nil); err != nil || len(cards) != 1 || cards[0].Run.ID != "stays" {
+		t.Errorf("the cards are %v, %v", cards, err)
+	}
 }

@@ -203,3 +203,15 @@ func (r *rig) refuse(subject, body string) {
 		}
 	}
 }
+
+func TestABrowserKeepsOnlyTheStaticFilesOfThisVersion(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	page := r.get("/")
+	script := regexp.MustCompile(`/static/page.js[^"]*`).FindString(page.body)
+	for path, want := range map[string]string{"/": "no-store", script: "immutable", "/static/page.js?v=other": "no-store"} {
+		if got := r.get(path).expect(t, 200).header.Get("Cache-Control"); !strings.HasSuffix(got, want) {
+			t.Errorf("%s has %q, want %s", path, got, want)
+		}
+	}
+}

@@ -34,7 +34,7 @@ type unsent struct {
 func unsentOf(run string, in *form.Sent, why error) *unsent {
 	typed := maps.Clone(in.Typed)
 	maps.DeleteFunc(typed, func(_, text string) bool { return codec.Blank(text) })
-	return &unsent{run, why.Error(), typed, statusOf(why) >= http.StatusInternalServerError}
+	return &unsent{run, why.Error(), typed, !refused(why)}
 }
 
 func stale(run string, in *form.Sent, why error) *page {

@@ -57,10 +57,10 @@ func TestBrowserApprovesAToolAndRejectsTheNext(t *testing.T) {
 	b, r := newBrowser(t), newRig(t)
 	r.asksTwice("c1")
 	b.open(r.url + "/runs/c1")
-	b.click(`[value="approve"]`)
+	b.tabTo(`[value="approve"]`)
 	b.until(`document.readyState == "complete" && document.querySelector('[name="field.arguments.amount"]')?.value == "81"`)
 	b.enter("reason", "not today")
-	b.click(`[value="reject"]`)
+	b.tabTo(`[value="reject"]`)
 	b.sees("#result", `{"amount":80,"to":"</textarea>`)
 	b.sees("#result", "not today")
 }

@@ -15,7 +15,7 @@ const (
 	previewBytes    = 2000
 )
 
-func (s *site) refused(r *http.Request) (*page, error) {
+func (s *site) refusals(r *http.Request) (*page, error) {
 	refusals, err := client.Ask[schemas.Page[schemas.Refusal]](r.Context(), s.c, topology.APIRefused, schemas.PageRequest{Limit: refusalsPerPage, Cursor: r.FormValue("after")})
 	if err != nil {
 		return nil, err

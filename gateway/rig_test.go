@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -96,7 +97,7 @@ func (r *rig) claim(id, input string) {
 
 func (r *rig) parked(id string) *schemas.Run {
 	return must(r.Client().Until(r.t.Context(), id, func(run *schemas.Run) bool {
-		return run.Status == schemas.StatusWaiting || answerForms(run) != nil
+		return run.Status == schemas.StatusWaiting || slices.ContainsFunc(run.Waiting, func(w schemas.Waiting) bool { return asks(run, w) })
 	}))
 }
 

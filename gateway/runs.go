@@ -35,16 +35,15 @@ func (s *site) runs(r *http.Request) (*page, error) {
 		return &page{redirect: link("/runs/" + id)}, nil
 	}
 	found, problem := searchOf("/", query)
-	v, f := &runsView{Search: found}, found.Filter
+	v := &runsView{Search: found}
 	if err := s.addChoices(ctx, v); err != nil {
 		return nil, err
 	}
 	if problem == nil {
 		problem = s.addRows(r, v)
 	}
-	// A search for text may read every run, so it is not repeated unasked.
-	p := &page{template: "runs", Title: "Runs", Tab: "runs", Live: f.Search == "" && f.Error == "", Body: v}
-	if problem != nil && statusOf(problem) < http.StatusInternalServerError {
+	p := &page{template: "runs", Title: "Runs", Tab: "runs", Live: found.quick(), Body: v}
+	if refused(problem) {
 		v.Problem, p.status, p.Live = problem.Error(), http.StatusBadRequest, false
 		return p, nil
 	}
@@ -69,9 +68,9 @@ func (s *site) addChoices(ctx context.Context, v *runsView) error {
 }
 
 func (s *site) addRows(r *http.Request, v *runsView) error {
-	f := v.Search.Filter
-	f.Brief, f.Details = true, true
-	runs, pager, err := s.list(r, f, runsPerPage)
+	found, f := v.Search, v.Search.Filter
+	found.Filter.Details = true
+	runs, pager, err := s.list(r, found, runsPerPage)
 	v.Rows, v.Pager = rowsOf(runs), pager
 	// The index has counts ready for these. For any other filter it would read the runs.
 	if err == nil && v.Search.Hidden("machine", "state", "status", "asking", "held", "uncompensated", "roots", "order") == nil {

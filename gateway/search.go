@@ -68,6 +68,9 @@ func (s search) Get(name string) string { return s.query.Get(name) }
 // Narrow reports whether it has any filter.
 func (s search) Narrow() bool { return len(s.Hidden("order")) > 0 }
 
+// quick reports whether a page may repeat the search unasked. One for text may read every run.
+func (s search) quick() bool { return s.Filter.Search == "" && s.Filter.Error == "" }
+
 // At returns the same search for another path.
 func (s search) At(path string) search {
 	s.path = path
@@ -120,16 +123,15 @@ func (s search) pager(after, next string) pager {
 	return p
 }
 
-// list returns the page of n runs that a request's "after" names. Its links keep the request's search.
-func (s *site) list(r *http.Request, f client.Filter, n int) ([]schemas.Summary, pager, error) {
-	f.After, f.Limit = r.FormValue("after"), n+1
-	links, _ := searchOf(r.URL.Path, r.URL.Query()) // the caller has read it
-	links.Filter = f
+// list returns the page of n runs that a request's "after" names, without what they wait for.
+func (s *site) list(r *http.Request, found search, n int) ([]schemas.Summary, pager, error) {
+	f := found.Filter
+	f.After, f.Limit, f.Brief = r.FormValue("after"), n+1, true
 	runs, err := collect(s.c.List(r.Context(), f))
 	if len(runs) > n {
-		return runs[:n], links.pager(f.After, protocol.CursorAfter(runs[n-1])), err
+		return runs[:n], found.pager(f.After, protocol.CursorAfter(runs[n-1])), err
 	}
-	return runs, links.pager(f.After, ""), err
+	return runs, found.pager(f.After, ""), err
 }
 
 // indexed returns the names of a machine's indexed fields, or with no name those of every machine's.

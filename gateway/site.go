@@ -7,13 +7,11 @@ import (
 	"embed"
 	"errors"
 	"html/template"
-	"io"
 	"net/http"
 	"time"
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/web"
-	"github.com/stagebell/stagebell/machine/graph"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -46,7 +44,7 @@ func (s *site) mount(mux *http.ServeMux) {
 		"GET /machines":               s.machines,
 		"GET /machines/{name}":        s.machine,
 		"GET /workers":                s.workers,
-		"GET /refused":                s.refused,
+		"GET /refused":                s.refusals,
 		"GET /bulk/{action}":          s.offerBulk,
 		"POST /bulk/{action}":         s.actInBulk,
 		"GET /overview":               s.overview,
@@ -111,6 +109,9 @@ func statusOf(err error) int {
 	}[refusal.Code], http.StatusServiceUnavailable)
 }
 
+// refused reports whether an error is the mesh's last word, and not a failure that may pass.
+func refused(err error) bool { return statusOf(err) < http.StatusInternalServerError }
+
 func (p *page) write(w http.ResponseWriter) {
 	var body, whole bytes.Buffer
 	err := templates.ExecuteTemplate(&body, p.template, p.Body)
@@ -125,13 +126,4 @@ func (p *page) write(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(cmp.Or(p.status, http.StatusOK))
 	_, _ = whole.WriteTo(w) // the reader has gone
-}
-
-func serveStatic(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path != "/static/graph.css" {
-		http.ServeFileFS(w, r, files, r.URL.Path)
-		return
-	}
-	w.Header().Set("Content-Type", "text/css; charset=utf-8")
-	_, _ = io.WriteString(w, graph.Stylesheet())
 }
