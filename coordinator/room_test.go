@@ -84,3 +84,26 @@ func TestPurgingFreesAnOutboxThatIsFull(t *testing.T) {
 	}
 	r.start("echo", "more")
 }
+
+func TestASmallBucketIsTrimmedPastARevisionThatCarriesValues(t *testing.T) {
+	r := newRig(t)
+	r.maxBytes = 11 << 20 // with which the trimming makes one copy at a time
+	r.lead(gate + broom)
+	must(r.Start(r.ctx, client.Start{Machine: "gate", ID: "parked", Input: strings.Repeat("x", 3000)}))(t)
+	r.trim()
+	if !r.inBucket("parked") || !r.inBucket("parked.>") {
+		t.Error("the bucket must have the live run and its value")
+	}
+}
+
+func TestABucketThatAFewLargeRunsHaveFilledIsTrimmedPastManySmallOnes(t *testing.T) {
+	r := newRig(t)
+	r.maxBytes = 11 << 20
+	r.lead(gate + broom)
+	for i := range 200 {
+		r.start("gate", fmt.Sprint("parked", i))
+	}
+	for range 22 { // a little more than its share
+		must(r.Start(r.ctx, client.Start{Machine: "broom", Input: strings.Repeat("y", 60_000)}))(t)
+	}
+}

@@ -251,7 +251,7 @@ func (a *Archiver) segment(packer *archive.Packer, span archive.Span) (_ index.P
 		if !a.tooLarge(body) || last == span.First {
 			return index.Piece{Span: archive.Span{First: span.First, Last: last}, Entries: entries, Body: body}, size, nil
 		}
-		room = min(fits, size-1)
+		room = max(min(room, size)*a.fullBytes()/len(body), 1) // size may be past room, since each carried value has got a key
 	}
 }
 

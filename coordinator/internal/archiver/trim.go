@@ -46,6 +46,7 @@ type front struct {
 	times    []reached // oldest first
 	lastPass time.Time
 	measured time.Time
+	squeezed uint64 // where the bucket ended after the last pass for which a write has waited
 }
 
 // reached is how far the bucket could have been trimmed at some time.
@@ -84,6 +85,9 @@ func (a *Archiver) keepTrimming() {
 				p.Term.End(err)
 			}
 			f.lastPass = time.Now()
+			if short {
+				f.squeezed = p.Log.Settled()
+			}
 		}
 		p.Term.Setback(err, "trimming the bucket")
 	}
@@ -132,6 +136,10 @@ func (a *Archiver) trimmable(short bool) (uint64, error) {
 	if short && safe >= first+copies+copies/cheapRatio && now.Sub(f.lastPass) > time.Duration(copies)*copyTime {
 		return safe, nil
 	}
+	// Even a few dead entries may be what fills it, and then no more would ever come.
+	if short && safe > f.squeezed && now.Sub(f.lastPass) > cheapRatio*time.Duration(copies)*copyTime {
+		return safe, nil
+	}
 	if through := ago(stayFor); worth(through) && now.Sub(f.lastPass) >= stayFor {
 		return through, nil
 	}
@@ -164,7 +172,7 @@ func (a *Archiver) pass(through uint64) error {
 		began := time.Now()
 		to = min(to+trimSlice, through)
 		if int64(len(standing)) > fit {
-			to = min(to, standing[fit].Seq-1)
+			to = min(to, max(standing[fit].Seq-1, standing[0].Seq)) // a record and the values that it carries share a sequence
 		}
 		n, _ := slices.BinarySearchFunc(standing, to+1, func(s live.Standing, seq uint64) int { return cmp.Compare(s.Seq, seq) })
 		if err := each(standing[:n], func(s live.Standing) error { return a.copy(s, through) }); err != nil {
