@@ -16,6 +16,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
@@ -162,7 +163,7 @@ var ErrDamaged = task.Final(errors.New("the archive is damaged"))
 
 func open(body []byte) (*segment, error) {
 	s := new(segment)
-	if err := msgpack.Unmarshal(body, s); err != nil {
+	if err := codec.Unpack(body, s); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	if s.V > stored.Format {
@@ -174,7 +175,7 @@ func open(body []byte) (*segment, error) {
 func (b *block) entries() (entries []stored.Entry, err error) {
 	raw, err := unpacker.DecodeAll(b.Data, nil)
 	if err == nil {
-		err = msgpack.Unmarshal(raw, &entries)
+		err = codec.Unpack(raw, &entries)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)

@@ -23,7 +23,7 @@ import (
 // Restorer loads a backup that it has found to be whole.
 type Restorer struct {
 	from    io.ReadSeeker
-	catalog [][]byte
+	catalog []*backupEntry
 	// last is the last sequence in the backup, and through the last that its archive covers.
 	last, through uint64
 	purged        map[string]uint64 // the marks in its bucket, by root
@@ -36,10 +36,7 @@ func OpenBackup(from io.ReadSeeker) (*Restorer, error) {
 	return r, r.read(func(entry *backupEntry) error {
 		switch entry.Section {
 		case catalogSection:
-			for uint64(len(r.catalog))+1 < entry.Seq { // an entry that was lost keeps its number, as an apply of nothing
-				r.catalog = append(r.catalog, codec.Pack(nil))
-			}
-			r.catalog = append(r.catalog, entry.Data)
+			r.catalog = append(r.catalog, entry)
 		case triggerSection, earlySection, choiceSection, receiptSection:
 			r.triggers = true
 		case archiveSection:
@@ -181,8 +178,12 @@ func (r *Restorer) load(ctx context.Context, place func(*backupEntry) (streams.W
 func (r *Restorer) loadCatalog(ctx context.Context, s *Store) (earlier uint64, err error) {
 	for {
 		state, err := s.Catalog.State(ctx)
-		for i := 0; i < len(r.catalog) && err == nil; i++ {
-			_, err = Append(ctx, s.Catalog, streams.Write{Subject: topology.Catalog(s.ns), Data: r.catalog[i], Fenced: true, After: state.Last + uint64(i)})
+		for rest, n := r.catalog, uint64(0); len(rest) > 0 && err == nil; n++ {
+			data := codec.Pack(nil) // an entry that was lost keeps its number, as an apply of nothing
+			if rest[0].Seq <= n+1 {
+				data, rest = rest[0].Data, rest[1:]
+			}
+			_, err = Append(ctx, s.Catalog, streams.Write{Subject: topology.Catalog(s.ns), Data: data, Fenced: true, After: state.Last + n})
 		}
 		if !errors.Is(err, streams.ErrConflict) {
 			return state.Last, err

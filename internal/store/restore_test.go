@@ -32,21 +32,75 @@ func (s undeleted) Reset(context.Context, uint64) error {
 	return nats.ErrTimeout
 }
 
-func backupOf(t *testing.T, entries ...backupEntry) *Restorer {
-	var file bytes.Buffer
-	zipped := gzip.NewWriter(&file)
+// backupText is what a backup of some entries unzips to.
+func backupText(entries ...backupEntry) []byte {
 	data := fmt.Appendln(nil, backupMagic+fmt.Sprint(stored.Format))
 	for i := range entries {
 		packed := codec.Pack(&entries[i])
 		data = append(binary.BigEndian.AppendUint32(data, uint32(len(packed))), packed...)
 	}
-	_, err := zipped.Write(data)
-	errClose := zipped.Close()
-	backup, errOpen := OpenBackup(bytes.NewReader(file.Bytes()))
-	if err := errors.Join(err, errClose, errOpen); err != nil {
+	return data
+}
+
+func zip(data []byte) []byte {
+	var file bytes.Buffer
+	zipped, _ := gzip.NewWriterLevel(&file, gzip.HuffmanOnly)
+	_, _ = zipped.Write(data) // a buffer takes anything
+	_ = zipped.Close()
+	return file.Bytes()
+}
+
+func backupOf(t *testing.T, entries ...backupEntry) *Restorer {
+	backup, err := OpenBackup(bytes.NewReader(zip(backupText(entries...))))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return backup
+}
+
+// A file's checksum comes last, so whatever damage makes of its entries is read first.
+func FuzzBackup(f *testing.F) {
+	f.Add(backupText(
+		backupEntry{Section: archiveSection, Head: "1-3", Data: []byte("one")}, backupEntry{Section: recordSection, Key: "r", Seq: 4, Copy: "2"},
+		backupEntry{Section: catalogSection, Seq: 2}, backupEntry{Section: receiptSection},
+	), uint16(7))
+	f.Add(backupText(backupEntry{Section: catalogSection, Seq: 1 << 20}), uint16(0))
+	f.Add(append(backupText(), 0xff, 0xff, 0xff, 0xff, 0x80), uint16(0))
+	f.Fuzz(func(t *testing.T, text []byte, cut uint16) {
+		file := zip(text)
+		if _, err := OpenBackup(bytes.NewReader(file[:len(file)-1-int(cut)%len(file)])); err == nil {
+			t.Fatal("a file that is cut short passes for whole")
+		}
+		backup, err := OpenBackup(bytes.NewReader(file))
+		if err != nil {
+			return
+		}
+		if len(backup.catalog) > len(text) {
+			t.Fatalf("%d bytes are read as %d applies", len(text), len(backup.catalog))
+		}
+		err = backup.read(func(entry *backupEntry) error {
+			if entry.Seq > backup.last {
+				t.Errorf("the bucket would begin at %d, and reuse %d", backup.last+1, entry.Seq)
+			}
+			return nil
+		})
+		if err != nil {
+			t.Fatalf("it cannot be read again: %v", err)
+		}
+	})
+}
+
+func TestARestoredApplyKeepsItsNumberAfterOneThatWasLost(t *testing.T) {
+	s := open(t).store
+	backup := backupOf(t, backupEntry{Section: catalogSection, Seq: 1, Data: []byte("1")}, backupEntry{Section: catalogSection, Seq: 4, Data: []byte("4")})
+	if err := backup.Restore(t.Context(), s, func() error { return nil }); err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range [][]byte{[]byte("1"), codec.Pack(nil), codec.Pack(nil), []byte("4"), nil} {
+		if m, err := s.Catalog.Get(t.Context(), streams.Query{Seq: uint64(i + 1)}); err != nil || !bytes.Equal(m.Data, want) {
+			t.Errorf("apply %d is %q, %v", i+1, m.Data, err)
+		}
+	}
 }
 
 // tapped keeps what is written to a stream.
