@@ -150,6 +150,8 @@ func TestLiveRunsGoOnFromTheArchiveIfTheBucketIsLost(t *testing.T) {
 	r := newRig(t)
 	leader := r.lead(gate + broom)
 	r.start("gate", "parked")
+	note := strings.Repeat("n", 3000)
+	r.check(r.Answer(r.ctx, client.Answer{Run: "parked", Context: map[string]any{"notes": note}}))
 	r.start("broom", "ended")
 	want := r.picture()
 	leader.Close()
@@ -157,7 +159,7 @@ func TestLiveRunsGoOnFromTheArchiveIfTheBucketIsLost(t *testing.T) {
 	r.lead("")
 	r.wantPicture("with a new bucket", want)
 	r.publish(ns.Answer("parked", "verdict"), "go")
-	r.wantOutput("parked", "1 ")
+	r.wantOutput("parked", `1 ["`+note+`"]`)
 }
 
 func TestAPurgeErasesTheUploadOfARepeatedStart(t *testing.T) {

@@ -313,3 +313,36 @@ func TestABackupUnderLoadRestoresEveryRunAcknowledgedBeforeIt(t *testing.T) {
 		}
 	})
 }
+
+func TestCarriedValuesAreRestoredAfterOtherDefinitions(t *testing.T) {
+	r := newRig(t)
+	r.lead(gate + broom)
+	var notes []string
+	answer := func(letter string) {
+		notes = append(notes, strings.Repeat(letter, 3000))
+		r.check(r.Answer(r.ctx, client.Answer{Run: "parked", Context: map[string]any{"notes": notes[len(notes)-1]}}))
+	}
+	r.start("gate", "parked")
+	answer("a")
+	r.trim() // which gives that one a key
+	answer("b")
+	r.count() // which archives that one
+	answer("c")
+	var backup bytes.Buffer
+	r.check(coordinator.Backup(r.ctx, r.nc, coordinator.Config{}, &backup))
+
+	other := openRig(t)
+	leader := other.lead(strings.Replace(gate, "{{ visits.ask }}", "another revision", 1))
+	r.check(coordinator.Restore(r.ctx, other.nc, coordinator.Config{}, bytes.NewReader(backup.Bytes())))
+	other.trim()
+	leader.Close()
+	other.lead("")
+	other.publish(ns.Answer("parked", "verdict"), "go")
+	other.wantOutput("parked", "1 "+schemas.JSON(notes))
+	r.check(errors.Join(other.Purge(r.ctx, "parked"), other.AwaitErased(r.ctx)))
+	for _, note := range notes {
+		if holders := other.holders(note); holders != nil {
+			t.Errorf("a purged value is in %v", holders)
+		}
+	}
+}

@@ -25,6 +25,8 @@ func TestAnArchiveThatHasLostSomethingIsNotServedUntilThatIsAccepted(t *testing.
 			leader := r.lead(gate + broom)
 			r.start("broom", "lost")
 			r.start("gate", "parked")
+			note := strings.Repeat("n", 3000)
+			r.check(r.Answer(r.ctx, client.Answer{Run: "parked", Context: map[string]any{"notes": note}}))
 			r.count()
 			r.trim()
 			leader.Close()
@@ -46,9 +48,9 @@ func TestAnArchiveThatHasLostSomethingIsNotServedUntilThatIsAccepted(t *testing.
 				t.Errorf("%d runs are listed, and one is live", n)
 			}
 			r.publish(ns.Answer("parked", "verdict"), "go")
-			r.wantOutput("parked", "1 ")
+			r.wantOutput("parked", `1 ["`+note+`"]`)
 			r.check(errors.Join(r.Purge(r.ctx, "parked"), r.AwaitErased(r.ctx), coordinator.Backup(r.ctx, r.nc, coordinator.Config{}, io.Discard)))
-			if holders := r.holders("parked"); holders != nil {
+			if holders := append(r.holders("parked"), r.holders(note)...); holders != nil {
 				t.Errorf("a purged run is in %v", holders)
 			}
 		})

@@ -34,16 +34,20 @@ func (s *Store) partSubject(tree stored.Tree, id string) string {
 }
 
 // loadCarried returns a value that has no key in the bucket, if the index knows of it or a later revision carries it.
-func (s *Store) loadCarried(ctx context.Context, tree stored.Tree, id string) (data []byte, err error) {
-	from := s.Index.Place().Through + 1
-	if data, err = s.archivedPart(ctx, tree.Root, tree.PartKey(id, 0)); data != nil {
+func (s *Store) loadCarried(ctx context.Context, tree stored.Tree, id string) ([]byte, error) {
+	unindexed := s.Index.Place().Through + 1                                         // first, since the index may move on
+	if data, _ := s.archivedPart(ctx, tree.Root, tree.PartKey(id, 0)); data != nil { // if that fails, the long way tells why
+		s.cache.Put(s.partSubject(tree, id), data)
 		return data, nil
-	} else if err != nil {
-		from = 1
 	}
+	return s.findCarried(ctx, tree, id, unindexed)
+}
+
+// findCarried looks for a value in the root's revisions that the bucket has, from a sequence on.
+func (s *Store) findCarried(ctx context.Context, tree stored.Tree, id string, from uint64) (data []byte, _ error) {
 	for data == nil {
-		page, err := s.bucketPage(ctx, tree.Root, from, true)
-		if err != nil || page[0].Seq == 0 {
+		page, err := streams.ReadPage(ctx, s.Runs, topology.Record(s.ns, tree.Root), from)
+		if page == nil {
 			return nil, err
 		}
 		for _, m := range page {

@@ -48,7 +48,8 @@ func (s *Store) Decline(ctx context.Context, root string, uploads []string) erro
 			writes = append(writes, streams.Write{Subject: topology.Value(s.ns, offered(root)+"."+id+declinedPart), Data: []byte{1}})
 		}
 	}
-	return s.values.writeAll(ctx, writes)
+	_, err := s.values.writeAll(ctx, writes)
+	return err
 }
 
 // Declined returns a root's uploads that have been marked so.

@@ -35,16 +35,16 @@ func (g *group) write(ctx context.Context, w streams.Write) (uint64, error) {
 }
 
 // writeAll is write for several messages, which are stored in order.
-func (g *group) writeAll(ctx context.Context, all []streams.Write) (err error) {
+func (g *group) writeAll(ctx context.Context, all []streams.Write) (seqs []uint64, err error) {
 	writes := make([]*write, len(all))
 	for i := range all {
 		writes[i] = g.enqueue(ctx, all[i])
 	}
 	for _, w := range writes {
-		_, failure := w.wait(ctx)
-		err = cmp.Or(err, failure)
+		seq, failure := w.wait(ctx)
+		seqs, err = append(seqs, seq), cmp.Or(err, failure)
 	}
-	return err
+	return seqs, err
 }
 
 func (g *group) enqueue(ctx context.Context, message streams.Write) *write {

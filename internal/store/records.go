@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"iter"
 
@@ -19,7 +20,9 @@ type Revision struct {
 }
 
 func decode(run string, seq uint64, data []byte) (Revision, error) {
-	data, _ = stored.Unload(data)
+	if packed, values := stored.Unload(data); values != nil {
+		data = bytes.Clone(packed) // or whoever keeps it would keep the values too
+	}
 	record, err := stored.Decode(run, data)
 	if record != nil && record.Purging {
 		record = nil
@@ -130,7 +133,14 @@ func (s *Store) revisions(ctx context.Context, run string, from, to uint64, many
 
 // page returns some of a run's entries from a sequence on, and where to go on, or 0.
 func (s *Store) page(ctx context.Context, run string, from uint64, many bool) (entries []stored.Entry, next uint64, err error) {
-	page, err := s.bucketPage(ctx, run, from, many)
+	var page []streams.Message
+	if many {
+		page, err = s.Runs.Page(ctx, topology.Record(s.ns, run), from)
+	}
+	if len(page) == 0 { // the replica that answered may be behind
+		page = make([]streams.Message, 1)
+		page[0], err = s.Runs.Get(ctx, streams.Query{Seq: from, NextFor: topology.Record(s.ns, run)})
+	}
 	if err != nil {
 		return nil, 0, err
 	}
@@ -151,18 +161,6 @@ func (s *Store) page(ctx context.Context, run string, from uint64, many bool) (e
 		next = last + 1
 	}
 	return entries, next, err
-}
-
-// bucketPage returns a run's messages from a sequence on, or one with no sequence.
-func (s *Store) bucketPage(ctx context.Context, run string, from uint64, many bool) (page []streams.Message, err error) {
-	if many {
-		page, err = s.Runs.Page(ctx, topology.Record(s.ns, run), from)
-	}
-	if len(page) == 0 { // the replica that answered may be behind
-		page = make([]streams.Message, 1)
-		page[0], err = s.Runs.Get(ctx, streams.Query{Seq: from, NextFor: topology.Record(s.ns, run)})
-	}
-	return page, err
 }
 
 func lastSeq(entries []stored.Entry) uint64 {

@@ -32,18 +32,9 @@ func NewAppender(tasks *task.Group, stream streams.Stream) Appender {
 // Append stores writes, and returns their sequences. After an error, any of them may have been stored, or may yet be.
 func (a Appender) Append(ctx context.Context, all ...streams.Write) (seqs []uint64, err error) {
 	g := a.group()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(g.tasks, cancel)()
-	writes := make([]*write, len(all))
-	for i := range all {
-		writes[i] = g.enqueue(ctx, all[i])
-	}
-	for _, w := range writes {
-		seq, failure := w.wait(ctx)
-		seqs, err = append(seqs, seq), cmp.Or(err, failure)
-	}
-	return seqs, err
+	ctx, release := g.tasks.Bind(ctx)
+	defer release()
+	return g.writeAll(ctx, all)
 }
 
 // backUpTriggers takes the streams as they are being trimmed: what has left one is in the next.

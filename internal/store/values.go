@@ -51,7 +51,7 @@ func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[stri
 	var large []streams.Write
 	for _, id := range slices.Sorted(maps.Keys(values)) {
 		if isSmall(tree, id) {
-			if _, known := s.cache.Get(s.partSubject(tree, id)); !known {
+			if _, known := s.cache.Get(s.partSubject(tree, id)); !known && len(values[id]) > 0 { // an empty one has no part
 				small = append(small, stored.Carried{ID: id, Data: values[id]})
 			}
 			continue
@@ -64,7 +64,7 @@ func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[stri
 			}
 		}
 	}
-	if err := s.values.writeAll(ctx, large); err != nil {
+	if _, err := s.values.writeAll(ctx, large); err != nil {
 		return nil, fmt.Errorf("storing a value: %w", err)
 	}
 	s.cacheAll(large)
@@ -194,20 +194,24 @@ func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part
 		return nil, nil
 	}
 	if !isJournal {
-		if part == 0 {
-			data, err = s.loadCarried(ctx, tree, id)
-		}
-		if data == nil && err == nil { // a fork has its copies there
-			data, err = s.load(ctx, id, part, scopeOf(tree))
-		}
-		if data != nil || err != nil {
-			return data, err
-		}
+		data, err = s.load(ctx, id, part, scopeOf(tree)) // a fork has its copies there
+	}
+	mayBeCarried := !isJournal && part == 0
+	if data == nil && err == nil && mayBeCarried {
+		data, err = s.loadCarried(ctx, tree, id)
+	}
+	if data != nil || err != nil {
+		return data, err
 	}
 	err = s.fromArchive(ctx, func() (err error) {
 		data, err = s.archivedPart(ctx, tree.Root, key)
 		return err
 	})
+	if err != nil && mayBeCarried { // a live run needs no archive, even one that has lost something
+		if data, _ := s.findCarried(ctx, tree, id, 1); data != nil {
+			return data, nil
+		}
+	}
 	return data, err
 }
 
