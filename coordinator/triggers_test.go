@@ -538,3 +538,36 @@ func TestStartsWithOneKeyTakeTurnsInTheOrderOfTheirMessages(t *testing.T) {
 		}
 	}
 }
+
+func TestAPurgeWaitsForTheReceiptOfAnAnswerToAChild(t *testing.T) {
+	r := newRig(t)
+	d := r.door(till + `---
+fsm:
+  name: shop
+  initialState: sell
+  states: { sell: { call: till, transitions: [{ toState: done }] }, done: { terminal: true } }
+`)
+	receive(r, d.Leading())
+	r.start("shop", "root")
+	r.until("the child", func() bool { return r.count() == 2 })
+	var receipts jetstream.Stream
+	r.until("the stream of receipts", func() bool {
+		receipts, _ = r.js.Stream(r.ctx, topology.ReceiptStream(ns))
+		return receipts != nil
+	})
+	limitReceipts := func(bytes int32) {
+		config := receipts.CachedInfo().Config
+		config.MaxMsgSize = bytes
+		must(r.js.UpdateStream(r.ctx, config))(t)
+	}
+	limitReceipts(2)
+	d.send("till/close", `{"id": %q}`, r.history("root", schemas.EventDelegate)[0].ChildRun)
+	must(r.Wait(r.ctx, "root"))(t)
+	brief, cancel := context.WithTimeout(r.ctx, time.Second)
+	defer cancel()
+	if r.Purge(brief, "root") == nil {
+		t.Fatal("the tree is gone, and the next leader would refuse the answer that it has taken")
+	}
+	limitReceipts(-1)
+	r.until("the purge", func() bool { return schemas.CodeOf(r.Purge(r.ctx, "root")) == schemas.CodeNotFound })
+}

@@ -40,6 +40,7 @@ type Choice struct {
 	Key  MessageKey `json:"key"`
 	Run  string     `json:"run"`
 	Life string     `json:"life,omitempty"`
+	Root string     `json:"root,omitempty"` // if the run is a child
 }
 
 // ReceiptAge is how long a message that has been dealt with is known again.

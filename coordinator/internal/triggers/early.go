@@ -123,7 +123,8 @@ func (l *lane) hold(it *item, seq uint64) {
 
 func (l *lane) release(e *early) {
 	g := l.kept.groups[e.aim]
-	if delete(g.members, e); len(g.members) == 0 {
+	delete(g.members, e)
+	if len(g.members) == 0 {
 		delete(l.kept.groups, e.aim)
 		l.count(-1, e.aim)
 	}
@@ -142,7 +143,7 @@ func (l *lane) keep(items []*item) error {
 	for i, it := range items {
 		writes[i] = streams.Write{Subject: topology.Early(l.Namespace, l.name), Data: codec.Pack(&it.Delivery)}
 	}
-	return l.insist("keeping a trigger's early messages", func() error {
+	return l.keepTrying("keeping a trigger's early messages", func() error {
 		seqs, err := l.early.Append(l.Term, writes...)
 		if errors.Is(err, streams.ErrShareFull) { // to wait would hold up the very starts that make room
 			for _, it := range items {
@@ -220,7 +221,7 @@ func (l *lane) takeDue() map[aim]trigger.Target {
 
 func (l *lane) fetch(ripe []*early) (items []*item, _ error) {
 	messages := make([]streams.Message, len(ripe))
-	err := l.insist("reading a trigger's early messages", func() error {
+	err := l.keepTrying("reading a trigger's early messages", func() error {
 		var group errgroup.Group
 		group.SetLimit(requestsAtOnce)
 		for i, e := range ripe {

@@ -87,7 +87,7 @@ func (t *Triggers) storeEvents() {
 				return
 			}
 		}
-		if t.insist("storing events for triggers", func() error { return t.putEvents(round) }) != nil {
+		if t.keepTrying("storing events for triggers", func() error { return t.putEvents(round) }) != nil {
 			return
 		}
 		e.mu.Lock()

@@ -42,7 +42,7 @@ func idsOf(runs []*index.Run) (ids []string) {
 // find returns what fits each aim that is not known, as of now. It fails only if the term ends.
 func (l *lane) find(sought map[aim]trigger.Target, known map[aim]match) (map[aim]match, error) {
 	matches := make(map[aim]match, len(sought))
-	return matches, l.insist("finding a trigger's runs", func() (err error) {
+	return matches, l.keepTrying("finding a trigger's runs", func() (err error) {
 		synced := false
 		for a, target := range sought {
 			found, ok := known[a]

@@ -26,7 +26,7 @@ type lane struct {
 	// heard is how far the tray is known to go, and dealt how far the lane has come in it.
 	heard, dealt task.Mark
 	wake         chan struct{}
-	// moving has the runs that the last round has started or answered, or is about to.
+	// moving has the roots of the runs that the last round has started or answered, or is about to.
 	moving atomic.Pointer[map[string]bool]
 
 	// turn is held over a round, and guards what follows.
@@ -78,7 +78,7 @@ const tidyEvery = time.Second
 
 // run returns when the term ends.
 func (l *lane) run() {
-	if l.between(l.Term, func() error { return l.insist("reading a trigger's choices", l.begin) }) != nil {
+	if l.between(l.Term, func() error { return l.keepTrying("reading a trigger's choices", l.begin) }) != nil {
 		return
 	}
 	tidy := time.NewTicker(tidyEvery)
@@ -129,7 +129,7 @@ func (l *lane) step() error {
 		return nil
 	}
 	var page []streams.Message
-	err := l.insist("reading a trigger's messages", func() (err error) {
+	err := l.keepTrying("reading a trigger's messages", func() (err error) {
 		page, err = streams.ReadPage(l.Term, l.Store.Triggers, topology.Arrived(l.Namespace, l.name), dealt+1)
 		return err
 	})

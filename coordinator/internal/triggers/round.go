@@ -32,9 +32,9 @@ type item struct {
 
 	trigger *compiled.Trigger
 	effect  *trigger.Effect // nil if it is passed over
-	// run is the one that it is for, as far as that is known, and others those that it fits besides.
-	run, life string
-	others    []string
+	// run is the one that it is for, as far as that is known, and others those that it fits besides. Top is its root, if it is a child.
+	run, life, top string
+	others         []string
 
 	waits     bool // for its run
 	refusal   error
@@ -54,9 +54,9 @@ func (l *lane) round(all []*item, known map[aim]match) error {
 		return err
 	}
 	if slices.ContainsFunc(items, func(it *item) bool { return l.trigger(it) == nil }) { // a standby may have read an apply first
-		err = l.insist("reading the definitions", func() error { return l.Catalog.Refresh(l.Term) })
+		err = l.keepTrying("reading the definitions", func() error { return l.Catalog.Refresh(l.Term) })
 		if err == nil && all[0].early == nil {
-			err = l.insist("reading the definitions", l.refresh)
+			err = l.keepTrying("reading the definitions", l.refresh)
 		}
 		if err != nil {
 			return err
@@ -81,7 +81,7 @@ func (l *lane) round(all []*item, known map[aim]match) error {
 			receipted = append(receipted, it.Key)
 		}
 	}
-	if err := l.insist("storing a trigger's receipts", func() error { return l.Receipts.add(l.Term, receipted) }); err != nil {
+	if err := l.keepTrying("storing a trigger's receipts", func() error { return l.Receipts.add(l.Term, receipted) }); err != nil {
 		return err
 	}
 	for _, it := range all {
@@ -99,7 +99,7 @@ func (l *lane) unseen(all []*item) (items []*item, refused []stored.MessageKey, 
 		keys[i] = it.Key
 	}
 	var seen map[stored.MessageKey]bool
-	err = l.insist("reading the receipts", func() (err error) {
+	err = l.keepTrying("reading the receipts", func() (err error) {
 		seen, err = l.Receipts.among(l.Term, keys)
 		return err
 	})
@@ -141,7 +141,8 @@ func (l *lane) decide(it *item) {
 	if err == nil {
 		it.effect, err = trigger.Decide(l.machine, it.trigger, trigger.Message{Body: body, Headers: it.Headers, Time: it.Time})
 	}
-	if it.refusal = err; it.effect != nil {
+	it.refusal = err
+	if it.effect != nil {
 		it.run = it.effect.Run
 	}
 }
@@ -205,7 +206,7 @@ func (l *lane) choose(items []*item, known map[aim]match) error {
 		switch {
 		case !it.answers():
 		case chosen:
-			it.run, it.life = choice.Run, choice.Life
+			it.run, it.life, it.top = choice.Run, choice.Life, choice.Root
 		default:
 			open, sought[it.aim()] = append(open, it), it.effect.Target
 		}
@@ -219,11 +220,11 @@ func (l *lane) choose(items []*item, known map[aim]match) error {
 	for _, it := range open {
 		l.settle(it, matches[it.aim()], added)
 		if it.answers() {
-			choices = append(choices, stored.Choice{Key: it.Key, Run: it.run, Life: it.life})
+			choices = append(choices, stored.Choice{Key: it.Key, Run: it.run, Life: it.life, Root: it.top})
 		}
 	}
 	if choices != nil {
-		err = l.insist("storing a trigger's choices", func() error {
+		err = l.keepTrying("storing a trigger's choices", func() error {
 			seqs, err := l.choices.Append(l.Term, streams.Write{Subject: topology.Chosen(l.Namespace, l.name), Data: codec.Pack(choices)})
 			if err == nil {
 				l.choicesEnd.Advance(seqs[0])
@@ -232,7 +233,7 @@ func (l *lane) choose(items []*item, known map[aim]match) error {
 		})
 	}
 	if err == nil && (choices != nil || slices.ContainsFunc(items, func(it *item) bool { return it.refusal != nil })) {
-		err = l.insist("confirming the lead", l.Term.Confirm)
+		err = l.keepTrying("confirming the lead", l.Term.Confirm)
 	}
 	return err
 }
@@ -245,7 +246,7 @@ func (l *lane) settle(it *item, found match, added map[string]int) {
 		it.waits = true
 		l.markDue(it.aim())
 	case len(found.live) == 1:
-		it.run, it.life = found.live[0].ID, found.live[0].Life
+		it.run, it.life, it.top = found.live[0].ID, found.live[0].Life, found.live[0].Root
 	case len(found.live) > 1:
 		it.others = idsOf(found.live)
 		it.refusal = trigger.Ambiguous(l.name, target, it.others)
@@ -268,7 +269,7 @@ func (l *lane) answer(items []*item) error {
 	moving := maps.Clone(*l.moving.Load())
 	for _, it := range items {
 		if it.answers() {
-			moving[it.run] = true
+			moving[cmp.Or(it.top, it.run)] = true
 		}
 	}
 	l.moving.Store(&moving)

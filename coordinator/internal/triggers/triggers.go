@@ -98,7 +98,7 @@ func (t *Triggers) Run() {
 	for begun := false; ; {
 		all := t.Catalog.Triggers()
 		if all.Machines != nil {
-			if !begun && t.insist("setting up the triggers", t.prepare) != nil {
+			if !begun && t.keepTrying("setting up the triggers", t.prepare) != nil {
 				return
 			}
 			t.addLanes(all.Machines)
@@ -116,8 +116,8 @@ func (t *Triggers) Run() {
 	}
 }
 
-// insist tries until it succeeds, since no message may be given up. It fails only if the term ends.
-func (t *Triggers) insist(what string, try func() error) error {
+// keepTrying tries until it succeeds, since no message may be given up. It fails only if the term ends.
+func (t *Triggers) keepTrying(what string, try func() error) error {
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		err := try()
 		if err == nil {
@@ -238,7 +238,7 @@ func (t *Triggers) Notice(record *stored.Record) {
 	}
 }
 
-// Clear returns once any message that has started or answered one of some runs has its receipt. It waits for no other
+// Clear returns once any message that has started or answered a run of some trees has its receipt. It waits for no other
 // round, which may be waiting for the room that a purge would make.
 func (t *Triggers) Clear(ctx context.Context, runs []string) error {
 	select {
