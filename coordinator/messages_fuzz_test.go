@@ -249,6 +249,13 @@ func FuzzAPI(f *testing.F) {
 		{topology.APIMigrate, `{"run": "r"}`},
 		{topology.APIRetry, `{"run": "r", "text": {"pick": "go"}}`},
 		{topology.APICancel, `{"run": "f"}`},
+		{topology.APIInspect, `{"run": "r", "repair": true, "cursor": "-1.u0"}`},
+		{topology.APITranscript, `{"run": "r", "cursor": "1.2.9223372036854775807.0.1", "brief": true}`},
+		{topology.APIUsage, `{"by": "day", "zone": "UTC", "cursor": "a.b"}`},
+		{topology.APIUsage, `{"by": "machine", "period": "2026-03"}`},
+		{topology.APICensus, `{"search": "%", "error": "_", "where": {"text": "x"}}`},
+		{topology.APIText, `{"run": "r", "call": "x", "seq": 9223372036854775807}`},
+		{topology.APIRecent, `{"run": "r", "limit": -1}`},
 	}
 	for i, seed := range seeds {
 		f.Add(uint8(i), []byte(seed.body))
