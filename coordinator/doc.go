@@ -11,7 +11,8 @@
 //     or from the inbox; ticks come from the timers and the schedules.
 //  2. Admission gives it a ticket, or turns it away. Work that the engine makes for itself waits there in lanes.
 //  3. Runs posts it to the run's actor, which takes all its waiting mail through one step of the engine.
-//  4. The store writes the step's values, and then its record, expecting the revision that was read.
+//  4. The store writes the step's large values, and then its record, expecting the revision that was read. Small values
+//     go in the same round or, for a root, in the record's own message.
 //  5. The watch delivers that revision to the live table. The actor goes on once it is both delivered and acknowledged.
 //  6. Its effects go out: events to the outbox, and summons and posts for other runs to admission. In its turn, a
 //     summon goes to the queues.
@@ -32,8 +33,8 @@
 //
 // Every other mutex is taken alone. Waits that may be long are semaphores, which end with their context, and
 // are taken in this order: the inbox's share, its posting, its window; a machine's costly turn, any costly turn,
-// a large one; the catalog's update. For upkeep it is: purge's erasing or expiring, a tree's uploads, the archiver's
-// writing, the index's updating, one of its connections.
+// a large one; the catalog's update. For upkeep it is: purge's erasing or expiring, a turn of a trigger's lane, a tree's
+// uploads, the archiver's writing, the index's updating, one of its connections.
 //
 // Actors wait for the watch, so the watch never waits for an actor. An actor never waits for another, but for
 // up to a second to learn whether an earlier start has its key.

@@ -31,7 +31,8 @@ func (c conn) Glance(subject string, handle func(*nats.Msg)) (func(), error) {
 	if err != nil {
 		return nil, err
 	}
-	if g.handlers[sub] = handle; !g.serving {
+	g.handlers[sub] = handle
+	if !g.serving {
 		g.serving = true
 		go g.serve()
 	}
@@ -39,7 +40,8 @@ func (c conn) Glance(subject string, handle func(*nats.Msg)) (func(), error) {
 		_ = sub.Unsubscribe() // it fails only if the connection is closed
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if delete(g.handlers, sub); len(g.handlers) == 0 {
+		delete(g.handlers, sub)
+		if len(g.handlers) == 0 {
 			task.Signal(g.emptied)
 		}
 	}, nil

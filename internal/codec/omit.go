@@ -32,6 +32,9 @@ type field struct {
 }
 
 func structEncoder(t reflect.Type) func(*msgpack.Encoder, reflect.Value) error {
+	if t.NumField() > 64 {
+		panic("codec: " + t.String() + " has more fields than the encoder has bits")
+	}
 	fields := make([]field, t.NumField())
 	for i := range fields {
 		f := t.Field(i)

@@ -20,7 +20,8 @@ func (j *Joiner) Add(item TranscriptItem) (entry json.RawMessage) {
 	if item.Piece == nil {
 		return item.Entry
 	}
-	if j.pieces = append(j.pieces, item.Piece...); !item.More {
+	j.pieces = append(j.pieces, item.Piece...)
+	if !item.More {
 		entry, j.pieces = j.pieces, nil
 	}
 	return entry

@@ -38,7 +38,8 @@ func (c *Chunks) Load(l schemas.Log, read func(schemas.Ref) ([]byte, error), aff
 	seen := map[string]bool{}
 	next, err := decodeChunk(l, afford)
 	for ; err == nil; next, err = c.get(*next.prev, read, afford) {
-		if parts = append(parts, next.items); next.prev == nil {
+		parts = append(parts, next.items)
+		if next.prev == nil {
 			break
 		}
 		if seen[next.prev.ID] {

@@ -85,7 +85,8 @@ func newestOfEach(entries iter.Seq2[dated, error]) iter.Seq2[dated, error] {
 			if err == nil && seen[entry.Key] {
 				continue
 			}
-			if seen[entry.Key] = true; !yield(entry, err) || len(seen) == schemas.MaxMemoryEntries {
+			seen[entry.Key] = true
+			if !yield(entry, err) || len(seen) == schemas.MaxMemoryEntries {
 				return
 			}
 		}
@@ -105,13 +106,15 @@ func (m ownMemory) dated(ctx context.Context) iter.Seq2[dated, error] {
 		}
 		for n--; n >= 0 && err == nil; n-- {
 			var entry dated
-			if read(journal, n, &entry); err == nil && !yield(entry, nil) {
+			read(journal, n, &entry)
+			if err == nil && !yield(entry, nil) {
 				return
 			}
 		}
 		for part := 0; err == nil; part++ {
 			var entries []dated
-			if read(m.inherited(), part, &entries); errors.Is(err, schemas.ErrNoValue) {
+			read(m.inherited(), part, &entries)
+			if errors.Is(err, schemas.ErrNoValue) {
 				return
 			}
 			for _, entry := range entries {

@@ -56,7 +56,8 @@ func (d *detached) Header() http.Header { return d.header }
 
 func (d *detached) WriteHeader(status int) {
 	header := d.header
-	if d.header = nil; header == nil {
+	d.header = nil
+	if header == nil {
 		return
 	}
 	if d.chunked = d.chunked && status == http.StatusOK; d.chunked {

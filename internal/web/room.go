@@ -81,7 +81,8 @@ func (room *Room) add(a *arrival, piece []byte, last bool) bool {
 		if room.Stay == 0 || time.Since(oldest.began) < room.Stay {
 			oldest = a
 		}
-		if room.drop(oldest); oldest == a {
+		room.drop(oldest)
+		if oldest == a {
 			return false
 		}
 	}

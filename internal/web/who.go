@@ -11,7 +11,8 @@ import (
 // may open the page. Without one, whoever may open the page may do everything.
 func (p *Ports) Who(r *http.Request) (access.Principal, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimSpace(token)
+	if !strings.EqualFold(scheme, "Bearer") {
 		token = ""
 	}
 	if strings.HasPrefix(token, access.TokenPrefix) {

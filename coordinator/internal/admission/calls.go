@@ -304,7 +304,8 @@ func (cs *Calls) run(tasks *task.Group) {
 				next = min(next, l.limited(time.Now()))
 			}
 		}
-		if timer.Stop(); len(cs.timed) > 0 {
+		timer.Stop()
+		if len(cs.timed) > 0 {
 			timer.Reset(max(next, time.Millisecond))
 		}
 		cs.unlock()

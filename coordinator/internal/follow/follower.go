@@ -209,7 +209,8 @@ func (f *follower) takeEvent(ctx context.Context, r *run, s *step, e *schemas.Ev
 	if f.Outsider {
 		e.Streamed = nil // a short text can be told from its checksum
 	}
-	if f.at = place; news {
+	f.at = place
+	if news {
 		if err := f.reader.Take(Item{Place: place, Event: e}); err != nil {
 			return err
 		}
@@ -225,7 +226,8 @@ func (f *follower) addChild(id string, named uint64, muted bool) error {
 		return nil
 	}
 	child := &run{id: id, read: named, muted: muted}
-	if f.runs[id] = child; f.merging {
+	f.runs[id] = child
+	if f.merging {
 		f.found = append(f.found, child)
 		return nil
 	}

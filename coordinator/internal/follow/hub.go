@@ -122,7 +122,8 @@ func (h *Hub) join(root string, box *mailbox) (leave func(), _ error) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.count.Add(-1)
-		if delete(h.trees[root], box); len(h.trees[root]) == 0 {
+		delete(h.trees[root], box)
+		if len(h.trees[root]) == 0 {
 			delete(h.trees, root)
 		}
 	}, nil

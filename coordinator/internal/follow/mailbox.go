@@ -34,7 +34,8 @@ type mailbox struct {
 
 // rouse is called with mu held.
 func (b *mailbox) rouse() {
-	if b.more = b.busy; !b.busy {
+	b.more = b.busy
+	if !b.busy {
 		b.busy = true
 		go b.work()
 	}

@@ -41,7 +41,8 @@ func (f *follower) stepOf(ctx context.Context, revision store.Revision) (s step,
 	}
 	s.private = map[string]bool{}
 	for i, e := range s.events {
-		if run.Cover(&s.events[i]); e.Type == schemas.EventDelegate && run.WritesPrivate(e.Call) {
+		run.Cover(&s.events[i])
+		if e.Type == schemas.EventDelegate && run.WritesPrivate(e.Call) {
 			s.private[e.Call] = true
 		}
 	}
@@ -184,9 +185,13 @@ func (m *merge) run(ctx context.Context) error {
 		if err := f.take(ctx, first.run, &first.steps[0]); err != nil {
 			return err
 		}
-		if first.steps = first.steps[1:]; len(first.steps) > 0 {
+		first.steps = first.steps[1:]
+		if len(first.steps) > 0 {
 			heap.Fix(m, 0)
-		} else if heap.Pop(m); first.more {
+			continue
+		}
+		heap.Pop(m)
+		if first.more {
 			f.found = append(f.found, first.run)
 		}
 	}

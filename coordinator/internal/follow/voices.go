@@ -55,7 +55,8 @@ func (f *follower) open(r *run, e *schemas.Event, muted, known bool) error {
 		f.calls = map[call]*schemas.Event{}
 	}
 	id := call{e.Run, e.Call}
-	if f.calls[id] = nil; muted {
+	f.calls[id] = nil
+	if muted {
 		return nil
 	}
 	f.calls[id] = new(*e) // and not the rest of its revision

@@ -185,7 +185,8 @@ func (b *body) given(values *upload.Sender, typed schemas.Fields) (protocol.Give
 			return all, givenTwice(name)
 		}
 		var more protocol.Given
-		if more, err = values.Given(nil, nil, map[string]io.Reader{name: part}); all.Text == nil {
+		more, err = values.Given(nil, nil, map[string]io.Reader{name: part})
+		if all.Text == nil {
 			all = more
 		}
 		maps.Copy(all.Text, more.Text)

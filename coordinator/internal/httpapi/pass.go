@@ -29,10 +29,10 @@ type watchKey struct {
 // key returns the mesh's signing key. While the store does not answer, the one that it gave last will do.
 func (d *Door) key(ctx context.Context) ([]byte, error) {
 	known := d.watchKey.Load()
-	if known != nil && (time.Since(known.read) < keyLasts || !d.keyRead.TryLock()) {
+	if known != nil && (time.Since(known.read) < keyLasts || d.readingKey.Swap(true)) {
 		return known.secret, nil
 	} else if known != nil {
-		defer d.keyRead.Unlock()
+		defer d.readingKey.Store(false)
 	}
 	secret, err := d.Service.Store.Secret(ctx)
 	if err != nil && known == nil {

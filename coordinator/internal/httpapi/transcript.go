@@ -42,7 +42,8 @@ func (d *Door) transcript(w http.ResponseWriter, r *http.Request, who service.Pr
 			}
 			reply.Items = append(reply.Items, entry)
 		}
-		if reply.Next = page.Next; joiner.Open() {
+		reply.Next = page.Next
+		if joiner.Open() {
 			request.Limit = 1
 		}
 		if page.Next == "" || len(reply.Items) > 0 && !joiner.Open() {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/stagebell/stagebell/coordinator/internal/follow"
@@ -21,9 +20,9 @@ const watchersOfRun, watchersInAll = 1000, follow.Most / 2
 
 // following is the door's state for those who follow runs.
 type following struct {
-	watchKey atomic.Pointer[watchKey]
-	keyRead  sync.Mutex
-	watchers atomic.Int32
+	watchKey   atomic.Pointer[watchKey]
+	readingKey atomic.Bool
+	watchers   atomic.Int32
 }
 
 // Watch is the handler for /watch/.
@@ -104,7 +103,8 @@ func (r *watchReader) Take(item follow.Item) error {
 	w := watched{Type: string(item.Status), Run: r.run, Status: item.Status, Output: item.Output}
 	if item.Token != nil {
 		t := streamed.Show(*item.Token)
-		if w = (watched{Type: string(t.Type), Run: t.Run, Call: t.Call, Tool: t.Tool, Phase: t.Phase}); t.Type != schemas.EventTool {
+		w = watched{Type: string(t.Type), Run: t.Run, Call: t.Call, Tool: t.Tool, Phase: t.Phase}
+		if t.Type != schemas.EventTool {
 			w.Text = &t.Text
 		}
 	}

@@ -79,7 +79,8 @@ func (r *Roster) Yields(agent string, worker schemas.Hello, applied string) bool
 	defer r.mu.Unlock()
 	g, known := r.agents[agent][worker.Worker]
 	behind := Behind(worker, applied)
-	if g.barred = behind && spec.LacksGates(worker.Entry, applied); known {
+	g.barred = behind && spec.LacksGates(worker.Entry, applied)
+	if known {
 		r.agents[agent][worker.Worker] = g
 	}
 	if !behind || g.barred {

@@ -138,7 +138,8 @@ func (s *Service) afterCancel(ctx context.Context, child *stored.Record) (*proto
 	}
 	sequel := &protocol.Sequel{Ends: ready.Record.Ending, Holds: ready.Record.Fate == stored.FateHold}
 	for _, e := range ready.Events {
-		if sequel.Retries = sequel.Retries || e.Type == schemas.EventRetrying; e.Type == schemas.EventEntered {
+		sequel.Retries = sequel.Retries || e.Type == schemas.EventRetrying
+		if e.Type == schemas.EventEntered {
 			sequel.Enters = e.State
 		}
 	}

@@ -57,7 +57,8 @@ func (v *veil) coverRun(run *schemas.Run) {
 	run.Correctable = slices.DeleteFunc(run.Correctable, func(w schemas.Waiting) bool {
 		return w.From != schemas.FromSubmitter || w.Run != run.ID || v.hides(w.Field) // a child may have been given a private field
 	})
-	if run.Error = reducer.Withheld(run.Error, false); v.run.PrivateOutput {
+	run.Error = reducer.Withheld(run.Error, false)
+	if v.run.PrivateOutput {
 		run.Output, run.OutputBlob = nil, nil
 		delete(run.Stored, "output")
 	}

@@ -34,7 +34,8 @@ func (s *Service) addTexts(ctx context.Context, line *schemas.Summary) error {
 		return nil, nil
 	}
 	input, err := read("input", record.Input)
-	if line.Input = ""; input != nil {
+	line.Input = ""
+	if input != nil {
 		line.Input = *input
 	}
 	if err == nil && line.Status == schemas.StatusCompleted && record.Output != nil {

@@ -74,7 +74,8 @@ func (s *Service) deadline(ctx context.Context, who Principal, record *stored.Re
 			return 0, err
 		}
 		// A compensation goes on whatever becomes of the runs above it.
-		if first = run.Cutoff(child, first); record.Parent == nil || record.Parent.Undo {
+		first = run.Cutoff(child, first)
+		if record.Parent == nil || record.Parent.Undo {
 			return first, nil
 		}
 		parent, err := s.newest(ctx, who, record.Parent.Run)

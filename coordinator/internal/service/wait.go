@@ -83,7 +83,8 @@ func (s *Service) wait(ctx context.Context, l *Leader, who Principal, request *p
 		}
 		reached := shown.Reached(run, request.Until)
 		if reached && asked != nil && lags(run) {
-			if reached = false; time.Until(w.deadline) > stillLook {
+			reached = false
+			if time.Until(w.deadline) > stillLook {
 				w.deadline = began.Add(stillLook)
 			}
 		}

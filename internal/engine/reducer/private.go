@@ -40,7 +40,8 @@ func Withheld(err *schemas.Error, always bool) *schemas.Error {
 // Cover takes out of a run's event all that a submitter may not see but its values.
 func (r *Run) Cover(e *schemas.Event) {
 	isChild := r.Parent != nil // which may have been given a private field
-	if e.Error = Withheld(e.Error, isChild); e.Private || isChild {
+	e.Error = Withheld(e.Error, isChild)
+	if e.Private || isChild {
 		e.Output = nil
 	}
 	if isChild {
