@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"sync"
 
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
@@ -90,4 +91,20 @@ func (g *group) run() {
 		clear(round)
 		clear(writes)
 	}
+}
+
+// Appender shares syncs among those who append to one stream. It costs nothing until it is used.
+type Appender struct{ group func() *group }
+
+// NewAppender returns one that works until tasks end.
+func NewAppender(tasks *task.Group, stream streams.Stream) Appender {
+	return Appender{sync.OnceValue(func() *group { return newGroup(tasks, stream) })}
+}
+
+// Append stores writes, and returns their sequences. After an error, any of them may have been stored, or may yet be.
+func (a Appender) Append(ctx context.Context, all ...streams.Write) (seqs []uint64, err error) {
+	g := a.group()
+	ctx, release := g.tasks.Bind(ctx)
+	defer release()
+	return g.writeAll(ctx, all)
 }

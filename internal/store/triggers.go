@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync"
 
 	"github.com/stagebell/stagebell/internal/streams"
-	"github.com/stagebell/stagebell/internal/task"
 )
 
 // PrepareTriggers makes the streams that only a mesh with triggers has.
@@ -19,22 +17,6 @@ func (s *Store) PrepareTriggers(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// Appender shares syncs among those who append to one stream. It costs nothing until it is used.
-type Appender struct{ group func() *group }
-
-// NewAppender returns one that works until tasks end.
-func NewAppender(tasks *task.Group, stream streams.Stream) Appender {
-	return Appender{sync.OnceValue(func() *group { return newGroup(tasks, stream) })}
-}
-
-// Append stores writes, and returns their sequences. After an error, any of them may have been stored, or may yet be.
-func (a Appender) Append(ctx context.Context, all ...streams.Write) (seqs []uint64, err error) {
-	g := a.group()
-	ctx, release := g.tasks.Bind(ctx)
-	defer release()
-	return g.writeAll(ctx, all)
 }
 
 // backUpTriggers takes the streams as they are being trimmed: what has left one is in the next.

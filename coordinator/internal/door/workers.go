@@ -75,7 +75,7 @@ func (d *Door) welcome(l *service.Leader, msg *nats.Msg) {
 	})
 }
 
-// turnAway answers a hello with no more than the cause, which an older worker then shows as it is.
+// turnAway answers a hello with the cause, in place of a welcome.
 func (d *Door) turnAway(hello *nats.Msg, cause error) {
 	bus.Reply(d.Conn, hello.Reply, nil, []byte(schemas.JSON(map[string]any{"v": schemas.Version, "refused": cause.Error()})))
 }

@@ -104,9 +104,10 @@ func (d *Door) replyWith(w http.ResponseWriter, r *http.Request, who service.Pri
 	for key, value := range view.Stored {
 		if key != "path" && isPacked(value) {
 			plain, err := d.load(r.Context(), value, load)
-			if view.Stored[key] = (schemas.Value{Inline: plain}); err != nil {
+			if err != nil {
 				return err
 			}
+			view.Stored[key] = schemas.Value{Inline: plain}
 		}
 	}
 	input := view.Stored["input"]
