@@ -32,6 +32,7 @@ linters:
           list-mode: strict
           allow:
             - $gostd
+            - github.com/vmihailenco/msgpack/v5
             - github.com/stagebell/stagebell/internal/codec
             - github.com/stagebell/stagebell/internal/naming
             - github.com/stagebell/stagebell/schemas
