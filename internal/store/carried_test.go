@@ -3,10 +3,13 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/internal/archive"
 	"github.com/stagebell/stagebell/internal/codec"
@@ -91,6 +94,19 @@ func TestACarriedValueIsReadWhereverItsRevisionIs(t *testing.T) {
 		"in a segment that has been lost since": func(c carrier) {
 			c.archive(2, 4)
 			c.check(c.store.Archive.Delete(c.t.Context(), 1))
+		},
+		"put back after the bucket has lost its end": func(c carrier) {
+			c.archive(carrierRevisions)
+			ctx, bucket := c.t.Context(), c.store.Runs
+			first, err := bucket.Get(ctx, streams.Query{Seq: 1})
+			c.check(errors.Join(err, bucket.Reset(ctx, 1)))
+			header := nats.Header{stored.HeadHeader: first.Header.Values(stored.HeadHeader)}
+			_, err = Append(ctx, bucket, streams.Write{Subject: first.Subject, Header: header, Data: first.Data})
+			_, errMend := c.store.Mend(ctx)
+			newest, errRead := c.store.InBucket(ctx, c.tree.Root)
+			if err := errors.Join(err, errMend, errRead); err != nil || newest.Seq != carrierRevisions {
+				c.t.Errorf("the run's newest revision is %d: %v", newest.Seq, err)
+			}
 		},
 		"in a gap of a new index": func(c carrier) {
 			c.archive(2, 4)

@@ -19,7 +19,7 @@ func FuzzMessageBody(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		value, err := ReadBody(body)
-		isJSON := json.Valid(codec.Unmarked(body))
+		isJSON := json.Valid(codec.Unmarked(codec.Unmarked(body))) // the parser takes off a second mark
 		switch {
 		case err != nil:
 			if utf8.Valid(body) && strings.Count(string(body), "[")+strings.Count(string(body), "{") <= codec.MaxDepth && !isJSON {
