@@ -80,7 +80,7 @@ func (s *stream) round(ctx context.Context, inbox *ackInbox, writes []streams.Wr
 	if worth && (!waits || consecutive(writes)) && s.config.AllowAtomicPublish && !s.wary.Load() {
 		if s.batch(ctx, inbox, writes, acks) {
 			if timed && len(writes) <= alwaysBatch && !failed(acks) {
-				s.costs.batch.note(time.Since(began))
+				s.costs.noteBatch(time.Since(began))
 			}
 			return
 		}

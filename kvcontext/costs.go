@@ -1,6 +1,7 @@
 package kvcontext
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 )
@@ -32,10 +33,16 @@ func (c *cost) note(took time.Duration) {
 // costs are those of one write alone, and of a small batch.
 type costs struct{ single, batch cost }
 
-func (c *costs) worthBatch(writes int) bool {
-	single, batch := c.single.get(), c.batch.get()
-	if batch == 0 {
-		batch = stagingSyncs*single + stagingWork
+// noteBatch takes the first no higher than the guess. If that were slow by chance, no small batch would be tried again.
+func (c *costs) noteBatch(took time.Duration) {
+	if c.batch.get() == 0 {
+		took = min(took, c.guess())
 	}
-	return writes >= alwaysBatch || writes > 1 && time.Duration(writes)*single > batch
+	c.batch.note(took)
+}
+
+func (c *costs) guess() time.Duration { return stagingSyncs*c.single.get() + stagingWork }
+
+func (c *costs) worthBatch(writes int) bool {
+	return writes >= alwaysBatch || writes > 1 && time.Duration(writes)*c.single.get() > cmp.Or(c.batch.get(), c.guess())
 }
