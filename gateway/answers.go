@@ -16,10 +16,11 @@ type answerView struct {
 	Run    *schemas.Run
 	Cards  []*answerForm
 	Unsent *unsent
+	Next   string // where in the inbox the person was to go on
 }
 
 func (s *site) answerView(r *http.Request, run *schemas.Run) (v answerView, err error) {
-	v.Run = run
+	v.Run, v.Next = run, localURL(cmp.Or(r.FormValue("next"), "/inbox"))
 	v.Cards, err = s.definitions().cards(r.Context(), run, cardsOf(r))
 	for _, f := range v.Cards {
 		f.Next = r.FormValue("next")

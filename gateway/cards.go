@@ -8,6 +8,7 @@ import (
 
 	"github.com/stagebell/stagebell/gateway/internal/form"
 	"github.com/stagebell/stagebell/gateway/internal/inert"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
@@ -87,11 +88,9 @@ func fieldsForm(run *schemas.Run, m *compiled.Machine, asked []schemas.Waiting) 
 	for _, w := range asked {
 		field := m.Field(w.Field)
 		in := form.NewInput(field.Field, !w.Optional)
-		if in.Prose = !in.Short && !field.Index; w.Label != label { // fields with none of their own all have the state's
+		// A field with no label of its own has its description for one, or else the state's.
+		if in.Prose = !in.Short && !field.Index; w.Label != label && w.Label != in.Description {
 			in.Question, label = inert.Read(w.Label), w.Label
-			if w.Label == in.Description { // which stands in for a label
-				in.Description = ""
-			}
 		}
 		f.Inputs = append(f.Inputs, in)
 	}
@@ -100,6 +99,9 @@ func fieldsForm(run *schemas.Run, m *compiled.Machine, asked []schemas.Waiting) 
 			in := form.NewInput(m.Field(w.Field).Field, false)
 			in.Blank, in.Prose = keepsValue, true
 			in.Suit(run.Context[w.Field])
+			if present := run.Context[w.Field]; present != nil && in.Line() {
+				in.Kept = codec.Text(present)
+			}
 			f.Inputs = append(f.Inputs, in)
 		}
 	}

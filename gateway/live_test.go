@@ -70,7 +70,7 @@ func TestBrowserWatchesARunMove(t *testing.T) {
 	})
 	must(r.Client().Start(t.Context(), client.Start{Machine: "claim", ID: "c1", Input: "5 Tile"}))
 	b.open(r.url + "/runs/c1")
-	b.sees("#waits", "For amount from reader")
+	b.sees("#waits", "For amount, summary from reader")
 	b.until(`document.querySelector(".sb-current").dataset.state == "read" && (window.same = true) && ` + listening)
 	close(speak)
 	b.sees("#tokens", "Reading <i>the claim</i>.")

@@ -70,7 +70,7 @@ func loadsOf(m *compiled.Machine, counts []schemas.Count, stays map[string][]tim
 		byState[l.State], loads = l, append(loads, l)
 	}
 	for _, c := range counts {
-		if c.State == "" { // it is queued, and has not begun
+		if c.State == "" || c.Status == schemas.StatusQueued { // a key or a pause holds it up, and no state
 			continue
 		}
 		if byState[c.State] == nil {

@@ -23,7 +23,7 @@ type runView struct {
 	Inspection inspection
 	Graph      drawing
 	Forms      []*answerForm
-	Waits      []schemas.Waiting // that the forms do not cover
+	Waits      []wait // that the forms do not cover
 	MoreWaits  bool
 	Timeline   []*span
 	From, To   int  // the events in the timeline
@@ -48,6 +48,28 @@ func (v *runView) UndoingNow() string {
 	return ""
 }
 
+// wait is a call, a question, or all the fields that one run wants from one source.
+type wait struct {
+	schemas.Waiting
+	Fields []string
+}
+
+func waitsOf(run *schemas.Run) (waits []wait) {
+	for _, w := range run.Waiting {
+		last := len(waits) - 1
+		switch {
+		case asks(run, w):
+		case w.Field == "" || w.Agent != "" && w.From != schemas.FromAgent: // the field of a call's question has a made-up name
+			waits = append(waits, wait{Waiting: w})
+		case last >= 0 && waits[last].Fields != nil && waits[last].Run == w.Run && waits[last].From == w.From && waits[last].Agent == w.Agent:
+			waits[last].Fields = append(waits[last].Fields, w.Field)
+		default:
+			waits = append(waits, wait{w, []string{w.Field}})
+		}
+	}
+	return waits
+}
+
 func (s *site) run(r *http.Request) (*page, error) {
 	ctx := r.Context()
 	run, err := s.c.Peek(ctx, r.PathValue("run"))
@@ -58,7 +80,7 @@ func (s *site) run(r *http.Request) (*page, error) {
 	if v.Forms, err = known.forms(ctx, run); err != nil {
 		return nil, err
 	}
-	v.Waits = slices.DeleteFunc(slices.Clone(run.Waiting), func(w schemas.Waiting) bool { return asks(run, w) })
+	v.Waits = waitsOf(run)
 	v.Waits, v.MoreWaits = v.Waits[:min(len(v.Waits), shownWaits)], run.Partial || len(v.Waits) > shownWaits
 	if v.runValues, err = s.values(ctx, run, valuesRoom); err != nil {
 		return nil, err

@@ -80,7 +80,7 @@ func TestFilesTakeNoRoomFromTextAndWhatIsLeftOutSaysSo(t *testing.T) {
 	start.Text["text"] = strings.Repeat("word ", 40_000) + "the end"
 	r.Apply("fsm: { name: stack, initialState: done, states: { done: { terminal: true } }, context: { " + fields + "text: { type: string, input: true } } }")
 	r.start(start)
-	r.get("/runs/s1").expect(t, 200, "word the end a0", "000 Cut short: only its first 256 KiB are shown.", "a4 by start Not shown. Download 585.9 KiB")
+	r.get("/runs/s1").expect(t, 200, "word the end a0", "000 Cut short: only its first 256 KiB are shown.", "a4 at the start Not shown. Download 585.9 KiB")
 }
 
 // greenPDF has one green page.

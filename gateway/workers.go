@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +16,7 @@ import (
 type pauser struct {
 	Name   string
 	Paused bool
-	Back   string // "machine" if it is on that one's page
+	Back   string // where it stands: on its "machine"'s page, or in an "agent"'s or a "line"'s row
 }
 
 type agentRow struct {
@@ -45,7 +46,7 @@ func (s *site) workers(r *http.Request) (*page, error) {
 	}
 	for _, unserved := range []bool{true, false} {
 		for _, a := range agents {
-			if row := (agentRow{a, pauser{Name: a.Agent, Paused: a.Delay == schemas.DelayPause}}); row.Unserved() == unserved {
+			if row := (agentRow{a, pauser{Name: a.Agent, Paused: a.Delay == schemas.DelayPause, Back: "agent"}}); row.Unserved() == unserved {
 				v.Agents = append(v.Agents, row)
 			}
 		}
@@ -65,7 +66,7 @@ func (s *site) lines(r *http.Request) (lines []lineRow, _ error) {
 	for _, d := range definitions {
 		own := slices.DeleteFunc(slices.Clone(queued), func(c schemas.Count) bool { return c.Machine != d.Name })
 		if d.Machine && d.Paused || len(own) > 0 {
-			lines = append(lines, lineRow{tallyOf(own).All, pauser{Name: d.Name, Paused: d.Paused}})
+			lines = append(lines, lineRow{tallyOf(own).All, pauser{Name: d.Name, Paused: d.Paused, Back: "line"}})
 		}
 	}
 	return lines, err
@@ -73,11 +74,12 @@ func (s *site) lines(r *http.Request) (lines []lineRow, _ error) {
 
 // setPause pauses or resumes. The form says which, so one that is sent twice does not undo itself.
 func (s *site) setPause(r *http.Request) (*page, error) {
-	name, set, back := r.PathValue("name"), s.c.Resume, "/workers"
+	name, set, from := r.PathValue("name"), s.c.Resume, r.URL.Query().Get("back")
 	if strings.HasPrefix(r.URL.Path, "/pause/") {
 		set = s.c.Pause
 	}
-	if r.URL.Query().Get("back") == "machine" {
+	back := "/workers#" + url.PathEscape(from+"."+name)
+	if from == "machine" {
 		back = link("/machines/" + name)
 	}
 	return &page{redirect: back}, set(r.Context(), name)

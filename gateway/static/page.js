@@ -124,6 +124,14 @@ addEventListener("paste", event => {
   if (/[\r\n]/.test(text.trim())) insertLines(event, text);
 });
 
+// The second half of a double click presses no button. On a fast link it comes down on the next page, where it would
+// approve a run that nobody has read, or resume what has just been paused.
+let clicked = false;
+addEventListener("click", event => {
+  if (event.detail > 1 && (!clicked || event.target.closest("button"))) event.preventDefault();
+  clicked ||= event.detail === 1;
+});
+
 // Cards. One that asks a question stays where it is, as it is, for as long as it is in sight or in use.
 
 const questionIn = node => (node instanceof Element && node.matches(".card[id]") && node.querySelector("form [name=basis]")?.form) || null;
@@ -145,14 +153,16 @@ function markGone(card, gone) {
   const successor = cards().find(other => !isGone(other) && other !== card && topicOf(other) === topicOf(card));
   const text = successor ? "This question has changed. " : "The run has moved on, and no longer asks this.";
   const link = successor ? [make("a", { href: `#${keyOf(successor)}` }, "Read it as it is now")] : [];
-  for (const button of all("button", form)) button.disabled = gone;
+  const focused = form.querySelector(".send :is(button, input):focus");
+  for (const control of all(".send :is(button, input)", form)) control.disabled = gone;
   if (gone) for (const choice of all("[type=radio]", form)) choice.checked = false;
   const note = form.querySelector(".moved");
   if (gone && note?.dataset.successor === keyOf(successor)) return;
   note?.remove();
   if (!gone) return;
-  form.querySelector(".send").append(make("p", { className: "moved", role: "status" }, make("span", {}, text, ...link)));
+  form.querySelector(".send").append(make("p", { className: "moved", role: "status", tabIndex: -1 }, make("span", {}, text, ...link)));
   form.querySelector(".moved").dataset.successor = keyOf(successor);
+  if (focused) form.querySelector(".moved").focus({ preventScroll: true });
 }
 
 // A table gains and loses no rows under a pointer, unless that has been left lying there.

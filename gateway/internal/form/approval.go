@@ -2,7 +2,6 @@ package form
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -87,8 +86,10 @@ func (a *Approval) Answer(verdict string, typed map[string]string) (string, erro
 		if answer["arguments"], arguments[name] = arguments, text; in.Type != schemas.TypeString {
 			arguments[name], err = codec.ParseJSON([]byte(text))
 		}
-		if err != nil {
-			faults["arguments."+name] = fmt.Sprintf("this is not %s: %v", in.Hint(), err)
+		if err != nil && in.Type == schemas.TypeJSON {
+			faults["arguments."+name] = "this is not JSON: " + err.Error()
+		} else if err != nil {
+			faults["arguments."+name] = "this is not " + in.Hint()
 		}
 	}
 	plain, err := codec.ParseJSON([]byte(typed[moreInput]))

@@ -34,6 +34,7 @@ type Input struct {
 	Short       bool     // its schema says that a string is one line
 	Required    bool
 	Blank       string // what becomes of a blank, if that is more than being left out
+	Kept        string // the value that a blank keeps, if it fits on the line
 
 	Typed string
 	Lost  string // the name of a file that was chosen, and has to be chosen again
