@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"sync"
@@ -84,15 +85,14 @@ func (l *lingering) Write(ctx context.Context, message jsonrpc.Message) error {
 func sift(in *bufio.Reader, sound, replies io.Writer) error {
 	for {
 		line, err := readLine(in)
-		if line = bytes.TrimSpace(codec.Unmarked(line)); len(line) == 0 && err == nil {
+		line = bytes.TrimSpace(codec.Unmarked(line))
+		if len(line) == 0 && err == nil {
 			continue
 		} else if len(line) == 0 && schemas.CodeOf(err) == "" {
 			return err
 		}
 		if schemas.CodeOf(err) == "" {
-			if _, err = doors.CheckMessage(line); err == nil {
-				_, err = jsonrpc.DecodeMessage(line)
-			}
+			err = checkLine(line)
 		}
 		if err != nil {
 			_, err = replies.Write(refusalOf(line, 0, err.Error()))
@@ -105,13 +105,27 @@ func sift(in *bufio.Reader, sound, replies io.Writer) error {
 	}
 }
 
+func checkLine(line []byte) error {
+	if _, err := doors.CheckMessage(line); err != nil {
+		return err
+	}
+	if _, err := jsonrpc.DecodeMessage(line); err != nil {
+		return err
+	}
+	if !json.Valid(line) { // DecodeMessage stops at the message's end
+		return errors.New("the line has more than its message: send one a line")
+	}
+	return nil
+}
+
 // readLine keeps only the ends of a line that is too long.
 func readLine(in *bufio.Reader) (line []byte, err error) {
 	size := 0
 	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
 		var piece []byte
 		piece, err = in.ReadSlice('\n')
-		if line, size = append(line, piece...), size+len(piece); size > doors.MaxMessageBytes {
+		line, size = append(line, piece...), size+len(piece)
+		if size > doors.MaxMessageBytes {
 			line = append(line[:edgeBytes], line[len(line)-edgeBytes:]...)
 		}
 	}
