@@ -61,8 +61,8 @@ const maxStrayBraces = 4
 // After other text, such as dots with no line break, only a response counts: a request there is a log of ours.
 func splitStray(line []byte) (stray, message []byte) {
 	line = bytes.TrimSpace(line)
-	if bytes.HasPrefix(line, []byte(`[{`)) && bytes.HasSuffix(line, []byte(`}]`)) && bytes.Contains(line, []byte(`"jsonrpc"`)) {
-		return nil, line // a batch
+	if isBatch(line) {
+		return nil, line
 	}
 	for at, tries := 0, 0; tries < maxStrayBraces; at, tries = at+1, tries+1 {
 		next := bytes.IndexByte(line[at:], '{')
@@ -76,6 +76,20 @@ func splitStray(line []byte) (stray, message []byte) {
 		}
 	}
 	return line, nil
+}
+
+// isBatch tells a list of messages from a log that quotes some, at which the SDK would hang up.
+func isBatch(line []byte) bool {
+	var items []json.RawMessage
+	if !bytes.HasPrefix(line, []byte("[")) || json.Unmarshal(line, &items) != nil {
+		return false
+	}
+	for _, item := range items {
+		if _, err := jsonrpc.DecodeMessage(item); err != nil {
+			return false
+		}
+	}
+	return len(items) > 0
 }
 
 // The SDK reads every number as a float, which would change a 64-bit id. So long integers pass it as marked strings.
