@@ -24,3 +24,31 @@ func TestDurationText(t *testing.T) {
 		}
 	}
 }
+
+// A duration, a rate or a time that is taken can be used, and reads the same when it is written again.
+func FuzzNotation(f *testing.F) {
+	for _, text := range []string{"1w2.5d3h", "290y", "15250w", "3 / 10s", "NaN/day", "-1/s", `"2026-03-31T14:30:00.5+02:00"`, `"9999-12-31T23:59:59-01:00"`} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var duration, sameDuration schemas.Duration
+		if duration.UnmarshalText(text) == nil {
+			written, _ := duration.MarshalText()
+			if err := sameDuration.UnmarshalText(written); err != nil || sameDuration != duration || duration < 0 {
+				t.Fatalf("the duration %q is written as %s: %v", text, written, err)
+			}
+		}
+		var rate schemas.Rate
+		if rate.UnmarshalText(text) == nil {
+			if count, period := rate.Split(); !(count > 0) || period <= 0 {
+				t.Fatalf("the rate %q is %v in %v", text, count, period)
+			}
+		}
+		var moment, sameMoment schemas.Time
+		if moment.UnmarshalJSON(text) == nil {
+			if written, err := moment.MarshalJSON(); err != nil || sameMoment.UnmarshalJSON(written) != nil || sameMoment != moment {
+				t.Fatalf("the time %s is written as %s: %v", text, written, err)
+			}
+		}
+	})
+}

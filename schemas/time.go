@@ -1,6 +1,9 @@
 package schemas
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Time is microseconds since the Unix epoch; zero is "never". In JSON it is RFC 3339 text.
 type Time int64
@@ -25,6 +28,9 @@ func (t *Time) UnmarshalJSON(data []byte) error {
 	var std time.Time
 	if err := std.UnmarshalJSON(data); err != nil {
 		return err
+	}
+	if year := std.UTC().Year(); year < 0 || year > 9999 { // it could not be written again
+		return fmt.Errorf("the time %s is not within the years 0 to 9999 in UTC", data)
 	}
 	*t = TimeOf(std)
 	return nil
