@@ -2,6 +2,7 @@ package llm
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 )
 
@@ -36,4 +37,16 @@ func TestJSONIsTakenFromAnAnswerOnlyWhereThereIsNoDoubt(t *testing.T) {
 			t.Errorf("%q gives %q, want %q", answer, got, want)
 		}
 	}
+}
+
+// Nothing is made up, and an answer that is JSON already stays whole.
+func FuzzUnwrap(f *testing.F) {
+	for _, answer := range []string{"<think>{}</think> Here: ```json\n[1]\n```", `{"a":"</think>{}"}`, "``````"} {
+		f.Add(answer)
+	}
+	f.Fuzz(func(t *testing.T, answer string) {
+		if got := unwrap(answer); !strings.Contains(answer, got) || json.Valid([]byte(answer)) && got != strings.TrimSpace(answer) {
+			t.Fatalf("%q gives %q", answer, got)
+		}
+	})
 }
