@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"io"
-	"time"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/protocol"
-	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -34,22 +32,17 @@ type Answer struct {
 // Answer returns once the answer is on disk, or is refused. If the run does not wait for its fields,
 // it goes to the descendant that does, and is refused if several do.
 func (c *Client) Answer(ctx context.Context, answer Answer) error {
-	if err := checkRun(answer.Run); err != nil {
+	if err := apicall.CheckRun(answer.Run); err != nil {
 		return err
 	}
-	values := c.sender(ctx, answer.Run)
+	values := apicall.Sender(ctx, c.send, answer.Run)
 	given, err := values.Given(answer.Context, answer.Text, answer.Files)
 	if err != nil {
 		return err
 	}
 	body := protocol.AnswerRequest{Run: answer.Run, Visit: answer.Visit, Basis: answer.Basis, Who: answer.Who, Given: given}
 	body.Request = cmp.Or(answer.Request, rand.Text())
-	taker, err := ask[schemas.Summary](ctx, c, request{endpoint: topology.APIAnswer, work: values.Work(), body: func(age time.Duration) ([]byte, error) {
-		if age > 0 {
-			body.AgeMS = int(age.Milliseconds()) + 1 // rounded up: a repeat never looks like a first try
-		}
-		return json.Marshal(body)
-	}})
+	taker, err := apicall.Ask[schemas.Summary](ctx, c.send, apicall.Answer(body, values.Work()))
 	if err == nil && answer.TakenBy != nil {
 		*answer.TakenBy = taker.ID
 	}

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -44,9 +45,9 @@ func (c *Client) Deploy(ctx context.Context, change Change) ([]schemas.Applied, 
 	case rollback:
 		return c.rollback(ctx, protocol.RollbackRequest{Name: change.Rollback, Revision: change.Revision, DryRun: change.DryRun})
 	case remove:
-		return c.change(ctx, jsonRequest(topology.APIRemove, protocol.RemoveRequest{Names: change.Remove, DryRun: change.DryRun}))
+		return c.change(ctx, apicall.JSON(topology.APIRemove, protocol.RemoveRequest{Names: change.Remove, DryRun: change.DryRun}))
 	}
-	ref, err := c.sender(ctx, "").Packed(change.Sources)
+	ref, err := apicall.Sender(ctx, c.send, "").Packed(change.Sources)
 	if err != nil {
 		return nil, err
 	}
@@ -55,25 +56,25 @@ func (c *Client) Deploy(ctx context.Context, change Change) ([]schemas.Applied, 
 	if ref != nil {
 		apply.Sources, apply.SourcesRef, hold = nil, ref, time.Duration(ref.Size)*checkPerByte
 	}
-	r := jsonRequest(topology.APIApply, apply)
-	r.hold = hold
+	r := apicall.JSON(topology.APIApply, apply)
+	r.Hold = hold
 	return c.change(ctx, r)
 }
 
 // rollback first asks for the number, since "the one before" would undo itself if the request were repeated.
 func (c *Client) rollback(ctx context.Context, request protocol.RollbackRequest) ([]schemas.Applied, error) {
 	if request.Revision == 0 {
-		found, err := c.change(ctx, jsonRequest(topology.APIRollback, protocol.RollbackRequest{Name: request.Name, DryRun: true}))
+		found, err := c.change(ctx, apicall.JSON(topology.APIRollback, protocol.RollbackRequest{Name: request.Name, DryRun: true}))
 		if err != nil || request.DryRun || len(found) == 0 {
 			return found, err
 		}
 		request.Revision = found[0].Revision
 	}
-	return c.change(ctx, jsonRequest(topology.APIRollback, request))
+	return c.change(ctx, apicall.JSON(topology.APIRollback, request))
 }
 
-func (c *Client) change(ctx context.Context, r request) ([]schemas.Applied, error) {
-	applied, err := ask[[]schemas.Applied](ctx, c, r)
+func (c *Client) change(ctx context.Context, r apicall.Request) ([]schemas.Applied, error) {
+	applied, err := apicall.Ask[[]schemas.Applied](ctx, c.send, r)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func (c *Client) change(ctx context.Context, r request) ([]schemas.Applied, erro
 // Revisions yields every revision of a name, each with its live runs. With no name, it yields the newest of each
 // machine and agent, with the live runs on all of its revisions.
 func (c *Client) Revisions(ctx context.Context, name string) iter.Seq2[schemas.Applied, error] {
-	return pages[schemas.Applied](ctx, c, schemas.PageRequest{}, func(page schemas.PageRequest) request {
-		return jsonRequest(topology.APIRevisions, protocol.RevisionsRequest{Name: name, PageRequest: page})
+	return pages[schemas.Applied](ctx, c, schemas.PageRequest{}, func(page schemas.PageRequest) apicall.Request {
+		return apicall.JSON(topology.APIRevisions, protocol.RevisionsRequest{Name: name, PageRequest: page})
 	})
 }

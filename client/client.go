@@ -8,8 +8,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -17,13 +15,9 @@ import (
 	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/naming"
-	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
-
-// pollEvery is how long a wait is held, and how soon a lost live event is made up for.
-const pollEvery = apicall.Poll
 
 // Config is optional in every part.
 type Config struct {
@@ -54,35 +48,10 @@ func Connect(url string, options ...nats.Option) (*nats.Conn, error) {
 	return nats.Connect(url, append([]nats.Option{bus.Reconnect}, options...)...)
 }
 
-// request is an [apicall.Request] by its endpoint.
-type request struct {
-	endpoint   topology.Endpoint
-	header     nats.Header
-	body       func(age time.Duration) ([]byte, error)
-	hold, work time.Duration
-}
-
-func jsonRequest(endpoint topology.Endpoint, body any) request {
-	return request{endpoint: endpoint, body: func(time.Duration) ([]byte, error) { return json.Marshal(body) }}
-}
-
-// ask sends a request and decodes its JSON reply.
-func ask[T any](ctx context.Context, c *Client, r request) (*T, error) {
-	data, err := c.send(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	reply := new(T)
-	if err := json.Unmarshal(data, reply); err != nil {
-		return nil, fmt.Errorf("cannot read the reply to %s: %w", topology.API(c.ns, r.endpoint), err)
-	}
-	return reply, nil
-}
-
 // send repeats a request until it is answered or patience runs out.
-func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
+func (c *Client) send(ctx context.Context, r apicall.Request) ([]byte, error) {
 	line := apicall.Line{Conn: c.nc, Namespace: c.ns, Patience: c.patience}
-	return line.Send(ctx, apicall.Request{Subject: topology.API(c.ns, r.endpoint), Header: r.header, Body: r.body, Hold: r.hold, Work: r.work})
+	return line.Send(ctx, r)
 }
 
 // invalid makes a fault that the client finds look like one that the coordinator finds.
@@ -92,7 +61,5 @@ func invalid(err error) error {
 	}
 	return &schemas.APIError{Code: schemas.CodeInvalid, Message: err.Error()}
 }
-
-func checkRun(id string) error { return invalid(naming.Check("run id", id)) }
 
 func checkMachine(name string) error { return invalid(naming.CheckCallee("machine", name)) }

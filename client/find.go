@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -66,9 +67,9 @@ type Filter struct {
 // List yields runs, child runs included, newest first. It has every change that was acknowledged before the call.
 func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[schemas.Summary, error] {
 	first := schemas.PageRequest{Limit: filter.Limit, Cursor: filter.After}
-	return find[schemas.Summary](ctx, c, &filter, first, func(f schemas.Filter, page schemas.PageRequest) request {
+	return find[schemas.Summary](ctx, c, &filter, first, func(f schemas.Filter, page schemas.PageRequest) apicall.Request {
 		f.AsOf = filter.AsOf
-		return jsonRequest(topology.APIList, protocol.ListRequest{
+		return apicall.JSON(topology.APIList, protocol.ListRequest{
 			Filter: f, Oldest: filter.Oldest, Brief: filter.Brief, Details: filter.Details, Texts: filter.Texts, PageRequest: page,
 		})
 	})
@@ -76,8 +77,8 @@ func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[schemas.Summ
 
 // Census counts the runs that pass a filter, by machine, state and status.
 func (c *Client) Census(ctx context.Context, filter Filter) iter.Seq2[schemas.Count, error] {
-	return find[schemas.Count](ctx, c, &filter, schemas.PageRequest{}, func(f schemas.Filter, page schemas.PageRequest) request {
-		return jsonRequest(topology.APICensus, protocol.ListRequest{Filter: f, PageRequest: page})
+	return find[schemas.Count](ctx, c, &filter, schemas.PageRequest{}, func(f schemas.Filter, page schemas.PageRequest) apicall.Request {
+		return apicall.JSON(topology.APICensus, protocol.ListRequest{Filter: f, PageRequest: page})
 	})
 }
 
@@ -90,11 +91,11 @@ func (c *Client) Totals(ctx context.Context, filter Filter, by string, zone *tim
 		body.Zone = nameOf(zone)
 		_, body.OffsetSeconds = time.Now().In(zone).Zone()
 	}
-	return find[schemas.Total](ctx, c, &filter, schemas.PageRequest{}, func(f schemas.Filter, page schemas.PageRequest) request {
+	return find[schemas.Total](ctx, c, &filter, schemas.PageRequest{}, func(f schemas.Filter, page schemas.PageRequest) apicall.Request {
 		body := body
 		body.Filter, body.PageRequest = f, page
-		r := jsonRequest(topology.APIUsage, &body)
-		r.hold = scanPatience
+		r := apicall.JSON(topology.APIUsage, &body)
+		r.Hold = scanPatience
 		return r
 	})
 }
@@ -112,7 +113,7 @@ func nameOf(zone *time.Location) string {
 	return name
 }
 
-func find[T any](ctx context.Context, c *Client, filter *Filter, first schemas.PageRequest, next func(schemas.Filter, schemas.PageRequest) request) iter.Seq2[T, error] {
+func find[T any](ctx context.Context, c *Client, filter *Filter, first schemas.PageRequest, next func(schemas.Filter, schemas.PageRequest) apicall.Request) iter.Seq2[T, error] {
 	if err := filter.check(); err != nil {
 		return failed[T](err)
 	}
@@ -121,10 +122,10 @@ func find[T any](ctx context.Context, c *Client, filter *Filter, first schemas.P
 		Since: bound(filter.Since), Until: bound(filter.Until), Where: filter.Where, Error: filter.Error, Search: filter.Search,
 		Live: filter.Live, Held: filter.Held, Asking: filter.Asking, Uncompensated: filter.Uncompensated, Roots: filter.Roots,
 	}
-	return pages[T](ctx, c, first, func(page schemas.PageRequest) request {
+	return pages[T](ctx, c, first, func(page schemas.PageRequest) apicall.Request {
 		r := next(f, page)
 		if f.Error != "" || f.Search != "" {
-			r.hold = scanPatience
+			r.Hold = scanPatience
 		}
 		return r
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -17,12 +18,12 @@ func (c *Client) History(ctx context.Context, run string) iter.Seq2[schemas.Even
 
 // history leaves in from the last page that it asked for.
 func (c *Client) history(ctx context.Context, run string, from *schemas.PageRequest) iter.Seq2[schemas.Event, error] {
-	if err := checkRun(run); err != nil {
+	if err := apicall.CheckRun(run); err != nil {
 		return failed[schemas.Event](err)
 	}
-	return pages[schemas.Event](ctx, c, *from, func(page schemas.PageRequest) request {
+	return pages[schemas.Event](ctx, c, *from, func(page schemas.PageRequest) apicall.Request {
 		*from = page
-		return jsonRequest(topology.APIHistory, protocol.HistoryRequest{Run: run, PageRequest: page})
+		return apicall.JSON(topology.APIHistory, protocol.HistoryRequest{Run: run, PageRequest: page})
 	})
 }
 
@@ -42,14 +43,14 @@ func (c *Client) Definitions(ctx context.Context) iter.Seq2[schemas.Applied, err
 }
 
 func all[T any](ctx context.Context, c *Client, endpoint topology.Endpoint) iter.Seq2[T, error] {
-	return pages[T](ctx, c, schemas.PageRequest{}, func(page schemas.PageRequest) request { return jsonRequest(endpoint, page) })
+	return pages[T](ctx, c, schemas.PageRequest{}, func(page schemas.PageRequest) apicall.Request { return apicall.JSON(endpoint, page) })
 }
 
 // pages yields from the first page on. That page's Limit, unless it is 0, bounds the whole.
-func pages[T any](ctx context.Context, c *Client, first schemas.PageRequest, next func(schemas.PageRequest) request) iter.Seq2[T, error] {
+func pages[T any](ctx context.Context, c *Client, first schemas.PageRequest, next func(schemas.PageRequest) apicall.Request) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for at := first; ; {
-			page, err := ask[schemas.Page[T]](ctx, c, next(at))
+			page, err := apicall.Ask[schemas.Page[T]](ctx, c.send, next(at))
 			if err != nil {
 				failed[T](err)(yield)
 				return

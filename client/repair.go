@@ -28,7 +28,7 @@ type Retry struct {
 // Retry takes a failed run on from where it failed, and its failed children with it. Stages and fan-out
 // items that had finished are not done again. A run that has undone any step is refused: fork it.
 func (c *Client) Retry(ctx context.Context, retry Retry) error {
-	err := checkRun(retry.Run)
+	err := apicall.CheckRun(retry.Run)
 	if err == nil && retry.Failed == 0 {
 		retry.Failed, err = c.endedAt(ctx, retry.Run)
 	}
@@ -36,10 +36,10 @@ func (c *Client) Retry(ctx context.Context, retry Retry) error {
 		return err
 	}
 	body := protocol.RetryRequest{Run: retry.Run, Failed: retry.Failed, Undo: retry.Undo}
-	if body.Given, err = c.sender(ctx, retry.Run).Given(retry.Context, retry.Text, retry.Files); err != nil {
+	if body.Given, err = apicall.Sender(ctx, c.send, retry.Run).Given(retry.Context, retry.Text, retry.Files); err != nil {
 		return err
 	}
-	_, err = c.send(ctx, jsonRequest(topology.APIRetry, &body))
+	_, err = c.send(ctx, apicall.JSON(topology.APIRetry, &body))
 	return err
 }
 
@@ -70,15 +70,15 @@ func (c *Client) Fork(ctx context.Context, fork Fork) (id string, err error) {
 	if fork.ID == "" {
 		fork.ID = NewID()
 	}
-	if err := errors.Join(checkRun(fork.Run), checkRun(fork.ID)); err != nil {
+	if err := errors.Join(apicall.CheckRun(fork.Run), apicall.CheckRun(fork.ID)); err != nil {
 		return "", err
 	}
 	body := protocol.ForkRequest{Run: fork.Run, At: fork.At, ID: fork.ID}
-	if body.Given, err = c.sender(ctx, fork.ID).Given(fork.Context, fork.Text, fork.Files); err != nil {
+	if body.Given, err = apicall.Sender(ctx, c.send, fork.ID).Given(fork.Context, fork.Text, fork.Files); err != nil {
 		return "", err
 	}
-	request := jsonRequest(topology.APIFork, &body)
-	request.hold = c.patience // it copies the run's values
+	request := apicall.JSON(topology.APIFork, &body)
+	request.Hold = c.patience // it copies the run's values
 	if _, err = c.send(ctx, request); err != nil {
 		return "", err
 	}
@@ -111,8 +111,8 @@ func (c *Client) PurgeThread(ctx context.Context, thread string) error {
 func (c *Client) AwaitErased(ctx context.Context) error {
 	// A leader that has died would never reply. But each try waits for all up to then, so they must grow.
 	for hold := apicall.FirstTimeout; ; hold = min(2*hold, time.Minute) {
-		request := jsonRequest(topology.APIPurge, &protocol.PurgeRequest{Wait: true})
-		request.hold = hold
+		request := apicall.JSON(topology.APIPurge, &protocol.PurgeRequest{Wait: true})
+		request.Hold = hold
 		_, err := c.send(ctx, request)
 		if schemas.CodeOf(err) != schemas.CodeUnavailable {
 			return err
@@ -121,15 +121,15 @@ func (c *Client) AwaitErased(ctx context.Context) error {
 }
 
 func (c *Client) purge(ctx context.Context, body protocol.PurgeRequest) error {
-	_, err := c.send(ctx, jsonRequest(topology.APIPurge, &body))
+	_, err := c.send(ctx, apicall.JSON(topology.APIPurge, &body))
 	return err
 }
 
 // Migrate moves a run to the newest revision of its machine and of those that it calls, or says why it
 // cannot. A child that has started is a run of its own, and is migrated by itself.
 func (c *Client) Migrate(ctx context.Context, request schemas.MigrateRequest) (*schemas.Migration, error) {
-	if err := checkRun(request.Run); err != nil {
+	if err := apicall.CheckRun(request.Run); err != nil {
 		return nil, err
 	}
-	return ask[schemas.Migration](ctx, c, jsonRequest(topology.APIMigrate, &request))
+	return apicall.Ask[schemas.Migration](ctx, c.send, apicall.JSON(topology.APIMigrate, &request))
 }

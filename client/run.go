@@ -2,8 +2,8 @@ package client
 
 import (
 	"context"
-	"time"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -27,12 +27,10 @@ func (c *Client) show(ctx context.Context, id string) (*schemas.Run, error) {
 }
 
 func (c *Client) askRun(ctx context.Context, endpoint topology.Endpoint, body protocol.RunRequest) (*schemas.Run, error) {
-	if err := checkRun(body.Run); err != nil {
+	if err := apicall.CheckRun(body.Run); err != nil {
 		return nil, err
 	}
-	r := jsonRequest(endpoint, body)
-	r.hold = time.Duration(body.WaitMS) * time.Millisecond
-	return ask[schemas.Run](ctx, c, r)
+	return apicall.Ask[schemas.Run](ctx, c.send, apicall.Run(endpoint, body))
 }
 
 // Cancel returns once the run's cancellation is on disk. Its compensations may still be running. It also
@@ -48,9 +46,9 @@ func (c *Client) CancelNoUndo(ctx context.Context, id string) error {
 }
 
 func (c *Client) cancel(ctx context.Context, body protocol.CancelRequest) error {
-	err := checkRun(body.Run)
+	err := apicall.CheckRun(body.Run)
 	if err == nil {
-		_, err = c.send(ctx, jsonRequest(topology.APICancel, &body))
+		_, err = c.send(ctx, apicall.JSON(topology.APICancel, &body))
 	}
 	return err
 }
@@ -67,15 +65,15 @@ func (c *Client) WaitParked(ctx context.Context, id string) (*schemas.Run, error
 }
 
 // Until returns a run once it has ended or holds returns true. It looks again whenever the run or
-// a descendant has moved, so a state that is soon left may go unseen. The run that holds is shown
-// lacks the values in its Stored; the one that is returned is whole. Like [Client.Wait], Until goes
+// a descendant has moved, so a state that is soon left may go unseen. Holds is given the run
+// without the large values in its Stored; the run that is returned is whole. Like [Client.Wait], Until goes
 // on through outages.
 func (c *Client) Until(ctx context.Context, id string, holds func(*schemas.Run) bool) (*schemas.Run, error) {
 	return c.wait(ctx, id, protocol.UntilChange, holds)
 }
 
 func (c *Client) wait(ctx context.Context, id string, until protocol.Until, holds func(*schemas.Run) bool) (*schemas.Run, error) {
-	request := protocol.RunRequest{Run: id, WaitMS: int(pollEvery.Milliseconds()), Until: until}
+	request := protocol.RunRequest{Run: id, WaitMS: int(apicall.Poll.Milliseconds()), Until: until}
 	for {
 		run, err := c.askRun(ctx, topology.APIWait, request)
 		if err == nil {

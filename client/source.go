@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -17,19 +18,15 @@ func (c *Client) Source(ctx context.Context, name string, catalog uint64) (schem
 	if err := checkMachine(name); err != nil {
 		return source, err
 	}
-	request := jsonRequest(topology.APIDefinitions, protocol.DefinitionsRequest{Name: name, Catalog: catalog})
-	page, err := ask[schemas.Page[schemas.Applied]](ctx, c, request)
+	request := apicall.JSON(topology.APIDefinitions, protocol.DefinitionsRequest{Name: name, Catalog: catalog})
+	page, err := apicall.Ask[schemas.Page[schemas.Applied]](ctx, c.send, request)
 	if err != nil {
 		return source, err
 	}
 	if len(page.Items) != 1 {
 		return source, fmt.Errorf("the mesh gave %d definitions of %s", len(page.Items), name)
 	}
-	// Definitions belong to no run.
-	load := func(id string, part int) ([]byte, error) {
-		return c.send(ctx, jsonRequest(topology.APIGet, protocol.PartRequest{ID: id, Part: part}))
-	}
-	if err := refs.Unpack(page.Items[0].Source, load, &source); err != nil {
+	if err := refs.Unpack(page.Items[0].Source, apicall.Loader(ctx, c.send, ""), &source); err != nil {
 		return schemas.Source{}, fmt.Errorf("cannot load the definition of %s: %w", name, err)
 	}
 	source.Entry = page.Items[0].Entry

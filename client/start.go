@@ -2,13 +2,12 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -38,7 +37,7 @@ type Start struct {
 }
 
 // NewID returns a run id of 80 random bits.
-func NewID() string { return strings.ToLower(rand.Text()[:16]) }
+func NewID() string { return apicall.NewID() }
 
 // Start starts a run, and returns its id once the run is on disk.
 func (c *Client) Start(ctx context.Context, start Start) (id string, err error) {
@@ -52,7 +51,7 @@ func (c *Client) Start(ctx context.Context, start Start) (id string, err error) 
 // Run starts a run and waits for its end, in one request if the run is quick. A run that fails or
 // is cancelled is no error: see its Status.
 func (c *Client) Run(ctx context.Context, start Start) (*schemas.Run, error) {
-	run, err := c.start(ctx, start, pollEvery)
+	run, err := c.start(ctx, start, apicall.Poll)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +76,7 @@ func (c *Client) start(ctx context.Context, start Start, hold time.Duration) (*s
 	if start.UntilParked {
 		body.Until = protocol.UntilParked
 	}
-	values := c.sender(ctx, start.ID)
+	values := apicall.Sender(ctx, c.send, start.ID)
 	values.Machine = start.Machine
 	var err error
 	if body.Input, body.InputRef, err = values.Text(start.Input); err != nil {
@@ -86,9 +85,9 @@ func (c *Client) start(ctx context.Context, start Start, hold time.Duration) (*s
 	if body.Given, err = values.Given(start.Context, start.Text, start.Files); err != nil {
 		return nil, err
 	}
-	r := jsonRequest(topology.APIStart, &body)
-	r.hold, r.work = hold, values.Work()
-	return ask[schemas.Run](ctx, c, r)
+	r := apicall.JSON(topology.APIStart, &body)
+	r.Hold, r.Work = hold, values.Work()
+	return apicall.Ask[schemas.Run](ctx, c.send, r)
 }
 
 func (s *Start) check() error {
@@ -103,5 +102,5 @@ func (s *Start) check() error {
 	if err := checkMachine(s.Machine); err != nil {
 		return err
 	}
-	return checkRun(s.ID)
+	return apicall.CheckRun(s.ID)
 }

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
-	"maps"
-	"slices"
 
 	"github.com/nats-io/nats.go"
 
@@ -38,7 +36,7 @@ func (c *Client) Tail(ctx context.Context, machine string) (iter.Seq2[schemas.Ev
 	}
 	return func(yield func(schemas.Event, error) bool) {
 		for {
-			e, err := nextEvent(ctx, sub)
+			e, err := nextEvent(ctx, sub, func(*nats.Msg) bool { return true })
 			if !yield(e, err) || err != nil && !errors.Is(err, ErrMissedEvents) {
 				return
 			}
@@ -47,7 +45,7 @@ func (c *Client) Tail(ctx context.Context, machine string) (iter.Seq2[schemas.Ev
 }
 
 // nextEvent skips what is no event: anybody may publish on the subject.
-func nextEvent(ctx context.Context, sub *nats.Subscription) (schemas.Event, error) {
+func nextEvent(ctx context.Context, sub *nats.Subscription, wanted func(*nats.Msg) bool) (schemas.Event, error) {
 	for {
 		msg, err := sub.NextMsgWithContext(ctx)
 		if errors.Is(err, nats.ErrSlowConsumer) {
@@ -57,142 +55,8 @@ func nextEvent(ctx context.Context, sub *nats.Subscription) (schemas.Event, erro
 			return schemas.Event{}, cmp.Or(ctx.Err(), err)
 		}
 		var e schemas.Event
-		if json.Unmarshal(msg.Data, &e) == nil {
+		if wanted(msg) && json.Unmarshal(msg.Data, &e) == nil {
 			return e, nil
 		}
-	}
-}
-
-// Follow yields every event of a run and its descendants, from the first, and ends when the run
-// has. Each run's events come in order, without gaps or doubles, through outages too.
-func (c *Client) Follow(ctx context.Context, run string) iter.Seq2[schemas.Event, error] {
-	return func(yield func(schemas.Event, error) bool) {
-		f := follower{c: c, top: run, yield: yield, runs: map[string]*followed{}, open: map[string]bool{}}
-		if err := f.follow(ctx); err != nil && !errors.Is(err, errEnough) {
-			yield(schemas.Event{}, err)
-		}
-	}
-}
-
-var errEnough = errors.New("the reader has stopped")
-
-// follower takes events live, and goes to the history for those that it did not get.
-type follower struct {
-	c     *Client
-	top   string
-	yield func(schemas.Event, error) bool
-	runs  map[string]*followed
-	open  map[string]bool // the runs that have not ended
-}
-
-type followed struct {
-	seq  int                 // of the last event yielded
-	page schemas.PageRequest // the last page of history that was read
-}
-
-func (f *follower) follow(ctx context.Context) error {
-	// A child's subject names neither its parent nor its root.
-	sub, err := f.c.nc.SubscribeSync(f.c.ns.Event("*", "*", "*"))
-	if err != nil {
-		return err
-	}
-	defer sub.Unsubscribe() //nolint:errcheck // it fails only once the connection has closed
-	f.add(f.top)
-	if err := f.catchUp(ctx, f.top); err != nil {
-		return err
-	}
-	for f.open[f.top] {
-		e, err := f.next(ctx, sub)
-		if err == nil {
-			err = f.take(ctx, e)
-		} else if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-			err = f.poll(ctx)
-		}
-		if err != nil && !errors.Is(err, ErrMissedEvents) && schemas.CodeOf(err) != schemas.CodeUnavailable {
-			return err
-		}
-	}
-	return f.poll(ctx) // descendants end before their parents, so their histories are whole
-}
-
-// next returns the tree's next live event, unless the tree stays quiet for too long.
-func (f *follower) next(ctx context.Context, sub *nats.Subscription) (schemas.Event, error) {
-	ctx, cancel := context.WithTimeout(ctx, pollEvery)
-	defer cancel()
-	for {
-		e, err := nextEvent(ctx, sub)
-		if err != nil || f.runs[e.Run] != nil || f.runs[e.Parent] != nil || e.Root == f.top {
-			return e, err
-		}
-	}
-}
-
-func (f *follower) take(ctx context.Context, e schemas.Event) error {
-	f.add(e.Run)
-	if e.Seq > f.runs[e.Run].seq+1 {
-		if err := f.catchUp(ctx, e.Run); err != nil {
-			return err
-		}
-	}
-	_, err := f.offer(e)
-	return err
-}
-
-func (f *follower) poll(ctx context.Context) error {
-	for _, run := range slices.Sorted(maps.Keys(f.open)) {
-		if err := f.catchUp(ctx, run); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// catchUp puts each child's history after the event that started it.
-func (f *follower) catchUp(ctx context.Context, run string) error {
-	for e, err := range f.c.history(ctx, run, &f.runs[run].page) {
-		if schemas.CodeOf(err) == schemas.CodeNotFound && run != f.top {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		fresh, err := f.offer(e)
-		if fresh && err == nil && e.ChildRun != "" {
-			err = f.catchUp(ctx, e.ChildRun)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// offer yields an event if it is its run's next, or is in no history.
-func (f *follower) offer(e schemas.Event) (fresh bool, err error) {
-	if e.Seq != 0 {
-		run := f.runs[e.Run]
-		if run == nil || e.Seq != run.seq+1 {
-			return false, nil
-		}
-		run.seq = e.Seq
-	}
-	if e.ChildRun != "" {
-		f.add(e.ChildRun)
-	}
-	if e.Type.Ending() {
-		delete(f.open, e.Run)
-	} else if e.Type == schemas.EventRepaired && e.From == "" { // a migration leaves a run as ended as it was
-		f.open[e.Run] = true
-	}
-	e.Values, e.Stored, e.Item = nil, nil, "" // so that it is the same, live or not
-	if !f.yield(e, nil) {
-		return true, errEnough
-	}
-	return true, nil
-}
-
-func (f *follower) add(run string) {
-	if f.runs[run] == nil {
-		f.runs[run], f.open[run] = new(followed), true
 	}
 }

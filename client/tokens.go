@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/streamed"
 	"github.com/stagebell/stagebell/internal/topology"
@@ -137,7 +138,7 @@ func (r *reader) see(ctx context.Context, e *schemas.Event, failure error) bool 
 
 // streamed returns the text that was stored with the event of a result.
 func (c *Client) streamed(ctx context.Context, e *schemas.Event) (string, error) {
-	reply, err := ask[protocol.TextReply](ctx, c, jsonRequest(topology.APIText, protocol.TextRequest{Run: e.Run, Call: e.Call, Seq: e.Seq}))
+	reply, err := apicall.Ask[protocol.TextReply](ctx, c.send, apicall.JSON(topology.APIText, protocol.TextRequest{Run: e.Run, Call: e.Call, Seq: e.Seq}))
 	if err != nil || reply.Text == nil {
 		return "", err
 	}

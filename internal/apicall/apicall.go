@@ -16,6 +16,7 @@ import (
 	"github.com/stagebell/stagebell/internal/bus"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/subjects"
 )
@@ -38,18 +39,6 @@ type Line struct {
 	Namespace subjects.Namespace
 	// Patience is how long a request is repeated while no coordinator answers.
 	Patience time.Duration
-}
-
-// Request is one message to the API.
-type Request struct {
-	Subject string
-	Header  nats.Header
-	// Body is called for each try, with the time since the first.
-	Body func(age time.Duration) ([]byte, error)
-	// Hold is how long the coordinator may keep its reply back.
-	Hold time.Duration
-	// Work is how much longer than usual the coordinator may need. A try that is given up too soon only adds to it.
-	Work time.Duration
 }
 
 // Send repeats a request until it is answered or patience runs out.
@@ -95,15 +84,19 @@ func (l Line) try(ctx context.Context, r Request, body []byte, timeout time.Dura
 	if l.Conn.IsReconnecting() {
 		return nil, nats.ErrDisconnected
 	}
+	subject := topology.API(l.Namespace, r.Endpoint)
+	if r.Forwarded {
+		subject = topology.Forwarded(l.Namespace, r.Endpoint)
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	before := l.Conn.LastError()
-	reply, err := l.Conn.RequestMsgWithContext(ctx, &nats.Msg{Subject: r.Subject, Header: r.Header, Data: body})
+	reply, err := l.Conn.RequestMsgWithContext(ctx, &nats.Msg{Subject: subject, Header: r.Header, Data: body})
 	if errors.Is(err, nats.ErrMaxPayload) {
 		return nil, protocol.Errorf(schemas.CodeRefused, "%v", cmp.Or(bus.CheckPayload(l.Conn), err))
 	}
 	if err != nil {
-		return nil, cmp.Or(Denied(l.Conn, r.Subject, before), err)
+		return nil, cmp.Or(Denied(l.Conn, subject, before), err)
 	}
 	code := reply.Header.Get(protocol.CodeHeader)
 	if code == "" {
@@ -111,7 +104,7 @@ func (l Line) try(ctx context.Context, r Request, body []byte, timeout time.Dura
 	}
 	refusal := new(schemas.APIError)
 	if err := json.Unmarshal(reply.Data, refusal); err != nil {
-		return nil, fmt.Errorf("cannot read the error (%s) from %s: %w", code, r.Subject, err)
+		return nil, fmt.Errorf("cannot read the error (%s) from %s: %w", code, subject, err)
 	}
 	return nil, refusal
 }
@@ -130,8 +123,8 @@ func (l Line) unavailable(last error) error {
 	}
 }
 
-// Denied returns a refusal if the server has barred a subject since the connection's last error was
-// before. It tells the connection, not the request, which just goes unanswered.
+// Denied returns a refusal if the server has barred a subject. It says so only to the connection, and leaves the request
+// unanswered. Before is the connection's last error from before the request.
 func Denied(nc *nats.Conn, subject string, before error) error {
 	last := nc.LastError()
 	if !errors.Is(last, nats.ErrPermissionViolation) || errors.Is(last, before) || !strings.Contains(last.Error(), strconv.Quote(subject)) {

@@ -8,10 +8,8 @@ package doors
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -62,7 +60,7 @@ func (m *Mesh) Vouch(who access.Principal) *Caller {
 // KeyHolder returns the caller that has the connection's own key.
 func (m *Mesh) KeyHolder(ctx context.Context) (*Caller, error) {
 	c := &Caller{Mesh: m, who: access.Principal{Model: true}}
-	reply, err := ask[protocol.RoleReply](ctx, c, call{endpoint: topology.APIRole, body: fixed(struct{}{})})
+	reply, err := apicall.Ask[protocol.RoleReply](ctx, c.send, apicall.JSON(topology.APIRole, struct{}{}))
 	if schemas.CodeOf(err) == schemas.CodeRefused {
 		err = fmt.Errorf("%w: unless the key is a worker's, run `stagebell access` again, and restart serve or reload the server", err)
 	}
@@ -111,7 +109,7 @@ func (c *Caller) Machine(ctx context.Context, name string) (*protocol.Machine, e
 	if err := c.CheckOffered(name); err != nil {
 		return nil, err
 	}
-	m, err := ask[protocol.Machine](ctx, c, call{endpoint: topology.APIMachine, body: fixed(protocol.MachineRequest{Name: name})})
+	m, err := apicall.Ask[protocol.Machine](ctx, c.send, apicall.JSON(topology.APIMachine, protocol.MachineRequest{Name: name}))
 	if err == nil {
 		m.Description = cmp.Or(m.Description, c.Descriptions[name], "Runs "+name+".")
 	}
@@ -126,40 +124,19 @@ func (m *Mesh) CheckOffered(name string) error {
 	return protocol.Errorf(schemas.CodeNotFound, "%q is not offered: --offer must name it", codec.Cut(name, schemas.MaxNameLength))
 }
 
-// call is an [apicall.Request] by its endpoint.
-type call struct {
-	endpoint   topology.Endpoint
-	body       func(age time.Duration) ([]byte, error)
-	part       *protocol.PartRequest // of a put
-	hold, work time.Duration
-}
-
-func fixed(request any) func(time.Duration) ([]byte, error) {
-	return func(time.Duration) ([]byte, error) { return json.Marshal(request) }
-}
-
-func (c *Caller) send(ctx context.Context, r call) ([]byte, error) {
-	if err := c.Allow(r.endpoint); err != nil {
+// send adds who asks.
+func (c *Caller) send(ctx context.Context, r apicall.Request) ([]byte, error) {
+	if err := c.Allow(r.Endpoint); err != nil {
 		return nil, err
 	}
-	request := apicall.Request{Subject: topology.API(c.line.Namespace, r.endpoint), Header: nats.Header{}, Body: r.body, Hold: r.hold, Work: r.work}
+	if r.Header == nil {
+		r.Header = nats.Header{}
+	}
 	if c.vouched {
-		request.Subject = topology.Forwarded(c.line.Namespace, r.endpoint)
-		request.Header.Set(protocol.PrincipalHeader, schemas.JSON(c.who))
+		r.Forwarded = true
+		r.Header.Set(protocol.PrincipalHeader, schemas.JSON(c.who))
 	} else if c.who.Model {
-		request.Header.Set(protocol.ModelHeader, "true")
+		r.Header.Set(protocol.ModelHeader, "true")
 	}
-	if r.part != nil {
-		request.Header.Set(protocol.PartHeader, schemas.JSON(r.part))
-	}
-	return c.line.Send(ctx, request)
-}
-
-func ask[Reply any](ctx context.Context, c *Caller, r call) (*Reply, error) {
-	data, err := c.send(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	reply := new(Reply)
-	return reply, json.Unmarshal(data, reply)
+	return c.line.Send(ctx, r)
 }

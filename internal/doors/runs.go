@@ -14,12 +14,10 @@ import (
 
 	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/codec"
-	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/shown"
 	"github.com/stagebell/stagebell/internal/topology"
-	"github.com/stagebell/stagebell/internal/upload"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -46,11 +44,11 @@ type Start struct {
 
 // Start also reports whether the run was there before.
 func (c *Caller) Start(ctx context.Context, start Start) (_ *schemas.Run, repeat bool, err error) {
-	if err := cmp.Or(c.Allow(topology.APIStart), c.CheckOffered(start.Machine), checkID(start.ID)); err != nil {
+	if err := cmp.Or(c.Allow(topology.APIStart), c.CheckOffered(start.Machine), apicall.CheckRun(start.ID)); err != nil {
 		return nil, false, err
 	}
 	request := protocol.StartRequest{Machine: start.Machine, ID: start.ID, Thread: start.Thread, Until: protocol.UntilAsked, Whole: true}
-	values := c.sender(ctx, start.ID)
+	values := apicall.Sender(ctx, c.send, start.ID)
 	values.Machine = start.Machine
 	if request.Input, request.InputRef, err = values.Text(start.Input); err == nil {
 		request.Given, err = values.Given(start.Typed, start.Text, start.Files)
@@ -58,42 +56,28 @@ func (c *Caller) Start(ctx context.Context, start Start) (_ *schemas.Run, repeat
 	if err != nil {
 		return nil, false, err
 	}
-	r := call{endpoint: topology.APIStart, work: values.Work()}
+	r := apicall.Request{Endpoint: topology.APIStart, Work: values.Work()}
 	if start.Wait {
-		r.hold, request.WaitMS = apicall.Poll, int(apicall.Poll.Milliseconds())
+		r.Hold, request.WaitMS = apicall.Poll, int(apicall.Poll.Milliseconds())
 	}
 	again := false // a further try finds the run that the first has made
-	r.body = func(age time.Duration) ([]byte, error) {
+	r.Body = func(age time.Duration) ([]byte, error) {
 		again = age > 0
 		return json.Marshal(&request)
 	}
-	started, err := ask[protocol.Started](ctx, c, r)
+	started, err := apicall.Ask[protocol.Started](ctx, c.send, r)
 	if err != nil {
 		return nil, false, err
 	}
 	return started.Run, started.Repeat && !again, nil
 }
 
-func checkID(id string) error {
-	if err := naming.Check("run id", id); err != nil {
-		return Invalid("%v", err)
-	}
-	return nil
-}
-
-func (c *Caller) sender(ctx context.Context, run string) *upload.Sender {
-	return &upload.Sender{Run: run, Put: func(part protocol.PartRequest, data []byte) error {
-		_, err := c.send(ctx, call{endpoint: topology.APIPut, part: &part, body: func(time.Duration) ([]byte, error) { return data, nil }})
-		return err
-	}}
-}
-
 // Show returns a root run of a machine that is offered. All that takes a run must have it from here, or from its start.
 func (c *Caller) Show(ctx context.Context, id string) (*schemas.Run, error) {
-	if err := checkID(id); err != nil {
+	if err := apicall.CheckRun(id); err != nil {
 		return nil, err
 	}
-	run, err := ask[schemas.Run](ctx, c, call{endpoint: topology.APIShow, body: fixed(protocol.RunRequest{Run: id})})
+	run, err := apicall.Ask[schemas.Run](ctx, c.send, apicall.JSON(topology.APIShow, protocol.RunRequest{Run: id}))
 	if schemas.CodeOf(err) == schemas.CodeNotFound || err == nil && (run.Parent != "" || !slices.Contains(c.Offer, run.Machine)) {
 		return nil, NoRun(id)
 	}
@@ -110,7 +94,7 @@ func (c *Caller) Await(ctx context.Context, run *schemas.Run, deadline time.Time
 	return apicall.Await(ctx, run, until, deadline, func(ctx context.Context) (*schemas.Run, error) {
 		hold := min(time.Until(deadline), apicall.Poll)
 		request := protocol.RunRequest{Run: run.ID, WaitMS: int(hold.Milliseconds()), Until: until}
-		return ask[schemas.Run](ctx, c, call{endpoint: topology.APIWait, body: fixed(request), hold: hold})
+		return apicall.Ask[schemas.Run](ctx, c.send, apicall.Run(topology.APIWait, request))
 	})
 }
 
@@ -118,7 +102,7 @@ func (c *Caller) Await(ctx context.Context, run *schemas.Run, deadline time.Time
 func (c *Caller) Watch(ctx context.Context, id string, done func(*schemas.Run) bool) error {
 	request := protocol.RunRequest{Run: id, WaitMS: int(apicall.Poll.Milliseconds()), Until: protocol.UntilChange}
 	for {
-		run, err := ask[schemas.Run](ctx, c, call{endpoint: topology.APIWait, body: fixed(request), hold: apicall.Poll})
+		run, err := apicall.Ask[schemas.Run](ctx, c.send, apicall.Run(topology.APIWait, request))
 		switch {
 		case schemas.CodeOf(err) == schemas.CodeUnavailable: // after a long patience, so this does not spin
 		case err != nil || done(run):
@@ -127,54 +111,6 @@ func (c *Caller) Watch(ctx context.Context, id string, done func(*schemas.Run) b
 			request.Seen = run.Seen
 		}
 	}
-}
-
-// Questions returns what a tree asks of its submitter and of other people, once it needs an answer.
-func Questions(run *schemas.Run) []schemas.Waiting {
-	if !shown.Asks(run) {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(run.Waiting), func(w schemas.Waiting) bool { return !ForCaller(w) && w.From != schemas.FromUser })
-}
-
-// ForCaller reports a question that a model may answer.
-func ForCaller(w schemas.Waiting) bool { return w.From == schemas.FromSubmitter }
-
-// Question is what a model is told of one.
-type Question struct {
-	Run      string       `json:"run"`
-	Visit    int          `json:"visit"`
-	Field    string       `json:"field"`
-	From     schemas.From `json:"from"`
-	Type     schemas.Type `json:"type"`
-	Label    string       `json:"label,omitempty"`
-	Values   []string     `json:"values,omitempty"`
-	Schema   any          `json:"schema,omitempty" jsonschema:"a JSON Schema that the answer must fit"`
-	Optional bool         `json:"optional,omitempty"`
-	Value    any          `json:"value,omitempty" jsonschema:"what the field has now, and keeps unless it is corrected"`
-}
-
-// Tell returns [Questions] as a model is told of them, and with them the fields that it may correct.
-func Tell(run *schemas.Run) []Question {
-	told, open := []Question{}, Questions(run)
-	if open != nil {
-		open = append(open, run.Correctable...)
-	}
-	for _, w := range open {
-		q := Question{Run: w.Run, Visit: w.Visit, Field: w.Field, From: w.From, Type: w.Type, Optional: w.Optional}
-		if ForCaller(w) {
-			q.Label, q.Values, q.Schema, q.Value = w.Label, w.Values, orNil(w.Schema), orNil(w.Value)
-		}
-		told = append(told, q)
-	}
-	return told
-}
-
-func orNil(value json.RawMessage) any {
-	if value == nil {
-		return nil
-	}
-	return value
 }
 
 // Answer is for a run or a descendant.
@@ -195,17 +131,11 @@ func (c *Caller) Answer(ctx context.Context, run *schemas.Run, answer Answer) (_
 		return nil, err
 	}
 	request := protocol.AnswerRequest{Run: run.ID, To: answer.To, Visit: answer.Visit, Who: answer.Who, Request: cmp.Or(answer.Request, rand.Text())}
-	values := c.sender(ctx, run.ID)
+	values := apicall.Sender(ctx, c.send, run.ID)
 	if request.Given, err = values.Given(answer.Typed, answer.Text, answer.Files); err != nil {
 		return nil, err
 	}
-	_, err = c.send(ctx, call{endpoint: topology.APIAnswer, work: values.Work(), body: func(age time.Duration) ([]byte, error) {
-		if age > 0 {
-			request.AgeMS = int(age.Milliseconds()) + 1
-		}
-		return json.Marshal(&request)
-	}})
-	if err != nil {
+	if _, err = c.send(ctx, apicall.Answer(request, values.Work())); err != nil {
 		return nil, err
 	}
 	return c.Show(ctx, run.ID)
@@ -214,7 +144,7 @@ func (c *Caller) Answer(ctx context.Context, run *schemas.Run, answer Answer) (_
 // Cancel returns the run once it has undone its steps, or else as it stands after a few seconds.
 func (c *Caller) Cancel(ctx context.Context, run *schemas.Run) (_ *schemas.Run, err error) {
 	const undoing = 10 * time.Second
-	if _, err = c.send(ctx, call{endpoint: topology.APICancel, body: fixed(protocol.CancelRequest{Run: run.ID})}); err == nil {
+	if _, err = c.send(ctx, apicall.JSON(topology.APICancel, protocol.CancelRequest{Run: run.ID})); err == nil {
 		run, err = c.Show(ctx, run.ID)
 	}
 	if err != nil {
@@ -236,9 +166,7 @@ func (c *Caller) Output(ctx context.Context, run *schemas.Run) *Output {
 	if !present {
 		return nil
 	}
-	load := func(id string, part int) ([]byte, error) {
-		return c.send(ctx, call{endpoint: topology.APIGet, body: fixed(protocol.PartRequest{Run: run.ID, ID: id, Part: part})})
-	}
+	load := apicall.Loader(ctx, c.send, run.ID)
 	return &Output{Size: refs.Size(refs.Content(value)), Read: func() ([]byte, error) {
 		if value.Ref != nil && value.Ref.Format != schemas.FormatPacked {
 			return refs.Bytes(*value.Ref, load)

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base32"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
@@ -124,7 +124,7 @@ func idOf(r *http.Request, who service.Principal, given string) (id string, fres
 	case given != "":
 		return given, false, nil
 	case keys == nil:
-		return strings.ToLower(rand.Text()[:16]), true, nil
+		return apicall.NewID(), true, nil
 	}
 	key := keys[0]
 	if len(key) >= 2 && key[0] == '"' && key[len(key)-1] == '"' { // as a structured field

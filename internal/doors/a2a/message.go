@@ -145,7 +145,8 @@ func (a *agent) read(message *sdk.Message, blobs func() ([]string, error)) (s sa
 			if len(names) == 1 {
 				name = names[0]
 			}
-			if slices.Sort(names); !slices.Contains(names, name) || s.Files[name] != nil {
+			slices.Sort(names)
+			if !slices.Contains(names, name) || s.Files[name] != nil {
 				return said{}, sdk.NewError(sdk.ErrUnsupportedContentType, "each file needs a blob field of its own, as its filename; there are "+schemas.JSON(append([]string{}, names...)))
 			}
 			s.Files[name] = upload.Labelled{Reader: bytes.NewReader(content), Label: protocol.Label{Name: part.Filename, MediaType: part.MediaType}}
@@ -171,7 +172,8 @@ func (a *agent) exactData() func(part int) []byte {
 	read := false
 	return func(part int) []byte {
 		if !read {
-			_, read = json.Unmarshal(a.body, &request), true // the SDK has read it
+			_ = json.Unmarshal(a.body, &request) // the SDK has read it
+			read = true
 		}
 		if parts := cmp.Or(request.Params, &request.sent).Message.Parts; part < len(parts) {
 			return parts[part].Data

@@ -58,7 +58,8 @@ func (s *server) converse(ctx context.Context, c *call, do func(context.Context,
 		err = doors.Invalid("the requestState is not one that this server has given")
 	} else if c.run, err = s.Show(ctx, at.Run); err == nil {
 		reply, _ := c.Params.InputResponses[formKey].(*sdk.ElicitResult)
-		if c.repeat = at.Repeat; at.Late {
+		c.repeat = at.Repeat
+		if at.Late {
 			c.lost = overtaken
 		}
 		refusal, err = s.submit(ctx, c, at.Form, reply)
@@ -97,7 +98,8 @@ func (s *server) put(ctx context.Context, c *call, f *form, refused string) (ref
 		}
 	}()
 	reply, _ := c.Session.Elicit(open, f.request(refused))
-	if withdraw(nil); reply != nil || !errors.Is(context.Cause(open), errNotAsked) {
+	withdraw(nil)
+	if reply != nil || !errors.Is(context.Cause(open), errNotAsked) {
 		return s.submit(ctx, c, f.id, reply)
 	}
 	c.lost = withdrawn

@@ -85,7 +85,8 @@ func (f *form) request(refusal string) *sdk.ElicitParams {
 			properties["arguments"] = typed("string", "Other arguments to approve it with, as JSON."+mustFit(w))
 			continue
 		}
-		if properties[w.Field] = property(w, cmp.Or(formTypes[w.Type], "string"), ""); !w.Optional {
+		properties[w.Field] = property(w, cmp.Or(formTypes[w.Type], "string"), "")
+		if !w.Optional {
 			required = append(required, w.Field)
 		}
 		lines = append(lines, cmp.Or(w.Label, w.Field))

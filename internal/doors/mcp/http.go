@@ -53,7 +53,8 @@ func newHandlers(c *doors.Caller) *handlers {
 		})
 	}
 	h := &handlers{current: serve(newServer(c), true)}
-	if h.older = h.current; c.Person() != nil {
+	h.older = h.current
+	if c.Person() != nil {
 		h.sessions = newServer(c)
 		h.older = tellingHangUps(serve(h.sessions, false))
 	}

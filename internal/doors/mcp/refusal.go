@@ -64,7 +64,8 @@ type refuser struct {
 func (w *refuser) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *refuser) WriteHeader(status int) {
-	if w.refused = status == http.StatusBadRequest && strings.HasPrefix(w.Header().Get("Content-Type"), "text/plain"); !w.refused {
+	w.refused = status == http.StatusBadRequest && strings.HasPrefix(w.Header().Get("Content-Type"), "text/plain")
+	if !w.refused {
 		w.ResponseWriter.WriteHeader(status)
 	}
 }

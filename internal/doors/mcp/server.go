@@ -66,7 +66,8 @@ func newServer(c *doors.Caller) *sdk.Server {
 		name := free(machine, "start_", func(name string) bool {
 			return name != machine && slices.Contains(c.Offer, name) || slices.ContainsFunc(own, func(t tool) bool { return t.Name == name })
 		})
-		if s.machines[name] = machine; c.May(topology.APIStart) {
+		s.machines[name] = machine
+		if c.May(topology.APIStart) {
 			door.AddTool(&sdk.Tool{Name: name, InputSchema: object(nil)}, s.handler(s.start))
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/stagebell/stagebell/internal/apicall"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/doors"
 	"github.com/stagebell/stagebell/internal/protocol"
@@ -116,14 +116,15 @@ func (s *server) start(ctx context.Context, c *call) error {
 	take := func(name string) string {
 		name = argument(m, name)
 		value, errValue := codec.Plain(given[name])
-		if delete(given, name); errValue != nil {
+		delete(given, name)
+		if errValue != nil {
 			err = doors.Invalid("%s: %v", name, errValue)
 		}
 		return codec.Text(value)
 	}
 	start := doors.Start{Machine: m.Name, ID: take("id"), Input: take("input"), Thread: take("thread"), Fields: doors.Fields{Typed: given}, Wait: true}
-	if c.unnamed = start.ID == ""; c.unnamed {
-		start.ID = strings.ToLower(rand.Text()[:16])
+	if start.ID == "" {
+		start.ID, c.unnamed = apicall.NewID(), true
 	}
 	if err == nil {
 		c.run, c.repeat, err = s.Start(ctx, start)
