@@ -2,9 +2,10 @@ package stageworker
 
 import "github.com/stagebell/stagebell/internal/task"
 
-// Each function here is called with q.mu held.
+// A worker is behind if another entry of its agent has been applied. It then yields: it takes no calls, for as long as
+// a worker with the applied entry lives. Each function here is called with q.mu held.
 
-// follow takes a welcome's word on yielding, unless that may be older than the doubt.
+// follow yields or not, as a welcome says. One that was asked for before the last recheck cannot end the yielding.
 func (q *queue) follow(next welcome) {
 	switch {
 	case next.Yield && !q.welcome.Yield:

@@ -44,7 +44,7 @@ type delivery struct {
 	stopped             error
 	usage               schemas.Usage
 	came, heard, beaten time.Time
-	unanswered          bool   // the last alive is
+	unanswered          bool   // the last alive has had no verdict
 	aliveID, progressID uint64 // listeners, from the first beat on
 }
 

@@ -99,7 +99,7 @@ func (q *queue) aboutItself() schemas.Hello {
 	return hello
 }
 
-// relay is what [queue.via] would be, or "" for an agent that is no workflow's function.
+// relay returns the prefix through which a key for a workflow reaches its functions' subjects, or "" for any other agent.
 func (q *queue) relay() string {
 	if workflow := topology.WorkflowOf(q.agent); workflow != "" {
 		return topology.Via(q.w.ns, workflow)

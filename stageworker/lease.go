@@ -7,12 +7,13 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/protocol"
 )
 
 // Why a handler's context is cancelled, besides its timeout.
 var (
-	errClosed  = errors.New("the call was cancelled")
+	errClosed  = host.ErrCancelled
 	errLost    = errors.New("this worker has lost the call's lease")
 	errAborted = errors.New("the worker is shutting down")
 	// errOvertaken gives the call back, so that its next holder starts from the journal as it really is.

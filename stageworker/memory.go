@@ -41,7 +41,10 @@ func (d hosted) Recall(namespace string, last int) ([]protocol.MemoryEntry, erro
 }
 
 func (d *delivery) recall(request protocol.MemoryRequest) (entries []protocol.MemoryEntry, _ error) {
-	for last := request.Last; d != nil; {
+	if d == nil {
+		return nil, nil
+	}
+	for last := request.Last; ; {
 		reply, err := d.request(d.ctx, &protocol.Write{Op: protocol.OpRecall, Memory: &request})
 		if err != nil {
 			return nil, fmt.Errorf("recalling: %w", err)

@@ -71,7 +71,7 @@ type Worker struct {
 	entries  map[string]string
 	domain   func() string // the connected server's, for JetStream
 
-	journals *cache.Cache // what has been read of those of calls that suspend, by their ids
+	journals *cache.Cache // the checkpoints that have been read of calls that suspend, by journal id
 
 	unsent  unsent
 	holders atomic.Uint64

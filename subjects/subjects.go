@@ -37,7 +37,7 @@ func (n Namespace) Input(machine, run string) string {
 	return strings.TrimSuffix(string(n)+"."+KindInput+"."+naming.Escape(machine)+"."+run, ".")
 }
 
-// Start starts a run with a [protocol.StartRequest].
+// Start starts a run with a JSON object, as schemas/start.schema.json describes it.
 func (n Namespace) Start(machine string) string {
 	return string(n) + "." + KindStart + "." + naming.Escape(machine)
 }

@@ -15,7 +15,7 @@ type Conversant interface {
 	Compacted(how string) error
 }
 
-// ConversantOf returns that of the attempt that a context belongs to, or one that keeps nothing.
+// ConversantOf returns the Conversant of the attempt that a context belongs to, or one that keeps nothing.
 func ConversantOf(ctx context.Context) Conversant {
 	if call, ok := ctx.Value(callKey{}).(Conversant); ok {
 		return call

@@ -1,8 +1,15 @@
-// Package host keeps what befalls a worker's host from failing its calls: a signal that stops the worker
-// and its programs together, and a lack of files or processes.
+// Package host is what the agent types get of their worker beyond the SDK, mostly through a call's context: its
+// memory, files and stream, and a way to speak HTTP. It also keeps what befalls the worker's host from failing calls:
+// a signal that stops the worker and its programs together, and a lack of files or processes.
 package host
 
-import "context"
+import (
+	"context"
+	"errors"
+)
+
+// ErrCancelled ends the context of a call that the mesh has closed. No other worker goes on with it.
+var ErrCancelled = errors.New("the call was cancelled")
 
 // Call is the attempt that a context belongs to.
 type Call interface {

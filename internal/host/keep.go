@@ -15,7 +15,7 @@ type Keeper interface {
 	Kept(run string, ref schemas.Ref) ([]byte, error)
 }
 
-// KeeperOf returns that of the attempt that a context belongs to, or one that has no room.
+// KeeperOf returns the Keeper of the attempt that a context belongs to, or one that has no room.
 func KeeperOf(ctx context.Context) Keeper {
 	if call, ok := ctx.Value(callKey{}).(Keeper); ok {
 		return call

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
-	"net/http"
 	"sync"
 	"syscall"
 	"time"
@@ -69,28 +67,4 @@ func Open[T any](ctx context.Context, open func() (T, error)) (T, error) {
 
 func isLack(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.EAGAIN)
-}
-
-// DialFunc is the type of [http.Transport.DialContext].
-type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
-
-// Dial makes dial wait for a free file.
-func Dial(dial DialFunc) DialFunc {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		return Open(ctx, func() (net.Conn, error) { return dial(ctx, network, address) })
-	}
-}
-
-// Transport is shared by all that need no settings of their own.
-var Transport = sync.OnceValue(NewTransport)
-
-// NewTransport is like [http.DefaultTransport], but waits for a free file.
-func NewTransport() *http.Transport {
-	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         Dial((&net.Dialer{Timeout: 30 * time.Second}).DialContext),
-		ForceAttemptHTTP2:   true,
-		IdleConnTimeout:     time.Minute,
-		TLSHandshakeTimeout: 30 * time.Second,
-	}
 }

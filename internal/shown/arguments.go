@@ -9,7 +9,7 @@ import (
 	"unicode/utf16"
 )
 
-// Arguments lays out those of an approval for whoever judges them. It is the same JSON, with each character that
+// Arguments lays out the arguments of an approval for whoever judges them. It is the same JSON, with each character that
 // is invisible, or could reorder the others, as an escape.
 func Arguments(arguments json.RawMessage) string {
 	var indented bytes.Buffer

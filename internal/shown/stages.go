@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/streamed"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -40,8 +41,8 @@ type Tally struct {
 // Add takes the next events.
 func (t *Tally) Add(events ...schemas.Event) {
 	for _, e := range events {
-		if e.Call == "" || e.Type == schemas.EventDelegate || e.Type == schemas.EventLost {
-			continue // each attempt has one other event, which ends it
+		if !streamed.Closes(&e) {
+			continue
 		}
 		key := [2]string{e.State, e.Agent}
 		if _, known := t.places[key]; !known {

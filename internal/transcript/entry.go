@@ -96,7 +96,7 @@ func (r *Reader) Read(checkpoint []byte) (entries []Entry, hasReply bool, err er
 	return entries, hasReply, err
 }
 
-// FirstToken returns that of the attempt which saved a call's first checkpoint. It is empty unless that is a transcript's.
+// FirstToken returns the token of the attempt that saved a call's first checkpoint, or "" if that holds no transcript.
 func FirstToken(checkpoint []byte) string {
 	if events, _ := decode(checkpoint); len(events) > 0 && events[0].Attempt != nil {
 		return events[0].Attempt.Token

@@ -14,7 +14,7 @@ import (
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
-// Version 1 says remembered turns as notes and messages.
+// version is that of checkpoints. Version 1 had no Past, and wrote remembered turns as notes and messages.
 const version = 2
 
 // Event is one change. Its parts are applied in the order in which they are declared.
@@ -284,7 +284,8 @@ func (t *Transcript) apply(e Event) {
 }
 
 func (t *Transcript) begin(b *Begin) {
-	if t.Begin = *b; !b.Again {
+	t.Begin = *b
+	if !b.Again {
 		t.kept, t.Messages, t.paused = kept{}, nil, false
 		return
 	}

@@ -32,7 +32,7 @@ func (l Labelled) MediaType() string { return l.Label.MediaType }
 
 var formEscapes = strings.NewReplacer("%22", `"`, "%0D", "\r", "%0A", "\n")
 
-// PartLabel returns that of a part of a multipart form, given the file name that package multipart has read. Browsers and
+// PartLabel returns the label of a part of a multipart form, given the file name that package multipart has read. Browsers and
 // most libraries escape three characters of a name and not the percent sign, so only a filename* can say "%22" itself.
 func PartLabel(name string, header textproto.MIMEHeader) protocol.Label {
 	if !strings.Contains(strings.ToLower(header.Get("Content-Disposition")), "filename*") {

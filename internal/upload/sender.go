@@ -55,7 +55,8 @@ func (s *Sender) file(r io.Reader, labels map[string]protocol.Label) (string, *s
 		return "", nil, invalid(schemas.ErrBlobTooLarge)
 	}
 	label, r := labelOf(r)
-	if label = (protocol.Label{Name: naming.File(label.Name), MediaType: naming.MediaType(label.MediaType)}); label != (protocol.Label{}) {
+	label.Name, label.MediaType = naming.File(label.Name), naming.MediaType(label.MediaType)
+	if label != (protocol.Label{}) {
 		labels[s.field] = label
 	}
 	value, err := s.store(r, s.room())

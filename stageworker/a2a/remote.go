@@ -34,9 +34,9 @@ type remote struct {
 }
 
 func newRemote(address string, headers map[string]string) (*remote, error) {
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return nil, errors.New("its url must be a whole address that begins with http:// or https://")
+	u, err := host.ParseURL(address)
+	if err != nil {
+		return nil, fmt.Errorf("its %w", err)
 	}
 	bare := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
 	return &remote{address: bare, user: u.User, query: u.RawQuery, headers: headers}, nil

@@ -8,6 +8,8 @@ import (
 
 	protocol "github.com/a2aproject/a2a-go/v2/a2a"
 
+	"github.com/stagebell/stagebell/internal/host"
+	tasks "github.com/stagebell/stagebell/internal/task"
 	"github.com/stagebell/stagebell/schemas"
 	"github.com/stagebell/stagebell/stageworker"
 )
@@ -48,7 +50,8 @@ func (t *task) run(ctx context.Context, text string) (stageworker.Result, error)
 		if message, isMessage := reply.(*protocol.Message); isMessage {
 			return fromMessage(message, t.client.body)
 		}
-		if remote, _ = reply.(*protocol.Task); remote == nil || remote.ID == "" {
+		remote, _ = reply.(*protocol.Task)
+		if remote == nil || remote.ID == "" {
 			return stageworker.Result{}, errors.New("its reply is neither a message nor a task")
 		}
 		state := remote.Status.State
@@ -111,10 +114,8 @@ func (t *task) send(ctx context.Context, message *protocol.Message, text string)
 // get waits, and then reads the open task. It rides out a short outage.
 func (t *task) get(ctx context.Context, wait time.Duration) (*protocol.Task, error) {
 	for began := time.Now(); ; wait = min(max(2*wait, firstPoll), slowestPoll) {
-		select {
-		case <-ctx.Done():
+		if tasks.Sleep(ctx, wait) != nil {
 			return nil, context.Cause(ctx)
-		case <-time.After(wait):
 		}
 		asking, cancel := context.WithTimeout(ctx, requestLimit)
 		remote, err := t.client.GetTask(asking, &protocol.GetTaskRequest{ID: t.open, HistoryLength: new(0)})
@@ -145,5 +146,5 @@ func (t *task) cancel(ctx context.Context) {
 // callIsOver tells a cancellation or a timeout from the call's going to another worker, which needs the task alive.
 func callIsOver(ctx context.Context) bool {
 	cause := context.Cause(ctx)
-	return cause != nil && (errors.Is(cause, ctx.Err()) || cause.Error() == "the call was cancelled")
+	return cause != nil && (errors.Is(cause, ctx.Err()) || errors.Is(cause, host.ErrCancelled))
 }

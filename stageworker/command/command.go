@@ -7,7 +7,6 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/setting"
@@ -51,12 +50,8 @@ type agent struct {
 }
 
 func (a agent) run(ctx context.Context, call *stageworker.Call, stdin io.Reader, stdout io.Writer) error {
-	return process.Program{Args: a.args, Dir: a.dir, Stdin: stdin, Stdout: stdout, Secrets: a.secrets, Env: slices.Concat(a.env, []string{
-		"STAGEBELL_RUN=" + call.Run,
-		"STAGEBELL_STATE=" + call.State,
-		"STAGEBELL_ATTEMPT=" + strconv.Itoa(call.Attempt),
-		"STAGEBELL_KEY=" + call.Key,
-	})}.Run(ctx)
+	env := slices.Concat(a.env, process.CallEnv(call.Run, call.State, call.Attempt, call.Key))
+	return process.Program{Args: a.args, Dir: a.dir, Stdin: stdin, Stdout: stdout, Secrets: a.secrets, Env: env}.Run(ctx)
 }
 
 func (a agent) text(ctx context.Context, call *stageworker.Call) (stageworker.Result, error) {

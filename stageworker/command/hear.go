@@ -36,7 +36,8 @@ func (s *session) hear(line []byte) error {
 	delete(parts, "id")
 	if text, streams := parts["stream"]; streams {
 		l.stream(codec.Text(text))
-		if delete(parts, "stream"); len(parts) == 0 {
+		delete(parts, "stream")
+		if len(parts) == 0 {
 			return nil
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/stagebell/stagebell/stageworker"
 )
 
-// request is what a program reads for a call. But for the first two, which are jsonl's, and the last three, every key is always there.
+// request is what a program reads for a call. ID and Key are only for jsonl.
 type request struct {
 	ID        string                `json:"id,omitempty"`
 	Key       string                `json:"key,omitempty"`

@@ -188,7 +188,8 @@ func (s *session) fieldValue(name string, bytes int64) (any, error) {
 func firstItems(value any, bytes int64) any {
 	items, _ := value.([]any)
 	for i, item := range items {
-		if bytes -= refs.Size(schemas.Value{Inline: item}); bytes < 0 {
+		bytes -= refs.Size(schemas.Value{Inline: item})
+		if bytes < 0 {
 			return items[:i+1]
 		}
 	}

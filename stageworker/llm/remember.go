@@ -103,7 +103,8 @@ func (s *session) remember(ctx context.Context, output string) error {
 
 // keep leaves the call's entry, with the summary of the thread if this conversation has made one.
 func (s *session) keep(ctx context.Context, entry memory.Entry) error {
-	if entry.Key = s.call.Key; s.t.Through != "" {
+	entry.Key = s.call.Key
+	if s.t.Through != "" {
 		entry.Summary, entry.Through = s.t.Past.Summary, s.t.Through
 	}
 	if s.memory == nil || entry == (memory.Entry{Key: entry.Key}) {

@@ -43,7 +43,8 @@ func (s *session) summarize(ctx context.Context, turns, rounds, window, share in
 		}
 		fixed, rest := s.measure()
 		summary, written, err := s.summary(ctx, of, window, share)
-		if c.Past = summary; err == nil {
+		c.Past = summary
+		if err == nil {
 			err = s.compact(ctx, c)
 		}
 		// The thread gets it now, or a turn that then runs out of time or budget would leave the next to fare the same.
@@ -142,7 +143,8 @@ func (of material) within(room int) string {
 	least := 0
 	for i, piece := range slices.Backward(pieces) {
 		lengths[i] = len(piece) + gap
-		if least += min(lengths[i], leastPiece); least > room {
+		least += min(lengths[i], leastPiece)
+		if least > room {
 			pieces, lengths = pieces[i+1:], lengths[i+1:]
 			break
 		}

@@ -86,7 +86,7 @@ func (a httpAgent) handle(ctx context.Context, call *stageworker.Call) (stagewor
 	if reply.StatusCode/100 != 2 {
 		body, _ := io.ReadAll(io.LimitReader(reply.Body, readBytes)) // the status says enough
 		return stageworker.Result{}, a.refused(refusal{
-			code: strconv.Itoa(reply.StatusCode), reason: http.StatusText(reply.StatusCode), retryAfter: reply.Header.Get("Retry-After"),
+			code: strconv.Itoa(reply.StatusCode), reason: http.StatusText(reply.StatusCode), header: reply.Header,
 			body: inUTF8(reply, body), acted: acted(reply),
 		})
 	}

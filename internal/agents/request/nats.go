@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -81,7 +82,7 @@ func (a natsAgent) handle(ctx context.Context, call *stageworker.Call) (stagewor
 	}
 	code, reason := reply.Header.Get(micro.ErrorCodeHeader), reply.Header.Get(micro.ErrorHeader)
 	if code != "" || reason != "" {
-		return stageworker.Result{}, a.refused(refusal{code: code, reason: reason, retryAfter: reply.Header.Get("Retry-After"), body: reply.Data})
+		return stageworker.Result{}, a.refused(refusal{code: code, reason: reason, header: http.Header(reply.Header), body: reply.Data})
 	}
 	return a.result(call, reply.Data)
 }

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/schemas"
@@ -58,8 +58,9 @@ func (s service) broken(cause error) error {
 
 // refusal is a reply that is no success.
 type refusal struct {
-	code, reason, retryAfter string
-	body                     []byte
+	code, reason string
+	header       http.Header
+	body         []byte
 	// acted means that an earlier request of this attempt has had its effect.
 	acted bool
 }
@@ -69,9 +70,9 @@ func (s service) refused(r refusal) error {
 	e := schemas.Error{Code: r.code, Unknown: r.acted}
 	switch status, _ := strconv.Atoi(r.code); {
 	case status == http.StatusConflict, status/100 == 5:
-		e.Unknown, e.RetryMS = true, retryAfter(r.retryAfter)
+		e.Unknown, e.RetryMS = true, host.RetryAfter(r.header).Milliseconds()
 	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
-		e.RetryMS = retryAfter(r.retryAfter)
+		e.RetryMS = host.RetryAfter(r.header).Milliseconds()
 	default:
 		e.Final = true
 	}
@@ -80,17 +81,6 @@ func (s service) refused(r refusal) error {
 		said += ": " + body
 	}
 	return s.failure(e, "replied %s", said)
-}
-
-// retryAfter reads seconds or a date, and gives milliseconds.
-func retryAfter(header string) int64 {
-	if seconds, err := strconv.ParseFloat(header, 64); err == nil && seconds > 0 {
-		return int64(min(seconds, 1<<31) * 1000)
-	}
-	if date, err := http.ParseTime(header); err == nil {
-		return max(time.Until(date).Milliseconds(), 0)
-	}
-	return 0
 }
 
 // result makes a reply's body the output, and the data if it is JSON.

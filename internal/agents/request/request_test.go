@@ -189,6 +189,17 @@ func TestTheTableOfReplies(t *testing.T) {
 	}
 }
 
+func TestARetryAfterIsByTheServicesOwnClock(t *testing.T) {
+	h := httpAgent(t, schemas.Agent{URL: serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Date", "Sun, 06 Nov 1994 08:49:37 GMT")
+		w.Header().Set("Retry-After", "Sun, 06 Nov 1994 08:50:37 GMT")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})})
+	if _, got := call(t.Context(), h, ""); got.RetryMS != 60_000 {
+		t.Errorf("got %+v, want a wait of a minute", got)
+	}
+}
+
 func TestNATSWithNoAnswer(t *testing.T) {
 	ctx, agents := bothAgents(t)
 	if _, got := call(ctx, agents["nats"], "out_of_stock"); got.Code != "out_of_stock" || !got.Final || got.Unknown {

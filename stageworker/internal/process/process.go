@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -50,6 +51,11 @@ type Program struct {
 	// Server is a program that outlasts calls. It is not counted among those that run at once, for whoever
 	// waited for its place might wait for ever.
 	Server bool
+}
+
+// CallEnv returns the variables that tell a program which call it serves.
+func CallEnv(run, state string, attempt int, key string) []string {
+	return []string{"STAGEBELL_RUN=" + run, "STAGEBELL_STATE=" + state, "STAGEBELL_ATTEMPT=" + strconv.Itoa(attempt), "STAGEBELL_KEY=" + key}
 }
 
 // Run returns nil if the program exits with status 0 and all of its output has been written.

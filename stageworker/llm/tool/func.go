@@ -19,7 +19,7 @@ import (
 // Integers arrive exactly, and a number that lands in an `any` is a [json.Number]. The model gets a
 // string result as it is, a [model.File] or a slice of them as images or documents, and any other as JSON.
 //
-// If In can have no schema, [Open] says so.
+// If In can have no schema, the tool has an Err.
 func Func[In, Out any](name, description string, f func(ctx context.Context, in In) (Out, error)) Tool {
 	t := Tool{Name: name, Description: description}
 	t.Parameters, t.Err = parameters(reflect.TypeFor[In]())

@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 	"regexp"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/internal/secret"
 	"github.com/stagebell/stagebell/internal/setting"
 	"github.com/stagebell/stagebell/schemas"
@@ -66,8 +66,7 @@ func open(entry schemas.Model, transport http.RoundTripper, idle time.Duration) 
 		address, e.Header = cmp.Or(getenv(source), v.address), v.header()
 	}
 	var err error
-	if e.URL, err = url.Parse(strings.TrimSpace(address)); err != nil || e.URL.Host == "" || e.URL.Scheme != "http" && e.URL.Scheme != "https" {
-		// Neither the address nor the parser's error is shown, since either may hold a password.
+	if e.URL, err = host.ParseURL(strings.TrimSpace(address)); err != nil {
 		return nil, fmt.Errorf("%s is not an address such as http://localhost:8000/v1", source)
 	}
 	e.Own = strings.HasSuffix("."+strings.ToLower(e.URL.Hostname()), "."+v.domain)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -33,12 +32,8 @@ func command(entry schemas.Tool, dir string, env []string, secrets secret.Set) t
 		}
 		stdin.WriteByte('\n')
 		var stdout output
-		err := process.Program{Args: entry.Command, Dir: dir, Stdin: &stdin, Stdout: &stdout, Secrets: secrets, Env: slices.Concat(env, []string{
-			"STAGEBELL_RUN=" + call.Run,
-			"STAGEBELL_STATE=" + call.State,
-			"STAGEBELL_ATTEMPT=" + strconv.Itoa(call.Attempt),
-			"STAGEBELL_KEY=" + call.Key,
-		})}.Run(ctx)
+		env := slices.Concat(env, process.CallEnv(call.Run, call.State, call.Attempt, call.Key))
+		err := process.Program{Args: entry.Command, Dir: dir, Stdin: &stdin, Stdout: &stdout, Secrets: secrets, Env: env}.Run(ctx)
 		if err != nil {
 			return "", err
 		}

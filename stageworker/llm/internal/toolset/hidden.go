@@ -29,7 +29,8 @@ func members(text json.RawMessage) (o object) {
 	for decoder.More() {
 		var member spec.Named[json.RawMessage]
 		key, _ := decoder.Token()
-		if member.Name, _ = key.(string); decoder.Decode(&member.Value) != nil {
+		member.Name, _ = key.(string)
+		if decoder.Decode(&member.Value) != nil {
 			return nil
 		}
 		o = append(o, member)

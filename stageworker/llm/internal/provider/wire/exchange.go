@@ -114,8 +114,7 @@ func (e *Endpoint) client() *http.Client {
 
 // sameOrigin keeps the key and the conversation from going anywhere but where they were addressed.
 func sameOrigin(next *http.Request, via []*http.Request) error {
-	if first := via[0]; next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host ||
-		next.Method != first.Method || len(via) > 3 {
+	if first := via[0]; !secret.SameOrigin(next.URL, first.URL) || next.Method != first.Method || len(via) > 3 {
 		return http.ErrUseLastResponse
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/stagebell/stagebell/internal/host"
 	"github.com/stagebell/stagebell/stageworker/llm/model"
 )
 
@@ -70,7 +71,7 @@ func rejected(response *http.Response, body []byte) error {
 		r.Transient = advice
 	}
 	if r.Transient {
-		r.RetryAfter = max(r.RetryAfter, retryAfter(response.Header))
+		r.RetryAfter = max(r.RetryAfter, host.RetryAfter(response.Header))
 	}
 	return r
 }
@@ -194,28 +195,4 @@ func (p problem) judge(status int) model.Error {
 		}
 	}
 	return judged
-}
-
-func retryAfter(header http.Header) time.Duration {
-	const longest = 365 * 24 * time.Hour // keeps the arithmetic from overflowing
-	number := func(name string, unit time.Duration) (time.Duration, bool) {
-		n, err := strconv.ParseFloat(header.Get(name), 64)
-		return time.Duration(min(n*float64(unit), float64(longest))), err == nil && n >= 0
-	}
-	if wait, ok := number("Retry-After-Ms", time.Millisecond); ok {
-		return wait
-	}
-	if wait, ok := number("Retry-After", time.Second); ok {
-		return wait
-	}
-	until, err := http.ParseTime(header.Get("Retry-After"))
-	if err != nil {
-		return 0
-	}
-	// The date is by the server's clock, which ours may not match.
-	now, err := http.ParseTime(header.Get("Date"))
-	if err != nil {
-		now = time.Now()
-	}
-	return min(max(until.Sub(now), 0), longest)
 }

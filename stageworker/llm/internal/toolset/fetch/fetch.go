@@ -11,7 +11,6 @@ import (
 	"io"
 	"mime"
 	"net/http"
-	"net/url"
 	"path"
 	"regexp"
 	"strings"
@@ -58,9 +57,9 @@ func New(allow []string) (*Fetcher, error) {
 
 // Fetch returns the text at an address. A long page is cut, and says so.
 func (f *Fetcher) Fetch(ctx context.Context, address string) (string, error) {
-	u, err := url.Parse(strings.TrimSpace(address))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return "", errors.New("the url must be a whole address that begins with http:// or https://")
+	u, err := host.ParseURL(strings.TrimSpace(address))
+	if err != nil {
+		return "", fmt.Errorf("the %w", err)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, f.limit, fmt.Errorf("the page did not arrive within %v", f.limit))
 	defer cancel()

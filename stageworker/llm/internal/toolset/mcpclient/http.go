@@ -3,7 +3,7 @@ package mcpclient
 import (
 	"bytes"
 	"context"
-	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -19,9 +19,9 @@ import (
 // HTTP returns a client for a server that speaks streamable HTTP. The headers go to its origin alone, whatever a
 // redirect names.
 func HTTP(address string, headers map[string]string, secrets secret.Set) (*Client, error) {
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return nil, errors.New("its url must be a whole address that begins with http:// or https://")
+	u, err := host.ParseURL(address)
+	if err != nil {
+		return nil, fmt.Errorf("its %w", err)
 	}
 	web := &http.Client{Transport: roundTripper{u, headers}}
 	var tokens secret.Set
