@@ -22,7 +22,8 @@ import (
 )
 
 // family is a program with a grandchild. Both hold the FIFO "alive" until they die, which no zombie does.
-const family = `trap '' TERM; exec 3>alive; sleep 60 & echo started >&3; sleep 60`
+// It first waits for the end of its input, which comes only once its group is tied to its parent.
+const family = `trap '' TERM; cat; exec 3>alive; sleep 60 & echo started >&3; sleep 60`
 
 func TestMain(m *testing.M) {
 	if dir := os.Getenv("PROCESS_TEST_PARENT"); dir != "" {

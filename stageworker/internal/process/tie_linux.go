@@ -11,6 +11,7 @@ import (
 //
 // The parent-death signal reaches only the program itself. For the rest of its group there is a pipe
 // that only this process holds: when either end closes, the kernel signals the other end's owner.
+// The group can be made the owner only once it exists, so a death in that moment spares the program's children.
 func startTied(cmd *exec.Cmd) (untie func(), err error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
