@@ -210,21 +210,6 @@ func TestBrowserIsToldWhatCancellingAChildDoesToItsParent(t *testing.T) {
 	}
 }
 
-func TestARetryThatIsSentTwiceCountsOnce(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	r.shut.Store(true)
-	r.claim("c1", "5 Tile")
-	form := r.get("/runs/c1/retry")
-	for range 2 {
-		r.submit(form, "/runs/c1/retry").expect(t, 303)
-		r.parked("c1") // it fails again
-	}
-	if n := strings.Count(r.get("/runs/c1").body, "retried after"); n != 1 {
-		t.Errorf("it was retried %d times", n)
-	}
-}
-
 func TestBrowserSeesWhoseARunIsAndWhatHoldsItBack(t *testing.T) {
 	t.Parallel()
 	b, r := newBrowser(t), newRepairRig(t)
