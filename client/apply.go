@@ -81,9 +81,9 @@ func (c *Client) change(ctx context.Context, r apicall.Request) ([]schemas.Appli
 	return *applied, nil
 }
 
-// Revisions yields every revision of a name, each with its live runs. With no name, it yields the newest of each
-// machine and agent, with the live runs on all of its revisions.
-func (c *Client) Revisions(ctx context.Context, name string) iter.Seq2[schemas.Applied, error] {
+// Machines yields the newest revision of each machine and agent, with the live runs on all of its revisions. Given a
+// name, it yields every revision of that, each with its own live runs.
+func (c *Client) Machines(ctx context.Context, name string) iter.Seq2[schemas.Applied, error] {
 	return pages[schemas.Applied](ctx, c, schemas.PageRequest{}, func(page schemas.PageRequest) apicall.Request {
 		return apicall.JSON(topology.APIRevisions, protocol.RevisionsRequest{Name: name, PageRequest: page})
 	})

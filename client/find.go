@@ -41,7 +41,7 @@ type Filter struct {
 	// Uncompensated keeps the runs with an undo that has failed, and Roots those that have no parent.
 	Uncompensated, Roots bool
 
-	// Period is only for [Client.Totals], and goes with no member but Machine. It is a day or a month in UTC, as
+	// Period is only for [Client.UsageBy], and goes with no member but Machine. It is a day or a month in UTC, as
 	// 2026-03-31 or 2026-03, whose totals are kept ready, and have no cached tokens apart. By "" they are for each of its
 	// hours or days, and by "machine" for each of those, of the runs' own usage. By a field of Machine they are for the 20
 	// values that have cost most, of the runs that have used anything, with their children.
@@ -82,10 +82,10 @@ func (c *Client) Census(ctx context.Context, filter Filter) iter.Seq2[schemas.Co
 	})
 }
 
-// Totals adds up what the runs that pass a filter have used, with their descendants, and counts nothing twice.
+// UsageBy adds up what the runs that pass a filter have used, with their descendants, and counts nothing twice.
 // By is "machine", "agent", "day" or an indexed field. A run belongs to the day, in zone, on which it started;
 // a nil zone is UTC. The totals come in the order of their keys.
-func (c *Client) Totals(ctx context.Context, filter Filter, by string, zone *time.Location) iter.Seq2[schemas.Total, error] {
+func (c *Client) UsageBy(ctx context.Context, filter Filter, by string, zone *time.Location) iter.Seq2[schemas.Total, error] {
 	body := protocol.UsageRequest{By: by, Period: filter.Period}
 	if zone != nil {
 		body.Zone = nameOf(zone)

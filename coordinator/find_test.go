@@ -336,7 +336,7 @@ func (m *market) checkTotals(all []*fact, q client.Filter) {
 		}
 	}
 	want := slices.SortedFunc(maps.Values(totals), func(a, b schemas.Total) int { return strings.Compare(a.Key, b.Key) })
-	m.same("the usage by "+by, q, want, collect(m.rig, m.Totals(m.ctx, q, by, zone)))
+	m.same("the usage by "+by, q, want, collect(m.rig, m.UsageBy(m.ctx, q, by, zone)))
 }
 
 func (m *market) checkAll(filters int) (found int) {
@@ -427,7 +427,7 @@ func TestTotalsOfManyKeysComeInPagesOfOneMoment(t *testing.T) {
 		r.check(err)
 		want = append(want, tag)
 	}))
-	for total, err := range r.Totals(r.ctx, client.Filter{}, "tag", nil) {
+	for total, err := range r.UsageBy(r.ctx, client.Filter{}, "tag", nil) {
 		r.check(err)
 		if got == nil {
 			r.check(start(r.ctx, "late"))

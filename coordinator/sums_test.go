@@ -46,7 +46,7 @@ func (m *market) checkSums(all []*fact) {
 	for q, totals := range want {
 		f := client.Filter{Period: q.period, Machine: q.machine}
 		m.same("the sums by "+q.by, f, slices.SortedFunc(maps.Values(totals), func(a, b schemas.Total) int { return strings.Compare(a.Key, b.Key) }),
-			collect(m.rig, m.Totals(m.ctx, f, q.by, nil)))
+			collect(m.rig, m.UsageBy(m.ctx, f, q.by, nil)))
 	}
 }
 
@@ -62,7 +62,7 @@ func (m *market) checkDetails(all []*fact) {
 		got[run.ID] = run.Input
 	}
 	m.same("the inputs", client.Filter{}, want, got)
-	m.same("the live runs", client.Filter{}, live, collect(m.rig, m.Revisions(m.ctx, "order"))[0].Live)
+	m.same("the live runs", client.Filter{}, live, collect(m.rig, m.Machines(m.ctx, "order"))[0].Live)
 }
 
 // remember notes what passes some filters now. The function that it returns expects a listing as of now to have no
@@ -107,17 +107,17 @@ fsm:
 	run := must(r.Run(r.ctx, client.Start{Machine: "dig", Input: "x"}))(t)
 	month := client.Filter{Period: run.Started.Std().UTC().Format("2006-01"), Machine: "dig"}
 	want := []schemas.Total{{Key: "north", Runs: 1, Usage: schemas.Usage{Requests: 4, Cost: 0.4}}}
-	if got := collect(r, r.Totals(r.ctx, month, "site", nil)); !slices.Equal(got, want) {
+	if got := collect(r, r.UsageBy(r.ctx, month, "site", nil)); !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	r.check(r.Purge(r.ctx, run.ID))
-	if got := collect(r, r.Totals(r.ctx, month, "site", nil)); got != nil {
+	if got := collect(r, r.UsageBy(r.ctx, month, "site", nil)); got != nil {
 		t.Errorf("a purge has left %+v", got)
 	}
 	for cause, f := range map[string]client.Filter{
 		"give a day or a month": {Period: "2026-3"}, "no filter but a machine": {Period: "2026-03", Roots: true}, "name it": {Period: "2026-03"},
 	} {
-		for _, err := range r.Totals(r.ctx, f, "site", nil) {
+		for _, err := range r.UsageBy(r.ctx, f, "site", nil) {
 			if schemas.CodeOf(err) == schemas.CodeInvalid && strings.Contains(err.Error(), cause) {
 				cause = ""
 			}

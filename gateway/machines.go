@@ -28,7 +28,7 @@ func (s *site) machines(r *http.Request) (*page, error) {
 		Tally tally
 	}
 	var rows []row
-	definitions, err := collect(s.c.Revisions(r.Context(), ""))
+	definitions, err := collect(s.c.Machines(r.Context(), ""))
 	for _, d := range definitions {
 		if d.Machine || byMachine[d.Name] != nil { // an agent can be started by itself
 			rows = append(rows, row{d, tallyOf(byMachine[d.Name])})
@@ -57,7 +57,7 @@ func (s *site) machine(r *http.Request) (*page, error) {
 		marks.States[l.State] = l.mark()
 	}
 	v := &machineView{Machine: m, Name: name, Start: newStartForm(m), Tally: tallyOf(counts), Graph: draw(m, marks), Loads: loads, Sampled: sampled, Events: sampledEvents}
-	revisions, err := collect(s.c.Revisions(ctx, name))
+	revisions, err := collect(s.c.Machines(ctx, name))
 	slices.Reverse(revisions)
 	for i, revision := range revisions {
 		if v.Pause = (pauser{name, revision.Paused, "machine"}); i < shownRevisions || revision.Live > 0 || revision.Newest {

@@ -39,7 +39,7 @@ func (v *overview) Link(pairs ...string) string {
 func (s *site) overview(r *http.Request) (*page, error) {
 	ctx, query := r.Context(), r.URL.Query()
 	f := client.Filter{Period: cmp.Or(query.Get("period"), time.Now().UTC().Format(time.DateOnly)), Machine: query.Get("machine")}
-	totals, err := collect(s.c.Totals(ctx, f, "", nil))
+	totals, err := collect(s.c.UsageBy(ctx, f, "", nil))
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (s *site) overview(r *http.Request) (*page, error) {
 }
 
 func (s *site) addCosts(ctx context.Context, v *overview, f client.Filter) error {
-	totals, err := collect(s.c.Totals(ctx, f, cmp.Or(v.By, schemas.ByMachine), nil))
+	totals, err := collect(s.c.UsageBy(ctx, f, cmp.Or(v.By, schemas.ByMachine), nil))
 	slices.SortStableFunc(totals, func(a, b schemas.Total) int {
 		return cmp.Or(cmp.Compare(b.Usage.Cost, a.Usage.Cost), cmp.Compare(b.Usage.Tokens(), a.Usage.Tokens()), cmp.Compare(b.Runs, a.Runs))
 	})

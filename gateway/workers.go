@@ -62,7 +62,7 @@ func (s *site) lines(r *http.Request) (lines []lineRow, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	definitions, err := collect(s.c.Revisions(ctx, ""))
+	definitions, err := collect(s.c.Machines(ctx, ""))
 	for _, d := range definitions {
 		own := slices.DeleteFunc(slices.Clone(queued), func(c schemas.Count) bool { return c.Machine != d.Name })
 		if d.Machine && d.Paused || len(own) > 0 {

@@ -24,7 +24,7 @@ func (a *app) machinesCommand() *cobra.Command {
 		ValidArgsFunction: a.completeFirst(definitionNames),
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		name := strings.Join(args, "")
-		return printAll(a, c.Revisions(ctx, name), 0, "NAME KIND REVISION LIVE APPLIED NOTES", func(d schemas.Applied) (any, []string) {
+		return printAll(a, c.Machines(ctx, name), 0, "NAME KIND REVISION LIVE APPLIED NOTES", func(d schemas.Applied) (any, []string) {
 			notes := []string{
 				either(d.Newest && name != "", "newest", ""), either(d.Newest && d.Paused, "paused", ""),
 				either(d.Newest && d.Scheduled, "scheduled", ""), either(d.Removed, "removed", ""),

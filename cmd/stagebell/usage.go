@@ -39,7 +39,7 @@ ancestor that has it.`,
 		if err := f.checkState(ctx, c); err != nil {
 			return err
 		}
-		return a.printTotals(c.Totals(ctx, f.filter, by, time.Local), by)
+		return a.printTotals(c.UsageBy(ctx, f.filter, by, time.Local), by)
 	})
 	a.addFilters(cmd, &f)
 	cmd.Flags().Var(singleValue{&by}, "by", "the `KEY` to add up by: machine (the default), agent, day or an indexed field")
