@@ -7,7 +7,6 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-
 func TestAnOutsiderListsNoInputsAndInspectsNoRun(t *testing.T) {
 	var s Service
 	for _, who := range []Principal{{Submitter: "shop"}, {Model: true}} {

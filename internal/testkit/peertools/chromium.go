@@ -48,7 +48,7 @@ func (c *SharedChromium) Window(t testing.TB) context.Context {
 	t.Helper()
 	program := natstest.Program(t, "chromium")
 	c.start.Do(func() {
-		c.ctx, c.stop = newChromium(context.Background(), program) //nolint:usetesting // it outlasts the test
+		c.ctx, c.stop = newChromium(context.Background(), program) // it outlasts the test
 		c.err = chromedp.Do(c.ctx)
 	})
 	if c.err != nil {
