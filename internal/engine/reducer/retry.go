@@ -153,6 +153,8 @@ func (m Retry) check(r *Run, changes []change) error {
 func (r *Run) resumable() error {
 	s, policy := r.state(), r.machine.Policy
 	switch {
+	case r.Undone > 0 && r.leftUndone():
+		return fmt.Errorf("run %s has begun to undo its steps", r.ID)
 	case r.Undone > 0:
 		return fmt.Errorf("run %s has undone its steps", r.ID)
 	case r.Fate == stored.FateLeave:
