@@ -60,6 +60,17 @@ func TestAParentHasOneLineForEachChildThatAsks(t *testing.T) {
 	r.get("/runs/q").expect(t, http.StatusOK, "For approval of pay from a person")
 }
 
+func TestATimelineSaysWhatWasApprovedOrRejected(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.asksTwice("c1")
+	r.submit(r.get("/inbox"), "/runs/c1/answer", "verdict", "approve", "field.arguments.amount", "8", "who", "Ann").expect(t, http.StatusSeeOther)
+	r.get("/runs/c1").expect(t, http.StatusOK, "asks for approval", `approved pay · edited · {"amount":8,`, "answered by Ann")
+	r.asksToMail("m1", map[string]any{"body": strings.Repeat("Dear Ben, ", 5000)})
+	r.submit(r.get("/runs/m1"), "/runs/m1/answer", "verdict", "reject", "field.reason", "too long").expect(t, http.StatusSeeOther)
+	r.get("/runs/m1").expect(t, http.StatusOK, "rejected send_mail", "reason: too long")
+}
+
 func TestAFormSaysEachThingOnceAndAtItsField(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stagebell/stagebell/client"
 	"github.com/stagebell/stagebell/internal/protocol"
+	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -104,6 +105,9 @@ func (s *site) addHistory(ctx context.Context, v *runView, known definitions, be
 	if err != nil {
 		return err
 	}
+	if err := s.loadVerdicts(ctx, v.ID, events); err != nil {
+		return err
+	}
 	now := schemas.TimeOf(time.Now())
 	v.Earlier = before > 0
 	if len(events) > 0 {
@@ -126,4 +130,25 @@ func (s *site) addHistory(ctx context.Context, v *runView, known definitions, be
 	marks, err := trace(*v.Run, events)
 	v.Graph = draw(m, marks)
 	return err
+}
+
+// loadVerdicts brings in the newest answers to approvals whose arguments made them too large to come with their events.
+func (s *site) loadVerdicts(ctx context.Context, run string, events []schemas.Event) error {
+	left := shownWaits
+	for i, e := range slices.Backward(events) {
+		for name, held := range e.Stored {
+			if !isApproval(name) || left == 0 || refs.Size(held) > shownBytes {
+				continue
+			}
+			answer, err := s.c.Load(ctx, run, held)
+			if left--; err != nil {
+				return err
+			}
+			if events[i].Values == nil {
+				events[i].Values = schemas.Fields{}
+			}
+			events[i].Values[name] = answer
+		}
+	}
+	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/internal/codec"
+	"github.com/stagebell/stagebell/internal/fieldtype"
+	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -134,7 +136,8 @@ func (t *timeline) call(e schemas.Event) {
 	case schemas.EventWaiting:
 		s.close(e.Time, schemas.StatusWaiting)
 		s.say(true, "suspended")
-		s.say(len(e.Fields) > 0, "asks for %s", strings.Join(e.Fields, ", "))
+		s.say(slices.ContainsFunc(e.Fields, isApproval), "asks for approval")
+		s.say(slices.ContainsFunc(e.Fields, func(name string) bool { return !isApproval(name) }), "asks a question")
 		e.Fields = nil
 	case schemas.EventStopped:
 		s.close(e.Time, schemas.StatusCancelled)
@@ -173,11 +176,29 @@ func (t *timeline) step(e schemas.Event) {
 	}
 }
 
+func isApproval(field string) bool { return strings.HasPrefix(field, spec.ApprovalPrefix) }
+
+// decide reports whether a value is the answer to an approval. Its verdict comes first, where no cut can reach it.
+func (s *span) decide(field string, value any) bool {
+	answer, _ := value.(map[string]any)
+	verdict := map[string]string{fieldtype.Approve: "approved", fieldtype.Reject: "rejected"}[codec.Text(answer["verdict"])]
+	if !isApproval(field) || verdict == "" {
+		return false
+	}
+	s.say(true, "%s %v", verdict, answer["tool"])
+	s.say(answer["edited"] == true, "edited")
+	s.say(true, "%s", schemas.JSON(answer["arguments"]))
+	s.say(answer["reason"] != nil, "reason: %v", answer["reason"])
+	return true
+}
+
 func (s *span) describe(e schemas.Event) {
-	written := slices.Clone(e.Fields)
-	for i, name := range written {
-		if v, shown := e.Values[name]; shown {
-			written[i] += " = " + codec.Cut(schemas.JSON(v), 80)
+	var written []string
+	for _, name := range e.Fields {
+		if v, shown := e.Values[name]; !shown {
+			written = append(written, name)
+		} else if !s.decide(name, v) {
+			written = append(written, name+" = "+codec.Cut(schemas.JSON(v), 80))
 		}
 	}
 	s.say(len(written) > 0, "wrote %s", strings.Join(written, ", "))
