@@ -283,7 +283,7 @@ async function refresh() {
     const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(giveUpMS) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (response.status === 401) warn("You are signed out. ", make("a", { href: location.pathname + location.search }, "Sign in again"));
-    else if (!response.ok) warn(page.querySelector("[role=alert]")?.textContent ?? `The reply was ${response.status}.`);
+    else if (!response.ok) warn(`The reply was: ${page.querySelector("[role=alert]")?.textContent ?? response.status}`);
     else warn("");
     // While a form is on its way, the run may have moved on because of it.
     if (response.ok && performance.now() - sentAt > sendingMS) update(page.body);
