@@ -285,18 +285,17 @@ func (r *Fold) attemptFailed(i int, err *schemas.Error) {
 		return
 	}
 	r.keepHalted(&closed)
+	if closed.Role == stored.RoleUndo {
+		r.undoFailed(&closed, err)
+		return
+	}
 	if closed.Role == stored.RoleWork {
 		if err = r.workFailed(&closed, err); err == nil {
 			return
 		}
 	}
 	r.noteCall(&closed, schemas.Event{Type: schemas.EventErrored, Error: cause})
-	if closed.Role == stored.RoleUndo {
-		r.keepFailure(&closed, cause)
-		r.undoFailed(&closed)
-	} else {
-		r.raise(err)
-	}
+	r.raise(err)
 }
 
 // backoff doubles with each attempt. Up to a fifth more, drawn from the call's key, keeps calls that

@@ -62,12 +62,16 @@ func (r *Fold) undoNext() {
 		err = r.openChecked(c)
 	}
 	if err != nil {
-		r.noteCall(&c, schemas.Event{Type: schemas.EventErrored, Error: err})
-		r.undoFailed(&c)
+		// It may quote the step's output, and the run no longer knows whether that went into a private field.
+		err.Private = err.Private || err.Kind == schemas.KindExpression
+		r.undoFailed(&c, err)
 	}
 }
 
-func (r *Fold) undoFailed(c *stored.Call) {
+// undoFailed gives up on a step, and keeps it for a retry of the undos.
+func (r *Fold) undoFailed(c *stored.Call, err *schemas.Error) {
+	r.noteCall(c, schemas.Event{Type: schemas.EventErrored, Error: err})
+	r.keepFailure(c, err)
 	r.notUndone(c.State)
 	r.values.push(&r.Unfinished, inlineBytes, codec.Pack(new(unbegun(c))))
 }

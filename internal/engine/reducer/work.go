@@ -59,6 +59,7 @@ func (r *Fold) openWork(s *compiled.State, c stored.Call, seen scope, inline int
 		err = r.openChecked(c)
 	}
 	if err != nil {
+		err.Private = err.Private || r.mayQuotePrivate(err.Kind) // a fan-out may go on, and note it as it is
 		return r.workFailed(&c, err)
 	}
 	return nil
