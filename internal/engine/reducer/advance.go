@@ -74,7 +74,7 @@ func (r *Fold) step() (moved bool, err *schemas.Error) {
 			visit.Step, r.changed = visit.Step+1, true
 			return true, nil
 		}
-		r.ask(stored.RoleHook, name)
+		r.callFunction(stored.RoleHook, name)
 	}
 	return r.route(s)
 }
@@ -94,8 +94,8 @@ func hook(s *compiled.State, step stored.Step) string {
 	}
 }
 
-// ask calls one of the machine's own functions, unless that call is out already.
-func (r *Fold) ask(role stored.Role, function string) {
+// callFunction calls one of the machine's own functions, unless that call is out already.
+func (r *Fold) callFunction(role stored.Role, function string) {
 	if !slices.ContainsFunc(r.Calls, func(c stored.Call) bool { return c.Role == role && c.Callee == function }) {
 		r.open(stored.Call{Role: role, Callee: function})
 	}

@@ -45,7 +45,8 @@ func (m Answer) apply(r *Fold) Verdict {
 	r.now = max(r.now, m.Stamp)
 	r.age(m.Stamp)
 	r.advance()
-	// That is no news for the history: its sender is shown the run again. With no fields, it has only asked whether it is a repeat.
+	// A stale basis is not noted in the history, since its sender is only shown the run again. An answer with a basis
+	// and no fields asks only whether it is a repeat, and it is not.
 	if m.Basis != "" && (m.Basis != Basis(r.Record) || len(m.Fields) == 0) {
 		return Refuse(errOtherBasis)
 	}
@@ -194,4 +195,17 @@ func (r *Run) mayAnswer(f *compiled.Field, m Answer) (from schemas.From, require
 		return "", false, fmt.Errorf("%s already has a value, and is no list or map", f.Name)
 	}
 	return schemas.FromEvent, true, nil
+}
+
+// Signal is an answer that a trigger has chosen one run for. No descendant takes it, nor a later run with the same id.
+type Signal struct {
+	Answer
+	Life string
+}
+
+func (m Signal) apply(r *Fold) Verdict {
+	if r.Life != m.Life {
+		return Refuse(fmt.Errorf("run %s has been purged", r.ID))
+	}
+	return m.Answer.apply(r)
 }

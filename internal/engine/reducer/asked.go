@@ -33,8 +33,8 @@ func callReads(s *compiled.State, call *compiled.Call) (fields []string) {
 	return fields
 }
 
-// ask returns a digest of all in a call that new values could change.
-func (s scope) ask(state *compiled.State) string {
+// askDigest returns a digest of all in a call that new values could change.
+func (s scope) askDigest(state *compiled.State) string {
 	call := declared(state, s.index)
 	parts := []any{s.Visit.Input, s.Visit.With}
 	for _, t := range []*expr.Template{call.Chosen, state.Description, call.Input} {
@@ -58,8 +58,8 @@ func (s scope) ask(state *compiled.State) string {
 	return digest(codec.Pack(parts))
 }
 
-// asks returns what each finished call would be asked, by its index. A loop counts once it can go no further.
-func (r *Run) asks(s *compiled.State) (map[int]string, error) {
+// askDigests returns what each finished call would be asked, by its index. A loop counts once it can go no further.
+func (r *Run) askDigests(s *compiled.State) (map[int]string, error) {
 	visit := &r.Visit
 	results, _, errResults := r.results()
 	items, errItems := r.packedItems(visit.AllItems)
@@ -86,7 +86,7 @@ func (r *Run) asks(s *compiled.State) (map[int]string, error) {
 				return nil, err
 			}
 		}
-		asks[i] = seen.ask(s)
+		asks[i] = seen.askDigest(s)
 	}
 	r.values = then.values
 	return asks, nil
@@ -99,7 +99,7 @@ func (r *Fold) keepAsked(s *compiled.State) error {
 	if visit.Asked.Count > 0 || midway {
 		return nil
 	}
-	asks, err := r.asks(s)
+	asks, err := r.askDigests(s)
 	var asked []stored.Call
 	for _, i := range slices.Sorted(maps.Keys(asks)) {
 		asked = append(asked, stored.Call{Index: i, Item: asks[i]})
@@ -114,7 +114,7 @@ func (r *Run) outdated(s *compiled.State) (outdated map[int]bool, err error) {
 		return nil, nil
 	}
 	asked, errAsked := refs.ReadLog[stored.Call](r.Visit.Asked, r.values.part)
-	asks, errAsks := r.asks(s)
+	asks, errAsks := r.askDigests(s)
 	outdated = map[int]bool{}
 	for _, c := range asked {
 		if now, finished := asks[c.Index]; finished && now != c.Item {

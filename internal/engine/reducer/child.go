@@ -108,7 +108,7 @@ func (m Report) apply(r *Fold) Verdict {
 		r.needReturned(i, m)
 	case m.Status.Ended():
 		r.succeeded(i, outcome{
-			output:  *cmp.Or(m.Output, &schemas.Value{Inline: ""}),
+			output:  orBlank(m.Output),
 			data:    func() (any, error) { return r.childData(c.Callee, m) },
 			context: m.Context,
 			private: m.PrivateOutput,
@@ -192,7 +192,7 @@ func (r *Run) parentOf(c *stored.Call) *stored.Parent {
 		Run: r.ID, Root: r.Root(), Token: r.Token(c), Key: r.key(c), Depth: 1, Budgeted: r.budgeted() || hasBudget(c),
 		Undo: c.Role == stored.RoleUndo || c.For != nil && c.For.Undo, Revived: r.Revived, Turn: stored.TurnOf(r.Record),
 	}
-	parent.Hold, parent.Submitter = !parent.Undo && r.holds(), r.submitter()
+	parent.Hold, parent.Submitter = !parent.Undo && r.holds(), r.RootSubmitter()
 	if r.Parent != nil {
 		parent.Depth += r.Parent.Depth
 	}

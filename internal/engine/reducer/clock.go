@@ -2,6 +2,7 @@ package reducer
 
 import (
 	"slices"
+	"time"
 
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/stored"
@@ -96,4 +97,22 @@ func earliest(a, b schemas.Time) schemas.Time {
 		return b
 	}
 	return a
+}
+
+func (r *Fold) setDeadline(from schemas.Time) {
+	r.Deadline, r.Left = 0, 0
+	if timeout, _ := r.runTimeout(); timeout > 0 {
+		r.Deadline = from.Add(timeout)
+	}
+}
+
+// runTimeout is the limit on the whole run, and its setting. A preset that is started by itself has no
+// caller to hold it to its entry's timeout.
+func (r *Run) runTimeout() (time.Duration, string) {
+	if r.Parent == nil && !r.Outer {
+		if own := r.callee(r.Machine); own != nil && own.Machine != nil && own.Timeout > 0 {
+			return own.Timeout, "its timeout"
+		}
+	}
+	return r.machine.Policy.Timeout, "policy.timeout"
 }

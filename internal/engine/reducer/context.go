@@ -2,7 +2,6 @@ package reducer
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,38 +15,6 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-// Offer is a value for a field, not yet checked against its type.
-type Offer struct {
-	Value schemas.Value
-	Text  bool // read it by the field's type
-	// Label, if it is set, replaces that of a blob.
-	Label protocol.Label
-}
-
-// Offers gathers the three forms of [protocol.Given].
-func Offers(given protocol.Given) (map[string]Offer, error) {
-	count := len(given.Context) + len(given.Text) + len(given.Stored)
-	if count == 0 {
-		return nil, nil
-	}
-	offers := make(map[string]Offer, count)
-	for name, plain := range given.Context {
-		offers[name] = Offer{Value: schemas.Value{Inline: plain}}
-	}
-	for name, text := range given.Text {
-		offers[name] = Offer{Value: schemas.Value{Inline: text}, Text: true, Label: given.Files[name]}
-	}
-	for name, ref := range given.Stored {
-		label := cmp.Or(given.Files[name], protocol.Label{Name: ref.Name, MediaType: ref.MediaType})
-		ref.Name, ref.MediaType = "", "" // which no other type has
-		offers[name] = Offer{Value: schemas.Value{Ref: &ref}, Text: ref.Format != schemas.FormatPacked, Label: label}
-	}
-	if len(offers) < count {
-		return nil, errors.New("a field is given twice")
-	}
-	return offers, nil
-}
-
 // change is a field's next value, worked out in full before anything is stored. Nil clears the field.
 type change struct {
 	field *compiled.Field
@@ -60,9 +27,10 @@ type change struct {
 
 // Writers that are no agent.
 const (
-	byStart   = "start"
-	byDefault = "default"
-	byMachine = "machine"
+	byStart    = "start"
+	byDefault  = "default"
+	byMachine  = "machine"
+	byOperator = "operator"
 )
 
 // keep stores changes, and returns the names of their fields.

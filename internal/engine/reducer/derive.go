@@ -39,9 +39,14 @@ func (r *Fold) restore(name string, v schemas.Value) {
 // then. It leaves fields that have been written by others since.
 func (r *Fold) derive(actions []compiled.Action, changed []string) ([]string, error) {
 	stale := madeFrom(actions, changed, func(name string) bool {
-		return cmp.Or(r.Writers[name], byMachine) == byMachine && !slices.Contains(r.pinned, name)
+		return !byOthers(r.Record, name) && !slices.Contains(r.pinned, name)
 	})
 	return append(changed, stale...), r.remake(actions, stale)
+}
+
+// byOthers reports whether a field has a value that the machine's own actions did not write.
+func byOthers(record *stored.Record, field string) bool {
+	return cmp.Or(record.Writers[field], byMachine) != byMachine
 }
 
 // remake takes fields back to what they held on entry, and then through the actions.
@@ -71,7 +76,7 @@ func (r *Fold) keepBeforeHook(changes []change) {
 		case !writesField(r.state().OnEnter, name):
 			delete(r.Visit.Before, name)
 			r.keepBefore([]change{c})
-		case cmp.Or(r.Writers[name], byMachine) != byMachine:
+		case byOthers(r.Record, name):
 			delete(r.Visit.Before, name)
 		}
 	}
@@ -115,19 +120,19 @@ func (r *Run) wouldIgnore(record *stored.Record, changes []change, anew bool) er
 	for _, c := range changes {
 		given[c.field.Name] = true
 	}
-	work, byOthers := workReads(s), func(name string) bool { return cmp.Or(record.Writers[name], byMachine) != byMachine }
+	work := workReads(s)
 	for _, name := range sortedKeys(given) {
 		own := madeFrom(s.OnEnter, []string{name}, func(f string) bool { return !given[f] })
 		for _, f := range own {
 			_, kept := record.Visit.Before[f]
-			if !anew && !record.Visit.Entering && reads(work, f) && buildsOn(s.OnEnter, f) && (!kept || byOthers(f)) {
+			if !anew && !record.Visit.Entering && reads(work, f) && buildsOn(s.OnEnter, f) && (!kept || byOthers(record, f)) {
 				return fmt.Errorf("%s would have no effect, since what onEnter added to %s cannot be taken out again: set %s too", name, f, f)
 			}
 		}
 		if reads(work, append(own, name)...) {
 			continue
 		}
-		for _, f := range madeFrom(r.earlierActions(path), []string{name}, func(f string) bool { return !byOthers(f) }) {
+		for _, f := range madeFrom(r.earlierActions(path), []string{name}, func(f string) bool { return !byOthers(record, f) }) {
 			if !given[f] && reads(work, f) && !reads(work, sortedKeys(given)...) {
 				return fmt.Errorf("%s would have no effect, since %s reads %s, which was made from it on the way there: set %s", name, s.Name, f, f)
 			}

@@ -105,13 +105,13 @@ func (r *Fold) Apply(now schemas.Time, m Message) Verdict {
 	existed, ended, catalog := r.exists(), r.Status.Ended(), r.Catalog
 	verdict := m.apply(r)
 	if !existed && r.exists() && r.Parent == nil {
-		if err := r.takeTurn(m); err != nil {
+		if err := r.findShareAndKey(m); err != nil {
 			*r.Record, r.events, r.changed = *Seed(r.ID, m), nil, false
 			return Refuse(err)
 		}
 	}
 	if r.exists() && (!existed || ended) && !r.Status.Ended() {
-		r.join()
+		r.joinLine()
 	} else if r.Catalog != catalog {
 		r.adoptKey()
 	}
@@ -174,16 +174,6 @@ func (r *Fold) Close() (Changes, error) {
 		return Changes{}, ErrTooLarge
 	}
 	return Changes{Record: packed, Values: r.values.fresh, Events: r.events}, nil
-}
-
-// note adds an event to the history.
-func (r *Fold) note(e schemas.Event) {
-	r.Seq++
-	if r.events == nil {
-		r.events = make([]schemas.Event, 0, 3) // a usual step: written, entered, delegate
-	}
-	e.State, e.Time, e.Seq = r.State, r.now, r.Seq
-	r.events, r.changed = append(r.events, e), true
 }
 
 func (r *Run) state() *compiled.State { return r.machine.State(r.State) }

@@ -3,6 +3,7 @@ package reducer
 import (
 	"slices"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -18,21 +19,6 @@ func (r *Run) holds() bool {
 	}
 	spared := func(c stored.Call) bool { return c.Held && c.Fate == stored.FateOpen }
 	return r.Parent != nil && r.Parent.Hold || r.Undos.Count == 0 && (len(r.Holding) > 0 || slices.ContainsFunc(r.Stopping, spared))
-}
-
-// stopping is what is kept of an attempt that is out, until it has stopped.
-func (r *Run) stopping(c *stored.Call) stored.Call {
-	return stored.Call{
-		N: c.N, Role: c.Role, Callee: c.Callee, Child: c.Child, Run: c.Run, Index: c.Index, Sent: c.Sent, Key: r.key(c),
-		Holder: c.Holder, Reported: c.Reported, Held: c.Held, For: c.For,
-	}
-}
-
-// dismiss has a child cancelled.
-func (r *Fold) dismiss(c stored.Call, fate stored.Fate) {
-	r.Words++
-	c.Fate, c.Word = fate, r.Words
-	r.Stopping, r.changed = append(r.Stopping, c), true
 }
 
 // dismissHeld has a child that is held undone, or left.
@@ -99,4 +85,35 @@ func showFate(record *stored.Record, view *schemas.Run) {
 	if !record.Status.Ended() && record.Ending != schemas.StatusCompleted && record.Fate != stored.FateHold {
 		view.Undoing = record.Ending
 	}
+}
+
+// noteSteps keeps track of a child that has ended with steps which are not undone. It reports whether the child
+// has not ended for good, since it is held and has been told otherwise.
+func (r *Fold) noteSteps(m Report) (goesOn bool) {
+	if !m.Held && !m.Unfinished {
+		return false
+	}
+	var c stored.Call
+	i, j := r.find(r.Calls, m.Token), r.find(r.Stopping, m.Token)
+	switch {
+	case i >= 0:
+		c = r.stopping(&r.Calls[i])
+	case j >= 0:
+		c = r.Stopping[j]
+	default:
+		return false
+	}
+	c.Held, c.Reported = m.Held, new(m.Usage)
+	switch {
+	case !m.Held:
+		child := stored.Call{Callee: c.Callee, Child: true, Run: r.childID(&c), Reported: c.Reported}
+		r.values.push(&r.Unfinished, inlineBytes, codec.Pack(&child))
+	case i >= 0:
+		r.dismiss(c, stored.FateOpen)
+	case c.Fate == stored.FateHold:
+		r.Holding = append(r.Holding, c)
+	default:
+		return true
+	}
+	return false
 }

@@ -28,7 +28,7 @@ func (r *Fold) read(place stored.Place) {
 	case place.IsZero():
 		return
 	case place.Stream != r.Inbox.Stream:
-		r.InboxTaken = []uint64{0}
+		r.InboxTaken = []uint64{0} // every answer that is taken after the first entry is listed
 	case r.InboxTaken == nil: // format 1 has not said
 		r.InboxTaken = []uint64{r.Inbox.Seq}
 	}

@@ -1,7 +1,6 @@
 package reducer
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/stagebell/stagebell/internal/codec"
@@ -50,35 +49,4 @@ func (r *Run) clip(v schemas.Value) string {
 		text = string(part[:min(len(part), schemas.MaxIndexedBytes)])
 	}
 	return strings.Clone(Clip(text))
-}
-
-// Uploads returns the ids of the values that a caller has stored for a message.
-func Uploads(m Message) (ids []string) {
-	var offers map[string]Offer
-	add := func(v schemas.Value) {
-		if blob, isBlob := schemas.BlobOf(v.Inline); isBlob {
-			v = refs.OfBlob(blob)
-		}
-		if v.Ref != nil && strings.HasPrefix(v.Ref.ID, schemas.UploadPrefix) {
-			ids = append(ids, v.Ref.ID)
-		}
-	}
-	switch m := m.(type) {
-	case Start:
-		if m.Parent == nil {
-			offers = m.Fields
-			add(m.Input)
-		}
-	case Answer:
-		offers = m.Fields
-	case Retry:
-		offers = m.Fields
-	case Fork:
-		offers = m.Fields
-	}
-	for _, offer := range offers {
-		add(offer.Value)
-	}
-	slices.Sort(ids)
-	return ids
 }

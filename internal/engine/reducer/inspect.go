@@ -20,9 +20,6 @@ func (r *Run) Barred() map[string]string {
 	return barred
 }
 
-// RootSubmitter names the key that started the run's tree, if that key may see only its own runs.
-func (r *Run) RootSubmitter() string { return r.submitter() }
-
 // KeyText returns the run's concurrency key. Only its digest is kept, so once its fields have changed, the template stands in.
 func (r *Run) KeyText() string {
 	c := r.machine.Policy.Concurrency

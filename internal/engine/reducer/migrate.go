@@ -105,6 +105,7 @@ func (m Migrate) check(r *Run, to *compiled.Machine) error {
 	return r.fitsState(s)
 }
 
+// fitsState says why the visit cannot go on in a state of the new revision.
 func (r *Run) fitsState(s *compiled.State) error {
 	at := stored.Halt{Step: r.Visit.Step, Leaving: r.Visit.Leaving}
 	if !r.live() && r.Visit.Halt != nil {
@@ -170,6 +171,7 @@ func (r *Run) fitFields(m *compiled.Machine) (changes []change, err error) {
 	return changes, err
 }
 
+// stillMade reports whether a state of the new revision would make a call that is open, and in the same way.
 func stillMade(c *stored.Call, s *compiled.State, callee *compiled.Callee) bool {
 	if c.Child != (callee != nil && callee.Machine != nil) {
 		return false

@@ -194,26 +194,8 @@ func (r *Run) neededError(c *stored.Call, err *schemas.Error) *schemas.Error {
 
 // settleNeed tells a suspended call what has come of one that it needs, which is closed.
 func (r *Fold) settleNeed(c *stored.Call, outcome *schemas.Outcome) {
-	outcome.Usage = c.For.Spent
-	if c.Usage != nil {
-		outcome.Usage = outcome.Usage.Plus(*c.Usage)
-	}
+	outcome.Usage = neededUsage(c)
 	caller := r.callerOf(c)
 	outcome.TookMS = r.now.Sub(caller.Suspension.Since).Milliseconds()
 	r.meet(caller, c.For.ID, outcome)
-}
-
-// haltedNeed returns the child that a needed call had when the visit was halted, if there was one.
-func (r *Run) haltedNeed(c *stored.Call) (old stored.Call, found bool) {
-	if !r.Visit.Retried || r.Visit.Halted.Count == 0 {
-		return old, false
-	}
-	halted, _ := refs.ReadLog[stored.Call](r.Visit.Halted, r.values.part) // without it, a new child does the work
-	key := r.startKey(c)
-	for _, h := range settled(halted) {
-		if h.Key == key {
-			old, found = h, true
-		}
-	}
-	return old, found
 }

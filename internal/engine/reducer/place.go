@@ -70,8 +70,8 @@ func (r *Fold) takePlace() {
 	}
 }
 
-// takeTurn works out a new root's share and key.
-func (r *Fold) takeTurn(m Message) (err error) {
+// findShareAndKey works out those of a new root, and its priority.
+func (r *Fold) findShareAndKey(m Message) (err error) {
 	policy := &r.machine.Policy
 	switch m := m.(type) {
 	case Start:
@@ -131,8 +131,8 @@ func (r *Fold) adoptKey() {
 	}
 }
 
-// join puts a run that is new, or has been taken on again, at the end of its line.
-func (r *Fold) join() {
+// joinLine puts a run that is new, or has been taken on again, at the end of its line.
+func (r *Fold) joinLine() {
 	keyed := r.Key != nil && r.Key.Digest != 0
 	switch paused := r.env.Paused != nil && r.env.Paused(r.Machine); {
 	case keyed && r.Key.Stand == stored.Holds:

@@ -55,3 +55,11 @@ func (r *Run) Cover(e *schemas.Event) {
 	default:
 	}
 }
+
+// RootSubmitter names the key that started the run's tree, if that key may see only its own runs.
+func (r *Run) RootSubmitter() string {
+	if r.Parent != nil {
+		return r.Parent.Submitter
+	}
+	return r.Submitter
+}

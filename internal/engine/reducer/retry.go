@@ -7,80 +7,9 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
-	"github.com/stagebell/stagebell/internal/refs"
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/schemas"
 )
-
-const byOperator = "operator"
-
-// halt cuts a visit's work short, and keeps what a retry needs to take it up again.
-func (r *Fold) halt() {
-	if visit := &r.Visit; visit.Halt == nil {
-		visit.Halt = &stored.Halt{Step: visit.Step, Leaving: visit.Leaving, Acted: visit.Acted}
-	}
-	for i := range r.Calls {
-		r.keepHalted(&r.Calls[i])
-	}
-	r.cancelCalls(nil)
-	r.dropInto()
-}
-
-// keepHalted notes a child whose call ends without a result, so that a retry need not redo its stages. Of a
-// call that has been suspended, it notes those that have completed for it.
-func (r *Fold) keepHalted(c *stored.Call) {
-	exists := c.N != 0 && c.N <= r.sent || c.Run != ""
-	switch s := r.state(); {
-	case c.Role == stored.RoleUndo || s == nil || s.Join.Settled && r.Visit.Halt == nil:
-	case c.Child && exists:
-		r.values.push(&r.Visit.Halted, inlineBytes, r.haltedEntry(c))
-	case c.Suspension != nil:
-		done, _ := refs.Items(c.Suspension.Done, r.values.part) // without them, new children do the work
-		for _, entry := range done {
-			r.values.push(&r.Visit.Halted, inlineBytes, entry)
-		}
-	}
-}
-
-func (r *Run) haltedEntry(c *stored.Call) []byte {
-	return codec.Pack(&stored.Call{Role: c.Role, Callee: c.Callee, Index: c.Index, Run: r.childID(c), Key: r.startKey(c), Reported: c.Reported})
-}
-
-// settleHalted notes a stopped child's last total, so that a retry counts only what it spends beyond that.
-func (r *Fold) settleHalted(c *stored.Call) {
-	if c.Child && c.Reported != nil && r.Visit.Halted.Count > 0 {
-		r.values.push(&r.Visit.Halted, inlineBytes, codec.Pack(&stored.Call{Run: r.childID(c), Reported: c.Reported}))
-	}
-}
-
-// settled gives the entries of keepHalted the totals of settleHalted, which have no key.
-func settled(halted []stored.Call) []stored.Call {
-	totals := map[string]*schemas.Usage{}
-	for _, c := range halted {
-		totals[c.Run] = c.Reported
-	}
-	halted = slices.DeleteFunc(halted, func(c stored.Call) bool { return c.Key == "" })
-	for i := range halted {
-		halted[i].Reported = totals[halted[i].Run]
-	}
-	return halted
-}
-
-// startKey differs between two calls if they would start different children.
-func (r *Run) startKey(c *stored.Call) string {
-	start := r.startOf(c)
-	parts := []any{start.Machine, start.Parent.Key, start.Input}
-	for _, name := range sortedKeys(start.Fields) {
-		parts = append(parts, name, start.Fields[name].Value)
-	}
-	for _, name := range sortedKeys(start.Around) {
-		parts = append(parts, name, start.Around[name])
-	}
-	for _, a := range start.Parent.Attach {
-		parts = append(parts, &a)
-	}
-	return digest(codec.Pack(parts))
-}
 
 // Retry takes a failed run on from where it failed. Fields may be any of the run's.
 type Retry struct {
@@ -150,6 +79,7 @@ func (m Retry) check(r *Run, changes []change) error {
 	return r.wouldIgnore(r.Record, changes, false)
 }
 
+// resumable says why a run that has ended cannot be taken up where it stopped.
 func (r *Run) resumable() error {
 	s, policy := r.state(), r.machine.Policy
 	switch {
@@ -167,11 +97,6 @@ func (r *Run) resumable() error {
 		return fmt.Errorf("run %s has spent its budget", r.ID)
 	}
 	return nil
-}
-
-// overrides checks an operator's values, which may be for any field.
-func (r *Run) overrides(offers map[string]Offer) ([]change, error) {
-	return r.replaceAll(r.machine, offers, false)
 }
 
 var errNotResumed = errors.New("the child cannot be taken on again")

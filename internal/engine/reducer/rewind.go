@@ -115,14 +115,3 @@ func (r *Fold) takeRedo(c *stored.Call) error {
 	r.offerHalted(redo)
 	return err
 }
-
-func (r *Fold) offerHalted(children ...stored.Call) {
-	if r.halted == nil {
-		r.halted = map[string]stored.Call{}
-	}
-	for _, c := range children {
-		if c.Run != "" {
-			r.halted[c.Key] = c
-		}
-	}
-}

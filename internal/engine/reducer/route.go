@@ -52,7 +52,7 @@ next:
 					return nil, false, asError(schemas.KindExpression, cause)
 				}
 			} else if !decided {
-				r.ask(stored.RoleCondition, guard.Function)
+				r.callFunction(stored.RoleCondition, guard.Function)
 				return nil, true, nil
 			}
 			if !holds {

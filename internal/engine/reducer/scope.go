@@ -25,10 +25,7 @@ func (s scope) Has(field string) bool { return s.present(field) }
 
 func (s scope) Spend(units int64) error { return s.values.spend(units) }
 
-func (s scope) Private(field string) bool {
-	f := s.machine.Field(field)
-	return f != nil && f.Private
-}
+func (s scope) Private(field string) bool { return isPrivate(s.machine.Field(field)) }
 
 func (s scope) Field(name string) (any, error) {
 	v := s.Context[name]
@@ -75,7 +72,7 @@ func (s scope) Var(name string) (any, error) {
 	case "run.thread":
 		return cmp.Or(s.Thread, s.Root()), nil
 	case "run.submitter":
-		return s.submitter(), nil
+		return s.RootSubmitter(), nil
 	case "undo.key":
 		return s.undoes.Key, nil
 	case "undo.input":
@@ -101,14 +98,6 @@ func (s scope) last(name string) (any, error) {
 		return s.values.load(s.data())
 	}
 	return s.values.text(s.output())
-}
-
-// submitter is that of the run's tree.
-func (r *Run) submitter() string {
-	if r.Parent != nil {
-		return r.Parent.Submitter
-	}
-	return r.Submitter
 }
 
 func (s scope) output() schemas.Value {

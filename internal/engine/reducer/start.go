@@ -6,14 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
-	"github.com/stagebell/stagebell/internal/expr"
-	"github.com/stagebell/stagebell/internal/fieldtype"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -167,77 +163,6 @@ func (r *Fold) create(parent *stored.Parent, state string) {
 	r.events[len(r.events)-1].State = state // in which it is about to begin
 }
 
-func (r *Fold) setDeadline(from schemas.Time) {
-	r.Deadline, r.Left = 0, 0
-	if timeout, _ := r.runTimeout(); timeout > 0 {
-		r.Deadline = from.Add(timeout)
-	}
-}
-
-// runTimeout is the limit on the whole run, and its setting. A preset that is started by itself has no
-// caller to hold it to its entry's timeout.
-func (r *Run) runTimeout() (time.Duration, string) {
-	if r.Parent == nil && !r.Outer {
-		if own := r.callee(r.Machine); own != nil && own.Machine != nil && own.Timeout > 0 {
-			return own.Timeout, "its timeout"
-		}
-	}
-	return r.machine.Policy.Timeout, "policy.timeout"
-}
-
-// inputs checks the fields of a start, which may be a child's.
-func (r *Run) inputs(m *compiled.Machine, offers map[string]Offer) ([]change, error) {
-	return r.replaceAll(m, offers, true)
-}
-
-// replaceAll checks whole values for a machine's fields. Its error has the fault of each.
-func (r *Run) replaceAll(m *compiled.Machine, offers map[string]Offer, onlyInputs bool) (changes []change, _ error) {
-	var misfits fieldtype.Misfits
-	for _, name := range sortedKeys(offers) {
-		if f := m.Field(name); f == nil {
-			misfits.Add(name, unknownField(m, name))
-			break // a request may have any number of those
-		} else if onlyInputs && !f.Input {
-			misfits.Add(name, fmt.Errorf("a start may not set %s: only fields declared with input: true", name))
-		} else if c, err := r.replace(f, offers[name]); err != nil {
-			misfits.Add(name, err)
-		} else {
-			changes = append(changes, c)
-		}
-	}
-	if err := misfits.Err(); err != nil {
-		return nil, err
-	}
-	return changes, nil
-}
-
-func unknownField(m *compiled.Machine, name string) error {
-	var names []string
-	for _, f := range m.Fields {
-		if f.Input || !f.Private { // a submitter may be asking
-			names = append(names, f.Name)
-		}
-	}
-	name = codec.Cut(name, schemas.MaxNameLength)
-	if nearest := expr.Nearest(name, names); nearest != "" {
-		return fmt.Errorf("%s has no field %q: did you mean %s?", m.Name, name, nearest)
-	}
-	if len(names) == 0 {
-		return fmt.Errorf("%s has no field %q, nor any other to be given", m.Name, name)
-	}
-	return fmt.Errorf("%s has no field %q: it has %s", m.Name, name, codec.Cut(strings.Join(names, ", "), 200))
-}
-
-// takeText checks text from outside, and holds it. A value that is no string stands for its JSON.
-func (r *Run) takeText(v schemas.Value) (schemas.Value, error) {
-	v = refs.Content(v)
-	plain, err := r.plain(v)
-	if err != nil || v.Ref != nil && v.Ref.Format == schemas.FormatText && v.Ref.Size > inlineBytes {
-		return v, err
-	}
-	return r.values.hold(codec.Text(plain), inlineBytes)
-}
-
 // origin digests what a start says, however its values are held.
 func (r *Run) origin(thread string, input schemas.Value, given []change) ([]byte, map[string]schemas.Ref, error) {
 	var blobs map[string]schemas.Ref
@@ -273,4 +198,13 @@ func (r *Run) sameBlobs(blobs map[string]schemas.Ref) bool {
 		}
 	}
 	return true
+}
+
+// By returns the start as a submitter's, unless that is empty.
+func (m Start) By(submitter string) Start {
+	m.Submitter = submitter
+	if m.Batch != "" && submitter != "" { // all its batches are one share, or it could give each run its own
+		m.Batch = "of " + submitter
+	}
+	return m
 }

@@ -23,6 +23,7 @@ type unseen struct {
 	Into  bool          `json:"into,omitempty"`
 }
 
+// keepUnseen notes a write if some call that is out may replace its field without having seen it.
 func (r *Fold) keepUnseen(by string, c change) {
 	if c.added == nil {
 		return

@@ -19,8 +19,9 @@ type Outcome uint8
 const (
 	// Taken is also the outcome for a repeat of a message that was taken.
 	Taken Outcome = iota
-	// Refused means that the message has changed nothing but the history.
+	// Refused means that the message has changed nothing but the history. Timers that were due before an answer still fire.
 	Refused
+	// NoRun means that the run does not exist, or has been purged.
 	NoRun
 	// Closed means that nobody wants the call's work any more. The message itself may be what closed it.
 	Closed
@@ -41,7 +42,8 @@ var (
 	ErrHeld   = errors.New("another worker holds the call")
 )
 
-// Refusal is an error that has a step undone and its one input refused, where that shows only once the record has changed.
+// Refusal is a reason to refuse a message that shows only once the record has changed. [Fold.Close] returns it, and
+// the revision is void.
 type Refusal struct{ Cause error }
 
 func (r Refusal) Error() string { return r.Cause.Error() }
