@@ -21,7 +21,7 @@ type batch struct {
 	*db
 	place   Place
 	stands  map[Stand]int64
-	totals  map[totalKey]*change
+	totals  map[totalKey]*totalChange
 	sums    map[sumKey]sum
 	pins    map[Pin]int // by machine and catalog
 	inputs  inputChanges
@@ -35,7 +35,7 @@ type totalKey struct {
 	agent   string
 }
 
-type change struct {
+type totalChange struct {
 	runs       int
 	entered    int64
 	more, less schemas.Usage
@@ -44,7 +44,7 @@ type change struct {
 const quarter = schemas.Time(15 * time.Minute / time.Microsecond) // which every time zone's days are made of
 
 func (x *Index) apply(ctx context.Context, f func(*batch)) error {
-	b := &batch{place: x.Place(), stands: map[Stand]int64{}, totals: map[totalKey]*change{}, sums: map[sumKey]sum{}, pins: map[Pin]int{}}
+	b := &batch{place: x.Place(), stands: map[Stand]int64{}, totals: map[totalKey]*totalChange{}, sums: map[sumKey]sum{}, pins: map[Pin]int{}}
 	err := x.change(ctx, func(db *db) {
 		b.db = db
 		f(b)
@@ -243,7 +243,7 @@ func (b *batch) count(r *Run, sign int) {
 		key := totalKey{r.Started / quarter, r.stand, agent}
 		c := b.totals[key]
 		if c == nil {
-			c = new(change)
+			c = new(totalChange)
 			b.totals[key] = c
 		}
 		c.runs, c.entered = c.runs+sign, c.entered+int64(sign)*int64(r.Entered/1000)

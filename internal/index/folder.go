@@ -28,9 +28,27 @@ func claim(dir, namespace string) (*folder, error) {
 		if free, err := f.lock.TryLock(); err != nil {
 			return nil, err
 		} else if free {
-			return f, f.touch()
+			return f, nil
 		}
 	}
+}
+
+// open connects to the database. One that is damaged, or of another version, is begun anew. A temporary one has a nil folder.
+func (f *folder) open(connect func() error, disconnect func()) error {
+	if f == nil {
+		return connect()
+	}
+	if err := f.touch(); err != nil {
+		return err
+	}
+	if connect() == nil {
+		return nil
+	}
+	disconnect()
+	if err := f.clear(); err != nil {
+		return err
+	}
+	return connect()
 }
 
 func (f *folder) database() string { return f.path + ".db" }
@@ -62,4 +80,8 @@ func (f *folder) clear() error {
 	return f.touch()
 }
 
-func (f *folder) release() { _ = f.lock.Unlock() } // the end of the process does it too
+func (f *folder) release() {
+	if f != nil {
+		_ = f.lock.Unlock() // the end of the process does it too
+	}
+}

@@ -59,13 +59,7 @@ func Open(dir string, ns subjects.Namespace, a *archive.Archive) (_ *Index, err 
 			return nil, fmt.Errorf("cannot keep the index in %s: %w", dir, err)
 		}
 	}
-	if err = x.connect(); err != nil && dir != "" { // it is of another version, or damaged
-		x.disconnect()
-		if err = x.folder.clear(); err == nil {
-			err = x.connect()
-		}
-	}
-	if err != nil {
+	if err = x.folder.open(x.connect, x.disconnect); err != nil {
 		x.Close()
 		return nil, fmt.Errorf("cannot open the index: %w", err)
 	}
@@ -134,8 +128,10 @@ func (x *Index) prepare() error {
 	})
 }
 
-func (x *Index) disconnect() {
-	for _, pool := range []chan *sqlite.Conn{x.searches, x.lookups, x.writer} {
+func (x *Index) disconnect() { hangUp(x.searches, x.lookups, x.writer) }
+
+func hangUp(pools ...chan *sqlite.Conn) {
+	for _, pool := range pools {
 		for len(pool) > 0 {
 			_ = (<-pool).Close() // all that it could lose is made again
 		}
@@ -145,9 +141,7 @@ func (x *Index) disconnect() {
 // Close must follow every other call.
 func (x *Index) Close() {
 	x.disconnect()
-	if x.folder != nil {
-		x.folder.release()
-	}
+	x.folder.release()
 }
 
 // Place returns how far the index has come.

@@ -33,13 +33,7 @@ func OpenReceipts(dir string, ns subjects.Namespace) (_ *Receipts, err error) {
 			return nil, fmt.Errorf("cannot keep the receipts in %s: %w", dir, err)
 		}
 	}
-	if err = r.connect(); err != nil && dir != "" { // it is damaged
-		r.disconnect()
-		if err = r.folder.clear(); err == nil {
-			err = r.connect()
-		}
-	}
-	if err != nil {
+	if err = r.folder.open(r.connect, r.disconnect); err != nil {
 		r.Close()
 		return nil, fmt.Errorf("cannot open the receipts: %w", err)
 	}
@@ -59,18 +53,12 @@ func (r *Receipts) connect() (err error) {
 	return r.use(context.Background(), func(db *db) { db.script(receiptsSchema) })
 }
 
-func (r *Receipts) disconnect() {
-	if len(r.conn) > 0 {
-		_ = (<-r.conn).Close() // all that it holds can be made again
-	}
-}
+func (r *Receipts) disconnect() { hangUp(r.conn) }
 
 // Close must come after every other call has returned.
 func (r *Receipts) Close() {
 	r.disconnect()
-	if r.folder != nil {
-		r.folder.release()
-	}
+	r.folder.release()
 }
 
 func (r *Receipts) use(ctx context.Context, f func(*db)) error {

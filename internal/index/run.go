@@ -22,11 +22,11 @@ type Run struct {
 	Stand
 	Details
 
-	born  uint64
-	stand int64
+	born  uint64 // the sequence of its first revision, which is its row's key
+	stand int64  // the id of its Stand
 }
 
-// Stand is where runs can stand.
+// Stand is what many runs have in common, and is stored once for them all. Most filters only pick among stands.
 type Stand struct {
 	Machine, State               string
 	Status                       schemas.Status

@@ -64,7 +64,8 @@ var errRestoring = errors.New("a restore is under way, or was cut short and must
 func (e *Election) stand(lead func(*Term), looked func(obstacle error)) {
 	var seen uint64
 	var gaveWay time.Time
-	for since := time.Now(); e.tasks.Err() == nil; _ = task.Sleep(e.tasks, standbyPoll) { // the seat has not moved since
+	since := time.Now() // when the seat last moved
+	for ; e.tasks.Err() == nil; _ = task.Sleep(e.tasks, standbyPoll) {
 		s, err := e.read(e.tasks)
 		if err == nil && s.revision != seen || s.Restoring {
 			seen, since, gaveWay = s.revision, time.Now(), time.Time{}

@@ -15,7 +15,7 @@ import (
 type Suspension struct {
 	*task.Group
 	election *Election
-	resuming bool // a try at that may have been stored, though it failed
+	resuming bool // Resume has been tried, and may have been stored even if it failed
 }
 
 var (

@@ -14,7 +14,7 @@ import (
 	"github.com/stagebell/stagebell/internal/task"
 )
 
-// Term is one spell of a coordinator's lead. All that a leader knows is rebuilt from the records when a term
+// Term is one stretch of a coordinator's lead. All that a leader knows is rebuilt from the records when a term
 // begins, so the cure for a reconnect, a lost stream or any other uncertainty is to end it.
 type Term struct {
 	*task.Group

@@ -38,7 +38,7 @@ type Refusals struct {
 
 // Keep returns once a refusal is stored or, if it never can be, logged. It fails only if ctx ends first.
 // An id, if there is one, stops a message that is taken twice from being kept twice. Purging r's run erases it, and
-// so does purging any of the others.
+// so does purging any of the others. Unless it is inHistory, which is that of its run, Tell hears of it.
 func (rs *Refusals) Keep(ctx context.Context, r schemas.Refusal, cause error, id string, inHistory bool, others ...string) error {
 	header := nats.Header{}
 	if id != "" {
