@@ -37,7 +37,7 @@ func (m Cancel) apply(r *Fold) Verdict {
 		parent := *r.Parent
 		parent.Token = m.Child.Parent.Token
 		r.Parent, r.changed = &parent, true
-		if m.Again && r.leftUndone() {
+		if m.Again && r.hasStepsToUndo() {
 			r.undoAgain(nil)
 		}
 		r.overrule(m.fate(r.Run))

@@ -30,15 +30,15 @@ type Report struct {
 	// Phase and Stand are those of its [stored.Key].
 	Phase int
 	Stand stored.Stand
-	// Held is as in its record. Unfinished means that it has ended for good with steps that are not undone.
-	Held, Unfinished bool
+	// Held is as in its record. Uncompensated means that it has ended for good with steps that are not undone.
+	Held, Uncompensated bool
 }
 
 // ReportOf returns a child's report. It shares nothing that the record's next revision changes.
 func ReportOf(child *stored.Record) Report {
 	m := Report{Token: child.Parent.Token, Seq: child.Seq, Status: child.Status, Usage: child.Usage}
 	m.Phase, m.Stand = phaseOf(child)
-	m.Held, m.Unfinished = child.Held, (&Run{Record: child}).leftUndone()
+	m.Held, m.Uncompensated = child.Held, (&Run{Record: child}).hasStepsToUndo()
 	if child.Status == schemas.StatusCompleted {
 		m.Output, m.Data, m.Context = child.Output, child.Data, maps.Clone(child.Context)
 		m.PrivateOutput = child.PrivateOutput

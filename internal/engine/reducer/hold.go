@@ -81,7 +81,7 @@ func (r *Run) failedAt() schemas.Time {
 
 // showFate says in a run's view what becomes of its steps.
 func showFate(record *stored.Record, view *schemas.Run) {
-	view.Held, view.LeftUndone = record.Held, (&Run{Record: record}).leftUndone()
+	view.Held, view.Uncompensated = record.Held, (&Run{Record: record}).hasStepsToUndo()
 	if !record.Status.Ended() && record.Ending != schemas.StatusCompleted && record.Fate != stored.FateHold {
 		view.Undoing = record.Ending
 	}
@@ -90,7 +90,7 @@ func showFate(record *stored.Record, view *schemas.Run) {
 // noteSteps keeps track of a child that has ended with steps which are not undone. It reports whether the child
 // has not ended for good, since it is held and has been told otherwise.
 func (r *Fold) noteSteps(m Report) (goesOn bool) {
-	if !m.Held && !m.Unfinished {
+	if !m.Held && !m.Uncompensated {
 		return false
 	}
 	var c stored.Call

@@ -58,7 +58,7 @@ func (m Retry) check(r *Run, changes []change) error {
 	switch {
 	case r.Parent != nil:
 		return fmt.Errorf("run %s is a child: retry its root, %s, which takes it on too", r.ID, r.Parent.Root)
-	case m.Undo && r.leftUndone():
+	case m.Undo && r.hasStepsToUndo():
 		return nil
 	case m.Undo && !r.Status.Ended():
 		return fmt.Errorf("run %s is still %s: its failed undos can be run again once it has ended", r.ID, r.Status)
@@ -71,7 +71,7 @@ func (m Retry) check(r *Run, changes []change) error {
 	case r.Status != schemas.StatusFailed:
 		return fmt.Errorf("%w (fork makes a new run from any)", fmt.Errorf("run %s is %s, and only a failed run can be retried", r.ID, r.Status))
 	}
-	if err := r.resumable(); err != nil && r.leftUndone() {
+	if err := r.resumable(); err != nil && r.hasStepsToUndo() {
 		return fmt.Errorf("%w: use retry --undo for those that are left, or fork to make a new run from an earlier state", err)
 	} else if err != nil {
 		return fmt.Errorf("%w: use fork to make a new run from an earlier state", err)

@@ -145,8 +145,8 @@ func (r *Fold) dropDoubles() {
 	}
 }
 
-// leftUndone reports whether a run has ended for good with steps that are not undone, its own or a descendant's.
-func (r *Run) leftUndone() bool {
+// hasStepsToUndo reports whether a run has ended for good with steps that are not undone, its own or a descendant's.
+func (r *Run) hasStepsToUndo() bool {
 	return r.Status.Ended() && !r.Held && r.Unfinished.Count+r.Undos.Count > 0
 }
 
