@@ -83,7 +83,7 @@ func (m Retry) check(r *Run, changes []change) error {
 func (r *Run) resumable() error {
 	s, policy := r.state(), r.machine.Policy
 	switch {
-	case r.Undone > 0 && r.leftUndone():
+	case r.Undone > 0 && r.hasStepsToUndo():
 		return fmt.Errorf("run %s has begun to undo its steps", r.ID)
 	case r.Undone > 0:
 		return fmt.Errorf("run %s has undone its steps", r.ID)
