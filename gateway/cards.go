@@ -10,6 +10,7 @@ import (
 	"github.com/stagebell/stagebell/gateway/internal/inert"
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/compiled"
+	"github.com/stagebell/stagebell/internal/shown"
 	"github.com/stagebell/stagebell/internal/spec"
 	"github.com/stagebell/stagebell/schemas"
 )
@@ -99,7 +100,7 @@ func fieldsForm(run *schemas.Run, m *compiled.Machine, asked []schemas.Waiting) 
 			in := form.NewInput(m.Field(w.Field).Field, false)
 			in.Blank, in.Prose = keepsValue, true
 			in.Suit(run.Context[w.Field])
-			if present := run.Context[w.Field]; present != nil && in.Line() {
+			if present := run.Context[w.Field]; present != nil && in.Line() && !strings.ContainsFunc(codec.Text(present), shown.Unseen) {
 				in.Kept = codec.Text(present)
 			}
 			f.Inputs = append(f.Inputs, in)
