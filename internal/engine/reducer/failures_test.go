@@ -7,6 +7,7 @@ import (
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
 	"github.com/stagebell/stagebell/internal/engine/world"
+	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -54,5 +55,42 @@ fsm:
 				t.Errorf("the run lists %d failures", record.Failures.Count)
 			}
 		})
+	}
+}
+
+// Another program may put a run in a state that its machine lacks. The run fails there, and may still be held and undone.
+func TestARunThatHasFailedInNoState(t *testing.T) {
+	w := world.New(define(t, `
+fsm:
+  name: job
+  initialState: work
+  policy: { onFailure: hold }
+  context: { notes: { type: list } }
+  states:
+    work: { call: worker, compensate: { call: undoer }, transitions: [{ toState: next }] }
+    next: { call: worker, transitions: [{ toState: last }] }
+    last: { requires: [{ name: notes, from: event }], transitions: [{ toState: done }] }
+    done: { terminal: true }
+agents:
+  - id: undoer
+    type: react
+    model: { provider: openai }
+    tools: [{ name: credit, type: command, command: [credit], with: { job: "{{ run.id }}" } }]`).Callee)
+	check(t, w.Apply(root, reducer.Start{Machine: "job"}))
+	check(t, w.Write(w.Summons[0], output("")))
+	record, err := w.Record(root)
+	check(t, err)
+	record.State = "gone"
+	check(t, w.Put(record))
+	check(t, w.Apply(root, reducer.Tick{}))
+
+	note := map[string]reducer.Offer{"notes": {Value: schemas.Value{Inline: "late"}}}
+	check(t, w.Apply(root, reducer.Answer{Fields: note, Stamp: w.Now}))
+	check(t, w.Apply(root, reducer.Cancel{Asked: true}))
+	check(t, w.Write(w.Summons[len(w.Summons)-1], protocol.Write{Needs: []schemas.Need{{ID: "sure", Ask: "Undo it?"}}}))
+	view, err := w.View(root)
+	check(t, err)
+	if len(view.Waiting) != 1 || view.Waiting[0].Agent != "undoer" || view.Context["notes"] == nil {
+		t.Errorf("the run is %s", schemas.JSON(view))
 	}
 }

@@ -176,6 +176,8 @@ func (r *Fold) Close() (Changes, error) {
 	return Changes{Record: packed, Values: r.values.fresh, Events: r.events}, nil
 }
 
+// state is nil before the first, and if another program has named one that the machine lacks. Such a run fails, but may
+// still take events and undo its steps.
 func (r *Run) state() *compiled.State { return r.machine.State(r.State) }
 
 func (r *Run) live() bool { return r.Ending == "" && !r.Status.Ended() }

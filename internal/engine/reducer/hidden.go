@@ -68,7 +68,7 @@ func (r *Run) hide(c *stored.Call) error {
 			c.Hidden = map[string]schemas.Value{}
 		}
 		if err == nil {
-			c.Hidden[tool.Name], err = r.values.hold(hidden, inlineFor(len(agent.Tools)*r.state().Concurrency))
+			c.Hidden[tool.Name], err = r.values.hold(hidden, inlineFor(len(agent.Tools)*r.concurrency()))
 		}
 		if err != nil {
 			return fmt.Errorf("the with of %s's tool %s: %w", c.Callee, tool.Name, err)

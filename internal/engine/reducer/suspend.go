@@ -61,7 +61,7 @@ func (r *Run) takeNeeds(c *stored.Call, s *stored.Suspension, needs []schemas.Ne
 	case s.Count > schemas.MaxSuspensions:
 		return nil, fmt.Errorf("it has done so %d times, which is the limit", schemas.MaxSuspensions)
 	}
-	inline := inlineFor(len(needs) * max(len(r.Calls), r.state().Concurrency))
+	inline := inlineFor(len(needs) * max(len(r.Calls), r.concurrency()))
 	for i := range needs {
 		need, kept := &needs[i], stored.Need{ID: needs[i].ID}
 		if err := checkNeed(need, s.Needs); err != nil {

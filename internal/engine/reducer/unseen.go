@@ -37,7 +37,7 @@ func (r *Fold) keepUnseen(by string, c change) {
 	if r.machine.Functions[by] {
 		holders-- // the writer itself
 	}
-	into := by == string(schemas.FromEvent) && fieldtype.Collects(c.field.Type) && r.Visit.Step == stored.StepWork &&
+	into := by == string(schemas.FromEvent) && fieldtype.Collects(c.field.Type) && r.Visit.Step == stored.StepWork && r.state() != nil &&
 		slices.ContainsFunc(r.state().Calls, func(call compiled.Call) bool { return call.Into == c.field })
 	if holders <= 0 && !into {
 		return

@@ -19,6 +19,14 @@ func declared(s *compiled.State, index int) *compiled.Call { return &s.Calls[ind
 // inlineFor shares the record's room for inputs among the calls that may be open at once.
 func inlineFor(width int) int { return max(refBytes, min(inlineBytes, 8*inlineBytes/max(width, 1))) }
 
+// concurrency is that of the run's state, or 0.
+func (r *Run) concurrency() int {
+	if s := r.state(); s != nil {
+		return s.Concurrency
+	}
+	return 0
+}
+
 // repeat drives a single call, or a loop of them, one at a time.
 func (r *Fold) repeat(s *compiled.State) (done bool, err *schemas.Error) {
 	visit := &r.Visit
