@@ -174,6 +174,18 @@ func TestAPurgeErasesTheUploadOfARepeatedStart(t *testing.T) {
 	}
 }
 
+func TestAPurgeHidesAnUploadAtOnce(t *testing.T) {
+	r := newRig(t)
+	r.lead(gate + broom)
+	must(r.Run(r.ctx, client.Start{Machine: "broom", ID: "r", Input: strings.Repeat("private ", 200_000)}))(t)
+	input := must(r.Peek(r.ctx, "r"))(t).Stored["input"]
+	must(r.Load(r.ctx, "r", input))(t)
+	r.check(r.Purge(r.ctx, "r"))
+	if _, err := r.Load(r.ctx, "r", input); err == nil {
+		t.Error("its input can still be read")
+	}
+}
+
 func TestValuesThatRevisionsCarryOutliveTheirLeaderAndTheBucketsFront(t *testing.T) {
 	r := newRig(t)
 	leader := r.lead(gate + broom)

@@ -15,12 +15,13 @@ import (
 
 // Get returns one part of a stored value.
 func (s *Service) Get(ctx context.Context, who Principal, request *protocol.PartRequest) ([]byte, error) {
-	tree, _, err := s.treeOf(ctx, who, request.Run)
+	tree, record, err := s.treeOf(ctx, who, request.Run)
 	if err != nil {
 		return nil, err
 	}
+	gone := request.Run != "" && record == nil // a purged run's uploads are still stored until they are erased
 	// Every other id is random, or a hash of the value, so a submitter knows only those that it has been shown.
-	if who.outsider() && strings.HasPrefix(request.ID, protocol.JournalPrefix) {
+	if gone || who.outsider() && strings.HasPrefix(request.ID, protocol.JournalPrefix) {
 		return nil, protocol.Errorf(schemas.CodeNotFound, "%v", schemas.ErrNoValue)
 	}
 	data, err := s.Store.Loader(ctx, tree)(request.ID, request.Part)
