@@ -56,10 +56,10 @@ type Run struct {
 	Undoing Status `json:"undoing,omitempty"`
 	// Held means that the run has failed, and has undone nothing, since its policy.onFailure is hold.
 	Held bool `json:"held,omitempty"`
-	// Uncompensated means that the run has ended with steps in its tree that are not undone, which a retry with Undo
-	// takes on. Its error lists only its own.
-	Uncompensated bool     `json:"uncompensated,omitempty"`
-	Priority      Priority `json:"priority,omitempty"`
+	// HasUncompensated means that the run has ended with steps in its tree that are not undone, which a retry with
+	// Undo takes on. Its error lists only its own.
+	HasUncompensated bool     `json:"hasUncompensated,omitempty"`
+	Priority         Priority `json:"priority,omitempty"`
 	// Delay is what keeps a queued run from going on. Behind names some of the runs that have its key.
 	Delay  Delay    `json:"delay,omitempty"`
 	Behind []string `json:"behind,omitempty"`

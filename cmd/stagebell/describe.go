@@ -134,7 +134,7 @@ func describeStatus(run *schemas.Run) string {
 		return string(run.Status) + " (" + run.Machine + " is paused)"
 	case run.Delay != "":
 		return string(run.Status) + " (" + either(run.Undoing != "", "to undo its steps, ", "") + "for its key" + either(len(run.Behind) > 0, ", behind "+strings.Join(run.Behind, ", "), "") + ")"
-	case run.Uncompensated:
+	case run.HasUncompensated:
 		return string(run.Status) + " (steps in its tree are not undone: retry --undo takes those on)"
 	case run.Undoing != "":
 		return string(run.Status) + " (undoing: it will " + either(run.Undoing == schemas.StatusFailed, "fail", "be cancelled") +

@@ -107,7 +107,7 @@ func (a *app) waitUndone(ctx context.Context, c *client.Client, args []string) e
 		return err
 	case run.Error != nil && run.Error.Uncompensated != nil:
 		return verdict(run)
-	case run.Uncompensated:
+	case run.HasUncompensated:
 		return exit{exitFailed, fmt.Errorf("a descendant of run %s still has steps to undo: list --uncompensated finds it", run.ID)}
 	}
 	return nil

@@ -116,7 +116,7 @@ func TestTheSagaSurvivesACrashAtEachKindOfEffect(t *testing.T) {
 		s.restart()
 		s.shop.Expect("asked again: " + moment)
 	}
-	if first, second := s.await(1), s.await(2); first.Status != schemas.StatusCompleted || second.State != "undeliverable" || second.Uncompensated {
+	if first, second := s.await(1), s.await(2); first.Status != schemas.StatusCompleted || second.State != "undeliverable" || second.HasUncompensated {
 		t.Errorf("the orders ended as\n%s\n%s", schemas.JSON(first), schemas.JSON(second))
 	}
 	want := []string{"1 reserved", "1 charged", "1 shipped", "2 reserved", "2 charged", "2 refunded", "2 released"}

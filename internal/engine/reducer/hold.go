@@ -81,7 +81,7 @@ func (r *Run) failedAt() schemas.Time {
 
 // showFate says in a run's view what becomes of its steps.
 func showFate(record *stored.Record, view *schemas.Run) {
-	view.Held, view.Uncompensated = record.Held, (&Run{Record: record}).hasStepsToUndo()
+	view.Held, view.HasUncompensated = record.Held, (&Run{Record: record}).hasStepsToUndo()
 	if !record.Status.Ended() && record.Ending != schemas.StatusCompleted && record.Fate != stored.FateHold {
 		view.Undoing = record.Ending
 	}

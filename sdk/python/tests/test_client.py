@@ -148,7 +148,7 @@ def test_a_failed_run_is_retried_forked_and_purged(client: Client) -> None:
 def test_a_cancel_may_leave_the_undoing_to_a_retry(client: Client) -> None:
     run = client.start("booking", context={"card": "good"}, wait=True)
     assert client.cancel(run.id, no_undo=True, wait=True).raw["error"]["uncompensated"] == ["pay"]
-    assert not client.retry(run.id, undo=True, wait=True).raw.get("uncompensated")
+    assert not client.retry(run.id, undo=True, wait=True).raw.get("hasUncompensated")
 
 
 def test_a_list_has_every_page(client: Client) -> None:
