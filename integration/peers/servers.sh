@@ -21,9 +21,11 @@ start_stagebell() {
     [[ $("$bin/stagebell" serve --help) == *--trust-sync* ]] || args=("${args[@]:0:2}") # a COMMIT from before those flags
   fi
   serve env -u GOGC "$bin/stagebell" serve "$here/stagebell.yaml" --http "127.0.0.1:$admin_port" "${args[@]}"
+  # The nodes' first election may take longer than the driver waits.
+  [[ $variant != cluster ]] || timeout 90 sh -c 'until grep -q "INF ready" "$0"; do sleep 0.1; done' "$dir/server.log"
 }
 
-# start_nodes returns once three nodes on the settings of deploy/nats.conf have a leader.
+# start_nodes starts three on the settings of deploy/nats.conf.
 start_nodes() {
   local n
   mkdir "$dir/access"
@@ -34,7 +36,6 @@ start_nodes() {
     serve env -u GOGC NODE_NAME="node-$n" STORE_DIR="\"$dir/node-$n\"" CLIENT_ADDRESS="127.0.0.1:$((port + 100 * n))" \
       CLUSTER_ADDRESS="127.0.0.1:702$n" MONITOR_ADDRESS="127.0.0.1:703$n" "$cache/bin/nats-server" --config "$dir/nats.conf"
   done
-  timeout 60 sh -c 'until grep -q "metadata leader" "$0"; do sleep 0.1; done' "$dir/server.log"
 }
 
 start_restate() {
