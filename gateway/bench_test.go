@@ -69,6 +69,7 @@ func (r *rig) pages(runs int) (all [][2]string) {
 		{"inbox-customer", "/inbox?where=customer=c3"}, {"inbox-number", "/inbox?where=number=3"},
 		{"retry-all", "/bulk/retry?machine=order"}, {"cancel-all", "/bulk/cancel?machine=order&state=ask"},
 		{"retry-all-since", "/bulk/retry?since=" + at}, {"retry-all-customer", "/bulk/retry?where=customer=c3"},
+		{"retry-all-two-fields", "/bulk/retry?where=customer=c3&where=region=north"},
 		{"overview-day", "/overview?period=" + day}, {"overview-month", "/overview?period=" + day[:7]},
 		{"overview-customer", "/overview?machine=order&by=customer&period=" + day[:7]}, {"overview-number", "/overview?machine=order&by=number&period=" + day[:7]},
 		{"machines", "/machines"}, {"machine", "/machines/order"}, {"machine-long", "/machines/count"}, {"workers", "/workers"}, {"refused", "/refused"},
