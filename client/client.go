@@ -8,6 +8,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -45,7 +46,7 @@ func New(nc *nats.Conn, config Config) (*Client, error) {
 
 // Connect is [nats.Connect] for a connection that notices a dead server within seconds, and reconnects quickly and without end.
 func Connect(url string, options ...nats.Option) (*nats.Conn, error) {
-	return nats.Connect(url, append([]nats.Option{bus.Reconnect}, options...)...)
+	return nats.Connect(url, slices.Concat([]nats.Option{bus.Reconnect}, options, []nats.Option{bus.Gather})...)
 }
 
 // send repeats a request until it is answered or patience runs out.

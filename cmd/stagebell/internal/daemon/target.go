@@ -41,7 +41,7 @@ func (t Target) Dial(options ...nats.Option) (*nats.Conn, error) {
 	}
 	// Callers report what the server refuses. The default handler would print it a second time.
 	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
-	nc, url, err := t.connect(slices.Concat(signIn, []nats.Option{quiet, bus.Reconnect, nats.Name("stagebell")}, options))
+	nc, url, err := t.connect(slices.Concat(signIn, []nats.Option{quiet, bus.Reconnect, nats.Name("stagebell")}, options, []nats.Option{bus.Gather}))
 	if err == nil {
 		return nc, nil
 	}

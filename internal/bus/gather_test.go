@@ -1,0 +1,81 @@
+package bus
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"testing"
+	"time"
+)
+
+func gathered(t *testing.T) (near, far net.Conn) {
+	near, far = net.Pipe()
+	t.Cleanup(func() { _ = far.Close() })
+	near, _ = gather(near, nil)
+	return near, far
+}
+
+func TestGatheredWritesArriveInOrderEvenIfTheConnectionIsClosedAtOnce(t *testing.T) {
+	near, far := gathered(t)
+	arrived := make(chan []byte)
+	go func() {
+		all, _ := io.ReadAll(far)
+		arrived <- all
+	}()
+	source := rand.NewChaCha8([32]byte{1})
+	random, buffer := rand.New(source), make([]byte, 2*gatheredBytes)
+	var sent []byte
+	for i := range 300 {
+		p := buffer[:random.IntN(len(buffer))>>random.IntN(16)] // the client too fills one buffer again and again
+		if i == 299 {
+			p = buffer[:5]
+		}
+		_, _ = source.Read(p)
+		if n, err := near.Write(p); n != len(p) || err != nil {
+			t.Fatal(n, err)
+		}
+		sent = append(sent, p...)
+	}
+	if err := near.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if got := <-arrived; !bytes.Equal(got, sent) {
+		t.Fatalf("%d bytes were sent, and %d others arrived", len(sent), len(got))
+	}
+}
+
+func TestWritesThatWaitShareOne(t *testing.T) {
+	near, far := gathered(t)
+	for range 100 {
+		_, _ = near.Write([]byte("x"))
+	}
+	reads := 0 // a pipe keeps writes apart, and the first of them has waited for this reader
+	for n := 0; n < 100; reads++ {
+		more, err := far.Read(make([]byte, 100))
+		if n += more; err != nil {
+			t.Fatal(err)
+		}
+	}
+	if reads > 2 {
+		t.Fatalf("they took %d", reads)
+	}
+}
+
+func TestAWriteThatNobodyReadsEndsTheConnectionAtItsDeadline(t *testing.T) {
+	near, _ := gathered(t)
+	_ = near.SetWriteDeadline(time.Now().Add(time.Millisecond))
+	_, err := near.Write([]byte("x"))
+	_ = near.SetWriteDeadline(time.Time{}) // as the client does
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := near.Read(make([]byte, 1)); err == nil {
+		t.Fatal("the reader has not found out")
+	}
+	if _, err := near.Write(make([]byte, 2*gatheredBytes)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("the next write gives %v", err)
+	}
+}
