@@ -18,7 +18,7 @@ linters:
         codec:
           files: ["**/internal/codec/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/vmihailenco/msgpack/v5]
+          allow: [$gostd, github.com/go-json-experiment/json, github.com/vmihailenco/msgpack/v5]
         schemas:
           files: ["**/schemas/*.go", "**/internal/naming/*.go", "!$test"]
           list-mode: strict

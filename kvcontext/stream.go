@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
@@ -172,7 +173,7 @@ func (s *stream) request(ctx context.Context, call string, request, reply any) e
 	if bytes.Contains(msg.Data[:min(len(msg.Data), 128)], []byte(`"error":`)) && json.Unmarshal(msg.Data, &failure) == nil && failure.Error != nil {
 		return s.explain(failure.Error)
 	}
-	return json.Unmarshal(msg.Data, reply)
+	return codec.DecodeReply(msg.Data, reply)
 }
 
 // Page has a channel of its own size: a synchronous subscription would allocate half a megabyte.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/refs"
@@ -64,7 +65,7 @@ func Ask[Reply any](ctx context.Context, send SendFunc, r Request) (*Reply, erro
 		return nil, err
 	}
 	reply := new(Reply)
-	if err := json.Unmarshal(data, reply); err != nil {
+	if err := codec.DecodeReply(data, reply); err != nil {
 		return nil, fmt.Errorf("cannot read the reply to %s: %w", r.Endpoint, err)
 	}
 	return reply, nil

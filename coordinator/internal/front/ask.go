@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/stagebell/stagebell/coordinator/internal/service"
+	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/protocol"
 	"github.com/stagebell/stagebell/internal/streams"
@@ -151,6 +152,6 @@ func (c *Call[Request, Reply]) forward(ctx context.Context, f *Front, who servic
 		*raw = answer.Data
 		return reply, nil
 	}
-	err = json.Unmarshal(answer.Data, &reply)
+	err = codec.DecodeReply(answer.Data, &reply)
 	return reply, err
 }
