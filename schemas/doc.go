@@ -10,4 +10,4 @@ import "github.com/stagebell/stagebell/internal/codec"
 // Version is the "v" of every message, and of all that is stored but records.
 const Version = 1
 
-func init() { codec.Quicken(Log{}, Event{}, Summon{}) }
+func init() { codec.Quicken(Ref{}, Log{}, Event{}, Summon{}) }

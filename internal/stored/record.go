@@ -11,7 +11,7 @@ import (
 // Format is the version of a store, of a backup and of a [Record].
 const Format = 2
 
-func init() { codec.Quicken(Record{}, Visit{}, Call{}) }
+func init() { codec.Quicken(Visit{}, Call{}, Record{}) }
 
 // Record is all that is known of a run: the value of its key in the bucket. Whatever can grow
 // without bound is a [schemas.Log] or is held by reference, so the record itself stays small.

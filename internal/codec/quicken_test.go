@@ -18,6 +18,7 @@ type (
 	libraryVisit  stored.Visit
 	libraryCall   stored.Call
 	libraryLog    schemas.Log
+	libraryRef    schemas.Ref
 	libraryEvent  schemas.Event
 	librarySummon schemas.Summon
 	libraryWrite  protocol.Write
@@ -35,7 +36,7 @@ func TestTheQuickEncoderWritesWhatTheLibraryWould(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, pair := range [][2]any{
 		{stored.Record{}, libraryRecord{}}, {stored.Visit{}, libraryVisit{}}, {stored.Call{}, libraryCall{}}, {schemas.Log{}, libraryLog{}},
-		{schemas.Event{}, libraryEvent{}}, {schemas.Summon{}, librarySummon{}}, {protocol.Write{}, libraryWrite{}}, {tagged{}, libraryTagged{}},
+		{schemas.Ref{}, libraryRef{}}, {schemas.Event{}, libraryEvent{}}, {schemas.Summon{}, librarySummon{}}, {protocol.Write{}, libraryWrite{}}, {tagged{}, libraryTagged{}},
 	} {
 		for range 200 {
 			quick := reflect.New(reflect.TypeOf(pair[0]))
@@ -61,7 +62,11 @@ func fill(random *rand.Rand, v reflect.Value) {
 		v.Set(reflect.New(v.Type().Elem()))
 		fill(random, v.Elem())
 	case reflect.Slice:
-		v.Set(reflect.MakeSlice(v.Type(), random.IntN(2), 1))
+		n := random.IntN(3)
+		v.Set(reflect.MakeSlice(v.Type(), n, n))
+		for i := range n {
+			fill(random, v.Index(i))
+		}
 	case reflect.Map:
 		v.Set(reflect.MakeMap(v.Type()))
 	case reflect.String:
