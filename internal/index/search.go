@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -19,8 +18,6 @@ import (
 type Query struct {
 	schemas.Filter
 	Fields map[string][]string
-	// Paged means that it is for one page, which is not worth a long count of where to begin.
-	Paged bool
 }
 
 func (q *Query) allows(s Stand) bool {
@@ -56,12 +53,13 @@ func (d *db) allowed(q *Query) (stands map[int64]counted, others int) {
 
 // path is one way through the runs in the order of their starts.
 type path struct {
-	// tables has the runs and their stands. If all are at one stand, alone may have a table that is enough to count them.
-	tables, alone string
-	stand         int64
-	where         string
-	args          []any
-	started       string // the column that gives the order
+	tables  string // with the runs and their stands
+	where   string
+	args    []any
+	started string // the column that gives the order
+	// A path by a field has the runs with one value of it, at one stand.
+	field, value string
+	stand        int64
 }
 
 // text is SQL from "from" on.
@@ -91,7 +89,7 @@ func (d *db) paths(q *Query) (paths []path) {
 		for i, name := range fields {
 			ways[i] = d.byField(name, q.Fields[name], stands)
 		}
-		rarest := d.rarest(ways, q.Paged)
+		rarest := d.rarest(ways)
 		paths, fields, others = ways[rarest], slices.Delete(fields, rarest, rarest+1), 0
 	case others > 0 && len(ids) <= fewStands:
 		for _, id := range ids {
@@ -104,9 +102,6 @@ func (d *db) paths(q *Query) (paths []path) {
 	for i, p := range paths {
 		if others > 0 {
 			p = p.and("+stand in (select value from json_each(?))", schemas.JSON(ids))
-		}
-		if len(fields) > 0 || q.Error != "" || q.Search != "" {
-			p.alone = ""
 		}
 		paths[i] = q.narrow(p, fields)
 	}
@@ -121,62 +116,48 @@ func (d *db) byField(name string, values []string, stands map[int64]counted) (pa
 		}
 		for stand := next(0); stand != 0; stand = next(stand) {
 			if _, allowed := stands[stand]; allowed {
-				paths = append(paths, path{
-					tables: "fields cross join runs using (born)" + withStand, alone: "fields", stand: stand,
-					where: "name = ? and value = ? and at = ?", args: []any{name, value, stand}, started: "fields.started",
-				})
+				paths = append(paths, fieldPath(name, value, stand))
 			}
 		}
 	}
 	return paths
 }
 
-// rarest returns which field's paths have about the fewest runs. A key such as a customer's may have any number of ended
-// runs, so it counts only as far as it must, and for a page hardly at all.
-func (d *db) rarest(ways [][]path, paged bool) int {
-	const first, last, growth = 16, 1 << 16, 16
-	for bound := first; bound <= last && len(ways) > 1; bound *= growth {
-		for i, paths := range ways {
-			runs := 0
-			for _, p := range paths {
-				runs += d.countUpTo(p, bound)
-			}
-			if runs < bound {
-				return i
-			}
-		}
-		if paged && bound >= sampled {
-			return d.seemsRarest(ways)
-		}
+func fieldPath(name, value string, stand int64) path {
+	return path{
+		tables: "fields cross join runs using (born)" + withStand, where: "name = ? and value = ? and at = ?", args: []any{name, value, stand},
+		started: "fields.started", field: name, value: value, stand: stand,
 	}
-	return 0
 }
 
-func (d *db) countUpTo(p path, bound int) int {
-	return int(d.number("select count(*) from (select 1 from fields where "+p.where+" limit ?)", append(p.args, bound)...))
-}
-
-// sampled is how many runs at each end a guess goes by.
-const sampled = 256
-
-// seemsRarest guesses how many runs each path has from how closely its first and last follow each other.
-func (d *db) seemsRarest(ways [][]path) int {
+// rarest returns which field's paths have about the fewest runs.
+func (d *db) rarest(ways [][]path) int {
+	if len(ways) == 1 {
+		return 0
+	}
 	guesses := make([]float64, len(ways))
 	for i, paths := range ways {
 		for _, p := range paths {
-			born := func(order string, offset int) float64 {
-				query := "select born from fields where " + p.where + " order by started " + order + ", born " + order + " limit 1 offset ?"
-				return float64(d.number(query, append(p.args, offset)...))
-			}
-			if early := born("asc", sampled-1); early != 0 {
-				first, last := born("asc", 0), born("desc", 0)
-				guesses[i] += sampled * (last - first) / max(min(early-first, last-born("desc", sampled-1)), 1)
-			} else {
-				guesses[i] += float64(d.countUpTo(p, sampled))
-			}
+			guesses[i] += d.guess(p)
 		}
 	}
 	return slices.Index(guesses, slices.Min(guesses))
+}
+
+// guess counts the runs on a path by a field. A key such as a customer's may have any number of ended runs, so past
+// a few it goes by how closely the first and the last follow each other.
+func (d *db) guess(p path) float64 {
+	const sampled = 256
+	born := func(order string, offset int) float64 {
+		query := "select born from fields where " + p.where + " order by started " + order + ", born " + order + " limit 1 offset ?"
+		return float64(d.number(query, append(p.args, offset)...))
+	}
+	early := born("asc", sampled-1)
+	if early == 0 {
+		return float64(d.number("select count(*) from fields where "+p.where, p.args...))
+	}
+	first, last := born("asc", 0), born("desc", 0)
+	return max(sampled*(last-first)/max(min(early-first, last-born("desc", sampled-1)), 1), sampled)
 }
 
 func (q *Query) narrow(p path, fields []string) path {
@@ -192,9 +173,18 @@ func (q *Query) narrow(p path, fields []string) path {
 	if text := caseless(q.Search); text != "" {
 		p = p.and("("+inputHolds+" or instr(lower(runs.id), ?))", text, text)
 	}
+	run := "runs.stand, runs.started, runs.born"
+	if p.field != "" { // so that no run is read that lacks another of the fields
+		run = "fields.at, fields.started, fields.born"
+	}
 	for _, name := range fields {
-		p = p.and(`exists (select 1 from fields f where f.name = ? and f.value in (select value from json_each(?))
-			and f.at = runs.stand and f.started = runs.started and f.born = runs.born)`, name, schemas.JSON(q.Fields[name]))
+		var either []string
+		var args []any
+		for _, value := range q.Fields[name] {
+			either = append(either, "exists (select 1 from fields f where (f.name, f.value, f.at, f.started, f.born) = (?, ?, "+run+"))")
+			args = append(args, name, value)
+		}
+		p = p.and("("+strings.Join(either, " or ")+")", args...)
 	}
 	return p
 }
@@ -236,72 +226,6 @@ func (x *Index) list(ctx context.Context, q Query, oldest bool, after *schemas.S
 		}
 	})
 	return runs, err
-}
-
-// Census counts a query's runs by machine, state and status, in no order.
-func (x *Index) Census(ctx context.Context, q Query) ([]schemas.Count, error) {
-	counts, entered := map[schemas.Count]int{}, map[schemas.Count]float64{}
-	add := func(s Stand, runs int) schemas.Count {
-		key := schemas.Count{Machine: s.Machine, State: s.State, Status: s.Status, Asking: s.Asking}
-		counts[key] += runs
-		return key
-	}
-	err := x.search(ctx, func(db *db) {
-		stands, _ := db.allowed(&q)
-		if q.byStand() && q.Since == 0 && q.Until == 0 {
-			for _, s := range stands {
-				entered[add(s.Stand, s.runs)] += s.entered
-			}
-			return
-		}
-		for _, rest := range db.fromTotals(q, func(key totalKey, runs int, _ schemas.Usage) {
-			if s, allowed := stands[key.stand]; allowed && key.agent == "" {
-				add(s.Stand, runs)
-			}
-		}) {
-			for _, p := range db.paths(&rest) {
-				if p.alone != "" {
-					if runs := db.number("select count(*) from "+p.alone+" where "+p.where, p.args...); runs > 0 {
-						add(stands[p.stand].Stand, int(runs))
-					}
-					continue
-				}
-				db.once("select stand, count(*) from "+p.text()+" group by +stand", func(row *sqlite.Stmt) {
-					add(stands[row.ColumnInt64(0)].Stand, row.ColumnInt(1))
-				}, p.args...)
-			}
-		}
-	})
-	all := make([]schemas.Count, 0, len(counts))
-	for count, runs := range counts {
-		count.Runs, count.Entered = runs, schemas.Time(entered[count]/float64(runs))*1000
-		all = append(all, count)
-	}
-	return all, err
-}
-
-// fromTotals gives the totals of every stand for the whole quarters of a query, if it asks no more than they
-// know. It returns the queries that are left.
-func (d *db) fromTotals(q Query, take func(key totalKey, runs int, usage schemas.Usage)) (rest []Query) {
-	from, to := (q.Since+quarter-1)/quarter, cmp.Or(q.Until, math.MaxInt64)/quarter
-	if !q.byStand() || from >= to {
-		return []Query{q}
-	}
-	d.each("select quarter, stand, agent, runs, usage from totals where quarter >= ? and quarter < ?", func(row *sqlite.Stmt) {
-		var usage schemas.Usage
-		d.unpack(row, 4, &usage)
-		take(totalKey{schemas.Time(row.ColumnInt64(0)), row.ColumnInt64(1), row.ColumnText(2)}, row.ColumnInt(3), usage)
-	}, from, to)
-	before, after := q, q
-	before.Until = from * quarter
-	if q.Since < before.Until {
-		rest = append(rest, before)
-	}
-	after.Since = to * quarter
-	if after.Since < q.Until {
-		rest = append(rest, after)
-	}
-	return rest
 }
 
 // caseless goes through upper case, since some letters have two lower ones.

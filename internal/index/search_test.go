@@ -1,10 +1,15 @@
 package index
 
 import (
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"zombiezen.com/go/sqlite"
+
+	"github.com/stagebell/stagebell/schemas"
 )
 
 func TestASearchBeginsWhereFewestRunsAre(t *testing.T) {
@@ -23,22 +28,60 @@ func TestASearchBeginsWhereFewestRunsAre(t *testing.T) {
 	for _, c := range []struct {
 		fields string
 		stands map[int64]counted
-		paged  bool
 		want   int
 	}{
-		{"region day number", both, false, 2},
-		{"region day", both, false, 1},
-		{"region customer", both, false, 1},
-		{"region customer", both, true, 1},
-		{"day customer", both, true, 0},
-		{"region customer", map[int64]counted{2: {}}, true, 1},
+		{"region day number", both, 2},
+		{"region day", both, 1},
+		{"region customer", both, 1},
+		{"day customer", both, 0},
+		{"region customer", map[int64]counted{2: {}}, 1},
 	} {
 		var ways [][]path
 		for name := range strings.FieldsSeq(c.fields) {
 			ways = append(ways, d.byField(name, []string{"1"}, c.stands))
 		}
-		if got := d.rarest(ways, c.paged); got != c.want || len(ways[0]) != len(c.stands) || d.err != nil {
+		if got := d.rarest(ways); got != c.want || len(ways[0]) != len(c.stands) || d.err != nil {
 			t.Errorf("%+v: got %d of %v, %v", c, got, ways, d.err)
+		}
+	}
+}
+
+func TestRunsAreCountedBySeveralFields(t *testing.T) {
+	conn, err := sqlite.OpenConn(":memory:")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	d := &db{conn: conn}
+	d.script(schema)
+	const runs = 6000
+	moduli := map[string]int{"two": 2, "three": 3, "seven": 7, "many": 500}
+	for name, modulus := range moduli {
+		for born := 1; born <= runs; born++ {
+			d.run("insert into fields values (?, ?, 1, ?3, ?3)", name, strconv.Itoa(born%modulus), born)
+		}
+	}
+	for _, fields := range []map[string][]string{
+		{"seven": {"1"}}, {"seven": {"1"}, "three": {"2"}}, {"seven": {"1"}, "three": {"2"}, "two": {"0"}}, // in step
+		{"many": {"9"}, "two": {"1"}}, {"many": {"9"}, "two": {"0"}}, {"seven": {"1"}, "three": {"0", "2"}}, // looked up
+	} {
+		for _, since := range []schemas.Time{0, 4000} {
+			want := 0
+			for born := max(int(since), 1); born <= runs; born++ {
+				passes := true
+				for name, values := range fields {
+					passes = passes && slices.Contains(values, strconv.Itoa(born%moduli[name]))
+				}
+				if passes {
+					want++
+				}
+			}
+			q := &Query{Filter: schemas.Filter{Since: since}, Fields: fields}
+			names := slices.SortedFunc(maps.Keys(fields), func(a, b string) int { return moduli[b] - moduli[a] })
+			p := q.narrow(fieldPath(names[0], fields[names[0]][0], 1), names[1:])
+			if got := d.countByFields(q, p); got != want || d.err != nil {
+				t.Errorf("%v since %d: got %d, %v, want %d", fields, since, got, d.err, want)
+			}
 		}
 	}
 }

@@ -96,7 +96,6 @@ func (s *Service) List(ctx context.Context, who Principal, request *protocol.Lis
 	if request.Texts {
 		page.limit = min(page.limit, mostWithTexts)
 	}
-	q.Paged = true
 	asOf := s.Store.Index.Place().Through
 	rows, err := s.Store.Index.List(ctx, q, request.Oldest, after, page.limit+1)
 	var inputs []string
