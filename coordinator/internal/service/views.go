@@ -36,6 +36,14 @@ func (s *Service) view(ctx context.Context, who Principal, record *stored.Record
 	meter := admission.Meter{Costly: s.Costly, Context: ctx, Machine: record.Machine}
 	defer meter.Stop()
 	look := engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Delay: s.callDelay, Whole: request.Until != "", Spend: meter.Spend}
+	input := record.Input
+	if ref := input.Ref; request.Input && ref != nil && ref.Format == schemas.FormatText && ref.Size <= viewRoom/2 { // to ask for it means reading the record again
+		text, err := refs.Load(input, s.Store.Loader(ctx, stored.TreeOf(record)))
+		if err != nil {
+			return nil, err
+		}
+		input, look.Room = schemas.Value{Inline: text}, viewRoom-ref.Size
+	}
 	view, err := s.Engine(ctx).View(record, look)
 	if err == nil && record.Catalog > s.Catalog.Version() {
 		err = s.Catalog.Refresh(ctx)
@@ -46,7 +54,7 @@ func (s *Service) view(ctx context.Context, who Principal, record *stored.Record
 	view.Revision = s.Catalog.Revision(record.Machine, record.Catalog)
 	s.explainDelay(view, record, who)
 	if request.Input {
-		put(&view.Stored, "input", record.Input)
+		put(&view.Stored, "input", input)
 	}
 	if request.Last && !who.outsider() && record.Output != nil && record.Status != schemas.StatusCompleted {
 		put(&view.Stored, "last", *record.Output)
