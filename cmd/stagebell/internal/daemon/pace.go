@@ -30,6 +30,7 @@ func paceCollector(ctx context.Context) {
 		return
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	var spare spare
 	for percent, allocated := 100, uint64(0); ; {
 		select {
 		case <-time.After(beat):
@@ -41,12 +42,36 @@ func paceCollector(ctx context.Context) {
 		lately, work := samples[2].Value.Uint64()-allocated, min(scanned, live)
 		growth := max(leastGrowth, min(lately, max(busyGrowth, min(live, mostGrowth))), work/2, min(busyBeats*lately, busyRoom(work)+stackRoom(runtime.NumGoroutine())))
 		allocated = samples[2].Value.Uint64()
+		if spare.due(lately, live) {
+			runtime.GC() // a pool lets go of its buffers only in the second
+			debug.FreeOSMemory()
+		}
 		// Setting it stops the world, so small changes wait.
 		if next := max(int(100*growth/live), 10); 5*abs(next-percent) > percent {
 			percent = next
 			debug.SetGCPercent(percent)
 		}
 	}
+}
+
+// spare decides when a process that has gone quiet gives back the memory that it needed while it was busy. Left alone, Go
+// would keep most of that.
+type spare struct {
+	busyBytes  uint64 // allocated in busy beats, since the last time
+	quietBeats int    // in a row
+}
+
+// due takes what a beat has allocated. It is true no more often than a collection would be needed anyway.
+func (s *spare) due(allocated, live uint64) bool {
+	const quietBytes, quietFor = 1 << 20, 5 * time.Second
+	if s.quietBeats++; allocated > quietBytes {
+		s.busyBytes, s.quietBeats = s.busyBytes+allocated, 0
+	}
+	if s.quietBeats < int(quietFor/beat) || s.busyBytes < max(live, leastGrowth) {
+		return false
+	}
+	s.busyBytes = 0
+	return true
 }
 
 // busyRoom keeps the collector's share of the time level as its work grows, for as long as that costs little memory.
