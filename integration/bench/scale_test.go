@@ -42,7 +42,7 @@ func BenchmarkParked(b *testing.B) {
 		_, err := s.Show(s.ctx, id)
 		return err
 	})
-	time.Sleep(idle + time.Second) // until the server has dropped what show made it read
+	time.Sleep(2*time.Minute + idle) // until the server has forgotten which keys each of its files has
 	compare("answer", func(s *stage, id string) error {
 		return s.Answer(s.ctx, client.Answer{Run: id, Text: map[string]string{"reply": "yes"}})
 	})
