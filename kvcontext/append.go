@@ -115,8 +115,10 @@ func consecutive(writes []streams.Write) bool {
 	return writes[0].Fenced
 }
 
-func (s *stream) message(w *streams.Write, first bool, more int) *nats.Msg {
-	msg := &nats.Msg{Subject: w.Subject, Data: w.Data, Header: make(nats.Header, len(w.Header)+1+more)}
+// message fills a header that the round's messages use in turn. Batched means that more will be added to it.
+func (s *stream) message(w *streams.Write, header nats.Header, first, batched bool) *nats.Msg {
+	clear(header)
+	msg := &nats.Msg{Subject: w.Subject, Data: w.Data, Header: header}
 	if s.options.Domain != "" && strings.HasPrefix(w.Subject, "$KV.") { // a leaf link bars these, as it does the API
 		msg.Subject = s.api + w.Subject
 	}
@@ -130,7 +132,7 @@ func (s *stream) message(w *streams.Write, first bool, more int) *nats.Msg {
 	if w.ID != "" {
 		msg.Header[jetstream.MsgIDHeader] = []string{w.ID}
 	}
-	if s.options.Disk != nil && len(msg.Header)+more == 0 {
+	if s.options.Disk != nil && len(header) == 0 && !batched {
 		msg.Header[fillerHeader] = []string{"1"}
 	}
 	return msg
@@ -147,7 +149,7 @@ func (s *stream) batch(ctx context.Context, inbox *ackInbox, writes []streams.Wr
 	var last uint64
 	var err error
 	for i := 0; i < len(writes) && err == nil; i++ {
-		msg := s.message(&writes[i], i == 0, 3)
+		msg := s.message(&writes[i], inbox.header, i == 0, true)
 		msg.Header[batchIDHeader], msg.Header[batchSeqHeader] = id, []string{strconv.Itoa(i + 1)}
 		if i == len(writes)-1 {
 			msg.Header[batchCommitHeader], msg.Reply = []string{"1"}, prefix+"0"
@@ -182,7 +184,7 @@ func (s *stream) singly(ctx context.Context, inbox *ackInbox, writes []streams.W
 		}
 	}
 	for i := range writes {
-		msg := s.message(&writes[i], i == 0, 0)
+		msg := s.message(&writes[i], inbox.header, i == 0, false)
 		msg.Reply = prefix + strconv.Itoa(i)
 		if err := s.nc.PublishMsg(msg); err != nil {
 			finish(i, 0, err)
@@ -207,6 +209,7 @@ type ackInbox struct {
 	subject string
 	rounds  uint64
 	timeout *time.Timer
+	header  nats.Header
 }
 
 func (s *stream) takeInbox() (inbox *ackInbox, err error) {
@@ -216,7 +219,7 @@ func (s *stream) takeInbox() (inbox *ackInbox, err error) {
 		inbox, s.spare = s.spare[n-1], s.spare[:n-1]
 		return inbox, nil
 	}
-	inbox = &ackInbox{acks: make(chan *nats.Msg, 2*streams.MaxWrites), subject: s.nc.NewInbox() + ".", timeout: time.NewTimer(0)}
+	inbox = &ackInbox{acks: make(chan *nats.Msg, 2*streams.MaxWrites), subject: s.nc.NewInbox() + ".", timeout: time.NewTimer(0), header: nats.Header{}}
 	inbox.sub, err = s.nc.ChanSubscribe(inbox.subject+">", inbox.acks)
 	return inbox, err
 }

@@ -57,10 +57,15 @@ func TestRivalCommitsOnThreeReplicasHaveOneWinner(t *testing.T) {
 		seqs, errs := make([]uint64, rivals), make([]error, rivals)
 		var racing sync.WaitGroup
 		for i, log := range logs {
-			racing.Go(func() {
-				record := codec.Pack(&stored.Record{V: schemas.Version, ID: run, State: fmt.Sprint(round, "-", i)})
-				seqs[i], errs[i] = log.Commit(run, store.Base{Seq: base}, stored.Head{}, record, nil, func(error) {})
+			record := codec.Pack(&stored.Record{V: schemas.Version, ID: run, State: fmt.Sprint(round, "-", i)})
+			racing.Add(1)
+			err := log.Commit(store.Next{Run: run, Base: store.Base{Seq: base}, Record: record}, func(seq uint64, err error) {
+				seqs[i], errs[i] = seq, err
+				racing.Done()
 			})
+			if err != nil {
+				t.Fatal(err)
+			}
 		}
 		switch round {
 		case rounds / 4, rounds / 2:

@@ -29,11 +29,11 @@ var bugs = []struct {
 	judge
 }{
 	{
-		"a commit skips its comparison", "internal/store/log.go",
+		"a commit skips its comparison", "internal/store/commit.go",
 		"Data: record, Compare: true,", "Data: record,", simulator,
 	},
 	{
-		"a deposed leader goes on dispatching", "coordinator/internal/runs/actor.go",
+		"a deposed leader goes on dispatching", "coordinator/internal/runs/step.go",
 		"if !p.Term.Seated() {", "if false {", simulator,
 	},
 	{

@@ -22,13 +22,25 @@ type Verdict struct {
 	// Existed tells the repeat of a start from the first.
 	Existed bool
 	// Run is as the step has left it, and is empty if there is no such run.
-	Run  schemas.Summary
+	Run  Outline
 	Tree stored.Tree
 	// Summon is that of the call, for a write that uses its memory.
 	Summon *schemas.Summon
 
 	// next is where the matter goes before the verdict is final: see [Deliver].
 	next *reducer.Post
+}
+
+// Outline is the little that a verdict says of its run.
+type Outline struct {
+	ID, Machine, State string
+	Status             schemas.Status
+	Started            schemas.Time
+}
+
+// Summary returns it as callers get it.
+func (o Outline) Summary() schemas.Summary {
+	return schemas.Summary{ID: o.ID, Machine: o.Machine, Status: o.Status, State: o.State, Started: o.Started}
 }
 
 var (
@@ -65,7 +77,7 @@ func NoSuchRun(run string) error {
 // conclude gives a verdict its run, and tells a parent what came of its post.
 func (r *Ready) conclude(id string, in Input, verdict *Verdict) {
 	if record := r.Record; record != nil {
-		verdict.Run = schemas.Summary{ID: id, Machine: record.Machine, Status: record.Status, State: record.State, Started: record.Started}
+		verdict.Run = Outline{ID: id, Machine: record.Machine, Status: record.Status, State: record.State, Started: record.Started}
 		verdict.Tree = stored.TreeOf(record)
 	}
 	if receipt, ok := reducer.Receipt(reducer.Post{Run: id, Message: in.Message}, r.Record, verdict.Verdict); ok {
@@ -89,13 +101,18 @@ func Deliver(send Send, run string, in Input, done func(Verdict)) {
 				send(run, Input{Message: passed}, func(Verdict) { done(below) })
 			})
 		default:
-			Deliver(send, next.Run, Input{Message: next.Message, upward: true}, func(above Verdict) {
-				// The cancellation is on its way down. A stop before it would pass for a clean failure.
-				if above.Outcome == reducer.Closed || above.Outcome == reducer.Later {
-					verdict = later(50 * time.Millisecond)
-				}
-				done(verdict)
-			})
+			askAbove(send, verdict, done)
 		}
+	})
+}
+
+// askAbove is apart from [Deliver], or every verdict would be put on the heap.
+func askAbove(send Send, verdict Verdict, done func(Verdict)) {
+	Deliver(send, verdict.next.Run, Input{Message: verdict.next.Message, upward: true}, func(above Verdict) {
+		// The cancellation is on its way down. A stop before it would pass for a clean failure.
+		if above.Outcome == reducer.Closed || above.Outcome == reducer.Later {
+			verdict = later(50 * time.Millisecond)
+		}
+		done(verdict)
 	})
 }

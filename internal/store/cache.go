@@ -1,18 +1,13 @@
 package store
 
-import (
-	"github.com/stagebell/stagebell/internal/streams"
-	"github.com/stagebell/stagebell/schemas"
-)
+import "github.com/stagebell/stagebell/schemas"
 
 // cacheBytes is the room for parts that are known to be stored.
 const cacheBytes = 24 << 20
 
-func (s *Store) cacheAll(writes []streams.Write) {
-	for _, w := range writes {
-		if cap(w.Data) <= schemas.PartBytes { // a part would keep its whole value in memory
-			s.cache.Put(w.Subject, w.Data)
-		}
+func (s *Store) keep(subject string, part []byte) {
+	if cap(part) <= schemas.PartBytes { // else it would keep its whole value in memory
+		s.cache.Put(subject, part)
 	}
 }
 

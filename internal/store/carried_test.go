@@ -33,7 +33,9 @@ func newCarrier(t *testing.T) carrier {
 	c.newIndex()
 	for seq := range uint64(carrierRevisions) {
 		record := &stored.Record{V: stored.Format, ID: c.tree.Root, Life: c.tree.Life, Status: schemas.StatusRunning, Started: 1}
-		_, err := c.Commit(record.ID, Base{Seq: seq}, stored.HeadOf(record), codec.Pack(record), []stored.Carried{carriedAt(seq + 1)}, nil)
+		_, err := commitAndWait(c.Log, Next{
+			Run: record.ID, Base: Base{Seq: seq}, Head: stored.HeadOf(record), Record: codec.Pack(record), Values: []stored.Carried{carriedAt(seq + 1)},
+		})
 		c.check(err)
 	}
 	c.store.DropCache()

@@ -7,18 +7,15 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stagebell/stagebell/internal/stored"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/task"
-	"github.com/stagebell/stagebell/internal/topology"
 )
 
 // Log is the leader's way to add to the bucket. Whatever queues up while one round is with the server goes out as
@@ -57,18 +54,11 @@ type commit struct {
 	// since is where the bucket ended before the first try, and unsure is set once one may have landed.
 	since  uint64
 	unsure bool
-
-	seq  uint64
-	err  error
-	done chan struct{}
+	// finish gets the outcome, once, or else the end of the term. It must not block.
+	finish func(seq uint64, err error)
 }
 
 func (c *commit) main() *streams.Write { return &c.writes[len(c.writes)-1] }
-
-func (c *commit) finish(seq uint64, err error) {
-	c.seq, c.err = seq, err
-	close(c.done)
-}
 
 // NewLog returns the log of a term that has found the bucket in some state.
 func (s *Store) NewLog(tasks *task.Group, bucket streams.State, leads func() error) *Log {
@@ -101,139 +91,53 @@ func (l *Log) Trim(ctx context.Context, through uint64) error {
 	return err
 }
 
-// Base is the revision that a commit follows.
-type Base struct {
-	Seq uint64
-	// AsOf, if not 0, is a sequence up to which it is known to be the run's newest. If all since then is the log's own,
-	// the fence alone proves that it still is. That spares the server reading a block that has long been cold.
-	AsOf uint64
-	// Rests, if not 0, is the first sequence that the writer has not seen, and says that the commit rests on other runs'
-	// records too. It fails with [streams.ErrConflict] if anyone else has written from there on.
-	Rests uint64
-}
-
-// Commit stores a step's values, and its packed record if the run's newest revision is still base. It returns the
-// new one. The outcome is certain: it keeps trying until it has one, or the term ends. Setbacks go to report. Without
-// room it fails with [streams.ErrFull].
-func (l *Log) Commit(run string, base Base, head stored.Head, record []byte, values []stored.Carried, report func(error)) (uint64, error) {
-	s, tree := l.store, stored.Tree{Root: cmp.Or(head.Root, run), Life: head.Life}
-	if carries(head, record, values) {
-		head.Flags |= stored.Carries
-		record = stored.Carry(record, values)
-	}
-	all := make([]streams.Write, len(values))
-	for i, v := range values {
-		all[i] = streams.Write{Subject: s.partSubject(tree, v.ID), Data: v.Data}
-	}
-	small, need := all, needOf(base, head)
-	if head.Flags.Has(stored.Carries) {
-		small = nil
-	}
-	w := streams.Write{Subject: topology.Record(s.ns, run), Header: nats.Header{stored.HeadHeader: {head.String()}}, Data: record, Compare: true, Last: base.Seq}
-	for len(small) > 0 { // those that one round could not take go ahead
-		n := roundOf(small)
-		if n == len(small) && n < streams.MaxWrites {
-			break
-		}
-		if _, err := l.writeWithin(&commit{writes: small[:n], report: report}, need); err != nil {
-			return 0, err
-		}
-		small = small[n:]
-	}
-	if need == purges {
-		l.marked.Add(tree, struct{}{})
-		if err := l.uploading.Acquire(l.tasks, run, allUploads); err != nil {
-			return 0, err
-		}
-		l.uploading.Release(run, allUploads)
-	}
-	seq, err := l.writeWithin(&commit{writes: append(small[:len(small):len(small)], w), report: report, asOf: base.AsOf, rests: base.Rests}, need)
-	if err == nil {
-		s.cacheAll(all)
-	} else if need == purges {
-		l.marked.Remove(tree)
-	}
-	return seq, err
-}
-
-// CopyRecord writes a run's newest revision again, if that is no later than a sequence. It returns where that was,
-// and where the copy is or 0.
-func (l *Log) CopyRecord(run string, through uint64) (from, to uint64, err error) {
-	m, err := l.store.Runs.Get(l.tasks, streams.Query{LastFor: topology.Record(l.store.ns, run)})
-	if err == nil && len(m.Data) > 0 && m.Seq <= through {
-		to, err = l.copy(m)
-	}
-	return m.Seq, to, err
-}
-
-// CopyPart writes the part of a small value again that is at a sequence, unless it has a later copy. For a revision,
-// it writes the values that it carries.
-func (l *Log) CopyPart(seq uint64) error {
-	m, err := l.store.Runs.Get(l.tasks, streams.Query{Seq: seq, Fixed: true})
-	if err != nil || m.Seq == 0 {
-		return err
-	}
-	if key := l.store.key(m.Subject); strings.Contains(key, ".") {
-		err = l.beforeMark(stored.TreeOfPart(key), func() error {
-			_, err := l.copy(m)
-			return err
-		})
-	} else {
-		err = l.copyCarried(key, m)
-	}
-	if errors.Is(err, streams.ErrConflict) {
-		return nil
-	}
-	return err
-}
-
-// beforeMark makes a write of a tree's, and keeps the mark of its purge back meanwhile. If that has come, it fails
-// with [streams.ErrConflict].
-func (l *Log) beforeMark(tree stored.Tree, write func() error) error {
-	if err := l.uploading.Acquire(l.tasks, tree.Root, 1); err != nil {
-		return err
-	}
-	defer l.uploading.Release(tree.Root, 1)
-	if tree.Life != "" && l.marked.Contains(stored.Tree{Root: tree.Root, Life: tree.Life}) {
-		return streams.ErrConflict
-	}
-	return write()
-}
-
-func (l *Log) copy(m streams.Message) (uint64, error) {
-	header, text := nats.Header{stored.CopyHeader: {originOf(m)}}, m.Header.Get(stored.HeadHeader)
-	if head, _ := stored.ParseHead(text); head.Flags.Has(stored.Carries) { // its values are copied apart
-		head.Flags &^= stored.Carries
-		text = head.String()
-		m.Data, _ = stored.Unload(m.Data)
-	}
-	if text != "" {
-		header.Set(stored.HeadHeader, text)
-	}
-	return l.write(&commit{writes: []streams.Write{{Subject: m.Subject, Header: header, Data: m.Data, Compare: true, Last: m.Seq}}})
-}
-
-func (l *Log) write(c *commit) (uint64, error) {
-	c.done = make(chan struct{})
+// start puts a commit in the queue.
+func (l *Log) start(c *commit) {
 	select {
 	case l.queue <- c:
 	default:
 		select {
 		case l.queue <- c:
 		case <-l.tasks.Done():
+			l.abandon(c)
 		}
 	}
-	select {
-	case <-c.done:
-		return c.seq, c.err
-	case <-l.tasks.Done():
-		return 0, l.tasks.Err()
+	if l.tasks.Err() != nil { // the rounds may have ended before it came
+		l.abandon()
 	}
+}
+
+// abandon finishes some commits and all that are in the queue, once the term has ended.
+func (l *Log) abandon(commits ...*commit) {
+	for _, c := range commits {
+		c.finish(0, l.tasks.Err())
+	}
+	for {
+		select {
+		case c := <-l.queue:
+			c.finish(0, l.tasks.Err())
+		default:
+			return
+		}
+	}
+}
+
+// write starts a commit, and waits for its outcome.
+func (l *Log) write(c *commit) (seq uint64, err error) {
+	done := make(chan struct{})
+	c.finish = func(at uint64, failure error) {
+		seq, err = at, failure
+		close(done)
+	}
+	l.start(c)
+	<-done
+	return seq, err
 }
 
 func (l *Log) run() {
 	var open []*commit // those that are to be tried again come first
 	var writes []streams.Write
+	defer func() { l.abandon(open...) }()
 	for l.tasks.Err() == nil {
 		if len(open) == 0 {
 			select {
@@ -245,15 +149,21 @@ func (l *Log) run() {
 		}
 		n, size := 0, 0
 		for writes = writes[:0]; size < streams.MaxWriteBytes; n++ {
-			if n == len(open) && len(l.queue) > 0 {
-				open = append(open, <-l.queue)
+			if n == len(open) {
+				select {
+				case c := <-l.queue:
+					open = append(open, c)
+				default:
+				}
 			}
 			if n == len(open) || n > 0 && len(writes)+len(open[n].writes) > streams.MaxWrites {
 				break
 			}
 			if c := open[n]; l.overtaken(c) {
-				for !l.judgeOne(c) && task.Pause(l.tasks) == nil { // an earlier try may have landed
-					continue
+				for !l.judgeOne(c) { // an earlier try may have landed
+					if task.Pause(l.tasks) != nil {
+						return
+					}
 				}
 				open, n = slices.Delete(open, n, n+1), n-1
 				continue

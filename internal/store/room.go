@@ -115,6 +115,16 @@ func (r *room) land(size int64) {
 
 // writeWithin is [Log.write] for what adds to the store. It fails if no room comes free for a while.
 func (l *Log) writeWithin(c *commit, n need) (uint64, error) {
+	size, err := l.awaitRoom(c, n)
+	if err != nil {
+		return 0, err
+	}
+	defer l.room.land(size)
+	return l.write(c)
+}
+
+// awaitRoom returns what it has taken for a commit, which is to be landed.
+func (l *Log) awaitRoom(c *commit, n need) (int64, error) {
 	const (
 		overhead = 512         // of a subject, headers and the server's own
 		patience = time.Second // within a client's first try
@@ -129,6 +139,5 @@ func (l *Log) writeWithin(c *commit, n need) (uint64, error) {
 			return 0, err
 		}
 	}
-	defer l.room.land(size)
-	return l.write(c)
+	return size, nil
 }

@@ -40,7 +40,16 @@ func open(t *testing.T) *Log {
 
 func put(t *testing.T, l *Log, run string, base uint64, state string) (uint64, error) {
 	record := &stored.Record{V: stored.Format, ID: run, State: state}
-	return l.Commit(run, Base{Seq: base}, stored.HeadOf(record), codec.Pack(record), nil, func(err error) { t.Log(err) })
+	return commitAndWait(l, Next{Run: run, Base: Base{Seq: base}, Head: stored.HeadOf(record), Record: codec.Pack(record), Setback: func(err error) { t.Log(err) }})
+}
+
+func commitAndWait(l *Log, next Next) (seq uint64, err error) {
+	outcome := make(chan error)
+	if err := l.Commit(next, func(at uint64, err error) { seq = at; outcome <- err }); err != nil {
+		return 0, err
+	}
+	err = <-outcome
+	return seq, err
 }
 
 func TestEachRoundOfRivalsHasOneWinner(t *testing.T) {

@@ -67,7 +67,9 @@ func (s *Store) PutValues(ctx context.Context, tree stored.Tree, values map[stri
 	if _, err := s.values.writeAll(ctx, large); err != nil {
 		return nil, fmt.Errorf("storing a value: %w", err)
 	}
-	s.cacheAll(large)
+	for _, w := range large {
+		s.keep(w.Subject, w.Data)
+	}
 	return small, nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -25,11 +24,12 @@ type Group struct {
 	// Setbacks logs what is being tried again, a few lines a second at most.
 	Setbacks zerolog.Logger
 
-	mu      sync.RWMutex
+	mu      sync.Mutex
 	closing bool
 	running sync.WaitGroup
-	ready   chan func() // received from by goroutines that have finished
-	idle    atomic.Int32
+	waiting []func()
+	called  bool // a goroutine is on its way to them
+	idle    []chan struct{}
 }
 
 // Bind returns a context that also ends with the group. An outsider needs one to wait for what only the group's tasks bring about.
@@ -47,39 +47,67 @@ const maxIdle = 2048
 
 // NewGroup returns a group whose context ends with ctx, at the latest.
 func NewGroup(ctx context.Context, log zerolog.Logger) *Group {
-	g := &Group{Log: log, Setbacks: log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second}), ready: make(chan func())}
+	g := &Group{Log: log, Setbacks: log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second})}
 	g.Context, g.End = context.WithCancelCause(ctx)
+	context.AfterFunc(g, g.dismiss)
 	return g
 }
 
-// Go runs f, unless the group has been waited for. It may be called at any time.
-func (g *Group) Go(f func()) {
-	select {
-	case g.ready <- f:
-		return
-	default:
-	}
-	g.mu.RLock()
-	defer g.mu.RUnlock()
+// Go runs f beside the others, unless the group has been waited for, and reports whether it will. It may be called at any time.
+//
+// Each goroutine that takes a task calls another for the rest, so one that blocks holds up none. But tasks that do not block
+// mostly follow each other on one stack, which is then in the processor's cache.
+func (g *Group) Go(f func()) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if !g.closing {
-		g.running.Go(func() { g.work(f) })
+		g.waiting = append(g.waiting, f)
+		g.call()
+	}
+	return !g.closing
+}
+
+// call sees to it that a goroutine is on its way to any waiting task.
+func (g *Group) call() {
+	if g.called || len(g.waiting) == 0 {
+		return
+	}
+	g.called = true
+	if last := len(g.idle) - 1; last >= 0 {
+		g.idle[last] <- struct{}{}
+		g.idle = g.idle[:last]
+	} else {
+		g.running.Go(g.work)
 	}
 }
 
-func (g *Group) work(f func()) {
-	for {
-		f()
-		if g.idle.Add(1) > maxIdle {
-			g.idle.Add(-1)
-			return
+func (g *Group) work() {
+	for wake, called := make(chan struct{}, 1), true; called; _, called = <-wake {
+		g.mu.Lock()
+		for g.called = false; len(g.waiting) > 0; g.mu.Lock() {
+			f := g.waiting[0]
+			g.waiting[0], g.waiting = nil, g.waiting[1:]
+			g.call()
+			g.mu.Unlock()
+			f()
 		}
-		select {
-		case f = <-g.ready:
-			g.idle.Add(-1)
-		case <-g.Done():
-			return
+		if g.Err() == nil && len(g.idle) < maxIdle {
+			g.idle = append(g.idle, wake)
+		} else {
+			close(wake)
 		}
+		g.mu.Unlock()
 	}
+}
+
+// dismiss ends the idle goroutines.
+func (g *Group) dismiss() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, wake := range g.idle {
+		close(wake)
+	}
+	g.idle = nil
 }
 
 // Wait returns once the context has ended, and every goroutine with it.

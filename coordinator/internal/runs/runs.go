@@ -59,6 +59,8 @@ const (
 	// The cache of records at rest is bounded by their packed size, and a guess at what each adds to it.
 	cacheBytes    = 16 << 20
 	cacheOverhead = 1 << 10
+	// cachedQueued bounds the runs in it that wait for their key. The newest are the last to move, so the first stay.
+	cachedQueued = 1000
 )
 
 // Runs holds an actor for each run that has mail, and for the most recent that have none.
@@ -69,6 +71,7 @@ type Runs struct {
 	actors map[string]*actor
 	cached list.List // of actors with no mail, oldest first
 	bytes  int
+	queued int
 	ends   map[string][]chan *stored.Record
 }
 
@@ -78,7 +81,7 @@ func New(parts Parts) *Runs {
 }
 
 // Post hands a run some mail, which it takes in order. It never blocks: admission bounds what is posted.
-// Only a run with mail has a goroutine, so a slow one holds up no other, and a parked one costs nothing.
+// Only a run with mail has a task, so a slow one holds up no other, and a parked one costs nothing.
 func (r *Runs) Post(run string, m Mail) {
 	r.mu.Lock()
 	a := r.actors[run]
@@ -108,11 +111,16 @@ func (r *Runs) Send(run string, in engine.Input, done func(engine.Verdict)) {
 }
 
 func (r *Runs) work(a *actor) {
-	for mail := r.take(a); mail != nil && a.serve(mail); mail = r.take(a) {
-		if record := a.run.Record; record != nil && record.Status.Ended() && r.tellEnd(record) {
-			a.forget() // the record is theirs now
-		}
+	for mail := r.take(a); mail != nil && a.serve(mail); {
+		mail = r.take(a)
 	}
+}
+
+// putBack makes some mail the next to be taken.
+func (r *Runs) putBack(a *actor, mail []Mail) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a.mail = slices.Concat(mail, a.mail)
 }
 
 // take returns the mail for an actor's next step. If there is none, the actor is put to rest.
@@ -133,11 +141,14 @@ func (r *Runs) take(a *actor) []Mail {
 		}
 		return mail
 	}
-	if a.run.Record == nil || a.run.Record.Status.Ended() {
+	if a.run.Record == nil || a.run.Record.Status.Ended() || a.queued() && r.queued == cachedQueued {
 		delete(r.actors, a.run.ID)
 		return nil
 	}
 	a.place, r.bytes = r.cached.PushBack(a), r.bytes+a.weight()
+	if a.queued() {
+		r.queued++
+	}
 	for r.bytes > cacheBytes {
 		oldest := r.cached.Front().Value.(*actor)
 		r.uncache(oldest)
@@ -149,6 +160,9 @@ func (r *Runs) take(a *actor) []Mail {
 func (r *Runs) uncache(a *actor) {
 	r.cached.Remove(a.place)
 	a.place, r.bytes = nil, r.bytes-a.weight()
+	if a.queued() {
+		r.queued--
+	}
 }
 
 // Busy reports whether any run has mail.

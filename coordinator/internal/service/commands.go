@@ -23,7 +23,7 @@ import (
 // send delivers a caller's message of some size, and returns once it is committed and its effects are out.
 func (s *Service) send(ctx context.Context, who Principal, run string, m reducer.Message, size int) (schemas.Summary, error) {
 	verdict, err := s.judge(ctx, who, run, m, size)
-	return verdict.Run, err
+	return verdict.Run.Summary(), err
 }
 
 // judge is send with the whole verdict.
@@ -113,7 +113,7 @@ func (s *Service) Start(ctx context.Context, who Principal, request *protocol.St
 		defer func() { start = reducer.Start{} }()
 		verdict, err := s.judge(ctx, who, wait.Run, start, size)
 		started.Repeat = wait.Input && verdict.Existed
-		return verdict.Run, err
+		return verdict.Run.Summary(), err
 	}
 	if wait.WaitMS > 0 {
 		started.Run, err = s.wait(ctx, l, who, &wait, begin)
@@ -152,10 +152,11 @@ func (s *Service) Answer(ctx context.Context, who Principal, request *protocol.A
 		answer.Basis = request.Basis
 	}
 	verdict, err := s.judge(ctx, who, request.Run, answer, size)
-	if answer.BySubmitter && verdict.Tree.Root != verdict.Run.ID { // which is all that it can ask about
-		verdict.Run.Root = verdict.Tree.Root
+	taker := verdict.Run.Summary()
+	if answer.BySubmitter && verdict.Tree.Root != taker.ID { // which is all that it can ask about
+		taker.Root = verdict.Tree.Root
 	}
-	return verdict.Run, err
+	return taker, err
 }
 
 func checkWho(who string) error {

@@ -77,9 +77,10 @@ func (s *Service) Write(l *Leader, w *Write, answer Answered) {
 	}
 	engine.Deliver(send, w.Run, engine.Input{Message: write}, func(verdict engine.Verdict) {
 		if verdict.Outcome == reducer.Taken && (verdict.Summon != nil || w.Op == protocol.OpPut || w.Op == protocol.OpGet) {
+			granted := verdict // or every verdict would be put on the heap
 			l.Term.Go(func() {
 				defer ticket.Release()
-				answer(s.use(l, w, &verdict), nil)
+				answer(s.use(l, w, &granted), nil)
 			})
 			return
 		}
