@@ -52,6 +52,8 @@ const (
 	gatheredBytes = 256 << 10
 	// mostYields bounds how long a write waits while others keep coming.
 	mostYields = 4
+	// After so many writes that have had no company, only one in so many waits for any. To wait takes a lone run 5% longer.
+	tries = 16
 )
 
 // gathering is a connection whose small writes go out once the goroutines that are ready to run have had their turn. It
@@ -62,6 +64,7 @@ type gathering struct {
 	mu             sync.Mutex
 	sent           sync.Cond // signalled when what waited has been taken, and when sending ends
 	sending        bool
+	alone          int // writes in a row that have come while none was being sent
 	waiting, spare []byte
 	// deadline is for the next write, and due for those that wait.
 	deadline, due time.Time
@@ -81,9 +84,12 @@ func (g *gathering) Write(p []byte) (int, error) {
 	for g.sending && len(g.waiting)+len(p) > gatheredBytes {
 		g.sent.Wait()
 	}
+	if g.alone++; g.sending {
+		g.alone = 0
+	}
 	switch {
 	case g.err != nil:
-	case len(p) > gatheredBytes:
+	case len(p) > gatheredBytes, g.alone > tries && g.alone%tries != 0:
 		g.err = g.write(p, g.deadline)
 	default:
 		g.waiting, g.due = append(g.waiting, p...), g.deadline
