@@ -19,6 +19,9 @@ func (s *stage) against(small *stage, samples int, what string, job func(s *stag
 	s.b.ReportMetric(median(onFull)/median(onSmall), what+"-full/small")
 }
 
+// settling is how long a mesh takes to archive and trim what it was given, and then to return the memory of that.
+const settling = 25 * time.Second
+
 // cost is what a mesh's server has needed, in each of its turns under load.
 type cost struct{ rate, cpuMillis, peakMB []float64 }
 

@@ -25,7 +25,7 @@ func BenchmarkParked(b *testing.B) {
 	b.ReportMetric(full.memoryMB("VmHWM"), "peak-MB")
 
 	const idle = 10 * time.Second
-	time.Sleep(idle / 2)
+	time.Sleep(settling)
 	before := full.cpuSeconds()
 	time.Sleep(idle)
 	b.ReportMetric(100*(full.cpuSeconds()-before)/idle.Seconds(), "idle-cpu-%")
@@ -42,7 +42,7 @@ func BenchmarkParked(b *testing.B) {
 		_, err := s.Show(s.ctx, id)
 		return err
 	})
-	time.Sleep(2*time.Minute + idle) // until the server has forgotten which keys each of its files has
+	time.Sleep(2 * time.Minute) // until the server has forgotten which keys each of its files has
 	compare("answer", func(s *stage, id string) error {
 		return s.Answer(s.ctx, client.Answer{Run: id, Text: map[string]string{"reply": "yes"}})
 	})

@@ -76,7 +76,7 @@ func BenchmarkSuspended(b *testing.B) {
 			}
 			return true
 		})
-		time.Sleep(15 * time.Second)
+		time.Sleep(settling)
 		return s.memoryMB("VmRSS")
 	}
 	var suspended, ratios, bare []float64

@@ -84,7 +84,7 @@ fsm:
 			_, err := s.Start(s.ctx, client.Start{Machine: machine, ID: "p" + strconv.Itoa(i), Input: noise()})
 			return err
 		})
-		time.Sleep(15 * time.Second)
+		time.Sleep(settling)
 		defer s.Servers[0].Kill()
 		return s.memoryMB("VmRSS")
 	}

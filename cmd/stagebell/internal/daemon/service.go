@@ -58,7 +58,7 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	config.Namespace, config.Lease, config.Sources, config.Log = s.Namespace, s.Lease, s.Sources, s.Log
 	config.Monitor, config.MaxBytes, config.App, config.Ports = s.monitor(), s.MaxBytes, s.App, s.Ports
 	boundMemory()
-	go paceCollector(stop.Drain)
+	go returnMemory(stop.Drain)
 	m, err := s.startMesh(stop.Drain, config)
 	if err != nil {
 		return unlessStopped(stop, err)
