@@ -13,7 +13,8 @@
 //  3. Runs posts it to the run's actor, which takes all its waiting mail through one step of the engine.
 //  4. The store writes the step's large values, and then its record, expecting the revision that was read. Small values
 //     go in the same round or, for a root, in the record's own message.
-//  5. The watch delivers that revision to the live table. The actor goes on once it is both delivered and acknowledged.
+//  5. The watch delivers that revision to the live table. The actor goes on, as a new task, once it is
+//     acknowledged, and waits until it has also been delivered.
 //  6. Its effects go out: events to the outbox, and summons and posts for other runs to admission. In its turn, a
 //     summon goes to the queues.
 //  7. The verdict goes back through the door.

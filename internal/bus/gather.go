@@ -1,16 +1,18 @@
 package bus
 
 import (
+	"cmp"
 	"net"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 )
 
 // Gather is a [nats.Option] by which messages that are published at about the same time share a write. It goes after
-// those that say how to dial, and leaves a custom dialer alone.
+// those that say how to dial, and leaves a custom dialer alone. Each of a host's addresses gets the whole timeout.
 //
 // The client's own flusher runs as soon as a publisher pauses, so each of many goroutines gets a system call, and so
 // does its message in the server and at the receiver.
@@ -18,11 +20,11 @@ func Gather(o *nats.Options) error {
 	if o.InProcessServer != nil {
 		o.InProcessServer = gatherInProcess{o.InProcessServer}
 	} else if o.CustomDialer == nil {
-		dialer := o.Dialer
-		if dialer == nil {
-			dialer = &net.Dialer{Timeout: o.Timeout}
+		dialer := *cmp.Or(o.Dialer, &net.Dialer{Timeout: o.Timeout})
+		if o.AllowMultipathTCP != nil {
+			dialer.SetMultipathTCP(*o.AllowMultipathTCP)
 		}
-		o.CustomDialer = gatherDialed{dialer}
+		o.CustomDialer = gatherDialed{&dialer}
 	}
 	return nil
 }
@@ -53,11 +55,13 @@ const (
 	// mostYields bounds how long a write waits while others keep coming.
 	mostYields = 4
 	// After so many writes that have had no company, only one in so many waits for any. To wait takes a lone run 5% longer.
-	tries = 16
+	loneWrites = 16
+	// lastWords is how long the reader has after a write has failed, since the server may have said why it hung up.
+	lastWords = 100 * time.Millisecond
 )
 
 // gathering is a connection whose small writes go out once the goroutines that are ready to run have had their turn. It
-// waits for no timer. A write that fails closes it, so that its reader finds out.
+// waits for no timer. A write that fails also fails its reader, which is what has the client connect again.
 type gathering struct {
 	net.Conn
 
@@ -68,7 +72,8 @@ type gathering struct {
 	waiting, spare []byte
 	// deadline is for the next write, and due for those that wait.
 	deadline, due time.Time
-	err           error
+	// broken is why a write has failed. The reader must get at it while a write holds the lock.
+	broken atomic.Pointer[error]
 }
 
 func (g *gathering) SetWriteDeadline(t time.Time) error {
@@ -88,26 +93,35 @@ func (g *gathering) Write(p []byte) (int, error) {
 		g.alone = 0
 	}
 	switch {
-	case g.err != nil:
-	case len(p) > gatheredBytes, g.alone > tries && g.alone%tries != 0:
-		g.err = g.write(p, g.deadline)
+	case g.broken.Load() != nil:
+	case len(p) > gatheredBytes, g.alone > loneWrites && g.alone%loneWrites != 0:
+		g.write(p, g.deadline)
 	default:
 		g.waiting, g.due = append(g.waiting, p...), g.deadline
 		if !g.sending {
 			g.sending = true
 			go g.send()
 		}
+		return len(p), nil
 	}
-	if g.err != nil {
-		return 0, g.err
+	if err := g.broken.Load(); err != nil {
+		return 0, *err
 	}
 	return len(p), nil
+}
+
+func (g *gathering) Read(p []byte) (int, error) {
+	n, err := g.Conn.Read(p)
+	if cause := g.broken.Load(); err != nil && cause != nil {
+		err = *cause
+	}
+	return n, err
 }
 
 func (g *gathering) send() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for len(g.waiting) > 0 && g.err == nil {
+	for len(g.waiting) > 0 && g.broken.Load() == nil {
 		for i, had := 0, 0; i < mostYields && len(g.waiting) > had; i++ {
 			had = len(g.waiting)
 			g.mu.Unlock()
@@ -118,23 +132,22 @@ func (g *gathering) send() {
 		g.waiting, g.spare = g.spare[:0], out
 		g.sent.Broadcast()
 		g.mu.Unlock()
-		err := g.write(out, due)
+		g.write(out, due)
 		g.mu.Lock()
-		g.err = err
 	}
 	g.sending = false
 	g.sent.Broadcast()
 }
 
-func (g *gathering) write(p []byte, deadline time.Time) error {
+func (g *gathering) write(p []byte, deadline time.Time) {
 	err := g.Conn.SetWriteDeadline(deadline)
 	if err == nil {
 		_, err = g.Conn.Write(p)
 	}
 	if err != nil {
-		_ = g.Conn.Close() // err says what is wrong
+		g.broken.Store(new(err))
+		_ = g.Conn.SetReadDeadline(time.Now().Add(lastWords)) // if that fails, so does the reader
 	}
-	return err
 }
 
 // Close first sends what waits.

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"strings"
 	"testing"
 	"time"
 )
@@ -72,8 +73,8 @@ func TestAWriteThatNobodyReadsEndsTheConnectionAtItsDeadline(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := near.Read(make([]byte, 1)); err == nil {
-		t.Fatal("the reader has not found out")
+	if _, err := near.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || !strings.Contains(err.Error(), "write") {
+		t.Fatalf("the reader gets %v", err)
 	}
 	if _, err := near.Write(make([]byte, 2*gatheredBytes)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("the next write gives %v", err)

@@ -1,11 +1,10 @@
 package codec
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
-
-	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 var kinds = map[reflect.Kind]string{
@@ -15,7 +14,7 @@ var kinds = map[reflect.Kind]string{
 // Misfit words an error of [DecodeJSON] about the type of an object, which whole names, or of a member, without Go's
 // names for types. It returns "" for any other error.
 func Misfit(err error, whole string) string {
-	misfit, ok := errors.AsType[*jsonv1.UnmarshalTypeError](err)
+	misfit, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case !ok:
 		return ""

@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"cmp"
+	"encoding"
 	"math/bits"
 	"reflect"
 	"slices"
@@ -99,6 +100,7 @@ func encoderOf(t reflect.Type) encoder {
 		return quickened[t]
 	case t == reflect.TypeFor[Packed]():
 		return func(e *msgpack.Encoder, at unsafe.Pointer) error { return (*(*Packed)(at)).EncodeMsgpack(e) }
+	case kind != reflect.Pointer && reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]()): // left to the library
 	case kind == reflect.String:
 		return func(e *msgpack.Encoder, at unsafe.Pointer) error { return e.EncodeString(*(*string)(at)) }
 	case kind == reflect.Int:

@@ -25,10 +25,12 @@ type (
 	libraryTagged tagged
 )
 
-// tagged has the options that no stored struct has yet.
+// tagged has the options and types that no stored struct has yet.
 type tagged struct {
 	Zero int `json:"zero,omitzero"`
 	Both int `json:"both,omitempty,omitzero"`
+
+	Waits []schemas.Duration `json:"waits,omitempty"` // which are written as text
 }
 
 func TestTheQuickEncoderWritesWhatTheLibraryWould(t *testing.T) {

@@ -61,13 +61,13 @@ func (d *db) countByFields(q *Query, p path) (runs int) {
 	if len(q.Fields) == 1 {
 		return int(d.number("select count(*) from fields where "+own.where, own.args...))
 	}
-	query, args := list+own.where, own.args
+	query, args, most := list+own.where, own.args, stepsInLookup*d.guess(own)
 	for name, values := range q.Fields {
 		if name == p.field {
 			continue
 		}
 		other := q.narrow(fieldPath(name, values[0], p.stand), nil)
-		if len(values) > 1 || d.guess(other) > stepsInLookup*d.guess(own) {
+		if len(values) > 1 || d.guess(other) > most {
 			query, args = list+p.where, p.args
 			break
 		}

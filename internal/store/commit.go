@@ -33,8 +33,8 @@ type Next struct {
 }
 
 // Commit stores a step's values, and its record if the run's newest revision is still the base. Without room it fails with
-// [streams.ErrFull]. Unless it fails, it does not wait for the record: done gets the new revision, once, as one of the term's
-// tasks. That outcome is certain, since the log keeps trying until it has one, or the term ends.
+// [streams.ErrFull]. Unless it fails, it does not wait for the record: done gets the new revision, once, and may block.
+// That outcome is certain, since the log keeps trying until it has one, or the term ends.
 func (l *Log) Commit(next Next, done func(seq uint64, err error)) error {
 	s, head, record := l.store, next.Head, next.Record
 	tree, need := stored.Tree{Root: cmp.Or(head.Root, next.Run), Life: head.Life}, needOf(next.Base, head)
@@ -63,7 +63,7 @@ func (l *Log) Commit(next Next, done func(seq uint64, err error)) error {
 	}
 	values := next.Values
 	c.finish = func(seq uint64, err error) {
-		conclude := func() {
+		tell := func() {
 			l.room.land(size)
 			if err != nil {
 				l.unmark(tree, need)
@@ -73,8 +73,8 @@ func (l *Log) Commit(next Next, done func(seq uint64, err error)) error {
 			}
 			done(seq, err)
 		}
-		if !l.tasks.Go(conclude) {
-			conclude()
+		if !l.tasks.Go(tell) { // the term is over, and done must still let go of what it holds
+			tell()
 		}
 	}
 	l.start(c)

@@ -54,7 +54,7 @@ type commit struct {
 	// since is where the bucket ended before the first try, and unsure is set once one may have landed.
 	since  uint64
 	unsure bool
-	// finish gets the outcome, once, or else the end of the term. It must not block.
+	// finish gets the outcome, once, or else the end of the term. While the term lasts, it must not block.
 	finish func(seq uint64, err error)
 }
 
@@ -69,11 +69,11 @@ func (s *Store) NewLog(tasks *task.Group, bucket streams.State, leads func() err
 	l.open.Store(math.MaxUint64)
 	l.first.Store(bucket.First)
 	l.recent.grown, l.room.short = make(chan struct{}, 1), make(chan struct{}, 1)
-	tasks.Go(l.run)
+	tasks.Go(func() { l.abandon(l.run()...) })
 	return l
 }
 
-// Settled is a sequence up to which the bucket is on disk. It is past each commit that has returned, or will be in a moment.
+// Settled is a sequence up to which the bucket is on disk. It is past each commit that has its outcome, or will be in a moment.
 func (l *Log) Settled() uint64 { return l.settled.Load() }
 
 // Known is a sequence up to which the log has no write whose outcome it has yet to find out.
@@ -134,17 +134,17 @@ func (l *Log) write(c *commit) (seq uint64, err error) {
 	return seq, err
 }
 
-func (l *Log) run() {
-	var open []*commit // those that are to be tried again come first
+// run sends rounds until the term ends, and returns the commits that it has taken and not finished. Of those, any that
+// are to be tried again come first.
+func (l *Log) run() (open []*commit) {
 	var writes []streams.Write
-	defer func() { l.abandon(open...) }()
 	for l.tasks.Err() == nil {
 		if len(open) == 0 {
 			select {
 			case c := <-l.queue:
 				open = append(open, c)
 			case <-l.tasks.Done():
-				return
+				return nil
 			}
 		}
 		n, size := 0, 0
@@ -162,7 +162,7 @@ func (l *Log) run() {
 			if c := open[n]; l.overtaken(c) {
 				for !l.judgeOne(c) { // an earlier try may have landed
 					if task.Pause(l.tasks) != nil {
-						return
+						return open
 					}
 				}
 				open, n = slices.Delete(open, n, n+1), n-1
@@ -187,14 +187,15 @@ func (l *Log) run() {
 		l.settled.Store(l.last)
 		if len(open) == 0 {
 			l.open.Store(math.MaxUint64)
-			open = l.gather(open, n+len(l.queue), time.Since(began))
+			open = l.linger(open, n+len(l.queue), time.Since(began))
 		}
 	}
+	return open
 }
 
-// gather waits a little for some commits, if they would share a sync. The runs of the last round are likely to be
+// linger waits a little for some commits, if they would share a sync. The runs of the last round are likely to be
 // back in a moment. If the next went without them, they and the others would take turns for good, at half the rate.
-func (l *Log) gather(open []*commit, expected int, took time.Duration) []*commit {
+func (l *Log) linger(open []*commit, expected int, took time.Duration) []*commit {
 	const most = 3 * time.Millisecond
 	if !l.store.Runs.Shares(expected) {
 		return open

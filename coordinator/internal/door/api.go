@@ -79,7 +79,7 @@ func decode(what string, data []byte, request any) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
 	}
-	if err := codec.DecodeJSON(data, request); err != nil {
+	if err := codec.DecodeRequest(data, request); err != nil {
 		return protocol.Errorf(schemas.CodeInvalid, "%s cannot be read: %v", what, err)
 	}
 	return nil

@@ -156,7 +156,7 @@ func (b *body) decode(data []byte, into any) error {
 	if b.releases = append(b.releases, release); err != nil {
 		return err
 	}
-	err = codec.DecodeJSON(data, into)
+	err = codec.DecodeRequest(data, into)
 	if misfit := codec.Misfit(err, "the body"); misfit != "" {
 		return invalid("%s", misfit)
 	}

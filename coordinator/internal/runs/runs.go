@@ -59,11 +59,11 @@ const (
 	// The cache of records at rest is bounded by their packed size, and a guess at what each adds to it.
 	cacheBytes    = 16 << 20
 	cacheOverhead = 1 << 10
-	// cachedQueued bounds the runs in it that wait for their key. The newest are the last to move, so the first stay.
+	// cachedQueued bounds the runs in it that wait for their key. The newest are the last to move, so they push out none.
 	cachedQueued = 1000
 )
 
-// Runs holds an actor for each run that has mail, and for the most recent that have none.
+// Runs holds an actor for each run that has mail, and for some of the most recent that have none.
 type Runs struct {
 	parts Parts
 
@@ -120,7 +120,7 @@ func (r *Runs) work(a *actor) {
 func (r *Runs) putBack(a *actor, mail []Mail) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	a.mail = slices.Concat(mail, a.mail)
+	a.mail, a.stalled = slices.Concat(mail, a.mail), nil // so that the next stall looks at it
 }
 
 // take returns the mail for an actor's next step. If there is none, the actor is put to rest.

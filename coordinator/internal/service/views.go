@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/engine"
@@ -37,12 +38,11 @@ func (s *Service) view(ctx context.Context, who Principal, record *stored.Record
 	defer meter.Stop()
 	look := engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Delay: s.callDelay, Whole: request.Until != "", Spend: meter.Spend}
 	input := record.Input
-	if ref := input.Ref; request.Input && ref != nil && ref.Format == schemas.FormatText && ref.Size <= viewRoom/2 { // to ask for it means reading the record again
-		text, err := refs.Load(input, s.Store.Loader(ctx, stored.TreeOf(record)))
-		if err != nil {
-			return nil, err
+	if ref := input.Ref; request.Input && ref != nil && ref.Format == schemas.FormatText && ref.Size <= viewRoom/2 {
+		// To ask for it afterwards would mean reading the record again.
+		if text, cached := s.Store.Cached(stored.TreeOf(record), *ref); cached && utf8.Valid(text) {
+			input, look.Room = schemas.Value{Inline: string(text)}, viewRoom-ref.Size
 		}
-		input, look.Room = schemas.Value{Inline: text}, viewRoom-ref.Size
 	}
 	view, err := s.Engine(ctx).View(record, look)
 	if err == nil && record.Catalog > s.Catalog.Version() {

@@ -100,6 +100,7 @@ func (s Service) Coordinator(stop agents.Stop, target Target, config coordinator
 	config.App, config.Ports = s.App, s.Ports
 	config.Monitor = s.monitor() // first, so that the probes answer while the server is awaited
 	boundMemory()
+	go returnMemory(stop.Drain)
 	nc, err := target.await(stop.Drain, s.Log)
 	if err != nil {
 		return unlessStopped(stop, err)
