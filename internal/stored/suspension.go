@@ -55,3 +55,8 @@ func (c *Call) Suspended() bool { return c.Parked && !c.Child }
 func (s *Suspension) Met() bool {
 	return !slices.ContainsFunc(s.Needs, func(n Need) bool { return n.Outcome == nil })
 }
+
+// Asks reports whether a question is open.
+func (s *Suspension) Asks() bool {
+	return slices.ContainsFunc(s.Needs, func(n Need) bool { return n.Field != "" && n.Outcome == nil })
+}

@@ -35,7 +35,16 @@ type actor struct {
 
 func (a *actor) weight() int { return a.run.Bytes() + cacheOverhead }
 
-func (a *actor) queued() bool { return stored.TicketOf(a.run.Record).Stand == stored.Queued }
+// inLine reports whether the run waits for its key, or a call of its for an answer, such as an approval.
+func (a *actor) inLine() bool {
+	record := a.run.Record
+	for i := range record.Calls {
+		if c := &record.Calls[i]; c.Suspended() && c.Suspension != nil && c.Suspension.Asks() {
+			return true
+		}
+	}
+	return stored.TicketOf(record).Stand == stored.Queued
+}
 
 func (a *actor) forget() { a.loaded, a.run = false, engine.Run{ID: a.run.ID} }
 

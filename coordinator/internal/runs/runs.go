@@ -59,8 +59,8 @@ const (
 	// The cache of records at rest is bounded by their packed size, and a guess at what each adds to it.
 	cacheBytes    = 16 << 20
 	cacheOverhead = 1 << 10
-	// cachedQueued bounds the runs in it that wait for their key. The newest are the last to move, so they push out none.
-	cachedQueued = 1000
+	// cachedInLine bounds the runs in it that are in a line. The newest of those are the last to move, so they push out none.
+	cachedInLine = 1000
 )
 
 // Runs holds an actor for each run that has mail, and for some of the most recent that have none.
@@ -71,7 +71,7 @@ type Runs struct {
 	actors map[string]*actor
 	cached list.List // of actors with no mail, oldest first
 	bytes  int
-	queued int
+	inLine int
 	ends   map[string][]chan *stored.Record
 }
 
@@ -141,13 +141,13 @@ func (r *Runs) take(a *actor) []Mail {
 		}
 		return mail
 	}
-	if a.run.Record == nil || a.run.Record.Status.Ended() || a.queued() && r.queued == cachedQueued {
+	if a.run.Record == nil || a.run.Record.Status.Ended() || a.inLine() && r.inLine == cachedInLine {
 		delete(r.actors, a.run.ID)
 		return nil
 	}
 	a.place, r.bytes = r.cached.PushBack(a), r.bytes+a.weight()
-	if a.queued() {
-		r.queued++
+	if a.inLine() {
+		r.inLine++
 	}
 	for r.bytes > cacheBytes {
 		oldest := r.cached.Front().Value.(*actor)
@@ -160,8 +160,8 @@ func (r *Runs) take(a *actor) []Mail {
 func (r *Runs) uncache(a *actor) {
 	r.cached.Remove(a.place)
 	a.place, r.bytes = nil, r.bytes-a.weight()
-	if a.queued() {
-		r.queued--
+	if a.inLine() {
+		r.inLine--
 	}
 }
 
