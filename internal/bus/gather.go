@@ -2,7 +2,9 @@ package bus
 
 import (
 	"cmp"
+	"errors"
 	"net"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -13,6 +15,7 @@ import (
 
 // Gather is a [nats.Option] by which messages that are published at about the same time share a write. It goes after
 // those that say how to dial, and leaves a custom dialer alone. Each of a host's addresses gets the whole timeout.
+// The flusher's timeout counts from a write's last progress, so it can be short without a slow link being taken for a dead one.
 //
 // The client's own flusher runs as soon as a publisher pauses, so each of many goroutines gets a system call, and so
 // does its message in the server and at the receiver.
@@ -24,7 +27,10 @@ func Gather(o *nats.Options) error {
 		if o.AllowMultipathTCP != nil {
 			dialer.SetMultipathTCP(*o.AllowMultipathTCP)
 		}
-		o.CustomDialer = gatherDialed{&dialer}
+		if o.FlusherTimeout == nats.DefaultFlusherTimeout { // no ping goes out while a write is stuck
+			o.FlusherTimeout = 5 * time.Second
+		}
+		o.CustomDialer = gatherDialed{&dialer, o.FlusherTimeout}
 	}
 	return nil
 }
@@ -32,22 +38,30 @@ func Gather(o *nats.Options) error {
 type gatherInProcess struct{ nats.InProcessConnProvider }
 
 func (g gatherInProcess) InProcessConn() (net.Conn, error) {
-	return gather(g.InProcessConnProvider.InProcessConn())
-}
-
-type gatherDialed struct{ *net.Dialer }
-
-func (g gatherDialed) Dial(network, address string) (net.Conn, error) {
-	return gather(g.Dialer.Dial(network, address))
-}
-
-func gather(c net.Conn, err error) (net.Conn, error) {
+	c, err := g.InProcessConnProvider.InProcessConn()
 	if err != nil {
 		return nil, err
 	}
-	g := &gathering{Conn: c}
+	return gather(c, nats.DefaultFlusherTimeout), nil // that server cannot be dead, only busy
+}
+
+type gatherDialed struct {
+	*net.Dialer
+	patience time.Duration
+}
+
+func (g gatherDialed) Dial(network, address string) (net.Conn, error) {
+	c, err := g.Dialer.Dial(network, address)
+	if err != nil {
+		return nil, err
+	}
+	return gather(c, g.patience), nil
+}
+
+func gather(c net.Conn, patience time.Duration) net.Conn {
+	g := &gathering{Conn: c, patience: patience}
 	g.sent.L = &g.mu
-	return g, nil
+	return g
 }
 
 const (
@@ -64,24 +78,19 @@ const (
 // waits for no timer. A write that fails also fails its reader, which is what has the client connect again.
 type gathering struct {
 	net.Conn
+	patience time.Duration // with a write that makes no progress, or 0
 
 	mu             sync.Mutex
 	sent           sync.Cond // signalled when what waited has been taken, and when sending ends
 	sending        bool
 	alone          int // writes in a row that have come while none was being sent
 	waiting, spare []byte
-	// deadline is for the next write, and due for those that wait.
-	deadline, due time.Time
 	// broken is why a write has failed. The reader must get at it while a write holds the lock.
 	broken atomic.Pointer[error]
 }
 
-func (g *gathering) SetWriteDeadline(t time.Time) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.deadline = t
-	return nil
-}
+// SetWriteDeadline does nothing, since each write has its patience.
+func (*gathering) SetWriteDeadline(time.Time) error { return nil }
 
 func (g *gathering) Write(p []byte) (int, error) {
 	g.mu.Lock()
@@ -95,9 +104,9 @@ func (g *gathering) Write(p []byte) (int, error) {
 	switch {
 	case g.broken.Load() != nil:
 	case len(p) > gatheredBytes, g.alone > loneWrites && g.alone%loneWrites != 0:
-		g.write(p, g.deadline)
+		g.write(p)
 	default:
-		g.waiting, g.due = append(g.waiting, p...), g.deadline
+		g.waiting = append(g.waiting, p...)
 		if !g.sending {
 			g.sending = true
 			go g.send()
@@ -128,25 +137,29 @@ func (g *gathering) send() {
 			runtime.Gosched()
 			g.mu.Lock()
 		}
-		out, due := g.waiting, g.due
+		out := g.waiting
 		g.waiting, g.spare = g.spare[:0], out
 		g.sent.Broadcast()
 		g.mu.Unlock()
-		g.write(out, due)
+		g.write(out)
 		g.mu.Lock()
 	}
 	g.sending = false
 	g.sent.Broadcast()
 }
 
-func (g *gathering) write(p []byte, deadline time.Time) {
-	err := g.Conn.SetWriteDeadline(deadline)
-	if err == nil {
-		_, err = g.Conn.Write(p)
-	}
-	if err != nil {
-		g.broken.Store(new(err))
-		_ = g.Conn.SetReadDeadline(time.Now().Add(lastWords)) // if that fails, so does the reader
+func (g *gathering) write(p []byte) {
+	for len(p) > 0 {
+		if g.patience > 0 {
+			_ = g.Conn.SetWriteDeadline(time.Now().Add(g.patience)) // if that fails, so does the write
+		}
+		n, err := g.Conn.Write(p)
+		if err != nil && (n == 0 || !errors.Is(err, os.ErrDeadlineExceeded)) {
+			g.broken.Store(new(err))
+			_ = g.Conn.SetReadDeadline(time.Now().Add(lastWords)) // as above
+			return
+		}
+		p = p[n:]
 	}
 }
 

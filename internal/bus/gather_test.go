@@ -9,14 +9,14 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
 func gathered(t *testing.T) (near, far net.Conn) {
 	near, far = net.Pipe()
 	t.Cleanup(func() { _ = far.Close() })
-	near, _ = gather(near, nil)
-	return near, far
+	return gather(near, time.Minute), far
 }
 
 func TestGatheredWritesArriveInOrderEvenIfTheConnectionIsClosedAtOnce(t *testing.T) {
@@ -65,18 +65,26 @@ func TestWritesThatWaitShareOne(t *testing.T) {
 	}
 }
 
-func TestAWriteThatNobodyReadsEndsTheConnectionAtItsDeadline(t *testing.T) {
-	near, _ := gathered(t)
-	_ = near.SetWriteDeadline(time.Now().Add(time.Millisecond))
-	_, err := near.Write([]byte("x"))
-	_ = near.SetWriteDeadline(time.Time{}) // as the client does
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := near.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || !strings.Contains(err.Error(), "write") {
-		t.Fatalf("the reader gets %v", err)
-	}
-	if _, err := near.Write(make([]byte, 2*gatheredBytes)); !errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatalf("the next write gives %v", err)
-	}
+func TestAWriteFailsOnlyOnceItMakesNoProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := gathered(t)
+		go func() {
+			for range 5 {
+				time.Sleep(50 * time.Second)
+				_, _ = io.ReadFull(far, make([]byte, gatheredBytes))
+			}
+		}()
+		if _, err := near.Write(make([]byte, 5*gatheredBytes)); err != nil {
+			t.Fatalf("a slow reader gives %v", err)
+		}
+		if _, err := near.Write([]byte("x")); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := near.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || !strings.Contains(err.Error(), "write") {
+			t.Fatalf("the reader gets %v", err)
+		}
+		if _, err := near.Write([]byte("x")); !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Fatalf("the next write gives %v", err)
+		}
+	})
 }

@@ -18,7 +18,7 @@ func DialApp(context string, log zerolog.Logger) (*nats.Conn, error) {
 		return nil, nil
 	}
 	options := []nats.Option{
-		bus.Reconnect, nats.Name("stagebell"), nats.NoCallbacksAfterClientClose(), nats.IgnoreAuthErrorAbort(),
+		bus.Reconnect, bus.Gather, nats.Name("stagebell"), nats.NoCallbacksAfterClientClose(), nats.IgnoreAuthErrorAbort(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn().Err(err).Msg("lost the application's server") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			log.Error().Err(err).Msg("the application's server")
