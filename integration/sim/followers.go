@@ -198,8 +198,13 @@ func (f *follower) check(spoke map[string]bool) {
 	}
 	slices.SortStableFunc(want, func(a, b placed) int { return int(a.place) - int(b.place) })
 	must(len(want) == len(f.events), followed, "the stream of %s has %d events, and should have %d", short(top.id), len(f.events), len(want))
-	ended := slices.ContainsFunc(top.past, func(p milestone) bool { return p.place == end && p.Status.Ended() })
-	must(ended, followed, "the stream of %s ends before the run", short(top.id))
+	ended := false // by then, which may be later than its end: a descendant can be migrated afterwards
+	for _, p := range top.past {
+		if p.place <= end {
+			ended = p.Status.Ended()
+		}
+	}
+	must(ended, followed, "the stream of %s ends at %s, before the run", short(top.id), f.lastID)
 	for i, got := range f.events {
 		e := want[i].Event
 		must(got.Run == e.Run && got.Seq == e.Seq && got.Type == e.Type, followed, "event %d of the stream is %s", i+1, schemas.JSON(&got))

@@ -78,6 +78,8 @@ func (f *follower) isOfTree(record *stored.Record) bool {
 	return record.ID != f.top.id || record.Started == f.started // a child's id is never used again
 }
 
+var errVanished = errors.New("the run was purged while it was being read")
+
 // catchUp deals with all that the store has of the tree by now.
 func (f *follower) catchUp(ctx context.Context) error {
 	var bucket streams.State
@@ -112,6 +114,9 @@ func (f *follower) catchUp(ctx context.Context) error {
 	}
 	if err := m.run(ctx); err != nil {
 		return err
+	}
+	if newest.Record.Status.Ended() && newest.Seq <= bucket.Last && !f.status.Ended() {
+		return errVanished // a follower of a child would hear nothing of the mark
 	}
 	f.merging = false
 	for _, r := range f.runs {
