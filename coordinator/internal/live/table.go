@@ -162,7 +162,7 @@ func (t *Table) Join() {
 // Known is what the table knows of one run.
 type Known struct {
 	// Lacks means that the table is Complete, and has no such run. Joined means that it is then in the index, or nowhere.
-	Complete, Lacks, Joined bool
+	Complete, Has, Lacks, Joined bool
 	// Seq and Origin are those of a live run's newest revision.
 	Seq, Origin uint64
 }
@@ -172,7 +172,7 @@ func (t *Table) Look(run string) Known {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.rows[run]
-	known := Known{Complete: t.finished, Lacks: t.finished && r == nil, Joined: t.joined}
+	known := Known{Complete: t.finished, Has: r != nil, Lacks: t.finished && r == nil, Joined: t.joined}
 	if r != nil && !r.ended && t.finished {
 		known.Seq, known.Origin = r.seq, r.origin
 	}

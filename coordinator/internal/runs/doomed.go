@@ -74,8 +74,14 @@ func (a *actor) learnLineage(run string) error {
 // since, and must not be made again.
 func (a *actor) outlived(m reducer.Message) bool {
 	start, _ := reducer.StartIn(m)
-	if start.Parent == nil || !a.parts.Table.Look(start.Parent.Root).Complete {
+	if start.Parent == nil {
 		return false
 	}
-	return !a.parts.Table.Lives(&stored.Tree{Root: start.Parent.Root, Life: start.Life})
+	// A tree may end, and be purged, before a new leader has scanned the others.
+	table := a.parts.Table
+	caughtUp := table.Watched() >= a.parts.Began
+	if root := table.Look(start.Parent.Root); !root.Complete && (!root.Has || !caughtUp) {
+		return false
+	}
+	return !table.Lives(&stored.Tree{Root: start.Parent.Root, Life: start.Life})
 }
