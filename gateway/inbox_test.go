@@ -311,7 +311,7 @@ fsm:
 func TestARunThatGoesWhileTheInboxIsMadeHidesNoOther(t *testing.T) {
 	t.Parallel()
 	r := newDesk(t)
-	r.start(client.Start{Machine: "refund", ID: "gone", Input: strings.Repeat("long ", 5000)})
+	r.start(client.Start{Machine: "refund", ID: "gone", Input: strings.Repeat("long ", 15_000)}) // too long to be shown in place
 	r.refunds("stays")
 	runs := []*schemas.Run{must(r.Client().Peek(t.Context(), "gone")), must(r.Client().Peek(t.Context(), "stays"))}
 	r.give("gone", "ok", "no")

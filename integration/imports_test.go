@@ -17,7 +17,7 @@ func TestWorkersAndClientsLinkNoServerCELOrModelSDK(t *testing.T) {
 	light := []string{
 		module, "github.com/nats-io/nats.go", "github.com/nats-io/nkeys", "github.com/nats-io/nuid",
 		"github.com/klauspost/compress", "github.com/vmihailenco/", "github.com/rs/zerolog", "github.com/mattn/", "golang.org/x/",
-		"github.com/hashicorp/golang-lru/",
+		"github.com/hashicorp/golang-lru/", "github.com/go-json-experiment/json",
 	}
 	heavy := func(pkg string) []string {
 		linked := strings.Fields(rig.Go(t, "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", module+"/"+pkg))
