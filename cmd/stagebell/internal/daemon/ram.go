@@ -21,17 +21,32 @@ func boundMemory() {
 	}
 }
 
-// returnMemory has the process give back what it needed while it was busy, whenever it has gone quiet, until ctx ends.
-// Go would keep about half of that, and the embedded server's file buffers with it.
-func returnMemory(ctx context.Context) {
+// tendMemory gives a small heap more room between collections, unless GOGC is set. And whenever the process has gone quiet,
+// it gives back what that needed while it was busy: Go would keep about half, and the embedded server's file buffers with it.
+func tendMemory(ctx context.Context) {
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var work activity
-	for task.Sleep(ctx, time.Second) == nil {
-		if metrics.Read(samples); work.hasEnded(samples[0].Value.Uint64(), samples[1].Value.Uint64()) {
+	for percent := 0; ctx.Err() == nil; _ = task.Sleep(ctx, time.Second) {
+		metrics.Read(samples)
+		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+		if next := growthPercent(live); next != percent && os.Getenv("GOGC") == "" { // setting it stops the world
+			percent = next
+			debug.SetGCPercent(percent)
+		}
+		if work.hasEnded(allocated, live) {
 			runtime.GC() // a pool lets go of its buffers only in the second
 			debug.FreeOSMemory()
 		}
 	}
+}
+
+// growthPercent is Go's own for a large heap. A small one is collected so often that twice the room saves a tenth of the CPU.
+func growthPercent(live uint64) int {
+	const small = 96 << 20
+	if live < small {
+		return 200
+	}
+	return 100
 }
 
 // activity follows a process second by second, by what it allocates.

@@ -58,7 +58,7 @@ func (s Service) Embedded(stop agents.Stop, config mesh.Config) error {
 	config.Namespace, config.Lease, config.Sources, config.Log = s.Namespace, s.Lease, s.Sources, s.Log
 	config.Monitor, config.MaxBytes, config.App, config.Ports = s.monitor(), s.MaxBytes, s.App, s.Ports
 	boundMemory()
-	go returnMemory(stop.Drain)
+	go tendMemory(stop.Drain)
 	m, err := s.startMesh(stop.Drain, config)
 	if err != nil {
 		return unlessStopped(stop, err)
@@ -100,7 +100,7 @@ func (s Service) Coordinator(stop agents.Stop, target Target, config coordinator
 	config.App, config.Ports = s.App, s.Ports
 	config.Monitor = s.monitor() // first, so that the probes answer while the server is awaited
 	boundMemory()
-	go returnMemory(stop.Drain)
+	go tendMemory(stop.Drain)
 	nc, err := target.await(stop.Drain, s.Log)
 	if err != nil {
 		return unlessStopped(stop, err)
