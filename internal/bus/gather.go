@@ -156,7 +156,7 @@ func (g *gathering) write(p []byte) {
 		n, err := g.Conn.Write(p)
 		if err != nil && (n == 0 || !errors.Is(err, os.ErrDeadlineExceeded)) {
 			g.broken.Store(new(err))
-			_ = g.Conn.SetReadDeadline(time.Now().Add(lastWords)) // as above
+			_ = g.SetReadDeadline(time.Now().Add(lastWords)) // as above
 			return
 		}
 		p = p[n:]

@@ -99,7 +99,7 @@ func encoderOf(t reflect.Type) encoder {
 	case quickened[t] != nil:
 		return quickened[t]
 	case t == reflect.TypeFor[Packed]():
-		return func(e *msgpack.Encoder, at unsafe.Pointer) error { return (*(*Packed)(at)).EncodeMsgpack(e) }
+		return func(e *msgpack.Encoder, at unsafe.Pointer) error { return (*Packed)(at).EncodeMsgpack(e) }
 	case kind != reflect.Pointer && reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]()): // left to the library
 	case kind == reflect.String:
 		return func(e *msgpack.Encoder, at unsafe.Pointer) error { return e.EncodeString(*(*string)(at)) }

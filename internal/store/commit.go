@@ -91,7 +91,7 @@ func (l *Log) sendAhead(tree stored.Tree, next *Next, n need) (rest []streams.Wr
 		if ahead == len(rest) && ahead < streams.MaxWrites {
 			break
 		}
-		if _, err := l.writeWithin(&commit{writes: rest[:ahead], report: next.Setback}, n); err != nil {
+		if err := l.writeWithin(&commit{writes: rest[:ahead], report: next.Setback}, n); err != nil {
 			return nil, err
 		}
 		rest = rest[ahead:]

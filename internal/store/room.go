@@ -114,13 +114,14 @@ func (r *room) land(size int64) {
 }
 
 // writeWithin is [Log.write] for what adds to the store. It fails if no room comes free for a while.
-func (l *Log) writeWithin(c *commit, n need) (uint64, error) {
+func (l *Log) writeWithin(c *commit, n need) error {
 	size, err := l.awaitRoom(c, n)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer l.room.land(size)
-	return l.write(c)
+	_, err = l.write(c)
+	return err
 }
 
 // awaitRoom returns what it has taken for a commit, which is to be landed.

@@ -107,7 +107,7 @@ func (l *Log) Upload(tree stored.Tree, id string, part int, data []byte) error {
 			return s.Give(l.tasks, tree, id, part, data)
 		}
 		w := streams.Write{Subject: topology.Record(s.ns, tree.PartKey(id, part)), Data: data, Compare: true}
-		_, err := l.writeWithin(&commit{writes: []streams.Write{w}}, adds)
+		err := l.writeWithin(&commit{writes: []streams.Write{w}}, adds)
 		return s.checkOnce(l.tasks, s.Runs, w, err)
 	})
 }
