@@ -12,14 +12,20 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-func TestASearchBeginsWhereFewestRunsAre(t *testing.T) {
+func emptyIndex(t *testing.T) *db {
+	t.Helper()
 	conn, err := sqlite.OpenConn(":memory:")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer conn.Close()
+	t.Cleanup(func() { _ = conn.Close() })
 	d := &db{conn: conn}
 	d.script(schema)
+	return d
+}
+
+func TestASearchBeginsWhereFewestRunsAre(t *testing.T) {
+	d := emptyIndex(t)
 	for born := 1; born <= 12000; born++ { // the first hundred are at stand 2
 		d.run(`insert into fields values ('region', ?1 % 2, ?2, ?1, ?1), ('customer', ?1 % 20, ?2, ?1, ?1), ('day', ?1 / 100, ?2, ?1, ?1),
 			('number', ?1, ?2, ?1, ?1)`, born, 2-min((born-1)/100, 1))
@@ -47,13 +53,7 @@ func TestASearchBeginsWhereFewestRunsAre(t *testing.T) {
 }
 
 func TestRunsAreCountedBySeveralFields(t *testing.T) {
-	conn, err := sqlite.OpenConn(":memory:")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	d := &db{conn: conn}
-	d.script(schema)
+	d := emptyIndex(t)
 	const runs = 6000
 	moduli := map[string]int{"two": 2, "three": 3, "seven": 7, "many": 500}
 	for name, modulus := range moduli {
@@ -87,13 +87,7 @@ func TestRunsAreCountedBySeveralFields(t *testing.T) {
 }
 
 func TestSumsAreReadWithoutAScan(t *testing.T) {
-	conn, err := sqlite.OpenConn(":memory:")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	d := &db{conn: conn}
-	d.script(schema)
+	d := emptyIndex(t)
 	for query, want := range map[string]string{
 		sumsByStep: "(period=? AND field=?)", sumsByMachine: "(period=? AND field=?)", sumsByValue: "sums_by_cost (period=? AND field=? AND machine=?)",
 	} {
