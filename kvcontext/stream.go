@@ -17,7 +17,6 @@ import (
 
 	"github.com/stagebell/stagebell/internal/codec"
 	"github.com/stagebell/stagebell/internal/streams"
-	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/schemas"
 )
 
@@ -65,8 +64,13 @@ func (s *stream) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	return info, s.explain(err)
 }
 
+// sharedInfo must not be changed.
+func (s *stream) sharedInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
+	return s.states.get(ctx, func() (*jetstream.StreamInfo, error) { return s.info(context.WithoutCancel(ctx)) })
+}
+
 func (s *stream) State(ctx context.Context) (streams.State, error) {
-	info, err := s.states.get(ctx, func() (*jetstream.StreamInfo, error) { return s.info(context.WithoutCancel(ctx)) })
+	info, err := s.sharedInfo(ctx)
 	if err != nil {
 		return streams.State{}, err
 	}
@@ -233,30 +237,6 @@ func (s *stream) Delete(ctx context.Context, seq uint64) error {
 		}
 	}
 	return err
-}
-
-// listenBuffer is more messages than can be in flight.
-const listenBuffer = 1 << 15
-
-func (s *stream) Listen() (func(context.Context, <-chan time.Time) *streams.Message, func(), error) {
-	live := make(chan *nats.Msg, listenBuffer)
-	sub, err := s.nc.ChanSubscribe(topology.Revision(s.ns, ">"), live)
-	next := func(ctx context.Context, wake <-chan time.Time) *streams.Message {
-		var msg *nats.Msg
-		select {
-		case msg = <-live:
-		default:
-			select {
-			case msg = <-live:
-			case <-wake:
-				return nil
-			case <-ctx.Done():
-				return nil
-			}
-		}
-		return &streams.Message{Subject: lastHeader(msg, jetstream.SubjectHeader), Header: msg.Header, Seq: sequenceOf(msg)}
-	}
-	return next, func() { _ = sub.Unsubscribe() }, err // it fails only once the connection has closed
 }
 
 // lastHeader returns a header that the server has added, which comes after any that the writer set.

@@ -14,7 +14,7 @@ import (
 	"github.com/stagebell/stagebell/schemas"
 )
 
-var parked = flag.Int("parked", 1_000_000, "runs that BenchmarkParked parks")
+var parked = flag.Int("parked", 1_000_000, "runs that BenchmarkParked parks, and BenchmarkQueued queues")
 
 // BenchmarkParked compares a full mesh with one that has only the runs that it asks about.
 func BenchmarkParked(b *testing.B) {

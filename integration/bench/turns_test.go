@@ -68,7 +68,6 @@ func BenchmarkDistinct(b *testing.B) {
 
 // BenchmarkQueued compares the memory that an idle mesh needs for runs that wait for one key, and for parked ones.
 func BenchmarkQueued(b *testing.B) {
-	const runs = 300_000
 	idleMB := func(machine string) float64 {
 		s := newStage(b)
 		s.apply(`
@@ -80,7 +79,7 @@ fsm:
   states:
     ask: { requires: [{ name: reply, from: user }], transitions: [{ toState: done }] }
     done: { terminal: true, output: "{{ context.reply }}" }`)
-		s.rate(runs, inFlight, func(i int) error {
+		s.rate(*parked, inFlight, func(i int) error {
 			_, err := s.Start(s.ctx, client.Start{Machine: machine, ID: "p" + strconv.Itoa(i), Input: noise()})
 			return err
 		})

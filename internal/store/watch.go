@@ -43,10 +43,10 @@ type Watcher interface {
 func (l *Log) Watch(next uint64, see func(Seen)) error {
 	also := l.store.Watcher
 	if also == nil {
-		return l.store.watch(l.tasks, next, l.Settled, see)
+		return l.store.watch(l.tasks, next, l, see)
 	}
 	defer also.Begin()()
-	return l.store.watch(l.tasks, next, l.Settled, func(seen Seen) {
+	return l.store.watch(l.tasks, next, l, func(seen Seen) {
 		also.See(seen)
 		see(seen)
 	})
@@ -54,14 +54,14 @@ func (l *Log) Watch(next uint64, see func(Seen)) error {
 
 // Watch calls see for every revision from a sequence on, in order and once each, until ctx ends.
 //
-// The stream republishes each revision's headers as it stores it, and whatever does not arrive that way is read.
-// A consumer alone would do, but a server keeps every block that is read in memory for ten seconds.
+// The stream tells of each revision's headers as it stores it, and whatever does not arrive that way is read.
 func (s *Store) Watch(ctx context.Context, next uint64, see func(Seen)) error {
-	return s.watch(ctx, next, func() uint64 { return 0 }, see)
+	return s.watch(ctx, next, nil, see)
 }
 
-func (s *Store) watch(ctx context.Context, next uint64, settled func() uint64, see func(Seen)) error {
-	listen, stop, err := s.Runs.Listen()
+// watch takes the log of a leader, and nil from anyone else.
+func (s *Store) watch(ctx context.Context, next uint64, own *Log, see func(Seen)) error {
+	listen, stop, err := s.Runs.Listen(own != nil)
 	if err != nil {
 		return err
 	}
@@ -109,8 +109,8 @@ func (s *Store) watch(ctx context.Context, next uint64, settled func() uint64, s
 			}
 			continue
 		case checked != next:
-		case settled() >= next:
-			catchUp(settled())
+		case own != nil && own.Settled() >= next:
+			catchUp(own.Settled())
 		case time.Since(asked) > quietAsk:
 			ask()
 		}

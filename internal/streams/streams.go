@@ -63,9 +63,10 @@ type Stream interface {
 	Reset(ctx context.Context, first uint64) error
 	// Page returns some of a subject's messages, from a sequence on. A replica that is behind may give none.
 	Page(ctx context.Context, subject string, from uint64) ([]Message, error)
-	// Listen tells of each message of Runs as it is stored, at most once and without its data, until stop
-	// is called. Next waits for one, and returns nil if wake or ctx comes first.
-	Listen() (next func(ctx context.Context, wake <-chan time.Time) *Message, stop func(), err error)
+	// Listen tells of the messages of Runs as they are stored, without their data, until stop is called. It may leave any
+	// out, or tell of one again. Next waits for one, and returns nil if wake or ctx comes first. The listener that
+	// leads may change the stream's settings, to be told in the way that costs least.
+	Listen(leads bool) (next func(ctx context.Context, wake <-chan time.Time) *Message, stop func(), err error)
 }
 
 // Queue holds summons until a worker acknowledges them. It may lose any.

@@ -13,7 +13,7 @@ import (
 func (ks *Keys) Expect(machine, run string, arrival stored.Arrival) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
-	ks.machine(machine).coming.add(member{Arrival: arrival, run: run})
+	ks.machine(machine).coming.add(member{arrival, run}.place())
 }
 
 // Forget undoes [Keys.Expect], once the start has been dealt with.
@@ -45,7 +45,7 @@ func (m *machineKeys) block(arrival stored.Arrival, then func()) {
 
 // blocks reports whether a line's first must wait, and then has the line looked at again when it need not.
 func (ks *Keys) blocks(m *machineKeys, k *key, first stored.Arrival) bool {
-	if k.digest == 0 || !m.blocks(first) {
+	if k.Digest == 0 || !m.blocks(first) {
 		return false
 	}
 	if k.blocked != first {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stagebell/stagebell/coordinator/internal/live"
 	"github.com/stagebell/stagebell/internal/compiled"
 	"github.com/stagebell/stagebell/internal/engine"
 	"github.com/stagebell/stagebell/internal/engine/reducer"
@@ -63,7 +64,7 @@ type blocked struct {
 
 // key is one line.
 type key struct {
-	digest   uint64
+	live.Line
 	stands   [stored.Returned]members // by stand, from Queued on
 	replaced int
 	blocked  stored.Arrival
@@ -88,23 +89,20 @@ func (k *key) find(m member) (stored.Stand, int) {
 	return stored.Outside, 0
 }
 
-// move lists a member elsewhere, and returns it there, or nil if that is Outside.
-func (k *key) move(m member, to stored.Stand) *member {
-	from, i := k.find(m)
-	if from != to && from != stored.Outside {
-		m = k.at(from).cut(i)
-	}
-	if to == stored.Outside {
-		if m.replaced {
+// move lists a member elsewhere.
+func (k *key) move(m member, to stored.Stand) {
+	switch from, i := k.find(m); {
+	case from == to:
+	case from == stored.Outside:
+		k.at(to).add(m.place())
+	case to != stored.Outside:
+		k.at(to).add(k.at(from).cut(i))
+	default:
+		if p := k.at(from).cut(i); p.Replaced {
+			p.Replaced = false
 			k.replaced--
 		}
-		return nil
 	}
-	if from != to {
-		k.at(to).add(m)
-		i, _ = k.at(to).find(m)
-	}
-	return &(*k.at(to))[i]
 }
 
 func (ks *Keys) machine(name string) *machineKeys {
@@ -119,32 +117,35 @@ func (ks *Keys) machine(name string) *machineKeys {
 func (m *machineKeys) key(digest uint64) *key {
 	k := m.keys[digest]
 	if k == nil {
-		k = &key{digest: digest}
+		k = &key{Line: live.Line{Machine: m.name, Digest: digest}}
 		m.keys[digest] = k
 	}
 	return k
 }
 
 // Moved takes a change of a run's ticket, once it is in the bucket.
-func (ks *Keys) Moved(machine, run string, from, to stored.Ticket) {
+func (ks *Keys) Moved(p *live.Place, machine string, to stored.Ticket) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
-	m := ks.machine(machine)
-	if from.Stand != stored.Outside && (from.Digest != to.Digest || from.Arrival != to.Arrival) {
-		ks.leave(m, run, from)
+	if from := p.Ticket(); from.Stand != stored.Outside && (from.Digest != to.Digest || from.Arrival != to.Arrival) {
+		ks.leave(ks.machine(p.Line.Machine), p.Run, from)
 	}
 	if to == (stored.Ticket{}) {
+		p.Line = nil
 		return
 	}
 	ks.last = max(ks.last, to.Arrival.Time)
-	k, who := m.key(to.Digest), member{Arrival: to.Arrival, run: run}
+	m := ks.machine(machine)
+	k, who := m.key(to.Digest), member{to.Arrival, p.Run}
 	listed := to.Stand
 	if at, i := k.find(who); ks.open && at == stored.Holds && (listed == stored.Queued || listed == stored.Returned) &&
-		(*k.at(at))[i].stand != stored.Holds { // it was promised its place while this revision was on its way
+		(*k.at(at))[i].Stand != stored.Holds { // it was promised its place while this revision was on its way
 		listed = stored.Holds
 	}
-	if now := k.move(who, listed); now != nil {
-		now.stand = to.Stand
+	k.move(who, listed)
+	p.Line, p.Arrival, p.Stand = &k.Line, to.Arrival, to.Stand
+	if at, i := k.find(who); at != stored.Outside { // the row's place takes over from any that was made for it
+		p.Replaced, (*k.at(at))[i] = (*k.at(at))[i].Replaced, p
 	}
 	ks.pump(m, k, "")
 }
@@ -254,24 +255,24 @@ func (ks *Keys) ruleOf(machine string) (rule, error) {
 
 // pump promises a key's free places, and tells whoever gets one, unless that is the asker.
 func (ks *Keys) pump(m *machineKeys, k *key, asker string) {
-	if k.size() == 0 && m.keys[k.digest] == k {
-		delete(m.keys, k.digest)
+	if k.size() == 0 && m.keys[k.Digest] == k {
+		delete(m.keys, k.Digest)
 	}
 	if !ks.open || m.rule.max == 0 {
 		return
 	}
 	most, holders := m.rule.max, k.at(stored.Holds)
-	if k.digest == 0 {
+	if k.Digest == 0 {
 		most = math.MaxInt
 	} else if m.rule.busy == compiled.BusyReplace {
 		ks.replace(k, most)
 	}
 	// Another leader's last write, or a lower max, may have taken a place that was promised.
 	for i := len(*holders) - 1; i >= 0 && len(*holders) > most; i-- {
-		if h := (*holders)[i]; h.stand == stored.Lent || h.stand == stored.Returned {
-			k.move(h, stored.Returned)
-		} else if h.stand != stored.Holds {
-			k.move(h, stored.Queued)
+		if h := (*holders)[i]; h.Stand == stored.Lent || h.Stand == stored.Returned {
+			k.move(memberAt(h), stored.Returned)
+		} else if h.Stand != stored.Holds {
+			k.move(memberAt(h), stored.Queued)
 		}
 	}
 	for len(*holders) < most {
@@ -282,8 +283,10 @@ func (ks *Keys) pump(m *machineKeys, k *key, asker string) {
 				return
 			}
 		}
-		if run := k.move(next[0], stored.Holds).run; run != asker {
-			ks.post(run, reducer.Tick{})
+		first := memberAt(next[0])
+		k.move(first, stored.Holds)
+		if first.run != asker {
+			ks.post(first.run, reducer.Tick{})
 		}
 	}
 }
@@ -293,19 +296,19 @@ func (ks *Keys) replace(k *key, most int) {
 	if k.size()-k.replaced <= most {
 		return
 	}
-	var standing []*member
+	var standing members
 	for _, ms := range k.stands {
-		for i := range ms {
-			if ms[i].stand != stored.Outside && !ms[i].replaced {
-				standing = append(standing, &ms[i])
+		for _, p := range ms {
+			if p.Stand != stored.Outside && !p.Replaced {
+				standing = append(standing, p)
 			}
 		}
 	}
-	slices.SortFunc(standing, func(a, b *member) int { return compareMembers(*a, *b) })
+	slices.SortFunc(standing, func(a, b *live.Place) int { return compareMembers(a, memberAt(b)) })
 	for _, old := range standing[:max(len(standing)-most, 0)] {
-		old.replaced = true
+		old.Replaced = true
 		k.replaced++
-		ks.post(old.run, reducer.Replace{Arrival: old.Arrival})
+		ks.post(old.Run, reducer.Replace{Arrival: old.Arrival})
 	}
 }
 
@@ -378,8 +381,8 @@ func (ks *Keys) Holders(machine string, digest uint64) (runs []string) {
 		for _, h := range *k.at(stored.Holds) {
 			if len(runs) == named {
 				break
-			} else if h.stand == stored.Holds {
-				runs = append(runs, h.run)
+			} else if h.Stand == stored.Holds {
+				runs = append(runs, h.Run)
 			}
 		}
 	}

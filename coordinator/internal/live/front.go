@@ -10,7 +10,7 @@ import (
 
 var seed = maphash.MakeSeed()
 
-func hashOf(life string) uint64 { return maphash.String(seed, life) }
+func hashOf(life string) uint32 { return uint32(maphash.String(seed, life)) }
 
 // Part notes where a small value's part is in the bucket, or a revision that carries some.
 func (t *Table) Part(tree stored.Tree, seq uint64) {
@@ -32,7 +32,7 @@ func (t *Table) Forget(through uint64) {
 	}
 	for ; len(t.ended) > 0; t.ended[0], t.ended = nil, t.ended[1:] {
 		r := t.ended[0]
-		if t.rows[r.id] != r || !r.ended {
+		if t.rows[r.id()] != r || !r.ended {
 			continue
 		}
 		if r.seq > through {
@@ -76,10 +76,10 @@ func (t *Table) Front(through uint64) (standing []Standing, parents []string) {
 	defer t.mu.Unlock()
 	for _, r := range t.rows {
 		if !r.ended && r.seq <= through {
-			standing = append(standing, Standing{Seq: r.seq, Run: r.id})
+			standing = append(standing, Standing{Seq: r.seq, Run: r.id()})
 		}
 		if r.flags.Has(stored.HasChildren) {
-			parents = append(parents, r.id)
+			parents = append(parents, r.id())
 		}
 	}
 	t.keptParts = 0

@@ -5,7 +5,6 @@ package live
 
 import (
 	"cmp"
-	"container/heap"
 	"context"
 	"slices"
 	"strings"
@@ -31,6 +30,7 @@ type Table struct {
 	finished  bool
 	joined    bool
 	open      map[string]int             // descendants that have not ended, by root
+	grown     map[*row]uint64            // the last revision of any descendant, by root
 	moved     map[string][]chan struct{} // by root
 	watched   task.Mark
 	moves     Moves
@@ -38,29 +38,26 @@ type Table struct {
 
 // row has its pointers first, since the collector reads no further than the last.
 type row struct {
-	link   *link   // nil for a root
-	ticket *ticket // nil for none
-	id     string
+	link  *link // nil for a root
+	place Place
 	// seq is where its newest revision is in the bucket, and origin where that was first written.
 	seq, origin uint64
-	life        uint64 // a hash
-	// treeSeq is the last revision of any run in the tree. Only a root has it.
-	treeSeq uint64
-	started schemas.Time
-	due     schemas.Time
-	summons int32
-	timer   int32 // place in the heap, while due is set
-	takes   stored.Names
-	flags   stored.Flags
-	ended   bool
-	unread  bool // its revision has no head
+	started     schemas.Time
+	life        uint32 // a hash
+	summons     int32
+	timer       int32 // its place in the heap, from 1, or 0 for none
+	flags       stored.Flags
+	ended       bool
+	unread      bool // its revision has no head
 }
+
+func (r *row) id() string { return r.place.Run }
 
 // New returns an empty table.
 func New() *Table {
 	return &Table{
 		rows: map[string]*row{}, parts: map[stored.Tree][]uint64{},
-		open: map[string]int{}, moved: map[string][]chan struct{}{},
+		open: map[string]int{}, grown: map[*row]uint64{}, moved: map[string][]chan struct{}{},
 		sooner: make(chan struct{}, 1), complete: make(chan struct{}),
 	}
 }
@@ -73,23 +70,24 @@ func (t *Table) Update(run string, seq, origin uint64, head stored.Head) {
 	if r != nil && r.seq > seq {
 		return
 	}
-	if r != nil && r.ticket != nil && head.Status == "" { // a revision with no head keeps its place until it has been read
-		head.Started, head.Ticket = r.started, r.ticket.Ticket
+	if r != nil && r.place.Line != nil && head.Status == "" { // a revision with no head keeps its place until it has been read
+		head.Started, head.Ticket = r.started, r.place.Ticket()
 	}
 	if r != nil && r.started != head.Started {
 		t.remove(r)
 		r = nil
 	}
 	if r == nil {
-		r = &row{id: strings.Clone(run), started: head.Started, life: hashOf(head.Life), ended: true}
-		t.rows[r.id] = r
+		r = &row{place: Place{Run: strings.Clone(run)}, started: head.Started, life: hashOf(head.Life), ended: true}
+		t.rows[r.id()] = r
 	}
 	t.setSummons(r, head.Summons)
+	before := r.origin
 	if r.seq != seq { // else it has been read, which does not tell whether it is a copy
 		r.origin = origin
 	}
-	r.seq, r.flags, r.takes, r.unread = seq, head.Flags, head.Takes, head.Status == ""
-	t.relate(r, head)
+	r.seq, r.flags, r.unread = seq, head.Flags, head.Status == ""
+	t.relate(r, head, r.origin > before)
 	t.setTicket(r, head.Machine, head.Ticket)
 	t.setEnded(r, !head.Lives())
 	if r.ended {
@@ -123,7 +121,8 @@ func (t *Table) Gone(run string, seq uint64) {
 }
 
 func (t *Table) remove(r *row) {
-	delete(t.rows, r.id)
+	delete(t.rows, r.id())
+	delete(t.grown, r)
 	t.setOpen(r, false)
 	t.setTicket(r, "", stored.Ticket{})
 	t.setDue(r, 0)
@@ -188,21 +187,4 @@ func (t *Table) Summons() int {
 
 func (t *Table) setSummons(r *row, n int) {
 	t.summons, r.summons = t.summons+n-int(r.summons), int32(n)
-}
-
-func (t *Table) setDue(r *row, due schemas.Time) {
-	if r.due == due {
-		return
-	}
-	if r.due != 0 {
-		heap.Remove(&t.timers, int(r.timer))
-	}
-	r.due = due
-	if due == 0 {
-		return
-	}
-	heap.Push(&t.timers, r)
-	if r.timer == 0 {
-		task.Signal(t.sooner)
-	}
 }

@@ -1,6 +1,11 @@
 package live
 
-import "github.com/stagebell/stagebell/schemas"
+import (
+	"container/heap"
+
+	"github.com/stagebell/stagebell/internal/task"
+	"github.com/stagebell/stagebell/schemas"
+)
 
 // Sooner signals that the earliest timer may have changed.
 func (t *Table) Sooner() <-chan struct{} { return t.sooner }
@@ -11,35 +16,57 @@ func (t *Table) TakeDue(now schemas.Time, limit int) (runs []string, next schema
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for len(t.timers) > 0 {
-		r := t.timers[0]
-		if r.due > now || len(runs) == limit {
-			return runs, r.due
+		first := t.timers[0]
+		if first.due > now || len(runs) == limit {
+			return runs, first.due
 		}
-		runs = append(runs, r.id)
-		t.setDue(r, 0)
+		runs = append(runs, first.row.id())
+		t.setDue(first.row, 0)
 	}
 	return runs, 0
 }
 
-// timers is a [container/heap] of rows, by when they are due.
-type timers []*row
+func (t *Table) setDue(r *row, due schemas.Time) {
+	if r.timer != 0 && t.timers[r.timer-1].due == due {
+		return
+	}
+	if r.timer != 0 {
+		heap.Remove(&t.timers, int(r.timer-1))
+	}
+	if due == 0 {
+		return
+	}
+	heap.Push(&t.timers, timer{r, due})
+	if r.timer == 1 {
+		task.Signal(t.sooner)
+	}
+}
+
+type timer struct {
+	row *row
+	due schemas.Time
+}
+
+// timers is a [container/heap], by when they are due.
+type timers []timer
 
 func (h timers) Len() int           { return len(h) }
 func (h timers) Less(i, j int) bool { return h[i].due < h[j].due }
 
 func (h timers) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].timer, h[j].timer = int32(i), int32(j)
+	h[i].row.timer, h[j].row.timer = int32(i+1), int32(j+1)
 }
 
 func (h *timers) Push(x any) {
-	r := x.(*row)
-	r.timer, *h = int32(len(*h)), append(*h, r)
+	t := x.(timer)
+	*h = append(*h, t)
+	t.row.timer = int32(len(*h))
 }
 
 func (h *timers) Pop() any {
 	last := len(*h) - 1
-	r := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
+	r := (*h)[last].row
+	r.timer, (*h)[last], *h = 0, timer{}, (*h)[:last]
 	return r
 }

@@ -12,21 +12,25 @@ import (
 // link ties a child's row to its tree.
 type link struct {
 	parent, root string
+	takes        stored.Names
 	open         bool
 }
 
-func (t *Table) relate(r *row, head stored.Head) {
+// relate takes a head into a run's tree. Newer means that it is of a revision that the row did not have.
+func (t *Table) relate(r *row, head stored.Head, newer bool) {
 	if r.link == nil && head.Parent != "" {
 		r.link = &link{parent: t.name(head.Parent), root: t.name(head.Root)}
 	}
 	root := r
 	if r.link != nil {
 		t.setOpen(r, !head.Status.Ended())
-		root = t.rows[r.link.root]
+		r.link.takes, root = head.Takes, t.rows[r.link.root]
+		if newer = root != nil && t.grown[root] < r.origin; newer {
+			t.grown[root] = r.origin
+		}
 	}
-	if root != nil && root.treeSeq < r.origin {
-		root.treeSeq = r.origin
-		for _, moved := range t.moved[root.id] {
+	if newer {
+		for _, moved := range t.moved[root.id()] {
 			task.Signal(moved)
 		}
 	}
@@ -40,7 +44,7 @@ func askedKey(run string) string { return "?" + run }
 
 func (t *Table) signalAsked(r *row) {
 	for depth := 0; r != nil && depth <= schemas.MaxNesting; r, depth = t.rows[r.link.parent], depth+1 {
-		for _, asked := range t.moved[askedKey(r.id)] {
+		for _, asked := range t.moved[askedKey(r.id())] {
 			task.Signal(asked)
 		}
 		if r.link == nil {
@@ -52,7 +56,7 @@ func (t *Table) signalAsked(r *row) {
 // name returns a run's id in memory that the table may keep.
 func (t *Table) name(run string) string {
 	if r := t.rows[run]; r != nil {
-		return r.id
+		return r.id()
 	}
 	return strings.Clone(run)
 }
@@ -133,8 +137,8 @@ func (t *Table) Undoes(run string) bool {
 func (t *Table) Takes(run string) stored.Names {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r := t.rows[run]; r != nil && t.finished && !r.flags.Has(stored.HasChildren) {
-		return r.takes
+	if r := t.rows[run]; r != nil && r.link != nil && t.finished && !r.flags.Has(stored.HasChildren) {
+		return r.link.takes
 	}
 	return 0
 }
@@ -144,7 +148,7 @@ func (t *Table) Moved(root string, after uint64) (_ <-chan struct{}, stop func()
 	moved := make(chan struct{}, 1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r := t.rows[root]; r != nil && r.treeSeq > after {
+	if r := t.rows[root]; r != nil && max(r.origin, t.grown[r]) > after {
 		task.Signal(moved)
 	}
 	t.moved[root] = append(t.moved[root], moved)

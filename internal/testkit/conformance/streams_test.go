@@ -279,7 +279,7 @@ func TestFollowWaitsAndOutlastsAReconnect(t *testing.T) {
 func TestListen(t *testing.T) {
 	onBoth(t, func(f *form) {
 		f.put("a1")
-		listen, stop, err := f.Runs.Listen()
+		listen, stop, err := f.Runs.Listen(true)
 		f.check(err)
 		f.put("b1", "a2")
 		for i, text := range []string{"b1", "a2"} {

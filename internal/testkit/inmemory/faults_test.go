@@ -145,7 +145,7 @@ func TestPowerCutLosesWhatWasSeenAndNotSynced(t *testing.T) {
 	lost := 0
 	for seed := range uint64(20) {
 		inBubble(t, seed, func(r *rig) {
-			listen, stop, _ := r.witness.Streams(ns).Runs.Listen()
+			listen, stop, _ := r.witness.Streams(ns).Runs.Listen(false)
 			defer stop()
 			go func() {
 				listen(r.t.Context(), nil)
@@ -167,7 +167,7 @@ func TestFollowMissesNothingWhereListenAndPageDo(t *testing.T) {
 	inBubble(t, 1, func(r *rig) {
 		const count = 100
 		runs := r.witness.Streams(ns).Runs
-		listen, stop, _ := runs.Listen()
+		listen, stop, _ := runs.Listen(false)
 		defer stop()
 		r.SetFaults(inmemory.Faults{Unknown: 20, Slow: 20, Gap: 20, Stale: 100})
 		go func() {

@@ -24,7 +24,7 @@ func (s stream) read(tell func(streams.Message)) (stop func()) {
 	}
 }
 
-func (s stream) Listen() (func(context.Context, <-chan time.Time) *streams.Message, func(), error) {
+func (s stream) Listen(bool) (func(context.Context, <-chan time.Time) *streams.Message, func(), error) {
 	c, n := s.conn, s.conn.net
 	lane, more := dice(6).withText(s.config.Name), make(chan struct{}, 1)
 	var waiting []streams.Message
