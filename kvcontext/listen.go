@@ -56,8 +56,8 @@ func (s *stream) Listen(leads bool) (func(context.Context, <-chan time.Time) *st
 	}, nil
 }
 
-// followWhileLarge runs a consumer from before the bucket stops republishing until after it has begun again. If it leads,
-// it also changes that setting. Whatever fails is tried at the next look.
+// followWhileLarge has a consumer for as long as the bucket does not republish, or is about to stop. If it leads, it also
+// changes that setting. Around a change, messages may come twice or not at all.
 func (s *stream) followWhileLarge(ctx context.Context, leads bool, followed chan<- *streams.Message) {
 	var unfollow context.CancelFunc
 	for ; ctx.Err() == nil; _ = task.Sleep(ctx, listenCheck) {
@@ -65,21 +65,32 @@ func (s *stream) followWhileLarge(ctx context.Context, leads bool, followed chan
 		if err != nil {
 			continue
 		}
-		republishes, keys := info.Config.RePublish != nil, info.State.NumSubjects
-		large := keys >= largeBucket || !republishes && keys >= largeBucket/2
-		if needed := large || !republishes; needed && unfollow == nil {
+		republishes, should := info.Config.RePublish != nil, s.shouldRepublish(info)
+		if needed := !republishes || !should; needed && unfollow == nil {
 			unfollow = s.followInto(ctx, info.State.LastSeq, followed)
 		} else if !needed && unfollow != nil {
 			unfollow()
 			unfollow = nil
 		}
-		if config := info.Config; leads && large == republishes && config.MaxMsgSize != closed {
-			if config.RePublish = s.config.RePublish; large {
-				config.RePublish = nil
+		if config := info.Config; leads && republishes != should && config.MaxMsgSize != closed {
+			if config.RePublish = nil; should {
+				config.RePublish = s.config.RePublish
 			}
-			_ = s.update(ctx, config) // as above
+			if err := s.update(ctx, config); err != nil && ctx.Err() == nil && s.options.Setback != nil {
+				s.options.Setback(err, "changing whether the bucket republishes")
+			}
 		}
 	}
+}
+
+// shouldRepublish is true at any size where a consumer would put commits at risk. Among replicas it may be put on a node
+// that is behind or dies, and an account that limits consumers needs them for reading.
+func (s *stream) shouldRepublish(info *jetstream.StreamInfo) bool {
+	most := uint64(largeBucket)
+	if info.Config.RePublish == nil {
+		most /= 2
+	}
+	return info.State.NumSubjects < most || info.Config.Replicas > 1 || s.account.Limits.MaxConsumers > 0
 }
 
 // followInto begins with a message that is there already, from which its taker can tell whether it has missed any.

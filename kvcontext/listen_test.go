@@ -6,11 +6,27 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/stagebell/stagebell/internal/natstest"
 	"github.com/stagebell/stagebell/internal/streams"
 	"github.com/stagebell/stagebell/internal/topology"
 	"github.com/stagebell/stagebell/subjects"
 )
+
+func TestALargeBucketRepublishesWhereAConsumerIsARisk(t *testing.T) {
+	large := jetstream.StreamState{NumSubjects: 10 * largeBucket}
+	for _, c := range []struct {
+		replicas, maxConsumers int
+		want                   bool
+	}{{1, -1, false}, {3, -1, true}, {1, 2, true}} {
+		s := &stream{site: new(site)}
+		s.account.Limits.MaxConsumers = c.maxConsumers
+		if got := s.shouldRepublish(&jetstream.StreamInfo{Config: jetstream.StreamConfig{Replicas: c.replicas}, State: large}); got != c.want {
+			t.Errorf("with %d replicas and max_consumers %d, it is %v", c.replicas, c.maxConsumers, got)
+		}
+	}
+}
 
 func TestABucketRepublishesOnlyWhileItIsSmall(t *testing.T) {
 	const ns = subjects.Default

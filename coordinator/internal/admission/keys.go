@@ -127,7 +127,7 @@ func (m *machineKeys) key(digest uint64) *key {
 func (ks *Keys) Moved(p *live.Place, machine string, to stored.Ticket) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
-	if from := p.Ticket(); from.Stand != stored.Outside && (from.Digest != to.Digest || from.Arrival != to.Arrival) {
+	if from := p.Ticket(); from.Stand != stored.Outside && (*p.Line != live.Line{Machine: machine, Digest: to.Digest} || from.Arrival != to.Arrival) {
 		ks.leave(ks.machine(p.Line.Machine), p.Run, from)
 	}
 	if to == (stored.Ticket{}) {
