@@ -29,6 +29,7 @@ func TestBadMessagesAreKeptAndBlockNothing(t *testing.T) {
 		{"stagebell.input.gate", "\xff", "not UTF-8"},
 		{"stagebell.input.gate.open", "other", "exists already"},
 		{"stagebell.start.gate", "{", "must be JSON"},
+		{"stagebell.start.gate", `{"id": 7}`, "id must be a string, not the JSON number"},
 		{"stagebell.start.gate", `{"inptu": "x"}`, "inptu"},
 		{"stagebell.start.gate", `{"context": {"verdict": "go"}}`, "input: true"},
 		{"stagebell.answer.nobody.verdict", "go", "no run"},

@@ -5,21 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 )
 
 var kinds = map[reflect.Kind]string{
 	reflect.String: "a string", reflect.Int: "a whole number", reflect.Float64: "a number", reflect.Bool: "true or false", reflect.Map: "an object",
 }
 
-// Misfit words an error of [DecodeJSON] about the type of an object, which whole names, or of a member, without Go's
-// names for types. It returns "" for any other error.
-func Misfit(err error, whole string) string {
+// Misfit words an error of [DecodeJSON] about an object for whoever sent it: briefly, and without Go's names for types.
+func Misfit(err error) string {
 	misfit, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case !ok:
-		return ""
+		return Cut(strings.TrimPrefix(err.Error(), "json: "), 200)
 	case misfit.Field == "":
-		return fmt.Sprintf("%s must be a JSON object, not a JSON %s", whole, misfit.Value)
+		return "it must be a JSON object, not a JSON " + misfit.Value
 	case kinds[misfit.Type.Kind()] == "":
 		return fmt.Sprintf("%s cannot be the JSON %s", misfit.Field, Cut(misfit.Value, 40))
 	}

@@ -80,7 +80,7 @@ func decode(what string, data []byte, request any) error {
 		return nil
 	}
 	if err := codec.DecodeRequest(data, request); err != nil {
-		return protocol.Errorf(schemas.CodeInvalid, "%s cannot be read: %v", what, err)
+		return protocol.Errorf(schemas.CodeInvalid, "%s cannot be read: %s", what, codec.Misfit(err))
 	}
 	return nil
 }

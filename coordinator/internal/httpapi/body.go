@@ -156,12 +156,8 @@ func (b *body) decode(data []byte, into any) error {
 	if b.releases = append(b.releases, release); err != nil {
 		return err
 	}
-	err = codec.DecodeRequest(data, into)
-	if misfit := codec.Misfit(err, "the body"); misfit != "" {
-		return invalid("%s", misfit)
-	}
-	if err != nil {
-		return invalid("the body is not the JSON that this request takes: %s", codec.Cut(strings.TrimPrefix(err.Error(), "json: "), 200))
+	if err := codec.DecodeRequest(data, into); err != nil {
+		return invalid("the body is not the JSON that this request takes: %s", codec.Misfit(err))
 	}
 	return nil
 }

@@ -80,7 +80,7 @@ func Parse(msg *streams.Message, place stored.Place, stamp schemas.Time, about *
 		}
 	} else if len(msg.Data) > 0 {
 		if err := codec.DecodeJSON(msg.Data, &request); err != nil {
-			return nil, fmt.Errorf(`the body must be JSON with any of "id", "input", "context", "thread" and "priority": %w`, err)
+			return nil, fmt.Errorf(`the body must be JSON with any of "id", "input", "context", "thread" and "priority": %s`, codec.Misfit(err))
 		}
 	}
 	request.Machine = cmp.Or(request.Machine, about.Machine)
@@ -105,7 +105,7 @@ func readAnswer(msg *streams.Message, field []string, place stored.Place, stamp 
 	if len(field) > 0 {
 		given.Text = map[string]string{field[0]: string(msg.Data)}
 	} else if err = codec.DecodeJSON(msg.Data, &given.Context); err != nil {
-		return nil, fmt.Errorf(`the body must be JSON such as {"field": "value"}, or the subject must end in the field: %w`, err)
+		return nil, fmt.Errorf(`the body must be JSON such as {"field": "value"}, or the subject must end in the field: %s`, codec.Misfit(err))
 	}
 	if visit := msg.Header.Get(protocol.VisitHeader); visit != "" {
 		if answer.Visit, err = strconv.Atoi(visit); err != nil || answer.Visit < 1 {

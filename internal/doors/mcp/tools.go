@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -88,8 +87,7 @@ func (c *call) decode(into any) error {
 		return nil
 	}
 	if err := codec.DecodeJSON(c.Params.Arguments, into); err != nil {
-		return doors.Invalid("the arguments do not fit the tool's schema: %s",
-			cmp.Or(codec.Misfit(err, "they"), codec.Cut(strings.TrimPrefix(err.Error(), "json: "), 200)))
+		return doors.Invalid("the JSON of the arguments does not fit the tool's schema: %s", codec.Misfit(err))
 	}
 	return nil
 }
