@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
@@ -217,12 +218,18 @@ func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part
 	return data, err
 }
 
-// Cached returns a value of one part, if it is at hand.
-func (s *Store) Cached(tree stored.Tree, ref schemas.Ref) ([]byte, bool) {
+// Inlined returns text of up to some size in place of its reference, if it is at hand. Any other value stays as it is.
+func (s *Store) Inlined(tree stored.Tree, v schemas.Value, most int64) schemas.Value {
+	ref := v.Ref
+	if ref == nil || ref.Format != schemas.FormatText || ref.Size > most {
+		return v
+	}
 	subject := s.partSubject(tree, ref.ID)
 	if !isSmall(tree, ref.ID) {
 		subject = s.valueSubject(scopeOf(tree), ref.ID, 0)
 	}
-	data, cached := s.cache.Get(subject)
-	return data, cached && int64(len(data)) == ref.Size
+	if text, cached := s.cache.Get(subject); cached && int64(len(text)) == ref.Size && utf8.Valid(text) {
+		return schemas.Value{Inline: string(text)}
+	}
+	return v
 }

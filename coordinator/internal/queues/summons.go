@@ -47,11 +47,7 @@ func (q *Queues) CarryOut(run string, ready *engine.Ready, recalled []int) {
 // pack returns a summon with no data if it cannot be sent, and has its attempt failed.
 func (q *Queues) pack(record *stored.Record, s reducer.Summon) *admission.Summon {
 	p := &q.parts
-	if ref := s.Input.Ref; ref != nil && ref.Format == schemas.FormatText && ref.Size <= inlineInput {
-		if data, cached := p.Store.Cached(stored.TreeOf(record), *ref); cached {
-			s.Input = schemas.Value{Inline: string(data)}
-		}
-	}
+	s.Input = p.Store.Inlined(stored.TreeOf(record), s.Input, inlineInput)
 	limited := q.Bounds(s.Agent).Asks()
 	s.Ask = s.Ask || limited
 	packed := &admission.Summon{N: s.N, Agent: s.Agent, Run: s.Run, Token: s.Token, Data: codec.Pack(s.Summon), Asks: limited}

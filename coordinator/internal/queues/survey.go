@@ -17,7 +17,9 @@ import (
 
 // Status reports, by name, on some agents and on every other that is served or summoned. Any coordinator can, but only
 // the leader knows what is held back.
-func Status(ctx context.Context, queue streams.Queue, roster *Roster, agents []string, held map[string]admission.Standing) ([]schemas.AgentStatus, error) {
+func Status(ctx context.Context, queue streams.Queue, roster *Roster, pauses *admission.Pauses, agents []string,
+	held map[string]admission.Standing,
+) ([]schemas.AgentStatus, error) {
 	state, err := queue.State(ctx)
 	if err != nil {
 		return nil, err
@@ -49,7 +51,9 @@ func Status(ctx context.Context, queue streams.Queue, roster *Roster, agents []s
 		status.Running -= min(held[agent].Claiming(counts[agent]-status.Running), status.Running)
 		status.Queued = counts[agent] - status.Running + held[agent].Waiting
 		status.Running += held[agent].Handed
-		if status.Queued > 0 || held[agent].Delay == schemas.DelayPause {
+		if pauses.Has(agent) {
+			status.Delay = schemas.DelayPause
+		} else if status.Queued > 0 {
 			status.Delay = held[agent].Delay
 		}
 		all = append(all, status)

@@ -33,11 +33,8 @@ func (s *Service) Workers(ctx context.Context, _ Principal, request *schemas.Pag
 			defined = append(defined, applied.Name)
 		}
 	}
-	all, err := queues.Status(ctx, s.Store.Queue, s.Roster, defined, s.standings())
-	for at, status := range all {
-		if s.Pauses.Has(status.Agent) { // admission knows that only of agents whose calls it has seen
-			all[at].Delay = schemas.DelayPause
-		}
+	all, err := queues.Status(ctx, s.Store.Queue, s.Roster, s.Pauses, defined, s.standings())
+	for _, status := range all {
 		applied := s.Catalog.Entry(status.Agent)
 		for i, worker := range status.Workers {
 			status.Workers[i].Behind = queues.Behind(worker, applied)

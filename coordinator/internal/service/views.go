@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/engine"
@@ -38,10 +37,9 @@ func (s *Service) view(ctx context.Context, who Principal, record *stored.Record
 	defer meter.Stop()
 	look := engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Delay: s.callDelay, Whole: request.Until != "", Spend: meter.Spend}
 	input := record.Input
-	if ref := input.Ref; request.Input && ref != nil && ref.Format == schemas.FormatText && ref.Size <= viewRoom/2 {
-		// To ask for it afterwards would mean reading the record again.
-		if text, cached := s.Store.Cached(stored.TreeOf(record), *ref); cached && utf8.Valid(text) {
-			input, look.Room = schemas.Value{Inline: string(text)}, viewRoom-ref.Size
+	if request.Input && input.Ref != nil { // to ask for it afterwards would mean reading the record again
+		if input = s.Store.Inlined(stored.TreeOf(record), input, viewRoom/2); input.Ref == nil {
+			look.Room -= record.Input.Ref.Size
 		}
 	}
 	view, err := s.Engine(ctx).View(record, look)
