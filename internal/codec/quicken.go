@@ -57,6 +57,9 @@ func structEncoder(t reflect.Type) encoder {
 	for i := range fields {
 		f := t.Field(i)
 		tag := strings.Split(cmp.Or(f.Tag.Get("msgpack"), f.Tag.Get("json")), ",")
+		if f.Anonymous || tag[0] == "" || tag[0] == "-" {
+			panic("codec: " + t.String() + "." + f.Name + " has no key of its own")
+		}
 		fields[i] = field{f.Offset, f.Type.Kind(), slices.Contains(tag[1:], "omitempty"), Pack(tag[0]), make([]byte, f.Type.Size()), f.Type, encoderOf(f.Type)}
 	}
 	return func(e *msgpack.Encoder, base unsafe.Pointer) error {

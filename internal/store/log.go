@@ -134,8 +134,7 @@ func (l *Log) write(c *commit) (seq uint64, err error) {
 	return seq, err
 }
 
-// run sends rounds until the term ends, and returns the commits that it has taken and not finished. Of those, any that
-// are to be tried again come first.
+// run sends rounds until the term ends, and returns the commits that it has taken and not finished.
 func (l *Log) run() (open []*commit) {
 	var writes []streams.Write
 	for l.tasks.Err() == nil {
@@ -171,6 +170,7 @@ func (l *Log) run() (open []*commit) {
 			writes, size = l.fence(writes, open[n]), size+streams.BytesOf(open[n].writes)
 		}
 		if n == 0 {
+			l.open.Store(math.MaxUint64)
 			continue
 		}
 		known := l.last

@@ -76,8 +76,11 @@ func (l *Log) Measure(ctx context.Context) error {
 	unarchived := int64(l.Unarchived())
 	bucket, errBucket := l.store.Runs.State(ctx)
 	archive, errArchive := l.store.Archive.State(ctx)
-	outbox, _ := l.store.Outbox.State(ctx) // one that is gone has no limit, and is made again
-	if err := errors.Join(errBucket, errArchive); err != nil {
+	outbox, errOutbox := l.store.Outbox.State(ctx)
+	if errors.Is(errOutbox, streams.ErrNoStream) { // it has no limit then, and is made again
+		errOutbox = nil
+	}
+	if err := errors.Join(errBucket, errArchive, errOutbox); err != nil {
 		return err
 	}
 	r.mu.Lock()

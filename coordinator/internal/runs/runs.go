@@ -51,7 +51,7 @@ type Mail struct {
 	// Stalled is set by a sender who will try again. It is called whenever the run must wait for room in the store,
 	// or for the index. The mail is then dropped, and Done never called, unless it is in a commit under way.
 	Stalled func(cause error, dropped bool)
-	// CopyThrough, in place of an input, has the run's newest revision written again if it is no later than that.
+	// CopyThrough, in place of an input, has the run's newest revision written again if it is no later than that. It needs Done.
 	CopyThrough uint64
 }
 
@@ -127,11 +127,10 @@ func (r *Runs) putBack(a *actor, mail []Mail) {
 func (r *Runs) take(a *actor) []Mail {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	n := slices.IndexFunc(a.mail, func(m Mail) bool { return m.CopyThrough != 0 })
-	if n < 0 {
-		n = len(a.mail)
+	n := a.run.Take(len(a.mail), func(i int) engine.Input { return a.mail[i].Input })
+	if i := slices.IndexFunc(a.mail[:n], func(m Mail) bool { return m.CopyThrough != 0 }); i >= 0 {
+		n = i
 	}
-	n = a.run.Take(n, func(i int) engine.Input { return a.mail[i].Input })
 	if len(a.mail) > 0 {
 		n = max(n, 1)
 		mail := a.mail[:n:n]
