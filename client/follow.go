@@ -33,6 +33,7 @@ var errEnough = errors.New("the reader has stopped")
 type follower struct {
 	c     *Client
 	top   string
+	sub   *nats.Subscription
 	root  []byte // the id of top's root, once its first event is known
 	yield func(schemas.Event, error) bool
 	runs  map[string]*followed
@@ -45,23 +46,16 @@ type followed struct {
 }
 
 func (f *follower) follow(ctx context.Context) error {
-	// A child's subject names neither its parent nor its root.
-	sub, err := f.c.nc.SubscribeSync(f.c.ns.Event("*", "*", "*"))
-	if err != nil {
+	if err := apicall.CheckRun(f.top); err != nil {
 		return err
 	}
-	defer sub.Unsubscribe() //nolint:errcheck // it fails only once the connection has closed
+	defer f.stopListening()
 	f.add(f.top)
-	if err := f.catchUp(ctx, f.top); err != nil {
+	if err := f.advance(ctx); err != nil {
 		return err
 	}
 	for f.open[f.top] {
-		e, err := f.next(ctx, sub)
-		if err == nil {
-			err = f.take(ctx, e)
-		} else if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-			err = f.poll(ctx)
-		}
+		err := f.advance(ctx)
 		if err != nil && !errors.Is(err, ErrMissedEvents) && schemas.CodeOf(err) != schemas.CodeUnavailable {
 			return err
 		}
@@ -69,12 +63,44 @@ func (f *follower) follow(ctx context.Context) error {
 	return f.poll(ctx) // descendants end before their parents, so their histories are whole
 }
 
+// advance takes the next live event. It reads the history instead if none comes, or it has only just begun to listen.
+func (f *follower) advance(ctx context.Context) (err error) {
+	if subject := f.subject(); f.sub == nil || f.sub.Subject != subject {
+		f.stopListening()
+		if f.sub, err = f.c.nc.SubscribeSync(subject); err != nil {
+			return err
+		}
+		return f.poll(ctx)
+	}
+	e, err := f.next(ctx)
+	if err == nil {
+		return f.take(ctx, e)
+	} else if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return f.poll(ctx)
+	}
+	return err
+}
+
+// subject is that of all runs' events once the run has a child, since a child's names neither its parent nor its root.
+func (f *follower) subject() string {
+	if len(f.runs) > 1 {
+		return f.c.ns.Event("*", "*", "*")
+	}
+	return f.c.ns.Event("*", f.top, "*")
+}
+
+func (f *follower) stopListening() {
+	if f.sub != nil {
+		_ = f.sub.Unsubscribe() // it fails only once the connection has closed
+	}
+}
+
 // next returns the tree's next live event, unless the tree stays quiet for too long.
-func (f *follower) next(ctx context.Context, sub *nats.Subscription) (schemas.Event, error) {
+func (f *follower) next(ctx context.Context) (schemas.Event, error) {
 	ctx, cancel := context.WithTimeout(ctx, apicall.Poll)
 	defer cancel()
 	for {
-		e, err := nextEvent(ctx, sub, f.mayConcern)
+		e, err := nextEvent(ctx, f.sub, f.mayConcern)
 		if err != nil || f.runs[e.Run] != nil || f.runs[e.Parent] != nil || e.Root == f.top {
 			return e, err
 		}

@@ -184,3 +184,32 @@ func TestFollowMakesUpForLostAndDoubledEvents(t *testing.T) {
 		t.Errorf("got the events %v, want %v", got, want)
 	}
 }
+
+func TestFollowIsSentOtherRunsEventsOnlyOnceItsRunHasAChild(t *testing.T) {
+	s := script(t, client.Config{})
+	on(s, topology.APIHistory, func(r protocol.HistoryRequest) any {
+		return schemas.Page[schemas.Event]{Items: []schemas.Event{{Run: r.Run, Type: "started", Seq: 1}}}
+	})
+	publish := func(e schemas.Event) {
+		must(0, s.nc.Publish(subjects.Default.Event("m", e.Run, "any"), []byte(schemas.JSON(e))))(t)
+	}
+	isSentOthers := func() bool {
+		must(0, s.nc.Flush())(t)
+		before := s.nc.Stats().InMsgs
+		publish(schemas.Event{Run: "other", Seq: 1})
+		must(0, s.nc.Flush())(t)
+		return s.nc.Stats().InMsgs > before
+	}
+	for e, err := range s.Follow(t.Context(), "r1") {
+		isChild := must(e, err)(t).Run == "child"
+		if isSentOthers() != isChild {
+			t.Errorf("at event %d of %s, being sent another run's event is %t", e.Seq, e.Run, !isChild)
+		}
+		if isChild {
+			return
+		} else if e.Seq == 1 {
+			publish(schemas.Event{Run: "r1", Type: "delegate", Seq: 2, ChildRun: "child"})
+		}
+	}
+	t.Error("the child was not followed")
+}
