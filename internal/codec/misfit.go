@@ -19,7 +19,7 @@ func Misfit(err error) string {
 	case !ok:
 		return Cut(strings.TrimPrefix(err.Error(), "json: "), 200)
 	case misfit.Field == "":
-		return "it must be a JSON object, not a JSON " + misfit.Value
+		return "the whole must be a JSON object, not a JSON " + misfit.Value
 	case kinds[misfit.Type.Kind()] == "":
 		return fmt.Sprintf("%s cannot be the JSON %s", misfit.Field, Cut(misfit.Value, 40))
 	}

@@ -87,7 +87,7 @@ func (c *call) decode(into any) error {
 		return nil
 	}
 	if err := codec.DecodeJSON(c.Params.Arguments, into); err != nil {
-		return doors.Invalid("the JSON of the arguments does not fit the tool's schema: %s", codec.Misfit(err))
+		return doors.Invalid("the arguments do not fit the tool's schema: %s", codec.Misfit(err))
 	}
 	return nil
 }
