@@ -11,6 +11,7 @@ func FuzzForms(f *testing.F) {
 	for _, schema := range []string{
 		"", `{"type":"object","properties":{"a":{"$ref":"#/$defs/a"}},"required":["a"],"$defs":{"a":{"type":"array","items":{"$ref":"#"}}}}`,
 		`{"anyOf":[{"properties":{"a":{"const":"x"}}},{"properties":{"a":{"enum":[1e999]}}}],"allOf":[{"required":[{}]}]}`,
+		`{"type":"object","properties":{}} and more`,
 	} {
 		f.Add([]byte(schema))
 	}

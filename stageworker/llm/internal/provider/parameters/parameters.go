@@ -49,7 +49,7 @@ func FormsOf(schema json.RawMessage) Forms {
 		full["properties"] = object{}
 	}
 	forms := Forms{Full: Form{schema, r.lost}}
-	if !reflect.DeepEqual(full, root) { // otherwise its keys keep their order, which a model follows
+	if !reflect.DeepEqual(full, root) || !json.Valid(schema) { // otherwise its keys keep their order, which a model follows
 		forms.Full.Schema = encode(full)
 	}
 	plain := r.plain(full, 0)
