@@ -1,10 +1,6 @@
 package schemas
 
-import (
-	"fmt"
-
-	"github.com/stagebell/stagebell/internal/codec"
-)
+import "github.com/stagebell/stagebell/internal/codec"
 
 // Fields holds plain values by name. It keeps 64-bit integers exact when it is read from JSON.
 type Fields map[string]any
@@ -17,7 +13,7 @@ func (f *Fields) UnmarshalJSON(data []byte) error {
 	}
 	entries, ok := v.(map[string]any)
 	if !ok && v != nil {
-		return fmt.Errorf(`expected an object such as {"field": "value"}, not %s`, codec.Cut(string(data), 40))
+		return codec.NotA[Fields](data)
 	}
 	*f = entries
 	return nil

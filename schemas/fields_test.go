@@ -25,7 +25,7 @@ func TestFieldsFromJSON(t *testing.T) {
 	for text, want := range map[string]any{
 		`{"id": 9007199254740993}`: schemas.Fields{"id": int64(1<<53 + 1)},
 		`null`:                     schemas.Fields(nil),
-		`[1]`:                      expect.Refusal("expected an object"),
+		`[1]`:                      expect.Refusal("cannot unmarshal [1]"),
 	} {
 		var got schemas.Fields
 		err := json.Unmarshal([]byte(text), &got)

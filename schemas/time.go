@@ -3,6 +3,8 @@ package schemas
 import (
 	"fmt"
 	"time"
+
+	"github.com/stagebell/stagebell/internal/codec"
 )
 
 // Time is microseconds since the Unix epoch; zero is "never". In JSON it is RFC 3339 text.
@@ -26,8 +28,8 @@ func (t Time) MarshalJSON() ([]byte, error) { return t.Std().MarshalJSON() }
 // UnmarshalJSON implements [encoding/json.Unmarshaler].
 func (t *Time) UnmarshalJSON(data []byte) error {
 	var std time.Time
-	if err := std.UnmarshalJSON(data); err != nil {
-		return err
+	if std.UnmarshalJSON(data) != nil {
+		return codec.NotA[time.Time](data)
 	}
 	if year := std.UTC().Year(); year < 0 || year > 9999 { // it could not be written again
 		return fmt.Errorf("the time %s is not within the years 0 to 9999 in UTC", data)

@@ -69,7 +69,7 @@ func TestAModelIsToldHowToMendItsArguments(t *testing.T) {
 	for _, row := range [][3]string{
 		{"wait", `{"id": "t", "seconds": "3"}`, "seconds must be a number, not the JSON string"},
 		{"answer", `{"id": "t", "visit": 1, "context": "Oslo"}`, "context must be an object, not the JSON string"},
-		{"tour", `["a"]`, "must be a JSON object, not a JSON array"},
+		{"tour", `["a"]`, "must be a JSON object, not the JSON array"},
 	} {
 		if r := a.try(row[0], row[1]); !strings.Contains(r.refusal, row[2]) {
 			t.Errorf("%s %s: got %+v, want a refusal with %q", row[0], row[1], r, row[2])

@@ -98,6 +98,8 @@ func TestMCPTakesWhatAModelSendsOrSaysWhyNot(t *testing.T) {
 		{"trip", `{"city": "Oslo"}`, "city"},
 		{"trip", `{"id": "a.b"}`, "use only letters"},
 		{"trip", `{"id": "t", "input": "other"}`, "exists already"},
+		{"trip", `{"thread": []}`, "thread must be a string"},
+		{"trip", `{"id": false}`, "id must be a string"},
 		{"trip", `["a"]`, "do not fit"},
 		{"unapplied", `{}`, "has not been applied"},
 		{"nap", `{}`, "unknown tool"},

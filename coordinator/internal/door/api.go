@@ -4,10 +4,10 @@ package door
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -89,7 +89,15 @@ func (d *Door) put(msg *nats.Msg, who service.Principal) (func(context.Context) 
 	var request protocol.PartRequest
 	return func(ctx context.Context) ([]byte, error) {
 		return []byte("{}"), d.Service.Put(ctx, who, &request, msg.Data)
-	}, decode("the header "+protocol.PartHeader, []byte(cmp.Or(msg.Header.Get(protocol.PartHeader), "missing")), &request)
+	}, decodeHeader(msg, protocol.PartHeader, &request)
+}
+
+func decodeHeader(msg *nats.Msg, name string, into any) error {
+	text := strings.TrimSpace(msg.Header.Get(name))
+	if text == "" {
+		return protocol.Errorf(schemas.CodeInvalid, "the header %s is missing", name)
+	}
+	return decode("the header "+name, []byte(text), into)
 }
 
 // ServeQueries offers what any coordinator can answer, whenever open allows, until the tasks end.

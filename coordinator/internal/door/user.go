@@ -1,7 +1,6 @@
 package door
 
 import (
-	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -27,7 +26,7 @@ func forModel(msg *nats.Msg) bool { return msg.Header.Get(protocol.ModelHeader) 
 
 // passedOn takes the word of another coordinator, since no confined role can reach the subject.
 func passedOn(msg *nats.Msg) (who service.Principal, err error) {
-	err = decode("the header "+protocol.PrincipalHeader, []byte(cmp.Or(msg.Header.Get(protocol.PrincipalHeader), "missing")), &who)
+	err = decodeHeader(msg, protocol.PrincipalHeader, &who)
 	return who, err
 }
 

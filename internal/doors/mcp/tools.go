@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -120,7 +121,15 @@ func (s *server) start(ctx context.Context, c *call) error {
 		}
 		return codec.Text(value)
 	}
-	start := doors.Start{Machine: m.Name, ID: take("id"), Input: take("input"), Thread: take("thread"), Fields: doors.Fields{Typed: given}, Wait: true}
+	takeName := func(name string) string {
+		switch given[argument(m, name)].(type) {
+		case nil, string, json.Number:
+			return take(name)
+		}
+		err = doors.Invalid("%s must be a string", argument(m, name)) // all who wrote [] for none would share one
+		return ""
+	}
+	start := doors.Start{Machine: m.Name, ID: takeName("id"), Input: take("input"), Thread: takeName("thread"), Fields: doors.Fields{Typed: given}, Wait: true}
 	if start.ID == "" {
 		start.ID, c.unnamed = apicall.NewID(), true
 	}
