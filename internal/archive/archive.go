@@ -35,13 +35,24 @@ type Archive struct {
 
 	reading singleflight.Group
 	recent  *lru.Cache[Segment, *segment]
+	// unpacked has the blocks that were read last. A listing with texts, a tree's events and a transcript each read many
+	// keys from every block of a segment, in no order, and a block takes far longer to unpack than to search.
+	unpacked *lru.Cache[blockID, []stored.Entry]
 }
+
+type blockID struct {
+	Segment
+	place int
+}
+
+// How many segments are kept, each of up to MaxBytes, and how many blocks, each of up to keptBlockBytes.
+const keptSegments, keptBlocks, keptBlockBytes = 16, 32, 2 * blockBytes
 
 // New returns a namespace's archive.
 func New(stream streams.Stream, ns subjects.Namespace) *Archive {
-	const kept = 16                               // each of up to MaxBytes
-	recent, _ := lru.New[Segment, *segment](kept) // it fails only for a size below 1
-	return &Archive{Stream: stream, subject: topology.Archive(ns), recent: recent}
+	recent, _ := lru.New[Segment, *segment](keptSegments) // it fails only for a size below 1
+	unpacked, _ := lru.New[blockID, []stored.Entry](keptBlocks)
+	return &Archive{Stream: stream, subject: topology.Archive(ns), recent: recent, unpacked: unpacked}
 }
 
 // ErrReplaced reports a segment that has been deleted since it was listed.
@@ -157,5 +168,21 @@ func (a *Archive) Find(ctx context.Context, s Segment, root, key string) ([]stor
 		opened = read.(*segment)
 		a.recent.Add(s, opened)
 	}
-	return opened.find(root, key)
+	return opened.find(root, key, func(i int) ([]stored.Entry, error) { return a.unpack(blockID{s, i}, &opened.Blocks[i]) })
+}
+
+// unpack returns a block's entries. They are shared: change none.
+func (a *Archive) unpack(id blockID, b *block) ([]stored.Entry, error) {
+	if entries, kept := a.unpacked.Get(id); kept {
+		return entries, nil
+	}
+	entries, err := b.entries()
+	size := 0
+	for i := range entries {
+		size += Size(&entries[i])
+	}
+	if err == nil && size <= keptBlockBytes {
+		a.unpacked.Add(id, entries)
+	}
+	return entries, err
 }

@@ -49,7 +49,7 @@ func FuzzSegment(f *testing.F) {
 			t.Fatal(err)
 		}
 		for _, e := range all {
-			found, err := again.find(e.Root(), e.Key)
+			found, err := again.find(e.Root(), e.Key, func(i int) ([]stored.Entry, error) { return again.Blocks[i].entries() })
 			if !slices.ContainsFunc(found, func(o stored.Entry) bool { return o.Seq == e.Seq && o.Head == e.Head && bytes.Equal(o.Data, e.Data) }) {
 				t.Fatalf("written again, %+v is not found: %v", e, err)
 			}

@@ -199,17 +199,18 @@ func Decode(body []byte) (all []stored.Entry, err error) {
 	return all, nil
 }
 
-// find returns one key's entries, oldest first.
-func (s *segment) find(root, key string) (found []stored.Entry, err error) {
+// find returns copies of one key's entries, oldest first.
+func (s *segment) find(root, key string, unpack func(block int) ([]stored.Entry, error)) (found []stored.Entry, err error) {
 	i, _ := slices.BinarySearchFunc(s.Blocks, 0, func(b block, _ int) int { return compare(b.Root, b.Key, root, key) })
 	for i = max(i-1, 0); i < len(s.Blocks) && compare(s.Blocks[i].Root, s.Blocks[i].Key, root, key) <= 0; i++ {
-		entries, err := s.Blocks[i].entries()
+		entries, err := unpack(i)
 		if err != nil {
 			return nil, err
 		}
 		for j := range entries {
 			if entries[j].Key == key && entries[j].Root() == root {
 				found = append(found, entries[j])
+				found[len(found)-1].Data = slices.Clone(entries[j].Data)
 			}
 		}
 	}
