@@ -42,10 +42,10 @@ func Text(v any) string {
 // ByteOrderMark is what some editors and spreadsheets put before UTF-8 text.
 const ByteOrderMark = "\ufeff"
 
-// Unmarked returns text without a [ByteOrderMark] at its beginning.
+// Unmarked returns text without a [ByteOrderMark] at its beginning. A file that two programs have saved may have two.
 func Unmarked[T string | []byte](text T) T {
-	if n := len(ByteOrderMark); len(text) >= n && string(text[:n]) == ByteOrderMark {
-		return text[n:]
+	for n := len(ByteOrderMark); len(text) >= n && string(text[:n]) == ByteOrderMark; {
+		text = text[n:]
 	}
 	return text
 }

@@ -13,7 +13,7 @@ import (
 // What a field reads is plain, survives storage, and is read the same from its own text.
 func FuzzFieldText(f *testing.F) {
 	for _, text := range []string{
-		"", " Go\r\n", "\ufeffyes", "80.0", "-0", "1e400", "9007199254740993", "1.0000000000000122e17", "18446744073709551616", "null", "\xff", `"\ud800"`,
+		"", " Go\r\n", "\ufeffyes", "\ufeff\ufeff", "80.0", "-0", "1e400", "9007199254740993", "1.0000000000000122e17", "18446744073709551616", "null", "\xff", `"\ud800"`,
 		`[1, [], {"a,\"": [null]}]`, `{"a": 1, "a": 2}`, "[1] 2", strings.Repeat("[", 200) + strings.Repeat("]", 200),
 	} {
 		f.Add(text)
