@@ -266,9 +266,14 @@ func (s *stage) storedBytes(dir string) (total float64) {
 	return total
 }
 
-// sizes runs a benchmark at a usual size and at ten times that.
-func sizes(b *testing.B, usual int, f func(s *stage, n int)) {
+// eachSize runs a benchmark at a usual size and at ten times that.
+func eachSize(b *testing.B, usual int, f func(b *testing.B, n int)) {
 	for _, n := range []int{usual, 10 * usual} {
-		b.Run(strconv.Itoa(n), func(b *testing.B) { f(newStage(b), n) })
+		b.Run(strconv.Itoa(n), func(b *testing.B) { f(b, n) })
 	}
+}
+
+// sizes is [eachSize] with a fresh mesh for each.
+func sizes(b *testing.B, usual int, f func(s *stage, n int)) {
+	eachSize(b, usual, func(b *testing.B, n int) { f(newStage(b), n) })
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -27,13 +26,6 @@ type served struct {
 func newServed(b *testing.B, args ...string) *served {
 	address := rig.Address(b)
 	return &served{on(b, rig.Embedded(b, b.TempDir(), append([]string{"--http", address}, args...)...)), address}
-}
-
-// eachSize is [sizes] for a benchmark that makes its own mesh.
-func eachSize(b *testing.B, usual int, f func(b *testing.B, n int)) {
-	for _, n := range []int{usual, 10 * usual} {
-		b.Run(strconv.Itoa(n), func(b *testing.B) { f(b, n) })
-	}
 }
 
 // age has every ended run leave the bucket, as on a busy mesh it does within seconds. An erasure trims all before its mark.

@@ -8,8 +8,8 @@ type Line struct {
 	Digest  uint64
 }
 
-// Place is a run in a line. Each row has one within it, so that a line need only point at its runs, and a queued run
-// takes no more room than any other. The table sets Run, and [Moves] the rest.
+// Place is a run in a line. Each row has one within it, so that a line takes only a pointer for each of its runs.
+// The table sets Run, and [Moves] the rest.
 type Place struct {
 	Run  string
 	Line *Line // nil for none
