@@ -35,6 +35,7 @@ type Election struct {
 	store    *store.Store
 	id       string
 	standing func() Standing
+	hide     func()                    // set while it shows that it has caught up; only standing touches it
 	rival    atomic.Pointer[time.Time] // when another was last seen to renew its seat
 }
 
@@ -52,7 +53,7 @@ func (e *Election) Stand(lead func(*Term), looked func(obstacle error), standing
 		return err
 	}
 	// A reply that is lost counts as a sign of life too.
-	err := bus.Serve(e.tasks, e.conn, topology.Coordinator(e.ns, e.id), func(msg *nats.Msg) { bus.Reply(e.conn, msg.Reply, nil, nil) })
+	err := bus.Serve(e.tasks, e.conn, topology.Coordinator(e.ns, e.id), e.answer)
 	if err == nil {
 		e.tasks.Go(func() { e.stand(lead, looked) })
 	}
@@ -65,7 +66,9 @@ func (e *Election) stand(lead func(*Term), looked func(obstacle error)) {
 	var seen uint64
 	var gaveWay time.Time
 	since := time.Now() // when the seat last moved
+	defer e.showCaughtUp(false)
 	for ; e.tasks.Err() == nil; _ = task.Sleep(e.tasks, standbyPoll) {
+		e.showCaughtUp(!e.standing().Behind)
 		s, err := e.read(e.tasks)
 		if err == nil && s.revision != seen || s.Restoring {
 			seen, since, gaveWay = s.revision, time.Now(), time.Time{}

@@ -18,7 +18,7 @@ import (
 // Standing is how far a coordinator's index has come.
 type Standing struct {
 	// Behind is set while the index has much of the archive yet to read.
-	Behind bool `json:"behind,omitempty"`
+	Behind bool `json:"-"`
 	// Scrubbed is the segment by which its files held nothing that had been purged.
 	Scrubbed uint64 `json:"scrubbed"`
 }
@@ -27,8 +27,6 @@ const (
 	everyone = "all" // no id is so short
 	// rollTime is how long a coordinator that is running may take to answer.
 	rollTime = 200 * time.Millisecond
-	// giveWayFor is how long one that is behind leaves a free seat to one that is not.
-	giveWayFor = 4 * standbyPoll
 )
 
 func (e *Election) answerRolls() error {
@@ -61,19 +59,4 @@ func (e *Election) Roll(ctx context.Context) ([]Standing, error) {
 	mu.Lock()
 	defer mu.Unlock()
 	return slices.Clone(all), err
-}
-
-// givesWay reports whether a free seat is to be left to another for now. Since is when it was first left.
-func (e *Election) givesWay(since *time.Time) bool {
-	if !e.standing().Behind {
-		return false
-	}
-	if since.IsZero() {
-		*since = time.Now()
-	}
-	if time.Since(*since) > giveWayFor {
-		return false
-	}
-	others, _ := e.Roll(e.tasks) // with no answer, there is nobody to wait for
-	return slices.ContainsFunc(others, func(s Standing) bool { return !s.Behind })
 }
