@@ -13,20 +13,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stagebell/stagebell/integration/internal/rig"
 	"github.com/stagebell/stagebell/schemas"
 )
 
 // BenchmarkHTTP carries out four-stage runs through each door in turn, and decodes and checks each result.
 func BenchmarkHTTP(b *testing.B) {
-	address := rig.Address(b)
-	s := on(b, rig.Embedded(b, b.TempDir(), "--http", address))
+	s := newServed(b)
 	browser := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: inFlight}}
 	defer browser.CloseIdleConnections()
 	byHTTP := func(int) error {
 		input := noise()
 		body := schemas.JSON(map[string]string{"machine": "pipeline", "input": input})
-		reply, err := browser.Post("http://"+address+"/v1/runs?wait=1m", "application/json", strings.NewReader(body))
+		reply, err := browser.Post("http://"+s.address+"/v1/runs?wait=1m", "application/json", strings.NewReader(body))
 		if err != nil {
 			return err
 		}
@@ -58,15 +56,14 @@ func BenchmarkHTTP(b *testing.B) {
 
 // BenchmarkDoors carries out the same runs through /v1, MCP's newest revision and A2A's JSON-RPC, and checks each result.
 func BenchmarkDoors(b *testing.B) {
-	address := rig.Address(b)
-	s := on(b, rig.Embedded(b, b.TempDir(), "--http", address, "--offer", "pipeline"))
+	s := newServed(b, "--offer", "pipeline")
 	browser := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: inFlight}}
 	defer browser.CloseIdleConnections()
 	// In a body and in what its reply must hold, INPUT stands for the input, and ID for an id.
 	door := func(path, body, want string, headers ...string) func(int) error {
 		return func(int) error {
 			fill := strings.NewReplacer(`"INPUT"`, schemas.JSON(noise()), "ID", rand.Text()).Replace
-			request, _ := http.NewRequest(http.MethodPost, "http://"+address+path, strings.NewReader(fill(body)))
+			request, _ := http.NewRequest(http.MethodPost, "http://"+s.address+path, strings.NewReader(fill(body)))
 			for header := range slices.Chunk(append([]string{"Content-Type", "application/json"}, headers...), 2) {
 				request.Header.Set(header[0], header[1])
 			}
@@ -85,11 +82,8 @@ func BenchmarkDoors(b *testing.B) {
 	names := []string{"v1", "mcp", "a2a"}
 	doors := []func(int) error{
 		door("/v1/runs?wait=1m", `{"machine": "pipeline", "input": "INPUT"}`, `"output":"INPUT"`),
-		door("/mcp", `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "pipeline", "arguments": {"input": "INPUT"},
-			"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}`, `"output":"INPUT"`,
-			"Accept", "application/json, text/event-stream", "MCP-Protocol-Version", "2026-07-28", "Mcp-Method", "tools/call", "Mcp-Name", "pipeline"),
-		door("/a2a/pipeline", `{"jsonrpc": "2.0", "id": 1, "method": "SendMessage",
-			"params": {"message": {"messageId": "ID", "role": "ROLE_USER", "parts": [{"text": "INPUT"}]}}}`, `"text":"INPUT"`, "A2A-Version", "1.0"),
+		door("/mcp", mcpCall("pipeline", `{"input": "INPUT"}`), `"output":"INPUT"`, mcpHeaders("pipeline")...),
+		door("/a2a/pipeline", a2aMessage("ID", `{"text": "INPUT"}`), `"text":"INPUT"`, a2aHeaders...),
 	}
 	s.rateFor(time.Second, doors[0]) // which opens the connections
 	rates, ratios := make([][]float64, len(doors)), make([][]float64, len(doors))

@@ -3,10 +3,7 @@
 package bench
 
 import (
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"net/http"
 	"strings"
@@ -51,21 +48,16 @@ func BenchmarkPayloads(b *testing.B) {
 			"client": func() string {
 				return outputOf(s.Run(s.ctx, client.Start{Machine: "basket", Context: map[string]any{"items": items}}))
 			},
-			"v1": func() string { return post("/v1/runs?wait=1m", `{"machine": "basket", "context": {"items": ITEMS}}`) },
-			"mcp": func() string {
-				return post("/mcp", `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "basket", "arguments": {"items": ITEMS},
-					"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}`,
-					"Accept", "application/json, text/event-stream", "MCP-Protocol-Version", "2026-07-28", "Mcp-Method", "tools/call", "Mcp-Name", "basket")
-			},
+			"v1":  func() string { return post("/v1/runs?wait=1m", `{"machine": "basket", "context": {"items": ITEMS}}`) },
+			"mcp": func() string { return post("/mcp", mcpCall("basket", `{"items": ITEMS}`), mcpHeaders("basket")...) },
 			"a2a": func() string {
-				return post("/a2a/basket", `{"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message":
-					{"messageId": "`+client.NewID()+`", "role": "ROLE_USER", "parts": [{"data": {"items": ITEMS}}]}}}`, "A2A-Version", "1.0")
+				return post("/a2a/basket", a2aMessage(client.NewID(), `{"data": {"items": ITEMS}}`), a2aHeaders...)
 			},
 			"hook": func() string {
-				id, mac := client.NewID(), hmac.New(sha256.New, []byte(payload))
+				id := client.NewID()
 				body := fmt.Sprintf(`{"id": %q, "items": %s}`, id, list)
-				mac.Write([]byte(body))
-				s.send(http.MethodPost, "/hooks/basket/hook", body, "X-Hub-Signature-256", "sha256="+hex.EncodeToString(mac.Sum(nil)))
+				header, signature := signed(body)
+				s.send(http.MethodPost, "/hooks/basket/hook", body, header, signature)
 				for {
 					if run, err := s.Wait(s.ctx, id); schemas.CodeOf(err) != schemas.CodeNotFound {
 						return outputOf(run, err)

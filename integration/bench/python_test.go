@@ -23,8 +23,7 @@ func BenchmarkPythonClient(b *testing.B) {
 		size, runs, atOnce int
 	}{{"small", 256, 300, 1}, {"many", 256, 1280, 64}, {"large", 4 << 20, 3, 1}, {"file", 64 << 20, 1, 1}} {
 		b.Run(job.name, func(b *testing.B) {
-			address, random := rig.Address(b), make([]byte, job.size)
-			s := on(b, rig.Embedded(b, b.TempDir(), "--http", address))
+			s, random := newServed(b), make([]byte, job.size)
 			_, _ = rand.Read(random) // it never fails
 			text := base64.RawURLEncoding.EncodeToString(random)[:job.size]
 			args := strings.Fields(fmt.Sprintln(job.size, job.runs, job.atOnce))
@@ -39,7 +38,7 @@ func BenchmarkPythonClient(b *testing.B) {
 			for range 3 {
 				millis["go"] = append(millis["go"], 1000/s.rate(job.runs, job.atOnce, inGo))
 				for _, kind := range []string{"bare", "plain", "async"} {
-					out := rig.Python(b, append([]string{"integration/bench/testdata/clients.py", address, kind}, args...)...).Output(b)
+					out := rig.Python(b, append([]string{"integration/bench/testdata/clients.py", s.address, kind}, args...)...).Output(b)
 					millis[kind] = append(millis[kind], must(strconv.ParseFloat(out, 64))(b))
 				}
 			}

@@ -14,16 +14,14 @@ import (
 	"time"
 
 	"github.com/stagebell/stagebell/client"
-	"github.com/stagebell/stagebell/integration/internal/rig"
 )
 
 // BenchmarkStreams follows each of 10,000 parked runs over HTTP, and compares that mesh, in turns, with one that has the
 // same runs and no readers. Then every run is answered, and every stream must end.
 func BenchmarkStreams(b *testing.B) {
 	const streams, turns, runs = 10_000, 9, 3000
-	address := rig.Address(b)
-	followed, plain := on(b, rig.Embedded(b, b.TempDir(), "--http", address)), newStage(b)
-	for _, s := range []*stage{followed, plain} {
+	followed, plain := newServed(b), newStage(b)
+	for _, s := range []*stage{followed.stage, plain} {
 		s.rate(streams, inFlight, s.park("p"))
 	}
 	until := func(lines *bufio.Reader, event string) error {
@@ -36,12 +34,12 @@ func BenchmarkStreams(b *testing.B) {
 	}
 	before, readers := followed.memoryMB("VmRSS"), make([]*bufio.Reader, streams)
 	b.ReportMetric(followed.rate(streams, 64, func(i int) error {
-		conn, err := net.Dial("tcp", address)
+		conn, err := net.Dial("tcp", followed.address)
 		if err != nil {
 			return err
 		}
 		b.Cleanup(func() { conn.Close() })
-		_, err = io.WriteString(conn, fmt.Sprintf("GET /v1/runs/p%d/events HTTP/1.1\r\nHost: %s\r\n\r\n", i, address))
+		_, err = io.WriteString(conn, fmt.Sprintf("GET /v1/runs/p%d/events HTTP/1.1\r\nHost: %s\r\n\r\n", i, followed.address))
 		readers[i] = bufio.NewReaderSize(conn, 512)
 		return errors.Join(err, conn.SetReadDeadline(time.Now().Add(10*time.Minute)), until(readers[i], "waiting"))
 	}), "opened/s")
@@ -53,7 +51,7 @@ func BenchmarkStreams(b *testing.B) {
 		var rates, seconds [2]float64
 		for i := range 2 {
 			side := (turn + i) % 2
-			s := []*stage{followed, plain}[side]
+			s := []*stage{followed.stage, plain}[side]
 			began := s.cpuSeconds()
 			rates[side] = s.rate(runs, inFlight, s.pipeline)
 			seconds[side] = s.cpuSeconds() - began

@@ -3,10 +3,7 @@
 package bench
 
 import (
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -60,10 +57,9 @@ func newShop(b *testing.B) *shop {
 func messageFor(id string) string { return fmt.Sprintf(`{"id": %q, "text": %q}`, id, payload) }
 
 func (s *shop) post(hook, id string) error {
-	body, mac := messageFor(id), hmac.New(sha256.New, []byte(payload))
-	mac.Write([]byte(body))
+	body := messageFor(id)
 	request := must(http.NewRequestWithContext(s.ctx, http.MethodPost, "http://"+s.address+"/hooks/order/"+hook, strings.NewReader(body)))(s.b)
-	request.Header.Set("X-Hub-Signature-256", "sha256="+hex.EncodeToString(mac.Sum(nil)))
+	request.Header.Set(signed(body))
 	reply, err := s.web.Do(request)
 	if err == nil && reply.StatusCode != http.StatusOK {
 		err = errors.New(reply.Status)
