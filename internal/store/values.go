@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/internal/naming"
 	"github.com/stagebell/stagebell/internal/protocol"
@@ -218,18 +217,16 @@ func (s *Store) loadSmall(ctx context.Context, tree stored.Tree, id string, part
 	return data, err
 }
 
-// Inlined returns text of up to some size in place of its reference, if it is at hand. Any other value stays as it is.
-func (s *Store) Inlined(tree stored.Tree, v schemas.Value, most int64) schemas.Value {
+// CachedText returns the text that a value refers to, if that has up to some size and is at hand.
+func (s *Store) CachedText(tree stored.Tree, v schemas.Value, most int64) (_ string, cached bool) {
 	ref := v.Ref
 	if ref == nil || ref.Format != schemas.FormatText || ref.Size > most {
-		return v
+		return "", false
 	}
 	subject := s.partSubject(tree, ref.ID)
 	if !isSmall(tree, ref.ID) {
 		subject = s.valueSubject(scopeOf(tree), ref.ID, 0)
 	}
-	if text, cached := s.cache.Get(subject); cached && int64(len(text)) == ref.Size && utf8.Valid(text) {
-		return schemas.Value{Inline: string(text)}
-	}
-	return v
+	text, cached := s.cache.Get(subject)
+	return string(text), cached && int64(len(text)) == ref.Size
 }

@@ -47,7 +47,9 @@ func (q *Queues) CarryOut(run string, ready *engine.Ready, recalled []int) {
 // pack returns a summon with no data if it cannot be sent, and has its attempt failed.
 func (q *Queues) pack(record *stored.Record, s reducer.Summon) *admission.Summon {
 	p := &q.parts
-	s.Input = p.Store.Inlined(stored.TreeOf(record), s.Input, inlineInput)
+	if text, cached := p.Store.CachedText(stored.TreeOf(record), s.Input, inlineInput); cached {
+		s.Input = schemas.Value{Inline: text}
+	}
 	limited := q.Bounds(s.Agent).Asks()
 	s.Ask = s.Ask || limited
 	packed := &admission.Summon{N: s.N, Agent: s.Agent, Run: s.Run, Token: s.Token, Data: codec.Pack(s.Summon), Asks: limited}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/stagebell/stagebell/coordinator/internal/admission"
 	"github.com/stagebell/stagebell/internal/engine"
@@ -37,9 +38,9 @@ func (s *Service) view(ctx context.Context, who Principal, record *stored.Record
 	defer meter.Stop()
 	look := engine.Look{Now: s.Clock.Now(), Room: viewRoom, Served: s.Roster.Serves, Delay: s.callDelay, Whole: request.Until != "", Spend: meter.Spend}
 	input := record.Input
-	if request.Input && input.Ref != nil { // to ask for it afterwards would mean reading the record again
-		if input = s.Store.Inlined(stored.TreeOf(record), input, viewRoom/2); input.Ref == nil {
-			look.Room -= record.Input.Ref.Size
+	if request.Input { // to ask for it afterwards would mean reading the record again
+		if text, cached := s.Store.CachedText(stored.TreeOf(record), input, viewRoom/2); cached && utf8.ValidString(text) {
+			input, look.Room = schemas.Value{Inline: text}, viewRoom-input.Ref.Size
 		}
 	}
 	view, err := s.Engine(ctx).View(record, look)
