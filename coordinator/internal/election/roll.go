@@ -18,7 +18,7 @@ import (
 // Standing is how far a coordinator's index has come.
 type Standing struct {
 	// Behind is set while the index has much of the archive yet to read.
-	Behind bool `json:"-"`
+	Behind bool `json:"behind,omitempty"`
 	// Scrubbed is the segment by which its files held nothing that had been purged.
 	Scrubbed uint64 `json:"scrubbed"`
 }

@@ -21,21 +21,24 @@ func (t *Table) relate(r *row, head stored.Head, newer bool) {
 	if r.link == nil && head.Parent != "" {
 		r.link = &link{parent: t.name(head.Parent), root: t.name(head.Root)}
 	}
-	root := r
 	if r.link != nil {
 		t.setOpen(r, !head.Status.Ended())
-		r.link.takes, root = head.Takes, t.rows[r.link.root]
-		if newer = root != nil && t.grown[root] < r.origin; newer {
+		r.link.takes = head.Takes
+		if root := t.rows[r.link.root]; root != nil && t.grown[root] < r.origin {
 			t.grown[root] = r.origin
+			t.signal(root.id())
 		}
-	}
-	if newer {
-		for _, moved := range t.moved[root.id()] {
-			task.Signal(moved)
-		}
+	} else if newer {
+		t.signal(r.id())
 	}
 	if r.flags.Has(stored.Asks) {
 		t.signalAsked(r)
+	}
+}
+
+func (t *Table) signal(key string) {
+	for _, moved := range t.moved[key] {
+		task.Signal(moved)
 	}
 }
 
@@ -44,9 +47,7 @@ func askedKey(run string) string { return "?" + run }
 
 func (t *Table) signalAsked(r *row) {
 	for depth := 0; r != nil && depth <= schemas.MaxNesting; r, depth = t.rows[r.link.parent], depth+1 {
-		for _, asked := range t.moved[askedKey(r.id())] {
-			task.Signal(asked)
-		}
+		t.signal(askedKey(r.id()))
 		if r.link == nil {
 			break
 		}
